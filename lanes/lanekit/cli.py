@@ -1,0 +1,41 @@
+"""A lane script's entry point. The same script is started again as its own worker."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from lanekit.channel import WORKER_VARIABLE
+from lanekit.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
+from lanekit.interpreter import ensure_framework
+from lanekit.lane import Lane
+from lanekit.suites import LISTED, select
+from lanekit.terminal import say
+
+
+def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
+    options = lane._parser().parse_intermixed_args(argv)
+    options.timeout = options.timeout or lane._device.default_timeout_s(options)
+    if channel := os.environ.pop(WORKER_VARIABLE, None):
+        from lanekit.worker import serve
+
+        serve(lane, options, script, channel)
+    try:
+        workloads = select(options.workloads or (LISTED if options.list else ["battery"]))
+        if options.list:
+            print(*(w.name for w in workloads if lane._covers(w)), sep="\n")
+            return 0
+        if sys.argv[0] in ("", "-"):
+            raise UsageError(
+                "a lane cannot run from stdin, for it starts itself again as a worker; "
+                "send `versus bundle LANE` instead"
+            )
+        ensure_framework(lane._device)
+        from lanekit.supervisor import supervise
+
+        return supervise(workloads, options)
+    except (UsageError, Unavailable) as error:
+        say(f"{lane.system}: {error}")
+        return EXIT_USAGE if isinstance(error, UsageError) else EXIT_UNAVAILABLE

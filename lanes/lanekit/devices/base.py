@@ -1,0 +1,123 @@
+"""The interface between the kit and a framework."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+from lanekit.lazy import Array
+from lanekit.system import memory
+from lanekit.system.eviction import CacheEvictor
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """What the meta row says of an opened device."""
+
+    name: str
+    type: str  # cpu, cuda, metal, or the framework's own word
+    threads: int | None = None  # host threads that kernels really use; None on an accelerator
+    driver: str | None = None
+    detail: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)  # beyond those of `requires`
+    settings: Mapping[str, object] = field(default_factory=dict)  # whatever changes the times
+    simulated: bool = False  # results are checked, and never timed
+
+
+class Device(ABC):
+    """A subclass opens its device in `__init__`, or raises Unavailable, and sets `info`.
+
+    Host arrays are in the form that `encode` gives. Only the worker process makes an instance.
+    """
+
+    requires: ClassVar[tuple[str, ...]] = ()  # modules to import, beside NumPy
+    install: ClassVar[str] = "pip install numpy"
+    venv: ClassVar[str] = ".venv"  # where a checkout keeps this framework
+    exclusive: ClassVar[bool] = False  # only one process at a time can open it
+
+    info: DeviceInfo
+    asynchronous = False  # a call may return before its work is done
+    has_timer = False  # `device_time_ns` is worth asking
+    priming_calls = 0  # calls that `bind`'s result takes to reach its final form
+    math = "f32"  # the tier of its f32 kernels, unless one declares its own
+
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        """Add command-line options. Their values are recorded in the meta row."""
+
+    @classmethod
+    def default_timeout_s(cls, options: Namespace) -> float:
+        return 60.0
+
+    def __init__(self, options: Namespace) -> None:
+        self._resident_bytes: int | None = None
+
+    @abstractmethod
+    def upload(self, host: Array, dtype: str) -> Any:
+        """Copy `host` into a new buffer."""
+
+    @abstractmethod
+    def refill(self, buffer: Any, host: Array) -> Any:
+        """Overwrite `buffer` and return it, or return a new one where that is impossible."""
+
+    @abstractmethod
+    def download(self, buffer: Any) -> Array:
+        """A copy of `buffer` in its own dtype. Raise TypeError for anything but a buffer."""
+
+    def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        """The callable to check and time. All of its work must be under way when it returns."""
+        return function
+
+    def synchronize(self) -> None:
+        """Wait for all work on every queue. Called only if `asynchronous`."""
+
+    def device_time_ns(self, call: Callable[[], object]) -> int | None:
+        """Run `call` to its end under the device's timer. None if there is no such timer."""
+        return None
+
+    def launches(self, call: Callable[[], object]) -> int | None:
+        """Run `call` and count the kernels that it launches. None if they cannot be counted."""
+        return None
+
+    def address(self, buffer: Any) -> int | None:
+        """Equal for two live buffers only if they are the same memory."""
+        return None
+
+    def evict_cache(self) -> bool:
+        """Empty the last-level cache, and return whether that is possible."""
+        if self.info.type == "cpu":
+            self._evictor.evict()
+        return self.info.type == "cpu"
+
+    def free_bytes(self) -> int | None:
+        """Free memory on a device that has its own."""
+        return None
+
+    def reset_peak_memory(self) -> None:
+        memory.release_freed_memory()
+        measurable = self.info.type == "cpu" and memory.reset_peak_resident()
+        self._resident_bytes = memory.resident_bytes() if measurable else None
+
+    def peak_memory_bytes(self) -> int | None:
+        """The most that was in use since `reset_peak_memory`, above what was in use then."""
+        if self._resident_bytes is None:
+            return None
+        return max(0, memory.peak_resident_bytes() - self._resident_bytes)
+
+    def throttling(self) -> list[str]:
+        """Why the device's clocks are held down just now."""
+        return []
+
+    def release(self) -> None:
+        """Give back cached memory. Called between workloads."""
+
+    def close(self) -> None:
+        """Called on every way out that leaves the worker able to run code."""
+
+    @cached_property
+    def _evictor(self) -> CacheEvictor:
+        return CacheEvictor()

@@ -1,0 +1,124 @@
+"""Choosing and opening a tinygrad device. tinygrad reads its settings once, on import."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from argparse import Namespace
+from typing import Any
+
+from lanekit.devices.base import DeviceInfo
+from lanekit.errors import Unavailable
+from lanekit.lazy import deferred
+from lanekit.system.clang import INSTALL_CLANG, find_clang
+from lanekit.system.cpu import cpu_name
+from lanekit.system.files import cache_folder
+from lanekit.system.nvidia import NvidiaGpu
+
+tinygrad = deferred("tinygrad")
+helpers = deferred("tinygrad.helpers")
+
+_ACCELERATORS = ("METAL", "AMD", "NV", "CUDA", "QCOM", "CL")  # in tinygrad's own order
+_TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
+_CPU_OPENCL = ("pthread", "cpu-")  # how PoCL's device names begin
+_SWITCHES = ("HCQ2", "THREADS", "MV", "IGNORE_JIT_FIRST_BEAM")  # not among its context variables
+_NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
+
+
+def open_device(options: Namespace) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
+    request, index = _request(options.device)
+    compiler = _configure(options, request)
+    try:
+        if request:
+            device = tinygrad.Device[f"{tinygrad.Device.DEFAULT.split(':')[0]}:{index or 0}"]
+        else:
+            device = _best_device()
+        renderer = type(device.renderer).__name__
+    except Exception as error:
+        if compiler is None and request in ("", "CPU"):
+            raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}") from None
+        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise Unavailable(
+            f"tinygrad cannot open device {request or 'CPU'} ({cause}). "
+            "Install its driver, or use --device cpu"
+        ) from None
+    backend = device.device.split(":")[0]
+    if hasattr(getattr(helpers, "DEV", None), "target") and not request:
+        helpers.DEV.value = backend  # tensors that a kernel makes itself belong there too
+    if "Clang" in renderer and compiler is None:
+        raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}")
+
+    find_gpu = {"CUDA": NvidiaGpu.of_cuda_device, "NV": NvidiaGpu.find}.get(backend)
+    gpu = find_gpu(index) if find_gpu else None
+    on_cpu = backend == "CPU" or _is_cpu_opencl(device)
+    switches = {*_SWITCHES, *getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
+    settings: dict[str, object] = {k: v for k, v in os.environ.items() if k in switches}
+    settings |= {"backend": request or backend, "beam": helpers.BEAM.value}
+    info = DeviceInfo(
+        name=_name(device, backend, gpu),
+        type="cpu" if on_cpu else _TYPES.get(backend, backend.lower()),
+        threads=_threads(device, backend, options.threads) if on_cpu else None,
+        driver=gpu.driver if gpu else getattr(device, "driver_version", None),
+        detail=f"TinyJit on {backend}, {renderer}",
+        versions={"clang": compiler} if compiler and "Clang" in renderer else {},
+        settings=settings,
+        simulated="MOCK" in request or backend in ("NULL", "PYTHON") or "MOCKGPU" in os.environ,
+    )
+    return device, info, gpu
+
+
+def _request(device: str) -> tuple[str, int]:
+    """tinygrad's DEV for `--device`, which is empty if it may choose, and a device index."""
+    if device == "auto":
+        return os.environ.get("DEV", ""), 0
+    name, _, rest = device.partition(":")
+    if rest.isdigit():
+        return name.upper(), int(rest)
+    return f"{name.upper()}:{rest}".rstrip(":"), 0
+
+
+def _configure(options: Namespace, request: str) -> str | None:
+    """Set the environment, and return the version of the clang that tinygrad will find."""
+    if request:
+        os.environ["DEV"] = request
+    if options.beam is not None:
+        os.environ["BEAM"] = str(options.beam)
+    for name in ("CPU_COUNT", "NUM_CPU_THREADS", "POCL_MAX_PTHREAD_COUNT"):
+        os.environ[name] = str(options.threads)
+    if not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
+        os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))
+    found = find_clang(os.environ.get("CC"))
+    if found is None:
+        return None
+    os.environ["CC"], version = found
+    if request.split(":")[0] in ("", "CPU"):  # tinygrad's cache does not tell compilers apart
+        digest = hashlib.sha256(version.encode()).hexdigest()[:12]
+        os.environ["CACHEDB"] = str(cache_folder() / f"tinygrad-{digest}.db")
+    return version
+
+
+def _best_device() -> Any:
+    for backend in _ACCELERATORS:
+        with contextlib.suppress(Exception):
+            if not _is_cpu_opencl(device := tinygrad.Device[backend]):
+                return device
+    return tinygrad.Device["CPU"]
+
+
+def _is_cpu_opencl(device: Any) -> bool:
+    return str(getattr(device, "device_name", "")).startswith(_CPU_OPENCL)
+
+
+def _name(device: Any, backend: str, gpu: NvidiaGpu | None) -> str:
+    if gpu and gpu.name:
+        return gpu.name
+    if backend in ("CPU", "METAL"):
+        return cpu_name() + (" GPU" if backend == "METAL" else "")
+    return getattr(device, "device_name", "") or f"{backend} {getattr(device, 'arch', '')}".strip()
+
+
+def _threads(device: Any, backend: str, asked: int) -> int:
+    """Only a CPU device with a task queue spreads a kernel over threads; 0.14 has none."""
+    threaded = hasattr(device, "tasks") and getattr(device.renderer, "has_threads", False)
+    return asked if backend != "CPU" or threaded else 1

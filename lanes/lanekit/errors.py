@@ -1,0 +1,26 @@
+"""Expected ways for a lane not to measure. Each message names a cause and a remedy."""
+
+
+class Unsupported(Exception):
+    """Raised by a kernel or its set-up to decline a workload. The row says `unsupported`."""
+
+
+class Unavailable(Exception):
+    """The framework, device or toolchain is missing. The lane exits with status 3."""
+
+
+class UsageError(Exception):
+    """The command was written wrongly. Exit status 2."""
+
+
+class WrongResult(Exception):
+    """The kernel failed the oracle. `fields` go into the `failed` row."""
+
+    def __init__(self, message: str, fields: dict[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.fields = fields or {}
+
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_UNAVAILABLE = 3

@@ -1,0 +1,47 @@
+"""What a lane's set-up function is given, and what it returns."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from lanekit.devices.base import Device
+from lanekit.lazy import Array
+from lanekit.precision import encode
+
+
+@dataclass(frozen=True)
+class Job:
+    """One workload to set up. It has the sizes, and never the input values."""
+
+    name: str
+    kind: str
+    dtype: str
+    dims: tuple[int, ...]  # the size's numbers: (m, k, n) for matmul, also when square
+    options: Namespace  # the parsed command line
+    device: Device
+
+    def constant(self, values: Array, dtype: str | None = None) -> Any:
+        """Put an array built from the sizes on the device, by default in the workload's dtype."""
+        dtype = dtype or self.dtype
+        return self.device.upload(encode(values, dtype), dtype)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The function to time, and how to call it.
+
+    `layout` maps an input's name, or "out", to a function that rearranges an array from the
+    kind's layout to the kernel's. With `out`, the kit passes a buffer to fill as the last
+    argument. `math` is the tier that the kernel declares, by default the lane's.
+    """
+
+    function: Callable[..., Any]
+    _: KW_ONLY
+    name: str | None = None
+    note: str | None = None
+    math: str | None = None
+    layout: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
+    out: bool = False

@@ -1,0 +1,103 @@
+"""stencil5 and warp2d."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from lanekit.kinds.draws import uniform
+from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.lazy import Array, np
+from lanekit.precision import U32, Precision
+
+
+def _largest(x: Array) -> float:
+    return float(max(x.max(initial=0), -x.min(initial=0)))
+
+
+def _stencil5(case: Case, precision: Precision) -> Iterator[Block]:
+    (image,) = case.inputs
+    m, n = image.shape
+    # Winograd and FFT convolutions mix a whole tile, so their error follows its largest value.
+    of_tile = 64 * U32 * _largest(image)
+    of_terms = 0.0 if precision.tier == "f32" else precision.operand + 2 * precision.step
+
+    def cross(x: Array) -> Array:
+        total: Array = x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]
+        return total / 4
+
+    for span in spans(m, n):
+        top, bottom = max(span.start - 1, 0), min(span.stop + 1, m)
+        padded = np.zeros((span.stop - span.start + 2, n + 2))
+        padded[top - span.start + 1 : bottom - span.start + 1, 1:-1] = image[top:bottom]
+        narrowing = of_terms * cross(np.abs(padded)) if of_terms else 0.0
+        yield Block(cross(padded), of_tile + narrowing + 2 * precision.floor)
+
+
+def warp_constants(m: int, n: int) -> tuple[float, float, float, float]:
+    """(c, s, tx, ty): output (row, col) samples x = col·c + row·s + tx, y = row·c - col·s + ty."""
+    c, s = math.cos(0.35) / 1.15, math.sin(0.35) / 1.15
+    cx, cy = (n - 1) / 2, (m - 1) / 2
+    c, s, tx, ty = np.array([c, s, cx - c * cx - s * cy, cy + s * cx - c * cy], np.float32).tolist()
+    return c, s, tx, ty
+
+
+def _warp2d(case: Case, precision: Precision) -> Iterator[Block]:
+    (image,) = case.inputs
+    m, n = image.shape
+    c, s, tx, ty = warp_constants(m, n)
+    # A coordinate's rounding moves the sample along the image's steepest slope.
+    slope = _largest(np.diff(image, axis=0)) + _largest(np.diff(image, axis=1))
+    of_blend = 8 * U32 + precision.operand + 3 * precision.step
+    bound = 4 * U32 * max(m, n) * slope + of_blend * _largest(image)
+    flat, col = image.reshape(-1), np.arange(n)
+    for span in spans(m, n):
+        row = np.arange(span.start, span.stop)[:, None]
+        x = np.clip(col * c + (row * s + tx), 0, n - 1)
+        y = np.clip((row * c + ty) - col * s, 0, m - 1)
+        left, top = x.astype(np.intp), y.astype(np.intp)
+        x -= left
+        y -= top
+        right = np.minimum(left + 1, n - 1)
+        upper, lower = (
+            flat[start + left] * (1 - x) + flat[start + right] * x
+            for start in (top * n, np.minimum(top + 1, m - 1) * n)
+        )
+        yield Block(upper * (1 - y) + lower * y, bound)
+
+
+def _noise(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    for _ in range(1 if math.prod(dims) >= 64 else 4):
+        yield Case("noise about a mean", (uniform(rng, *dims) + np.float32(0.5),))
+
+
+def _warp_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    # On a gentle slope coordinates hardly matter, so the bound is tight on the blend itself.
+    m, n = dims
+    down, across = (np.arange(count) / max(m, n) * rng.uniform(1, 2) for count in (m, n))
+    smooth = np.sin(down + rng.random())[:, None] * np.cos(across - rng.random())
+    yield Case("a smooth image", (smooth.astype(np.float32),))
+    yield from _noise(dims, dtype, rng)
+
+
+STENCIL5 = Kind(
+    name="stencil5",
+    summary="mean of the four neighbours",
+    dims="mn",
+    inputs={"x": "mn"},
+    output="mn",
+    flops=lambda m, n: 4 * m * n,
+    reference=_stencil5,
+    probes=_noise,
+)
+
+WARP2D = Kind(
+    name="warp2d",
+    summary="rotate and zoom, bilinear",
+    dims="mn",
+    inputs={"x": "mn"},
+    output="mn",
+    flops=lambda m, n: 24 * m * n,
+    reference=_warp2d,
+    probes=_warp_probes,
+)

@@ -1,0 +1,55 @@
+"""What defines a kind of workload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from lanekit.lazy import Array, np
+from lanekit.precision import Precision
+
+Shape = tuple[int, ...]
+
+# Float64 temporaries of this many elements stay in the L2 cache.
+BLOCK_ELEMENTS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Case:
+    """One set of inputs, as float32 values."""
+
+    name: str
+    inputs: tuple[Array, ...]
+    independent: bool = True  # False for the stream, whose terms may line up in a sum
+    exact: bool = False  # float32 arithmetic commits no rounding, in any order
+
+
+@dataclass(frozen=True)
+class Block:
+    """The next run of the output in row-major order, and the error that each element may have.
+
+    The oracle adds the output's own rounding to `bound`.
+    """
+
+    expected: Array
+    bound: Array | float
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    summary: str
+    dims: str  # one letter for each number in the size
+    inputs: Mapping[str, str]  # each input's name and shape, in those letters
+    output: str
+    flops: Callable[..., int]  # of the size's numbers
+    reference: Callable[[Case, Precision], Iterator[Block]]
+    probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
+    square: bool = False  # one number may stand for all
+    compute_bound: bool = False  # its rate reads best in FLOP/s, not bytes/s
+
+
+def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:
+    """Cut `count` rows of `width` elements into blocks of about `elements`."""
+    rows = max(1, elements // width)
+    return (slice(at, min(at + rows, count)) for at in range(0, count, rows))

@@ -1,0 +1,104 @@
+"""matmul and dense."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from lanekit.kinds.draws import scales, signs, uniform
+from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.rounding import norms, sum_error, tanh_error
+from lanekit.lazy import Array, np
+from lanekit.precision import Precision
+
+_PANEL_ELEMENTS = 1 << 21  # enough rows at once to keep BLAS efficient
+
+
+def dot_error(terms: int, independent: bool, precision: Precision) -> tuple[float, float]:
+    """(p, q) such that a dot product a·b errs by at most p·‖a‖‖b‖ + q·|a·b|."""
+    u = precision.accumulate
+    # A narrow tier may round each product, if not both of its factors.
+    narrowing = 0.0 if precision.tier == "f32" else max(precision.operand, precision.step / 2)
+    if not independent:
+        return sum_error(terms, u) + 2 * narrowing, 0.0
+    # With random signs, partial sums are about ‖a‖‖b‖/√n, which cancels the √n of roundings.
+    root = math.sqrt(terms)
+    return min(terms, 8) * u + min(2, 3 / root) * narrowing, 4 * root * u + narrowing
+
+
+def _product(case: Case, precision: Precision) -> Iterator[Block]:
+    a, b = case.inputs[0], case.inputs[1].astype(np.float64)
+    of_norms, of_result = dot_error(len(b), case.independent, precision)
+    columns = of_norms * norms(b.T).T
+    for panel in spans(len(a), max(b.shape), _PANEL_ELEMENTS):
+        left = a[panel].astype(np.float64)
+        product, rows = left @ b, norms(left)
+        for span in spans(*product.shape):
+            part = product[span]
+            yield Block(part, rows[span] * columns + of_result * np.abs(part))
+
+
+def _dense(case: Case, precision: Precision) -> Iterator[Block]:
+    terms, bias = len(case.inputs[1]), case.inputs[2].astype(np.float64)
+    # The bias may start the accumulator, and so be rounded with every addition.
+    of_bias = sum_error(terms + 1, precision.accumulate) + precision.operand + 2 * precision.step
+    bias_error = of_bias * np.abs(bias)
+    for block in _product(case, precision):
+        z = block.expected + bias
+        error = block.bound + bias_error + 2 * precision.step * np.abs(block.expected)
+        steepest = 1 - np.tanh(np.maximum(np.abs(z) - error, 0)) ** 2
+        yield Block(np.tanh(z), error * steepest + tanh_error(precision))
+
+
+def _scaled(dims: Shape, rng: np.random.Generator, gain: float) -> tuple[Array, Array]:
+    m, k, n = dims
+    a, b = uniform(rng, m, k), uniform(rng, k, n)
+    a *= scales(rng, -3, 2, m, 1)
+    b *= scales(rng, -3, 2, 1, n) * np.float32(gain)
+    return a, b
+
+
+def _matmul_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    m, k, n = dims
+    yield Case("rows and columns of differing scale", _scaled(dims, rng, 1))
+    # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
+    if dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
+        a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
+        a *= np.float32(2.0**-14)
+        yield Case("values that sum exactly", (a, signs(rng, k, n)), exact=True)
+
+
+def _dense_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    m, k, n = dims
+    gain = 3 / math.sqrt(k)  # keeps tanh off its flat ends, where errors hide
+    for _ in range(1 if m * n >= 64 else 4):
+        yield Case("rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n)))
+    if m * n * k <= 2**30:
+        yield Case("sums that overflow a naive exp", (*_scaled(dims, rng, 64 * gain), uniform(rng, n)))
+
+
+MATMUL = Kind(
+    name="matmul",
+    summary="a @ b",
+    dims="mkn",
+    inputs={"a": "mk", "b": "kn"},
+    output="mn",
+    flops=lambda m, k, n: 2 * m * n * k,
+    reference=_product,
+    probes=_matmul_probes,
+    square=True,
+    compute_bound=True,
+)
+
+DENSE = Kind(
+    name="dense",
+    summary="tanh(a @ b + bias)",
+    dims="mkn",
+    inputs={"a": "mk", "b": "kn", "bias": "n"},
+    output="mn",
+    flops=lambda m, k, n: 2 * m * n * k + 2 * m * n,
+    reference=_dense,
+    probes=_dense_probes,
+    square=True,
+    compute_bound=True,
+)

@@ -1,0 +1,89 @@
+"""layernorm and rmsnorm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from lanekit.kinds.draws import row_roles, scales, signs, uniform
+from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.rounding import norms, sum_error
+from lanekit.lazy import np
+from lanekit.precision import U32, Precision
+
+EPSILON = 1e-5
+
+
+def _relative(terms: int, precision: Precision) -> tuple[float, float]:
+    """The relative error of a row's mean of squares, and of one element on its way through."""
+    element = precision.operand + precision.step
+    return sum_error(terms, U32) + 4 * U32 + 2 * element, 4 * U32 + 2 * element
+
+
+def _rmsnorm(case: Case, precision: Precision) -> Iterator[Block]:
+    values, gamma = case.inputs
+    terms = len(gamma)
+    of_sum, of_element = _relative(terms, precision)
+    for span in spans(*values.shape):
+        x = values[span].astype(np.float64)
+        power = norms(x) ** 2 / terms + EPSILON
+        y = x / np.sqrt(power) * gamma
+        of_row = (of_sum + precision.floor / power) / 2 + of_element
+        yield Block(y, of_row * np.abs(y) + precision.floor * (1 + 2 / np.sqrt(power)))
+
+
+def _layernorm(case: Case, precision: Precision) -> Iterator[Block]:
+    values, gamma, beta = (case.inputs[0], *(x.astype(np.float64) for x in case.inputs[1:]))
+    terms, gain = len(gamma), np.abs(gamma)
+    of_sum, of_element = _relative(terms, precision)
+    beta_error = (precision.operand + precision.step) * np.abs(beta)
+    for span in spans(*values.shape):
+        x = values[span].astype(np.float64)
+        mean = x.mean(1, keepdims=True)
+        x -= mean
+        variance = norms(x) ** 2 / terms + EPSILON
+        x /= np.sqrt(variance)
+        # E[x²] - E[x]² is a legitimate variance, and loses this factor to cancellation.
+        offset = mean * mean / variance
+        of_row = (of_sum * (1 + 3 * offset) + precision.floor / variance) / 2 + of_element
+        shift = of_sum * np.sqrt(1 + offset) + 2 * precision.floor / np.sqrt(variance)
+        yield Block(x * gamma + beta, (of_row * np.abs(x) + shift) * gain + beta_error)
+
+
+def _probes(vectors: int, dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    m, n = dims
+    for role in row_roles(m, 5, m * n):
+        x = uniform(rng, m, n)
+        x[role == 1] += signs(rng, 1) * np.float32(1.5)
+        # A spike at either end shows statistics that skip that end.
+        spike = min(math.sqrt(n), 100)  # its square fits f16
+        x[role == 3, -1], x[role == 4, 0] = spike, -spike
+        scale = scales(rng, -3, 1, m, 1)
+        scale[role == 2] *= np.float32(2.0**-6)  # a variance near epsilon
+        x *= scale
+        parameters = (2 * uniform(rng, n) for _ in range(vectors))
+        yield Case("rows of differing scale and mean", (x, *parameters))
+
+
+LAYERNORM = Kind(
+    name="layernorm",
+    summary="layer norm along rows, eps 1e-5",
+    dims="mn",
+    inputs={"x": "mn", "gamma": "n", "beta": "n"},
+    output="mn",
+    flops=lambda m, n: 8 * m * n,
+    reference=_layernorm,
+    probes=partial(_probes, 2),
+)
+
+RMSNORM = Kind(
+    name="rmsnorm",
+    summary="RMS norm along rows, eps 1e-5",
+    dims="mn",
+    inputs={"x": "mn", "gamma": "n"},
+    output="mn",
+    flops=lambda m, n: 5 * m * n,
+    reference=_rmsnorm,
+    probes=partial(_probes, 1),
+)

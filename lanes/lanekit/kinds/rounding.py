@@ -1,0 +1,28 @@
+"""How far correct float32 arithmetic can stray. docs/oracle.md derives each term."""
+
+from __future__ import annotations
+
+import math
+
+from lanekit.lazy import Array, np
+from lanekit.precision import U32, Precision
+
+
+def sum_error(terms: int, u: float) -> float:
+    """Error of a sum in any order, relative to the sum of its terms' magnitudes.
+
+    Independent roundings grow as √n (Higham and Mary, 2019); 4√n is about seven standard
+    deviations of a sequential sum. Terms near the total's last place round with a bias.
+    """
+    return min(terms * u, 4 * math.sqrt(terms) * u + math.pow(terms * u, 1.5))
+
+
+def tanh_error(precision: Precision) -> float:
+    """Absolute error of a tanh. It is not relative, because 2·sigmoid(2x) - 1 is legitimate."""
+    return 8 * U32 + 3 * precision.store
+
+
+def norms(rows: Array) -> Array:
+    """The L2 norm of each row, as a column."""
+    squares: Array = np.einsum("ij,ij->i", rows, rows)
+    return np.sqrt(squares)[:, None]

@@ -1,0 +1,76 @@
+"""reduce and scan. No rounding bound is sharp on a long sum, so the probes sum exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanekit.kinds.draws import signs
+from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.rounding import sum_error
+from lanekit.lazy import Array, np
+from lanekit.precision import U32, Precision
+
+_EXACT = 2**24  # float32 holds every integer up to here
+_UNIT = 2.0**-12  # keeps the total within f16, and the values from being integers
+
+
+def _bound(case: Case, precision: Precision, terms: int, total: Array, mass: Array) -> Array:
+    """`mass` is the sum of magnitudes, or for exact inputs the L2 norm."""
+    narrow = 0.0 if precision.tier == "f32" else precision.step + precision.operand
+    if case.exact:  # only narrowed inputs and partial sums round, each of them once
+        return narrow * (3 * mass + np.abs(total))
+    return (sum_error(terms, U32) + 2 * narrow) * mass
+
+
+def _scan(case: Case, precision: Precision) -> Iterator[Block]:
+    (values,) = case.inputs
+    total = weight = 0.0
+    for span in spans(len(values)):
+        x = values[span].astype(np.float64)
+        totals = np.cumsum(x) + total
+        weights = np.cumsum(x * x if case.exact else np.abs(x)) + weight
+        total, weight = totals[-1], weights[-1]
+        mass = np.sqrt(weights) if case.exact else weights
+        yield Block(totals, _bound(case, precision, span.stop, totals, mass))
+
+
+def _reduce(case: Case, precision: Precision) -> Iterator[Block]:
+    (values,) = case.inputs
+    total, weight = np.zeros(1), np.zeros(1)
+    for span in spans(len(values)):
+        x = values[span].astype(np.float64)
+        total += x.sum()
+        weight += (x * x if case.exact else np.abs(x)).sum()
+    mass = np.sqrt(weight) if case.exact else weight
+    yield Block(total, _bound(case, precision, len(values), total, mass))
+
+
+def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Positive integers, so that whatever is skipped or counted twice shows in the total."""
+    if count <= _EXACT:
+        yield rng.integers(1, _EXACT // count + 1, count, dtype=np.int32).astype(np.float32)
+        return
+    for start in range(0, count, _EXACT):  # too many to count at once: take them in turns
+        x = np.zeros(count, np.float32)
+        x[start : start + _EXACT] = 1
+        yield x
+
+
+def _sparse(count: int, rng: np.random.Generator) -> Array:
+    """A few long mantissas of either sign, both ends included, which narrowing would change."""
+    places = np.unique([0, count - 1, *rng.integers(0, count, 30)])
+    x = np.zeros(count, np.float32)
+    x[places] = (rng.integers(2**17, 2**18, len(places)) | 1) * signs(rng, len(places))
+    return x
+
+
+def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    (count,) = dims
+    yield Case("a few long values that sum exactly", (_sparse(count, rng) * _UNIT,), exact=True)
+    for x in _counting(count, rng):
+        x *= np.float32(_UNIT)
+        yield Case("positive values that sum exactly", (x,), exact=True)
+
+
+REDUCE = Kind("reduce", "sum", "e", {"x": "e"}, "", lambda e: e, _reduce, _probes)
+SCAN = Kind("scan", "inclusive prefix sum", "e", {"x": "e"}, "e", lambda e: e, _scan, _probes)

@@ -1,0 +1,35 @@
+"""A turn: a few samples of one metric, taken by a worker on request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS = (
+    "kernel_ns",
+    "latency_ns",
+    "dispatch_ns",
+    "pipeline_ns",
+)
+PIPELINE_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class TurnRequest:
+    metric: str
+    count: int
+    lead_in: int = 0  # untimed calls first, to win back caches after someone else's turn
+    depth: int = 1  # calls in one pipeline sample
+    prime: bool = False  # an untimed call before every pipeline sample
+
+    @property
+    def calls(self) -> int:
+        return self.lead_in + self.count * (self.depth + self.prime)
+
+
+@dataclass(frozen=True)
+class Turn:
+    samples_ns: list[int]  # empty if the device could not time the kernel
+    counters: dict[str, int] = field(default_factory=dict)  # their growth during the turn
+    throttling: list[str] = field(default_factory=list)
+    calls: int = 0
+    driver_ns: int = 0  # the whole turn, on the driver's own clock

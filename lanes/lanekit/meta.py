@@ -1,0 +1,92 @@
+"""What a worker says of itself: everything needed to repeat and judge a run."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+
+import lanekit
+from lanekit.devices.base import Device
+from lanekit.measure.loops import clock_floor_ns
+from lanekit.options import recorded_options
+from lanekit.rows import Row
+from lanekit.system import cpu, memory
+from lanekit.system.source import checkout_commit, package_version
+
+# Only switches that are known to change speed are recorded; the rest may be secrets.
+_SWITCHES = re.compile(
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|DNNL|ONEDNN|ATEN|CUBLAS|CUDNN|TORCHINDUCTOR|MALLOC)_\w+"
+    r"|NVIDIA_TF32_OVERRIDE|CUDA_LAUNCH_BLOCKING|PYTORCH_\w*ALLOC_CONF|TORCH_ALLOW_TF32\w+"
+    r"|TORCHDYNAMO_DISABLE|NPY_DISABLE_CPU_FEATURES"
+)
+_NOT_SWITCHES = re.compile(r".*(NUM_THREADS|_DIR|_DUPLICATE_LIB_OK|_INIT_AT_FORK|_VERSION)")
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@")
+REDACTED = "<redacted>"
+
+
+def without_secrets(settings: Mapping[str, object]) -> dict[str, object]:
+    def is_secret(name: str, value: object) -> bool:
+        short = re.fullmatch(r"\d{0,6}|True|False|None", str(value))  # such as PASSES=3
+        return bool((_SECRET_NAME.search(name) and not short) or _SECRET_VALUE.search(str(value)))
+
+    return {name: REDACTED if is_secret(name, value) else value for name, value in settings.items()}
+
+
+def describe(system: str, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
+    info = device.info
+    versions, commits = {"python": platform.python_version(), "lanekit": lanekit.__version__}, {}
+    for package in (*device.requires, "numpy"):
+        version, commit = package_version(package)
+        versions[package] = version or "unknown"
+        if commit:
+            commits[package] = commit
+    source = {"script": script.name}
+    if script.is_file():  # two edits of one script are two builds
+        source["sha256"] = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
+        if commit := checkout_commit(script):
+            source["commit"] = commit
+    switches = {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if _SWITCHES.fullmatch(name) and not _NOT_SWITCHES.fullmatch(name)
+    }
+    config = {**recorded_options(options), "memory": "kept" if kept else "returned"}
+    framework = [f"{package}={versions[package]}" for package in device.requires or ("numpy",)]
+    return {
+        "system": system,
+        "device": info.name,
+        "detail": ", ".join(filter(None, [*framework, info.detail, f"{options.protocol} protocol"])),
+        **({"label": options.label} if options.label else {}),
+        "device_type": info.type,
+        "driver": info.driver,
+        "threads": info.threads,
+        "host": platform.node() or "unknown",
+        "machine": {
+            "cpu": cpu.cpu_name(),
+            "cores": os.cpu_count(),
+            "allowed_cores": cpu.allowed_cores(),
+            "governor": cpu.governor(),
+            "memory_bytes": memory.total_bytes(),
+            "cache_bytes": cpu.last_level_cache()[1],
+            "os": f"{platform.system()} {platform.release()} {platform.machine()}",
+        },
+        "versions": {**versions, **info.versions},
+        "commits": commits,
+        "source": source,
+        "config": without_secrets({**config, **info.settings, **switches}),
+        "sampling": {
+            "budget_s": options.budget,
+            "warmup": options.warmup,
+            "samples": options.samples,
+            "timeout_s": options.timeout,
+            "threads_asked": options.threads,
+            "ok_only": options.ok_only,
+        },
+        "clock_floor_ns": clock_floor_ns(),
+    }

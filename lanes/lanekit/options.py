@@ -1,0 +1,102 @@
+"""The command line that all lanes share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from lanekit.suites import SUITES
+from lanekit.system.cpu import default_threads
+
+Number = TypeVar("Number", int, float)
+
+DEFAULT_BUDGET_S = 1.0
+
+
+def at_least(convert: Callable[[str], Number], least: Number) -> Callable[[str], Number]:
+    def parse(text: str) -> Number:
+        try:
+            value = convert(text)
+        except ValueError:
+            value = None
+        if value is None or not least <= value < math.inf:
+            what = "a whole number" if convert is int else "a number"
+            raise argparse.ArgumentTypeError(f"{text!r} is not {what} of at least {least}")
+        return value
+
+    return parse
+
+
+def shared_parser(system: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=f"Verify workloads on {system} against float64, time them, and print rows.",
+        epilog="Exit status: 1 failed check, crash or timeout; 2 usage; 3 no framework or device.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help=f"names such as matmul_f32_1024, globs, or suites: {', '.join(SUITES)} "
+        "(default: battery)",
+    )
+    add("--list", action="store_true", help="print the workloads that this lane covers")
+    add("--device", default="auto", help="cpu, cuda, metal or the framework's name (default: best)")
+    add(
+        "--threads",
+        type=at_least(int, 1),
+        default=default_threads(),
+        metavar="N",
+        help="host threads (default: what affinity and the cgroup allow, here %(default)s)",
+    )
+    add("--label", metavar="NAME", help="this run's name in reports")
+    add(
+        "--protocol",
+        choices=("adaptive", "fixed"),
+        default="adaptive",
+        help="fit the budget, or take the original fixed counts (default: adaptive)",
+    )
+    add("--warmup", type=at_least(int, 0), metavar="N", help="take exactly N warm-up calls")
+    add("--samples", type=at_least(int, 1), metavar="N", help="take exactly N latency samples")
+    add(
+        "--budget",
+        type=at_least(float, 0.001),
+        default=DEFAULT_BUDGET_S,
+        metavar="SECONDS",
+        help="sampling time for each workload (default: %(default)s)",
+    )
+    add(
+        "--timeout",
+        type=at_least(float, 0.001),
+        metavar="SECONDS",
+        help="limit for one call or compile (default: 60, more for compiling and searching modes)",
+    )
+    add(
+        "--cache",
+        choices=("warm", "cold"),
+        default="warm",
+        help="cold evicts the last-level cache before each sample (default: warm)",
+    )
+    add("--seed", type=at_least(int, 0), metavar="N", help="repeat a run's random probes")
+    add("--raw", action="store_true", help="keep every sample in the rows")
+    add("--ok-only", action="store_true", help="print no row for a workload that was not measured")
+    return parser
+
+
+# These leave the thing measured as it is, or have fields of their own in the meta row.
+_NOT_CONFIG = {
+    "workloads", "list", "device", "threads", "label", "warmup", "samples", "budget", "timeout",
+    "seed", "raw", "ok_only",
+}  # fmt: skip
+
+
+def recorded_options(options: argparse.Namespace) -> dict[str, object]:
+    """The options that tell one configuration from another, a lane's own among them."""
+    return {
+        name: value if isinstance(value, str | int | None) else str(value)
+        for name, value in vars(options).items()
+        if name not in _NOT_CONFIG
+    }

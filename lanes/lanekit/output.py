@@ -1,0 +1,54 @@
+"""Stdout as a channel for whole lines only, and leaving cleanly when told to stop."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+from types import FrameType
+
+from lanekit.channel import write_all
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stopped(BaseException):
+    """A signal arrived, or the reader went away. `status` is what a shell would report."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def raise_on_stop_signals() -> None:
+    def stop(number: int, _: FrameType | None) -> None:
+        for other in STOP_SIGNALS:  # a second Ctrl-C must not cut the clean-up short
+            signal.signal(other, signal.SIG_IGN)
+        raise Stopped(number)
+
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, stop)
+
+
+class Output:
+    """Takes stdout for itself. Anything else printed in this process goes to stderr."""
+
+    def __init__(self) -> None:
+        self._fd = os.dup(1)
+        os.dup2(2, 1)
+        self._poll = select.poll()
+        self._poll.register(self._fd, 0)
+
+    def write(self, lines: bytes) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            write_all(self._fd, lines)
+        except BrokenPipeError:
+            raise Stopped(signal.SIGPIPE) from None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def check_reader(self) -> None:
+        """Notice a closed pipe now, and not after the next long workload."""
+        if any(event & (select.POLLERR | select.POLLHUP) for _, event in self._poll.poll(0)):
+            raise Stopped(signal.SIGPIPE)

@@ -1,0 +1,77 @@
+"""Storage types, and the math tiers that a kernel may declare."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanekit.lazy import Array, np
+
+U32 = 2.0**-24  # unit roundoff of float32
+
+# NumPy has no bfloat16, so its bit patterns travel as uint16.
+STORAGE = {"f32": "float32", "f16": "float16", "bf16": "uint16"}
+ITEM_BYTES = {"f32": 4, "f16": 2, "bf16": 2}
+
+# Tier: (unit roundoff, absolute error from underflow). Most exact first.
+_TIERS = {
+    "f32": (U32, 2.0**-126),
+    "tf32": (2.0**-11, 2.0**-126),
+    "f16": (2.0**-11, 2.0**-24),
+    "bf16": (2.0**-8, 2.0**-126),
+}
+TIERS = tuple(_TIERS)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The rounding that a kernel of one dtype and tier is allowed, as relative errors."""
+
+    tier: str
+    store: float  # one rounding to the workload's dtype
+    step: float  # one rounding of an intermediate value
+    operand: float  # narrowing an input to the tier; 0 when it already fits
+    accumulate: float  # one addition in a long sum
+    floor: float  # absolute error from underflow
+
+
+def precision_of(dtype: str, tier: str) -> Precision:
+    step, floor = _TIERS[tier]
+    store, dtype_floor = _TIERS[dtype]
+    return Precision(
+        tier=tier,
+        store=store,
+        step=step,
+        operand=2 * step if step > store else 0.0,  # hardware may truncate
+        accumulate=U32 if tier == "f32" else 8 * U32,  # matrix units truncate their sums too
+        floor=max(floor, dtype_floor),
+    )
+
+
+def tiers_for(dtype: str) -> tuple[str, ...]:
+    """The tiers that a kernel on `dtype` can declare, most exact first."""
+    return TIERS[TIERS.index(dtype) :]
+
+
+def encode(values: Array, dtype: str) -> Array:
+    """Round `values` to nearest-even in `dtype`. bf16 comes back as uint16 bit patterns."""
+    if dtype != "bf16":
+        return np.asarray(values, dtype=STORAGE[dtype])
+    wide = np.asarray(values, dtype=np.float32)
+    bits = wide.reshape(-1).view(np.uint32)
+    rounded = ((bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).astype(np.uint16)
+    rounded[np.isnan(wide.reshape(-1))] = 0x7FC0  # rounding could carry a NaN into a number
+    return rounded.reshape(wide.shape)
+
+
+def decode(stored: Array, dtype: str) -> Array:
+    """The float32 values of an array that holds `dtype`."""
+    if dtype != "bf16":
+        return np.asarray(stored, dtype=np.float32)
+    bits = np.asarray(stored).astype(np.uint32)
+    bits <<= np.uint32(16)
+    return bits.view(np.float32)
+
+
+def round_to(values: Array, dtype: str) -> Array:
+    """The float32 values nearest to `values` that `dtype` can hold."""
+    return decode(encode(values, dtype), dtype)

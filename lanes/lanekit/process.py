@@ -1,0 +1,223 @@
+"""A driver's handle on one worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+
+from lanekit.channel import WORKER_VARIABLE, Lines, Message, send
+from lanekit.errors import Unavailable
+from lanekit.measure.turn import LATENCY, Turn, TurnRequest
+
+_OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
+_POLL_S = 0.25
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS",
+)  # fmt: skip
+
+
+class NotMeasured(Exception):
+    """A workload ended without a time. This becomes its one row."""
+
+    def __init__(self, status: str, note: str, fields: Message | None = None) -> None:
+        super().__init__(note)
+        self.status, self.note, self.fields = status, note, fields or {}
+
+
+class CannotStart(Unavailable):
+    def __init__(self, cause: str, status: int | None = None, python: str | None = None) -> None:
+        super().__init__(cause)
+        self.status = status  # the worker's exit status, if it left before saying hello
+        self.python = python  # another interpreter that may have the framework
+
+
+def worker_environment(threads: int, overrides: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Libraries size their thread pools on import, so this is set before a worker starts."""
+    # NumPy asks for huge pages, which other frameworks' buffers would then get only by chance.
+    defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
+    pools = dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    return {**defaults, **os.environ, **pools, **(overrides or {})}
+
+
+def signal_group(process: subprocess.Popen[bytes], number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    name = signal.Signals(-status).name if -status in iter(signal.Signals) else f"signal {-status}"
+    meaning = "probably out of memory" if -status == signal.SIGKILL else signal.strsignal(-status)
+    return f"was killed by {name} ({meaning})"
+
+
+class WorkerProcess:
+    """Starts a worker in a process group of its own, so that its children end with it.
+
+    `tick` is called while waiting, and may raise to give up.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        tick: Callable[[], None] = lambda: None,
+        on_phase: Callable[[Message], None] = lambda _: None,
+    ) -> None:
+        self._tick, self._on_phase = tick, on_phase
+        their_requests, self._requests = os.pipe()
+        answers, their_answers = os.pipe()
+        self._answers, self._pending = Lines(answers), deque[Message]()
+        self._stack: list[str] = []
+        self._call_ns, self._phase, self.alive = 0, "starting", True
+        channel = f"{their_requests},{their_answers},{os.getpid()}"
+        try:
+            self._process = subprocess.Popen(
+                command,
+                env={**environment, WORKER_VARIABLE: channel},
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # whatever a library prints, from Python or C, stays out of the rows
+                pass_fds=(their_requests, their_answers),
+                preexec_fn=os.setpgrp,
+            )
+        except OSError as error:
+            self._close_pipes()
+            raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+        finally:
+            os.close(their_requests)
+            os.close(their_answers)
+        self.hello: Message = {}
+        self.timeout_s = _OPEN_TIMEOUT_S
+
+    def wait_until_open(self) -> None:
+        try:
+            self.hello = self._receive(_OPEN_TIMEOUT_S)
+        except NotMeasured as lost:
+            raise CannotStart(lost.note, self._process.returncode) from None
+        if "unavailable" in self.hello:
+            self.close()
+            raise CannotStart(self.hello["unavailable"], python=self.hello["try_python"])
+        self.timeout_s = self.hello["meta"]["sampling"]["timeout_s"]
+
+    def prepare(self, workload: str, seed: int) -> int:
+        """Set up and verify `workload`. Return roughly how long one call takes."""
+        self._call_ns = self.ask({"do": "prepare", "workload": workload, "seed": seed})["call_ns"]
+        return self._call_ns
+
+    def turn(self, request: TurnRequest) -> Turn:
+        self._phase = f"timing {request.metric}"
+        # The worker is silent during a turn, so allow for all of its calls, and for evictions.
+        cold = self.hello["meta"]["config"]["cache"] == "cold"
+        others_s = 3 * (request.calls - 1) * self._call_ns / 1e9 + cold * 0.2 * request.count
+        began = time.perf_counter_ns()
+        answer = self.ask({"do": "turn", "turn": asdict(request)}, self.timeout_s + max(others_s, 0))
+        turn = replace(Turn(**answer["turn"]), driver_ns=time.perf_counter_ns() - began)
+        if request.metric == LATENCY and turn.samples_ns:
+            self._call_ns = max(self._call_ns, max(turn.samples_ns))
+        return turn
+
+    def finish(self, median_ns: int) -> Message:
+        """Verify again, and return the fields for the rows."""
+        fields: Message = self.ask({"do": "finish", "median_ns": median_ns})["fields"]
+        return fields
+
+    def ask(self, request: Message, limit_s: float | None = None) -> Message:
+        with contextlib.suppress(BrokenPipeError):  # its death is reported below
+            send(self._requests, request)
+        answer = self._receive(limit_s or max(self.timeout_s, 60))
+        if answer.get("status") == "error":
+            self.close()  # a device's errors can be sticky, so the next workload starts afresh
+        if "status" in answer:
+            raise NotMeasured(answer["status"], answer["note"], answer.get("fields"))
+        return answer
+
+    def pause(self) -> None:
+        """Stop every thread, also those that spin while they wait for work."""
+        if self.alive:
+            signal_group(self._process, signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self.alive:
+            signal_group(self._process, signal.SIGCONT)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def close(self, grace_s: float = 10.0) -> None:
+        """Let the worker close its device, then end whatever is left of its group."""
+        if not self.alive:
+            return
+        self.resume()
+        self.alive = False
+        try:
+            os.close(self._requests)
+            if grace_s < 1:  # it may be busy: interrupt it
+                signal_group(self._process, signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace_s)
+        finally:
+            signal_group(self._process, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):  # stuck inside a driver
+                self._process.wait(10)
+            os.close(self._answers.fd)
+
+    def _receive(self, limit_s: float) -> Message:
+        deadline: float | None = time.monotonic() + limit_s
+        while True:
+            while self._pending:
+                message = self._pending.popleft()
+                if "phase" not in message:
+                    return message
+                self._phase = message["phase"]
+                self._on_phase(message)
+                deadline = time.monotonic() + self.timeout_s if message["limited"] else None
+            self._tick()
+            if self._read(_POLL_S):
+                continue
+            if self._answers.closed or self._process.poll() is not None:
+                self.close()
+                raise self._lost("error", f"the worker {describe_exit(self._process.returncode)}")
+            if deadline is not None and time.monotonic() > deadline:
+                raise self._time_out()
+
+    def _read(self, wait_s: float) -> bool:
+        """Take in what the worker has sent, and return whether there was anything."""
+        if self._answers.closed or not select.select([self._answers.fd], [], [], wait_s)[0]:
+            return False
+        for line in self._answers.read():
+            if line.startswith(b"{"):
+                self._pending.append(json.loads(line))
+            else:
+                self._stack.append(line.decode(errors="replace"))
+        return not self._answers.closed
+
+    def _time_out(self) -> NotMeasured:
+        self._process.send_signal(signal.SIGUSR1)
+        deadline = time.monotonic() + 1
+        while self._read(0.2) and time.monotonic() < deadline:
+            pass
+        self.close(grace_s=0.5)
+        lost = self._lost("timeout", f"no result within {self.timeout_s:g} s")
+        return NotMeasured(lost.status, f"{lost.note}; raise --timeout or use a smaller size", lost.fields)
+
+    def _lost(self, status: str, cause: str) -> NotMeasured:
+        found = (re.match(r'\s+File "(.*)", line (\d+) in (.*)', line) for line in self._stack)
+        stack = [f"{os.path.basename(m[1])}:{m[2]} in {m[3]}" for m in found if m]
+        where = f", at {stack[0]}" if stack else ""
+        return NotMeasured(status, f"{cause} during {self._phase}{where}", {"stack": stack} if stack else {})
+
+    def _close_pipes(self) -> None:
+        os.close(self._requests)
+        os.close(self._answers.fd)

@@ -1,0 +1,89 @@
+"""accy.versus/v2 rows. schema/accy.versus.v2.json describes every field."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+from lanekit.measure.flags import flag, flags_for, unaccounted
+from lanekit.measure.series import Series, quantiles
+from lanekit.measure.turn import DISPATCH, KERNEL, LATENCY, METRICS
+from lanekit.workload import Workload
+
+SCHEMA = "accy.versus/v2"
+Row = dict[str, Any]
+
+_LONGEST_NOTE = 2000
+_LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
+
+
+def to_line(row: Row) -> bytes:
+    return json.dumps(row, allow_nan=False).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The rows of one lane process. `stream_id` ties them to their meta row wherever they go."""
+
+    meta: Mapping[str, Any]  # what the worker said of itself
+    raw: bool = False
+    # The letter keeps spreadsheets and pandas from taking it for a number.
+    stream_id: str = field(default_factory=lambda: f"s{os.urandom(8).hex()}")
+
+    def meta_row(self, planned: list[str], **extra: object) -> Row:
+        started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        row = self._row(meta=True, **self.meta)
+        return self._signed({**row, "started": started, "planned": planned, **extra})
+
+    def unmeasured_row(self, workload: str, status: str, note: str, **fields: object) -> Row:
+        oracle = "failed" if status == "failed" else "skipped"
+        row = self._row(workload=workload, metric=LATENCY, status=status, oracle=oracle)
+        return self._signed({**row, "note": note[:_LONGEST_NOTE], **fields})
+
+    def measured_rows(
+        self, workload: Workload, measured: Mapping[str, Series], fields: Mapping[str, object]
+    ) -> list[Row]:
+        """Four rows. A metric without samples of its own repeats the latency's."""
+        own = {metric: series for metric, series in measured.items() if series.samples_ns}
+        extra: dict[str, list[dict[str, str]]] = {metric: [] for metric in METRICS}
+        if KERNEL in own and _timer_missed_work(own):
+            seen = f"{own.pop(KERNEL).median_ns / own[LATENCY].median_ns:.0%}"
+            cause = f"the device timer saw only {seen} of the latency, so this is wall time"
+            extra[KERNEL].append(flag("timer-gap", cause))
+        if self.meta.get("config", {}).get("cache") != "cold" and unaccounted(own[LATENCY]):
+            for flags in extra.values():
+                flags.append(flag("too-fast", "turns took far longer than their samples add up to"))
+        rows = []
+        for metric in METRICS:
+            series = own.get(metric, own[LATENCY])
+            on_device = metric == KERNEL and KERNEL in own
+            p10, middle, p90 = quantiles(series.samples_ns)
+            row = self._row(workload=workload.name, metric=metric, status="ok", oracle="passed")
+            row |= {"samples": len(series.samples_ns), "median_ns": middle}
+            row |= {"p10_ns": p10, "p90_ns": p90}
+            row |= {"flops": workload.flops, "moved_bytes": workload.moved_bytes}
+            row |= {"timer": "device" if on_device else "wall", **series.fields, **fields}
+            flags = flags_for(series, self.meta["clock_floor_ns"], on_device) + extra[metric]
+            row["flags"] = [*flags, *row.get("flags", [])]
+            if self.raw:
+                row["samples_ns"] = series.samples_ns
+            rows.append(self._signed(row))
+        return rows
+
+    def _row(self, **fields: object) -> Row:
+        return {"schema": SCHEMA, "system": self.meta["system"], **fields}
+
+    def _signed(self, row: Row) -> Row:
+        return {**row, "stream_id": self.stream_id}
+
+
+def _timer_missed_work(measured: Mapping[str, Series]) -> bool:
+    """Work on a side stream is inside the latency, but no event on the main stream sees it."""
+    if DISPATCH not in measured:
+        return False
+    explained_ns = measured[KERNEL].median_ns + measured[DISPATCH].median_ns
+    return quantiles(measured[LATENCY].samples_ns)[0] > 1.5 * explained_ns + _LAUNCH_NS

@@ -1,0 +1,97 @@
+"""A lane script's own driver: one worker, replaced whenever it crashes or hangs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+
+from lanekit.errors import EXIT_FAILED
+from lanekit.measure import protocols
+from lanekit.measure.flags import flag
+from lanekit.measure.turn import LATENCY
+from lanekit.output import Output, Stopped, raise_on_stop_signals
+from lanekit.process import CannotStart, NotMeasured, WorkerProcess, worker_environment
+from lanekit.rows import Row, Stream, to_line
+from lanekit.system.lock import MachineLock
+from lanekit.terminal import duration, say
+from lanekit.workload import Workload
+
+
+def fresh_seed() -> int:
+    return int.from_bytes(os.urandom(4), "little")
+
+
+class Supervisor:
+    def __init__(self, options: Namespace) -> None:
+        self._options, self._output, self._lock = options, Output(), MachineLock()
+        self._worker: WorkerProcess | None = None
+
+    def run(self, workloads: list[Workload]) -> int:
+        stream = Stream(self._live_worker().hello["meta"], self._options.raw)
+        self._output.write(to_line(stream.meta_row([workload.name for workload in workloads])))
+        status = 0
+        for workload in workloads:
+            try:
+                rows = self._measure(stream, workload)
+                latency = next(row for row in rows if row["metric"] == LATENCY)
+                flags = ", ".join(found["name"] for found in latency["flags"])
+                outcome = duration(latency["median_ns"]) + (f" ({flags})" if flags else "")
+            except NotMeasured as lost:
+                row = stream.unmeasured_row(workload.name, lost.status, lost.note, **lost.fields)
+                rows, outcome = [] if self._options.ok_only else [row], f"{lost.status}: {lost.note}"
+                status = status if lost.status == "unsupported" else EXIT_FAILED
+            self._output.write(b"".join(map(to_line, rows)))
+            say(f"{stream.meta['system']} {workload.name}: {outcome}")
+        return status
+
+    def close(self, grace_s: float) -> None:
+        if self._worker:
+            self._worker.close(grace_s)
+
+    def _live_worker(self) -> WorkerProcess:
+        if self._worker is None or not self._worker.alive:
+            command = [sys.executable, *sys.orig_argv[1:]]
+            environment = worker_environment(self._options.threads)
+            self._worker = WorkerProcess(command, environment, self._output.check_reader)
+            self._worker.wait_until_open()
+        return self._worker
+
+    def _measure(self, stream: Stream, workload: Workload) -> list[Row]:
+        options = self._options
+        try:
+            worker = self._live_worker()
+        except CannotStart as error:
+            raise NotMeasured("error", f"the worker did not start again: {error}") from None
+        flags = []
+        if not self._lock.acquire(f"lane {stream.meta['system']}, process {os.getpid()}"):
+            flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
+        call_ns = worker.prepare(workload.name, fresh_seed() if options.seed is None else options.seed)
+        sampling = protocols.Sampling(
+            options.budget,
+            options.warmup,
+            options.samples,
+            worker.hello["asynchronous"],
+            worker.hello["device_timer"],
+        )
+        if options.protocol == "fixed":
+            measured = protocols.fixed(worker.turn, sampling)
+        else:
+            measured = protocols.adaptive(worker.turn, sampling, call_ns)
+        fields = worker.finish(measured[LATENCY].median_ns)
+        return stream.measured_rows(workload, measured, {**fields, "flags": flags})
+
+
+def supervise(workloads: list[Workload], options: Namespace) -> int:
+    raise_on_stop_signals()
+    supervisor, grace_s = Supervisor(options), 0.5
+    try:
+        status, grace_s = supervisor.run(workloads), 10
+        return status
+    except Stopped as stopped:
+        return stopped.status
+    except OSError as error:
+        say(f"cannot write the rows: {error.strerror}")
+        return EXIT_FAILED
+    finally:
+        supervisor.close(grace_s)

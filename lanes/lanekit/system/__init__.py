@@ -1,0 +1,1 @@
+"""Probes and settings of the machine. What the system lacks comes back as None."""

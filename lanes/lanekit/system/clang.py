@@ -1,0 +1,34 @@
+"""Finding a clang, on a machine that may have neither clang nor root."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import shlex
+import shutil
+from pathlib import Path
+
+from lanekit.system.files import ask, cache_folder, write_atomically
+
+INSTALL_CLANG = "install clang, or without root: pip install ziglang"
+
+
+def find_clang(preferred: str | None = None) -> tuple[str, str] | None:
+    """(program, version line) of `preferred` if it is a clang, else the system's, else Zig's."""
+    for find in (lambda: preferred, lambda: shutil.which("clang"), _zig_clang):
+        program = find()
+        if program and "clang" in (version := ask(program, "--version") or ""):
+            return program, version.partition("\n")[0].partition(" (")[0]
+    return None
+
+
+def _zig_clang() -> str | None:
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        return None
+    # Callers want one program name, and `zig cc` rewrites the target, so wrap `zig clang`.
+    script = f'#!/bin/sh\nexec {shlex.quote(str(Path(spec.origin).with_name("zig")))} clang "$@"\n'
+    path = cache_folder() / f"zig-clang-{hashlib.sha256(script.encode()).hexdigest()[:12]}"
+    if not path.exists():
+        write_atomically(path, script.encode(), 0o755)
+    return str(path)

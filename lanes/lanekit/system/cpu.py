@@ -1,0 +1,55 @@
+"""The processor: its name, the cores that this process may use, and their caches."""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+import sys
+from pathlib import Path
+
+from lanekit.system.files import ask, cgroup_folders, field, read
+
+_UNKNOWN_CACHE_BYTES = 64 << 20
+
+
+def cpu_name() -> str:
+    if sys.platform == "darwin":
+        name = ask("sysctl", "-n", "machdep.cpu.brand_string")
+    else:  # Arm kernels list no name, but lscpu knows the part numbers
+        name = field(read("/proc/cpuinfo"), "model name") or field(ask("lscpu") or "", "Model name")
+    return name or platform.machine() or "unknown"
+
+
+def allowed_cores() -> list[int] | None:
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+
+
+def quota_cores(root: Path = Path("/")) -> float | None:
+    quotas = []
+    for folder in cgroup_folders("cpu", root):
+        v1 = [read(folder / "cpu.cfs_quota_us"), read(folder / "cpu.cfs_period_us")]
+        quota, period = read(folder / "cpu.max").split() or v1
+        if quota.isdigit() and period.isdigit():
+            quotas.append(int(quota) / int(period))
+    return min(quotas, default=None)
+
+
+def default_threads(root: Path = Path("/")) -> int:
+    """As many as affinity and the cgroup quota allow. A part of a core would be throttled."""
+    cores = len(allowed_cores() or []) or os.cpu_count() or 1
+    return max(1, min(cores, math.floor(quota_cores(root) or cores)))
+
+
+def last_level_cache(core: int = 0) -> tuple[str, int]:
+    """Which cores share `core`'s largest cache, and its size in bytes."""
+    caches = []
+    for index in Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*"):
+        if (size := read(index / "size").removesuffix("K")).isdigit():
+            caches.append((int(size) << 10, read(index / "shared_cpu_list")))
+    size_bytes, sharers = max(caches, default=(_UNKNOWN_CACHE_BYTES, ""))
+    return sharers, size_bytes
+
+
+def governor() -> str | None:
+    return read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None

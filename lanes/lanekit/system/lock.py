@@ -1,0 +1,40 @@
+"""One measurement at a time on a machine."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+
+
+class MachineLock:
+    """An advisory lock that all users share. The system drops it when its holder dies."""
+
+    def __init__(self) -> None:
+        # Not TMPDIR, which differs between users and batch jobs.
+        path = os.environ.get("VERSUS_LOCK") or "/tmp/accy-versus.lock"
+        self._fd: int | None = None
+        for flags in (os.O_RDWR, os.O_RDWR | os.O_CREAT | os.O_EXCL, os.O_RDWR, os.O_RDONLY):
+            try:
+                self._fd = os.open(path, flags | os.O_NOFOLLOW)
+                if flags & os.O_CREAT:
+                    os.fchmod(self._fd, 0o666)
+                return
+            except OSError:
+                continue
+
+    def acquire(self, owner: str) -> bool:
+        """Take the lock if it is free. Where there can be no lock, the machine counts as free."""
+        if self._fd is None:
+            return True
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.pwrite(self._fd, owner.encode().ljust(120)[:120], 0)
+        except BlockingIOError:
+            return False
+        except OSError:
+            pass
+        return True
+
+    def owner(self) -> str:
+        text = os.pread(self._fd, 120, 0).decode(errors="replace") if self._fd is not None else ""
+        return "".join(filter(str.isprintable, text)).strip()

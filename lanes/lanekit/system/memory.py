@@ -1,0 +1,72 @@
+"""Host memory: what is free, what was used, and keeping what is freed."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import resource
+import sys
+from pathlib import Path
+
+from lanekit.system.files import cgroup_folders, field, read
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
+
+
+def _kilobytes(path: str | Path, name: str) -> int | None:
+    value = field(read(path), name)
+    return int(value.split()[0]) << 10 if value else None
+
+
+def total_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def available_bytes(root: Path = Path("/")) -> int:
+    limits = [_kilobytes(root / "proc/meminfo", "MemAvailable") or total_bytes()]
+    for folder in cgroup_folders("memory", root):
+        limit = read(folder / "memory.max") or read(folder / "memory.limit_in_bytes")
+        if limit.isdigit():  # page cache counts as used, but gives way
+            used = dict(line.split()[:2] for line in read(folder / "memory.stat").splitlines())
+            limits.append(int(limit) - int(used.get("anon") or used.get("total_rss") or 0))
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space - (_kilobytes("/proc/self/status", "VmSize") or 0))
+    return max(0, min(limits))
+
+
+def resident_bytes() -> int | None:
+    return _kilobytes("/proc/self/status", "VmRSS")
+
+
+def peak_resident_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    since_start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return _kilobytes("/proc/self/status", "VmHWM") or since_start
+
+
+def reset_peak_resident() -> bool:
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return False
+    return True
+
+
+def keep_freed_memory() -> bool:
+    """Stop glibc from returning each large result to the OS, as GPU allocators never do."""
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "gnu_get_libc_version"):
+        return False
+    return bool(libc.mallopt(_M_MMAP_MAX, 0) and libc.mallopt(_M_TRIM_THRESHOLD, -1))
+
+
+def release_freed_memory() -> None:
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def die_first_when_out_of_memory() -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,0 +1,41 @@
+"""Which version and commit of a package is running."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from lanekit.system.files import ask
+
+
+def checkout_commit(path: Path) -> str | None:
+    """The commit of the checkout that tracks the file `path`, marked if it has local changes."""
+    folder = str(path.parent)
+    if not any((parent / ".git").exists() for parent in path.parents):
+        return None
+    # A virtual environment inside a checkout must not take on that checkout's commit.
+    if ask("git", "-C", folder, "ls-files", "--error-unmatch", "--", path.name) is None:
+        return None
+    commit = ask("git", "-C", folder, "rev-parse", "HEAD")
+    changes = ask("git", "--no-optional-locks", "-C", folder, "diff", "HEAD")
+    if not commit or not changes:
+        return commit
+    import hashlib
+
+    return f"{commit}+{hashlib.sha256(changes.encode()).hexdigest()[:8]}"
+
+
+def package_version(name: str) -> tuple[str | None, str | None]:
+    """(version, commit) of an imported package. The commit is None for an installed copy."""
+    module = sys.modules.get(name)
+    file = getattr(module, "__file__", None)
+    commit = checkout_commit(Path(file).resolve()) if file else None
+    version = getattr(module, "__version__", None)
+    if version is None:
+        from importlib import metadata
+
+        try:
+            version = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            return None, commit
+    return str(version), commit

@@ -1,0 +1,136 @@
+"""The checks around timing, in the order that leaves a wrong kernel nowhere to hide."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from lanekit.binding import Binding, same_bits
+from lanekit.errors import WrongResult
+from lanekit.kinds.kind import Case
+from lanekit.lazy import Array, np
+from lanekit.oracle import judge
+from lanekit.precision import tiers_for
+
+# A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
+_CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
+
+
+class Verifier:
+    """Raises WrongResult from `before_timing` or `after_timing`. `fields` belong in the rows."""
+
+    def __init__(self, binding: Binding, tier: str, seed: int) -> None:
+        self._binding, self._tier, self._seed = binding, tier, seed
+        self._workload = binding.workload
+        binding.announce("making inputs", False)
+        self._stream = self._workload.stream_case()
+        self._output: Any = None  # held, so that its buffer can be poisoned and recognised
+        self._passed: Array | None = None  # an output on the stream that is known to be right
+        self._fresh_calls_ns: list[int] = []
+        self.fields: dict[str, object] = {"math": tier, "seed": seed}
+
+    def before_timing(self) -> None:
+        """Leaves the timed inputs in the buffers."""
+        binding, device = self._binding, self._binding.device
+        device.reset_peak_memory()
+        self._output, self.fields["first_call_ns"] = binding.start(self._stream.inputs)
+        self.fields["peak_memory_bytes"] = device.peak_memory_bytes()
+        self._check_stream("")
+        self._check_probes(0, None, "")
+        self._run(self._stream)
+        self._check_stream("after other inputs, ")
+
+    def after_timing(self, median_ns: float) -> None:
+        binding, when = self._binding, "after timing, "
+        # Nothing is touched first, so this call is no different from the timed ones.
+        before, self._output = self._output, binding.call("checking again")
+        self.fields["output"] = "reused" if self._shares_buffer(before) else "fresh"
+        steady = self._check_stream(when)
+        if self.fields["output"] == "reused":  # it may merely have been left as it was
+            self._run(self._stream)
+            steady &= self._check_stream(f"{when}with the output poisoned, ")
+        # Bit-identical results are evidence enough that one fresh probe will do.
+        self._check_probes(1, 1 if steady else None, when)
+        if min(self._fresh_calls_ns) > _CACHE_RATIO * median_ns:
+            self._check_not_cached()
+
+    def _shares_buffer(self, before: Any) -> bool:
+        device = self._binding.device
+        address = device.address(self._output)
+        return before is self._output or (address is not None and address == device.address(before))
+
+    def _run(self, case: Case) -> None:
+        self._binding.poison(self._output)
+        self._output = None
+        self._binding.fill(case.inputs)
+        self._output = self._binding.call(f"a call on {case.name}")
+
+    def _check_stream(self, when: str) -> bool:
+        """Return whether the output repeats, bit for bit, the one that passed before."""
+        got = self._binding.read(self._output)
+        self._binding.check_inputs(self._stream.inputs)
+        if self._passed is not None and same_bits(got, self._passed):
+            return True
+        self._judge(self._stream, got, when, measure=True)
+        self._passed = got
+        return False
+
+    def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
+        self._binding.announce("making inputs", False)
+        cases = self._workload.probe_cases(np.random.default_rng([self._seed, draw]))
+        for case in itertools.islice(cases, limit):
+            self._run(case)
+            self._fresh_calls_ns.append(self._binding.last_call_ns)
+            got = self._binding.read(self._output)
+            self._binding.check_inputs(case.inputs)
+            self._judge(case, got, when)
+
+    def _judge(self, case: Case, got: Array, when: str, measure: bool = False) -> None:
+        self._binding.announce("verifying", False)
+        verdict = judge(self._workload, case, got, self._tier, measure)
+        self.fields.update(verdict.accuracy)
+        if verdict.failure is None:
+            return
+        # The failed row describes the output that failed.
+        self.fields.update(judge(self._workload, case, got, self._tier, measure=True).accuracy)
+        note = f"{when}on {case.name}: {verdict.failure}."
+        if tier := self._tier_that_passes(case, got):
+            note += f" It declares math {self._tier} and would pass as {tier}."
+        raise WrongResult(f"{note} Repeat with --seed {self._seed}.")
+
+    def _tier_that_passes(self, failed: Case, got: Array) -> str | None:
+        workload, tiers = self._workload, tiers_for(self._workload.dtype)
+        looser = tiers[tiers.index(self._tier) + 1 :]
+        left = [tier for tier in looser if not judge(workload, failed, got, tier).failure]
+        probes = workload.probe_cases(np.random.default_rng([self._seed, 0]))
+        for case in itertools.chain([self._stream], probes):
+            if not left:
+                break
+            self._run(case)
+            got = self._binding.read(self._output)
+            left = [tier for tier in left if not judge(workload, case, got, tier).failure]
+        return left[0] if left else None
+
+    def _check_not_cached(self) -> None:
+        """Time new inputs against repeated ones. A cache keyed on content gives right answers."""
+        binding, misses, ratios = self._binding, 0, []
+        self._output = None
+        for trial in range(_CACHE_TRIALS):
+            times = []
+            for _ in range(2):  # the same steps both times; only the first sees new values
+                binding.fill([_variant(x, trial) for x in self._stream.inputs])
+                binding.call("checking for cached answers")
+                times.append(binding.last_call_ns)
+            ratios.append(times[0] / max(times[1], 1))
+            misses += ratios[-1] < _CACHE_RATIO
+            if misses > _CACHE_MISSES:
+                return
+        raise WrongResult(
+            f"the kernel is {np.median(ratios):.1f} times faster on inputs it has seen before, "
+            "so timing would measure a cache of answers; compute the result on every call"
+        )
+
+
+def _variant(values: Array, trial: int) -> Array:
+    """New values that cost the same arithmetic."""
+    return values * np.float32(1 - (trial + 1) / 64)

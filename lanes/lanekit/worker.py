@@ -1,0 +1,145 @@
+"""The process that runs kernels. It does what its driver asks, and may die at any point."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import gc
+import json
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from lanekit.channel import Message, send
+from lanekit.devices.base import Device
+from lanekit.errors import Unavailable, Unsupported, WrongResult
+from lanekit.interpreter import checkout_python, require
+from lanekit.lane import Lane
+from lanekit.measure.turn import TurnRequest
+from lanekit.meta import describe
+from lanekit.session import Session
+from lanekit.system import memory
+from lanekit.workload import parse_workload
+
+_PR_SET_PDEATHSIG = 1  # linux/prctl.h
+
+
+class Worker:
+    def __init__(self, lane: Lane, options: Namespace, device: Device, answers: int) -> None:
+        self._lane, self._options, self._device, self._answers = lane, options, device, answers
+        self._session: Session | None = None
+
+    def answer(self, request: Message) -> Message:
+        try:
+            return self._perform(request)
+        except WrongResult as failure:
+            return {"status": "failed", "note": str(failure), "fields": failure.fields}
+        except Unsupported as reason:
+            return {"status": "unsupported", "note": str(reason) or "declined by the lane"}
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            return {"status": "error", "note": explain(error)}
+
+    def _perform(self, request: Message) -> Message:
+        if request["do"] in ("prepare", "release"):
+            self._session = None
+            gc.collect()
+            self._device.release()
+            memory.release_freed_memory()
+        if request["do"] == "prepare":
+            workload = parse_workload(request["workload"])
+            self._session = Session(self._lane, self._device, self._options, workload, self._announce)
+            return self._session.prepare(request["seed"])
+        if self._session is None:
+            return {}
+        if request["do"] == "turn":
+            return {"turn": asdict(self._session.turn(TurnRequest(**request["turn"])))}
+        return self._session.finish(request["median_ns"])
+
+    def _announce(self, phase: str, limited: bool) -> None:
+        send(self._answers, {"phase": phase, "limited": limited})
+
+
+def explain(error: BaseException) -> str:
+    """The exception on one line, with the last place outside any library that it passed."""
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
+    if isinstance(error, MemoryError):
+        text = f"out of memory: {error}".removesuffix(": ")
+    libraries = (str(Path(__file__).parent), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
+
+
+def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoReturn:
+    requests, answers, parent = map(int, channel.split(","))
+    for fd in (requests, answers):
+        os.set_inheritable(fd, False)
+    _die_with(parent)
+    faulthandler.enable(answers, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, answers, all_threads=False)
+    memory.die_first_when_out_of_memory()
+    kept = options.protocol != "fixed" and memory.keep_freed_memory()
+    with contextlib.ExitStack() as stack:
+        stack.callback(_leave)
+        try:
+            require(lane._device)
+            device = lane._device(options)
+            stack.callback(device.close)
+            __import__("numpy")
+            send(answers, _hello(lane, script, device, options, kept))
+        except Exception as error:
+            cause = str(error) if isinstance(error, Unavailable) else explain(error)
+            python = checkout_python(lane._device.venv)
+            send(answers, {"unavailable": cause, "try_python": python and str(python)})
+        else:
+            gc.freeze()  # so that collecting between workloads skips the framework's own objects
+            worker = Worker(lane, options, device, answers)
+            for line in open(requests):
+                send(answers, worker.answer(json.loads(line)))
+    raise AssertionError("_leave returned")
+
+
+def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Message:
+    return {
+        "meta": describe(lane.system, script, device, options, kept),
+        "asynchronous": device.asynchronous,
+        "exclusive": device.exclusive,
+        "device_timer": device.has_timer,
+        "covers": [list(pair) for pair in lane._setups],
+        "free_bytes": device.free_bytes(),
+        "raw": options.raw,
+        "seed": options.seed,
+    }
+
+
+def _leave() -> None:
+    """Exit without waiting for the threads and pools that a framework may have left."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    ctypes.CDLL(None).fflush(None)
+    os._exit(0)
+
+
+def _die_with(parent: int) -> None:
+    """A driver that is killed outright cannot stop its workers, so they must notice."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() == 1 != parent:
+            os._exit(1)
+        return
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,88 @@
+"""A workload is a kind at one dtype and size, named KIND_DTYPE_SIZE."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from lanekit.kinds import KINDS
+from lanekit.kinds.kind import Case, Kind, Shape
+from lanekit.lazy import np
+from lanekit.precision import ITEM_BYTES, round_to
+from lanekit.stream import stream
+
+_NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
+_SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    kind: Kind
+    dtype: str
+    dims: Shape
+
+    @property
+    def identity(self) -> tuple[str, str, Shape]:
+        """The same for every spelling of the name, such as 1k and 1024."""
+        return self.kind.name, self.dtype, self.dims
+
+    @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return {name: self._shape(letters) for name, letters in self.kind.inputs.items()}
+
+    @property
+    def output_shape(self) -> Shape:
+        return self._shape(self.kind.output)
+
+    @property
+    def flops(self) -> int:
+        return self.kind.flops(*self.dims)
+
+    @property
+    def moved_bytes(self) -> int:
+        shapes = [*self.input_shapes.values(), self.output_shape]
+        return ITEM_BYTES[self.dtype] * sum(map(math.prod, shapes))
+
+    def stream_case(self) -> Case:
+        """The inputs that are timed: consecutive runs of the stream, rounded to the dtype."""
+        inputs, start = [], 0
+        for shape in self.input_shapes.values():
+            count = math.prod(shape)
+            inputs.append(round_to(stream(start, count), self.dtype).reshape(shape))
+            start += count
+        return Case("the timed inputs", tuple(inputs), independent=False)
+
+    def probe_cases(self, rng: np.random.Generator) -> Iterator[Case]:
+        for case in self.kind.probes(self.dims, self.dtype, rng):
+            yield replace(case, inputs=tuple(round_to(x, self.dtype) for x in case.inputs))
+
+    def _shape(self, letters: str) -> Shape:
+        return tuple(self.dims[self.kind.dims.index(letter)] for letter in letters)
+
+
+def size_grammar(kind: Kind) -> str:
+    general = "x".join(kind.dims.upper())
+    return f"N or {general}" if kind.square else general
+
+
+def parse_workload(name: str) -> Workload:
+    """Raise ValueError, saying which part is wrong, unless `name` is a workload of ours."""
+    parts = name.split("_")
+    if len(parts) != 3:
+        raise ValueError("a name is KIND_DTYPE_SIZE")
+    kind_name, dtype, size = parts
+    if kind_name not in KINDS:
+        raise ValueError(f"there is no kind {kind_name!r}")
+    if dtype not in ITEM_BYTES:
+        raise ValueError(f"the dtype is one of {', '.join(ITEM_BYTES)}")
+    kind = KINDS[kind_name]
+    numbers = [_NUMBER.fullmatch(part) for part in size.split("x")]
+    if kind.square and len(numbers) == 1:
+        numbers *= len(kind.dims)
+    dims = tuple(int(number[1]) * _SUFFIX[number[2]] for number in numbers if number)
+    if not len(dims) == len(numbers) == len(kind.dims):
+        raise ValueError(f"the size of {kind_name} is {size_grammar(kind)}, such as 100, 4k or 16m")
+    return Workload(name, kind, dtype, dims)

@@ -1,0 +1,133 @@
+"""The PyTorch lane. What is timed is exactly these functions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+try:
+    from lanekit import Job, Kernel, Lane, deferred, warp_constants
+except ModuleNotFoundError:
+    raise SystemExit("lanekit is not here; send this lane with `versus bundle torch`") from None
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+    from torch import Tensor
+    from torch.nn import functional
+else:
+    np, torch, functional = map(deferred, ("numpy", "torch", "torch.nn.functional"))
+
+lane = Lane("torch", device="torch")
+ALL = ("f32", "bf16", "f16")
+EPSILON = 1e-5
+
+
+@lane.kernel("matmul", dtypes=ALL, name="aten mm", out=True)
+def matmul(a: Tensor, b: Tensor, out: Tensor) -> None:
+    torch.mm(a, b, out=out)
+
+
+@lane.kernel("dense", dtypes=ALL, name="aten addmm+tanh")
+def dense(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+    return torch.addmm(bias, a, b).tanh()
+
+
+@lane.kernel("ewchain", dtypes=ALL, name="12 aten ops")
+def ewchain(x: Tensor) -> Tensor:
+    r = x
+    for _ in range(4):
+        r = (r * r + x).tanh()
+    return r
+
+
+@lane.kernel("reduce", dtypes=ALL, name="aten sum")
+def reduce(x: Tensor) -> Tensor:
+    return x.sum()
+
+
+@lane.setup("scan", dtypes=ALL)
+def scan(job: Job) -> Kernel:
+    if job.dtype == "f32" or job.device.info.type == "cpu":
+        return Kernel(lambda x: x.cumsum(0), name="aten cumsum")
+    note = "widened, because on a GPU cumsum accumulates in its own dtype"
+    return Kernel(lambda x: x.float().cumsum(0).to(x.dtype), name="aten cumsum", note=note)
+
+
+@lane.kernel("softmax", dtypes=ALL, name="aten softmax")
+def softmax(x: Tensor) -> Tensor:
+    return x.softmax(1)
+
+
+@lane.kernel("layernorm", dtypes=ALL, name="aten layer_norm")
+def layernorm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    return functional.layer_norm(x, gamma.shape, gamma, beta, EPSILON)
+
+
+@lane.kernel("rmsnorm", dtypes=ALL, name="aten rms_norm")
+def rmsnorm(x: Tensor, gamma: Tensor) -> Tensor:
+    return functional.rms_norm(x, [len(gamma)], gamma, EPSILON)
+
+
+def batched(x: np.ndarray) -> np.ndarray:
+    """Add the batch and channel axes that attention and the image operators want."""
+    return x[None, None]
+
+
+@lane.kernel(
+    "attention",
+    dtypes=ALL,
+    name="sdpa",
+    layout={"q": batched, "kt": lambda kt: batched(kt.T), "v": batched, "out": batched},
+)
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v)
+
+
+@lane.setup("stencil5", dtypes=ALL)
+def stencil5(job: Job) -> Kernel:
+    cross = job.constant(batched(np.array([[0, 0.25, 0], [0.25, 0, 0.25], [0, 0.25, 0]])))
+    return Kernel(
+        lambda x: functional.conv2d(x, cross, padding=1),
+        name="aten conv2d",
+        note="3x3 cross weights",
+        layout={"x": batched, "out": batched},
+    )
+
+
+@lane.setup("warp2d", dtypes=ALL)
+def warp2d(job: Job) -> Kernel:
+    m, n = job.dims
+    c, s, tx, ty = warp_constants(m, n)
+    row, col = np.ogrid[:m, :n]
+    x, y = col * c + row * s + tx, row * c - col * s + ty
+    unit = np.stack([2 * x / max(n - 1, 1) - 1, 2 * y / max(m - 1, 1) - 1], axis=-1)
+    grid = job.constant(unit.clip(-1, 1)[None], "f32")
+
+    def sample(image: Tensor) -> Tensor:
+        return functional.grid_sample(image, grid, "bilinear", "border", align_corners=True)
+
+    return Kernel(
+        # The grid must have the image's dtype, and a narrow one cannot address a pixel.
+        sample if job.dtype == "f32" else lambda image: sample(image.float()).to(image.dtype),
+        name="aten grid_sample",
+        note="precomputed float32 grid, border clamp",
+        layout={"x": batched, "out": batched},
+    )
+
+
+@lane.kernel("gelu", dtypes=ALL, name="aten gelu")
+def gelu(x: Tensor) -> Tensor:
+    return functional.gelu(x)
+
+
+@lane.kernel("gelutanh", dtypes=ALL, name="aten gelu, tanh")
+def gelutanh(x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate="tanh")
+
+
+def main() -> None:
+    lane.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Every wrong kernel fails and every right one passes."""
+
+import pytest
+
+from lanekit import decode, encode
+from lanekit.errors import WrongResult
+from lanekit.suites import SUITES
+from support.in_process import verify
+from support.right_kernels import PLAIN, RIGHT
+from support.wrong_kernels import FOR_ONE_KIND, WRONG, narrowed
+
+SMALL = {
+    "matmul": "33x77x19",
+    "dense": "33x77x19",
+    "ewchain": "1001",
+    "reduce": "4099",
+    "scan": "4099",
+    "softmax": "13x131",
+    "layernorm": "13x131",
+    "rmsnorm": "13x131",
+    "attention": "45x12",
+    "stencil5": "23x37",
+    "warp2d": "23x37",
+    "gelu": "501",
+    "gelutanh": "501",
+}
+EDGES = {
+    1: ["1", "2", "65537"],
+    2: ["1x1", "1x2", "2x1", "3x2", "1x3000", "300x3"],
+    3: ["1", "1x2x1", "2x3x1", "64x1x64", "64x4x64", "1x5000x1"],
+}
+LARGE = {name.split("_")[0]: name for name in SUITES["battery"]}
+LARGE |= {"gelu": "gelu_f32_1m", "gelutanh": "gelutanh_f32_16m"}
+
+
+def table(kernels):
+    return [(kind, name) for kind in kernels for name in kernels[kind]]
+
+
+def in_dtype(kernel, dtype):
+    return lambda *inputs: encode(kernel(*(decode(x, dtype) for x in inputs)), dtype)
+
+
+@pytest.mark.parametrize(("kind", "name"), table(WRONG))
+def test_wrong_kernel_fails(kind, name):
+    for seed in range(3):
+        with pytest.raises(WrongResult):
+            verify(f"{kind}_f32_{SMALL[kind]}", WRONG[kind][name](), seed, calls=50)
+
+
+@pytest.mark.parametrize(("kind", "name"), table(RIGHT))
+def test_right_kernel_passes_on_100_seeds(kind, name):
+    for seed in range(100):
+        assert verify(f"{kind}_f32_{SMALL[kind]}", RIGHT[kind][name], seed)["nan_count"] == 0
+
+
+@pytest.mark.parametrize(("kind", "name"), table(RIGHT))
+def test_right_kernel_passes_at_edge_sizes(kind, name):
+    for seed, size in enumerate(EDGES[SMALL[kind].count("x") + 1]):
+        assert verify(f"{kind}_f32_{size}", RIGHT[kind][name], seed)["nan_count"] == 0
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+@pytest.mark.parametrize("kind", PLAIN)
+def test_narrow_dtypes_tell_right_from_wrong(kind, dtype):
+    name, plain = f"{kind}_{dtype}_{SMALL[kind]}", PLAIN[kind]
+    for seed in range(10):
+        assert verify(name, in_dtype(plain, dtype), seed)["math"] == dtype
+    for wrong in (lambda *x: plain(*x) * 0, lambda *x: plain(*x) * 1.1, *_mistakes(kind)):
+        with pytest.raises(WrongResult):
+            verify(name, in_dtype(wrong, dtype))
+
+
+def _mistakes(kind):
+    """Those that move the result by more than a narrow dtype's own rounding."""
+    subtle = ("narrowed", "one skipped", "sample variance", "8-bit", "by ", "naive tanh")
+    return [f for name, f in FOR_ONE_KIND[kind].items() if not any(s in name for s in subtle)]
+
+
+@pytest.mark.parametrize(("tier", "bits"), [("tf32", 10), ("bf16", 7)])
+@pytest.mark.parametrize("kind", PLAIN)
+def test_narrow_math_passes_only_when_declared(kind, tier, bits):
+    name, kernel = f"{kind}_f32_{SMALL[kind]}", narrowed(PLAIN[kind], bits)
+    for seed in range(10):
+        assert verify(name, kernel, seed, math=tier)["math"] == tier
+    with pytest.raises(WrongResult, match="declares math f32 and would pass as") as failure:
+        verify(name, kernel)
+    if tier == "tf32" or kind in ("matmul", "dense"):
+        assert f"would pass as {tier}." in str(failure.value)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("kind", "name"), table(RIGHT))
+def test_right_kernel_passes_at_battery_size(kind, name):
+    # A term-by-term product in NumPy takes minutes a call at 4096, so keep its length, not width.
+    termwise = kind == "matmul" and name in ("sequential", "backwards")
+    workload = "matmul_f32_64x4096x4096" if termwise else LARGE[kind]
+    assert verify(workload, RIGHT[kind][name])["nan_count"] == 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [*table(FOR_ONE_KIND), *((k, n) for k in PLAIN for n in ("zeros", "scaled", "one bad cell", "tf32 inputs"))],
+)
+def test_wrong_kernel_fails_at_battery_size(kind, name):
+    with pytest.raises(WrongResult):
+        verify(LARGE[kind].replace("matmul_f32_4096", "matmul_f32_512x4096x512"), WRONG[kind][name]())
