@@ -25,7 +25,9 @@ def same_bits(a: Array, b: Array) -> bool:
 
 
 class Binding:
-    def __init__(self, workload: Workload, kernel: Kernel, device: Device, announce: Announce) -> None:
+    def __init__(
+        self, workload: Workload, kernel: Kernel, device: Device, announce: Announce
+    ) -> None:
         self.workload, self.kernel, self.device, self.announce = workload, kernel, device, announce
         shapes = {**workload.input_shapes, "out": workload.output_shape}
         if unknown := set(kernel.layout) - set(shapes):

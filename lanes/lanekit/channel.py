@@ -12,6 +12,7 @@ import os
 from typing import Any
 
 WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID"
+FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
 Message = dict[str, Any]
 
 

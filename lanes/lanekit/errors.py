@@ -9,7 +9,7 @@ class Unavailable(Exception):
     """The framework, device or toolchain is missing. The lane exits with status 3."""
 
 
-class UsageError(Exception):
+class UsageError(ValueError):
     """The command was written wrongly. Exit status 2."""
 
 

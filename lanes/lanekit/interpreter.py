@@ -18,7 +18,10 @@ _RESTARTED = "VERSUS_RESTARTED"
 def checkout_python(venv: str) -> Path | None:
     """The interpreter of this checkout's environment `venv`, unless that one is running now."""
     folder = CHECKOUT / venv
-    if not (CHECKOUT / "lanes" / "lanekit").is_dir() or folder.resolve() == Path(sys.prefix).resolve():
+    if (
+        not (CHECKOUT / "lanes" / "lanekit").is_dir()
+        or folder.resolve() == Path(sys.prefix).resolve()
+    ):
         return None
     return folder / "bin/python" if (folder / "bin/python").exists() else None
 
@@ -26,7 +29,9 @@ def checkout_python(venv: str) -> Path | None:
 def require(device: type[Device]) -> None:
     for module in (*device.requires, "numpy"):
         if module not in sys.modules and importlib.util.find_spec(module) is None:
-            raise Unavailable(f"{module} is not installed for {sys.executable}. Run: {device.install}")
+            raise Unavailable(
+                f"{module} is not installed for {sys.executable}. Run: {device.install}"
+            )
 
 
 def ensure_framework(device: type[Device]) -> None:

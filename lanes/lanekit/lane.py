@@ -55,7 +55,9 @@ class Lane:
 
         return register
 
-    def setup(self, kind: str, *, dtypes: Sequence[str] = ("f32",)) -> Callable[[Function], Function]:
+    def setup(
+        self, kind: str, *, dtypes: Sequence[str] = ("f32",)
+    ) -> Callable[[Function], Function]:
         """Register an untimed function from a Job to a Kernel, or to a plain function to time."""
         if kind not in KINDS:
             raise ValueError(f"there is no kind {kind!r}; the kinds are {', '.join(KINDS)}")

@@ -61,7 +61,9 @@ def describe(system: str, script: Path, device: Device, options: Namespace, kept
     return {
         "system": system,
         "device": info.name,
-        "detail": ", ".join(filter(None, [*framework, info.detail, f"{options.protocol} protocol"])),
+        "detail": ", ".join(
+            filter(None, [*framework, info.detail, f"{options.protocol} protocol"])
+        ),
         **({"label": options.label} if options.label else {}),
         "device_type": info.type,
         "driver": info.driver,

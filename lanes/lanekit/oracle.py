@@ -59,7 +59,9 @@ class _Errors:
         return {**finite, "nan_count": self.nans}
 
 
-def judge(workload: Workload, case: Case, output: Array, tier: str, measure: bool = False) -> Verdict:
+def judge(
+    workload: Workload, case: Case, output: Array, tier: str, measure: bool = False
+) -> Verdict:
     """Compare `output`, float32 values in the kind's shape, with the reference for `case`."""
     precision = precision_of(workload.dtype, tier)
     flat, errors = output.reshape(-1), _Errors()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import select
 import signal
+from collections.abc import Iterator
 from types import FrameType
 
 from lanekit.channel import write_all
@@ -30,6 +32,15 @@ def raise_on_stop_signals() -> None:
             signal.signal(number, stop)
 
 
+@contextlib.contextmanager
+def signals_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class Output:
     """Takes stdout for itself. Anything else printed in this process goes to stderr."""
 
@@ -40,13 +51,11 @@ class Output:
         self._poll.register(self._fd, 0)
 
     def write(self, lines: bytes) -> None:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            write_all(self._fd, lines)
+            with signals_held():
+                write_all(self._fd, lines)
         except BrokenPipeError:
             raise Stopped(signal.SIGPIPE) from None
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def check_reader(self) -> None:
         """Notice a closed pipe now, and not after the next long workload."""

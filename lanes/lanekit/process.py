@@ -16,6 +16,8 @@ from dataclasses import asdict, replace
 
 from lanekit.channel import WORKER_VARIABLE, Lines, Message, send
 from lanekit.errors import Unavailable
+from lanekit.measure.protocols import Sampling, adaptive, fixed
+from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY, Turn, TurnRequest
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
@@ -35,8 +37,15 @@ class NotMeasured(Exception):
 
 
 class CannotStart(Unavailable):
-    def __init__(self, cause: str, status: int | None = None, python: str | None = None) -> None:
+    def __init__(
+        self,
+        cause: str,
+        status: int | None = None,
+        python: str | None = None,
+        maybe_busy: bool = False,
+    ) -> None:
         super().__init__(cause)
+        self.maybe_busy = maybe_busy  # the framework is there, and the device would not open
         self.status = status  # the worker's exit status, if it left before saying hello
         self.python = python  # another interpreter that may have the framework
 
@@ -47,6 +56,17 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
     defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
     pools = dict.fromkeys(_THREAD_VARIABLES, str(threads))
     return {**defaults, **os.environ, **pools, **(overrides or {})}
+
+
+def fresh_seed() -> int:
+    return int.from_bytes(os.urandom(4), "little")
+
+
+def isolate(cores: Sequence[int] | None) -> None:
+    """In a new child: lead a process group, so that its own children can be ended with it."""
+    os.setpgrp()
+    if cores:
+        os.sched_setaffinity(0, cores)
 
 
 def signal_group(process: subprocess.Popen[bytes], number: int) -> None:
@@ -63,19 +83,16 @@ def describe_exit(status: int) -> str:
 
 
 class WorkerProcess:
-    """Starts a worker in a process group of its own, so that its children end with it.
-
-    `tick` is called while waiting, and may raise to give up.
-    """
+    """`tick` is called while waiting, and may raise to give up."""
 
     def __init__(
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
         tick: Callable[[], None] = lambda: None,
-        on_phase: Callable[[Message], None] = lambda _: None,
+        cores: Sequence[int] | None = None,
     ) -> None:
-        self._tick, self._on_phase = tick, on_phase
+        self._tick = tick
         their_requests, self._requests = os.pipe()
         answers, their_answers = os.pipe()
         self._answers, self._pending = Lines(answers), deque[Message]()
@@ -89,7 +106,7 @@ class WorkerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # whatever a library prints, from Python or C, stays out of the rows
                 pass_fds=(their_requests, their_answers),
-                preexec_fn=os.setpgrp,
+                preexec_fn=lambda: isolate(cores),
             )
         except OSError as error:
             self._close_pipes()
@@ -107,11 +124,14 @@ class WorkerProcess:
             raise CannotStart(lost.note, self._process.returncode) from None
         if "unavailable" in self.hello:
             self.close()
-            raise CannotStart(self.hello["unavailable"], python=self.hello["try_python"])
+            raise CannotStart(
+                self.hello["unavailable"], None, self.hello["try_python"], self.hello["imported"]
+            )
         self.timeout_s = self.hello["meta"]["sampling"]["timeout_s"]
 
     def prepare(self, workload: str, seed: int) -> int:
         """Set up and verify `workload`. Return roughly how long one call takes."""
+        seed = seed if self.hello["seed"] is None else self.hello["seed"]
         self._call_ns = self.ask({"do": "prepare", "workload": workload, "seed": seed})["call_ns"]
         return self._call_ns
 
@@ -121,15 +141,35 @@ class WorkerProcess:
         cold = self.hello["meta"]["config"]["cache"] == "cold"
         others_s = 3 * (request.calls - 1) * self._call_ns / 1e9 + cold * 0.2 * request.count
         began = time.perf_counter_ns()
-        answer = self.ask({"do": "turn", "turn": asdict(request)}, self.timeout_s + max(others_s, 0))
+        answer = self.ask(
+            {"do": "turn", "turn": asdict(request)}, self.timeout_s + max(others_s, 0)
+        )
         turn = replace(Turn(**answer["turn"]), driver_ns=time.perf_counter_ns() - began)
         if request.metric == LATENCY and turn.samples_ns:
             self._call_ns = max(self._call_ns, max(turn.samples_ns))
         return turn
 
-    def finish(self, median_ns: int) -> Message:
+    def sampling(self, budget_s: float) -> Sampling:
+        asked, hello = self.hello["meta"]["sampling"], self.hello
+        return Sampling(
+            budget_s,
+            asked["warmup"],
+            asked["samples"],
+            hello["asynchronous"],
+            hello["device_timer"],
+        )
+
+    def measure_alone(self, workload: str, seed: int, budget_s: float) -> dict[str, Series]:
+        """Prepare `workload` and take all its samples, by the worker's own protocol."""
+        call_ns = self.prepare(workload, seed)
+        if self.hello["meta"]["config"]["protocol"] == "fixed":
+            return fixed(self.turn, self.sampling(budget_s))
+        return adaptive(self.turn, self.sampling(budget_s), call_ns)
+
+    def finish(self, measured: Mapping[str, Series], explain: bool = True) -> Message:
         """Verify again, and return the fields for the rows."""
-        fields: Message = self.ask({"do": "finish", "median_ns": median_ns})["fields"]
+        request = {"do": "finish", "median_ns": measured[LATENCY].median_ns, "explain": explain}
+        fields: Message = self.ask(request)["fields"]
         return fields
 
     def ask(self, request: Message, limit_s: float | None = None) -> Message:
@@ -151,11 +191,7 @@ class WorkerProcess:
         if self.alive:
             signal_group(self._process, signal.SIGCONT)
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
-    def close(self, grace_s: float = 10.0) -> None:
+    def close(self, grace_s: float = 5.0) -> None:
         """Let the worker close its device, then end whatever is left of its group."""
         if not self.alive:
             return
@@ -181,7 +217,6 @@ class WorkerProcess:
                 if "phase" not in message:
                     return message
                 self._phase = message["phase"]
-                self._on_phase(message)
                 deadline = time.monotonic() + self.timeout_s if message["limited"] else None
             self._tick()
             if self._read(_POLL_S):
@@ -210,13 +245,17 @@ class WorkerProcess:
             pass
         self.close(grace_s=0.5)
         lost = self._lost("timeout", f"no result within {self.timeout_s:g} s")
-        return NotMeasured(lost.status, f"{lost.note}; raise --timeout or use a smaller size", lost.fields)
+        return NotMeasured(
+            lost.status, f"{lost.note}; raise --timeout or use a smaller size", lost.fields
+        )
 
     def _lost(self, status: str, cause: str) -> NotMeasured:
         found = (re.match(r'\s+File "(.*)", line (\d+) in (.*)', line) for line in self._stack)
         stack = [f"{os.path.basename(m[1])}:{m[2]} in {m[3]}" for m in found if m]
         where = f", at {stack[0]}" if stack else ""
-        return NotMeasured(status, f"{cause} during {self._phase}{where}", {"stack": stack} if stack else {})
+        return NotMeasured(
+            status, f"{cause} during {self._phase}{where}", {"stack": stack} if stack else {}
+        )
 
     def _close_pipes(self) -> None:
         os.close(self._requests)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from argparse import Namespace
 
 from lanekit.binding import Announce, Binding
@@ -20,16 +19,9 @@ from lanekit.verify import Verifier
 from lanekit.workload import Workload
 
 
-def host_bytes_needed(workload: Workload) -> int:
-    """Inputs as stream, probe, buffer and copy; outputs likewise; float64 rows of the reference."""
-    inputs = sum(map(math.prod, workload.input_shapes.values()))
-    row = max(workload.dims[1:], default=0)
-    return 4 * (5 * inputs + 4 * math.prod(workload.output_shape)) + 64 * row
-
-
 def refuse_if_too_large(workload: Workload, device: Device) -> None:
     for where, needed, free in (
-        ("memory", host_bytes_needed(workload), memory.available_bytes()),
+        ("memory", workload.host_bytes, memory.available_bytes()),
         ("device memory", workload.moved_bytes, device.free_bytes()),
     ):
         if free is not None and needed > free:
@@ -80,7 +72,9 @@ class Session:
 
     def turn(self, request: TurnRequest) -> Turn:
         binding, before = self._binding, counters()
-        samples = take_samples(request, binding.function, binding.arguments, self._device, self._cold)
+        samples = take_samples(
+            request, binding.function, binding.arguments, self._device, self._cold
+        )
         growth = {name: max(0, value - before[name]) for name, value in counters().items()}
         return Turn(samples, growth, self._device.throttling(), request.calls)
 

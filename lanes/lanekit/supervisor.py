@@ -7,19 +7,14 @@ import sys
 from argparse import Namespace
 
 from lanekit.errors import EXIT_FAILED
-from lanekit.measure import protocols
 from lanekit.measure.flags import flag
 from lanekit.measure.turn import LATENCY
 from lanekit.output import Output, Stopped, raise_on_stop_signals
-from lanekit.process import CannotStart, NotMeasured, WorkerProcess, worker_environment
+from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
 from lanekit.rows import Row, Stream, to_line
 from lanekit.system.lock import MachineLock
 from lanekit.terminal import duration, say
 from lanekit.workload import Workload
-
-
-def fresh_seed() -> int:
-    return int.from_bytes(os.urandom(4), "little")
 
 
 class Supervisor:
@@ -39,7 +34,10 @@ class Supervisor:
                 outcome = duration(latency["median_ns"]) + (f" ({flags})" if flags else "")
             except NotMeasured as lost:
                 row = stream.unmeasured_row(workload.name, lost.status, lost.note, **lost.fields)
-                rows, outcome = [] if self._options.ok_only else [row], f"{lost.status}: {lost.note}"
+                rows, outcome = (
+                    [] if self._options.ok_only else [row],
+                    f"{lost.status}: {lost.note}",
+                )
                 status = status if lost.status == "unsupported" else EXIT_FAILED
             self._output.write(b"".join(map(to_line, rows)))
             say(f"{stream.meta['system']} {workload.name}: {outcome}")
@@ -58,7 +56,6 @@ class Supervisor:
         return self._worker
 
     def _measure(self, stream: Stream, workload: Workload) -> list[Row]:
-        options = self._options
         try:
             worker = self._live_worker()
         except CannotStart as error:
@@ -66,19 +63,8 @@ class Supervisor:
         flags = []
         if not self._lock.acquire(f"lane {stream.meta['system']}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
-        call_ns = worker.prepare(workload.name, fresh_seed() if options.seed is None else options.seed)
-        sampling = protocols.Sampling(
-            options.budget,
-            options.warmup,
-            options.samples,
-            worker.hello["asynchronous"],
-            worker.hello["device_timer"],
-        )
-        if options.protocol == "fixed":
-            measured = protocols.fixed(worker.turn, sampling)
-        else:
-            measured = protocols.adaptive(worker.turn, sampling, call_ns)
-        fields = worker.finish(measured[LATENCY].median_ns)
+        measured = worker.measure_alone(workload.name, fresh_seed(), self._options.budget)
+        fields = worker.finish(measured)
         return stream.measured_rows(workload, measured, {**fields, "flags": flags})
 
 
@@ -86,7 +72,7 @@ def supervise(workloads: list[Workload], options: Namespace) -> int:
     raise_on_stop_signals()
     supervisor, grace_s = Supervisor(options), 0.5
     try:
-        status, grace_s = supervisor.run(workloads), 10
+        status, grace_s = supervisor.run(workloads), 5
         return status
     except Stopped as stopped:
         return stopped.status

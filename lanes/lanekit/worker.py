@@ -27,7 +27,7 @@ from lanekit.measure.turn import TurnRequest
 from lanekit.meta import describe
 from lanekit.session import Session
 from lanekit.system import memory
-from lanekit.workload import parse_workload
+from lanekit.workload import known_workload
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 
@@ -48,17 +48,18 @@ class Worker:
             return {"status": "error", "note": explain(error)}
 
     def _perform(self, request: Message) -> Message:
-        if request["do"] in ("prepare", "release"):
+        if request["do"] == "prepare":
             self._session = None
             gc.collect()
             self._device.release()
             memory.release_freed_memory()
-        if request["do"] == "prepare":
-            workload = parse_workload(request["workload"])
-            self._session = Session(self._lane, self._device, self._options, workload, self._announce)
+            if (workload := known_workload(request["workload"])) is None:
+                raise Unsupported("only its own producer knows this workload")
+            self._session = Session(
+                self._lane, self._device, self._options, workload, self._announce
+            )
             return self._session.prepare(request["seed"])
-        if self._session is None:
-            return {}
+        assert self._session
         if request["do"] == "turn":
             return {"turn": asdict(self._session.turn(TurnRequest(**request["turn"])))}
         return self._session.finish(request["median_ns"])
@@ -89,16 +90,21 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
     kept = options.protocol != "fixed" and memory.keep_freed_memory()
     with contextlib.ExitStack() as stack:
         stack.callback(_leave)
+        imported = False
         try:
             require(lane._device)
+            imported = True
             device = lane._device(options)
             stack.callback(device.close)
             __import__("numpy")
             send(answers, _hello(lane, script, device, options, kept))
         except Exception as error:
             cause = str(error) if isinstance(error, Unavailable) else explain(error)
-            python = checkout_python(lane._device.venv)
-            send(answers, {"unavailable": cause, "try_python": python and str(python)})
+            python = None if imported else checkout_python(lane._device.venv)
+            send(
+                answers,
+                {"unavailable": cause, "imported": imported, "try_python": python and str(python)},
+            )
         else:
             gc.freeze()  # so that collecting between workloads skips the framework's own objects
             worker = Worker(lane, options, device, answers)
@@ -113,7 +119,7 @@ def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: b
         "asynchronous": device.asynchronous,
         "exclusive": device.exclusive,
         "device_timer": device.has_timer,
-        "covers": [list(pair) for pair in lane._setups],
+        "workloads": options.workloads,
         "free_bytes": device.free_bytes(),
         "raw": options.raw,
         "seed": options.seed,

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from lanekit.kinds import KINDS
 from lanekit.kinds.kind import Case, Kind, Shape
@@ -46,6 +47,13 @@ class Workload:
         shapes = [*self.input_shapes.values(), self.output_shape]
         return ITEM_BYTES[self.dtype] * sum(map(math.prod, shapes))
 
+    @property
+    def host_bytes(self) -> int:
+        """What a worker needs: several copies of each operand, and float64 rows of the reference."""
+        inputs = sum(map(math.prod, self.input_shapes.values()))
+        row = max(self.dims[1:], default=0)
+        return 4 * (5 * inputs + 4 * math.prod(self.output_shape)) + 64 * row
+
     def stream_case(self) -> Case:
         """The inputs that are timed: consecutive runs of the stream, rounded to the dtype."""
         inputs, start = [], 0
@@ -66,6 +74,19 @@ class Workload:
 def size_grammar(kind: Kind) -> str:
     general = "x".join(kind.dims.upper())
     return f"N or {general}" if kind.square else general
+
+
+@lru_cache(maxsize=4096)
+def known_workload(name: str) -> Workload | None:
+    """None for a name that another producer made up."""
+    try:
+        return parse_workload(name)
+    except ValueError:
+        return None
+
+
+def identity_of(name: str) -> object:
+    return known.identity if (known := known_workload(name)) else name
 
 
 def parse_workload(name: str) -> Workload:

@@ -101,8 +101,13 @@ def test_right_kernel_passes_at_battery_size(kind, name):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [*table(FOR_ONE_KIND), *((k, n) for k in PLAIN for n in ("zeros", "scaled", "one bad cell", "tf32 inputs"))],
+    [
+        *table(FOR_ONE_KIND),
+        *((k, n) for k in PLAIN for n in ("zeros", "scaled", "one bad cell", "tf32 inputs")),
+    ],
 )
 def test_wrong_kernel_fails_at_battery_size(kind, name):
     with pytest.raises(WrongResult):
-        verify(LARGE[kind].replace("matmul_f32_4096", "matmul_f32_512x4096x512"), WRONG[kind][name]())
+        verify(
+            LARGE[kind].replace("matmul_f32_4096", "matmul_f32_512x4096x512"), WRONG[kind][name]()
+        )

@@ -207,7 +207,10 @@ FOR_ONE_KIND = {
         "edge skipped": partial(right.warp2d, place=lambda x, size: np.minimum(x, size - 2)),
     },
     "gelu": {"by tanh": right.gelutanh, "by sigmoid": lambda x: x / (1 + np.exp(F(-1.702) * x))},
-    "gelutanh": {"by erf": right.gelu_polynomial, "naive tanh": partial(right.gelutanh, tanh=_naive_tanh)},
+    "gelutanh": {
+        "by erf": right.gelu_polynomial,
+        "naive tanh": partial(right.gelutanh, tanh=_naive_tanh),
+    },
 }
 
 WRONG = {

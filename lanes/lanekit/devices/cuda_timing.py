@@ -35,7 +35,9 @@ class EventTimer:
         return None
 
 
-def graphed(cuda: Any, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+def graphed(
+    cuda: Any, function: Callable[..., Any], arguments: Sequence[Any]
+) -> Callable[..., Any]:
     """Capture one call as a CUDA graph, and return a function that replays it."""
     side = cuda.Stream()  # libraries allocate their workspaces on first use, which capture forbids
     side.wait_stream(cuda.current_stream())

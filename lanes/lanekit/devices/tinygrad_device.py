@@ -104,7 +104,9 @@ class TinygradDevice(Device):
     def peak_memory_bytes(self) -> int | None:
         if self.info.type == "cpu":
             return super().peak_memory_bytes()
-        return max(0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes)  # the JIT holds it all
+        return max(
+            0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes
+        )  # the JIT holds it all
 
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []

@@ -119,7 +119,9 @@ class TorchDevice(Device):
             return super().evict_cache()
         if self._eviction_buffer is None:
             l2_bytes = getattr(torch.cuda.get_device_properties(self.target), "L2_cache_size", 0)
-            size = 2 * max(l2_bytes, _UNKNOWN_CACHE_BYTES if torch.version.hip or not l2_bytes else 0)
+            size = 2 * max(
+                l2_bytes, _UNKNOWN_CACHE_BYTES if torch.version.hip or not l2_bytes else 0
+            )
             self._eviction_buffer = torch.ones(size // 4, device=self.target)
         self._eviction_buffer.sum()  # a read leaves no dirty lines for the kernel to write back
         self.synchronize()

@@ -47,6 +47,7 @@ class Kind:
     probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
     square: bool = False  # one number may stand for all
     compute_bound: bool = False  # its rate reads best in FLOP/s, not bytes/s
+    crosses_link: bool = False  # it moves data between memories, so no device roofline applies
 
 
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:

@@ -72,9 +72,13 @@ def _dense_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator
     m, k, n = dims
     gain = 3 / math.sqrt(k)  # keeps tanh off its flat ends, where errors hide
     for _ in range(1 if m * n >= 64 else 4):
-        yield Case("rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n)))
+        yield Case(
+            "rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n))
+        )
     if m * n * k <= 2**30:
-        yield Case("sums that overflow a naive exp", (*_scaled(dims, rng, 64 * gain), uniform(rng, n)))
+        yield Case(
+            "sums that overflow a naive exp", (*_scaled(dims, rng, 64 * gain), uniform(rng, n))
+        )
 
 
 MATMUL = Kind(

@@ -15,7 +15,9 @@ from lanekit.precision import U32, Precision
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
 
 
-def _weights(logits: Array, precision: Precision, logit_error: Array | float) -> tuple[Array, Array]:
+def _weights(
+    logits: Array, precision: Precision, logit_error: Array | float
+) -> tuple[Array, Array]:
     """Softmax along rows and its relative error, given the error in each row's logits."""
     terms = logits.shape[1]
     peak = logits.max(1, keepdims=True)
@@ -41,7 +43,9 @@ def _softmax(case: Case, precision: Precision) -> Iterator[Block]:
     (values,) = case.inputs
     for span in spans(*values.shape):
         x = values[span].astype(np.float64)
-        narrowing = precision.operand * np.abs(x.max(1, keepdims=True)) if precision.operand else 0.0
+        narrowing = (
+            precision.operand * np.abs(x.max(1, keepdims=True)) if precision.operand else 0.0
+        )
         weights, relative = _weights(x, precision, narrowing)
         yield Block(weights, weights * relative)
 

@@ -26,6 +26,7 @@ REMEDIES = {
     "timer-gap": "Join side streams before the kernel returns.",
     "too-fast": "Check that the lane waits for its device and leaves the clock alone.",
     "busy": "Run one measurement at a time.",
+    "incomplete": "The time stands for the other runs only; see the rows for the cause.",
 }
 
 

@@ -28,7 +28,9 @@ def loop(samples, clock, synchronize, evict, batch, function, {arguments}):
 
 
 @cache
-def _loop(metric: str, arity: int, asynchronous: bool, cold: bool, prime: bool) -> Callable[..., None]:
+def _loop(
+    metric: str, arity: int, asynchronous: bool, cold: bool, prime: bool
+) -> Callable[..., None]:
     arguments = ", ".join(f"a{index}" for index in range(arity))
     call, wait = f"function({arguments})", "synchronize()" if asynchronous else ""
     before = [call, wait] if prime else []
@@ -74,7 +76,9 @@ def take_samples(
             gc.enable()
 
 
-def _device_samples(count: int, call: Callable[[], object], device: Device, cold: bool) -> list[int]:
+def _device_samples(
+    count: int, call: Callable[[], object], device: Device, cold: bool
+) -> list[int]:
     samples = []
     for _ in range(count):
         if cold:

@@ -72,7 +72,9 @@ def budget_shares(sampling: Sampling) -> dict[str, float]:
     return {LATENCY: 1 - sum(shares.values()), **shares}
 
 
-def turn_for(metric: str, call_ns: float, budget_ns: float, turn_ns: float = TURN_NS) -> TurnRequest:
+def turn_for(
+    metric: str, call_ns: float, budget_ns: float, turn_ns: float = TURN_NS
+) -> TurnRequest:
     """A turn of about `turn_ns`, or of one sample if that takes longer."""
     call_ns = max(call_ns, 1)
     depth = 1

@@ -60,7 +60,9 @@ def cache_folder() -> Path:
     folder = Path(tempfile.gettempdir(), f"accy-versus-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.is_symlink() or folder.stat().st_uid != os.getuid():
-        raise PermissionError(f"{folder} is someone else's; set XDG_CACHE_HOME to a folder of yours")
+        raise PermissionError(
+            f"{folder} is someone else's; set XDG_CACHE_HOME to a folder of yours"
+        )
     return folder
 
 

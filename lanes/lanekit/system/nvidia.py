@@ -48,11 +48,17 @@ class NvidiaGpu:
             return None
         if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal):
             return None
-        return None if cuda.cuDeviceGetUuid(raw, device) else cls.find(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+        return (
+            None
+            if cuda.cuDeviceGetUuid(raw, device)
+            else cls.find(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+        )
 
     def throttling(self) -> list[str]:
         mask = ctypes.c_ulonglong()
-        if self._library.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle, ctypes.byref(mask)):
+        if self._library.nvmlDeviceGetCurrentClocksThrottleReasons(
+            self._handle, ctypes.byref(mask)
+        ):
             return []
         return sorted({reason for bit, reason in _THROTTLES.items() if mask.value & bit})
 

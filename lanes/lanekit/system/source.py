@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import sys
 from pathlib import Path
 
@@ -16,12 +17,14 @@ def checkout_commit(path: Path) -> str | None:
     # A virtual environment inside a checkout must not take on that checkout's commit.
     if ask("git", "-C", folder, "ls-files", "--error-unmatch", "--", path.name) is None:
         return None
-    commit = ask("git", "-C", folder, "rev-parse", "HEAD")
-    changes = ask("git", "--no-optional-locks", "-C", folder, "diff", "HEAD")
+    return folder_commit(path.parent)
+
+
+def folder_commit(folder: Path) -> str | None:
+    commit = ask("git", "-C", str(folder), "rev-parse", "HEAD")
+    changes = ask("git", "--no-optional-locks", "-C", str(folder), "diff", "HEAD")
     if not commit or not changes:
         return commit
-    import hashlib
-
     return f"{commit}+{hashlib.sha256(changes.encode()).hexdigest()[:8]}"
 
 

@@ -1,0 +1,23 @@
+"""A kernel whose work can be set: the same small matmul, --repeat times over."""
+
+import numpy as np
+
+from lanekit import Job, Kernel, Lane
+from lanekit.lazy import Array
+
+lane = Lane("repeat")
+lane.option("--repeat", type=int, default=50)
+
+
+def repeated(count: int, a: Array, b: Array, out: Array) -> None:
+    for _ in range(count):
+        np.matmul(a, b, out=out)
+
+
+@lane.setup("matmul")
+def matmul(job: Job) -> Kernel:
+    return Kernel(lambda a, b, out: repeated(job.options.repeat, a, b, out), out=True)
+
+
+if __name__ == "__main__":
+    lane.main()

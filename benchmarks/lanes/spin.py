@@ -1,0 +1,31 @@
+"""A kernel that takes a known time: --spin-us, or as near to none as a right kernel can."""
+
+from collections.abc import Callable
+from time import perf_counter_ns
+
+from lanekit import Job, Lane
+from lanekit.lazy import Array
+
+lane = Lane("spin")
+lane.option("--spin-us", type=int, default=0)
+
+
+def empty(x: Array) -> Array:
+    return x  # the sum of one element
+
+
+@lane.setup("reduce")
+def reduce(job: Job) -> Callable[[Array], Array]:
+    spin_ns = job.options.spin_us * 1000
+
+    def spin(x: Array) -> Array:
+        end = perf_counter_ns() + spin_ns
+        while perf_counter_ns() < end:
+            pass
+        return x
+
+    return spin if spin_ns else empty
+
+
+if __name__ == "__main__":
+    lane.main()

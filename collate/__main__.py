@@ -1,0 +1,3 @@
+from collate.cli import main
+
+main()

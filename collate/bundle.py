@@ -1,0 +1,117 @@
+"""One Python file that holds lanes and lanekit, for a box where nothing is installed."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from collate.lanes import ROOT
+from lanekit.errors import UsageError
+
+_SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
+
+# In syntax that any Python can read, so that an old one gets to say that it is too old.
+_UNPACKER = '''\
+"""A versus bundle. Run it as `python3 - WORKLOAD...` on stdin, or as a file."""
+import base64, io, os, runpy, shutil, signal, sys, tempfile, zipfile
+
+ENTRY = {entry!r}
+ARCHIVE = """
+{archive}"""
+
+
+def main():
+    if sys.version_info < (3, 10):
+        found = "%s is Python %s" % (sys.executable, sys.version.split()[0])
+        sys.stderr.write("versus: %s, and lanes need 3.10 or newer; name a newer one\\n" % found)
+        sys.exit(3)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        folder = tempfile.mkdtemp(prefix="versus-bundle-")
+    except OSError:
+        sys.stderr.write("versus: no temporary folder can be written here; set TMPDIR to one\\n")
+        sys.exit(3)
+    try:
+        zipfile.ZipFile(io.BytesIO(base64.b64decode(ARCHIVE))).extractall(folder)
+        launcher = os.path.join(folder, "lanekit", "launch.py")
+        sys.argv = [launcher, os.path.join(folder, ENTRY)] + sys.argv[1:]
+        sys.orig_argv = [sys.executable] + sys.argv  # how the lane starts its worker
+        sys.path[:] = [entry for entry in sys.path if entry]
+        runpy.run_path(launcher, run_name="__main__")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+main()
+'''
+
+
+def script_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, Path]:
+    """Where in a bundle each file of a lane goes. The script comes first."""
+    if script.parent == ROOT:
+        return {script.name: script}
+    files = {}
+    for path in (*_needed_by(script, script.parent, set()), *extra):
+        if not path.exists():
+            raise UsageError(f"cannot bundle {path}: it does not exist")
+        for file in _files_under(path):
+            inside = file.is_relative_to(script.parent)
+            files[f"{under}/{file.relative_to(script.parent) if inside else file.name}"] = file
+    return files
+
+
+def make_bundle(entry: str, files: dict[str, Path]) -> str:
+    """The same files give the same bytes, whenever and wherever they were written."""
+    kit = {str(path.relative_to(ROOT)): path for path in _files_under(ROOT / "lanekit")}
+    lanes = {path.name: path for path in ROOT.glob("*lane.py") if path.stem in _imports(files)}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, path in sorted({**kit, **lanes, **files}.items()):
+            archive.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return _UNPACKER.format(entry=entry, archive=base64.encodebytes(packed.getvalue()).decode())
+
+
+def _files_under(path: Path) -> list[Path]:
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+
+
+def _imports(files: dict[str, Path]) -> set[str]:
+    return {name for path in files.values() if path.suffix == ".py" for name in _mentions(path)[0]}
+
+
+def _mentions(path: Path) -> tuple[list[str], list[str]]:
+    """The top-level modules that a file imports, and the strings in it."""
+    try:
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"cannot bundle {path}: it is not valid Python ({error})") from None
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    strings = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    return [module.partition(".")[0] for module in modules], strings
+
+
+def _needed_by(path: Path, folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """`path`, the modules beside the script that it imports, and the kernel sources that it names."""
+    if path in seen:
+        return
+    seen.add(path)
+    yield path
+    modules, strings = _mentions(path)
+    for name in filter(None, modules):
+        package = folder / name
+        inside = sorted(package.rglob("*.py")) if (package / "__init__.py").is_file() else []
+        for module in inside or [folder / f"{name}.py"]:
+            if module.is_file() and name != "lanekit":
+                yield from _needed_by(module, folder, seen)
+    for text in strings:
+        plain = len(text) < 200 and text.isprintable() and ".." not in text and text[:1] != "/"
+        if plain and text.endswith(_SOURCE_SUFFIXES) and (folder / text).is_file():
+            yield folder / text

@@ -1,0 +1,183 @@
+"""Which streams share a column, and what to call each column."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from collate.read.store import Store, Stream
+from lanekit.terminal import plain
+
+_BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
+
+
+@dataclass(eq=False)
+class Column:
+    """One system on one device, host and configuration."""
+
+    label: str
+    system: str
+    device: str | None
+    host: str | None
+    threads: int | None
+    foreign: bool  # checked by its own producer, and not by this project's oracle
+    meta: dict[str, Any]  # its first meta row
+    files: list[str]
+    runs: int  # processes that gave it rows
+    _streams: list[Stream] = field(repr=False)
+
+    @property
+    def _config(self) -> dict[str, Any]:
+        config: dict[str, Any] = self._streams[0].detail("config", dict, {})
+        return config
+
+
+def facets(stream: Stream) -> dict[str, str]:
+    """All that tells one column from another, most telling first, each as it reads in a label."""
+    found = {"host": f"@{host}" if (host := _host(stream)) else ""}
+    found["device"] = stream.detail("device", str, "")
+    for name, value in sorted(stream.detail("config", dict, {}).items()):
+        found[f"config.{name}"] = f"{name}={value}"
+    if threads := stream.detail("threads", int):
+        found["threads"] = f"threads={threads}"
+    source = stream.detail("source", dict, {})
+    found["script"] = str(source.get("script", ""))
+    for name, commit in stream.detail("commits", dict, {}).items():
+        found[f"commits.{name}"] = f"{commit[:8]}{commit[40:45]}" if isinstance(commit, str) else ""
+    for name, version in sorted(
+        stream.detail("versions", dict, {}).items(), key=lambda v: v[0] != stream.system
+    ):
+        found[f"versions.{name}"] = str(version) if name == stream.system else f"{name}={version}"
+    found["script hash"] = str(source.get("sha256", ""))
+    found["driver"] = f"driver={driver}" if (driver := stream.detail("driver", str)) else ""
+    found["machine"] = f"on {host}" if (host := stream.detail("host", str)) else ""
+    found["detail"] = stream.detail("detail", str, "")
+    return {name: text for name, text in found.items() if text}
+
+
+def build_columns(store: Store) -> list[Column]:
+    groups: dict[object, list[Stream]] = defaultdict(list)
+    slots: dict[object, list[int]] = defaultdict(list)
+    for stream in _in_order(store.streams):
+        identity: object = (
+            stream.system,
+            stream.detail("label", str),
+            json.dumps(facets(stream), sort_keys=True),
+        )
+        twin = 0
+        if pairing := stream.pairing:  # a lane run against itself is two columns
+            taken = slots[identity, pairing["run"]]
+            taken += [pairing["slot"]] * (pairing["slot"] not in taken)
+            twin = taken.index(pairing["slot"])
+        groups[identity, twin].append(stream)
+    columns = [_column(part) for group in groups.values() for part in _builds(group, store)]
+    _name(columns)
+    return columns
+
+
+def _in_order(streams: list[Stream]) -> list[Stream]:
+    """As read, except that a run's contenders keep the order of its command line."""
+    first: dict[object, int] = {}
+    places = [first.setdefault(s.pairing.get("run") or s, i) for i, s in enumerate(streams)]
+    ranked = sorted(
+        zip(places, streams), key=lambda pair: (pair[0], pair[1].pairing.get("slot", 0))
+    )
+    return [stream for _, stream in ranked]
+
+
+def _host(stream: Stream) -> str | None:
+    own: str | None = stream.pairing.get("box") or stream.detail("host", str)
+    if stream.prefix.isdigit():  # srun numbers its tasks
+        return f"{own or 'task'}/{stream.prefix}"
+    return stream.prefix or own
+
+
+def _is_foreign(stream: Stream) -> bool:
+    return (
+        "lanekit" not in stream.detail("versions", dict, {}) if stream.meta else not stream.has_id
+    )
+
+
+def _builds(streams: list[Stream], store: Store) -> list[list[Stream]]:
+    """Foreign files that agree but measure the same workload may be two builds."""
+    if streams[0].pairing or (streams[0].meta and not _is_foreign(streams[0])):
+        return [streams]
+    by_file = _group(streams, lambda stream: stream.file)
+    measured = [set().union(*map(store.workloads_of, part)) for part in by_file]
+    overlap = sum(map(len, measured)) > len(set().union(*measured))
+    return by_file if overlap else [streams]
+
+
+def _column(streams: list[Stream]) -> Column:
+    first = streams[0]
+    return Column(
+        label=first.detail("label", str) or first.system,
+        system=first.system,
+        device=first.detail("device", str),
+        host=_host(first),
+        threads=first.detail("threads", int),
+        foreign=_is_foreign(first),
+        meta=first.meta or {},
+        files=list(dict.fromkeys(stream.file for stream in streams)),
+        runs=len(streams),
+        _streams=streams,
+    )
+
+
+def _group(items: Iterable[Any], key: Callable[[Any], object]) -> list[list[Any]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _name(columns: list[Column]) -> None:
+    several_hosts = len({column.host for column in columns} - {None}) > 1
+    for column in columns:
+        column.label = plain(column.label)
+        if several_hosts and column.host and "label" not in column.meta:
+            column.label += f"@{plain(column.host)}"
+    for namesakes in _group(columns, lambda column: column.label):
+        _tell_apart([(column, _words(column)) for column in namesakes])
+    counts, used = Counter(column.label for column in columns), {c.label for c in columns}
+    for column in columns:
+        if counts[base := column.label] > 1:
+            column.label = next(
+                f"{base} #{n}" for n in range(1, 10**9) if f"{base} #{n}" not in used
+            )
+            used.add(column.label)
+
+
+def _words(column: Column) -> dict[str, str]:
+    """What may go into a label. Free text is too long, so a file's name stands in for it."""
+    words = facets(column._streams[0])
+    words.pop("detail", None)
+    if "device" in words:
+        words["device"] = " ".join(_BRANDING.sub("", words["device"]).split()) or words["device"]
+    if column._streams[0].pairing:
+        return words
+    return {**words, "file": PurePath(column.files[0]).name, "path": column.files[0]}
+
+
+def _tell_apart(group: list[tuple[Column, dict[str, str]]]) -> None:
+    """Add the first facet that differs, and go on within the columns that are still alike."""
+    if len({column.foreign for column, _ in group}) > 1:  # unknown is not different
+        group = [
+            (c, {name: w.get(name, "") for name in ("device", "file", "path")}) for c, w in group
+        ]
+    rank = {"host": 0, "device": 1, "config": 2}
+    names = dict.fromkeys(name for _, words in group for name in words)
+    for name in sorted(names, key=lambda name: rank.get(name.partition(".")[0], 3)):
+        parts = _group(group, lambda member: member[1].get(name))  # noqa: B023
+        if len(parts) > 1:
+            for part in parts:
+                for column, words in part:
+                    word = plain(words.get(name, ""))
+                    column.label += word if word[:1] in ("", "@") else f" {word}"
+                _tell_apart(part)
+            return

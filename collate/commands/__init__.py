@@ -1,0 +1,1 @@
+"""The commands of `versus`. Each imports what it needs only when it runs."""

@@ -1,0 +1,103 @@
+"""Commands about lanes: list, doctor and bundle."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from collate.commands.run import ConfigOption, StallOption, ViaOption
+from collate.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
+from lanekit.errors import EXIT_UNAVAILABLE
+from lanekit.terminal import plain, say
+
+
+def list_workloads(
+    patterns: Annotated[
+        list[str] | None, Argument(metavar="WORKLOAD...", help="Names, globs or suites.")
+    ] = None,
+) -> None:
+    """List workloads, and the lanes that cover them."""
+    from lanekit.kinds import KINDS
+    from lanekit.suites import LISTED, SUITES, select
+    from lanekit.workload import size_grammar
+
+    lanes = {name: built_in_lane(name) for name in BUILT_IN}
+    print(f"{'workload':28}{'suites':18}lanes")
+    for workload in select(patterns or LISTED):
+        suites = " ".join(suite for suite, names in SUITES.items() if workload.name in names)
+        covering = " ".join(name for name, lane in lanes.items() if lane._covers(workload))
+        print(f"{workload.name:27} {suites:17} {covering}")
+    if not patterns:
+        print(
+            "\nAny KIND_DTYPE_SIZE works. DTYPE is f32, bf16 or f16; in SIZE, k is 2^10, m 2^20.\n"
+        )
+        for kind in KINDS.values():
+            print(f"{kind.name:12}{size_grammar(kind):13}{kind.summary}")
+
+
+def doctor(
+    box: Annotated[
+        str | None, Argument(help="An ssh host, or a box of versus.toml. Default: this machine.")
+    ] = None,
+    via: ViaOption = None,
+    stall: StallOption = 20.0,
+    config: ConfigOption = None,
+) -> None:
+    """Say which lanes can run, what is missing, and how to get it."""
+    import shlex
+
+    from collate.run.contenders import resolve_all
+    from collate.run.link import Link, messages
+    from lanekit.agent.plan import Plan
+
+    written = [shlex.quote(name if box is None else f"{name}@{box}") for name in BUILT_IN]
+    entries = resolve_all(written, config, via, [])
+    link, usable = Link(entries[0].box, entries, Plan("doctor", [], [], 1, 1.0), stall), False
+    for _, message in messages([link]):
+        if hello := message.get("hello"):
+            print(plain(f"{link.box}: host {hello['host']}, Python {hello['python']}"))
+        if "slot" in message:
+            meta = message.get("meta")
+            usable |= bool(meta)
+            found = (
+                f"{meta['device']} ({meta['device_type']}), {meta['detail'].rpartition(', ')[0]}"
+                if meta
+                else message["unavailable"]
+            )
+            lead = f"  {list(BUILT_IN)[message['slot']]:6}{'ready' if meta else 'no':7}"
+            print(
+                textwrap.fill(
+                    plain(found),
+                    80,
+                    initial_indent=lead,
+                    subsequent_indent=" " * len(lead),
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                ),
+                flush=True,
+            )
+        if fault := message.get("ended"):
+            say(f"{link.box}: {fault}")
+            raise Exit(EXIT_UNAVAILABLE)
+    if not usable:
+        say("No built-in lane can run there yet.")
+
+
+def bundle(
+    lane: Annotated[str, Argument(help="A built-in lane, or your own script.")],
+    include: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Another file or folder that it needs.")
+    ] = None,
+) -> None:
+    """Print one Python file that holds a lane and all it needs of this project."""
+    from collate.bundle import make_bundle, script_files
+
+    script = built_in_script(lane) or Path(lane).resolve()
+    if not script.is_file():
+        raise no_such_lane(lane)
+    files = script_files(script, [path.resolve() for path in include or []], "user")
+    sys.stdout.write(make_bundle(next(iter(files)), files))

@@ -1,0 +1,208 @@
+"""The run command."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from collate.commands.showing import (
+    BaselineOption,
+    ExplainOption,
+    FormatOption,
+    GateOption,
+    MarginOption,
+    MetricOption,
+    OutputOption,
+    StrictOption,
+    check_output,
+    show,
+)
+from collate.read.sources import files_in
+from collate.render.view import View
+from collate.results import Results, load
+from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.measure.turn import METRICS
+from lanekit.terminal import say
+
+if TYPE_CHECKING:
+    from collate.run.contenders import Entry
+    from collate.run.folder import RunFolder
+
+ViaOption = Annotated[
+    str | None,
+    Option(
+        metavar="COMMAND",
+        help="A launcher that passes stdin and stdout, such as 'srun --gres=gpu:1'.",
+    ),
+]
+ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
+StallOption = Annotated[
+    float,
+    Option(
+        min=3, max=1e6, metavar="SECONDS", help="Give up on a remote box that is silent this long."
+    ),
+]
+
+
+def run(
+    contenders: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="CONTENDER...",
+            help="Such as torch, 'HCQ2=1 tiny', ./mine.py or torch@box. The first is the baseline. "
+            "Default: every built-in lane that can run.",
+        ),
+    ] = None,
+    workloads: Annotated[
+        list[str] | None,
+        Option(
+            "-w",
+            "--workload",
+            metavar="WORKLOAD",
+            help="A name, glob or suite; repeat for more. Default: quick.",
+        ),
+    ] = None,
+    rounds: Annotated[
+        int, Option(min=1, max=10_000, metavar="N", help="Sets of fresh processes.")
+    ] = 6,
+    budget: Annotated[
+        float,
+        Option(
+            min=0.001,
+            max=1e6,
+            metavar="SECONDS",
+            help="Sampling time for each contender, workload and round.",
+        ),
+    ] = 0.5,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(min=0.001, max=1e9, metavar="SECONDS", help="For one call or compile.")
+    ] = None,
+    cooldown: Annotated[
+        float, Option(min=0, max=1e6, metavar="SECONDS", help="Rest between rounds.")
+    ] = 0.0,
+    alternate: Annotated[
+        bool, Option("--alternate", help="Alternate whole processes; take no turns.")
+    ] = False,
+    wait: Annotated[bool, Option(help="Wait for another run on the machine to end.")] = True,
+    ceilings: Annotated[
+        bool, Option("--ceilings", help="Measure each device's limits, for rooflines.")
+    ] = False,
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Write one Chrome trace of all contenders.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where rows go. Default: a new folder in results/.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Finish the run in --out, or the newest one.")
+    ] = False,
+    via: ViaOption = None,
+    stall: StallOption = 20.0,
+    config: ConfigOption = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    baseline: BaselineOption = None,
+    metric: MetricOption = None,
+    margin: MarginOption = 1.0,
+    explain: ExplainOption = False,
+    strict: StrictOption = False,
+    fail_if_slower: GateOption = None,
+) -> None:
+    """Measure contenders in paired turns, then report."""
+    from collate.run.contenders import resolve_all
+    from collate.run.driver import Driver
+    from collate.run.folder import MANIFEST, RunFolder, newest_run
+    from collate.run.traces import merge_traces
+    from lanekit.agent.plan import Plan
+    from lanekit.output import Stopped, raise_on_stop_signals
+
+    for path in (output, trace):
+        check_output(path if path and not (out and path.parent == out) else None, [])
+    if metric and not {metric, f"{metric}_ns"} & set(METRICS):
+        raise UsageError(f"there is no metric {metric!r}; choose from {', '.join(METRICS)}")
+    written = contenders or []
+    if resume and len(written) == 1 and out is None and (Path(written[0]) / MANIFEST).is_file():
+        out, written = Path(written[0]), []
+    shared = ["--ceilings"] * ceilings + ["--trace", "trace.json"] * bool(trace)
+    entries = resolve_all(written, config, via, shared) if written or not resume else []
+    if resume:
+        folder = RunFolder.reopen(out or newest_run())
+        _check_same_run(folder, entries, workloads)
+    else:
+        names = _workload_names(workloads or ["quick"], entries)
+        plan = Plan(
+            os.urandom(6).hex(), [], names, rounds, budget, threads, cooldown, timeout, alternate
+        )
+        folder = RunFolder.create(out, plan, entries)
+    folder.plan = replace(folder.plan, wait=wait)
+
+    raise_on_stop_signals()
+    driver = Driver(folder, stall)
+    again = f"`versus run --resume --out {folder.path}` finishes it"
+    try:
+        driver.run()
+    except Stopped as stopped:
+        say(f"Interrupted. The rows so far are kept, and {again}.")
+        raise Exit(stopped.status) from None
+    except UsageError:
+        folder.discard_if_empty()
+        raise
+    if not files_in(folder.path):
+        folder.discard_if_empty()
+        raise Exit(driver.status or EXIT_UNAVAILABLE)
+    say(f"Rows are in {folder.path}" + (f"; {again}." if driver.status else ""))
+    if trace:
+        merge_traces(folder, trace)
+    results = load(folder.path)
+    if driver.status:  # each fault has had its line
+        results.warnings = []
+    view = View(
+        results, _label(results, baseline), metric, margin / 100, None, fail_if_slower, explain
+    )
+    raise Exit(max(show(view, form, output, strict), driver.status, _failures(results)))
+
+
+def _label(results: Results, baseline: str | None) -> str | None:
+    """`--baseline` may also name a contender as it was written."""
+    written = {c._streams[0].pairing.get("contender"): c.label for c in reversed(results.columns)}
+    return baseline if baseline in written.values() else written.get(baseline or "", baseline)
+
+
+def _failures(results: Results) -> int:
+    cells = (cell for row in results.cells().values() for cell in row)
+    statuses = {
+        record.traits.status for cell in cells for record in (*cell._records, *cell._others)
+    }
+    return EXIT_FAILED if statuses - {"ok", "unsupported"} else 0
+
+
+def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:
+    from lanekit.suites import matching, select
+
+    words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
+    if not words:
+        raise UsageError("-w names no workload; `versus list` shows them")
+    if any(entry.contender.command for entry in entries):  # it may have workloads of its own
+        return list(dict.fromkeys(name for word in words for name in matching(word)))
+    return [workload.name for workload in select(words)]
+
+
+def _check_same_run(folder: RunFolder, entries: list[Entry], workloads: list[str] | None) -> None:
+    from lanekit.meta import REDACTED
+
+    before = [entry.contender.written for entry in folder.entries]
+    if entries and [entry.contender.written for entry in entries] != before:
+        raise UsageError(f"{folder.path} is a run of {before}; name the same contenders, or none")
+    if workloads and _workload_names(workloads, folder.entries) != folder.plan.workloads:
+        raise UsageError(f"{folder.path} is a run of other workloads; name the same ones, or none")
+    if entries:  # with their secrets, and whatever was mended in versus.toml
+        folder.entries = entries
+    elif any(REDACTED in entry.contender.env.values() for entry in folder.entries):
+        raise UsageError("secrets are not stored with a run; name its contenders again")

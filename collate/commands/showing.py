@@ -1,0 +1,149 @@
+"""The output options that collate, run and diff share, and acting on them."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import shutil
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from collate.read.log import SHOWN
+from collate.render.view import View
+from collate.results import Results
+from lanekit.errors import EXIT_FAILED, UsageError
+from lanekit.system.files import write_atomically
+from lanekit.terminal import say
+
+
+class Format(str, Enum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    html = "html"
+    bencher = "bencher"
+    bencher_v1 = "bencher-v1"
+    github_action = "github-action"
+
+
+_BY_SUFFIX = {
+    ".json": Format.json,
+    ".csv": Format.csv,
+    ".md": Format.markdown,
+    ".html": Format.html,
+}
+
+FormatOption = Annotated[
+    Format | None,
+    Option(
+        "--format",
+        metavar="FORMAT",
+        help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
+    ),
+]
+OutputOption = Annotated[
+    Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+]
+BaselineOption = Annotated[
+    str | None, Option(metavar="NAME", help="A column's label. Default: the first.")
+]
+MetricOption = Annotated[
+    str | None,
+    Option(metavar="NAME", help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns."),
+]
+MarginOption = Annotated[
+    float, Option(min=0, max=1000, metavar="PERCENT", help="Times this close are the same.")
+]
+StrictOption = Annotated[bool, Option("--strict", help="Refuse input that draws any warning.")]
+ExplainOption = Annotated[
+    bool, Option("--explain", help="Say what bounds each result, and its top kernels.")
+]
+GateOption = Annotated[
+    float | None,
+    Option(
+        min=0,
+        max=1e6,
+        metavar="PERCENT",
+        help="Exit 1 if a result is wrong, or surely this much slower.",
+    ),
+]
+
+
+def complain(results: Results, strict: bool) -> int:
+    """Tell of lost rows and warnings, and return the exit status that they call for."""
+    for problem in results.problems:
+        say(str(problem))
+    if results.lost_rows > len(results.problems):
+        files = ", ".join(f"{count} in {file}" for file, count in results._log.lost.most_common(5))
+        say(f"... {results.lost_rows} rows are lost in all: {files}")
+    word = "refused by --strict" if strict else "warning"
+    for warning in results.warnings[:SHOWN]:
+        say(f"{word}: {warning}")
+    if len(results.warnings) > SHOWN:
+        say(f"... and {len(results.warnings) - SHOWN} more warnings")
+    if not results.columns:
+        say("versus: there are no valid rows to report")
+    refused = strict and results.warnings
+    return EXIT_FAILED if results.lost_rows or refused or not results.columns else 0
+
+
+def check_output(output: Path | None, inputs: list[Path]) -> None:
+    if output is None:
+        return
+    if output.is_dir() or not output.absolute().parent.is_dir():
+        raise UsageError(f"cannot write {output}: name a file in a folder that exists")
+    for path in inputs if output.exists() else ():
+        source = os.fstat(0) if str(path) == "-" else path.stat()
+        if os.path.samestat(source, output.stat()):
+            raise UsageError(f"{output} is one of the inputs; choose another name for -o")
+
+
+def show(view: View, form: Format | None, output: Path | None, strict: bool) -> int:
+    """Print or write the report, and return the exit status."""
+    sides = [side for side in (view.old, view.results) if side]
+    check_output(output, [path for side in sides for path in side._files])
+    status = max(complain(side, strict) for side in sides)
+    if not all(side.columns for side in sides):
+        return status
+    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
+    text = _render(view, form, to_terminal=output is None and sys.stdout.isatty())
+    _write(text.encode(errors="backslashreplace"), output)
+    if gate := view.gate:
+        if output or form is not Format.table:
+            for line in (gate.summary(), *gate.failures):
+                say(line)
+        status = EXIT_FAILED if gate.failures else status
+    return status
+
+
+def _render(view: View, form: Format, to_terminal: bool) -> str:
+    if form is Format.table:
+        from collate.render import table
+
+        width = max(40, min(shutil.get_terminal_size().columns, 120)) if to_terminal else 80
+        return table.render(view, width, colour=to_terminal and not os.environ.get("NO_COLOR"))
+    if form in (Format.bencher, Format.bencher_v1, Format.github_action):
+        module, function = "dashboards", form.name
+    else:
+        module, function = form.name, "render"
+    text: str = getattr(importlib.import_module(f"collate.render.{module}"), function)(view)
+    return text
+
+
+def _write(data: bytes, output: Path | None) -> None:
+    if output is None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        if output.exists() and not output.is_file():  # /dev/stdout must not be replaced
+            output.write_bytes(data)
+        else:
+            write_atomically(output.resolve(), data)
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from None

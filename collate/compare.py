@@ -1,0 +1,104 @@
+"""The ratio of one cell to another, how sure it is, and what makes it unfair."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from collate import stats
+from collate.columns import Column
+from collate.join import Cell
+
+DEFAULT_MARGIN = 0.01
+# Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.
+_DRIFT_BETWEEN_SESSIONS = 0.05
+# One unchanged kernel was seen to vary 1.8 times between processes.
+BEYOND_NOISE = 2.0
+
+MARKS = {
+    "device": "ran on another device than the baseline",
+    "threads": "had another number of threads in use than the baseline",
+    "math": "held to another math tier than the baseline, so there is no winner",
+    "cache": "ran in another cache state than the baseline",
+    "memory": "freed memory was kept on one side only, so page faults differ",
+    "timer": "a device time and a wall time have no ratio",
+    "cost": "its producer counts other flops or bytes",
+    "unpaired": "not measured in turns with the baseline, so the machine's noise does not cancel",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """This time over the baseline's. `low` and `high` bound a 95% interval, where there is one."""
+
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: str | None = None  # faster, slower, same or unclear
+    paired_rounds: int = 0
+    marks: tuple[str, ...] = ()  # what differs from the baseline, beside the thing compared
+    _estimate: stats.Estimate | None = field(default=None, repr=False)
+    _least_ratio: float = field(default=0.0, repr=False)  # our p10 over their p90
+
+
+def compare(
+    ours: tuple[Column, Cell], theirs: tuple[Column, Cell], margin: float = DEFAULT_MARGIN
+) -> Comparison:
+    cell, base = ours[1], theirs[1]
+    if not (cell.median_ns and base.median_ns):
+        return Comparison()
+    marks = _differences(ours, theirs)
+    if "timer" in marks:
+        return Comparison(marks=marks)
+    if rounds := _paired_rounds(cell, base):
+        estimate = stats.paired(rounds)
+    else:
+        marks += ("unpaired",)
+        sessions = [
+            {r.stream.pairing.get("run", r.stream) for r in c._records} for c in (cell, base)
+        ]
+        unseen = _DRIFT_BETWEEN_SESSIONS if min(map(len, sessions)) < 3 else 0.0
+        estimate = stats.unpaired(cell.median_ns / base.median_ns, _runs(cell), _runs(base), unseen)
+    interval = estimate.interval()
+    least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
+    verdict = stats.verdict(interval, margin)
+    if interval is None and least > BEYOND_NOISE:
+        verdict = "slower"
+    elif interval is None and (base.p10_ns or 0) > BEYOND_NOISE * (cell.p90_ns or 0):
+        verdict = "faster"
+    low, high = interval or (None, None)
+    return Comparison(estimate.ratio, low, high, verdict, len(rounds), marks, estimate, least)
+
+
+def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tuple[str, ...]:
+    def conditions(column: Column, cell: Cell) -> dict[str, object]:
+        return {
+            "device": column.device,
+            "threads": column.threads,
+            "math": cell.math,
+            "cache": column._config.get("cache", "warm"),
+            "memory": column._config.get("memory") if column.threads else None,
+            "timer": cell.timer,
+            "cost": (cell.flops, cell.moved_bytes),
+        }
+
+    a, b = conditions(*ours), conditions(*theirs)
+    return tuple(n for n in a if a[n] is not None and b[n] is not None and a[n] != b[n])
+
+
+def _runs(cell: Cell) -> list[int]:
+    """One time for each process. Repeats within a process are not independent."""
+    return list({record.stream: record.median_ns for record in cell._records}.values())
+
+
+def _paired_rounds(cell: Cell, base: Cell) -> list[tuple[list[int], list[int]]]:
+    def turns(of: Cell) -> dict[str, list[int]]:
+        rows = (of._row(record) for record in of._records if record.stream.pairing)
+        return {
+            row["pair"]: row["turns_ns"] for row in rows if "pair" in row and row.get("turns_ns")
+        }
+
+    ours = turns(cell)
+    return (
+        [(ours[pair], times) for pair, times in turns(base).items() if pair in ours] if ours else []
+    )

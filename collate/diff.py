@@ -1,0 +1,95 @@
+"""Stored results, old against new."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from collate.columns import Column
+from collate.join import MISSING, Cell
+from collate.report import Report, build_report
+from collate.results import Results
+from lanekit.errors import UsageError
+from lanekit.workload import identity_of
+
+# These differ between any two runs, or follow from the others.
+_INCIDENTAL = {"schema", "meta", "started", "planned", "stream_id", "pairing", "clock_floor_ns", "ceilings", "files"}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Diff:
+    reports: list[Report]  # one for each contender on both sides: old, then new
+    changes: list[str]  # in the environment, and in what was measured
+
+
+def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
+    metric = new.report(metric).metric
+    pairs = _counterparts(old.columns, new.columns)
+    if not pairs:
+        names = [", ".join(column.label for column in side.columns) for side in (old, new)]
+        raise UsageError(
+            f"OLD ({names[0]}) and NEW ({names[1]}) have no contender in common; "
+            "give them the same --label, or use `versus collate`"
+        )
+    tables, reports, changes = (old.cells(metric), new.cells(metric)), [], []
+    for before, after in pairs:
+        table = _side_by_side(tables, (old.columns.index(before), new.columns.index(after)))
+        columns = [
+            replace(before, label=f"old {before.label}"),
+            replace(after, label=f"new {after.label}"),
+        ]
+        reports.append(build_report(metric, columns, table, columns[0], margin))
+        changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
+    for side, results, word in ((0, old, "vanished"), (1, new, "is new")):
+        matched = [pair[side] for pair in pairs]
+        changes += [f"contender {c.label} {word}" for c in results.columns if c not in matched]
+    return Diff(reports, changes)
+
+
+def _counterparts(old: list[Column], new: list[Column]) -> list[tuple[Column, Column]]:
+    """By label, then by system where that leaves one on each side."""
+    if len(old) == len(new) == 1:
+        return [(old[0], new[0])]
+    pairs = [(a, b) for a in old for b in new if a.label == b.label]
+    matched = [column for pair in pairs for column in pair]
+    for system in dict.fromkeys(column.system for column in old):
+        left = [[c for c in side if c.system == system and c not in matched] for side in (old, new)]
+        if len(left[0]) == len(left[1]) == 1:
+            pairs.append((left[0][0], left[1][0]))
+    return pairs
+
+
+def _side_by_side(
+    tables: tuple[dict[str, list[Cell]], ...], columns: tuple[int, int]
+) -> dict[str, list[Cell]]:
+    names: dict[object, str] = {}
+    table: dict[str, list[Cell]] = {}
+    for side, index in enumerate(columns):
+        for name, cells in tables[side].items():
+            shown = names.setdefault(identity_of(name), name)
+            if cells[index].status != MISSING:
+                table.setdefault(shown, [Cell(MISSING), Cell(MISSING)])[side] = cells[index]
+    return table
+
+
+def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> list[str]:
+    a, b = _flat(before.meta), _flat(after.meta)
+    changes = [
+        f"{name} changed from {a.get(name, 'unset')} to {b.get(name, 'unset')}"
+        for name in {**a, **b}
+        if a.get(name) != b.get(name)
+    ]
+    for side, word in ((1, "vanished"), (0, "new")):
+        if names := [name for name, cells in table.items() if cells[side].status == MISSING]:
+            changes.append(f"{word}: {', '.join(names)}")
+    return changes
+
+
+def _flat(meta: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in meta.items():
+        if name in _INCIDENTAL:
+            continue
+        inner = value.items() if isinstance(value, dict) else [("", value)]
+        flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner if item is not None}
+    return flat

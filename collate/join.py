@@ -1,0 +1,153 @@
+"""Joining streams per workload. Repeated runs are combined, and a wrong result outranks them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from collate.columns import Column
+from collate.read.store import UNMEASURED, Record, Store
+from lanekit.measure.flags import flag
+from lanekit.precision import TIERS
+from lanekit.workload import identity_of
+
+MISSING = "missing"
+_GRAVITY = ("unsupported", "timeout", "error", "failed")
+
+
+@dataclass(slots=True)
+class Cell:
+    """One column's result for one workload and metric. Times are None unless `status` is ok.
+
+    Over several runs, each time is the median of the runs' own, and `samples` is their sum.
+    """
+
+    status: str  # ok, missing, or the status of the row that says why not
+    median_ns: int | None = None
+    p10_ns: int | None = None
+    p90_ns: int | None = None
+    samples: int = 0
+    runs: int = 0
+    timer: str | None = None
+    math: str | None = None
+    flops: int = 0
+    moved_bytes: int = 0
+    flag_names: tuple[str, ...] = ()
+    _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
+    _others: list[Record] = field(default_factory=list, repr=False)
+    _store: Store | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """Every row for this cell, whole; first those that decide its status."""
+        return [self._row(record) for record in (*self._records, *self._others)]
+
+    @property
+    def first_row(self) -> dict[str, Any]:
+        return self._row(self._records[0]) if self._records else {}
+
+    @property
+    def note(self) -> str:
+        return str(self.first_row.get("note", ""))
+
+    @property
+    def flags(self) -> list[dict[str, str]]:
+        """Name, cause and remedy of each flag."""
+        found: dict[str, dict[str, str]] = {}
+        for record in self._records:
+            if set(record.traits.flags) & set(self.flag_names) - set(found):
+                found = {f["name"]: f for f in self._row(record)["flags"]} | found
+        if "incomplete" in self.flag_names:
+            other = self._others[0]
+            why = self._row(other).get("note", f"{other.traits.timer} time, {other.traits.math}")
+            what = other.traits.status if other.traits.status != "ok" else "not comparable"
+            found["incomplete"] = flag("incomplete", f"{len(self._others)} run(s) {what}: {why}")
+        return [found[name] for name in self.flag_names]
+
+    def _row(self, record: Record) -> dict[str, Any]:
+        assert self._store is not None
+        return self._store.row(record)
+
+
+class Join:
+    def __init__(self, store: Store, columns: list[Column]) -> None:
+        self._store, self._columns = store, columns
+        planned = (
+            name
+            for stream in store.streams
+            for name in (stream.detail("planned", list, []) if stream.has_id else [])
+        )
+        # 1k and 1024 are one workload, shown as it was first written.
+        spelled: dict[object, str] = {}
+        self._shown = {
+            name: spelled.setdefault(identity_of(name), name)
+            for name in dict.fromkeys([*planned, *store.workloads])
+        }
+        self.workloads = list(spelled.values())
+
+    def cells(self, metric: str) -> dict[str, list[Cell]]:
+        """For each workload, a cell for each column."""
+        table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
+        missing = Cell(MISSING)
+        for column in self._columns:
+            measured: dict[str, list[Record]] = defaultdict(list)
+            unmeasured: dict[str, list[Record]] = defaultdict(list)
+            for stream in column._streams:
+                for name, record in self._store.records(stream, metric):
+                    measured[self._shown[name]].append(record)
+                for name, record in self._store.records(stream, UNMEASURED):
+                    unmeasured[self._shown[name]].append(record)
+            for name, cells in table.items():
+                good, bad = measured.get(name, []), unmeasured.get(name, [])
+                cells.append(self._combine(name, good, bad) if good or bad else missing)
+        return table
+
+    def _combine(self, workload: str, good: list[Record], bad: list[Record]) -> Cell:
+        bad = sorted(bad, key=_gravity, reverse=True)
+        if bad and (not good or bad[0].traits.status == "failed"):
+            status = bad[0].traits.status
+            return Cell(status, runs=len(bad), _records=bad, _others=good, _store=self._store)
+        if len(good) > 1:  # times of another clock or tier would not belong in one median
+            kinds = defaultdict(list)
+            for record in good:
+                kinds[record.traits[1:3]].append(record)
+            good, *rest = sorted(kinds.values(), key=len, reverse=True)
+            bad += [record for records in rest for record in records]
+        traits, middle = good[0].traits, len(good) // 2
+        _, medians, p10s, p90s, samples, _, _ = zip(*good)
+        return Cell(
+            "ok",
+            sorted(medians)[middle],
+            sorted(p10s)[middle],
+            sorted(p90s)[middle],
+            sum(samples),
+            len(good),
+            traits.timer,
+            traits.math or _dtype_in(workload),
+            traits.flops,
+            traits.moved_bytes,
+            _common_flags(good) + ("incomplete",) * bool(bad),
+            good,
+            bad,
+            self._store,
+        )
+
+
+def _gravity(record: Record) -> int:
+    return _GRAVITY.index(record.traits.status) if record.traits.status in _GRAVITY else 1
+
+
+def _dtype_in(name: str) -> str | None:
+    return next((part for part in name.split("_")[1:] if part in (*TIERS, "f64")), None)
+
+
+def _common_flags(records: list[Record]) -> tuple[str, ...]:
+    """Noise in a minority of runs does not move their median; a suspect timer always counts."""
+    if len(records) == 1:
+        return records[0].traits.flags
+    names = [name for record in records for name in record.traits.flags]
+    always = ("too-fast", "timer-gap", "throttled", "busy")
+    return tuple(
+        n for n in dict.fromkeys(names) if n in always or 2 * names.count(n) >= len(records)
+    )

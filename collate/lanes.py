@@ -1,0 +1,38 @@
+"""The built-in lanes, and finding a lane by what the user wrote."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import lanekit
+from lanekit.errors import UsageError
+
+ROOT = Path(lanekit.__file__).resolve().parents[1]
+BUILT_IN = {"torch": "torchlane", "tiny": "tinylane"}
+SYSTEMS = {"torchlane": "torch", "tinylane": "tinygrad", "asmlane": "asm", "ttnnlane": "ttnn"}
+
+
+def built_in_script(word: str) -> Path | None:
+    for name, module in BUILT_IN.items():
+        if word in (name, module, SYSTEMS[module]):
+            return ROOT / f"{module}.py"
+    return None
+
+
+def built_in_lane(name: str) -> lanekit.Lane:
+    lane: lanekit.Lane = importlib.import_module(BUILT_IN[name]).lane
+    return lane
+
+
+def no_such_lane(word: str, others: Iterable[str] = ()) -> UsageError:
+    if "/" in word or word.endswith(".py"):
+        return UsageError(f"{word} does not exist")
+    names = [*BUILT_IN, *others]
+    close = difflib.get_close_matches(word, names, n=1)
+    remedy = (
+        f"did you mean {close[0]}?" if close else f"choose from {', '.join(names)} or name a script"
+    )
+    return UsageError(f"there is no lane {word!r}; {remedy}")

@@ -1,0 +1,45 @@
+"""What went wrong while reading, in bounded memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+SHOWN = 20  # problems kept in full; the rest are only counted
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A lost row."""
+
+    file: str
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}"
+
+
+@dataclass
+class Log:
+    problems: list[Problem] = field(default_factory=list)
+    lost: Counter[str] = field(default_factory=Counter)  # by file
+    warnings: list[str] = field(default_factory=list)
+    noisy_lines: int = 0
+    first_noise: str = ""
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.problems) >= SHOWN
+
+    def lose(self, file: str, line: int, cause: str) -> None:
+        self.lost[file] += 1
+        if not self.is_full:
+            self.problems.append(Problem(file, line, cause[:300]))
+
+    def absorb(self, other: Log) -> None:
+        self.problems = [*self.problems, *other.problems][:SHOWN]
+        self.lost += other.lost
+        self.warnings += other.warnings
+        self.noisy_lines += other.noisy_lines
+        self.first_noise = self.first_noise or other.first_noise

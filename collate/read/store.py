@@ -1,0 +1,137 @@
+"""Streams in compact form, so that a million rows fit in little memory.
+
+What joining needs is packed into bytes. The rows themselves go to a spool, which moves to disk
+when it grows, and are parsed again only for whoever asks.
+"""
+
+from __future__ import annotations
+
+import struct
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from collate.read.objects import parse
+from collate.read.validate import undo_pandas
+from lanekit.rows import Row
+
+UNMEASURED = ""  # in place of a metric: such a row stands for all of them
+_PACKED = struct.Struct("6q")  # workload, traits, median, p10, p90, samples
+
+
+class Traits(NamedTuple):
+    """The parts of a row that many rows share."""
+
+    status: str
+    timer: str
+    math: str | None
+    flops: int
+    moved_bytes: int
+    flags: tuple[str, ...]
+
+
+class Record(NamedTuple):
+    traits: Traits
+    median_ns: int
+    p10_ns: int
+    p90_ns: int
+    samples: int
+    stream: Stream
+    place: int  # of the row in the spool
+
+
+@dataclass(eq=False)
+class Stream:
+    """The rows of one process."""
+
+    system: str
+    file: str
+    line: int
+    prefix: str = ""
+    meta: Row | None = None
+    has_id: bool = False
+    packed: dict[str, tuple[bytearray, array[int]]] = field(default_factory=dict)  # by metric
+
+    def detail(self, name: str, expected: type[Any], default: Any = None) -> Any:
+        """An optional meta field. Without `stream_id` the schema does not vouch for its type."""
+        value = (self.meta or {}).get(name)
+        if expected is int and type(value) is float and value.is_integer():
+            return int(value)
+        return value if isinstance(value, expected) else default
+
+    @property
+    def pairing(self) -> Row:
+        found: Row = self.detail("pairing", dict, {}) if self.has_id else {}
+        return found
+
+
+class Store:
+    def __init__(self) -> None:
+        self.streams: list[Stream] = []
+        self.workloads: dict[str, int] = {}
+        self._traits: dict[tuple[Any, ...], int] = {}
+        self._spool = tempfile.SpooledTemporaryFile(32 << 20, buffering=1 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        self._waiting: list[bytes] = []
+        self._ends = array("q", [0])
+        self._tables: tuple[list[str], list[Traits]] = ([], [])
+
+    def add(self, stream: Stream, row: Row, text: bytes) -> None:
+        get, status = row.get, row["status"]
+        math, flags = get("math"), get("flags")
+        names = tuple([flag["name"] for flag in flags]) if flags and "stream_id" in row else ()
+        if status == "ok":
+            metric = row["metric"]
+            traits = (status, get("timer", "wall"), math, row["flops"], row["moved_bytes"], names)
+            times = (row["median_ns"], row["p10_ns"], row["p90_ns"], row["samples"])
+        else:
+            metric, traits, times = UNMEASURED, (status, "wall", math, 0, 0, names), (0, 0, 0, 0)
+        if math is not None and type(math) is not str:
+            traits = (*traits[:2], None, *traits[3:])
+        workloads, known = self.workloads, self._traits
+        workload = workloads.setdefault(row["workload"], len(workloads))
+        shared = known.setdefault(traits, len(known))
+        try:
+            record = _PACKED.pack(workload, shared, *times)
+        except struct.error:  # 20.0 is an integer to JSON Schema
+            record = _PACKED.pack(workload, shared, *(min(int(t), 2**63 - 1) for t in times))
+        if (columns := stream.packed.get(metric)) is None:
+            columns = stream.packed[metric] = (bytearray(), array("q"))
+        ends = self._ends
+        columns[0].extend(record)
+        columns[1].append(len(ends) - 1)
+        ends.append(ends[-1] + len(text))
+        self._waiting.append(text)
+        if len(self._waiting) >= 256 or len(text) > 1 << 16:
+            self._flush()
+
+    def records(self, stream: Stream, metric: str) -> Iterator[tuple[str, Record]]:
+        if len(self._tables[0]) + len(self._tables[1]) != len(self.workloads) + len(self._traits):
+            traits = [Traits(s, t, m, int(f), int(b), n) for s, t, m, f, b, n in self._traits]
+            self._tables = (list(self.workloads), traits)
+        names, traits = self._tables
+        packed, places = stream.packed.get(metric) or (b"", ())
+        for (name, shared, *times), place in zip(_PACKED.iter_unpack(packed), places):
+            yield names[name], tuple.__new__(Record, (traits[shared], *times, stream, place))
+
+    def workloads_of(self, stream: Stream) -> set[int]:
+        step = _PACKED.size // 8
+        return {
+            n for packed, _ in stream.packed.values() for n in memoryview(packed).cast("q")[::step]
+        }
+
+    def row(self, record: Record) -> Row:
+        """The whole row, unknown fields included."""
+        self._flush()
+        start, end = self._ends[record.place : record.place + 2]
+        self._spool.seek(start)
+        return undo_pandas(parse(self._spool.read(end - start)))
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._spool.seek(0, 2)
+            self._spool.write(b"".join(self._waiting))
+            self._waiting.clear()

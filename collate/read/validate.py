@@ -1,0 +1,71 @@
+"""The schema file decides what a valid row is. One rule more cannot be written in it."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lanekit.rows import SCHEMA, Row
+
+_TEXT_FIELDS = ("system", "label", "host", "driver", "device")
+
+
+@cache
+def schema() -> dict[str, Any]:
+    package = Path(__file__).resolve().parents[1]
+    for folder in (package.parent / "schema", package / "schema"):  # a checkout, then a wheel
+        if (path := folder / "accy.versus.v2.json").is_file():
+            loaded: dict[str, Any] = json.loads(path.read_bytes())
+            return loaded
+    raise FileNotFoundError("the row schema is missing; reinstall accy-versus")
+
+
+@cache
+def fast_validator() -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator(schema())
+
+
+def is_about_something_else(value: Row) -> bool:
+    if str(value.get("schema", "")).startswith("accy.versus"):
+        return False
+    return len(value.keys() & {"system", "workload", "metric", "median_ns", "meta", "oracle"}) < 2
+
+
+def undo_pandas(row: Row) -> Row:
+    """A table fills absent fields with null, and turns booleans and numerals into floats."""
+    row = {name: value for name, value in row.items() if value is not None}
+    if type(row.get("meta")) in (int, float) and row["meta"] in (0, 1):
+        row["meta"] = bool(row["meta"])
+    for name in _TEXT_FIELDS:
+        if type(row.get(name)) in (int, float):
+            row[name] = f"{row[name]:.15g}"
+    return row
+
+
+def out_of_order(row: Row) -> str:
+    return (
+        f"p10_ns <= median_ns <= p90_ns does not hold "
+        f"({row['p10_ns']}, {row['median_ns']}, {row['p90_ns']})"
+    )
+
+
+def explain(row: Row) -> str:
+    """Why the schema rejects `row`, by the reference validator."""
+    if row.get("schema", SCHEMA) != SCHEMA:
+        return f"its schema is {str(row['schema'])[:60]!r}, and this version reads only {SCHEMA}"
+    from jsonschema import Draft202012Validator
+
+    errors = list(Draft202012Validator(schema()).iter_errors(row))
+    if not errors:
+        return "a number is out of range"
+    error = min(errors, key=lambda error: len(error.absolute_path))
+    where = ".".join(map(str, error.absolute_path))
+    if error.validator == "not" or (where == "oracle" and error.validator == "const"):
+        found = f"status is {row.get('status')!r} and oracle is {row.get('oracle')!r}"
+        return f"a time needs status 'ok' and a passed oracle, but {found}"
+    message = error.message if len(error.message) < 200 else f"...{error.message[-200:]}"
+    return f"{where}: {message}" if where else message

@@ -1,0 +1,74 @@
+"""Results as flat records, for CSV and data frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from collate.report import Report
+
+Bounds = dict[tuple[str, int], tuple[str, str]]  # by workload and column: what bounds it, and why
+
+_FROM_ROW = (
+    "kernel", "note", "output", "launches", "first_call_ns", "peak_memory_bytes", "rel_l2_error",
+    "max_abs_error",
+)  # fmt: skip
+FIELDS = (
+    "workload", "metric", "contender", "system", "host", "device", "status", "median_ns", "ratio",
+    "ratio_low", "ratio_high", "verdict", "winner", "p10_ns", "p90_ns", "samples", "runs",
+    "paired_rounds", "gflops", "gbps", "timer", "math", "threads", "foreign", "marks", "flags",
+    "roofline_share", "bound", "bound_because", *_FROM_ROW,
+)  # fmt: skip
+
+
+def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
+    for line in report.lines:
+        for index, column in enumerate(report.columns):
+            cell, comparison, roof = (
+                line.cells[index],
+                line.comparisons[index],
+                report._roof(line, index),
+            )
+            row, time_ns = cell.first_row, cell.median_ns
+            rated = time_ns if report.metric != "dispatch_ns" else None
+            bound, because = bounds.get((line.workload, index), (None, None))
+            yield {
+                "workload": line.workload,
+                "metric": report.metric,
+                "contender": column.label,
+                "system": column.system,
+                "host": column.host,
+                "device": column.device,
+                "status": cell.status,
+                "median_ns": time_ns,
+                "ratio": comparison.ratio,
+                "ratio_low": comparison.low,
+                "ratio_high": comparison.high,
+                "verdict": comparison.verdict,
+                "winner": column is line.winner,
+                "p10_ns": cell.p10_ns,
+                "p90_ns": cell.p90_ns,
+                "samples": cell.samples,
+                "runs": cell.runs,
+                "paired_rounds": comparison.paired_rounds,
+                "gflops": cell.flops / rated if rated else None,
+                "gbps": cell.moved_bytes / rated if rated else None,
+                "timer": cell.timer,
+                "math": cell.math,
+                "threads": column.threads,
+                "foreign": column.foreign,
+                "marks": " ".join(comparison.marks),
+                "flags": " ".join(
+                    cell.flag_names + ("impossible",) * bool(roof and roof.impossible)
+                ),
+                "roofline_share": roof and roof.share,
+                "bound": bound,
+                "bound_because": because,
+                **{name: _as_written(name, row.get(name)) for name in _FROM_ROW},
+            }
+
+
+def _as_written(name: str, value: object) -> object:
+    """A count that went through pandas came back as a float."""
+    counted = name.endswith(("_ns", "_bytes", "launches"))
+    return int(value) if counted and isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,62 @@
+"""JSON: everything, with the original rows and their unknown fields."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from collate.records import flat_records
+from collate.render.view import View
+from collate.report import Report
+
+FORMAT = "accy.versus.report/1"
+
+
+def finite(value: Any) -> Any:
+    """1e999 is valid JSON, but reads as an infinity, which is not."""
+    if isinstance(value, dict):
+        return {name: finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def render(view: View) -> str:
+    reports, gate = list(view.all_reports()), view.gate
+    columns = {column.label: column for report in reports for column in report.columns}
+    document = {
+        "format": FORMAT,
+        "columns": [
+            {name: value for name, value in vars(column).items() if not name.startswith("_")}
+            for column in columns.values()
+        ],
+        "summaries": [_summary(report) for report in reports],
+        "results": [result for report in reports for result in _results(view, report)],
+        "changes": view.changes,
+        "gate": gate and asdict(gate),
+        "lost_rows": view.results.lost_rows,
+        "problems": [asdict(problem) for problem in view.results.problems],
+        "warnings": view.results.warnings,
+    }
+    return json.dumps(finite(document), indent=1) + "\n"
+
+
+def _summary(report: Report) -> dict[str, Any]:
+    return {
+        "metric": report.metric,
+        "baseline": report.baseline.label,
+        "margin": report.margin,
+        "geomeans": {column.label: mean for column, mean in zip(report.columns, report.geomeans)},
+        "geomean_workloads": report.common,
+        "winners": {line.workload: line.winner and line.winner.label for line in report.lines},
+    }
+
+
+def _results(view: View, report: Report) -> list[dict[str, Any]]:
+    cells = (cell for line in report.lines for cell in line.cells)
+    return [
+        {**record, "rows": cell.rows}
+        for record, cell in zip(flat_records(report, view.bounds), cells)
+    ]

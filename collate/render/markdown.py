@@ -1,0 +1,88 @@
+"""GitHub-flavoured Markdown, for a pull request or a job summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from collate.render import words
+from collate.render.view import View
+from collate.report import Report
+from lanekit.terminal import plain
+
+# An underscore between letters or digits is no emphasis, and names are full of them.
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)\.|(?<=www)\.|:(?=//|\w+:)"
+)
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}  # the last: no mentions
+
+
+def text(value: str) -> str:
+    escaped = _MARKUP.sub(lambda match: "\\" + match[0], plain(value).strip())
+    return re.sub(r"[&<>]|(?<!\w)@", lambda match: _ENTITIES[match[0]], escaped)
+
+
+def render(view: View) -> str:
+    lines = []
+    if gate := view.gate:
+        lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.failures)]
+    for report in view.reports():
+        lines += _report(view, report)
+    if view.old:
+        lines += ["**What changed**", "", *_bullets(view.changes or ["nothing"])]
+    return "\n".join(lines).rstrip("\n") + "\n"
+
+
+def _bullets(items: Iterable[str]) -> list[str]:
+    lines = [f"- {text(item)}" for item in items]
+    return lines + [""] * bool(lines)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _report(view: View, report: Report) -> Iterator[str]:
+    yield from (f"### {text(words.heading(report))}", "")
+    yield _row(["Workload", *(text(column.label) for column in report.columns), "Winner"])
+    yield _row(["---", *["---:"] * len(report.columns), "---"])
+    used: set[str] = set()
+    details = []
+    for line in report.lines:
+        cells = []
+        for index, column in enumerate(report.columns):
+            shown = words.show(report, line, index)
+            used.update(shown.notes)
+            ratio = "" if column is report.baseline else f"{shown.ratio} {shown.interval}".strip()
+            verdict = line.comparisons[index].verdict if shown.interval else None
+            error = (
+                f"error {shown.error}"
+                if shown.error and line.no_winner == "math tiers differ"
+                else ""
+            )
+            parts = (
+                shown.time,
+                shown.rate,
+                shown.roof and f"roof {shown.roof}",
+                ratio,
+                verdict,
+                error,
+            )
+            notes = f" ({', '.join(shown.notes)})" if shown.notes else ""
+            cells.append(text(", ".join(filter(None, parts)) + notes))
+            found = [
+                *(words.explanation(view, line, index) if view.explain else ()),
+                words.training(line, index),
+            ]
+            details += [f"{column.label}, {line.workload}: {detail}" for detail in found if detail]
+        winner = f"**{text(line.winner.label)}**" if line.winner else f"none: {line.no_winner}"
+        yield _row([text(line.workload), *cells, winner])
+    if len(report.columns) > 1:
+        standings = (", ".join(filter(None, pair)) for pair in words.standings(report))
+        yield _row([words.geomean_heading(report), *standings, ""])
+    yield ""
+    if method := words.method(report):
+        yield from (text(method.replace("`", "")), "")
+    yield from _bullets([*words.failures(report), *details])
+    yield from _bullets(f"{name}: {meaning}" for name, meaning in words.legend(report, used))
+    yield from _bullets(f"{column.label}: {words.describe(column)}" for column in report.columns)

@@ -1,0 +1,138 @@
+"""The terminal table. Contenders go down and not across, so any number fit 80 columns."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from collate.render import words
+from collate.render.view import View
+from collate.render.words import Shown
+from collate.report import Report
+from lanekit.terminal import plain
+
+_LONGEST_LABEL = 24
+_HEADERS = {"time": "time", "rate": "rate", "ratio": "ratio", "interval": "95%", "roof": "roof", "error": "error", "verdict": ""}  # fmt: skip
+_STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
+
+Styled = tuple[str, str]
+
+
+def render(view: View, width: int = 80, colour: bool = False) -> str:
+    lines: list[Styled] = []
+    for report in view.reports():
+        lines += [*_report(view, report, width), ("", "")]
+    if view.old:
+        lines.append(("What changed", "heading"))
+        lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)
+        lines.append(("", ""))
+    if gate := view.gate:
+        lines += _wrapped(gate.summary(), width, "bad" if gate.failures else "")
+        lines += _paragraphs(gate.failures, width)
+    painted = (
+        f"{_STYLES[style]}{text}\x1b[0m" if colour and style else text for text, style in lines
+    )
+    return "\n".join(painted).rstrip("\n") + "\n"
+
+
+def _wrapped(
+    text: str, width: int, style: str = "", indent: str = "", hang: str = ""
+) -> Iterator[Styled]:
+    pieces = textwrap.wrap(
+        plain(text),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent + hang,
+        break_on_hyphens=False,
+    )
+    return ((piece, style) for piece in pieces)
+
+
+def _paragraphs(texts: list[str], width: int, style: str = "") -> Iterator[Styled]:
+    for text in texts:
+        yield from _wrapped(text, width, style, "  ", "  ")
+
+
+class _Grid:
+    def __init__(self, report: Report, cells: list[Shown], width: int) -> None:
+        self._width = width
+        self._label = min(_LONGEST_LABEL, max(cell_len(c.label) for c in report.columns))
+        # Error is the other half of a trade only where precision is what varies.
+        trades = any(line.no_winner == "math tiers differ" for line in report.lines)
+        trades |= any(column.system == "ttnn" for column in report.columns)
+        self._widths = {
+            name: max(len(header), *(cell_len(plain(getattr(cell, name))) for cell in cells))
+            for name, header in _HEADERS.items()
+            if any(getattr(cell, name) for cell in cells) and (name != "error" or trades)
+        }
+        self._label = max(
+            0, min(self._label, width - 2 - sum(w + 2 for w in self._widths.values()))
+        )
+
+    def header(self) -> Iterator[Styled]:
+        return self.row(
+            "", Shown(**{name: _HEADERS[name] for name in ("time", *self._widths)}), "quiet"
+        )  # type: ignore[arg-type]
+
+    def row(self, label: str, cell: Shown, style: str = "") -> Iterator[Styled]:
+        if cell_len(label) > self._label:
+            yield from _wrapped(label, self._width, style, "  ", "  ")
+            label = ""
+        text = "  " + label + " " * (self._label - cell_len(label))
+        for name, width in self._widths.items():
+            value = plain(getattr(cell, name))
+            text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
+        notes = plain(" ".join(cell.notes))
+        if cell_len(text) + 2 + cell_len(notes) <= self._width:
+            yield f"{text}  {notes}".rstrip(), style
+        else:
+            yield text.rstrip(), style
+            yield from _wrapped(notes, self._width, "quiet", "    ")
+
+
+def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
+    indices = range(len(report.columns))
+    shown = [[words.show(report, line, index) for index in indices] for line in report.lines]
+    cells = [cell for row in shown for cell in row]
+    grid = _Grid(report, cells or [Shown("time")], width)
+    yield from _wrapped(words.heading(report), width, "heading")
+    yield "", ""
+    yield from grid.header()
+    for line, row in zip(report.lines, shown):
+        verdict = (
+            f"  (no winner: {line.no_winner})" if line.no_winner not in (None, "no contest") else ""
+        )
+        yield from _wrapped(line.workload + verdict, width, "heading")
+        for index, (column, cell) in enumerate(zip(report.columns, row)):
+            bad = line.cells[index].status in ("failed", "error", "timeout")
+            yield from grid.row(
+                column.label, cell, "winner" if column is line.winner else "bad" * bad
+            )
+            details = [
+                *(words.explanation(view, line, index) if view.explain else ()),
+                words.training(line, index),
+            ]
+            for detail in filter(None, details):
+                yield from _wrapped(detail, width, "quiet", "    ", "  ")
+    if len(report.columns) > 1:
+        yield "", ""
+        yield words.geomean_heading(report), "heading"
+        for column, (mean, wins) in zip(report.columns, words.standings(report)):
+            pad = " " * max(
+                0,
+                min(_LONGEST_LABEL, max(cell_len(c.label) for c in report.columns))
+                - cell_len(column.label),
+            )
+            yield from _wrapped(f"{column.label}{pad}  {mean:>8}  {wins}", width, "", "  ", "  ")
+    if lost := list(words.failures(report)):
+        yield from [("", ""), ("Not measured", "heading"), *_paragraphs(lost, width)]
+    yield "", ""
+    yield from _wrapped(words.method(report) or "", width)
+    used = {note for cell in cells for note in cell.notes}
+    yield from _paragraphs(
+        [f"{name}: {text}" for name, text in words.legend(report, used)], width, "quiet"
+    )
+    yield "Contenders", "heading"
+    yield from _paragraphs([f"{c.label}: {words.describe(c)}" for c in report.columns], width)

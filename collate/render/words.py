@@ -1,0 +1,197 @@
+"""The wording that the formats for people share."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from collate.columns import Column
+from collate.compare import MARKS, Comparison
+from collate.join import MISSING, Cell
+from collate.render.view import View
+from collate.report import Line, Report
+from lanekit.terminal import duration, three_figures
+from lanekit.workload import known_workload
+
+_MEANINGS = {
+    **MARKS,
+    "self-checked": "checked by its own producer, not by this project's oracle",
+    "impossible": "faster than the device's measured ceilings allow. Check the timer and the work",
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One cell in words."""
+
+    time: str
+    rate: str = ""
+    ratio: str = ""
+    interval: str = ""
+    verdict: str = ""
+    roof: str = ""
+    error: str = ""
+    notes: tuple[str, ...] = ()
+
+
+def ratio_text(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{ratio:.3f}×" if 0.1 <= ratio < 2 else f"{three_figures(ratio)}×"
+
+
+def interval_text(comparison: Comparison) -> str:
+    if not (comparison.low and comparison.high):
+        return ""
+    factor = math.sqrt(comparison.high / comparison.low)
+    return (
+        f"±{factor - 1:.1%}"
+        if factor < 1.1
+        else f"±{factor - 1:.0%}"
+        if factor < 1.5
+        else f"×/÷{factor:.2g}"
+    )
+
+
+def rate_text(workload: str, cell: Cell, metric: str) -> str:
+    if not cell.median_ns or metric == "dispatch_ns":  # queueing work is no rate of doing it
+        return ""
+    known = known_workload(workload)
+    by_flops = known.kind.compute_bound if known else cell.flops > 10 * cell.moved_bytes
+    rate, unit = (cell.flops, "FLOP/s") if by_flops else (cell.moved_bytes, "B/s")
+    giga = rate / cell.median_ns
+    if not giga:
+        return ""
+    return (
+        f"{three_figures(giga / 1000)} T{unit}"
+        if giga >= 10_000
+        else f"{three_figures(giga)} G{unit}"
+    )
+
+
+def show(report: Report, line: Line, index: int) -> Shown:
+    column, cell, comparison = report.columns[index], line.cells[index], line.comparisons[index]
+    if cell.median_ns is None:
+        return Shown("FAILED" if cell.status == "failed" else cell.status)
+    roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
+    notes = [*comparison.marks, *cell.flag_names]
+    notes += ["self-checked"] * column.foreign + ["impossible"] * bool(roof and roof.impossible)
+    if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once
+        notes.remove("unpaired")
+    judged = comparison.verdict if comparison.low or comparison.verdict != "unclear" else None
+    return Shown(
+        duration(cell.median_ns),
+        rate_text(line.workload, cell, report.metric),
+        ratio_text(comparison.ratio),
+        interval_text(comparison),
+        "winner" if column is line.winner else judged or "",
+        "" if not roof else "cached" if roof.cached and roof.share > 1 else f"{roof.share:.0%}",
+        f"{error:.0e}" if isinstance(error, float | int) else "",
+        tuple(notes),
+    )
+
+
+def heading(report: Report) -> str:
+    name = report.metric.removesuffix("_ns")
+    return f"Median {name}, and its ratio to {report.baseline.label} (lower is faster)"
+
+
+def method(report: Report) -> str | None:
+    comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
+    if not comparisons:
+        return None
+    same = f"Same means within {report.margin * 100:g}%."
+    if rounds := report._paired_rounds:
+        pairings = [column._streams[0].pairing for column in report.columns]
+        reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
+        how = f"whole processes alternated, because {reason}" if reason else "paired turns"
+        return f"Ratios are from {how}; ± is a 95% interval over {rounds} round(s). {same}"
+    if any(comparison.low for comparison in comparisons):
+        return f"The runs are unpaired; ± is a 95% interval over repeated runs. {same}"
+    return (
+        "These are unpaired single runs, with no interval: on a noisy machine, differences under "
+        "2× may be chance. `versus run` pairs them."
+    )
+
+
+def standings(report: Report) -> list[tuple[str, str]]:
+    """Each column's geometric mean and wins."""
+    wins = Counter(line.winner for line in report.lines)
+    mixed = [
+        any("math" in line.comparisons[index].marks for line in report.lines)
+        for index in range(len(report.columns))
+    ]
+    return [
+        (ratio_text(mean), f"wins {wins[column]}" + (", across math tiers" if across else ""))
+        for column, mean, across in zip(report.columns, report.geomeans, mixed)
+    ]
+
+
+def geomean_heading(report: Report) -> str:
+    if not report.common:
+        return "No geometric mean: no workload has a ratio for all"
+    return f"Geometric mean over the {len(report.common)} workload(s) that all have"
+
+
+def describe(column: Column) -> str:
+    threads = f"{column.threads} thread{'s' * (column.threads != 1)}" if column.threads else None
+    runs = f"{column.runs} runs" if column.runs > 1 else None
+    parts = (
+        column.device or "unknown device",
+        column.host,
+        threads,
+        column.meta.get("detail"),
+        runs,
+    )
+    return ", ".join(filter(None, parts))
+
+
+def failures(report: Report) -> Iterator[str]:
+    """Why cells have no time. Declined workloads with one reason are told together."""
+    for index, column in enumerate(report.columns):
+        causes: dict[tuple[str, str], list[str]] = {}
+        for line in report.lines:
+            if (cell := line.cells[index]).status not in ("ok", MISSING):
+                causes.setdefault((cell.status, cell.note), []).append(line.workload)
+        for (status, note), names in causes.items():
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            yield f"{column.label}, {names[0]}{more}: {status}{': ' * bool(note)}{note}"
+
+
+def legend(report: Report, used: set[str]) -> Iterator[tuple[str, str]]:
+    yield from ((name, f"{text}.") for name, text in _MEANINGS.items() if name in used)
+    left = used - _MEANINGS.keys()
+    for cell in (cell for line in report.lines for cell in line.cells):
+        for found in cell.flags if left & set(cell.flag_names) else ():
+            if found["name"] in left:
+                left.remove(found["name"])
+                yield (
+                    found["name"],
+                    f"as when {found.get('cause', 'flagged')}. {found.get('remedy', '')}",
+                )
+
+
+def explanation(view: View, line: Line, index: int) -> Iterator[str]:
+    if bound := view.bounds.get((line.workload, index)):
+        yield f"bound by {bound[0]}: {bound[1]}"
+    row = line.cells[index].first_row
+    if "stream_id" not in row or row["status"] != "ok":
+        return
+    if launches := row.get("launches"):
+        top = ", ".join(
+            f"{k['name']} {duration(k['time_ns'])}" for k in row.get("top_kernels", [])[:3]
+        )
+        yield f"{int(launches)} launch(es){': ' * bool(top)}{top}"
+    if note := row.get("note"):
+        yield note
+
+
+def training(line: Line, index: int) -> str | None:
+    """How far a contender's parameters are from the first contender's."""
+    row = line.cells[index].first_row
+    if apart := "stream_id" in row and row.get("parameters_apart"):
+        steps = ", ".join(f"{gap['rel_l2']:.1e} after {int(gap['steps'])} steps" for gap in apart)
+        return f"parameters apart from the first contender's (relative L2): {steps}"
+    return None

@@ -1,0 +1,90 @@
+"""One metric's answer: who is faster on each workload, and overall."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from collate.columns import Column
+from collate.compare import Comparison, compare
+from collate.join import Cell
+from collate.roofline import Ceilings, Roof, ceilings_for, roof
+
+
+@dataclass(frozen=True)
+class Line:
+    """One workload. `cells` and `comparisons` are in the order of the report's columns."""
+
+    workload: str
+    cells: list[Cell]
+    comparisons: list[Comparison]
+    winner: Column | None
+    no_winner: str | None  # why not: tie, unclear, math tiers differ, timers differ, no contest
+
+
+@dataclass(frozen=True)
+class Report:
+    metric: str
+    columns: list[Column]
+    baseline: Column
+    margin: float  # within this share of each other, two times are the same
+    lines: list[Line]
+    geomeans: list[float | None]  # of each column's ratios, over `common`
+    common: list[str]  # the workloads on which every column has a ratio
+    _ceilings: list[Ceilings | None]
+
+    @cached_property
+    def _paired_rounds(self) -> int:
+        return max((c.paired_rounds for line in self.lines for c in line.comparisons), default=0)
+
+    def _roof(self, line: Line, index: int) -> Roof | None:
+        cell, column = line.cells[index], self.columns[index]
+        return roof(line.workload, column, cell, self.metric, self._ceilings[index])
+
+
+def build_report(
+    metric: str,
+    columns: list[Column],
+    table: dict[str, list[Cell]],
+    baseline: Column,
+    margin: float,
+) -> Report:
+    base = columns.index(baseline)
+    lines = [_line(workload, columns, cells, base, margin) for workload, cells in table.items()]
+    common = [line for line in lines if all(c.ratio for c in line.comparisons)]
+    geomeans = [
+        math.exp(
+            math.fsum(math.log(line.comparisons[i].ratio or 1) for line in common) / len(common)
+        )
+        if common
+        else None
+        for i in range(len(columns))
+    ]
+    ceilings = [ceilings_for(column, columns) for column in columns]
+    names = [line.workload for line in common]
+    return Report(metric, columns, baseline, margin, lines, geomeans, names, ceilings)
+
+
+def _line(
+    workload: str, columns: list[Column], cells: list[Cell], base: int, margin: float
+) -> Line:
+    entries = list(zip(columns, cells))
+    itself = Comparison(1.0 if cells[base].median_ns else None)
+    comparisons = [
+        itself if index == base else compare(entry, entries[base], margin)
+        for index, entry in enumerate(entries)
+    ]
+    timed = [index for index, cell in enumerate(cells) if cell.median_ns]
+    if len(timed) < 2:
+        return Line(workload, cells, comparisons, None, "no contest")
+    for trait, reason in (("math", "math tiers differ"), ("timer", "timers differ")):
+        if len({getattr(cells[index], trait) for index in timed}) > 1:
+            return Line(workload, cells, comparisons, None, reason)
+    best, second, *_ = sorted(timed, key=lambda i: comparisons[i].ratio or cells[i].median_ns or 0)
+    duel = compare(entries[best], entries[second], margin)
+    # Single runs have no interval: the lower time wins, and the report says how little that means.
+    if duel.verdict == "faster" or (duel.low is None and duel.ratio != 1):
+        return Line(workload, cells, comparisons, columns[best], None)
+    tie = duel.verdict == "same" or duel.low is None
+    return Line(workload, cells, comparisons, None, "tie" if tie else "unclear")

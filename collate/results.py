@@ -1,0 +1,111 @@
+"""Loading files into joined results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from collate.columns import Column, build_columns
+from collate.compare import DEFAULT_MARGIN
+from collate.join import Cell, Join
+from collate.read.log import Log
+from collate.read.sources import expand, read_all
+from collate.read.store import UNMEASURED, Store
+from collate.records import Bounds, flat_records
+from collate.report import Report, build_report
+from collate.roofline import bound_by, ceilings_for
+from lanekit.errors import UsageError
+from lanekit.measure.turn import LATENCY, METRICS
+from lanekit.workload import known_workload
+
+
+class Results:
+    """Joined rows. `problems` holds the first of the `lost_rows`; the good rows are all here."""
+
+    def __init__(self, files: list[Path], store: Store, log: Log) -> None:
+        self._files, self._log = files, log
+        self.columns: list[Column] = build_columns(store)
+        self._join = Join(store, self.columns)
+        self.workloads: list[str] = self._join.workloads
+        seen = dict.fromkeys(metric for stream in store.streams for metric in stream.packed)
+        self.metrics: list[str] = [
+            m for m in {**dict.fromkeys(METRICS), **seen} if m in seen and m != UNMEASURED
+        ]
+        self.metrics = self.metrics or [LATENCY]
+        self.problems, self.lost_rows = log.problems, log.lost.total()
+        self.warnings: list[str] = [*log.warnings, *self._cost_warnings(store)]
+        if log.noisy_lines:
+            self.warnings.append(
+                f"passed over text that is not rows on {log.noisy_lines} line(s), "
+                f"first at {log.first_noise}"
+            )
+
+    def cells(self, metric: str = LATENCY) -> dict[str, list[Cell]]:
+        """For each workload, a cell for each column."""
+        return self._join.cells(self._metric(metric))
+
+    def report(
+        self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
+    ) -> Report:
+        """Compare with the column labelled `baseline`, by default the first, and on latency."""
+        metric = self._metric(metric or (LATENCY if LATENCY in self.metrics else self.metrics[0]))
+        return build_report(
+            metric, self.columns, self.cells(metric), self._column(baseline), margin
+        )
+
+    def records(
+        self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
+    ) -> list[dict[str, Any]]:
+        """A flat dict for each workload, metric and column, as in the CSV; for `DataFrame(...)`."""
+        metrics = [metric] if metric else self.metrics
+        reports = (self.report(name, baseline, margin) for name in metrics)
+        return [record for report in reports for record in flat_records(report, self._bounds)]
+
+    @cached_property
+    def _bounds(self) -> Bounds:
+        tables = {metric: self.cells(metric) for metric in METRICS}
+        ceilings = [ceilings_for(column, self.columns) for column in self.columns]
+        return {
+            (workload, index): bound
+            for workload in self.workloads
+            for index, own in enumerate(ceilings)
+            if (bound := bound_by({m: table[workload][index] for m, table in tables.items()}, own))
+        }
+
+    def _metric(self, name: str) -> str:
+        for candidate in (name, f"{name}_ns"):
+            if candidate in (*self.metrics, *METRICS):
+                return candidate
+        raise UsageError(f"there is no metric {name!r}; choose from {', '.join(self.metrics)}")
+
+    def _column(self, name: str | None) -> Column:
+        if not self.columns:
+            raise UsageError("there are no rows to report")
+        if name is None:
+            return self.columns[0]
+        for matches in (lambda c: c.label == name, lambda c: name in (c.system, *c.files)):
+            if len(found := list(filter(matches, self.columns))) == 1:
+                return found[0]
+        labels = ", ".join(repr(column.label) for column in self.columns)
+        raise UsageError(f"the baseline {name!r} is not one column; choose from {labels}")
+
+    def _cost_warnings(self, store: Store) -> Iterator[str]:
+        for column in self.columns:
+            stream = column._streams[0]
+            for name, record in store.records(stream, next(iter(stream.packed), UNMEASURED)):
+                ours, theirs = known_workload(name), record.traits
+                costs = (theirs.flops, theirs.moved_bytes)
+                if ours and theirs.status == "ok" and costs != (ours.flops, ours.moved_bytes):
+                    yield (
+                        f"{column.label} counts {costs[0]} flops and {costs[1]} bytes for {name}, "
+                        f"not {ours.flops} and {ours.moved_bytes}; is it the same work?"
+                    )
+
+
+def load(*paths: str | os.PathLike[str]) -> Results:
+    """Read files, folders or "-". A bad path raises ValueError; a bad row goes to `problems`."""
+    files = expand(paths)
+    return Results(files, *read_all(files))

@@ -1,0 +1,104 @@
+"""How near a result is to its device's limits, and what bounds it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from collate.columns import Column
+from collate.join import Cell
+from lanekit.terminal import duration, three_figures
+from lanekit.workload import known_workload
+
+_SLACK = 1.3  # ceilings are measured too, and clocks move
+_CALL_NS = 5000
+_USUAL_RIDGE = 10.0  # flops a byte, within a few times on current CPUs and GPUs
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    flops_per_s: float
+    bytes_per_s: float
+    lower_bound: bool
+    cache_bytes: int
+
+
+@dataclass(frozen=True)
+class Roof:
+    share: float  # the least time that the ceilings allow, over the time taken
+    impossible: bool
+    cached: bool  # the data fits in cache, so the memory ceiling does not bind
+
+
+def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
+    """The best that any lane measured on this device, with the fewest threads that are enough."""
+    found = [
+        (other.threads or 0, stream.detail("ceilings", dict), stream.detail("machine", dict, {}))
+        for other in columns
+        if (other.device, other.host) == (column.device, column.host)
+        and (other.threads or 0) >= (column.threads or 0)
+        for stream in other._streams
+        if stream.has_id and stream.detail("ceilings", dict)
+    ]
+    if not found:
+        return None
+    fewest = min(threads for threads, _, _ in found)
+    measured = [ceilings for threads, ceilings, _ in found if threads == fewest]
+    cache = found[0][2].get("cache_bytes")
+    return Ceilings(
+        max(ceilings["flops_per_s"] for ceilings in measured),
+        max(ceilings["bytes_per_s"] for ceilings in measured),
+        all(ceilings["lower_bound"] for ceilings in measured),
+        cache if isinstance(cache, int) else 0,
+    )
+
+
+def roof(
+    workload: str, column: Column, cell: Cell, metric: str, ceilings: Ceilings | None
+) -> Roof | None:
+    known = known_workload(workload)
+    if (
+        not (ceilings and cell.median_ns)
+        or metric == "dispatch_ns"
+        or (known and known.kind.crosses_link)
+    ):
+        return None
+    seconds = cell.median_ns / 1e9
+    compute = cell.flops / ceilings.flops_per_s / seconds
+    memory = cell.moved_bytes / ceilings.bytes_per_s / seconds
+    # A cache keeps part of a working set of up to a few times its size.
+    cached = column._config.get("cache") != "cold" and cell.moved_bytes <= 3 * ceilings.cache_bytes
+    # Other kinds' flops are nominal, and narrow math has faster units than the float32 ceiling.
+    counted = known is not None and known.kind.compute_bound and cell.math == "f32"
+    beyond = (counted and compute > _SLACK) or (not cached and memory > _SLACK)
+    return Roof(max(compute, memory), beyond and not ceilings.lower_bound, cached)
+
+
+def bound_by(cells: dict[str, Cell], ceilings: Ceilings | None) -> tuple[str, str] | None:
+    """dispatch, compute or memory, and the numbers that say so. `cells` has one for each metric."""
+    latency, kernel, dispatch = (cells[f"{name}_ns"] for name in ("latency", "kernel", "dispatch"))
+    if not latency.median_ns:
+        return None
+    whole = duration(latency.median_ns)
+    if kernel.timer == "device" and kernel.median_ns and kernel.median_ns < latency.median_ns / 2:
+        sending = (
+            f", and dispatch takes {duration(dispatch.median_ns)}" if dispatch.median_ns else ""
+        )
+        return (
+            "dispatch",
+            f"the device is busy for {duration(kernel.median_ns)} of {whole}{sending}",
+        )
+    if latency.median_ns < _CALL_NS:
+        return "dispatch", f"{whole} is about what making a call costs"
+    if not latency.moved_bytes:
+        return None
+    intensity = latency.flops / latency.moved_bytes
+    ridge = ceilings.flops_per_s / ceilings.bytes_per_s if ceilings else _USUAL_RIDGE
+    against = (
+        f"this device's ridge of {three_figures(ridge)}"
+        if ceilings
+        else f"a usual ridge of {ridge:g}"
+    )
+    return (
+        "compute" if intensity > ridge else "memory",
+        f"{intensity:.3g} flops a byte, against {against}",
+    )

@@ -1,0 +1,1 @@
+"""The desk's side of `versus run`: contenders, boxes, and the folder of results."""

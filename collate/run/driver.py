@@ -1,0 +1,105 @@
+"""Running a plan on all its boxes at once, and keeping what comes back."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+from collections import Counter
+from pathlib import PurePath
+
+from collate.lanes import SYSTEMS
+from collate.run.contenders import Box, Entry
+from collate.run.folder import RunFolder
+from collate.run.foreign import adopt
+from collate.run.link import Link, messages
+from collate.run.progress import Progress
+from lanekit.channel import Message
+from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.rows import Row, Stream
+
+
+class Driver:
+    def __init__(self, folder: RunFolder, stall_s: float) -> None:
+        self._folder, self._stall_s = folder, stall_s
+        self._left: Counter[Box] = Counter()
+        self._foreign_metas: dict[int, Row] = {}
+        self.status = 0
+
+    def run(self) -> None:
+        boxes: dict[Box, list[Entry]] = {}
+        for entry in self._folder.entries:
+            boxes.setdefault(entry.box, []).append(entry)
+        links = []
+        for box, entries in boxes.items():
+            plan = self._folder.remaining(entries)
+            self._left[box] = plan.rounds * len(plan.workloads) - len(plan.done)
+            if self._left[box]:
+                links.append(Link(box, entries, plan, self._stall_s))
+        with contextlib.closing(Progress(self._left.total())) as self._progress:
+            with contextlib.closing(messages(links)) as incoming:  # type: ignore[type-var]
+                for link, message in incoming:
+                    self._handle(link, message) if link else self._progress.idle()
+
+    def _handle(self, link: Link, message: Message) -> None:
+        where = "" if link.box.is_here else f"{link.box}: "
+        if "usage" in message:
+            raise UsageError(where + message["usage"])
+        if text := message.get("note") or message.get("stderr"):
+            self._progress.say(where + text)
+        if at := message.get("at"):
+            self._progress.begin(f"{where}round {at['round'] + 1}, {at['workload']}")
+        if "results" in message:
+            self._record([(result["slot"], result["rows"]) for result in message["results"]])
+        if "foreign" in message:
+            slot = message["foreign"]["pairing"]["slot"]
+            contender = self._folder.entries[slot].contender
+            rows = adopt(message["foreign"], contender, self._foreign_metas.get(slot))
+            self._foreign_metas[slot] = rows[0]
+            self._record([(slot, rows)])
+        if "file" in message:
+            self._folder.keep(message["slot"], message["file"], base64.b64decode(message["data"]))
+        if "finished" in message:
+            self._left[link.box] -= 1
+            self._progress.advance()
+        if "unavailable" in message:
+            self._unavailable(self._folder.entries[message["slot"]], where, message["unavailable"])
+        if "ended" in message:
+            self._progress.drop(self._left[link.box])
+            if fault := message["ended"]:
+                self._progress.say(f"{link.box}: {fault}")
+                self._fail(EXIT_FAILED if message["greeted"] else EXIT_UNAVAILABLE)
+                for entry in link.entries:
+                    self._hold_place(entry, fault)
+
+    def _record(self, results: list[tuple[int, list[Row]]]) -> None:
+        self._folder.append(results)
+        for slot, rows in results:
+            for row in rows:
+                if row.get("status", "ok") not in ("ok", "unsupported"):
+                    name = self._folder.entries[slot].contender.written
+                    self._progress.say(
+                        f"{name}, {row['workload']}: {row['status']}: {row.get('note', '')}"
+                    )
+
+    def _unavailable(self, entry: Entry, where: str, cause: str) -> None:
+        if entry.contender.optional:
+            self._progress.say(f"{where}leaving out {entry.contender.written}: {cause}")
+            return
+        self._progress.say(f"{where}{entry.contender.written} cannot run: {cause}")
+        self._fail(EXIT_UNAVAILABLE)
+        self._hold_place(entry, cause)
+
+    def _fail(self, status: int) -> None:
+        self.status = max(self.status, status)
+
+    def _hold_place(self, entry: Entry, cause: str) -> None:
+        """Give a contender that never started a column, so that its cells show as missing."""
+        contender, plan = entry.contender, self._folder.plan
+        if self._folder.has_rows(contender.slot):
+            return
+        stem = PurePath(contender.script or "").stem
+        meta = {"system": SYSTEMS.get(stem, stem) or contender.written, "label": contender.written}
+        stream = Stream({**meta, "device": "unknown", "detail": f"did not start: {cause}"})
+        pairing = {"run": plan.run, "round": 0, "slot": contender.slot, "mode": "processes"}
+        pairing |= {"box": contender.box, "contender": contender.written, "absent": True}
+        self._folder.append([(contender.slot, [stream.meta_row(plan.workloads, pairing=pairing)])])

@@ -1,0 +1,161 @@
+"""A run's folder: run.json, a JSONL file for each contender, and the files that they made."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from collate.read.sources import files_in, read_all
+from collate.read.store import UNMEASURED
+from collate.run.contenders import Box, Entry
+from lanekit.agent.plan import Contender, Plan
+from lanekit.errors import UsageError
+from lanekit.meta import without_secrets
+from lanekit.output import signals_held
+from lanekit.rows import Row, to_line
+from lanekit.system.files import write_atomically
+
+MANIFEST = "run.json"
+_FORMAT = "accy.versus.run/1"
+_RESULTS = Path("results")
+
+
+def newest_run() -> Path:
+    manifests = sorted(_RESULTS.glob(f"*/{MANIFEST}"), key=lambda path: path.stat().st_mtime)
+    if not manifests:
+        raise UsageError("there is no run under results/ to resume; name its folder with --out")
+    return manifests[-1].parent
+
+
+def stored_form(entry: Entry) -> Entry:
+    env = {name: str(value) for name, value in without_secrets(entry.contender.env).items()}
+    return replace(entry, contender=replace(entry.contender, env=env))
+
+
+class RunFolder:
+    def __init__(self, path: Path, plan: Plan, entries: list[Entry]) -> None:
+        self.path, self.plan, self.entries = path, plan, entries
+        self._held = open(path / MANIFEST, "rb")  # noqa: SIM115
+        try:
+            fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another `versus run` is writing to {path}; wait for it") from None
+        except OSError:
+            pass  # some network file systems have no locks
+
+    @classmethod
+    def create(cls, out: Path | None, plan: Plan, entries: list[Entry]) -> RunFolder:
+        path = out or _RESULTS / f"{time.strftime('%Y%m%d-%H%M%S')}-{plan.run[:4]}"
+        manifest = {
+            "format": _FORMAT,
+            "plan": asdict(plan),
+            "entries": [asdict(stored_form(e)) for e in entries],
+        }
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            if files_in(path):
+                raise FileExistsError
+            with open(path / MANIFEST, "x") as file:
+                json.dump(manifest, file, indent=1)
+        except FileExistsError:
+            raise UsageError(
+                f"{path} already holds something; choose another --out, or add --resume"
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"cannot write to {path}: {error.strerror}; choose another --out"
+            ) from None
+        return cls(path, plan, entries)
+
+    @classmethod
+    def reopen(cls, path: Path) -> RunFolder:
+        try:
+            manifest = json.loads((path / MANIFEST).read_bytes())
+            if manifest["format"] != _FORMAT:
+                raise ValueError(manifest["format"])
+            entries = [
+                Entry(
+                    Contender(**entry["contender"]),
+                    Box(
+                        **{
+                            k: tuple(v) if isinstance(v, list) else v
+                            for k, v in entry["box"].items()
+                        }
+                    ),
+                    entry["files"],
+                )
+                for entry in manifest["entries"]
+            ]
+            folder = cls(path, Plan.from_json(manifest["plan"]), entries)
+        except UsageError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            raise UsageError(
+                f"{path} has no {MANIFEST} that this version can resume; start a new run"
+            ) from None
+        for file in path.glob("*.jsonl"):  # a kill can cut a write short
+            os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
+        return folder
+
+    def remaining(self, entries: list[Entry]) -> Plan:
+        """The plan for one box, less what its contenders have already finished."""
+        store, _ = read_all(
+            [file for e in entries if (file := self._file(e.contender.slot)).exists()]
+        )
+        have, settled = set(), set()
+        for stream in store.streams:
+            slot, round_ = stream.pairing.get("slot"), stream.pairing.get("round")
+            for metric in (
+                ("pipeline_ns", UNMEASURED)
+                if "lanekit" in stream.detail("versions", dict, {})
+                else stream.packed
+            ):
+                for workload, record in store.records(stream, metric):
+                    have.add((slot, round_, workload))
+                    if record.traits.status in ("failed", "unsupported", "timeout"):
+                        settled.add((slot, workload))
+        slots = [
+            e.contender.slot
+            for e in entries
+            if not e.contender.optional or self._file(e.contender.slot).exists()
+        ]
+        done = [
+            (round_, workload)
+            for round_ in range(self.plan.rounds)
+            for workload in self.plan.workloads
+            if slots
+            and all((s, round_, workload) in have or (s, workload) in settled for s in slots)
+        ]
+        return replace(self.plan, done=done, settled=sorted(settled))  # type: ignore[arg-type]
+
+    def has_rows(self, slot: int) -> bool:
+        return self._file(slot).exists()
+
+    def append(self, results: list[tuple[int, list[Row]]]) -> None:
+        with signals_held():  # the rows of a pair land together
+            for slot, rows in results:
+                with open(self._file(slot), "ab") as file:
+                    file.write(b"".join(map(to_line, rows)))
+
+    def files_of(self, slot: int) -> Path:
+        return self.path / "files" / self._file(slot).stem
+
+    def keep(self, slot: int, name: str, data: bytes) -> None:
+        parts = [part for part in Path(name).parts if part not in ("/", "..")]
+        path = self.files_of(slot).joinpath(*parts)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+
+    def discard_if_empty(self) -> None:
+        if [path.name for path in self.path.iterdir()] == [MANIFEST]:
+            (self.path / MANIFEST).unlink()
+            self.path.rmdir()
+
+    def _file(self, slot: int) -> Path:
+        name = re.sub(r"[^\w@=]+", "-", self.entries[slot].contender.written, flags=re.ASCII)
+        return self.path / f"{slot + 1}-{name.strip('-')[-48:]}.jsonl"

@@ -1,0 +1,64 @@
+"""Rows from a producer that only prints them, marked so that they can be paired."""
+
+from __future__ import annotations
+
+from collate.read.log import Log
+from collate.read.objects import Scanner
+from collate.read.validate import (
+    explain,
+    fast_validator,
+    is_about_something_else,
+    out_of_order,
+    schema,
+)
+from lanekit.agent.plan import Contender
+from lanekit.channel import Message
+from lanekit.meta import without_secrets
+from lanekit.rows import Row, Stream
+from lanekit.workload import identity_of
+
+
+def adopt(printed: Message, contender: Contender, last_meta: Row | None) -> list[Row]:
+    """A meta row, then the workload's rows, or one that says why there are none."""
+    workload, log, good = printed["workload"], Log(), []
+    for number, _, row, _ in Scanner("its output", log).scan(printed["text"].encode().splitlines()):
+        if not fast_validator().is_valid(row):
+            if not is_about_something_else(row):
+                log.lose("its output", number, explain(row))
+        elif row.get("status") == "ok" and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:
+            log.lose("its output", number, out_of_order(row))
+        else:
+            good.append(row)
+    unknown = {"system": contender.label or contender.written, "device": "unknown", "detail": ""}
+    metas = [_own_fields(row, "meta_details") for row in good if row.get("meta")]
+    meta = {"host": printed["host"], **next(iter(metas), last_meta or unknown)}
+    meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
+    meta |= {"label": contender.label} if contender.label else {}
+    meta |= {"config": {**meta.get("config", {}), **without_secrets(contender.env)}}
+    stream = Stream(meta)
+    signature = {"system": meta["system"], "stream_id": stream.stream_id}
+    rows = [
+        {**_own_fields(row, "row_details"), **signature}
+        for row in good
+        if not row.get("meta") and identity_of(row["workload"]) == identity_of(workload)
+    ]
+    for row in rows:
+        if row["status"] == "ok":
+            row |= {"pair": printed["pair"], "turns_ns": [int(row["median_ns"])]}
+    if log.problems or not rows:
+        why = f"printed a bad row ({log.problems[0]})" if log.problems else "printed no row for it"
+        rows.append(
+            stream.unmeasured_row(workload, printed["status"], f"it {why} and {printed['cause']}")
+        )
+    return [stream.meta_row([workload], pairing=printed["pairing"]), *rows]
+
+
+def _own_fields(row: Row, details: str) -> Row:
+    """With a `stream_id` our optional names bind, so a producer's own uses of them step aside."""
+    if "stream_id" in row:
+        return row
+    ours = schema()["$defs"][details]["properties"].keys() - {"host", "math", "threads"}
+    kept = {f"their_{name}" if name in ours else name: value for name, value in row.items()}
+    if fast_validator().is_valid({**kept, "stream_id": "s"}):
+        return kept
+    return {f"their_{n}" if n in ("host", "math", "threads") else n: v for n, v in kept.items()}

@@ -1,0 +1,228 @@
+"""The desk's connection to the agent on one box: a child process and its three pipes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import selectors
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from collate.bundle import make_bundle, script_files
+from collate.lanes import ROOT
+from collate.run.contenders import Box, Entry
+from collate.run.faults import diagnose
+from lanekit.agent.desk import BEAT_S, MARK
+from lanekit.agent.plan import Plan
+from lanekit.channel import Lines, Message
+from lanekit.process import signal_group
+
+_AGENT = "lanekit/agent/main.py"
+# `python -` would read stdin to its end. This reads a length and that many bytes, unbuffered,
+# and leaves the rest for the plan and the heartbeat.
+BOOTSTRAP = (
+    "import os,functools;"
+    "r=lambda n:functools.reduce(lambda b,_:b if len(b)>=n else b+(os.read(0,n-len(b)) or os._exit(1)),range(n),bytes());"
+    "exec(r(int(r(10))))"
+)
+
+
+def command_for(box: Box, python: str) -> list[str]:
+    if box.is_here:
+        return [sys.executable, str(ROOT / "lanekit/launch.py"), str(ROOT / _AGENT)]
+    command, via = [python, "-c", BOOTSTRAP], list(box.via)
+    if via:  # unlike other launchers, ssh hands its arguments to a shell
+        command = (
+            [*via, _for_shell(command)] if "ssh" in map(os.path.basename, via) else via + command
+        )
+    if box.host:
+        options = [*box.ssh_options, "-T", "-o", "BatchMode=yes"]
+        command = ["ssh", *options, "--", box.host, _for_shell(command)]
+    return command
+
+
+def _for_shell(words: list[str]) -> str:
+    """Every word stays text, except that ~/ still means the remote home."""
+    return " ".join(
+        "~/" + shlex.quote(w[2:]) if w.startswith("~/") else shlex.quote(w) for w in words
+    )
+
+
+def _shipment(box: Box, entries: list[Entry], plan: Plan) -> bytes:
+    contenders, files = [], {}
+    for entry in entries:
+        contender = entry.contender
+        if contender.script and not box.is_here:
+            own = script_files(
+                ROOT / contender.script, map(Path, entry.files), f"user{contender.slot}"
+            )
+            contender, files = replace(contender, script=next(iter(own))), files | own
+        contenders.append(contender)
+    line = json.dumps(asdict(replace(plan, contenders=contenders))).encode() + b"\n"
+    if box.is_here:
+        return line
+    bundle = make_bundle(_AGENT, files).encode()
+    return b"%010d" % len(bundle) + bundle + line
+
+
+class Link:
+    """`poll` yields the agent's messages, {"stderr": line}, and last of all {"ended": fault}."""
+
+    def __init__(self, box: Box, entries: list[Entry], plan: Plan, stall_s: float) -> None:
+        self.box, self.entries, self._stall_s = box, entries, None if box.is_here else stall_s
+        self._unsent = memoryview(_shipment(box, entries, replace(plan, stall_s=self._stall_s)))
+        self._python = box.python or entries[0].contender.python or "python3"
+        self._heard = self._beat = time.monotonic()
+        self._greeted = self._done = self.ended = False
+        self._errors: deque[str] = deque(maxlen=50)
+        self._fault: str | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._pipes: list[Lines] = []
+        command = command_for(box, self._python)
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                # Without a terminal, not even a jump host can stop to ask for a password.
+                start_new_session=True,
+                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
+            )
+        except (OSError, ValueError) as error:
+            self._fault = (
+                f"cannot run {command[0]}: {getattr(error, 'strerror', error)}; install it"
+            )
+            return
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._stdin = self._process.stdin
+        os.set_blocking(self._stdin.fileno(), False)
+        self._pipes = [Lines(self._process.stdout.fileno()), Lines(self._process.stderr.fileno())]
+
+    @property
+    def readers(self) -> list[int]:
+        return [pipe.fd for pipe in self._pipes if not pipe.closed]
+
+    @property
+    def writers(self) -> list[int]:
+        return [self._stdin.fileno()] if self._process and self._unsent else []
+
+    def poll(self, ready: set[int]) -> Iterator[Message]:
+        if self._process:
+            yield from self._read(ready)
+            self._write(ready)
+            self._check(ready)
+        if self._fault or self._done:
+            self.hang_up()
+            self.wait(3.0 if self._done else 0.0)
+            yield {"ended": self._fault, "greeted": self._greeted}
+
+    def hang_up(self) -> None:
+        """The end of its stdin tells the agent to stop its workers and leave."""
+        self.ended = True
+        if self._process:
+            with contextlib.suppress(OSError):
+                self._stdin.close()
+
+    def wait(self, grace_s: float) -> None:
+        if self._process is None:
+            return
+        for number, wait_s in (
+            (0, grace_s if self._greeted else 0),
+            (signal.SIGTERM, 2.0),
+            (signal.SIGKILL, 2.0),
+        ):
+            if self._process.poll() is None:
+                signal_group(self._process, number)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(wait_s)
+        for pipe in (self._process.stdout, self._process.stderr):
+            assert pipe
+            pipe.close()
+        self._pipes = []
+
+    def _read(self, ready: set[int]) -> Iterator[Message]:
+        out, err = self._pipes
+        if err.fd in ready:
+            for line in err.read():
+                self._errors.append(text := line.decode(errors="replace").strip())
+                if text and (self._greeted or self.box.via and text.startswith("srun: job")):
+                    yield {"stderr": text}
+        if out.fd in ready:
+            self._heard = time.monotonic()
+            for line in out.read():
+                _, mark, text_of_message = line.partition(MARK)
+                try:
+                    message = json.loads(text_of_message) if mark else None
+                except ValueError:
+                    self._fault = "other output cut into a message; silence whatever prints there"
+                    return
+                if isinstance(message, dict):
+                    self._greeted, self._done = True, "done" in message
+                    yield message
+                elif not self._greeted and line.strip():  # some launchers fail on stdout
+                    self._errors.appendleft(line.decode(errors="replace").strip())
+
+    def _write(self, ready: set[int]) -> None:
+        if (
+            self._stall_s
+            and self._greeted
+            and not self._unsent
+            and time.monotonic() - self._beat > BEAT_S
+        ):
+            self._unsent, self._beat = memoryview(b"\n"), time.monotonic()
+        if self._unsent:
+            try:
+                self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
+            except BlockingIOError:
+                pass
+            except OSError:  # it has gone, and its exit will say why
+                self._unsent = memoryview(b"")
+
+    def _check(self, ready: set[int]) -> None:
+        assert self._process
+        if self._done or self._fault or ready & set(self.readers):
+            return
+        if (status := self._process.poll()) is not None:
+            self._errors.append(self._pipes[1].rest.decode(errors="replace"))
+            self._fault = diagnose(
+                self.box, self._python, status, list(self._errors), self._greeted
+            )
+        # A launcher may queue for hours before the agent starts.
+        elif self._stall_s and (self._greeted or not self.box.via):
+            if time.monotonic() - self._heard > self._stall_s:
+                what = "the connection froze" if self._greeted else "the host does not answer"
+                self._fault = f"{what} (silent for {self._stall_s:g} s; --stall allows longer)"
+
+
+def messages(links: list[Link], idle_s: float = 0.25) -> Iterator[tuple[Link | None, Message]]:
+    """All that the boxes say, until each has ended. A quiet spell yields (None, {})."""
+    try:
+        while live := [link for link in links if not link.ended]:
+            with selectors.PollSelector() as selector:
+                for link in live:
+                    for fd in link.readers:
+                        selector.register(fd, selectors.EVENT_READ)
+                    for fd in link.writers:
+                        selector.register(fd, selectors.EVENT_WRITE)
+                ready = {
+                    key.fd for key, _ in selector.select(idle_s if selector.get_map() else 0.01)
+                }
+            for link in live:
+                yield from ((link, message) for message in link.poll(ready))
+            if not ready:
+                yield None, {}
+    finally:
+        for link in links:
+            link.hang_up()
+        deadline = time.monotonic() + 5
+        for link in links:
+            link.wait(max(0.0, deadline - time.monotonic()))

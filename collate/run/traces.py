@@ -1,0 +1,30 @@
+"""The contenders' Chrome traces in one file, each contender a process of its own."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from collate.run.folder import RunFolder
+from lanekit.system.files import write_atomically
+from lanekit.terminal import say
+
+
+def merge_traces(folder: RunFolder, target: Path) -> None:
+    events = []
+    for entry in folder.entries:
+        slot, name = entry.contender.slot, entry.contender.written
+        path = folder.files_of(slot) / "trace.json"
+        if not path.is_file():
+            say(f"{name} gave no trace")
+            continue
+        own = json.loads(path.read_bytes())["traceEvents"]
+        origin = min((event["ts"] for event in own if "ts" in event), default=0)
+        for event in own:
+            event["pid"] = slot + 1
+            if "ts" in event:  # boxes have clocks of their own, so each starts at zero
+                event["ts"] -= origin
+            if event["name"] == "process_name":
+                event["args"]["name"] = name
+        events += own
+    write_atomically(target, json.dumps({"traceEvents": events}).encode())

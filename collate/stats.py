@@ -1,0 +1,95 @@
+"""Intervals on ratios. docs/measuring.md gives the methods and their sources."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A log ratio. `df` is 0 where the data cannot support an interval."""
+
+    mean: float
+    error: float = 0.0
+    df: int = 0
+
+    @property
+    def ratio(self) -> float:
+        return math.exp(self.mean)
+
+    def interval(self, alpha: float = 0.05) -> tuple[float, float] | None:
+        if self.df < 1:
+            return None
+        half = min(t_critical(alpha, self.df) * self.error, 100)
+        return math.exp(self.mean - half), math.exp(self.mean + half)
+
+
+def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
+    """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
+    values = [
+        _median([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
+        for ours, theirs in rounds
+    ]
+    mean, variance = _mean_and_variance_of_mean(values)
+    return Estimate(mean, math.sqrt(variance), len(values) - 1)
+
+
+def unpaired(
+    ratio: float, ours: Sequence[int], theirs: Sequence[int], unseen: float = 0.0
+) -> Estimate:
+    """Welch's interval around `ratio`, from each side's runs.
+
+    `unseen` is the standard deviation of drift between the two sides that their runs cannot show.
+    """
+    if min(len(ours), len(theirs)) < 3:
+        return Estimate(math.log(ratio))
+    sides = [[math.log(max(t, 1)) for t in side] for side in (ours, theirs)]
+    # `ratio` is one of medians, which vary π/2 times as much as means do.
+    parts = [(_mean_and_variance_of_mean(side)[1] * math.pi / 2, len(side) - 1) for side in sides]
+    variance = sum(part for part, _ in parts) + unseen**2
+    weight = sum(part**2 / df for part, df in parts)
+    df = min(int(variance**2 / weight), 200) if weight > 1e-300 else 200
+    return Estimate(math.log(ratio), math.sqrt(variance), max(df, 1))
+
+
+def verdict(interval: tuple[float, float] | None, margin: float) -> str:
+    if interval is None:
+        return "unclear"
+    low, high = interval
+    if 1 / (1 + margin) <= low and high <= 1 + margin:
+        return "same"
+    return "slower" if low > 1 else "faster" if high < 1 else "unclear"
+
+
+@lru_cache(maxsize=1024)
+def t_critical(alpha: float, df: int) -> float:
+    """The t that |T| exceeds with probability `alpha`. Importing SciPy would double start-up."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(60):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _t_coverage(angle, df) < 1 - alpha else (low, angle)
+    return math.sqrt(df) * math.tan(low)
+
+
+def _t_coverage(angle: float, df: int) -> float:
+    """P(|T| < √df·tan(angle)): the finite series of Abramowitz and Stegun, 26.7.3 and 26.7.4."""
+    cosine, odd = math.cos(angle), df % 2
+    term, total = cosine**odd, 0.0
+    for power in range(odd, df - 1, 2):
+        total += term
+        term *= cosine * cosine * (power + 1) / (power + 2)
+    total *= math.sin(angle)
+    return 2 / math.pi * (angle + total) if odd else total
+
+
+def _median(values: list[float]) -> float:
+    ordered = sorted(values)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def _mean_and_variance_of_mean(values: Sequence[float]) -> tuple[float, float]:
+    n, mean = len(values), math.fsum(values) / len(values)
+    return mean, math.fsum((value - mean) ** 2 for value in values) / max(n - 1, 1) / n

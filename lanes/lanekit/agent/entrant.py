@@ -1,0 +1,160 @@
+"""One contender on this box: starting its processes, and making its rows."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from lanekit.agent.plan import Contender, Plan
+from lanekit.agent.turns import Outcome
+from lanekit.channel import FILES_VARIABLE, Message
+from lanekit.errors import EXIT_USAGE, UsageError
+from lanekit.measure.series import median
+from lanekit.measure.turn import LATENCY
+from lanekit.meta import without_secrets
+from lanekit.process import (
+    CannotStart,
+    WorkerProcess,
+    describe_exit,
+    isolate,
+    signal_group,
+    worker_environment,
+)
+from lanekit.rows import Row, Stream
+from lanekit.system.cpu import default_threads
+from lanekit.system.source import folder_commit
+from lanekit.workload import parse_workload
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
+_MOST_FOREIGN_BYTES = 16 << 20
+
+
+class Entrant:
+    def __init__(
+        self, contender: Contender, plan: Plan, folder: Path, tick: Callable[[], None]
+    ) -> None:
+        self.contender, self._plan, self._tick = contender, plan, tick
+        self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
+        self.files.mkdir()
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("--threads", type=int)
+        self.threads = plan.threads or default_threads()
+        with contextlib.suppress(argparse.ArgumentError):  # the lane will say what is wrong
+            self.threads = parser.parse_known_args(contender.arguments)[0].threads or self.threads
+        self.cores: list[int] | None = None
+        self._python = os.path.expanduser(contender.python or sys.executable)
+        self.worker: WorkerProcess | None = None
+        self.stream: Stream | None = None
+
+    def start(self) -> WorkerProcess:
+        """Begin a worker unless one is alive. `open` waits for it."""
+        if self.worker is None or not self.worker.alive:
+            assert self.contender.script
+            shared = ["--threads", str(self.threads), "--budget", str(self._plan.budget_s)]
+            shared += ["--timeout", str(self._plan.timeout_s)] if self._plan.timeout_s else []
+            script = _PACKAGE.parent / self.contender.script
+            command = [self._python, str(_PACKAGE / "launch.py"), str(script), *shared]
+            self.worker = WorkerProcess(
+                [*command, *self.contender.arguments], self._environment(), self._tick, self.cores
+            )
+        return self.worker
+
+    def open(self) -> WorkerProcess:
+        """A worker that has opened its device, paused."""
+        worker = self.start()
+        if not worker.hello:
+            try:
+                worker.wait_until_open()
+            except CannotStart as error:
+                if error.status == EXIT_USAGE:
+                    raise UsageError(
+                        f"contender {self.contender.written!r} is wrongly written"
+                    ) from None
+                if not error.python or self.contender.python or self._python == error.python:
+                    raise
+                self._python = error.python
+                return self.open()
+            worker.pause()
+        return worker
+
+    def close(self, grace_s: float = 5.0) -> None:
+        if self.worker:
+            self.worker.close(grace_s)
+
+    def begin_stream(self, planned: list[str], pairing: Row) -> Row:
+        assert self.worker
+        meta, contender = dict(self.worker.hello["meta"]), self.contender
+        named = {"python": contender.python} if contender.python else {}
+        meta["config"] = {**meta["config"], **without_secrets(contender.env), **named}
+        if contender.checkout:
+            commit = folder_commit(Path(contender.checkout).expanduser())
+            meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
+        if contender.label and "label" not in meta:
+            meta["label"] = contender.label
+        self.stream = Stream(meta, self.worker.hello["raw"])
+        return self.stream.meta_row(planned, pairing=pairing)
+
+    def rows(self, workload: str, outcome: Outcome, pair: str, in_turns: bool) -> list[Row]:
+        assert self.stream
+        if lost := outcome.lost:
+            return [self.stream.unmeasured_row(workload, lost.status, lost.note, **lost.fields)]
+        rows = self.stream.measured_rows(parse_workload(workload), outcome.measured, outcome.fields)
+        for row in rows:
+            own = row["metric"] in outcome.measured and (row["metric"], row["timer"]) != (
+                "kernel_ns",
+                "wall",
+            )
+            source = row["metric"] if own else LATENCY
+            turns = [median(turn.samples_ns) for turn in outcome.measured[source].turns]
+            row["pair"] = f"{pair}/{source}" if in_turns else pair
+            row["turns_ns"] = turns if in_turns else [row["median_ns"]]
+        return rows
+
+    def run_foreign(self, workload: str) -> Message:
+        """Run a producer that only prints rows. The desk validates them."""
+        assert self.contender.command
+        command = [word.replace("{workload}", workload) for word in self.contender.command]
+        limit_s = self._plan.timeout_s or _FOREIGN_TIMEOUT_S
+        with tempfile.TemporaryFile() as output:
+            try:
+                process = subprocess.Popen(
+                    command,
+                    env=self._environment(),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    preexec_fn=lambda: isolate(self.cores),
+                )
+            except OSError as error:
+                raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+            deadline = time.monotonic() + limit_s
+            try:
+                while process.poll() is None and time.monotonic() < deadline:
+                    self._tick()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(0.25)
+                status = process.poll()
+            finally:
+                signal_group(process, 9)
+                process.wait()
+            output.seek(0)
+            text = output.read(_MOST_FOREIGN_BYTES).decode(errors="replace")
+        if status is None:
+            return {"text": text, "status": "timeout", "cause": f"did not end within {limit_s:g} s"}
+        return {"text": text, "status": "error", "cause": describe_exit(status)}
+
+    def _environment(self) -> dict[str, str]:
+        environment = worker_environment(self.threads, self.contender.env)
+        if checkout := self.contender.checkout:
+            paths = (os.path.expanduser(checkout), environment.get("PYTHONPATH"))
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+            if not os.path.isdir(os.path.expanduser(checkout)):  # or the installed copy would run
+                raise CannotStart(f"its checkout {checkout} is not a folder")
+        return {**environment, FILES_VARIABLE: str(self.files)}

@@ -1,0 +1,39 @@
+"""The agent's entry point. It reads a plan from stdin, and ends when stdin does."""
+
+from __future__ import annotations
+
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from lanekit.agent.desk import Desk
+from lanekit.agent.plan import Plan
+from lanekit.agent.rounds import Rounds
+from lanekit.errors import UsageError
+from lanekit.output import Stopped, raise_on_stop_signals
+
+
+def main() -> int:
+    raise_on_stop_signals()
+    desk = Desk()
+    try:
+        plan = Plan.from_json(desk.first_message())
+        desk.stall_s = plan.stall_s
+        desk.send(hello={"host": platform.node(), "python": platform.python_version()})
+        with tempfile.TemporaryDirectory(prefix="versus-files-") as folder:
+            rounds = Rounds(plan, desk, Path(folder))
+            try:
+                rounds.run() if plan.workloads else rounds.examine()
+            except UsageError as error:
+                desk.send(usage=str(error))
+            finally:
+                rounds.close(grace_s=0.5)
+        desk.send(done=True)
+    except Stopped as stopped:
+        return stopped.status
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,30 @@
+"""python launch.py SCRIPT ARGUMENT...: run a lane script in any interpreter, with this lanekit.
+
+Putting lanekit's parent on the path would do, were it not often a site-packages folder, whose
+frameworks would then replace the interpreter's own.
+"""
+
+import os
+import sys
+
+
+def launch(script: str, arguments: list[str]) -> None:
+    import importlib.util
+    import runpy
+
+    package = os.path.dirname(os.path.abspath(__file__))
+    spec = importlib.util.spec_from_file_location("lanekit", os.path.join(package, "__init__.py"))
+    assert spec and spec.loader
+    sys.modules["lanekit"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["lanekit"])
+    folder = os.path.dirname(os.path.abspath(script))
+    if folder != os.path.dirname(package) and not (folder + os.sep).startswith(package + os.sep):
+        sys.path.insert(0, folder)
+    sys.argv = [script, *arguments]
+    runpy.run_path(script, run_name="__main__")
+
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    launch(sys.argv[1], sys.argv[2:])
