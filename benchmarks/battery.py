@@ -8,8 +8,8 @@ import sys
 import time
 
 import psutil
-from harness import ROOT
 
+from harness import ROOT
 from lanekit.system.files import field, read
 
 

@@ -6,6 +6,7 @@ import time
 from statistics import median
 
 import numpy as np
+
 from harness import latency_row
 from lanes.spin import empty
 

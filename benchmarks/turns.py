@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from statistics import median
 
 import pyperf
+
 from harness import ROOT, latency_row, timed, versus_run
 
 REPEAT = "benchmarks/lanes/repeat.py"

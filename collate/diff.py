@@ -73,7 +73,7 @@ def _side_by_side(
 
 
 def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> list[str]:
-    a, b = _flat(before.meta), _flat(after.meta)
+    a, b = flat_meta(before.meta), flat_meta(after.meta)
     changes = [
         f"{name} changed from {a.get(name, 'unset')} to {b.get(name, 'unset')}"
         for name in {**a, **b}
@@ -85,7 +85,7 @@ def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> lis
     return changes
 
 
-def _flat(meta: dict[str, Any]) -> dict[str, Any]:
+def flat_meta(meta: dict[str, Any]) -> dict[str, Any]:
     flat = {}
     for name, value in meta.items():
         if name in _INCIDENTAL:

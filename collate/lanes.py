@@ -11,7 +11,7 @@ import lanekit
 from lanekit.errors import UsageError
 
 ROOT = Path(lanekit.__file__).resolve().parents[1]
-BUILT_IN = {"torch": "torchlane", "tiny": "tinylane"}
+BUILT_IN = {"torch": "torchlane", "tiny": "tinylane", "asm": "asmlane", "ttnn": "ttnnlane"}
 SYSTEMS = {"torchlane": "torch", "tinylane": "tinygrad", "asmlane": "asm", "ttnnlane": "ttnn"}
 
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 try:
-    from lanekit import Job, Lane, deferred, warp_constants
+    from lanekit import Job, Lane, Training, deferred, warp_constants
+    from lanekit.devices.tinygrad_device import training_mode
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle tiny`") from None
 
 if TYPE_CHECKING:
     import numpy as np
+    import tinygrad
     from tinygrad import Tensor
+    from tinygrad.nn import optim
 else:
-    np = deferred("numpy")
+    np, tinygrad, optim = map(deferred, ("numpy", "tinygrad", "tinygrad.nn.optim"))
 
 lane = Lane("tinygrad", device="tinygrad")
 ALL = ("f32", "bf16", "f16")
@@ -102,6 +107,73 @@ def gelu(x: Tensor) -> Tensor:
 @lane.kernel("gelutanh", dtypes=ALL)
 def gelutanh(x: Tensor) -> Tensor:
     return x.gelu()
+
+
+@lane.kernel("copy", dtypes=ALL)
+def copy(x: Tensor) -> Tensor:
+    return x.clone()
+
+
+@lane.setup("transfer", dtypes=ALL)
+def transfer(job: Job) -> Callable[[Tensor], Tensor]:
+    peer = job.device.peer()
+    return lambda x: x.to(peer)
+
+
+@lane.setup("upload", dtypes=("f32", "f16"))
+def upload(job: Job) -> Callable[[np.ndarray], Tensor]:
+    device = job.constant(np.zeros(1)).device
+    return lambda x: tinygrad.Tensor(x, device=device).realize()
+
+
+@lane.kernel("download", dtypes=("f32", "f16"))
+def download(x: Tensor) -> np.ndarray:
+    return x.numpy()
+
+
+@lane.setup("ppo")
+def ppo(job: Job) -> Training:
+    def network(outputs: int) -> list[Tensor]:
+        widths = (8, 128, 128, 128, 128, outputs)
+        shapes = [shape for n, m in itertools.pairwise(widths) for shape in ((m, n), (m,))]
+        return [job.constant(np.zeros(shape)) for shape in shapes]
+
+    def forward(layers: list[Tensor], x: Tensor) -> Tensor:
+        for weight, bias in zip(layers[:8:2], layers[1:8:2]):
+            x = x.linear(weight.T, bias).relu()
+        return x.linear(layers[8].T, layers[9])
+
+    actor, critic = [*network(2), job.constant(np.zeros(2))], network(1)
+    optimizers = [optim.Adam(group, lr=1e-3) for group in (actor, critic)]
+    state = [t.realize() for o in optimizers for t in (*o.m, *o.v, o.b1_t, o.b2_t)]
+    fresh = [tensor.numpy().copy() for tensor in state]
+
+    def step(
+        states: Tensor, actions: Tensor, old: Tensor, advantages: Tensor, returns: Tensor
+    ) -> Tensor:
+        with job.phase("forward"):
+            sigma = actor[-1].clip(-5, 2)
+            z = (actions - forward(actor, states)) / sigma.exp()
+            ratio = ((-0.5 * (z * z + 2 * sigma + math.log(2 * math.pi))).sum(1) - old).exp()
+            gain = (ratio * advantages).minimum(ratio.clip(0.8, 1.2) * advantages).mean()
+            miss = (forward(critic, states).squeeze(1) - returns).square().mean()
+            loss = miss - gain - 0.001 * (sigma + 0.5 * math.log(2 * math.pi * math.e)).sum()
+        with job.phase("backward"):
+            gradients = loss.gradient(*actor, *critic)
+        with job.phase("clip"):
+            for group, own in ((actor, gradients[: len(actor)]), (critic, gradients[len(actor) :])):
+                norm = tinygrad.Tensor.stack(*(g.square().sum() for g in own)).sum().sqrt()
+                scale = (0.5 / (norm + 1e-6)).minimum(1)
+                for parameter, gradient in zip(group, own):
+                    parameter.grad = gradient * scale
+        with job.phase("step"), training_mode():
+            return loss.realize(*(t for o in optimizers for t in o.schedule_step()))
+
+    def reset() -> None:
+        for tensor, values in zip(state, fresh):
+            job.device.refill(tensor, values)
+
+    return Training(step, parameters=[*actor, *critic], reset=reset)
 
 
 def main() -> None:

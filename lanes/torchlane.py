@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import TYPE_CHECKING
 
 try:
-    from lanekit import Job, Kernel, Lane, deferred, warp_constants
+    from lanekit import Job, Kernel, Lane, Training, deferred, warp_constants
+    from lanekit.devices.torch_device import from_host
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle torch`") from None
 
@@ -22,9 +25,11 @@ ALL = ("f32", "bf16", "f16")
 EPSILON = 1e-5
 
 
-@lane.kernel("matmul", dtypes=ALL, name="aten mm", out=True)
-def matmul(a: Tensor, b: Tensor, out: Tensor) -> None:
-    torch.mm(a, b, out=out)
+@lane.setup("matmul", dtypes=ALL)
+def matmul(job: Job) -> Kernel:
+    if job.options.device == "tiny":  # the bridge lacks out=
+        return Kernel(torch.mm, name="aten mm")
+    return Kernel(lambda a, b, out: torch.mm(a, b, out=out), name="aten mm", out=True)
 
 
 @lane.kernel("dense", dtypes=ALL, name="aten addmm+tanh")
@@ -123,6 +128,77 @@ def gelu(x: Tensor) -> Tensor:
 @lane.kernel("gelutanh", dtypes=ALL, name="aten gelu, tanh")
 def gelutanh(x: Tensor) -> Tensor:
     return functional.gelu(x, approximate="tanh")
+
+
+@lane.kernel("copy", dtypes=ALL, name="aten copy_", out=True)
+def copy(x: Tensor, out: Tensor) -> None:
+    out.copy_(x)
+
+
+@lane.setup("transfer", dtypes=ALL)
+def transfer(job: Job) -> Kernel:
+    job.device.peer()
+    return Kernel(copy, name="aten copy_", out=True)
+
+
+@lane.kernel("upload", dtypes=ALL, name="aten copy_", note="from pageable memory", out=True)
+def upload(x: np.ndarray, out: Tensor) -> None:
+    out.copy_(from_host(x))
+
+
+@lane.kernel("download", dtypes=ALL, name="aten copy_", note="to pageable memory", out=True)
+def download(x: Tensor, out: np.ndarray) -> None:
+    from_host(out).copy_(x)
+
+
+@lane.setup("ppo")
+def ppo(job: Job) -> Training:
+    def zeros(*shape: int) -> Tensor:
+        tensor: Tensor = job.constant(np.zeros(shape)).requires_grad_()
+        return tensor
+
+    def network(outputs: int) -> list[Tensor]:
+        widths = (8, 128, 128, 128, 128, outputs)
+        return [p for n, m in itertools.pairwise(widths) for p in (zeros(m, n), zeros(m))]
+
+    def forward(layers: list[Tensor], x: Tensor) -> Tensor:
+        for weight, bias in zip(layers[:8:2], layers[1:8:2]):
+            x = functional.linear(x, weight, bias).relu()
+        return functional.linear(x, layers[8], layers[9])
+
+    actor, critic = [*network(2), zeros(2)], network(1)
+    graphed = job.options.mode == "graph"
+    optimizers = [torch.optim.Adam(group, lr=1e-3, capturable=graphed) for group in (actor, critic)]
+
+    def step(
+        states: Tensor, actions: Tensor, old: Tensor, advantages: Tensor, returns: Tensor
+    ) -> Tensor:
+        with job.phase("forward"):
+            sigma = actor[-1].clamp(-5, 2)
+            z = (actions - forward(actor, states)) / sigma.exp()
+            ratio = ((-0.5 * (z * z + 2 * sigma + math.log(2 * math.pi))).sum(1) - old).exp()
+            gain = torch.minimum(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages).mean()
+            miss = (forward(critic, states).squeeze(1) - returns).square().mean()
+            loss = miss - gain - 0.001 * (sigma + 0.5 * math.log(2 * math.pi * math.e)).sum()
+        with job.phase("backward"):
+            for optimizer in optimizers:
+                optimizer.zero_grad()
+            torch.autograd.backward(loss)
+        with job.phase("clip"):
+            for group in (actor, critic):
+                torch.nn.utils.clip_grad_norm_(group, 0.5)
+        with job.phase("step"):
+            for optimizer in optimizers:
+                optimizer.step()
+        return loss.detach()
+
+    def reset() -> None:
+        for optimizer in optimizers:
+            for state in optimizer.state.values():
+                for tensor in state.values():
+                    tensor.zero_()
+
+    return Training(step, parameters=[*actor, *critic], reset=reset, name="autograd, Adam")
 
 
 def main() -> None:

@@ -154,7 +154,7 @@ class Link:
         if err.fd in ready:
             for line in err.read():
                 self._errors.append(text := line.decode(errors="replace").strip())
-                if text and (self._greeted or self.box.via and text.startswith("srun: job")):
+                if text and (self._greeted or (self.box.via and text.startswith("srun: job"))):
                     yield {"stderr": text}
         if out.fd in ready:
             self._heard = time.monotonic()

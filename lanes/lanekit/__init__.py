@@ -1,8 +1,8 @@
 """Write a lane: kernels that are verified against float64, timed, and printed as rows."""
 
-from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.errors import Unavailable, Unsupported
-from lanekit.kernel import Job, Kernel
+from lanekit.kernel import Job, Kernel, Training
 from lanekit.kinds.images import warp_constants
 from lanekit.lane import Lane
 from lanekit.lazy import deferred
@@ -16,6 +16,8 @@ __all__ = [
     "Job",
     "Kernel",
     "Lane",
+    "Span",
+    "Training",
     "Unavailable",
     "Unsupported",
     "decode",

@@ -7,16 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanekit.devices.base import Device
+from lanekit.devices.numpy_device import HostMemory
 from lanekit.errors import WrongResult
 from lanekit.kernel import Kernel
-from lanekit.kinds.kind import Shape
 from lanekit.layout import Layout
 from lanekit.lazy import Array, np
+from lanekit.phases import Phases
 from lanekit.precision import STORAGE, decode, encode
 from lanekit.workload import Workload
-
-# Names what the worker does next, and whether `--timeout` applies to it.
-Announce = Callable[[str, bool], None]
 
 
 def same_bits(a: Array, b: Array) -> bool:
@@ -25,87 +23,110 @@ def same_bits(a: Array, b: Array) -> bool:
 
 
 class Binding:
-    def __init__(
-        self, workload: Workload, kernel: Kernel, device: Device, announce: Announce
-    ) -> None:
-        self.workload, self.kernel, self.device, self.announce = workload, kernel, device, announce
+    def __init__(self, workload: Workload, kernel: Kernel, device: Device, phases: Phases) -> None:
+        self.workload, self.kernel, self.device, self.phases = workload, kernel, device, phases
         shapes = {**workload.input_shapes, "out": workload.output_shape}
         if unknown := set(kernel.layout) - set(shapes):
             raise ValueError(f"layout names {sorted(unknown)}; the operands are {list(shapes)}")
         self.layouts = {n: Layout(n, shape, kernel.layout.get(n)) for n, shape in shapes.items()}
+        # Whose buffers the inputs and the output are.
+        self._source, self.target = (
+            HostMemory() if place == "host" else device for place in workload.kind.places
+        )
         self.function: Callable[..., Any] = kernel.function
         self.arguments: list[Any] = []
         self.last_call_ns = 0
 
     def start(self, inputs: Sequence[Array]) -> tuple[Any, int]:
-        """Upload and compile. Return the first output of the final callable, and the wait for it."""
+        """Upload and compile. Return the final callable's output, and the wait for the first."""
         dtype = self.workload.dtype
-        self.announce("upload", True)
-        self.arguments = [self.device.upload(host, dtype) for host in self._laid_out(inputs)]
+        self.phases.enter("upload")
+        self.arguments = [self._source.upload(host, dtype) for host in self._laid_out(inputs)]
         if self.kernel.out:
-            self.arguments.append(self.device.upload(self._nans(self.layouts["out"].shape), dtype))
-        self._synchronize()
-        self.announce("the first call", True)
+            to_peer = self.workload.kind.places[1] == "peer"
+            upload = self.device.upload_to_peer if to_peer else self.target.upload
+            self.arguments.append(upload(self._nans(), dtype))
+        self.synchronize()
+        self.phases.enter("compile", "the first call")
         began = time.perf_counter_ns()
-        self.function = self.device.bind(self.kernel.function, self.arguments)
-        output = self.call("the first call")
+        if "host" not in self.workload.kind.places:  # no compiler takes the host's side
+            self.function = self.device.bind(self.kernel.function, self.arguments)
+        output = self.call("the first call", "compile")
         first_call_ns = time.perf_counter_ns() - began
         for _ in range(self.device.priming_calls):
-            output = self.call("compiling")
+            output = self.call("compiling", "compile")
         if self.device.priming_calls:  # what earlier calls left there must not count
             self.poison(output)
             self.fill(inputs)
-            output = self.call("compiling")
+            output = self.call("compiling", "compile")
         return output, first_call_ns
 
-    def call(self, phase: str) -> Any:
-        self.announce(phase, True)
+    def call(self, detail: str, phase: str = "call") -> Any:
+        self.phases.enter(phase, detail)
         began = time.perf_counter_ns()
         output = self.function(*self.arguments)
-        self._synchronize()
+        self.synchronize()
         self.last_call_ns = time.perf_counter_ns() - began
         return self.arguments[-1] if self.kernel.out else output
 
     def fill(self, inputs: Sequence[Array]) -> None:
-        self.announce("upload", True)
+        self.phases.enter("upload")
         for index, host in enumerate(self._laid_out(inputs)):
-            self.arguments[index] = self.device.refill(self.arguments[index], host)
-        self._synchronize()
+            self.arguments[index] = self._source.refill(self.arguments[index], host)
+        self.synchronize()
+
+    def as_stored(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        """What is left of `inputs` in a device format that is narrower than their dtype."""
+        stored = (
+            self.device.quantised(host, self.workload.dtype) for host in self._laid_out(inputs)
+        )
+        return tuple(
+            layout.undo(decode(host, self.workload.dtype))
+            for layout, host in zip(self.layouts.values(), stored)
+        )
 
     def read(self, output: Any) -> Array:
-        """A copy of `output` as float32 in the kind's layout, once its shape and dtype are right."""
-        self.announce("download", True)
-        stored, layout = self.device.download(output), self.layouts["out"]
-        self.announce("verifying", False)
+        """A float32 copy of `output` in the kind's layout, once its shape and dtype are right."""
+        self.phases.enter("download")
+        stored, layout = self.target.download(output), self.layouts["out"]
+        self.phases.enter("verify")
         dtype = self.workload.dtype
         if stored.dtype != STORAGE[dtype]:
             expected = "bf16 (in NumPy, uint16 bits)" if dtype == "bf16" else STORAGE[dtype]
             raise WrongResult(f"the output's dtype is {stored.dtype}, expected {expected}")
         if stored.shape != layout.shape and (stored.shape, layout.shape) != ((1,), ()):
             raise WrongResult(f"the output's shape is {stored.shape}, expected {layout.shape}")
+        if self.workload.kind.places[1] == "peer" and not self.device.is_on_peer(output):
+            raise WrongResult("the output is not on the second device")
+        for name, buffer in zip(self.layouts, self.arguments):
+            owner = self.target if name == "out" else self._source
+            if stray := owner.stray_write(buffer):
+                raise WrongResult(f"the kernel wrote outside {name!r}, {stray}")
         return layout.undo(decode(stored, dtype))
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
-        self.announce("download", True)
+        self.phases.enter("download")
         for name, host, buffer in zip(self.layouts, self._laid_out(inputs), self.arguments):
-            now = self.device.download(buffer)
+            now = self._source.download(buffer)
+            if self.device.lossy:
+                host = self.device.quantised(host, self.workload.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
                 raise WrongResult(f"the kernel changed its input {name!r}; write to another buffer")
 
     def poison(self, output: Any) -> None:
         """Fill `output` with NaN. It may be a view of an input, so refill those afterwards."""
-        self.announce("upload", True)
-        poisoned = self.device.refill(output, self._nans(self.layouts["out"].shape))
+        self.phases.enter("upload")
+        poisoned = self.target.refill(output, self._nans())
         if self.kernel.out:
             self.arguments[-1] = poisoned
+
+    def synchronize(self) -> None:
+        if self.device.asynchronous:
+            self.device.synchronize()
 
     def _laid_out(self, inputs: Sequence[Array]) -> list[Array]:
         dtype = self.workload.dtype
         return [layout.apply(encode(x, dtype)) for layout, x in zip(self.layouts.values(), inputs)]
 
-    def _nans(self, shape: Shape) -> Array:
-        return np.full(shape, encode(np.array(np.nan), self.workload.dtype))
-
-    def _synchronize(self) -> None:
-        if self.device.asynchronous:
-            self.device.synchronize()
+    def _nans(self) -> Array:
+        return np.full(self.layouts["out"].shape, encode(np.array(np.nan), self.workload.dtype))

@@ -17,6 +17,7 @@ from lanekit.terminal import say
 
 def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
     options = lane._parser().parse_intermixed_args(argv)
+    lane._device = lane._device.for_options(options)
     options.timeout = options.timeout or lane._device.default_timeout_s(options)
     if channel := os.environ.pop(WORKER_VARIABLE, None):
         from lanekit.worker import serve
@@ -33,8 +34,12 @@ def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
                 "send `versus bundle LANE` instead"
             )
         ensure_framework(lane._device)
+        if (status := lane._device.instead_of_workloads(options)) is not None:
+            return status
+        from lanekit.explain import begin_files
         from lanekit.supervisor import supervise
 
+        begin_files(options)
         return supervise(workloads, options)
     except (UsageError, Unavailable) as error:
         say(f"{lane.system}: {error}")

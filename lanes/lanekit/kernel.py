@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from lanekit.devices.base import Device
 from lanekit.lazy import Array
+from lanekit.phases import Phases
 from lanekit.precision import encode
 
 
@@ -22,6 +24,11 @@ class Job:
     dims: tuple[int, ...]  # the size's numbers: (m, k, n) for matmul, also when square
     options: Namespace  # the parsed command line
     device: Device
+    _phases: Phases = field(repr=False)
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Name a part of the kernel for `--event-log` and `--trace`. Idle in timed calls."""
+        return self._phases.range(name)
 
     def constant(self, values: Array, dtype: str | None = None) -> Any:
         """Put an array built from the sizes on the device, by default in the workload's dtype."""
@@ -45,3 +52,14 @@ class Kernel:
     math: str | None = None
     layout: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)
     out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Kernel):
+    """A step that takes a batch, updates `parameters` in place and returns the loss.
+
+    The kit writes the parameters' values. `reset` must make the optimizers forget all steps.
+    """
+
+    parameters: Sequence[Any]
+    reset: Callable[[], object]

@@ -8,22 +8,34 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from lanekit.devices import DEVICES
+from lanekit.asm.devices import AssemblyDevice
+from lanekit.asm.user import Assembly, Sizes, backends_for
 from lanekit.devices.base import Device
+from lanekit.devices.numpy_device import NumpyDevice
+from lanekit.devices.tinygrad_device import TinygradDevice
+from lanekit.devices.torch_device import TorchDevice
 from lanekit.errors import Unsupported
 from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
 from lanekit.lazy import Array
 from lanekit.options import shared_parser
+from lanekit.phases import Phases
 from lanekit.precision import STORAGE
 from lanekit.workload import Workload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Setup = Callable[[Job], Kernel | Callable[..., Any]]
 
+DEVICES: dict[str, type[Device]] = {
+    "numpy": NumpyDevice,
+    "torch": TorchDevice,
+    "tinygrad": TinygradDevice,
+    "asm": AssemblyDevice,
+}
+
 
 class Lane:
-    """`system` names it in rows. `device` is "numpy", "torch", "tinygrad" or a Device subclass."""
+    """`system` names it in rows. `device` is numpy, torch, tinygrad, asm or a Device subclass."""
 
     def __init__(self, system: str, device: str | type[Device] = "numpy") -> None:
         if not system:
@@ -34,6 +46,7 @@ class Lane:
         self._device = DEVICES[device] if isinstance(device, str) else device
         self._setups: dict[tuple[str, str], Setup] = {}
         self._options: list[tuple[tuple[str, ...], dict[str, Any]]] = []
+        self._assemblies: list[Assembly] = []
 
     def kernel(
         self,
@@ -74,6 +87,40 @@ class Lane:
 
         return register
 
+    def assembly(
+        self,
+        kind: str,
+        *,
+        source: str | Path,
+        entry: str,
+        target: str,
+        dtypes: Sequence[str] = ("f32",),
+        arguments: Sequence[str] | None = None,
+        layout: Mapping[str, Callable[[Array], Array]] | None = None,
+        scalars: Sizes = (),
+        groups: Sizes = (1,),
+        group_size: Sizes = (1,),
+        takes: Callable[..., bool] | None = None,
+        math: str | None = None,
+    ) -> None:
+        """Register the routine `entry` of `source`, which lies beside the calling script.
+
+        It gets the buffers named in `arguments` (by default the inputs, then "out"), then the
+        `scalars`. Those, the launch sizes and `takes` may be functions of the size's numbers.
+        """
+        if self._device is not AssemblyDevice:
+            raise ValueError('assembly needs a lane made with device="asm"')
+        backends_for(target)
+        path = _script_of_caller().parent / source
+        routine = Assembly(
+            path, entry, target, arguments, scalars, groups, group_size, takes, layout or {}, math
+        )
+        self.setup(kind, dtypes=dtypes)(routine.kernel)
+        operands = [*KINDS[kind].inputs, "out"]
+        if arguments is not None and sorted(arguments) != sorted(operands):
+            raise ValueError(f"arguments must name each of {operands} once")
+        self._assemblies.append(routine)
+
     def option(self, *flags: str, **settings: Any) -> None:
         """Add an option, as with argparse's `add_argument`. Set-up reads it from `job.options`."""
         self._options.append((flags, settings))
@@ -82,24 +129,31 @@ class Lane:
         """Run the command line, and exit."""
         from lanekit.cli import run
 
-        caller = sys._getframe(1).f_globals.get("__file__", "")
-        sys.exit(run(self, argv, Path(caller).resolve()))
+        sys.exit(run(self, argv, _script_of_caller()))
 
     def _parser(self) -> ArgumentParser:
         parser = shared_parser(self.system)
         self._device.add_options(parser)
         for flags, settings in self._options:
             parser.add_argument(*flags, **settings)
+        if self._assemblies:
+            parser.set_defaults(device=backends_for(self._assemblies[0].target)[0].lower())
         return parser
 
     def _covers(self, workload: Workload) -> bool:
         return (workload.kind.name, workload.dtype) in self._setups
 
-    def _kernel_for(self, workload: Workload, options: Namespace, device: Device) -> Kernel:
+    def _kernel_for(
+        self, workload: Workload, options: Namespace, device: Device, phases: Phases
+    ) -> Kernel:
         name, (kind, dtype, dims) = workload.name, workload.identity
         if not self._covers(workload):
             raise Unsupported(f"{self.system} has no kernel for {kind} in {dtype}")
-        made = self._setups[kind, dtype](Job(name, kind, dtype, dims, options, device))
+        made = self._setups[kind, dtype](Job(name, kind, dtype, dims, options, device, phases))
         if not isinstance(made, Kernel) and not callable(made):
             raise TypeError(f"set-up returned {type(made).__name__}, not a function or a Kernel")
         return made if isinstance(made, Kernel) else Kernel(made)
+
+
+def _script_of_caller() -> Path:
+    return Path(sys._getframe(2).f_globals.get("__file__", "-")).resolve()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import lanekit
 from lanekit.devices.base import Device
+from lanekit.lane import Lane
 from lanekit.measure.loops import clock_floor_ns
 from lanekit.options import recorded_options
 from lanekit.rows import Row
@@ -38,7 +39,7 @@ def without_secrets(settings: Mapping[str, object]) -> dict[str, object]:
     return {name: REDACTED if is_secret(name, value) else value for name, value in settings.items()}
 
 
-def describe(system: str, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
+def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
     info = device.info
     versions, commits = {"python": platform.python_version(), "lanekit": lanekit.__version__}, {}
     for package in (*device.requires, "numpy"):
@@ -49,6 +50,7 @@ def describe(system: str, script: Path, device: Device, options: Namespace, kept
     source = {"script": script.name}
     if script.is_file():  # two edits of one script are two builds
         source["sha256"] = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
+        source["sha256"] += "".join(f"+{routine.digest()}" for routine in lane._assemblies)
         if commit := checkout_commit(script):
             source["commit"] = commit
     switches = {
@@ -59,7 +61,7 @@ def describe(system: str, script: Path, device: Device, options: Namespace, kept
     config = {**recorded_options(options), "memory": "kept" if kept else "returned"}
     framework = [f"{package}={versions[package]}" for package in device.requires or ("numpy",)]
     return {
-        "system": system,
+        "system": lane.system,
         "device": info.name,
         "detail": ", ".join(
             filter(None, [*framework, info.detail, f"{options.protocol} protocol"])

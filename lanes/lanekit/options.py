@@ -82,6 +82,10 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
     )
     add("--seed", type=at_least(int, 0), metavar="N", help="repeat a run's random probes")
     add("--raw", action="store_true", help="keep every sample in the rows")
+    add("--ceilings", action="store_true", help="first measure the device's limits, for rooflines")
+    add("--dump-kernels", metavar="DIR", help="write what each workload ran")
+    add("--trace", metavar="FILE", help="write a Chrome trace of one steady call of each workload")
+    add("--event-log", metavar="FILE", help="write each phase as JSONL, as it begins")
     add("--ok-only", action="store_true", help="print no row for a workload that was not measured")
     return parser
 
@@ -89,7 +93,7 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
 # These leave the thing measured as it is, or have fields of their own in the meta row.
 _NOT_CONFIG = {
     "workloads", "list", "device", "threads", "label", "warmup", "samples", "budget", "timeout",
-    "seed", "raw", "ok_only",
+    "seed", "raw", "ok_only", "ceilings", "dump_kernels", "trace", "event_log", "clock_skew",
 }  # fmt: skip
 
 

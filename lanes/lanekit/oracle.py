@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from lanekit.kinds.kind import Case
 from lanekit.lazy import Array, np
-from lanekit.precision import precision_of
+from lanekit.precision import BLOCK_TIERS, precision_of
 from lanekit.workload import Workload
 
 
 @dataclass(frozen=True)
 class Verdict:
     failure: str | None  # where and by how much; None is a pass
-    bound_used: float  # the largest error as a share of its bound
-    accuracy: dict[str, object]  # the row's error fields, if they were asked for
+    accuracy: dict[str, Any]  # the row's error fields, if they were asked for
 
 
 @dataclass
@@ -67,19 +67,26 @@ def judge(
     flat, errors = output.reshape(-1), _Errors()
     start = bad = 0
     worst, worst_text = 0.0, ""
+    # A block's neighbours depend on the layout, so allow for the largest value anywhere.
+    shared_error = 0.0
+    if tier in BLOCK_TIERS:
+        blocks = workload.kind.reference(case, precision)
+        shared_error = 2 * precision.step * max(float(np.abs(b.expected).max()) for b in blocks)
     with np.errstate(all="ignore"):
         for block in workload.kind.reference(case, precision):
             expected = block.expected.reshape(-1)
             got = flat[start : start + expected.size]
             error = np.abs(got - expected)
-            if case.exact and tier == "f32":
-                limit = np.full(expected.size, precision.floor)
+            if workload.kind.bitwise or (case.exact and tier == "f32"):
+                limit = np.full(expected.size, 2.0**-200)
             else:  # the last rounding may truncate, which costs a whole last place
                 limit = (2 * precision.step * np.abs(block.expected) + block.bound).reshape(-1)
-                limit += precision.floor
+                limit += precision.floor + shared_error
             share = error / limit
             at = int(share.argmax())  # the first NaN, if there is one
             used = math.inf if math.isnan(share[at]) else float(share[at])
+            if workload.kind.bitwise and np.any(flipped := np.signbit(got) != np.signbit(expected)):
+                share[flipped], at, used = math.inf, int(flipped.argmax()), math.inf
             if used > 1:
                 bad += expected.size - int(np.count_nonzero(share <= 1))
             if used > worst:
@@ -94,4 +101,4 @@ def judge(
             start += expected.size
         accuracy = errors.fields() if measure else {}
     failure = f"{bad} of {flat.size} elements are wrong, the worst {worst_text}" if bad else None
-    return Verdict(failure, worst, accuracy)
+    return Verdict(failure, accuracy)

@@ -18,8 +18,13 @@ _TIERS = {
     "tf32": (2.0**-11, 2.0**-126),
     "f16": (2.0**-11, 2.0**-24),
     "bf16": (2.0**-8, 2.0**-126),
+    "bf8": (2.0**-7, 2.0**-126),
+    "lofi": (2.0**-5, 2.0**-126),
+    "bf4": (2.0**-3, 2.0**-126),
 }
 TIERS = tuple(_TIERS)
+# In these, neighbours share an exponent, so a value's error follows the largest near it.
+BLOCK_TIERS = ("bf8", "lofi", "bf4")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from lanekit.errors import Unavailable
 from lanekit.measure.protocols import Sampling, adaptive, fixed
 from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY, Turn, TurnRequest
+from lanekit.terminal import say
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
@@ -170,7 +171,23 @@ class WorkerProcess:
         """Verify again, and return the fields for the rows."""
         request = {"do": "finish", "median_ns": measured[LATENCY].median_ns, "explain": explain}
         fields: Message = self.ask(request)["fields"]
+        if explain and self.hello["explains"] and (found := self._ask_aside("explain", "profile")):
+            fields |= found["fields"]
+            if found["retire"]:
+                self.close()
         return fields
+
+    def ceilings(self) -> Message:
+        """The meta row's field, if the lane was asked for it."""
+        return self._ask_aside("ceilings", "ceilings") if self.hello["ceilings"] else {}
+
+    def _ask_aside(self, request: str, what: str) -> Message:
+        """For extras, whose failure must not cost a time."""
+        try:
+            return self.ask({"do": request})
+        except NotMeasured as lost:
+            say(f"{self.hello['meta']['system']} has no {what}: {lost.note}")
+            return {}
 
     def ask(self, request: Message, limit_s: float | None = None) -> Message:
         with contextlib.suppress(BrokenPipeError):  # its death is reported below
@@ -199,8 +216,9 @@ class WorkerProcess:
         self.alive = False
         try:
             os.close(self._requests)
-            if grace_s < 1:  # it may be busy: interrupt it
+            if grace_s < 1 and self.hello:  # it may be busy: interrupt it
                 signal_group(self._process, signal.SIGINT)
+                grace_s = 5.0 if self.hello.get("exclusive") else grace_s  # a card closes slowly
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace_s)
         finally:

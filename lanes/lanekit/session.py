@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
-from lanekit.binding import Announce, Binding
-from lanekit.channel import Message
+from lanekit.binding import Binding
+from lanekit.channel import FILES_VARIABLE, Message
 from lanekit.devices.base import Device
 from lanekit.errors import Unsupported, WrongResult
+from lanekit.explain import explain
 from lanekit.lane import Lane
 from lanekit.measure.loops import take_samples
 from lanekit.measure.turn import Turn, TurnRequest
-from lanekit.precision import tiers_for
+from lanekit.phases import Phases
+from lanekit.precision import TIERS, tiers_for
 from lanekit.system import memory
 from lanekit.system.counters import counters, wait_until_idle
 from lanekit.terminal import size
+from lanekit.training import MOST_STEPS, TrainingVerifier
 from lanekit.verify import Verifier
 from lanekit.workload import Workload
 
@@ -33,58 +40,83 @@ def refuse_if_too_large(workload: Workload, device: Device) -> None:
 
 class Session:
     def __init__(
-        self, lane: Lane, device: Device, options: Namespace, workload: Workload, announce: Announce
+        self, lane: Lane, device: Device, options: Namespace, workload: Workload, phases: Phases
     ) -> None:
-        self._device, self._cold = device, options.cache == "cold"
+        self._device, self._options, self._phases = device, options, phases
+        self._cold, phases.workload = options.cache == "cold", workload.name
         if lane._covers(workload):
             refuse_if_too_large(workload, device)
+        phases.enter("set-up")
         if self._cold and not device.evict_cache():
             raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-        announce("set-up", True)
-        kernel = lane._kernel_for(workload, options, device)
-        tiers = tiers_for(workload.dtype)
+        kernel = lane._kernel_for(workload, options, device, phases)
         self._tier = kernel.math or device.math
-        if self._tier not in tiers_for("f32"):
-            raise ValueError(f"math is one of {', '.join(tiers_for('f32'))}, not {self._tier!r}")
-        if self._tier not in tiers:  # a narrow dtype is its own tier
-            self._tier = workload.dtype
-        self._binding = Binding(workload, kernel, device, announce)
+        if self._tier not in TIERS:
+            raise ValueError(f"math is one of {', '.join(TIERS)}, not {self._tier!r}")
+        if self._tier not in tiers_for(workload.dtype) or workload.kind.bitwise:
+            self._tier = workload.dtype  # a narrow dtype is its own tier
+        self._binding = Binding(workload, kernel, device, phases)
         laid_out = [name for name, layout in self._binding.layouts.items() if layout.moves]
         described = {"kernel": kernel.name, "note": kernel.note, "laid_out": laid_out}
         self._fields: dict[str, object] = {name: text for name, text in described.items() if text}
 
     def prepare(self, seed: int) -> Message:
-        self._verifier = Verifier(self._binding, self._tier, seed)
+        self._phases.enter("verify", "making inputs")
+        checks = TrainingVerifier if self._binding.workload.kind.stateful else Verifier
+        self._verifier = checks(self._binding, self._tier, seed)
         try:
             self._verifier.before_timing()
         except WrongResult as failure:
             raise self._with_fields(failure) from None
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
-        binding = self._binding
-        binding.announce("counting launches", True)
-        if launches := self._device.launches(lambda: binding.function(*binding.arguments)):
-            self._fields["launches"] = launches
-        if self._device.asynchronous:
-            self._device.synchronize()
         wait_until_idle()
-        return {"call_ns": binding.last_call_ns}
+        return {"call_ns": max(self._binding.last_call_ns, 1)}
 
     def turn(self, request: TurnRequest) -> Turn:
-        binding, before = self._binding, counters()
-        samples = take_samples(
-            request, binding.function, binding.arguments, self._device, self._cold
-        )
-        growth = {name: max(0, value - before[name]) for name, value in counters().items()}
-        return Turn(samples, growth, self._device.throttling(), request.calls)
+        binding, samples = self._binding, []
+        growth: Counter[str] = Counter()
+        for part in self._parts(request):
+            self._phases.log("warm-up" if request.warming else "sample")
+            self._phases.timing, before = True, counters()
+            samples += take_samples(
+                part, binding.function, binding.arguments, self._device, self._cold
+            )
+            growth += Counter(counters()) - Counter(before)
+            self._phases.timing = False
+        return Turn(samples, dict(growth), self._device.throttling(), request.calls)
 
-    def finish(self, median_ns: int) -> Message:
+    def finish(self, median_ns: int, explaining: bool = False) -> Message:
+        verifier = self._verifier
         try:
-            self._verifier.after_timing(median_ns)
+            verifier.after_timing(median_ns)
         except WrongResult as failure:
             raise self._with_fields(failure) from None
-        return {"fields": {**self._fields, **self._verifier.fields}}
+        fields = {**self._fields, **verifier.fields}
+        if explaining and isinstance(verifier, TrainingVerifier) and FILES_VARIABLE in os.environ:
+            fields["snapshots"] = verifier.snapshots()  # the agent turns these into distances
+        return {"fields": fields}
+
+    def explain(self) -> Message:
+        binding = self._binding
+
+        def call() -> None:
+            binding.function(*binding.arguments)
+
+        fields = explain(binding.workload.name, call, self._device, self._phases, self._options)
+        return {"fields": fields, "retire": self._device.profiling_lingers}
+
+    def _parts(self, request: TurnRequest) -> Iterator[TurnRequest]:
+        """A long turn of training steps is cut up, so that training can restart in between."""
+        if not isinstance(self._verifier, TrainingVerifier):
+            yield request
+            return
+        most = (MOST_STEPS - request.lead_in) // (request.depth + request.prime)
+        for done in range(0, request.count, most):
+            part = replace(request, count=min(most, request.count - done))
+            self._verifier.make_room(part.calls)
+            yield part
 
     def _with_fields(self, failure: WrongResult) -> WrongResult:
-        fields = {k: v for k, v in self._verifier.fields.items() if k != "first_call_ns"}
+        fields = {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
         return WrongResult(str(failure), fields)  # no time is printed for a wrong result

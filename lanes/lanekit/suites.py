@@ -45,7 +45,14 @@ SUITES = {
     ),
 }
 
-_OUTSIDE_SUITES = ("gelu_f32_16m", "gelutanh_f32_16m", "matmul_bf16_8192", "matmul_f16_8192")
+_OUTSIDE_SUITES = (
+    "gelu_f32_16m",
+    "gelutanh_f32_16m",
+    "matmul_bf16_8192",
+    "matmul_f16_8192",
+    "ppo_f32_10000",
+    *(f"{kind}_f32_16m" for kind in ("copy", "upload", "download", "transfer")),
+)
 LISTED = tuple(dict.fromkeys([*(n for suite in SUITES.values() for n in suite), *_OUTSIDE_SUITES]))
 
 

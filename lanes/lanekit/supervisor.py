@@ -23,7 +23,8 @@ class Supervisor:
         self._worker: WorkerProcess | None = None
 
     def run(self, workloads: list[Workload]) -> int:
-        stream = Stream(self._live_worker().hello["meta"], self._options.raw)
+        worker = self._live_worker()
+        stream = Stream({**worker.hello["meta"], **worker.ceilings()}, self._options.raw)
         self._output.write(to_line(stream.meta_row([workload.name for workload in workloads])))
         status = 0
         for workload in workloads:

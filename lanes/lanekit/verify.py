@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 from lanekit.binding import Binding, same_bits
@@ -10,10 +11,11 @@ from lanekit.errors import WrongResult
 from lanekit.kinds.kind import Case
 from lanekit.lazy import Array, np
 from lanekit.oracle import judge
-from lanekit.precision import tiers_for
+from lanekit.precision import BLOCK_TIERS, tiers_for
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
+_MOST_ERROR = 0.6
 
 
 class Verifier:
@@ -22,11 +24,11 @@ class Verifier:
     def __init__(self, binding: Binding, tier: str, seed: int) -> None:
         self._binding, self._tier, self._seed = binding, tier, seed
         self._workload = binding.workload
-        binding.announce("making inputs", False)
         self._stream = self._workload.stream_case()
         self._output: Any = None  # held, so that its buffer can be poisoned and recognised
         self._passed: Array | None = None  # an output on the stream that is known to be right
         self._fresh_calls_ns: list[int] = []
+        self._probe_errors: list[float] = []
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
 
     def before_timing(self) -> None:
@@ -36,6 +38,8 @@ class Verifier:
         self._output, self.fields["first_call_ns"] = binding.start(self._stream.inputs)
         self.fields["peak_memory_bytes"] = device.peak_memory_bytes()
         self._check_stream("")
+        if self._workload.kind.bitwise:
+            self._check_is_a_copy()
         self._check_probes(0, None, "")
         self._run(self._stream)
         self._check_stream("after other inputs, ")
@@ -76,7 +80,7 @@ class Verifier:
         return False
 
     def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
-        self._binding.announce("making inputs", False)
+        self._binding.phases.enter("verify", "making inputs")
         cases = self._workload.probe_cases(np.random.default_rng([self._seed, draw]))
         for case in itertools.islice(cases, limit):
             self._run(case)
@@ -84,23 +88,44 @@ class Verifier:
             got = self._binding.read(self._output)
             self._binding.check_inputs(case.inputs)
             self._judge(case, got, when)
+        # The coarsest tiers' bounds can be as large as the values, and then zeros would fit them.
+        if self._probe_errors and (best := min(self._probe_errors)) > _MOST_ERROR:
+            raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
+        self._probe_errors.clear()
 
     def _judge(self, case: Case, got: Array, when: str, measure: bool = False) -> None:
-        self._binding.announce("verifying", False)
-        verdict = judge(self._workload, case, got, self._tier, measure)
-        self.fields.update(verdict.accuracy)
+        binding, workload, tier = self._binding, self._workload, self._tier
+        binding.phases.enter("verify")
+        stored = (
+            replace(case, inputs=binding.as_stored(case.inputs)) if binding.device.lossy else case
+        )
+        verdict = judge(workload, stored, got, tier, measure or tier in BLOCK_TIERS)
         if verdict.failure is None:
+            if tier in BLOCK_TIERS and case.independent:
+                self._probe_errors.append(verdict.accuracy["rel_l2_error"] or 0.0)
+            if measure:  # the figures include what a narrow format did to the inputs
+                whole = verdict if stored is case else judge(workload, case, got, tier, True)
+                self.fields.update(whole.accuracy)
             return
         # The failed row describes the output that failed.
-        self.fields.update(judge(self._workload, case, got, self._tier, measure=True).accuracy)
+        self.fields.update(judge(workload, stored, got, tier, measure=True).accuracy)
         note = f"{when}on {case.name}: {verdict.failure}."
-        if tier := self._tier_that_passes(case, got):
-            note += f" It declares math {self._tier} and would pass as {tier}."
+        if not workload.kind.bitwise and (looser := self._tier_that_passes(case, got)):
+            note += f" It declares math {tier} and would pass as {looser}."
         raise WrongResult(f"{note} Repeat with --seed {self._seed}.")
+
+    def _check_is_a_copy(self) -> None:
+        self._binding.poison(self._output)
+        try:
+            self._binding.check_inputs(self._stream.inputs)
+        except WrongResult:
+            raise WrongResult(
+                "the output shares the input's memory, so nothing was moved"
+            ) from None
 
     def _tier_that_passes(self, failed: Case, got: Array) -> str | None:
         workload, tiers = self._workload, tiers_for(self._workload.dtype)
-        looser = tiers[tiers.index(self._tier) + 1 :]
+        looser = [t for t in tiers[tiers.index(self._tier) + 1 :] if t not in BLOCK_TIERS]
         left = [tier for tier in looser if not judge(workload, failed, got, tier).failure]
         probes = workload.probe_cases(np.random.default_rng([self._seed, 0]))
         for case in itertools.chain([self._stream], probes):

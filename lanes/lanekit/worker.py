@@ -18,23 +18,27 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
+from lanekit.asm.toolchain import BuildError
+from lanekit.ceilings import lower_bounds
 from lanekit.channel import Message, send
 from lanekit.devices.base import Device
 from lanekit.errors import Unavailable, Unsupported, WrongResult
+from lanekit.explain import place
 from lanekit.interpreter import checkout_python, require
 from lanekit.lane import Lane
 from lanekit.measure.turn import TurnRequest
 from lanekit.meta import describe
+from lanekit.phases import Phases
 from lanekit.session import Session
 from lanekit.system import memory
-from lanekit.workload import known_workload
+from lanekit.workload import Workload, known_workload
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 
 
 class Worker:
-    def __init__(self, lane: Lane, options: Namespace, device: Device, answers: int) -> None:
-        self._lane, self._options, self._device, self._answers = lane, options, device, answers
+    def __init__(self, lane: Lane, options: Namespace, device: Device, phases: Phases) -> None:
+        self._lane, self._options, self._device, self._phases = lane, options, device, phases
         self._session: Session | None = None
 
     def answer(self, request: Message) -> Message:
@@ -45,32 +49,36 @@ class Worker:
         except Unsupported as reason:
             return {"status": "unsupported", "note": str(reason) or "declined by the lane"}
         except (Exception, SystemExit, KeyboardInterrupt) as error:
-            return {"status": "error", "note": explain(error)}
+            return {"status": "error", "note": one_line(error)}
 
     def _perform(self, request: Message) -> Message:
+        if request["do"] == "ceilings":
+            return {"ceilings": self._device.ceilings() or lower_bounds(self._device, self._open)}
         if request["do"] == "prepare":
-            self._session = None
-            gc.collect()
-            self._device.release()
-            memory.release_freed_memory()
             if (workload := known_workload(request["workload"])) is None:
                 raise Unsupported("only its own producer knows this workload")
-            self._session = Session(
-                self._lane, self._device, self._options, workload, self._announce
-            )
-            return self._session.prepare(request["seed"])
+            return self._open(workload).prepare(request["seed"])
         assert self._session
         if request["do"] == "turn":
             return {"turn": asdict(self._session.turn(TurnRequest(**request["turn"])))}
-        return self._session.finish(request["median_ns"])
+        if request["do"] == "explain":
+            return self._session.explain()
+        return self._session.finish(request["median_ns"], request["explain"])
 
-    def _announce(self, phase: str, limited: bool) -> None:
-        send(self._answers, {"phase": phase, "limited": limited})
+    def _open(self, workload: Workload) -> Session:
+        self._session = None
+        gc.collect()
+        self._device.release()
+        memory.release_freed_memory()
+        self._session = Session(self._lane, self._device, self._options, workload, self._phases)
+        return self._session
 
 
-def explain(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
     """The exception on one line, with the last place outside any library that it passed."""
     text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
+    if isinstance(error, BuildError):
+        return str(error)
     if isinstance(error, MemoryError):
         text = f"out of memory: {error}".removesuffix(": ")
     libraries = (str(Path(__file__).parent), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
@@ -92,6 +100,8 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
         stack.callback(_leave)
         imported = False
         try:
+            phases = Phases(lambda message: send(answers, message), place(options.event_log))
+            phases.log("import")
             require(lane._device)
             imported = True
             device = lane._device(options)
@@ -99,7 +109,7 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
             __import__("numpy")
             send(answers, _hello(lane, script, device, options, kept))
         except Exception as error:
-            cause = str(error) if isinstance(error, Unavailable) else explain(error)
+            cause = str(error) if isinstance(error, Unavailable) else one_line(error)
             python = None if imported else checkout_python(lane._device.venv)
             send(
                 answers,
@@ -107,21 +117,24 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
             )
         else:
             gc.freeze()  # so that collecting between workloads skips the framework's own objects
-            worker = Worker(lane, options, device, answers)
-            for line in open(requests):
+            worker = Worker(lane, options, device, phases)
+            for line in stack.enter_context(open(requests)):
                 send(answers, worker.answer(json.loads(line)))
     raise AssertionError("_leave returned")
 
 
 def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Message:
     return {
-        "meta": describe(lane.system, script, device, options, kept),
+        "meta": describe(lane, script, device, options, kept),
         "asynchronous": device.asynchronous,
         "exclusive": device.exclusive,
         "device_timer": device.has_timer,
         "workloads": options.workloads,
         "free_bytes": device.free_bytes(),
         "raw": options.raw,
+        "ceilings": options.ceilings,
+        "explains": type(device).profile is not Device.profile
+        or bool(options.trace or options.dump_kernels),
         "seed": options.seed,
     }
 

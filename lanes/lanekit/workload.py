@@ -45,14 +45,21 @@ class Workload:
     @property
     def moved_bytes(self) -> int:
         shapes = [*self.input_shapes.values(), self.output_shape]
-        return ITEM_BYTES[self.dtype] * sum(map(math.prod, shapes))
+        operands = sum(map(math.prod, shapes[:1] if self.kind.crosses_link else shapes))
+        return ITEM_BYTES[self.dtype] * (
+            self.kind.moved(*self.dims) if self.kind.moved else operands
+        )
 
     @property
     def host_bytes(self) -> int:
         """What a worker needs: several copies of each operand, and float64 rows of the reference."""
         inputs = sum(map(math.prod, self.input_shapes.values()))
         row = max(self.dims[1:], default=0)
-        return 4 * (5 * inputs + 4 * math.prod(self.output_shape)) + 64 * row
+        return (
+            4 * (5 * inputs + 4 * math.prod(self.output_shape))
+            + 64 * row
+            + self.kind.workspace(*self.dims)
+        )
 
     def stream_case(self) -> Case:
         """The inputs that are timed: consecutive runs of the stream, rounded to the dtype."""
@@ -68,7 +75,8 @@ class Workload:
             yield replace(case, inputs=tuple(round_to(x, self.dtype) for x in case.inputs))
 
     def _shape(self, letters: str) -> Shape:
-        return tuple(self.dims[self.kind.dims.index(letter)] for letter in letters)
+        sizes = dict(zip(self.kind.dims, self.dims))
+        return tuple(sizes.get(letter) or int(letter) for letter in letters)
 
 
 def size_grammar(kind: Kind) -> str:
@@ -100,6 +108,8 @@ def parse_workload(name: str) -> Workload:
     if dtype not in ITEM_BYTES:
         raise ValueError(f"the dtype is one of {', '.join(ITEM_BYTES)}")
     kind = KINDS[kind_name]
+    if kind.stateful and dtype != "f32":
+        raise ValueError(f"{kind_name} is defined in f32 only")
     numbers = [_NUMBER.fullmatch(part) for part in size.split("x")]
     if kind.square and len(numbers) == 1:
         numbers *= len(kind.dims)

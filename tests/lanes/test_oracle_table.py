@@ -7,23 +7,9 @@ from lanekit.errors import WrongResult
 from lanekit.suites import SUITES
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT
+from support.sizes import ODD
 from support.wrong_kernels import FOR_ONE_KIND, WRONG, narrowed
 
-SMALL = {
-    "matmul": "33x77x19",
-    "dense": "33x77x19",
-    "ewchain": "1001",
-    "reduce": "4099",
-    "scan": "4099",
-    "softmax": "13x131",
-    "layernorm": "13x131",
-    "rmsnorm": "13x131",
-    "attention": "45x12",
-    "stencil5": "23x37",
-    "warp2d": "23x37",
-    "gelu": "501",
-    "gelutanh": "501",
-}
 EDGES = {
     1: ["1", "2", "65537"],
     2: ["1x1", "1x2", "2x1", "3x2", "1x3000", "300x3"],
@@ -45,25 +31,25 @@ def in_dtype(kernel, dtype):
 def test_wrong_kernel_fails(kind, name):
     for seed in range(3):
         with pytest.raises(WrongResult):
-            verify(f"{kind}_f32_{SMALL[kind]}", WRONG[kind][name](), seed, calls=50)
+            verify(f"{kind}_f32_{ODD[kind]}", WRONG[kind][name](), seed, calls=50)
 
 
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
 def test_right_kernel_passes_on_100_seeds(kind, name):
     for seed in range(100):
-        assert verify(f"{kind}_f32_{SMALL[kind]}", RIGHT[kind][name], seed)["nan_count"] == 0
+        assert verify(f"{kind}_f32_{ODD[kind]}", RIGHT[kind][name], seed)["nan_count"] == 0
 
 
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
 def test_right_kernel_passes_at_edge_sizes(kind, name):
-    for seed, size in enumerate(EDGES[SMALL[kind].count("x") + 1]):
+    for seed, size in enumerate(EDGES[ODD[kind].count("x") + 1]):
         assert verify(f"{kind}_f32_{size}", RIGHT[kind][name], seed)["nan_count"] == 0
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f16"])
 @pytest.mark.parametrize("kind", PLAIN)
 def test_narrow_dtypes_tell_right_from_wrong(kind, dtype):
-    name, plain = f"{kind}_{dtype}_{SMALL[kind]}", PLAIN[kind]
+    name, plain = f"{kind}_{dtype}_{ODD[kind]}", PLAIN[kind]
     for seed in range(10):
         assert verify(name, in_dtype(plain, dtype), seed)["math"] == dtype
     for wrong in (lambda *x: plain(*x) * 0, lambda *x: plain(*x) * 1.1, *_mistakes(kind)):
@@ -80,7 +66,7 @@ def _mistakes(kind):
 @pytest.mark.parametrize(("tier", "bits"), [("tf32", 10), ("bf16", 7)])
 @pytest.mark.parametrize("kind", PLAIN)
 def test_narrow_math_passes_only_when_declared(kind, tier, bits):
-    name, kernel = f"{kind}_f32_{SMALL[kind]}", narrowed(PLAIN[kind], bits)
+    name, kernel = f"{kind}_f32_{ODD[kind]}", narrowed(PLAIN[kind], bits)
     for seed in range(10):
         assert verify(name, kernel, seed, math=tier)["math"] == tier
     with pytest.raises(WrongResult, match="declares math f32 and would pass as") as failure:

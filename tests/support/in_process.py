@@ -6,13 +6,16 @@ import numpy as np
 
 from lanekit import Lane
 from lanekit.measure.turn import LATENCY, TurnRequest
+from lanekit.phases import Phases
 from lanekit.session import Session
 from lanekit.workload import parse_workload
 
 
 def open_session(lane, name, argv=()):
     options = lane._parser().parse_args(list(argv))
-    return Session(lane, lane._device(options), options, parse_workload(name), lambda *_: None)
+    return Session(
+        lane, lane._device.for_options(options)(options), options, parse_workload(name), Phases()
+    )
 
 
 def verify_lane(lane, name, seed=0, calls=0, argv=()):

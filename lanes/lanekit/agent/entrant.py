@@ -53,6 +53,7 @@ class Entrant:
         self._python = os.path.expanduser(contender.python or sys.executable)
         self.worker: WorkerProcess | None = None
         self.stream: Stream | None = None
+        self._ceilings: Message | None = None
 
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
@@ -82,6 +83,10 @@ class Entrant:
                     raise
                 self._python = error.python
                 return self.open()
+            if self._ceilings is None:  # on the first start, when no other worker runs
+                self._ceilings = worker.ceilings()
+                if not worker.alive:
+                    return self.open()
             worker.pause()
         return worker
 
@@ -91,7 +96,7 @@ class Entrant:
 
     def begin_stream(self, planned: list[str], pairing: Row) -> Row:
         assert self.worker
-        meta, contender = dict(self.worker.hello["meta"]), self.contender
+        meta, contender = {**self.worker.hello["meta"], **(self._ceilings or {})}, self.contender
         named = {"python": contender.python} if contender.python else {}
         meta["config"] = {**meta["config"], **without_secrets(contender.env), **named}
         if contender.checkout:

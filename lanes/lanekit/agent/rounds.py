@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lanekit.agent.desk import Desk
 from lanekit.agent.entrant import Entrant
+from lanekit.agent.parity import compare_parameters
 from lanekit.agent.plan import Plan
 from lanekit.agent.turns import Match, Outcome, balanced_order
 from lanekit.errors import UsageError
@@ -139,6 +140,7 @@ class Rounds:
             pair = os.urandom(6).hex()
             play = self._alternate if self._no_turns else self._in_turns
             outcomes = play(playing, workload, round_, pair)
+            compare_parameters([outcome.fields for outcome in _by_slot(outcomes)])
             rows = []
             for entrant, outcome in outcomes.items():
                 outcome.fields["flags"] = self._flags
@@ -240,6 +242,10 @@ class Rounds:
                     name = str(path.relative_to(entrant.files))
                     data = base64.b64encode(path.read_bytes()).decode()
                     self._desk.send(slot=entrant.contender.slot, file=name, data=data)
+
+
+def _by_slot(outcomes: dict[Entrant, Outcome]) -> list[Outcome]:
+    return [outcomes[e] for e in sorted(outcomes, key=lambda entrant: entrant.contender.slot)]
 
 
 def _did_not_start(error: CannotStart) -> Outcome:

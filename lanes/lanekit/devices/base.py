@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
+from lanekit.errors import Unsupported
 from lanekit.lazy import Array
 from lanekit.system import memory
 from lanekit.system.eviction import CacheEvictor
@@ -28,6 +29,17 @@ class DeviceInfo:
     simulated: bool = False  # results are checked, and never timed
 
 
+@dataclass(frozen=True)
+class Span:
+    """Something that a profiler saw, on the clock of `time.perf_counter_ns`."""
+
+    name: str
+    category: str  # kernel, copy, graph or host
+    track: str  # a device, or "host"
+    start_ns: int
+    duration_ns: int
+
+
 class Device(ABC):
     """A subclass opens its device in `__init__`, or raises Unavailable, and sets `info`.
 
@@ -43,11 +55,23 @@ class Device(ABC):
     asynchronous = False  # a call may return before its work is done
     has_timer = False  # `device_time_ns` is worth asking
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
+    lossy = False  # buffers hold less than their dtype; see `quantised`
+    profiling_lingers = False  # `profile` slows later calls, so the worker is replaced after it
     math = "f32"  # the tier of its f32 kernels, unless one declares its own
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
         """Add command-line options. Their values are recorded in the meta row."""
+
+    @classmethod
+    def for_options(cls, options: Namespace) -> type[Device]:
+        """The class to open, where the options choose among several."""
+        return cls
+
+    @classmethod
+    def instead_of_workloads(cls, options: Namespace) -> int | None:
+        """Do what an option asks in place of measuring, and return the exit status."""
+        return None
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
@@ -79,9 +103,35 @@ class Device(ABC):
         """Run `call` to its end under the device's timer. None if there is no such timer."""
         return None
 
-    def launches(self, call: Callable[[], object]) -> int | None:
-        """Run `call` and count the kernels that it launches. None if they cannot be counted."""
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        """Run `call` under the framework's profiler. None if there is none."""
         return None
+
+    def kernel_sources(self) -> dict[str, str]:
+        """Text by file name, of what the call just profiled ran."""
+        return {}
+
+    def ceilings(self) -> dict[str, object] | None:
+        """The meta row's `ceilings`. None leaves them to the lane's matmul and copy."""
+        return None
+
+    def quantised(self, host: Array, dtype: str) -> Array:
+        """What a `lossy` device gives back for `host`."""
+        return host
+
+    def stray_write(self, buffer: Any) -> str | None:
+        """Where the guard regions around an uploaded buffer were written, if it has any."""
+        return None
+
+    def peer(self) -> Any:
+        """The framework's name for a second device. From then on `synchronize` waits for it too."""
+        raise Unsupported(f"there is no second device beside {self.info.name}")
+
+    def upload_to_peer(self, host: Array, dtype: str) -> Any:
+        raise Unsupported("this device takes no `out` buffer on a second device")
+
+    def is_on_peer(self, buffer: Any) -> bool:
+        return False
 
     def address(self, buffer: Any) -> int | None:
         """Equal for two live buffers only if they are the same memory."""

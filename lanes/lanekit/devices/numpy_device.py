@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
 from lanekit.errors import Unavailable
 from lanekit.lazy import Array, np
 from lanekit.system.cpu import cpu_name
@@ -13,18 +14,19 @@ from lanekit.system.cpu import cpu_name
 _ALIGNMENT = 64  # a cache line, as in PyTorch; NumPy alone promises 16
 
 
-class NumpyDevice(Device):
-    def __init__(self, options: Namespace) -> None:
-        super().__init__(options)
-        if options.device not in ("auto", "cpu"):
-            raise Unavailable(f"this lane has no device {options.device!r}; use --device cpu")
-        self.info = DeviceInfo(cpu_name(), "cpu", threads=options.threads)
+class HostMemory(Device):
+    """Also the host's side of an upload or a download."""
+
+    def __init__(self, options: Namespace | None = None) -> None:
+        super().__init__(options or Namespace())
 
     def upload(self, host: Array, dtype: str) -> Array:
-        raw = np.empty(host.nbytes + _ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % _ALIGNMENT
+        raw = np.empty(host.nbytes + 2 * GUARD_BYTES + _ALIGNMENT, np.uint8)
+        start = GUARD_BYTES + -raw.ctypes.data % _ALIGNMENT
         buffer = raw[start : start + host.nbytes].view(host.dtype).reshape(host.shape)
         buffer[...] = host
+        for guard in _guards(buffer):
+            guard[:] = guard_pattern()
         return buffer
 
     def refill(self, buffer: Any, host: Array) -> Any:
@@ -40,3 +42,20 @@ class NumpyDevice(Device):
 
     def address(self, buffer: Any) -> int | None:
         return buffer.ctypes.data if isinstance(buffer, np.ndarray) else None
+
+    def stray_write(self, buffer: Any) -> str | None:
+        return stray_write(*_guards(buffer))
+
+
+class NumpyDevice(HostMemory):
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        if options.device.lower() not in ("auto", "cpu"):
+            raise Unavailable(f"this lane has no device {options.device!r}; use --device cpu")
+        self.info = DeviceInfo(cpu_name(), "cpu", threads=options.threads)
+
+
+def _guards(buffer: Any) -> tuple[Array, Array]:
+    start = buffer.ctypes.data - buffer.base.ctypes.data
+    end = start + buffer.nbytes
+    return buffer.base[start - GUARD_BYTES : start], buffer.base[end : end + GUARD_BYTES]

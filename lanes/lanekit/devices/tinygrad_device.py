@@ -9,9 +9,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanekit.devices.base import Device
-from lanekit.devices.tinygrad_setup import helpers, open_device, tinygrad
+from lanekit.devices import tinygrad_profile
+from lanekit.devices.base import Device, Span
+from lanekit.devices.tinygrad_setup import copy_in, helpers, open_device, tinygrad
+from lanekit.errors import Unsupported
 from lanekit.lazy import Array, np
+from lanekit.options import at_least
 
 
 class TinygradDevice(Device):
@@ -25,8 +28,23 @@ class TinygradDevice(Device):
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--beam", type=int, metavar="N", help="search for faster kernels, with a beam of N"
+            "--beam",
+            type=at_least(int, 0),
+            metavar="N",
+            help="search for faster kernels, with a beam of N",
         )
+        parser.add_argument(
+            "--clock-skew",
+            type=at_least(int, 2),
+            metavar="N",
+            help="print the pairwise clock skew of N devices, and measure no workload",
+        )
+
+    @classmethod
+    def instead_of_workloads(cls, options: Namespace) -> int | None:
+        from lanekit.devices.tinygrad_skew import report_skew
+
+        return report_skew(options) if options.clock_skew else None
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
@@ -35,10 +53,14 @@ class TinygradDevice(Device):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         self.runtime, self.info, self._gpu = open_device(options)
-        self.synchronize = self.runtime.synchronize  # type: ignore[method-assign]
+        self._runtimes, self._jit = [self.runtime], None
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
         self._used_bytes = 0
+
+    def synchronize(self) -> None:
+        for runtime in self._runtimes:
+            runtime.synchronize()
 
     def upload(self, host: Array, dtype: str) -> Any:
         types = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
@@ -47,15 +69,13 @@ class TinygradDevice(Device):
         return self.refill(tensor, host)
 
     def refill(self, buffer: Any, host: Array) -> Any:
-        target = buffer.uop.base.buffer.ensure_allocated()
-        data = memoryview(np.require(host, requirements="CW").reshape(-1).view(np.uint8))  # type: ignore[arg-type]
-        if len(data) == target.nbytes:  # a view of a larger buffer cannot be written alone
-            self.synchronize()
-            target.allocator._copyin(target._buf, data)
-            self.synchronize()
+        copy_in(buffer.uop.base.buffer, host)
         return buffer
 
     def download(self, buffer: Any) -> Array:
+        _require_tensor(buffer)
+        if buffer.uop.base.realized is None:  # only where there is no JIT, as in an upload
+            raise TypeError("the kernel returned a lazy Tensor; realize it")
         if buffer.dtype == tinygrad.dtypes.bfloat16:
             buffer = buffer.bitcast(tinygrad.dtypes.uint16)
         return np.array(buffer.numpy())
@@ -66,14 +86,14 @@ class TinygradDevice(Device):
             output = function(*inputs)
             if output is None or inputs[-1].uop.base is not buffers[-1]:  # it assigned to `out`
                 return inputs[-1].realize()
-            if type(output) is not tinygrad.Tensor:
-                raise TypeError(f"the kernel returned {type(output).__name__}, not a Tensor")
+            _require_tensor(output)
             # A view or a constant would leave its work to whoever reads it.
             if output.uop.base in buffers or output.uop.base.op.name == "CONST":
                 output = output.clone()
             return output.contiguous().realize()
 
-        jit: Callable[..., Any] = tinygrad.TinyJit(realized)
+        jit: Callable[..., Any]
+        jit = self._jit = tinygrad.TinyJit(realized)
         if helpers.getenv("HCQ2"):  # it compiles timestamps in only while profiling
             with helpers.Context(PROFILE=1):
                 for _ in range(2):
@@ -81,18 +101,25 @@ class TinygradDevice(Device):
         return jit
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        counters = tinygrad.GlobalCounters
-        counters.reset()
-        with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
-            call()
-        self.synchronize()
-        return round(counters.time_sum_s * 1e9) or None
+        return kernel_time_ns(call, self.synchronize)
 
-    def launches(self, call: Callable[[], object]) -> int | None:
-        tinygrad.GlobalCounters.reset()
-        with helpers.Context(DEBUG=0):
-            call()
-        return int(tinygrad.GlobalCounters.kernel_count)
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        return tinygrad_profile.profile(call, self._runtimes)
+
+    def kernel_sources(self) -> dict[str, str]:
+        return tinygrad_profile.sources(self._jit)
+
+    def peer(self) -> str:
+        backend, _, index = self.runtime.device.partition(":")
+        try:
+            other = tinygrad.Device[f"{backend}:{int(index in ('', '0'))}"]
+        except Exception:
+            raise Unsupported(f"there is no second {backend} device") from None
+        self._runtimes = [self.runtime, other]
+        return str(other.device)
+
+    def is_on_peer(self, buffer: Any) -> bool:
+        return bool(buffer.device != self.runtime.device)
 
     def address(self, buffer: Any) -> int | None:
         return id(buffer.uop.base.buffer)
@@ -112,4 +139,24 @@ class TinygradDevice(Device):
         return self._gpu.throttling() if self._gpu else []
 
     def release(self) -> None:
+        self._runtimes, self._jit = [self.runtime], None
         getattr(self.runtime.allocator, "free_cache", lambda: None)()
+
+
+def kernel_time_ns(call: Callable[[], object], synchronize: Callable[[], None]) -> int | None:
+    counters = tinygrad.GlobalCounters
+    counters.reset()
+    with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
+        call()
+    synchronize()
+    return round(counters.time_sum_s * 1e9) or None
+
+
+def _require_tensor(value: object) -> None:
+    if type(value) is not tinygrad.Tensor:
+        raise TypeError(f"the kernel returned {type(value).__name__}, not a Tensor")
+
+
+def training_mode() -> Any:
+    """The context that tinygrad's optimizers need."""
+    return helpers.Context(TRAINING=1) if hasattr(helpers, "TRAINING") else tinygrad.Tensor.train()

@@ -10,7 +10,7 @@ from typing import Any
 
 from lanekit.devices.base import DeviceInfo
 from lanekit.errors import Unavailable
-from lanekit.lazy import deferred
+from lanekit.lazy import Array, deferred, np
 from lanekit.system.clang import INSTALL_CLANG, find_clang
 from lanekit.system.cpu import cpu_name
 from lanekit.system.files import cache_folder
@@ -63,7 +63,9 @@ def open_device(options: Namespace) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
         detail=f"TinyJit on {backend}, {renderer}",
         versions={"clang": compiler} if compiler and "Clang" in renderer else {},
         settings=settings,
-        simulated="MOCK" in request or backend in ("NULL", "PYTHON") or "MOCKGPU" in os.environ,
+        simulated="MOCK" in request.upper()
+        or backend in ("NULL", "PYTHON")
+        or "MOCKGPU" in os.environ,
     )
     return device, info, gpu
 
@@ -122,3 +124,13 @@ def _threads(device: Any, backend: str, asked: int) -> int:
     """Only a CPU device with a task queue spreads a kernel over threads; 0.14 has none."""
     threaded = hasattr(device, "tasks") and getattr(device.renderer, "has_threads", False)
     return asked if backend != "CPU" or threaded else 1
+
+
+def copy_in(buffer: Any, host: Array) -> None:
+    """Overwrite a tinygrad Buffer. A view of a larger one cannot be written alone, and stays."""
+    data = np.require(host, requirements="CW").reshape(-1).view(np.uint8).data
+    if len(data) == buffer.nbytes:
+        device = tinygrad.Device[buffer.device]
+        device.synchronize()
+        buffer.ensure_allocated().allocator._copyin(buffer._buf, data)
+        device.synchronize()

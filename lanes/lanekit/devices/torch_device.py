@@ -7,9 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices import torch_profile
+from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.devices.cuda_timing import EventTimer, graphed
-from lanekit.errors import Unavailable
+from lanekit.errors import Unavailable, Unsupported
 from lanekit.lazy import Array, deferred, np
 from lanekit.system.cpu import cpu_name
 from lanekit.system.files import read
@@ -40,6 +41,12 @@ class TorchDevice(Device):
         )
 
     @classmethod
+    def for_options(cls, options: Namespace) -> type[Device]:
+        from lanekit.devices.torch_bridge import BridgeDevice
+
+        return BridgeDevice if options.device == "tiny" else cls
+
+    @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
         return 300.0 if options.mode == "compile" else 60.0
 
@@ -57,9 +64,11 @@ class TorchDevice(Device):
         self._timer: EventTimer | None = None
         self._eviction_buffer: Any = None
         self._allocated_bytes = 0
+        self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
+        self._spans: list[Span] = []
+        self._modules_before = 0
         self.info = self._describe()
-        if self.asynchronous:  # bound directly, so that no extra frame is timed
-            self.synchronize = (torch.cuda if self._cuda else torch.mps).synchronize  # type: ignore[method-assign]
+        self.release()
 
     def _describe(self) -> DeviceInfo:
         detail = f"{self._mode}, math {self.math}"
@@ -81,11 +90,11 @@ class TorchDevice(Device):
         return DeviceInfo(name, "cuda", None, driver, detail, versions)
 
     def upload(self, host: Array, dtype: str) -> Any:
-        return _wrap(host).to(self.target, copy=True)
+        return from_host(host).to(self.target, copy=True)
 
     def refill(self, buffer: Any, host: Array) -> Any:
         with torch.inference_mode():  # which alone may write to outputs made under it
-            buffer.copy_(_wrap(host).reshape(buffer.shape))
+            buffer.copy_(from_host(host).reshape(buffer.shape))
         return buffer
 
     def download(self, buffer: Any) -> Array:
@@ -100,8 +109,8 @@ class TorchDevice(Device):
         return host
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
-        self._timer = EventTimer(torch.cuda) if self._cuda else None
         if self._mode == "compile":
+            self._modules_before = len(torch_profile.generated_modules())
             torch.compiler.reset()  # or after eight shapes it would silently run eagerly
             function = torch.compile(function, dynamic=False)
         return graphed(torch.cuda, function, arguments) if self._mode == "graph" else function
@@ -110,6 +119,35 @@ class TorchDevice(Device):
         if self._timer is None:
             return None
         return self._timer.time_ns(call, lambda: self._cold and self.evict_cache())
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        self._spans = torch_profile.profile(call, self.target.type if self.asynchronous else None)
+        return self._spans
+
+    def kernel_sources(self) -> dict[str, str]:
+        files = {"operators.txt": torch_profile.listing(self._spans)}
+        if self._mode == "compile":
+            for path in torch_profile.generated_modules()[self._modules_before :]:
+                files[path.name] = path.read_text()
+        return files
+
+    def peer(self) -> Any:
+        if not self._cuda or torch.cuda.device_count() < 2:
+            raise Unsupported(f"there is no second device beside {self.info.name}")
+        other = torch.device("cuda", int(self.target.index == 0))
+
+        def both() -> None:
+            torch.cuda.synchronize(self.target)
+            torch.cuda.synchronize(other)
+
+        self.synchronize = both  # type: ignore[method-assign]
+        return other
+
+    def upload_to_peer(self, host: Array, dtype: str) -> Any:
+        return from_host(host).to(self.peer())
+
+    def is_on_peer(self, buffer: Any) -> bool:
+        return bool(buffer.device != self.target)
 
     def address(self, buffer: Any) -> int | None:
         return int(buffer.data_ptr()) if isinstance(buffer, torch.Tensor) else None
@@ -145,11 +183,15 @@ class TorchDevice(Device):
         return self._gpu.throttling() if self._gpu else []
 
     def release(self) -> None:
+        self._timer = EventTimer(torch.cuda) if self._cuda else None
         if self.asynchronous:
-            (torch.cuda if self._cuda else torch.mps).empty_cache()
+            backend = torch.cuda if self._cuda else torch.mps
+            backend.empty_cache()
+            self.synchronize = backend.synchronize  # type: ignore[method-assign]
 
 
-def _wrap(host: Array) -> Any:
+def from_host(host: Array) -> Any:
+    """A tensor on the same memory."""
     host = np.require(host, requirements="CW")
     if host.dtype == np.uint16:
         return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)

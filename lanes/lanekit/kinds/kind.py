@@ -40,14 +40,22 @@ class Kind:
     name: str
     summary: str
     dims: str  # one letter for each number in the size
-    inputs: Mapping[str, str]  # each input's name and shape, in those letters
+    inputs: Mapping[str, str]  # each input's name and shape, in those letters and in digits
     output: str
     flops: Callable[..., int]  # of the size's numbers
     reference: Callable[[Case, Precision], Iterator[Block]]
     probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
     square: bool = False  # one number may stand for all
     compute_bound: bool = False  # its rate reads best in FLOP/s, not bytes/s
-    crosses_link: bool = False  # it moves data between memories, so no device roofline applies
+    bitwise: bool = False  # the output is the input, bit for bit
+    places: tuple[str, str] = ("device", "device")  # of inputs and output: device, host or peer
+    stateful: bool = False  # a training step, which lanekit.training judges
+    moved: Callable[..., int] | None = None  # elements, if not those of the operands
+    workspace: Callable[..., int] = lambda *_: 0  # host bytes beyond the operands
+
+    @property
+    def crosses_link(self) -> bool:
+        return self.places != ("device", "device")
 
 
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:

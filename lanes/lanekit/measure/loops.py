@@ -7,6 +7,7 @@ synchronize inside the loop would add tens of nanoseconds to every sample.
 from __future__ import annotations
 
 import gc
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -92,4 +93,4 @@ def _device_samples(
 def clock_floor_ns(clock: Callable[[], int] = time.perf_counter_ns) -> int:
     """The shortest time that the host clock can show."""
     readings = [clock() for _ in range(1000)]
-    return min((b - a for a, b in zip(readings, readings[1:]) if b > a), default=1000)
+    return min((b - a for a, b in itertools.pairwise(readings) if b > a), default=1000)

@@ -38,7 +38,7 @@ class Sampling:
 def fixed(take: TakeTurn, sampling: Sampling) -> dict[str, Series]:
     """The protocol of the first v2 producers, call for call."""
     warmup = 3 if sampling.warmup is None else sampling.warmup
-    take(TurnRequest(DISPATCH, warmup))
+    take(TurnRequest(DISPATCH, warmup, warming=True))
     series = {}
     for request in (
         TurnRequest(LATENCY, sampling.samples or 20),
@@ -90,12 +90,14 @@ def warm_up(
 ) -> tuple[int, dict[str, object]]:
     """Return the time of a warm call, and the row's account of the warm-up."""
     if calls is not None:
-        samples = take(TurnRequest(LATENCY, calls)).samples_ns or [call_ns]
+        samples = take(TurnRequest(LATENCY, calls, warming=True)).samples_ns or [call_ns]
         return min(samples), {"warmup_calls": calls, "warmup_stop": "count"}
     series, calm = Series(), 0
     # The oracle has already called the kernel, so a slow one can go without.
     while calm < 2 and series.spent_ns + call_ns <= limit_ns:
-        series.add(take(TurnRequest(LATENCY, turn_for(LATENCY, call_ns, limit_ns).count)))
+        series.add(
+            take(TurnRequest(LATENCY, turn_for(LATENCY, call_ns, limit_ns).count, warming=True))
+        )
         previous_ns, call_ns = call_ns, median(series.turns[-1].samples_ns)
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
     stop = "settled" if calm == 2 else "budget"

@@ -20,6 +20,7 @@ class TurnRequest:
     lead_in: int = 0  # untimed calls first, to win back caches after someone else's turn
     depth: int = 1  # calls in one pipeline sample
     prime: bool = False  # an untimed call before every pipeline sample
+    warming: bool = False
 
     @property
     def calls(self) -> int:

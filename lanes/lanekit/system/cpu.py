@@ -51,5 +51,10 @@ def last_level_cache(core: int = 0) -> tuple[str, int]:
     return sharers, size_bytes
 
 
+def level_2_bytes() -> int:
+    size = read("/sys/devices/system/cpu/cpu0/cache/index2/size").removesuffix("K")
+    return int(size) << 10 if size.isdigit() else 1 << 19
+
+
 def governor() -> str | None:
     return read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor") or None

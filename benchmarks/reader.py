@@ -1,0 +1,78 @@
+"""Validating and joining a million rows, beside a plain json + jsonschema loop."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from jsonschema import Draft202012Validator
+
+from collate.read.validate import schema
+from harness import ROOT, VERSUS, timed
+
+ORIGINAL = ROOT / "fixtures/original-torch-cpu.jsonl"
+JOIN = """
+import sys, time
+from collate import load
+from lanekit.system.memory import peak_resident_bytes
+began = time.perf_counter()
+results = load(sys.argv[1])
+joined = sum(cell.runs for m in results.metrics for line in results.report(m).lines for cell in line.cells)
+print(time.perf_counter() - began, peak_resident_bytes(), joined)
+"""
+BASELINE_ROWS = 50_000  # the loop keeps no state, so its rate holds for any number
+
+
+def write(path: Path, sample: Path, count: int) -> None:
+    """Runs of 12 systems, made from a recorded stream by varying its times."""
+    rng, rows = random.Random(0), [json.loads(line) for line in sample.read_text().splitlines()]
+    with path.open("w") as file:
+        for run in range(-(-count // len(rows))):
+            for row in rows:
+                shift = rng.randrange(10**6)
+                times = {
+                    key: row[key] + shift for key in ("median_ns", "p10_ns", "p90_ns") if key in row
+                }
+                own = {"stream_id": f"s{run}"} if "stream_id" in row else {}
+                print(json.dumps({**row, **times, **own, "system": f"s{run % 12}"}), file=file)
+
+
+def baseline_s_a_row(path: Path) -> float:
+    validator, began = Draft202012Validator(schema()), time.perf_counter()
+    with path.open() as file:
+        for line in itertools.islice(file, BASELINE_ROWS):
+            validator.validate(json.loads(line))
+    return (time.perf_counter() - began) / BASELINE_ROWS
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.jsonl")
+        for sample in (ORIGINAL, ROOT / "fixtures/torch-cpu.jsonl"):
+            figures = []
+            for count in (100_000, 1_000_000):
+                write(path, sample, count)
+                runs = [
+                    timed([sys.executable, "-c", JOIN, str(path)], cwd=ROOT)[0] for _ in range(3)
+                ]
+                figures.append(sorted([float(word) for word in run.split()] for run in runs)[1])
+            (tenth_s, _, _), (whole_s, peak, joined) = figures
+            print(
+                f"{sample.name}: {joined:.0f} rows joined in {whole_s:.1f} s and {peak / 1e6:.0f} MB, "
+                f"{baseline_s_a_row(path) * 1e6 / whole_s:.1f}× the loop's speed; "
+                f"ten times the rows take {whole_s / tenth_s:.1f}× as long",
+                flush=True,
+            )
+    print(
+        f"60 rows: {median(timed([*VERSUS, 'collate', str(ORIGINAL)], cwd=ROOT)[1] for _ in range(15)):.2f} s"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""The assembly lane: how fast a workload can be on this CPU.
+
+What is timed is one call of `versus_KIND_DTYPE` in lanekit/asm/kernels, packing included.
+"""
+
+from __future__ import annotations
+
+try:
+    from lanekit import Job, Kernel, Lane, Unsupported, warp_constants
+    from lanekit.asm.shipped import ShippedDevice
+except ModuleNotFoundError:
+    raise SystemExit("lanekit is not here; send this lane with `versus bundle asm`") from None
+
+lane = Lane("asm", device=ShippedDevice)
+
+
+@lane.setup("matmul", dtypes=("f32", "bf16"))
+@lane.setup("dense")
+@lane.setup("ewchain")
+@lane.setup("reduce")
+@lane.setup("scan")
+@lane.setup("softmax")
+@lane.setup("layernorm")
+@lane.setup("rmsnorm")
+@lane.setup("attention")
+@lane.setup("stencil5")
+@lane.setup("copy")
+def shipped(job: Job, *constants: float) -> Kernel:
+    assert isinstance(job.device, ShippedDevice)
+    return job.device.kernel(job, constants)
+
+
+@lane.setup("warp2d")
+def warp2d(job: Job) -> Kernel:
+    m, n = job.dims
+    if m * n >= 2**31 or max(m, n) > 2**24:
+        raise Unsupported("the image is too large for float32 coordinates and 32-bit gathers")
+    return shipped(job, *warp_constants(m, n))
+
+
+def main() -> None:
+    lane.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+/* What the C drivers share: the assembly's contracts, the thread pool, and the call from Python. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+
+enum { TILE_ROWS = 6, MOST_VECTORS = 4, MOST_LANES = 16, MOST_COLUMNS = MOST_VECTORS * MOST_LANES };
+
+/* c = a b, or c += a b, on a tile of a fixed number of rows and of whole vectors.
+ * All three are row-major with strides in bytes, and need no alignment. k is at least 1. */
+typedef void tile_fn(long k, const float *a, long lda, const float *b, long ldb, float *c, long ldc,
+                     long accumulate);
+
+struct warp_row {
+    float x, y; /* where the row's column 0 samples */
+    float c, s, last_x, last_y;
+    int32_t width, first_column;
+};
+
+/* n counts floats, and is a positive multiple of `lanes`. `ahead` is only prefetched, so it may
+ * point anywhere. Of two versions, [1] streams past the caches and needs `out` aligned. */
+struct isa {
+    const char *name;
+    long lanes, vectors; /* floats in a vector; vectors across the widest tile */
+    tile_fn *tile[TILE_ROWS][MOST_VECTORS];
+    void (*peak)(long count);
+    float (*sum)(const float *x, long n, float unused);
+    float (*squares)(const float *x, long n, float shift); /* of x - shift */
+    float (*largest)(const float *x, long n, float least);
+    float (*exp_sum)(float *out, const float *x, long n, const float *ahead, float shift);
+    void (*tanh_of_sum)(float *out, const float *a, const float *b, long n);
+    void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
+    void (*warp)(float *out, const float *image, long n, const struct warp_row *row);
+    void (*scale[2])(float *out, const float *x, long n, float factor);
+    void (*normalise[2])(float *out, const float *x, long n, const float *ahead, const float *gamma,
+                         const float *beta_or_null, float shift, float factor);
+    void (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
+    void (*stencil[2])(float *out, const float *middle, long n, const float *ahead,
+                       const float *above, const float *below); /* reads middle[-1] to middle[n] */
+    void (*copy[2])(float *out, const float *x, long n);
+};
+
+extern const struct isa *isa;
+extern long threads, cache_bytes, l2_bytes;
+
+/* One call: the kind's inputs in order, its output, and the numbers of its size. */
+struct call {
+    const void *in[3];
+    void *out;
+    long dim[3];
+    float constant[4];
+};
+
+/* Run task(job, 0) to task(job, count - 1) on the pool, starting them in order. */
+void run_tasks(void (*task)(const void *job, long index), const void *job, long count);
+void start_pool(void);
+void relax(void);
+/* This thread's own aligned buffer. A later, larger request moves it. */
+float *scratch(long floats);
+
+/* A block of b as panels one tile wide, zero-padded to whole vectors, and multiplying by it. */
+void pack_panels(float *to, const void *b, long ldb, long k, long n, int bf16);
+void multiply_strip(long rows, long k, long n, const float *a, long lda, const float *panels,
+                    float *c, long ldc, int accumulate);
+
+/* The vector loops for any n. */
+float row_largest(const float *x, long n, float least);
+float row_exp_sum(float *out, const float *x, long n, const float *ahead, float shift);
+void row_tanh(int squared, float *out, const float *a, const float *b, long n);
+
+static inline long whole(long n) { return n & -isa->lanes; }

@@ -1,0 +1,176 @@
+/* The kinds that stream through memory. The assembly takes whole vectors, and C the few left. */
+#include <math.h>
+#include <stdatomic.h>
+
+#include "blocking.h"
+#include "kernels.h"
+
+static const float EPSILON = 1e-5f;
+
+/* Bypass the caches when input and output cannot stay in them anyway. */
+static int streams(const float *out, long all_floats) {
+    return 8 * all_floats > cache_bytes && (uintptr_t)out % 64 == 0;
+}
+
+static float row_sum(const float *x, long n) {
+    float total = whole(n) ? isa->sum(x, whole(n), 0) : 0;
+    for (long j = whole(n); j < n; j++) total += x[j];
+    return total;
+}
+
+float row_largest(const float *x, long n, float least) {
+    if (whole(n)) least = isa->largest(x, whole(n), least);
+    for (long j = whole(n); j < n; j++) least = MAX(least, x[j]);
+    return least;
+}
+
+float row_exp_sum(float *out, const float *x, long n, const float *ahead, float shift) {
+    float total = whole(n) ? isa->exp_sum(out, x, whole(n), ahead, shift) : 0;
+    for (long j = whole(n); j < n; j++) total += out[j] = expf(x[j] - shift);
+    return total;
+}
+
+void row_tanh(int squared, float *out, const float *a, const float *b, long n) {
+    if (whole(n)) (squared ? isa->tanh_of_square_sum : isa->tanh_of_sum)(out, a, b, whole(n));
+    for (long j = whole(n); j < n; j++) out[j] = tanhf((squared ? a[j] * a[j] : a[j]) + b[j]);
+}
+
+/* ---- One dimension, a chunk a task ---- */
+
+struct chunks {
+    const float *x;
+    float *out;
+    long n;
+    _Alignas(64) atomic_long summed; /* chunks whose sums are in `total` */
+    double total;
+};
+
+static void over_chunks(void (*task)(const void *, long), struct chunks *job, const struct call *call) {
+    *job = (struct chunks){.x = call->in[0], .out = call->out, .n = call->dim[0]};
+    run_tasks(task, job, CEIL_DIV(job->n, CHUNK));
+}
+
+static void ewchain_task(const void *job, long index) {
+    const struct chunks *c = job;
+    for (long at = index * CHUNK; at < MIN(c->n, (index + 1) * CHUNK); at += L1_CHUNK)
+        for (int step = 0; step < 4; step++)
+            row_tanh(1, c->out + at, (step ? c->out : c->x) + at, c->x + at, MIN(L1_CHUNK, c->n - at));
+}
+
+static void copy_task(const void *job, long index) {
+    const struct chunks *c = job;
+    const long at = index * CHUNK, n = MIN(CHUNK, c->n - at);
+    if (whole(n)) isa->copy[streams(c->out, c->n)](c->out + at, c->x + at, whole(n));
+    memcpy(c->out + at + whole(n), c->x + at + whole(n), (n - whole(n)) * sizeof(float));
+}
+
+static void reduce_task(const void *job, long index) {
+    const struct chunks *c = job;
+    c->out[index] = row_sum(c->x + index * CHUNK, MIN(CHUNK, c->n - index * CHUNK));
+}
+
+/* Summing a chunk brings it into L2 and frees the next task to go on; only then is it scanned. */
+static void scan_task(const void *job, long index) {
+    struct chunks *c = (struct chunks *)job;
+    const long n = MIN(CHUNK, c->n - index * CHUNK);
+    const float *x = c->x + index * CHUNK, sum = index * CHUNK + n < c->n ? row_sum(x, n) : 0;
+    float *out = c->out + index * CHUNK;
+    while (atomic_load(&c->summed) != index) relax();
+    float carry = c->total;
+    c->total += sum;
+    atomic_store(&c->summed, index + 1);
+    if (whole(n)) isa->scan[n == CHUNK && streams(out, c->n)](out, x, whole(n), x + threads * CHUNK, carry);
+    for (long j = whole(n); j < n; j++) out[j] = (j ? out[j - 1] : carry) + x[j];
+}
+
+EXPORT void versus_ewchain_f32(const struct call *call) { over_chunks(ewchain_task, &(struct chunks){0}, call); }
+EXPORT void versus_copy_f32(const struct call *call) { over_chunks(copy_task, &(struct chunks){0}, call); }
+EXPORT void versus_scan_f32(const struct call *call) { over_chunks(scan_task, &(struct chunks){0}, call); }
+
+EXPORT void versus_reduce_f32(const struct call *call) {
+    const long count = CEIL_DIV(call->dim[0], CHUNK);
+    struct call partial = *call;
+    partial.out = scratch(count);
+    over_chunks(reduce_task, &(struct chunks){0}, &partial);
+    *(float *)call->out = row_sum(partial.out, count);
+}
+
+/* ---- Two dimensions, a run of rows a task ---- */
+
+typedef void row_fn(const struct call *call, long row, const float *x, float *out, long n, int stream);
+
+struct rows {
+    const struct call *call;
+    row_fn *each;
+    long task_rows;
+};
+
+static void rows_task(const void *job, long index) {
+    const struct rows *r = job;
+    const long m = r->call->dim[0], n = r->call->dim[1];
+    for (long row = index * r->task_rows; row < MIN(m, (index + 1) * r->task_rows); row++) {
+        float *out = (float *)r->call->out + row * n;
+        r->each(r->call, row, (const float *)r->call->in[0] + row * n, out, n, streams(out, m * n));
+    }
+}
+
+static void over_rows(row_fn *each, const struct call *call) {
+    const long m = call->dim[0], n = call->dim[1];
+    const struct rows job = {call, each, MAX(CEIL_DIV(CHUNK / 2, n), CEIL_DIV(m, 16 * threads))};
+    run_tasks(rows_task, &job, CEIL_DIV(m, job.task_rows));
+}
+
+static void softmax_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+    (void)call, (void)row;
+    stream &= n <= CHUNK;
+    float *weights = stream ? scratch(n) : out;
+    const float factor = 1 / row_exp_sum(weights, x, n, x + n, row_largest(x, n, -INFINITY));
+    if (whole(n)) isa->scale[stream](out, weights, whole(n), factor);
+    for (long j = whole(n); j < n; j++) out[j] = weights[j] * factor;
+}
+
+/* rmsnorm has no third input, and no mean. */
+static void norm_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+    (void)row;
+    const float *gamma = call->in[1], *beta = call->in[2], mean = beta ? row_sum(x, n) / n : 0;
+    float squares = whole(n) ? isa->squares(x, whole(n), mean) : 0;
+    for (long j = whole(n); j < n; j++) squares += (x[j] - mean) * (x[j] - mean);
+    const float factor = 1 / sqrtf(squares / n + EPSILON);
+    if (whole(n)) isa->normalise[stream](out, x, whole(n), x + n, gamma, beta, mean, factor);
+    for (long j = whole(n); j < n; j++) out[j] = (x[j] - mean) * factor * gamma[j] + (beta ? beta[j] : 0);
+}
+
+static void stencil_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+    const int has_above = row > 0, has_below = row + 1 < call->dim[0];
+    /* The ends of a row, a cache line each, and the first and last rows lack a neighbour. */
+    const long first = has_above && has_below ? MIN(16, n) : n, end = MAX(first, (n - 1) & -16L);
+    if (end > first)
+        isa->stencil[stream](out + first, x + first, end - first, x + 2 * n + first, x - n + first, x + n + first);
+    for (long j = 0; j < n; j = j + 1 == first ? end : j + 1) {
+        const float vertical = (has_above ? x[j - n] : 0) + (has_below ? x[j + n] : 0);
+        out[j] = (vertical + ((j ? x[j - 1] : 0) + (j + 1 < n ? x[j + 1] : 0))) * 0.25f;
+    }
+}
+
+EXPORT void versus_softmax_f32(const struct call *call) { over_rows(softmax_row, call); }
+EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(norm_row, call); }
+EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(norm_row, call); }
+EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(stencil_row, call); }
+
+static void warp_task(const void *job, long index) {
+    const struct call *call = job;
+    const long m = call->dim[0], n = call->dim[1];
+    const float c = call->constant[0], s = call->constant[1], tx = call->constant[2], ty = call->constant[3];
+    for (long left = 0; left < n; left += WARP_COLUMNS)
+        for (long row = index * WARP_ROWS; row < MIN(m, (index + 1) * WARP_ROWS); row++) {
+            const struct warp_row at = {row * s + tx, row * c + ty, c, s, n - 1, m - 1, n, left};
+            const long count = MIN(WARP_COLUMNS, n - left);
+            float edge[WARP_COLUMNS], *out = (float *)call->out + row * n + left;
+            isa->warp(count == whole(count) ? out : edge, call->in[0], ROUND_UP(count, isa->lanes), &at);
+            if (count != whole(count)) memcpy(out, edge, count * sizeof *out);
+        }
+}
+
+EXPORT void versus_warp2d_f32(const struct call *call) {
+    run_tasks(warp_task, call, CEIL_DIV(call->dim[0], WARP_ROWS));
+}

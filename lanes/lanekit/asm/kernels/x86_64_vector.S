@@ -1,0 +1,265 @@
+/* Loops over whole vectors. Their contracts are `struct isa` in kernels.h. */
+#include "x86_64_isa.h"
+
+#define AT(name) name(%rip)
+
+CONSTANT one, .float, 1.0
+CONSTANT two, .float, 2.0
+CONSTANT quarter, .float, 0.25
+CONSTANT log2e, .float, 1.442695041
+CONSTANT ln2_high, .float, 0.693359375
+CONSTANT ln2_low, .float, -2.12194440e-4
+CONSTANT rounder, .float, 12583039.0 /* 1.5 * 2^23 + 127: adding it leaves n + 127 in the low bits */
+CONSTANT exp_least, .float, -88.0    /* here 2^n has the exponent 0, so exp is 0 */
+CONSTANT tanh_most, .float, 20.0
+CONSTANT taylor2, .float, 0.5
+CONSTANT taylor3, .float, 1.666666667e-1
+CONSTANT taylor4, .float, 4.166666667e-2
+CONSTANT taylor5, .float, 8.333333333e-3
+CONSTANT taylor6, .float, 1.388888889e-3
+CONSTANT taylor7, .float, 1.984126984e-4
+CONSTANT last_lane, .long, (LANES-1)
+CONSTANT lane_count, .long, LANES
+    .p2align 6
+lane_numbers:
+    .long 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+
+/* Run `body` for each vector of `count` floats, with the byte offset in rax. */
+.macro EACH count, body, argument
+    shl $2, \count
+    xor %eax, %eax
+    .p2align 4
+1:  \body \argument
+    add $BYTES, %rax
+    cmp \count, %rax
+    jb 1b
+.endm
+
+/* ---- Reductions: (x rdi, n rsi, shift xmm0), on four accumulators. ---- */
+
+.macro ADD_TERM offset, total
+    vaddps \offset(%rdi), \total, \total
+.endm
+.macro ADD_SQUARE offset, total
+    vsubps \offset(%rdi), V(4), V(5)
+    vfmadd231ps V(5), V(5), \total
+.endm
+.macro TAKE_LARGER offset, total
+    vmaxps \offset(%rdi), \total, \total
+.endm
+
+.macro REDUCTION name, term, combine, from_shift
+FUNCTION \name
+    vbroadcastss %xmm0, V(4)
+.irp total, V(0), V(1), V(2), V(3)
+.if \from_shift
+    vmovaps V(4), \total
+.else
+    ZERO \total
+.endif
+.endr
+    sub $4*LANES, %rsi
+    jl 2f
+    .p2align 4
+1:  \term 0, V(0)
+    \term BYTES, V(1)
+    \term 2*BYTES, V(2)
+    \term 3*BYTES, V(3)
+    add $4*BYTES, %rdi
+    sub $4*LANES, %rsi
+    jge 1b
+2:  add $4*LANES, %rsi
+    jz 4f
+3:  \term 0, V(0)
+    add $BYTES, %rdi
+    sub $LANES, %rsi
+    jnz 3b
+4:  \combine V(1), V(0), V(0)
+    \combine V(3), V(2), V(2)
+    \combine V(2), V(0), V(0)
+    FOLD \combine
+    RETURN
+.endm
+
+REDUCTION NAME(sum), ADD_TERM, vaddps, 0
+REDUCTION NAME(squares), ADD_SQUARE, vaddps, 0
+REDUCTION NAME(largest), TAKE_LARGER, vmaxps, 1
+
+/* ---- exp and tanh ---- */
+
+/* With x = n ln 2 + r in register 2, leave 2^n in register 3 and exp(r) - 1 in register 2.
+ * |r| < 0.35, where Taylor's series to r^7 is within 1e-8. Uses register 4. */
+.macro EXP_PARTS
+    vmaxps AT(exp_least), V(2), V(2)
+    vmovaps AT(rounder), V(3)
+    vfmadd231ps AT(log2e), V(2), V(3)
+    vsubps AT(rounder), V(3), V(4)
+    vpslld $23, V(3), V(3)
+    vfnmadd231ps AT(ln2_high), V(4), V(2)
+    vfnmadd231ps AT(ln2_low), V(4), V(2)
+    vmovaps AT(taylor7), V(4)
+.irp term, taylor6, taylor5, taylor4, taylor3, taylor2, one
+    vfmadd213ps \term(%rip), V(2), V(4)
+.endr
+    vmulps V(4), V(2), V(2)
+.endm
+
+.macro EXP_STEP unused
+    prefetcht1 (%rcx,%rax)
+    vmovups (%rsi,%rax), V(2)
+    vsubps V(6), V(2), V(2)
+    EXP_PARTS
+    vfmadd213ps V(3), V(3), V(2)
+    vmovups V(2), (%rdi,%rax)
+    vaddps V(2), V(0), V(0)
+.endm
+
+FUNCTION NAME(exp_sum) /* out rdi, x rsi, n rdx, ahead rcx, shift xmm0 */
+    vbroadcastss %xmm0, V(6)
+    ZERO V(0)
+    EACH %rdx, EXP_STEP
+    FOLD vaddps
+    RETURN
+
+/* tanh z = e / (e + 2) with e = exp(2z) - 1, which keeps its digits near zero. */
+.macro TANH_STEP squared
+    vmovups (%rsi,%rax), V(2)
+.if \squared
+    vfmadd213ps (%rdx,%rax), V(2), V(2)
+.else
+    vaddps (%rdx,%rax), V(2), V(2)
+.endif
+    vaddps V(2), V(2), V(2)
+    vminps AT(tanh_most), V(2), V(2)
+    EXP_PARTS
+    vsubps AT(one), V(3), V(4)
+    vfmadd213ps V(4), V(3), V(2)
+    vaddps AT(two), V(2), V(3)
+    vdivps V(3), V(2), V(2)
+    vmovups V(2), (%rdi,%rax)
+.endm
+
+FUNCTION NAME(tanh_of_sum) /* out rdi, a rsi, b rdx, n rcx */
+    EACH %rcx, TANH_STEP, 0
+    RETURN
+
+FUNCTION NAME(tanh_of_square_sum)
+    EACH %rcx, TANH_STEP, 1
+    RETURN
+
+/* ---- Loops that write results. Each comes with plain and with streaming stores. ---- */
+
+.macro SCALE_STEP store /* out rdi, x rsi, n rdx, factor xmm0 */
+    vmulps (%rsi,%rax), V(0), V(2)
+    \store V(2), (%rdi,%rax)
+.endm
+
+/* out rdi, x rsi, n rdx, ahead rcx, gamma r8, beta r9, shift xmm0, factor xmm1 */
+.macro NORM_STEP store
+    prefetcht1 (%rcx,%rax)
+    vmovups (%rsi,%rax), V(2)
+    vsubps V(0), V(2), V(2)
+    vmulps V(1), V(2), V(2)
+    vmulps (%r8,%rax), V(2), V(2)
+    test %r9, %r9
+    jz 2f
+    vaddps (%r9,%rax), V(2), V(2)
+2:  \store V(2), (%rdi,%rax)
+.endm
+
+.macro SCAN_STEP store /* out rdi, x rsi, n rdx, ahead rcx, carry xmm0 */
+    prefetcht1 (%rcx,%rax)
+    vmovups (%rsi,%rax), V(2)
+    PREFIX_SUM V(2), V(3), V(4)
+    vpermps V(2), V(5), V(3) /* off the carry's chain, which is then one add a vector */
+    vaddps V(0), V(2), V(2)
+    vaddps V(3), V(0), V(0)
+    \store V(2), (%rdi,%rax)
+.endm
+
+.macro STENCIL_STEP store /* out rdi, middle rsi, n rdx, ahead rcx, above r8, below r9 */
+    prefetcht1 (%rcx,%rax)
+    vmovups (%r8,%rax), V(2)
+    vmovups -4(%rsi,%rax), V(3)
+    vaddps (%r9,%rax), V(2), V(2)
+    vaddps 4(%rsi,%rax), V(3), V(3)
+    vaddps V(3), V(2), V(2)
+    vmulps AT(quarter), V(2), V(2)
+    \store V(2), (%rdi,%rax)
+.endm
+
+.macro COPY_STEP store /* out rdi, x rsi, n rdx */
+    vmovups (%rsi,%rax), V(2)
+    \store V(2), (%rdi,%rax)
+.endm
+
+.macro WRITER name, step
+.irp store, vmovups, vmovntps
+FUNCTION \name\()_\store
+    vbroadcastss %xmm0, V(0)
+    vbroadcastss %xmm1, V(1)
+    ZERO V(4)
+    vmovaps AT(last_lane), V(5)
+    EACH %rdx, \step, \store
+    RETURN
+.endr
+.endm
+
+WRITER NAME(scale), SCALE_STEP
+WRITER NAME(normalise), NORM_STEP
+WRITER NAME(scan), SCAN_STEP
+WRITER NAME(stencil), STENCIL_STEP
+WRITER NAME(copy), COPY_STEP
+
+/* ---- warp: out rdi, image rsi, n rdx, `struct warp_row` rcx ---- */
+
+/* Turn a coordinate into its two neighbouring indices and the fraction between them. */
+.macro SPLIT coordinate, low, high, last
+    vmaxps V(15), \coordinate, \coordinate
+    vbroadcastss \last(%rcx), \high
+    vminps \high, \coordinate, \coordinate
+    vcvttps2dq \coordinate, \low
+    vcvtdq2ps \low, V(7)
+    vsubps V(7), \coordinate, \coordinate
+    vaddps AT(one), V(7), V(7)
+    vminps \high, V(7), V(7)
+    vcvttps2dq V(7), \high
+.endm
+
+/* to = the image's row at `row`, blended between the two columns. */
+.macro BLEND_ROW row, to
+    vpaddd \row, V(2), V(6)
+    GATHER %rsi, V(6), \to, V(7)
+    vpaddd \row, V(3), V(6)
+    GATHER %rsi, V(6), V(10), V(7)
+    vsubps \to, V(10), V(10)
+    vfmadd231ps V(10), V(0), \to
+.endm
+
+.macro WARP_STEP unused
+    vcvtdq2ps V(14), V(6)
+    vpaddd AT(lane_count), V(14), V(14)
+    vbroadcastss 0(%rcx), V(0)
+    vbroadcastss 4(%rcx), V(1)
+    vfmadd231ps V(12), V(6), V(0)
+    vfnmadd231ps V(13), V(6), V(1)
+    SPLIT V(0), V(2), V(3), 16
+    SPLIT V(1), V(4), V(5), 20
+    vpmulld V(11), V(4), V(4)
+    vpmulld V(11), V(5), V(5)
+    BLEND_ROW V(4), V(8)
+    BLEND_ROW V(5), V(9)
+    vsubps V(8), V(9), V(9)
+    vfmadd231ps V(9), V(1), V(8)
+    vmovups V(8), (%rdi,%rax)
+.endm
+
+FUNCTION NAME(warp)
+    vbroadcastss 8(%rcx), V(12)
+    vbroadcastss 12(%rcx), V(13)
+    vpbroadcastd 24(%rcx), V(11)
+    vpbroadcastd 28(%rcx), V(14)
+    vpaddd AT(lane_numbers), V(14), V(14)
+    ZERO V(15)
+    EACH %rdx, WARP_STEP
+    RETURN

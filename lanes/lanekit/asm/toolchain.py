@@ -1,0 +1,95 @@
+"""Building sources into a cache that is keyed by their content and by the toolchain."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lanekit.errors import Unavailable
+from lanekit.system.files import ask, cache_folder
+
+_INCLUDE = re.compile(rb'^\s*[#.]\s*(?:include|incbin)\s+"([^"]+)"', re.MULTILINE)
+
+
+class BuildError(Exception):
+    """The assembler's or compiler's own words, with file and line."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    command: tuple[str, ...]
+    version: str
+
+    def run(self, *arguments: str | Path) -> None:
+        done = subprocess.run(
+            [*self.command, *arguments], capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            lines = [line for line in done.stderr.splitlines() if "error" in line.lower()]
+            raise BuildError("; ".join(lines[:3]) or done.stderr.strip()[-500:])
+
+
+def tool(*command: str) -> Tool | None:
+    version = ask(*command, "--version") if shutil.which(command[0]) else None
+    return Tool(command, version) if version else None
+
+
+def zig(subcommand: str) -> Tool | None:
+    spec = importlib.util.find_spec("ziglang")
+    return (
+        tool(str(Path(spec.origin).with_name("zig")), subcommand) if spec and spec.origin else None
+    )
+
+
+@cache
+def c_compiler() -> Tool:
+    named = (shlex.split(name) for name in (os.environ.get("CC"), "cc", "gcc", "clang") if name)
+    found = next(filter(None, (tool(*words) for words in named)), None) or zig("cc")
+    if found is None:
+        raise Unavailable(
+            "there is no C compiler. Install gcc or clang, or run: pip install ziglang"
+        )
+    return found
+
+
+def with_includes(sources: Iterable[Path]) -> list[Path]:
+    found = list(sources)
+    for path in found:  # which grows as it goes
+        included = (path.parent / os.fsdecode(name) for name in _INCLUDE.findall(path.read_bytes()))
+        found += [
+            other
+            for other in dict.fromkeys(p.resolve() for p in included)
+            if other.is_file() and other not in found
+        ]
+    return found
+
+
+def cached(
+    name: str, sources: Sequence[Path], recipe: object, build: Callable[[Path], None]
+) -> Path:
+    """Call `build(path)` unless its result is there. Rivals each build apart, and one rename wins."""
+    digest = hashlib.sha256(repr(recipe).encode())
+    for path in with_includes(sources):
+        digest.update(hashlib.sha256(path.name.encode() + path.read_bytes()).digest())
+    target = cache_folder() / f"{digest.hexdigest()[:20]}-{name}"
+    if not target.exists():
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            build(Path(folder, name))
+            os.replace(Path(folder, name), target)
+    return target
+
+
+def disassembly(path: Path) -> str | None:
+    return next(
+        filter(None, (ask(name, "-d", str(path)) for name in ("objdump", "llvm-objdump"))), None
+    )

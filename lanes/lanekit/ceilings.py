@@ -1,0 +1,50 @@
+"""Measuring a device's limits with a lane's own matmul and copy, which gives lower bounds."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from lanekit.devices.base import Device
+from lanekit.measure.turn import LATENCY, TurnRequest
+from lanekit.system.cpu import last_level_cache
+from lanekit.workload import Workload, parse_workload
+
+if TYPE_CHECKING:
+    from lanekit.session import Session
+
+_SECONDS = 0.5
+_LONG_CALL_NS = 50_000_000  # a larger matmul would add time, and no speed
+
+
+def best_seconds(call: Callable[[], object]) -> float:
+    """The fastest of half a second's calls: noise only ever lowers a ceiling."""
+    best, deadline = float("inf"), time.perf_counter() + _SECONDS
+    while (began := time.perf_counter()) < deadline:
+        call()
+        best = min(best, time.perf_counter() - began)
+    return best
+
+
+def streaming_elements(device: Device) -> int:
+    """Float32 elements in a buffer that the device's caches cannot hold."""
+    return max(1 << 25, last_level_cache()[1]) if device.info.type == "cpu" else 1 << 26
+
+
+def lower_bounds(device: Device, open_session: Callable[[Workload], Session]) -> dict[str, object]:
+    def best_ns(workload: Workload) -> int:
+        session = open_session(workload)
+        call_ns = session.prepare(seed=0)["call_ns"]  # verified, like any other time
+        count = max(3, min(1000, int(_SECONDS * 1e9 / call_ns)))
+        return min(session.turn(TurnRequest(LATENCY, count)).samples_ns)
+
+    flops_per_s = 0.0
+    for size in (512, 1024, 2048, 4096):
+        matmul = parse_workload(f"matmul_f32_{size}")
+        flops_per_s = max(flops_per_s, matmul.flops / (call_ns := best_ns(matmul)) * 1e9)
+        if call_ns > _LONG_CALL_NS:
+            break
+    copy = parse_workload(f"copy_f32_{streaming_elements(device)}")
+    bytes_per_s = copy.moved_bytes / best_ns(copy) * 1e9
+    return {"flops_per_s": flops_per_s, "bytes_per_s": bytes_per_s, "lower_bound": True}

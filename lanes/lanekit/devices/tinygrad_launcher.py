@@ -1,0 +1,132 @@
+"""Launching machine code through tinygrad's runtime, on tinygrad's buffers."""
+
+from __future__ import annotations
+
+import time
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lanekit.asm.devices import Routine
+from lanekit.devices.base import Device, Span
+from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
+from lanekit.devices.tinygrad_setup import copy_in, open_device, tinygrad
+from lanekit.lazy import Array, deferred, np
+
+runtime = deferred("tinygrad.device")
+
+
+@dataclass(frozen=True)
+class Guarded:
+    view: Any  # what the kernel gets
+    before: Any
+    after: Any
+    like: Array  # no data; only the shape and dtype
+
+
+class TinygradLauncher(Device):
+    requires = ("tinygrad",)
+    install = "pip install tinygrad numpy ziglang"
+    asynchronous = True
+    has_timer = True
+
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        device = "cpu" if options.device == "auto" else options.device
+        self._device, info, self._gpu = open_device(
+            Namespace(**{**vars(options), "beam": None, "device": device})
+        )
+        self.backend = self._device.device.split(":")[0]
+        self.architecture = str(getattr(self._device, "arch", ""))
+        threads = 1 if self.backend == "CPU" else None
+        self.info = replace(info, threads=threads, detail=f"launched on tinygrad's {self.backend}")
+        self.synchronize = self._device.synchronize  # type: ignore[method-assign]
+        self._routine: Routine | None = None
+        self._wait = False
+        self._seconds: float | None = None
+
+    def upload(self, host: Array, dtype: str) -> Guarded:
+        size, byte = host.nbytes, tinygrad.dtypes.uint8
+        whole = runtime.Buffer(self._device.device, size + 2 * GUARD_BYTES, byte).allocate()
+        spans = ((size, GUARD_BYTES), (GUARD_BYTES, 0), (GUARD_BYTES, GUARD_BYTES + size))
+        view, before, after = (
+            whole.view(length, byte, offset).allocate() for length, offset in spans
+        )
+        for guard in (before, after):
+            copy_in(guard, guard_pattern())
+        return self.refill(
+            Guarded(view, before, after, np.broadcast_to(np.zeros((), host.dtype), host.shape)),
+            host,
+        )
+
+    def refill(self, buffer: Guarded, host: Array) -> Guarded:
+        copy_in(buffer.view, host)
+        return buffer
+
+    def download(self, buffer: Guarded) -> Array:
+        stored: Array = buffer.view.numpy().view(buffer.like.dtype).reshape(buffer.like.shape)
+        return stored
+
+    def stray_write(self, buffer: Guarded) -> str | None:
+        return stray_write(buffer.before.numpy(), buffer.after.numpy())
+
+    def launcher(
+        self,
+        binary: bytes,
+        entry: str,
+        scalars: Sequence[int],
+        groups: Sequence[int],
+        group_size: Sequence[int],
+    ) -> Callable[[Sequence[Guarded]], Callable[[], None]]:
+        if self.backend == "CPU":  # which takes flat code
+            binary = deferred("tinygrad.runtime.support.elf").jit_loader(binary)
+        sizes = {"global_size": (*groups, 1, 1, 1)[:3], "local_size": (*group_size, 1, 1, 1)[:3]}
+
+        def bind(buffers: Sequence[Guarded]) -> Callable[[], None]:
+            program = self._load(binary, entry, len(buffers), len(scalars))
+            handles, values = [buffer.view._buf for buffer in buffers], tuple(scalars)
+
+            def launch() -> None:
+                self._seconds = program(*handles, **sizes, vals=values, wait=self._wait)
+
+            return launch
+
+        return bind
+
+    def _load(self, binary: bytes, entry: str, buffers: int, scalars: int) -> Any:
+        if not hasattr(runtime, "TinyELF"):  # before 0.14
+            return self._device.runtime(entry, binary)
+        types = [tinygrad.dtypes.uint8] * buffers + [tinygrad.dtypes.int32] * scalars
+        signature = tuple(
+            (f"argument{index}", index, dtype, ()) for index, dtype in enumerate(types)
+        )
+        return self._device.runtime(
+            runtime.TinyELF(binary, entry, self._device.renderer.target, signature)
+        )
+
+    def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        if not isinstance(function, Routine):
+            raise TypeError("only assembly can be launched through tinygrad; use --runtime native")
+        self._routine, launch = function, function.bind(arguments)
+        return lambda *_: launch()
+
+    def device_time_ns(self, call: Callable[[], object]) -> int | None:
+        self._wait = True
+        try:
+            call()
+        finally:
+            self._wait = False
+        return round((self._seconds or 0) * 1e9) or None
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        assert self._routine
+        began = time.perf_counter_ns()
+        elapsed_ns = self.device_time_ns(call) or 0
+        return [Span(self._routine.name, "kernel", self._device.device, began, elapsed_ns)]
+
+    def kernel_sources(self) -> dict[str, str]:
+        return self._routine.listing() if self._routine else {}
+
+    def throttling(self) -> list[str]:
+        return self._gpu.throttling() if self._gpu else []

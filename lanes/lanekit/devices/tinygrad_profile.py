@@ -1,0 +1,131 @@
+"""tinygrad's own account of a call: its profile events, and the sources that it compiled."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from lanekit.devices.base import Span
+from lanekit.devices.tinygrad_setup import helpers, tinygrad
+from lanekit.lazy import deferred
+from lanekit.terminal import plain
+
+runtime = deferred("tinygrad.device")
+
+_DEBUG_LINE = re.compile(r"\*\*\* (\S+) +\d+ (.*?) +arg +\d+ .* tm +([\d.]+) ?(us|ms|s) ?/")
+_UNIT_NS = {"us": 1e3, "ms": 1e6, "s": 1e9}
+_SUFFIXES = {"CPU": "c", "CL": "cl", "CUDA": "cu", "NV": "cu", "AMD": "hip", "METAL": "metal"}
+
+
+def profile(call: Callable[[], object], devices: Sequence[Any]) -> list[Span]:
+    """Ranges on the host's clock. Devices that stamp no ranges are run once more, kernel by kernel."""
+    with helpers.Context(PROFILE=1):
+        for device in devices:
+            device.synchronize()
+        events = _events_of(call)
+        spans = list(_device_spans(events, devices))
+        if not any(span.category == "kernel" for span in spans):
+            with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()) as printed:
+                events = _events_of(call)
+            spans = list(_serial_spans(events, printed.getvalue()))
+    return [*_host_spans(events), *spans]
+
+
+def _events_of(call: Callable[[], object]) -> list[Any]:
+    lists = (helpers.cpu_events, runtime.Compiled.profile_events)
+    marks = [len(events) for events in lists]
+    call()
+    return [event for events, mark in zip(lists, marks) for event in events[mark:]]
+
+
+def _of_type(events: Sequence[Any], name: str) -> list[Any]:
+    return [event for event in events if type(event).__name__ == f"Profile{name}Event"]
+
+
+def _name(name: Any) -> str:
+    return plain(str(getattr(name, "display_name", name)))
+
+
+def _category(name: str) -> str:
+    return "copy" if re.match(r"(copy|xfer)\b|\S+ -> ", name) else "kernel"
+
+
+def _span(name: str, category: str, track: str, start_us: Any, end_us: Any) -> Span:
+    return Span(name, category, track, int(start_us * 1000), int((end_us - start_us) * 1000))
+
+
+def _host_spans(events: Sequence[Any]) -> Iterator[Span]:
+    for event in _of_type(events, "Range"):
+        if event.device in ("TINY", "USER") and event.en is not None:
+            yield _span(_name(event.name), "host", "host", event.st, event.en)
+
+
+def clock_offsets(devices: Sequence[Any]) -> dict[str, Any]:
+    """What to add to each device's microseconds to get the host's, as tinygrad measures it."""
+    for device in devices:
+        getattr(device, "_at_profile_finalize", lambda: None)()
+    return {
+        event.device: event.tdiff for event in _of_type(runtime.Compiled.profile_events, "Device")
+    }
+
+
+def _device_spans(events: Sequence[Any], devices: Sequence[Any]) -> Iterator[Span]:
+    graphs = _of_type(events, "Graph")
+    ranges = [e for e in _of_type(events, "Range") if e.device not in ("TINY", "USER") and e.en]
+    offsets = clock_offsets(devices) if graphs or ranges else {}
+
+    def placed(name: Any, device: str, start_us: Any, end_us: Any) -> Span:
+        offset = offsets.get(device, offsets.get(device.rpartition(":")[0], 0))
+        return _span(
+            _name(name), _category(_name(name)), device, start_us + offset, end_us + offset
+        )
+
+    yield from (placed(event.name, event.device, event.st, event.en) for event in ranges)
+    for graph in graphs:
+        entries = [
+            placed(e.name, e.device, graph.sigs[e.st_id], graph.sigs[e.en_id]) for e in graph.ents
+        ]
+        yield from entries
+        for track in dict.fromkeys(entry.track for entry in entries):
+            if len(own := [entry for entry in entries if entry.track == track]) > 1:
+                start_ns = min(entry.start_ns for entry in own)
+                end_ns = max(entry.start_ns + entry.duration_ns for entry in own)
+                yield Span(f"graph of {len(own)}", "graph", track, start_ns, end_ns - start_ns)
+
+
+def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
+    """Each kernel's measured time, placed at the instant of its launch."""
+    launches = [event for event in _of_type(events, "Point") if event.name == "exec"]
+    lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
+    for launch, line in zip(launches, lines, strict=True):
+        elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
+        yield Span(line[2], _category(line[2]), launch.device, int(launch.ts * 1000), elapsed_ns)
+
+
+def sources(jit: Any) -> dict[str, str]:
+    """The text in the captured programs. Rendering again would give text that was not compiled."""
+    files, listing = {}, []
+    for program in _programs(jit.captured.linear) if jit and jit.captured else ():
+        source = next(node.arg for node in program.src if node.op.name == "SOURCE")
+        name, backend = program.arg.function_name, tinygrad.Device.DEFAULT.split(":")[0]
+        files[f"{name}.{_SUFFIXES.get(backend, 'txt')}"] = source
+        listing.append(
+            f"{name} global_size={program.arg.global_size} local_size={program.arg.local_size}\n"
+        )
+    return {**files, "launches.txt": "".join(listing)} if files else {}
+
+
+def _programs(node: Any) -> Iterator[Any]:
+    """In launch order, also inside graphs and HCQ2's command buffers."""
+    if node.op.name == "PROGRAM":
+        yield node
+    elif node.op.name == "CALL":
+        queued = getattr(getattr(node.arg, "aux", None), "kernels", None)
+        for inner in [kernel for _, kernel, _ in queued] if queued else node.src[:1]:
+            yield from _programs(inner)
+    elif node.op.name in ("LINEAR", "CUSTOM_FUNCTION"):
+        for inner in node.src:
+            yield from _programs(inner)

@@ -1,0 +1,84 @@
+"""How far the clocks of tinygrad's devices disagree, after tinygrad's own correction.
+
+A kernel on one device is followed by work that depends on it on another. The gap between them is
+latency plus skew one way, and latency minus skew the other, so half their difference is the skew.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from argparse import Namespace
+from statistics import median
+from typing import Any
+
+from lanekit.devices.tinygrad_profile import profile
+from lanekit.devices.tinygrad_setup import helpers, open_device, tinygrad
+from lanekit.errors import Unavailable
+from lanekit.output import Output
+from lanekit.terminal import say
+
+_TRIALS = 7
+
+
+def report_skew(options: Namespace) -> int:
+    output = Output()
+    if options.device.lower() == "cpu" or (
+        options.device == "auto" and not os.path.exists("/dev/kfd")
+    ):
+        os.environ.setdefault("HCQ2", "1")  # the CPU device stamps ranges only with it
+    first = open_device(options)[0]
+    names = [f"{first.device.split(':')[0]}:{index}" for index in range(options.clock_skew)]
+    try:
+        with helpers.Context(PROFILE=1):
+            devices = [tinygrad.Device[name] for name in names]
+            gaps = {(a, b): _gap_ns(a, b) for a, b in itertools.permutations(devices, 2)}
+    except Exception as error:
+        raise Unavailable(
+            f"cannot take timestamps on {', '.join(names)} ({type(error).__name__}: {error}); "
+            "use fewer devices, or tinygrad 0.14 or later"
+        ) from None
+    skew_ns = [
+        [round((gaps[a, b] - gaps[b, a]) / 2) if a is not b else 0 for b in devices]
+        for a in devices
+    ]
+    trusted = order_is_trusted(list(gaps.values()), max(map(max, skew_ns)))
+    output.write(
+        json.dumps({"devices": names, "skew_ns": skew_ns, "order_trusted": trusted}).encode()
+        + b"\n"
+    )
+    say("How far the column's clock is ahead of the row's, in µs:")
+    for name, cells in [
+        ("", names),
+        *((n, [f"{s / 1000:+.1f}" for s in row]) for n, row in zip(names, skew_ns)),
+    ]:
+        say(f"{name:8}{''.join(f'{cell:>10}' for cell in cells)}")
+    if not trusted:
+        say(
+            "warning: the skew is as large as the gap between dependent kernels, so a trace's order across devices cannot be trusted"
+        )
+    return 0
+
+
+def order_is_trusted(gaps_ns: list[float], largest_skew_ns: float) -> bool:
+    return min(gaps_ns) > largest_skew_ns
+
+
+def _gap_ns(a: Any, b: Any) -> float:
+    x = tinygrad.Tensor.ones(16, device=a.device).contiguous().realize()
+    jit = tinygrad.TinyJit(lambda x: ((x + 1).contiguous().to(b.device) * 2).realize())
+
+    def call() -> None:
+        jit(x)
+        a.synchronize()
+        b.synchronize()
+
+    for _ in range(2):
+        call()
+    gaps = []
+    for _ in range(_TRIALS):
+        spans = [span for span in profile(call, [a, b]) if span.category in ("kernel", "copy")]
+        end_ns = min(s.start_ns + s.duration_ns for s in spans if s.track == a.device)
+        gaps.append(min(s.start_ns for s in spans if s.track == b.device) - end_ns)
+    return median(gaps)

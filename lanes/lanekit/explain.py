@@ -1,0 +1,147 @@
+"""Why a kernel takes its time: launches, top kernels, sources and a trace. None of it is timed."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from lanekit.channel import FILES_VARIABLE, Message
+from lanekit.devices.base import Device, Span
+from lanekit.errors import Unsupported, UsageError
+from lanekit.phases import Phases
+from lanekit.system.files import write_atomically
+from lanekit.terminal import say
+
+_TOP = 5
+
+
+def place(path: str | None) -> Path | None:
+    """Under `versus run`, files go to the folder that comes back with the rows."""
+    if path and (folder := os.environ.get(FILES_VARIABLE)):
+        return Path(folder, Path(path).name)
+    return Path(path) if path else None
+
+
+def begin_files(options: Namespace) -> None:
+    """Empty what workers will add to, so that a bad path is found before anything is measured."""
+    try:
+        if options.dump_kernels:
+            Path(options.dump_kernels).mkdir(parents=True, exist_ok=True)
+        for path, text in ((options.trace, '{"traceEvents": []}'), (options.event_log, "")):
+            if path:
+                Path(path).write_text(text)
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+
+
+def explain(
+    name: str, call: Callable[[], object], device: Device, phases: Phases, options: Namespace
+) -> Message:
+    """Profile one steady call, write the files asked for, and return the rows' fields.
+
+    This leans on frameworks' private parts. Where they differ, it says so and the times stand.
+    """
+    fields: Message = {}
+    phases.enter("profile")
+    try:
+        spans = _profile(name, call, device, phases)
+        fields = _launches(spans)
+        if trace := place(options.trace):
+            add_to_trace(trace, spans)
+        if folder := place(options.dump_kernels):
+            _dump(folder / name, device.kernel_sources())
+    except Exception as error:
+        cause = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
+        say(
+            f"{name}: the times stand, but its kernels cannot be shown in this version ({cause[:200]})"
+        )
+    return fields
+
+
+def _profile(name: str, call: Callable[[], object], device: Device, phases: Phases) -> list[Span]:
+    calls: list[Span] = []
+
+    def marked() -> None:
+        phases.spans, began = [], time.perf_counter_ns()
+        try:
+            call()
+            if device.asynchronous:
+                device.synchronize()
+        finally:  # a device may call more than once, and the last is the one that it reports
+            calls[:] = [
+                Span(name, "call", "host", began, time.perf_counter_ns() - began),
+                *phases.spans,
+            ]
+            phases.spans = None
+
+    spans = device.profile(marked)
+    if spans is None:
+        marked()
+    return [*calls, *(spans or [])]
+
+
+def _launches(spans: Iterable[Span]) -> Message:
+    counts: Counter[str] = Counter()
+    times: Counter[str] = Counter()
+    for span in spans:
+        if span.category in ("kernel", "copy"):
+            counts[span.name] += 1
+            times[span.name] += span.duration_ns
+    top = [
+        {"name": n[:200], "launches": counts[n], "time_ns": t} for n, t in times.most_common(_TOP)
+    ]
+    return {"launches": counts.total(), "top_kernels": top} if counts else {}
+
+
+def add_to_trace(path: Path, spans: list[Span]) -> None:
+    """Chrome's trace event format, in microseconds. `spans[0]` is the call, and gets the markers."""
+    events = json.loads(path.read_bytes())["traceEvents"] if path.exists() else []
+    events = events or [
+        {"ph": "M", "name": "process_name", "pid": 1, "tid": 0, "args": {"name": "versus"}}
+    ]
+    tracks = {
+        e["args"]["name"]: e["tid"] for e in events if e["name"] == "thread_name" and e["ph"] == "M"
+    }
+    for span in sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns)):
+        if span.track not in tracks:
+            tracks[span.track] = len(tracks) + 1
+            events.append(
+                {
+                    "ph": "M",
+                    "name": "thread_name",
+                    "pid": 1,
+                    "tid": len(tracks),
+                    "args": {"name": span.track},
+                }
+            )
+        where = {"pid": 1, "tid": tracks[span.track], "ts": span.start_ns / 1000}
+        events.append(
+            {
+                "ph": "X",
+                "name": span.name,
+                "cat": span.category,
+                **where,
+                "dur": span.duration_ns / 1000,
+            }
+        )
+    call = spans[0]
+    for word, at_ns in (("begin", call.start_ns), ("end", call.start_ns + call.duration_ns)):
+        where = {"pid": 1, "tid": tracks[call.track], "ts": at_ns / 1000}
+        events.append(
+            {"ph": "i", "s": "p", "name": f"{word} {call.name}", "cat": "marker", **where}
+        )
+    write_atomically(path, json.dumps({"traceEvents": events}).encode())
+
+
+def _dump(folder: Path, sources: dict[str, str]) -> None:
+    if not sources:
+        raise Unsupported("this lane has no kernel sources")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in sources.items():
+        write_atomically(folder / re.sub(r"[^\w.-]", "_", name)[-120:], text.encode())

@@ -1,0 +1,45 @@
+"""copy, upload, download and transfer. Nothing may change a bit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.lazy import np
+from lanekit.precision import ITEM_BYTES, STORAGE, Precision, decode
+
+
+def _same(case: Case, precision: Precision) -> Iterator[Block]:
+    (values,) = case.inputs
+    return (Block(values[span].astype(np.float64), 0.0) for span in spans(len(values)))
+
+
+def _any_bits(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+    raw = np.frombuffer(rng.bytes(dims[0] * ITEM_BYTES[dtype]), STORAGE[dtype])
+    with np.errstate(invalid="ignore"):
+        x = decode(raw, dtype).copy()
+    x[~np.isfinite(x)] = -0.0
+    x[-1] = -0.0  # which adding zero, or a trip through an integer, would turn into +0
+    yield Case("random bits, subnormals among them", (x,))
+
+
+def _moving(name: str, summary: str, source: str, target: str) -> Kind:
+    places = (source, target)
+    return Kind(
+        name,
+        summary,
+        "e",
+        {"x": "e"},
+        "e",
+        lambda e: 0,
+        _same,
+        _any_bits,
+        bitwise=True,
+        places=places,
+    )
+
+
+COPY = _moving("copy", "within a device", "device", "device")
+UPLOAD = _moving("upload", "host to device", "host", "device")
+DOWNLOAD = _moving("download", "device to host", "device", "host")
+TRANSFER = _moving("transfer", "device to a second device", "device", "peer")

@@ -1,0 +1,65 @@
+"""What a worker is doing: told to its driver, to `--event-log`, and to a trace."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lanekit.channel import Message, send
+from lanekit.devices.base import Span
+from lanekit.system.memory import peak_resident_bytes
+
+_UNLIMITED = ("verify",)  # the kit's own work, to which `--timeout` does not apply
+_NOTHING = contextlib.nullcontext()
+
+
+class Phases:
+    def __init__(
+        self, tell: Callable[[Message], None] = lambda _: None, log: Path | None = None
+    ) -> None:
+        self._tell = tell
+        self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if log else None
+        self._logged = ""
+        self.workload: str | None = None
+        self.timing = False
+        self.spans: list[Span] | None = None  # a list while a trace is being taken
+
+    def enter(self, phase: str, detail: str | None = None) -> None:
+        self._tell({"phase": detail or phase, "limited": phase not in _UNLIMITED})
+        self.log(phase, detail)
+
+    def log(self, phase: str, detail: str | None = None) -> None:
+        """Unbuffered, so that the last line says where a killed process was."""
+        if self._log is not None and self._logged != (state := f"{self.workload} {phase} {detail}"):
+            self._logged = state
+            event = {
+                "phase": phase,
+                "detail": detail,
+                "workload": self.workload,
+                "pid": os.getpid(),
+            }
+            send(
+                self._log,
+                {
+                    **event,
+                    "monotonic_ns": time.monotonic_ns(),
+                    "peak_rss_bytes": peak_resident_bytes(),
+                },
+            )
+
+    def range(self, name: str) -> contextlib.AbstractContextManager[None]:
+        unwatched = self._log is None and self.spans is None
+        return _NOTHING if self.timing or unwatched else self._range(name)
+
+    @contextlib.contextmanager
+    def _range(self, name: str) -> Iterator[None]:
+        self.log(name)
+        began = time.perf_counter_ns()
+        try:
+            yield
+        finally:
+            if self.spans is not None:
+                self.spans.append(Span(name, "host", "host", began, time.perf_counter_ns() - began))

@@ -1,0 +1,14 @@
+"""Shared by the GPU tests too, so it may import only pytest and the standard library."""
+
+import os
+
+import pytest
+
+# The suite runs on two processes, and BLAS pools would only fight over the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_lock(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VERSUS_LOCK", str(tmp_path.with_suffix(".lock")))

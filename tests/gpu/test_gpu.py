@@ -1,0 +1,75 @@
+"""On a real GPU. These need only torch, NumPy and pytest, and tinygrad where it is installed."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from support.programs import ROOT, lane, write_lane
+from support.sizes import odd_workloads
+from support.traces import ranges_in
+
+pytestmark = pytest.mark.gpu
+TORCH = 'import torch\nlane = Lane("x", "torch")'
+with_tinygrad = pytest.mark.skipif(
+    not importlib.util.find_spec("tinygrad"), reason="needs tinygrad"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _cuda():
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA or ROCm GPU")
+
+
+@pytest.mark.parametrize(("dtype", "mode"), [("f32", "eager"), ("bf16", "eager"), ("f16", "graph")])
+def test_torch_passes_with_device_times(dtype, mode):
+    names = odd_workloads(dtype)[:: 1 if dtype == "f32" else 4]
+    ran = lane("torchlane", *names, "--mode", mode)
+    assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
+    assert ran.meta["device_type"] == "cuda" and ran.meta["driver"]
+    assert {row["timer"] for row in ran.by_workload("kernel_ns").values()} == {"device"}
+
+
+def test_training_transfers_cold_cache_and_trace():
+    names = ["ppo_f32_256", "upload_f32_1m", "download_f32_1m"]
+    ran = lane("torchlane", *names, "--cache", "cold", "--trace", "t.json")
+    assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
+    assert {"kernel", "copy"} <= {e["cat"] for e in ranges_in("t.json") if e["track"] == "cuda:0"}
+
+
+def test_silent_tf32_fails_and_declared_tf32_passes():
+    if pytest.importorskip("torch").cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs TF32 hardware")
+    body = 'lane.kernel("matmul", math="f32")(lambda a, b: a @ b)'
+    ran = lane(write_lane(body, head=TORCH), "matmul_f32_1024", "--math", "tf32")
+    assert "would pass as tf32" in ran.rows[1]["note"]
+    assert lane("torchlane", "matmul_f32_1024", "matmul_bf16_4096", "--math", "tf32").status == 0
+
+
+def test_work_on_a_side_stream_is_inside_the_latency():
+    body = """
+        @lane.setup("matmul")
+        def matmul(job):
+            side = torch.cuda.Stream()
+            def call(a, b, out):
+                with torch.cuda.stream(side):
+                    torch.mm(a, b, out=out)
+            return Kernel(call, out=True)
+    """
+    kernel, latency, dispatch, _ = lane(write_lane(body, head=TORCH), "matmul_f32_4096").rows[1:]
+    assert latency["median_ns"] > 5 * dispatch["median_ns"]
+    assert kernel["timer"] == "wall"
+
+
+@with_tinygrad
+def test_tinygrad_passes_with_device_times():
+    ran = lane("tinylane", *odd_workloads("f32"), "--device", "cuda")
+    assert ran.statuses == dict.fromkeys(odd_workloads("f32"), "ok"), ran.err
+    assert {row["timer"] for row in ran.by_workload("kernel_ns").values()} == {"device"}
+
+
+@with_tinygrad
+def test_the_ptx_example_runs():
+    ran = lane(Path(ROOT, "examples/assembly/gemm_ptx.py"), "matmul_f32_333x77x129")
+    assert (ran.rows[1]["status"], ran.rows[1].get("timer")) == ("ok", "device"), ran.err

@@ -1,0 +1,191 @@
+"""The shipped kernels, and a user's own assembly."""
+
+import platform
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import asmlane
+from lanekit import Unavailable
+from lanekit.asm import shipped
+from lanekit.asm.toolchain import BuildError, zig
+from lanekit.kinds import KINDS
+from lanekit.suites import SUITES
+from support.in_process import verify, verify_lane
+from support.programs import ROOT, lane, need, start, write_lane
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
+EXAMPLES = ROOT / "examples/assembly"
+# 1, primes, and one more or less than a vector, a tile and each block size.
+EDGES = st.sampled_from(
+    [1, 2, 5, 6, 7, 8, 9, 13, 15, 16, 17, 31, 33, 63, 64, 65, 97, 129, 385, 513]
+)
+
+
+@pytest.mark.parametrize("isa", ["avx512", "avx2"])
+@pytest.mark.parametrize(("kind", "dtype"), asmlane.lane._setups)
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(sizes=st.tuples(EDGES, EDGES, EDGES), threads=st.sampled_from("123"))
+def test_edge_shapes(kind, dtype, isa, sizes, threads):
+    count = len(KINDS[kind].dims)
+    dims = sizes[:count] if count > 1 else [sizes[0] * sizes[1]]
+    try:
+        argv = ["--isa", isa, "--threads", threads]
+        fields = verify_lane(asmlane.lane, f"{kind}_{dtype}_{'x'.join(map(str, dims))}", argv=argv)
+    except Unavailable as error:
+        pytest.skip(str(error))
+    assert fields["kernel"] == f"{kind}_{dtype}_{isa}"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("isa", ["auto", "avx2"])
+def test_battery_and_odd_sizes_past_the_caches(isa):
+    odd = [f"{kind}_f32_2999x3001" for kind in ("softmax", "layernorm", "stencil5")]
+    odd += [
+        "scan_f32_9000001",
+        "softmax_f32_3x3000001",
+        "matmul_bf16_2100x1030x1100",
+        "matmul_f32_5000x1024x70",
+    ]
+    ran = lane("asmlane", "battery", "matrices", *odd, "--isa", isa)
+    assert ran.statuses == dict.fromkeys([*SUITES["battery"], *SUITES["matrices"], *odd], "ok"), (
+        ran.err
+    )
+
+
+def test_concurrent_first_builds_all_succeed_and_leave_one_library(tmp_path):
+    command = [sys.executable, ROOT / "lanes/asmlane.py", "reduce_f32_9", "--budget", "0.01"]
+    processes = [start(*command, env={"XDG_CACHE_HOME": str(tmp_path)}) for _ in range(3)]
+    assert [process.wait(300) for process in processes] == [0, 0, 0]
+    (library,) = (tmp_path / "accy-versus").iterdir()
+    assert b"blas" not in library.read_bytes().lower()
+
+
+def test_ceilings_go_into_the_meta_row():
+    ceilings = lane("asmlane", "reduce_f32_9", "--ceilings").meta["ceilings"]
+    assert not ceilings["lower_bound"]
+    assert min(ceilings["flops_per_s"], ceilings["bytes_per_s"]) > 0
+
+
+@pytest.mark.full
+def test_other_lanes_give_lower_bounds():
+    assert lane("torchlane", "--device", "cpu", "reduce_f32_9", "--ceilings").meta["ceilings"][
+        "lower_bound"
+    ]
+
+
+@pytest.mark.parametrize("runtime", ["native", "tinygrad"])
+def test_the_x86_example_runs_and_declines_other_shapes(runtime):
+    ran = lane(
+        EXAMPLES / "gemm_x86_64.py", "matmul_f32_36x19x24", "matmul_f32_5", "--runtime", runtime
+    )
+    assert list(ran.statuses.values()) == ["ok", "unsupported"], ran.err
+    assert ran.rows[1]["timer"] == {"native": "wall", "tinygrad": "device"}[runtime]
+
+
+def edited_example(old, new):
+    for name in ("gemm_x86_64.py", "gemm_x86_64.s"):
+        shutil.copy(EXAMPLES / name, name)
+    text = Path("gemm_x86_64.s").read_text()
+    Path("gemm_x86_64.s").write_text(text.replace(old, new))
+    return text[: text.index(old)].count("\n") + 1
+
+
+@pytest.mark.parametrize("runtime", ["native", "tinygrad"])
+@pytest.mark.parametrize(
+    ("instruction", "status", "cause"),
+    [
+        ("vnonsense", "error", "gemm_x86_64.s:{line}"),
+        ("ud2", "error", "SIGILL"),
+        ("movl $0, 0", "error", "SIGSEGV"),
+        ("movl $0, (%rdi)", "failed", "wrote outside 'out', up to 4 bytes past its end"),
+        ("movl $0, -260(%rdi)", "failed", "4 bytes before its start"),
+    ],
+)
+def test_a_fault_in_the_assembly_is_one_row(runtime, instruction, status, cause):
+    line = edited_example("vzeroupper", instruction)
+    ran = lane("gemm_x86_64.py", "matmul_f32_8", "--runtime", runtime)
+    (row,) = ran.rows[1:]
+    assert row["status"] == status
+    assert cause.format(line=line) in row["note"]
+
+
+def test_editing_an_included_file_builds_again():
+    script = write_lane(
+        'lane.assembly("reduce", source="k.s", entry="k", target="x86_64")',
+        head='lane = Lane("x", "asm")',
+    )
+    Path("k.s").write_text('.globl k\nk:\n.include "body.inc"\nret\n')
+    outcomes = []
+    for body in ("mov (%rdi), %eax\nmov %eax, (%rsi)\n", "nop\n"):
+        Path("body.inc").write_text(body)
+        ran = lane(script, "reduce_f32_1")
+        outcomes.append((ran.statuses["reduce_f32_1"], ran.meta["source"]["sha256"]))
+    assert [status for status, _ in outcomes] == ["ok", "failed"]
+    assert outcomes[0][1] != outcomes[1][1]
+
+
+def routine_of(name):
+    return runpy.run_path(str(EXAMPLES / name))["lane"]._assemblies[0]
+
+
+def test_the_amd_example_assembles_and_describes_the_8192_gemm():
+    routine, dims = routine_of("gemm_gfx1100.py"), (8192,) * 3
+    assert routine.assemble().read_bytes()[:4] == b"\x7fELF"
+    assert (routine.takes(*dims), routine.scalars(*dims), routine.groups(*dims)) == (
+        True,
+        (8192, 1024),
+        [1024],
+    )
+
+
+def test_the_ptx_example_assembles_and_errors_name_the_line():
+    need("ptxas")
+    routine = routine_of("gemm_ptx.py")
+    assert routine.assemble("sm_90").read_bytes()[:4] == b"\x7fELF"
+    Path("bad.ptx").write_text(routine.source.read_text().replace("fma.rn", "fmx.rn"))
+    with pytest.raises(BuildError, match=r"bad.ptx, line \d+"):
+        type(routine)(**{**vars(routine), "source": Path("bad.ptx").resolve()}).assemble()
+
+
+ARM_MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "kernels.h"
+const char *versus_open(const char *, long, long, long);
+void versus_matmul_f32(const struct call *), versus_matmul_bf16(const struct call *);
+int main(int argc, char **argv) {
+    long m = atol(argv[1]), k = atol(argv[2]), n = atol(argv[3]), item = atol(argv[4]);
+    char *a = malloc((m * k + k * n) * item), *c = malloc(m * n * item);
+    if (!versus_open("neon", 2, 1 << 18, 1 << 24) || !fread(a, item, m * k + k * n, stdin)) return 1;
+    (item == 4 ? versus_matmul_f32 : versus_matmul_bf16)(&(struct call){{a, a + m * k * item}, c, {m, k, n}});
+    return !fwrite(c, item, m * n, stdout);
+}
+"""
+
+
+@pytest.mark.full
+def test_the_neon_matmul_is_right_under_qemu_and_builds_for_macos(tmp_path):
+    qemu, compiler = need("qemu-aarch64"), zig("cc")
+    Path("main.c").write_text(ARM_MAIN)
+    for target, link in (("macos", ["-shared"]), ("linux-musl", ["-static", "main.c"])):
+        cross = type(compiler)((*compiler.command, "-target", f"aarch64-{target}"), "")
+        shipped.build(cross, "arm64", tmp_path / "built", *link)
+
+    def emulated(a, b):
+        command = [qemu, "./built", *map(str, (*a.shape, b.shape[1], a.itemsize))]
+        printed = subprocess.run(
+            command, input=a.tobytes() + b.tobytes(), capture_output=True, check=True
+        ).stdout
+        return np.frombuffer(printed, a.dtype).reshape(len(a), -1).copy()
+
+    for size in ("1", "2x3x5", "4x16x16", "7x17x17", "13x385x33", "65x97x129", "5x9x12", "3x8x8"):
+        for dtype in ("f32", "bf16"):
+            assert verify(f"matmul_{dtype}_{size}", emulated)["nan_count"] == 0

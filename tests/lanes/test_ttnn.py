@@ -1,0 +1,191 @@
+"""The Tenstorrent lane on a NumPy stand-in, and on the real wheel with no card or a mock chip."""
+
+import itertools
+import json
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from lanekit.suites import SUITES
+from support.programs import ROOT, eventually, lacking, lane, run, start, versus
+from support.sizes import odd_workloads
+from support.ttnn_mock import mock_environment
+
+STAND_IN = {
+    "PYTHONPATH": f"{ROOT / 'tests/fakes/ttnn_stand_in'}:{ROOT}:{ROOT / 'lanes'}",
+    "STAND_IN_LOG": "log",
+}
+
+
+def on_stand_in(*arguments, **env):
+    return lane("ttnnlane", *arguments, env={**STAND_IN, **env})
+
+
+def events():
+    return [event for event, _ in itertools.groupby(Path("log").read_text().splitlines())]
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--mode", "trace"],
+        ["--fidelity", "LoFi"],
+        ["--storage", "bfloat8_b", "--fidelity", "HiFi2"],
+        ["--storage", "bfloat4_b"],
+    ],
+    ids=" ".join,
+)
+def test_every_kind_passes_at_an_odd_size(dtype, flags):
+    ran = on_stand_in(*odd_workloads(dtype), *flags, "--seed", "1")
+    rows_only = ("stencil5", "warp2d") if "--storage" in flags else ()
+    expected = {
+        name: "unsupported" if name.startswith(rows_only) else "ok" for name in odd_workloads(dtype)
+    }
+    assert ran.statuses == expected, ran.err
+
+
+def test_rows_say_what_is_composed_and_at_which_tier():
+    ran = on_stand_in(*odd_workloads("f32"), "--placement", "l1")
+    rows = {name.split("_")[0]: row for name, row in ran.by_workload().items()}
+    assert [rows[kind]["math"] for kind in ("matmul", "ewchain", "warp2d")] == [
+        "tf32",
+        "f32",
+        "bf16",
+    ]
+    assert all("composed" in rows[kind]["note"] for kind in ("scan", "stencil5", "attention"))
+    assert all("padded" in rows[kind]["note"] for kind in ("matmul", "warp2d"))
+    assert (
+        ran.meta["config"].items()
+        >= {
+            "placement": "l1",
+            "fidelity": "HiFi4",
+            "core_grid": "13x10",
+            "architecture": "blackhole",
+        }.items()
+    )
+
+
+def test_a_trace_is_captured_replayed_and_released_before_closing():
+    on_stand_in("matmul_f32_32", "--mode", "trace")
+    assert events() == ["open", "program cache", "begin", "end", "execute", "release", "close"]
+
+
+def test_a_replay_that_differs_from_eager_fails():
+    ran = on_stand_in("ewchain_f32_99", "--mode", "trace", STAND_IN_FAULT="replay")
+    assert "bit for bit" in ran.by_workload()["ewchain_f32_99"]["note"]
+
+
+def test_a_small_trace_region_reports_the_size_needed():
+    ran = on_stand_in("matmul_f32_32", "--mode", "trace", "--trace-region-size", "10")
+    assert "--trace-region-size 4096" in ran.by_workload()["matmul_f32_32"]["note"]
+
+
+def test_ttnn_gives_the_reason_and_the_card_opens_again_after_a_crash():
+    ran = on_stand_in("matmul_f32_7", "matmul_f32_13", "matmul_f32_32", STAND_IN_FAULT="crash")
+    assert list(ran.statuses.values()) == ["unsupported", "error", "ok"]
+    assert ran.rows[1]["note"] == "ttnn: Seven rows are too many"
+    assert events() == ["open", "program cache", "open", "program cache", "close"]
+
+
+def test_ctrl_c_closes_the_card():
+    process = start(
+        sys.executable,
+        ROOT / "lanes/ttnnlane.py",
+        "matmul_f32_32",
+        "--samples",
+        "99999999",
+        env=STAND_IN,
+    )
+    process.stdout.readline()
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    assert eventually(lambda: events()[-1] == "close")
+
+
+def test_device_time_comes_from_an_active_profiler():
+    kernel = on_stand_in("ewchain_f32_99", STAND_IN_PROFILER="1").rows[1]
+    assert (kernel["timer"], kernel["median_ns"]) == ("device", 12 * 2 * 10**7)
+
+
+def test_run_alternates_processes_and_shows_error_beside_time():
+    ran = versus(
+        "run",
+        "ttnn --fidelity LoFi",
+        "ttnn --fidelity HiFi4",
+        "-w",
+        "matmul_f32_64",
+        "--rounds",
+        "2",
+        "--budget",
+        "0.01",
+        env=STAND_IN,
+    )
+    assert ran.status == 0, ran.err
+    assert "takes one process at a time" in ran.err
+    assert "no winner: math tiers differ" in ran.out
+    assert re.search(r"fidelity=LoFi.*\s.*\de-02", ran.out)
+
+
+@pytest.fixture
+def wheel():
+    python = ROOT / ".venv-ttnn/bin/python"
+    return python if python.exists() else lacking("ttnn; run `make setup-ttnn`")
+
+
+@pytest.mark.full
+def test_the_real_wheel_with_no_card_exits_3_with_one_line(wheel):
+    if Path("/dev/tenstorrent").exists():
+        pytest.skip("there is a card")
+    ran = lane("ttnnlane", "matmul_f32_32", python=wheel)
+    assert (ran.status, ran.out, len(ran.err.splitlines())) == (3, "", 1)
+    assert not list(Path().iterdir())
+    assert "cannot open Tenstorrent card" in versus("run", "ttnn").err
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+@pytest.mark.parametrize("chip", ["blackhole", "wormhole"])
+def test_on_a_mock_chip_shapes_are_right_and_zeros_are_rejected(
+    wheel, chip, dtype, tmp_path_factory
+):
+    package = next(wheel.parents[1].glob("lib/*/site-packages/ttnn"))
+    env = mock_environment(package, tmp_path_factory.mktemp("chip"), chip)
+    large = [*SUITES["battery"], "gelu_f32_16m", "gelutanh_f32_16m"]
+    names = [*(name.replace("f32", dtype) for name in large), *odd_workloads(dtype)]
+    ran = lane("ttnnlane", *names, python=wheel, env=env, timeout=1200)
+    assert ran.statuses == dict.fromkeys(names, "failed"), ran.err
+    assert all("got 0, expected" in row["note"] for row in ran.rows[1:]), ran.err
+    assert chip in ran.meta["device"].lower() and "simulated" in ran.meta["device"]
+    assert not list(Path().iterdir())
+
+    storage = {"f32": "bfloat8_b", "bf16": "bfloat4_b"}[dtype]
+    ran = lane(
+        "ttnnlane",
+        *odd_workloads(dtype),
+        "stencil5_f32_1x1",
+        "--storage",
+        storage,
+        python=wheel,
+        env=env,
+    )
+    assert set(ran.statuses.values()) == {"failed", "unsupported"}, ran.err
+    assert "median_ns" not in ran.out and "the result is right" not in ran.out
+
+
+@pytest.mark.full
+def test_the_stand_in_quantises_as_the_real_host_tensors_do(wheel, tmp_path):
+    code = """
+import json, numpy as np, sys, ttnn
+x = np.random.default_rng(0).uniform(-0.5, 0.5, (32, 64)).astype("float32")
+types = (ttnn.bfloat16, ttnn.bfloat8_b, ttnn.bfloat4_b)
+json.dump([ttnn.to_dtype(ttnn.Tensor(x, t, layout=ttnn.TILE_LAYOUT), ttnn.float32).to_numpy().tolist() for t in types], open(sys.argv[1], "w"))
+"""
+    package = next(wheel.parents[1].glob("lib/*/site-packages/ttnn"))
+    run(wheel, "-c", code, "real", env=mock_environment(package, tmp_path / "chip", "blackhole"))
+    run(sys.executable, "-c", code, "fake", env=STAND_IN)
+    assert json.loads(Path("real").read_text()) == json.loads(Path("fake").read_text())

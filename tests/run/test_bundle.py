@@ -1,0 +1,125 @@
+"""Bundles and launchers, without a server."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from collate.run.contenders import Box
+from collate.run.faults import diagnose
+from support.programs import (
+    BRIEF,
+    ROOT,
+    SUMS,
+    all_gone,
+    hung_processes,
+    run,
+    start,
+    versus,
+    write_hanging_lane,
+    write_lane,
+)  # fmt: skip
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A Python with NumPy, and without this project."""
+    import numpy
+
+    (tmp_path / "site").mkdir()
+    (tmp_path / "tmp").mkdir()
+    for path in Path(numpy.__file__).parents[1].glob("numpy*"):
+        (tmp_path / "site" / path.name).symlink_to(path)
+    return {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path / "tmp")}
+
+
+PYTHON = [Path(sys.base_prefix, "bin/python3"), "-s"]
+
+
+def test_a_bundle_is_the_same_wherever_and_whenever_it_is_made():
+    first = versus("bundle", write_lane(SUMS, "a/mine.py")).out
+    os.utime(moved := write_lane(SUMS, "b/mine.py"), (0, 0))
+    assert versus("bundle", moved).out == first
+
+
+def test_a_bundle_carries_helpers_survives_a_crash_and_cleans_up(bare):
+    script = write_lane("from helper import total\nlane.kernel('reduce')(total)", "src/mine.py")
+    Path("src/helper.py").write_text(
+        "import os\ntotal = lambda x: os.abort() if len(x) == 1 else x.sum()"
+    )
+    bundle = versus("bundle", script).out.encode()
+    Path("src").rename("gone")
+    ran = run(*PYTHON, "-", "reduce_f32_1", "reduce_f32_9", *BRIEF, stdin=bundle, env=bare)
+    assert (ran.status, list(ran.statuses.values())) == (1, ["error", "ok"])
+    assert not os.listdir("tmp")
+
+
+@pytest.mark.parametrize(
+    "name", ["asm", ROOT / "examples/assembly/gemm_x86_64.py", "torch", "tiny"]
+)
+def test_each_lane_runs_from_its_bundle(name, bare):
+    python, env = (
+        ([sys.executable], {"PYTHONPATH": ""}) if name in ("torch", "tiny") else (PYTHON, bare)
+    )
+    ran = run(
+        *python, "-", "matmul_f32_16", *BRIEF, stdin=versus("bundle", name).out.encode(), env=env
+    )
+    assert ran.statuses == {"matmul_f32_16": "ok"}, ran.err
+
+
+def test_a_bundle_names_the_framework_that_a_box_lacks(bare):
+    ran = run(*PYTHON, "-", stdin=versus("bundle", "ttnn").out.encode(), env=bare)
+    assert (ran.status, "pip install ttnn" in ran.err) == (3, True)
+
+
+def test_a_stopped_bundle_cleans_up(bare):
+    process = start(*PYTHON, "-", "scan_f32_9", stdin=subprocess.PIPE, env=bare)
+    process.stdin.write(versus("bundle", write_hanging_lane()).out.encode())
+    process.stdin.close()
+    pids = hung_processes()
+    process.send_signal(signal.SIGHUP)
+    assert process.wait(60) == 129
+    assert all_gone(pids) and not os.listdir("tmp")
+
+
+def test_any_launcher_works_and_its_queue_is_no_timeout():
+    write_lane(SUMS)
+    Path("queue").write_text('#!/bin/sh\necho launched >> launches\nsleep 4\nexec "$@"\n')
+    via = f"env PATH={Path(sys.executable).parent}:/usr/bin:/bin sh queue"
+    ran = versus(
+        "run",
+        "mine.py",
+        "mine.py",
+        "-w",
+        "reduce_f32_9",
+        *BRIEF,
+        "--rounds",
+        "2",
+        "--via",
+        via,
+        "--stall",
+        "3",
+        "--format",
+        "csv",
+    )
+    assert [line["paired_rounds"] for line in ran.table.values()] == ["0", "2"], ran.err
+    assert Path("launches").read_text() == "launched\n"  # one allocation for both, and all rounds
+
+
+def test_a_missing_launcher_is_one_line():
+    ran = versus("run", "torch", "--via", "no-such-launcher -x")
+    assert (ran.status, "cannot run no-such-launcher" in ran.err) == (3, True)
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "ssh: connect to host b port 22: No route to host",
+        "ssh: connect to host b port 22: Connection timed out",
+    ],
+)
+def test_an_unreachable_host_is_named_as_such(printed):
+    assert "unreachable" in diagnose(Box("b", "b"), "python3", 255, [printed], greeted=False)

@@ -1,0 +1,94 @@
+"""The order of turns, from its log."""
+
+import itertools
+from collections import Counter
+
+import pytest
+
+from lanekit.agent.rounds import rotated
+from lanekit.agent.turns import Match, balanced_order
+from lanekit.measure.protocols import Sampling
+from lanekit.measure.turn import Turn
+from lanekit.process import NotMeasured
+
+
+@pytest.mark.parametrize("count", range(2, 8))
+def test_each_takes_each_place_and_follows_each_other_equally_often(count):
+    orders = [balanced_order(count, cycle) for cycle in range(2 * count)]
+    assert set(Counter(pair for order in orders for pair in enumerate(order)).values()) == {2}
+    follows = Counter(pair for order in orders for pair in itertools.pairwise(order))
+    assert (len(follows), set(follows.values())) == (count * (count - 1), {2})
+
+
+def test_each_round_starts_further_along():
+    assert ["".join(rotated(list("abcdef"), n, 3)) for n in range(3)] == [
+        "abcdef",
+        "cdefab",
+        "efabcd",
+    ]
+
+
+class Logged:
+    def __init__(self, name, log, awake, dies_at=None, **traits):
+        self.name, self.log, self.awake, self.dies_at, self.traits = (
+            name,
+            log,
+            awake,
+            dies_at,
+            traits,
+        )
+
+    def resume(self):
+        assert not self.awake
+        self.awake.add(self.name)
+
+    def pause(self):
+        self.awake.remove(self.name)
+
+    def sampling(self, budget_s):
+        return Sampling(budget_s, warmup=1, **self.traits)
+
+    def prepare(self, workload, seed):
+        self.log.append((self.name, "prepare"))
+        return 10**6
+
+    def turn(self, request):
+        assert self.awake == {self.name}
+        self.log.append((self.name, "warm" if request.warming else request.metric))
+        if self.log.count((self.name, "latency_ns")) == self.dies_at:
+            raise NotMeasured("error", "it died")
+        return Turn([10**6] * request.count, driver_ns=10**7)
+
+    def finish(self, measured, explain):
+        self.log.append((self.name, "finish"))
+        return {}
+
+
+def play(first_cycle=0, **workers):
+    log, awake = [], set()
+    outcomes = Match(
+        [Logged(name, log, awake, **own) for name, own in workers.items()], 0.1, first_cycle
+    ).play("w", 0)
+    return outcomes, lambda what: "".join(name for name, did in log if did == what), log
+
+
+def test_all_verify_then_turns_alternate_then_all_verify_again():
+    _, order_of, log = play(A={}, B={})
+    assert order_of("latency_ns") == "ABBA" * 4 + "AB"
+    assert [did for did, _ in itertools.groupby(did for _, did in log[4:])] == [
+        "latency_ns",
+        "pipeline_ns",
+        "finish",
+    ]
+    assert play(1, A={}, B={})[1]("latency_ns").startswith("BAAB")
+
+
+def test_every_metric_is_paired_where_it_can_be():
+    _, order_of, _ = play(A={}, B={"asynchronous": True, "device_timer": True})
+    assert (set(order_of("dispatch_ns")), set(order_of("kernel_ns"))) == ({"A", "B"}, {"B"})
+
+
+def test_a_death_costs_only_that_contenders_outcome():
+    (a, b, c), order_of, _ = play(A={}, B={"dies_at": 2}, C={})
+    assert (b.lost.note, a.lost, sorted(order_of("finish"))) == ("it died", None, ["A", "C"])
+    assert len(a.measured["latency_ns"].turns) == len(c.measured["latency_ns"].turns) > 4

@@ -1,0 +1,150 @@
+"""Running the product as a user does."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+VERSUS = [sys.executable, "-m", "collate"]
+BRIEF = ["--budget", "0.01"]
+
+
+def lacking(what):
+    """Skip on a user's machine; CI must have everything."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need(program):
+    return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin") or lacking(program)
+
+
+def need_python(version):
+    found = [
+        *Path.home().glob(f".pyenv/versions/{version}.*/bin/python"),
+        shutil.which(f"python{version}"),
+    ]
+    return str(found[0] or lacking(f"Python {version}"))
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return [json.loads(line, parse_constant=pytest.fail) for line in self.out.splitlines()]
+
+    @property
+    def meta(self):
+        return self.rows[0]
+
+    def by_workload(self, metric="latency_ns"):
+        return {row["workload"]: row for row in self.rows if row.get("metric") == metric}
+
+    @property
+    def statuses(self):
+        return {name: row["status"] for name, row in self.by_workload().items()}
+
+    @property
+    def table(self):
+        """The CSV's latency lines by workload and contender."""
+        lines = csv.DictReader(io.StringIO(self.out))
+        return {(x["workload"], x["contender"]): x for x in lines if x["metric"] == "latency_ns"}
+
+
+def environment(env=None):
+    return {**os.environ, "PYTHONPATH": f"{ROOT / 'lanes'}{os.pathsep}{ROOT}", **(env or {})}
+
+
+def run(*command, env=None, stdin=b"", timeout=600):
+    done = subprocess.run(
+        list(map(str, command)),
+        input=stdin,
+        capture_output=True,
+        env=environment(env),
+        timeout=timeout,
+    )
+    ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
+    assert "Traceback (most recent" not in ran.err, ran.err
+    return ran
+
+
+def start(*command, env=None, **settings):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(list(map(str, command)), env=environment(env), **{**pipes, **settings})
+
+
+def lane(script, *arguments, python=sys.executable, **settings):
+    path = ROOT / "lanes" / f"{script}.py" if str(script).isalpha() else script
+    return run(python, path, *BRIEF, *arguments, **settings)
+
+
+def versus(*arguments, **settings):
+    return run(*VERSUS, *arguments, **settings)
+
+
+def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
+    imports = "import ctypes, os, signal, sys, time\nimport numpy as np\nfrom lanekit import *\n"
+    path = Path(name).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{imports}{head}\n{textwrap.dedent(body)}\nlane.main()\n")
+    return path
+
+
+SUMS = 'lane.kernel("reduce")(lambda x: x.sum())\n'
+# Its scan notes its process id and a child's in `marks`, and then hangs while `hang` exists.
+HANGS = (
+    SUMS
+    + """
+@lane.kernel("scan")
+def scan(x):
+    if os.path.exists({hang!r}):
+        import subprocess
+        child = subprocess.Popen(["sleep", "600"])
+        open({marks!r} + ".tmp", "w").write(f"{{os.getpid()}} {{child.pid}}")
+        os.rename({marks!r} + ".tmp", {marks!r})
+        ctypes.PyDLL(None).sleep(600)
+    return x.cumsum()
+"""
+)
+
+
+def write_hanging_lane():
+    Path("hang").touch()
+    return write_lane(HANGS.format(hang=os.path.abspath("hang"), marks=os.path.abspath("marks")))
+
+
+def eventually(condition, limit_s=90):
+    deadline = time.monotonic() + limit_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def hung_processes():
+    eventually(Path("marks").exists)
+    return [int(pid) for pid in Path("marks").read_text().split()]
+
+
+def state_of(pid):
+    with contextlib.suppress(subprocess.CalledProcessError):
+        return subprocess.check_output(["ps", "-o", "stat=", "-p", str(pid)], text=True)[0]
+    return "Z"
+
+
+def all_gone(pids):
+    return eventually(lambda: all(state_of(pid) == "Z" for pid in pids))

@@ -1,0 +1,105 @@
+"""The README's commands, the public API, and installing outside the checkout."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import collate
+import lanekit
+from support.programs import ROOT, need, need_python, run
+
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CLEAN = {"PYTHONPATH": ""}
+
+
+@pytest.mark.parametrize("module", [lanekit, collate])
+def test_the_docs_name_the_whole_public_api(module):
+    text = "".join(path.read_text() for path in DOCS)
+    assert [name for name in module.__all__ if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    links = [
+        (path, link)
+        for path in DOCS
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text())
+    ]
+    assert links and [link for path, link in links if not (path.parent / link).exists()] == []
+
+
+def test_lanes_import_nothing_of_the_desk():
+    desk = re.compile(
+        r"^\s*(from|import) (collate|typer|rich|pydantic|jsonschema|jiter)\b", re.MULTILINE
+    )
+    assert [path for path in ROOT.glob("lanes/**/*.py") if desk.search(path.read_text())] == []
+
+
+@pytest.fixture
+def clone(tmp_path):
+    git = need("git")
+    names = run(git, "-C", ROOT, "ls-files", "-co", "--exclude-standard").out.splitlines()
+    for name in filter(lambda name: (ROOT / name).exists(), names):
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(ROOT / name, tmp_path / "clone" / name)
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=x", "-c", "user.email=x@example.com", "commit", "-m", "x"],
+    ):
+        assert run(git, "-C", "clone", *words).status == 0
+    return tmp_path / "clone"
+
+
+@pytest.mark.full
+def test_the_readmes_commands_work_in_a_fresh_clone(clone, monkeypatch):
+    monkeypatch.chdir(clone)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    commands = [
+        line for block in blocks for line in block.splitlines() if not line.startswith("make test")
+    ]
+    # `python` is then the one outside any environment, as it is for a newcomer.
+    env = {**CLEAN, "PATH": f"{sys.base_prefix}/bin:/usr/bin:/bin", "MAKEFLAGS": ""}
+    Path("bin").mkdir()
+    os.symlink(f"{sys.base_prefix}/bin/python3", "bin/python")
+    env["PATH"] += f":{clone / 'bin'}"
+    outputs = [run("sh", "-c", command, env=env, timeout=1200) for command in commands]
+    assert [ran.status for ran in outputs] == [0] * len(commands), [
+        ran.err[-2000:] for ran in outputs
+    ]
+    assert commands[0].startswith("make versus")
+    assert "winner" in outputs[0].out and "timeout" not in outputs[0].out
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_runs_a_lane_and_collates_outside_the_checkout(clone, source):
+    target = f"git+{clone.as_uri()}"
+    if source == "wheel":
+        assert run(sys.executable, "-m", "build", "--outdir", "dist", clone).status == 0
+        (target,) = Path("dist").glob("*.whl")
+    assert (
+        run(
+            need_python("3.10") if source == "wheel" else sys.executable, "-m", "venv", "env"
+        ).status
+        == 0
+    )
+    install = run("env/bin/pip", "install", "-q", target, env=CLEAN)
+    assert install.status == 0, install.err
+    shutil.rmtree(clone)
+    script = "asmlane matmul_f32_64 --budget 0.01 > a.jsonl && versus collate a.jsonl -o r.html && versus run asm asm -w scan_f32_99 --rounds 1 --budget 0.01"
+    ran = run(
+        "sh", "-c", script, env={**CLEAN, "PATH": f"{Path('env/bin').resolve()}:/usr/bin:/bin"}
+    )
+    assert ran.status == 0, ran.err
+    assert "asm #2" in ran.out
+    missing = run("env/bin/torchlane", env=CLEAN)
+    assert (missing.status, "pip install torch" in missing.err) == (3, True)
+    assert not [
+        name
+        for name in ("schema", "kernels", "utils", "lanes")
+        if list(Path("env").glob(f"lib/*/site-packages/{name}"))
+    ]
