@@ -34,7 +34,8 @@ def run(protocol: str) -> tuple[float, float]:
 def main() -> None:
     (adaptive_s, adaptive_gb), (fixed_s, fixed_gb) = run("adaptive"), run("fixed")
     print(
-        f"adaptive {adaptive_s:.0f} s in {adaptive_gb:.2f} GB; fixed {fixed_s:.0f} s in {fixed_gb:.2f} GB"
+        f"adaptive {adaptive_s:.0f} s in {adaptive_gb:.2f} GB; "
+        f"fixed {fixed_s:.0f} s in {fixed_gb:.2f} GB"
     )
     print(f"adaptive takes 1/{fixed_s / adaptive_s:.1f} of the time")
 

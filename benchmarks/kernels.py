@@ -14,7 +14,8 @@ def main(rounds: str = "3") -> None:
         options = ["--threads", threads, "--rounds", rounds, "--budget", "0.25", "--ceilings"]
         lines, _ = versus_run(*CONTENDERS, "-w", "battery", "-w", "matrices", *options)
         print(
-            f"{threads} thread(s): speed over torch eager of asm, compile, numpy; asm's share of its roof"
+            f"{threads} thread(s): speed over torch eager of asm, compile, numpy; "
+            "asm's share of its roof"
         )
         for at in range(0, len(lines), len(CONTENDERS)):
             torch, *others = lines[at : at + len(CONTENDERS)]
@@ -24,7 +25,8 @@ def main(rounds: str = "3") -> None:
             low, high = (1 / float(others[0][end] or "nan") for end in ("ratio_high", "ratio_low"))
             share = float(others[0]["roofline_share"])
             print(
-                f"{torch['workload']:26}{' '.join(speeds)} {share:5.0%}  asm {low:.2f} to {high:.2f}",
+                f"{torch['workload']:26}{' '.join(speeds)} {share:5.0%}  asm {low:.2f} to "
+                f"{high:.2f}",
                 flush=True,
             )
 

@@ -23,7 +23,8 @@ from collate import load
 from lanekit.system.memory import peak_resident_bytes
 began = time.perf_counter()
 results = load(sys.argv[1])
-joined = sum(cell.runs for m in results.metrics for line in results.report(m).lines for cell in line.cells)
+lines = (line for metric in results.metrics for line in results.report(metric).lines)
+joined = sum(cell.runs for line in lines for cell in line.cells)
 print(time.perf_counter() - began, peak_resident_bytes(), joined)
 """
 BASELINE_ROWS = 50_000  # the loop keeps no state, so its rate holds for any number
@@ -64,14 +65,14 @@ def main() -> None:
                 figures.append(sorted([float(word) for word in run.split()] for run in runs)[1])
             (tenth_s, _, _), (whole_s, peak, joined) = figures
             print(
-                f"{sample.name}: {joined:.0f} rows joined in {whole_s:.1f} s and {peak / 1e6:.0f} MB, "
+                f"{sample.name}: {joined:.0f} rows joined in {whole_s:.1f} s and "
+                f"{peak / 1e6:.0f} MB, "
                 f"{baseline_s_a_row(path) * 1e6 / whole_s:.1f}× the loop's speed; "
                 f"ten times the rows take {whole_s / tenth_s:.1f}× as long",
                 flush=True,
             )
-    print(
-        f"60 rows: {median(timed([*VERSUS, 'collate', str(ORIGINAL)], cwd=ROOT)[1] for _ in range(15)):.2f} s"
-    )
+    seconds = [timed([*VERSUS, "collate", str(ORIGINAL)], cwd=ROOT)[1] for _ in range(15)]
+    print(f"60 rows: {median(seconds):.2f} s")
 
 
 if __name__ == "__main__":

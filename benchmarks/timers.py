@@ -23,7 +23,7 @@ def bare_loop_ns(count: int = 200_000) -> float:
 
 
 def torch_timer_ns() -> float:
-    from torch.utils.benchmark import Timer  # type: ignore[attr-defined]
+    from torch.utils.benchmark import Timer
 
     timer = Timer("empty(x)", globals={"empty": empty, "x": np.ones(1, np.float32)})
     return float(timer.blocked_autorange(min_run_time=0.3).median * 1e9)
@@ -43,7 +43,8 @@ def main() -> None:
     ]
     ours, bare, theirs = map(median, zip(*trials))
     print(
-        f"empty kernel: {ours:.0f} ns; bare loop {bare:.0f} ns; torch.utils.benchmark {theirs:.0f} ns"
+        f"empty kernel: {ours:.0f} ns; bare loop {bare:.0f} ns; "
+        f"torch.utils.benchmark {theirs:.0f} ns"
     )
 
 

@@ -38,7 +38,8 @@ def by_pyperf(repeat: int) -> Trial:
         "import numpy as np; from lanes.repeat import repeated; "
         "a, b, out = np.random.rand(3, 96, 96).astype('float32')"
     )
-    runs, seconds = [], 0.0
+    runs: list[pyperf.Benchmark] = []
+    seconds = 0.0
     with tempfile.TemporaryDirectory() as folder:
         for count in (50, repeat):
             path = f"{folder}/{len(runs)}.json"
@@ -74,8 +75,10 @@ def tally(name: str, count: int, trial: Callable[[int], Trial]) -> None:
     verdicts, ratios, halves, seconds = zip(*more)
     print(
         f"{name}: equal work called different {different}/{count}; 2% more called slower "
-        f"{verdicts.count('slower')}/{count}, read as {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}, "
-        f"median interval ±{median(halves):.2%}; {median(seconds):.1f} s each, at most {max(seconds):.1f}",
+        f"{verdicts.count('slower')}/{count}, "
+        f"read as {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}, "
+        f"median interval ±{median(halves):.2%}; {median(seconds):.1f} s each, "
+        f"at most {max(seconds):.1f}",
         flush=True,
     )
 
@@ -88,7 +91,8 @@ def threads() -> None:
         in_turns.append(int(lines[0]["median_ns"]))
     ratio = median(ours / theirs for ours, theirs in zip(in_turns, alone))
     print(
-        f"torch on all threads, in turns over alone: {ratio:.3f} ({median(alone) / 1e6:.2f} ms alone)"
+        "torch on all threads, in turns over alone: "
+        f"{ratio:.3f} ({median(alone) / 1e6:.2f} ms alone)"
     )
 
 

@@ -99,7 +99,7 @@ def _mentions(path: Path) -> tuple[list[str], list[str]]:
 
 
 def _needed_by(path: Path, folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """`path`, the modules beside the script that it imports, and the kernel sources that it names."""
+    """`path`, the nearby modules that it imports, and the kernel sources that it names."""
     if path in seen:
         return
     seen.add(path)

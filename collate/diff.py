@@ -13,7 +13,9 @@ from lanekit.errors import UsageError
 from lanekit.workload import identity_of
 
 # These differ between any two runs, or follow from the others.
-_INCIDENTAL = {"schema", "meta", "started", "planned", "stream_id", "pairing", "clock_floor_ns", "ceilings", "files"}  # fmt: skip
+_INCIDENTAL = {
+    "schema", "meta", "started", "planned", "stream_id", "pairing", "clock_floor_ns", "ceilings",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> lis
 
 
 def flat_meta(meta: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in meta.items():
         if name in _INCIDENTAL:
             continue

@@ -13,8 +13,9 @@ lane.option("--block", type=int, default=64, help="rows of the product made at a
 
 @lane.kernel("softmax")
 def softmax(x: Floats) -> Floats:
-    e = np.exp(x - x.max(1, keepdims=True))
-    return e / e.sum(1, keepdims=True)
+    e: Floats = np.exp(x - x.max(1, keepdims=True))
+    e /= e.sum(1, keepdims=True)
+    return e
 
 
 @lane.setup("matmul")

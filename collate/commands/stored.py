@@ -60,7 +60,8 @@ def validate(
     status = complain(results, strict)
     streams = sum(column.runs for column in results.columns)
     say(
-        f"{streams} stream(s) on {len(results.workloads)} workload(s); {results.lost_rows} row(s) lost"
+        f"{streams} stream(s) on {len(results.workloads)} workload(s); "
+        f"{results.lost_rows} row(s) lost"
     )
     raise Exit(status)
 

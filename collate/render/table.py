@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from collate.render import words
 from collate.render.view import View
@@ -14,7 +14,8 @@ from collate.report import Report
 from lanekit.terminal import plain
 
 _LONGEST_LABEL = 24
-_HEADERS = {"time": "time", "rate": "rate", "ratio": "ratio", "interval": "95%", "roof": "roof", "error": "error", "verdict": ""}  # fmt: skip
+_FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
+_HEADER = Shown("time", "rate", "ratio", "95%", "", "roof", "error")
 _STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
 
 Styled = tuple[str, str]
@@ -47,7 +48,7 @@ def _wrapped(
         subsequent_indent=indent + hang,
         break_on_hyphens=False,
     )
-    return ((piece, style) for piece in pieces)
+    return ((part, style) for piece in pieces for part in chop_cells(piece, width))  # wide letters
 
 
 def _paragraphs(texts: list[str], width: int, style: str = "") -> Iterator[Styled]:
@@ -63,8 +64,8 @@ class _Grid:
         trades = any(line.no_winner == "math tiers differ" for line in report.lines)
         trades |= any(column.system == "ttnn" for column in report.columns)
         self._widths = {
-            name: max(len(header), *(cell_len(plain(getattr(cell, name))) for cell in cells))
-            for name, header in _HEADERS.items()
+            name: max(cell_len(plain(getattr(cell, name))) for cell in (_HEADER, *cells))
+            for name in _FIELDS
             if any(getattr(cell, name) for cell in cells) and (name != "error" or trades)
         }
         self._label = max(
@@ -72,9 +73,7 @@ class _Grid:
         )
 
     def header(self) -> Iterator[Styled]:
-        return self.row(
-            "", Shown(**{name: _HEADERS[name] for name in ("time", *self._widths)}), "quiet"
-        )  # type: ignore[arg-type]
+        return self.row("", _HEADER, "quiet")
 
     def row(self, label: str, cell: Shown, style: str = "") -> Iterator[Styled]:
         if cell_len(label) > self._label:

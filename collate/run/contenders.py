@@ -77,7 +77,8 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
         config_folder if named else Path(),
     )
     inner_env: dict[str, str] = {}
-    inner_python, inner_box, inner_arguments = None, None, []
+    inner_arguments: list[str] = []
+    inner_python = inner_box = None
     if named and named.lane:
         inner_env, inner_python, target, inner_box, inner_arguments = _parts(
             named.lane, Config(), folder
@@ -129,7 +130,8 @@ def _with_target(
         return replace(contender, script=script, arguments=arguments)
     if not box.is_here:
         raise UsageError(
-            f"{word} is no lanekit script, so it cannot be shipped; give versus.toml its `command` on {box}"
+            f"{word} is no lanekit script, so it cannot be shipped; "
+            f"give versus.toml its `command` on {box}"
         )
     runner = [contender.python or sys.executable] if path.suffix == ".py" else []
     tail = [] if any("{workload}" in argument for argument in arguments) else ["{workload}"]
@@ -161,7 +163,7 @@ def _parts(
 def resolve_all(
     written: list[str], config_path: Path | None, via: str | None, shared: list[str]
 ) -> list[Entry]:
-    """With none written, every built-in lane that can run. Lanes also get the `shared` arguments."""
+    """With none written, every built-in lane. Each also gets the `shared` arguments."""
     config, entries = read_config(config_path), []
     for slot, text in enumerate(written or BUILT_IN):
         entry = resolve(slot, text, config, (config_path or DEFAULT_PATH).parent, via)

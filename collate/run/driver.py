@@ -35,10 +35,10 @@ class Driver:
             self._left[box] = plan.rounds * len(plan.workloads) - len(plan.done)
             if self._left[box]:
                 links.append(Link(box, entries, plan, self._stall_s))
-        with contextlib.closing(Progress(self._left.total())) as self._progress:
-            with contextlib.closing(messages(links)) as incoming:  # type: ignore[type-var]
-                for link, message in incoming:
-                    self._handle(link, message) if link else self._progress.idle()
+        self._progress = Progress(self._left.total())
+        with contextlib.closing(self._progress), contextlib.closing(messages(links)) as incoming:
+            for link, message in incoming:
+                self._handle(link, message) if link else self._progress.idle()
 
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "

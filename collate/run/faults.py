@@ -8,12 +8,25 @@ from collate.run.contenders import Box
 from lanekit.process import describe_exit
 
 _CAUSES = (
-    (r"Host key verification failed|HOST IDENTIFICATION HAS CHANGED", "its host key is unknown or has changed; run `ssh {host}` once and check the key"),
-    (r"Permission denied \(|Too many authentication failures", "it wants a password or another key; set up a key with ssh-copy-id, or add yours with ssh-add"),
+    (
+        r"Host key verification failed|HOST IDENTIFICATION HAS CHANGED",
+        "its host key is unknown or has changed; run `ssh {host}` once and check the key",
+    ),
+    (
+        r"Permission denied \(|Too many authentication failures",
+        "it wants a password or another key; set up a key with ssh-copy-id, "
+        "or add yours with ssh-add",
+    ),
     (r"Connection refused", "the connection was refused; check the port and that sshd runs"),
-    (r"Could not resolve hostname|hostname contains invalid characters", "there is no such host; check the name and ~/.ssh/config"),
-    (r"No route to host|Network is unreachable|timed out", "the host is unreachable; check the network"),
-)  # fmt: skip
+    (
+        r"Could not resolve hostname|hostname contains invalid characters",
+        "there is no such host; check the name and ~/.ssh/config",
+    ),
+    (
+        r"No route to host|Network is unreachable|timed out",
+        "the host is unreachable; check the network",
+    ),
+)
 _NOT_FOUND = re.compile(r"not found|No such file|no such file")
 
 

@@ -37,6 +37,10 @@ def stored_form(entry: Entry) -> Entry:
     return replace(entry, contender=replace(entry.contender, env=env))
 
 
+def _box_from(ssh_options: list[str], via: list[str], **names: str | None) -> Box:
+    return Box(ssh_options=tuple(ssh_options), via=tuple(via), **names)
+
+
 class RunFolder:
     def __init__(self, path: Path, plan: Plan, entries: list[Entry]) -> None:
         self.path, self.plan, self.entries = path, plan, entries
@@ -81,12 +85,7 @@ class RunFolder:
             entries = [
                 Entry(
                     Contender(**entry["contender"]),
-                    Box(
-                        **{
-                            k: tuple(v) if isinstance(v, list) else v
-                            for k, v in entry["box"].items()
-                        }
-                    ),
+                    _box_from(**entry["box"]),
                     entry["files"],
                 )
                 for entry in manifest["entries"]

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -30,8 +30,9 @@ _AGENT = "lanekit/agent/main.py"
 # and leaves the rest for the plan and the heartbeat.
 BOOTSTRAP = (
     "import os,functools;"
-    "r=lambda n:functools.reduce(lambda b,_:b if len(b)>=n else b+(os.read(0,n-len(b)) or os._exit(1)),range(n),bytes());"
-    "exec(r(int(r(10))))"
+    "more=lambda b,n:b if len(b)>=n else b+(os.read(0,n-len(b)) or os._exit(1));"
+    "read=lambda n:functools.reduce(more,[n]*n,bytes());"
+    "exec(read(int(read(10))))"
 )
 
 
@@ -57,7 +58,8 @@ def _for_shell(words: list[str]) -> str:
 
 
 def _shipment(box: Box, entries: list[Entry], plan: Plan) -> bytes:
-    contenders, files = [], {}
+    contenders = []
+    files: dict[str, Path] = {}
     for entry in entries:
         contender = entry.contender
         if contender.script and not box.is_here:
@@ -196,14 +198,16 @@ class Link:
             self._fault = diagnose(
                 self.box, self._python, status, list(self._errors), self._greeted
             )
-        # A launcher may queue for hours before the agent starts.
-        elif self._stall_s and (self._greeted or not self.box.via):
-            if time.monotonic() - self._heard > self._stall_s:
-                what = "the connection froze" if self._greeted else "the host does not answer"
-                self._fault = f"{what} (silent for {self._stall_s:g} s; --stall allows longer)"
+            return
+        queued = self.box.via and not self._greeted  # which may take hours
+        if self._stall_s and not queued and time.monotonic() - self._heard > self._stall_s:
+            what = "the connection froze" if self._greeted else "the host does not answer"
+            self._fault = f"{what} (silent for {self._stall_s:g} s; --stall allows longer)"
 
 
-def messages(links: list[Link], idle_s: float = 0.25) -> Iterator[tuple[Link | None, Message]]:
+def messages(
+    links: list[Link], idle_s: float = 0.25
+) -> Generator[tuple[Link | None, Message], None, None]:
     """All that the boxes say, until each has ended. A quiet spell yields (None, {})."""
     try:
         while live := [link for link in links if not link.ended]:

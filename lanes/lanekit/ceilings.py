@@ -14,12 +14,12 @@ from lanekit.workload import Workload, parse_workload
 if TYPE_CHECKING:
     from lanekit.session import Session
 
-_SECONDS = 0.5
+_SECONDS = 0.3
 _LONG_CALL_NS = 50_000_000  # a larger matmul would add time, and no speed
 
 
 def best_seconds(call: Callable[[], object]) -> float:
-    """The fastest of half a second's calls: noise only ever lowers a ceiling."""
+    """The fastest of many calls: noise only ever lowers a ceiling."""
     best, deadline = float("inf"), time.perf_counter() + _SECONDS
     while (began := time.perf_counter()) < deadline:
         call()

@@ -59,7 +59,8 @@ def explain(
     except Exception as error:
         cause = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
         say(
-            f"{name}: the times stand, but its kernels cannot be shown in this version ({cause[:200]})"
+            f"{name}: the times stand, but its kernels cannot be shown in this version "
+            f"({cause[:200]})"
         )
     return fields
 
@@ -100,7 +101,7 @@ def _launches(spans: Iterable[Span]) -> Message:
 
 
 def add_to_trace(path: Path, spans: list[Span]) -> None:
-    """Chrome's trace event format, in microseconds. `spans[0]` is the call, and gets the markers."""
+    """Chrome's trace events, in microseconds. `spans[0]` is the call, and gets the markers."""
     events = json.loads(path.read_bytes())["traceEvents"] if path.exists() else []
     events = events or [
         {"ph": "M", "name": "process_name", "pid": 1, "tid": 0, "args": {"name": "versus"}}

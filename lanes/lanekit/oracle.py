@@ -8,7 +8,7 @@ from typing import Any
 
 from lanekit.kinds.kind import Case
 from lanekit.lazy import Array, np
-from lanekit.precision import BLOCK_TIERS, precision_of
+from lanekit.precision import precision_of
 from lanekit.workload import Workload
 
 
@@ -69,9 +69,9 @@ def judge(
     worst, worst_text = 0.0, ""
     # A block's neighbours depend on the layout, so allow for the largest value anywhere.
     shared_error = 0.0
-    if tier in BLOCK_TIERS:
+    if precision.shared:
         blocks = workload.kind.reference(case, precision)
-        shared_error = 2 * precision.step * max(float(np.abs(b.expected).max()) for b in blocks)
+        shared_error = 2 * precision.shared * max(float(np.abs(b.expected).max()) for b in blocks)
     with np.errstate(all="ignore"):
         for block in workload.kind.reference(case, precision):
             expected = block.expected.reshape(-1)

@@ -37,6 +37,7 @@ class Precision:
     operand: float  # narrowing an input to the tier; 0 when it already fits
     accumulate: float  # one addition in a long sum
     floor: float  # absolute error from underflow
+    shared: float  # one rounding to a block float, relative to the largest value near it
 
 
 def precision_of(dtype: str, tier: str) -> Precision:
@@ -49,6 +50,7 @@ def precision_of(dtype: str, tier: str) -> Precision:
         operand=2 * step if step > store else 0.0,  # hardware may truncate
         accumulate=U32 if tier == "f32" else 8 * U32,  # matrix units truncate their sums too
         floor=max(floor, dtype_floor),
+        shared=step if tier in BLOCK_TIERS else 0.0,
     )
 
 

@@ -78,7 +78,7 @@ def signal_group(process: subprocess.Popen[bytes], number: int) -> None:
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
-    name = signal.Signals(-status).name if -status in iter(signal.Signals) else f"signal {-status}"
+    name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
     meaning = "probably out of memory" if -status == signal.SIGKILL else signal.strsignal(-status)
     return f"was killed by {name} ({meaning})"
 
@@ -133,14 +133,16 @@ class WorkerProcess:
     def prepare(self, workload: str, seed: int) -> int:
         """Set up and verify `workload`. Return roughly how long one call takes."""
         seed = seed if self.hello["seed"] is None else self.hello["seed"]
-        self._call_ns = self.ask({"do": "prepare", "workload": workload, "seed": seed})["call_ns"]
+        self._call_ns = int(
+            self.ask({"do": "prepare", "workload": workload, "seed": seed})["call_ns"]
+        )
         return self._call_ns
 
     def turn(self, request: TurnRequest) -> Turn:
         self._phase = f"timing {request.metric}"
         # The worker is silent during a turn, so allow for all of its calls, and for evictions.
-        cold = self.hello["meta"]["config"]["cache"] == "cold"
-        others_s = 3 * (request.calls - 1) * self._call_ns / 1e9 + cold * 0.2 * request.count
+        others_ns = (request.calls - 1) * self._call_ns + request.count * self.hello["evict_ns"]
+        others_s = 3 * others_ns / 1e9
         began = time.perf_counter_ns()
         answer = self.ask(
             {"do": "turn", "turn": asdict(request)}, self.timeout_s + max(others_s, 0)
@@ -158,6 +160,7 @@ class WorkerProcess:
             asked["samples"],
             hello["asynchronous"],
             hello["device_timer"],
+            hello["evict_ns"],
         )
 
     def measure_alone(self, workload: str, seed: int, budget_s: float) -> dict[str, Series]:

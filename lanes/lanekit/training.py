@@ -99,7 +99,8 @@ class TrainingVerifier:
         named = ", ".join(f"{name} {errors[name]:.1%}" for name in worst)
         if faults := self._faults(losses, expected_losses, got, expected, errors[worst[0]]):
             raise WrongResult(
-                f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: {named}. "
+                f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
+                f"{named}. "
                 f"Repeat with --seed {self._seed}."
             )
         squares = sum(((a - b) ** 2).sum() for a, b in zip(got, expected))

@@ -59,7 +59,7 @@ class Verifier:
             self._check_not_cached()
 
     def _shares_buffer(self, before: Any) -> bool:
-        device = self._binding.device
+        device = self._binding.target
         address = device.address(self._output)
         return before is self._output or (address is not None and address == device.address(before))
 

@@ -129,6 +129,7 @@ def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: b
         "asynchronous": device.asynchronous,
         "exclusive": device.exclusive,
         "device_timer": device.has_timer,
+        "evict_ns": _eviction_ns(device) if options.cache == "cold" else 0,
         "workloads": options.workloads,
         "free_bytes": device.free_bytes(),
         "raw": options.raw,
@@ -137,6 +138,13 @@ def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: b
         or bool(options.trace or options.dump_kernels),
         "seed": options.seed,
     }
+
+
+def _eviction_ns(device: Device) -> int:
+    device.evict_cache()  # the first makes its buffer
+    began = time.perf_counter_ns()
+    device.evict_cache()
+    return time.perf_counter_ns() - began
 
 
 def _leave() -> None:

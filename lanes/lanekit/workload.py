@@ -52,7 +52,7 @@ class Workload:
 
     @property
     def host_bytes(self) -> int:
-        """What a worker needs: several copies of each operand, and float64 rows of the reference."""
+        """What a worker needs: several copies of each operand, and the reference's rows."""
         inputs = sum(map(math.prod, self.input_shapes.values()))
         row = max(self.dims[1:], default=0)
         return (

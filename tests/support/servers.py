@@ -35,9 +35,9 @@ def _serving(*command, **settings):
 
 @contextlib.contextmanager
 def sshd(folder, python_folder):
-    """Yield the environment in which `ssh box*` reaches a chatty box whose python3 is `python_folder`'s.
+    """Yield the environment in which `ssh box*` reaches a chatty box with that python3.
 
-    `refusing`, `password` and `stranger` fail as they say. Each `box*` has a machine lock of its own.
+    `refusing`, `password` and `stranger` fail as they say. Each login has its own machine lock.
     """
     daemon, client, port = need("sshd"), need("ssh"), free_port()
     if os.geteuid() == 0:

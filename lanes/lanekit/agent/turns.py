@@ -54,10 +54,8 @@ class Match:
         warmed = {}
         for index in self._order(0):
             with self._awake(index) as worker:
-                call_ns, exact = worker.prepare(workload, seed), self._samplings[index].warmup
-                self._call_ns[index], warmed[index] = warm_up(
-                    worker.turn, call_ns, self._budget_ns / 4, exact
-                )
+                call_ns, sampling = worker.prepare(workload, seed), self._samplings[index]
+                self._call_ns[index], warmed[index] = warm_up(worker.turn, call_ns, sampling)
         # Whatever one contender needs samples of, all take, so that every metric has pairs.
         needs = Sampling(
             0,
@@ -77,7 +75,12 @@ class Match:
         players = [i for i in self._order(0) if metric != KERNEL or self._samplings[i].device_timer]
         if not players:
             return
-        requests = {index: turn_for(metric, self._call_ns[index], budget_ns) for index in players}
+        requests = {
+            index: turn_for(
+                metric, self._call_ns[index], budget_ns, self._samplings[index].evict_ns
+            )
+            for index in players
+        }
         if metric == PIPELINE:  # one depth for all, or their samples would mean different things
             depth = min(request.depth for request in requests.values())
             requests = {index: replace(request, depth=depth) for index, request in requests.items()}

@@ -111,18 +111,15 @@ class ShippedDevice(NativeDevice):
         )
 
     def ceilings(self) -> dict[str, object]:
-        count = streaming_elements(self)
+        count = 2 * streaming_elements(self)  # a read alone has only one buffer to keep
         x, out = (self.upload(np.ones(count, np.float32), "f32") for _ in range(2))
-        if self._isa == "neon":  # no streaming loops of ours
-            rates = [8 * count / best_seconds(lambda: np.copyto(out, x))]
-        else:
-            copy, read = (
-                self._bind(name, [count], (), [x, out]) for name in ("copy_f32", "reduce_f32")
-            )
-            rates = [8 * count / best_seconds(copy), 4 * count / best_seconds(read)]
-        flops_per_s = self._library.versus_peak() / best_seconds(self._library.versus_peak)
-        return {
-            "flops_per_s": flops_per_s,
-            "bytes_per_s": max(rates),
-            "lower_bound": self._isa == "neon",
-        }
+        moves: list[tuple[int, Callable[[], object]]] = [(8 * count, lambda: np.copyto(out, x))]
+        if self._isa != "neon":  # which has no streaming loops of ours
+            copy, read = (self._bind(f"{n}_f32", [count], (), [x, out]) for n in ("copy", "reduce"))
+            moves = [(8 * count, copy), (4 * count, read)]
+        peak, flops_per_s, bytes_per_s = self._library.versus_peak, 0.0, 0.0
+        for _ in range(3):  # spread over time, for a shared machine has slow seconds
+            flops_per_s = max(flops_per_s, peak() / best_seconds(peak))
+            bytes_per_s = max(bytes_per_s, *(size / best_seconds(move) for size, move in moves))
+        exact = self._isa != "neon"
+        return {"flops_per_s": flops_per_s, "bytes_per_s": bytes_per_s, "lower_bound": not exact}

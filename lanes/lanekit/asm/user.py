@@ -67,6 +67,7 @@ class Assembly:
             raise TypeError("scalars are integers; pass a float as its bits")
         device = job.device
         self._check_runs_on(device)
+        launch: Callable[[Sequence[Any]], Callable[[], object]]
         if isinstance(device, TinygradLauncher):
             binary = self.assemble(device.architecture if device.backend == "NV" else None)
             launch = device.launcher(binary.read_bytes(), self.entry, scalars, groups, group_size)

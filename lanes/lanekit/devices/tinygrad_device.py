@@ -53,7 +53,8 @@ class TinygradDevice(Device):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         self.runtime, self.info, self._gpu = open_device(options)
-        self._runtimes, self._jit = [self.runtime], None
+        self._runtimes = [self.runtime]
+        self._jit: Any = None
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
         self._used_bytes = 0
@@ -92,8 +93,8 @@ class TinygradDevice(Device):
                 output = output.clone()
             return output.contiguous().realize()
 
-        jit: Callable[..., Any]
-        jit = self._jit = tinygrad.TinyJit(realized)
+        jit: Callable[..., Any] = tinygrad.TinyJit(realized)
+        self._jit = jit
         if helpers.getenv("HCQ2"):  # it compiles timestamps in only while profiling
             with helpers.Context(PROFILE=1):
                 for _ in range(2):

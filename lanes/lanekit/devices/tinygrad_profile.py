@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,13 +22,13 @@ _SUFFIXES = {"CPU": "c", "CL": "cl", "CUDA": "cu", "NV": "cu", "AMD": "hip", "ME
 
 
 def profile(call: Callable[[], object], devices: Sequence[Any]) -> list[Span]:
-    """Ranges on the host's clock. Devices that stamp no ranges are run once more, kernel by kernel."""
+    """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
     with helpers.Context(PROFILE=1):
         for device in devices:
             device.synchronize()
         events = _events_of(call)
-        spans = list(_device_spans(events, devices))
-        if not any(span.category == "kernel" for span in spans):
+        spans = list(_device_spans(events))
+        if len(spans) < len(_launches(events)):
             with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()) as printed:
                 events = _events_of(call)
             spans = list(_serial_spans(events, printed.getvalue()))
@@ -43,6 +44,10 @@ def _events_of(call: Callable[[], object]) -> list[Any]:
 
 def _of_type(events: Sequence[Any], name: str) -> list[Any]:
     return [event for event in events if type(event).__name__ == f"Profile{name}Event"]
+
+
+def _launches(events: Sequence[Any]) -> list[Any]:
+    return [event for event in _of_type(events, "Point") if event.name == "exec"]
 
 
 def _name(name: Any) -> str:
@@ -63,22 +68,25 @@ def _host_spans(events: Sequence[Any]) -> Iterator[Span]:
             yield _span(_name(event.name), "host", "host", event.st, event.en)
 
 
-def clock_offsets(devices: Sequence[Any]) -> dict[str, Any]:
-    """What to add to each device's microseconds to get the host's, as tinygrad measures it."""
-    for device in devices:
-        getattr(device, "_at_profile_finalize", lambda: None)()
-    return {
-        event.device: event.tdiff for event in _of_type(runtime.Compiled.profile_events, "Device")
-    }
+def _clock_offset(track: str) -> Any:
+    """What to add to a device's microseconds to get the host's."""
+    name = re.sub(r":(?!\d).*", "", track)  # such as AMD:1:SDMA
+    if name.startswith("CPU") and sys.platform == "linux":
+        return 0  # it stamps with the host's own clock, which beats any estimate
+    device = tinygrad.Device[name]
+    getattr(device, "_at_profile_finalize", lambda: None)()
+    records = _of_type(runtime.Compiled.profile_events, "Device")
+    return next((record.tdiff for record in records[::-1] if record.device == device.device), 0)
 
 
-def _device_spans(events: Sequence[Any], devices: Sequence[Any]) -> Iterator[Span]:
+def _device_spans(events: Sequence[Any]) -> Iterator[Span]:
     graphs = _of_type(events, "Graph")
     ranges = [e for e in _of_type(events, "Range") if e.device not in ("TINY", "USER") and e.en]
-    offsets = clock_offsets(devices) if graphs or ranges else {}
+    tracks = {event.device for event in (*ranges, *(e for graph in graphs for e in graph.ents))}
+    offsets = {track: _clock_offset(track) for track in tracks}
 
     def placed(name: Any, device: str, start_us: Any, end_us: Any) -> Span:
-        offset = offsets.get(device, offsets.get(device.rpartition(":")[0], 0))
+        offset = offsets[device]
         return _span(
             _name(name), _category(_name(name)), device, start_us + offset, end_us + offset
         )
@@ -98,9 +106,8 @@ def _device_spans(events: Sequence[Any], devices: Sequence[Any]) -> Iterator[Spa
 
 def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
     """Each kernel's measured time, placed at the instant of its launch."""
-    launches = [event for event in _of_type(events, "Point") if event.name == "exec"]
     lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
-    for launch, line in zip(launches, lines, strict=True):
+    for launch, line in zip(_launches(events), lines, strict=True):
         elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
         yield Span(line[2], _category(line[2]), launch.device, int(launch.ts * 1000), elapsed_ns)
 

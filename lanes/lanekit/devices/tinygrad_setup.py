@@ -128,7 +128,7 @@ def _threads(device: Any, backend: str, asked: int) -> int:
 
 def copy_in(buffer: Any, host: Array) -> None:
     """Overwrite a tinygrad Buffer. A view of a larger one cannot be written alone, and stays."""
-    data = np.require(host, requirements="CW").reshape(-1).view(np.uint8).data
+    data = np.require(host, requirements=("C", "W")).reshape(-1).view(np.uint8).data
     if len(data) == buffer.nbytes:
         device = tinygrad.Device[buffer.device]
         device.synchronize()

@@ -56,7 +56,8 @@ def report_skew(options: Namespace) -> int:
         say(f"{name:8}{''.join(f'{cell:>10}' for cell in cells)}")
     if not trusted:
         say(
-            "warning: the skew is as large as the gap between dependent kernels, so a trace's order across devices cannot be trusted"
+            "warning: the skew is as large as the gap between dependent kernels, "
+            "so a trace's order across devices cannot be trusted"
         )
     return 0
 

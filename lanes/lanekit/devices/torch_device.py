@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from lanekit.devices import torch_profile
 from lanekit.devices.base import Device, DeviceInfo, Span
@@ -22,7 +23,7 @@ _UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that
 
 
 class TorchDevice(Device):
-    requires = ("torch",)
+    requires: ClassVar[tuple[str, ...]] = ("torch",)
     install = "pip install torch numpy"
 
     @classmethod
@@ -52,6 +53,7 @@ class TorchDevice(Device):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
         self.target = _choose(options.device)
         self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
@@ -192,7 +194,7 @@ class TorchDevice(Device):
 
 def from_host(host: Array) -> Any:
     """A tensor on the same memory."""
-    host = np.require(host, requirements="CW")
+    host = np.require(host, requirements=("C", "W"))
     if host.dtype == np.uint16:
         return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(host)

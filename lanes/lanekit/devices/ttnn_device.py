@@ -208,7 +208,7 @@ class TtnnDevice(Device):
 
 
 def _wait_for_silence(records: list[float], patience: int) -> None:
-    """Return once 10 ms bring nothing new, having waited up to `patience` of those for the first."""
+    """Return once 10 ms bring nothing new; wait `patience` times that for a first record."""
     for waits in range(1, 100):
         count = len(records)
         time.sleep(0.01)

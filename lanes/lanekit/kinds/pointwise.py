@@ -17,6 +17,9 @@ def _ewchain(case: Case, precision: Precision) -> Iterator[Block]:
     (values,) = case.inputs
     # One step rounds r², r² + x and the result, each of them at most 1 where tanh is steep.
     per_step = tanh_error(precision) + (2 * precision.step + precision.operand) / 2
+    if precision.shared:
+        largest = float(np.abs(values).max())
+        per_step += precision.shared * (2 * largest * largest + largest)
     for span in spans(len(values)):
         r = x = values[span].astype(np.float64)
         error: Array | float = precision.operand / 2

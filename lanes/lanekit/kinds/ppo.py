@@ -61,12 +61,12 @@ def standard_episode(size: int) -> Episode:
 
 
 def probe_episode(size: int, rng: np.random.Generator) -> Episode:
-    """Adam ignores a gradient's scale, so clipping shows only if that scale changes between steps."""
+    """Adam ignores a gradient's scale, so clipping shows only if the scale varies by step."""
     parameters = [
         rng.standard_normal(shape, dtype=np.float32) * np.float32(0.1)
         for shape in PARAMETERS.values()
     ]
-    batches = []
+    batches: list[tuple[Array, ...]] = []
     for gain in (1, 100, 10):
         states, actions, old, advantages, returns = _batch(size, rng)
         # Old log-probabilities near the new ones put ratios on both sides of both clips.

@@ -18,7 +18,8 @@ def _bound(case: Case, precision: Precision, terms: int, total: Array, mass: Arr
     """`mass` is the sum of magnitudes, or for exact inputs the L2 norm."""
     narrow = 0.0 if precision.tier == "f32" else precision.step + precision.operand
     if case.exact:  # only narrowed inputs and partial sums round, each of them once
-        return narrow * (3 * mass + np.abs(total))
+        bound: Array = narrow * (3 * mass + np.abs(total))
+        return bound
     return (sum_error(terms, U32) + 2 * narrow) * mass
 
 

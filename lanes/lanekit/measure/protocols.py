@@ -33,6 +33,7 @@ class Sampling:
     samples: int | None = None
     asynchronous: bool = False
     device_timer: bool = False
+    evict_ns: int = 0  # spent before each sample, under --cache cold
 
 
 def fixed(take: TakeTurn, sampling: Sampling) -> dict[str, Series]:
@@ -55,11 +56,11 @@ def fixed(take: TakeTurn, sampling: Sampling) -> dict[str, Series]:
 def adaptive(take: TakeTurn, sampling: Sampling, call_ns: int) -> dict[str, Series]:
     """Warm until times settle, then sample until the median is tight or the budget ends."""
     budget_ns = sampling.budget_s * 1e9
-    call_ns, warmed = warm_up(take, call_ns, budget_ns / 4, sampling.warmup)
+    call_ns, warmed = warm_up(take, call_ns, sampling)
     series = {}
     for metric, share in budget_shares(sampling).items():
         exact = sampling.samples if metric in (LATENCY, KERNEL) else None
-        request = turn_for(metric, call_ns, budget_ns * share)
+        request = turn_for(metric, call_ns, budget_ns * share, sampling.evict_ns)
         series[metric] = _sample(take, request, budget_ns * share, exact)
     series[LATENCY].fields |= warmed
     return series
@@ -72,31 +73,33 @@ def budget_shares(sampling: Sampling) -> dict[str, float]:
     return {LATENCY: 1 - sum(shares.values()), **shares}
 
 
-def turn_for(
-    metric: str, call_ns: float, budget_ns: float, turn_ns: float = TURN_NS
-) -> TurnRequest:
-    """A turn of about `turn_ns`, or of one sample if that takes longer."""
+def turn_for(metric: str, call_ns: float, budget_ns: float, evict_ns: int) -> TurnRequest:
+    """A turn of about TURN_NS, or of one sample if that takes longer."""
     call_ns = max(call_ns, 1)
     depth = 1
     if metric == PIPELINE:
         depth = max(2, min(PIPELINE_DEPTH, int(budget_ns / _FEWEST_SAMPLES / call_ns)))
     most = _MOST_QUEUED if metric in (DISPATCH, KERNEL) else _MOST_SAMPLES_A_TURN
-    count = max(1, min(most, int(turn_ns / (call_ns * depth))))
+    count = max(1, min(most, int(TURN_NS / (call_ns * depth + evict_ns))))
     return TurnRequest(metric, count, lead_in=int(call_ns < TURN_NS), depth=depth)
 
 
-def warm_up(
-    take: TakeTurn, call_ns: int, limit_ns: float, calls: int | None
-) -> tuple[int, dict[str, object]]:
+def warm_up(take: TakeTurn, call_ns: int, sampling: Sampling) -> tuple[int, dict[str, object]]:
     """Return the time of a warm call, and the row's account of the warm-up."""
-    if calls is not None:
+    if (calls := sampling.warmup) is not None:
         samples = take(TurnRequest(LATENCY, calls, warming=True)).samples_ns or [call_ns]
         return min(samples), {"warmup_calls": calls, "warmup_stop": "count"}
-    series, calm = Series(), 0
+    series, calm, limit_ns = Series(), 0, sampling.budget_s * 1e9 / 4
     # The oracle has already called the kernel, so a slow one can go without.
     while calm < 2 and series.spent_ns + call_ns <= limit_ns:
         series.add(
-            take(TurnRequest(LATENCY, turn_for(LATENCY, call_ns, limit_ns).count, warming=True))
+            take(
+                TurnRequest(
+                    LATENCY,
+                    turn_for(LATENCY, call_ns, limit_ns, sampling.evict_ns).count,
+                    warming=True,
+                )
+            )
         )
         previous_ns, call_ns = call_ns, median(series.turns[-1].samples_ns)
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0

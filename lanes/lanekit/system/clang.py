@@ -15,8 +15,8 @@ INSTALL_CLANG = "install clang, or without root: pip install ziglang"
 
 def find_clang(preferred: str | None = None) -> tuple[str, str] | None:
     """(program, version line) of `preferred` if it is a clang, else the system's, else Zig's."""
-    for find in (lambda: preferred, lambda: shutil.which("clang"), _zig_clang):
-        program = find()
+    for name in (preferred, shutil.which("clang"), "zig"):
+        program = _zig_clang() if name == "zig" else name
         if program and "clang" in (version := ask(program, "--version") or ""):
             return program, version.partition("\n")[0].partition(" (")[0]
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 
-from lanekit.lazy import np
+from lanekit.lazy import Array, np
 from lanekit.system.cpu import allowed_cores, last_level_cache
 
 
@@ -15,7 +15,7 @@ class CacheEvictor:
         groups = defaultdict(list)
         for core in self._cores or [0]:
             groups[last_level_cache(core)].append(core)
-        self._reads = []
+        self._reads: list[tuple[int, Array]] = []
         for (_, size_bytes), cores in groups.items():
             # Ones, because untouched zero pages all map to one page, which evicts nothing.
             buffer = np.ones(2 * size_bytes // 8, np.int64)

@@ -9,6 +9,7 @@ enum {
     QUERIES = 384,           /* attention: rows that share one packing of the keys */
     KEYS = 512,              /* attention: six rows of this many scores stay in L1 */
     CHUNK = 32768,           /* a task of a streaming loop; a scan reads it twice, from L2 */
+    REDUCE_CHUNK = 262144,   /* read as four streams, each long enough for the prefetcher */
     L1_CHUNK = 1024,         /* ewchain makes its four passes over this many */
     WARP_ROWS = 64,          /* a rotated tile touches few lines of the image */
     WARP_COLUMNS = 128,

@@ -16,6 +16,7 @@ long threads, cache_bytes, l2_bytes;
 
 #define PLAIN(DO, set)                                                                  \
     DO(peak, peak_##set) DO(sum, sum_##set) DO(squares, squares_##set)                  \
+    DO(sum_of_four, sum_of_four_##set) DO(exp_sum_passing, exp_sum_passing_##set)       \
     DO(largest, largest_##set) DO(exp_sum, exp_sum_##set) DO(warp, warp_##set)          \
     DO(tanh_of_sum, tanh_of_sum_##set) DO(tanh_of_square_sum, tanh_of_square_sum_##set)
 #define BOTH(DO, name, set) DO(name[0], name##_##set##_vmovups) DO(name[1], name##_##set##_vmovntps)

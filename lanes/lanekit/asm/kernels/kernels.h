@@ -31,9 +31,13 @@ struct isa {
     tile_fn *tile[TILE_ROWS][MOST_VECTORS];
     void (*peak)(long count);
     float (*sum)(const float *x, long n, float unused);
-    float (*squares)(const float *x, long n, float shift); /* of x - shift */
+    float (*sum_of_four)(const float *x, long n); /* of 4n floats, read as four streams */
+    float (*squares)(const float *x, long n, float shift); /* of x - shift; prefetches x + n */
     float (*largest)(const float *x, long n, float least);
     float (*exp_sum)(float *out, const float *x, long n, const float *ahead, float shift);
+    /* The same, and first streams factor * out to `earlier`, so that stores overlap the exps. */
+    float (*exp_sum_passing)(float *out, const float *x, long n, const float *ahead, float *earlier,
+                             float shift, float factor);
     void (*tanh_of_sum)(float *out, const float *a, const float *b, long n);
     void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
     void (*warp)(float *out, const float *image, long n, const struct warp_row *row);

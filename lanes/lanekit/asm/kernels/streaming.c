@@ -45,9 +45,9 @@ struct chunks {
     double total;
 };
 
-static void over_chunks(void (*task)(const void *, long), struct chunks *job, const struct call *call) {
-    *job = (struct chunks){.x = call->in[0], .out = call->out, .n = call->dim[0]};
-    run_tasks(task, job, CEIL_DIV(job->n, CHUNK));
+static void over_chunks(void (*task)(const void *, long), const struct call *call) {
+    struct chunks job = {.x = call->in[0], .out = call->out, .n = call->dim[0]};
+    run_tasks(task, &job, CEIL_DIV(job.n, CHUNK));
 }
 
 static void ewchain_task(const void *job, long index) {
@@ -66,7 +66,9 @@ static void copy_task(const void *job, long index) {
 
 static void reduce_task(const void *job, long index) {
     const struct chunks *c = job;
-    c->out[index] = row_sum(c->x + index * CHUNK, MIN(CHUNK, c->n - index * CHUNK));
+    const long at = index * REDUCE_CHUNK, n = MIN(REDUCE_CHUNK, c->n - at), quarter = whole(n / 4);
+    const float *x = c->x + at;
+    c->out[index] = (quarter ? isa->sum_of_four(x, quarter) : 0) + row_sum(x + 4 * quarter, n - 4 * quarter);
 }
 
 /* Summing a chunk brings it into L2 and frees the next task to go on; only then is it scanned. */
@@ -83,16 +85,15 @@ static void scan_task(const void *job, long index) {
     for (long j = whole(n); j < n; j++) out[j] = (j ? out[j - 1] : carry) + x[j];
 }
 
-EXPORT void versus_ewchain_f32(const struct call *call) { over_chunks(ewchain_task, &(struct chunks){0}, call); }
-EXPORT void versus_copy_f32(const struct call *call) { over_chunks(copy_task, &(struct chunks){0}, call); }
-EXPORT void versus_scan_f32(const struct call *call) { over_chunks(scan_task, &(struct chunks){0}, call); }
+EXPORT void versus_ewchain_f32(const struct call *call) { over_chunks(ewchain_task, call); }
+EXPORT void versus_copy_f32(const struct call *call) { over_chunks(copy_task, call); }
+EXPORT void versus_scan_f32(const struct call *call) { over_chunks(scan_task, call); }
 
 EXPORT void versus_reduce_f32(const struct call *call) {
-    const long count = CEIL_DIV(call->dim[0], CHUNK);
-    struct call partial = *call;
-    partial.out = scratch(count);
-    over_chunks(reduce_task, &(struct chunks){0}, &partial);
-    *(float *)call->out = row_sum(partial.out, count);
+    const long count = CEIL_DIV(call->dim[0], REDUCE_CHUNK);
+    const struct chunks job = {.x = call->in[0], .out = scratch(count), .n = call->dim[0]};
+    run_tasks(reduce_task, &job, count);
+    *(float *)call->out = row_sum(job.out, count);
 }
 
 /* ---- Two dimensions, a run of rows a task ---- */
@@ -114,19 +115,31 @@ static void rows_task(const void *job, long index) {
     }
 }
 
-static void over_rows(row_fn *each, const struct call *call) {
+static void over_rows(void (*task)(const void *, long), row_fn *each, const struct call *call) {
     const long m = call->dim[0], n = call->dim[1];
     const struct rows job = {call, each, MAX(CEIL_DIV(CHUNK / 2, n), CEIL_DIV(m, 16 * threads))};
-    run_tasks(rows_task, &job, CEIL_DIV(m, job.task_rows));
+    run_tasks(task, &job, CEIL_DIV(m, job.task_rows));
 }
 
 static void softmax_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
-    (void)call, (void)row;
-    stream &= n <= CHUNK;
-    float *weights = stream ? scratch(n) : out;
-    const float factor = 1 / row_exp_sum(weights, x, n, x + n, row_largest(x, n, -INFINITY));
-    if (whole(n)) isa->scale[stream](out, weights, whole(n), factor);
-    for (long j = whole(n); j < n; j++) out[j] = weights[j] * factor;
+    (void)call, (void)row, (void)stream;
+    const float factor = 1 / row_exp_sum(out, x, n, x + n, row_largest(x, n, -INFINITY));
+    if (whole(n)) isa->scale[0](out, out, whole(n), factor);
+    for (long j = whole(n); j < n; j++) out[j] *= factor;
+}
+
+/* Each row's result leaves for memory while the next row's exps are made. */
+static void streamed_softmax_task(const void *job, long index) {
+    const struct rows *r = job;
+    const long n = r->call->dim[1], top = index * r->task_rows, rows = MIN(r->task_rows, r->call->dim[0] - top);
+    const float *x = (const float *)r->call->in[0] + top * n;
+    float *out = (float *)r->call->out + top * n, *weights = scratch(n);
+    float total = isa->exp_sum(weights, x, n, x + n, isa->largest(x, n, -INFINITY));
+    for (long row = 1; row < rows; row++, out += n) {
+        x += n;
+        total = isa->exp_sum_passing(weights, x, n, x + n, out, isa->largest(x, n, -INFINITY), 1 / total);
+    }
+    isa->scale[1](out, weights, n, 1 / total);
 }
 
 /* rmsnorm has no third input, and no mean. */
@@ -152,10 +165,15 @@ static void stencil_row(const struct call *call, long row, const float *x, float
     }
 }
 
-EXPORT void versus_softmax_f32(const struct call *call) { over_rows(softmax_row, call); }
-EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(norm_row, call); }
-EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(norm_row, call); }
-EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(stencil_row, call); }
+EXPORT void versus_softmax_f32(const struct call *call) {
+    const long n = call->dim[1];
+    const int streamed = streams(call->out, call->dim[0] * n) && n % MOST_LANES == 0 && n <= CHUNK;
+    over_rows(streamed ? streamed_softmax_task : rows_task, softmax_row, call);
+}
+
+EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(rows_task, norm_row, call); }
+EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(rows_task, norm_row, call); }
+EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(rows_task, stencil_row, call); }
 
 static void warp_task(const void *job, long index) {
     const struct call *call = job;

@@ -41,6 +41,7 @@ lane_numbers:
     vaddps \offset(%rdi), \total, \total
 .endm
 .macro ADD_SQUARE offset, total
+    prefetcht1 \offset(%rdi,%rdx)
     vsubps \offset(%rdi), V(4), V(5)
     vfmadd231ps V(5), V(5), \total
 .endm
@@ -51,6 +52,7 @@ lane_numbers:
 .macro REDUCTION name, term, combine, from_shift
 FUNCTION \name
     vbroadcastss %xmm0, V(4)
+    lea (,%rsi,4), %rdx
 .irp total, V(0), V(1), V(2), V(3)
 .if \from_shift
     vmovaps V(4), \total
@@ -85,66 +87,172 @@ REDUCTION NAME(sum), ADD_TERM, vaddps, 0
 REDUCTION NAME(squares), ADD_SQUARE, vaddps, 0
 REDUCTION NAME(largest), TAKE_LARGER, vmaxps, 1
 
-/* ---- exp and tanh ---- */
-
-/* With x = n ln 2 + r in register 2, leave 2^n in register 3 and exp(r) - 1 in register 2.
- * |r| < 0.35, where Taylor's series to r^7 is within 1e-8. Uses register 4. */
-.macro EXP_PARTS
-    vmaxps AT(exp_least), V(2), V(2)
-    vmovaps AT(rounder), V(3)
-    vfmadd231ps AT(log2e), V(2), V(3)
-    vsubps AT(rounder), V(3), V(4)
-    vpslld $23, V(3), V(3)
-    vfnmadd231ps AT(ln2_high), V(4), V(2)
-    vfnmadd231ps AT(ln2_low), V(4), V(2)
-    vmovaps AT(taylor7), V(4)
-.irp term, taylor6, taylor5, taylor4, taylor3, taylor2, one
-    vfmadd213ps \term(%rip), V(2), V(4)
-.endr
-    vmulps V(4), V(2), V(2)
+.macro FOUR_STEP unused
+    vaddps (%rdi,%rax), V(0), V(0)
+    vaddps (%rdx,%rax), V(1), V(1)
+    vaddps (%rcx,%rax), V(2), V(2)
+    vaddps (%r8,%rax), V(3), V(3)
 .endm
 
-.macro EXP_STEP unused
-    prefetcht1 (%rcx,%rax)
-    vmovups (%rsi,%rax), V(2)
-    vsubps V(6), V(2), V(2)
-    EXP_PARTS
-    vfmadd213ps V(3), V(3), V(2)
-    vmovups V(2), (%rdi,%rax)
+/* One core keeps more misses in flight over several streams than over one. */
+FUNCTION NAME(sum_of_four)
+    vzeroall
+    lea (%rdi,%rsi,4), %rdx
+    lea (%rdx,%rsi,4), %rcx
+    lea (%rcx,%rsi,4), %r8
+    EACH %rsi, FOUR_STEP
+    vaddps V(1), V(0), V(0)
+    vaddps V(3), V(2), V(2)
     vaddps V(2), V(0), V(0)
-.endm
-
-FUNCTION NAME(exp_sum) /* out rdi, x rsi, n rdx, ahead rcx, shift xmm0 */
-    vbroadcastss %xmm0, V(6)
-    ZERO V(0)
-    EACH %rdx, EXP_STEP
     FOLD vaddps
     RETURN
 
-/* tanh z = e / (e + 2) with e = exp(2z) - 1, which keeps its digits near zero. */
-.macro TANH_STEP squared
-    vmovups (%rsi,%rax), V(2)
-.if \squared
-    vfmadd213ps (%rdx,%rax), V(2), V(2)
-.else
-    vaddps (%rdx,%rax), V(2), V(2)
+/* ---- exp and tanh. Their chains are too long for the scheduler to overlap by itself, so four
+ * vectors go in step. Each has three registers: r, scale and series. Register 15 holds a constant,
+ * and 0, 13 and 14 the total, the shift and the factor. ---- */
+
+.macro IN_STEP ways, action, constant
+.ifnb \constant
+    vmovaps \constant(%rip), V(15)
 .endif
-    vaddps V(2), V(2), V(2)
-    vminps AT(tanh_most), V(2), V(2)
-    EXP_PARTS
-    vsubps AT(one), V(3), V(4)
-    vfmadd213ps V(4), V(3), V(2)
-    vaddps AT(two), V(2), V(3)
-    vdivps V(3), V(2), V(2)
-    vmovups V(2), (%rdi,%rax)
+    \action 0, V(1), V(2), V(3)
+.if \ways == 4
+    \action BYTES, V(4), V(5), V(6)
+    \action 2*BYTES, V(7), V(8), V(9)
+    \action 3*BYTES, V(10), V(11), V(12)
+.endif
+.endm
+
+/* As EACH, four vectors at a time for as long as that many are left. */
+.macro EACH_FOUR count, body, argument
+    lea -4*BYTES(,\count,4), \count
+    xor %eax, %eax
+    jmp 2f
+    .p2align 4
+1:  \body 4, \argument
+    add $4*BYTES, %rax
+2:  cmp \count, %rax
+    jle 1b
+    add $4*BYTES, \count
+    jmp 4f
+3:  \body 1, \argument
+    add $BYTES, %rax
+4:  cmp \count, %rax
+    jl 3b
+.endm
+
+.macro AT_LEAST offset, r, scale, series
+    vmaxps V(15), \r, \r
+.endm
+.macro TO_BASE_2 offset, r, scale, series
+    vmulps V(15), \r, \scale
+.endm
+.macro SPLIT_OFF_N offset, r, scale, series
+    vaddps V(15), \scale, \scale
+    vsubps V(15), \scale, \series
+    vpslld $23, \scale, \scale
+.endm
+.macro REDUCE offset, r, scale, series
+    vfnmadd231ps V(15), \series, \r
+.endm
+.macro BEGIN_SERIES offset, r, scale, series
+    vmovaps V(15), \series
+.endm
+.macro HORNER offset, r, scale, series
+    vfmadd213ps V(15), \r, \series
+.endm
+
+/* From x = n ln 2 + r in `r`, leave 2^n in `scale`, r in `r`, and (exp(r) - 1) / r in `series`.
+ * |r| < 0.35, where Taylor's series to r^7 is within 1e-8. Register 15 ends as 1. */
+.macro EXP_PARTS ways
+    IN_STEP \ways, AT_LEAST, exp_least
+    IN_STEP \ways, TO_BASE_2, log2e
+    IN_STEP \ways, SPLIT_OFF_N, rounder
+    IN_STEP \ways, REDUCE, ln2_high
+    IN_STEP \ways, REDUCE, ln2_low
+    IN_STEP \ways, BEGIN_SERIES, taylor7
+.irp term, taylor6, taylor5, taylor4, taylor3, taylor2, one
+    IN_STEP \ways, HORNER, \term
+.endr
+.endm
+
+.macro LOAD_SHIFTED offset, r, scale, series
+    prefetcht1 \offset(%rcx,%rax)
+    vmovups \offset(%rsi,%rax), \r
+    vsubps V(13), \r, \r
+.endm
+.macro PASS_ON offset, r, scale, series
+    vmulps \offset(%rdi,%rax), V(14), \scale
+    vmovntps \scale, \offset(%r8,%rax)
+.endm
+.macro STORE_EXP offset, r, scale, series
+    vfmadd213ps V(15), \series, \r
+    vmulps \scale, \r, \r
+    vmovups \r, \offset(%rdi,%rax)
+    vaddps \r, V(0), V(0)
+.endm
+
+.macro EXP_STEP ways, passing
+    IN_STEP \ways, LOAD_SHIFTED
+.if \passing
+    IN_STEP \ways, PASS_ON
+.endif
+    EXP_PARTS \ways
+    IN_STEP \ways, STORE_EXP
+.endm
+
+/* out rdi, x rsi, n rdx, ahead rcx, shift xmm0; if passing, earlier r8 and factor xmm1 */
+.macro EXP_SUM name, passing
+FUNCTION \name
+    vbroadcastss %xmm0, V(13)
+    vbroadcastss %xmm1, V(14)
+    ZERO V(0)
+    EACH_FOUR %rdx, EXP_STEP, \passing
+    FOLD vaddps
+    RETURN
+.endm
+
+EXP_SUM NAME(exp_sum), 0
+EXP_SUM NAME(exp_sum_passing), 1
+
+.macro LOAD_SUM offset, r, scale, series
+    vmovups \offset(%rsi,%rax), \r
+    vaddps \offset(%rdx,%rax), \r, \r
+.endm
+.macro LOAD_SQUARE_SUM offset, r, scale, series
+    vmovups \offset(%rsi,%rax), \r
+    vfmadd213ps \offset(%rdx,%rax), \r, \r
+.endm
+.macro DOUBLE offset, r, scale, series
+    vaddps \r, \r, \r
+    vminps V(15), \r, \r
+.endm
+.macro EXP_LESS_ONE offset, r, scale, series
+    vmulps \series, \r, \r
+    vsubps V(15), \scale, \series
+    vfmadd213ps \series, \scale, \r
+.endm
+.macro STORE_TANH offset, r, scale, series
+    vaddps V(15), \r, \scale
+    vdivps \scale, \r, \r
+    vmovups \r, \offset(%rdi,%rax)
+.endm
+
+/* tanh z = e / (e + 2) with e = exp(2z) - 1, which keeps its digits near zero. */
+.macro TANH_STEP ways, load
+    IN_STEP \ways, \load
+    IN_STEP \ways, DOUBLE, tanh_most
+    EXP_PARTS \ways
+    IN_STEP \ways, EXP_LESS_ONE
+    IN_STEP \ways, STORE_TANH, two
 .endm
 
 FUNCTION NAME(tanh_of_sum) /* out rdi, a rsi, b rdx, n rcx */
-    EACH %rcx, TANH_STEP, 0
+    EACH_FOUR %rcx, TANH_STEP, LOAD_SUM
     RETURN
 
 FUNCTION NAME(tanh_of_square_sum)
-    EACH %rcx, TANH_STEP, 1
+    EACH_FOUR %rcx, TANH_STEP, LOAD_SQUARE_SUM
     RETURN
 
 /* ---- Loops that write results. Each comes with plain and with streaming stores. ---- */
