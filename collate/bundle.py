@@ -106,8 +106,7 @@ def _needed_by(path: Path, folder: Path, seen: set[Path]) -> Iterator[Path]:
     yield path
     modules, strings = _mentions(path)
     for name in filter(None, modules):
-        package = folder / name
-        inside = sorted(package.rglob("*.py")) if (package / "__init__.py").is_file() else []
+        inside = sorted((folder / name).rglob("*.py"))
         for module in inside or [folder / f"{name}.py"]:
             if module.is_file() and name != "lanekit":
                 yield from _needed_by(module, folder, seen)

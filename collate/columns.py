@@ -160,7 +160,10 @@ def _words(column: Column) -> dict[str, str]:
     if "device" in words:
         words["device"] = " ".join(_BRANDING.sub("", words["device"]).split()) or words["device"]
     if column._streams[0].pairing:
-        return words
+        return {
+            **words,
+            "written": " ".join(column._streams[0].pairing.get("contender", "").split()[1:]),
+        }
     return {**words, "file": PurePath(column.files[0]).name, "path": column.files[0]}
 
 

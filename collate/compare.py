@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 
 from collate import stats
 from collate.columns import Column
-from collate.join import Cell
+from collate.join import BEYOND_NOISE, Cell
 
 DEFAULT_MARGIN = 0.01
 # Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.
 _DRIFT_BETWEEN_SESSIONS = 0.05
-# One unchanged kernel was seen to vary 1.8 times between processes.
-BEYOND_NOISE = 2.0
 
 MARKS = {
     "device": "ran on another device than the baseline",

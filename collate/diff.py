@@ -84,7 +84,11 @@ def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> lis
     for side, word in ((1, "vanished"), (0, "new")):
         if names := [name for name, cells in table.items() if cells[side].status == MISSING]:
             changes.append(f"{word}: {', '.join(names)}")
-    return changes
+    return changes + [
+        f"{name} went from {old.status} to {new.status}"
+        for name, (old, new) in table.items()
+        if old.status != new.status and MISSING not in (old.status, new.status)
+    ]
 
 
 def flat_meta(meta: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,9 +11,12 @@ from collate.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
 from lanekit.measure.flags import flag
 from lanekit.precision import TIERS
+from lanekit.terminal import duration
 from lanekit.workload import identity_of
 
 MISSING = "missing"
+# One unchanged kernel was seen to vary 1.8 times between processes.
+BEYOND_NOISE = 2.0
 _GRAVITY = ("unsupported", "timeout", "error", "failed")
 
 
@@ -63,7 +67,15 @@ class Cell:
             why = self._row(other).get("note", f"{other.traits.timer} time, {other.traits.math}")
             what = other.traits.status if other.traits.status != "ok" else "not comparable"
             found["incomplete"] = flag("incomplete", f"{len(self._others)} run(s) {what}: {why}")
+        if "runs-differ" in self.flag_names:
+            times = [record.median_ns for record in self._records]
+            span = f"{duration(min(times))} to {duration(max(times))}"
+            found["runs-differ"] = flag("runs-differ", f"its runs range from {span}")
         return [found[name] for name in self.flag_names]
+
+    @property
+    def _statuses(self) -> set[str]:
+        return {record.traits.status for record in (*self._records, *self._others)}
 
     def _row(self, record: Record) -> dict[str, Any]:
         assert self._store is not None
@@ -114,24 +126,31 @@ class Join:
                 kinds[record.traits[1:3]].append(record)
             good, *rest = sorted(kinds.values(), key=len, reverse=True)
             bad += [record for records in rest for record in records]
-        traits, middle = good[0].traits, len(good) // 2
+        traits = good[0].traits
         _, medians, p10s, p90s, samples, _, _ = zip(*good)
+        apart = max(medians) > BEYOND_NOISE * min(medians)
         return Cell(
             "ok",
-            sorted(medians)[middle],
-            sorted(p10s)[middle],
-            sorted(p90s)[middle],
+            _middle(medians),
+            _middle(p10s),
+            _middle(p90s),
             sum(samples),
             len(good),
             traits.timer,
             traits.math or _dtype_in(workload),
             traits.flops,
             traits.moved_bytes,
-            _common_flags(good) + ("incomplete",) * bool(bad),
+            _common_flags(good) + ("incomplete",) * bool(bad) + ("runs-differ",) * apart,
             good,
             bad,
             self._store,
         )
+
+
+def _middle(times: tuple[int, ...]) -> int:
+    """The median. Taking the upper of two would count against whoever ran twice."""
+    ordered = sorted(times)
+    return math.isqrt(ordered[len(times) // 2] * ordered[(len(times) - 1) // 2])
 
 
 def _gravity(record: Record) -> int:

@@ -84,7 +84,8 @@ def _line(
     best, second, *_ = sorted(timed, key=lambda i: comparisons[i].ratio or cells[i].median_ns or 0)
     duel = compare(entries[best], entries[second], margin)
     # Single runs have no interval: the lower time wins, and the report says how little that means.
-    if duel.verdict == "faster" or (duel.low is None and duel.ratio != 1):
+    lower = (cells[best].median_ns or 0) < (cells[second].median_ns or 0)
+    if duel.verdict == "faster" or (duel.low is None and lower):
         return Line(workload, cells, comparisons, columns[best], None)
-    tie = duel.verdict == "same" or duel.low is None
+    tie = duel.verdict == "same" or cells[best].median_ns == cells[second].median_ns
     return Line(workload, cells, comparisons, None, "tie" if tie else "unclear")

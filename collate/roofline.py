@@ -26,11 +26,11 @@ class Ceilings:
 class Roof:
     share: float  # the least time that the ceilings allow, over the time taken
     impossible: bool
-    cached: bool  # the data fits in cache, so the memory ceiling does not bind
+    cached: bool  # it beats the memory ceiling, as data in cache can
 
 
 def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
-    """The best that any lane measured on this device, with the fewest threads that are enough."""
+    """The best that any lane measured on this device, with enough threads."""
     found = [
         (other.threads or 0, stream.detail("ceilings", dict), stream.detail("machine", dict, {}))
         for other in columns
@@ -41,8 +41,9 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     ]
     if not found:
         return None
-    fewest = min(threads for threads, _, _ in found)
-    measured = [ceilings for threads, ceilings, _ in found if threads == fewest]
+    # True ceilings for the fewest threads are the closest; failing those, any lower bound counts.
+    fewest = min((threads for threads, own, _ in found if not own["lower_bound"]), default=None)
+    measured = [own for threads, own, _ in found if fewest in (None, threads)]
     cache = found[0][2].get("cache_bytes")
     return Ceilings(
         max(ceilings["flops_per_s"] for ceilings in measured),
@@ -70,7 +71,7 @@ def roof(
     # Other kinds' flops are nominal, and narrow math has faster units than the float32 ceiling.
     counted = known is not None and known.kind.compute_bound and cell.math == "f32"
     beyond = (counted and compute > _SLACK) or (not cached and memory > _SLACK)
-    return Roof(max(compute, memory), beyond and not ceilings.lower_bound, cached)
+    return Roof(max(compute, memory), beyond and not ceilings.lower_bound, cached and memory > 1)
 
 
 def bound_by(cells: dict[str, Cell], ceilings: Ceilings | None) -> tuple[str, str] | None:

@@ -145,8 +145,10 @@ def ppo(job: Job) -> Training:
 
     actor, critic = [*network(2), job.constant(np.zeros(2))], network(1)
     optimizers = [optim.Adam(group, lr=1e-3) for group in (actor, critic)]
-    state = [t.realize() for o in optimizers for t in (*o.m, *o.v, o.b1_t, o.b2_t)]
+    state = [t for o in optimizers for t in (*o.m, *o.v, o.b1_t, o.b2_t)]
     fresh = [tensor.numpy().copy() for tensor in state]
+    for tensor, values in zip(state, fresh):  # a constant has no buffer to reset
+        tensor.replace(job.constant(values))
 
     def step(
         states: Tensor, actions: Tensor, old: Tensor, advantages: Tensor, returns: Tensor

@@ -27,7 +27,8 @@ EPSILON = 1e-5
 
 @lane.setup("matmul", dtypes=ALL)
 def matmul(job: Job) -> Kernel:
-    if job.options.device == "tiny":  # the bridge lacks out=
+    # The bridge lacks out=, and torch.compile would turn it into an extra copy.
+    if job.options.device == "tiny" or job.options.mode == "compile":
         return Kernel(torch.mm, name="aten mm")
     return Kernel(lambda a, b, out: torch.mm(a, b, out=out), name="aten mm", out=True)
 

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 
 from collate.commands.run import ConfigOption, StallOption, ViaOption
 from collate.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
-from lanekit.errors import EXIT_UNAVAILABLE
+from lanekit.errors import EXIT_UNAVAILABLE, UsageError
 from lanekit.terminal import plain, say
 
 
@@ -99,5 +99,7 @@ def bundle(
     script = built_in_script(lane) or Path(lane).resolve()
     if not script.is_file():
         raise no_such_lane(lane)
+    if script.suffix != ".py":
+        raise UsageError(f"{lane} is not a Python script; only lanekit lanes can be bundled")
     files = script_files(script, [path.resolve() for path in include or []], "user")
     sys.stdout.write(make_bundle(next(iter(files)), files))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from collate.commands.showing import (
     BaselineOption,
@@ -49,6 +49,7 @@ StallOption = Annotated[
 
 
 def run(
+    context: Context,
     contenders: Annotated[
         list[str] | None,
         Argument(
@@ -124,7 +125,11 @@ def run(
     from lanekit.output import Stopped, raise_on_stop_signals
 
     for path in (output, trace):
-        check_output(path if path and not (out and path.parent == out) else None, [])
+        if path and out and path.parent.resolve() == out.resolve():
+            if path.name == MANIFEST or ".jsonl" in path.suffixes:
+                raise UsageError(f"{path} could replace the run's own files; choose another name")
+            continue
+        check_output(path, [])
     if metric and not {metric, f"{metric}_ns"} & set(METRICS):
         raise UsageError(f"there is no metric {metric!r}; choose from {', '.join(METRICS)}")
     written = contenders or []
@@ -135,6 +140,7 @@ def run(
     if resume:
         folder = RunFolder.reopen(out or newest_run())
         _check_same_run(folder, entries, workloads)
+        _check_same_settings(folder, context)
     else:
         names = _workload_names(workloads or ["quick"], entries)
         plan = Plan(
@@ -161,6 +167,8 @@ def run(
     if trace:
         merge_traces(folder, trace)
     results = load(folder.path)
+    if len(results.columns) > len(folder.entries):
+        say("warning: a contender changed between rounds, so it has more than one column")
     if driver.status:  # each fault has had its line
         results.warnings = []
     view = View(
@@ -172,14 +180,17 @@ def run(
 def _label(results: Results, baseline: str | None) -> str | None:
     """`--baseline` may also name a contender as it was written."""
     written = {c._streams[0].pairing.get("contender"): c.label for c in reversed(results.columns)}
-    return baseline if baseline in written.values() else written.get(baseline or "", baseline)
+    label = baseline if baseline in written.values() else written.get(baseline or "", baseline)
+    try:
+        results._column(label)
+    except UsageError as error:  # labels exist only now, and a typo must not cost the report
+        say(f"warning: {error}. Using the first.")
+        return None
+    return label
 
 
 def _failures(results: Results) -> int:
-    cells = (cell for row in results.cells().values() for cell in row)
-    statuses = {
-        record.traits.status for cell in cells for record in (*cell._records, *cell._others)
-    }
+    statuses = {s for cells in results.cells().values() for cell in cells for s in cell._statuses}
     return EXIT_FAILED if statuses - {"ok", "unsupported"} else 0
 
 
@@ -202,7 +213,31 @@ def _check_same_run(folder: RunFolder, entries: list[Entry], workloads: list[str
         raise UsageError(f"{folder.path} is a run of {before}; name the same contenders, or none")
     if workloads and _workload_names(workloads, folder.entries) != folder.plan.workloads:
         raise UsageError(f"{folder.path} is a run of other workloads; name the same ones, or none")
-    if entries:  # with their secrets, and whatever was mended in versus.toml
-        folder.entries = entries
+    if entries:  # for their secrets, and whatever was mended in versus.toml
+        folder.entries = [_resumed(then, now) for then, now in zip(folder.entries, entries)]
     elif any(REDACTED in entry.contender.env.values() for entry in folder.entries):
         raise UsageError("secrets are not stored with a run; name its contenders again")
+
+
+def _resumed(then: Entry, now: Entry) -> Entry:
+    """A launcher that is not named again still applies: the rounds must run in the same place."""
+    contender = replace(now.contender, arguments=then.contender.arguments)
+    if then.box.via and not now.box.via:
+        return replace(then, contender=replace(then.contender, env=contender.env))
+    return replace(now, contender=contender)
+
+
+def _check_same_settings(folder: RunFolder, context: Context) -> None:
+    plan = folder.plan
+    stored = {"rounds": plan.rounds, "budget": plan.budget_s, "threads": plan.threads}
+    stored |= {"timeout": plan.timeout_s, "cooldown": plan.cooldown_s, "alternate": plan.alternate}
+    for name, value in stored.items():
+        source = context.get_parameter_source(name)
+        if source and source.name == "COMMANDLINE" and context.params[name] != value:
+            raise UsageError(
+                f"{folder.path} began with --{name} {value}, and resumes with the same"
+            )
+    if context.params["via"] and not any(entry.box.via for entry in folder.entries):
+        raise UsageError(
+            f"{folder.path} began without --via; to add one, name its contenders again"
+        )

@@ -97,6 +97,8 @@ def check_output(output: Path | None, inputs: list[Path]) -> None:
         return
     if output.is_dir() or not output.absolute().parent.is_dir():
         raise UsageError(f"cannot write {output}: name a file in a folder that exists")
+    if output.name == "run.json" and output.exists():
+        raise UsageError(f"{output} belongs to a run; choose another name")
     for path in inputs if output.exists() else ():
         source = os.fstat(0) if str(path) == "-" else path.stat()
         if os.path.samestat(source, output.stat()):

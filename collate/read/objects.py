@@ -25,8 +25,9 @@ _PREFIX = re.compile(rb" {0,8}([\w.@-]{1,255}): (?=\s*(?:[\[\]{}\"]|[-\d]))")  #
 _OPENING = re.compile(rb'\{\s*(?:"|$)')
 _ROW_START = re.compile(rb'\{\s*"schema"\s*:')
 _PART_OF_ROW = re.compile(
-    rb'"accy\.versus|"(?:workload|system|metric|stream_id|moved_bytes|\w+_ns)"\s*:'
+    rb'"schema"\s*:\s*(?:"(?:a|ac|acc|accy\S*)?)?$|"accy\.versus|"(?:workload|system|metric|stream_id|moved_bytes|\w+_ns)"\s*:'
 )
+_BROKEN_OBJECT = re.compile(rb"\{(?!')[^}]*\}?")  # not a Python dict, nor braces in a sentence
 _TOKENS = re.compile(rb'"(?:[^"\\]|\\.)*"?|[\[{]|[\]}]', re.DOTALL)
 _COLUMN = re.compile(r" at line (\d+) column (\d+)$")
 _BETWEEN_ROWS = b" \t\r,[]"
@@ -99,7 +100,7 @@ class Scanner:
             opening = _OPENING.search(text, at)
             start = opening.start() if opening else len(text)
             if before := text[at:start].strip(_BETWEEN_ROWS):
-                if _PART_OF_ROW.search(before) or re.match(rb"\{(?!')", before):
+                if _PART_OF_ROW.search(before) or _BROKEN_OBJECT.fullmatch(before):
                     self._lose(number, _damage(before), bool(_PART_OF_ROW.search(before)))
                     break
                 noisy = True

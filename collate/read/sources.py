@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sys
@@ -80,8 +79,11 @@ def _drop_copies(store: Store, log: Log) -> None:
     originals: dict[object, Stream] = {}
     kept, copied = [], {}
     for stream in store.streams:
-        meta = json.dumps(stream.meta, sort_keys=True, default=str) if stream.meta else None
-        identified = stream.has_id and meta
+        identified = stream.has_id and stream.meta
+        names = (
+            ("stream_id", "host", "device", "label") if identified else sorted(stream.meta or ())
+        )
+        meta = repr([(name, (stream.meta or {}).get(name)) for name in names])
         content = (
             None if identified else frozenset((m, bytes(p)) for m, (p, _) in stream.packed.items())
         )
@@ -125,7 +127,7 @@ def _gaps(store: Store, streams: list[Stream]) -> str | None:
     if first.meta is None:
         return f"{where} has no meta row, so its device and configuration are unknown"
     if not first.has_id or first.detail("sampling", dict, {}).get("ok_only"):
-        return None
+        return _uneven(store, first, where)
     if first.pairing.get("absent"):
         return f"{first.pairing.get('contender')} {first.detail('detail', str)}"
     rounds = [s.pairing.get("round", 0) for s in streams]
@@ -144,6 +146,14 @@ def _gaps(store: Store, streams: list[Stream]) -> str | None:
     if absent:
         missing = f"{len(absent)} of {len(planned)} workloads are missing, from {absent[0]} on"
         return f"{where} was cut short: {missing}"
-    if planned and len({len(first.packed.get(metric, [b""])[0]) for metric in METRICS}) > 1:
+    return _uneven(store, first, where)
+
+
+def _uneven(store: Store, stream: Stream, where: str) -> str | None:
+    """A measured workload has one row for each of the four metrics."""
+    counts = [len(stream.packed[metric][1]) if metric in stream.packed else 0 for metric in METRICS]
+    if max(counts) > len(store.workloads_of(stream)):
+        return f"{where} has a workload's metric twice; they are combined as repeats"
+    if len(set(counts) - {0}) > 1 or (stream.has_id and len(set(counts)) > 1):
         return f"{where} has a measured workload with fewer than its four rows"
     return None

@@ -32,7 +32,7 @@ def fast_validator() -> Any:
 def is_about_something_else(value: Row) -> bool:
     if str(value.get("schema", "")).startswith("accy.versus"):
         return False
-    return len(value.keys() & {"system", "workload", "metric", "median_ns", "meta", "oracle"}) < 2
+    return len(value.keys() & {"workload", "metric", "median_ns", "meta", "oracle", "device"}) < 2
 
 
 def undo_pandas(row: Row) -> Row:

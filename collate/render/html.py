@@ -117,12 +117,12 @@ def _line(view: View, report: Report, line: Line) -> dict[str, Any]:
     cells = []
     for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
         error = cell.first_row.get("rel_l2_error")
-        details = [*words.explanation(view, line, index), words.training(line, index)]
+        details = list(words.details(view, line, index, explain=True))
         details += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
         cells.append(
             {
                 "shown": asdict(words.show(report, line, index)),
-                "details": [plain(text) for text in details if text]
+                "details": [plain(text) for text in details]
                 if cell.median_ns
                 else [plain(cell.note)],
                 "error": error if isinstance(error, float | int) else None,

@@ -70,11 +70,8 @@ def _report(view: View, report: Report) -> Iterator[str]:
             )
             notes = f" ({', '.join(shown.notes)})" if shown.notes else ""
             cells.append(text(", ".join(filter(None, parts)) + notes))
-            found = [
-                *(words.explanation(view, line, index) if view.explain else ()),
-                words.training(line, index),
-            ]
-            details += [f"{column.label}, {line.workload}: {detail}" for detail in found if detail]
+            found = words.details(view, line, index, view.explain)
+            details += [f"{column.label}, {line.workload}: {detail}" for detail in found]
         winner = f"**{text(line.winner.label)}**" if line.winner else f"none: {line.no_winner}"
         yield _row([text(line.workload), *cells, winner])
     if len(report.columns) > 1:

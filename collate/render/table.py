@@ -16,6 +16,7 @@ from lanekit.terminal import plain
 _LONGEST_LABEL = 24
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
 _HEADER = Shown("time", "rate", "ratio", "95%", "", "roof", "error")
+_NOISE = ("spread", "drift", "preempted", "steal", "page-faults", "clock-floor")
 _STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
 
 Styled = tuple[str, str]
@@ -68,9 +69,13 @@ class _Grid:
             for name in _FIELDS
             if any(getattr(cell, name) for cell in cells) and (name != "error" or trades)
         }
-        self._label = max(
-            0, min(self._label, width - 2 - sum(w + 2 for w in self._widths.values()))
-        )
+        fields = 2 + sum(own + 2 for own in self._widths.values())
+        self._label = max(0, min(self._label, width - fields))
+        # Where the notes do not fit as words, those on noise become numbers that the legend gives.
+        self.numbers: dict[str, str] = {}
+        if any(fields + self._label + 2 + cell_len(" ".join(c.notes)) > width for c in cells):
+            noise = dict.fromkeys(note for cell in cells for note in cell.notes if note in _NOISE)
+            self.numbers = {note: str(number) for number, note in enumerate(noise, 1)}
 
     def header(self) -> Iterator[Styled]:
         return self.row("", _HEADER, "quiet")
@@ -83,7 +88,9 @@ class _Grid:
         for name, width in self._widths.items():
             value = plain(getattr(cell, name))
             text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
-        notes = plain(" ".join(cell.notes))
+        numbers = ",".join(sorted(self.numbers[n] for n in cell.notes if n in self.numbers))
+        spelled = [note for note in cell.notes if note not in self.numbers]
+        notes = plain(" ".join(spelled + [f"!{numbers}"] * bool(numbers)))
         if cell_len(text) + 2 + cell_len(notes) <= self._width:
             yield f"{text}  {notes}".rstrip(), style
         else:
@@ -109,29 +116,22 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
             yield from grid.row(
                 column.label, cell, "winner" if column is line.winner else "bad" * bad
             )
-            details = [
-                *(words.explanation(view, line, index) if view.explain else ()),
-                words.training(line, index),
-            ]
-            for detail in filter(None, details):
+            for detail in words.details(view, line, index, view.explain):
                 yield from _wrapped(detail, width, "quiet", "    ", "  ")
     if len(report.columns) > 1:
         yield "", ""
         yield words.geomean_heading(report), "heading"
+        longest = min(_LONGEST_LABEL, max(cell_len(column.label) for column in report.columns))
         for column, (mean, wins) in zip(report.columns, words.standings(report)):
-            pad = " " * max(
-                0,
-                min(_LONGEST_LABEL, max(cell_len(c.label) for c in report.columns))
-                - cell_len(column.label),
-            )
+            pad = " " * (longest - cell_len(column.label))
             yield from _wrapped(f"{column.label}{pad}  {mean:>8}  {wins}", width, "", "  ", "  ")
     if lost := list(words.failures(report)):
         yield from [("", ""), ("Not measured", "heading"), *_paragraphs(lost, width)]
     yield "", ""
     yield from _wrapped(words.method(report) or "", width)
     used = {note for cell in cells for note in cell.notes}
-    yield from _paragraphs(
-        [f"{name}: {text}" for name, text in words.legend(report, used)], width, "quiet"
-    )
+    for name, text in words.legend(report, used):
+        number = f"!{grid.numbers[name]} " if name in grid.numbers else ""
+        yield from _wrapped(f"{number}{name}: {text}", width, "quiet", "  ", "  ")
     yield "Contenders", "heading"
     yield from _paragraphs([f"{c.label}: {words.describe(c)}" for c in report.columns], width)

@@ -53,4 +53,6 @@ class View:
 
     @property
     def gate(self) -> Gate | None:
-        return None if self.fail_if_slower is None else check(self.reports(), self.fail_if_slower)
+        if self.fail_if_slower is None:
+            return None
+        return check(self.reports(), self.fail_if_slower, judge_baseline=self.old is None)

@@ -87,7 +87,7 @@ def show(report: Report, line: Line, index: int) -> Shown:
         ratio_text(comparison.ratio),
         interval_text(comparison),
         "winner" if column is line.winner else judged or "",
-        "" if not roof else "cached" if roof.cached and roof.share > 1 else f"{roof.share:.0%}",
+        "" if not roof else "cached" if roof.cached else f"{roof.share:.0%}",
         f"{error:.0e}" if isinstance(error, float | int) else "",
         tuple(notes),
     )
@@ -107,7 +107,9 @@ def method(report: Report) -> str | None:
         pairings = [column._streams[0].pairing for column in report.columns]
         reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
         how = f"whole processes alternated, because {reason}" if reason else "paired turns"
-        return f"Ratios are from {how}; ± is a 95% interval over {rounds} round(s). {same}"
+        if rounds == 1:
+            return f"Ratios are from {how}. One round gives no interval; raise --rounds."
+        return f"Ratios are from {how}; ± is a 95% interval over {rounds} rounds. {same}"
     if any(comparison.low for comparison in comparisons):
         return f"The runs are unpaired; ± is a 95% interval over repeated runs. {same}"
     return (
@@ -173,11 +175,17 @@ def legend(report: Report, used: set[str]) -> Iterator[tuple[str, str]]:
                 )
 
 
-def explanation(view: View, line: Line, index: int) -> Iterator[str]:
-    if bound := view.bounds.get((line.workload, index)):
+def details(view: View, line: Line, index: int, explain: bool) -> Iterator[str]:
+    """What is said under a cell. Without `explain`, only how far trained parameters are apart."""
+    if bound := explain and view.bounds.get((line.workload, index)):
         yield f"bound by {bound[0]}: {bound[1]}"
     row = line.cells[index].first_row
     if "stream_id" not in row or row["status"] != "ok":
+        return
+    if apart := row.get("parameters_apart"):
+        steps = ", ".join(f"{gap['rel_l2']:.1e} after {int(gap['steps'])} steps" for gap in apart)
+        yield f"parameters apart from the first contender's (relative L2): {steps}"
+    if not explain:
         return
     if launches := row.get("launches"):
         top = ", ".join(
@@ -186,12 +194,3 @@ def explanation(view: View, line: Line, index: int) -> Iterator[str]:
         yield f"{int(launches)} launch(es){': ' * bool(top)}{top}"
     if note := row.get("note"):
         yield note
-
-
-def training(line: Line, index: int) -> str | None:
-    """How far a contender's parameters are from the first contender's."""
-    row = line.cells[index].first_row
-    if apart := "stream_id" in row and row.get("parameters_apart"):
-        steps = ", ".join(f"{gap['rel_l2']:.1e} after {int(gap['steps'])} steps" for gap in apart)
-        return f"parameters apart from the first contender's (relative L2): {steps}"
-    return None

@@ -45,8 +45,11 @@ def adopt(printed: Message, contender: Contender, last_meta: Row | None) -> list
     for row in rows:
         if row["status"] == "ok":
             row |= {"pair": printed["pair"], "turns_ns": [int(row["median_ns"])]}
-    if log.problems or not rows:
-        why = f"printed a bad row ({log.problems[0]})" if log.problems else "printed no row for it"
+    # A producer that reports its own failure may well exit with 1.
+    died = not printed.get("clean") and all(row["status"] == "ok" for row in rows)
+    if log.problems or died or not rows:
+        why = "printed its rows" if rows else "printed no row for it"
+        why = f"printed a bad row ({log.problems[0]})" if log.problems else why
         rows.append(
             stream.unmeasured_row(workload, printed["status"], f"it {why} and {printed['cause']}")
         )

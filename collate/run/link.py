@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import selectors
+import select
 import shlex
 import signal
 import subprocess
@@ -120,8 +120,8 @@ class Link:
     def poll(self, ready: set[int]) -> Iterator[Message]:
         if self._process:
             yield from self._read(ready)
-            self._write(ready)
-            self._check(ready)
+            self._write()
+            self._check()
         if self._fault or self._done:
             self.hang_up()
             self.wait(3.0 if self._done else 0.0)
@@ -168,12 +168,14 @@ class Link:
                     self._fault = "other output cut into a message; silence whatever prints there"
                     return
                 if isinstance(message, dict):
+                    if not self._greeted:  # a login banner explains no later fault
+                        self._errors.clear()
                     self._greeted, self._done = True, "done" in message
                     yield message
                 elif not self._greeted and line.strip():  # some launchers fail on stdout
                     self._errors.appendleft(line.decode(errors="replace").strip())
 
-    def _write(self, ready: set[int]) -> None:
+    def _write(self) -> None:
         if (
             self._stall_s
             and self._greeted
@@ -189,11 +191,12 @@ class Link:
             except OSError:  # it has gone, and its exit will say why
                 self._unsent = memoryview(b"")
 
-    def _check(self, ready: set[int]) -> None:
+    def _check(self) -> None:
         assert self._process
-        if self._done or self._fault or ready & set(self.readers):
+        status = self._process.poll()  # first, for its last words may arrive just before it ends
+        if self._done or self._fault or _ready(self.readers, [], 0):
             return
-        if (status := self._process.poll()) is not None:
+        if status is not None:
             self._errors.append(self._pipes[1].rest.decode(errors="replace"))
             self._fault = diagnose(
                 self.box, self._python, status, list(self._errors), self._greeted
@@ -205,21 +208,23 @@ class Link:
             self._fault = f"{what} (silent for {self._stall_s:g} s; --stall allows longer)"
 
 
+def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
+    poll = select.poll()
+    for fds, event in ((readers, select.POLLIN), (writers, select.POLLOUT)):
+        for fd in fds:
+            poll.register(fd, event)
+    return {fd for fd, _ in poll.poll(wait_s * 1000)}
+
+
 def messages(
     links: list[Link], idle_s: float = 0.25
 ) -> Generator[tuple[Link | None, Message], None, None]:
     """All that the boxes say, until each has ended. A quiet spell yields (None, {})."""
     try:
         while live := [link for link in links if not link.ended]:
-            with selectors.PollSelector() as selector:
-                for link in live:
-                    for fd in link.readers:
-                        selector.register(fd, selectors.EVENT_READ)
-                    for fd in link.writers:
-                        selector.register(fd, selectors.EVENT_WRITE)
-                ready = {
-                    key.fd for key, _ in selector.select(idle_s if selector.get_map() else 0.01)
-                }
+            readers = [fd for link in live for fd in link.readers]
+            writers = [fd for link in live for fd in link.writers]
+            ready = _ready(readers, writers, idle_s if readers else 0.01)
             for link in live:
                 yield from ((link, message) for message in link.poll(ready))
             if not ready:

@@ -12,6 +12,7 @@ from lanekit.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
 from lanekit.interpreter import ensure_framework
 from lanekit.lane import Lane
 from lanekit.suites import LISTED, select
+from lanekit.system.cpu import default_threads
 from lanekit.terminal import say
 
 
@@ -34,6 +35,8 @@ def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
                 "send `versus bundle LANE` instead"
             )
         ensure_framework(lane._device)
+        if options.threads > default_threads():
+            say(f"warning: {options.threads} threads will share {default_threads()} core(s)")
         if (status := lane._device.instead_of_workloads(options)) is not None:
             return status
         from lanekit.explain import begin_files

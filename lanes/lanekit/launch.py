@@ -21,7 +21,21 @@ def launch(script: str, arguments: list[str]) -> None:
     if folder != os.path.dirname(package) and not (folder + os.sep).startswith(package + os.sep):
         sys.path.insert(0, folder)
     sys.argv = [script, *arguments]
-    runpy.run_path(script, run_name="__main__")
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except ModuleNotFoundError as error:
+        from lanekit.channel import WORKER_VARIABLE, send
+
+        name = (error.name or "").partition(".")[0]
+        cause = f"{name} is not installed for {sys.executable}. Run: pip install {name}"
+        if channel := os.environ.get(WORKER_VARIABLE):
+            send(
+                int(channel.split(",")[1]),
+                {"unavailable": cause, "imported": False, "try_python": None},
+            )
+        else:
+            print(cause, file=sys.stderr)
+        sys.exit(3)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from lanekit.lazy import Array, np
 from lanekit.precision import precision_of
 from lanekit.workload import Workload
 
+_NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -77,8 +79,10 @@ def judge(
             expected = block.expected.reshape(-1)
             got = flat[start : start + expected.size]
             error = np.abs(got - expected)
-            if workload.kind.bitwise or (case.exact and tier == "f32"):
-                limit = np.full(expected.size, 2.0**-200)
+            if workload.kind.bitwise or (case.exact_unit and tier == "f32"):
+                # Two last places allow mean · n, and stay under the least change in a term.
+                limit = np.minimum(4 * precision.step * np.abs(expected), case.exact_unit / 2)
+                limit += _NEXT_TO_NOTHING
             else:  # the last rounding may truncate, which costs a whole last place
                 limit = (2 * precision.step * np.abs(block.expected) + block.bound).reshape(-1)
                 limit += precision.floor + shared_error
@@ -91,10 +95,13 @@ def judge(
                 bad += expected.size - int(np.count_nonzero(share <= 1))
             if used > worst:
                 index = [int(i) for i in np.unravel_index(start + at, workload.output_shape or 1)]
-                worst = used
+                worst, allowed = (
+                    used,
+                    f"{limit[at]:.2g}" if limit[at] > _NEXT_TO_NOTHING else "none",
+                )
                 worst_text = (
                     f"at {index}: got {got[at]:.9g}, expected {expected[at]:.9g}, "
-                    f"off by {error[at]:.2g} where {limit[at]:.2g} is allowed"
+                    f"off by {error[at]:.2g} where {allowed} is allowed"
                 )
             if measure:
                 errors.add(got, expected, error)

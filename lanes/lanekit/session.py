@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -25,6 +26,10 @@ from lanekit.training import MOST_STEPS, TrainingVerifier
 from lanekit.verify import Verifier
 from lanekit.workload import Workload
 
+# While the driver still has a core, a waking worker can land on the core of its own spinning pool
+# thread, and share it for milliseconds. After a short sleep it is placed on the idle one.
+_PARTING_S = 0.0002
+
 
 def refuse_if_too_large(workload: Workload, device: Device) -> None:
     for where, needed, free in (
@@ -44,6 +49,7 @@ class Session:
     ) -> None:
         self._device, self._options, self._phases = device, options, phases
         self._cold, phases.workload = options.cache == "cold", workload.name
+        self._has_pool = False
         if lane._covers(workload):
             refuse_if_too_large(workload, device)
         phases.enter("set-up")
@@ -78,12 +84,15 @@ class Session:
         growth: Counter[str] = Counter()
         for part in self._parts(request):
             self._phases.log("warm-up" if request.warming else "sample")
+            if self._has_pool and self._options.protocol != "fixed":
+                time.sleep(_PARTING_S)
             self._phases.timing, before = True, counters()
             samples += take_samples(
                 part, binding.function, binding.arguments, self._device, self._cold
             )
             growth += Counter(counters()) - Counter(before)
             self._phases.timing = False
+        self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
         return Turn(samples, dict(growth), self._device.throttling(), request.calls)
 
     def finish(self, median_ns: int, explaining: bool = False) -> Message:

@@ -72,12 +72,12 @@ class Verifier:
     def _check_stream(self, when: str) -> bool:
         """Return whether the output repeats, bit for bit, the one that passed before."""
         got = self._binding.read(self._output)
+        repeats = self._passed is not None and same_bits(got, self._passed)
+        if not repeats:
+            self._judge(self._stream, got, when, measure=True)
+            self._passed = got
         self._binding.check_inputs(self._stream.inputs)
-        if self._passed is not None and same_bits(got, self._passed):
-            return True
-        self._judge(self._stream, got, when, measure=True)
-        self._passed = got
-        return False
+        return repeats
 
     def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
         self._binding.phases.enter("verify", "making inputs")
@@ -86,8 +86,8 @@ class Verifier:
             self._run(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
             got = self._binding.read(self._output)
-            self._binding.check_inputs(case.inputs)
             self._judge(case, got, when)
+            self._binding.check_inputs(case.inputs)
         # The coarsest tiers' bounds can be as large as the values, and then zeros would fit them.
         if self._probe_errors and (best := min(self._probe_errors)) > _MOST_ERROR:
             raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
@@ -142,11 +142,12 @@ class Verifier:
         self._output = None
         for trial in range(_CACHE_TRIALS):
             times = []
-            for _ in range(2):  # the same steps both times; only the first sees new values
-                binding.fill([_variant(x, trial) for x in self._stream.inputs])
+            # The same steps each time. The timed inputs come first, and often, to warm any cache.
+            for gain in (1, 1, 1, 1 - (trial + 1) / 64):
+                binding.fill([x * np.float32(gain) for x in self._stream.inputs])
                 binding.call("checking for cached answers")
                 times.append(binding.last_call_ns)
-            ratios.append(times[0] / max(times[1], 1))
+            ratios.append(times[-1] / max(times[-2], 1))
             misses += ratios[-1] < _CACHE_RATIO
             if misses > _CACHE_MISSES:
                 return
@@ -154,8 +155,3 @@ class Verifier:
             f"the kernel is {np.median(ratios):.1f} times faster on inputs it has seen before, "
             "so timing would measure a cache of answers; compute the result on every call"
         )
-
-
-def _variant(values: Array, trial: int) -> Array:
-    """New values that cost the same arithmetic."""
-    return values * np.float32(1 - (trial + 1) / 64)

@@ -159,3 +159,9 @@ def test_a_mostly_idle_device_is_bound_by_dispatch():
     record = load(write("a.jsonl", rows)).records("latency")[0]
     assert record["bound"] == "dispatch"
     assert "9.00 µs of 100 µs" in record["bound_because"]
+
+
+def test_two_runs_combine_without_bias_and_are_flagged_if_far_apart():
+    (cell,) = report(stream("t", {A: 1000}), stream("t", {A: 9000})).lines[0].cells
+    assert (cell.median_ns, cell.flag_names) == (3000, ("runs-differ",))
+    assert "1.00 µs to 9.00 µs" in cell.flags[0]["cause"]

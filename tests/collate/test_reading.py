@@ -71,7 +71,7 @@ SILENT = {
 }
 NOISY = {
     "banner": lambda text: (
-        f'Welcome {{user}}!\n[sudo] x\n{{\'lr\': 1}}\n{{"level": "info"}}\n{text}Connection closed.\n'.encode()
+        f'Welcome {{user}}!\n{{host}} is up\n[sudo] x\n{{\'lr\': 1}}\n{{"level": "info"}}\n{text}Connection closed.\n'.encode()
     ),
     "latin-1 banner": lambda text: b"caf\xe9\n" + text.encode(),
     "colour": each_line(lambda line: f"\x1b[32m{line.strip()}\x1b[0m\n"),
@@ -235,3 +235,22 @@ def test_no_damage_raises_or_makes_a_time_out_of_order(edits):
         assert (
             record["status"] != "ok" or record["p10_ns"] <= record["median_ns"] <= record["p90_ns"]
         )
+
+
+def test_a_copy_that_went_through_pandas_is_no_second_run():
+    once, _ = outcome(OURS.encode())
+    Path("copy.jsonl").write_bytes(through_pandas(lines=True)(OURS))
+    assert load("a.jsonl", "copy.jsonl").records() == once
+
+
+@pytest.mark.parametrize(
+    ("lines", "warning"), [(range(6), "fewer than its four rows"), ([0, 1, 1], "metric twice")]
+)
+def test_rules_between_rows_hold_for_any_producer(lines, warning):
+    rows = SAMPLES["foreign"].splitlines(True)
+    assert warning in outcome("".join(rows[n] for n in lines).encode())[1].warnings[0]
+
+
+def test_a_file_of_one_cut_row_is_lost_and_not_skipped():
+    Path("a.jsonl").write_text('{"schema": "acc')
+    assert load("a.jsonl").lost_rows == 1

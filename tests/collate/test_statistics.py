@@ -104,7 +104,31 @@ def test_the_gate_allows_for_the_number_of_workloads():
     [(1500, False), (5000, True), ("failed", True), ("timeout", True), ("unsupported", False)],
 )
 def test_single_runs_fail_the_gate_only_beyond_all_noise(new, fails):
+    other = {"reduce_f32_9": 1000}
     report = load(
-        write("a.jsonl", stream("a", {"scan_f32_9": 1000}), stream("b", {"scan_f32_9": new}))
+        write(
+            "a.jsonl",
+            stream("a", {**other, "scan_f32_9": 1000}),
+            stream("b", {**other, "scan_f32_9": new}),
+        )
     ).report()
     assert bool(check([report], 3).failures) == fails
+
+
+@pytest.mark.parametrize(
+    "streams",
+    [
+        [("a", 1000), ("a", 7000)],  # one column, so nothing is compared
+        [("a", 1000), ("b", "unsupported")],
+        [("a", "failed"), ("b", 1000)],
+        [("a", 1000), ("b", 1000), ("b", "error")],
+    ],
+)
+def test_the_gate_does_not_pass_for_want_of_evidence(streams):
+    path = write("a.jsonl", *(stream(system, {"scan_f32_9": ns}) for system, ns in streams))
+    assert check([load(path).report()], 3).failures
+
+
+def test_two_rounds_catch_what_one_would():
+    rows = paired_run({"a": [[1000], [1000]], "b": [[2800], [3600]]}, ["scan_f32_1", "scan_f32_2"])
+    assert len(check([load(write("a.jsonl", rows)).report()], 3).failures) == 2

@@ -68,13 +68,19 @@ def test_the_seed_repeats_the_probes_in_the_same_buffers():
     assert inputs_seen(1) == inputs_seen(1) != inputs_seen(2)
 
 
-@pytest.mark.parametrize(("cached", "passes"), [(True, False), (False, True)])
-def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cached, passes):
-    clock, seen = itertools.count(), set()
+@pytest.mark.parametrize("cache", ["none", "all", "first", "seen twice running"])
+def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache):
+    clock, seen, passes = itertools.count(), [], cache == "none"
 
     def kernel(x):
-        if not cached or x.tobytes() not in seen:
-            seen.add(x.tobytes())
+        key = x.tobytes()
+        hits = {
+            "all": key in seen,
+            "first": seen[:1] == [key],
+            "seen twice running": seen[-2:] == [key] * 2,
+        }
+        seen.append(key)
+        if not hits.get(cache):
             next(itertools.islice(clock, 100, None))  # the work, on a fake clock
         return softmax(x)
 

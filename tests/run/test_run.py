@@ -315,3 +315,29 @@ def test_doctor_says_what_is_ready_and_how_to_get_the_rest():
         ["torch", "ready"],
         ["tiny", "ready"],
     ]
+
+
+def test_resuming_keeps_the_launcher_and_refuses_other_settings():
+    write_lane(COSTED)
+    via = f"env COST=1000 PATH={Path(sys.executable).parent}:/usr/bin:/bin"
+    assert versus("run", "mine.py", "-w", W, *SHORT, "--via", via).status == 0
+    (path,) = Path("out").glob("*.jsonl")
+    path.write_text("".join(path.read_text().splitlines(True)[:5]))
+    assert versus("run", "--resume", "--out", "out", "--rounds", "3").status == 2
+    ran = versus("run", "mine.py", "--resume", "--out", "out", *CSV, env={"COST": "9"})
+    assert [(x["median_ns"], x["runs"]) for x in ran.table.values()] == [("1000000", "2")]
+
+
+def test_a_foreign_producer_that_dies_after_its_rows_is_reported():
+    Path("late.sh").write_text(
+        f"#!/bin/sh\nhead -5 {ROOT}/fixtures/original-torch-cpu.jsonl\nexit 9"
+    )
+    Path("late.sh").chmod(0o755)
+    ran = versus("run", "./late.sh", "-w", "matmul_f32_256", *SHORT)
+    assert (ran.status, "exited with status 9" in ran.err) == (1, True)
+
+
+@pytest.mark.parametrize("flags", [["--trace", "out/1-mine-py.jsonl"], ["-o", "out/run.json"]])
+def test_no_output_replaces_the_runs_own_files(flags):
+    write_lane(SUMS)
+    assert versus("run", "mine.py", "-w", W, *SHORT, *flags).status == 2

@@ -206,6 +206,7 @@ RIGHT = {
     "ewchain": {"plain": ewchain, "sigmoid": partial(ewchain, tanh=sigmoid_tanh)},
     "reduce": {
         **{order.__name__: order for order in ORDERS},
+        "mean": lambda x: x.mean(dtype=F) * F(len(x)),
         "sorted": lambda x: sequential(np.sort(x)),
     },
     "scan": {

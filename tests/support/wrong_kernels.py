@@ -125,6 +125,20 @@ def _softmax_max_skips_last(x):
     return e / e.sum(1, keepdims=True)
 
 
+def _shifted_by(shift):
+    return lambda x: _naive_softmax(x - shift(x))
+
+
+_max_of_ends = _shifted_by(lambda x: x[:, [0, -1]].max(1, keepdims=True))
+_max_from_zero = _shifted_by(lambda x: x.max(1, keepdims=True, initial=0))
+
+
+def _skips_a_block(x):
+    x = x.copy()
+    x[len(x) // 3 :][: len(x) // 200] = 0
+    return x
+
+
 def _scan_skips_one(x):
     x = x.copy()
     x[len(x) * 2 // 3] = 0
@@ -156,11 +170,13 @@ FOR_ONE_KIND = {
     "reduce": {
         "tail skipped": lambda x: right.pairwise(x[:-15]),
         "first skipped": _but_first,
+        "block skipped": lambda x: right.pairwise(_skips_a_block(x)),
         "one skipped": lambda x: _scan_skips_one(x)[-1],
         "every other, doubled": lambda x: 2 * right.pairwise(x[::2]),
         "magnitudes": lambda x: right.pairwise(np.abs(x)),
     },
     "scan": {
+        "block skipped": lambda x: _skips_a_block(x).cumsum(dtype=F),
         "exclusive": lambda x: x.cumsum(dtype=F) - x,
         "one skipped": _scan_skips_one,
         "no carry": lambda x: np.concatenate([p.cumsum(dtype=F) for p in np.array_split(x, 2)]),
@@ -169,6 +185,8 @@ FOR_ONE_KIND = {
         "naive exp": _naive_softmax,
         "sum skips last": partial(right.softmax, total=_but_last),
         "sum skips first": partial(right.softmax, total=_but_first),
+        "max of the ends": _max_of_ends,
+        "max from zero": _max_from_zero,
         "max skips last": _softmax_max_skips_last,
         "one max for all rows": lambda x: _naive_softmax(x - x.max()),
         "no sum": lambda x: np.exp(x) / F(x.shape[1] * 1.0422),
@@ -191,6 +209,9 @@ FOR_ONE_KIND = {
     "attention": {
         "mean of values": lambda q, kt, v: np.broadcast_to(v.mean(0), v.shape).copy(),
         "naive exp": partial(right.attention, weigh=_naive_softmax),
+        "max of the ends": partial(right.attention, weigh=_max_of_ends),
+        "max from zero": partial(right.attention, weigh=_max_from_zero),
+        "a twentieth more": lambda q, kt, v: right.attention(q, kt, v) * F(1.05),
         "last key skipped": lambda q, kt, v: right.attention(q, kt[:, :-1], v[:-1]),
         "first key skipped": lambda q, kt, v: right.attention(q, kt[:, 1:], v[1:]),
         "unscaled": lambda q, kt, v: right.softmax(q @ kt) @ v,

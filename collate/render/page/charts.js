@@ -12,7 +12,8 @@ const MOST_SCALING_CHARTS = 12;
 const inert = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
 const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const logAxis = (title, more) => ({ title: { text: title }, type: "log", exponentformat: "power", ...more });
-const timeAxis = (title) => logAxis(title, { exponentformat: "SI", ticksuffix: "s" });
+const DECADES = ["ns", "µs", "ms", "s"].flatMap((unit) => [1, 10, 100].map((count) => `${count} ${unit}`));
+const timeAxis = (title) => logAxis(title, { tickvals: DECADES.map((_, power) => 10 ** (power - 9)), ticktext: DECADES });
 
 function element(tag, text, className) {
   const made = document.createElement(tag);
@@ -55,6 +56,11 @@ function guide(x, y, dash) {
 function plot(target, data, layout, ifEmpty) {
   clear(target);
   if (!data.some((trace) => trace.name)) return target.append(element("p", ifEmpty, "quiet"));
+  for (const name of ["x", "y"]) { // a time axis must reach two decades to have two labels
+    if (layout[`${name}axis`].ticktext !== DECADES) continue;
+    const powers = data.flatMap((trace) => trace[name]).map(Math.log10);
+    layout[`${name}axis`].range = [Math.floor(Math.min(...powers)) - 0.05, Math.ceil(Math.max(...powers)) + 0.05];
+  }
   const axis = { gridcolor: cssColour("--rule"), zeroline: false, automargin: true };
   Plotly.newPlot(target, data, {
     height: 340, margin: { t: 10, r: 10, b: 40, l: 50 }, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",

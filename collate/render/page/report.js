@@ -97,6 +97,7 @@ function draw() {
   document.getElementById("heading").textContent = view.heading;
   document.getElementById("method").textContent = view.method;
   document.getElementById("legend").replaceChildren(...view.legend.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
+  document.body.classList.toggle("long", view.lines.length > 30);
   drawTable(view);
   // Charts are slow on a large report, so typing does not wait for them.
   clearTimeout(chartTimer);

@@ -153,7 +153,8 @@ class Entrant:
             text = output.read(_MOST_FOREIGN_BYTES).decode(errors="replace")
         if status is None:
             return {"text": text, "status": "timeout", "cause": f"did not end within {limit_s:g} s"}
-        return {"text": text, "status": "error", "cause": describe_exit(status)}
+        cause = describe_exit(status)
+        return {"text": text, "status": "error", "cause": cause, "clean": status == 0}
 
     def _environment(self) -> dict[str, str]:
         environment = worker_environment(self.threads, self.contender.env)

@@ -59,6 +59,8 @@ class TorchDevice(Device):
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
             raise Unavailable("--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile")
+        if options.math == "bf16" and self._cuda:  # it would quietly be TF32
+            raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
@@ -95,6 +97,8 @@ class TorchDevice(Device):
         return from_host(host).to(self.target, copy=True)
 
     def refill(self, buffer: Any, host: Array) -> Any:
+        if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
+            return buffer  # an expanded view cannot be written
         with torch.inference_mode():  # which alone may write to outputs made under it
             buffer.copy_(from_host(host).reshape(buffer.shape))
         return buffer

@@ -21,7 +21,8 @@ class Case:
     name: str
     inputs: tuple[Array, ...]
     independent: bool = True  # False for the stream, whose terms may line up in a sum
-    exact: bool = False  # float32 arithmetic commits no rounding, in any order
+    # If not 0, all values are multiples of this, and float32 sums them exactly in any order.
+    exact_unit: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def _matmul_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterato
     if dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
         a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
         a *= np.float32(2.0**-14)
-        yield Case("values that sum exactly", (a, signs(rng, k, n)), exact=True)
+        yield Case("values that sum exactly", (a, signs(rng, k, n)), exact_unit=2.0**-14)
 
 
 def _dense_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:

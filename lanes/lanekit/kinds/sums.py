@@ -17,7 +17,7 @@ _UNIT = 2.0**-12  # keeps the total within f16, and the values from being intege
 def _bound(case: Case, precision: Precision, terms: int, total: Array, mass: Array) -> Array:
     """`mass` is the sum of magnitudes, or for exact inputs the L2 norm."""
     narrow = 0.0 if precision.tier == "f32" else precision.step + precision.operand
-    if case.exact:  # only narrowed inputs and partial sums round, each of them once
+    if case.exact_unit:  # only narrowed inputs and partial sums round, each of them once
         bound: Array = narrow * (3 * mass + np.abs(total))
         return bound
     return (sum_error(terms, U32) + 2 * narrow) * mass
@@ -29,9 +29,9 @@ def _scan(case: Case, precision: Precision) -> Iterator[Block]:
     for span in spans(len(values)):
         x = values[span].astype(np.float64)
         totals = np.cumsum(x) + total
-        weights = np.cumsum(x * x if case.exact else np.abs(x)) + weight
+        weights = np.cumsum(x * x if case.exact_unit else np.abs(x)) + weight
         total, weight = totals[-1], weights[-1]
-        mass = np.sqrt(weights) if case.exact else weights
+        mass = np.sqrt(weights) if case.exact_unit else weights
         yield Block(totals, _bound(case, precision, span.stop, totals, mass))
 
 
@@ -41,15 +41,17 @@ def _reduce(case: Case, precision: Precision) -> Iterator[Block]:
     for span in spans(len(values)):
         x = values[span].astype(np.float64)
         total += x.sum()
-        weight += (x * x if case.exact else np.abs(x)).sum()
-    mass = np.sqrt(weight) if case.exact else weight
+        weight += (x * x if case.exact_unit else np.abs(x)).sum()
+    mass = np.sqrt(weight) if case.exact_unit else weight
     yield Block(total, _bound(case, precision, len(values), total, mass))
 
 
 def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
     """Positive integers, so that whatever is skipped or counted twice shows in the total."""
     if count <= _EXACT:
-        yield rng.integers(1, _EXACT // count + 1, count, dtype=np.int32).astype(np.float32)
+        yield rng.integers(1, max(1, _EXACT // 8 // count) + 1, count, dtype=np.int32).astype(
+            np.float32
+        )
         return
     for start in range(0, count, _EXACT):  # too many to count at once: take them in turns
         x = np.zeros(count, np.float32)
@@ -57,20 +59,23 @@ def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
         yield x
 
 
-def _sparse(count: int, rng: np.random.Generator) -> Array:
+def _sparse(count: int, among: int, rng: np.random.Generator) -> Array:
     """A few long mantissas of either sign, both ends included, which narrowing would change."""
-    places = np.unique([0, count - 1, *rng.integers(0, count, 30)])
+    places = np.unique([0, count - 1, *rng.integers(0, count, among)])
     x = np.zeros(count, np.float32)
-    x[places] = (rng.integers(2**17, 2**18, len(places)) | 1) * signs(rng, len(places))
+    x[places] = (rng.integers(2**14, 2**15, len(places)) | 1) * signs(rng, len(places))
     return x
 
 
 def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
     (count,) = dims
-    yield Case("a few long values that sum exactly", (_sparse(count, rng) * _UNIT,), exact=True)
+    # A narrow total hides a skipped element of a dense probe, so more places are sampled instead.
+    for among in (30, *[250] * (0 if dtype == "f32" else 12)):
+        x = _sparse(count, among, rng) * _UNIT
+        yield Case("a few long values that sum exactly", (x,), exact_unit=_UNIT)
     for x in _counting(count, rng):
         x *= np.float32(_UNIT)
-        yield Case("positive values that sum exactly", (x,), exact=True)
+        yield Case("positive values that sum exactly", (x,), exact_unit=_UNIT)
 
 
 REDUCE = Kind("reduce", "sum", "e", {"x": "e"}, "", lambda e: e, _reduce, _probes)

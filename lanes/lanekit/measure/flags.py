@@ -26,6 +26,7 @@ REMEDIES = {
     "timer-gap": "Join side streams before the kernel returns.",
     "too-fast": "Check that the lane waits for its device and leaves the clock alone.",
     "busy": "Run one measurement at a time.",
+    "runs-differ": "If they are different builds or machines, give each its own --label.",
     "incomplete": "The time stands for the other runs only; see the rows for the cause.",
 }
 
