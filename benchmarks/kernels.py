@@ -1,35 +1,33 @@
-"""asmlane beside PyTorch, torch.compile and NumPy's OpenBLAS, in paired turns."""
+"""asmlane, torch.compile and NumPy's OpenBLAS, each in paired turns with eager PyTorch."""
 
 from __future__ import annotations
 
-import sys
-
 from harness import versus_run
 
-CONTENDERS = ("torch", "asm", "torch --mode compile", "examples/numpy_lane.py")
+WORKLOADS = ("-w", "battery", "-w", "matrices")
+OTHERS = ("torch --mode compile", "examples/numpy_lane.py")
 
 
-def main(rounds: str = "3") -> None:
-    for threads in ("1", "2"):
-        options = ["--threads", threads, "--rounds", rounds, "--budget", "0.25", "--ceilings"]
-        lines, _ = versus_run(*CONTENDERS, "-w", "battery", "-w", "matrices", *options)
-        print(
-            f"{threads} thread(s): speed over torch eager of asm, compile, numpy; "
-            "asm's share of its roof"
-        )
-        for at in range(0, len(lines), len(CONTENDERS)):
-            torch, *others = lines[at : at + len(CONTENDERS)]
-            speeds = [
-                f"{1 / float(line['ratio']):6.2f}" if line["ratio"] else "     -" for line in others
-            ]
-            low, high = (1 / float(others[0][end] or "nan") for end in ("ratio_high", "ratio_low"))
-            share = float(others[0]["roofline_share"])
+def speed(ratio: str) -> str:
+    return f"{1 / float(ratio):.2f}" if ratio else "-"
+
+
+def main() -> None:
+    for threads in ("2", "1"):
+        options = [*WORKLOADS, "--threads", threads, "--budget", "0.25"]
+        ours, _ = versus_run("torch", "asm --ceilings", *options, "--rounds", "3")
+        others, _ = versus_run("torch", *OTHERS, *options, "--rounds", "1")
+        print(f"{threads} thread(s). Speed over eager: asm (interval), compile, numpy; asm's rates")
+        for asm, compiled, numpy in zip(ours[1::2], others[1::3], others[2::3]):
             print(
-                f"{torch['workload']:26}{' '.join(speeds)} {share:5.0%}  asm {low:.2f} to "
-                f"{high:.2f}",
+                f"{asm['workload']:26}{speed(asm['ratio'])} "
+                f"({speed(asm['ratio_high'])} to {speed(asm['ratio_low'])}) "
+                f"{speed(compiled['ratio'])} {speed(numpy['ratio'])}; "
+                f"{float(asm['gflops']):.0f} GFLOP/s, {float(asm['gbps']):.1f} GB/s, "
+                f"{float(asm['roofline_share']):.0%} of its roof",
                 flush=True,
             )
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -52,11 +52,10 @@ def compare(
         estimate = stats.paired(rounds)
     else:
         marks += ("unpaired",)
-        sessions = [
-            {r.stream.pairing.get("run", r.stream) for r in c._records} for c in (cell, base)
-        ]
-        unseen = _DRIFT_BETWEEN_SESSIONS if min(map(len, sessions)) < 3 else 0.0
-        estimate = stats.unpaired(cell.median_ns / base.median_ns, _runs(cell), _runs(base), unseen)
+        few = min(cell._spread.sessions, base._spread.sessions) < 3
+        unseen = _DRIFT_BETWEEN_SESSIONS if few else 0.0
+        ratio = cell.median_ns / base.median_ns
+        estimate = stats.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
     interval = estimate.interval()
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     verdict = stats.verdict(interval, margin)
@@ -84,19 +83,6 @@ def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tupl
     return tuple(n for n in a if a[n] is not None and b[n] is not None and a[n] != b[n])
 
 
-def _runs(cell: Cell) -> list[int]:
-    """One time for each process. Repeats within a process are not independent."""
-    return list({record.stream: record.median_ns for record in cell._records}.values())
-
-
 def _paired_rounds(cell: Cell, base: Cell) -> list[tuple[list[int], list[int]]]:
-    def turns(of: Cell) -> dict[str, list[int]]:
-        rows = (of._row(record) for record in of._records if record.stream.pairing)
-        return {
-            row["pair"]: row["turns_ns"] for row in rows if "pair" in row and row.get("turns_ns")
-        }
-
-    ours = turns(cell)
-    return (
-        [(ours[pair], times) for pair, times in turns(base).items() if pair in ours] if ours else []
-    )
+    ours = cell._spread.turns
+    return [(ours[pair], times) for pair, times in base._spread.turns.items() if pair in ours]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from collate.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
+from collate.stats import Runs
 from lanekit.measure.flags import flag
 from lanekit.precision import TIERS
 from lanekit.terminal import duration
@@ -18,6 +22,14 @@ MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.
 BEYOND_NOISE = 2.0
 _GRAVITY = ("unsupported", "timeout", "error", "failed")
+
+
+class Spread(NamedTuple):
+    """What a cell's intervals are made of."""
+
+    runs: Runs  # one time for each process; repeats within one are not independent
+    sessions: int  # the rounds of one `versus run` count as one
+    turns: dict[str, list[int]]  # by pair
 
 
 @dataclass(slots=True)
@@ -41,6 +53,7 @@ class Cell:
     _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
     _store: Store | None = field(default=None, repr=False, compare=False)
+    _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -74,12 +87,34 @@ class Cell:
         return [found[name] for name in self.flag_names]
 
     @property
+    def _spread(self) -> Spread:
+        if self._known_spread is None:
+            times = {record.stream: record.median_ns for record in self._records}
+            sessions = {stream.pairing.get("run", stream) for stream in times}
+            rows = (self._row(record) for record in self._records if record.stream.pairing)
+            turns = {r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")}
+            self._known_spread = Spread(Runs.of(list(times.values())), len(sessions), turns)
+        return self._known_spread
+
+    @property
     def _statuses(self) -> set[str]:
         return {record.traits.status for record in (*self._records, *self._others)}
 
     def _row(self, record: Record) -> dict[str, Any]:
         assert self._store is not None
         return self._store.row(record)
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Joining makes no cycles, and on many rows the collector would double its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Join:
@@ -98,6 +133,7 @@ class Join:
         }
         self.workloads = list(spelled.values())
 
+    @_without_collections()
     def cells(self, metric: str) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
@@ -120,7 +156,8 @@ class Join:
         if bad and (not good or bad[0].traits.status == "failed"):
             status = bad[0].traits.status
             return Cell(status, runs=len(bad), _records=bad, _others=good, _store=self._store)
-        if len(good) > 1:  # times of another clock or tier would not belong in one median
+        # Times of another clock or tier would not belong in one median.
+        if len({record.traits for record in good}) > 1:
             kinds = defaultdict(list)
             for record in good:
                 kinds[record.traits[1:3]].append(record)

@@ -37,18 +37,28 @@ def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     return Estimate(mean, math.sqrt(variance), len(values) - 1)
 
 
-def unpaired(
-    ratio: float, ours: Sequence[int], theirs: Sequence[int], unseen: float = 0.0
-) -> Estimate:
-    """Welch's interval around `ratio`, from each side's runs.
+@dataclass(frozen=True)
+class Runs:
+    """How many times there are, and the variance of their median's logarithm."""
+
+    count: int
+    variance: float
+
+    @classmethod
+    def of(cls, times: Sequence[int]) -> Runs:
+        logs = [math.log(time or 1) for time in times]
+        # A median varies π/2 times as much as a mean does.
+        return cls(len(logs), _mean_and_variance_of_mean(logs)[1] * math.pi / 2)
+
+
+def unpaired(ratio: float, ours: Runs, theirs: Runs, unseen: float = 0.0) -> Estimate:
+    """Welch's interval around `ratio`.
 
     `unseen` is the standard deviation of drift between the two sides that their runs cannot show.
     """
-    if min(len(ours), len(theirs)) < 3:
+    if min(ours.count, theirs.count) < 3:
         return Estimate(math.log(ratio))
-    sides = [[math.log(max(t, 1)) for t in side] for side in (ours, theirs)]
-    # `ratio` is one of medians, which vary π/2 times as much as means do.
-    parts = [(_mean_and_variance_of_mean(side)[1] * math.pi / 2, len(side) - 1) for side in sides]
+    parts = [(side.variance, side.count - 1) for side in (ours, theirs)]
     variance = sum(part for part, _ in parts) + unseen**2
     weight = sum(part**2 / df for part, df in parts)
     df = min(int(variance**2 / weight), 200) if weight > 1e-300 else 200
@@ -92,4 +102,4 @@ def _median(values: list[float]) -> float:
 
 def _mean_and_variance_of_mean(values: Sequence[float]) -> tuple[float, float]:
     n, mean = len(values), math.fsum(values) / len(values)
-    return mean, math.fsum((value - mean) ** 2 for value in values) / max(n - 1, 1) / n
+    return mean, math.dist(values, [mean] * n) ** 2 / max(n - 1, 1) / n

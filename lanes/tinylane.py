@@ -101,7 +101,7 @@ def warp2d(job: Job) -> Callable[[Tensor], Tensor]:
 
 @lane.kernel("gelu", dtypes=ALL)
 def gelu(x: Tensor) -> Tensor:
-    return x * (1 + (x * 0.5**0.5).erf()) * 0.5
+    return x * ((x * 0.5**0.5).erf() + 1) * 0.5
 
 
 @lane.kernel("gelutanh", dtypes=ALL)

@@ -10,8 +10,8 @@ import struct
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from collate.read.objects import parse
@@ -62,8 +62,9 @@ class Stream:
             return int(value)
         return value if isinstance(value, expected) else default
 
-    @property
+    @cached_property
     def pairing(self) -> Row:
+        """Read it only once the stream is whole."""
         found: Row = self.detail("pairing", dict, {}) if self.has_id else {}
         return found
 
@@ -92,8 +93,10 @@ class Store:
         if math is not None and type(math) is not str:
             traits = (*traits[:2], None, *traits[3:])
         workloads, known = self.workloads, self._traits
-        workload = workloads.setdefault(row["workload"], len(workloads))
-        shared = known.setdefault(traits, len(known))
+        if (workload := workloads.get(name := row["workload"])) is None:
+            workload = workloads[name] = len(workloads)
+        if (shared := known.get(traits)) is None:
+            shared = known[traits] = len(known)
         try:
             record = _PACKED.pack(workload, shared, *times)
         except struct.error:  # 20.0 is an integer to JSON Schema
@@ -108,14 +111,21 @@ class Store:
         if len(self._waiting) >= 256 or len(text) > 1 << 16:
             self._flush()
 
-    def records(self, stream: Stream, metric: str) -> Iterator[tuple[str, Record]]:
+    def records(self, stream: Stream, metric: str) -> list[tuple[str, Record]]:
+        if metric not in stream.packed:
+            return []
         if len(self._tables[0]) + len(self._tables[1]) != len(self.workloads) + len(self._traits):
             traits = [Traits(s, t, m, int(f), int(b), n) for s, t, m, f, b, n in self._traits]
             self._tables = (list(self.workloads), traits)
         names, traits = self._tables
-        packed, places = stream.packed.get(metric) or (b"", ())
-        for (name, shared, *times), place in zip(_PACKED.iter_unpack(packed), places):
-            yield names[name], tuple.__new__(Record, (traits[shared], *times, stream, place))
+        packed, places = stream.packed[metric]
+        new = tuple.__new__  # several times as fast as Record(...)
+        return [
+            (names[name], new(Record, (traits[shared], median, p10, p90, samples, stream, place)))
+            for (name, shared, median, p10, p90, samples), place in zip(
+                _PACKED.iter_unpack(packed), places
+            )
+        ]
 
     def workloads_of(self, stream: Stream) -> set[int]:
         step = _PACKED.size // 8

@@ -51,11 +51,8 @@ class _Router:
 
 def read_file(file: BinaryIO, name: str, store: Store) -> Log:
     log, router = Log(), _Router(name, store)
-    scanner, is_valid, streams_before = (
-        Scanner(name, log),
-        fast_validator().is_valid,
-        len(store.streams),
-    )
+    scanner, is_valid = Scanner(name, log), fast_validator().is_valid
+    streams_before = len(store.streams)
     for number, prefix, row, text in scanner.scan(read_lines(file)):
         if not is_valid(row):
             if is_about_something_else(row):

@@ -61,7 +61,7 @@ def test_unpaired_intervals_cover():
     rng, covered = random.Random(0), 0
     for _ in range(1000):
         a, b = (sorted(round(1e6 * rng.lognormvariate(0, 0.2)) for _ in range(5)) for _ in "ab")
-        low, high = stats.unpaired(a[2] / b[2], a, b).interval()
+        low, high = stats.unpaired(a[2] / b[2], stats.Runs.of(a), stats.Runs.of(b)).interval()
         covered += low <= 1 <= high
     assert covered >= 940
 

@@ -159,7 +159,10 @@ def test_on_a_mock_chip_shapes_are_right_and_zeros_are_rejected(
     names = [*(name.replace("f32", dtype) for name in large), *odd_workloads(dtype)]
     ran = lane("ttnnlane", *names, python=wheel, env=env, timeout=1200)
     assert ran.statuses == dict.fromkeys(names, "failed"), ran.err
-    assert all("got 0, expected" in row["note"] for row in ran.rows[1:]), ran.err
+    # Zeros are within rounding of the stream's long sums. The mock has zeroed the inputs as well.
+    for row in ran.rows[1:]:
+        cancels = row["workload"].startswith(("reduce", "attention"))
+        assert "got 0, expected" in row["note"] or (cancels and "its input" in row["note"]), row
     assert chip in ran.meta["device"].lower() and "simulated" in ran.meta["device"]
     assert not list(Path().iterdir())
 
