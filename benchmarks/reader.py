@@ -27,7 +27,7 @@ lines = (line for metric in results.metrics for line in results.report(metric).l
 joined = sum(cell.runs for line in lines for cell in line.cells)
 print(time.perf_counter() - began, peak_resident_bytes(), joined)
 """
-BASELINE_ROWS = 50_000  # the loop keeps no state, so its rate holds for any number
+BASELINE_ROWS = 20_000  # the loop keeps no state, so its rate holds for any number
 
 
 def write(path: Path, sample: Path, count: int) -> None:
@@ -44,6 +44,12 @@ def write(path: Path, sample: Path, count: int) -> None:
                 print(json.dumps({**row, **times, **own, "system": f"s{run % 12}"}), file=file)
 
 
+def join(path: Path) -> list[float]:
+    """Seconds, peak bytes, and measured rows joined."""
+    printed, _ = timed([sys.executable, "-c", JOIN, str(path)], cwd=ROOT)
+    return [float(word) for word in printed.split()]
+
+
 def baseline_s_a_row(path: Path) -> float:
     validator, began = Draft202012Validator(schema()), time.perf_counter()
     with path.open() as file:
@@ -54,21 +60,18 @@ def baseline_s_a_row(path: Path) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rows.jsonl")
+        small, large = Path(folder, "small.jsonl"), Path(folder, "large.jsonl")
         for sample in (ORIGINAL, ROOT / "fixtures/torch-cpu.jsonl"):
-            figures = []
-            for count in (100_000, 1_000_000):
-                write(path, sample, count)
-                runs = [
-                    timed([sys.executable, "-c", JOIN, str(path)], cwd=ROOT)[0] for _ in range(3)
-                ]
-                figures.append(sorted([float(word) for word in run.split()] for run in runs)[1])
-            (tenth_s, _, _), (whole_s, peak, joined) = figures
+            write(small, sample, 100_000)
+            write(large, sample, 1_000_000)
+            trials = []
+            for _ in range(3):  # side by side, for the machine's speed moves
+                (tenth_s, _, _), (whole_s, peak, joined) = join(small), join(large)
+                trials.append((whole_s, baseline_s_a_row(small) * 1e6 / whole_s, whole_s / tenth_s))
+            seconds, speed, growth = map(median, zip(*trials))
             print(
-                f"{sample.name}: {joined:.0f} rows joined in {whole_s:.1f} s and "
-                f"{peak / 1e6:.0f} MB, "
-                f"{baseline_s_a_row(path) * 1e6 / whole_s:.1f}× the loop's speed; "
-                f"ten times the rows take {whole_s / tenth_s:.1f}× as long",
+                f"{sample.name}: {joined:.0f} joined in {seconds:.1f} s and {peak / 1e6:.0f} MB, "
+                f"{speed:.1f}× the loop's speed; ten times the rows take {growth:.1f}× as long",
                 flush=True,
             )
     seconds = [timed([*VERSUS, "collate", str(ORIGINAL)], cwd=ROOT)[1] for _ in range(15)]

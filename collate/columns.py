@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -30,6 +30,11 @@ class Column:
     files: list[str]
     runs: int  # processes that gave it rows
     _streams: list[Stream] = field(repr=False)
+
+    @cached_property
+    def _ceilings(self) -> list[dict[str, Any]]:
+        found = (stream.detail("ceilings", dict) for stream in self._streams if stream.has_id)
+        return list(filter(None, found))
 
     @property
     def _config(self) -> dict[str, Any]:
@@ -67,7 +72,7 @@ def build_columns(store: Store) -> list[Column]:
         identity: object = (
             stream.system,
             stream.detail("label", str),
-            json.dumps(facets(stream), sort_keys=True),
+            frozenset(facets(stream).items()),
         )
         twin = 0
         if pairing := stream.pairing:  # a lane run against itself is two columns

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -105,18 +102,6 @@ class Cell:
         return self._store.row(record)
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Joining makes no cycles, and on many rows the collector would double its time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 class Join:
     def __init__(self, store: Store, columns: list[Column]) -> None:
         self._store, self._columns = store, columns
@@ -133,7 +118,6 @@ class Join:
         }
         self.workloads = list(spelled.values())
 
-    @_without_collections()
     def cells(self, metric: str) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}

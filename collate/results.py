@@ -13,7 +13,7 @@ from collate.compare import DEFAULT_MARGIN
 from collate.join import Cell, Join
 from collate.read.log import Log
 from collate.read.sources import expand, read_all
-from collate.read.store import UNMEASURED, Store
+from collate.read.store import UNMEASURED, Store, without_collections
 from collate.records import Bounds, flat_records
 from collate.report import Report, build_report
 from collate.roofline import bound_by, ceilings_for
@@ -43,10 +43,12 @@ class Results:
                 f"first at {log.first_noise}"
             )
 
+    @without_collections()
     def cells(self, metric: str = LATENCY) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
         return self._join.cells(self._metric(metric))
 
+    @without_collections()
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:
@@ -108,4 +110,5 @@ class Results:
 def load(*paths: str | os.PathLike[str]) -> Results:
     """Read files, folders or "-". A bad path raises ValueError; a bad row goes to `problems`."""
     files = expand(paths)
-    return Results(files, *read_all(files))
+    with without_collections():
+        return Results(files, *read_all(files))

@@ -32,12 +32,11 @@ class Roof:
 def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     """The best that any lane measured on this device, with enough threads."""
     found = [
-        (other.threads or 0, stream.detail("ceilings", dict), stream.detail("machine", dict, {}))
+        (other.threads or 0, ceilings, other._streams[0].detail("machine", dict, {}))
         for other in columns
         if (other.device, other.host) == (column.device, column.host)
         and (other.threads or 0) >= (column.threads or 0)
-        for stream in other._streams
-        if stream.has_id and stream.detail("ceilings", dict)
+        for ceilings in other._ceilings
     ]
     if not found:
         return None

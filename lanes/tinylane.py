@@ -101,7 +101,8 @@ def warp2d(job: Job) -> Callable[[Tensor], Tensor]:
 
 @lane.kernel("gelu", dtypes=ALL)
 def gelu(x: Tensor) -> Tensor:
-    return x * ((x * 0.5**0.5).erf() + 1) * 0.5
+    erf: Tensor = (x * 0.5**0.5).erf()
+    return 0.5 * x * (1 + erf)
 
 
 @lane.kernel("gelutanh", dtypes=ALL)

@@ -30,7 +30,6 @@ from lanekit.terminal import say
 
 if TYPE_CHECKING:
     from collate.run.contenders import Entry
-    from collate.run.folder import RunFolder
 
 ViaOption = Annotated[
     str | None,
@@ -120,6 +119,7 @@ def run(
     from collate.run.contenders import resolve_all
     from collate.run.driver import Driver
     from collate.run.folder import MANIFEST, RunFolder, newest_run
+    from collate.run.resume import check_same_settings, reopen
     from collate.run.traces import merge_traces
     from lanekit.agent.plan import Plan
     from lanekit.output import Stopped, raise_on_stop_signals
@@ -138,9 +138,10 @@ def run(
     shared = ["--ceilings"] * ceilings + ["--trace", "trace.json"] * bool(trace)
     entries = resolve_all(written, config, via, shared) if written or not resume else []
     if resume:
-        folder = RunFolder.reopen(out or newest_run())
-        _check_same_run(folder, entries, workloads)
-        _check_same_settings(folder, context)
+        folder = reopen(out or newest_run(), entries)
+        given = _given_options(context)
+        given |= {"workload": _workload_names(workloads, folder.entries)} if workloads else {}
+        check_same_settings(folder, given)
     else:
         names = _workload_names(workloads or ["quick"], entries)
         plan = Plan(
@@ -177,6 +178,12 @@ def run(
     raise Exit(max(show(view, form, output, strict), driver.status, _failures(results)))
 
 
+def _given_options(context: Context) -> dict[str, object]:
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    typed = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
+    return {name: context.params[name] for name in typed}
+
+
 def _label(results: Results, baseline: str | None) -> str | None:
     """`--baseline` may also name a contender as it was written."""
     written = {c._streams[0].pairing.get("contender"): c.label for c in reversed(results.columns)}
@@ -203,41 +210,3 @@ def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:
     if any(entry.contender.command for entry in entries):  # it may have workloads of its own
         return list(dict.fromkeys(name for word in words for name in matching(word)))
     return [workload.name for workload in select(words)]
-
-
-def _check_same_run(folder: RunFolder, entries: list[Entry], workloads: list[str] | None) -> None:
-    from lanekit.meta import REDACTED
-
-    before = [entry.contender.written for entry in folder.entries]
-    if entries and [entry.contender.written for entry in entries] != before:
-        raise UsageError(f"{folder.path} is a run of {before}; name the same contenders, or none")
-    if workloads and _workload_names(workloads, folder.entries) != folder.plan.workloads:
-        raise UsageError(f"{folder.path} is a run of other workloads; name the same ones, or none")
-    if entries:  # for their secrets, and whatever was mended in versus.toml
-        folder.entries = [_resumed(then, now) for then, now in zip(folder.entries, entries)]
-    elif any(REDACTED in entry.contender.env.values() for entry in folder.entries):
-        raise UsageError("secrets are not stored with a run; name its contenders again")
-
-
-def _resumed(then: Entry, now: Entry) -> Entry:
-    """A launcher that is not named again still applies: the rounds must run in the same place."""
-    contender = replace(now.contender, arguments=then.contender.arguments)
-    if then.box.via and not now.box.via:
-        return replace(then, contender=replace(then.contender, env=contender.env))
-    return replace(now, contender=contender)
-
-
-def _check_same_settings(folder: RunFolder, context: Context) -> None:
-    plan = folder.plan
-    stored = {"rounds": plan.rounds, "budget": plan.budget_s, "threads": plan.threads}
-    stored |= {"timeout": plan.timeout_s, "cooldown": plan.cooldown_s, "alternate": plan.alternate}
-    for name, value in stored.items():
-        source = context.get_parameter_source(name)
-        if source and source.name == "COMMANDLINE" and context.params[name] != value:
-            raise UsageError(
-                f"{folder.path} began with --{name} {value}, and resumes with the same"
-            )
-    if context.params["via"] and not any(entry.box.via for entry in folder.entries):
-        raise UsageError(
-            f"{folder.path} began without --via; to add one, name its contenders again"
-        )

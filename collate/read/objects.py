@@ -61,8 +61,12 @@ class Scanner:
                     self._lose(number, "the line is longer than 16 MB; write one row a line", True)
                     continue
                 if not self._pending:
+                    # Catching repeated keys is slow; one colon for each key rules them out.
+                    flat = 91 not in line  # no "["
                     try:
-                        value = from_json(line, allow_inf_nan=False, catch_duplicate_keys=True)
+                        value = from_json(line, allow_inf_nan=False, catch_duplicate_keys=not flat)
+                        if flat and type(value) is dict and line.count(58) != len(value):  # ":"
+                            value = parse(line)
                     except ValueError:
                         value = None
                     if type(value) is dict:

@@ -6,12 +6,16 @@ when it grows, and are parsed again only for whoever asks.
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import struct
 import tempfile
 import weakref
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from collate.read.objects import parse
@@ -20,6 +24,22 @@ from lanekit.rows import Row
 
 UNMEASURED = ""  # in place of a metric: such a row stands for all of them
 _PACKED = struct.Struct("6q")  # workload, traits, median, p10, p90, samples
+_pack = _PACKED.pack
+_MEASURED = itemgetter("metric", "flops", "moved_bytes", "median_ns", "p10_ns", "p90_ns", "samples")
+_NAME = itemgetter("name")
+_BATCH_BYTES = 1 << 17
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Reading and joining make no cycles, and the collector would rescan all that they keep."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class Traits(NamedTuple):
@@ -77,38 +97,39 @@ class Store:
         self._spool = tempfile.SpooledTemporaryFile(32 << 20, buffering=1 << 20)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._waiting: list[bytes] = []
+        self._flush_at = _BATCH_BYTES
         self._ends = array("q", [0])
         self._tables: tuple[list[str], list[Traits]] = ([], [])
 
     def add(self, stream: Stream, row: Row, text: bytes) -> None:
-        get, status = row.get, row["status"]
-        math, flags = get("math"), get("flags")
-        names = tuple([flag["name"] for flag in flags]) if flags and "stream_id" in row else ()
-        if status == "ok":
-            metric = row["metric"]
-            traits = (status, get("timer", "wall"), math, row["flops"], row["moved_bytes"], names)
-            times = (row["median_ns"], row["p10_ns"], row["p90_ns"], row["samples"])
-        else:
-            metric, traits, times = UNMEASURED, (status, "wall", math, 0, 0, names), (0, 0, 0, 0)
+        """This runs for every row, so it is written for speed."""
+        math, flags, status = row.get("math"), row.get("flags"), row["status"]
+        names = tuple(map(_NAME, flags)) if flags and "stream_id" in row else ()
         if math is not None and type(math) is not str:
-            traits = (*traits[:2], None, *traits[3:])
+            math = None
+        if status == "ok":
+            metric, flops, moved_bytes, median, p10, p90, samples = _MEASURED(row)
+            traits = (status, row.get("timer", "wall"), math, flops, moved_bytes, names)
+        else:
+            metric, traits = UNMEASURED, (status, "wall", math, 0, 0, names)
+            median = p10 = p90 = samples = 0
         workloads, known = self.workloads, self._traits
         if (workload := workloads.get(name := row["workload"])) is None:
             workload = workloads[name] = len(workloads)
         if (shared := known.get(traits)) is None:
             shared = known[traits] = len(known)
         try:
-            record = _PACKED.pack(workload, shared, *times)
+            record = _pack(workload, shared, median, p10, p90, samples)
         except struct.error:  # 20.0 is an integer to JSON Schema
-            record = _PACKED.pack(workload, shared, *(min(int(t), 2**63 - 1) for t in times))
+            times = (min(int(time), 2**63 - 1) for time in (median, p10, p90, samples))
+            record = _pack(workload, shared, *times)
         if (columns := stream.packed.get(metric)) is None:
             columns = stream.packed[metric] = (bytearray(), array("q"))
-        ends = self._ends
         columns[0].extend(record)
-        columns[1].append(len(ends) - 1)
-        ends.append(ends[-1] + len(text))
+        columns[1].append(len(self._ends) - 1)
+        self._ends.append(end := self._ends[-1] + len(text))
         self._waiting.append(text)
-        if len(self._waiting) >= 256 or len(text) > 1 << 16:
+        if end > self._flush_at:
             self._flush()
 
     def records(self, stream: Stream, metric: str) -> list[tuple[str, Record]]:
@@ -145,3 +166,4 @@ class Store:
             self._spool.seek(0, 2)
             self._spool.write(b"".join(self._waiting))
             self._waiting.clear()
+            self._flush_at = self._ends[-1] + _BATCH_BYTES

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import shlex
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from collate.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 from collate.run.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
@@ -63,32 +65,27 @@ def find_box(
     return Box(name, host, tuple(settings.ssh_options), tuple(words), settings.python), settings.env
 
 
+class _Written(NamedTuple):
+    """[NAME=VALUE...] [PYTHON] LANE[@BOX] [ARGUMENT...]"""
+
+    env: dict[str, str]
+    python: str | None
+    lane: str
+    box: str | None
+    arguments: list[str]
+
+
 def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str | None) -> Entry:
-    env, python, word, box_name, arguments = _parts(text, config)
-    shown = shlex.join(
-        [
-            *(f"{k}={v}" for k, v in without_secrets(env).items()),
-            *split(text, "the contender")[len(env) :],
-        ]
-    )
-    named = config.contenders.get(word)
-    settings, folder = (
-        named or ContenderConfig(lane=shlex.quote(word)),
-        config_folder if named else Path(),
-    )
-    inner_env: dict[str, str] = {}
-    inner_arguments: list[str] = []
-    inner_python = inner_box = None
+    """What is written outranks the named contender's keys, which outrank its `lane` and its box."""
+    outer = _parts(text, config)
+    named = config.contenders.get(outer.lane)
+    settings = named or ContenderConfig(lane=outer.lane)
+    folder = config_folder if named else Path()
+    inner = _Written({}, None, outer.lane, None, [])
     if named and named.lane:
-        inner_env, inner_python, target, inner_box, inner_arguments = _parts(
-            named.lane, Config(), folder
-        )
-    else:
-        target = word
-    box_name = next(
-        (name for name in (box_name, settings.box, inner_box) if name is not None), None
-    )
-    box, box_env = find_box(box_name, settings.via or via, config)
+        inner = _parts(named.lane, Config(), folder)
+    boxes = [name for name in (outer.box, settings.box, inner.box) if name is not None]
+    box, box_env = find_box(next(iter(boxes), None), settings.via or via, config)
 
     def place(path: str | None, base: Path) -> str | None:
         """A path on another box is that box's business."""
@@ -97,24 +94,28 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
     def program(name: str | None, base: Path) -> str | None:
         return place(name, base) if name and "/" in name else name
 
-    arguments = [*inner_arguments, *settings.args, *arguments]
+    python = program(outer.python, Path()) or program(settings.python or inner.python, folder)
+    arguments = [*inner.arguments, *settings.args, *outer.arguments]
     contender = Contender(
         slot,
-        shown,
-        env={**box_env, **inner_env, **settings.env, **env},
-        python=program(python, Path()) or program(settings.python or inner_python, folder),
+        _without_secrets(text, outer.env),
+        env={**box_env, **inner.env, **settings.env, **outer.env},
+        python=python or (box.python if box.is_here else None),
         checkout=place(settings.checkout, folder),
-        label=f"{word}@{box_name}" if named and "@" in shown else word if named else None,
+        label=outer.lane + (f"@{outer.box}" if outer.box else "") if named else None,
         box=box.name,
     )
-    if box.is_here and box.python and not contender.python:
-        contender = replace(contender, python=box.python)
     if settings.command:
         first, *rest = settings.command
         command = [program(first, folder) or first, *rest, *arguments]
         return Entry(replace(contender, command=command), box)
     files = [os.path.abspath(folder / name) for name in settings.files]
-    return Entry(_with_target(contender, target, folder, arguments, box, config), box, files)
+    return Entry(_with_target(contender, inner.lane, folder, arguments, box, config), box, files)
+
+
+def _without_secrets(text: str, env: dict[str, str]) -> str:
+    rest = itertools.dropwhile(_ASSIGNMENT.fullmatch, split(text, "the contender"))
+    return shlex.join([*(f"{name}={value}" for name, value in without_secrets(env).items()), *rest])
 
 
 def _with_target(
@@ -138,10 +139,7 @@ def _with_target(
     return replace(contender, command=[*runner, str(path), *arguments, *tail])
 
 
-def _parts(
-    text: str, config: Config, folder: Path = Path()
-) -> tuple[dict[str, str], str | None, str, str | None, list[str]]:
-    """[NAME=VALUE...] [PYTHON] LANE[@BOX] [ARGUMENT...]"""
+def _parts(text: str, config: Config, folder: Path = Path()) -> _Written:
     words, env, python = split(text, "the contender"), {}, None
     if (folder / text).suffix == ".py" and os.path.isfile(folder / text):  # a path with spaces
         words = [text]
@@ -154,10 +152,10 @@ def _parts(
         raise UsageError(f"the contender {text!r} names no lane; write it like 'HCQ2=1 tiny'")
     word, *arguments = words
     if "@" not in word or word in config.contenders or os.path.isfile(folder / word):
-        return env, python, word, None, arguments
+        return _Written(env, python, word, None, arguments)
     cuts = [index for index, character in enumerate(word) if character == "@"]
     cut = next((index for index in cuts if os.path.isfile(folder / word[:index])), cuts[0])
-    return env, python, word[:cut], word[cut + 1 :], arguments
+    return _Written(env, python, word[:cut], word[cut + 1 :], arguments)
 
 
 def resolve_all(

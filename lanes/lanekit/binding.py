@@ -14,7 +14,10 @@ from lanekit.layout import Layout
 from lanekit.lazy import Array, np
 from lanekit.phases import Phases
 from lanekit.precision import STORAGE, decode, encode
+from lanekit.system import memory
 from lanekit.workload import Workload
+
+_MOST_FREED_BYTES = 1 << 30
 
 
 def same_bits(a: Array, b: Array) -> bool:
@@ -63,6 +66,9 @@ class Binding:
 
     def call(self, detail: str, phase: str = "call") -> Any:
         self.phases.enter(phase, detail)
+        # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
+        if memory.freed_bytes() > _MOST_FREED_BYTES:
+            memory.release_freed_memory()
         began = time.perf_counter_ns()
         output = self.function(*self.arguments)
         self.synchronize()

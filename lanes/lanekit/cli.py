@@ -11,12 +11,14 @@ from lanekit.channel import WORKER_VARIABLE
 from lanekit.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
 from lanekit.interpreter import ensure_framework
 from lanekit.lane import Lane
+from lanekit.output import release_stdout
 from lanekit.suites import LISTED, select
 from lanekit.system.cpu import default_threads
 from lanekit.terminal import say
 
 
 def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
+    release_stdout()  # for --help, --list and a restart
     options = lane._parser().parse_intermixed_args(argv)
     lane._device = lane._device.for_options(options)
     options.timeout = options.timeout or lane._device.default_timeout_s(options)

@@ -19,6 +19,7 @@ from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
 from lanekit.lazy import Array
 from lanekit.options import shared_parser
+from lanekit.output import hold_stdout
 from lanekit.phases import Phases
 from lanekit.precision import STORAGE
 from lanekit.workload import Workload
@@ -42,6 +43,8 @@ class Lane:
             raise ValueError('a lane needs a name, as in Lane("mine")')
         if isinstance(device, str) and device not in DEVICES:
             raise ValueError(f"device is one of {', '.join(DEVICES)}, or a subclass of Device")
+        if sys._getframe(1).f_globals.get("__name__") == "__main__" and not hasattr(sys, "ps1"):
+            hold_stdout()  # what the rest of the script prints must not get among the rows
         self.system = system
         self._device = DEVICES[device] if isinstance(device, str) else device
         self._setups: dict[tuple[str, str], Setup] = {}

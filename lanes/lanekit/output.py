@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import select
 import signal
+import sys
 from collections.abc import Iterator
 from types import FrameType
 
@@ -41,12 +43,32 @@ def signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+class _Held:
+    fd: int | None = None
+
+
+def hold_stdout() -> int:
+    """Send all later prints, from Python or C, to stderr. Return the real stdout."""
+    if _Held.fd is None:
+        _Held.fd = os.dup(1)
+        os.dup2(2, 1)
+    return _Held.fd
+
+
+def release_stdout() -> None:
+    if _Held.fd is not None:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(_Held.fd, 1)
+        os.close(_Held.fd)
+        _Held.fd = None
+
+
 class Output:
     """Takes stdout for itself. Anything else printed in this process goes to stderr."""
 
     def __init__(self) -> None:
-        self._fd = os.dup(1)
-        os.dup2(2, 1)
+        self._fd = hold_stdout()
         self._poll = select.poll()
         self._poll.register(self._fd, 0)
 

@@ -24,6 +24,7 @@ from support.programs import (
 
 LANES = ["torchlane", "tinylane", "asmlane", "ttnnlane"]
 FAULTS = """
+os.write(1, b"noise at the top level\\n")
 @lane.kernel("reduce")
 def reduce(x):
     print("noise from Python")

@@ -66,7 +66,8 @@ class Ran:
 
 
 def environment(env=None):
-    return {**os.environ, "PYTHONPATH": f"{ROOT / 'lanes'}{os.pathsep}{ROOT}", **(env or {})}
+    paths = filter(None, [str(ROOT / "lanes"), str(ROOT), os.environ.get("PYTHONPATH")])
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **(env or {})}
 
 
 def run(*command, env=None, stdin=b"", timeout=600):

@@ -9,7 +9,7 @@ import signal
 import time
 
 from lanekit.channel import Lines, Message
-from lanekit.output import Stopped
+from lanekit.output import Stopped, hold_stdout
 
 MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0
@@ -19,8 +19,7 @@ class Desk:
     """Every wait goes through `tick`, which raises Stopped once the desk is gone or silent."""
 
     def __init__(self) -> None:
-        self._out = os.dup(1)
-        os.dup2(2, 1)
+        self._out = hold_stdout()
         self._in = Lines(0)
         self._heard = self._sent = time.monotonic()
         self.stall_s: float | None = None

@@ -11,7 +11,7 @@ from lanekit.errors import Unavailable
 from lanekit.lazy import Array, np
 from lanekit.system.cpu import cpu_name
 
-_ALIGNMENT = 64  # a cache line, as in PyTorch; NumPy alone promises 16
+_ALIGNMENT = 4096  # a page, as in tinygrad; buffers a few lines apart in one suffer 4K aliasing
 
 
 class HostMemory(Device):

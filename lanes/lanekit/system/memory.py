@@ -12,6 +12,11 @@ from pathlib import Path
 from lanekit.system.files import cgroup_folders, field, read
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
+_LIBC = ctypes.CDLL(None)
+
+
+class _MallInfo(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
 
 
 def _kilobytes(path: str | Path, name: str) -> int | None:
@@ -56,15 +61,22 @@ def reset_peak_resident() -> bool:
 
 def keep_freed_memory() -> bool:
     """Stop glibc from returning each large result to the OS, as GPU allocators never do."""
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "gnu_get_libc_version"):
+    if not hasattr(_LIBC, "gnu_get_libc_version"):
         return False
-    return bool(libc.mallopt(_M_MMAP_MAX, 0) and libc.mallopt(_M_TRIM_THRESHOLD, -1))
+    return bool(_LIBC.mallopt(_M_MMAP_MAX, 0) and _LIBC.mallopt(_M_TRIM_THRESHOLD, -1))
+
+
+def freed_bytes() -> int:
+    """What glibc holds free in its heap; 0 where that cannot be asked."""
+    if (mallinfo := getattr(_LIBC, "mallinfo2", None)) is None:
+        return 0
+    mallinfo.restype = _MallInfo
+    return int(mallinfo().counts[8])  # fordblks
 
 
 def release_freed_memory() -> None:
     with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+        _LIBC.malloc_trim(0)
 
 
 def die_first_when_out_of_memory() -> None:

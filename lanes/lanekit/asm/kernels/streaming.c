@@ -159,9 +159,16 @@ static void stencil_row(const struct call *call, long row, const float *x, float
     const long first = has_above && has_below ? MIN(16, n) : n, end = MAX(first, (n - 1) & -16L);
     if (end > first)
         isa->stencil[stream](out + first, x + first, end - first, x + 2 * n + first, x - n + first, x + n + first);
-    for (long j = 0; j < n; j = j + 1 == first ? end : j + 1) {
-        const float vertical = (has_above ? x[j - n] : 0) + (has_below ? x[j + n] : 0);
-        out[j] = (vertical + ((j ? x[j - 1] : 0) + (j + 1 < n ? x[j + 1] : 0))) * 0.25f;
+    /* A plain store to a line that is not cached would hold up the streaming stores behind it. */
+    float line[16];
+    for (long at = 0; at < n; at = at + 16 == first ? end : at + 16) {
+        const long count = MIN(16, n - at);
+        for (long j = at; j < at + count; j++) {
+            const float vertical = (has_above ? x[j - n] : 0) + (has_below ? x[j + n] : 0);
+            line[j - at] = (vertical + ((j ? x[j - 1] : 0) + (j + 1 < n ? x[j + 1] : 0))) * 0.25f;
+        }
+        if (count == 16) isa->copy[stream](out + at, line, 16);
+        else memcpy(out + at, line, count * sizeof *out);
     }
 }
 
