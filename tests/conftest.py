@@ -1,11 +1,17 @@
 """Shared by the GPU tests too, so it may import only pytest and the standard library."""
 
 import os
+import signal
 
 import pytest
 
 # The suite runs on two processes, and BLAS pools would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Under nohup or `&` these are ignored, and programs that the tests stop would inherit that.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
