@@ -1,5 +1,6 @@
 """Traces, dumps and clock skew. Traces are checked against the Trace Event Format's rules."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def test_upload_kernel_and_download_come_in_that_order():
     ranges = on_devices(tinygrad_trace('lambda x: x.to("CPU:1").cumsum(0).to("CPU")'))
     assert [event["cat"] for event in ranges] == ["copy", "kernel", "copy"]
     assert ranges[1]["track"] == "CPU:1"
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in itertools.pairwise(ranges))
 
 
 def test_a_two_step_graph_has_two_entries():

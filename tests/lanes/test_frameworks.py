@@ -107,6 +107,22 @@ def test_a_lazy_tinygrad_view_is_realized_inside_the_call():
     assert lane(script, *CPU, "copy_f32_99").by_workload()["copy_f32_99"]["launches"] == 1
 
 
+def test_each_sample_waits_for_a_result_on_another_tinygrad_device():
+    body = """
+        @lane.setup("scan")
+        def scan(job):
+            from tinygrad import Device
+            other, wait = Device["CPU:1"], Device["CPU:1"].synchronize
+            other.synchronize = lambda *a, **k: (open("waits", "a").write("."), wait(*a, **k))
+            return lambda x: x.to("CPU:1").cumsum(0)
+    """
+    script = write_lane(body, head='lane = Lane("x", "tinygrad")')
+    fixed = ["--protocol", "fixed", "--samples", "500"]
+    ran = lane(script, *CPU, "scan_f32_64", *fixed, env={"HCQ2": "1"})
+    assert ran.statuses == {"scan_f32_64": "ok"}
+    assert len(Path("waits").read_text()) >= 500
+
+
 def test_tinygrad_reports_the_threads_in_use_and_times_out():
     ran = lane(
         "tinylane", *CPU, "matmul_f32_2048", "reduce_f32_99", "--threads", "2", "--timeout", "0.05"

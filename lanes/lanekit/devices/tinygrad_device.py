@@ -63,6 +63,13 @@ class TinygradDevice(Device):
         for runtime in self._runtimes:
             runtime.synchronize()
 
+    def _wait_for(self, place: str | tuple[str, ...]) -> None:
+        """A result on other devices, or sharded over them, is not ready until they are."""
+        names = [place] if isinstance(place, str) else place
+        self._runtimes = list(
+            dict.fromkeys([*self._runtimes, *(tinygrad.Device[n] for n in names)])
+        )
+
     def upload(self, host: Array, dtype: str) -> Any:
         types = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
         element = getattr(tinygrad.dtypes, types[dtype])
@@ -91,6 +98,7 @@ class TinygradDevice(Device):
             # A view or a constant would leave its work to whoever reads it.
             if output.uop.base in buffers or output.uop.base.op.name == "CONST":
                 output = output.clone()
+            self._wait_for(output.device)
             return output.contiguous().realize()
 
         jit: Callable[..., Any] = tinygrad.TinyJit(realized)
@@ -105,7 +113,7 @@ class TinygradDevice(Device):
         return kernel_time_ns(call, self.synchronize)
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return tinygrad_profile.profile(call, self._runtimes)
+        return tinygrad_profile.profile(call)
 
     def kernel_sources(self) -> dict[str, str]:
         return tinygrad_profile.sources(self._jit)
@@ -116,7 +124,7 @@ class TinygradDevice(Device):
             other = tinygrad.Device[f"{backend}:{int(index in ('', '0'))}"]
         except Exception:
             raise Unsupported(f"there is no second {backend} device") from None
-        self._runtimes = [self.runtime, other]
+        self._wait_for(other.device)
         return str(other.device)
 
     def is_on_peer(self, buffer: Any) -> bool:

@@ -21,11 +21,9 @@ _UNIT_NS = {"us": 1e3, "ms": 1e6, "s": 1e9}
 _SUFFIXES = {"CPU": "c", "CL": "cl", "CUDA": "cu", "NV": "cu", "AMD": "hip", "METAL": "metal"}
 
 
-def profile(call: Callable[[], object], devices: Sequence[Any]) -> list[Span]:
+def profile(call: Callable[[], object]) -> list[Span]:
     """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
     with helpers.Context(PROFILE=1):
-        for device in devices:
-            device.synchronize()
         events = _events_of(call)
         spans = list(_device_spans(events))
         if len(spans) < len(_launches(events)):
@@ -37,9 +35,17 @@ def profile(call: Callable[[], object], devices: Sequence[Any]) -> list[Span]:
 
 def _events_of(call: Callable[[], object]) -> list[Any]:
     lists = (helpers.cpu_events, runtime.Compiled.profile_events)
+    _collect_stamps()
     marks = [len(events) for events in lists]
     call()
+    _collect_stamps()
     return [event for events, mark in zip(lists, marks) for event in events[mark:]]
+
+
+def _collect_stamps() -> None:
+    """A device hands over its ranges when it is synchronized, also one that a call only visits."""
+    for name in list(tinygrad.Device._opened_devices):
+        tinygrad.Device[name].synchronize()
 
 
 def _of_type(events: Sequence[Any], name: str) -> list[Any]:
@@ -105,11 +111,14 @@ def _device_spans(events: Sequence[Any]) -> Iterator[Span]:
 
 
 def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
-    """Each kernel's measured time, placed at the instant of its launch."""
+    """Each kernel's measured time, placed at its launch. A batch has one launch time for all."""
+    end_ns = 0
     lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
     for launch, line in zip(_launches(events), lines, strict=True):
         elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
-        yield Span(line[2], _category(line[2]), launch.device, int(launch.ts * 1000), elapsed_ns)
+        start_ns = max(int(launch.ts * 1000), end_ns)
+        end_ns = start_ns + elapsed_ns
+        yield Span(line[2], _category(line[2]), launch.device, start_ns, elapsed_ns)
 
 
 def sources(jit: Any) -> dict[str, str]:

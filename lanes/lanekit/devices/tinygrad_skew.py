@@ -69,17 +69,11 @@ def order_is_trusted(gaps_ns: list[float], largest_skew_ns: float) -> bool:
 def _gap_ns(a: Any, b: Any) -> float:
     x = tinygrad.Tensor.ones(16, device=a.device).contiguous().realize()
     jit = tinygrad.TinyJit(lambda x: ((x + 1).contiguous().to(b.device) * 2).realize())
-
-    def call() -> None:
-        jit(x)
-        a.synchronize()
-        b.synchronize()
-
     for _ in range(2):
-        call()
+        jit(x)
     gaps = []
     for _ in range(_TRIALS):
-        spans = [span for span in profile(call, [a, b]) if span.category in ("kernel", "copy")]
+        spans = [span for span in profile(lambda: jit(x)) if span.category in ("kernel", "copy")]
         end_ns = min(s.start_ns + s.duration_ns for s in spans if s.track == a.device)
         gaps.append(min(s.start_ns for s in spans if s.track == b.device) - end_ns)
     return median(gaps)

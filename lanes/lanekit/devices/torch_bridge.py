@@ -62,7 +62,7 @@ class BridgeDevice(TorchDevice):
         return kernel_time_ns(call, self.synchronize)
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return profile(call, [self._runtime])
+        return profile(call)
 
     def kernel_sources(self) -> dict[str, str]:
         raise Unsupported("the bridge keeps no record of a call's sources; run with DEBUG=4")

@@ -107,7 +107,8 @@ class TorchDevice(Device):
         # A subclass could put off its work until now, outside the timing.
         if type(buffer) not in (torch.Tensor, torch.nn.Parameter):
             raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
-        if buffer.device.type != self.target.type:
+        unawaited = self._cuda and buffer.device not in self._awaited
+        if buffer.device.type != self.target.type or unawaited:
             raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
         copy = buffer.detach().to("cpu", copy=True).contiguous()
         narrow = copy.dtype == torch.bfloat16
@@ -146,6 +147,7 @@ class TorchDevice(Device):
             torch.cuda.synchronize(self.target)
             torch.cuda.synchronize(other)
 
+        self._awaited = [self.target, other]
         self.synchronize = both  # type: ignore[method-assign]
         return other
 
@@ -189,6 +191,7 @@ class TorchDevice(Device):
         return self._gpu.throttling() if self._gpu else []
 
     def release(self) -> None:
+        self._awaited = [self.target]  # the GPUs that `synchronize` waits for
         self._timer = EventTimer(torch.cuda) if self._cuda else None
         if self.asynchronous:
             backend = torch.cuda if self._cuda else torch.mps
