@@ -13,7 +13,7 @@ _REDRAW_S = 1.0  # drawing takes CPU time from the workers
 class Progress:
     def __init__(self, total: int) -> None:
         self._total, self._done, self._doing = total, 0, "starting"
-        self._began = self._drawn = time.monotonic()
+        self._drawn = time.monotonic()
         self._first_done_at: float | None = None
         self._live = None
         if sys.stderr.isatty():

@@ -11,6 +11,5 @@ enum {
     CHUNK = 32768,           /* a task of a streaming loop; a scan reads it twice, from L2 */
     REDUCE_CHUNK = 262144,   /* read as four streams, each long enough for the prefetcher */
     L1_CHUNK = 1024,         /* ewchain makes its four passes over this many */
-    WARP_ROWS = 64,          /* a rotated tile touches few lines of the image */
-    WARP_COLUMNS = 128,
+    WARP_AHEAD = 4,          /* rows of the image between a sample and its prefetch */
 };

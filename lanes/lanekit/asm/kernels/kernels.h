@@ -17,10 +17,14 @@ enum { TILE_ROWS = 6, MOST_VECTORS = 4, MOST_LANES = 16, MOST_COLUMNS = MOST_VEC
 typedef void tile_fn(long k, const float *a, long lda, const float *b, long ldb, float *c, long ldc,
                      long accumulate);
 
+enum { WARP_MOST = 256 };
+
 struct warp_row {
     float x, y; /* where the row's column 0 samples */
     float c, s, last_x, last_y;
+    float last_left, last_top; /* of a sample's 2×2 square */
     int32_t width, first_column;
+    int64_t below, ahead; /* bytes from a square's top to its bottom, and to what is prefetched */
 };
 
 /* n counts floats, and is a positive multiple of `lanes`. `ahead` is only prefetched, so it may
@@ -40,7 +44,7 @@ struct isa {
                              float shift, float factor);
     void (*tanh_of_sum)(float *out, const float *a, const float *b, long n);
     void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
-    void (*warp)(float *out, const float *image, long n, const struct warp_row *row);
+    void (*warp)(float *out, const float *image, long n, const struct warp_row *row); /* n <= WARP_MOST */
     void (*scale[2])(float *out, const float *x, long n, float factor);
     void (*normalise[2])(float *out, const float *x, long n, const float *ahead, const float *gamma,
                          const float *beta_or_null, float shift, float factor);

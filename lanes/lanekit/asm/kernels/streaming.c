@@ -182,20 +182,24 @@ EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(rows_task,
 EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(rows_task, norm_row, call); }
 EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(rows_task, stencil_row, call); }
 
-static void warp_task(const void *job, long index) {
-    const struct call *call = job;
-    const long m = call->dim[0], n = call->dim[1];
+static void warp_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+    (void)x, (void)stream;
+    const long m = call->dim[0];
     const float c = call->constant[0], s = call->constant[1], tx = call->constant[2], ty = call->constant[3];
-    for (long left = 0; left < n; left += WARP_COLUMNS)
-        for (long row = index * WARP_ROWS; row < MIN(m, (index + 1) * WARP_ROWS); row++) {
-            const struct warp_row at = {row * s + tx, row * c + ty, c, s, n - 1, m - 1, n, left};
-            const long count = MIN(WARP_COLUMNS, n - left);
-            float edge[WARP_COLUMNS], *out = (float *)call->out + row * n + left;
-            isa->warp(count == whole(count) ? out : edge, call->in[0], ROUND_UP(count, isa->lanes), &at);
-            if (count != whole(count)) memcpy(out, edge, count * sizeof *out);
-        }
+    const float *image = call->in[0];
+    struct warp_row at = {row * s + tx, row * c + ty, c, s, n - 1, m - 1, n - 2, MAX(m - 2, 0), n, 0,
+                          m > 1 ? 4 * n : 0, 4 * n * WARP_AHEAD};
+    if (n == 1) { /* there are no pairs to load */
+        const float y = MIN(MAX(at.y, 0), at.last_y), down = y - (long)y;
+        *out = image[(long)y] * (1 - down) + image[MIN((long)y + 1, m - 1)] * down;
+        return;
+    }
+    for (; at.first_column < n; at.first_column += WARP_MOST, out += WARP_MOST) {
+        const long count = MIN(WARP_MOST, n - at.first_column);
+        float edge[WARP_MOST];
+        isa->warp(count == whole(count) ? out : edge, image, ROUND_UP(count, isa->lanes), &at);
+        if (count != whole(count)) memcpy(out, edge, count * sizeof *out);
+    }
 }
 
-EXPORT void versus_warp2d_f32(const struct call *call) {
-    run_tasks(warp_task, call, CEIL_DIV(call->dim[0], WARP_ROWS));
-}
+EXPORT void versus_warp2d_f32(const struct call *call) { over_rows(rows_task, warp_row, call); }

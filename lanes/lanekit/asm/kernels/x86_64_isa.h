@@ -53,18 +53,6 @@
 #endif
 .endm
 
-/* to = base[index], in every lane. */
-.macro GATHER base, index, to, scratch
-    ZERO \to
-#ifdef AVX512
-    kxnorw %k0, %k0, %k1
-    vgatherdps (\base,\index,4), \to{%k1}
-#else
-    vpcmpeqd \scratch, \scratch, \scratch
-    vgatherdps \scratch, (\base,\index,4), \to
-#endif
-.endm
-
 /* A whole vector of one value, for use as a memory operand. */
 .macro CONSTANT name, directive, value
     .p2align 6

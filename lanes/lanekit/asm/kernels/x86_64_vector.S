@@ -19,10 +19,6 @@ CONSTANT taylor5, .float, 8.333333333e-3
 CONSTANT taylor6, .float, 1.388888889e-3
 CONSTANT taylor7, .float, 1.984126984e-4
 CONSTANT last_lane, .long, (LANES-1)
-CONSTANT lane_count, .long, LANES
-    .p2align 6
-lane_numbers:
-    .long 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 
 /* Run `body` for each vector of `count` floats, with the byte offset in rax. */
 .macro EACH count, body, argument
@@ -318,56 +314,3 @@ WRITER NAME(normalise), NORM_STEP
 WRITER NAME(scan), SCAN_STEP
 WRITER NAME(stencil), STENCIL_STEP
 WRITER NAME(copy), COPY_STEP
-
-/* ---- warp: out rdi, image rsi, n rdx, `struct warp_row` rcx ---- */
-
-/* Turn a coordinate into its two neighbouring indices and the fraction between them. */
-.macro SPLIT coordinate, low, high, last
-    vmaxps V(15), \coordinate, \coordinate
-    vbroadcastss \last(%rcx), \high
-    vminps \high, \coordinate, \coordinate
-    vcvttps2dq \coordinate, \low
-    vcvtdq2ps \low, V(7)
-    vsubps V(7), \coordinate, \coordinate
-    vaddps AT(one), V(7), V(7)
-    vminps \high, V(7), V(7)
-    vcvttps2dq V(7), \high
-.endm
-
-/* to = the image's row at `row`, blended between the two columns. */
-.macro BLEND_ROW row, to
-    vpaddd \row, V(2), V(6)
-    GATHER %rsi, V(6), \to, V(7)
-    vpaddd \row, V(3), V(6)
-    GATHER %rsi, V(6), V(10), V(7)
-    vsubps \to, V(10), V(10)
-    vfmadd231ps V(10), V(0), \to
-.endm
-
-.macro WARP_STEP unused
-    vcvtdq2ps V(14), V(6)
-    vpaddd AT(lane_count), V(14), V(14)
-    vbroadcastss 0(%rcx), V(0)
-    vbroadcastss 4(%rcx), V(1)
-    vfmadd231ps V(12), V(6), V(0)
-    vfnmadd231ps V(13), V(6), V(1)
-    SPLIT V(0), V(2), V(3), 16
-    SPLIT V(1), V(4), V(5), 20
-    vpmulld V(11), V(4), V(4)
-    vpmulld V(11), V(5), V(5)
-    BLEND_ROW V(4), V(8)
-    BLEND_ROW V(5), V(9)
-    vsubps V(8), V(9), V(9)
-    vfmadd231ps V(9), V(1), V(8)
-    vmovups V(8), (%rdi,%rax)
-.endm
-
-FUNCTION NAME(warp)
-    vbroadcastss 8(%rcx), V(12)
-    vbroadcastss 12(%rcx), V(13)
-    vpbroadcastd 24(%rcx), V(11)
-    vpbroadcastd 28(%rcx), V(14)
-    vpaddd AT(lane_numbers), V(14), V(14)
-    ZERO V(15)
-    EACH %rdx, WARP_STEP
-    RETURN
