@@ -11,5 +11,6 @@ enum {
     CHUNK = 32768,           /* a task of a streaming loop; a scan reads it twice, from L2 */
     REDUCE_CHUNK = 262144,   /* read as four streams, each long enough for the prefetcher */
     L1_CHUNK = 1024,         /* ewchain makes its four passes over this many */
+    GUESS_FROM = 64,         /* layernorm guesses a row's mean from this many */
     WARP_AHEAD = 4,          /* rows of the image between a sample and its prefetch */
 };

@@ -17,6 +17,10 @@ enum { TILE_ROWS = 6, MOST_VECTORS = 4, MOST_LANES = 16, MOST_COLUMNS = MOST_VEC
 typedef void tile_fn(long k, const float *a, long lda, const float *b, long ldb, float *c, long ldc,
                      long accumulate);
 
+struct sums {
+    float plain, squared;
+};
+
 enum { WARP_MOST = 256 };
 
 struct warp_row {
@@ -36,7 +40,7 @@ struct isa {
     void (*peak)(long count);
     float (*sum)(const float *x, long n, float unused);
     float (*sum_of_four)(const float *x, long n); /* of 4n floats, read as four streams */
-    float (*squares)(const float *x, long n, float shift); /* of x - shift; prefetches x + n */
+    float (*squares)(const float *x, long n, float shift); /* of x - shift */
     float (*largest)(const float *x, long n, float least);
     float (*exp_sum)(float *out, const float *x, long n, const float *ahead, float shift);
     /* The same, and first streams factor * out to `earlier`, so that stores overlap the exps. */
@@ -46,8 +50,9 @@ struct isa {
     void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
     void (*warp)(float *out, const float *image, long n, const struct warp_row *row); /* n <= WARP_MOST */
     void (*scale[2])(float *out, const float *x, long n, float factor);
-    void (*normalise[2])(float *out, const float *x, long n, const float *ahead, const float *gamma,
-                         const float *beta_or_null, float shift, float factor);
+    /* Also reads `next`, so that loads overlap the stores, and sums next - next_shift. */
+    struct sums (*normalise[2])(float *out, const float *x, long n, const float *next, const float *gamma,
+                         const float *beta_or_null, float shift, float factor, float next_shift);
     void (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
     void (*stencil[2])(float *out, const float *middle, long n, const float *ahead,
                        const float *above, const float *below); /* reads middle[-1] to middle[n] */

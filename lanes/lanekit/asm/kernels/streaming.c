@@ -142,15 +142,34 @@ static void streamed_softmax_task(const void *job, long index) {
     isa->scale[1](out, weights, n, 1 / total);
 }
 
-/* rmsnorm has no third input, and no mean. */
-static void norm_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
-    (void)row;
-    const float *gamma = call->in[1], *beta = call->in[2], mean = beta ? row_sum(x, n) / n : 0;
+static float row_variance(const float *x, long n, float mean) {
     float squares = whole(n) ? isa->squares(x, whole(n), mean) : 0;
     for (long j = whole(n); j < n; j++) squares += (x[j] - mean) * (x[j] - mean);
-    const float factor = 1 / sqrtf(squares / n + EPSILON);
-    if (whole(n)) isa->normalise[stream](out, x, whole(n), x + n, gamma, beta, mean, factor);
-    for (long j = whole(n); j < n; j++) out[j] = (x[j] - mean) * factor * gamma[j] + (beta ? beta[j] : 0);
+    return squares / n;
+}
+
+/* Each row is measured, around a guess at its mean, while the one before it is written.
+ * rmsnorm has no third input, and no mean. */
+static void norm_task(const void *job, long index) {
+    const struct rows *r = job;
+    const long m = r->call->dim[0], n = r->call->dim[1], top = index * r->task_rows, end = MIN(m, top + r->task_rows);
+    const float *x = (const float *)r->call->in[0] + top * n, *gamma = r->call->in[1], *beta = r->call->in[2];
+    float *out = (float *)r->call->out + top * n;
+    float mean = beta ? row_sum(x, n) / n : 0, variance = row_variance(x, n, mean);
+    for (long row = top; row < end; row++, x += n, out += n) {
+        const float *next = row + 1 < end ? x + n : x, factor = 1 / sqrtf(variance + EPSILON);
+        const float guess = beta ? row_sum(next, MIN(n, GUESS_FROM)) / MIN(n, GUESS_FROM) : 0;
+        struct sums sums = {0, 0};
+        if (whole(n)) sums = isa->normalise[streams(out, m * n)](out, x, whole(n), next, gamma, beta, mean, factor, guess);
+        for (long j = whole(n); j < n; j++) {
+            out[j] = (x[j] - mean) * factor * gamma[j] + (beta ? beta[j] : 0);
+            sums.plain += next[j] - guess, sums.squared += (next[j] - guess) * (next[j] - guess);
+        }
+        const float miss = beta ? sums.plain / n : 0;
+        mean = guess + miss, variance = sums.squared / n - miss * miss;
+        if (miss * miss > variance) /* the subtraction cancelled */
+            mean = row_sum(next, n) / n, variance = row_variance(next, n, mean);
+    }
 }
 
 static void stencil_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
@@ -178,8 +197,8 @@ EXPORT void versus_softmax_f32(const struct call *call) {
     over_rows(streamed ? streamed_softmax_task : rows_task, softmax_row, call);
 }
 
-EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(rows_task, norm_row, call); }
-EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(rows_task, norm_row, call); }
+EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(norm_task, NULL, call); }
+EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(norm_task, NULL, call); }
 EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(rows_task, stencil_row, call); }
 
 static void warp_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {

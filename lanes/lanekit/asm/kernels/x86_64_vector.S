@@ -12,12 +12,12 @@ CONSTANT ln2_low, .float, -2.12194440e-4
 CONSTANT rounder, .float, 12583039.0 /* 1.5 * 2^23 + 127: adding it leaves n + 127 in the low bits */
 CONSTANT exp_least, .float, -88.0    /* here 2^n has the exponent 0, so exp is 0 */
 CONSTANT tanh_most, .float, 20.0
-CONSTANT taylor2, .float, 0.5
-CONSTANT taylor3, .float, 1.666666667e-1
-CONSTANT taylor4, .float, 4.166666667e-2
-CONSTANT taylor5, .float, 8.333333333e-3
-CONSTANT taylor6, .float, 1.388888889e-3
-CONSTANT taylor7, .float, 1.984126984e-4
+/* Taylor's series for exp, with its r^7 folded into r^3 and r^5 by Chebyshev economisation. */
+CONSTANT series2, .float, 0.5
+CONSTANT series3, .float, 1.666650565e-1
+CONSTANT series4, .float, 4.166666667e-2
+CONSTANT series5, .float, 8.369081e-3
+CONSTANT series6, .float, 1.388888889e-3
 CONSTANT last_lane, .long, (LANES-1)
 
 /* Run `body` for each vector of `count` floats, with the byte offset in rax. */
@@ -37,7 +37,6 @@ CONSTANT last_lane, .long, (LANES-1)
     vaddps \offset(%rdi), \total, \total
 .endm
 .macro ADD_SQUARE offset, total
-    prefetcht1 \offset(%rdi,%rdx)
     vsubps \offset(%rdi), V(4), V(5)
     vfmadd231ps V(5), V(5), \total
 .endm
@@ -48,7 +47,6 @@ CONSTANT last_lane, .long, (LANES-1)
 .macro REDUCTION name, term, combine, from_shift
 FUNCTION \name
     vbroadcastss %xmm0, V(4)
-    lea (,%rsi,4), %rdx
 .irp total, V(0), V(1), V(2), V(3)
 .if \from_shift
     vmovaps V(4), \total
@@ -140,11 +138,11 @@ FUNCTION NAME(sum_of_four)
 .macro AT_LEAST offset, r, scale, series
     vmaxps V(15), \r, \r
 .endm
-.macro TO_BASE_2 offset, r, scale, series
-    vmulps V(15), \r, \scale
+.macro BEGIN_SCALE offset, r, scale, series
+    vmovaps V(15), \scale
 .endm
 .macro SPLIT_OFF_N offset, r, scale, series
-    vaddps V(15), \scale, \scale
+    vfmadd213ps V(15), \r, \scale
     vsubps V(15), \scale, \series
     vpslld $23, \scale, \scale
 .endm
@@ -159,15 +157,15 @@ FUNCTION NAME(sum_of_four)
 .endm
 
 /* From x = n ln 2 + r in `r`, leave 2^n in `scale`, r in `r`, and (exp(r) - 1) / r in `series`.
- * |r| < 0.35, where Taylor's series to r^7 is within 1e-8. Register 15 ends as 1. */
+ * |r| < 0.35, where the series is within 4e-8. Register 15 ends as 1. */
 .macro EXP_PARTS ways
     IN_STEP \ways, AT_LEAST, exp_least
-    IN_STEP \ways, TO_BASE_2, log2e
+    IN_STEP \ways, BEGIN_SCALE, log2e
     IN_STEP \ways, SPLIT_OFF_N, rounder
     IN_STEP \ways, REDUCE, ln2_high
     IN_STEP \ways, REDUCE, ln2_low
-    IN_STEP \ways, BEGIN_SERIES, taylor7
-.irp term, taylor6, taylor5, taylor4, taylor3, taylor2, one
+    IN_STEP \ways, BEGIN_SERIES, series6
+.irp term, series5, series4, series3, series2, one
     IN_STEP \ways, HORNER, \term
 .endr
 .endm
@@ -258,19 +256,6 @@ FUNCTION NAME(tanh_of_square_sum)
     \store V(2), (%rdi,%rax)
 .endm
 
-/* out rdi, x rsi, n rdx, ahead rcx, gamma r8, beta r9, shift xmm0, factor xmm1 */
-.macro NORM_STEP store
-    prefetcht1 (%rcx,%rax)
-    vmovups (%rsi,%rax), V(2)
-    vsubps V(0), V(2), V(2)
-    vmulps V(1), V(2), V(2)
-    vmulps (%r8,%rax), V(2), V(2)
-    test %r9, %r9
-    jz 2f
-    vaddps (%r9,%rax), V(2), V(2)
-2:  \store V(2), (%rdi,%rax)
-.endm
-
 .macro SCAN_STEP store /* out rdi, x rsi, n rdx, ahead rcx, carry xmm0 */
     prefetcht1 (%rcx,%rax)
     vmovups (%rsi,%rax), V(2)
@@ -278,17 +263,6 @@ FUNCTION NAME(tanh_of_square_sum)
     vpermps V(2), V(5), V(3) /* off the carry's chain, which is then one add a vector */
     vaddps V(0), V(2), V(2)
     vaddps V(3), V(0), V(0)
-    \store V(2), (%rdi,%rax)
-.endm
-
-.macro STENCIL_STEP store /* out rdi, middle rsi, n rdx, ahead rcx, above r8, below r9 */
-    prefetcht1 (%rcx,%rax)
-    vmovups (%r8,%rax), V(2)
-    vmovups -4(%rsi,%rax), V(3)
-    vaddps (%r9,%rax), V(2), V(2)
-    vaddps 4(%rsi,%rax), V(3), V(3)
-    vaddps V(3), V(2), V(2)
-    vmulps AT(quarter), V(2), V(2)
     \store V(2), (%rdi,%rax)
 .endm
 
@@ -301,7 +275,6 @@ FUNCTION NAME(tanh_of_square_sum)
 .irp store, vmovups, vmovntps
 FUNCTION \name\()_\store
     vbroadcastss %xmm0, V(0)
-    vbroadcastss %xmm1, V(1)
     ZERO V(4)
     vmovaps AT(last_lane), V(5)
     EACH %rdx, \step, \store
@@ -310,7 +283,73 @@ FUNCTION \name\()_\store
 .endm
 
 WRITER NAME(scale), SCALE_STEP
-WRITER NAME(normalise), NORM_STEP
 WRITER NAME(scan), SCAN_STEP
-WRITER NAME(stencil), STENCIL_STEP
 WRITER NAME(copy), COPY_STEP
+
+.macro NORM_STEP store
+    prefetcht1 2048(%rcx,%rax)
+    vmovups (%rcx,%rax), V(3)
+    vsubps V(6), V(3), V(3)
+    vaddps V(3), V(0), V(0)
+    vfmadd231ps V(3), V(3), V(7)
+    vmovups (%rsi,%rax), V(2)
+    vsubps V(4), V(2), V(2)
+    vmulps V(5), V(2), V(2)
+    vmulps (%r8,%rax), V(2), V(2)
+    test %r9, %r9
+    jz 2f
+    vaddps (%r9,%rax), V(2), V(2)
+2:  \store V(2), (%rdi,%rax)
+.endm
+
+/* out rdi, x rsi, n rdx, next rcx, gamma r8, beta r9, shift xmm0, factor xmm1, next's shift xmm2 */
+.macro NORMALISE name, store
+FUNCTION \name\()_\store
+    vbroadcastss %xmm0, V(4)
+    vbroadcastss %xmm1, V(5)
+    vbroadcastss %xmm2, V(6)
+    ZERO V(0)
+    ZERO V(7)
+    EACH %rdx, NORM_STEP, \store
+    FOLD vaddps
+    vmovaps %xmm0, %xmm2
+    vmovaps V(7), V(0)
+    FOLD vaddps
+    vunpcklps %xmm0, %xmm2, %xmm0
+    RETURN
+.endm
+
+.macro NEIGHBOURS offset, to
+    prefetcht1 \offset(%rcx,%rax)
+    vmovups \offset(%r8,%rax), \to
+    vmovups \offset-4(%rsi,%rax), V(3)
+    vaddps \offset(%r9,%rax), \to, \to
+    vaddps \offset+4(%rsi,%rax), V(3), V(3)
+    vaddps V(3), \to, \to
+    vmulps AT(quarter), \to, \to
+.endm
+
+/* Each store waits one step. A load of the left neighbours just after it would share its low 12
+ * address bits, be taken for a conflict, and stall. */
+.macro STENCIL_STEP store
+    NEIGHBOURS BYTES, V(1)
+    \store V(0), (%rdi,%rax)
+    vmovaps V(1), V(0)
+.endm
+
+/* out rdi, middle rsi, n rdx, ahead rcx, above r8, below r9 */
+.macro STENCIL name, store
+FUNCTION \name\()_\store
+    xor %eax, %eax
+    NEIGHBOURS 0, V(0)
+    sub $LANES, %rdx
+    jz 2f
+    EACH %rdx, STENCIL_STEP, \store
+2:  \store V(0), (%rdi,%rax)
+    RETURN
+.endm
+
+.irp store, vmovups, vmovntps
+    NORMALISE NAME(normalise), \store
+    STENCIL NAME(stencil), \store
+.endr
