@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.columns import Column
@@ -18,6 +19,7 @@ from lanekit.workload import identity_of
 MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.
 BEYOND_NOISE = 2.0
+_STREAM_AND_TIME = attrgetter("stream", "median_ns")
 _GRAVITY = ("unsupported", "timeout", "error", "failed")
 
 
@@ -86,11 +88,15 @@ class Cell:
     @property
     def _spread(self) -> Spread:
         if self._known_spread is None:
-            times = {record.stream: record.median_ns for record in self._records}
-            sessions = {stream.pairing.get("run", stream) for stream in times}
-            rows = (self._row(record) for record in self._records if record.stream.pairing)
-            turns = {r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")}
-            self._known_spread = Spread(Runs.of(list(times.values())), len(sessions), turns)
+            times = dict(map(_STREAM_AND_TIME, self._records))
+            sessions, turns = len(times), {}
+            if self._store and self._store.has_pairing:  # visiting every stream is slow
+                sessions = len({stream.pairing.get("run", stream) for stream in times})
+                rows = (self._row(record) for record in self._records if record.stream.pairing)
+                turns = {
+                    r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")
+                }
+            self._known_spread = Spread(Runs.of(list(times.values())), sessions, turns)
         return self._known_spread
 
     @property
@@ -141,14 +147,17 @@ class Join:
             status = bad[0].traits.status
             return Cell(status, runs=len(bad), _records=bad, _others=good, _store=self._store)
         # Times of another clock or tier would not belong in one median.
-        if len({record.traits for record in good}) > 1:
+        all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
+        alike = all_traits.count(all_traits[0]) == len(good)
+        if not alike:
             kinds = defaultdict(list)
             for record in good:
                 kinds[record.traits[1:3]].append(record)
             good, *rest = sorted(kinds.values(), key=len, reverse=True)
             bad += [record for records in rest for record in records]
+            _, medians, p10s, p90s, samples, _, _ = zip(*good)
         traits = good[0].traits
-        _, medians, p10s, p90s, samples, _, _ = zip(*good)
+        flags = traits.flags if alike else _common_flags(good)
         apart = max(medians) > BEYOND_NOISE * min(medians)
         return Cell(
             "ok",
@@ -161,7 +170,7 @@ class Join:
             traits.math or _dtype_in(workload),
             traits.flops,
             traits.moved_bytes,
-            _common_flags(good) + ("incomplete",) * bool(bad) + ("runs-differ",) * apart,
+            flags + ("incomplete",) * bool(bad) + ("runs-differ",) * apart,
             good,
             bad,
             self._store,
@@ -184,8 +193,6 @@ def _dtype_in(name: str) -> str | None:
 
 def _common_flags(records: list[Record]) -> tuple[str, ...]:
     """Noise in a minority of runs does not move their median; a suspect timer always counts."""
-    if len(records) == 1:
-        return records[0].traits.flags
     names = [name for record in records for name in record.traits.flags]
     always = ("too-fast", "timer-gap", "throttled", "busy")
     return tuple(

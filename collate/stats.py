@@ -46,7 +46,7 @@ class Runs:
 
     @classmethod
     def of(cls, times: Sequence[int]) -> Runs:
-        logs = [math.log(time or 1) for time in times]
+        logs = list(map(math.log, times if all(times) else [time or 1 for time in times]))
         # A median varies π/2 times as much as a mean does.
         return cls(len(logs), _mean_and_variance_of_mean(logs)[1] * math.pi / 2)
 

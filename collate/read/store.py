@@ -15,6 +15,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -97,9 +98,14 @@ class Store:
         self._spool = tempfile.SpooledTemporaryFile(32 << 20, buffering=1 << 20)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._waiting: list[bytes] = []
-        self._flush_at = _BATCH_BYTES
+        self._count, self._room = 0, _BATCH_BYTES
         self._ends = array("q", [0])
         self._tables: tuple[list[str], list[Traits]] = ([], [])
+
+    @cached_property
+    def has_pairing(self) -> bool:
+        """Read it only once all files are in."""
+        return any(stream.pairing for stream in self.streams)
 
     def add(self, stream: Stream, row: Row, text: bytes) -> None:
         """This runs for every row, so it is written for speed."""
@@ -126,10 +132,11 @@ class Store:
         if (columns := stream.packed.get(metric)) is None:
             columns = stream.packed[metric] = (bytearray(), array("q"))
         columns[0].extend(record)
-        columns[1].append(len(self._ends) - 1)
-        self._ends.append(end := self._ends[-1] + len(text))
+        columns[1].append(self._count)
+        self._count += 1
         self._waiting.append(text)
-        if end > self._flush_at:
+        self._room -= len(text)
+        if self._room < 0:
             self._flush()
 
     def records(self, stream: Stream, metric: str) -> list[tuple[str, Record]]:
@@ -165,5 +172,6 @@ class Store:
         if self._waiting:
             self._spool.seek(0, 2)
             self._spool.write(b"".join(self._waiting))
+            self._ends.extend(accumulate(map(len, self._waiting), initial=self._ends.pop()))
             self._waiting.clear()
-            self._flush_at = self._ends[-1] + _BATCH_BYTES
+            self._room = _BATCH_BYTES
