@@ -4,7 +4,9 @@
 #include "blocking.h"
 #include "kernels.h"
 
-static long task_rows(long s) { return ROUND_UP(CEIL_DIV(s, ROUND_UP(CEIL_DIV(s, QUERIES), threads)), TILE_ROWS); }
+static long task_rows(long s) {
+    return ROUND_UP(CEIL_DIV(s, ROUND_UP(CEIL_DIV(s, QUERIES), threads)), TILE_ROWS);
+}
 
 static void scale_row(float *row, long n, float factor) {
     for (long j = 0; j < n; j++) row[j] *= factor;
@@ -12,10 +14,12 @@ static void scale_row(float *row, long n, float factor) {
 
 static void attention_task(const void *job, long index) {
     const struct call *call = job;
-    const long s = call->dim[0], d = call->dim[1], top = index * task_rows(s), m = MIN(task_rows(s), s - top);
+    const long s = call->dim[0], d = call->dim[1], top = index * task_rows(s),
+               m = MIN(task_rows(s), s - top);
     const long stride = KEYS + 16, value_floats = KEYS * ROUND_UP(d, MOST_COLUMNS);
     float *keys = scratch(KEYS * d + value_floats + TILE_ROWS * stride + m * d + 2 * m);
-    float *values = keys + KEYS * d, *scores = values + value_floats, *q = scores + TILE_ROWS * stride;
+    float *values = keys + KEYS * d, *scores = values + value_floats,
+          *q = scores + TILE_ROWS * stride;
     float *peak = q + m * d, *total = peak + m, *out = (float *)call->out + top * d;
 
     memcpy(q, (const float *)call->in[0] + top * d, m * d * sizeof *q);

@@ -36,7 +36,8 @@ void pack_panels(float *to, const void *b, long ldb, long k, long n, int bf16) {
     const long width = isa->lanes * isa->vectors, item = bf16 ? 2 : 4;
     for (long row = 0; row < k; row++) {
         const char *from = (const char *)b + row * ldb * item;
-        for (long ahead = 0; ahead < n * item; ahead += 64) __builtin_prefetch(from + 4 * ldb * item + ahead);
+        for (long ahead = 0; ahead < n * item; ahead += 64)
+            __builtin_prefetch(from + 4 * ldb * item + ahead);
         for (long at = 0; at < n; at += width) {
             float *panel_row = to + at * k + row * width;
             if (n - at < width) memset(panel_row, 0, width * sizeof *to);
@@ -55,14 +56,16 @@ static void multiply_tile(long rows, long k, long columns, const float *a, long 
     float edge[TILE_ROWS][MOST_COLUMNS];
     tile(k, a, lda * 4, b, ldb * 4, edge[0], sizeof edge[0], 0);
     for (long i = 0; i < rows; i++)
-        for (long j = 0; j < columns; j++) c[i * ldc + j] = edge[i][j] + (accumulate ? c[i * ldc + j] : 0);
+        for (long j = 0; j < columns; j++)
+            c[i * ldc + j] = edge[i][j] + (accumulate ? c[i * ldc + j] : 0);
 }
 
 void multiply_strip(long rows, long k, long n, const float *a, long lda, const float *panels,
                     float *c, long ldc, int accumulate) {
     const long width = isa->lanes * isa->vectors;
     for (long at = 0; at < n; at += width)
-        multiply_tile(rows, k, MIN(width, n - at), a, lda, panels + at * k, width, c + at, ldc, accumulate);
+        multiply_tile(rows, k, MIN(width, n - at), a, lda, panels + at * k, width, c + at, ldc,
+                      accumulate);
 }
 
 static void gemm_task(const void *job, long index) {
@@ -74,7 +77,8 @@ static void gemm_task(const void *job, long index) {
     const int packed = g->bf16 || m > UNPACKED_ROWS || n != whole(n);
     /* Rows a multiple of 4 KB apart would all fall in one set of L1. */
     const int copied = g->bf16 || g->k % 1024 == 0;
-    const long panel_floats = g->depth * ROUND_UP(n, width), strip_floats = TILE_ROWS * strip_stride;
+    const long panel_floats = g->depth * ROUND_UP(n, width),
+               strip_floats = TILE_ROWS * strip_stride;
     float *panels = scratch(panel_floats + strip_floats + (g->bf16 ? m * n : 0));
     float *strip = panels + panel_floats;
     float *sums = g->bf16 ? strip + strip_floats : (float *)g->c + top * g->n + left;
@@ -97,8 +101,8 @@ static void gemm_task(const void *job, long index) {
                     for (long byte = 0; byte < k * item; byte += 64)
                         __builtin_prefetch(from + (TILE_ROWS + fetched) * g->k * item + byte, 0, 2);
                 multiply_tile(rows, k, MIN(width, n - at), a, copied ? strip_stride : g->k,
-                              packed ? panels + at * k : (const float *)b + at, packed ? width : g->n,
-                              c + at, ldc, deep > 0);
+                              packed ? panels + at * k : (const float *)b + at,
+                              packed ? width : g->n, c + at, ldc, deep > 0);
             }
             for (long r = 0; deep + k == g->k && r < rows; r++) {
                 if (g->bias) row_tanh(0, c + r * ldc, c + r * ldc, g->bias + left, n);
@@ -109,7 +113,8 @@ static void gemm_task(const void *job, long index) {
 }
 
 static void gemm(const struct call *call, const float *bias, int bf16) {
-    const long m = call->dim[0], k = call->dim[1], n = call->dim[2], width = isa->lanes * isa->vectors;
+    const long m = call->dim[0], k = call->dim[1], n = call->dim[2],
+               width = isa->lanes * isa->vectors;
     const long depth = CEIL_DIV(k, CEIL_DIV(k, DEPTH));
     const long most_columns = MAX(width, l2_bytes / L2_SHARE / 4 / depth / width * width);
     const long wanted = MAX(1, (long)MIN((double)threads, 2.0 * m * n * k / FLOPS_A_THREAD));
@@ -121,7 +126,8 @@ static void gemm(const struct call *call, const float *bias, int bf16) {
     long down = across % wanted ? wanted : 1;
     if (bf16 || wanted > 1) down *= CEIL_DIV(m, down * 2048); /* small tasks even out slow cores */
     const long rows = ROUND_UP(CEIL_DIV(m, down), TILE_ROWS);
-    const struct gemm g = {call->in[0], call->in[1], bias, call->out, m, k, n, rows, columns, depth, bf16};
+    const struct gemm g = {call->in[0], call->in[1], bias,    call->out, m,   k,
+                           n,           rows,        columns, depth,     bf16};
     run_tasks(gemm_task, &g, across * CEIL_DIV(m, rows));
 }
 

@@ -39,7 +39,7 @@ struct isa {
     tile_fn *tile[TILE_ROWS][MOST_VECTORS];
     void (*peak)(long count);
     float (*sum)(const float *x, long n, float unused);
-    float (*sum_of_four)(const float *x, long n); /* of 4n floats, read as four streams */
+    float (*sum_of_four)(const float *x, long n);          /* of 4n floats, read as four streams */
     float (*squares)(const float *x, long n, float shift); /* of x - shift */
     float (*largest)(const float *x, long n, float least);
     float (*exp_sum)(float *out, const float *x, long n, const float *ahead, float shift);
@@ -48,11 +48,13 @@ struct isa {
                              float shift, float factor);
     void (*tanh_of_sum)(float *out, const float *a, const float *b, long n);
     void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
-    void (*warp)(float *out, const float *image, long n, const struct warp_row *row); /* n <= WARP_MOST */
+    void (*warp)(float *out, const float *image, long n,
+                 const struct warp_row *row); /* n <= WARP_MOST */
     void (*scale[2])(float *out, const float *x, long n, float factor);
     /* Also reads `next`, so that loads overlap the stores, and sums next - next_shift. */
-    struct sums (*normalise[2])(float *out, const float *x, long n, const float *next, const float *gamma,
-                         const float *beta_or_null, float shift, float factor, float next_shift);
+    struct sums (*normalise[2])(float *out, const float *x, long n, const float *next,
+                                const float *gamma, const float *beta_or_null, float shift,
+                                float factor, float next_shift);
     void (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
     void (*stencil[2])(float *out, const float *middle, long n, const float *ahead,
                        const float *above, const float *below); /* reads middle[-1] to middle[n] */

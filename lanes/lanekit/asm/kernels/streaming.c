@@ -54,7 +54,8 @@ static void ewchain_task(const void *job, long index) {
     const struct chunks *c = job;
     for (long at = index * CHUNK; at < MIN(c->n, (index + 1) * CHUNK); at += L1_CHUNK)
         for (int step = 0; step < 4; step++)
-            row_tanh(1, c->out + at, (step ? c->out : c->x) + at, c->x + at, MIN(L1_CHUNK, c->n - at));
+            row_tanh(1, c->out + at, (step ? c->out : c->x) + at, c->x + at,
+                     MIN(L1_CHUNK, c->n - at));
 }
 
 static void copy_task(const void *job, long index) {
@@ -68,7 +69,8 @@ static void reduce_task(const void *job, long index) {
     const struct chunks *c = job;
     const long at = index * REDUCE_CHUNK, n = MIN(REDUCE_CHUNK, c->n - at), quarter = whole(n / 4);
     const float *x = c->x + at;
-    c->out[index] = (quarter ? isa->sum_of_four(x, quarter) : 0) + row_sum(x + 4 * quarter, n - 4 * quarter);
+    c->out[index] =
+        (quarter ? isa->sum_of_four(x, quarter) : 0) + row_sum(x + 4 * quarter, n - 4 * quarter);
 }
 
 /* Summing a chunk brings it into L2 and frees the next task to go on; only then is it scanned. */
@@ -81,7 +83,8 @@ static void scan_task(const void *job, long index) {
     float carry = c->total;
     c->total += sum;
     atomic_store(&c->summed, index + 1);
-    if (whole(n)) isa->scan[n == CHUNK && streams(out, c->n)](out, x, whole(n), x + threads * CHUNK, carry);
+    if (whole(n))
+        isa->scan[n == CHUNK && streams(out, c->n)](out, x, whole(n), x + threads * CHUNK, carry);
     for (long j = whole(n); j < n; j++) out[j] = (j ? out[j - 1] : carry) + x[j];
 }
 
@@ -98,7 +101,8 @@ EXPORT void versus_reduce_f32(const struct call *call) {
 
 /* ---- Two dimensions, a run of rows a task ---- */
 
-typedef void row_fn(const struct call *call, long row, const float *x, float *out, long n, int stream);
+typedef void row_fn(const struct call *call, long row, const float *x, float *out, long n,
+                    int stream);
 
 struct rows {
     const struct call *call;
@@ -121,7 +125,8 @@ static void over_rows(void (*task)(const void *, long), row_fn *each, const stru
     run_tasks(task, &job, CEIL_DIV(m, job.task_rows));
 }
 
-static void softmax_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+static void softmax_row(const struct call *call, long row, const float *x, float *out, long n,
+                        int stream) {
     (void)call, (void)row, (void)stream;
     const float factor = 1 / row_exp_sum(out, x, n, x + n, row_largest(x, n, -INFINITY));
     if (whole(n)) isa->scale[0](out, out, whole(n), factor);
@@ -131,13 +136,15 @@ static void softmax_row(const struct call *call, long row, const float *x, float
 /* Each row's result leaves for memory while the next row's exps are made. */
 static void streamed_softmax_task(const void *job, long index) {
     const struct rows *r = job;
-    const long n = r->call->dim[1], top = index * r->task_rows, rows = MIN(r->task_rows, r->call->dim[0] - top);
+    const long n = r->call->dim[1], top = index * r->task_rows,
+               rows = MIN(r->task_rows, r->call->dim[0] - top);
     const float *x = (const float *)r->call->in[0] + top * n;
     float *out = (float *)r->call->out + top * n, *weights = scratch(n);
     float total = isa->exp_sum(weights, x, n, x + n, isa->largest(x, n, -INFINITY));
     for (long row = 1; row < rows; row++, out += n) {
         x += n;
-        total = isa->exp_sum_passing(weights, x, n, x + n, out, isa->largest(x, n, -INFINITY), 1 / total);
+        total = isa->exp_sum_passing(weights, x, n, x + n, out, isa->largest(x, n, -INFINITY),
+                                     1 / total);
     }
     isa->scale[1](out, weights, n, 1 / total);
 }
@@ -152,15 +159,19 @@ static float row_variance(const float *x, long n, float mean) {
  * rmsnorm has no third input, and no mean. */
 static void norm_task(const void *job, long index) {
     const struct rows *r = job;
-    const long m = r->call->dim[0], n = r->call->dim[1], top = index * r->task_rows, end = MIN(m, top + r->task_rows);
-    const float *x = (const float *)r->call->in[0] + top * n, *gamma = r->call->in[1], *beta = r->call->in[2];
+    const long m = r->call->dim[0], n = r->call->dim[1], top = index * r->task_rows,
+               end = MIN(m, top + r->task_rows);
+    const float *x = (const float *)r->call->in[0] + top * n, *gamma = r->call->in[1],
+                *beta = r->call->in[2];
     float *out = (float *)r->call->out + top * n;
     float mean = beta ? row_sum(x, n) / n : 0, variance = row_variance(x, n, mean);
     for (long row = top; row < end; row++, x += n, out += n) {
         const float *next = row + 1 < end ? x + n : x, factor = 1 / sqrtf(variance + EPSILON);
         const float guess = beta ? row_sum(next, MIN(n, GUESS_FROM)) / MIN(n, GUESS_FROM) : 0;
         struct sums sums = {0, 0};
-        if (whole(n)) sums = isa->normalise[streams(out, m * n)](out, x, whole(n), next, gamma, beta, mean, factor, guess);
+        if (whole(n))
+            sums = isa->normalise[streams(out, m * n)](out, x, whole(n), next, gamma, beta, mean,
+                                                       factor, guess);
         for (long j = whole(n); j < n; j++) {
             out[j] = (x[j] - mean) * factor * gamma[j] + (beta ? beta[j] : 0);
             sums.plain += next[j] - guess, sums.squared += (next[j] - guess) * (next[j] - guess);
@@ -172,12 +183,14 @@ static void norm_task(const void *job, long index) {
     }
 }
 
-static void stencil_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+static void stencil_row(const struct call *call, long row, const float *x, float *out, long n,
+                        int stream) {
     const int has_above = row > 0, has_below = row + 1 < call->dim[0];
     /* The ends of a row, a cache line each, and the first and last rows lack a neighbour. */
     const long first = has_above && has_below ? MIN(16, n) : n, end = MAX(first, (n - 1) & -16L);
     if (end > first)
-        isa->stencil[stream](out + first, x + first, end - first, x + 2 * n + first, x - n + first, x + n + first);
+        isa->stencil[stream](out + first, x + first, end - first, x + 2 * n + first, x - n + first,
+                             x + n + first);
     /* A plain store to a line that is not cached would hold up the streaming stores behind it. */
     float line[16];
     for (long at = 0; at < n; at = at + 16 == first ? end : at + 16) {
@@ -186,8 +199,10 @@ static void stencil_row(const struct call *call, long row, const float *x, float
             const float vertical = (has_above ? x[j - n] : 0) + (has_below ? x[j + n] : 0);
             line[j - at] = (vertical + ((j ? x[j - 1] : 0) + (j + 1 < n ? x[j + 1] : 0))) * 0.25f;
         }
-        if (count == 16) isa->copy[stream](out + at, line, 16);
-        else memcpy(out + at, line, count * sizeof *out);
+        if (count == 16)
+            isa->copy[stream](out + at, line, 16);
+        else
+            memcpy(out + at, line, count * sizeof *out);
     }
 }
 
@@ -199,15 +214,20 @@ EXPORT void versus_softmax_f32(const struct call *call) {
 
 EXPORT void versus_layernorm_f32(const struct call *call) { over_rows(norm_task, NULL, call); }
 EXPORT void versus_rmsnorm_f32(const struct call *call) { over_rows(norm_task, NULL, call); }
-EXPORT void versus_stencil5_f32(const struct call *call) { over_rows(rows_task, stencil_row, call); }
+EXPORT void versus_stencil5_f32(const struct call *call) {
+    over_rows(rows_task, stencil_row, call);
+}
 
-static void warp_row(const struct call *call, long row, const float *x, float *out, long n, int stream) {
+static void warp_row(const struct call *call, long row, const float *x, float *out, long n,
+                     int stream) {
     (void)x, (void)stream;
     const long m = call->dim[0];
-    const float c = call->constant[0], s = call->constant[1], tx = call->constant[2], ty = call->constant[3];
+    const float c = call->constant[0], s = call->constant[1], tx = call->constant[2],
+                ty = call->constant[3];
     const float *image = call->in[0];
-    struct warp_row at = {row * s + tx, row * c + ty, c, s, n - 1, m - 1, n - 2, MAX(m - 2, 0), n, 0,
-                          m > 1 ? 4 * n : 0, 4 * n * WARP_AHEAD};
+    struct warp_row at = {
+        row * s + tx,      row * c + ty,      c, s, n - 1, m - 1, n - 2, MAX(m - 2, 0), n, 0,
+        m > 1 ? 4 * n : 0, 4 * n * WARP_AHEAD};
     if (n == 1) { /* there are no pairs to load */
         const float y = MIN(MAX(at.y, 0), at.last_y), down = y - (long)y;
         *out = image[(long)y] * (1 - down) + image[MIN((long)y + 1, m - 1)] * down;
