@@ -44,6 +44,22 @@ def test_edge_shapes(kind, dtype, isa, sizes, threads):
     assert fields["kernel"] == f"{kind}_{dtype}_{isa}"
 
 
+@pytest.mark.parametrize("size", ["1x1", "9x1", "1x9", "2x2", "5x256", "5x513"])
+def test_warp_of_thin_and_wide_images(size):
+    assert verify_lane(asmlane.lane, f"warp2d_f32_{size}")["nan_count"] == 0
+
+
+def test_layernorm_is_exact_when_a_rows_start_misleads_about_its_mean():
+    m, n = 64, 1 << 16
+    x = np.random.default_rng(0).standard_normal((m, n), np.float32)
+    x[:, :64] += 1e4
+    gamma, beta, out = np.ones(n, np.float32), np.zeros(n, np.float32), np.empty_like(x)
+    device = shipped.ShippedDevice(asmlane.lane._parser().parse_args(["--threads", "1"]))
+    device._bind("layernorm_f32", (m, n), (), [x, gamma, beta, out])()
+    centred = x - x.mean(1, np.float64, keepdims=True)
+    np.testing.assert_allclose(out, centred / centred.std(1, keepdims=True), rtol=1e-4, atol=1e-6)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("isa", ["auto", "avx2"])
 def test_battery_and_odd_sizes_past_the_caches(isa):

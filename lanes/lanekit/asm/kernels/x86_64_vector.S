@@ -9,7 +9,7 @@ CONSTANT quarter, .float, 0.25
 CONSTANT log2e, .float, 1.442695041
 CONSTANT ln2_high, .float, 0.693359375
 CONSTANT ln2_low, .float, -2.12194440e-4
-CONSTANT rounder, .float, 12583039.0 /* 1.5 * 2^23 + 127: adding it leaves n + 127 in the low bits */
+CONSTANT rounder, .float, 12583039.0 /* 1.5 * 2^23 + 127: adding it puts n + 127 in the low bits */
 CONSTANT exp_least, .float, -88.0    /* here 2^n has the exponent 0, so exp is 0 */
 CONSTANT tanh_most, .float, 20.0
 /* Taylor's series for exp, with its r^7 folded into r^3 and r^5 by Chebyshev economisation. */
