@@ -1,12 +1,26 @@
 """Write a lane: kernels that are verified against float64, timed, and printed as rows."""
 
+from typing import TYPE_CHECKING
+
 from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.errors import Unavailable, Unsupported
 from lanekit.kernel import Job, Kernel, Training
 from lanekit.kinds.images import warp_constants
-from lanekit.lane import Lane
 from lanekit.lazy import deferred
 from lanekit.precision import decode, encode
+
+if TYPE_CHECKING:
+    from lanekit.lane import Lane
+else:
+
+    def __getattr__(name: str) -> object:
+        """`Lane` brings in every device adapter, which would slow the collator's start."""
+        if name != "Lane":
+            raise AttributeError(f"module 'lanekit' has no attribute {name!r}")
+        from lanekit.lane import Lane
+
+        return Lane
+
 
 __version__ = "0.1.0"
 
