@@ -9,10 +9,13 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 from typing import Any
 
 WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID"
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
+# Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
+WHERE_SIGNAL = signal.SIGURG
 Message = dict[str, Any]
 
 

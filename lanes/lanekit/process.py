@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 
-from lanekit.channel import WORKER_VARIABLE, Lines, Message, send
+from lanekit.channel import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
 from lanekit.errors import Unavailable
 from lanekit.measure.protocols import Sampling, adaptive, fixed
 from lanekit.measure.series import Series
@@ -260,7 +260,7 @@ class WorkerProcess:
         return not self._answers.closed
 
     def _time_out(self) -> NotMeasured:
-        self._process.send_signal(signal.SIGUSR1)
+        self._process.send_signal(WHERE_SIGNAL)
         deadline = time.monotonic() + 1
         while self._read(0.2) and time.monotonic() < deadline:
             pass

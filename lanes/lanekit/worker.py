@@ -20,7 +20,7 @@ from typing import NoReturn
 
 from lanekit.asm.toolchain import BuildError
 from lanekit.ceilings import lower_bounds
-from lanekit.channel import Message, send
+from lanekit.channel import WHERE_SIGNAL, Message, send
 from lanekit.devices.base import Device
 from lanekit.errors import Unavailable, Unsupported, WrongResult
 from lanekit.explain import place
@@ -93,7 +93,7 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
         os.set_inheritable(fd, False)
     _die_with(parent)
     faulthandler.enable(answers, all_threads=False)
-    faulthandler.register(signal.SIGUSR1, answers, all_threads=False)
+    faulthandler.register(WHERE_SIGNAL, answers, all_threads=False)
     memory.die_first_when_out_of_memory()
     kept = options.protocol != "fixed" and memory.keep_freed_memory()
     with contextlib.ExitStack() as stack:

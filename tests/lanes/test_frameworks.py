@@ -144,10 +144,24 @@ def test_beam_search_is_recorded():
     assert (ran.meta["config"]["beam"], ran.statuses) == (1, {"reduce_f32_64": "ok"})
 
 
-@pytest.mark.full
-def test_an_asynchronous_device_has_its_work_inside_the_latency():
+@pytest.fixture
+def pocl():
     if not list(Path("/etc/OpenCL/vendors").glob("*pocl*")):
         lacking("PoCL")
+
+
+@pytest.mark.full
+def test_a_stall_has_its_stack_when_llvm_has_taken_the_user_signals(pocl):
+    script = write_lane(
+        'lane.kernel("scan")(lambda x: time.sleep(600))', head='lane = Lane("x", "tinygrad")'
+    )
+    row = lane(script, "--device", "CL", "scan_f32_9", "--timeout", "3").rows[1]
+    assert row["status"] == "timeout"
+    assert row["stack"][0].startswith("mine.py:")
+
+
+@pytest.mark.full
+def test_an_asynchronous_device_has_its_work_inside_the_latency(pocl):
     ran = lane("tinylane", "--device", "CL", "matmul_f32_1024", "--budget", "1")
     kernel, latency, dispatch, pipeline = ran.rows[1:]
     assert kernel["timer"] == "device"
