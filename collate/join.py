@@ -74,12 +74,12 @@ class Cell:
         for record in self._records:
             if set(record.traits.flags) & set(self.flag_names) - set(found):
                 found = {f["name"]: f for f in self._row(record)["flags"]} | found
-        if "incomplete" in self.flag_names:
+        if "incomplete" in self.flag_names and "incomplete" not in found:
             other = self._others[0]
             why = self._row(other).get("note", f"{other.traits.timer} time, {other.traits.math}")
             what = other.traits.status if other.traits.status != "ok" else "not comparable"
             found["incomplete"] = flag("incomplete", f"{len(self._others)} run(s) {what}: {why}")
-        if "runs-differ" in self.flag_names:
+        if "runs-differ" in self.flag_names and "runs-differ" not in found:
             times = [record.median_ns for record in self._records]
             span = f"{duration(min(times))} to {duration(max(times))}"
             found["runs-differ"] = flag("runs-differ", f"its runs range from {span}")

@@ -60,6 +60,13 @@ def test_one_wrong_result_outranks_any_times_and_a_crash_is_flagged():
     assert (lines[1].cells[0].median_ns, lines[1].cells[0].flag_names) == (100, ("incomplete",))
 
 
+@pytest.mark.parametrize("name", ["incomplete", "runs-differ"])
+def test_a_rows_own_flag_may_share_a_name_with_the_collators(name):
+    flags = [{"name": name, "cause": "its own"}]
+    results = load(write("a.jsonl", stream("a", {A: 100}, each={"flags": flags})))
+    assert results.cells()[A][0].flags == flags
+
+
 def test_foreign_files_merge_unless_they_measure_the_same_workload():
     one, other, rival = (
         write(name, stream("accy", times, foreign=True))
