@@ -9,8 +9,10 @@ from collate.read.log import Log
 from collate.read.objects import Scanner
 from collate.read.store import Store, Stream
 from collate.read.validate import (
+    FLOAT_DIGITS,
     explain,
     fast_validator,
+    has_huge_number,
     is_about_something_else,
     out_of_order,
     undo_pandas,
@@ -54,6 +56,10 @@ def read_file(file: BinaryIO, name: str, store: Store) -> Log:
     scanner, is_valid = Scanner(name, log), fast_validator().is_valid
     streams_before = len(store.streams)
     for number, prefix, row, text in scanner.scan(read_lines(file)):
+        if len(text) > FLOAT_DIGITS and has_huge_number(text) and not is_about_something_else(row):
+            scanner.saw_row_text = True
+            log.lose(name, number, f"a number has over {FLOAT_DIGITS} digits; write it as text")
+            continue
         if not is_valid(row):
             if is_about_something_else(row):
                 scanner.noise(number)

@@ -1,8 +1,9 @@
-"""The schema file decides what a valid row is. One rule more cannot be written in it."""
+"""The schema file decides what a valid row is. Two more rules cannot be written in it."""
 
 from __future__ import annotations
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,10 @@ from typing import Any
 from lanekit.rows import SCHEMA, Row
 
 _TEXT_FIELDS = ("system", "label", "host", "driver", "device")
+FLOAT_DIGITS = 308  # an integer with more may not convert to a float
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_TOO_MANY = b"0" * (FLOAT_DIGITS + 1)
+_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
 
 @cache
@@ -44,6 +49,11 @@ def undo_pandas(row: Row) -> Row:
         if type(row.get(name)) in (int, float):
             row[name] = f"{row[name]:.15g}"
     return row
+
+
+def has_huge_number(text: bytes) -> bool:
+    zeroed = text.translate(_DIGITS_AS_ZEROS)
+    return _TOO_MANY in zeroed and _TOO_MANY in _STRINGS.sub(b"", zeroed)
 
 
 def out_of_order(row: Row) -> str:

@@ -137,6 +137,7 @@ def test_rows_find_their_meta_row_in_any_order():
             lambda line: line.replace('"samples"', '"x": "' + "a" * (17 << 20) + '", "samples"'),
             "16 MB",
         ),
+        (lambda line: line.replace('"samples"', f'"rms_error": {10**400}, "samples"'), "digits"),
         (lambda line: line.replace(", ", " "), "not valid JSON"),
     ],
 )
@@ -145,6 +146,11 @@ def test_a_damaged_row_is_lost_and_the_rest_is_kept(damage, cause):
     _, results = outcome("\n".join([lines[0], damage(lines[1]), *lines[2:]]).encode())
     assert [(p.line, cause in p.cause) for p in results.problems] == [(2, True)], results.problems
     assert results.cells()["scan_f32_9"][0].median_ns == 900
+
+
+def test_many_digits_inside_text_are_no_number():
+    rows = stream("a", {"scan_f32_9": 900}, each={"note": f'"{10**400}'})
+    assert load(write("a.jsonl", rows)).cells()["scan_f32_9"][0].note == f'"{10**400}'
 
 
 def test_a_row_glued_to_a_cut_one_is_kept():
