@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from harness import versus_run
 
-WORKLOADS = ("-w", "battery", "-w", "matrices")
+WORKLOADS = ("-w", "battery", "-w", "matrices", "-w", "copy_f32_16m")
 OTHERS = ("torch --mode compile", "examples/numpy_lane.py")
 
 
