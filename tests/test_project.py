@@ -38,6 +38,14 @@ def test_lanes_import_nothing_of_the_desk():
     assert [path for path in ROOT.glob("lanes/**/*.py") if desk.search(path.read_text())] == []
 
 
+def test_collating_loads_no_slow_library_that_it_does_not_use():
+    rows = ROOT / "fixtures/original-torch-cpu.jsonl"
+    done = run(sys.executable, "-X", "importtime", "-m", "collate", "collate", rows)
+    loaded = set(re.findall(r"\| +(\w+)", done.err))
+    assert done.status == 0 and "jsonschema_rs" in loaded
+    assert loaded & {"jinja2", "jsonschema", "numpy", "pydantic"} == set()
+
+
 @pytest.fixture
 def clone(tmp_path):
     git = need("git")
