@@ -19,6 +19,7 @@ from collate.commands.showing import (
     OutputOption,
     StrictOption,
     check_output,
+    number_option,
     show,
 )
 from collate.read.sources import files_in
@@ -41,9 +42,7 @@ ViaOption = Annotated[
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
 StallOption = Annotated[
     float,
-    Option(
-        min=3, max=1e6, metavar="SECONDS", help="Give up on a remote box that is silent this long."
-    ),
+    number_option("SECONDS", 3, 1e6, "Give up on a remote box that is silent this long."),
 ]
 
 
@@ -71,22 +70,17 @@ def run(
     ] = 6,
     budget: Annotated[
         float,
-        Option(
-            min=0.001,
-            max=1e6,
-            metavar="SECONDS",
-            help="Sampling time for each contender, workload and round.",
+        number_option(
+            "SECONDS", 0.001, 1e6, "Sampling time for each contender, workload and round."
         ),
     ] = 0.5,
     threads: Annotated[
         int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
     ] = None,
     timeout: Annotated[
-        float | None, Option(min=0.001, max=1e9, metavar="SECONDS", help="For one call or compile.")
+        float | None, number_option("SECONDS", 0.001, 1e9, "For one call or compile.")
     ] = None,
-    cooldown: Annotated[
-        float, Option(min=0, max=1e6, metavar="SECONDS", help="Rest between rounds.")
-    ] = 0.0,
+    cooldown: Annotated[float, number_option("SECONDS", 0, 1e6, "Rest between rounds.")] = 0.0,
     alternate: Annotated[
         bool, Option("--alternate", help="Alternate whole processes; take no turns.")
     ] = False,

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import math
 import os
 import shutil
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Option
 
 from collate.read.log import SHOWN
 from collate.render.view import View
@@ -18,6 +19,17 @@ from collate.results import Results
 from lanekit.errors import EXIT_FAILED, UsageError
 from lanekit.system.files import write_atomically
 from lanekit.terminal import say
+
+
+def _refuse_nan(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise BadParameter("nan is not a number.")
+    return value
+
+
+def number_option(metavar: str, least: float, most: float, help: str) -> Any:
+    """A float in a range. NaN passes Typer's own range check, and would switch a gate off."""
+    return Option(min=least, max=most, metavar=metavar, help=help, callback=_refuse_nan)
 
 
 class Format(str, Enum):
@@ -56,21 +68,14 @@ MetricOption = Annotated[
     str | None,
     Option(metavar="NAME", help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns."),
 ]
-MarginOption = Annotated[
-    float, Option(min=0, max=1000, metavar="PERCENT", help="Times this close are the same.")
-]
+MarginOption = Annotated[float, number_option("PERCENT", 0, 1000, "Times this close are the same.")]
 StrictOption = Annotated[bool, Option("--strict", help="Refuse input that draws any warning.")]
 ExplainOption = Annotated[
     bool, Option("--explain", help="Say what bounds each result, and its top kernels.")
 ]
 GateOption = Annotated[
     float | None,
-    Option(
-        min=0,
-        max=1e6,
-        metavar="PERCENT",
-        help="Exit 1 if a result is wrong, or surely this much slower.",
-    ),
+    number_option("PERCENT", 0, 1e6, "Exit 1 if a result is wrong, or surely this much slower."),
 ]
 
 

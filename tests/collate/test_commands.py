@@ -195,6 +195,15 @@ def test_dashboard_exports_hold_only_verified_times(files, form):
     assert "scan" not in printed
 
 
+@pytest.mark.parametrize(
+    "option",
+    ["--fail-if-slower", "--margin", "--budget", "--timeout", "--cooldown", "--stall"],
+)
+def test_nan_is_refused_where_a_number_is_asked(option):
+    ran = versus("run", "torch", option, "nan")
+    assert ran.status == 2 and f"'{option}': nan is not a number" in ran.err
+
+
 def test_diff_lists_changes_and_gives_single_runs_no_interval():
     old = write("old.jsonl", stream("t", {A: 1000, B: 1000}, driver="1"))
     new = write("new.jsonl", stream("t", {A: 1300}, driver="2"))
