@@ -34,7 +34,7 @@ def shipped(job: Job, *constants: float) -> Kernel:
 def warp2d(job: Job) -> Kernel:
     m, n = job.dims
     if m * n >= 2**31 or max(m, n) > 2**24:
-        raise Unsupported("the image is too large for float32 coordinates and 32-bit gathers")
+        raise Unsupported("the image is too large for float32 coordinates and 32-bit indices")
     return shipped(job, *warp_constants(m, n))
 
 
