@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 
 from lanekit.binding import Binding
 from lanekit.errors import WrongResult
@@ -76,8 +76,17 @@ class TrainingVerifier:
 
     def _restart(self, episode: ppo.Episode) -> None:
         self._binding.phases.enter("upload", "restarting training")
-        for buffer, values in zip(self._training.parameters, episode.parameters):
-            self._binding.device.refill(buffer, values)
+        parameters = self._training.parameters
+        for index, values in enumerate(episode.parameters):
+            filled = self._binding.device.refill(parameters[index], values)
+            if filled is parameters[index]:
+                continue
+            if not isinstance(parameters, MutableSequence):
+                raise TypeError(
+                    "this device's refill makes new buffers, so `parameters` must be "
+                    "the list that the step reads them from"
+                )
+            parameters[index] = filled
         self._training.reset()
         self._binding.synchronize()
         self._steps = 0

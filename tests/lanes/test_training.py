@@ -4,14 +4,20 @@ import numpy as np
 import pytest
 
 from lanekit import Lane, Training
+from lanekit.devices.numpy_device import NumpyDevice
 from lanekit.errors import WrongResult
 from lanekit.kinds import ppo
 from lanekit.training import MOST_STEPS
 from support.in_process import verify_lane
 
 
-def numpy_lane(skip=None, steps_seen=None):
-    lane = Lane("test")
+class Immutable(NumpyDevice):
+    def refill(self, buffer, host):
+        return self.upload(host, "f32")
+
+
+def numpy_lane(skip=None, steps_seen=None, device="numpy", holder=lambda parameters: parameters):
+    lane = Lane("test", device)
 
     @lane.setup("ppo")
     def setup(job):
@@ -41,7 +47,7 @@ def numpy_lane(skip=None, steps_seen=None):
                 parameters[3][0] = np.inf
             return np.float32(loss)
 
-        return Training(step, parameters=parameters, reset=reset)
+        return Training(step, parameters=holder(parameters), reset=reset)
 
     return lane
 
@@ -85,3 +91,9 @@ def test_training_restarts_however_many_steps_are_timed():
 def test_numbers_that_stop_being_finite_fail():
     with pytest.raises(WrongResult, match="stopped being finite"):
         verify_lane(numpy_lane("staying finite"), "ppo_f32_4", calls=30)
+
+
+def test_a_device_whose_refill_makes_new_buffers_can_train():
+    assert len(verify_lane(numpy_lane(device=Immutable), "ppo_f32_7")["losses"]) == 3
+    with pytest.raises(TypeError, match="must be the list that the step reads"):
+        verify_lane(numpy_lane(device=Immutable, holder=tuple), "ppo_f32_7")
