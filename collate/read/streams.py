@@ -10,6 +10,7 @@ from collate.read.objects import Scanner
 from collate.read.store import Store, Stream
 from collate.read.validate import (
     FLOAT_DIGITS,
+    HUGE_NUMBER,
     explain,
     fast_validator,
     has_huge_number,
@@ -58,7 +59,7 @@ def read_file(file: BinaryIO, name: str, store: Store) -> Log:
     for number, prefix, row, text in scanner.scan(read_lines(file)):
         if len(text) > FLOAT_DIGITS and has_huge_number(text) and not is_about_something_else(row):
             scanner.saw_row_text = True
-            log.lose(name, number, f"a number has over {FLOAT_DIGITS} digits; write it as text")
+            log.lose(name, number, HUGE_NUMBER)
             continue
         if not is_valid(row):
             if is_about_something_else(row):

@@ -12,6 +12,7 @@ from lanekit.rows import SCHEMA, Row
 
 _TEXT_FIELDS = ("system", "label", "host", "driver", "device")
 FLOAT_DIGITS = 308  # an integer with more may not convert to a float
+HUGE_NUMBER = f"a number has over {FLOAT_DIGITS} digits; write it as text"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _TOO_MANY = b"0" * (FLOAT_DIGITS + 1)
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*"')

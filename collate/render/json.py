@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import json
-import math
 from dataclasses import asdict
 from typing import Any
 
 from collate.records import flat_records
 from collate.render.view import View
 from collate.report import Report
+from lanekit.rows import finite
 
 FORMAT = "accy.versus.report/1"
-
-
-def finite(value: Any) -> Any:
-    """1e999 is valid JSON, but reads as an infinity, which is not."""
-    if isinstance(value, dict):
-        return {name: finite(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def render(view: View) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collate.read.log import Log
 from collate.read.objects import Scanner
 from collate.read.validate import (
+    HUGE_NUMBER,
     explain,
     fast_validator,
+    has_huge_number,
     is_about_something_else,
     out_of_order,
     schema,
@@ -14,15 +16,19 @@ from collate.read.validate import (
 from lanekit.agent.plan import Contender
 from lanekit.channel import Message
 from lanekit.meta import without_secrets
-from lanekit.rows import Row, Stream
+from lanekit.rows import Row, Stream, finite
 from lanekit.workload import identity_of
 
 
 def adopt(printed: Message, contender: Contender, last_meta: Row | None) -> list[Row]:
     """A meta row, then the workload's rows, or one that says why there are none."""
     workload, log, good = printed["workload"], Log(), []
-    for number, _, row, _ in Scanner("its output", log).scan(printed["text"].encode().splitlines()):
-        if not fast_validator().is_valid(row):
+    lines = printed["text"].encode().splitlines()
+    for number, _, parsed, text in Scanner("its output", log).scan(lines):
+        row = finite(parsed)  # as it will be stored
+        if has_huge_number(text) and not is_about_something_else(row):
+            log.lose("its output", number, HUGE_NUMBER)
+        elif not fast_validator().is_valid(row):
             if not is_about_something_else(row):
                 log.lose("its output", number, explain(row))
         elif row.get("status") == "ok" and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:

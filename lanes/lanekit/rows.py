@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,8 +22,17 @@ _LONGEST_NOTE = 2000
 _LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 
 
+def finite(value: Any) -> Any:
+    """`value` with null for what JSON cannot hold. 1e999 is valid JSON, but reads as infinity."""
+    if isinstance(value, dict):
+        return {name: finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def to_line(row: Row) -> bytes:
-    return json.dumps(row, allow_nan=False).encode() + b"\n"
+    return json.dumps(finite(row), allow_nan=False).encode() + b"\n"
 
 
 @dataclass(frozen=True)

@@ -149,3 +149,10 @@ def state_of(pid):
 
 def all_gone(pids):
     return eventually(lambda: all(state_of(pid) == "Z" for pid in pids))
+
+
+def write_producer(rows, name="producer.sh"):
+    """A foreign program that prints `rows`, with the workload it is given in place of $1."""
+    Path(name).write_text(f"#!/bin/sh\ncat <<END\n{rows}END\n")
+    Path(name).chmod(0o755)
+    return f"./{name}"
