@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import base64
 import io
+import os
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -20,6 +22,7 @@ _UNPACKER = '''\
 import base64, io, os, runpy, shutil, signal, sys, tempfile, zipfile
 
 ENTRY = {entry!r}
+COPIES = {copies!r}
 ARCHIVE = """
 {archive}"""
 
@@ -39,6 +42,9 @@ def main():
         sys.exit(3)
     try:
         zipfile.ZipFile(io.BytesIO(base64.b64decode(ARCHIVE))).extractall(folder)
+        for copy, original in COPIES.items():
+            os.makedirs(os.path.dirname(os.path.join(folder, copy)), exist_ok=True)
+            shutil.copy(os.path.join(folder, original), os.path.join(folder, copy))
         launcher = os.path.join(folder, "lanekit", "launch.py")
         sys.argv = [launcher, os.path.join(folder, ENTRY)] + sys.argv[1:]
         sys.orig_argv = [sys.executable] + sys.argv  # how the lane starts its worker
@@ -56,25 +62,51 @@ def script_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, P
     """Where in a bundle each file of a lane goes. The script comes first."""
     if script.parent == ROOT:
         return {script.name: script}
-    files = {}
-    for path in (*_needed_by(script, script.parent, set()), *extra):
+    paths = [*_needed_by(script, script.parent, set()), *extra]
+    for path in paths:
         if not path.exists():
             raise UsageError(f"cannot bundle {path}: it does not exist")
+    # Each file keeps its place relative to the script, so the script's own paths still work.
+    top = Path(os.path.commonpath([path.parent for path in paths]))
+    places = {file.relative_to(top): file for path in paths for file in _files_under(path)}
+    home = script.parent.relative_to(top)
+    taken = {place.relative_to(home).parts[0] for place in places if place.is_relative_to(home)}
+    for name, file in _short_names(paths, script.parent).items():
+        if name.parts[0] not in taken:
+            places[home / name] = file
+    return {f"{under}/{place}": file for place, file in places.items()}
+
+
+def _short_names(paths: list[Path], folder: Path) -> dict[Path, Path]:
+    """Files from outside `folder`, by the names that only one of them could go by inside it."""
+    claims = defaultdict(set)
+    for path in paths:
         for file in _files_under(path):
-            inside = file.is_relative_to(script.parent)
-            files[f"{under}/{file.relative_to(script.parent) if inside else file.name}"] = file
-    return files
+            if not file.is_relative_to(folder):
+                claims[file.relative_to(path.parent)].add(file)
+                claims[Path(file.name)].add(file)
+    folders = {name.parts[0] for name in claims if len(name.parts) > 1}
+    return {
+        name: files.pop()
+        for name, files in claims.items()
+        if len(files) == 1 and str(name) not in folders
+    }
 
 
 def make_bundle(entry: str, files: dict[str, Path]) -> str:
     """The same files give the same bytes, whenever and wherever they were written."""
     kit = {str(path.relative_to(ROOT)): path for path in _files_under(ROOT / "lanekit")}
     lanes = {path.name: path for path in ROOT.glob("*lane.py") if path.stem in _imports(files)}
-    packed = io.BytesIO()
+    packed, copies = io.BytesIO(), {}
+    stored: dict[Path, str] = {}
     with zipfile.ZipFile(packed, "w") as archive:
         for name, path in sorted({**kit, **lanes, **files}.items()):
-            archive.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED)
-    return _UNPACKER.format(entry=entry, archive=base64.encodebytes(packed.getvalue()).decode())
+            if stored.setdefault(path, name) == name:
+                archive.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_DEFLATED)
+            else:
+                copies[name] = stored[path]
+    text = base64.encodebytes(packed.getvalue()).decode()
+    return _UNPACKER.format(entry=entry, copies=copies, archive=text)
 
 
 def _files_under(path: Path) -> list[Path]:

@@ -123,3 +123,15 @@ def test_a_missing_launcher_is_one_line():
 )
 def test_an_unreachable_host_is_named_as_such(printed):
     assert "unreachable" in diagnose(Box("b", "b"), "python3", 255, [printed], greeted=False)
+
+
+def test_included_files_keep_their_places_and_never_replace_each_other(bare):
+    files = {"inc/a/k.h": "a", "inc/b/k.h": "b", "inc/only.h": "c", "k.h": "d", "src/k.h": "e"}
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    names = ["../inc/a/k.h", "../inc/b/k.h", "inc/a/k.h", "inc/b/k.h", "only.h", "../k.h", "k.h"]
+    reads = f"print(*(open(os.path.join(sys.path[0], n)).read() for n in {names}), sep='')\n"
+    script = write_lane(reads + SUMS, "src/mine.py")
+    bundle = versus("bundle", script, "--include", "inc", "--include", "k.h").out.encode()
+    assert run(*PYTHON, "-", "--list", stdin=bundle, env=bare).err.split() == ["ababcde"]
