@@ -152,10 +152,11 @@ class WorkerProcess:
             self._call_ns = max(self._call_ns, max(turn.samples_ns))
         return turn
 
-    def sampling(self, budget_s: float) -> Sampling:
+    def sampling(self) -> Sampling:
+        """What the worker's own options ask for, which is what its meta row says."""
         asked, hello = self.hello["meta"]["sampling"], self.hello
         return Sampling(
-            budget_s,
+            asked["budget_s"],
             asked["warmup"],
             asked["samples"],
             hello["asynchronous"],
@@ -163,12 +164,12 @@ class WorkerProcess:
             hello["evict_ns"],
         )
 
-    def measure_alone(self, workload: str, seed: int, budget_s: float) -> dict[str, Series]:
+    def measure_alone(self, workload: str, seed: int) -> dict[str, Series]:
         """Prepare `workload` and take all its samples, by the worker's own protocol."""
         call_ns = self.prepare(workload, seed)
         if self.hello["meta"]["config"]["protocol"] == "fixed":
-            return fixed(self.turn, self.sampling(budget_s))
-        return adaptive(self.turn, self.sampling(budget_s), call_ns)
+            return fixed(self.turn, self.sampling())
+        return adaptive(self.turn, self.sampling(), call_ns)
 
     def finish(self, measured: Mapping[str, Series], explain: bool = True) -> Message:
         """Verify again, and return the fields for the rows."""

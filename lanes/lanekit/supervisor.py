@@ -64,7 +64,7 @@ class Supervisor:
         flags = []
         if not self._lock.acquire(f"lane {stream.meta['system']}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
-        measured = worker.measure_alone(workload.name, fresh_seed(), self._options.budget)
+        measured = worker.measure_alone(workload.name, fresh_seed())
         fields = worker.finish(measured)
         return stream.measured_rows(workload, measured, {**fields, "flags": flags})
 

@@ -341,3 +341,12 @@ def test_a_foreign_producer_that_dies_after_its_rows_is_reported():
 def test_no_output_replaces_the_runs_own_files(flags):
     write_lane(SUMS)
     assert versus("run", "mine.py", "-w", W, *SHORT, *flags).status == 2
+
+
+@pytest.mark.parametrize("mode", [[], ["--alternate"]])
+def test_a_contenders_own_samples_and_budget_outrank_the_runs(mode):
+    write_lane(SUMS)
+    contenders = ["mine.py --samples 7 --budget 0.01", "mine.py --budget 0.01"]
+    flags = ["-w", W, "--budget", "100000", "--rounds", "1", *CSV, *mode]
+    first, second = versus("run", *contenders, *flags, timeout=120).table.values()
+    assert (first["samples"], second["paired_rounds"]) == ("7", "1")

@@ -45,8 +45,8 @@ class Logged:
     def pause(self):
         self.awake.remove(self.name)
 
-    def sampling(self, budget_s):
-        return Sampling(budget_s, warmup=1, **self.traits)
+    def sampling(self):
+        return Sampling(**{"budget_s": 0.1, "warmup": 1, **self.traits})
 
     def prepare(self, workload, seed):
         self.log.append((self.name, "prepare"))
@@ -67,7 +67,7 @@ class Logged:
 def play(first_cycle=0, **workers):
     log, awake = [], set()
     outcomes = Match(
-        [Logged(name, log, awake, **own) for name, own in workers.items()], 0.1, first_cycle
+        [Logged(name, log, awake, **own) for name, own in workers.items()], first_cycle
     ).play("w", 0)
     return outcomes, lambda what: "".join(name for name, did in log if did == what), log
 
@@ -92,3 +92,15 @@ def test_a_death_costs_only_that_contenders_outcome():
     (a, b, c), order_of, _ = play(A={}, B={"dies_at": 2}, C={})
     assert (b.lost.note, a.lost, sorted(order_of("finish"))) == ("it died", None, ["A", "C"])
     assert len(a.measured["latency_ns"].turns) == len(c.measured["latency_ns"].turns) > 4
+
+
+def test_each_contender_takes_its_own_count_or_budget():
+    outcomes, order_of, _ = play(A={}, B={"budget_s": 0.2}, C={"samples": 7}, D={"samples": 333})
+    latencies = [outcome.measured["latency_ns"] for outcome in outcomes]
+    assert [(len(series.samples_ns), series.fields["stop"]) for series in latencies] == [
+        (90, "budget"),
+        (170, "budget"),
+        (7, "count"),
+        (333, "count"),
+    ]
+    assert sorted(order_of("latency_ns")[:16]) == sorted("ABCD" * 4)  # paired while all play

@@ -196,7 +196,7 @@ class Rounds:
                 workers[entrant] = entrant.open()
             except CannotStart as error:
                 outcomes[entrant] = _did_not_start(error)
-        match = Match(list(workers.values()), self._plan.budget_s, first_cycle=round_)
+        match = Match(list(workers.values()), first_cycle=round_)
         return outcomes | dict(
             zip(workers, match.play(workload, fresh_seed(), explain=round_ == 0))
         )
@@ -211,7 +211,7 @@ class Rounds:
                 continue
             try:
                 (worker := entrant.open()).resume()
-                measured = worker.measure_alone(workload, seed, self._plan.budget_s)
+                measured = worker.measure_alone(workload, seed)
                 outcomes[entrant] = Outcome(measured, worker.finish(measured, explain=round_ == 0))
             except CannotStart as error:
                 outcomes[entrant] = _did_not_start(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -16,7 +17,7 @@ from lanekit.process import NotMeasured
 
 class Worker(Protocol):
     def prepare(self, workload: str, seed: int) -> int: ...
-    def sampling(self, budget_s: float) -> Sampling: ...
+    def sampling(self) -> Sampling: ...
     def turn(self, request: TurnRequest) -> Turn: ...
     def finish(self, measured: dict[str, Series], explain: bool) -> Message: ...
     def pause(self) -> None: ...
@@ -28,6 +29,39 @@ class Outcome:
     measured: dict[str, Series] = field(default_factory=dict)
     fields: Message = field(default_factory=dict)
     lost: NotMeasured | None = None
+
+
+@dataclass(frozen=True)
+class _Quota:
+    """How much of one metric a contender samples: an exact count, or else a budget."""
+
+    budget_ns: float
+    samples: int | None
+    fewest_turns: int
+
+    @property
+    def stop(self) -> str:
+        return "count" if self.samples else "budget"
+
+    def next_turn(self, usual: TurnRequest, own: Series) -> TurnRequest:
+        if not self.samples:
+            return usual
+        spread_out = math.ceil(self.samples / self.fewest_turns)  # so that there are pairs
+        return replace(
+            usual, count=min(usual.count, spread_out, self.samples - len(own.samples_ns))
+        )
+
+    def is_met(self, own: Series, alike: list[Series]) -> bool:
+        """Those with equal budgets pool them, and so take equal numbers of turns."""
+        if self.samples:
+            return len(own.samples_ns) >= self.samples
+        spent_ns = sum(series.spent_ns for series in alike)
+        return len(own.turns) >= self.fewest_turns and spent_ns >= self.budget_ns * len(alike)
+
+
+def _quota(metric: str, share: float, sampling: Sampling) -> _Quota:
+    fewest_turns = {LATENCY: 4, PIPELINE: 1}.get(metric, 2)
+    return _Quota(sampling.budget_s * 1e9 * share, sampling.exact_count(metric), fewest_turns)
 
 
 def balanced_order(count: int, cycle: int) -> list[int]:
@@ -43,10 +77,9 @@ def balanced_order(count: int, cycle: int) -> list[int]:
 class Match:
     """One workload, measured on paused workers. One that is lost costs only its own outcome."""
 
-    def __init__(self, workers: Sequence[Worker], budget_s: float, first_cycle: int = 0) -> None:
+    def __init__(self, workers: Sequence[Worker], first_cycle: int = 0) -> None:
         self._workers, self._first_cycle = workers, first_cycle
-        self._budget_ns = budget_s * 1e9
-        self._samplings = [worker.sampling(budget_s) for worker in workers]
+        self._samplings = [worker.sampling() for worker in workers]
         self._outcomes = [Outcome() for _ in workers]
         self._call_ns = [0] * len(workers)
 
@@ -63,7 +96,7 @@ class Match:
             device_timer=any(sampling.device_timer for sampling in self._samplings),
         )
         for metric, share in budget_shares(needs).items():
-            self._take_turns(metric, self._budget_ns * share)
+            self._take_turns(metric, share)
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
@@ -71,33 +104,39 @@ class Match:
                 outcome.fields = worker.finish(outcome.measured, explain)
         return self._outcomes
 
-    def _take_turns(self, metric: str, budget_ns: float) -> None:
+    def _take_turns(self, metric: str, share: float) -> None:
         players = [i for i in self._order(0) if metric != KERNEL or self._samplings[i].device_timer]
         if not players:
             return
+        quotas = {index: _quota(metric, share, self._samplings[index]) for index in players}
         requests = {
             index: turn_for(
-                metric, self._call_ns[index], budget_ns, self._samplings[index].evict_ns
+                metric, self._call_ns[index], quota.budget_ns, self._samplings[index].evict_ns
             )
-            for index in players
+            for index, quota in quotas.items()
         }
         if metric == PIPELINE:  # one depth for all, or their samples would mean different things
             depth = min(request.depth for request in requests.values())
             requests = {index: replace(request, depth=depth) for index, request in requests.items()}
-        series = {index: Series(fields={"stop": "budget"}) for index in players}
+        series = {index: Series(fields={"stop": quotas[index].stop}) for index in players}
         for index in players:
             series[index].fields |= {"depth": requests[index].depth} if metric == PIPELINE else {}
             self._outcomes[index].measured[metric] = series[index]
-        fewest, cycle, spent_ns = {LATENCY: 4, PIPELINE: 1}.get(metric, 2), 0, 0
-        while players and (cycle < fewest or spent_ns < budget_ns * len(players)):
+        cycle = 0
+        while players:
             for index in [index for index in self._order(cycle) if index in players]:
                 with self._awake(index) as worker:
-                    series[index].add(turn := worker.turn(requests[index]))
-                    spent_ns += turn.driver_ns
+                    request = quotas[index].next_turn(requests[index], series[index])
+                    series[index].add(turn := worker.turn(request))
                     if not turn.samples_ns:  # its device cannot time this kernel
                         del self._outcomes[index].measured[metric]
                         players.remove(index)
-            players = [index for index in players if not self._outcomes[index].lost]
+            living = [index for index in players if not self._outcomes[index].lost]
+            players = []
+            for index in living:
+                alike = [series[other] for other in living if quotas[other] == quotas[index]]
+                if not quotas[index].is_met(series[index], alike):
+                    players.append(index)
             cycle += 1
 
     def _order(self, cycle: int) -> list[int]:

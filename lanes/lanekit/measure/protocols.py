@@ -35,6 +35,9 @@ class Sampling:
     device_timer: bool = False
     evict_ns: int = 0  # spent before each sample, under --cache cold
 
+    def exact_count(self, metric: str) -> int | None:
+        return self.samples if metric in (LATENCY, KERNEL) else None
+
 
 def fixed(take: TakeTurn, sampling: Sampling) -> dict[str, Series]:
     """The protocol of the first v2 producers, call for call."""
@@ -59,9 +62,8 @@ def adaptive(take: TakeTurn, sampling: Sampling, call_ns: int) -> dict[str, Seri
     call_ns, warmed = warm_up(take, call_ns, sampling)
     series = {}
     for metric, share in budget_shares(sampling).items():
-        exact = sampling.samples if metric in (LATENCY, KERNEL) else None
         request = turn_for(metric, call_ns, budget_ns * share, sampling.evict_ns)
-        series[metric] = _sample(take, request, budget_ns * share, exact)
+        series[metric] = _sample(take, request, budget_ns * share, sampling.exact_count(metric))
     series[LATENCY].fields |= warmed
     return series
 

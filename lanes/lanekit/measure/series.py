@@ -34,18 +34,16 @@ class Series:
     turns: list[Turn] = field(default_factory=list)
     samples_ns: list[int] = field(default_factory=list)
     fields: dict[str, object] = field(default_factory=dict)  # for this metric's row
+    spent_ns: int = 0  # on the driver's clock
 
     def add(self, turn: Turn) -> None:
         self.turns.append(turn)
         self.samples_ns += turn.samples_ns
+        self.spent_ns += turn.driver_ns
 
     @property
     def median_ns(self) -> int:
         return median(self.samples_ns)
-
-    @property
-    def spent_ns(self) -> int:
-        return sum(turn.driver_ns for turn in self.turns)
 
     @property
     def counters(self) -> Counter[str]:
