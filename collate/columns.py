@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
+from collate.read.rounds import is_foreign
 from collate.read.store import Store, Stream
 from lanekit.terminal import plain
 
@@ -28,7 +29,7 @@ class Column:
     foreign: bool  # checked by its own producer, and not by this project's oracle
     meta: dict[str, Any]  # its first meta row
     files: list[str]
-    runs: int  # processes that gave it rows
+    runs: int  # how often it was measured: the rounds of a `versus run`, or a lane's own runs
     _streams: list[Stream] = field(repr=False)
 
     @cached_property
@@ -80,7 +81,7 @@ def build_columns(store: Store) -> list[Column]:
             taken += [pairing["slot"]] * (pairing["slot"] not in taken)
             twin = taken.index(pairing["slot"])
         groups[identity, twin].append(stream)
-    columns = [_column(part) for group in groups.values() for part in _builds(group, store)]
+    columns = [_column(part, store) for group in groups.values() for part in _builds(group, store)]
     _name(columns)
     return columns
 
@@ -102,15 +103,9 @@ def _host(stream: Stream) -> str | None:
     return stream.prefix or own
 
 
-def _is_foreign(stream: Stream) -> bool:
-    return (
-        "lanekit" not in stream.detail("versions", dict, {}) if stream.meta else not stream.has_id
-    )
-
-
 def _builds(streams: list[Stream], store: Store) -> list[list[Stream]]:
     """Foreign files that agree but measure the same workload may be two builds."""
-    if streams[0].pairing or (streams[0].meta and not _is_foreign(streams[0])):
+    if streams[0].pairing or (streams[0].meta and not is_foreign(streams[0])):
         return [streams]
     by_file = _group(streams, lambda stream: stream.file)
     measured = [set().union(*map(store.workloads_of, part)) for part in by_file]
@@ -118,7 +113,19 @@ def _builds(streams: list[Stream], store: Store) -> list[list[Stream]]:
     return by_file if overlap else [streams]
 
 
-def _column(streams: list[Stream]) -> Column:
+def _runs(streams: list[Stream], store: Store) -> int:
+    """A foreign producer may take a process for each workload, and a resumed round takes two."""
+    if not (streams[0].pairing or is_foreign(streams[0])):
+        return len(streams)
+    rounds = defaultdict(set)
+    for stream in streams:
+        round_ = (stream.pairing["run"], stream.pairing["round"]) if stream.pairing else stream
+        for workload in store.workloads_of(stream):
+            rounds[workload].add(round_)
+    return max(map(len, rounds.values()), default=1)
+
+
+def _column(streams: list[Stream], store: Store) -> Column:
     first = streams[0]
     return Column(
         label=first.detail("label", str) or first.system,
@@ -126,10 +133,10 @@ def _column(streams: list[Stream]) -> Column:
         device=first.detail("device", str),
         host=_host(first),
         threads=first.detail("threads", int),
-        foreign=_is_foreign(first),
+        foreign=is_foreign(first),
         meta=first.meta or {},
         files=list(dict.fromkeys(stream.file for stream in streams)),
-        runs=len(streams),
+        runs=_runs(streams, store),
         _streams=streams,
     )
 

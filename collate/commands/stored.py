@@ -58,7 +58,7 @@ def validate(
     """Check any producer's rows against the schema and the rules between rows."""
     results = load(*paths)
     status = complain(results, strict)
-    streams = sum(column.runs for column in results.columns)
+    streams = sum(len(column._streams) for column in results.columns)
     say(
         f"{streams} stream(s) on {len(results.workloads)} workload(s); "
         f"{results.lost_rows} row(s) lost"

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from collate.read.log import Log
+from collate.read.rounds import by_slot, drop_replaced_times
 from collate.read.store import Store, Stream
 from collate.read.streams import read_file
 from lanekit.errors import UsageError
@@ -66,6 +67,8 @@ def read_all(files: list[Path]) -> tuple[Store, Log]:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
     _drop_copies(store, log)
     _drop_stand_ins(store)
+    for streams in by_slot(store.streams).values():
+        drop_replaced_times(store, streams)
     groups: dict[object, list[Stream]] = {}
     for stream in store.streams:
         key = (stream.pairing["run"], stream.pairing["slot"]) if stream.pairing else stream

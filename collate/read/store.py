@@ -155,11 +155,21 @@ class Store:
             )
         ]
 
-    def workloads_of(self, stream: Stream) -> set[int]:
+    def workloads_of(self, stream: Stream, metric: str | None = None) -> set[int]:
+        """Their numbers in `workloads`; by default for any metric."""
         step = _PACKED.size // 8
-        return {
-            n for packed, _ in stream.packed.values() for n in memoryview(packed).cast("q")[::step]
-        }
+        chosen = (packed for own, (packed, _) in stream.packed.items() if metric in (None, own))
+        return {n for packed in chosen for n in memoryview(packed).cast("q")[::step]}
+
+    def drop_times(self, stream: Stream, workloads: set[int]) -> None:
+        for metric in stream.packed.keys() - {UNMEASURED}:
+            packed, places = stream.packed[metric]
+            kept = bytearray(), array("q")
+            for record, place in zip(_PACKED.iter_unpack(packed), places):
+                if record[0] not in workloads:
+                    kept[0].extend(_pack(*record))
+                    kept[1].append(place)
+            stream.packed[metric] = kept
 
     def row(self, record: Record) -> Row:
         """The whole row, unknown fields included."""

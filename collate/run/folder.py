@@ -10,8 +10,8 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import files_in, read_all
-from collate.read.store import UNMEASURED
 from collate.run.contenders import Box, Entry
 from lanekit.agent.plan import Contender, Plan
 from lanekit.errors import UsageError
@@ -106,34 +106,31 @@ class RunFolder:
         store, _ = read_all(
             [file for e in entries if (file := self._file(e.contender.slot)).exists()]
         )
-        have, settled = set(), set()
-        for stream in store.streams:
-            slot, round_ = stream.pairing.get("slot"), stream.pairing.get("round")
-            for metric in (
-                ("pipeline_ns", UNMEASURED)
-                if "lanekit" in stream.detail("versions", dict, {})
-                else stream.packed
-            ):
-                for workload, record in store.records(stream, metric):
-                    have.add((slot, round_, workload))
-                    if record.traits.status in ("failed", "unsupported", "timeout"):
-                        settled.add((slot, workload))
-        slots = [
-            e.contender.slot
-            for e in entries
-            if not e.contender.optional or self._file(e.contender.slot).exists()
-        ]
+        streams = by_slot(store.streams)
+        slots = [entry.contender.slot for entry in entries if self.takes_part(entry)]
+        measured = {
+            slot: measured_by(store, streams.get((self.plan.run, slot), [])) for slot in slots
+        }
         done = [
             (round_, workload)
             for round_ in range(self.plan.rounds)
             for workload in self.plan.workloads
-            if slots
-            and all((s, round_, workload) in have or (s, workload) in settled for s in slots)
+            if measured and all(own.has(workload, round_) for own in measured.values())
         ]
-        return replace(self.plan, done=done, settled=sorted(settled))  # type: ignore[arg-type]
+        settled = [
+            (slot, workload)
+            for slot, own in measured.items()
+            for workload in self.plan.workloads
+            if own.is_settled(workload)
+        ]
+        return replace(self.plan, done=done, settled=settled)
 
     def has_rows(self, slot: int) -> bool:
         return self._file(slot).exists()
+
+    def takes_part(self, entry: Entry) -> bool:
+        """A built-in lane that was not named is left out, unless it has already started once."""
+        return not entry.contender.optional or self._file(entry.contender.slot).exists()
 
     def append(self, results: list[tuple[int, list[Row]]]) -> None:
         with signals_held():  # the rows of a pair land together

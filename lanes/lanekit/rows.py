@@ -17,6 +17,7 @@ from lanekit.workload import Workload
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
+FINAL_STATUSES = ("failed", "unsupported", "timeout")  # another round would only repeat these
 
 _LONGEST_NOTE = 2000
 _LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end

@@ -72,7 +72,7 @@ def test_foreign_files_merge_unless_they_measure_the_same_workload():
         write(name, stream("accy", times, foreign=True))
         for name, times in (("one.jsonl", {A: 1}), ("other.jsonl", {B: 2}), ("rival.jsonl", {A: 3}))
     )
-    assert [column.label for column in load(one, other).columns] == ["accy"]
+    assert [(column.label, column.runs) for column in load(one, other).columns] == [("accy", 1)]
     assert [column.label for column in load(one, rival).columns] == [
         "accy one.jsonl",
         "accy rival.jsonl",
@@ -172,3 +172,14 @@ def test_two_runs_combine_without_bias_and_are_flagged_if_far_apart():
     (cell,) = report(stream("t", {A: 1000}), stream("t", {A: 9000})).lines[0].cells
     assert (cell.median_ns, cell.flag_names) == (3000, ("runs-differ",))
     assert "1.00 µs to 9.00 µs" in cell.flags[0]["cause"]
+
+
+def test_a_round_that_was_measured_again_keeps_its_later_time_and_any_failure():
+    pairing = {"run": "r", "round": 0, "slot": 0, "mode": "turns"}
+    first = stream("t", {A: 100, B: "failed", "scan_f32_9": 300}, pairing=pairing)
+    lines = report(first, stream("t", {A: 200, B: 200}, pairing=pairing)).lines
+    assert [(line.cells[0].status, line.cells[0].median_ns) for line in lines] == [
+        ("ok", 200),
+        ("failed", None),
+        ("ok", 300),
+    ]

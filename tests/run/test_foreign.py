@@ -23,3 +23,10 @@ def test_a_row_that_could_not_be_read_back_is_an_error_with_its_cause(good, bad)
     producer = write_producer(ROWS.replace(good, bad))
     ran = versus("run", producer, "-w", "a_f32_1", "--rounds", "1", "--out", "out")
     assert (ran.status, "printed a bad row" in ran.err, load("out").lost_rows) == (1, True, 0)
+
+
+def test_a_round_is_one_run_however_many_workloads_it_has():
+    flags = ["-w", "a_f32_1,b_f32_1,c_f32_1", "--rounds", "2", "--out", "out"]
+    ran = versus("run", write_producer(ROWS), *flags)
+    assert "2 runs" in ran.out
+    assert [column.runs for column in load("out").columns] == [2]

@@ -16,13 +16,11 @@ from lanekit.agent.turns import Match, Outcome, balanced_order
 from lanekit.errors import UsageError
 from lanekit.measure.flags import flag
 from lanekit.process import CannotStart, NotMeasured, fresh_seed
-from lanekit.rows import Row
+from lanekit.rows import FINAL_STATUSES, Row
 from lanekit.system import memory
 from lanekit.system.cpu import allowed_cores
 from lanekit.system.lock import MachineLock
 from lanekit.workload import known_workload
-
-_FINAL = ("failed", "unsupported", "timeout")  # another round would only repeat these
 
 
 def rotated(workloads: list[str], round_: int, rounds: int) -> list[str]:
@@ -146,7 +144,7 @@ class Rounds:
                 outcome.fields["flags"] = self._flags
                 made = entrant.rows(workload, outcome, pair, in_turns=not self._no_turns)
                 rows.append({"slot": entrant.contender.slot, "rows": made})
-                if outcome.lost and outcome.lost.status in _FINAL:
+                if outcome.lost and outcome.lost.status in FINAL_STATUSES:
                     self._settled.add((entrant.contender.slot, workload))
             self._send_files()
             self._desk.send(results=rows, finished=True)

@@ -1,0 +1,77 @@
+"""What each contender of a `versus run` has measured. Reports and `--resume` share these rules."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from collate.read.store import UNMEASURED, Store, Stream
+from lanekit.measure.turn import METRICS
+from lanekit.rows import FINAL_STATUSES
+from lanekit.workload import identity_of
+
+Slot = tuple[str, int]  # a run's id, and a contender's place in it
+
+
+def by_slot(streams: list[Stream]) -> dict[Slot, list[Stream]]:
+    slots = defaultdict(list)
+    for stream in streams:
+        if stream.pairing:
+            slots[stream.pairing["run"], stream.pairing["slot"]].append(stream)
+    return slots
+
+
+def is_foreign(stream: Stream) -> bool:
+    if stream.meta is None:
+        return not stream.has_id
+    return "lanekit" not in stream.detail("versions", dict, {})
+
+
+def drop_replaced_times(store: Store, streams: list[Stream]) -> None:
+    """Where only some contenders have a round's workload, `--resume` measures all of them again.
+
+    The later times are the paired ones, so they replace the earlier. A failure is never replaced.
+    """
+    later: dict[int, set[int]] = defaultdict(set)  # workloads by round
+    in_order = sorted(streams, key=lambda stream: stream.detail("started", str, ""))
+    for stream in reversed(in_order):
+        again, own = later[stream.pairing["round"]], store.workloads_of(stream)
+        if own & again:
+            store.drop_times(stream, again)
+        again |= own
+
+
+@dataclass
+class Measured:
+    """One contender's workloads, by identity."""
+
+    rounds: dict[object, set[int]] = field(default_factory=lambda: defaultdict(set))
+    settled: set[object] = field(default_factory=set)  # not tried again in later rounds
+
+    def has(self, workload: str, round_: int) -> bool:
+        return self.is_settled(workload) or round_ in self.rounds[identity_of(workload)]
+
+    def is_settled(self, workload: str) -> bool:
+        return identity_of(workload) in self.settled
+
+    def missing_rounds(self, workload: str, rounds: int) -> int:
+        if self.is_settled(workload):
+            return 0
+        return rounds - sum(round_ < rounds for round_ in self.rounds[identity_of(workload)])
+
+
+def measured_by(store: Store, streams: list[Stream]) -> Measured:
+    measured, names = Measured(), list(store.workloads)
+    for stream in streams:
+        whole = store.workloads_of(stream)
+        if not is_foreign(stream):  # a cut can fall between a workload's first row and its last
+            first, last = (
+                store.workloads_of(stream, metric) for metric in (METRICS[0], METRICS[-1])
+            )
+            whole -= first - last
+        for number in whole:
+            measured.rounds[identity_of(names[number])].add(stream.pairing["round"])
+        for name, record in store.records(stream, UNMEASURED):
+            if record.traits.status in FINAL_STATUSES:
+                measured.settled.add(identity_of(name))
+    return measured

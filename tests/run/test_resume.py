@@ -1,0 +1,42 @@
+"""`--resume` loses no row, and counts none twice."""
+
+from pathlib import Path
+
+import pytest
+
+from collate import load
+from support.programs import BRIEF, SUMS, versus, write_lane
+
+W = "reduce_f32_99"
+SHORT = ["-w", W, *BRIEF, "--rounds", "2", "--out", "out"]
+
+
+def rounds_in(folder):
+    """For each column: its runs, its cell's runs, and the rounds that pair it with the first."""
+    results = load(folder)
+    (line,) = results.report().lines
+    return [
+        (column.runs, cell.runs, comparison.paired_rounds)
+        for column, cell, comparison in zip(results.columns, line.cells, line.comparisons)
+    ]
+
+
+@pytest.mark.parametrize("lines_left", [6, 8])
+def test_a_half_written_round_counts_once(lines_left):
+    write_lane(SUMS)
+    versus("run", "mine.py", "mine.py", *SHORT)
+    second = Path("out/2-mine-py.jsonl")
+    lines = second.read_text().splitlines(True)
+    second.write_text("".join(lines[:lines_left]) + lines[lines_left][:50])
+    assert versus("run", "--resume", "out").status == 0
+    assert (rounds_in("out"), load("out").warnings) == ([(2, 2, 0), (2, 2, 2)], [])
+
+
+def test_a_contender_that_starts_only_on_resuming_does_not_double_the_others():
+    write_lane(SUMS)
+    flags = [*SHORT, "--rounds", "1"]
+    write_lane(SUMS + "os.path.exists('ready') or os._exit(1)", "late.py")
+    assert versus("run", "mine.py", "late.py", *flags).status == 3
+    Path("ready").touch()
+    assert versus("run", "--resume", "out").status == 0
+    assert rounds_in("out") == [(1, 1, 0), (1, 1, 1)]
