@@ -111,4 +111,4 @@ def load(*paths: str | os.PathLike[str]) -> Results:
     """Read files, folders or "-". A bad path raises ValueError; a bad row goes to `problems`."""
     files = expand(paths)
     with without_collections():
-        return Results(files, *read_all(files))
+        return Results(files, *read_all(files, filter(Path.is_dir, map(Path, paths))))

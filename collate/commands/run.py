@@ -22,6 +22,7 @@ from collate.commands.showing import (
     number_option,
     show,
 )
+from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
 from collate.results import Results, load
@@ -112,7 +113,7 @@ def run(
     """Measure contenders in paired turns, then report."""
     from collate.run.contenders import resolve_all
     from collate.run.driver import Driver
-    from collate.run.folder import MANIFEST, RunFolder, newest_run
+    from collate.run.folder import RunFolder, newest_run
     from collate.run.resume import check_same_settings, reopen
     from collate.run.traces import merge_traces
     from lanekit.agent.plan import Plan

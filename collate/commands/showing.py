@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
 from collate.render.view import View
 from collate.results import Results
@@ -102,7 +103,7 @@ def check_output(output: Path | None, inputs: list[Path]) -> None:
         return
     if output.is_dir() or not output.absolute().parent.is_dir():
         raise UsageError(f"cannot write {output}: name a file in a folder that exists")
-    if output.name == "run.json" and output.exists():
+    if output.name == MANIFEST and output.exists():
         raise UsageError(f"{output} belongs to a run; choose another name")
     for path in inputs if output.exists() else ():
         source = os.fstat(0) if str(path) == "-" else path.stat()

@@ -25,6 +25,7 @@ class Log:
     problems: list[Problem] = field(default_factory=list)
     lost: Counter[str] = field(default_factory=Counter)  # by file
     warnings: list[str] = field(default_factory=list)
+    cuts: list[str] = field(default_factory=list)  # the warnings that mean results are missing
     noisy_lines: int = 0
     first_noise: str = ""
 
@@ -37,9 +38,14 @@ class Log:
         if not self.is_full:
             self.problems.append(Problem(file, line, cause[:300]))
 
+    def cut(self, warning: str) -> None:
+        self.warnings.append(warning)
+        self.cuts.append(warning)
+
     def absorb(self, other: Log) -> None:
         self.problems = [*self.problems, *other.problems][:SHOWN]
         self.lost += other.lost
         self.warnings += other.warnings
+        self.cuts += other.cuts
         self.noisy_lines += other.noisy_lines
         self.first_noise = self.first_noise or other.first_noise

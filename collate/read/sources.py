@@ -9,12 +9,12 @@ from array import array
 from collections.abc import Iterable
 from pathlib import Path
 
+from collate.read.gaps import find_gaps
 from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
 from collate.read.store import Store, Stream
 from collate.read.streams import read_file
 from lanekit.errors import UsageError
-from lanekit.measure.turn import METRICS
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
 
@@ -54,7 +54,8 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return files
 
 
-def read_all(files: list[Path]) -> tuple[Store, Log]:
+def read_all(files: list[Path], folders: Iterable[Path] = ()) -> tuple[Store, Log]:
+    """`folders` are those that were named whole, so a contender missing from one is a gap."""
     store, log = Store(), Log()
     for path in files:
         if str(path) == "-":
@@ -66,14 +67,9 @@ def read_all(files: list[Path]) -> tuple[Store, Log]:
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
     _drop_copies(store, log)
-    _drop_stand_ins(store)
     for streams in by_slot(store.streams).values():
         drop_replaced_times(store, streams)
-    groups: dict[object, list[Stream]] = {}
-    for stream in store.streams:
-        key = (stream.pairing["run"], stream.pairing["slot"]) if stream.pairing else stream
-        groups.setdefault(key, []).append(stream)
-    log.warnings += filter(None, (_gaps(store, streams) for streams in groups.values()))
+    find_gaps(store, log, list(folders))
     return store, log
 
 
@@ -109,54 +105,3 @@ def _merge_copy(copy: Stream, original: Stream) -> bool:
             return False
     original.packed = longer
     return True
-
-
-def _drop_stand_ins(store: Store) -> None:
-    """A contender that never started has a meta row for its empty column, until it does start."""
-
-    def slot(stream: Stream) -> tuple[object, object]:
-        return stream.pairing.get("run"), stream.pairing.get("slot")
-
-    started = {slot(s) for s in store.streams if s.pairing and not s.pairing.get("absent")}
-    store.streams = [
-        s for s in store.streams if not (s.pairing.get("absent") and slot(s) in started)
-    ]
-
-
-def _gaps(store: Store, streams: list[Stream]) -> str | None:
-    """`streams` is one stream, or all of one contender's in a `versus run`."""
-    first = streams[0]
-    where = f"{first.file}:{first.line}: the {first.system} stream"
-    if first.meta is None:
-        return f"{where} has no meta row, so its device and configuration are unknown"
-    if not first.has_id or first.detail("sampling", dict, {}).get("ok_only"):
-        return _uneven(store, first, where)
-    if first.pairing.get("absent"):
-        return f"{first.pairing.get('contender')} {first.detail('detail', str)}"
-    rounds = [s.pairing.get("round", 0) for s in streams]
-    seen = {(r, n) for r, s in zip(rounds, streams) for n in store.workloads_of(s)}
-    planned = {
-        (r, name): None for r, s in zip(rounds, streams) for name in s.detail("planned", list, [])
-    }
-    absent = [name for r, name in planned if (r, store.workloads.get(name)) not in seen]
-    if first.pairing:
-        unfinished = absent or len(set(rounds)) < first.pairing.get("rounds", 0)
-        return (
-            f"{first.file} is unfinished; `versus run --resume` completes it"
-            if unfinished
-            else None
-        )
-    if absent:
-        missing = f"{len(absent)} of {len(planned)} workloads are missing, from {absent[0]} on"
-        return f"{where} was cut short: {missing}"
-    return _uneven(store, first, where)
-
-
-def _uneven(store: Store, stream: Stream, where: str) -> str | None:
-    """A measured workload has one row for each of the four metrics."""
-    counts = [len(stream.packed[metric][1]) if metric in stream.packed else 0 for metric in METRICS]
-    if max(counts) > len(store.workloads_of(stream)):
-        return f"{where} has a workload's metric twice; they are combined as repeats"
-    if len(set(counts) - {0}) > 1 or (stream.has_id and len(set(counts)) > 1):
-        return f"{where} has a measured workload with fewer than its four rows"
-    return None

@@ -55,7 +55,7 @@ class _Router:
 def read_file(file: BinaryIO, name: str, store: Store) -> Log:
     log, router = Log(), _Router(name, store)
     scanner, is_valid = Scanner(name, log), fast_validator().is_valid
-    streams_before = len(store.streams)
+    streams_before, has_other_json = len(store.streams), False
     for number, prefix, row, text in scanner.scan(read_lines(file)):
         if len(text) > FLOAT_DIGITS and has_huge_number(text) and not is_about_something_else(row):
             scanner.saw_row_text = True
@@ -64,6 +64,7 @@ def read_file(file: BinaryIO, name: str, store: Store) -> Log:
         if not is_valid(row):
             if is_about_something_else(row):
                 scanner.noise(number)
+                has_other_json = True
                 continue
             scanner.saw_row_text = True
             if not (None in row.values() and is_valid(row := undo_pandas(row))):
@@ -80,4 +81,6 @@ def read_file(file: BinaryIO, name: str, store: Store) -> Log:
     if len(store.streams) > streams_before or scanner.saw_row_text:
         return log
     what = "holds no accy.versus rows" if log.noisy_lines or log.lost else "is empty"
-    return Log(warnings=[f"{name} {what}, and was skipped"])
+    skipped = [f"{name} {what}, and was skipped"]
+    # A lane that does not start leaves an empty file, or one that holds only its complaint.
+    return Log(warnings=skipped, cuts=[] if has_other_json else skipped)

@@ -53,7 +53,8 @@ class Driver:
         if "foreign" in message:
             slot = message["foreign"]["pairing"]["slot"]
             contender = self._folder.entries[slot].contender
-            rows = adopt(message["foreign"], contender, self._foreign_metas.get(slot))
+            last_meta = self._foreign_metas.get(slot)
+            rows = adopt(message["foreign"], contender, last_meta, self._folder.plan.workloads)
             self._foreign_metas[slot] = rows[0]
             self._record([(slot, rows)])
         if "file" in message:
@@ -68,8 +69,9 @@ class Driver:
             if fault := message["ended"]:
                 self._progress.say(f"{link.box}: {fault}")
                 self._fail(EXIT_FAILED if message["greeted"] else EXIT_UNAVAILABLE)
-                for entry in link.entries:
-                    self._hold_place(entry, fault)
+                what = "was lost" if message["greeted"] else "did not start"
+                for entry in filter(self._folder.takes_part, link.entries):
+                    self._hold_place(entry, f"{what}: {fault}")
 
     def _record(self, results: list[tuple[int, list[Row]]]) -> None:
         self._folder.append(results)
@@ -82,24 +84,22 @@ class Driver:
                     )
 
     def _unavailable(self, entry: Entry, where: str, cause: str) -> None:
-        if entry.contender.optional:
+        if not self._folder.takes_part(entry):
             self._progress.say(f"{where}leaving out {entry.contender.written}: {cause}")
             return
         self._progress.say(f"{where}{entry.contender.written} cannot run: {cause}")
         self._fail(EXIT_UNAVAILABLE)
-        self._hold_place(entry, cause)
+        self._hold_place(entry, f"did not start: {cause}")
 
     def _fail(self, status: int) -> None:
         self.status = max(self.status, status)
 
-    def _hold_place(self, entry: Entry, cause: str) -> None:
-        """Give a contender that never started a column, so that its cells show as missing."""
+    def _hold_place(self, entry: Entry, detail: str) -> None:
+        """Store why a contender has no more rows. If it has none, this gives it a column."""
         contender, plan = entry.contender, self._folder.plan
-        if self._folder.has_rows(contender.slot):
-            return
         stem = PurePath(contender.script or "").stem
         meta = {"system": SYSTEMS.get(stem, stem) or contender.written, "label": contender.written}
-        stream = Stream({**meta, "device": "unknown", "detail": f"did not start: {cause}"})
+        stream = Stream({**meta, "device": "unknown", "detail": detail})
         pairing = {"run": plan.run, "round": 0, "slot": contender.slot, "mode": "processes"}
         pairing |= {"box": contender.box, "contender": contender.written, "absent": True}
         self._folder.append([(contender.slot, [stream.meta_row(plan.workloads, pairing=pairing)])])

@@ -10,6 +10,7 @@ import time
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from collate.read.gaps import MANIFEST
 from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import files_in, read_all
 from collate.run.contenders import Box, Entry
@@ -20,7 +21,6 @@ from lanekit.output import signals_held
 from lanekit.rows import Row, to_line
 from lanekit.system.files import write_atomically
 
-MANIFEST = "run.json"
 _FORMAT = "accy.versus.run/1"
 _RESULTS = Path("results")
 
@@ -124,9 +124,6 @@ class RunFolder:
             if own.is_settled(workload)
         ]
         return replace(self.plan, done=done, settled=settled)
-
-    def has_rows(self, slot: int) -> bool:
-        return self._file(slot).exists()
 
     def takes_part(self, entry: Entry) -> bool:
         """A built-in lane that was not named is left out, unless it has already started once."""

@@ -20,7 +20,9 @@ from lanekit.rows import Row, Stream, finite
 from lanekit.workload import identity_of
 
 
-def adopt(printed: Message, contender: Contender, last_meta: Row | None) -> list[Row]:
+def adopt(
+    printed: Message, contender: Contender, last_meta: Row | None, workloads: list[str]
+) -> list[Row]:
     """A meta row, then the workload's rows, or one that says why there are none."""
     workload, log, good = printed["workload"], Log(), []
     lines = printed["text"].encode().splitlines()
@@ -59,7 +61,8 @@ def adopt(printed: Message, contender: Contender, last_meta: Row | None) -> list
         rows.append(
             stream.unmeasured_row(workload, printed["status"], f"it {why} and {printed['cause']}")
         )
-    return [stream.meta_row([workload], pairing=printed["pairing"]), *rows]
+    planned = [workload] if last_meta else workloads  # once in full, so that a cut shows
+    return [stream.meta_row(planned, pairing=printed["pairing"]), *rows]
 
 
 def _own_fields(row: Row, details: str) -> Row:

@@ -1,5 +1,7 @@
 """Programs that only print rows, as contenders."""
 
+from pathlib import Path
+
 import pytest
 
 from collate import load
@@ -30,3 +32,10 @@ def test_a_round_is_one_run_however_many_workloads_it_has():
     ran = versus("run", write_producer(ROWS), *flags)
     assert "2 runs" in ran.out
     assert [column.runs for column in load("out").columns] == [2]
+
+
+def test_a_cut_in_the_only_round_shows():
+    versus("run", write_producer(ROWS), "-w", "a_f32_1,b_f32_1", "--rounds", "1", "--out", "out")
+    (path,) = Path("out").glob("*.jsonl")
+    path.write_text("".join(path.read_text().splitlines(True)[:5]))
+    assert "lacks 1 of 2 results" in load("out").warnings[0]

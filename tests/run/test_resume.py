@@ -40,3 +40,13 @@ def test_a_contender_that_starts_only_on_resuming_does_not_double_the_others():
     Path("ready").touch()
     assert versus("run", "--resume", "out").status == 0
     assert rounds_in("out") == [(1, 1, 0), (1, 1, 1)]
+
+
+def test_a_contender_without_a_file_is_missed_only_where_the_folder_is_named():
+    write_lane(SUMS)
+    versus("run", "mine.py", "A=1 mine.py", *SHORT, "--rounds", "1")
+    Path("out/2-A=1-mine-py.jsonl").unlink()
+    assert load("out").warnings == [
+        "A=1 mine.py has no rows in out; `versus run --resume --out out` completes it"
+    ]
+    assert load("out/1-mine-py.jsonl").warnings == []

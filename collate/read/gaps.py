@@ -1,0 +1,94 @@
+"""Rows that should be there and are not."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from pathlib import Path
+
+from collate.read.log import Log
+from collate.read.rounds import by_slot, measured_by
+from collate.read.store import Store, Stream
+from lanekit.measure.turn import METRICS
+
+MANIFEST = "run.json"
+
+
+def find_gaps(store: Store, log: Log, folders: list[Path]) -> None:
+    """Warn of each gap, and leave only the stand-ins that still hold a column's place."""
+    slots = by_slot(store.streams)
+    outdated: set[Stream] = set()
+    for streams in slots.values():
+        started = [stream for stream in streams if not stream.pairing.get("absent")]
+        last = streams[-1]
+        cause = last.detail("detail", str) if last.pairing.get("absent") else None
+        if started:
+            _check_rounds(store, log, started, cause)
+        else:
+            log.cut(f"{last.pairing.get('contender')} {cause}")
+        outdated |= set(streams) - set(started or [last])
+    store.streams = [stream for stream in store.streams if stream not in outdated]
+    for stream in store.streams:
+        if not stream.pairing:
+            _check_stream(store, log, stream)
+    runs = {run for run, _ in slots}
+    for folder in folders:
+        for (run, slot), written in _expected_in(folder).items():
+            if run in runs and (run, slot) not in slots:
+                log.cut(f"{written} has no rows in {folder}; {_how_to_finish(folder)}")
+
+
+def _expected_in(folder: Path) -> dict[tuple[str, int], str]:
+    """The contenders that a run's folder must have. One that never got a turn has no file."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        return {
+            (manifest["plan"]["run"], contender["slot"]): contender["written"]
+            for contender in (entry["contender"] for entry in manifest["entries"])
+            if not contender["optional"]
+        }
+    except (OSError, ValueError, LookupError, TypeError):  # not a run's folder
+        return {}
+
+
+def _how_to_finish(folder: Path) -> str:
+    return f"`versus run --resume --out {shlex.quote(str(folder))}` completes it"
+
+
+def _check_rounds(store: Store, log: Log, streams: list[Stream], cause: str | None) -> None:
+    measured = measured_by(store, streams)
+    rounds = max(s.pairing.get("rounds", s.pairing["round"] + 1) for s in streams)
+    planned = {name for stream in streams for name in stream.detail("planned", list, [])}
+    missing = int(sum(measured.missing_rounds(name, rounds) for name in planned))
+    if missing:
+        file, total = streams[0].file, int(rounds * len(planned))
+        why = f" (it {cause})" if cause else ""
+        log.cut(
+            f"{file} is unfinished: it lacks {missing} of {total} results{why}; "
+            + _how_to_finish(Path(file).parent)
+        )
+
+
+def _check_stream(store: Store, log: Log, stream: Stream) -> None:
+    where = f"{stream.file}:{stream.line}: the {stream.system} stream"
+    if stream.meta is None:
+        log.warnings.append(f"{where} has no meta row, so its device and configuration are unknown")
+        return
+    seen = store.workloads_of(stream)
+    if stream.has_id and not stream.detail("sampling", dict, {}).get("ok_only"):
+        planned = dict.fromkeys(stream.detail("planned", list, []))
+        if absent := [name for name in planned if store.workloads.get(name) not in seen]:
+            missing = f"{len(absent)} of {len(planned)} workloads are missing, from {absent[0]} on"
+            log.cut(f"{where} was cut short: {missing}")
+            return
+    # A measured workload has one row for each of the four metrics.
+    counts = [len(stream.packed[metric][1]) if metric in stream.packed else 0 for metric in METRICS]
+    if max(counts) > len(seen):
+        log.warnings.append(f"{where} has a workload's metric twice; they are combined as repeats")
+    elif len(set(counts) - {0}) > 1 or (stream.has_id and len(set(counts)) > 1):
+        text = f"{where} has a measured workload with fewer than its four rows"
+        lacks_its_end = counts[0] == counts[-1] + 1 and counts == sorted(counts, reverse=True)
+        if lacks_its_end:
+            log.cut(text)
+        else:
+            log.warnings.append(text)
