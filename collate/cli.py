@@ -2,20 +2,43 @@
 
 from __future__ import annotations
 
-import sys
+import functools
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import lanekit
 from collate.commands import lanes, run, stored
+from collate.commands.gating import EXIT_SKIP, GateMode
 from lanekit.errors import EXIT_FAILED, EXIT_USAGE, UsageError
 from lanekit.terminal import say
 
+
+def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def reporting(**arguments: object) -> None:
+        try:
+            return command(**arguments)
+        except UsageError as error:
+            say(f"versus: {error}")
+            status = EXIT_USAGE
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f": {error.filename}" if error.filename else ""
+            say(f"versus: {error.strerror or error}{where}")
+            status = EXIT_FAILED
+        # To git, any other status would call the commit bad.
+        raise typer.Exit(EXIT_SKIP if arguments.get("gate") is GateMode.bisect else status)
+
+    return reporting
+
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (run.run, stored.collate, stored.diff, stored.validate, lanes.doctor, lanes.bundle):
-    app.command()(command)
-app.command("list")(lanes.list_workloads)
+    app.command()(_reporting_errors(command))
+app.command("list")(_reporting_errors(lanes.list_workloads))
 
 
 def _print_version(asked: bool) -> None:
@@ -37,13 +60,4 @@ def _versus(
 
 
 def main() -> None:
-    try:
-        app(prog_name="versus")
-    except UsageError as error:
-        say(f"versus: {error}")
-        sys.exit(EXIT_USAGE)
-    except OSError as error:
-        say(
-            f"versus: {error.strerror or error}" + (f": {error.filename}" if error.filename else "")
-        )
-        sys.exit(EXIT_FAILED)
+    app(prog_name="versus")

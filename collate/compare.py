@@ -36,7 +36,8 @@ class Comparison:
     paired_rounds: int = 0
     marks: tuple[str, ...] = ()  # what differs from the baseline, beside the thing compared
     _estimate: stats.Estimate | None = field(default=None, repr=False)
-    _least_ratio: float = field(default=0.0, repr=False)  # our p10 over their p90
+    # Our p10 over their p90, and our p90 over their p10.
+    _extremes: tuple[float, float] = field(default=(0.0, math.inf), repr=False)
 
 
 def compare(
@@ -58,13 +59,16 @@ def compare(
         estimate = stats.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
     interval = estimate.interval()
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
+    most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
     verdict = stats.verdict(interval, margin)
     if interval is None and least > BEYOND_NOISE:
         verdict = "slower"
-    elif interval is None and (base.p10_ns or 0) > BEYOND_NOISE * (cell.p90_ns or 0):
+    elif interval is None and most < 1 / BEYOND_NOISE:
         verdict = "faster"
     low, high = interval or (None, None)
-    return Comparison(estimate.ratio, low, high, verdict, len(rounds), marks, estimate, least)
+    return Comparison(
+        estimate.ratio, low, high, verdict, len(rounds), marks, estimate, (least, most)
+    )
 
 
 def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from collate.columns import Column
+from collate.gate import Finding, Kind, fault_in
 from collate.join import MISSING, Cell
 from collate.report import Report, build_report
 from collate.results import Results
@@ -22,6 +23,7 @@ _INCIDENTAL = {
 class Diff:
     reports: list[Report]  # one for each contender on both sides: old, then new
     changes: list[str]  # in the environment, and in what was measured
+    unmatched: list[Finding]  # on contenders that only one side has
 
 
 def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
@@ -42,10 +44,18 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
         ]
         reports.append(build_report(metric, columns, table, columns[0], margin))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
-    for side, results, word in ((0, old, "vanished"), (1, new, "is new")):
-        matched = [pair[side] for pair in pairs]
-        changes += [f"contender {c.label} {word}" for c in results.columns if c not in matched]
-    return Diff(reports, changes)
+    unmatched: list[Finding] = []
+    for column in old.columns:
+        if column not in (before for before, _ in pairs):
+            changes.append(f"contender {column.label} vanished")
+            unmatched.append(Finding(Kind.DROPPED, changes[-1], column.label))
+    for index, column in enumerate(new.columns):
+        if column not in (after for _, after in pairs):
+            found = (fault_in(column, name, cells[index]) for name, cells in tables[1].items())
+            faults = list(filter(None, found))
+            changes += [f"contender {column.label} is new", *(fault.text for fault in faults)]
+            unmatched += faults
+    return Diff(reports, changes, unmatched)
 
 
 def _counterparts(old: list[Column], new: list[Column]) -> list[tuple[Column, Column]]:

@@ -1,76 +1,185 @@
-"""--fail-if-slower: which results are regressions, allowing for how many were compared."""
+"""--fail-if-slower: passed, failed or undecided, allowing for how many results were compared."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
 
+from collate.columns import Column
 from collate.compare import Comparison
 from collate.join import BEYOND_NOISE, Cell
 from collate.report import Report
+from lanekit.precision import TIERS
+
+_NAMED = 3  # in the headline, for each kind of doubt
+_LISTED = 10  # doubts below it
+
+
+class Kind(Enum):
+    """What keeps the gate from passing, as the headline says it after a count."""
+
+    WRONG = "wrong"
+    CRASHED = "crashed or timed out"
+    CUT = "did not start or finish"
+    SLOWER = "surely slower"
+    UNUSABLE = "with unusable input"
+    UNSURE = "could not be decided"
+    DROPPED = "dropped"
+    COARSER = "at a coarser math tier"
+    CHANGED = "changed between rounds"
+    UNCOMPARED = "could not be compared"
+
+
+_FAILING = (Kind.WRONG, Kind.CRASHED, Kind.CUT, Kind.SLOWER, Kind.UNUSABLE)
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    text: str
+    subject: str = ""  # a workload or a contender, for the headline
 
 
 @dataclass(frozen=True)
 class Gate:
-    failures: list[str]
-    undecided: int  # comparisons that may be over the limit, but not with confidence
+    findings: list[Finding]
     compared: int
-    dropped: int  # workloads that the baseline has a time for, and a contender lacks
     percent: float
 
-    def summary(self) -> str:
-        limit = f"more than {self.percent:g}% slower"
+    @property
+    def verdict(self) -> str:
         if self.failures:
-            return f"Gate failed: {len(self.failures)} result(s) wrong, lost or {limit}."
-        text = f"Gate passed: none of {self.compared} comparison(s) is surely {limit}."
-        if self.undecided:
-            text += (
-                f" {self.undecided} could not be decided; more rounds of `versus run` would tell."
-            )
-        return text + f" {self.dropped} had no time to compare." * bool(self.dropped)
+            return "failed"
+        return "undecided" if self.doubts else "passed"
+
+    @property
+    def failures(self) -> list[str]:
+        return [finding.text for finding in self.findings if finding.kind in _FAILING]
+
+    @property
+    def doubts(self) -> list[str]:
+        return [finding.text for finding in self.findings if finding.kind not in _FAILING]
+
+    @property
+    def undecided(self) -> int:
+        """Comparisons that may be over the limit, but not with confidence."""
+        return len(self.of_kind(Kind.UNSURE))
+
+    def of_kind(self, kind: Kind) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind is kind]
+
+    def summary(self) -> str:
+        limit = f"{self.percent:g}% slower"
+        if not self.findings:
+            return f"Gate passed: none of {self.compared} comparison(s) is more than {limit}."
+        parts = [_counted(kind, found) for kind in Kind if (found := self.of_kind(kind))]
+        text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
+        if self.undecided and not self.failures:
+            text += " More rounds of `versus run` would tell."
+        return text
+
+    def reasons(self) -> list[str]:
+        doubts = self.doubts
+        if len(doubts) > _LISTED:
+            doubts[_LISTED:] = [f"and {len(doubts) - _LISTED} more; --format json lists them all"]
+        return [*self.failures, *doubts]
 
 
-def check(reports: list[Report], percent: float, judge_baseline: bool = True) -> Gate:
-    """An old baseline that was wrong is no fault of the new results, so `diff` leaves it out."""
-    limit, failures, undecided = 1 + percent / 100, [], 0
-    entries = [entry for report in reports for entry in _entries(report, judge_baseline)]
-    compared = sum(isinstance(outcome, Comparison) for _, outcome in entries)
-    for name, outcome in entries:
-        if isinstance(outcome, str):
-            failures.append(f"{name}: {outcome}")
-        elif outcome:
-            # Bonferroni: with many workloads, one 95% interval in twenty misses by chance.
-            interval = outcome._estimate and outcome._estimate.interval(0.05 / compared)
-            low, high = interval or (0, math.inf)
-            if (low := max(low, outcome._least_ratio / BEYOND_NOISE)) > limit:
-                failures.append(
-                    f"{name}: {outcome.ratio:.3f}× the baseline's time, at least {low:.3f}×"
-                )
-            else:
-                undecided += high > limit
-    if not (compared or failures):
-        failures.append("nothing could be compared: it takes two columns with a workload in common")
-    return Gate(
-        failures, undecided, compared, sum(outcome is None for _, outcome in entries), percent
-    )
+def _counted(kind: Kind, findings: list[Finding]) -> str:
+    subjects = list(dict.fromkeys(finding.subject for finding in findings if finding.subject))
+    if len(subjects) > _NAMED:
+        subjects[_NAMED:] = ["..."]
+    text = f"{len(findings)} {kind.value}"
+    return f"{text} ({', '.join(subjects)})" if subjects else text
 
 
-def _entries(report: Report, judge_baseline: bool) -> Iterator[tuple[str, Comparison | str | None]]:
-    """A comparison, a fault, or None for a time that only the baseline has."""
-    for line in report.lines:
-        base = line.cells[report.columns.index(report.baseline)]
-        for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
-            name = f"{column.label}, {line.workload}"
-            if cell.status == "failed" and (judge_baseline or column is not report.baseline):
-                yield name, "failed its oracle"
-            elif column is report.baseline or base.status != "ok":
-                continue
-            elif crash := _crash(cell):
-                yield name, crash
-            else:
-                yield name, comparison if comparison.ratio else None
+def check(
+    reports: list[Report],
+    percent: float,
+    judge_baseline: bool = True,
+    known: Iterable[Finding] = (),
+) -> Gate:
+    """`known` is what the reports do not show.
+
+    An old baseline that was wrong is no fault of the new results, so `diff` does not judge it.
+    """
+    findings = list(known)
+    comparisons: list[tuple[Column, str, Comparison]] = []
+    for report in reports:
+        for line in report.lines:
+            base = line.cells[report.columns.index(report.baseline)]
+            for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
+                is_baseline = column is report.baseline
+                if is_baseline and not judge_baseline:
+                    continue
+                has_rival = not is_baseline and base.status == "ok"
+                # `versus run` exits 1 on any crash, and its folder must read the same later.
+                from_a_run = judge_baseline and bool(column._streams[0].pairing)
+                if fault := fault_in(column, line.workload, cell, has_rival or from_a_run):
+                    findings.append(fault)
+                elif has_rival:
+                    findings += _unfairness(column, line.workload, cell, base)
+                    if comparison.ratio:
+                        comparisons.append((column, line.workload, comparison))
+    for column, workload, comparison in comparisons:
+        # Bonferroni: with many workloads, one 95% interval in twenty misses by chance.
+        bounds = _bounds(comparison, 0.05 / len(comparisons))
+        findings += _slowness(column, workload, comparison, bounds, 1 + percent / 100)
+    if not (comparisons or any(finding.kind in _FAILING for finding in findings)):
+        text = "nothing could be compared: it takes two columns with a workload in common"
+        findings.append(Finding(Kind.UNUSABLE, text))
+    return Gate(findings, len(comparisons), percent)
 
 
-def _crash(cell: Cell) -> str | None:
-    return next((status for status in ("error", "timeout") if status in cell._statuses), None)
+def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -> Finding | None:
+    """A wrong result or a crash, in any of a cell's runs."""
+    statuses = cell._statuses
+    # Another producer may have a status of its own for a wrong result.
+    if statuses - {"ok"} and any("failed" in (r["status"], r.get("oracle")) for r in cell.rows):
+        return _about(column, workload, Kind.WRONG, "failed its oracle")
+    for status in ("error", "timeout"):
+        if status in statuses:
+            return _about(column, workload, Kind.CRASHED if must_run else Kind.UNCOMPARED, status)
+    return None
+
+
+def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterator[Finding]:
+    """Where the baseline has a time, what keeps this cell's from standing against it."""
+    if cell.status != "ok":
+        yield _about(column, workload, Kind.DROPPED, f"{cell.status}, and the baseline has a time")
+    elif cell.timer != base.timer or not (cell.median_ns and base.median_ns):
+        yield _about(column, workload, Kind.DROPPED, "its time has no ratio to the baseline's")
+    elif tier := _coarser_tier(cell, base):
+        yield _about(column, workload, Kind.COARSER, f"{tier} math, and the baseline {base.math}")
+
+
+def _coarser_tier(cell: Cell, base: Cell) -> str | None:
+    exact_first = ("f64", *TIERS)
+    allowed = exact_first[: exact_first.index(base.math)] if base.math in exact_first else ()
+    tiers = [cell.math, *(r.traits.math for r in cell._others if r.traits.status == "ok")]
+    return next((t for t in tiers if t and base.math and t not in (*allowed, base.math)), None)
+
+
+def _bounds(comparison: Comparison, alpha: float) -> tuple[float, float]:
+    """The interval, narrowed where the two sides' samples are apart by more than any noise."""
+    interval = comparison._estimate and comparison._estimate.interval(alpha)
+    low, high = interval or (0, math.inf)
+    least, most = comparison._extremes
+    return max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
+
+
+def _slowness(
+    column: Column, workload: str, comparison: Comparison, bounds: tuple[float, float], limit: float
+) -> Iterator[Finding]:
+    (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time"
+    if low > limit:
+        yield _about(column, workload, Kind.SLOWER, f"{ratio}, at least {low:.3f}×")
+    elif high > limit:
+        doubt = f"and perhaps {high:.3f}×" if comparison.low else "with too few runs to be sure"
+        yield _about(column, workload, Kind.UNSURE, f"{ratio}, {doubt}")
+
+
+def _about(column: Column, workload: str, kind: Kind, text: str) -> Finding:
+    return Finding(kind, f"{column.label}, {workload}: {text}", workload)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
+from collate.commands.gating import EXIT_SKIP, GateMode, GateModeOption
 from collate.commands.showing import (
     BaselineOption,
     ExplainOption,
@@ -18,10 +19,12 @@ from collate.commands.showing import (
     MetricOption,
     OutputOption,
     StrictOption,
+    check_options,
     check_output,
     number_option,
     show,
 )
+from collate.gate import Finding, Kind
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
@@ -109,6 +112,7 @@ def run(
     explain: ExplainOption = False,
     strict: StrictOption = False,
     fail_if_slower: GateOption = None,
+    gate: GateModeOption = None,
 ) -> None:
     """Measure contenders in paired turns, then report."""
     from collate.run.contenders import resolve_all
@@ -119,6 +123,7 @@ def run(
     from lanekit.agent.plan import Plan
     from lanekit.output import Stopped, raise_on_stop_signals
 
+    check_options(fail_if_slower, gate)
     for path in (output, trace):
         if path and out and path.parent.resolve() == out.resolve():
             if path.name == MANIFEST or ".jsonl" in path.suffixes:
@@ -158,19 +163,39 @@ def run(
         raise
     if not files_in(folder.path):
         folder.discard_if_empty()
-        raise Exit(driver.status or EXIT_UNAVAILABLE)
+        if fail_if_slower is not None:
+            say("Gate failed: no contender could run.")
+        raise Exit(EXIT_SKIP if gate is GateMode.bisect else driver.status or EXIT_UNAVAILABLE)
     say(f"Rows are in {folder.path}" + (f"; {again}." if driver.status else ""))
     if trace:
         merge_traces(folder, trace)
     results = load(folder.path)
     if len(results.columns) > len(folder.entries):
         say("warning: a contender changed between rounds, so it has more than one column")
+    faults = []
     if driver.status:  # each fault has had its line
         results.warnings = []
+        if not results._log.cuts:
+            faults.append(Finding(Kind.CUT, "a box or a contender was lost after its last row"))
+    try:
+        baseline = _label(results, baseline)
+    except UsageError as error:  # labels exist only now, and a typo must not cost the report
+        say(f"warning: {error}. Using the first.")
+        faults.append(Finding(Kind.UNUSABLE, str(error)))
+        baseline = None
     view = View(
-        results, _label(results, baseline), metric, margin / 100, None, fail_if_slower, explain
+        results,
+        baseline,
+        metric,
+        margin / 100,
+        fail_if_slower=fail_if_slower,
+        explain=explain,
+        faults=tuple(faults),
     )
-    raise Exit(max(show(view, form, output, strict), driver.status, _failures(results)))
+    status = show(view, form, output, strict, gate)
+    if gate is not GateMode.bisect:
+        status = max(status, driver.status, _failures(results))
+    raise Exit(status)
 
 
 def _given_options(context: Context) -> dict[str, object]:
@@ -183,11 +208,7 @@ def _label(results: Results, baseline: str | None) -> str | None:
     """`--baseline` may also name a contender as it was written."""
     written = {c._streams[0].pairing.get("contender"): c.label for c in reversed(results.columns)}
     label = baseline if baseline in written.values() else written.get(baseline or "", baseline)
-    try:
-        results._column(label)
-    except UsageError as error:  # labels exist only now, and a typo must not cost the report
-        say(f"warning: {error}. Using the first.")
-        return None
+    results._column(label)
     return label
 
 

@@ -7,12 +7,15 @@ import math
 import os
 import shutil
 import sys
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from collate.commands.gating import GateMode, exit_status
+from collate.gate import Finding, Kind
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
 from collate.render.view import View
@@ -76,7 +79,9 @@ ExplainOption = Annotated[
 ]
 GateOption = Annotated[
     float | None,
-    number_option("PERCENT", 0, 1e6, "Exit 1 if a result is wrong, or surely this much slower."),
+    number_option(
+        "PERCENT", 0, 1e6, "Exit 1 if a result is wrong, lost or surely this much slower."
+    ),
 ]
 
 
@@ -111,22 +116,30 @@ def check_output(output: Path | None, inputs: list[Path]) -> None:
             raise UsageError(f"{output} is one of the inputs; choose another name for -o")
 
 
-def show(view: View, form: Format | None, output: Path | None, strict: bool) -> int:
-    """Print or write the report, and return the exit status."""
-    sides = [side for side in (view.old, view.results) if side]
-    check_output(output, [path for side in sides for path in side._files])
-    status = max(complain(side, strict) for side in sides)
-    if not all(side.columns for side in sides):
-        return status
+def check_options(fail_if_slower: float | None, gate: GateMode | None) -> None:
+    if gate and fail_if_slower is None:
+        raise UsageError("--gate needs a limit; add --fail-if-slower PERCENT")
+
+
+def show(
+    view: View, form: Format | None, output: Path | None, strict: bool, mode: GateMode | None
+) -> int:
+    """Print or write the report, and return the exit status. With a gate, that alone sets it."""
+    check_output(output, [path for side in view.sides for path in side._files])
+    status = max(complain(side, strict) for side in view.sides)
+    if strict and any(side.warnings for side in view.sides):
+        refused = Finding(Kind.UNUSABLE, "--strict refuses input that draws a warning")
+        view = replace(view, faults=(*view.faults, refused))
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
-    text = _render(view, form, to_terminal=output is None and sys.stdout.isatty())
-    _write(text.encode(errors="backslashreplace"), output)
-    if gate := view.gate:
-        if output or form is not Format.table:
-            for line in (gate.summary(), *gate.failures):
-                say(line)
-        status = EXIT_FAILED if gate.failures else status
-    return status
+    if view.has_rows:
+        text = _render(view, form, to_terminal=output is None and sys.stdout.isatty())
+        _write(text.encode(errors="backslashreplace"), output)
+    if view.gate is None:
+        return status
+    if output or form is not Format.table or not view.has_rows:
+        for line in (view.gate.summary(), *view.gate.reasons()):
+            say(line)
+    return exit_status(view.gate, mode)
 
 
 def _render(view: View, form: Format, to_terminal: bool) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from collate.commands.gating import GateModeOption
 from collate.commands.showing import (
     BaselineOption,
     ExplainOption,
@@ -16,6 +17,7 @@ from collate.commands.showing import (
     MetricOption,
     OutputOption,
     StrictOption,
+    check_options,
     complain,
     show,
 )
@@ -41,14 +43,16 @@ def collate(
     explain: ExplainOption = False,
     strict: StrictOption = False,
     fail_if_slower: GateOption = None,
+    gate: GateModeOption = None,
     prefer_torch: Annotated[bool, Option("--prefer-torch", hidden=True)] = False,
 ) -> None:
     """Join rows per workload, and report who is faster."""
+    check_options(fail_if_slower, gate)
     results = load(*(paths or default_paths()))
     if baseline is None and (prefer_torch or not paths):
         baseline = next((c.label for c in results.columns if c.system == "torch"), None)
     view = View(results, baseline, metric, margin / 100, None, fail_if_slower, explain)
-    raise Exit(show(view, form, output, strict))
+    raise Exit(show(view, form, output, strict, gate))
 
 
 def validate(
@@ -75,8 +79,10 @@ def diff(
     margin: MarginOption = 1.0,
     strict: StrictOption = False,
     fail_if_slower: GateOption = None,
+    gate: GateModeOption = None,
 ) -> None:
     """Compare stored results, and list what changed between them."""
+    check_options(fail_if_slower, gate)
     before = load(old)
     view = View(load(new), None, metric, margin / 100, before, fail_if_slower)
-    raise Exit(show(view, form, output, strict))
+    raise Exit(show(view, form, output, strict, gate))

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from collate.gate import Gate, Kind
 from collate.records import flat_records
 from collate.render.view import View
 from collate.report import Report
@@ -26,12 +27,24 @@ def render(view: View) -> str:
         "summaries": [_summary(report) for report in reports],
         "results": [result for report in reports for result in _results(view, report)],
         "changes": view.changes,
-        "gate": gate and asdict(gate),
+        "gate": gate and _gate(gate),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
         "warnings": view.results.warnings,
     }
     return json.dumps(finite(document), indent=1) + "\n"
+
+
+def _gate(gate: Gate) -> dict[str, Any]:
+    return {
+        "verdict": gate.verdict,
+        "failures": gate.failures,
+        "doubts": gate.doubts,
+        "undecided": gate.undecided,
+        "compared": gate.compared,
+        "dropped": len(gate.of_kind(Kind.DROPPED)),
+        "percent": gate.percent,
+    }
 
 
 def _summary(report: Report) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def text(value: str) -> str:
 def render(view: View) -> str:
     lines = []
     if gate := view.gate:
-        lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.failures)]
+        lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.reasons())]
     for report in view.reports():
         lines += _report(view, report)
     if view.old:

@@ -32,7 +32,7 @@ def render(view: View, width: int = 80, colour: bool = False) -> str:
         lines.append(("", ""))
     if gate := view.gate:
         lines += _wrapped(gate.summary(), width, "bad" if gate.failures else "")
-        lines += _paragraphs(gate.failures, width)
+        lines += _paragraphs(gate.reasons(), width)
     painted = (
         f"{_STYLES[style]}{text}\x1b[0m" if colour and style else text for text, style in lines
     )

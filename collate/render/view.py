@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from collate.diff import diff
-from collate.gate import Gate, check
+from collate.gate import Finding, Gate, Kind, check
 from collate.records import Bounds, flat_records
 from collate.report import Report
 from collate.results import Results
@@ -22,6 +23,7 @@ class View:
     old: Results | None = None  # set by `versus diff`
     fail_if_slower: float | None = None
     explain: bool = False
+    faults: tuple[Finding, ...] = ()  # for the gate: what the command knows, and the rows do not
     _reports: dict[str | None, list[Report]] = field(default_factory=dict)
 
     def reports(self, metric: str | None = None) -> list[Report]:
@@ -51,8 +53,30 @@ class View:
     def changes(self) -> list[str]:
         return diff(self.old, self.results, self.metric, self.margin).changes if self.old else []
 
-    @property
+    @cached_property
     def gate(self) -> Gate | None:
         if self.fail_if_slower is None:
             return None
-        return check(self.reports(), self.fail_if_slower, judge_baseline=self.old is None)
+        known = [*_gaps_in(self.results, Kind.CUT), *self.faults]
+        if self.old:
+            known += _gaps_in(self.old, Kind.UNCOMPARED)
+        if not self.has_rows:
+            return check([], self.fail_if_slower, known=known)
+        if self.old:
+            known += diff(self.old, self.results, self.metric, self.margin).unmatched
+        return check(self.reports(), self.fail_if_slower, self.old is None, known)
+
+    @property
+    def sides(self) -> list[Results]:
+        return [side for side in (self.old, self.results) if side]
+
+    @property
+    def has_rows(self) -> bool:
+        return all(side.columns for side in self.sides)
+
+
+def _gaps_in(results: Results, kind_of_cut: Kind) -> Iterator[Finding]:
+    for text in results._log.cuts:
+        yield Finding(kind_of_cut, text)
+    for file, count in results._log.lost.items():
+        yield Finding(Kind.UNUSABLE, f"{file} has {count} row(s) that could not be read", file)

@@ -12,6 +12,7 @@ import pytest
 from collate import load
 from support.programs import (
     BRIEF,
+    COSTED,
     ROOT,
     SUMS,
     VERSUS,
@@ -30,16 +31,6 @@ from support.traces import ranges_in
 W = "reduce_f32_99"
 SHORT = [*BRIEF, "--rounds", "2", "--out", "out"]
 CSV = ["--format", "csv"]
-# On a fake clock, a call takes COST microseconds.
-COSTED = """
-import lanekit.measure.loops as loops
-now = [0]
-loops.take_samples.__defaults__ = (False, lambda: now[0])
-@lane.kernel("reduce")
-def reduce(x):
-    now[0] += 1000 * int(os.environ["COST"])
-    return x.sum()
-"""
 
 
 def stored(pattern="*"):

@@ -106,6 +106,16 @@ def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
 
 
 SUMS = 'lane.kernel("reduce")(lambda x: x.sum())\n'
+# On a fake clock, a call takes COST microseconds.
+COSTED = """
+import lanekit.measure.loops as loops
+now = [0]
+loops.take_samples.__defaults__ = (False, lambda: now[0])
+@lane.kernel("reduce")
+def reduce(x):
+    now[0] += 1000 * int(os.environ["COST"])
+    return x.sum()
+"""
 # Its scan notes its process id and a child's in `marks`, and then hangs while `hang` exists.
 HANGS = (
     SUMS

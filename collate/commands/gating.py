@@ -1,0 +1,38 @@
+"""The gate's options, and the exit status that its verdict calls for."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Annotated
+
+from typer import Option
+
+from collate.gate import Gate, Kind
+from lanekit.errors import EXIT_FAILED
+
+EXIT_SKIP = 125  # tells `git bisect run` that this commit cannot be judged
+
+
+class GateMode(str, Enum):
+    lenient = "lenient"
+    strict = "strict"
+    bisect = "bisect"
+
+
+GateModeOption = Annotated[
+    GateMode | None,
+    Option(
+        "--gate",
+        metavar="MODE",
+        help="With --fail-if-slower, an undecided gate exits 0 (lenient, the default) or 1 "
+        "(strict). bisect exits 125 on whatever is neither passed nor surely slower.",
+    ),
+]
+
+
+def exit_status(gate: Gate, mode: GateMode | None) -> int:
+    if gate.verdict == "passed":
+        return 0
+    if mode is GateMode.bisect:
+        return EXIT_FAILED if gate.of_kind(Kind.SLOWER) else EXIT_SKIP
+    return EXIT_FAILED if gate.failures or mode is GateMode.strict else 0

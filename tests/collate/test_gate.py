@@ -1,0 +1,162 @@
+"""The gate's three verdicts, on stored rows."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from collate import load
+from collate.commands.gating import GateMode, exit_status
+from collate.render.view import View
+from support.programs import versus
+from support.rows import paired_run, stream, text_of, write
+
+A, B = "matmul_f32_256", "scan_f32_9"
+SLOW, FAST = {A: 9000, B: 9000}, {A: 1000, B: 1000}  # so far apart that single runs decide
+
+
+def diff_gate(new, old=None):
+    write("old.jsonl", *(old or [stream("t", SLOW)]))
+    Path("new.jsonl").write_text(new if isinstance(new, str) else "".join(map(text_of, new)))
+    return View(load("new.jsonl"), None, None, 0.01, load("old.jsonl"), 3).gate
+
+
+def gate_on(*paths):
+    return View(load(*paths), None, None, 0.01, None, 3).gate
+
+
+def statuses(gate):
+    return [exit_status(gate, mode) for mode in GateMode]
+
+
+def in_rounds(count, of, **settings):
+    rows = paired_run({"t": [[1000 + n] for n in range(count)]}, [A, B], **settings)
+    for meta in (row for row in rows if row.get("meta")):
+        meta["planned"], meta["pairing"]["rounds"] = [A, B], of
+    return rows
+
+
+def stand_in(slot):
+    pairing = {"run": "r", "round": 0, "slot": slot, "mode": "processes", "absent": True}
+    return stream("u", {}, detail="did not start: no card", pairing={**pairing, "contender": "u"})
+
+
+def test_it_passes_where_nothing_can_be_slower():
+    gate = diff_gate([stream("t", FAST)])
+    assert (gate.verdict, statuses(gate)) == ("passed", [0, 0, 0])
+
+
+def test_it_fails_where_something_is_surely_slower():
+    gate = diff_gate([stream("t", {A: 90_000, B: "error"})])
+    assert (gate.verdict, statuses(gate)) == ("failed", [1, 1, 1])
+
+
+def own_word_for_wrong():
+    rows = stream("u", {A: "failed"}, foreign=True)
+    return [rows[0], {**rows[1], "status": "mismatch"}]
+
+
+BROKEN = {
+    "a wrong newcomer": ([stream("t", FAST), stream("u", {A: "failed"})], "u, matmul_f32_256: failed"),
+    "a crashed newcomer": ([stream("t", FAST), stream("u", {A: "error"})], "u, matmul_f32_256: error"),
+    "another word for wrong": ([stream("t", FAST), own_word_for_wrong()], "failed its oracle"),
+    "a wrong new workload": ([stream("t", {**FAST, "copy_f32_9": "failed"})], "failed its oracle"),
+    "never started": ([in_rounds(3, 3), stand_in(1)], "u did not start: no card"),
+    "stopped starting": ([in_rounds(3, 4), stand_in(0)], "2 of 8 results (it did not start: no card)"),
+    "a run cut between rounds": ([in_rounds(3, 6)], "unfinished"),
+    "a run cut inside a workload": ([in_rounds(3, 3)[:-1]], "lacks 1 of 6"),
+    "cut between workloads": ([stream("t", FAST, planned=[A, B])[:5]], "cut short"),
+    "cut inside a workload": ([stream("t", FAST, planned=[A, B])[:-1]], "fewer than its four"),
+    "a foreign stream cut": ([stream("t", FAST, foreign=True)[:-1]], "fewer than its four"),
+    "cut inside a row": (text_of(stream("t", FAST))[:-9], "could not be read"),
+    "no rows at all": ("", "new.jsonl is empty"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_it_fails_on_a_wrong_or_missing_result(case):
+    new, reason = BROKEN[case]
+    gate = diff_gate(new)
+    assert (gate.verdict, statuses(gate)) == ("failed", [1, 1, 125])
+    assert gate.summary().startswith("Gate failed") and reason in " ".join(gate.failures)
+
+
+UNDECIDED = {
+    "one run at 1.5×": ([stream("t", {**FAST, A: 13_500})], f"1 could not be decided ({A})"),
+    "a workload is gone": ([stream("t", {A: 1000})], f"1 dropped ({B})"),
+    "a workload is declined": ([stream("t", {**FAST, B: "unsupported"})], f"1 dropped ({B})"),
+    "a coarser tier": ([stream("t", FAST, each={"math": "tf32"})], f"2 at a coarser math tier ({A}, {B})"),
+    "a coarser tier in one run": ([stream("t", FAST), stream("t", {A: 9}, each={"math": "bf16"})], "coarser"),
+    "an unknown tier": ([stream("t", FAST, each={"math": "fp3"})], "coarser"),
+    "a new workload crashes": ([stream("t", {**FAST, "copy_f32_9": "error"})], "could not be compared"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", UNDECIDED)
+def test_it_is_undecided_and_the_headline_says_why(case):
+    new, reason = UNDECIDED[case]
+    gate = diff_gate(new)
+    assert (gate.verdict, statuses(gate)) == ("undecided", [0, 1, 125])
+    assert gate.summary().startswith("Gate undecided") and reason in gate.summary()
+
+
+@pytest.mark.parametrize(
+    ("old", "verdict"),
+    [
+        ([stream("t", SLOW), stream("gone", SLOW)], "undecided"),
+        ([stream("t", SLOW, planned=[A, B])[:5]], "undecided"),
+        ([stream("t", {**SLOW, B: "failed"})], "passed"),
+        ([stream("t", SLOW, each={"math": "tf32"})], "passed"),
+    ],
+)
+def test_faults_of_the_old_side_do_not_fail_the_new(old, verdict):
+    assert diff_gate([stream("t", FAST)], old).verdict == verdict
+
+
+def test_rows_that_were_filtered_to_one_metric_are_no_cut():
+    rows = [row for row in stream("t", FAST) if row.get("metric", "latency_ns") == "latency_ns"]
+    assert diff_gate([rows]).verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [("", "failed"), ("torch is not installed\n", "failed"), ('{"role": "user"}\n', "passed")],
+)
+def test_a_lane_that_left_no_rows_fails_it_and_an_unrelated_file_does_not(text, verdict):
+    Path("c.jsonl").write_text(text)
+    assert (
+        gate_on(write("a.jsonl", stream("a", SLOW), stream("b", FAST)), "c.jsonl").verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize("form", ["table", "markdown", "html", "csv", "bencher", "json"])
+def test_every_format_gives_the_verdict(form):
+    path = write("a.jsonl", paired_run({"a": [[1000]], "b": [[1500]]}))
+    ran = versus("collate", path, "--fail-if-slower", "3", "--gate", "strict", "--format", form)
+    assert ran.status == 1
+    if form == "json":
+        gate = json.loads(ran.out)["gate"]
+        assert (gate["verdict"], gate["undecided"], len(gate["doubts"])) == ("undecided", 1, 1)
+    else:
+        assert "Gate undecided" in (ran.err if form in ("csv", "bencher") else ran.out)
+
+
+def test_diff_mentions_a_wrong_newcomer_even_without_a_gate():
+    old = write("old.jsonl", stream("t", SLOW), stream("before", SLOW))
+    new = write("new.jsonl", stream("t", SLOW), stream("after", {A: "failed"}))
+    assert f"after, {A}: failed its oracle" in versus("diff", old, new).out
+
+
+def test_input_that_strict_refuses_does_not_pass():
+    rows = b"hello\n" + text_of(stream("a", SLOW) + stream("b", FAST)).encode()
+    ran = versus("collate", "-", "--strict", "--fail-if-slower", "3", stdin=rows)
+    assert (ran.status, "Gate failed" in ran.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [(["--gate", "strict"], 2), (["--gate", "bisect", "--fail-if-slower", "3"], 125)],
+)
+def test_wrong_usage_of_the_gate(flags, status):
+    assert versus("diff", "nowhere", "nowhere", *flags).status == status
