@@ -77,3 +77,13 @@ def test_the_documented_bisection_skips_broken_commits_and_finds_the_slow_one(mo
         run(*git, "checkout", commit)
         statuses.append(run("sh", "-c", judge.removeprefix("git bisect run "), env=env).status)
     assert statuses == [0, 125, 125, 125, 125, 0, 1, 1]
+
+
+@pytest.mark.parametrize("failure", ["os._exit(1)", "import no_such_module"])
+def test_a_worker_that_does_not_reopen_among_alternating_processes_is_an_error_row(failure):
+    write_lane(COSTED)
+    write_lane(TIRING.replace("os._exit(1)", failure) + COSTED, "tiring.py")
+    flags = [*GATED, "--rounds", "3", "--alternate", "--format", "csv"]
+    ran = versus("run", "mine.py", "tiring.py", *flags, env={"COST": "10", "STARTS": "2"})
+    assert (ran.status, "did not start again" in ran.err) == (1, True)
+    assert [line["runs"] for line in ran.table.values()] == ["3", "1"]

@@ -54,6 +54,8 @@ class Entrant:
         self.worker: WorkerProcess | None = None
         self.stream: Stream | None = None
         self._ceilings: Message | None = None
+        self._meta: Row = {}  # of the last worker that opened
+        self._raw = False
 
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
@@ -88,6 +90,7 @@ class Entrant:
                 if not worker.alive:
                     return self.open()
             worker.pause()
+            self._meta, self._raw = self._described(worker.hello["meta"]), worker.hello["raw"]
         return worker
 
     def close(self, grace_s: float = 5.0) -> None:
@@ -95,8 +98,12 @@ class Entrant:
             self.worker.close(grace_s)
 
     def begin_stream(self, planned: list[str], pairing: Row) -> Row:
-        assert self.worker
-        meta, contender = {**self.worker.hello["meta"], **(self._ceilings or {})}, self.contender
+        self.stream = Stream(self._meta, self._raw)
+        return self.stream.meta_row(planned, pairing=pairing)
+
+    def _described(self, own: Row) -> Row:
+        """What a worker says of itself, and what only its driver knows."""
+        meta, contender = {**own, **(self._ceilings or {})}, self.contender
         named = {"python": contender.python} if contender.python else {}
         meta["config"] = {**meta["config"], **without_secrets(contender.env), **named}
         if contender.checkout:
@@ -104,8 +111,7 @@ class Entrant:
             meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
         if contender.label and "label" not in meta:
             meta["label"] = contender.label
-        self.stream = Stream(meta, self.worker.hello["raw"])
-        return self.stream.meta_row(planned, pairing=pairing)
+        return meta
 
     def rows(self, workload: str, outcome: Outcome, pair: str, in_turns: bool) -> list[Row]:
         assert self.stream
