@@ -12,9 +12,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from collate.lanes import ROOT
+from lanekit.asm.toolchain import SOURCE_SUFFIXES
 from lanekit.errors import UsageError
-
-_SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
 
 # In syntax that any Python can read, so that an old one gets to say that it is too old.
 _UNPACKER = '''\
@@ -144,5 +143,5 @@ def _needed_by(path: Path, folder: Path, seen: set[Path]) -> Iterator[Path]:
                 yield from _needed_by(module, folder, seen)
     for text in strings:
         plain = len(text) < 200 and text.isprintable() and ".." not in text and text[:1] != "/"
-        if plain and text.endswith(_SOURCE_SUFFIXES) and (folder / text).is_file():
+        if plain and text.endswith(SOURCE_SUFFIXES) and (folder / text).is_file():
             yield folder / text

@@ -10,8 +10,10 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from collate.read.rounds import is_foreign
+from collate.builds import builds_in, digests_of
+from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.store import Store, Stream
+from lanekit.loaded import differences
 from lanekit.terminal import plain
 
 _BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
@@ -81,9 +83,30 @@ def build_columns(store: Store) -> list[Column]:
             taken += [pairing["slot"]] * (pairing["slot"] not in taken)
             twin = taken.index(pairing["slot"])
         groups[identity, twin].append(stream)
-    columns = [_column(part, store) for group in groups.values() for part in _builds(group, store)]
-    _name(columns)
+    builds = [build for group in groups.values() for build in builds_in(group, store)]
+    columns = [_column(build.streams, store) for build in builds]
+    _name(columns, [build.mark for build in builds])
     return columns
+
+
+def changed_contenders(columns: list[Column]) -> dict[str, str]:
+    """A warning for each contender of a `versus run` whose rounds fill several columns."""
+    slots: dict[Slot, list[Stream]] = defaultdict(list)
+    for column in columns:
+        for slot, streams in by_slot(column._streams).items():
+            if measured := [stream for stream in streams if stream.packed]:
+                slots[slot].append(measured[0])
+    warnings = {}
+    for first, second, *_ in (streams for streams in slots.values() if len(streams) > 1):
+        before, after = facets(first), facets(second)
+        names = differences(digests_of(first), digests_of(second))
+        names = names or [name for name in before | after if before.get(name) != after.get(name)]
+        written = first.pairing.get("contender", first.system)
+        warnings[written] = (
+            f"{written} changed between rounds ({', '.join(names[:3]) or 'its code'}), "
+            "so it has more than one column; start a new run"
+        )
+    return warnings
 
 
 def _in_order(streams: list[Stream]) -> list[Stream]:
@@ -101,16 +124,6 @@ def _host(stream: Stream) -> str | None:
     if stream.prefix.isdigit():  # srun numbers its tasks
         return f"{own or 'task'}/{stream.prefix}"
     return stream.prefix or own
-
-
-def _builds(streams: list[Stream], store: Store) -> list[list[Stream]]:
-    """Foreign files that agree but measure the same workload may be two builds."""
-    if streams[0].pairing or (streams[0].meta and not is_foreign(streams[0])):
-        return [streams]
-    by_file = _group(streams, lambda stream: stream.file)
-    measured = [set().union(*map(store.workloads_of, part)) for part in by_file]
-    overlap = sum(map(len, measured)) > len(set().union(*measured))
-    return by_file if overlap else [streams]
 
 
 def _runs(streams: list[Stream], store: Store) -> int:
@@ -148,14 +161,15 @@ def _group(items: Iterable[Any], key: Callable[[Any], object]) -> list[list[Any]
     return list(groups.values())
 
 
-def _name(columns: list[Column]) -> None:
+def _name(columns: list[Column], marks: list[str]) -> None:
     several_hosts = len({column.host for column in columns} - {None}) > 1
     for column in columns:
         column.label = plain(column.label)
         if several_hosts and column.host and "label" not in column.meta:
             column.label += f"@{plain(column.host)}"
-    for namesakes in _group(columns, lambda column: column.label):
-        _tell_apart([(column, _words(column)) for column in namesakes])
+    worded = [(column, {**_words(column), "build": mark}) for column, mark in zip(columns, marks)]
+    for namesakes in _group(worded, lambda member: member[0].label):
+        _tell_apart(namesakes)
     counts, used = Counter(column.label for column in columns), {c.label for c in columns}
     for column in columns:
         if counts[base := column.label] > 1:

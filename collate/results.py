@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from collate.columns import Column, build_columns
+from collate.columns import Column, build_columns, changed_contenders
 from collate.compare import DEFAULT_MARGIN
 from collate.join import Cell, Join
 from collate.read.log import Log
@@ -36,7 +36,9 @@ class Results:
         ]
         self.metrics = self.metrics or [LATENCY]
         self.problems, self.lost_rows = log.problems, log.lost.total()
-        self.warnings: list[str] = [*log.warnings, *self._cost_warnings(store)]
+        self._changed = changed_contenders(self.columns) if store.has_pairing else {}
+        self.warnings: list[str] = [*log.warnings, *self._changed.values()]
+        self.warnings += self._cost_warnings(store)
         if log.noisy_lines:
             self.warnings.append(
                 f"passed over text that is not rows on {log.noisy_lines} line(s), "

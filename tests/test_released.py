@@ -86,6 +86,7 @@ def test_an_interrupted_run_resumes_into_the_same_columns():
     assert "unfinished" in versus("collate", "interrupted").err
     ran = versus("run", "base", "change", "--resume", "--out", "interrupted")
     assert ran.status == 0, ran.err
+    assert "the first rounds of base did not record what it imports" in ran.err
     results = load("interrupted")
     assert ([column.label for column in results.columns], results.warnings) == (
         ["base", "change"],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
+from collate.builds import is_partly_unrecorded
 from collate.commands.gating import EXIT_SKIP, GateMode, GateModeOption
 from collate.commands.showing import (
     BaselineOption,
@@ -170,11 +171,15 @@ def run(
     if trace:
         merge_traces(folder, trace)
     results = load(folder.path)
-    if len(results.columns) > len(folder.entries):
-        say("warning: a contender changed between rounds, so it has more than one column")
+    for column in results.columns:
+        if is_partly_unrecorded(column._streams):
+            say(
+                f"warning: the first rounds of {column.label} did not record what it imports; "
+                "if you have edited that since, start a new run"
+            )
     faults = []
     if driver.status:  # each fault has had its line
-        results.warnings = []
+        results.warnings = list(results._changed.values())
         if not results._log.cuts:
             faults.append(Finding(Kind.CUT, "a box or a contender was lost after its last row"))
     try:

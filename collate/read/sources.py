@@ -104,4 +104,5 @@ def _merge_copy(copy: Stream, original: Stream) -> bool:
         if not longer[metric][0].startswith(short[0]):
             return False
     original.packed = longer
+    original.loaded_later |= copy.loaded_later
     return True

@@ -75,6 +75,7 @@ class Stream:
     meta: Row | None = None
     has_id: bool = False
     packed: dict[str, tuple[bytearray, array[int]]] = field(default_factory=dict)  # by metric
+    loaded_later: dict[str, str] = field(default_factory=dict)  # its rows' `loaded_code`
 
     def detail(self, name: str, expected: type[Any], default: Any = None) -> Any:
         """An optional meta field. Without `stream_id` the schema does not vouch for its type."""
@@ -113,6 +114,8 @@ class Store:
         names = tuple(map(_NAME, flags)) if flags and "stream_id" in row else ()
         if math is not None and type(math) is not str:
             math = None
+        if "loaded_code" in row and stream.has_id:
+            stream.loaded_later |= row["loaded_code"]
         if status == "ok":
             metric, flops, moved_bytes, median, p10, p90, samples = _MEASURED(row)
             traits = (status, row.get("timer", "wall"), math, flops, moved_bytes, names)

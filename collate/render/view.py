@@ -78,5 +78,7 @@ class View:
 def _gaps_in(results: Results, kind_of_cut: Kind) -> Iterator[Finding]:
     for text in results._log.cuts:
         yield Finding(kind_of_cut, text)
+    for written, text in results._changed.items():
+        yield Finding(Kind.CHANGED, text, written)
     for file, count in results._log.lost.items():
         yield Finding(Kind.UNUSABLE, f"{file} has {count} row(s) that could not be read", file)

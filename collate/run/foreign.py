@@ -43,7 +43,7 @@ def adopt(
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
     meta |= {"config": {**meta.get("config", {}), **without_secrets(contender.env)}}
-    stream = Stream(meta)
+    stream = Stream({**meta, "loaded_code": printed["loaded_code"]})
     signature = {"system": meta["system"], "stream_id": stream.stream_id}
     rows = [
         {**_own_fields(row, "row_details"), **signature}

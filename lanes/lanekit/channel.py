@@ -12,7 +12,7 @@ import os
 import signal
 from typing import Any
 
-WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID"
+WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID,STARTED_NS"
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
 # Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
 WHERE_SIGNAL = signal.SIGURG

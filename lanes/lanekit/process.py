@@ -16,6 +16,7 @@ from dataclasses import asdict, replace
 
 from lanekit.channel import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
 from lanekit.errors import Unavailable
+from lanekit.loaded import Digests
 from lanekit.measure.protocols import Sampling, adaptive, fixed
 from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY, Turn, TurnRequest
@@ -99,7 +100,7 @@ class WorkerProcess:
         self._answers, self._pending = Lines(answers), deque[Message]()
         self._stack: list[str] = []
         self._call_ns, self._phase, self.alive = 0, "starting", True
-        channel = f"{their_requests},{their_answers},{os.getpid()}"
+        channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
         try:
             self._process = subprocess.Popen(
                 command,
@@ -116,6 +117,7 @@ class WorkerProcess:
             os.close(their_requests)
             os.close(their_answers)
         self.hello: Message = {}
+        self.loaded_code: Digests = {}  # all that it has reported
         self.timeout_s = _OPEN_TIMEOUT_S
 
     def wait_until_open(self) -> None:
@@ -129,6 +131,7 @@ class WorkerProcess:
                 self.hello["unavailable"], None, self.hello["try_python"], self.hello["imported"]
             )
         self.timeout_s = self.hello["meta"]["sampling"]["timeout_s"]
+        self.loaded_code |= self.hello["meta"]["loaded_code"]
 
     def prepare(self, workload: str, seed: int) -> int:
         """Set up and verify `workload`. Return roughly how long one call takes."""
@@ -197,6 +200,7 @@ class WorkerProcess:
         with contextlib.suppress(BrokenPipeError):  # its death is reported below
             send(self._requests, request)
         answer = self._receive(limit_s or max(self.timeout_s, 60))
+        self.loaded_code |= answer.pop("loaded_code", {})
         if answer.get("status") == "error":
             self.close()  # a device's errors can be sticky, so the next workload starts afresh
         if "status" in answer:

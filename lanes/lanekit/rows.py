@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
+from lanekit.loaded import Digests, differences
 from lanekit.measure.flags import flag, flags_for, unaccounted
 from lanekit.measure.series import Series, quantiles
 from lanekit.measure.turn import DISPATCH, KERNEL, LATENCY, METRICS
@@ -19,6 +20,7 @@ SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
 FINAL_STATUSES = ("failed", "unsupported", "timeout")  # another round would only repeat these
 
+_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config")
 _LONGEST_NOTE = 2000
 _LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 
@@ -44,6 +46,24 @@ class Stream:
     raw: bool = False
     # The letter keeps spreadsheets and pandas from taking it for a number.
     stream_id: str = field(default_factory=lambda: f"s{os.urandom(8).hex()}")
+    _loaded_later: Digests = field(default_factory=dict)  # what its rows have reported
+
+    def is_of(self, meta: Mapping[str, Any], loaded_code: Digests) -> bool:
+        """Whether a worker runs this stream's build. One that was started again may not."""
+        alike = all(meta.get(name) == self.meta.get(name) for name in _BUILD)
+        return alike and not differences(loaded_code, self._loaded_code)
+
+    def report_code(self, rows: list[Row], loaded_code: Digests) -> None:
+        """Have the first of `rows` list the files that this stream has not listed yet."""
+        known = self._loaded_code
+        news = {name: digest for name, digest in loaded_code.items() if name not in known}
+        if news and rows:
+            rows[0]["loaded_code"] = news
+            self._loaded_later.update(news)
+
+    @property
+    def _loaded_code(self) -> Digests:
+        return {**self.meta["loaded_code"], **self._loaded_later}
 
     def meta_row(self, planned: list[str], **extra: object) -> Row:
         started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -8,6 +8,7 @@ from argparse import Namespace
 
 from lanekit.errors import EXIT_FAILED
 from lanekit.measure.flags import flag
+from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY
 from lanekit.output import Output, Stopped, raise_on_stop_signals
 from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
@@ -16,33 +17,55 @@ from lanekit.system.lock import MachineLock
 from lanekit.terminal import duration, say
 from lanekit.workload import Workload
 
+_Measured = tuple[dict[str, Series], Row]  # samples by metric, and fields for the rows
+
 
 class Supervisor:
     def __init__(self, options: Namespace) -> None:
         self._options, self._output, self._lock = options, Output(), MachineLock()
         self._worker: WorkerProcess | None = None
+        self._ceilings: Row = {}
 
     def run(self, workloads: list[Workload]) -> int:
         worker = self._live_worker()
-        stream = Stream({**worker.hello["meta"], **worker.ceilings()}, self._options.raw)
-        self._output.write(to_line(stream.meta_row([workload.name for workload in workloads])))
-        status = 0
-        for workload in workloads:
+        self._ceilings = worker.ceilings()
+        stream, status = self._begin_stream(worker, workloads), 0
+        for index, workload in enumerate(workloads):
             try:
-                rows = self._measure(stream, workload)
-                latency = next(row for row in rows if row["metric"] == LATENCY)
-                flags = ", ".join(found["name"] for found in latency["flags"])
-                outcome = duration(latency["median_ns"]) + (f" ({flags})" if flags else "")
+                outcome: _Measured | NotMeasured = self._measure(workload, stream.meta["system"])
             except NotMeasured as lost:
-                row = stream.unmeasured_row(workload.name, lost.status, lost.note, **lost.fields)
-                rows, outcome = (
-                    [] if self._options.ok_only else [row],
-                    f"{lost.status}: {lost.note}",
-                )
+                outcome = lost
                 status = status if lost.status == "unsupported" else EXIT_FAILED
+            worker = self._worker or worker
+            if "meta" in worker.hello and not stream.is_of(
+                worker.hello["meta"], worker.loaded_code
+            ):
+                say("warning: the lane changed while it ran, so the rest is a column of its own")
+                stream = self._begin_stream(worker, workloads[index:])
+            rows, summary = self._rows_of(stream, workload, outcome)
+            stream.report_code(rows, worker.loaded_code)
             self._output.write(b"".join(map(to_line, rows)))
-            say(f"{stream.meta['system']} {workload.name}: {outcome}")
+            say(f"{stream.meta['system']} {workload.name}: {summary}")
         return status
+
+    def _begin_stream(self, worker: WorkerProcess, planned: list[Workload]) -> Stream:
+        stream = Stream({**worker.hello["meta"], **self._ceilings}, self._options.raw)
+        self._output.write(to_line(stream.meta_row([workload.name for workload in planned])))
+        return stream
+
+    def _rows_of(
+        self, stream: Stream, workload: Workload, outcome: _Measured | NotMeasured
+    ) -> tuple[list[Row], str]:
+        """The rows to print, and a few words on them."""
+        if isinstance(outcome, NotMeasured):
+            row = stream.unmeasured_row(
+                workload.name, outcome.status, outcome.note, **outcome.fields
+            )
+            return [] if self._options.ok_only else [row], f"{outcome.status}: {outcome.note}"
+        rows = stream.measured_rows(workload, *outcome)
+        latency = next(row for row in rows if row["metric"] == LATENCY)
+        flags = ", ".join(found["name"] for found in latency["flags"])
+        return rows, duration(latency["median_ns"]) + (f" ({flags})" if flags else "")
 
     def close(self, grace_s: float) -> None:
         if self._worker:
@@ -56,17 +79,16 @@ class Supervisor:
             self._worker.wait_until_open()
         return self._worker
 
-    def _measure(self, stream: Stream, workload: Workload) -> list[Row]:
+    def _measure(self, workload: Workload, system: str) -> _Measured:
         try:
             worker = self._live_worker()
         except CannotStart as error:
             raise NotMeasured("error", f"the worker did not start again: {error}") from None
         flags = []
-        if not self._lock.acquire(f"lane {stream.meta['system']}, process {os.getpid()}"):
+        if not self._lock.acquire(f"lane {system}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
         measured = worker.measure_alone(workload.name, fresh_seed())
-        fields = worker.finish(measured)
-        return stream.measured_rows(workload, measured, {**fields, "flags": flags})
+        return measured, {**worker.finish(measured), "flags": flags}
 
 
 def supervise(workloads: list[Workload], options: Namespace) -> int:

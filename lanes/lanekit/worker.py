@@ -26,6 +26,7 @@ from lanekit.errors import Unavailable, Unsupported, WrongResult
 from lanekit.explain import place
 from lanekit.interpreter import checkout_python, require
 from lanekit.lane import Lane
+from lanekit.loaded import LoadedCode
 from lanekit.measure.turn import TurnRequest
 from lanekit.meta import describe
 from lanekit.phases import Phases
@@ -88,7 +89,7 @@ def one_line(error: BaseException) -> str:
 
 
 def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoReturn:
-    requests, answers, parent = map(int, channel.split(","))
+    requests, answers, parent, started_ns = map(int, channel.split(","))
     for fd in (requests, answers):
         os.set_inheritable(fd, False)
     _die_with(parent)
@@ -102,12 +103,15 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
         try:
             phases = Phases(lambda message: send(answers, message), place(options.event_log))
             phases.log("import")
+            code = LoadedCode(script, started_ns)
+            imports = code.modules()  # at once, for an edit may come at any time
             require(lane._device)
             imported = True
             device = lane._device(options)
             stack.callback(device.close)
             __import__("numpy")
-            send(answers, _hello(lane, script, device, options, kept))
+            meta = {**describe(lane, script, device, options, kept), "loaded_code": imports}
+            send(answers, _hello(meta, device, options))
         except Exception as error:
             cause = str(error) if isinstance(error, Unavailable) else one_line(error)
             python = None if imported else checkout_python(lane._device.venv)
@@ -119,13 +123,16 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
             gc.freeze()  # so that collecting between workloads skips the framework's own objects
             worker = Worker(lane, options, device, phases)
             for line in stack.enter_context(open(requests)):
-                send(answers, worker.answer(json.loads(line)))
+                answer = worker.answer(request := json.loads(line))
+                if request["do"] != "turn":
+                    answer["loaded_code"] = code.modules() | code.others()
+                send(answers, answer)
     raise AssertionError("_leave returned")
 
 
-def _hello(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Message:
+def _hello(meta: Message, device: Device, options: Namespace) -> Message:
     return {
-        "meta": describe(lane, script, device, options, kept),
+        "meta": meta,
         "asynchronous": device.asynchronous,
         "exclusive": device.exclusive,
         "device_timer": device.has_timer,

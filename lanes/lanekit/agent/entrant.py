@@ -16,6 +16,7 @@ from lanekit.agent.plan import Contender, Plan
 from lanekit.agent.turns import Outcome
 from lanekit.channel import FILES_VARIABLE, Message
 from lanekit.errors import EXIT_USAGE, UsageError
+from lanekit.loaded import program_digests
 from lanekit.measure.series import median
 from lanekit.measure.turn import LATENCY
 from lanekit.meta import without_secrets
@@ -56,6 +57,7 @@ class Entrant:
         self._ceilings: Message | None = None
         self._meta: Row = {}  # of the last worker that opened
         self._raw = False
+        self._pairing: Row = {}
 
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
@@ -98,7 +100,7 @@ class Entrant:
             self.worker.close(grace_s)
 
     def begin_stream(self, planned: list[str], pairing: Row) -> Row:
-        self.stream = Stream(self._meta, self._raw)
+        self.stream, self._pairing = Stream(self._meta, self._raw), pairing
         return self.stream.meta_row(planned, pairing=pairing)
 
     def _described(self, own: Row) -> Row:
@@ -114,6 +116,16 @@ class Entrant:
         return meta
 
     def rows(self, workload: str, outcome: Outcome, pair: str, in_turns: bool) -> list[Row]:
+        """The workload's rows, after a new meta row if the build has changed within the round."""
+        assert self.stream and self.worker
+        loaded_code, metas = self.worker.loaded_code, []
+        if not self.stream.is_of(self._meta, loaded_code):
+            metas.append(self.begin_stream([workload], self._pairing))
+        rows = self._rows_of(workload, outcome, pair, in_turns)
+        self.stream.report_code(rows, loaded_code)
+        return [*metas, *rows]
+
+    def _rows_of(self, workload: str, outcome: Outcome, pair: str, in_turns: bool) -> list[Row]:
         assert self.stream
         if lost := outcome.lost:
             return [self.stream.unmeasured_row(workload, lost.status, lost.note, **lost.fields)]
@@ -134,6 +146,7 @@ class Entrant:
         assert self.contender.command
         command = [word.replace("{workload}", workload) for word in self.contender.command]
         limit_s = self._plan.timeout_s or _FOREIGN_TIMEOUT_S
+        digests = program_digests(command)
         with tempfile.TemporaryFile() as output:
             try:
                 process = subprocess.Popen(
@@ -157,10 +170,11 @@ class Entrant:
                 process.wait()
             output.seek(0)
             text = output.read(_MOST_FOREIGN_BYTES).decode(errors="replace")
+        printed = {"text": text, "loaded_code": digests}
         if status is None:
-            return {"text": text, "status": "timeout", "cause": f"did not end within {limit_s:g} s"}
+            return {**printed, "status": "timeout", "cause": f"did not end within {limit_s:g} s"}
         cause = describe_exit(status)
-        return {"text": text, "status": "error", "cause": cause, "clean": status == 0}
+        return {**printed, "status": "error", "cause": cause, "clean": status == 0}
 
     def _environment(self) -> dict[str, str]:
         environment = worker_environment(self.threads, self.contender.env)

@@ -18,6 +18,7 @@ from pathlib import Path
 from lanekit.errors import Unavailable
 from lanekit.system.files import ask, cache_folder
 
+SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
 _INCLUDE = re.compile(rb'^\s*[#.]\s*(?:include|incbin)\s+"([^"]+)"', re.MULTILINE)
 
 

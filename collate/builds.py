@@ -1,0 +1,68 @@
+"""Telling builds apart, among streams whose meta rows describe them alike."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from collate.read.rounds import is_foreign
+from collate.read.store import Store, Stream
+from lanekit.loaded import Digests, differences
+
+
+@dataclass
+class Build:
+    streams: list[Stream] = field(default_factory=list)
+    digests: Digests = field(default_factory=dict)
+    mark: str = ""  # what sets it apart from the first build, for a label
+
+
+def builds_in(streams: list[Stream], store: Store) -> list[Build]:
+    builds: list[Build] = []
+    for stream in streams:
+        digests = digests_of(stream)
+        build = next((b for b in builds if not _differences(stream, digests, b)), None)
+        if build is None:
+            name = _differences(stream, digests, builds[0])[0] if builds else ""
+            mark = name and f"{os.path.basename(name)}={digests.get(name, 'none')[:7]}"
+            builds.append(build := Build(mark=mark))
+        build.streams.append(stream)
+        build.digests |= digests
+    return [part for build in builds for part in _by_file_if_unsure(build, store)]
+
+
+def digests_of(stream: Stream) -> Digests:
+    return (
+        {**stream.detail("loaded_code", dict, {}), **stream.loaded_later} if stream.has_id else {}
+    )
+
+
+def is_partly_unrecorded(streams: list[Stream]) -> bool:
+    """Whether some load more than their script, and others are from before that was recorded."""
+    counts = {len(digests_of(stream)) for stream in streams if stream.packed}
+    return 0 in counts and max(counts) > 1
+
+
+def _differences(stream: Stream, digests: Digests, build: Build) -> list[str]:
+    """Lanes run alone may also have been told to import other modules, in a way not recorded."""
+    ours, theirs = _imports(stream), _imports(build.streams[0])
+    return differences(digests, build.digests) + sorted(ours ^ theirs if ours and theirs else ())
+
+
+def _imports(stream: Stream) -> set[str]:
+    recorded = stream.detail("loaded_code", dict, {}) if stream.has_id else {}
+    return set() if stream.pairing else {name for name in recorded if not os.path.isabs(name)}
+
+
+def _by_file_if_unsure(build: Build, store: Store) -> list[Build]:
+    """Foreign files that agree but measure the same workload may be two builds."""
+    first = build.streams[0]
+    if first.pairing or (first.meta and not is_foreign(first)):
+        return [build]
+    by_file: dict[str, list[Stream]] = {}
+    for stream in build.streams:
+        by_file.setdefault(stream.file, []).append(stream)
+    measured = [set().union(*map(store.workloads_of, part)) for part in by_file.values()]
+    if sum(map(len, measured)) == len(set().union(*measured)):
+        return [build]
+    return [Build(part, build.digests, build.mark) for part in by_file.values()]

@@ -1,0 +1,158 @@
+"""The user's own code that a process has loaded, as digests by name. Two edits are two builds."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import sys
+import sysconfig
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+
+from lanekit.asm.toolchain import SOURCE_SUFFIXES, with_includes
+from lanekit.system.files import read
+
+Digests = dict[str, str]
+
+_LARGEST_READ = 16 << 20  # a larger file goes by its size and time
+_UNSETTLED = "written while loading"
+_SUFFIXES = "|".join(map(re.escape, (*SOURCE_SUFFIXES, ".py")))
+_NAMED_SOURCE = re.compile(rf"""["']([\w./-]{{1,200}}(?:{_SUFFIXES}))["']""")
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+_CACHES = ("/torchinductor_", "/.triton/", "/.cache/accy-versus/")  # named by their content
+
+
+def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    """A file that only one side loaded is no difference: workloads load different ones."""
+    return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]
+
+
+def digest_of(path: Path) -> str:
+    status = path.stat()
+    large = status.st_size > _LARGEST_READ
+    content = f"{status.st_size} {status.st_mtime_ns}".encode() if large else path.read_bytes()
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def program_digests(command: Sequence[str]) -> Digests:
+    """Of a foreign producer, only the program and the scripts on its command line can be seen."""
+    scripts = [word for word in command[1:] if word.endswith((".py", ".sh"))]
+    found = {}
+    for path in map(Path, [shutil.which(command[0]) or command[0], *scripts]):
+        with contextlib.suppress(OSError):
+            found[path.name] = digest_of(path)
+    return found
+
+
+class LoadedCode:
+    """Each look returns only what is new, and is taken soon after the loading.
+
+    It looks and does not hook, because an audit hook would slow the timed calls.
+    """
+
+    def __init__(self, script: Path, started_ns: int) -> None:
+        self._script, self._started_ns, self._looked_ns = script, started_ns, started_ns
+        self._seen: set[str] = set()
+        self._named: list[Path] = []
+        self._packages = _packages_built_here()
+        prefixes = ("", "/usr", sys.prefix, sys.base_prefix)
+        self._libraries = (
+            f"{Path(__file__).resolve().parent}/",
+            f"{sysconfig.get_path('stdlib')}/",
+            *(f"{prefix}/{folder}/" for prefix in prefixes for folder in ("lib", "lib64")),
+            os.path.realpath(sys.executable),
+        )
+
+    def modules(self) -> Digests:
+        found: Digests = {}
+        roots = self._roots()
+        since_ns, self._looked_ns = self._looked_ns, time.time_ns()
+        for path in self._new_modules():
+            name = _name(path, roots)
+            with contextlib.suppress(OSError):
+                if path.stat().st_ctime_ns <= since_ns:
+                    found[name] = digest_of(path)
+                elif path.suffix == ".py" and not os.path.isabs(name):  # else a compiler's cache
+                    found[name] = _UNSETTLED
+                if path.suffix == ".py":
+                    self._named += _sources_named_in(path, self._script.parent)
+        for name in sys.modules.keys() & self._packages.keys():
+            found[name] = self._packages.pop(name)
+        return found
+
+    def others(self) -> Digests:
+        """Native libraries, and the kernel sources that the modules name."""
+        named, self._named = self._named, []
+        found, roots = {}, self._roots()
+        for path in [*named, *map(Path, filter(self._is_new, _mapped_code()))]:
+            with contextlib.suppress(OSError):
+                # What the lane generates may differ every time, and follows from its sources.
+                if path.stat().st_ctime_ns <= self._started_ns:
+                    found[_name(path, roots)] = digest_of(path)
+        return found
+
+    def _new_modules(self) -> Iterator[Path]:
+        if str(self._script) not in self._seen:
+            self._seen.add(str(self._script))
+            yield self._script
+        for name, module in list(sys.modules.items()):
+            if name != "__main__" and issubclass(type(module), ModuleType):
+                # Asking a lazy module for an attribute would load it.
+                file = object.__getattribute__(module, "__dict__").get("__file__")
+                if isinstance(file, str) and self._is_new(file):
+                    yield Path(file).resolve()
+
+    def _is_new(self, file: str) -> bool:
+        """Whether `file` is the user's, and has not been reported."""
+        if file in self._seen or self._is_library(file):
+            return False
+        real = os.path.realpath(file)
+        is_new = real not in self._seen and not self._is_library(real)
+        self._seen |= {file, real}
+        return is_new
+
+    def _is_library(self, file: str) -> bool:
+        return file.startswith(self._libraries) or any(p in file for p in _INSTALLED + _CACHES)
+
+    def _roots(self) -> list[str]:
+        return [f"{os.path.realpath(folder)}/" for folder in (str(self._script.parent), *sys.path)]
+
+
+def _name(path: Path, roots: list[str]) -> str:
+    """As it would be imported, so that a copy in another folder has the same name."""
+    return min((str(path).removeprefix(root) for root in roots), key=len)
+
+
+def _sources_named_in(module: Path, script_folder: Path) -> list[Path]:
+    names = _NAMED_SOURCE.findall(read(module))
+    places = {
+        (folder / name).resolve() for name in names for folder in (module.parent, script_folder)
+    }
+    return with_includes(sorted(filter(Path.is_file, places)))
+
+
+def _mapped_code() -> set[str]:
+    """Executable files in this process's memory. Only Linux lists them."""
+    lines = (line.split(maxsplit=5) for line in read("/proc/self/maps").splitlines())
+    files = {words[5] for words in lines if len(words) == 6 and "x" in words[1]}
+    return {file for file in files if file.startswith("/")}
+
+
+def _packages_built_here() -> Digests:
+    """By top-level module, those installed from a folder or URL. Their versions rarely change."""
+    found: Digests = {}
+    for folder in filter(lambda entry: f"{entry}/".endswith(_INSTALLED), sys.path):
+        for origin in Path(folder).glob("*.dist-info/direct_url.json"):
+            if origin.parent.name.startswith("accy_versus-"):
+                continue
+            # RECORD has a line for each file, with its digest.
+            files = re.findall(r"(?m)^(([^\W_]\w*)[^,]*,sha\S+)", read(origin.with_name("RECORD")))
+            code = "".join(line for line, _ in files if ".dist-info/" not in line)
+            digest = hashlib.sha256(code.encode()).hexdigest()[:12]
+            found |= {top: digest for _, top in files}
+    return found

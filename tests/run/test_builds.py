@@ -1,0 +1,158 @@
+"""One column is one build."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from collate import load
+from support.programs import BRIEF, SUMS, lane, need, run, versus, write_lane, write_producer
+from support.rows import stream, text_of, write
+
+W = "reduce_f32_99"
+TWO_ROUNDS = ["-w", W, *BRIEF, "--rounds", "2", "--out", "out"]
+TOTAL = "total = lambda x: x.sum()\n"
+
+
+def in_set_up(statement):
+    return (
+        f'@lane.setup("reduce")\ndef setup(job):\n    {statement}\n    return lambda x: x.sum()\n'
+    )
+
+
+def interrupt_after_one_round():
+    (path,) = Path("out").glob("*.jsonl")
+    path.write_text("".join(path.read_text().splitlines(True)[:5]))
+
+
+def labels(*paths):
+    return [column.label for column in load(*paths).columns]
+
+
+def run_alone(name, *flags, **settings):
+    ran = lane("mine.py", W, *flags, **settings)
+    assert ran.status == 0, ran.err
+    Path(name).write_text(ran.out)
+    return name
+
+
+def test_editing_an_imported_module_before_resuming_gives_two_columns_and_a_warning():
+    write_lane("from helper import total\nlane.kernel('reduce')(total)")
+    Path("helper.py").write_text(TOTAL)
+    versus("run", "mine.py", *TWO_ROUNDS)
+    interrupt_after_one_round()
+    Path("helper.py").write_text(TOTAL + "# tuned")
+    ran = versus("run", "--resume", "out", "--fail-if-slower", "1e6")
+    assert "mine.py changed between rounds (helper.py)" in ran.err
+    assert "1 changed between rounds" in " ".join(ran.out.split())
+    first, second = labels("out")
+    assert (first, second[:15]) == ("mine", "mine helper.py=")
+
+
+def write_source(version):
+    Path("tile.h").write_text(f"int tile = {version};")
+    Path("kernel.c").write_text('#include "tile.h"')
+
+
+def write_library(version):
+    write_source(version)
+    assert run(need("cc"), "-shared", "kernel.c", "-o", "kernel.so").status == 0
+
+
+def write_module(version):
+    Path("helper.py").write_text("#" * version)
+
+
+def write_package(version):
+    site = Path("site-packages")
+    (site / "fast-1.dist-info").mkdir(parents=True, exist_ok=True)
+    (site / "fast.py").touch()
+    (site / "fast-1.dist-info/direct_url.json").touch()
+    (site / "fast-1.dist-info/RECORD").write_text(f"fast.py,sha256={version},0\n")
+
+
+@pytest.mark.parametrize(
+    ("statement", "build"),
+    [
+        ("import helper", write_module),
+        ("open('kernel.c').read()", write_source),
+        ("import fast", write_package),
+        pytest.param(
+            "ctypes.CDLL('./kernel.so')",
+            write_library,
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs /proc"),
+        ),
+    ],
+)
+def test_what_set_up_loads_is_part_of_the_build(statement, build):
+    write_lane("sys.path.append(os.path.abspath('site-packages'))\n" + in_set_up(statement))
+    for name, version in (("a.jsonl", 1), ("b.jsonl", 1), ("c.jsonl", 2)):
+        build(version)
+        run_alone(name)
+    assert [column.runs for column in load(".").columns] == [2, 1]
+
+
+def test_files_that_are_not_loaded_or_are_generated_are_no_part_of_it():
+    write_lane(in_set_up("open('made.c', 'w').write(str(time.time()))"))
+    for version in (1, 2, 3):
+        write_module(version)
+        run_alone(f"{version}.jsonl")
+    assert labels(".") == ["mine"]
+
+
+def test_a_lane_that_is_told_to_import_another_module_is_another_build():
+    write_lane("__import__(os.environ['WHICH'])\n" + SUMS)
+    for name in "ab":
+        Path(f"{name}.py").touch()
+        run_alone(f"{name}.jsonl", env={"WHICH": name})
+    assert labels(".") == ["mine a.jsonl", "mine b.jsonl"]
+
+
+EDITS_AND_CRASHES = """
+import helper
+@lane.kernel("scan")
+def scan(x):
+    open("helper.py", "a").write("# edited")
+    os.abort()
+"""
+
+
+@pytest.mark.parametrize("driver", ["alone", "run"])
+def test_a_worker_that_is_started_again_after_an_edit_gets_a_column_of_its_own(driver):
+    write_lane(SUMS + EDITS_AND_CRASHES)
+    write_module(0)
+    names = ["reduce_f32_8", "scan_f32_9", "reduce_f32_9"]
+    if driver == "run":
+        versus("run", "mine.py", "-w", ",".join(names), *BRIEF, "--rounds", "1", "--out", "out")
+    else:
+        Path("out").mkdir()
+        Path("out/a.jsonl").write_text(lane("mine.py", *names).out)
+    assert [[cell.status for cell in cells] for cells in load("out").cells().values()] == [
+        ["ok", "missing"],
+        ["error", "missing"],
+        ["missing", "ok"],
+    ]
+
+
+def test_an_edit_while_the_worker_starts_is_taken_for_neither_build():
+    write_lane(
+        "import helper\nif 'EDIT' in os.environ and 'VERSUS_WORKER' in os.environ:\n    time.sleep(0.05)\n    open('helper.py', 'a').write('#')\n"
+        + SUMS
+    )
+    write_module(0)
+    run_alone("old code.jsonl", env={"EDIT": "1"})
+    run_alone("new code.jsonl")
+    assert len(labels(".")) == 2
+
+
+def test_a_foreign_program_that_is_rebuilt_is_another_build():
+    rows = text_of(stream("theirs", {"$1": 1000}, foreign=True))
+    versus("run", write_producer(rows), *TWO_ROUNDS)
+    interrupt_after_one_round()
+    write_producer(rows + "\n")
+    assert "changed between rounds (producer.sh)" in versus("run", "--resume", "out").err
+
+
+def test_rows_that_list_no_code_agree_with_any_build():
+    path = write("a.jsonl", stream("t", {W: 5}), stream("t", {W: 5}, loaded_code={"a.py": "1"}))
+    assert labels(path) == ["t"]
