@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from collate.read.rounds import is_foreign
 from collate.read.store import Store, Stream
 from lanekit.loaded import Digests, differences
+from lanekit.redaction import REDACTED
 
 
 @dataclass
@@ -32,14 +33,27 @@ def builds_in(streams: list[Stream], store: Store) -> list[Build]:
 
 
 def digests_of(stream: Stream) -> Digests:
+    """Of the code that it loaded, and of the settings that it redacted."""
+    return {**stream.detail("fingerprints", dict, {}), **_code_of(stream)} if stream.has_id else {}
+
+
+def _code_of(stream: Stream) -> Digests:
     return (
         {**stream.detail("loaded_code", dict, {}), **stream.loaded_later} if stream.has_id else {}
     )
 
 
+def hidden_settings(stream: Stream) -> set[str]:
+    """Those that were redacted without a fingerprint."""
+    redacted = {
+        name for name, value in stream.detail("config", dict, {}).items() if value == REDACTED
+    }
+    return redacted - set(stream.detail("fingerprints", dict, {}))
+
+
 def is_partly_unrecorded(streams: list[Stream]) -> bool:
     """Whether some load more than their script, and others are from before that was recorded."""
-    counts = {len(digests_of(stream)) for stream in streams if stream.packed}
+    counts = {len(_code_of(stream)) for stream in streams if stream.packed}
     return 0 in counts and max(counts) > 1
 
 
@@ -55,9 +69,9 @@ def _imports(stream: Stream) -> set[str]:
 
 
 def _by_file_if_unsure(build: Build, store: Store) -> list[Build]:
-    """Foreign files that agree but measure the same workload may be two builds."""
+    """Files that say too little of themselves, and measure the same workload, may be two builds."""
     first = build.streams[0]
-    if first.pairing or (first.meta and not is_foreign(first)):
+    if first.pairing or (first.meta and not is_foreign(first) and not hidden_settings(first)):
         return [build]
     by_file: dict[str, list[Stream]] = {}
     for stream in build.streams:

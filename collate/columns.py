@@ -10,10 +10,11 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from collate.builds import builds_in, digests_of
+from collate.builds import builds_in, digests_of, hidden_settings
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.store import Store, Stream
 from lanekit.loaded import differences
+from lanekit.redaction import REDACTED
 from lanekit.terminal import plain
 
 _BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
@@ -71,11 +72,12 @@ def facets(stream: Stream) -> dict[str, str]:
 def build_columns(store: Store) -> list[Column]:
     groups: dict[object, list[Stream]] = defaultdict(list)
     slots: dict[object, list[int]] = defaultdict(list)
+    hidden = _hidden_in_some_round(store.streams)
     for stream in _in_order(store.streams):
         identity: object = (
             stream.system,
             stream.detail("label", str),
-            frozenset(facets(stream).items()),
+            frozenset((facets(stream) | hidden.get(stream, {})).items()),
         )
         twin = 0
         if pairing := stream.pairing:  # a lane run against itself is two columns
@@ -87,6 +89,16 @@ def build_columns(store: Store) -> list[Column]:
     columns = [_column(build.streams, store) for build in builds]
     _name(columns, [build.mark for build in builds])
     return columns
+
+
+def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:
+    """A resumed run may show a setting that its first rounds redacted. It is still the same."""
+    hidden = {}
+    for rounds in by_slot(streams).values():
+        names = set().union(*map(hidden_settings, rounds))
+        for stream in rounds:
+            hidden[stream] = {f"config.{name}": REDACTED for name in names}
+    return hidden
 
 
 def changed_contenders(columns: list[Column]) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 import shlex
@@ -15,7 +14,7 @@ from collate.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 from collate.run.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from lanekit.agent.plan import Contender
 from lanekit.errors import UsageError
-from lanekit.meta import without_secrets
+from lanekit.redaction import words_without_secrets
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -98,7 +97,7 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
     arguments = [*inner.arguments, *settings.args, *outer.arguments]
     contender = Contender(
         slot,
-        _without_secrets(text, outer.env),
+        redacted(text),
         env={**box_env, **inner.env, **settings.env, **outer.env},
         python=python or (box.python if box.is_here else None),
         checkout=place(settings.checkout, folder),
@@ -113,9 +112,8 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
     return Entry(_with_target(contender, inner.lane, folder, arguments, box, config), box, files)
 
 
-def _without_secrets(text: str, env: dict[str, str]) -> str:
-    rest = itertools.dropwhile(_ASSIGNMENT.fullmatch, split(text, "the contender"))
-    return shlex.join([*(f"{name}={value}" for name, value in without_secrets(env).items()), *rest])
+def redacted(written: str) -> str:
+    return shlex.join(words_without_secrets(split(written, "the contender")))
 
 
 def _with_target(

@@ -16,8 +16,8 @@ from collate.read.sources import files_in, read_all
 from collate.run.contenders import Box, Entry
 from lanekit.agent.plan import Contender, Plan
 from lanekit.errors import UsageError
-from lanekit.meta import without_secrets
 from lanekit.output import signals_held
+from lanekit.redaction import without_secrets, words_without_secrets
 from lanekit.rows import Row, to_line
 from lanekit.system.files import write_atomically
 
@@ -33,8 +33,15 @@ def newest_run() -> Path:
 
 
 def stored_form(entry: Entry) -> Entry:
-    env = {name: str(value) for name, value in without_secrets(entry.contender.env).items()}
-    return replace(entry, contender=replace(entry.contender, env=env))
+    own = entry.contender
+    contender = replace(
+        own,
+        env={name: str(value) for name, value in without_secrets(own.env).items()},
+        arguments=words_without_secrets(own.arguments),
+        command=own.command and words_without_secrets(own.command),
+    )
+    box = replace(entry.box, via=tuple(words_without_secrets(entry.box.via)))
+    return replace(entry, contender=contender, box=box)
 
 
 def _box_from(ssh_options: list[str], via: list[str], **names: str | None) -> Box:

@@ -15,7 +15,7 @@ from collate.read.validate import (
 )
 from lanekit.agent.plan import Contender
 from lanekit.channel import Message
-from lanekit.meta import without_secrets
+from lanekit.redaction import with_settings
 from lanekit.rows import Row, Stream, finite
 from lanekit.workload import identity_of
 
@@ -42,7 +42,7 @@ def adopt(
     meta = {"host": printed["host"], **next(iter(metas), last_meta or unknown)}
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
-    meta |= {"config": {**meta.get("config", {}), **without_secrets(contender.env)}}
+    meta = with_settings({"config": {}, **meta}, contender.env)
     stream = Stream({**meta, "loaded_code": printed["loaded_code"]})
     signature = {"system": meta["system"], "stream_id": stream.stream_id}
     rows = [

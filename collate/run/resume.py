@@ -2,33 +2,61 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from collate.run.contenders import Entry
+from collate.run.contenders import Entry, redacted
 from collate.run.folder import RunFolder
 from lanekit.errors import UsageError
-from lanekit.meta import REDACTED
+from lanekit.redaction import REDACTED, words_without_secrets
 
 
 def reopen(path: Path, entries: list[Entry]) -> RunFolder:
     """`entries`, if named again, bring their secrets and whatever was mended in versus.toml."""
     folder = RunFolder.reopen(path)
-    before = [entry.contender.written for entry in folder.entries]
-    if entries and [entry.contender.written for entry in entries] != before:
-        raise UsageError(f"{path} is a run of {before}; name the same contenders, or none")
+    before = [redacted(entry.contender.written) for entry in folder.entries]
+    typed = [entry.contender.written for entry in entries]
+    if typed and not (len(typed) == len(before) and all(map(_matches, before, typed))):
+        raise UsageError(
+            f"{path} is a run of {shlex.join(before)}; name the same contenders, or none"
+        )
     if entries:
         folder.entries = [_resumed(then, now) for then, now in zip(folder.entries, entries)]
-    elif any(REDACTED in entry.contender.env.values() for entry in folder.entries):
-        raise UsageError("secrets are not stored with a run; name its contenders again")
+    if any(map(lacks_secrets, folder.entries)):
+        raise UsageError(
+            "secrets are not stored with a run; name its contenders again, and any --via"
+        )
     return folder
 
 
+def _matches(stored: str, typed: str) -> bool:
+    """What is redacted in a stored contender may stand for anything."""
+    patterns = [".*".join(map(re.escape, word.split(REDACTED))) for word in shlex.split(stored)]
+    words = shlex.split(typed)
+    return len(words) == len(patterns) and all(map(re.fullmatch, patterns, words))
+
+
+def lacks_secrets(entry: Entry) -> bool:
+    own = entry.contender
+    words = [*own.env.values(), *own.arguments, *(own.command or ()), *entry.box.via]
+    return any(REDACTED in word for word in words)
+
+
 def _resumed(then: Entry, now: Entry) -> Entry:
+    typed = now.contender.arguments
+    # The stored arguments stand, so only their secrets are taken from the typed ones.
+    arguments = list(then.contender.arguments)
+    for index, (stored, hidden) in enumerate(zip(arguments, words_without_secrets(typed))):
+        if stored == hidden:
+            arguments[index] = typed[index]
     if then.box.via and not now.box.via:  # a launcher that is not named again still applies
-        return replace(then, contender=replace(then.contender, env=now.contender.env))
-    return replace(now, contender=replace(now.contender, arguments=then.contender.arguments))
+        contender = replace(then.contender, env=now.contender.env, arguments=arguments)
+        return replace(then, contender=contender)
+    written = then.contender.written  # which names its file
+    return replace(now, contender=replace(now.contender, written=written, arguments=arguments))
 
 
 def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:

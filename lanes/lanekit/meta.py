@@ -7,7 +7,6 @@ import os
 import platform
 import re
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 
 import lanekit
@@ -15,6 +14,7 @@ from lanekit.devices.base import Device
 from lanekit.lane import Lane
 from lanekit.measure.loops import clock_floor_ns
 from lanekit.options import recorded_options
+from lanekit.redaction import with_settings
 from lanekit.rows import Row
 from lanekit.system import cpu, memory
 from lanekit.system.source import checkout_commit, package_version
@@ -26,17 +26,6 @@ _SWITCHES = re.compile(
     r"|TORCHDYNAMO_DISABLE|NPY_DISABLE_CPU_FEATURES"
 )
 _NOT_SWITCHES = re.compile(r".*(NUM_THREADS|_DIR|_DUPLICATE_LIB_OK|_INIT_AT_FORK|_VERSION)")
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"://[^/\s]*@")
-REDACTED = "<redacted>"
-
-
-def without_secrets(settings: Mapping[str, object]) -> dict[str, object]:
-    def is_secret(name: str, value: object) -> bool:
-        short = re.fullmatch(r"\d{0,6}|True|False|None", str(value))  # such as PASSES=3
-        return bool((_SECRET_NAME.search(name) and not short) or _SECRET_VALUE.search(str(value)))
-
-    return {name: REDACTED if is_secret(name, value) else value for name, value in settings.items()}
 
 
 def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
@@ -60,7 +49,7 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
     }
     config = {**recorded_options(options), "memory": "kept" if kept else "returned"}
     framework = [f"{package}={versions[package]}" for package in device.requires or ("numpy",)]
-    return {
+    meta = {
         "system": lane.system,
         "device": info.name,
         "detail": ", ".join(
@@ -83,7 +72,6 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
         "versions": {**versions, **info.versions},
         "commits": commits,
         "source": source,
-        "config": without_secrets({**config, **info.settings, **switches}),
         "sampling": {
             "budget_s": options.budget,
             "warmup": options.warmup,
@@ -94,3 +82,4 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
         },
         "clock_floor_ns": clock_floor_ns(),
     }
+    return with_settings(meta, {**config, **info.settings, **switches})

@@ -20,7 +20,7 @@ SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
 FINAL_STATUSES = ("failed", "unsupported", "timeout")  # another round would only repeat these
 
-_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config")
+_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
 _LONGEST_NOTE = 2000
 _LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 

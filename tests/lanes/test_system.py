@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lanekit.meta import REDACTED, without_secrets
+from lanekit.redaction import REDACTED, without_secrets, words_without_secrets
 from lanekit.system import cpu, memory
 from support.programs import need, run
 
@@ -81,3 +81,19 @@ def test_nvml_gives_name_driver_and_throttling():
     ask = "import json; from lanekit.system.nvidia import NvidiaGpu as G; g = G.of_cuda_device(1); print(json.dumps([g.name, g.driver, g.throttling(), G.of_cuda_device(0)]))"
     printed = run(sys.executable, "-c", ask, env={"LD_LIBRARY_PATH": str(Path.cwd())}).out
     assert json.loads(printed) == ["Made-up GPU", "1.2", ["power cap", "temperature"], None]
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("--api-token abc --api-key=abc --db-pass abc", "--api-token ? --api-key=? --db-pass ?"),
+        ("--key sk-19fA --auth a=b -password -abc", "--key ? --auth ? -password ?"),
+        ("-e MY_KEY=abc --env=HF_TOKEN=abc", "-e MY_KEY=? --env=HF_TOKEN=?"),
+        ("--from https://me:abc@host --to=ftp://abc@host", "--from ? --to=?"),
+        ("--sort-key rows --passes fuse,dce --max-tokens 1048576", None),
+        ("--no-auth --block 64 --use-token=1 -o PasswordAuthentication=no", None),
+    ],
+)
+def test_secrets_are_taken_out_of_a_command_line(typed, stored):
+    expected = (stored or typed).replace("?", REDACTED).split()
+    assert words_without_secrets(typed.split()) == words_without_secrets(expected) == expected

@@ -156,3 +156,26 @@ def test_a_foreign_program_that_is_rebuilt_is_another_build():
 def test_rows_that_list_no_code_agree_with_any_build():
     path = write("a.jsonl", stream("t", {W: 5}), stream("t", {W: 5}, loaded_code={"a.py": "1"}))
     assert labels(path) == ["t"]
+
+
+@pytest.mark.parametrize(
+    ("option", "values", "named"),
+    [
+        (
+            "--sort-key",
+            ("rows", "columns", "rows"),
+            ["mine sort_key=rows", "mine sort_key=columns"],
+        ),
+        ("--api-token", ("hunter2", "hunter3", "hunter2"), ["mine 0.jsonl", "mine 1.jsonl"]),
+    ],
+)
+def test_redaction_merges_no_settings(option, values, named):
+    write_lane(f"lane.option({option!r})\n" + SUMS)
+    files = [run_alone(f"{n}.jsonl", option, value) for n, value in enumerate(values)]
+    assert [(column.label, column.runs) for column in load(*files).columns] == [*zip(named, (2, 1))]
+    assert not [name for name in files if "hunter" in Path(name).read_text()]
+
+
+def test_files_whose_redacted_values_have_no_fingerprint_stay_apart():
+    files = [write(f"{n}.jsonl", stream("t", {W: 5}, config={"key": "<redacted>"})) for n in "ab"]
+    assert labels(*files) == ["t a.jsonl", "t b.jsonl"]

@@ -1,5 +1,6 @@
 """`--resume` loses no row, and counts none twice."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,18 @@ def test_a_contender_without_a_file_is_missed_only_where_the_folder_is_named():
         "A=1 mine.py has no rows in out; `versus run --resume --out out` completes it"
     ]
     assert load("out/1-mine-py.jsonl").warnings == []
+
+
+def test_secrets_in_options_are_stored_nowhere_and_come_back_when_named_again():
+    check = "assert 'hunter2' in sys.argv and os.environ['MY_KEY'] == 'hunter3'\n"
+    write_lane("lane.option('--api-token')\n" + check + SUMS)
+    via = f"env MY_KEY=hunter3 PATH={Path(sys.executable).parent}:/usr/bin:/bin"
+    typed = ["mine.py --api-token hunter2", "--via", via]
+    first = versus("run", *typed, *SHORT)
+    (path,) = Path("out").glob("*.jsonl")
+    path.write_text("".join(path.read_text().splitlines(True)[:5]))
+    assert "secrets are not stored" in versus("run", "--resume", "out").err
+    again = versus("run", *typed, "--resume", "--out", "out")
+    assert (first.status, again.status, rounds_in("out")) == (0, 0, [(2, 2, 0)])
+    stored = "".join(path.name + path.read_text() for path in Path("out").iterdir())
+    assert "hunter" not in stored + first.out + first.err + again.out + again.err

@@ -19,7 +19,6 @@ from lanekit.errors import EXIT_USAGE, UsageError
 from lanekit.loaded import program_digests
 from lanekit.measure.series import median
 from lanekit.measure.turn import LATENCY
-from lanekit.meta import without_secrets
 from lanekit.process import (
     CannotStart,
     WorkerProcess,
@@ -28,6 +27,7 @@ from lanekit.process import (
     signal_group,
     worker_environment,
 )
+from lanekit.redaction import with_settings
 from lanekit.rows import Row, Stream
 from lanekit.system.cpu import default_threads
 from lanekit.system.source import folder_commit
@@ -107,7 +107,7 @@ class Entrant:
         """What a worker says of itself, and what only its driver knows."""
         meta, contender = {**own, **(self._ceilings or {})}, self.contender
         named = {"python": contender.python} if contender.python else {}
-        meta["config"] = {**meta["config"], **without_secrets(contender.env), **named}
+        meta = with_settings(meta, {**contender.env, **named})
         if contender.checkout:
             commit = folder_commit(Path(contender.checkout).expanduser())
             meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
