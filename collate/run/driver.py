@@ -36,9 +36,14 @@ class Driver:
             if self._left[box]:
                 links.append(Link(box, entries, plan, self._stall_s))
         self._progress = Progress(self._left.total())
-        with contextlib.closing(self._progress), contextlib.closing(messages(links)) as incoming:
-            for link, message in incoming:
-                self._handle(link, message) if link else self._progress.idle()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._folder.discard_partial_files)
+            stack.callback(self._progress.close)
+            for link, message in stack.enter_context(contextlib.closing(messages(links))):
+                if link:
+                    self._handle(link, message)
+                else:
+                    self._progress.idle()
 
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "
@@ -58,7 +63,10 @@ class Driver:
             self._foreign_metas[slot] = rows[0]
             self._record([(slot, rows)])
         if "file" in message:
-            self._folder.keep(message["slot"], message["file"], base64.b64decode(message["data"]))
+            data = base64.b64decode(message["data"])
+            self._folder.keep(
+                message["slot"], message["file"], message["offset"], data, message["last"]
+            )
         if "finished" in message:
             self._left[link.box] -= 1
             self._progress.advance()

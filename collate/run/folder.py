@@ -19,9 +19,9 @@ from lanekit.errors import UsageError
 from lanekit.output import signals_held
 from lanekit.redaction import without_secrets, words_without_secrets
 from lanekit.rows import Row, to_line
-from lanekit.system.files import write_atomically
 
 _FORMAT = "accy.versus.run/1"
+_PARTIAL = ".versus-partial"
 _RESULTS = Path("results")
 
 
@@ -145,11 +145,20 @@ class RunFolder:
     def files_of(self, slot: int) -> Path:
         return self.path / "files" / self._file(slot).stem
 
-    def keep(self, slot: int, name: str, data: bytes) -> None:
-        parts = [part for part in Path(name).parts if part not in ("/", "..")]
-        path = self.files_of(slot).joinpath(*parts)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
+    def keep(self, slot: int, name: str, offset: int, data: bytes, last: bool) -> None:
+        """One chunk of a file, which gets its name only once it is whole."""
+        folder = self.files_of(slot)
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(partial := folder / _PARTIAL, "ab" if offset else "wb") as file:
+            file.write(data)
+        if last:
+            path = folder.joinpath(*(part for part in Path(name).parts if part not in ("/", "..")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(partial, path)
+
+    def discard_partial_files(self) -> None:
+        for partial in self.path.glob(f"files/*/{_PARTIAL}"):
+            partial.unlink()
 
     def discard_if_empty(self) -> None:
         if [path.name for path in self.path.iterdir()] == [MANIFEST]:

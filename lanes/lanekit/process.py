@@ -224,16 +224,23 @@ class WorkerProcess:
         self.alive = False
         try:
             os.close(self._requests)
-            if grace_s < 1 and self.hello:  # it may be busy: interrupt it
+            interrupted = grace_s < 1
+            if interrupted and self.hello:  # it may be busy
                 signal_group(self._process, signal.SIGINT)
                 grace_s = 5.0 if self.hello.get("exclusive") else grace_s  # a card closes slowly
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace_s)
+            deadline = time.monotonic() + grace_s
+            while not self._ends_within(_POLL_S) and time.monotonic() < deadline:
+                if not interrupted:  # a slow close must not pass for a frozen connection
+                    self._tick()
         finally:
             signal_group(self._process, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):  # stuck inside a driver
-                self._process.wait(10)
+            self._ends_within(10)  # it may be stuck inside a driver
             os.close(self._answers.fd)
+
+    def _ends_within(self, seconds: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode is not None
 
     def _receive(self, limit_s: float) -> Message:
         deadline: float | None = time.monotonic() + limit_s

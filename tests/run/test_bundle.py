@@ -14,6 +14,7 @@ from support.programs import (
     BRIEF,
     ROOT,
     SUMS,
+    VIA,
     all_gone,
     hung_processes,
     run,
@@ -88,7 +89,7 @@ def test_a_stopped_bundle_cleans_up(bare):
 def test_any_launcher_works_and_its_queue_is_no_timeout():
     write_lane(SUMS)
     Path("queue").write_text('#!/bin/sh\necho launched >> launches\nsleep 4\nexec "$@"\n')
-    via = f"env PATH={Path(sys.executable).parent}:/usr/bin:/bin sh queue"
+    via = f"{VIA} sh queue"
     ran = versus(
         "run",
         "mine.py",

@@ -1,12 +1,11 @@
 """`--resume` loses no row, and counts none twice."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
 from collate import load
-from support.programs import BRIEF, SUMS, versus, write_lane
+from support.programs import BRIEF, SUMS, VIA, versus, write_lane
 
 W = "reduce_f32_99"
 SHORT = ["-w", W, *BRIEF, "--rounds", "2", "--out", "out"]
@@ -56,7 +55,7 @@ def test_a_contender_without_a_file_is_missed_only_where_the_folder_is_named():
 def test_secrets_in_options_are_stored_nowhere_and_come_back_when_named_again():
     check = "assert 'hunter2' in sys.argv and os.environ['MY_KEY'] == 'hunter3'\n"
     write_lane("lane.option('--api-token')\n" + check + SUMS)
-    via = f"env MY_KEY=hunter3 PATH={Path(sys.executable).parent}:/usr/bin:/bin"
+    via = f"{VIA} MY_KEY=hunter3"
     typed = ["mine.py --api-token hunter2", "--via", via]
     first = versus("run", *typed, *SHORT)
     (path,) = Path("out").glob("*.jsonl")

@@ -16,6 +16,7 @@ from support.programs import (
     ROOT,
     SUMS,
     VERSUS,
+    VIA,
     all_gone,
     hung_processes,
     need,
@@ -310,7 +311,7 @@ def test_doctor_says_what_is_ready_and_how_to_get_the_rest():
 
 def test_resuming_keeps_the_launcher_and_refuses_other_settings():
     write_lane(COSTED)
-    via = f"env COST=1000 PATH={Path(sys.executable).parent}:/usr/bin:/bin"
+    via = f"{VIA} COST=1000"
     assert versus("run", "mine.py", "-w", W, *SHORT, "--via", via).status == 0
     (path,) = Path("out").glob("*.jsonl")
     path.write_text("".join(path.read_text().splitlines(True)[:5]))

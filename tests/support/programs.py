@@ -166,3 +166,7 @@ def write_producer(rows, name="producer.sh"):
     Path(name).write_text(f"#!/bin/sh\ncat <<END\n{rows}END\n")
     Path(name).chmod(0o755)
     return f"./{name}"
+
+
+# A launcher under which python3 is this Python.
+VIA = f"env PATH={Path(sys.executable).parent}:/usr/bin:/bin"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import os
 import platform
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from lanekit.agent.desk import Desk
 from lanekit.agent.entrant import Entrant
+from lanekit.agent.outbox import Outbox
 from lanekit.agent.parity import compare_parameters
 from lanekit.agent.plan import Plan
 from lanekit.agent.turns import Match, Outcome, balanced_order
@@ -40,7 +40,7 @@ class Rounds:
         self._settled = set(plan.settled)
         self._no_turns: str | None = None  # why whole processes alternate
         self._flags: list[Row] = []
-        self._sent_files: dict[Path, tuple[int, int]] = {}
+        self._outbox = Outbox(desk)
 
     def run(self) -> None:
         plan = self._plan
@@ -146,9 +146,10 @@ class Rounds:
                 rows.append({"slot": entrant.contender.slot, "rows": made})
                 if outcome.lost and outcome.lost.status in FINAL_STATUSES:
                     self._settled.add((entrant.contender.slot, workload))
+            self._desk.send(results=rows, finished=True)  # first, as the files may take minutes
             self._send_files()
-            self._desk.send(results=rows, finished=True)
         self.close()
+        self._send_files()  # those that workers wrote as they closed
 
     def _begin_streams(self, round_: int, workloads: list[str]) -> None:
         lanes = [entrant for entrant in self._entrants if entrant.contender.script]
@@ -231,15 +232,7 @@ class Rounds:
 
     def _send_files(self) -> None:
         for entrant in self._all:
-            for path in sorted(entrant.files.rglob("*")):
-                if path.is_symlink() or not path.is_file():
-                    continue
-                state = (path.stat().st_size, path.stat().st_mtime_ns)
-                if self._sent_files.get(path) != state:
-                    self._sent_files[path] = state
-                    name = str(path.relative_to(entrant.files))
-                    data = base64.b64encode(path.read_bytes()).decode()
-                    self._desk.send(slot=entrant.contender.slot, file=name, data=data)
+            self._outbox.send_changes(entrant.contender.slot, entrant.files)
 
 
 def _by_slot(outcomes: dict[Entrant, Outcome]) -> list[Outcome]:

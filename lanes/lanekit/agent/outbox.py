@@ -1,0 +1,38 @@
+"""Sending the files that contenders write back to the desk."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+
+from lanekit.agent.desk import Desk
+
+_CHUNK_BYTES = 1 << 18
+
+
+class Outbox:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._sent: dict[Path, tuple[int, int]] = {}  # size and time
+
+    def send_changes(self, slot: int, folder: Path) -> None:
+        for path in sorted(folder.rglob("*")):
+            name = str(path.relative_to(folder))
+            try:
+                if path.is_symlink() or not path.is_file():
+                    continue
+                status = path.stat()
+                if self._sent.get(path) != (status.st_size, status.st_mtime_ns):
+                    self._sent[path] = (status.st_size, status.st_mtime_ns)
+                    self._send(slot, name, path, status.st_size)
+            except OSError as error:
+                self._desk.send(note=f"cannot send {name}: {error.strerror}")
+
+    def _send(self, slot: int, name: str, path: Path, size: int) -> None:
+        """In chunks, so that memory stays small and the desk keeps hearing from this box."""
+        with open(path, "rb") as file:
+            for offset in range(0, max(size, 1), _CHUNK_BYTES):
+                data = base64.b64encode(file.read(_CHUNK_BYTES)).decode()
+                last = offset + _CHUNK_BYTES >= size
+                self._desk.send(slot=slot, file=name, offset=offset, data=data, last=last)
+                self._desk.tick()
