@@ -58,6 +58,8 @@ def doctor(
     entries = resolve_all(written, config, via, [])
     link, usable = Link(entries[0].box, entries, Plan("doctor", [], [], 1, 1.0), stall), False
     for _, message in messages([link]):
+        if "usage" in message:
+            raise UsageError(f"{link.box}: {message['usage']}")
         if hello := message.get("hello"):
             print(plain(f"{link.box}: host {hello['host']}, Python {hello['python']}"))
         if "slot" in message:

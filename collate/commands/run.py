@@ -41,7 +41,7 @@ ViaOption = Annotated[
     str | None,
     Option(
         metavar="COMMAND",
-        help="A launcher that passes stdin and stdout, such as 'srun --gres=gpu:1'.",
+        help="A launcher that passes stdin and stdout, such as 'srun -n 1 --gres=gpu:1'.",
     ),
 ]
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]

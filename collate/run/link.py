@@ -26,13 +26,20 @@ from lanekit.channel import Lines, Message
 from lanekit.process import signal_group
 
 _AGENT = "lanekit/agent/main.py"
+_STARTED = b"@versus-started"
+_NO_STDIN = "the launcher did not pass its stdin on; docker and kubectl need -i, and ssh no -n"
+_SEVERAL_TASKS = "the launcher started several tasks; have it start one, as with `srun -n 1`"
 # `python -` would read stdin to its end. This reads a length and that many bytes, unbuffered,
-# and leaves the rest for the plan and the heartbeat.
+# and leaves the rest for the plan and the heartbeat. It prints _STARTED in two parts, so that a
+# launcher that echoes its command does not.
 BOOTSTRAP = (
-    "import os,functools;"
-    "more=lambda b,n:b if len(b)>=n else b+(os.read(0,n-len(b)) or os._exit(1));"
+    "import os,sys,functools;"
+    'os.write(1,("@versus"+"-started"+chr(10)).encode());'
+    f'starve=lambda:sys.exit("versus: {_NO_STDIN}");'
+    "more=lambda b,n:b if len(b)>=n else b+(os.read(0,n-len(b)) or starve());"
     "read=lambda n:functools.reduce(more,[n]*n,bytes());"
-    "exec(read(int(read(10))))"
+    "size=read(10);"
+    "exec(read(int(size)) if size.isdigit() else starve())"
 )
 
 
@@ -83,7 +90,7 @@ class Link:
         self._unsent = memoryview(_shipment(box, entries, replace(plan, stall_s=self._stall_s)))
         self._python = box.python or entries[0].contender.python or "python3"
         self._heard = self._beat = time.monotonic()
-        self._greeted = self._done = self.ended = False
+        self._started = self._greeted = self._done = self._said_waiting = self.ended = False
         self._errors: deque[str] = deque(maxlen=50)
         self._fault: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -121,7 +128,7 @@ class Link:
         if self._process:
             yield from self._read(ready)
             self._write()
-            self._check()
+            yield from self._check()
         if self._fault or self._done:
             self.hang_up()
             self.wait(3.0 if self._done else 0.0)
@@ -161,6 +168,11 @@ class Link:
         if out.fd in ready:
             self._heard = time.monotonic()
             for line in out.read():
+                if line.rstrip().endswith(_STARTED):
+                    if self._started:  # each would measure everything, beside the others
+                        yield {"usage": _SEVERAL_TASKS}
+                    self._started = True
+                    continue
                 _, mark, text_of_message = line.partition(MARK)
                 try:
                     message = json.loads(text_of_message) if mark else None
@@ -186,12 +198,14 @@ class Link:
         if self._unsent:
             try:
                 self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
+                if not self._greeted:  # a large bundle is still going out
+                    self._heard = time.monotonic()
             except BlockingIOError:
                 pass
             except OSError:  # it has gone, and its exit will say why
                 self._unsent = memoryview(b"")
 
-    def _check(self) -> None:
+    def _check(self) -> Iterator[Message]:
         assert self._process
         status = self._process.poll()  # first, for its last words may arrive just before it ends
         if self._done or self._fault or _ready(self.readers, [], 0):
@@ -202,10 +216,18 @@ class Link:
                 self.box, self._python, status, list(self._errors), self._greeted
             )
             return
-        queued = self.box.via and not self._greeted  # which may take hours
-        if self._stall_s and not queued and time.monotonic() - self._heard > self._stall_s:
-            what = "the connection froze" if self._greeted else "the host does not answer"
-            self._fault = f"{what} (silent for {self._stall_s:g} s; --stall allows longer)"
+        if not self._stall_s or time.monotonic() - self._heard <= self._stall_s:
+            return
+        silent = f"(silent for {self._stall_s:g} s; --stall allows longer)"
+        if self._greeted:
+            self._fault = f"the connection froze {silent}"
+        elif self._started:
+            self._fault = f"{_NO_STDIN} {silent}"
+        elif not self.box.via:
+            self._fault = f"the host does not answer {silent}"
+        elif not self._said_waiting:  # a queue may take hours
+            self._said_waiting = True
+            yield {"note": "still waiting for the launcher: it has a queue, or reads stdin itself"}
 
 
 def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:

@@ -107,6 +107,7 @@ def test_any_launcher_works_and_its_queue_is_no_timeout():
         "csv",
     )
     assert [line["paired_rounds"] for line in ran.table.values()] == ["0", "2"], ran.err
+    assert ran.err.count("still waiting for the launcher") == 1
     assert Path("launches").read_text() == "launched\n"  # one allocation for both, and all rounds
 
 

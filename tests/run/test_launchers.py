@@ -46,3 +46,18 @@ def test_a_400_mb_file_takes_little_memory_on_either_side():
     (path,) = Path("out/files").glob("*/*")
     assert (path.stat().st_size, kilobytes < 150_000) == (400 << 20, True)
     path.unlink()
+
+
+def test_a_launcher_that_starts_two_tasks_is_refused():
+    write_lane(SUMS)
+    Path("twice").write_text('mkfifo copy; "$@" < copy & tee copy | "$@"')
+    ran = versus("run", "mine.py", *SHORT, "--via", f"{VIA} sh twice")
+    assert (ran.status, "several tasks" in ran.err, ran.out) == (2, True, "")
+
+
+@pytest.mark.parametrize("launcher", ['"$@" < /dev/null', 'read line; "$@"', 'sleep 99 | "$@"'])
+def test_a_launcher_that_keeps_stdin_to_itself_is_named_as_the_cause(launcher):
+    write_lane(SUMS)
+    Path("greedy").write_text(launcher)
+    ran = versus("run", "mine.py", *SHORT, "--via", f"{VIA} sh greedy", "--stall", "3")
+    assert (ran.status, "did not pass its stdin on" in ran.err) == (3, True)

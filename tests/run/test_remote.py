@@ -194,6 +194,8 @@ def test_slurm_gives_one_allocation_and_its_queue_is_no_timeout(tmp_path_factory
             "run", "mine.py", "mine.py", *SHORT, "--via", "srun -n 1", "--stall", "6", env=env
         )
         ahead.wait(60)
+        twice = versus("run", "mine.py", "-w", W, "--via", "srun -n 2 --overcommit", env=env)
+    assert (twice.status, "several tasks" in twice.err) == (2, True), twice.err
     assert [line["paired_rounds"] for line in ran.table.values()] == ["0", "2"], ran.err
     assert "queued" in ran.err
-    assert Path("jobs").read_text().split() == ["2"] * 4
+    assert Path("jobs").read_text().split()[:4] == ["2"] * 4
