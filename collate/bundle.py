@@ -14,6 +14,7 @@ from pathlib import Path
 from collate.lanes import ROOT
 from lanekit.asm.toolchain import SOURCE_SUFFIXES
 from lanekit.errors import UsageError
+from lanekit.janitor import BUNDLE_VARIABLE
 
 # In syntax that any Python can read, so that an old one gets to say that it is too old.
 _UNPACKER = '''\
@@ -44,6 +45,7 @@ def main():
         for copy, original in COPIES.items():
             os.makedirs(os.path.dirname(os.path.join(folder, copy)), exist_ok=True)
             shutil.copy(os.path.join(folder, original), os.path.join(folder, copy))
+        os.environ[{variable!r}] = folder
         launcher = os.path.join(folder, "lanekit", "launch.py")
         sys.argv = [launcher, os.path.join(folder, ENTRY)] + sys.argv[1:]
         sys.orig_argv = [sys.executable] + sys.argv  # how the lane starts its worker
@@ -105,7 +107,7 @@ def make_bundle(entry: str, files: dict[str, Path]) -> str:
             else:
                 copies[name] = stored[path]
     text = base64.encodebytes(packed.getvalue()).decode()
-    return _UNPACKER.format(entry=entry, copies=copies, archive=text)
+    return _UNPACKER.format(entry=entry, copies=copies, variable=BUNDLE_VARIABLE, archive=text)
 
 
 def _files_under(path: Path) -> list[Path]:

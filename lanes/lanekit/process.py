@@ -16,6 +16,7 @@ from dataclasses import asdict, replace
 
 from lanekit.channel import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
 from lanekit.errors import Unavailable
+from lanekit.janitor import Janitor
 from lanekit.loaded import Digests
 from lanekit.measure.protocols import Sampling, adaptive, fixed
 from lanekit.measure.series import Series
@@ -91,10 +92,11 @@ class WorkerProcess:
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
+        janitor: Janitor,
         tick: Callable[[], None] = lambda: None,
         cores: Sequence[int] | None = None,
     ) -> None:
-        self._tick = tick
+        self._janitor, self._tick = janitor, tick
         their_requests, self._requests = os.pipe()
         answers, their_answers = os.pipe()
         self._answers, self._pending = Lines(answers), deque[Message]()
@@ -116,6 +118,7 @@ class WorkerProcess:
         finally:
             os.close(their_requests)
             os.close(their_answers)
+        janitor.watch(self._process.pid)
         self.hello: Message = {}
         self.loaded_code: Digests = {}  # all that it has reported
         self.timeout_s = _OPEN_TIMEOUT_S
@@ -234,6 +237,7 @@ class WorkerProcess:
                     self._tick()
         finally:
             signal_group(self._process, signal.SIGKILL)
+            self._janitor.forget(self._process.pid)
             self._ends_within(10)  # it may be stuck inside a driver
             os.close(self._answers.fd)
 

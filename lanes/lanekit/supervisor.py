@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 
 from lanekit.errors import EXIT_FAILED
+from lanekit.janitor import Janitor
 from lanekit.measure.flags import flag
 from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY
@@ -25,6 +26,7 @@ class Supervisor:
         self._options, self._output, self._lock = options, Output(), MachineLock()
         self._worker: WorkerProcess | None = None
         self._ceilings: Row = {}
+        self._janitor = Janitor()
 
     def run(self, workloads: list[Workload]) -> int:
         worker = self._live_worker()
@@ -70,12 +72,15 @@ class Supervisor:
     def close(self, grace_s: float) -> None:
         if self._worker:
             self._worker.close(grace_s)
+        self._janitor.close()
 
     def _live_worker(self) -> WorkerProcess:
         if self._worker is None or not self._worker.alive:
             command = [sys.executable, *sys.orig_argv[1:]]
             environment = worker_environment(self._options.threads)
-            self._worker = WorkerProcess(command, environment, self._output.check_reader)
+            self._worker = WorkerProcess(
+                command, environment, self._janitor, self._output.check_reader
+            )
             self._worker.wait_until_open()
         return self._worker
 

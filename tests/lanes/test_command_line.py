@@ -171,15 +171,11 @@ def test_being_stopped_leaves_whole_lines_and_no_process(ending):
     assert b"Traceback" not in process.stderr.read()
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux", reason="elsewhere a kernel that holds the GIL lives on"
-)
-def test_a_worker_dies_with_a_supervisor_that_is_killed():
+def test_a_worker_and_its_children_die_with_a_supervisor_that_is_killed():
     process = start(sys.executable, write_hanging_lane(), "scan_f32_9")
-    worker, child = hung_processes()
+    pids = hung_processes()
     process.kill()
-    assert all_gone([worker])
-    os.kill(child, signal.SIGKILL)
+    assert all_gone(pids)
 
 
 def test_a_lane_is_flagged_while_another_measures():

@@ -1,13 +1,28 @@
 """What crosses a launcher, and what is left on the box."""
 
+import os
 import random
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
 from collate import load
-from support.programs import BRIEF, SUMS, VERSUS, VIA, run, versus, write_lane
+from support.programs import (
+    BRIEF,
+    SUMS,
+    VERSUS,
+    VIA,
+    all_gone,
+    eventually,
+    hung_processes,
+    run,
+    start,
+    versus,
+    write_hanging_lane,
+    write_lane,
+)
 
 W = "reduce_f32_99"
 SHORT = ["-w", W, *BRIEF, "--rounds", "1", "--out", "out"]
@@ -61,3 +76,16 @@ def test_a_launcher_that_keeps_stdin_to_itself_is_named_as_the_cause(launcher):
     Path("greedy").write_text(launcher)
     ran = versus("run", "mine.py", *SHORT, "--via", f"{VIA} sh greedy", "--stall", "3")
     assert (ran.status, "did not pass its stdin on" in ran.err) == (3, True)
+
+
+def test_an_agent_that_is_killed_leaves_no_process_and_no_folder():
+    write_hanging_lane()
+    Path("tmp").mkdir()
+    Path("note").write_text('echo $$ > agent; exec "$@"')
+    via = f"{VIA} TMPDIR={Path('tmp').resolve()} sh note"
+    process = start(*VERSUS, "run", "mine.py", *SHORT, "-w", "scan_f32_9", "--via", via)
+    pids = hung_processes()
+    assert len(os.listdir("tmp")) == 2
+    os.kill(int(Path("agent").read_text()), signal.SIGKILL)
+    assert process.wait(60) == 1
+    assert all_gone(pids) and eventually(lambda: not os.listdir("tmp"))

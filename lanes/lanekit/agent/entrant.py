@@ -16,6 +16,7 @@ from lanekit.agent.plan import Contender, Plan
 from lanekit.agent.turns import Outcome
 from lanekit.channel import FILES_VARIABLE, Message
 from lanekit.errors import EXIT_USAGE, UsageError
+from lanekit.janitor import Janitor
 from lanekit.loaded import program_digests
 from lanekit.measure.series import median
 from lanekit.measure.turn import LATENCY
@@ -40,9 +41,15 @@ _MOST_FOREIGN_BYTES = 16 << 20
 
 class Entrant:
     def __init__(
-        self, contender: Contender, plan: Plan, folder: Path, tick: Callable[[], None]
+        self,
+        contender: Contender,
+        plan: Plan,
+        folder: Path,
+        janitor: Janitor,
+        tick: Callable[[], None],
     ) -> None:
         self.contender, self._plan, self._tick = contender, plan, tick
+        self._janitor = janitor
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -68,7 +75,11 @@ class Entrant:
             script = _PACKAGE.parent / self.contender.script
             command = [self._python, str(_PACKAGE / "launch.py"), str(script), *shared]
             self.worker = WorkerProcess(
-                [*command, *self.contender.arguments], self._environment(), self._tick, self.cores
+                [*command, *self.contender.arguments],
+                self._environment(),
+                self._janitor,
+                self._tick,
+                self.cores,
             )
         return self.worker
 
@@ -158,6 +169,7 @@ class Entrant:
                 )
             except OSError as error:
                 raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+            self._janitor.watch(process.pid)
             deadline = time.monotonic() + limit_s
             try:
                 while process.poll() is None and time.monotonic() < deadline:
@@ -167,6 +179,7 @@ class Entrant:
                 status = process.poll()
             finally:
                 signal_group(process, 9)
+                self._janitor.forget(process.pid)
                 process.wait()
             output.seek(0)
             text = output.read(_MOST_FOREIGN_BYTES).decode(errors="replace")

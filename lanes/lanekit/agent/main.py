@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from lanekit.agent.desk import Desk
 from lanekit.agent.plan import Plan
 from lanekit.agent.rounds import Rounds
 from lanekit.errors import UsageError
+from lanekit.janitor import Janitor
 from lanekit.output import Stopped, raise_on_stop_signals
 
 
@@ -21,8 +23,11 @@ def main() -> int:
         plan = Plan.from_json(desk.first_message())
         desk.stall_s = plan.stall_s
         desk.send(hello={"host": platform.node(), "python": platform.python_version()})
-        with tempfile.TemporaryDirectory(prefix="versus-files-") as folder:
-            rounds = Rounds(plan, desk, Path(folder))
+        with (
+            tempfile.TemporaryDirectory(prefix="versus-files-") as folder,
+            contextlib.closing(Janitor(folder)) as janitor,
+        ):
+            rounds = Rounds(plan, desk, Path(folder), janitor)
             try:
                 rounds.run() if plan.workloads else rounds.examine()
             except UsageError as error:

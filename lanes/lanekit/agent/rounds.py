@@ -14,6 +14,7 @@ from lanekit.agent.parity import compare_parameters
 from lanekit.agent.plan import Plan
 from lanekit.agent.turns import Match, Outcome, balanced_order
 from lanekit.errors import UsageError
+from lanekit.janitor import Janitor
 from lanekit.measure.flags import flag
 from lanekit.process import CannotStart, NotMeasured, fresh_seed
 from lanekit.rows import FINAL_STATUSES, Row
@@ -30,9 +31,11 @@ def rotated(workloads: list[str], round_: int, rounds: int) -> list[str]:
 
 
 class Rounds:
-    def __init__(self, plan: Plan, desk: Desk, folder: Path) -> None:
+    def __init__(self, plan: Plan, desk: Desk, folder: Path, janitor: Janitor) -> None:
         self._plan, self._desk, self._lock = plan, desk, MachineLock()
-        self._all = [Entrant(contender, plan, folder, desk.tick) for contender in plan.contenders]
+        self._all = [
+            Entrant(contender, plan, folder, janitor, desk.tick) for contender in plan.contenders
+        ]
         self._entrants = list(self._all)
         cores, most = allowed_cores(), max(entrant.threads for entrant in self._all)
         for entrant in self._all:
