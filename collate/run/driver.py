@@ -16,6 +16,8 @@ from collate.run.progress import Progress
 from lanekit.channel import Message
 from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.rows import Row, Stream
+from lanekit.suspension import Suspended, Suspension
+from lanekit.terminal import say
 
 
 class Driver:
@@ -26,6 +28,17 @@ class Driver:
         self.status = 0
 
     def run(self) -> None:
+        """Ctrl-Z is an interruption and a resumption, so that no sample spans the pause."""
+        with Suspension() as suspension:
+            while True:
+                try:
+                    return self._measure_what_is_left(suspension)
+                except Suspended:
+                    say("Suspended. The machine is free, and `fg` goes on from here.")
+                    suspension.stop()
+                    self.status = 0
+
+    def _measure_what_is_left(self, suspension: Suspension) -> None:
         boxes: dict[Box, list[Entry]] = {}
         for entry in self._folder.entries:
             boxes.setdefault(entry.box, []).append(entry)
@@ -44,6 +57,7 @@ class Driver:
                     self._handle(link, message)
                 else:
                     self._progress.idle()
+                suspension.check()
 
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from lanekit.errors import EXIT_FAILED
 from lanekit.janitor import Janitor
@@ -14,27 +18,31 @@ from lanekit.measure.turn import LATENCY
 from lanekit.output import Output, Stopped, raise_on_stop_signals
 from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
 from lanekit.rows import Row, Stream, to_line
+from lanekit.suspension import Suspended, Suspension
 from lanekit.system.lock import MachineLock
 from lanekit.terminal import duration, say
 from lanekit.workload import Workload
 
+Result = TypeVar("Result")
 _Measured = tuple[dict[str, Series], Row]  # samples by metric, and fields for the rows
 
 
 class Supervisor:
-    def __init__(self, options: Namespace) -> None:
+    def __init__(self, options: Namespace, suspension: Suspension) -> None:
+        self._suspension = suspension
         self._options, self._output, self._lock = options, Output(), MachineLock()
         self._worker: WorkerProcess | None = None
         self._ceilings: Row = {}
         self._janitor = Janitor()
 
     def run(self, workloads: list[Workload]) -> int:
-        worker = self._live_worker()
-        self._ceilings = worker.ceilings()
+        worker = self._redone_after_ctrl_z(self._live_worker)
+        self._ceilings = self._redone_after_ctrl_z(lambda: self._live_worker().ceilings())
         stream, status = self._begin_stream(worker, workloads), 0
         for index, workload in enumerate(workloads):
+            measure = partial(self._measure, workload, stream.meta["system"])
             try:
-                outcome: _Measured | NotMeasured = self._measure(workload, stream.meta["system"])
+                outcome: _Measured | NotMeasured = self._redone_after_ctrl_z(measure)
             except NotMeasured as lost:
                 outcome = lost
                 status = status if lost.status == "unsupported" else EXIT_FAILED
@@ -71,16 +79,31 @@ class Supervisor:
 
     def close(self, grace_s: float) -> None:
         if self._worker:
-            self._worker.close(grace_s)
+            with contextlib.suppress(Stopped, Suspended):  # the rows are out
+                self._worker.close(grace_s)
+        self._lock.release()
         self._janitor.close()
+
+    def _redone_after_ctrl_z(self, step: Callable[[], Result]) -> Result:
+        """In a fresh worker, so that no sample or time limit spans the pause."""
+        while True:
+            try:
+                return step()
+            except Suspended:
+                if self._worker:
+                    self._worker.close(grace_s=0.5)
+                self._lock.release()
+                self._suspension.stop()
+
+    def _tick(self) -> None:
+        self._output.check_reader()
+        self._suspension.check()
 
     def _live_worker(self) -> WorkerProcess:
         if self._worker is None or not self._worker.alive:
             command = [sys.executable, *sys.orig_argv[1:]]
             environment = worker_environment(self._options.threads)
-            self._worker = WorkerProcess(
-                command, environment, self._janitor, self._output.check_reader
-            )
+            self._worker = WorkerProcess(command, environment, self._janitor, self._tick)
             self._worker.wait_until_open()
         return self._worker
 
@@ -98,14 +121,15 @@ class Supervisor:
 
 def supervise(workloads: list[Workload], options: Namespace) -> int:
     raise_on_stop_signals()
-    supervisor, grace_s = Supervisor(options), 0.5
-    try:
-        status, grace_s = supervisor.run(workloads), 5
-        return status
-    except Stopped as stopped:
-        return stopped.status
-    except OSError as error:
-        say(f"cannot write the rows: {error.strerror}")
-        return EXIT_FAILED
-    finally:
-        supervisor.close(grace_s)
+    with Suspension() as suspension:
+        supervisor, grace_s = Supervisor(options, suspension), 0.5
+        try:
+            status, grace_s = supervisor.run(workloads), 5
+            return status
+        except Stopped as stopped:
+            return stopped.status
+        except OSError as error:
+            say(f"cannot write the rows: {error.strerror}")
+            return EXIT_FAILED
+        finally:
+            supervisor.close(grace_s)

@@ -1,11 +1,27 @@
 """`--resume` loses no row, and counts none twice."""
 
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 from collate import load
-from support.programs import BRIEF, SUMS, VIA, versus, write_lane
+from lanekit.system.lock import MachineLock
+from support.programs import (
+    BRIEF,
+    SUMS,
+    VERSUS,
+    VIA,
+    all_gone,
+    eventually,
+    hung_processes,
+    start,
+    state_of,
+    versus,
+    write_hanging_lane,
+    write_lane,
+)
 
 W = "reduce_f32_99"
 SHORT = ["-w", W, *BRIEF, "--rounds", "2", "--out", "out"]
@@ -65,3 +81,27 @@ def test_secrets_in_options_are_stored_nowhere_and_come_back_when_named_again():
     assert (first.status, again.status, rounds_in("out")) == (0, 0, [(2, 2, 0)])
     stored = "".join(path.name + path.read_text() for path in Path("out").iterdir())
     assert "hunter" not in stored + first.out + first.err + again.out + again.err
+
+
+@pytest.mark.parametrize("driver", ["run", "alone"])
+def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
+    write_hanging_lane()
+    command = [*VERSUS, "run", "mine.py", *SHORT, "-w", "scan_f32_9"]
+    if driver == "alone":
+        command = [sys.executable, "mine.py", *BRIEF, W, "scan_f32_9"]
+    process, lock = start(*command), MachineLock()
+    try:
+        pids = hung_processes()
+        process.send_signal(signal.SIGTSTP)
+        assert eventually(lambda: state_of(process.pid) == "T") and all_gone(pids)
+        assert lock.acquire("another run")
+    finally:
+        Path("hang").unlink()
+        lock.release()
+        process.send_signal(signal.SIGCONT)
+    printed, _ = process.communicate(timeout=90)
+    Path("alone.jsonl").write_bytes(printed)
+    results = load("out" if driver == "run" else "alone.jsonl")
+    runs = [cells[0].runs for cells in results.cells().values()]
+    assert (process.returncode, results.warnings) == (0, [])
+    assert runs == ([2, 2] if driver == "run" else [1, 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 
@@ -34,6 +35,11 @@ class MachineLock:
         except OSError:
             pass
         return True
+
+    def release(self) -> None:
+        if self._fd is not None:
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._fd, fcntl.LOCK_UN)
 
     def owner(self) -> str:
         text = os.pread(self._fd, 120, 0).decode(errors="replace") if self._fd is not None else ""
