@@ -1,10 +1,20 @@
 """Read, validate, join and compare accy.versus/v2 rows."""
 
-from collate.columns import Column
-from collate.compare import Comparison
-from collate.join import Cell
-from collate.read.log import Problem
-from collate.report import Line, Report
-from collate.results import Results, load
+TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this file
 
 __all__ = ["Cell", "Column", "Comparison", "Line", "Problem", "Report", "Results", "load"]
+
+if TYPE_CHECKING:
+    from collate._api import Cell, Column, Comparison, Line, Problem, Report, Results, load
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imported on first use, so that `versus` can take over Ctrl-C before any slow import."""
+        if name not in __all__:
+            raise AttributeError(f"module 'collate' has no attribute {name!r}")
+        from collate import _api
+
+        return getattr(_api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import textwrap
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from typer import Argument, Exit, Option
 from collate.commands.run import ConfigOption, StallOption, ViaOption
 from collate.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 from lanekit.errors import EXIT_UNAVAILABLE, UsageError
+from lanekit.output import write_stdout
 from lanekit.terminal import plain, say
 
 
@@ -104,4 +104,4 @@ def bundle(
     if script.suffix != ".py":
         raise UsageError(f"{lane} is not a Python script; only lanekit lanes can be bundled")
     files = script_files(script, [path.resolve() for path in include or []], "user")
-    sys.stdout.write(make_bundle(next(iter(files)), files))
+    write_stdout(make_bundle(next(iter(files)), files))

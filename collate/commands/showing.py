@@ -21,6 +21,7 @@ from collate.read.log import SHOWN
 from collate.render.view import View
 from collate.results import Results
 from lanekit.errors import EXIT_FAILED, UsageError
+from lanekit.output import signals_held, write_stdout
 from lanekit.system.files import write_atomically
 from lanekit.terminal import say
 
@@ -133,7 +134,7 @@ def show(
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
     if view.has_rows:
         text = _render(view, form, to_terminal=output is None and sys.stdout.isatty())
-        _write(text.encode(errors="backslashreplace"), output)
+        _write(text, output)
     if view.gate is None:
         return status
     if output or form is not Format.table or not view.has_rows:
@@ -156,15 +157,16 @@ def _render(view: View, form: Format, to_terminal: bool) -> str:
     return text
 
 
-def _write(data: bytes, output: Path | None) -> None:
+def _write(text: str, output: Path | None) -> None:
     if output is None:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        write_stdout(text)
         return
+    data = text.encode(errors="backslashreplace")
     try:
         if output.exists() and not output.is_file():  # /dev/stdout must not be replaced
             output.write_bytes(data)
         else:
-            write_atomically(output.resolve(), data)
+            with signals_held():  # or Ctrl-C would leave the temporary file
+                write_atomically(output.resolve(), data)
     except OSError as error:
         raise UsageError(f"cannot write {output}: {error.strerror}") from None

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lanekit import startup  # noqa: F401
 from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.errors import Unavailable, Unsupported
 from lanekit.kernel import Job, Kernel, Training

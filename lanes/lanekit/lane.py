@@ -19,9 +19,10 @@ from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
 from lanekit.lazy import Array
 from lanekit.options import shared_parser
-from lanekit.output import hold_stdout
+from lanekit.output import hold_stdout, standard_streams
 from lanekit.phases import Phases
 from lanekit.precision import STORAGE
+from lanekit.startup import quiet_ctrl_c
 from lanekit.workload import Workload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,6 +46,7 @@ class Lane:
             raise ValueError(f"device is one of {', '.join(DEVICES)}, or a subclass of Device")
         if sys._getframe(1).f_globals.get("__name__") == "__main__" and not hasattr(sys, "ps1"):
             hold_stdout()  # what the rest of the script prints must not get among the rows
+            quiet_ctrl_c()
         self.system = system
         self._device = DEVICES[device] if isinstance(device, str) else device
         self._setups: dict[tuple[str, str], Setup] = {}
@@ -132,7 +134,9 @@ class Lane:
         """Run the command line, and exit."""
         from lanekit.cli import run
 
-        sys.exit(run(self, argv, _script_of_caller()))
+        with standard_streams(self.system):
+            status = run(self, argv, _script_of_caller())
+        sys.exit(status)
 
     def _parser(self) -> ArgumentParser:
         parser = shared_parser(self.system)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import select
 import signal
@@ -12,6 +13,8 @@ from collections.abc import Iterator
 from types import FrameType
 
 from lanekit.channel import write_all
+from lanekit.errors import EXIT_FAILED
+from lanekit.terminal import say
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -43,6 +46,52 @@ def signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def describe_os_error(error: OSError) -> str:
+    cause = "it is closed" if error.errno == errno.EBADF else error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
+@contextlib.contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    """A failed write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_stdout(text: str) -> None:
+    with writing_to("stdout"):
+        write_all(1, text.encode(errors="backslashreplace"))
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened would take the place of one. Writing to stdout still fails."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            fd = os.open(os.devnull, os.O_WRONLY if name == "stderr" else os.O_RDONLY)
+            os.set_inheritable(fd, True)
+            setattr(sys, name, open(fd, mode, closefd=False))  # noqa: SIM115
+
+
+@contextlib.contextmanager
+def standard_streams(program: str) -> Iterator[None]:
+    """For an entry point: a stdout that is closed, full or no longer read ends it in one line."""
+    _fill_closed_streams()
+    try:
+        try:
+            yield
+        finally:
+            with writing_to("stdout"):
+                sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        say(f"{program}: {describe_os_error(error)}")
+        sys.exit(EXIT_FAILED)
+
+
 class _Held:
     fd: int | None = None
 
@@ -50,6 +99,7 @@ class _Held:
 def hold_stdout() -> int:
     """Send all later prints, from Python or C, to stderr. Return the real stdout."""
     if _Held.fd is None:
+        _fill_closed_streams()
         _Held.fd = os.dup(1)
         os.dup2(2, 1)
     return _Held.fd
@@ -74,7 +124,7 @@ class Output:
 
     def write(self, lines: bytes) -> None:
         try:
-            with signals_held():
+            with signals_held(), writing_to("stdout"):
                 write_all(self._fd, lines)
         except BrokenPipeError:
             raise Stopped(signal.SIGPIPE) from None

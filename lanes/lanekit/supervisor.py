@@ -15,7 +15,7 @@ from lanekit.janitor import Janitor
 from lanekit.measure.flags import flag
 from lanekit.measure.series import Series
 from lanekit.measure.turn import LATENCY
-from lanekit.output import Output, Stopped, raise_on_stop_signals
+from lanekit.output import Output, Stopped, describe_os_error, raise_on_stop_signals
 from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
 from lanekit.rows import Row, Stream, to_line
 from lanekit.suspension import Suspended, Suspension
@@ -129,7 +129,7 @@ def supervise(workloads: list[Workload], options: Namespace) -> int:
         except Stopped as stopped:
             return stopped.status
         except OSError as error:
-            say(f"cannot write the rows: {error.strerror}")
+            say(f"cannot write the rows to {describe_os_error(error)}")
             return EXIT_FAILED
         finally:
             supervisor.close(grace_s)

@@ -11,9 +11,10 @@ from pathlib import Path
 from lanekit.agent.desk import Desk
 from lanekit.agent.plan import Plan
 from lanekit.agent.rounds import Rounds
-from lanekit.errors import UsageError
+from lanekit.errors import EXIT_FAILED, UsageError
 from lanekit.janitor import Janitor
-from lanekit.output import Stopped, raise_on_stop_signals
+from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.terminal import say
 
 
 def main() -> int:
@@ -37,6 +38,9 @@ def main() -> int:
         desk.send(done=True)
     except Stopped as stopped:
         return stopped.status
+    except OSError as error:  # such as a full temporary folder
+        say(f"versus: {describe_os_error(error)}")
+        return EXIT_FAILED
     return 0
 
 
