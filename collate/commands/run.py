@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -116,13 +117,14 @@ def run(
     gate: GateModeOption = None,
 ) -> None:
     """Measure contenders in paired turns, then report."""
+    from collate.commands.hints import given_options, say_how_to_resume
     from collate.run.contenders import resolve_all
     from collate.run.driver import Driver
     from collate.run.folder import RunFolder, newest_run
     from collate.run.resume import check_same_settings, reopen
     from collate.run.traces import merge_traces
     from lanekit.agent.plan import Plan
-    from lanekit.output import Stopped, raise_on_stop_signals
+    from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
 
     check_options(fail_if_slower, gate)
     for path in (output, trace):
@@ -140,7 +142,7 @@ def run(
     entries = resolve_all(written, config, via, shared) if written or not resume else []
     if resume:
         folder = reopen(out or newest_run(), entries)
-        given = _given_options(context)
+        given = given_options(context)
         given |= {"workload": _workload_names(workloads, folder.entries)} if workloads else {}
         check_same_settings(folder, given)
     else:
@@ -153,12 +155,17 @@ def run(
 
     raise_on_stop_signals()
     driver = Driver(folder, stall)
-    again = f"`versus run --resume --out {folder.path}` finishes it"
+    say_how_to_finish = partial(say_how_to_resume, context, folder, resume and bool(written))
     try:
         driver.run()
     except Stopped as stopped:
-        say(f"Interrupted. The rows so far are kept, and {again}.")
+        say("Interrupted. The rows so far are kept.")
+        say_how_to_finish()
         raise Exit(stopped.status) from None
+    except OSError as error:
+        say(f"versus: {describe_os_error(error)}. Mend that; the rows so far are kept.")
+        say_how_to_finish()
+        raise Exit(EXIT_SKIP if gate is GateMode.bisect else EXIT_FAILED) from None
     except UsageError:
         folder.discard_if_empty()
         raise
@@ -167,46 +174,45 @@ def run(
         if fail_if_slower is not None:
             say("Gate failed: no contender could run.")
         raise Exit(EXIT_SKIP if gate is GateMode.bisect else driver.status or EXIT_UNAVAILABLE)
-    say(f"Rows are in {folder.path}" + (f"; {again}." if driver.status else ""))
+    say(f"Rows are in {folder.path}")
+    if driver.status:
+        say_how_to_finish()
     if trace:
         merge_traces(folder, trace)
-    results = load(folder.path)
+    view = View(
+        load(folder.path),
+        baseline,
+        metric,
+        margin / 100,
+        fail_if_slower=fail_if_slower,
+        explain=explain,
+    )
+    status = show(_after_measuring(view, bool(driver.status)), form, output, strict, gate)
+    if gate is not GateMode.bisect:
+        status = max(status, driver.status, _failures(view.results))
+    raise Exit(status)
+
+
+def _after_measuring(view: View, had_faults: bool) -> View:
+    """Settle the baseline, and tell the gate what the rows do not show."""
+    results, faults = view.results, []
     for column in results.columns:
         if is_partly_unrecorded(column._streams):
             say(
                 f"warning: the first rounds of {column.label} did not record what it imports; "
                 "if you have edited that since, start a new run"
             )
-    faults = []
-    if driver.status:  # each fault has had its line
+    if had_faults:  # each has had its line
         results.warnings = list(results._changed.values())
         if not results._log.cuts:
             faults.append(Finding(Kind.CUT, "a box or a contender was lost after its last row"))
     try:
-        baseline = _label(results, baseline)
+        baseline = _label(results, view.baseline)
     except UsageError as error:  # labels exist only now, and a typo must not cost the report
         say(f"warning: {error}. Using the first.")
         faults.append(Finding(Kind.UNUSABLE, str(error)))
         baseline = None
-    view = View(
-        results,
-        baseline,
-        metric,
-        margin / 100,
-        fail_if_slower=fail_if_slower,
-        explain=explain,
-        faults=tuple(faults),
-    )
-    status = show(view, form, output, strict, gate)
-    if gate is not GateMode.bisect:
-        status = max(status, driver.status, _failures(results))
-    raise Exit(status)
-
-
-def _given_options(context: Context) -> dict[str, object]:
-    sources = {name: context.get_parameter_source(name) for name in context.params}
-    typed = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
-    return {name: context.params[name] for name in typed}
+    return replace(view, baseline=baseline, faults=tuple(faults))
 
 
 def _label(results: Results, baseline: str | None) -> str | None:

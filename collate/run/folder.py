@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
@@ -15,8 +16,9 @@ from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import files_in, read_all
 from collate.run.contenders import Box, Entry
 from lanekit.agent.plan import Contender, Plan
+from lanekit.channel import write_all
 from lanekit.errors import UsageError
-from lanekit.output import signals_held
+from lanekit.output import signals_held, writing_to
 from lanekit.redaction import without_secrets, words_without_secrets
 from lanekit.rows import Row, to_line
 
@@ -48,6 +50,15 @@ def _box_from(ssh_options: list[str], via: list[str], **names: str | None) -> Bo
     return Box(ssh_options=tuple(ssh_options), via=tuple(via), **names)
 
 
+def _cut_back(path: Path, size: int) -> None:
+    """An empty file would read as a contender that did not start."""
+    with contextlib.suppress(OSError):
+        if size:
+            os.truncate(path, size)
+        else:
+            path.unlink()
+
+
 class RunFolder:
     def __init__(self, path: Path, plan: Plan, entries: list[Entry]) -> None:
         self.path, self.plan, self.entries = path, plan, entries
@@ -69,7 +80,7 @@ class RunFolder:
         }
         try:
             path.mkdir(parents=True, exist_ok=True)
-            if files_in(path):
+            if files_in(path) or (path / MANIFEST).exists():
                 raise FileExistsError
             with open(path / MANIFEST, "x") as file:
                 json.dump(manifest, file, indent=1)
@@ -78,6 +89,7 @@ class RunFolder:
                 f"{path} already holds something; choose another --out, or add --resume"
             ) from None
         except OSError as error:
+            _cut_back(path / MANIFEST, 0)  # half of one would block the next try
             raise UsageError(
                 f"cannot write to {path}: {error.strerror}; choose another --out"
             ) from None
@@ -105,7 +117,7 @@ class RunFolder:
                 f"{path} has no {MANIFEST} that this version can resume; start a new run"
             ) from None
         for file in path.glob("*.jsonl"):  # a kill can cut a write short
-            os.truncate(file, file.read_bytes().rfind(b"\n") + 1)
+            _cut_back(file, file.read_bytes().rfind(b"\n") + 1)
         return folder
 
     def remaining(self, entries: list[Entry]) -> Plan:
@@ -137,10 +149,18 @@ class RunFolder:
         return not entry.contender.optional or self._file(entry.contender.slot).exists()
 
     def append(self, results: list[tuple[int, list[Row]]]) -> None:
-        with signals_held():  # the rows of a pair land together
-            for slot, rows in results:
-                with open(self._file(slot), "ab") as file:
-                    file.write(b"".join(map(to_line, rows)))
+        """The rows of a pair land together, or not at all."""
+        sizes: dict[Path, int] = {}
+        with signals_held():
+            try:
+                for slot, rows in results:
+                    with writing_to(path := self._file(slot)), open(path, "ab") as file:
+                        sizes.setdefault(path, file.tell())
+                        write_all(file.fileno(), b"".join(map(to_line, rows)))
+            except OSError:
+                for path, size in sizes.items():
+                    _cut_back(path, size)
+                raise
 
     def files_of(self, slot: int) -> Path:
         return self.path / "files" / self._file(slot).stem
@@ -149,10 +169,11 @@ class RunFolder:
         """One chunk of a file, which gets its name only once it is whole."""
         folder = self.files_of(slot)
         folder.mkdir(parents=True, exist_ok=True)
-        with open(partial := folder / _PARTIAL, "ab" if offset else "wb") as file:
+        path = folder.joinpath(*(part for part in Path(name).parts if part not in ("/", "..")))
+        partial = folder / _PARTIAL
+        with writing_to(path), open(partial, "ab" if offset else "wb") as file:
             file.write(data)
         if last:
-            path = folder.joinpath(*(part for part in Path(name).parts if part not in ("/", "..")))
             path.parent.mkdir(parents=True, exist_ok=True)
             os.replace(partial, path)
 

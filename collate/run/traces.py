@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 
 from collate.run.folder import RunFolder
+from lanekit.output import writing_to
 from lanekit.system.files import write_atomically
 from lanekit.terminal import say
 
@@ -27,4 +28,5 @@ def merge_traces(folder: RunFolder, target: Path) -> None:
             if event["name"] == "process_name":
                 event["args"]["name"] = name
         events += own
-    write_atomically(target, json.dumps({"traceEvents": events}).encode())
+    with writing_to(target):
+        write_atomically(target, json.dumps({"traceEvents": events}).encode())

@@ -1,7 +1,9 @@
 """`--resume` loses no row, and counts none twice."""
 
+import resource
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,12 +12,14 @@ from collate import load
 from lanekit.system.lock import MachineLock
 from support.programs import (
     BRIEF,
+    COSTED,
     SUMS,
     VERSUS,
     VIA,
     all_gone,
     eventually,
     hung_processes,
+    run,
     start,
     state_of,
     versus,
@@ -105,3 +109,25 @@ def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
     runs = [cells[0].runs for cells in results.cells().values()]
     assert (process.returncode, results.warnings) == (0, [])
     assert runs == ([2, 2] if driver == "run" else [1, 1])
+
+
+def pasted(printed, **env):
+    (command,) = [line for line in printed.splitlines() if " run --resume " in line]
+    return run("sh", "-c", command, env={"PATH": "/usr/bin:/bin", **env})
+
+
+def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
+    write_lane(COSTED)
+    Path("versus.toml").write_text(
+        '[contenders.slow]\nlane = "mine.py"\nenv = {COST = 90, MY_TOKEN = "hunter2"}'
+    )
+    out = "it's $HOME `x`"
+    contenders = ["COST=10 mine.py", f"PADDING={'x' * 20_000} slow"]  # the second fills up first
+    command = [*VERSUS, "run", *contenders, *SHORT, "--out", out, "--fail-if-slower", "3"]
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (86_500, 86_500))
+    process = start(*command, "-o", "r.md", "--no-wait", preexec_fn=limit)
+    printed = process.communicate(timeout=90)[1].decode()
+    assert (process.returncode, f"versus: {out}/2-" in printed) == (1, True), printed
+    assert [cell.runs for cell in load(out).cells()[W]] == [1, 1]
+    assert (pasted(printed).status, "1 surely slower" in Path("r.md").read_text()) == (1, True)
+    assert rounds_in(out) == [(2, 2, 0), (2, 2, 2)]
