@@ -81,6 +81,10 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
     settings = named or ContenderConfig(lane=outer.lane)
     folder = config_folder if named else Path()
     inner = _Written({}, None, outer.lane, None, [])
+    if named and named.lane == "" and not built_in_script(outer.lane):
+        raise UsageError(
+            f'contenders.{outer.lane}.lane is empty; name a lane, such as "torch", or a script'
+        )
     if named and named.lane:
         inner = _parts(named.lane, Config(), folder)
     boxes = [name for name in (outer.box, settings.box, inner.box) if name is not None]

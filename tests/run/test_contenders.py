@@ -91,3 +91,10 @@ def test_a_mistake_in_the_file_names_the_key(toml, message):
 def test_a_bad_contender_is_a_usage_error(text):
     with pytest.raises(UsageError):
         resolve(text)
+
+
+def test_an_empty_lane_is_named_as_the_cause_where_it_is_used():
+    toml = '[contenders.a]\nlane = ""\n[contenders.torch]\nlane = ""'
+    with pytest.raises(UsageError, match=r"contenders\.a\.lane is empty"):
+        resolve("a", toml)
+    assert resolve("torch").contender.script == "torchlane.py"
