@@ -126,7 +126,7 @@ def run(
     from lanekit.agent.plan import Plan
     from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
 
-    check_options(fail_if_slower, gate)
+    check_options(form, output, fail_if_slower, gate)
     for path in (output, trace):
         if path and out and path.parent.resolve() == out.resolve():
             if path.name == MANIFEST or ".jsonl" in path.suffixes:

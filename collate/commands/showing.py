@@ -117,7 +117,15 @@ def check_output(output: Path | None, inputs: list[Path]) -> None:
             raise UsageError(f"{output} is one of the inputs; choose another name for -o")
 
 
-def check_options(fail_if_slower: float | None, gate: GateMode | None) -> None:
+def check_options(
+    form: Format | None, output: Path | None, fail_if_slower: float | None, gate: GateMode | None
+) -> None:
+    """Before any long work."""
+    if output and not form and output.suffix.lower() not in ("", ".txt", *_BY_SUFFIX):
+        say(
+            f"warning: {output.suffix} is no format, so {output} gets the plain table; "
+            f"use {', '.join(_BY_SUFFIX)} or --format"
+        )
     if gate and fail_if_slower is None:
         raise UsageError("--gate needs a limit; add --fail-if-slower PERCENT")
 

@@ -47,7 +47,7 @@ def collate(
     prefer_torch: Annotated[bool, Option("--prefer-torch", hidden=True)] = False,
 ) -> None:
     """Join rows per workload, and report who is faster."""
-    check_options(fail_if_slower, gate)
+    check_options(form, output, fail_if_slower, gate)
     results = load(*(paths or default_paths()))
     if baseline is None and (prefer_torch or not paths):
         baseline = next((c.label for c in results.columns if c.system == "torch"), None)
@@ -82,7 +82,7 @@ def diff(
     gate: GateModeOption = None,
 ) -> None:
     """Compare stored results, and list what changed between them."""
-    check_options(fail_if_slower, gate)
+    check_options(form, output, fail_if_slower, gate)
     before = load(old)
     view = View(load(new), None, metric, margin / 100, before, fail_if_slower)
     raise Exit(show(view, form, output, strict, gate))

@@ -243,3 +243,12 @@ def test_list_says_who_covers_what():
 def test_the_shell_completes_commands():
     env = {"_VERSUS_COMPLETE": "complete_bash", "COMP_WORDS": "versus col", "COMP_CWORD": "1"}
     assert versus(env=env).out.split() == ["collate"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "warned"),
+    [(["r.pdf"], True), (["r.pdf", "--format", "csv"], False), (["r.txt"], False)],
+)
+def test_a_suffix_that_is_no_format_draws_a_warning(files, flags, warned):
+    ran = versus("collate", *files, "-o", *flags)
+    assert (ran.status, ".pdf is no format" in ran.err, bool(ran.err)) == (0, warned, warned)
