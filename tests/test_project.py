@@ -111,3 +111,20 @@ def test_an_install_runs_a_lane_and_collates_outside_the_checkout(clone, source)
         for name in ("schema", "kernels", "utils", "lanes")
         if list(Path("env").glob(f"lib/*/site-packages/{name}"))
     ]
+
+
+@pytest.mark.full
+def test_the_oldest_versions_that_the_project_allows_work(clone):
+    declared = (clone / "pyproject.toml").read_text().partition("[project.optional")[0]
+    oldest = [
+        f"{name}=={version}" for name, version in re.findall(r'"([\w-]+)>=([\d.]+)', declared)
+    ]
+    assert len(oldest) == declared.count(">=") - 1  # all but Python's own
+    assert run(need_python("3.10"), "-m", "venv", "env").status == 0
+    for packages in ([*oldest, "pytest"], ["--no-build-isolation", clone]):
+        install = run("env/bin/pip", "install", "-q", *packages, env=CLEAN)
+        assert install.status == 0, install.err
+    names = ["collate/test_commands.py", "collate/test_schema.py", "collate/test_gate.py"]
+    names += ["run/test_contenders.py", "run/test_foreign.py"]
+    ran = run("env/bin/pytest", "-q", *(clone / "tests" / name for name in names), env=CLEAN)
+    assert ran.status == 0, ran.out[-5000:]
