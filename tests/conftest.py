@@ -8,6 +8,9 @@ import pytest
 # The suite runs on two processes, and BLAS pools would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# The tests start hundreds of processes, and each would compile this project anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # Under nohup or `&` these are ignored, and programs that the tests stop would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:

@@ -34,9 +34,12 @@ def test_wrong_kernel_fails(kind, name):
             verify(f"{kind}_f32_{ODD[kind]}", WRONG[kind][name](), seed, calls=50)
 
 
+@pytest.mark.parametrize(
+    "seeds", [range(20), pytest.param(range(20, 100), marks=pytest.mark.full)], ids=str
+)
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
-def test_right_kernel_passes_on_100_seeds(kind, name):
-    for seed in range(100):
+def test_right_kernel_passes_on_100_seeds(kind, name, seeds):
+    for seed in seeds:
         assert verify(f"{kind}_f32_{ODD[kind]}", RIGHT[kind][name], seed)["nan_count"] == 0
 
 

@@ -111,9 +111,9 @@ def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
     assert runs == ([2, 2] if driver == "run" else [1, 1])
 
 
-def pasted(printed, **env):
+def pasted(printed):
     (command,) = [line for line in printed.splitlines() if " run --resume " in line]
-    return run("sh", "-c", command, env={"PATH": "/usr/bin:/bin", **env})
+    return run("sh", "-c", command, env={"PATH": "/usr/bin:/bin"})
 
 
 def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
