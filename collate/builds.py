@@ -25,11 +25,16 @@ def builds_in(streams: list[Stream], store: Store) -> list[Build]:
         build = next((b for b in builds if not _differences(stream, digests, b)), None)
         if build is None:
             name = _differences(stream, digests, builds[0])[0] if builds else ""
-            mark = name and f"{os.path.basename(name)}={digests.get(name, 'none')[:7]}"
-            builds.append(build := Build(mark=mark))
+            builds.append(build := Build(mark=name and _mark(stream, name)))
         build.streams.append(stream)
         build.digests |= digests
     return [part for build in builds for part in _by_file_if_unsure(build, store)]
+
+
+def _mark(stream: Stream, name: str) -> str:
+    if name in stream.detail("fingerprints", dict, {}):
+        return f"(another {name})"
+    return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
 
 
 def digests_of(stream: Stream) -> Digests:

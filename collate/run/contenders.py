@@ -14,7 +14,7 @@ from collate.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 from collate.run.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from lanekit.agent.plan import Contender
 from lanekit.errors import UsageError
-from lanekit.redaction import words_without_secrets
+from lanekit.redaction import REDACTED, words_without_secrets
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -117,7 +117,13 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
 
 
 def redacted(written: str) -> str:
-    return shlex.join(words_without_secrets(split(written, "the contender")))
+    return " ".join(map(_quoted, words_without_secrets(split(written, "the contender"))))
+
+
+def _quoted(word: str) -> str:
+    """Only a shell would need REDACTED in quotes, and they make a resume hint hard to fill in."""
+    filled_in = word.replace(REDACTED, "x")
+    return word if shlex.quote(filled_in) == filled_in else shlex.quote(word)
 
 
 def _with_target(

@@ -10,26 +10,32 @@ from typing import Any
 
 REDACTED = "<redacted>"
 
-_MAYBE_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE", re.IGNORECASE)
-_SURELY_SECRET = re.compile(
-    r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTH(?!OR$)|(API|ACCESS|PRIVATE|LICEN[CS]E).?KEY"
-    r"|(TOKEN|[-_]PASS)$",
-    re.IGNORECASE,
+_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE")
+_SECRET_OPTION = re.compile(
+    r"secret|passw|passphrase|credential|cookie|auth(?!ors?$)|(api|access|private|licen[cs]e).?key"
+    r"|(token|[-_]pass|^bearer)$"
 )
+_DOUBTFUL_OPTION = re.compile(r"(keys?|token|(?<![a-z])pass)(?![a-z])")  # such as --sort-key
 _SWITCH = re.compile(r"\d{0,6}|true|false|none|yes|no", re.IGNORECASE)  # such as PASSES=3
-_PLAIN_WORDS = re.compile(r"\d{1,10}|[a-z]{1,12}([-_,][a-z]{1,12}){0,3}")
+_WORD = r"(\d{1,10}|[A-Z]?[a-z]{1,12}|[a-z]{1,4}\d{1,2})"
+_PLAIN_WORDS = re.compile(rf"{_WORD}([-_,]{_WORD}){{0,3}}")
 _URL_WITH_LOGIN = re.compile(r"://[^/\s]*@")
-_ASSIGNMENT = re.compile(r"(-{0,2}[A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]+)=")
 
 
 def is_secret(name: str, value: object) -> bool:
     text = str(value)
-    if _URL_WITH_LOGIN.search(text):
-        return True
-    if not _MAYBE_SECRET.search(name) or _SWITCH.fullmatch(text):
+    return _names_a_secret(name, text) or text_without_secrets(text) != text
+
+
+def _names_a_secret(name: str, value: str) -> bool:
+    if _SWITCH.fullmatch(value):
         return False
-    # Options such as `--sort-key rows` are common. Environment variables get no such benefit.
-    return name.isupper() or bool(_SURELY_SECRET.search(name)) or not _PLAIN_WORDS.fullmatch(text)
+    if name.isupper() and _SECRET_VARIABLE.search(name):
+        return True
+    if _SECRET_OPTION.search(name.lower()):
+        return True
+    return bool(_DOUBTFUL_OPTION.search(name.lower())) and not _PLAIN_WORDS.fullmatch(value)
 
 
 def without_secrets(settings: Mapping[str, object]) -> dict[str, object]:
@@ -57,16 +63,24 @@ def _fingerprint(name: str, value: str) -> str:
 
 
 def words_without_secrets(words: Sequence[str]) -> list[str]:
-    """A command line, less the secrets in `--name VALUE`, `--name=VALUE`, `NAME=VALUE` and URLs."""
+    """A command line, less the secrets in `--name VALUE`, `NAME=VALUE`, headers and URLs."""
     return [_redacted(word, before) for before, word in zip(["", *words], words)]
 
 
+def text_without_secrets(text: str) -> str:
+    return _redacted(text, "")
+
+
 def _redacted(word: str, before: str) -> str:
-    follows_option = before.startswith("-") and "=" not in before and not word.startswith("--")
-    if follows_option and _MAYBE_SECRET.search(before) and is_secret(before, word):
+    introduces = before.startswith("-") or before.endswith(":") or before.lower() == "bearer"
+    is_its_value = introduces and "=" not in before and not word.startswith("--")
+    if is_its_value and _names_a_secret(before.rstrip(":"), word):
         return REDACTED
-    if assignment := _ASSIGNMENT.fullmatch(word):
-        name, value = assignment.groups()
-        # The value may be an assignment itself, as in --env=TOKEN=x.
-        return f"{name}={REDACTED if is_secret(name, value) else _redacted(value, '')}"
-    return REDACTED if _URL_WITH_LOGIN.search(word) else word
+    for assignment in _ASSIGNMENT.finditer(word):  # also within --env=A=b, or a URL's query
+        if _names_a_secret(assignment[1], word[assignment.end() :].partition(" ")[0]):
+            return word[: assignment.end()] + REDACTED
+    if " " in word:  # a header, or a command within a command
+        return " ".join(words_without_secrets(word.split(" ")))
+    if login := _URL_WITH_LOGIN.search(word):
+        return word[: word.rfind("=", 0, login.start()) + 1] + REDACTED
+    return word
