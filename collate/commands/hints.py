@@ -13,7 +13,7 @@ from typer import Context
 from collate.run.contenders import redacted
 from collate.run.folder import RunFolder, stored_form
 from collate.run.resume import lacks_secrets
-from lanekit.redaction import REDACTED
+from lanekit.redaction import REDACTED, text_without_secrets
 from lanekit.terminal import say
 
 # run.json does not hold these, and without them the same run would end differently.
@@ -39,6 +39,8 @@ def say_how_to_resume(context: Context, folder: RunFolder, named_again: bool) ->
         repeated += ["config", "via"]
     if "via" in given:
         given["via"] = redacted(str(given["via"]))
+    if "baseline" in given:
+        given["baseline"] = text_without_secrets(str(given["baseline"]))
     for option in context.command.params:
         if option.name in given and option.name in repeated:
             value = given[option.name]

@@ -33,6 +33,7 @@ from collate.render.view import View
 from collate.results import Results, load
 from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.measure.turn import METRICS
+from lanekit.redaction import text_without_secrets
 from lanekit.terminal import say
 
 if TYPE_CHECKING:
@@ -187,13 +188,13 @@ def run(
         fail_if_slower=fail_if_slower,
         explain=explain,
     )
-    status = show(_after_measuring(view, bool(driver.status)), form, output, strict, gate)
+    status = show(_after_measuring(view, written, bool(driver.status)), form, output, strict, gate)
     if gate is not GateMode.bisect:
         status = max(status, driver.status, _failures(view.results))
     raise Exit(status)
 
 
-def _after_measuring(view: View, had_faults: bool) -> View:
+def _after_measuring(view: View, written: list[str], had_faults: bool) -> View:
     """Settle the baseline, and tell the gate what the rows do not show."""
     results, faults = view.results, []
     for column in results.columns:
@@ -207,7 +208,7 @@ def _after_measuring(view: View, had_faults: bool) -> View:
         if not results._log.cuts:
             faults.append(Finding(Kind.CUT, "a box or a contender was lost after its last row"))
     try:
-        baseline = _label(results, view.baseline)
+        baseline = _label(results, view.baseline, written)
     except UsageError as error:  # labels exist only now, and a typo must not cost the report
         say(f"warning: {error}. Using the first.")
         faults.append(Finding(Kind.UNUSABLE, str(error)))
@@ -215,12 +216,16 @@ def _after_measuring(view: View, had_faults: bool) -> View:
     return replace(view, baseline=baseline, faults=tuple(faults))
 
 
-def _label(results: Results, baseline: str | None) -> str | None:
-    """`--baseline` may also name a contender as it was written."""
-    written = {c._streams[0].pairing.get("contender"): c.label for c in reversed(results.columns)}
-    label = baseline if baseline in written.values() else written.get(baseline or "", baseline)
-    results._column(label)
-    return label
+def _label(results: Results, baseline: str | None, typed: list[str]) -> str | None:
+    """`--baseline` may also name a contender as it was written, secrets and all."""
+    if baseline is None or baseline in (column.label for column in results.columns):
+        return baseline
+    slot = typed.index(baseline) if baseline in typed else None
+    for column in results.columns:
+        pairing = column._streams[0].pairing
+        if pairing and (pairing["slot"] == slot or pairing.get("contender") == baseline):
+            return column.label
+    return results._column(text_without_secrets(baseline)).label
 
 
 def _failures(results: Results) -> int:

@@ -87,3 +87,11 @@ def test_a_worker_that_does_not_reopen_among_alternating_processes_is_an_error_r
     ran = versus("run", "mine.py", "tiring.py", *flags, env={"COST": "10", "STARTS": "2"})
     assert (ran.status, "did not start again" in ran.err) == (1, True)
     assert [line["runs"] for line in ran.table.values()] == ["3", "1"]
+
+
+def test_the_baseline_may_be_named_with_its_secret_which_is_never_printed():
+    write_lane("lane.option('--token')\n" + COSTED)
+    first, second = "COST=20 mine.py --token hunter2", "COST=10 mine.py --token hunter3"
+    ran = versus("run", first, second, "mine.py --device x", *GATED, "--baseline", second)
+    assert "1 surely slower" in ran.out and "--resume" in ran.err
+    assert "hunter" not in ran.out + ran.err
