@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import hashlib
 import os
 import re
@@ -10,9 +11,9 @@ import shutil
 import sys
 import sysconfig
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from lanekit.asm.toolchain import SOURCE_SUFFIXES, with_includes
 from lanekit.system.files import read
@@ -21,8 +22,8 @@ Digests = dict[str, str]
 
 _LARGEST_READ = 16 << 20  # a larger file goes by its size and time
 _UNSETTLED = "written while loading"
-_SUFFIXES = "|".join(map(re.escape, (*SOURCE_SUFFIXES, ".py")))
-_NAMED_SOURCE = re.compile(rf"""["']([\w./-]{{1,200}}(?:{_SUFFIXES}))["']""")
+_SUFFIXES = (*SOURCE_SUFFIXES, ".py")
+_NAMED_SOURCE = re.compile(r"""["']([\w./-]{1,200}\.\w{1,3})["']""")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _CACHES = ("/torchinductor_", "/.triton/", "/.cache/accy-versus/")  # named by their content
 
@@ -58,7 +59,7 @@ class LoadedCode:
     def __init__(self, script: Path, started_ns: int) -> None:
         self._script, self._started_ns, self._looked_ns = script, started_ns, started_ns
         self._seen: set[str] = set()
-        self._named: list[Path] = []
+        self._named = _sources_among(word.rpartition("=")[2] for word in sys.argv[1:])
         self._packages = _packages_built_here()
         prefixes = ("", "/usr", sys.prefix, sys.base_prefix)
         self._libraries = (
@@ -71,13 +72,15 @@ class LoadedCode:
     def modules(self) -> Digests:
         found: Digests = {}
         roots = self._roots()
+        starting = self._looked_ns == self._started_ns
         since_ns, self._looked_ns = self._looked_ns, time.time_ns()
         for path in self._new_modules():
             name = _name(path, roots)
             with contextlib.suppress(OSError):
                 if path.stat().st_ctime_ns <= since_ns:
                     found[name] = digest_of(path)
-                elif path.suffix == ".py" and not os.path.isabs(name):  # else a compiler's cache
+                elif starting and path.suffix == ".py" and not os.path.isabs(name):
+                    # It may have been edited after its import. Later, the lane has generated it.
                     found[name] = _UNSETTLED
                 if path.suffix == ".py":
                     self._named += _sources_named_in(path, self._script.parent)
@@ -100,12 +103,9 @@ class LoadedCode:
         if str(self._script) not in self._seen:
             self._seen.add(str(self._script))
             yield self._script
-        for name, module in list(sys.modules.items()):
-            if name != "__main__" and issubclass(type(module), ModuleType):
-                # Asking a lazy module for an attribute would load it.
-                file = object.__getattribute__(module, "__dict__").get("__file__")
-                if isinstance(file, str) and self._is_new(file):
-                    yield Path(file).resolve()
+        for file in sorted(_python_files()):
+            if self._is_new(file):
+                yield Path(file).resolve()
 
     def _is_new(self, file: str) -> bool:
         """Whether `file` is the user's, and has not been reported."""
@@ -128,12 +128,28 @@ def _name(path: Path, roots: list[str]) -> str:
     return min((str(path).removeprefix(root) for root in roots), key=len)
 
 
+def _python_files() -> set[str]:
+    """Of modules, and of functions, since a file that is loaded by its path may be in no module."""
+    files = {
+        # Asking a lazy module for an attribute would load it.
+        object.__getattribute__(module, "__dict__").get("__file__")
+        for name, module in list(sys.modules.items())
+        if name != "__main__" and issubclass(type(module), ModuleType)
+    }
+    files |= {own.__code__.co_filename for own in gc.get_objects() if type(own) is FunctionType}
+    return {file for file in files if isinstance(file, str) and not file.startswith("<")}
+
+
 def _sources_named_in(module: Path, script_folder: Path) -> list[Path]:
     names = _NAMED_SOURCE.findall(read(module))
-    places = {
-        (folder / name).resolve() for name in names for folder in (module.parent, script_folder)
-    }
-    return with_includes(sorted(filter(Path.is_file, places)))
+    folders = (module.parent, script_folder)
+    return _sources_among(str(folder / name) for name in names for folder in folders)
+
+
+def _sources_among(words: Iterable[str]) -> list[Path]:
+    files = {os.path.realpath(word) for word in words if word.endswith(_SUFFIXES)}
+    readable = (file for file in sorted(files) if os.path.isfile(file) and os.access(file, os.R_OK))
+    return with_includes(map(Path, readable))
 
 
 def _mapped_code() -> set[str]:

@@ -60,7 +60,7 @@ def write_library(version):
 
 
 def write_module(version):
-    Path("helper.py").write_text("#" * version)
+    Path("helper.py").write_text(TOTAL + "#" * version)
 
 
 def write_package(version):
@@ -75,6 +75,7 @@ def write_package(version):
     ("statement", "build"),
     [
         ("import helper", write_module),
+        ("import runpy; job.options.f = runpy.run_path('help' + 'er.p' + 'y')", write_module),
         ("open('kernel.c').read()", write_source),
         ("import fast", write_package),
         pytest.param(
@@ -179,3 +180,18 @@ def test_redaction_merges_no_settings(option, values, named):
 def test_files_whose_redacted_values_have_no_fingerprint_stay_apart():
     files = [write(f"{n}.jsonl", stream("t", {W: 5}, config={"key": "<redacted>"})) for n in "ab"]
     assert labels(*files) == ["t a.jsonl", "t b.jsonl"]
+
+
+def test_a_source_that_an_option_names_is_part_of_the_build():
+    write_lane("lane.option('--kernel')\n" + SUMS)
+    for version in (1, 2):
+        write_source(version)
+        run_alone(f"{version}.jsonl", "--kernel=kernel.c")
+    assert len(labels(".")) == 2
+
+
+def test_a_module_that_set_up_generates_once_splits_no_column():
+    statement = "os.path.exists('made.py') or open('made.py', 'w').write('#'); import made"
+    write_lane(in_set_up(statement))
+    assert versus("run", "mine.py", *TWO_ROUNDS, "--strict").status == 0
+    assert labels("out") == ["mine"]
