@@ -15,7 +15,7 @@ MANIFEST = "run.json"
 
 
 def find_gaps(store: Store, log: Log, folders: list[Path]) -> None:
-    """Warn of each gap, and leave only the stand-ins that still hold a column's place."""
+    """Warn of each gap, and drop a run's streams that have no rows and hold no column's place."""
     slots = by_slot(store.streams)
     outdated: set[Stream] = set()
     for streams in slots.values():
@@ -26,7 +26,8 @@ def find_gaps(store: Store, log: Log, folders: list[Path]) -> None:
             _check_rounds(store, log, started, cause)
         else:
             log.cut(f"{last.pairing.get('contender')} {cause}")
-        outdated |= set(streams) - set(started or [last])
+        with_rows = [stream for stream in started if store.workloads_of(stream)]
+        outdated |= set(streams) - set(with_rows or started[-1:] or [last])
     store.streams = [stream for stream in store.streams if stream not in outdated]
     for stream in store.streams:
         if not stream.pairing:

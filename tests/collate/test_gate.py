@@ -160,3 +160,10 @@ def test_input_that_strict_refuses_does_not_pass():
 )
 def test_wrong_usage_of_the_gate(flags, status):
     assert versus("diff", "nowhere", "nowhere", *flags).status == status
+
+
+def test_a_build_that_was_interrupted_before_its_first_result_gets_no_column():
+    pairing = {"run": "r", "round": 0, "slot": 0, "mode": "turns"}
+    before = stream("a", {}, pairing=pairing, source={"sha256": "before the edit"})
+    path = write("a.jsonl", before, paired_run({"a": [[9000]], "b": [[1000]]}))
+    assert gate_on(path).verdict == "passed"
