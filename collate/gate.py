@@ -76,7 +76,7 @@ class Gate:
             return f"Gate passed: none of {self.compared} comparison(s) is more than {limit}."
         parts = [_counted(kind, found) for kind in Kind if (found := self.of_kind(kind))]
         text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
-        if self.undecided and not self.failures:
+        if self.undecided and not (self.failures or self.of_kind(Kind.CHANGED)):
             text += " More rounds of `versus run` would tell."
         return text
 
@@ -139,16 +139,18 @@ def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -
     # Another producer may have a status of its own for a wrong result.
     if statuses - {"ok"} and any("failed" in (r["status"], r.get("oracle")) for r in cell.rows):
         return _about(column, workload, Kind.WRONG, "failed its oracle")
-    for status in ("error", "timeout"):
-        if status in statuses:
-            return _about(column, workload, Kind.CRASHED if must_run else Kind.UNCOMPARED, status)
-    return None
+    # `versus run` also exits 1 on a status that only its producer knows.
+    crashes = cell._faults if column._streams[0].pairing else statuses & {"error", "timeout"}
+    kind = Kind.CRASHED if must_run else Kind.UNCOMPARED
+    return _about(column, workload, kind, min(crashes)) if crashes else None
 
 
 def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterator[Finding]:
     """Where the baseline has a time, what keeps this cell's from standing against it."""
     if cell.status != "ok":
         yield _about(column, workload, Kind.DROPPED, f"{cell.status}, and the baseline has a time")
+    elif others := cell._statuses - {"ok"}:
+        yield _about(column, workload, Kind.DROPPED, f"{min(others)} in some of its runs")
     elif cell.timer != base.timer or not (cell.median_ns and base.median_ns):
         yield _about(column, workload, Kind.DROPPED, "its time has no ratio to the baseline's")
     elif tier := _coarser_tier(cell, base):

@@ -103,6 +103,10 @@ class Cell:
     def _statuses(self) -> set[str]:
         return {record.traits.status for record in (*self._records, *self._others)}
 
+    @property
+    def _faults(self) -> set[str]:
+        return self._statuses - {"ok", "unsupported"}
+
     def _row(self, record: Record) -> dict[str, Any]:
         assert self._store is not None
         return self._store.row(record)

@@ -229,8 +229,8 @@ def _label(results: Results, baseline: str | None, typed: list[str]) -> str | No
 
 
 def _failures(results: Results) -> int:
-    statuses = {s for cells in results.cells().values() for cell in cells for s in cell._statuses}
-    return EXIT_FAILED if statuses - {"ok", "unsupported"} else 0
+    faulty = any(cell._faults for cells in results.cells().values() for cell in cells)
+    return EXIT_FAILED if faulty else 0
 
 
 def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:

@@ -85,6 +85,7 @@ UNDECIDED = {
     "one run at 1.5×": ([stream("t", {**FAST, A: 13_500})], f"1 could not be decided ({A})"),
     "a workload is gone": ([stream("t", {A: 1000})], f"1 dropped ({B})"),
     "a workload is declined": ([stream("t", {**FAST, B: "unsupported"})], f"1 dropped ({B})"),
+    "declined in one run": ([stream("t", FAST), stream("t", {B: "unsupported"})], f"1 dropped ({B})"),
     "a coarser tier": ([stream("t", FAST, each={"math": "tf32"})], f"2 at a coarser math tier ({A}, {B})"),
     "a coarser tier in one run": ([stream("t", FAST), stream("t", {A: 9}, each={"math": "bf16"})], "coarser"),
     "an unknown tier": ([stream("t", FAST, each={"math": "fp3"})], "coarser"),
@@ -167,3 +168,11 @@ def test_a_build_that_was_interrupted_before_its_first_result_gets_no_column():
     before = stream("a", {}, pairing=pairing, source={"sha256": "before the edit"})
     path = write("a.jsonl", before, paired_run({"a": [[9000]], "b": [[1000]]}))
     assert gate_on(path).verdict == "passed"
+
+
+@pytest.mark.parametrize("slot", [0, 1])
+def test_a_producers_own_word_for_a_crash_fails_the_gate_of_a_run(slot):
+    pairing = {"run": "r", "round": 0, "slot": slot, "mode": "turns"}
+    crashed = stream("ab"[slot], {B: "oom"}, pairing=pairing)
+    path = write("a.jsonl", paired_run({"a": [[9000]], "b": [[1000]]}), crashed)
+    assert gate_on(path).failures == [f"{'ab'[slot]}, {B}: oom"]
