@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 from collate.columns import Column
@@ -59,16 +60,21 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
 
 
 def _counterparts(old: list[Column], new: list[Column]) -> list[tuple[Column, Column]]:
-    """By label, then by system where that leaves one on each side."""
+    """By label, then as written, then by system, wherever that leaves one on each side."""
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
-    pairs = [(a, b) for a in old for b in new if a.label == b.label]
-    matched = [column for pair in pairs for column in pair]
-    for system in dict.fromkeys(column.system for column in old):
-        left = [[c for c in side if c.system == system and c not in matched] for side in (old, new)]
-        if len(left[0]) == len(left[1]) == 1:
-            pairs.append((left[0][0], left[1][0]))
+    pairs: list[tuple[Column, Column]] = []
+    for key in (attrgetter("label"), _written, attrgetter("system")):
+        matched = [column for pair in pairs for column in pair]
+        for name in filter(None, dict.fromkeys(map(key, old))):
+            left = [[c for c in side if key(c) == name and c not in matched] for side in (old, new)]
+            if len(left[0]) == len(left[1]) == 1:
+                pairs.append((left[0][0], left[1][0]))
     return pairs
+
+
+def _written(column: Column) -> object:
+    return column._streams[0].pairing.get("contender")
 
 
 def _side_by_side(

@@ -176,3 +176,15 @@ def test_a_producers_own_word_for_a_crash_fails_the_gate_of_a_run(slot):
     crashed = stream("ab"[slot], {B: "oom"}, pairing=pairing)
     path = write("a.jsonl", paired_run({"a": [[9000]], "b": [[1000]]}), crashed)
     assert gate_on(path).failures == [f"{'ab'[slot]}, {B}: oom"]
+
+
+def test_diff_matches_contenders_as_written_where_their_labels_changed():
+    def side(times, run, **config):
+        return [
+            stream("t", times, config={name: value + key for name, value in config.items()},
+                   pairing={"run": run, "round": 0, "slot": slot, "mode": "turns", "contender": f"t {key}"})
+            for slot, key in enumerate("ab")
+        ]  # fmt: skip
+
+    gate = diff_gate(side(FAST, "new", key="x"), side(SLOW, "old"))
+    assert (gate.verdict, gate.compared) == ("passed", 4)
