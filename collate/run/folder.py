@@ -21,6 +21,7 @@ from lanekit.errors import UsageError
 from lanekit.output import signals_held, writing_to
 from lanekit.redaction import without_secrets, words_without_secrets
 from lanekit.rows import Row, to_line
+from lanekit.terminal import say
 
 _FORMAT = "accy.versus.run/1"
 _PARTIAL = ".versus-partial"
@@ -180,6 +181,7 @@ class RunFolder:
     def discard_partial_files(self) -> None:
         for partial in self.path.glob(f"files/*/{_PARTIAL}"):
             partial.unlink()
+            say(f"warning: {partial.parent} lacks a file that was still arriving, and any after it")
 
     def discard_if_empty(self) -> None:
         if [path.name for path in self.path.iterdir()] == [MANIFEST]:

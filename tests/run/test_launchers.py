@@ -47,7 +47,8 @@ def test_files_of_any_size_arrive_whole():
 def test_a_connection_that_is_cut_during_a_file_keeps_the_rows():
     write_lane(WRITES.format(sizes={"big": 20 << 20}) + SUMS)
     Path("cut").write_text('"$@" | stdbuf -o0 head -c 1000000')
-    assert versus("run", "mine.py", *SHORT, "--via", f"{VIA} sh cut").status == 1
+    ran = versus("run", "mine.py", *SHORT, "--via", f"{VIA} sh cut")
+    assert (ran.status, "lacks a file that was still arriving" in ran.err) == (1, True)
     assert load("out").cells()[W][0].status == "ok"
     assert list(Path("out/files").glob("*/*")) == []
 
