@@ -77,7 +77,7 @@ class Gate:
         parts = [_counted(kind, found) for kind in Kind if (found := self.of_kind(kind))]
         text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
         if self.undecided and not (self.failures or self.of_kind(Kind.CHANGED)):
-            text += " More rounds of `versus run` would tell."
+            text += " More paired rounds would tell."
         return text
 
     def reasons(self) -> list[str]:
