@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -72,12 +73,13 @@ def test_resuming_a_finished_run_measures_nothing():
 def move_to_this_machine(folder):
     """People resume on the machine where they began, which the recorded rows have to name."""
     here = lane("mine.py", "reduce_f32_9", "--threads", "1").meta
+    switches = [name for name in here["config"] if name in os.environ]  # such as OPENBLAS_CORETYPE
     for path in Path(folder).glob("*.jsonl"):
         rows = [json.loads(line) for line in path.read_text().splitlines()]
         for meta in (row for row in rows if row.get("meta")):
             meta |= {name: here[name] for name in ("host", "device", "detail")}
             meta["versions"] |= {name: here["versions"][name] for name in ("python", "numpy")}
-            meta["config"]["memory"] = here["config"]["memory"]
+            meta["config"] |= {name: here["config"][name] for name in ("memory", *switches)}
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
