@@ -1,3 +1,6 @@
-from collate.cli import main
+"""`python -m collate` is the `versus` command."""
 
-main()
+from versus.cli import main
+
+if __name__ == "__main__":
+    main()

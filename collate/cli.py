@@ -1,15 +1,3 @@
-"""The entry point of `versus`. It imports almost nothing until Ctrl-C is in hand."""
+"""Forwards the `versus` script that an earlier editable install wrote."""
 
-import os
-import signal
-
-
-def main() -> None:
-    # KeyboardInterrupt would surface from whichever import it met. `run` sets its own handlers.
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
-    from collate.commands.app import app
-    from lanekit.output import standard_streams
-
-    with standard_streams("versus"):
-        app(prog_name="versus")
+from versus.cli import main as main

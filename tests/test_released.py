@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from collate.run.contenders import resolve_all
 from support.programs import BRIEF, ROOT, lane, need, run, versus
 from support.sizes import odd_workloads
+from versus.runs.contenders import resolve_all
 
 RELEASES = sorted((ROOT / "fixtures/released").iterdir())
 

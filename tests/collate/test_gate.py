@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from collate.commands.gating import GateMode, exit_status
 from collate.render.view import View
 from support.programs import versus
 from support.rows import paired_run, stream, text_of, write
+from versus.commands.gating import GateMode, exit_status
 
 A, B = "matmul_f32_256", "scan_f32_9"
 SLOW, FAST = {A: 9000, B: 9000}, {A: 1000, B: 1000}  # so far apart that single runs decide

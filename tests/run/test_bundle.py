@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from collate.run.contenders import Box
-from collate.run.faults import diagnose
 from support.programs import (
     BRIEF,
     ROOT,
@@ -23,6 +21,8 @@ from support.programs import (
     write_hanging_lane,
     write_lane,
 )  # fmt: skip
+from versus.runs.contenders import Box
+from versus.runs.faults import diagnose
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from collate.run.contenders import resolve_all
 from lanekit.errors import UsageError
 from support.programs import SUMS, write_lane
+from versus.runs.contenders import resolve_all
 
 
 def resolve(text, toml=None, via=None):

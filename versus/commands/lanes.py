@@ -8,11 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from collate.commands.run import ConfigOption, StallOption, ViaOption
-from collate.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 from lanekit.errors import EXIT_UNAVAILABLE, UsageError
 from lanekit.output import write_stdout
 from lanekit.terminal import plain, say
+from versus.commands.run import ConfigOption, StallOption, ViaOption
+from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 
 
 def list_workloads(
@@ -50,9 +50,9 @@ def doctor(
     """Say which lanes can run, what is missing, and how to get it."""
     import shlex
 
-    from collate.run.contenders import resolve_all
-    from collate.run.link import Link, messages
     from lanekit.agent.plan import Plan
+    from versus.runs.contenders import resolve_all
+    from versus.runs.link import Link, messages
 
     written = [shlex.quote(name if box is None else f"{name}@{box}") for name in BUILT_IN]
     entries = resolve_all(written, config, via, [])
@@ -96,7 +96,7 @@ def bundle(
     ] = None,
 ) -> None:
     """Print one Python file that holds a lane and all it needs of this project."""
-    from collate.bundle import make_bundle, script_files
+    from versus.runs.bundle import make_bundle, script_files
 
     script = built_in_script(lane) or Path(lane).resolve()
     if not script.is_file():

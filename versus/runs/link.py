@@ -16,14 +16,14 @@ from collections.abc import Generator, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from collate.bundle import make_bundle, script_files
-from collate.lanes import ROOT
-from collate.run.contenders import Box, Entry
-from collate.run.faults import diagnose
 from lanekit.agent.desk import BEAT_S, MARK
 from lanekit.agent.plan import Plan
 from lanekit.channel import Lines, Message
 from lanekit.process import signal_group
+from versus.runs.bundle import make_bundle, script_files
+from versus.runs.contenders import Box, Entry
+from versus.runs.faults import diagnose
+from versus.runs.lanes import ROOT
 
 _AGENT = "lanekit/agent/main.py"
 _STARTED = b"@versus-started"

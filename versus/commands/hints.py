@@ -10,11 +10,11 @@ from pathlib import Path
 
 from typer import Context
 
-from collate.run.contenders import redacted
-from collate.run.folder import RunFolder, stored_form
-from collate.run.resume import lacks_secrets
 from lanekit.redaction import REDACTED, text_without_secrets
 from lanekit.terminal import say
+from versus.runs.contenders import redacted
+from versus.runs.folder import RunFolder, stored_form
+from versus.runs.resume import lacks_secrets
 
 # run.json does not hold these, and without them the same run would end differently.
 _NOT_STORED = (

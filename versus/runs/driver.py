@@ -7,17 +7,17 @@ import contextlib
 from collections import Counter
 from pathlib import PurePath
 
-from collate.lanes import SYSTEMS
-from collate.run.contenders import Box, Entry
-from collate.run.folder import RunFolder
-from collate.run.foreign import adopt
-from collate.run.link import Link, messages
-from collate.run.progress import Progress
 from lanekit.channel import Message
 from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.rows import Row, Stream
 from lanekit.suspension import Suspended, Suspension
 from lanekit.terminal import say
+from versus.runs.contenders import Box, Entry
+from versus.runs.folder import RunFolder
+from versus.runs.foreign import adopt
+from versus.runs.lanes import SYSTEMS
+from versus.runs.link import Link, messages
+from versus.runs.progress import Progress
 
 
 class Driver:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from collate.run.contenders import Box
 from lanekit.process import describe_exit
+from versus.runs.contenders import Box
 
 _CAUSES = (
     (

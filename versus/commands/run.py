@@ -11,8 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option
 
 from collate.builds import is_partly_unrecorded
-from collate.commands.gating import EXIT_SKIP, GateMode, GateModeOption
-from collate.commands.showing import (
+from collate.gate import Finding, Kind
+from collate.read.gaps import MANIFEST
+from collate.read.sources import files_in
+from collate.render.view import View
+from collate.results import Results, load
+from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.measure.turn import METRICS
+from lanekit.redaction import text_without_secrets
+from lanekit.terminal import say
+from versus.commands.gating import EXIT_SKIP, GateMode, GateModeOption
+from versus.commands.showing import (
     BaselineOption,
     ExplainOption,
     FormatOption,
@@ -26,18 +35,9 @@ from collate.commands.showing import (
     number_option,
     show,
 )
-from collate.gate import Finding, Kind
-from collate.read.gaps import MANIFEST
-from collate.read.sources import files_in
-from collate.render.view import View
-from collate.results import Results, load
-from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
-from lanekit.measure.turn import METRICS
-from lanekit.redaction import text_without_secrets
-from lanekit.terminal import say
 
 if TYPE_CHECKING:
-    from collate.run.contenders import Entry
+    from versus.runs.contenders import Entry
 
 ViaOption = Annotated[
     str | None,
@@ -118,14 +118,14 @@ def run(
     gate: GateModeOption = None,
 ) -> None:
     """Measure contenders in paired turns, then report."""
-    from collate.commands.hints import given_options, say_how_to_resume
-    from collate.run.contenders import resolve_all
-    from collate.run.driver import Driver
-    from collate.run.folder import RunFolder, newest_run
-    from collate.run.resume import check_same_settings, reopen
-    from collate.run.traces import merge_traces
     from lanekit.agent.plan import Plan
     from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
+    from versus.commands.hints import given_options, say_how_to_resume
+    from versus.runs.contenders import resolve_all
+    from versus.runs.driver import Driver
+    from versus.runs.folder import RunFolder, newest_run
+    from versus.runs.resume import check_same_settings, reopen
+    from versus.runs.traces import merge_traces
 
     check_options(form, output, fail_if_slower, gate)
     for path in (output, trace):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from collate.run.folder import RunFolder
 from lanekit.output import writing_to
 from lanekit.system.files import write_atomically
 from lanekit.terminal import say
+from versus.runs.folder import RunFolder
 
 
 def merge_traces(folder: RunFolder, target: Path) -> None:

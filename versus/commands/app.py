@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 import lanekit
-from collate.commands import lanes, run, stored
-from collate.commands.gating import EXIT_SKIP, GateMode
 from lanekit.errors import EXIT_FAILED, EXIT_USAGE, UsageError
 from lanekit.output import Stopped, describe_os_error
 from lanekit.terminal import say
+from versus.commands import lanes, run, stored
+from versus.commands.gating import EXIT_SKIP, GateMode
 
 
 def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -14,7 +14,6 @@ from pathlib import Path
 from collate.read.gaps import MANIFEST
 from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import files_in, read_all
-from collate.run.contenders import Box, Entry
 from lanekit.agent.plan import Contender, Plan
 from lanekit.channel import write_all
 from lanekit.errors import UsageError
@@ -22,6 +21,7 @@ from lanekit.output import signals_held, writing_to
 from lanekit.redaction import without_secrets, words_without_secrets
 from lanekit.rows import Row, to_line
 from lanekit.terminal import say
+from versus.runs.contenders import Box, Entry
 
 _FORMAT = "accy.versus.run/1"
 _PARTIAL = ".versus-partial"

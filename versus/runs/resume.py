@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from collate.run.contenders import Entry, redacted
-from collate.run.folder import RunFolder
 from lanekit.errors import UsageError
 from lanekit.redaction import REDACTED, words_without_secrets
+from versus.runs.contenders import Entry, redacted
+from versus.runs.folder import RunFolder
 
 
 def reopen(path: Path, entries: list[Entry]) -> RunFolder:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from collate.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
-from collate.run.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from lanekit.agent.plan import Contender
 from lanekit.errors import UsageError
 from lanekit.redaction import REDACTED, words_without_secrets
+from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
+from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")

@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from collate.lanes import ROOT
 from lanekit.asm.toolchain import SOURCE_SUFFIXES
 from lanekit.errors import UsageError
 from lanekit.janitor import BUNDLE_VARIABLE
+from versus.runs.lanes import ROOT
 
 # In syntax that any Python can read, so that an old one gets to say that it is too old.
 _UNPACKER = '''\

@@ -7,8 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from collate.commands.gating import GateModeOption
-from collate.commands.showing import (
+from collate.read.sources import default_paths
+from collate.render.view import View
+from collate.results import load
+from lanekit.terminal import say
+from versus.commands.gating import GateModeOption
+from versus.commands.showing import (
     BaselineOption,
     ExplainOption,
     FormatOption,
@@ -21,10 +25,6 @@ from collate.commands.showing import (
     complain,
     show,
 )
-from collate.read.sources import default_paths
-from collate.render.view import View
-from collate.results import load
-from lanekit.terminal import say
 
 
 def collate(

@@ -14,7 +14,6 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from collate.commands.gating import GateMode, exit_status
 from collate.gate import Finding, Kind
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
@@ -24,6 +23,7 @@ from lanekit.errors import EXIT_FAILED, UsageError
 from lanekit.output import signals_held, write_stdout
 from lanekit.system.files import write_atomically
 from lanekit.terminal import say
+from versus.commands.gating import GateMode, exit_status
 
 
 def _refuse_nan(value: float | None) -> float | None:

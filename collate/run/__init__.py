@@ -1,1 +1,0 @@
-"""The desk's side of `versus run`: contenders, boxes, and the folder of results."""

@@ -1,0 +1,1 @@
+"""Measure contenders, and report who is faster."""

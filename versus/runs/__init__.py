@@ -1,0 +1,1 @@
+"""A run: its contenders, the boxes that measure them, and the folder of results."""
