@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 
-from collate.records import FIELDS
+from collate.analysis.records import FIELDS
 from collate.render.view import View
 from lanekit.terminal import plain
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from collate.analysis.report import Report
 from collate.render.view import View
-from collate.report import Report
 from lanekit.terminal import plain
 
 

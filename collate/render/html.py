@@ -10,10 +10,10 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from collate.diff import flat_meta
+from collate.analysis.diff import flat_meta
+from collate.analysis.report import Line, Report
 from collate.render import words
 from collate.render.view import View
-from collate.report import Line, Report
 from lanekit.rows import finite
 from lanekit.terminal import plain, three_figures
 from lanekit.workload import known_workload

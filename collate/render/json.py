@@ -6,10 +6,10 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from collate.gate import Gate, Kind
-from collate.records import flat_records
+from collate.analysis.gate import Gate, Kind
+from collate.analysis.records import flat_records
+from collate.analysis.report import Report
 from collate.render.view import View
-from collate.report import Report
 from lanekit.rows import finite
 
 FORMAT = "accy.versus.report/1"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from collate.analysis.report import Report
 from collate.render import words
 from collate.render.view import View
-from collate.report import Report
 from lanekit.terminal import plain
 
 # An underscore between letters or digits is no emphasis, and names are full of them.

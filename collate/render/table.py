@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len, chop_cells
 
+from collate.analysis.report import Report
 from collate.render import words
 from collate.render.view import View
 from collate.render.words import Shown
-from collate.report import Report
 from lanekit.terminal import plain
 
 _LONGEST_LABEL = 24

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from collate.diff import diff
-from collate.gate import Finding, Gate, Kind, check
-from collate.records import Bounds, flat_records
-from collate.report import Report
-from collate.results import Results
+from collate.analysis.diff import diff
+from collate.analysis.gate import Finding, Gate, Kind, check
+from collate.analysis.records import Bounds, flat_records
+from collate.analysis.report import Report
+from collate.analysis.results import Results
 
 
 @dataclass(frozen=True)

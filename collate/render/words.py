@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from collate.columns import Column
-from collate.compare import MARKS, Comparison
-from collate.join import MISSING, Cell
+from collate.analysis.columns import Column
+from collate.analysis.compare import MARKS, Comparison
+from collate.analysis.join import MISSING, Cell
+from collate.analysis.report import Line, Report
 from collate.render.view import View
-from collate.report import Line, Report
 from lanekit.terminal import duration, three_figures
 from lanekit.workload import known_workload
 

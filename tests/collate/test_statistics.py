@@ -6,7 +6,7 @@ import random
 import pytest
 
 from collate import load, stats
-from collate.gate import check
+from collate.analysis.gate import check
 from support.rows import paired_run, stream, write
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from collate.builds import is_partly_unrecorded
-from collate.gate import Finding, Kind
+from collate.analysis.builds import is_partly_unrecorded
+from collate.analysis.gate import Finding, Kind
+from collate.analysis.results import Results, load
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
-from collate.results import Results, load
 from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.measure.turn import METRICS
 from lanekit.redaction import text_without_secrets

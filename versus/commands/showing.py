@@ -14,11 +14,11 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from collate.gate import Finding, Kind
+from collate.analysis.gate import Finding, Kind
+from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
 from collate.render.view import View
-from collate.results import Results
 from lanekit.errors import EXIT_FAILED, UsageError
 from lanekit.output import signals_held, write_stdout
 from lanekit.system.files import write_atomically

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from collate.analysis.results import load
 from collate.read.sources import default_paths
 from collate.render.view import View
-from collate.results import load
 from lanekit.terminal import say
 from versus.commands.gating import GateModeOption
 from versus.commands.showing import (

@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from collate.columns import Column
-from collate.compare import Comparison, compare
-from collate.join import Cell
-from collate.roofline import Ceilings, Roof, ceilings_for, roof
+from collate.analysis.columns import Column
+from collate.analysis.compare import Comparison, compare
+from collate.analysis.join import Cell
+from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from collate.columns import Column
-from collate.compare import Comparison
-from collate.join import BEYOND_NOISE, Cell
-from collate.report import Report
+from collate.analysis.columns import Column
+from collate.analysis.compare import Comparison
+from collate.analysis.join import BEYOND_NOISE, Cell
+from collate.analysis.report import Report
 from lanekit.precision import TIERS
 
 _NAMED = 3  # in the headline, for each kind of doubt

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
-from collate.columns import Column
-from collate.gate import Finding, Kind, fault_in
-from collate.join import MISSING, Cell
-from collate.report import Report, build_report
-from collate.results import Results
+from collate.analysis.columns import Column
+from collate.analysis.gate import Finding, Kind, fault_in
+from collate.analysis.join import MISSING, Cell
+from collate.analysis.report import Report, build_report
+from collate.analysis.results import Results
 from lanekit.errors import UsageError
 from lanekit.workload import identity_of
 

@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from collate.columns import Column, build_columns, changed_contenders
-from collate.compare import DEFAULT_MARGIN
-from collate.join import Cell, Join
+from collate.analysis.columns import Column, build_columns, changed_contenders
+from collate.analysis.compare import DEFAULT_MARGIN
+from collate.analysis.join import Cell, Join
+from collate.analysis.records import Bounds, flat_records
+from collate.analysis.report import Report, build_report
+from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.log import Log
 from collate.read.sources import expand, read_all
 from collate.read.store import UNMEASURED, Store, without_collections
-from collate.records import Bounds, flat_records
-from collate.report import Report, build_report
-from collate.roofline import bound_by, ceilings_for
 from lanekit.errors import UsageError
 from lanekit.measure.turn import LATENCY, METRICS
 from lanekit.workload import known_workload

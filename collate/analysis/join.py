@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from collate.columns import Column
+from collate.analysis.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
 from collate.stats import Runs
 from lanekit.measure.flags import flag

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, field
 
 from collate import stats
-from collate.columns import Column
-from collate.join import BEYOND_NOISE, Cell
+from collate.analysis.columns import Column
+from collate.analysis.join import BEYOND_NOISE, Cell
 
 DEFAULT_MARGIN = 0.01
 # Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.

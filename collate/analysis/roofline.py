@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from collate.columns import Column
-from collate.join import Cell
+from collate.analysis.columns import Column
+from collate.analysis.join import Cell
 from lanekit.terminal import duration, three_figures
 from lanekit.workload import known_workload
 

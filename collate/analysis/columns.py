@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from collate.builds import builds_in, digests_of, hidden_settings
+from collate.analysis.builds import builds_in, digests_of, hidden_settings
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.store import Store, Stream
 from lanekit.loaded import differences

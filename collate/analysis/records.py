@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from collate.report import Report
+from collate.analysis.report import Report
 
 Bounds = dict[tuple[str, int], tuple[str, str]]  # by workload and column: what bounds it, and why
 

@@ -1,0 +1,1 @@
+"""From valid rows to an answer: columns, cells, ratios, the gate."""
