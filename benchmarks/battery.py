@@ -10,7 +10,7 @@ import time
 import psutil
 
 from harness import ROOT
-from lanekit.system.files import field, read
+from lanekit.host.files import field, read
 
 
 def run(protocol: str) -> tuple[float, float]:

@@ -20,7 +20,7 @@ ORIGINAL = ROOT / "fixtures/original-torch-cpu.jsonl"
 JOIN = """
 import sys, time
 from collate import load
-from lanekit.system.memory import peak_resident_bytes
+from lanekit.host.memory import peak_resident_bytes
 began = time.perf_counter()
 results = load(sys.argv[1])
 lines = (line for metric in results.metrics for line in results.report(metric).lines)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lanekit import Job, Kernel, Lane
-from lanekit.lazy import Array
+from lanekit.model.lazy import Array
 
 lane = Lane("repeat")
 lane.option("--repeat", type=int, default=50)

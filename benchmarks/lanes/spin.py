@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 
 from lanekit import Job, Lane
-from lanekit.lazy import Array
+from lanekit.model.lazy import Array
 
 lane = Lane("spin")
 lane.option("--spin-us", type=int, default=0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from collate.read.rounds import is_foreign
 from collate.read.store import Store, Stream
 from lanekit.loaded import Digests, differences
-from lanekit.redaction import REDACTED
+from lanekit.model.redaction import REDACTED
 
 
 @dataclass

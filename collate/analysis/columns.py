@@ -14,8 +14,8 @@ from collate.analysis.builds import builds_in, digests_of, hidden_settings
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.store import Store, Stream
 from lanekit.loaded import differences
-from lanekit.redaction import REDACTED
-from lanekit.terminal import plain
+from lanekit.model.redaction import REDACTED
+from lanekit.model.text import plain
 
 _BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
 

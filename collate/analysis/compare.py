@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from collate import stats
 from collate.analysis.columns import Column
 from collate.analysis.join import BEYOND_NOISE, Cell
+from lanekit.model import intervals
 
 DEFAULT_MARGIN = 0.01
 # Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.
@@ -35,7 +35,7 @@ class Comparison:
     verdict: str | None = None  # faster, slower, same or unclear
     paired_rounds: int = 0
     marks: tuple[str, ...] = ()  # what differs from the baseline, beside the thing compared
-    _estimate: stats.Estimate | None = field(default=None, repr=False)
+    _estimate: intervals.Estimate | None = field(default=None, repr=False)
     # Our p10 over their p90, and our p90 over their p10.
     _extremes: tuple[float, float] = field(default=(0.0, math.inf), repr=False)
 
@@ -50,17 +50,17 @@ def compare(
     if "timer" in marks:
         return Comparison(marks=marks)
     if rounds := _paired_rounds(cell, base):
-        estimate = stats.paired(rounds)
+        estimate = intervals.paired(rounds)
     else:
         marks += ("unpaired",)
         few = min(cell._spread.sessions, base._spread.sessions) < 3
         unseen = _DRIFT_BETWEEN_SESSIONS if few else 0.0
         ratio = cell.median_ns / base.median_ns
-        estimate = stats.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
+        estimate = intervals.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
     interval = estimate.interval()
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
-    verdict = stats.verdict(interval, margin)
+    verdict = intervals.verdict(interval, margin)
     if interval is None and least > BEYOND_NOISE:
         verdict = "slower"
     elif interval is None and most < 1 / BEYOND_NOISE:

@@ -11,7 +11,7 @@ from collate.analysis.gate import Finding, Kind, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 from lanekit.workload import identity_of
 
 # These differ between any two runs, or follow from the others.

@@ -12,7 +12,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell
 from collate.analysis.report import Report
-from lanekit.precision import TIERS
+from lanekit.model.tiers import TIERS
 
 _NAMED = 3  # in the headline, for each kind of doubt
 _LISTED = 10  # doubts below it

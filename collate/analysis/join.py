@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
-from collate.stats import Runs
-from lanekit.measure.flags import flag
-from lanekit.precision import TIERS
-from lanekit.terminal import duration
+from lanekit.model.flags import flag
+from lanekit.model.intervals import Runs
+from lanekit.model.text import duration
+from lanekit.model.tiers import TIERS
 from lanekit.workload import identity_of
 
 MISSING = "missing"

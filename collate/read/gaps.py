@@ -9,7 +9,7 @@ from pathlib import Path
 from collate.read.log import Log
 from collate.read.rounds import by_slot, measured_by
 from collate.read.store import Store, Stream
-from lanekit.measure.turn import METRICS
+from lanekit.model.turn import METRICS
 
 MANIFEST = "run.json"
 

@@ -14,7 +14,7 @@ from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
 from collate.read.store import Store, Stream
 from collate.read.streams import read_file
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from collate.read.objects import parse
 from collate.read.validate import undo_pandas
-from lanekit.rows import Row
+from lanekit.model.rows import Row
 
 UNMEASURED = ""  # in place of a metric: such a row stands for all of them
 _PACKED = struct.Struct("6q")  # workload, traits, median, p10, p90, samples

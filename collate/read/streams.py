@@ -18,7 +18,7 @@ from collate.read.validate import (
     out_of_order,
     undo_pandas,
 )
-from lanekit.rows import Row
+from lanekit.model.rows import Row
 
 
 class _Router:

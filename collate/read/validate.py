@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lanekit.rows import SCHEMA, Row
+from lanekit.model.rows import SCHEMA, Row
 
 _TEXT_FIELDS = ("system", "label", "host", "driver", "device")
 FLOAT_DIGITS = 308  # an integer with more may not convert to a float

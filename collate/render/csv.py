@@ -7,7 +7,7 @@ import io
 
 from collate.analysis.records import FIELDS
 from collate.render.view import View
-from lanekit.terminal import plain
+from lanekit.model.text import plain
 
 
 def _inert(value: object) -> object:

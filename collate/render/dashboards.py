@@ -8,7 +8,7 @@ from typing import Any
 
 from collate.analysis.report import Report
 from collate.render.view import View
-from lanekit.terminal import plain
+from lanekit.model.text import plain
 
 
 def _times(reports: Iterable[Report]) -> Iterator[tuple[str, str, str, dict[str, Any]]]:

@@ -14,8 +14,8 @@ from collate.analysis.diff import flat_meta
 from collate.analysis.report import Line, Report
 from collate.render import words
 from collate.render.view import View
-from lanekit.rows import finite
-from lanekit.terminal import plain, three_figures
+from lanekit.model.rows import finite
+from lanekit.model.text import plain, three_figures
 from lanekit.workload import known_workload
 
 _PAGE = Path(__file__).with_name("page")

@@ -10,7 +10,7 @@ from collate.analysis.gate import Gate, Kind
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
 from collate.render.view import View
-from lanekit.rows import finite
+from lanekit.model.rows import finite
 
 FORMAT = "accy.versus.report/1"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from collate.analysis.report import Report
 from collate.render import words
 from collate.render.view import View
-from lanekit.terminal import plain
+from lanekit.model.text import plain
 
 # An underscore between letters or digits is no emphasis, and names are full of them.
 _MARKUP = re.compile(

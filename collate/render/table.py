@@ -11,7 +11,7 @@ from collate.analysis.report import Report
 from collate.render import words
 from collate.render.view import View
 from collate.render.words import Shown
-from lanekit.terminal import plain
+from lanekit.model.text import plain
 
 _LONGEST_LABEL = 24
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")

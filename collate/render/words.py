@@ -12,7 +12,7 @@ from collate.analysis.compare import MARKS, Comparison
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.render.view import View
-from lanekit.terminal import duration, three_figures
+from lanekit.model.text import duration, three_figures
 from lanekit.workload import known_workload
 
 _MEANINGS = {

@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from lanekit import startup  # noqa: F401
+from lanekit.host import startup  # noqa: F401
+
+# isort: split
 from lanekit.devices.base import Device, DeviceInfo, Span
-from lanekit.errors import Unavailable, Unsupported
 from lanekit.kernel import Job, Kernel, Training
 from lanekit.kinds.images import warp_constants
-from lanekit.lazy import deferred
-from lanekit.precision import decode, encode
+from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.lazy import deferred
+from lanekit.model.tiers import decode, encode
 
 if TYPE_CHECKING:
     from lanekit.lane import Lane

@@ -8,13 +8,13 @@ from typing import Any
 
 from lanekit.devices.base import Device
 from lanekit.devices.numpy_device import HostMemory
-from lanekit.errors import WrongResult
+from lanekit.host import memory
 from lanekit.kernel import Kernel
 from lanekit.layout import Layout
-from lanekit.lazy import Array, np
+from lanekit.model.errors import WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import STORAGE, decode, encode
 from lanekit.phases import Phases
-from lanekit.precision import STORAGE, decode, encode
-from lanekit.system import memory
 from lanekit.workload import Workload
 
 _MOST_FREED_BYTES = 1 << 30

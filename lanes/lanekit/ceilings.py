@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lanekit.devices.base import Device
-from lanekit.measure.turn import LATENCY, TurnRequest
-from lanekit.system.cpu import last_level_cache
+from lanekit.host.cpu import last_level_cache
+from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.workload import Workload, parse_workload
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from lanekit.channel import WORKER_VARIABLE
-from lanekit.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
+from lanekit.host.cpu import default_threads
+from lanekit.host.pipes import WORKER_VARIABLE
+from lanekit.host.stdout import release_stdout
 from lanekit.interpreter import ensure_framework
 from lanekit.lane import Lane
-from lanekit.output import release_stdout
+from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
+from lanekit.model.text import say
 from lanekit.suites import LISTED, select
-from lanekit.system.cpu import default_threads
-from lanekit.terminal import say
 
 
 def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:

@@ -9,9 +9,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.lazy import Array
+from lanekit.model.lazy import Array
+from lanekit.model.tiers import encode
 from lanekit.phases import Phases
-from lanekit.precision import encode
 
 
 @dataclass(frozen=True)

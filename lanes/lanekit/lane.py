@@ -14,15 +14,15 @@ from lanekit.devices.base import Device
 from lanekit.devices.numpy_device import NumpyDevice
 from lanekit.devices.tinygrad_device import TinygradDevice
 from lanekit.devices.torch_device import TorchDevice
-from lanekit.errors import Unsupported
+from lanekit.host.startup import quiet_ctrl_c
+from lanekit.host.stdout import hold_stdout, standard_streams
 from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
-from lanekit.lazy import Array
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array
+from lanekit.model.tiers import STORAGE
 from lanekit.options import shared_parser
-from lanekit.output import hold_stdout, standard_streams
 from lanekit.phases import Phases
-from lanekit.precision import STORAGE
-from lanekit.startup import quiet_ctrl_c
 from lanekit.workload import Workload
 
 Function = TypeVar("Function", bound=Callable[..., Any])

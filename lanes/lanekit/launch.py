@@ -24,7 +24,7 @@ def launch(script: str, arguments: list[str]) -> None:
     try:
         runpy.run_path(script, run_name="__main__")
     except ModuleNotFoundError as error:
-        from lanekit.channel import WORKER_VARIABLE, send
+        from lanekit.host.pipes import WORKER_VARIABLE, send
 
         name = (error.name or "").partition(".")[0]
         cause = f"{name} is not installed for {sys.executable}. Run: pip install {name}"

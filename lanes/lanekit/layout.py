@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 
 from lanekit.kinds.kind import Shape
-from lanekit.lazy import Array, np
+from lanekit.model.lazy import Array, np
 
 
 class Layout:

@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import FunctionType, ModuleType
 
-from lanekit.asm.toolchain import SOURCE_SUFFIXES, with_includes
-from lanekit.system.files import read
+from lanekit.host.files import read
+from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
 
 Digests = dict[str, str]
 

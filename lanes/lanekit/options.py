@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
+from lanekit.host.cpu import default_threads
 from lanekit.suites import SUITES
-from lanekit.system.cpu import default_threads
 
 Number = TypeVar("Number", int, float)
 

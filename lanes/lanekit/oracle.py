@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lanekit.kinds.kind import Case
-from lanekit.lazy import Array, np
-from lanekit.precision import precision_of
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import precision_of
 from lanekit.workload import Workload
 
 _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lanekit.channel import Message, send
 from lanekit.devices.base import Span
-from lanekit.system.memory import peak_resident_bytes
+from lanekit.host.memory import peak_resident_bytes
+from lanekit.host.pipes import Message, send
 
 _UNLIMITED = ("verify",)  # the kit's own work, to which `--timeout` does not apply
 _NOTHING = contextlib.nullcontext()

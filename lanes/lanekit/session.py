@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lanekit.binding import Binding
-from lanekit.channel import FILES_VARIABLE, Message
 from lanekit.devices.base import Device
-from lanekit.errors import Unsupported, WrongResult
 from lanekit.explain import explain
+from lanekit.host import memory
+from lanekit.host.counters import counters, wait_until_idle
+from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.lane import Lane
 from lanekit.measure.loops import take_samples
-from lanekit.measure.turn import Turn, TurnRequest
+from lanekit.model.errors import Unsupported, WrongResult
+from lanekit.model.text import size
+from lanekit.model.tiers import TIERS, tiers_for
+from lanekit.model.turn import Turn, TurnRequest
 from lanekit.phases import Phases
-from lanekit.precision import TIERS, tiers_for
-from lanekit.system import memory
-from lanekit.system.counters import counters, wait_until_idle
-from lanekit.terminal import size
 from lanekit.training import MOST_STEPS, TrainingVerifier
 from lanekit.verify import Verifier
 from lanekit.workload import Workload

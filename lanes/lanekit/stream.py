@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanekit.lazy import Array, np
+from lanekit.model.lazy import Array, np
 
 _CHUNK = 1 << 16
 

@@ -6,7 +6,7 @@ import difflib
 import fnmatch
 from collections.abc import Iterable
 
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 from lanekit.workload import Workload, parse_workload
 
 SUITES = {

@@ -10,17 +10,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from lanekit.errors import EXIT_FAILED
-from lanekit.janitor import Janitor
-from lanekit.measure.flags import flag
-from lanekit.measure.series import Series
-from lanekit.measure.turn import LATENCY
-from lanekit.output import Output, Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.host.janitor import Janitor
+from lanekit.host.lock import MachineLock
+from lanekit.host.stdout import Output, Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.host.suspension import Suspended, Suspension
+from lanekit.model.errors import EXIT_FAILED
+from lanekit.model.flags import flag
+from lanekit.model.rows import Row, Stream, to_line
+from lanekit.model.series import Series
+from lanekit.model.text import duration, say
+from lanekit.model.turn import LATENCY
 from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
-from lanekit.rows import Row, Stream, to_line
-from lanekit.suspension import Suspended, Suspension
-from lanekit.system.lock import MachineLock
-from lanekit.terminal import duration, say
 from lanekit.workload import Workload
 
 Result = TypeVar("Result")

@@ -7,10 +7,10 @@ import math
 from collections.abc import MutableSequence, Sequence
 
 from lanekit.binding import Binding
-from lanekit.errors import WrongResult
 from lanekit.kernel import Training
 from lanekit.kinds import ppo
-from lanekit.lazy import Array, np
+from lanekit.model.errors import WrongResult
+from lanekit.model.lazy import Array, np
 
 # Adam's moments of a dead unit shrink by 0.9 a step, and would be subnormal, and slow, after 600.
 MOST_STEPS = 100

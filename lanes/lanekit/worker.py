@@ -18,20 +18,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
-from lanekit.asm.toolchain import BuildError
 from lanekit.ceilings import lower_bounds
-from lanekit.channel import WHERE_SIGNAL, Message, send
 from lanekit.devices.base import Device
-from lanekit.errors import Unavailable, Unsupported, WrongResult
 from lanekit.explain import place
+from lanekit.host import memory
+from lanekit.host.pipes import WHERE_SIGNAL, Message, send
+from lanekit.host.toolchain import BuildError
 from lanekit.interpreter import checkout_python, require
 from lanekit.lane import Lane
 from lanekit.loaded import LoadedCode
-from lanekit.measure.turn import TurnRequest
 from lanekit.meta import describe
+from lanekit.model.errors import Unavailable, Unsupported, WrongResult
+from lanekit.model.turn import TurnRequest
 from lanekit.phases import Phases
 from lanekit.session import Session
-from lanekit.system import memory
 from lanekit.workload import Workload, known_workload
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h

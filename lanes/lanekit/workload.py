@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from lanekit.kinds import KINDS
 from lanekit.kinds.kind import Case, Kind, Shape
-from lanekit.lazy import np
-from lanekit.precision import ITEM_BYTES, round_to
+from lanekit.model.lazy import np
+from lanekit.model.tiers import ITEM_BYTES, round_to
 from lanekit.stream import stream
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from collate import load, stats
+from collate import load
 from collate.analysis.gate import check
+from lanekit.model import intervals
 from support.rows import paired_run, stream, write
 
 
@@ -22,7 +23,7 @@ from support.rows import paired_run, stream, write
     ],
 )
 def test_t_agrees_with_the_printed_tables(alpha, df, t):
-    assert stats.t_critical(alpha, df) == pytest.approx(t, abs=1e-3)
+    assert intervals.t_critical(alpha, df) == pytest.approx(t, abs=1e-3)
 
 
 def machine(noise, rng):
@@ -50,18 +51,23 @@ def simulate(noise, ratio, rng, process_noise=0.003):
 @pytest.mark.parametrize("noise", ["plain", "drift", "two speeds", "outliers"])
 def test_intervals_cover_and_two_percent_is_seen(noise):
     rng, trials = random.Random(0), 1000
-    equal = [stats.paired(simulate(noise, 1, rng)).interval() for _ in range(trials)]
-    more = [stats.paired(simulate(noise, 1.02, rng)).interval() for _ in range(trials)]
+    equal = [intervals.paired(simulate(noise, 1, rng)).interval() for _ in range(trials)]
+    more = [intervals.paired(simulate(noise, 1.02, rng)).interval() for _ in range(trials)]
     assert 0.93 <= sum(low <= 1.02 <= high for low, high in more) / trials <= 0.975
-    assert sum(stats.verdict(each, 0.01) in ("faster", "slower") for each in equal) / trials <= 0.05
-    assert sum(stats.verdict(each, 0.01) == "slower" for each in more) / trials >= 0.95
+    assert (
+        sum(intervals.verdict(each, 0.01) in ("faster", "slower") for each in equal) / trials
+        <= 0.05
+    )
+    assert sum(intervals.verdict(each, 0.01) == "slower" for each in more) / trials >= 0.95
 
 
 def test_unpaired_intervals_cover():
     rng, covered = random.Random(0), 0
     for _ in range(1000):
         a, b = (sorted(round(1e6 * rng.lognormvariate(0, 0.2)) for _ in range(5)) for _ in "ab")
-        low, high = stats.unpaired(a[2] / b[2], stats.Runs.of(a), stats.Runs.of(b)).interval()
+        low, high = intervals.unpaired(
+            a[2] / b[2], intervals.Runs.of(a), intervals.Runs.of(b)
+        ).interval()
         covered += low <= 1 <= high
     assert covered >= 940
 
@@ -77,7 +83,7 @@ def test_unpaired_intervals_cover():
     ],
 )
 def test_verdicts(interval, verdict):
-    assert stats.verdict(interval, 0.01) == verdict
+    assert intervals.verdict(interval, 0.01) == verdict
 
 
 def test_the_gate_allows_for_the_number_of_workloads():

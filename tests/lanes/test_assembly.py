@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import asmlane
 from lanekit import Unavailable
 from lanekit.asm import shipped
-from lanekit.asm.toolchain import BuildError, zig
+from lanekit.host.toolchain import BuildError, zig
 from lanekit.kinds import KINDS
 from lanekit.suites import SUITES
 from support.in_process import verify, verify_lane

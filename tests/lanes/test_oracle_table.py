@@ -3,7 +3,7 @@
 import pytest
 
 from lanekit import decode, encode
-from lanekit.errors import WrongResult
+from lanekit.model.errors import WrongResult
 from lanekit.suites import SUITES
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lanekit.redaction import REDACTED, without_secrets, words_without_secrets
-from lanekit.system import cpu, memory
+from lanekit.host import cpu, memory
+from lanekit.model.redaction import REDACTED, without_secrets, words_without_secrets
 from support.programs import need, run
 
 
@@ -78,7 +78,7 @@ def test_nvml_gives_name_driver_and_throttling():
     tree(**{"fake.c": FAKE_NVML})
     for name in ("libnvidia-ml.so.1", "libcuda.so.1"):
         assert run(need("cc"), "-shared", "-fPIC", "fake.c", "-o", name).status == 0
-    ask = "import json; from lanekit.system.nvidia import NvidiaGpu as G; g = G.of_cuda_device(1); print(json.dumps([g.name, g.driver, g.throttling(), G.of_cuda_device(0)]))"
+    ask = "import json; from lanekit.host.nvidia import NvidiaGpu as G; g = G.of_cuda_device(1); print(json.dumps([g.name, g.driver, g.throttling(), G.of_cuda_device(0)]))"
     printed = run(sys.executable, "-c", ask, env={"LD_LIBRARY_PATH": str(Path.cwd())}).out
     assert json.loads(printed) == ["Made-up GPU", "1.2", ["power cap", "temperature"], None]
 

@@ -5,8 +5,8 @@ import pytest
 
 from lanekit import Lane, Training
 from lanekit.devices.numpy_device import NumpyDevice
-from lanekit.errors import WrongResult
 from lanekit.kinds import ppo
+from lanekit.model.errors import WrongResult
 from lanekit.training import MOST_STEPS
 from support.in_process import verify_lane
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from lanekit import Kernel, Lane
-from lanekit.errors import WrongResult
+from lanekit.model.errors import WrongResult
 from support.in_process import open_session, verify, verify_lane
 from support.right_kernels import softmax
 

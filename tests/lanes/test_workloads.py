@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lanekit import decode, encode
-from lanekit.errors import UsageError
 from lanekit.kinds import KINDS, ppo
-from lanekit.precision import precision_of
+from lanekit.model.errors import UsageError
+from lanekit.model.tiers import precision_of
 from lanekit.stream import stream
 from lanekit.suites import SUITES, select
 from lanekit.workload import parse_workload

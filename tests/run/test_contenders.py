@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 from support.programs import SUMS, write_lane
 from versus.runs.contenders import resolve_all
 

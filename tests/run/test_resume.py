@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from lanekit.system.lock import MachineLock
+from lanekit.host.lock import MachineLock
 from support.programs import (
     BRIEF,
     COSTED,

@@ -8,7 +8,7 @@ import pytest
 from lanekit.agent.rounds import rotated
 from lanekit.agent.turns import Match, balanced_order
 from lanekit.measure.protocols import Sampling
-from lanekit.measure.turn import Turn
+from lanekit.model.turn import Turn
 from lanekit.process import NotMeasured
 
 

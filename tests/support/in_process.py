@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 from lanekit import Lane
-from lanekit.measure.turn import LATENCY, TurnRequest
+from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.phases import Phases
 from lanekit.session import Session
 from lanekit.workload import parse_workload

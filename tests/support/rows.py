@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from lanekit.measure.turn import METRICS
+from lanekit.model.turn import METRICS
 from lanekit.workload import known_workload
 from support.programs import ROOT
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from collate.analysis.gate import Gate, Kind
-from lanekit.errors import EXIT_FAILED
+from lanekit.model.errors import EXIT_FAILED
 
 EXIT_SKIP = 125  # tells `git bisect run` that this commit cannot be judged
 

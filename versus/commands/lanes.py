@@ -8,9 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from lanekit.errors import EXIT_UNAVAILABLE, UsageError
-from lanekit.output import write_stdout
-from lanekit.terminal import plain, say
+from lanekit.host.stdout import write_stdout
+from lanekit.model.errors import EXIT_UNAVAILABLE, UsageError
+from lanekit.model.text import plain, say
 from versus.commands.run import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 
@@ -50,7 +50,7 @@ def doctor(
     """Say which lanes can run, what is missing, and how to get it."""
     import shlex
 
-    from lanekit.agent.plan import Plan
+    from lanekit.model.plan import Plan
     from versus.runs.contenders import resolve_all
     from versus.runs.link import Link, messages
 

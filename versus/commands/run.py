@@ -16,10 +16,10 @@ from collate.analysis.results import Results, load
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
-from lanekit.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
-from lanekit.measure.turn import METRICS
-from lanekit.redaction import text_without_secrets
-from lanekit.terminal import say
+from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.model.redaction import text_without_secrets
+from lanekit.model.text import say
+from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode, GateModeOption
 from versus.commands.showing import (
     BaselineOption,
@@ -118,8 +118,8 @@ def run(
     gate: GateModeOption = None,
 ) -> None:
     """Measure contenders in paired turns, then report."""
-    from lanekit.agent.plan import Plan
-    from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
+    from lanekit.host.stdout import Stopped, describe_os_error, raise_on_stop_signals
+    from lanekit.model.plan import Plan
     from versus.commands.hints import given_options, say_how_to_resume
     from versus.runs.contenders import resolve_all
     from versus.runs.driver import Driver

@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lanekit.asm.toolchain import SOURCE_SUFFIXES
-from lanekit.errors import UsageError
-from lanekit.janitor import BUNDLE_VARIABLE
+from lanekit.host.janitor import BUNDLE_VARIABLE
+from lanekit.host.toolchain import SOURCE_SUFFIXES
+from lanekit.model.errors import UsageError
 from versus.runs.lanes import ROOT
 
 # In syntax that any Python can read, so that an old one gets to say that it is too old.

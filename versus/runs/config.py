@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from lanekit.agent.plan import Contender
-from lanekit.errors import UsageError
-from lanekit.redaction import REDACTED, words_without_secrets
+from lanekit.model.errors import UsageError
+from lanekit.model.plan import Contender
+from lanekit.model.redaction import REDACTED, words_without_secrets
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 

@@ -13,10 +13,10 @@ from collate.read.validate import (
     out_of_order,
     schema,
 )
-from lanekit.agent.plan import Contender
-from lanekit.channel import Message
-from lanekit.redaction import with_settings
-from lanekit.rows import Row, Stream, finite
+from lanekit.host.pipes import Message
+from lanekit.model.plan import Contender
+from lanekit.model.redaction import with_settings
+from lanekit.model.rows import Row, Stream, finite
 from lanekit.workload import identity_of
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import lanekit
-from lanekit.errors import UsageError
+from lanekit.model.errors import UsageError
 
 ROOT = Path(lanekit.__file__).resolve().parents[1]
 BUILT_IN = {"torch": "torchlane", "tiny": "tinylane", "asm": "asmlane", "ttnn": "ttnnlane"}

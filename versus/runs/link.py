@@ -17,8 +17,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from lanekit.agent.desk import BEAT_S, MARK
-from lanekit.agent.plan import Plan
-from lanekit.channel import Lines, Message
+from lanekit.host.pipes import Lines, Message
+from lanekit.model.plan import Plan
 from lanekit.process import signal_group
 from versus.runs.bundle import make_bundle, script_files
 from versus.runs.contenders import Box, Entry

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from lanekit.terminal import plain, say
+from lanekit.model.text import plain, say
 
 _REDRAW_S = 1.0  # drawing takes CPU time from the workers
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from lanekit.errors import UsageError
-from lanekit.redaction import REDACTED, words_without_secrets
+from lanekit.model.errors import UsageError
+from lanekit.model.redaction import REDACTED, words_without_secrets
 from versus.runs.contenders import Entry, redacted
 from versus.runs.folder import RunFolder
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from lanekit.output import writing_to
-from lanekit.system.files import write_atomically
-from lanekit.terminal import say
+from lanekit.host.files import write_atomically
+from lanekit.host.stdout import writing_to
+from lanekit.model.text import say
 from versus.runs.folder import RunFolder
 
 

@@ -8,8 +8,8 @@ import select
 import signal
 import time
 
-from lanekit.channel import Lines, Message
-from lanekit.output import Stopped, hold_stdout
+from lanekit.host.pipes import Lines, Message
+from lanekit.host.stdout import Stopped, hold_stdout
 
 MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0

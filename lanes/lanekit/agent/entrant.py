@@ -12,14 +12,18 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lanekit.agent.plan import Contender, Plan
 from lanekit.agent.turns import Outcome
-from lanekit.channel import FILES_VARIABLE, Message
-from lanekit.errors import EXIT_USAGE, UsageError
-from lanekit.janitor import Janitor
+from lanekit.host.cpu import default_threads
+from lanekit.host.janitor import Janitor
+from lanekit.host.pipes import FILES_VARIABLE, Message
+from lanekit.host.source import folder_commit
 from lanekit.loaded import program_digests
-from lanekit.measure.series import median
-from lanekit.measure.turn import LATENCY
+from lanekit.model.errors import EXIT_USAGE, UsageError
+from lanekit.model.plan import Contender, Plan
+from lanekit.model.redaction import with_settings
+from lanekit.model.rows import Row, Stream
+from lanekit.model.series import median
+from lanekit.model.turn import LATENCY
 from lanekit.process import (
     CannotStart,
     WorkerProcess,
@@ -28,10 +32,6 @@ from lanekit.process import (
     signal_group,
     worker_environment,
 )
-from lanekit.redaction import with_settings
-from lanekit.rows import Row, Stream
-from lanekit.system.cpu import default_threads
-from lanekit.system.source import folder_commit
 from lanekit.workload import parse_workload
 
 _PACKAGE = Path(__file__).resolve().parents[1]

@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 from lanekit.agent.desk import Desk
-from lanekit.agent.plan import Plan
 from lanekit.agent.rounds import Rounds
-from lanekit.errors import EXIT_FAILED, UsageError
-from lanekit.janitor import Janitor
-from lanekit.output import Stopped, describe_os_error, raise_on_stop_signals
-from lanekit.terminal import say
+from lanekit.host.janitor import Janitor
+from lanekit.host.stdout import Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.model.errors import EXIT_FAILED, UsageError
+from lanekit.model.plan import Plan
+from lanekit.model.text import say
 
 
 def main() -> int:

@@ -6,7 +6,7 @@ import base64
 import math
 from array import array
 
-from lanekit.channel import Message
+from lanekit.host.pipes import Message
 
 
 def compare_parameters(fields: list[Message]) -> None:

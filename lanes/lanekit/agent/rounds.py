@@ -11,16 +11,16 @@ from lanekit.agent.desk import Desk
 from lanekit.agent.entrant import Entrant
 from lanekit.agent.outbox import Outbox
 from lanekit.agent.parity import compare_parameters
-from lanekit.agent.plan import Plan
 from lanekit.agent.turns import Match, Outcome, balanced_order
-from lanekit.errors import UsageError
-from lanekit.janitor import Janitor
-from lanekit.measure.flags import flag
+from lanekit.host import memory
+from lanekit.host.cpu import allowed_cores
+from lanekit.host.janitor import Janitor
+from lanekit.host.lock import MachineLock
+from lanekit.model.errors import UsageError
+from lanekit.model.flags import flag
+from lanekit.model.plan import Plan
+from lanekit.model.rows import FINAL_STATUSES, Row
 from lanekit.process import CannotStart, NotMeasured, fresh_seed
-from lanekit.rows import FINAL_STATUSES, Row
-from lanekit.system import memory
-from lanekit.system.cpu import allowed_cores
-from lanekit.system.lock import MachineLock
 from lanekit.workload import known_workload
 
 

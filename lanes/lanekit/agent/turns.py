@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from lanekit.channel import Message
+from lanekit.host.pipes import Message
 from lanekit.measure.protocols import Sampling, budget_shares, turn_for, warm_up
-from lanekit.measure.series import Series
-from lanekit.measure.turn import KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.model.series import Series
+from lanekit.model.turn import KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.process import NotMeasured
 
 

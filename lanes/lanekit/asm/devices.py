@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lanekit.asm.toolchain import disassembly
 from lanekit.devices.base import Device, Span
 from lanekit.devices.numpy_device import NumpyDevice
-from lanekit.errors import Unsupported
+from lanekit.host.toolchain import disassembly
+from lanekit.model.errors import Unsupported
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 
 from lanekit.asm.devices import NativeDevice, Routine
-from lanekit.asm.toolchain import BuildError, Tool, c_compiler, cached
 from lanekit.ceilings import best_seconds, streaming_elements
-from lanekit.errors import Unavailable, Unsupported
+from lanekit.host.cpu import last_level_cache, level_2_bytes
+from lanekit.host.toolchain import BuildError, Tool, c_compiler, cached
 from lanekit.kernel import Job, Kernel
-from lanekit.lazy import Array, np
-from lanekit.system.cpu import last_level_cache, level_2_bytes
+from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.lazy import Array, np
 
 FOLDER = Path(__file__).with_name("kernels")
 _FLAGS = ("-O3", "-fPIC", "-fvisibility=hidden", "-pthread", f"-I{FOLDER}")

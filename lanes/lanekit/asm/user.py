@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.asm.devices import Routine
-from lanekit.asm.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
 from lanekit.devices.tinygrad_launcher import TinygradLauncher
-from lanekit.errors import Unsupported
+from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
 from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
-from lanekit.lazy import Array
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array
 
 Sizes = Sequence[int] | Callable[..., Sequence[int]]
 

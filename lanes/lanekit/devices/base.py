@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from lanekit.errors import Unsupported
-from lanekit.lazy import Array
-from lanekit.system import memory
-from lanekit.system.eviction import CacheEvictor
+from lanekit.host import memory
+from lanekit.host.eviction import CacheEvictor
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array
 
 
 @dataclass(frozen=True)

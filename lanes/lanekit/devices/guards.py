@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from lanekit.lazy import Array, np
+from lanekit.model.lazy import Array, np
 
 GUARD_BYTES = 1 << 17  # a few rows of a large matrix
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
-from lanekit.errors import Unavailable
-from lanekit.lazy import Array, np
-from lanekit.system.cpu import cpu_name
+from lanekit.host.cpu import cpu_name
+from lanekit.model.errors import Unavailable
+from lanekit.model.lazy import Array, np
 
 _ALIGNMENT = 4096  # a page, as in tinygrad; buffers a few lines apart in one suffer 4K aliasing
 

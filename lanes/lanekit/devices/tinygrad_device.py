@@ -12,8 +12,8 @@ from typing import Any
 from lanekit.devices import tinygrad_profile
 from lanekit.devices.base import Device, Span
 from lanekit.devices.tinygrad_setup import copy_in, helpers, open_device, tinygrad
-from lanekit.errors import Unsupported
-from lanekit.lazy import Array, np
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array, np
 from lanekit.options import at_least
 
 

@@ -12,7 +12,7 @@ from lanekit.asm.devices import Routine
 from lanekit.devices.base import Device, Span
 from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
 from lanekit.devices.tinygrad_setup import copy_in, open_device, tinygrad
-from lanekit.lazy import Array, deferred, np
+from lanekit.model.lazy import Array, deferred, np
 
 runtime = deferred("tinygrad.device")
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from lanekit.devices.base import Span
 from lanekit.devices.tinygrad_setup import helpers, tinygrad
-from lanekit.lazy import deferred
-from lanekit.terminal import plain
+from lanekit.model.lazy import deferred
+from lanekit.model.text import plain
 
 runtime = deferred("tinygrad.device")
 

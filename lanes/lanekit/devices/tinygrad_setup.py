@@ -9,12 +9,12 @@ from argparse import Namespace
 from typing import Any
 
 from lanekit.devices.base import DeviceInfo
-from lanekit.errors import Unavailable
-from lanekit.lazy import Array, deferred, np
-from lanekit.system.clang import INSTALL_CLANG, find_clang
-from lanekit.system.cpu import cpu_name
-from lanekit.system.files import cache_folder
-from lanekit.system.nvidia import NvidiaGpu
+from lanekit.host.clang import INSTALL_CLANG, find_clang
+from lanekit.host.cpu import cpu_name
+from lanekit.host.files import cache_folder
+from lanekit.host.nvidia import NvidiaGpu
+from lanekit.model.errors import Unavailable
+from lanekit.model.lazy import Array, deferred, np
 
 tinygrad = deferred("tinygrad")
 helpers = deferred("tinygrad.helpers")

@@ -15,9 +15,9 @@ from typing import Any
 
 from lanekit.devices.tinygrad_profile import profile
 from lanekit.devices.tinygrad_setup import helpers, open_device, tinygrad
-from lanekit.errors import Unavailable
-from lanekit.output import Output
-from lanekit.terminal import say
+from lanekit.host.stdout import Output
+from lanekit.model.errors import Unavailable
+from lanekit.model.text import say
 
 _TRIALS = 7
 

@@ -13,8 +13,8 @@ from lanekit.devices.tinygrad_device import kernel_time_ns
 from lanekit.devices.tinygrad_profile import profile
 from lanekit.devices.tinygrad_setup import copy_in, open_device, tinygrad
 from lanekit.devices.torch_device import TorchDevice, torch
-from lanekit.errors import Unavailable, Unsupported
-from lanekit.lazy import Array
+from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.lazy import Array
 
 
 class BridgeDevice(TorchDevice):

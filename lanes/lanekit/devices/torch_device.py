@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 from lanekit.devices import torch_profile
 from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.devices.cuda_timing import EventTimer, graphed
-from lanekit.errors import Unavailable, Unsupported
-from lanekit.lazy import Array, deferred, np
-from lanekit.system.cpu import cpu_name
-from lanekit.system.files import read
-from lanekit.system.nvidia import NvidiaGpu
+from lanekit.host.cpu import cpu_name
+from lanekit.host.files import read
+from lanekit.host.nvidia import NvidiaGpu
+from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.lazy import Array, deferred, np
 
 torch = deferred("torch")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.devices.base import Span
-from lanekit.lazy import deferred
+from lanekit.model.lazy import deferred
 
 profiler = deferred("torch.autograd.profiler")
 

@@ -14,11 +14,11 @@ from typing import Any
 
 from lanekit.devices import ttnn_options
 from lanekit.devices.base import Device, DeviceInfo
-from lanekit.errors import Unavailable, Unsupported, WrongResult
-from lanekit.lazy import Array, deferred, np
-from lanekit.precision import decode, encode
-from lanekit.system.files import cache_folder, read
-from lanekit.system.source import folder_commit
+from lanekit.host.files import cache_folder, read
+from lanekit.host.source import folder_commit
+from lanekit.model.errors import Unavailable, Unsupported, WrongResult
+from lanekit.model.lazy import Array, deferred, np
+from lanekit.model.tiers import decode, encode
 
 ttnn = deferred("ttnn")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanekit.lazy import Array, np
+from lanekit.model.lazy import Array, np
 
 _SMALL = 1 << 18  # elements; up to here, a few more probes cost little
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from lanekit.kinds.draws import uniform
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
-from lanekit.lazy import Array, np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32, Precision
 
 
 def _largest(x: Array) -> float:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from lanekit.lazy import Array, np
-from lanekit.precision import Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import Precision
 
 Shape = tuple[int, ...]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from lanekit.kinds.draws import scales, signs, uniform
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
 from lanekit.kinds.rounding import norms, sum_error, tanh_error
-from lanekit.lazy import Array, np
-from lanekit.precision import Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import Precision
 
 _PANEL_ELEMENTS = 1 << 21  # enough rows at once to keep BLAS efficient
 

@@ -9,8 +9,8 @@ from functools import partial
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
 from lanekit.kinds.rounding import norms, sum_error
-from lanekit.lazy import np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import np
+from lanekit.model.tiers import U32, Precision
 
 EPSILON = 1e-5
 

@@ -9,8 +9,8 @@ from functools import partial
 from lanekit.kinds.draws import uniform
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
 from lanekit.kinds.rounding import tanh_error
-from lanekit.lazy import Array, np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32, Precision
 
 
 def _ewchain(case: Case, precision: Precision) -> Iterator[Block]:

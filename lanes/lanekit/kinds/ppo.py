@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lanekit.kinds.kind import Block, Case, Kind, Shape
-from lanekit.lazy import Array, np
-from lanekit.precision import Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import Precision
 
 STEPS = 3  # that are checked
 _WIDTHS = {"actor": (8, 128, 128, 128, 128, 2), "critic": (8, 128, 128, 128, 128, 1)}

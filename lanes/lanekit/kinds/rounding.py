@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from lanekit.lazy import Array, np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32, Precision
 
 
 def sum_error(terms: int, u: float) -> float:

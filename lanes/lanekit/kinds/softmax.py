@@ -9,8 +9,8 @@ from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.rounding import norms, sum_error
-from lanekit.lazy import Array, np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32, Precision
 
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from lanekit.kinds.draws import signs
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
 from lanekit.kinds.rounding import sum_error
-from lanekit.lazy import Array, np
-from lanekit.precision import U32, Precision
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32, Precision
 
 _EXACT = 2**24  # float32 holds every integer up to here
 _UNIT = 2.0**-12  # keeps the total within f16, and the values from being integers

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.measure.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, TurnRequest
+from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, TurnRequest
 
 _LOOP = """
 def loop(samples, clock, synchronize, evict, batch, function, {arguments}):

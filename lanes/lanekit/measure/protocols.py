@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanekit.measure.series import Series, median, median_half_width
-from lanekit.measure.turn import (
+from lanekit.model.series import Series, median, median_half_width
+from lanekit.model.turn import (
     DISPATCH,
     KERNEL,
     LATENCY,

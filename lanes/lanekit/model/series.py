@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lanekit.measure.turn import Turn
+from lanekit.model.turn import Turn
 
 
 def quantiles(samples: Sequence[int]) -> tuple[int, int, int]:

@@ -12,9 +12,9 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from lanekit.channel import write_all
-from lanekit.errors import EXIT_FAILED
-from lanekit.terminal import say
+from lanekit.host.pipes import write_all
+from lanekit.model.errors import EXIT_FAILED
+from lanekit.model.text import say
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

@@ -6,7 +6,7 @@ import os
 import resource
 import time
 
-from lanekit.system.files import read
+from lanekit.host.files import read
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 

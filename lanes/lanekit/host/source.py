@@ -6,7 +6,7 @@ import hashlib
 import sys
 from pathlib import Path
 
-from lanekit.system.files import ask
+from lanekit.host.files import ask
 
 
 def checkout_commit(path: Path) -> str | None:

@@ -8,7 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from lanekit.system.files import ask, cache_folder, write_atomically
+from lanekit.host.files import ask, cache_folder, write_atomically
 
 INSTALL_CLANG = "install clang, or without root: pip install ziglang"
 

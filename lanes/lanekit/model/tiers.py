@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lanekit.lazy import Array, np
+from lanekit.model.lazy import Array, np
 
 U32 = 2.0**-24  # unit roundoff of float32
 

@@ -11,9 +11,9 @@ from datetime import datetime, timezone
 from typing import Any
 
 from lanekit.loaded import Digests, differences
-from lanekit.measure.flags import flag, flags_for, unaccounted
-from lanekit.measure.series import Series, quantiles
-from lanekit.measure.turn import DISPATCH, KERNEL, LATENCY, METRICS
+from lanekit.model.flags import flag, flags_for, unaccounted
+from lanekit.model.series import Series, quantiles
+from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS
 from lanekit.workload import Workload
 
 SCHEMA = "accy.versus/v2"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 
-from lanekit.lazy import Array, np
-from lanekit.system.cpu import allowed_cores, last_level_cache
+from lanekit.host.cpu import allowed_cores, last_level_cache
+from lanekit.model.lazy import Array, np
 
 
 class CacheEvictor:

@@ -9,7 +9,7 @@ import resource
 import sys
 from pathlib import Path
 
-from lanekit.system.files import cgroup_folders, field, read
+from lanekit.host.files import cgroup_folders, field, read
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
 _LIBC = ctypes.CDLL(None)

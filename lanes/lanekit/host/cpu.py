@@ -8,7 +8,7 @@ import platform
 import sys
 from pathlib import Path
 
-from lanekit.system.files import ask, cgroup_folders, field, read
+from lanekit.host.files import ask, cgroup_folders, field, read
 
 _UNKNOWN_CACHE_BYTES = 64 << 20
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanekit.measure.series import Series, median, quantiles
+from lanekit.model.series import Series, median, quantiles
 
 _WIDE = 0.25  # p90 - p10, over the median
 _DRIFT = 0.10  # between the medians of the first and last thirds

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from lanekit.errors import Unavailable
-from lanekit.system.files import ask, cache_folder
+from lanekit.host.files import ask, cache_folder
+from lanekit.model.errors import Unavailable
 
 SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
 _INCLUDE = re.compile(rb'^\s*[#.]\s*(?:include|incbin)\s+"([^"]+)"', re.MULTILINE)

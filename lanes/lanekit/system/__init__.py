@@ -1,1 +1,0 @@
-"""Probes and settings of the machine. What the system lacks comes back as None."""
