@@ -11,8 +11,8 @@ from collate.analysis.gate import Finding, Kind, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
+from lanekit.kinds.workload import identity_of
 from lanekit.model.errors import UsageError
-from lanekit.workload import identity_of
 
 # These differ between any two runs, or follow from the others.
 _INCIDENTAL = {

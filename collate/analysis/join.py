@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
+from lanekit.kinds.workload import identity_of
 from lanekit.model.flags import flag
 from lanekit.model.intervals import Runs
 from lanekit.model.text import duration
 from lanekit.model.tiers import TIERS
-from lanekit.workload import identity_of
 
 MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.

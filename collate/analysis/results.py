@@ -17,9 +17,9 @@ from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.log import Log
 from collate.read.sources import expand, read_all
 from collate.read.store import UNMEASURED, Store, without_collections
+from lanekit.kinds.workload import known_workload
 from lanekit.model.errors import UsageError
 from lanekit.model.turn import LATENCY, METRICS
-from lanekit.workload import known_workload
 
 
 class Results:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
+from lanekit.kinds.workload import known_workload
 from lanekit.model.text import duration, three_figures
-from lanekit.workload import known_workload
 
 _SLACK = 1.3  # ceilings are measured too, and clocks move
 _CALL_NS = 5000

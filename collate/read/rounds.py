@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from collate.read.store import UNMEASURED, Store, Stream
+from lanekit.kinds.workload import identity_of
 from lanekit.model.rows import FINAL_STATUSES
 from lanekit.model.turn import METRICS
-from lanekit.workload import identity_of
 
 Slot = tuple[str, int]  # a run's id, and a contender's place in it
 

@@ -14,9 +14,9 @@ from collate.analysis.diff import flat_meta
 from collate.analysis.report import Line, Report
 from collate.render import words
 from collate.render.view import View
+from lanekit.kinds.workload import known_workload
 from lanekit.model.rows import finite
 from lanekit.model.text import plain, three_figures
-from lanekit.workload import known_workload
 
 _PAGE = Path(__file__).with_name("page")
 

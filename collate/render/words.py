@@ -12,8 +12,8 @@ from collate.analysis.compare import MARKS, Comparison
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.render.view import View
+from lanekit.kinds.workload import known_workload
 from lanekit.model.text import duration, three_figures
-from lanekit.workload import known_workload
 
 _MEANINGS = {
     **MARKS,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from lanekit.devices.base import Device
 from lanekit.host.cpu import last_level_cache
+from lanekit.kinds.workload import Workload, parse_workload
 from lanekit.model.turn import LATENCY, TurnRequest
-from lanekit.workload import Workload, parse_workload
 
 if TYPE_CHECKING:
     from lanekit.session import Session

@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from lanekit.devices.interpreter import ensure_framework
 from lanekit.host.cpu import default_threads
 from lanekit.host.pipes import WORKER_VARIABLE
 from lanekit.host.stdout import release_stdout
-from lanekit.interpreter import ensure_framework
+from lanekit.kinds.suites import LISTED, select
 from lanekit.lane import Lane
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
 from lanekit.model.text import say
-from lanekit.suites import LISTED, select
 
 
 def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:

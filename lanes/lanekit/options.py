@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from lanekit.host.cpu import default_threads
-from lanekit.suites import SUITES
+from lanekit.kinds.suites import SUITES
 
 Number = TypeVar("Number", int, float)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lanekit.kinds.kind import Case
+from lanekit.kinds.workload import Workload
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import precision_of
-from lanekit.workload import Workload
 
 _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
 

@@ -15,6 +15,7 @@ from lanekit.explain import explain
 from lanekit.host import memory
 from lanekit.host.counters import counters, wait_until_idle
 from lanekit.host.pipes import FILES_VARIABLE, Message
+from lanekit.kinds.workload import Workload
 from lanekit.lane import Lane
 from lanekit.measure.loops import take_samples
 from lanekit.model.errors import Unsupported, WrongResult
@@ -24,7 +25,6 @@ from lanekit.model.turn import Turn, TurnRequest
 from lanekit.phases import Phases
 from lanekit.training import MOST_STEPS, TrainingVerifier
 from lanekit.verify import Verifier
-from lanekit.workload import Workload
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
 # thread, and share it for milliseconds. After a short sleep it is placed on the idle one.

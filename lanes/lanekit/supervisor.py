@@ -14,6 +14,7 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
 from lanekit.host.stdout import Output, Stopped, describe_os_error, raise_on_stop_signals
 from lanekit.host.suspension import Suspended, Suspension
+from lanekit.kinds.workload import Workload
 from lanekit.model.errors import EXIT_FAILED
 from lanekit.model.flags import flag
 from lanekit.model.rows import Row, Stream, to_line
@@ -21,7 +22,6 @@ from lanekit.model.series import Series
 from lanekit.model.text import duration, say
 from lanekit.model.turn import LATENCY
 from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
-from lanekit.workload import Workload
 
 Result = TypeVar("Result")
 _Measured = tuple[dict[str, Series], Row]  # samples by metric, and fields for the rows

@@ -20,11 +20,12 @@ from typing import NoReturn
 
 from lanekit.ceilings import lower_bounds
 from lanekit.devices.base import Device
+from lanekit.devices.interpreter import checkout_python, require
 from lanekit.explain import place
 from lanekit.host import memory
 from lanekit.host.pipes import WHERE_SIGNAL, Message, send
 from lanekit.host.toolchain import BuildError
-from lanekit.interpreter import checkout_python, require
+from lanekit.kinds.workload import Workload, known_workload
 from lanekit.lane import Lane
 from lanekit.loaded import LoadedCode
 from lanekit.meta import describe
@@ -32,7 +33,6 @@ from lanekit.model.errors import Unavailable, Unsupported, WrongResult
 from lanekit.model.turn import TurnRequest
 from lanekit.phases import Phases
 from lanekit.session import Session
-from lanekit.workload import Workload, known_workload
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 import asmlane
 from lanekit import Unavailable
-from lanekit.asm import shipped
+from lanekit.devices.asm import shipped
 from lanekit.host.toolchain import BuildError, zig
 from lanekit.kinds import KINDS
-from lanekit.suites import SUITES
+from lanekit.kinds.suites import SUITES
 from support.in_process import verify, verify_lane
 from support.programs import ROOT, lane, need, start, write_lane
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lanekit.devices.tinygrad_skew import order_is_trusted
-from lanekit.devices.torch_profile import spans_of
+from lanekit.devices.tinygrad.skew import order_is_trusted
+from lanekit.devices.torch.profiler import spans_of
 from lanekit.phases import Phases
 from support.programs import lane, write_lane
 from support.traces import ranges_in

@@ -3,8 +3,8 @@
 import pytest
 
 from lanekit import decode, encode
+from lanekit.kinds.suites import SUITES
 from lanekit.model.errors import WrongResult
-from lanekit.suites import SUITES
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT
 from support.sizes import ODD

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lanekit import Lane, Training
-from lanekit.devices.numpy_device import NumpyDevice
+from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.kinds import ppo
 from lanekit.model.errors import WrongResult
 from lanekit.training import MOST_STEPS

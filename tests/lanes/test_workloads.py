@@ -5,11 +5,11 @@ import pytest
 
 from lanekit import decode, encode
 from lanekit.kinds import KINDS, ppo
+from lanekit.kinds.inputs import stream
+from lanekit.kinds.suites import SUITES, select
+from lanekit.kinds.workload import parse_workload
 from lanekit.model.errors import UsageError
 from lanekit.model.tiers import precision_of
-from lanekit.stream import stream
-from lanekit.suites import SUITES, select
-from lanekit.workload import parse_workload
 from support.programs import ROOT
 
 VECTORS = json.loads((ROOT / "fixtures/vectors.json").read_text())

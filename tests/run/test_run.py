@@ -168,7 +168,7 @@ def test_all_get_the_same_cores_and_threads():
 def test_a_device_that_will_not_open_twice_makes_processes_alternate():
     head = """
 import fcntl
-from lanekit.devices.numpy_device import NumpyDevice
+from lanekit.devices.numpy.device import NumpyDevice
 class Card(NumpyDevice):
     def __init__(self, options):
         super().__init__(options)
@@ -182,7 +182,7 @@ lane = Lane("mine", Card)"""
 
 
 def test_too_little_memory_for_all_at_once_makes_processes_alternate():
-    head = "from lanekit.devices.numpy_device import NumpyDevice\nclass Small(NumpyDevice):\n    free_bytes = lambda self: 1000\nlane = Lane('mine', Small)"
+    head = "from lanekit.devices.numpy.device import NumpyDevice\nclass Small(NumpyDevice):\n    free_bytes = lambda self: 1000\nlane = Lane('mine', Small)"
     write_lane(SUMS, head=head)
     assert "do not fit in memory" in versus("run", "mine.py", "mine.py", "-w", W, *SHORT).err
 

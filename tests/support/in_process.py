@@ -5,10 +5,10 @@ from unittest import mock
 import numpy as np
 
 from lanekit import Lane
+from lanekit.kinds.workload import parse_workload
 from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.phases import Phases
 from lanekit.session import Session
-from lanekit.workload import parse_workload
 
 
 def open_session(lane, name, argv=()):

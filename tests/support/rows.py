@@ -4,8 +4,8 @@ import itertools
 import json
 from pathlib import Path
 
+from lanekit.kinds.workload import known_workload
 from lanekit.model.turn import METRICS
-from lanekit.workload import known_workload
 from support.programs import ROOT
 
 ORIGINAL = ROOT / "fixtures" / "original-torch-cpu.jsonl"

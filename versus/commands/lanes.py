@@ -22,8 +22,8 @@ def list_workloads(
 ) -> None:
     """List workloads, and the lanes that cover them."""
     from lanekit.kinds import KINDS
-    from lanekit.suites import LISTED, SUITES, select
-    from lanekit.workload import size_grammar
+    from lanekit.kinds.suites import LISTED, SUITES, select
+    from lanekit.kinds.workload import size_grammar
 
     lanes = {name: built_in_lane(name) for name in BUILT_IN}
     print(f"{'workload':28}{'suites':18}lanes")

@@ -234,7 +234,7 @@ def _failures(results: Results) -> int:
 
 
 def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:
-    from lanekit.suites import matching, select
+    from lanekit.kinds.suites import matching, select
 
     words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
     if not words:

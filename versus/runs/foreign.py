@@ -14,10 +14,10 @@ from collate.read.validate import (
     schema,
 )
 from lanekit.host.pipes import Message
+from lanekit.kinds.workload import identity_of
 from lanekit.model.plan import Contender
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row, Stream, finite
-from lanekit.workload import identity_of
 
 
 def adopt(

@@ -17,6 +17,7 @@ from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.host.source import folder_commit
+from lanekit.kinds.workload import parse_workload
 from lanekit.loaded import program_digests
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
@@ -32,7 +33,6 @@ from lanekit.process import (
     signal_group,
     worker_environment,
 )
-from lanekit.workload import parse_workload
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call

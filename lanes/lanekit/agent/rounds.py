@@ -16,12 +16,12 @@ from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
+from lanekit.kinds.workload import known_workload
 from lanekit.model.errors import UsageError
 from lanekit.model.flags import flag
 from lanekit.model.plan import Plan
 from lanekit.model.rows import FINAL_STATUSES, Row
 from lanekit.process import CannotStart, NotMeasured, fresh_seed
-from lanekit.workload import known_workload
 
 
 def rotated(workloads: list[str], round_: int, rounds: int) -> list[str]:

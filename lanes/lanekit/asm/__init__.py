@@ -1,1 +1,1 @@
-"""Assembly: building it, launching a user's own, and the kernels that asmlane ships."""
+"""Forwards what copies of the released asmlane import."""

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lanekit.asm.devices import Routine
-from lanekit.devices.tinygrad_launcher import TinygradLauncher
+from lanekit.devices.asm.device import Routine
+from lanekit.devices.tinygrad.launcher import TinygradLauncher
 from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
 from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
+from lanekit.kinds.workload import Workload
 from lanekit.loaded import Digests, differences
 from lanekit.model.flags import flag, flags_for, unaccounted
 from lanekit.model.series import Series, quantiles
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS
-from lanekit.workload import Workload
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lanekit.devices.base import Span
-from lanekit.devices.tinygrad_setup import helpers, tinygrad
+from lanekit.devices.tinygrad.setup import helpers, tinygrad
 from lanekit.model.lazy import deferred
 from lanekit.model.text import plain
 

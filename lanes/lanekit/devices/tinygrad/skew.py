@@ -13,8 +13,8 @@ from argparse import Namespace
 from statistics import median
 from typing import Any
 
-from lanekit.devices.tinygrad_profile import profile
-from lanekit.devices.tinygrad_setup import helpers, open_device, tinygrad
+from lanekit.devices.tinygrad.profiler import profile
+from lanekit.devices.tinygrad.setup import helpers, open_device, tinygrad
 from lanekit.host.stdout import Output
 from lanekit.model.errors import Unavailable
 from lanekit.model.text import say

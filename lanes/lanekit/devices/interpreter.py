@@ -11,7 +11,7 @@ from lanekit.devices.base import Device
 from lanekit.model.errors import Unavailable
 from lanekit.model.text import say
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 _RESTARTED = "VERSUS_RESTARTED"
 
 

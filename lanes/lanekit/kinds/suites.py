@@ -6,8 +6,8 @@ import difflib
 import fnmatch
 from collections.abc import Iterable
 
+from lanekit.kinds.workload import Workload, parse_workload
 from lanekit.model.errors import UsageError
-from lanekit.workload import Workload, parse_workload
 
 SUITES = {
     "battery": (

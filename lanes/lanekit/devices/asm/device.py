@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.devices.base import Device, Span
-from lanekit.devices.numpy_device import NumpyDevice
+from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.host.toolchain import disassembly
 from lanekit.model.errors import Unsupported
 
@@ -73,7 +73,7 @@ class AssemblyDevice(NativeDevice):
 
     @classmethod
     def for_options(cls, options: Namespace) -> type[Device]:
-        from lanekit.devices.tinygrad_launcher import TinygradLauncher
+        from lanekit.devices.tinygrad.launcher import TinygradLauncher
 
         if options.device.lower() not in ("auto", "cpu"):
             options.runtime = "tinygrad"

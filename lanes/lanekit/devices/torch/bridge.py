@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.base import Device, Span
-from lanekit.devices.tinygrad_device import kernel_time_ns
-from lanekit.devices.tinygrad_profile import profile
-from lanekit.devices.tinygrad_setup import copy_in, open_device, tinygrad
-from lanekit.devices.torch_device import TorchDevice, torch
+from lanekit.devices.tinygrad.device import kernel_time_ns
+from lanekit.devices.tinygrad.profiler import profile
+from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
+from lanekit.devices.torch.device import TorchDevice, torch
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array
 

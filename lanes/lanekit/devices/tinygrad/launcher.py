@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanekit.asm.devices import Routine
+from lanekit.devices.asm.device import Routine
 from lanekit.devices.base import Device, Span
 from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
-from lanekit.devices.tinygrad_setup import copy_in, open_device, tinygrad
+from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
 from lanekit.model.lazy import Array, deferred, np
 
 runtime = deferred("tinygrad.device")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from lanekit.kinds import KINDS
+from lanekit.kinds.inputs import stream
 from lanekit.kinds.kind import Case, Kind, Shape
 from lanekit.model.lazy import np
 from lanekit.model.tiers import ITEM_BYTES, round_to
-from lanekit.stream import stream
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
 _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}

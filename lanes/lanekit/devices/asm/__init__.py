@@ -1,0 +1,1 @@
+"""Hand-written routines: a user's own, and those that asmlane ships."""

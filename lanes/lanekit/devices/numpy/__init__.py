@@ -1,0 +1,1 @@
+"""NumPy arrays on the CPU."""

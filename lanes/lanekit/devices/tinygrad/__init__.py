@@ -1,0 +1,1 @@
+"""tinygrad on any of its back ends."""

@@ -1,0 +1,171 @@
+"""tinygrad tensors under TinyJit. All use of tinygrad's private API is in the tinygrad_* files."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanekit.devices.base import Device, Span
+from lanekit.devices.tinygrad import profiler as tinygrad_profile
+from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array, np
+from lanekit.options import at_least
+
+
+class TinygradDevice(Device):
+    requires = ("tinygrad",)
+    install = "pip install tinygrad numpy ziglang"
+
+    asynchronous = True
+    has_timer = True
+    priming_calls = 1  # TinyJit runs the first call, captures the second and replays the rest
+
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--beam",
+            type=at_least(int, 0),
+            metavar="N",
+            help="search for faster kernels, with a beam of N",
+        )
+        parser.add_argument(
+            "--clock-skew",
+            type=at_least(int, 2),
+            metavar="N",
+            help="print the pairwise clock skew of N devices, and measure no workload",
+        )
+
+    @classmethod
+    def instead_of_workloads(cls, options: Namespace) -> int | None:
+        from lanekit.devices.tinygrad.skew import report_skew
+
+        return report_skew(options) if options.clock_skew else None
+
+    @classmethod
+    def default_timeout_s(cls, options: Namespace) -> float:
+        return 900.0 if options.beam or os.environ.get("BEAM", "0") != "0" else 60.0
+
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        self.runtime, self.info, self._gpu = open_device(options)
+        self._runtimes = [self.runtime]
+        self._jit: Any = None
+        if getattr(helpers, "ALLOW_TF32", False):
+            self.math = "tf32"
+        self._used_bytes = 0
+
+    def synchronize(self) -> None:
+        for runtime in self._runtimes:
+            runtime.synchronize()
+
+    def _wait_for(self, place: str | tuple[str, ...]) -> None:
+        """A result on other devices, or sharded over them, is not ready until they are."""
+        names = [place] if isinstance(place, str) else place
+        self._runtimes = list(
+            dict.fromkeys([*self._runtimes, *(tinygrad.Device[n] for n in names)])
+        )
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        types = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+        element = getattr(tinygrad.dtypes, types[dtype])
+        tensor = tinygrad.Tensor.empty(host.shape, dtype=element, device=self.runtime.device)
+        return self.refill(tensor, host)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        copy_in(buffer.uop.base.buffer, host)
+        return buffer
+
+    def download(self, buffer: Any) -> Array:
+        _require_tensor(buffer)
+        if buffer.uop.base.realized is None:  # only where there is no JIT, as in an upload
+            raise TypeError("the kernel returned a lazy Tensor; realize it")
+        if buffer.dtype == tinygrad.dtypes.bfloat16:
+            buffer = buffer.bitcast(tinygrad.dtypes.uint16)
+        return np.array(buffer.numpy())
+
+    def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        def realized(*inputs: Any) -> Any:
+            buffers = [tensor.uop.base for tensor in inputs]
+            output = function(*inputs)
+            if output is None or inputs[-1].uop.base is not buffers[-1]:  # it assigned to `out`
+                return inputs[-1].realize()
+            _require_tensor(output)
+            # A view or a constant would leave its work to whoever reads it.
+            if output.uop.base in buffers or output.uop.base.op.name == "CONST":
+                output = output.clone()
+            self._wait_for(output.device)
+            return output.contiguous().realize()
+
+        jit: Callable[..., Any] = tinygrad.TinyJit(realized)
+        self._jit = jit
+        if helpers.getenv("HCQ2"):  # it compiles timestamps in only while profiling
+            with helpers.Context(PROFILE=1):
+                for _ in range(2):
+                    jit(*arguments)
+        return jit
+
+    def device_time_ns(self, call: Callable[[], object]) -> int | None:
+        return kernel_time_ns(call, self.synchronize)
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        return tinygrad_profile.profile(call)
+
+    def kernel_sources(self) -> dict[str, str]:
+        return tinygrad_profile.sources(self._jit)
+
+    def peer(self) -> str:
+        backend, _, index = self.runtime.device.partition(":")
+        try:
+            other = tinygrad.Device[f"{backend}:{int(index in ('', '0'))}"]
+        except Exception:
+            raise Unsupported(f"there is no second {backend} device") from None
+        self._wait_for(other.device)
+        return str(other.device)
+
+    def is_on_peer(self, buffer: Any) -> bool:
+        return bool(buffer.device != self.runtime.device)
+
+    def address(self, buffer: Any) -> int | None:
+        return id(buffer.uop.base.buffer)
+
+    def reset_peak_memory(self) -> None:
+        super().reset_peak_memory()
+        self._used_bytes = tinygrad.GlobalCounters.mem_used
+
+    def peak_memory_bytes(self) -> int | None:
+        if self.info.type == "cpu":
+            return super().peak_memory_bytes()
+        return max(
+            0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes
+        )  # the JIT holds it all
+
+    def throttling(self) -> list[str]:
+        return self._gpu.throttling() if self._gpu else []
+
+    def release(self) -> None:
+        self._runtimes, self._jit = [self.runtime], None
+        getattr(self.runtime.allocator, "free_cache", lambda: None)()
+
+
+def kernel_time_ns(call: Callable[[], object], synchronize: Callable[[], None]) -> int | None:
+    counters = tinygrad.GlobalCounters
+    counters.reset()
+    with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
+        call()
+    synchronize()
+    return round(counters.time_sum_s * 1e9) or None
+
+
+def _require_tensor(value: object) -> None:
+    if type(value) is not tinygrad.Tensor:
+        raise TypeError(f"the kernel returned {type(value).__name__}, not a Tensor")
+
+
+def training_mode() -> Any:
+    """The context that tinygrad's optimizers need."""
+    return helpers.Context(TRAINING=1) if hasattr(helpers, "TRAINING") else tinygrad.Tensor.train()

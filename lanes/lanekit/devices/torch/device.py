@@ -1,0 +1,242 @@
+"""PyTorch tensors on CUDA, ROCm, MPS or the CPU."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from lanekit.devices.base import Device, DeviceInfo, Span
+from lanekit.devices.torch import profiler as torch_profile
+from lanekit.devices.torch.cuda_timer import EventTimer, graphed
+from lanekit.host.cpu import cpu_name
+from lanekit.host.files import read
+from lanekit.host.nvidia import NvidiaGpu
+from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.lazy import Array, deferred, np
+
+torch = deferred("torch")
+
+_UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that PyTorch reports
+
+
+class TorchDevice(Device):
+    requires: ClassVar[tuple[str, ...]] = ("torch",)
+    install = "pip install torch numpy"
+
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--mode",
+            choices=("eager", "compile", "graph"),
+            default="eager",
+            help="run as written, under torch.compile, or as a CUDA graph (default: eager)",
+        )
+        parser.add_argument(
+            "--math",
+            choices=("f32", "tf32", "bf16"),
+            default="f32",
+            help="the precision that f32 matmuls and convolutions may use (default: f32)",
+        )
+
+    @classmethod
+    def for_options(cls, options: Namespace) -> type[Device]:
+        from lanekit.devices.torch.bridge import BridgeDevice
+
+        return BridgeDevice if options.device == "tiny" else cls
+
+    @classmethod
+    def default_timeout_s(cls, options: Namespace) -> float:
+        return 300.0 if options.mode == "compile" else 60.0
+
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
+        self.target = _choose(options.device)
+        self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
+        self._cuda = self.has_timer = self.target.type == "cuda"
+        if self._mode == "graph" and not self._cuda:
+            raise Unavailable("--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile")
+        if options.math == "bf16" and self._cuda:  # it would quietly be TF32
+            raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
+        torch.set_num_threads(options.threads)
+        _set_math(options.math)
+        self.asynchronous = self.target.type != "cpu"
+        self._gpu: NvidiaGpu | None = None
+        self._timer: EventTimer | None = None
+        self._eviction_buffer: Any = None
+        self._allocated_bytes = 0
+        self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
+        self._spans: list[Span] = []
+        self._modules_before = 0
+        self.info = self._describe()
+        self.release()
+
+    def _describe(self) -> DeviceInfo:
+        detail = f"{self._mode}, math {self.math}"
+        versions = {"torch_commit": str(torch.version.git_version)}
+        if self.target.type == "cpu":
+            return DeviceInfo(cpu_name(), "cpu", torch.get_num_threads(), None, detail, versions)
+        if self.target.type == "mps":
+            return DeviceInfo(f"{cpu_name()} GPU", "metal", None, None, detail, versions)
+        torch.cuda.set_device(self.target)
+        if torch.version.hip:
+            versions["rocm"] = str(torch.version.hip)
+            driver = read("/sys/module/amdgpu/version") or None
+        else:
+            versions["cuda"] = str(torch.version.cuda)
+            self._gpu = NvidiaGpu.of_cuda_device(self.target.index)
+            driver = self._gpu.driver if self._gpu else None
+        versions["cudnn"] = str(torch.backends.cudnn.version())
+        name = torch.cuda.get_device_name(self.target)
+        return DeviceInfo(name, "cuda", None, driver, detail, versions)
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        return from_host(host).to(self.target, copy=True)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
+            return buffer  # an expanded view cannot be written
+        with torch.inference_mode():  # which alone may write to outputs made under it
+            buffer.copy_(from_host(host).reshape(buffer.shape))
+        return buffer
+
+    def download(self, buffer: Any) -> Array:
+        # A subclass could put off its work until now, outside the timing.
+        if type(buffer) not in (torch.Tensor, torch.nn.Parameter):
+            raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
+        unawaited = self._cuda and buffer.device not in self._awaited
+        if buffer.device.type != self.target.type or unawaited:
+            raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
+        copy = buffer.detach().to("cpu", copy=True).contiguous()
+        narrow = copy.dtype == torch.bfloat16
+        host: Array = copy.view(torch.int16).numpy().view(np.uint16) if narrow else copy.numpy()
+        return host
+
+    def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        if self._mode == "compile":
+            self._modules_before = len(torch_profile.generated_modules())
+            torch.compiler.reset()  # or after eight shapes it would silently run eagerly
+            function = torch.compile(function, dynamic=False)
+        return graphed(torch.cuda, function, arguments) if self._mode == "graph" else function
+
+    def device_time_ns(self, call: Callable[[], object]) -> int | None:
+        if self._timer is None:
+            return None
+        return self._timer.time_ns(call, lambda: self._cold and self.evict_cache())
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        self._spans = torch_profile.profile(call, self.target.type if self.asynchronous else None)
+        return self._spans
+
+    def kernel_sources(self) -> dict[str, str]:
+        files = {"operators.txt": torch_profile.listing(self._spans)}
+        if self._mode == "compile":
+            for path in torch_profile.generated_modules()[self._modules_before :]:
+                files[path.name] = path.read_text()
+        return files
+
+    def peer(self) -> Any:
+        if not self._cuda or torch.cuda.device_count() < 2:
+            raise Unsupported(f"there is no second device beside {self.info.name}")
+        other = torch.device("cuda", int(self.target.index == 0))
+
+        def both() -> None:
+            torch.cuda.synchronize(self.target)
+            torch.cuda.synchronize(other)
+
+        self._awaited = [self.target, other]
+        self.synchronize = both  # type: ignore[method-assign]
+        return other
+
+    def upload_to_peer(self, host: Array, dtype: str) -> Any:
+        return from_host(host).to(self.peer())
+
+    def is_on_peer(self, buffer: Any) -> bool:
+        return bool(buffer.device != self.target)
+
+    def address(self, buffer: Any) -> int | None:
+        return int(buffer.data_ptr()) if isinstance(buffer, torch.Tensor) else None
+
+    def evict_cache(self) -> bool:
+        if not self._cuda:
+            return super().evict_cache()
+        if self._eviction_buffer is None:
+            l2_bytes = getattr(torch.cuda.get_device_properties(self.target), "L2_cache_size", 0)
+            size = 2 * max(
+                l2_bytes, _UNKNOWN_CACHE_BYTES if torch.version.hip or not l2_bytes else 0
+            )
+            self._eviction_buffer = torch.ones(size // 4, device=self.target)
+        self._eviction_buffer.sum()  # a read leaves no dirty lines for the kernel to write back
+        self.synchronize()
+        return True
+
+    def free_bytes(self) -> int | None:
+        return int(torch.cuda.mem_get_info(self.target)[0]) if self._cuda else None
+
+    def reset_peak_memory(self) -> None:
+        super().reset_peak_memory()
+        if self._cuda:
+            torch.cuda.reset_peak_memory_stats(self.target)
+            self._allocated_bytes = torch.cuda.memory_allocated(self.target)
+
+    def peak_memory_bytes(self) -> int | None:
+        if not self._cuda:
+            return super().peak_memory_bytes()
+        return int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes
+
+    def throttling(self) -> list[str]:
+        return self._gpu.throttling() if self._gpu else []
+
+    def release(self) -> None:
+        self._awaited = [self.target]  # the GPUs that `synchronize` waits for
+        self._timer = EventTimer(torch.cuda) if self._cuda else None
+        if self.asynchronous:
+            backend = torch.cuda if self._cuda else torch.mps
+            backend.empty_cache()
+            self.synchronize = backend.synchronize  # type: ignore[method-assign]
+
+
+def from_host(host: Array) -> Any:
+    """A tensor on the same memory."""
+    host = np.require(host, requirements=("C", "W"))
+    if host.dtype == np.uint16:
+        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(host)
+
+
+def _choose(request: str) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a CUDA build without a driver warns at length
+        counts = {
+            "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+            "mps": int(torch.backends.mps.is_available()),
+            "cpu": 1,
+        }
+    present = [name for name, count in counts.items() if count]
+    name, _, index = request.lower().partition(":")
+    name = {"auto": present[0], "metal": "mps", "rocm": "cuda", "hip": "cuda"}.get(name, name)
+    if not (index or "0").isdigit() or int(index or 0) >= counts.get(name, 0):
+        built = torch.version.cuda or torch.version.hip
+        remedy = (
+            "; for a GPU, install a build for it: pip install --force-reinstall torch "
+            "(see pytorch.org/get-started)"
+            if name == "cuda" and not built
+            else ""
+        )
+        raise Unavailable(
+            f"torch {torch.__version__} has no device {request!r} here. "
+            f"Use --device {' or '.join(present)}{remedy}"
+        )
+    return torch.device(name, int(index or 0)) if name == "cuda" else torch.device(name)
+
+
+def _set_math(tier: str) -> None:
+    # These older switches work in every release, and mixing them with `fp32_precision` raises.
+    torch.set_float32_matmul_precision({"f32": "highest", "tf32": "high", "bf16": "medium"}[tier])
+    torch.backends.cudnn.allow_tf32 = tier != "f32"
+    # bf16 and f16 workloads accumulate in float32.
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
