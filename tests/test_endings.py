@@ -28,10 +28,10 @@ TORCHLANE = [sys.executable, ROOT / "lanes/torchlane.py"]
     ("command", "module"),
     [
         ([*VERSUS, "run", "torch"], "typer"),
-        ([*VERSUS, "run", "torch"], "collate.columns"),
+        ([*VERSUS, "run", "torch"], "collate.analysis.columns"),
         ([*VERSUS, "run", "torch"], "pydantic_core"),
         (TORCHLANE, "lanekit.devices.base"),
-        ([sys.executable, "mine.py"], "lanekit.supervisor"),
+        ([sys.executable, "mine.py"], "lanekit.runner.alone"),
     ],
 )
 def test_ctrl_c_during_start_up_prints_nothing(command, module):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from collate.read.rounds import is_foreign
 from collate.read.store import Store, Stream
-from lanekit.loaded import Digests, differences
+from lanekit.model.builds import Digests, differences
 from lanekit.model.redaction import REDACTED
 
 

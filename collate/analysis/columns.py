@@ -13,7 +13,7 @@ from typing import Any
 from collate.analysis.builds import builds_in, digests_of, hidden_settings
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.store import Store, Stream
-from lanekit.loaded import differences
+from lanekit.model.builds import differences
 from lanekit.model.redaction import REDACTED
 from lanekit.model.text import plain
 

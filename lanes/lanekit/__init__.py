@@ -5,22 +5,22 @@ from typing import TYPE_CHECKING
 from lanekit.host import startup  # noqa: F401
 
 # isort: split
+from lanekit.authoring.kernel import Job, Kernel, Training
 from lanekit.devices.base import Device, DeviceInfo, Span
-from lanekit.kernel import Job, Kernel, Training
 from lanekit.kinds.images import warp_constants
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import deferred
 from lanekit.model.tiers import decode, encode
 
 if TYPE_CHECKING:
-    from lanekit.lane import Lane
+    from lanekit.authoring.lane import Lane
 else:
 
     def __getattr__(name: str) -> object:
         """`Lane` brings in every device adapter, which would slow the collator's start."""
         if name != "Lane":
             raise AttributeError(f"module 'lanekit' has no attribute {name!r}")
-        from lanekit.lane import Lane
+        from lanekit.authoring.lane import Lane
 
         return Lane
 

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from lanekit.authoring.lane import Lane
 from lanekit.devices.interpreter import ensure_framework
 from lanekit.host.cpu import default_threads
 from lanekit.host.pipes import WORKER_VARIABLE
 from lanekit.host.stdout import release_stdout
 from lanekit.kinds.suites import LISTED, select
-from lanekit.lane import Lane
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
 from lanekit.model.text import say
 
@@ -23,7 +23,7 @@ def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
     lane._device = lane._device.for_options(options)
     options.timeout = options.timeout or lane._device.default_timeout_s(options)
     if channel := os.environ.pop(WORKER_VARIABLE, None):
-        from lanekit.worker import serve
+        from lanekit.worker.serve import serve
 
         serve(lane, options, script, channel)
     try:
@@ -41,8 +41,8 @@ def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:
             say(f"warning: {options.threads} threads will share {default_threads()} core(s)")
         if (status := lane._device.instead_of_workloads(options)) is not None:
             return status
-        from lanekit.explain import begin_files
-        from lanekit.supervisor import supervise
+        from lanekit.runner.alone import supervise
+        from lanekit.worker.profile import begin_files
 
         begin_files(options)
         return supervise(workloads, options)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from lanekit.authoring.phases import Phases
 from lanekit.devices.tinygrad.skew import order_is_trusted
 from lanekit.devices.torch.profiler import spans_of
-from lanekit.phases import Phases
 from support.programs import lane, write_lane
 from support.traces import ranges_in
 
@@ -80,7 +80,7 @@ def test_without_the_private_api_the_feature_says_so_and_times_still_come():
     body = """
         @lane.setup("scan")
         def scan(job):
-            import lanekit.devices.tinygrad_profile as adapter
+            import lanekit.devices.tinygrad.profiler as adapter
             adapter.runtime = object()
             return lambda x: x.cumsum(0)
     """

@@ -8,12 +8,12 @@ import pytest
 
 from lanekit.devices.torch.cuda_timer import EventTimer
 from lanekit.kinds.workload import parse_workload
-from lanekit.measure.loops import take_samples
-from lanekit.measure.protocols import Sampling, adaptive, fixed
 from lanekit.model.flags import flags_for
 from lanekit.model.rows import Stream
 from lanekit.model.series import Series, quantiles
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.timing.loops import take_samples
+from lanekit.timing.protocols import Sampling, adaptive, fixed
 
 
 class Queue:

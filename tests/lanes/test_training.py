@@ -7,7 +7,7 @@ from lanekit import Lane, Training
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.kinds import ppo
 from lanekit.model.errors import WrongResult
-from lanekit.training import MOST_STEPS
+from lanekit.verify.training import MOST_STEPS
 from support.in_process import verify_lane
 
 

@@ -86,7 +86,7 @@ def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache):
 
     lane = Lane("test")
     lane.kernel("softmax")(kernel)
-    with mock.patch("lanekit.binding.time.perf_counter_ns", lambda: next(clock)):
+    with mock.patch("lanekit.verify.binding.time.perf_counter_ns", lambda: next(clock)):
         session = open_session(lane, "softmax_f32_8x8")
         session.prepare(0)
         if passes:

@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from lanekit.agent.rounds import rotated
-from lanekit.agent.turns import Match, balanced_order
-from lanekit.measure.protocols import Sampling
 from lanekit.model.turn import Turn
-from lanekit.process import NotMeasured
+from lanekit.runner.match import Match, balanced_order
+from lanekit.runner.process import NotMeasured
+from lanekit.runner.rounds import rotated
+from lanekit.timing.protocols import Sampling
 
 
 @pytest.mark.parametrize("count", range(2, 8))

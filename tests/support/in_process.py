@@ -5,10 +5,10 @@ from unittest import mock
 import numpy as np
 
 from lanekit import Lane
+from lanekit.authoring.phases import Phases
 from lanekit.kinds.workload import parse_workload
 from lanekit.model.turn import LATENCY, TurnRequest
-from lanekit.phases import Phases
-from lanekit.session import Session
+from lanekit.worker.measurement import Session
 
 
 def open_session(lane, name, argv=()):
@@ -20,7 +20,7 @@ def open_session(lane, name, argv=()):
 
 def verify_lane(lane, name, seed=0, calls=0, argv=()):
     """The row's fields, or WrongResult. The median given leaves the check by timing out."""
-    with np.errstate(all="ignore"), mock.patch("lanekit.session.wait_until_idle"):
+    with np.errstate(all="ignore"), mock.patch("lanekit.worker.measurement.wait_until_idle"):
         session = open_session(lane, name, argv)
         session.prepare(seed)
         if calls:

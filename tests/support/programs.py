@@ -108,7 +108,7 @@ def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
 SUMS = 'lane.kernel("reduce")(lambda x: x.sum())\n'
 # On a fake clock, a call takes COST microseconds.
 COSTED = """
-import lanekit.measure.loops as loops
+import lanekit.timing.loops as loops
 now = [0]
 loops.take_samples.__defaults__ = (False, lambda: now[0])
 @lane.kernel("reduce")

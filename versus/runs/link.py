@@ -16,16 +16,16 @@ from collections.abc import Generator, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from lanekit.agent.desk import BEAT_S, MARK
 from lanekit.host.pipes import Lines, Message
 from lanekit.model.plan import Plan
-from lanekit.process import signal_group
+from lanekit.runner.connection import BEAT_S, MARK
+from lanekit.runner.process import signal_group
 from versus.runs.bundle import make_bundle, script_files
 from versus.runs.contenders import Box, Entry
 from versus.runs.faults import diagnose
 from versus.runs.lanes import ROOT
 
-_AGENT = "lanekit/agent/main.py"
+_AGENT = "lanekit/runner/agent.py"
 _STARTED = b"@versus-started"
 _NO_STDIN = "the launcher did not pass its stdin on; docker and kubectl need -i, and ssh no -n"
 _SEVERAL_TASKS = "the launcher started several tasks; have it start one, as with `srun -n 1`"

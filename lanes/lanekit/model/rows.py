@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from lanekit.kinds.workload import Workload
-from lanekit.loaded import Digests, differences
+from lanekit.model.builds import Digests, differences
 from lanekit.model.flags import flag, flags_for, unaccounted
 from lanekit.model.series import Series, quantiles
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
+from lanekit.authoring.options import at_least
 from lanekit.model.tiers import TIERS
-from lanekit.options import at_least
 
 # The matrix unit multiplies 5 by 7 mantissa bits a pass, and HiFiN takes N passes.
 _FIDELITY_TIERS = {"LoFi": "lofi", "HiFi2": "bf8", "HiFi3": "bf16", "HiFi4": "tf32"}

@@ -12,20 +12,19 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lanekit.agent.turns import Outcome
 from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.host.source import folder_commit
 from lanekit.kinds.workload import parse_workload
-from lanekit.loaded import program_digests
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row, Stream
 from lanekit.model.series import median
 from lanekit.model.turn import LATENCY
-from lanekit.process import (
+from lanekit.runner.match import Outcome
+from lanekit.runner.process import (
     CannotStart,
     WorkerProcess,
     describe_exit,
@@ -33,6 +32,7 @@ from lanekit.process import (
     signal_group,
     worker_environment,
 )
+from lanekit.worker.loaded import program_digests
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from lanekit.host.pipes import Message
-from lanekit.measure.protocols import Sampling, budget_shares, turn_for, warm_up
 from lanekit.model.series import Series
 from lanekit.model.turn import KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
-from lanekit.process import NotMeasured
+from lanekit.runner.process import NotMeasured
+from lanekit.timing.protocols import Sampling, budget_shares, turn_for, warm_up
 
 
 class Worker(Protocol):

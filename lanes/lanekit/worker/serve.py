@@ -18,21 +18,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
-from lanekit.ceilings import lower_bounds
+from lanekit.authoring.lane import Lane
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.interpreter import checkout_python, require
-from lanekit.explain import place
 from lanekit.host import memory
 from lanekit.host.pipes import WHERE_SIGNAL, Message, send
 from lanekit.host.toolchain import BuildError
 from lanekit.kinds.workload import Workload, known_workload
-from lanekit.lane import Lane
-from lanekit.loaded import LoadedCode
-from lanekit.meta import describe
 from lanekit.model.errors import Unavailable, Unsupported, WrongResult
 from lanekit.model.turn import TurnRequest
-from lanekit.phases import Phases
-from lanekit.session import Session
+from lanekit.worker.ceilings import lower_bounds
+from lanekit.worker.loaded import LoadedCode
+from lanekit.worker.measurement import Session
+from lanekit.worker.meta import describe
+from lanekit.worker.profile import place
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 
@@ -82,7 +82,7 @@ def one_line(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         text = f"out of memory: {error}".removesuffix(": ")
-    libraries = (str(Path(__file__).parent), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
+    libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(libraries)]
     return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text

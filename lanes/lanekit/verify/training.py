@@ -6,11 +6,11 @@ import base64
 import math
 from collections.abc import MutableSequence, Sequence
 
-from lanekit.binding import Binding
-from lanekit.kernel import Training
+from lanekit.authoring.kernel import Training
 from lanekit.kinds import ppo
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.verify.binding import Binding
 
 # Adam's moments of a dead unit shrink by 0.9 a step, and would be subnormal, and slow, after 600.
 MOST_STEPS = 100

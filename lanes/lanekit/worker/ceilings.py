@@ -12,7 +12,7 @@ from lanekit.kinds.workload import Workload, parse_workload
 from lanekit.model.turn import LATENCY, TurnRequest
 
 if TYPE_CHECKING:
-    from lanekit.session import Session
+    from lanekit.worker.measurement import Session
 
 _SECONDS = 0.3
 _LONG_CALL_NS = 50_000_000  # a larger matmul would add time, and no speed

@@ -8,7 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
-from lanekit.asm.user import Assembly, Sizes, backends_for
+from lanekit.authoring.assembly import Assembly, Sizes, backends_for
+from lanekit.authoring.kernel import Job, Kernel
+from lanekit.authoring.options import shared_parser
+from lanekit.authoring.phases import Phases
 from lanekit.devices.asm.device import AssemblyDevice
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import NumpyDevice
@@ -16,14 +19,11 @@ from lanekit.devices.tinygrad.device import TinygradDevice
 from lanekit.devices.torch.device import TorchDevice
 from lanekit.host.startup import quiet_ctrl_c
 from lanekit.host.stdout import hold_stdout, standard_streams
-from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 from lanekit.model.tiers import STORAGE
-from lanekit.options import shared_parser
-from lanekit.phases import Phases
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Setup = Callable[[Job], Kernel | Callable[..., Any]]

@@ -9,22 +9,22 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lanekit.binding import Binding
+from lanekit.authoring.lane import Lane
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
-from lanekit.explain import explain
 from lanekit.host import memory
 from lanekit.host.counters import counters, wait_until_idle
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.kinds.workload import Workload
-from lanekit.lane import Lane
-from lanekit.measure.loops import take_samples
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.text import size
 from lanekit.model.tiers import TIERS, tiers_for
 from lanekit.model.turn import Turn, TurnRequest
-from lanekit.phases import Phases
-from lanekit.training import MOST_STEPS, TrainingVerifier
-from lanekit.verify import Verifier
+from lanekit.timing.loops import take_samples
+from lanekit.verify.binding import Binding
+from lanekit.verify.training import MOST_STEPS, TrainingVerifier
+from lanekit.verify.verifier import Verifier
+from lanekit.worker.profile import explain
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
 # thread, and share it for milliseconds. After a short sleep it is placed on the idle one.

@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device, Span
 from lanekit.host.files import write_atomically
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.model.errors import Unsupported, UsageError
 from lanekit.model.text import say
-from lanekit.phases import Phases
 
 _TOP = 5
 

@@ -11,14 +11,13 @@ import shutil
 import sys
 import sysconfig
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType, ModuleType
 
 from lanekit.host.files import read
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
-
-Digests = dict[str, str]
+from lanekit.model.builds import Digests
 
 _LARGEST_READ = 16 << 20  # a larger file goes by its size and time
 _UNSETTLED = "written while loading"
@@ -26,11 +25,6 @@ _SUFFIXES = (*SOURCE_SUFFIXES, ".py")
 _NAMED_SOURCE = re.compile(r"""["']([\w./-]{1,200}\.\w{1,3})["']""")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _CACHES = ("/torchinductor_", "/.triton/", "/.cache/accy-versus/")  # named by their content
-
-
-def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
-    """A file that only one side loaded is no difference: workloads load different ones."""
-    return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]
 
 
 def digest_of(path: Path) -> str:
@@ -63,7 +57,7 @@ class LoadedCode:
         self._packages = _packages_built_here()
         prefixes = ("", "/usr", sys.prefix, sys.base_prefix)
         self._libraries = (
-            f"{Path(__file__).resolve().parent}/",
+            f"{Path(__file__).resolve().parents[1]}/",
             f"{sysconfig.get_path('stdlib')}/",
             *(f"{prefix}/{folder}/" for prefix in prefixes for folder in ("lib", "lib64")),
             os.path.realpath(sys.executable),

@@ -7,11 +7,6 @@ import os
 import platform
 from pathlib import Path
 
-from lanekit.agent.desk import Desk
-from lanekit.agent.entrant import Entrant
-from lanekit.agent.outbox import Outbox
-from lanekit.agent.parity import compare_parameters
-from lanekit.agent.turns import Match, Outcome, balanced_order
 from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
@@ -21,7 +16,12 @@ from lanekit.model.errors import UsageError
 from lanekit.model.flags import flag
 from lanekit.model.plan import Plan
 from lanekit.model.rows import FINAL_STATUSES, Row
-from lanekit.process import CannotStart, NotMeasured, fresh_seed
+from lanekit.runner.connection import Desk
+from lanekit.runner.contender import Entrant
+from lanekit.runner.files import Outbox
+from lanekit.runner.match import Match, Outcome, balanced_order
+from lanekit.runner.parity import compare_parameters
+from lanekit.runner.process import CannotStart, NotMeasured, fresh_seed
 
 
 def rotated(workloads: list[str], round_: int, rounds: int) -> list[str]:

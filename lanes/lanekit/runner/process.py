@@ -16,12 +16,12 @@ from dataclasses import asdict, replace
 
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
-from lanekit.loaded import Digests
-from lanekit.measure.protocols import Sampling, adaptive, fixed
+from lanekit.model.builds import Digests
 from lanekit.model.errors import Unavailable
 from lanekit.model.series import Series
 from lanekit.model.text import say
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
+from lanekit.timing.protocols import Sampling, adaptive, fixed
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25

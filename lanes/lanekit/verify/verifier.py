@@ -6,12 +6,12 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
-from lanekit.binding import Binding, same_bits
 from lanekit.kinds.kind import Case
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS, tiers_for
-from lanekit.oracle import judge
+from lanekit.verify.binding import Binding, same_bits
+from lanekit.verify.oracle import judge
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2

@@ -10,14 +10,14 @@ from argparse import Namespace
 from pathlib import Path
 
 import lanekit
+from lanekit.authoring.lane import Lane
+from lanekit.authoring.options import recorded_options
 from lanekit.devices.base import Device
 from lanekit.host import cpu, memory
 from lanekit.host.source import checkout_commit, package_version
-from lanekit.lane import Lane
-from lanekit.measure.loops import clock_floor_ns
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row
-from lanekit.options import recorded_options
+from lanekit.timing.loops import clock_floor_ns
 
 # Only switches that are known to change speed are recorded; the rest may be secrets.
 _SWITCHES = re.compile(

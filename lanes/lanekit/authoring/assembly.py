@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lanekit.authoring.kernel import Job, Kernel
 from lanekit.devices.asm.device import Routine
 from lanekit.devices.tinygrad.launcher import TinygradLauncher
 from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
-from lanekit.kernel import Job, Kernel
 from lanekit.kinds import KINDS
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array

@@ -21,7 +21,13 @@ from lanekit.model.rows import Row, Stream, to_line
 from lanekit.model.series import Series
 from lanekit.model.text import duration, say
 from lanekit.model.turn import LATENCY
-from lanekit.process import CannotStart, NotMeasured, WorkerProcess, fresh_seed, worker_environment
+from lanekit.runner.process import (
+    CannotStart,
+    NotMeasured,
+    WorkerProcess,
+    fresh_seed,
+    worker_environment,
+)
 
 Result = TypeVar("Result")
 _Measured = tuple[dict[str, Series], Row]  # samples by metric, and fields for the rows

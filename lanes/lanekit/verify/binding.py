@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lanekit.authoring.kernel import Kernel
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host import memory
-from lanekit.kernel import Kernel
 from lanekit.kinds.workload import Workload
-from lanekit.layout import Layout
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import STORAGE, decode, encode
-from lanekit.phases import Phases
+from lanekit.verify.layout import Layout
 
 _MOST_FREED_BYTES = 1 << 30
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from pathlib import Path
 
-from lanekit.agent.desk import Desk
+from lanekit.runner.connection import Desk
 
 _CHUNK_BYTES = 1 << 18
 

@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.model.lazy import Array
 from lanekit.model.tiers import encode
-from lanekit.phases import Phases
 
 
 @dataclass(frozen=True)

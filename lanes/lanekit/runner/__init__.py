@@ -1,4 +1,4 @@
-"""The part of `versus run` that runs on the measured machine, local or remote.
+"""Driving workers: a lane alone, and the agent of `versus run`.
 
 Turns are passed here, beside the workers, so no network delay comes between two of them.
 It needs the standard library only.

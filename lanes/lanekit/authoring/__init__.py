@@ -1,0 +1,1 @@
+"""What a lane script is written with: Lane, Kernel and Job."""

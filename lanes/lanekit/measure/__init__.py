@@ -1,1 +1,0 @@
-"""Timing: the worker's timed loops, the protocols that ask for them, and judging samples."""

@@ -1,0 +1,1 @@
+"""The timed loops, warm-up, the sampler and its stopping rules."""

@@ -1,0 +1,1 @@
+"""Buffers, layouts, and the checks around timing."""

@@ -1,0 +1,1 @@
+"""One workload's life beside its kernel: prepare, take turns, finish, profile."""
