@@ -124,7 +124,8 @@ def test_the_oldest_versions_that_the_project_allows_work(clone):
     for packages in ([*oldest, "pytest"], ["--no-build-isolation", clone]):
         install = run("env/bin/pip", "install", "-q", *packages, env=CLEAN)
         assert install.status == 0, install.err
-    names = ["collate/test_commands.py", "collate/test_schema.py", "collate/test_gate.py"]
-    names += ["run/test_contenders.py", "run/test_foreign.py"]
+    names = ["collate/read/test_schema.py", "collate/analysis/test_gate.py"]
+    names += ["versus/commands/test_stored.py", "versus/runs/test_contenders.py"]
+    names += ["versus/runs/test_foreign.py"]
     ran = run("env/bin/pytest", "-q", *(clone / "tests" / name for name in names), env=CLEAN)
     assert ran.status == 0, ran.out[-5000:]

@@ -1,0 +1,69 @@
+"""The rows that samples become, and their flags."""
+
+import pytest
+
+from lanekit.kinds.workload import parse_workload
+from lanekit.model.flags import flags_for
+from lanekit.model.rows import Stream
+from lanekit.model.series import Series, quantiles
+from lanekit.model.turn import KERNEL, LATENCY, Turn
+
+
+def test_quantiles_use_the_prescribed_indices():
+    assert quantiles(list(range(20))[::-1]) == (2, 10, 18)
+    assert quantiles([7]) == (7, 7, 7)
+
+
+def series_of(samples, throttling=(), driver_ns=0, **counters):
+    series = Series()
+    counters = {"wall_ns": sum(samples), **counters}
+    series.add(Turn(samples, counters, list(throttling), len(samples), driver_ns))
+    return series
+
+
+STEADY = [10**7] * 30
+
+
+@pytest.mark.parametrize(
+    ("series", "names"),
+    [
+        (series_of(STEADY), []),
+        (series_of([10**7, 2 * 10**7, 10**7] * 10), ["spread"]),
+        (series_of(list(range(10**7, 12 * 10**6, 10**5))), ["drift"]),
+        (series_of(STEADY, waited_ns=10**8), ["preempted"]),
+        (series_of(STEADY, stolen_ns=10**8), ["steal"]),
+        (series_of(STEADY, faults=10**5), ["page-faults"]),
+        (series_of(STEADY, throttling=["power cap"]), ["throttled"]),
+        (series_of([90] * 30), ["clock-floor"]),
+    ],
+)
+def test_each_fault_raises_its_flag_with_a_remedy(series, names):
+    flags = flags_for(series, 40, device_timer=False)
+    assert [flag["name"] for flag in flags] == names
+    assert all(flag["cause"] and flag["remedy"] for flag in flags)
+
+
+def rows_of(**measured):
+    series = {f"{name}_ns": own for name, own in measured.items()}
+    rows = Stream({"system": "x", "clock_floor_ns": 40}).measured_rows(
+        parse_workload("scan_f32_9"), series, {}
+    )
+    return {row["metric"]: row for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("kernel_ns", "timer", "shown"), [(9 * 10**6, "device", 9 * 10**6), (10**5, "wall", 10**7)]
+)
+def test_a_device_time_that_misses_the_work_gives_way_to_wall_time(kernel_ns, timer, shown):
+    row = rows_of(
+        latency=series_of(STEADY),
+        kernel=series_of([kernel_ns] * 9),
+        dispatch=series_of([10**4] * 9),
+    )[KERNEL]
+    assert (row["timer"], row["median_ns"]) == (timer, shown)
+    assert [flag["name"] for flag in row["flags"]] == ["timer-gap"] * (timer == "wall")
+
+
+def test_a_time_far_below_the_drivers_clock_is_flagged():
+    row = rows_of(latency=series_of([10**4] * 10, driver_ns=10**8))[LATENCY]
+    assert [flag["name"] for flag in row["flags"]] == ["too-fast"]
