@@ -8,7 +8,7 @@ def main() -> None:
     # KeyboardInterrupt would surface from whichever import it met. `run` sets its own handlers.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
-    from lanekit.host.stdout import standard_streams
+    from lanekit.host.console import standard_streams
     from versus.commands.app import app
 
     with standard_streams("versus"):

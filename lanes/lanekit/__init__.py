@@ -8,9 +8,10 @@ from lanekit.host import startup  # noqa: F401
 from lanekit.authoring.kernel import Job, Kernel, Training
 from lanekit.devices.base import Device, DeviceInfo, Span
 from lanekit.kinds.images import warp_constants
+from lanekit.model.dtypes import decode, encode
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import deferred
-from lanekit.model.tiers import decode, encode
+from lanekit.model.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from lanekit.authoring.lane import Lane
@@ -24,8 +25,6 @@ else:
 
         return Lane
 
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Device",

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from lanekit.authoring.lane import Lane
 from lanekit.devices.interpreter import ensure_framework
+from lanekit.host.console import release_stdout, say
 from lanekit.host.cpu import default_threads
 from lanekit.host.pipes import WORKER_VARIABLE
-from lanekit.host.stdout import release_stdout
 from lanekit.kinds.suites import LISTED, select
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
-from lanekit.model.text import say
 
 
 def run(lane: Lane, argv: Sequence[str] | None, script: Path) -> int:

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 import lanekit
-from lanekit.host.stdout import Stopped, describe_os_error
+from lanekit.host.console import describe_os_error, say
+from lanekit.host.signals import Stopped
 from lanekit.model.errors import EXIT_FAILED, EXIT_USAGE, UsageError
-from lanekit.model.text import say
 from versus.commands import lanes, run, stored
 from versus.commands.gating import EXIT_SKIP, GateMode
 

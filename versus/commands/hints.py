@@ -10,8 +10,8 @@ from pathlib import Path
 
 from typer import Context
 
+from lanekit.host.console import say
 from lanekit.model.redaction import REDACTED, text_without_secrets
-from lanekit.model.text import say
 from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder, stored_form
 from versus.runs.resume import lacks_secrets

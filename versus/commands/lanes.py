@@ -8,9 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from lanekit.host.stdout import write_stdout
+from lanekit.host.console import say, write_stdout
 from lanekit.model.errors import EXIT_UNAVAILABLE, UsageError
-from lanekit.model.text import plain, say
+from lanekit.model.text import plain
 from versus.commands.run import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 

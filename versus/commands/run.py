@@ -16,9 +16,9 @@ from collate.analysis.results import Results, load
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
+from lanekit.host.console import say
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.model.redaction import text_without_secrets
-from lanekit.model.text import say
 from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode, GateModeOption
 from versus.commands.showing import (
@@ -118,7 +118,8 @@ def run(
     gate: GateModeOption = None,
 ) -> None:
     """Measure contenders in paired turns, then report."""
-    from lanekit.host.stdout import Stopped, describe_os_error, raise_on_stop_signals
+    from lanekit.host.console import describe_os_error
+    from lanekit.host.signals import Stopped, raise_on_stop_signals
     from lanekit.model.plan import Plan
     from versus.commands.hints import given_options, say_how_to_resume
     from versus.runs.contenders import resolve_all

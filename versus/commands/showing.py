@@ -19,10 +19,10 @@ from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
 from collate.render.view import View
+from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically
-from lanekit.host.stdout import signals_held, write_stdout
+from lanekit.host.signals import signals_held
 from lanekit.model.errors import EXIT_FAILED, UsageError
-from lanekit.model.text import say
 from versus.commands.gating import GateMode, exit_status
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from collate.analysis.results import load
 from collate.read.sources import default_paths
 from collate.render.view import View
-from lanekit.model.text import say
+from lanekit.host.console import say
 from versus.commands.gating import GateModeOption
 from versus.commands.showing import (
     BaselineOption,

@@ -7,11 +7,11 @@ import contextlib
 from collections import Counter
 from pathlib import PurePath
 
+from lanekit.host.console import say
 from lanekit.host.pipes import Message
 from lanekit.host.suspension import Suspended, Suspension
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.model.rows import Row, Stream
-from lanekit.model.text import say
 from versus.runs.contenders import Box, Entry
 from versus.runs.folder import RunFolder
 from versus.runs.foreign import adopt

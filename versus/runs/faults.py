@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lanekit.runner.process import describe_exit
+from lanekit.host.programs import describe_exit
 from versus.runs.contenders import Box
 
 _CAUSES = (

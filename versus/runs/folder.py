@@ -14,13 +14,13 @@ from pathlib import Path
 from collate.read.gaps import MANIFEST
 from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import files_in, read_all
+from lanekit.host.console import say, writing_to
 from lanekit.host.pipes import write_all
-from lanekit.host.stdout import signals_held, writing_to
+from lanekit.host.signals import signals_held
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import without_secrets, words_without_secrets
 from lanekit.model.rows import Row, to_line
-from lanekit.model.text import say
 from versus.runs.contenders import Box, Entry
 
 _FORMAT = "accy.versus.run/1"

@@ -17,9 +17,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from lanekit.host.pipes import Lines, Message
+from lanekit.host.programs import signal_group
 from lanekit.model.plan import Plan
 from lanekit.runner.connection import BEAT_S, MARK
-from lanekit.runner.process import signal_group
 from versus.runs.bundle import make_bundle, script_files
 from versus.runs.contenders import Box, Entry
 from versus.runs.faults import diagnose

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 import time
 
-from lanekit.model.text import plain, say
+from lanekit.host.console import say
+from lanekit.model.text import plain
 
 _REDRAW_S = 1.0  # drawing takes CPU time from the workers
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from lanekit.host.console import say, writing_to
 from lanekit.host.files import write_atomically
-from lanekit.host.stdout import writing_to
-from lanekit.model.text import say
 from versus.runs.folder import RunFolder
 
 

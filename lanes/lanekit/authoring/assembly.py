@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.authoring.kernel import Job, Kernel
-from lanekit.devices.asm.device import Routine
+from lanekit.devices.routine import Routine
 from lanekit.devices.tinygrad.launcher import TinygradLauncher
 from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
 from lanekit.kinds import KINDS

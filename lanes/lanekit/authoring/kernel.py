@@ -10,8 +10,8 @@ from typing import Any
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
+from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
-from lanekit.model.tiers import encode
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.tinygrad.device import TinygradDevice
 from lanekit.devices.torch.device import TorchDevice
+from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
-from lanekit.host.stdout import hold_stdout, standard_streams
 from lanekit.kinds import KINDS
 from lanekit.kinds.workload import Workload
+from lanekit.model.dtypes import STORAGE
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
-from lanekit.model.tiers import STORAGE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Setup = Callable[[Job], Kernel | Callable[..., Any]]

@@ -3,30 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import math
-from collections.abc import Callable
-from typing import TypeVar
 
 from lanekit.host.cpu import default_threads
 from lanekit.kinds.suites import SUITES
-
-Number = TypeVar("Number", int, float)
-
-DEFAULT_BUDGET_S = 1.0
-
-
-def at_least(convert: Callable[[str], Number], least: Number) -> Callable[[str], Number]:
-    def parse(text: str) -> Number:
-        try:
-            value = convert(text)
-        except ValueError:
-            value = None
-        if value is None or not least <= value < math.inf:
-            what = "a whole number" if convert is int else "a number"
-            raise argparse.ArgumentTypeError(f"{text!r} is not {what} of at least {least}")
-        return value
-
-    return parse
+from lanekit.model.settings import DEFAULT_BUDGET_S, at_least
 
 
 def shared_parser(system: str) -> argparse.ArgumentParser:

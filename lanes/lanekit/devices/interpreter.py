@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 from lanekit.devices.base import Device
+from lanekit.host.console import say
 from lanekit.model.errors import Unavailable
-from lanekit.model.text import say
 
 CHECKOUT = Path(__file__).resolve().parents[3]
 _RESTARTED = "VERSUS_RESTARTED"

@@ -8,7 +8,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-from lanekit.host.files import ask, cache_folder, write_atomically
+from lanekit.host.files import cache_folder, write_atomically
+from lanekit.host.programs import output_of
 
 INSTALL_CLANG = "install clang, or without root: pip install ziglang"
 
@@ -17,7 +18,7 @@ def find_clang(preferred: str | None = None) -> tuple[str, str] | None:
     """(program, version line) of `preferred` if it is a clang, else the system's, else Zig's."""
     for name in (preferred, shutil.which("clang"), "zig"):
         program = _zig_clang() if name == "zig" else name
-        if program and "clang" in (version := ask(program, "--version") or ""):
+        if program and "clang" in (version := output_of(program, "--version") or ""):
             return program, version.partition("\n")[0].partition(" (")[0]
     return None
 

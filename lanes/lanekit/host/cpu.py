@@ -8,16 +8,19 @@ import platform
 import sys
 from pathlib import Path
 
-from lanekit.host.files import ask, cgroup_folders, field, read
+from lanekit.host.files import cgroup_folders, field, read
+from lanekit.host.programs import output_of
 
 _UNKNOWN_CACHE_BYTES = 64 << 20
 
 
 def cpu_name() -> str:
     if sys.platform == "darwin":
-        name = ask("sysctl", "-n", "machdep.cpu.brand_string")
+        name = output_of("sysctl", "-n", "machdep.cpu.brand_string")
     else:  # Arm kernels list no name, but lscpu knows the part numbers
-        name = field(read("/proc/cpuinfo"), "model name") or field(ask("lscpu") or "", "Model name")
+        name = field(read("/proc/cpuinfo"), "model name") or field(
+            output_of("lscpu") or "", "Model name"
+        )
     return name or platform.machine() or "unknown"
 
 

@@ -1,9 +1,8 @@
-"""Reading /proc, /sys and cgroups, and asking other programs, without ever failing."""
+"""Reading /proc, /sys and cgroups without ever failing, and writing whole files."""
 
 from __future__ import annotations
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,17 +23,6 @@ def field(text: str, name: str) -> str | None:
         if key.strip() == name:
             return value.strip()
     return None
-
-
-def ask(*command: str) -> str | None:
-    """What `command` prints, if it runs and succeeds."""
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return done.stdout.decode(errors="replace").strip()
 
 
 def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:

@@ -6,7 +6,7 @@ import hashlib
 import sys
 from pathlib import Path
 
-from lanekit.host.files import ask
+from lanekit.host.programs import output_of
 
 
 def checkout_commit(path: Path) -> str | None:
@@ -15,14 +15,14 @@ def checkout_commit(path: Path) -> str | None:
     if not any((parent / ".git").exists() for parent in path.parents):
         return None
     # A virtual environment inside a checkout must not take on that checkout's commit.
-    if ask("git", "-C", folder, "ls-files", "--error-unmatch", "--", path.name) is None:
+    if output_of("git", "-C", folder, "ls-files", "--error-unmatch", "--", path.name) is None:
         return None
     return folder_commit(path.parent)
 
 
 def folder_commit(folder: Path) -> str | None:
-    commit = ask("git", "-C", str(folder), "rev-parse", "HEAD")
-    changes = ask("git", "--no-optional-locks", "-C", str(folder), "diff", "HEAD")
+    commit = output_of("git", "-C", str(folder), "rev-parse", "HEAD")
+    changes = output_of("git", "--no-optional-locks", "-C", str(folder), "diff", "HEAD")
     if not commit or not changes:
         return commit
     return f"{commit}+{hashlib.sha256(changes.encode()).hexdigest()[:8]}"

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from lanekit.host.files import ask, cache_folder
+from lanekit.host.files import cache_folder
+from lanekit.host.programs import output_of
 from lanekit.model.errors import Unavailable
 
 SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
@@ -41,7 +42,7 @@ class Tool:
 
 
 def tool(*command: str) -> Tool | None:
-    version = ask(*command, "--version") if shutil.which(command[0]) else None
+    version = output_of(*command, "--version") if shutil.which(command[0]) else None
     return Tool(command, version) if version else None
 
 
@@ -92,5 +93,6 @@ def cached(
 
 def disassembly(path: Path) -> str | None:
     return next(
-        filter(None, (ask(name, "-d", str(path)) for name in ("objdump", "llvm-objdump"))), None
+        filter(None, (output_of(name, "-d", str(path)) for name in ("objdump", "llvm-objdump"))),
+        None,
     )

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.model.dtypes import ITEM_BYTES, STORAGE, decode
 from lanekit.model.lazy import np
-from lanekit.model.tiers import ITEM_BYTES, STORAGE, Precision, decode
+from lanekit.model.tiers import Precision
 
 
 def _same(case: Case, precision: Precision) -> Iterator[Block]:

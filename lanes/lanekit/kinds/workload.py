@@ -11,8 +11,8 @@ from functools import lru_cache
 from lanekit.kinds import KINDS
 from lanekit.kinds.inputs import stream
 from lanekit.kinds.kind import Case, Kind, Shape
+from lanekit.model.dtypes import ITEM_BYTES, round_to
 from lanekit.model.lazy import np
-from lanekit.model.tiers import ITEM_BYTES, round_to
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
 _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
@@ -15,11 +13,6 @@ def plain(text: str) -> str:
         return text
     text = " ".join(_ESCAPES.sub("", text).split())
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def say(message: str) -> None:
-    with contextlib.suppress(OSError):  # a closed stderr is no reason to lose rows
-        os.write(2, plain(message).encode() + b"\n")
 
 
 def three_figures(value: float) -> str:

@@ -8,11 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from lanekit.host.console import describe_os_error, say
 from lanekit.host.janitor import Janitor
-from lanekit.host.stdout import Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.model.errors import EXIT_FAILED, UsageError
 from lanekit.model.plan import Plan
-from lanekit.model.text import say
 from lanekit.runner.connection import Desk
 from lanekit.runner.rounds import Rounds
 

@@ -10,16 +10,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from lanekit.host.console import Output, describe_os_error, say
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
-from lanekit.host.stdout import Output, Stopped, describe_os_error, raise_on_stop_signals
+from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.host.suspension import Suspended, Suspension
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import EXIT_FAILED
 from lanekit.model.flags import flag
 from lanekit.model.rows import Row, Stream, to_line
 from lanekit.model.series import Series
-from lanekit.model.text import duration, say
+from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
 from lanekit.runner.process import (
     CannotStart,

@@ -8,8 +8,9 @@ import select
 import signal
 import time
 
+from lanekit.host.console import hold_stdout
 from lanekit.host.pipes import Lines, Message
-from lanekit.host.stdout import Stopped, hold_stdout
+from lanekit.host.signals import Stopped
 
 MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0

@@ -15,6 +15,7 @@ from pathlib import Path
 from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE, Message
+from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.host.source import folder_commit
 from lanekit.kinds.workload import parse_workload
 from lanekit.model.errors import EXIT_USAGE, UsageError
@@ -24,14 +25,7 @@ from lanekit.model.rows import Row, Stream
 from lanekit.model.series import median
 from lanekit.model.turn import LATENCY
 from lanekit.runner.match import Outcome
-from lanekit.runner.process import (
-    CannotStart,
-    WorkerProcess,
-    describe_exit,
-    isolate,
-    signal_group,
-    worker_environment,
-)
+from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
 from lanekit.worker.loaded import program_digests
 
 _PACKAGE = Path(__file__).resolve().parents[1]

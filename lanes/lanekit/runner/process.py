@@ -14,12 +14,13 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 
+from lanekit.host.console import say
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
+from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.model.builds import Digests
 from lanekit.model.errors import Unavailable
 from lanekit.model.series import Series
-from lanekit.model.text import say
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.timing.protocols import Sampling, adaptive, fixed
 
@@ -63,26 +64,6 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
 
 def fresh_seed() -> int:
     return int.from_bytes(os.urandom(4), "little")
-
-
-def isolate(cores: Sequence[int] | None) -> None:
-    """In a new child: lead a process group, so that its own children can be ended with it."""
-    os.setpgrp()
-    if cores:
-        os.sched_setaffinity(0, cores)
-
-
-def signal_group(process: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
-    meaning = "probably out of memory" if -status == signal.SIGKILL else signal.strsignal(-status)
-    return f"was killed by {name} ({meaning})"
 
 
 class WorkerProcess:

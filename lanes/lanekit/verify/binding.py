@@ -12,9 +12,9 @@ from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host import memory
 from lanekit.kinds.workload import Workload
+from lanekit.model.dtypes import STORAGE, decode, encode
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
-from lanekit.model.tiers import STORAGE, decode, encode
 from lanekit.verify.layout import Layout
 
 _MOST_FREED_BYTES = 1 << 30

@@ -2,41 +2,25 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lanekit.devices.base import Device
-from lanekit.host.cpu import last_level_cache
+from lanekit.devices.ceilings import CEILING_S, streaming_elements
 from lanekit.kinds.workload import Workload, parse_workload
 from lanekit.model.turn import LATENCY, TurnRequest
 
 if TYPE_CHECKING:
     from lanekit.worker.measurement import Session
 
-_SECONDS = 0.3
 _LONG_CALL_NS = 50_000_000  # a larger matmul would add time, and no speed
-
-
-def best_seconds(call: Callable[[], object]) -> float:
-    """The fastest of many calls: noise only ever lowers a ceiling."""
-    best, deadline = float("inf"), time.perf_counter() + _SECONDS
-    while (began := time.perf_counter()) < deadline:
-        call()
-        best = min(best, time.perf_counter() - began)
-    return best
-
-
-def streaming_elements(device: Device) -> int:
-    """Float32 elements in a buffer that the device's caches cannot hold."""
-    return max(1 << 25, last_level_cache()[1]) if device.info.type == "cpu" else 1 << 26
 
 
 def lower_bounds(device: Device, open_session: Callable[[Workload], Session]) -> dict[str, object]:
     def best_ns(workload: Workload) -> int:
         session = open_session(workload)
         call_ns = session.prepare(seed=0)["call_ns"]  # verified, like any other time
-        count = max(3, min(1000, int(_SECONDS * 1e9 / call_ns)))
+        count = max(3, min(1000, int(CEILING_S * 1e9 / call_ns)))
         return min(session.turn(TurnRequest(LATENCY, count)).samples_ns)
 
     flops_per_s = 0.0

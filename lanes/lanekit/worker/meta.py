@@ -9,7 +9,6 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-import lanekit
 from lanekit.authoring.lane import Lane
 from lanekit.authoring.options import recorded_options
 from lanekit.devices.base import Device
@@ -17,6 +16,7 @@ from lanekit.host import cpu, memory
 from lanekit.host.source import checkout_commit, package_version
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row
+from lanekit.model.version import __version__
 from lanekit.timing.loops import clock_floor_ns
 
 # Only switches that are known to change speed are recorded; the rest may be secrets.
@@ -30,7 +30,7 @@ _NOT_SWITCHES = re.compile(r".*(NUM_THREADS|_DIR|_DUPLICATE_LIB_OK|_INIT_AT_FORK
 
 def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
     info = device.info
-    versions, commits = {"python": platform.python_version(), "lanekit": lanekit.__version__}, {}
+    versions, commits = {"python": platform.python_version(), "lanekit": __version__}, {}
     for package in (*device.requires, "numpy"):
         version, commit = package_version(package)
         versions[package] = version or "unknown"

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device, Span
+from lanekit.host.console import say
 from lanekit.host.files import write_atomically
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.model.errors import Unsupported, UsageError
-from lanekit.model.text import say
 
 _TOP = 5
 

@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 
 from lanekit.authoring.kernel import Job, Kernel
-from lanekit.devices.asm.device import NativeDevice, Routine
+from lanekit.devices.asm.device import NativeDevice
+from lanekit.devices.ceilings import best_seconds, streaming_elements
+from lanekit.devices.routine import Routine
 from lanekit.host.cpu import last_level_cache, level_2_bytes
 from lanekit.host.toolchain import BuildError, Tool, c_compiler, cached
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array, np
-from lanekit.worker.ceilings import best_seconds, streaming_elements
 
 FOLDER = Path(__file__).with_name("kernels")
 _FLAGS = ("-O3", "-fPIC", "-fvisibility=hidden", "-pthread", f"-I{FOLDER}")

@@ -9,12 +9,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanekit.authoring.options import at_least
 from lanekit.devices.base import Device, Span
 from lanekit.devices.tinygrad import profiler as tinygrad_profile
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
+from lanekit.model.settings import at_least
 
 
 class TinygradDevice(Device):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanekit.devices.asm.device import Routine
 from lanekit.devices.base import Device, Span
 from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
+from lanekit.devices.routine import Routine
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
 from lanekit.model.lazy import Array, deferred, np
 

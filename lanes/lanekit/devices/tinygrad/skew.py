@@ -15,9 +15,8 @@ from typing import Any
 
 from lanekit.devices.tinygrad.profiler import profile
 from lanekit.devices.tinygrad.setup import helpers, open_device, tinygrad
-from lanekit.host.stdout import Output
+from lanekit.host.console import Output, say
 from lanekit.model.errors import Unavailable
-from lanekit.model.text import say
 
 _TRIALS = 7
 

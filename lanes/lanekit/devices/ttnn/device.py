@@ -16,9 +16,9 @@ from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.ttnn import options as ttnn_options
 from lanekit.host.files import cache_folder, read
 from lanekit.host.source import folder_commit
+from lanekit.model.dtypes import decode, encode
 from lanekit.model.errors import Unavailable, Unsupported, WrongResult
 from lanekit.model.lazy import Array, deferred, np
-from lanekit.model.tiers import decode, encode
 
 ttnn = deferred("ttnn")
 

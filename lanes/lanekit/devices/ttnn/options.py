@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from lanekit.authoring.options import at_least
+from lanekit.model.settings import at_least
 from lanekit.model.tiers import TIERS
 
 # The matrix unit multiplies 5 by 7 mantissa bits a pass, and HiFiN takes N passes.

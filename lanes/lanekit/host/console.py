@@ -1,4 +1,4 @@
-"""Stdout as a channel for whole lines only, and leaving cleanly when told to stop."""
+"""Stdout as a channel for whole lines only, and stderr for people."""
 
 from __future__ import annotations
 
@@ -10,40 +10,11 @@ import select
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType
 
 from lanekit.host.pipes import write_all
+from lanekit.host.signals import Stopped, signals_held
 from lanekit.model.errors import EXIT_FAILED
-from lanekit.model.text import say
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-class Stopped(BaseException):
-    """A signal arrived, or the reader went away. `status` is what a shell would report."""
-
-    def __init__(self, number: int) -> None:
-        self.status = 128 + number
-
-
-def raise_on_stop_signals() -> None:
-    def stop(number: int, _: FrameType | None) -> None:
-        for other in STOP_SIGNALS:  # a second Ctrl-C must not cut the clean-up short
-            signal.signal(other, signal.SIG_IGN)
-        raise Stopped(number)
-
-    for number in STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, stop)
-
-
-@contextlib.contextmanager
-def signals_held() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+from lanekit.model.text import plain
 
 
 def describe_os_error(error: OSError) -> str:
@@ -133,3 +104,8 @@ class Output:
         """Notice a closed pipe now, and not after the next long workload."""
         if any(event & (select.POLLERR | select.POLLHUP) for _, event in self._poll.poll(0)):
             raise Stopped(signal.SIGPIPE)
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):  # a closed stderr is no reason to lose rows
+        os.write(2, plain(message).encode() + b"\n")
