@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lanekit.devices.base import Span
+from lanekit.devices.instruments import Timer
 from lanekit.host.toolchain import disassembly
 from lanekit.model.errors import Unsupported
 
@@ -29,3 +32,26 @@ class Routine:
         if self.source is None:
             raise Unsupported("a disassembly needs objdump; install binutils")
         return {self.source.name: self.source.read_text(errors="replace")}
+
+
+@dataclass
+class RoutineProfiler:
+    """A routine is one kernel, so its profile is one span."""
+
+    track: str
+    timer: Timer | None = None  # or the host's clock
+    routine: Routine | None = None
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        if self.routine is None:
+            return None
+        began = time.perf_counter_ns()
+        if self.timer:
+            elapsed_ns = self.timer.time_ns(call) or 0
+        else:
+            call()
+            elapsed_ns = time.perf_counter_ns() - began
+        return [Span(self.routine.name, "kernel", self.track, began, elapsed_ns)]
+
+    def sources(self) -> dict[str, str]:
+        return self.routine.listing() if self.routine else {}

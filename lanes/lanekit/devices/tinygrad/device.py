@@ -1,29 +1,30 @@
-"""tinygrad tensors under TinyJit. All use of tinygrad's private API is in the tinygrad_* files."""
+"""tinygrad tensors under TinyJit. All use of tinygrad's private API is in this folder."""
 
 from __future__ import annotations
 
-import contextlib
-import io
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanekit.devices.base import Device, Span
-from lanekit.devices.tinygrad import profiler as tinygrad_profile
+from lanekit.devices.instruments import Instrumented
+from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
+from lanekit.devices.tinygrad.skew import report_skew
+from lanekit.devices.tinygrad.timer import DebugTimer
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
 
 
-class TinygradDevice(Device):
+class TinygradDevice(Instrumented):
     requires = ("tinygrad",)
     install = "pip install tinygrad numpy ziglang"
 
     asynchronous = True
     has_timer = True
     priming_calls = 1  # TinyJit runs the first call, captures the second and replays the rest
+    profiler: TinygradProfiler
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -42,9 +43,9 @@ class TinygradDevice(Device):
 
     @classmethod
     def instead_of_workloads(cls, options: Namespace) -> int | None:
-        from lanekit.devices.tinygrad.skew import report_skew
-
-        return report_skew(options) if options.clock_skew else None
+        if not options.clock_skew:
+            return None
+        return report_skew(options.clock_skew, options.device, options.threads, options.beam)
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
@@ -52,9 +53,11 @@ class TinygradDevice(Device):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
-        self.runtime, self.info, self._gpu = open_device(options)
+        self.runtime, self.info, self._gpu = open_device(
+            options.device, options.threads, options.beam
+        )
         self._runtimes = [self.runtime]
-        self._jit: Any = None
+        self.timer, self.profiler = DebugTimer(self.synchronize), TinygradProfiler()
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
         self._used_bytes = 0
@@ -102,21 +105,12 @@ class TinygradDevice(Device):
             return output.contiguous().realize()
 
         jit: Callable[..., Any] = tinygrad.TinyJit(realized)
-        self._jit = jit
+        self.profiler.jit = jit
         if helpers.getenv("HCQ2"):  # it compiles timestamps in only while profiling
             with helpers.Context(PROFILE=1):
                 for _ in range(2):
                     jit(*arguments)
         return jit
-
-    def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        return kernel_time_ns(call, self.synchronize)
-
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return tinygrad_profile.profile(call)
-
-    def kernel_sources(self) -> dict[str, str]:
-        return tinygrad_profile.sources(self._jit)
 
     def peer(self) -> str:
         backend, _, index = self.runtime.device.partition(":")
@@ -140,25 +134,15 @@ class TinygradDevice(Device):
     def peak_memory_bytes(self) -> int | None:
         if self.info.type == "cpu":
             return super().peak_memory_bytes()
-        return max(
-            0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes
-        )  # the JIT holds it all
+        # The JIT still holds all that it used.
+        return max(0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes)
 
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []
 
     def release(self) -> None:
-        self._runtimes, self._jit = [self.runtime], None
+        self._runtimes, self.profiler.jit = [self.runtime], None
         getattr(self.runtime.allocator, "free_cache", lambda: None)()
-
-
-def kernel_time_ns(call: Callable[[], object], synchronize: Callable[[], None]) -> int | None:
-    counters = tinygrad.GlobalCounters
-    counters.reset()
-    with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()):
-        call()
-    synchronize()
-    return round(counters.time_sum_s * 1e9) or None
 
 
 def _require_tensor(value: object) -> None:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanekit.devices.base import Device, Span
 from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
-from lanekit.devices.routine import Routine
+from lanekit.devices.instruments import Instrumented
+from lanekit.devices.routine import Routine, RoutineProfiler
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
+from lanekit.devices.tinygrad.timer import LaunchTimer
 from lanekit.model.lazy import Array, deferred, np
 
 runtime = deferred("tinygrad.device")
@@ -25,26 +25,25 @@ class Guarded:
     like: Array  # no data; only the shape and dtype
 
 
-class TinygradLauncher(Device):
+class TinygradLauncher(Instrumented):
     requires = ("tinygrad",)
     install = "pip install tinygrad numpy ziglang"
     asynchronous = True
     has_timer = True
+    timer: LaunchTimer
+    profiler: RoutineProfiler
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         device = "cpu" if options.device == "auto" else options.device
-        self._device, info, self._gpu = open_device(
-            Namespace(**{**vars(options), "beam": None, "device": device})
-        )
+        self._device, info, self._gpu = open_device(device, options.threads)
         self.backend = self._device.device.split(":")[0]
         self.architecture = str(getattr(self._device, "arch", ""))
         threads = 1 if self.backend == "CPU" else None
         self.info = replace(info, threads=threads, detail=f"launched on tinygrad's {self.backend}")
         self.synchronize = self._device.synchronize  # type: ignore[method-assign]
-        self._routine: Routine | None = None
-        self._wait = False
-        self._seconds: float | None = None
+        self.timer = LaunchTimer()
+        self.profiler = RoutineProfiler(self._device.device, self.timer)
 
     def upload(self, host: Array, dtype: str) -> Guarded:
         size, byte = host.nbytes, tinygrad.dtypes.uint8
@@ -83,12 +82,14 @@ class TinygradLauncher(Device):
             binary = deferred("tinygrad.runtime.support.elf").jit_loader(binary)
         sizes = {"global_size": (*groups, 1, 1, 1)[:3], "local_size": (*group_size, 1, 1, 1)[:3]}
 
+        timer = self.timer
+
         def bind(buffers: Sequence[Guarded]) -> Callable[[], None]:
             program = self._load(binary, entry, len(buffers), len(scalars))
             handles, values = [buffer.view._buf for buffer in buffers], tuple(scalars)
 
             def launch() -> None:
-                self._seconds = program(*handles, **sizes, vals=values, wait=self._wait)
+                timer.seconds = program(*handles, **sizes, vals=values, wait=timer.wait)
 
             return launch
 
@@ -108,25 +109,8 @@ class TinygradLauncher(Device):
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if not isinstance(function, Routine):
             raise TypeError("only assembly can be launched through tinygrad; use --runtime native")
-        self._routine, launch = function, function.bind(arguments)
+        self.profiler.routine, launch = function, function.bind(arguments)
         return lambda *_: launch()
-
-    def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        self._wait = True
-        try:
-            call()
-        finally:
-            self._wait = False
-        return round((self._seconds or 0) * 1e9) or None
-
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        assert self._routine
-        began = time.perf_counter_ns()
-        elapsed_ns = self.device_time_ns(call) or 0
-        return [Span(self._routine.name, "kernel", self._device.device, began, elapsed_ns)]
-
-    def kernel_sources(self) -> dict[str, str]:
-        return self._routine.listing() if self._routine else {}
 
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []

@@ -21,16 +21,33 @@ _UNIT_NS = {"us": 1e3, "ms": 1e6, "s": 1e9}
 _SUFFIXES = {"CPU": "c", "CL": "cl", "CUDA": "cu", "NV": "cu", "AMD": "hip", "METAL": "metal"}
 
 
-def profile(call: Callable[[], object]) -> list[Span]:
-    """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
-    with helpers.Context(PROFILE=1):
-        events = _events_of(call)
-        spans = list(_device_spans(events))
-        if len(spans) < len(_launches(events)):
-            with helpers.Context(DEBUG=2), contextlib.redirect_stdout(io.StringIO()) as printed:
-                events = _events_of(call)
-            spans = list(_serial_spans(events, printed.getvalue()))
-    return [*_host_spans(events), *spans]
+class TinygradProfiler:
+    jit: Any = None  # the TinyJit of the workload at hand
+
+    def profile(self, call: Callable[[], object]) -> list[Span]:
+        """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
+        with helpers.Context(PROFILE=1):
+            events = _events_of(call)
+            spans = list(_device_spans(events))
+            if len(spans) < len(_launches(events)):
+                printed = io.StringIO()
+                with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed):
+                    events = _events_of(call)
+                spans = list(_serial_spans(events, printed.getvalue()))
+        return [*_host_spans(events), *spans]
+
+    def sources(self) -> dict[str, str]:
+        """The text in the captured programs. Rendering again could give other text."""
+        if not (self.jit and self.jit.captured):
+            return {}
+        files, listing = {}, []
+        for program in _programs(self.jit.captured.linear):
+            source = next(node.arg for node in program.src if node.op.name == "SOURCE")
+            name, backend = program.arg.function_name, tinygrad.Device.DEFAULT.split(":")[0]
+            files[f"{name}.{_SUFFIXES.get(backend, 'txt')}"] = source
+            sizes = f"global_size={program.arg.global_size} local_size={program.arg.local_size}"
+            listing.append(f"{name} {sizes}\n")
+        return {**files, "launches.txt": "".join(listing)} if files else {}
 
 
 def _events_of(call: Callable[[], object]) -> list[Any]:
@@ -119,19 +136,6 @@ def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
         start_ns = max(int(launch.ts * 1000), end_ns)
         end_ns = start_ns + elapsed_ns
         yield Span(line[2], _category(line[2]), launch.device, start_ns, elapsed_ns)
-
-
-def sources(jit: Any) -> dict[str, str]:
-    """The text in the captured programs. Rendering again would give text that was not compiled."""
-    files, listing = {}, []
-    for program in _programs(jit.captured.linear) if jit and jit.captured else ():
-        source = next(node.arg for node in program.src if node.op.name == "SOURCE")
-        name, backend = program.arg.function_name, tinygrad.Device.DEFAULT.split(":")[0]
-        files[f"{name}.{_SUFFIXES.get(backend, 'txt')}"] = source
-        listing.append(
-            f"{name} global_size={program.arg.global_size} local_size={program.arg.local_size}\n"
-        )
-    return {**files, "launches.txt": "".join(listing)} if files else {}
 
 
 def _programs(node: Any) -> Iterator[Any]:

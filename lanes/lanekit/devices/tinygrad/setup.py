@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from argparse import Namespace
 from typing import Any
 
 from lanekit.devices.base import DeviceInfo
@@ -26,9 +25,11 @@ _SWITCHES = ("HCQ2", "THREADS", "MV", "IGNORE_JIT_FIRST_BEAM")  # not among its 
 _NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
 
 
-def open_device(options: Namespace) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
-    request, index = _request(options.device)
-    compiler = _configure(options, request)
+def open_device(
+    asked: str, threads: int, beam: int | None = None
+) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
+    request, index = _request(asked)
+    compiler = _configure(request, threads, beam)
     try:
         if request:
             device = tinygrad.Device[f"{tinygrad.Device.DEFAULT.split(':')[0]}:{index or 0}"]
@@ -58,7 +59,7 @@ def open_device(options: Namespace) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
     info = DeviceInfo(
         name=_name(device, backend, gpu),
         type="cpu" if on_cpu else _TYPES.get(backend, backend.lower()),
-        threads=_threads(device, backend, options.threads) if on_cpu else None,
+        threads=_threads(device, backend, threads) if on_cpu else None,
         driver=gpu.driver if gpu else getattr(device, "driver_version", None),
         detail=f"TinyJit on {backend}, {renderer}",
         versions={"clang": compiler} if compiler and "Clang" in renderer else {},
@@ -80,14 +81,14 @@ def _request(device: str) -> tuple[str, int]:
     return f"{name.upper()}:{rest}".rstrip(":"), 0
 
 
-def _configure(options: Namespace, request: str) -> str | None:
+def _configure(request: str, threads: int, beam: int | None) -> str | None:
     """Set the environment, and return the version of the clang that tinygrad will find."""
     if request:
         os.environ["DEV"] = request
-    if options.beam is not None:
-        os.environ["BEAM"] = str(options.beam)
+    if beam is not None:
+        os.environ["BEAM"] = str(beam)
     for name in ("CPU_COUNT", "NUM_CPU_THREADS", "POCL_MAX_PTHREAD_COUNT"):
-        os.environ[name] = str(options.threads)
+        os.environ[name] = str(threads)
     if not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
         os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))
     found = find_clang(os.environ.get("CC"))

@@ -9,11 +9,10 @@ from __future__ import annotations
 import itertools
 import json
 import os
-from argparse import Namespace
 from statistics import median
 from typing import Any
 
-from lanekit.devices.tinygrad.profiler import profile
+from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import helpers, open_device, tinygrad
 from lanekit.host.console import Output, say
 from lanekit.model.errors import Unavailable
@@ -21,14 +20,12 @@ from lanekit.model.errors import Unavailable
 _TRIALS = 7
 
 
-def report_skew(options: Namespace) -> int:
+def report_skew(count: int, asked: str, threads: int, beam: int | None) -> int:
     output = Output()
-    if options.device.lower() == "cpu" or (
-        options.device == "auto" and not os.path.exists("/dev/kfd")
-    ):
+    if asked.lower() == "cpu" or (asked == "auto" and not os.path.exists("/dev/kfd")):
         os.environ.setdefault("HCQ2", "1")  # the CPU device stamps ranges only with it
-    first = open_device(options)[0]
-    names = [f"{first.device.split(':')[0]}:{index}" for index in range(options.clock_skew)]
+    first = open_device(asked, threads, beam)[0]
+    names = [f"{first.device.split(':')[0]}:{index}" for index in range(count)]
     try:
         with helpers.Context(PROFILE=1):
             devices = [tinygrad.Device[name] for name in names]
@@ -48,11 +45,9 @@ def report_skew(options: Namespace) -> int:
         + b"\n"
     )
     say("How far the column's clock is ahead of the row's, in µs:")
-    for name, cells in [
-        ("", names),
-        *((n, [f"{s / 1000:+.1f}" for s in row]) for n, row in zip(names, skew_ns)),
-    ]:
-        say(f"{name:8}{''.join(f'{cell:>10}' for cell in cells)}")
+    say(" " * 8 + "".join(f"{name:>10}" for name in names))
+    for name, row in zip(names, skew_ns):
+        say(f"{name:8}" + "".join(f"{ns / 1000:+10.1f}" for ns in row))
     if not trusted:
         say(
             "warning: the skew is as large as the gap between dependent kernels, "
@@ -72,7 +67,8 @@ def _gap_ns(a: Any, b: Any) -> float:
         jit(x)
     gaps = []
     for _ in range(_TRIALS):
-        spans = [span for span in profile(lambda: jit(x)) if span.category in ("kernel", "copy")]
+        seen = TinygradProfiler().profile(lambda: jit(x))
+        spans = [span for span in seen if span.category in ("kernel", "copy")]
         end_ns = min(s.start_ns + s.duration_ns for s in spans if s.track == a.device)
         gaps.append(min(s.start_ns for s in spans if s.track == b.device) - end_ns)
     return median(gaps)

@@ -8,26 +8,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lanekit.devices.base import Device, Span
-from lanekit.devices.tinygrad.device import kernel_time_ns
-from lanekit.devices.tinygrad.profiler import profile
+from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
-from lanekit.devices.torch.device import TorchDevice, torch
+from lanekit.devices.tinygrad.timer import DebugTimer
+from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array
 
 
-class BridgeDevice(TorchDevice):
+class _BridgeProfiler(TinygradProfiler):
+    def sources(self) -> dict[str, str]:
+        raise Unsupported("the bridge keeps no record of a call's sources; run with DEBUG=4")
+
+
+class BridgeDevice(TorchTensors):
     requires = ("torch", "tinygrad")
     install = "pip install torch numpy ninja ziglang, and put a tinygrad checkout on PYTHONPATH"
 
     def __init__(self, options: Namespace) -> None:
-        Device.__init__(self, options)
+        super().__init__(options)
         if options.mode != "eager":
             raise Unavailable("--device tiny runs eagerly; leave --mode out")
-        self._runtime, info, self._gpu = open_device(
-            Namespace(**{**vars(options), "device": "auto", "beam": None})
-        )
+        self._runtime, info, self._gpu = open_device("auto", options.threads)
         try:
             self._bridge = importlib.import_module("extra.torch_backend.backend")
         except (ImportError, RuntimeError) as error:
@@ -35,9 +37,10 @@ class BridgeDevice(TorchDevice):
                 f"tinygrad's PyTorch bridge did not load ({str(error)[:200]}). It needs a tinygrad "
                 "source checkout on PYTHONPATH, g++ and ninja"
             ) from None
-        self.target, self._cuda = torch.device("tiny"), False
+        self.target = torch.device("tiny")
         self.asynchronous = self.has_timer = True
         self.synchronize = self._runtime.synchronize  # type: ignore[method-assign]
+        self.timer, self.profiler = DebugTimer(self.synchronize), _BridgeProfiler()
         self.info = replace(info, detail=f"eager, on tinygrad's {self._runtime.device}")
 
     def upload(self, host: Array, dtype: str) -> Any:
@@ -58,17 +61,5 @@ class BridgeDevice(TorchDevice):
 
         return realized
 
-    def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        return kernel_time_ns(call, self.synchronize)
-
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return profile(call)
-
-    def kernel_sources(self) -> dict[str, str]:
-        raise Unsupported("the bridge keeps no record of a call's sources; run with DEBUG=4")
-
-    def address(self, buffer: Any) -> int | None:
-        return None
-
-    def release(self) -> None:
-        pass
+    def throttling(self) -> list[str]:
+        return self._gpu.throttling() if self._gpu else []

@@ -14,12 +14,12 @@ _LAST_GATE_CYCLES = 1 << 29
 
 
 class EventTimer:
-    def __init__(self, cuda: Any) -> None:
-        self._cuda = cuda
+    def __init__(self, cuda: Any, before_retry: Callable[[], object] = lambda: None) -> None:
+        self._cuda, self._before_retry = cuda, before_retry
         self._start, self._end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
         self._cycles = _FIRST_GATE_CYCLES
 
-    def time_ns(self, call: Callable[[], object], before_retry: Callable[[], object]) -> int | None:
+    def time_ns(self, call: Callable[[], object]) -> int | None:
         """None if the gate never holds, which means that the call itself waits for the GPU."""
         while self._cycles <= _LAST_GATE_CYCLES:
             self._cuda._sleep(self._cycles)
@@ -31,7 +31,7 @@ class EventTimer:
             if held:
                 return round(self._start.elapsed_time(self._end) * 1e6) or None
             self._cycles *= 2
-            before_retry()
+            self._before_retry()
         return None
 
 

@@ -8,23 +8,24 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from lanekit.devices.base import Device, DeviceInfo, Span
-from lanekit.devices.torch import profiler as torch_profile
+from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices.torch.bridge import BridgeDevice
 from lanekit.devices.torch.cuda_timer import EventTimer, graphed
+from lanekit.devices.torch.profiler import TorchProfiler
+from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import read
 from lanekit.host.nvidia import NvidiaGpu
 from lanekit.model.errors import Unavailable, Unsupported
-from lanekit.model.lazy import Array, deferred, np
-
-torch = deferred("torch")
+from lanekit.model.lazy import Array
 
 _UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that PyTorch reports
 
 
-class TorchDevice(Device):
+class TorchDevice(TorchTensors):
     requires: ClassVar[tuple[str, ...]] = ("torch",)
     install = "pip install torch numpy"
+    profiler: TorchProfiler
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -43,8 +44,6 @@ class TorchDevice(Device):
 
     @classmethod
     def for_options(cls, options: Namespace) -> type[Device]:
-        from lanekit.devices.torch.bridge import BridgeDevice
-
         return BridgeDevice if options.device == "tiny" else cls
 
     @classmethod
@@ -65,12 +64,10 @@ class TorchDevice(Device):
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
         self._gpu: NvidiaGpu | None = None
-        self._timer: EventTimer | None = None
         self._eviction_buffer: Any = None
         self._allocated_bytes = 0
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
-        self._spans: list[Span] = []
-        self._modules_before = 0
+        self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
         self.info = self._describe()
         self.release()
 
@@ -93,50 +90,19 @@ class TorchDevice(Device):
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(name, "cuda", None, driver, detail, versions)
 
-    def upload(self, host: Array, dtype: str) -> Any:
-        return from_host(host).to(self.target, copy=True)
-
-    def refill(self, buffer: Any, host: Array) -> Any:
-        if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
-            return buffer  # an expanded view cannot be written
-        with torch.inference_mode():  # which alone may write to outputs made under it
-            buffer.copy_(from_host(host).reshape(buffer.shape))
-        return buffer
-
-    def download(self, buffer: Any) -> Array:
-        # A subclass could put off its work until now, outside the timing.
-        if type(buffer) not in (torch.Tensor, torch.nn.Parameter):
-            raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
-        unawaited = self._cuda and buffer.device not in self._awaited
-        if buffer.device.type != self.target.type or unawaited:
-            raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
-        copy = buffer.detach().to("cpu", copy=True).contiguous()
-        narrow = copy.dtype == torch.bfloat16
-        host: Array = copy.view(torch.int16).numpy().view(np.uint16) if narrow else copy.numpy()
-        return host
-
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if self._mode == "compile":
-            self._modules_before = len(torch_profile.generated_modules())
+            self.profiler.expect_compile()
             torch.compiler.reset()  # or after eight shapes it would silently run eagerly
             function = torch.compile(function, dynamic=False)
         return graphed(torch.cuda, function, arguments) if self._mode == "graph" else function
 
-    def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        if self._timer is None:
-            return None
-        return self._timer.time_ns(call, lambda: self._cold and self.evict_cache())
+    def _waits_for(self, place: Any) -> bool:
+        return place in self._awaited if self._cuda else super()._waits_for(place)
 
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        self._spans = torch_profile.profile(call, self.target.type if self.asynchronous else None)
-        return self._spans
-
-    def kernel_sources(self) -> dict[str, str]:
-        files = {"operators.txt": torch_profile.listing(self._spans)}
-        if self._mode == "compile":
-            for path in torch_profile.generated_modules()[self._modules_before :]:
-                files[path.name] = path.read_text()
-        return files
+    def _evict_if_cold(self) -> None:
+        if self._cold:
+            self.evict_cache()
 
     def peer(self) -> Any:
         if not self._cuda or torch.cuda.device_count() < 2:
@@ -192,19 +158,12 @@ class TorchDevice(Device):
 
     def release(self) -> None:
         self._awaited = [self.target]  # the GPUs that `synchronize` waits for
-        self._timer = EventTimer(torch.cuda) if self._cuda else None
+        if self._cuda:
+            self.timer = EventTimer(torch.cuda, self._evict_if_cold)
         if self.asynchronous:
             backend = torch.cuda if self._cuda else torch.mps
             backend.empty_cache()
             self.synchronize = backend.synchronize  # type: ignore[method-assign]
-
-
-def from_host(host: Array) -> Any:
-    """A tensor on the same memory."""
-    host = np.require(host, requirements=("C", "W"))
-    if host.dtype == np.uint16:
-        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(host)
 
 
 def _choose(request: str) -> Any:

@@ -28,7 +28,29 @@ _NO_WORK = {
 }  # fmt: skip
 
 
-def profile(call: Callable[[], object], gpu: str | None) -> list[Span]:
+class TorchProfiler:
+    def __init__(self, gpu: str | None) -> None:
+        self._gpu = gpu
+        self._spans: list[Span] = []
+        self._modules_before: int | None = None
+
+    def expect_compile(self) -> None:
+        """What Inductor generates from now on is among the sources."""
+        self._modules_before = len(_generated_modules())
+
+    def profile(self, call: Callable[[], object]) -> list[Span]:
+        self._spans = _record(call, self._gpu)
+        return self._spans
+
+    def sources(self) -> dict[str, str]:
+        files = {"operators.txt": _listing(self._spans)}
+        if self._modules_before is not None:
+            for path in _generated_modules()[self._modules_before :]:
+                files[path.name] = path.read_text()
+        return files
+
+
+def _record(call: Callable[[], object], gpu: str | None) -> list[Span]:
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.simplefilter("ignore")
         with profiler.profile(
@@ -71,7 +93,7 @@ def spans_of(events: list[dict[str, Any]], began_ns: int, gpu: str | None) -> It
             yield Span(name, "host", "operators", *times)
 
 
-def listing(spans: list[Span]) -> str:
+def _listing(spans: list[Span]) -> str:
     """Operators, indented as they nest, and the kernels that ran."""
     lines, open_until = [], list[int]()
     for span in spans:
@@ -86,7 +108,7 @@ def listing(spans: list[Span]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def generated_modules() -> list[Path]:
+def _generated_modules() -> list[Path]:
     """The files that Inductor has generated and loaded in this process, oldest first."""
     modules = getattr(deferred("torch._inductor.codecache").PyCodeCache, "modules", [])
     return [Path(module.__file__) for module in modules]

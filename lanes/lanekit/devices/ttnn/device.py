@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import tempfile
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.ttnn import options as ttnn_options
+from lanekit.devices.ttnn.timer import ProgramTimer
 from lanekit.host.files import cache_folder, read
 from lanekit.host.source import folder_commit
 from lanekit.model.dtypes import decode, encode
@@ -78,8 +78,9 @@ class TtnnDevice(Device):
         self.has_timer = ttnn.device.IsProgramRealtimeProfilerActive()
         architecture, grid = self.card.arch().name.lower(), self.card.core_grid
         simulated = any(os.environ.get(name) for name in _NOT_SILICON)
+        name = f"Tenstorrent {architecture.capitalize()}"
         self.info = DeviceInfo(
-            name=f"Tenstorrent {architecture.capitalize()}" + " (simulated)" * simulated,
+            name=f"{name} (simulated)" if simulated else name,
             type="tt",
             driver=read("/sys/module/tenstorrent/version") or None,
             detail=f"{grid.x}x{grid.y} cores, {options.mode}, {options.fidelity}",
@@ -169,27 +170,7 @@ class TtnnDevice(Device):
         ttnn.synchronize_device(self.card)
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        """The sum of the programs' times. Their records arrive late, on another thread."""
-        times_ns: list[float] = []
-        dropped: list[int] = []
-
-        def receive(batch: Any) -> None:
-            dropped.append(batch.dropped)
-            times_ns.extend(
-                (r.end_timestamp - r.start_timestamp) / r.frequency for r in batch.records
-            )
-
-        handle = ttnn.device.RegisterProgramRealtimeProfilerCallback(receive)
-        try:
-            _wait_for_silence(times_ns, patience=1)  # records of earlier calls
-            times_ns.clear()
-            dropped.clear()
-            call()
-            self.synchronize()
-            _wait_for_silence(times_ns, patience=50)
-        finally:
-            ttnn.device.UnregisterProgramRealtimeProfilerCallback(handle)
-        return None if any(dropped) else round(sum(times_ns)) or None
+        return ProgramTimer(self.synchronize).time_ns(call)
 
     def address(self, buffer: Any) -> int | None:
         return int(buffer.buffer_address())
@@ -205,15 +186,6 @@ class TtnnDevice(Device):
             self.release()
         finally:
             ttnn.close_device(self.card)
-
-
-def _wait_for_silence(records: list[float], patience: int) -> None:
-    """Return once 10 ms bring nothing new; wait `patience` times that for a first record."""
-    for waits in range(1, 100):
-        count = len(records)
-        time.sleep(0.01)
-        if len(records) == count and (count or waits >= patience):
-            return
 
 
 @contextlib.contextmanager

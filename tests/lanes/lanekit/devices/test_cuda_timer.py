@@ -31,14 +31,9 @@ class FakeCuda:
 
 def test_cuda_events_leave_launch_gaps_out():
     cuda = FakeCuda()
-    assert (
-        EventTimer(cuda).time_ns(lambda: [cuda.launch() for _ in range(12)], lambda: None)
-        == 120_000
-    )
+    assert EventTimer(cuda).time_ns(lambda: [cuda.launch() for _ in range(12)]) == 120_000
 
 
 def test_a_call_that_waits_for_the_gpu_has_no_device_time():
     cuda = FakeCuda()
-    assert (
-        EventTimer(cuda).time_ns(lambda: (cuda.launch(), cuda.synchronize()), lambda: None) is None
-    )
+    assert EventTimer(cuda).time_ns(lambda: (cuda.launch(), cuda.synchronize())) is None

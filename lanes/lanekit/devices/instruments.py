@@ -1,0 +1,37 @@
+"""A device's timer and profiler, as objects of their own behind Device's hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from lanekit.devices.base import Device, Span
+
+
+class Timer(Protocol):
+    def time_ns(self, call: Callable[[], object]) -> int | None:
+        """Run `call` to its end. None if the device's clock could not time it."""
+
+
+class Profiler(Protocol):
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        """Run `call`, and return what ran. None if it was not run."""
+
+    def sources(self) -> dict[str, str]:
+        """Text by file name, of what the call just profiled ran."""
+
+
+class Instrumented(Device):
+    """A subclass sets `profiler`, and `timer` if its device has a clock."""
+
+    timer: Timer | None = None
+    profiler: Profiler
+
+    def device_time_ns(self, call: Callable[[], object]) -> int | None:
+        return self.timer.time_ns(call) if self.timer else None
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        return self.profiler.profile(call)
+
+    def kernel_sources(self) -> dict[str, str]:
+        return self.profiler.sources()

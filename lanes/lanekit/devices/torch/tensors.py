@@ -1,0 +1,46 @@
+"""Moving values in and out of PyTorch's tensors, whatever runs them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanekit.devices.instruments import Instrumented
+from lanekit.model.lazy import Array, deferred, np
+
+torch = deferred("torch")
+
+
+class TorchTensors(Instrumented):
+    target: Any  # a torch.device
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        return from_host(host).to(self.target, copy=True)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
+            return buffer  # an expanded view cannot be written
+        with torch.inference_mode():  # which alone may write to outputs made under it
+            buffer.copy_(from_host(host).reshape(buffer.shape))
+        return buffer
+
+    def download(self, buffer: Any) -> Array:
+        # A subclass could put off its work until now, outside the timing.
+        if type(buffer) not in (torch.Tensor, torch.nn.Parameter):
+            raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
+        if not self._waits_for(buffer.device):
+            raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
+        copy = buffer.detach().to("cpu", copy=True).contiguous()
+        narrow = copy.dtype == torch.bfloat16
+        host: Array = copy.view(torch.int16).numpy().view(np.uint16) if narrow else copy.numpy()
+        return host
+
+    def _waits_for(self, place: Any) -> bool:
+        return bool(place.type == self.target.type)
+
+
+def from_host(host: Array) -> Any:
+    """A tensor on the same memory."""
+    host = np.require(host, requirements=("C", "W"))
+    if host.dtype == np.uint16:
+        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(host)

@@ -1,0 +1,49 @@
+"""Kernel times from ttnn's realtime profiler."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.model.lazy import deferred
+
+ttnn = deferred("ttnn")
+
+
+@dataclass(frozen=True)
+class ProgramTimer:
+    synchronize: Callable[[], None]
+
+    def time_ns(self, call: Callable[[], object]) -> int | None:
+        """The sum of the programs' times. Their records arrive late, on another thread."""
+        times_ns: list[float] = []
+        dropped: list[int] = []
+
+        def receive(batch: Any) -> None:
+            dropped.append(batch.dropped)
+            times_ns.extend(
+                (r.end_timestamp - r.start_timestamp) / r.frequency for r in batch.records
+            )
+
+        handle = ttnn.device.RegisterProgramRealtimeProfilerCallback(receive)
+        try:
+            _wait_for_silence(times_ns, patience=1)  # records of earlier calls
+            times_ns.clear()
+            dropped.clear()
+            call()
+            self.synchronize()
+            _wait_for_silence(times_ns, patience=50)
+        finally:
+            ttnn.device.UnregisterProgramRealtimeProfilerCallback(handle)
+        return None if any(dropped) else round(sum(times_ns)) or None
+
+
+def _wait_for_silence(records: list[float], patience: int) -> None:
+    """Return once 10 ms bring nothing new; wait `patience` times that for a first record."""
+    for waits in range(1, 100):
+        count = len(records)
+        time.sleep(0.01)
+        if len(records) == count and (count or waits >= patience):
+            return
