@@ -5,33 +5,39 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 
-def _largest(x: Array) -> float:
-    return float(max(x.max(initial=0), -x.min(initial=0)))
+def _cross(x: Array) -> Array:
+    total: Array = x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]
+    return total / 4
 
 
-def _stencil5(case: Case, precision: Precision) -> Iterator[Block]:
+def _stencil5(case: Case) -> Iterator[Block]:
     (image,) = case.inputs
     m, n = image.shape
-    # Winograd and FFT convolutions mix a whole tile, so their error follows its largest value.
-    of_tile = 64 * U32 * _largest(image)
-    of_terms = 0.0 if precision.tier == "f32" else precision.operand + 2 * precision.step
-
-    def cross(x: Array) -> Array:
-        total: Array = x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:]
-        return total / 4
-
+    largest = largest_of(image)
     for span in spans(m, n):
         top, bottom = max(span.start - 1, 0), min(span.stop + 1, m)
         padded = np.zeros((span.stop - span.start + 2, n + 2))
         padded[top - span.start + 1 : bottom - span.start + 1, 1:-1] = image[top:bottom]
-        narrowing = of_terms * cross(np.abs(padded)) if of_terms else 0.0
-        yield Block(cross(padded), of_tile + narrowing + 2 * precision.floor)
+        yield Block(_cross(padded), (padded, largest))
+
+
+def _stencil5_bound(
+    case: Case, precision: Precision, expected: Array, padded: Array, largest: float
+) -> Array | float:
+    # Winograd and FFT convolutions mix a whole tile, so their error follows its largest value.
+    of_tile = 64 * U32 * largest
+    of_terms = 0.0 if precision.tier == "f32" else precision.operand + 2 * precision.step
+    narrowing = of_terms * _cross(np.abs(padded)) if of_terms else 0.0
+    return of_tile + narrowing + 2 * precision.floor
 
 
 def warp_constants(m: int, n: int) -> tuple[float, float, float, float]:
@@ -42,14 +48,12 @@ def warp_constants(m: int, n: int) -> tuple[float, float, float, float]:
     return c, s, tx, ty
 
 
-def _warp2d(case: Case, precision: Precision) -> Iterator[Block]:
+def _warp2d(case: Case) -> Iterator[Block]:
     (image,) = case.inputs
     m, n = image.shape
     c, s, tx, ty = warp_constants(m, n)
-    # A coordinate's rounding moves the sample along the image's steepest slope.
-    slope = _largest(np.diff(image, axis=0)) + _largest(np.diff(image, axis=1))
-    of_blend = 8 * U32 + precision.operand + 3 * precision.step
-    bound = 4 * U32 * max(m, n) * slope + of_blend * _largest(image)
+    slope = largest_of(np.diff(image, axis=0)) + largest_of(np.diff(image, axis=1))
+    largest = largest_of(image)
     flat, col = image.reshape(-1), np.arange(n)
     for span in spans(m, n):
         row = np.arange(span.start, span.stop)[:, None]
@@ -63,7 +67,16 @@ def _warp2d(case: Case, precision: Precision) -> Iterator[Block]:
             flat[start + left] * (1 - x) + flat[start + right] * x
             for start in (top * n, np.minimum(top + 1, m - 1) * n)
         )
-        yield Block(upper * (1 - y) + lower * y, bound)
+        yield Block(upper * (1 - y) + lower * y, (slope, largest))
+
+
+def _warp2d_bound(
+    case: Case, precision: Precision, expected: Array, slope: float, largest: float
+) -> float:
+    # A coordinate's rounding moves the sample along the image's steepest slope.
+    of_place: float = 4 * U32 * max(case.inputs[0].shape) * slope
+    of_blend = 8 * U32 + precision.operand + 3 * precision.step
+    return of_place + of_blend * largest
 
 
 def _noise(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -87,8 +100,7 @@ STENCIL5 = Kind(
     inputs={"x": "mn"},
     output="mn",
     flops=lambda m, n: 4 * m * n,
-    reference=_stencil5,
-    probes=_noise,
+    checks=Oracle(_stencil5, _stencil5_bound, _noise),
 )
 
 WARP2D = Kind(
@@ -98,6 +110,5 @@ WARP2D = Kind(
     inputs={"x": "mn"},
     output="mn",
     flops=lambda m, n: 24 * m * n,
-    reference=_warp2d,
-    probes=_warp_probes,
+    checks=Oracle(_warp2d, _warp2d_bound, _warp_probes),
 )

@@ -5,35 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from lanekit.model.lazy import Array, np
-from lanekit.model.tiers import Precision
-
-Shape = tuple[int, ...]
+from lanekit.kinds.checks import Oracle
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
-
-
-@dataclass(frozen=True)
-class Case:
-    """One set of inputs, as float32 values."""
-
-    name: str
-    inputs: tuple[Array, ...]
-    independent: bool = True  # False for the stream, whose terms may line up in a sum
-    # If not 0, all values are multiples of this, and float32 sums them exactly in any order.
-    exact_unit: float = 0.0
-
-
-@dataclass(frozen=True)
-class Block:
-    """The next run of the output in row-major order, and the error that each element may have.
-
-    The oracle adds the output's own rounding to `bound`.
-    """
-
-    expected: Array
-    bound: Array | float
 
 
 @dataclass(frozen=True)
@@ -44,15 +19,17 @@ class Kind:
     inputs: Mapping[str, str]  # each input's name and shape, in those letters and in digits
     output: str
     flops: Callable[..., int]  # of the size's numbers
-    reference: Callable[[Case, Precision], Iterator[Block]]
-    probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
+    checks: Oracle
     square: bool = False  # one number may stand for all
     compute_bound: bool = False  # its rate reads best in FLOP/s, not bytes/s
-    bitwise: bool = False  # the output is the input, bit for bit
     places: tuple[str, str] = ("device", "device")  # of inputs and output: device, host or peer
     stateful: bool = False  # a training step, which lanekit.training judges
     moved: Callable[..., int] | None = None  # elements, if not those of the operands
     workspace: Callable[..., int] = lambda *_: 0  # host bytes beyond the operands
+
+    @property
+    def bitwise(self) -> bool:
+        return self.checks.bitwise
 
     @property
     def crosses_link(self) -> bool:

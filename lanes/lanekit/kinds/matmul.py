@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import scales, signs, uniform
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.kind import Kind, spans
 from lanekit.kinds.rounding import norms, sum_error, tanh_error
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import Precision
 
 _PANEL_ELEMENTS = 1 << 21  # enough rows at once to keep BLAS efficient
@@ -26,28 +28,42 @@ def dot_error(terms: int, independent: bool, precision: Precision) -> tuple[floa
     return min(terms, 8) * u + min(2, 3 / root) * narrowing, 4 * root * u + narrowing
 
 
-def _product(case: Case, precision: Precision) -> Iterator[Block]:
+def _product(case: Case) -> Iterator[Block]:
     a, b = case.inputs[0], case.inputs[1].astype(np.float64)
-    of_norms, of_result = dot_error(len(b), case.independent, precision)
-    columns = of_norms * norms(b.T).T
+    columns = norms(b.T).T
     for panel in spans(len(a), max(b.shape), _PANEL_ELEMENTS):
         left = a[panel].astype(np.float64)
         product, rows = left @ b, norms(left)
         for span in spans(*product.shape):
-            part = product[span]
-            yield Block(part, rows[span] * columns + of_result * np.abs(part))
+            yield Block(product[span], (rows[span], columns))
 
 
-def _dense(case: Case, precision: Precision) -> Iterator[Block]:
-    terms, bias = len(case.inputs[1]), case.inputs[2].astype(np.float64)
+def _product_bound(
+    case: Case, precision: Precision, product: Array, row_norms: Array, column_norms: Array
+) -> Array:
+    of_norms, of_result = dot_error(len(case.inputs[1]), case.independent, precision)
+    bound: Array = row_norms * (of_norms * column_norms) + of_result * np.abs(product)
+    return bound
+
+
+def _dense(case: Case) -> Iterator[Block]:
+    bias = case.inputs[2].astype(np.float64)
+    for product in _product(case):
+        z = product.expected + bias
+        yield Block(np.tanh(z), (z, bias, product))
+
+
+def _dense_bound(
+    case: Case, precision: Precision, expected: Array, z: Array, bias: Array, product: Block
+) -> Array:
     # The bias may start the accumulator, and so be rounded with every addition.
-    of_bias = sum_error(terms + 1, precision.accumulate) + precision.operand + 2 * precision.step
-    bias_error = of_bias * np.abs(bias)
-    for block in _product(case, precision):
-        z = block.expected + bias
-        error = block.bound + bias_error + 2 * precision.step * np.abs(block.expected)
-        steepest = 1 - np.tanh(np.maximum(np.abs(z) - error, 0)) ** 2
-        yield Block(np.tanh(z), error * steepest + tanh_error(precision))
+    terms = len(case.inputs[1]) + 1
+    of_bias = sum_error(terms, precision.accumulate) + precision.operand + 2 * precision.step
+    of_product = _product_bound(case, precision, product.expected, *product.terms)
+    error = of_product + of_bias * np.abs(bias) + 2 * precision.step * np.abs(product.expected)
+    steepest = 1 - np.tanh(np.maximum(np.abs(z) - error, 0)) ** 2
+    bound: Array = error * steepest + tanh_error(precision)
+    return bound
 
 
 def _scaled(dims: Shape, rng: np.random.Generator, gain: float) -> tuple[Array, Array]:
@@ -88,8 +104,7 @@ MATMUL = Kind(
     inputs={"a": "mk", "b": "kn"},
     output="mn",
     flops=lambda m, k, n: 2 * m * n * k,
-    reference=_product,
-    probes=_matmul_probes,
+    checks=Oracle(_product, _product_bound, _matmul_probes),
     square=True,
     compute_bound=True,
 )
@@ -101,8 +116,7 @@ DENSE = Kind(
     inputs={"a": "mk", "b": "kn", "bias": "n"},
     output="mn",
     flops=lambda m, k, n: 2 * m * n * k + 2 * m * n,
-    reference=_dense,
-    probes=_dense_probes,
+    checks=Oracle(_dense, _dense_bound, _dense_probes),
     square=True,
     compute_bound=True,
 )

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.kind import Kind, spans
 from lanekit.kinds.rounding import norms, sum_error
-from lanekit.model.lazy import np
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 EPSILON = 1e-5
@@ -21,34 +23,51 @@ def _relative(terms: int, precision: Precision) -> tuple[float, float]:
     return sum_error(terms, U32) + 4 * U32 + 2 * element, 4 * U32 + 2 * element
 
 
-def _rmsnorm(case: Case, precision: Precision) -> Iterator[Block]:
+def _rmsnorm(case: Case) -> Iterator[Block]:
     values, gamma = case.inputs
-    terms = len(gamma)
-    of_sum, of_element = _relative(terms, precision)
     for span in spans(*values.shape):
         x = values[span].astype(np.float64)
-        power = norms(x) ** 2 / terms + EPSILON
-        y = x / np.sqrt(power) * gamma
-        of_row = (of_sum + precision.floor / power) / 2 + of_element
-        yield Block(y, of_row * np.abs(y) + precision.floor * (1 + 2 / np.sqrt(power)))
+        power = norms(x) ** 2 / len(gamma) + EPSILON
+        yield Block(x / np.sqrt(power) * gamma, (power,))
 
 
-def _layernorm(case: Case, precision: Precision) -> Iterator[Block]:
+def _rmsnorm_bound(case: Case, precision: Precision, y: Array, power: Array) -> Array:
+    of_sum, of_element = _relative(y.shape[1], precision)
+    of_row = (of_sum + precision.floor / power) / 2 + of_element
+    bound: Array = of_row * np.abs(y) + precision.floor * (1 + 2 / np.sqrt(power))
+    return bound
+
+
+def _layernorm(case: Case) -> Iterator[Block]:
     values, gamma, beta = (case.inputs[0], *(x.astype(np.float64) for x in case.inputs[1:]))
-    terms, gain = len(gamma), np.abs(gamma)
-    of_sum, of_element = _relative(terms, precision)
-    beta_error = (precision.operand + precision.step) * np.abs(beta)
+    gain, bias = np.abs(gamma), np.abs(beta)
     for span in spans(*values.shape):
         x = values[span].astype(np.float64)
         mean = x.mean(1, keepdims=True)
         x -= mean
-        variance = norms(x) ** 2 / terms + EPSILON
+        variance = norms(x) ** 2 / len(gamma) + EPSILON
         x /= np.sqrt(variance)
-        # E[x²] - E[x]² is a legitimate variance, and loses this factor to cancellation.
-        offset = mean * mean / variance
-        of_row = (of_sum * (1 + 3 * offset) + precision.floor / variance) / 2 + of_element
-        shift = of_sum * np.sqrt(1 + offset) + 2 * precision.floor / np.sqrt(variance)
-        yield Block(x * gamma + beta, (of_row * np.abs(x) + shift) * gain + beta_error)
+        yield Block(x * gamma + beta, (x, mean, variance, gain, bias))
+
+
+def _layernorm_bound(
+    case: Case,
+    precision: Precision,
+    expected: Array,
+    normalised: Array,
+    mean: Array,
+    variance: Array,
+    gain: Array,
+    bias: Array,
+) -> Array:
+    of_sum, of_element = _relative(len(gain), precision)
+    # E[x²] - E[x]² is a legitimate variance, and loses this factor to cancellation.
+    offset = mean * mean / variance
+    of_row = (of_sum * (1 + 3 * offset) + precision.floor / variance) / 2 + of_element
+    shift = of_sum * np.sqrt(1 + offset) + 2 * precision.floor / np.sqrt(variance)
+    of_bias = (precision.operand + precision.step) * bias
+    bound: Array = (of_row * np.abs(normalised) + shift) * gain + of_bias
+    return bound
 
 
 def _probes(vectors: int, dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -73,8 +92,7 @@ LAYERNORM = Kind(
     inputs={"x": "mn", "gamma": "n", "beta": "n"},
     output="mn",
     flops=lambda m, n: 8 * m * n,
-    reference=_layernorm,
-    probes=partial(_probes, 2),
+    checks=Oracle(_layernorm, _layernorm_bound, partial(_probes, 2)),
 )
 
 RMSNORM = Kind(
@@ -84,6 +102,5 @@ RMSNORM = Kind(
     inputs={"x": "mn", "gamma": "n"},
     output="mn",
     flops=lambda m, n: 5 * m * n,
-    reference=_rmsnorm,
-    probes=partial(_probes, 1),
+    checks=Oracle(_rmsnorm, _rmsnorm_bound, partial(_probes, 1)),
 )

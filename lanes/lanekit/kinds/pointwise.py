@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
-from lanekit.kinds.rounding import tanh_error
+from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.rounding import largest_of, tanh_error
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 
-def _ewchain(case: Case, precision: Precision) -> Iterator[Block]:
+def _ewchain(case: Case) -> Iterator[Block]:
     (values,) = case.inputs
+    largest = largest_of(values)
+    for span in spans(len(values)):
+        x = values[span].astype(np.float64)
+        steps = [x]
+        for _ in range(4):
+            steps.append(np.tanh(steps[-1] * steps[-1] + x))
+        yield Block(steps[-1], (steps, largest))
+
+
+def _ewchain_bound(
+    case: Case, precision: Precision, expected: Array, steps: list[Array], largest: float
+) -> Array | float:
     # One step rounds r², r² + x and the result, each of them at most 1 where tanh is steep.
     per_step = tanh_error(precision) + (2 * precision.step + precision.operand) / 2
     if precision.shared:
-        largest = float(np.abs(values).max())
         per_step += precision.shared * (2 * largest * largest + largest)
-    for span in spans(len(values)):
-        r = x = values[span].astype(np.float64)
-        error: Array | float = precision.operand / 2
-        for _ in range(4):
-            carried = 2 * np.abs(r) * error
-            r = np.tanh(r * r + x)
-            error = carried * (1 - r * r) + per_step
-        yield Block(r, error)
+    error: Array | float = precision.operand / 2
+    for before, after in itertools.pairwise(steps):
+        carried = 2 * np.abs(before) * error
+        error = carried * (1 - after * after) + per_step
+    return error
 
 
 def _erf_cdf(x: Array) -> Array:
@@ -40,13 +51,18 @@ def _tanh_cdf(x: Array) -> Array:
     return 0.5 + 0.5 * tanh
 
 
-def _gelu(cdf: Callable[[Array], Array], case: Case, precision: Precision) -> Iterator[Block]:
+def _gelu(cdf: Callable[[Array], Array], case: Case) -> Iterator[Block]:
     (values,) = case.inputs
-    # 1 + erf cancels for negative x, so the error scales with x and not with the result.
-    cdf_error = 16 * U32 + 2 * precision.store + precision.step + precision.operand
     for span in spans(len(values)):
         x = values[span].astype(np.float64)
-        yield Block(x * cdf(x), cdf_error * np.abs(x))
+        yield Block(x * cdf(x), (x,))
+
+
+def _gelu_bound(case: Case, precision: Precision, expected: Array, x: Array) -> Array:
+    # 1 + erf cancels for negative x, so the error scales with x and not with the result.
+    cdf_error = 16 * U32 + 2 * precision.store + precision.step + precision.operand
+    bound: Array = cdf_error * np.abs(x)
+    return bound
 
 
 def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -60,12 +76,22 @@ def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]
         yield Case("values from tiny to large", (x,))
 
 
-def _pointwise(
-    name: str, summary: str, flops: int, reference: Callable[[Case, Precision], Iterator[Block]]
-) -> Kind:
-    return Kind(name, summary, "e", {"x": "e"}, "e", lambda e: flops * e, reference, _probes)
+def _pointwise(name: str, summary: str, flops: int, checks: Oracle) -> Kind:
+    return Kind(
+        name=name,
+        summary=summary,
+        dims="e",
+        inputs={"x": "e"},
+        output="e",
+        flops=lambda e: flops * e,
+        checks=checks,
+    )
 
 
-EWCHAIN = _pointwise("ewchain", "r = x; four times r = tanh(r*r + x)", 12, _ewchain)
-GELU = _pointwise("gelu", "GELU by erf", 5, partial(_gelu, _erf_cdf))
-GELUTANH = _pointwise("gelutanh", "GELU by tanh", 9, partial(_gelu, _tanh_cdf))
+EWCHAIN = _pointwise(
+    "ewchain", "r = x; four times r = tanh(r*r + x)", 12, Oracle(_ewchain, _ewchain_bound, _probes)
+)
+GELU = _pointwise("gelu", "GELU by erf", 5, Oracle(partial(_gelu, _erf_cdf), _gelu_bound, _probes))
+GELUTANH = _pointwise(
+    "gelutanh", "GELU by tanh", 9, Oracle(partial(_gelu, _tanh_cdf), _gelu_bound, _probes)
+)

@@ -7,9 +7,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lanekit.kinds.kind import Block, Case, Kind, Shape
+from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.kind import Kind
 from lanekit.model.lazy import Array, np
-from lanekit.model.tiers import Precision
+from lanekit.model.specs import Shape
 
 STEPS = 3  # that are checked
 _WIDTHS = {"actor": (8, 128, 128, 128, 128, 2), "critic": (8, 128, 128, 128, 128, 1)}
@@ -144,7 +145,7 @@ def train(episode: Episode) -> tuple[list[float], list[Array]]:
     return losses, parameters
 
 
-def _no_blocks(case: Case, precision: Precision) -> Iterator[Block]:
+def _no_blocks(case: Case) -> Iterator[Block]:
     raise TypeError("a training step is judged by lanekit.training")
 
 
@@ -164,8 +165,7 @@ PPO = Kind(
     },
     output="",
     flops=lambda b: 6 * b * _WEIGHTS,
-    reference=_no_blocks,
-    probes=lambda *_: iter(()),
+    checks=Oracle(_no_blocks, lambda *_: 0.0, lambda *_: iter(())),
     compute_bound=True,
     stateful=True,
     moved=lambda b: 13 * b + 6 * _COUNT,

@@ -26,3 +26,7 @@ def norms(rows: Array) -> Array:
     """The L2 norm of each row, as a column."""
     squares: Array = np.einsum("ij,ij->i", rows, rows)
     return np.sqrt(squares)[:, None]
+
+
+def largest_of(x: Array) -> float:
+    return float(max(x.max(initial=0), -x.min(initial=0)))

@@ -4,77 +4,114 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.kind import Kind, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
 
 
-def _weights(
-    logits: Array, precision: Precision, logit_error: Array | float
-) -> tuple[Array, Array]:
-    """Softmax along rows and its relative error, given the error in each row's logits."""
-    terms = logits.shape[1]
-    peak = logits.max(1, keepdims=True)
-    depth = peak - logits
-    weights = np.exp(-depth)
-    total = weights.sum(1, keepdims=True)
-    weights /= total
+@dataclass(frozen=True)
+class _Rows:
+    """Softmax along rows, and the steps that led to it."""
 
+    peak: Array
+    depth: Array  # of each logit below its row's peak
+    total: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, logits: Array) -> _Rows:
+        peak = logits.max(1, keepdims=True)
+        depth = peak - logits
+        weights = np.exp(-depth)
+        total = weights.sum(1, keepdims=True)
+        weights /= total
+        return cls(peak, depth, total, weights)
+
+
+def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float) -> Array:
+    """The relative error of each weight, given the error in each row's logits."""
+    weights, terms = rows.weights, rows.weights.shape[1]
     # Terms under the total's last place are lost outright, which a √n bound does not cover.
     u = precision.accumulate
     lost = np.minimum(weights, (2 * u) ** 2 / (weights + 1e-300)).sum(1, keepdims=True)
     total_error = np.minimum(terms * u, sum_error(terms, u) + lost)
-
     # An error in exp's argument is a relative error in its result, above and below the bar.
     per_depth = 3 * U32 + precision.step + precision.operand
-    mean_depth = np.einsum("ij,ij->i", weights, depth)[:, None]
-    of_row = total_error + 2 * logit_error + per_depth * mean_depth + 4 * U32 * np.abs(peak)
-    of_row += precision.step * np.log(total)  # exp(log_softmax) rounds this into its argument
-    depth *= per_depth
-    depth += of_row + 16 * U32 + 2 * precision.step
-    return weights, depth if precision.tier == "f32" else np.expm1(depth)
+    mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
+    of_row = total_error + 2 * logit_error + per_depth * mean_depth + 4 * U32 * np.abs(rows.peak)
+    of_row += precision.step * np.log(rows.total)  # exp(log_softmax) rounds this into its argument
+    error: Array = rows.depth * per_depth
+    error += of_row + 16 * U32 + 2 * precision.step
+    return error if precision.tier == "f32" else np.expm1(error)
 
 
-def _softmax(case: Case, precision: Precision) -> Iterator[Block]:
+def _softmax(case: Case) -> Iterator[Block]:
     (values,) = case.inputs
     for span in spans(*values.shape):
-        x = values[span].astype(np.float64)
-        narrowing = (
-            precision.operand * np.abs(x.max(1, keepdims=True)) if precision.operand else 0.0
-        )
-        weights, relative = _weights(x, precision, narrowing)
-        yield Block(weights, weights * relative)
+        rows = _Rows.of(values[span].astype(np.float64))
+        yield Block(rows.weights, (rows,))
 
 
-def _attention(case: Case, precision: Precision) -> Iterator[Block]:
+def _softmax_bound(case: Case, precision: Precision, weights: Array, rows: _Rows) -> Array:
+    narrowing = precision.operand * np.abs(rows.peak) if precision.operand else 0.0
+    bound: Array = weights * _weight_error(rows, precision, narrowing)
+    return bound
+
+
+@dataclass(frozen=True)
+class _Memory:
+    """What the bound needs of the keys and values."""
+
+    longest_key: float
+    magnitudes: Array
+    extent: Array  # of each column of the values
+
+
+def _attention(case: Case) -> Iterator[Block]:
     q, kt, v = (x.astype(np.float64) for x in case.inputs)
     length, width = q.shape
     q /= math.sqrt(width)
-    magnitudes, longest_key = np.abs(v), norms(kt.T).max()
-    of_norms, of_result = dot_error(width, case.independent, precision)
-    of_values = sum_error(length, precision.accumulate) + precision.operand
-    extent = v.max(0) - v.min(0)
-    of_weights = length * (precision.accumulate + precision.floor) + 16 * U32 + 3 * precision.step
+    memory = _Memory(norms(kt.T).max(), np.abs(v), v.max(0) - v.min(0))
     for span in spans(length, length, 1 << 17):
         scores = q[span] @ kt
         largest = np.abs(scores).max(1, keepdims=True)
-        # Scaling may round q and k before the product, and the scores after it.
-        score_error = (of_norms + 2 * precision.step / math.sqrt(width)) * longest_key
-        score_error = score_error * norms(q[span]) + (of_result + precision.step) * largest
-        weights, relative = _weights(scores, precision, score_error)
-        moved = weights * relative + precision.floor
-        mass = weights @ magnitudes
-        # Errors in the scores only move weight between values, so they cancel where those agree.
-        of_scores = np.minimum(
-            moved @ magnitudes, moved.sum(1, keepdims=True) * extent + of_weights * mass
-        )
-        yield Block(weights @ v, of_scores + of_values * mass)
+        rows = _Rows.of(scores)
+        yield Block(rows.weights @ v, (rows, norms(q[span]), largest, memory))
+
+
+def _attention_bound(
+    case: Case,
+    precision: Precision,
+    expected: Array,
+    rows: _Rows,
+    query_norms: Array,
+    largest_score: Array,
+    memory: _Memory,
+) -> Array:
+    length, width = case.inputs[0].shape
+    of_norms, of_result = dot_error(width, case.independent, precision)
+    of_values = sum_error(length, precision.accumulate) + precision.operand
+    of_weights = length * (precision.accumulate + precision.floor) + 16 * U32 + 3 * precision.step
+    # Scaling may round q and k before the product, and the scores after it.
+    of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
+    score_error = of_keys * query_norms + (of_result + precision.step) * largest_score
+    moved = rows.weights * _weight_error(rows, precision, score_error) + precision.floor
+    mass = rows.weights @ memory.magnitudes
+    # Errors in the scores only move weight between values, so they cancel where those agree.
+    of_scores = np.minimum(
+        moved @ memory.magnitudes, moved.sum(1, keepdims=True) * memory.extent + of_weights * mass
+    )
+    bound: Array = of_scores + of_values * mass
+    return bound
 
 
 def _softmax_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -119,8 +156,7 @@ SOFTMAX = Kind(
     inputs={"x": "mn"},
     output="mn",
     flops=lambda m, n: 5 * m * n,
-    reference=_softmax,
-    probes=_softmax_probes,
+    checks=Oracle(_softmax, _softmax_bound, _softmax_probes),
 )
 
 ATTENTION = Kind(
@@ -130,7 +166,6 @@ ATTENTION = Kind(
     inputs={"q": "sd", "kt": "ds", "v": "sd"},
     output="sd",
     flops=lambda s, d: 4 * s * s * d + 5 * s * s,
-    reference=_attention,
-    probes=_attention_probes,
+    checks=Oracle(_attention, _attention_bound, _attention_probes),
     compute_bound=True,
 )

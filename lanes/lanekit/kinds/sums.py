@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import signs
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.kind import Kind, spans
 from lanekit.kinds.rounding import sum_error
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 _EXACT = 2**24  # float32 holds every integer up to here
 _UNIT = 2.0**-12  # keeps the total within f16, and the values from being integers
 
 
-def _bound(case: Case, precision: Precision, terms: int, total: Array, mass: Array) -> Array:
+def _bound(case: Case, precision: Precision, total: Array, terms: int, mass: Array) -> Array:
     """`mass` is the sum of magnitudes, or for exact inputs the L2 norm."""
     narrow = 0.0 if precision.tier == "f32" else precision.step + precision.operand
     if case.exact_unit:  # only narrowed inputs and partial sums round, each of them once
@@ -23,7 +25,7 @@ def _bound(case: Case, precision: Precision, terms: int, total: Array, mass: Arr
     return (sum_error(terms, U32) + 2 * narrow) * mass
 
 
-def _scan(case: Case, precision: Precision) -> Iterator[Block]:
+def _scan(case: Case) -> Iterator[Block]:
     (values,) = case.inputs
     total = weight = 0.0
     for span in spans(len(values)):
@@ -32,10 +34,10 @@ def _scan(case: Case, precision: Precision) -> Iterator[Block]:
         weights = np.cumsum(x * x if case.exact_unit else np.abs(x)) + weight
         total, weight = totals[-1], weights[-1]
         mass = np.sqrt(weights) if case.exact_unit else weights
-        yield Block(totals, _bound(case, precision, span.stop, totals, mass))
+        yield Block(totals, (span.stop, mass))
 
 
-def _reduce(case: Case, precision: Precision) -> Iterator[Block]:
+def _reduce(case: Case) -> Iterator[Block]:
     (values,) = case.inputs
     total, weight = np.zeros(1), np.zeros(1)
     for span in spans(len(values)):
@@ -43,7 +45,7 @@ def _reduce(case: Case, precision: Precision) -> Iterator[Block]:
         total += x.sum()
         weight += (x * x if case.exact_unit else np.abs(x)).sum()
     mass = np.sqrt(weight) if case.exact_unit else weight
-    yield Block(total, _bound(case, precision, len(values), total, mass))
+    yield Block(total, (len(values), mass))
 
 
 def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
@@ -70,7 +72,8 @@ def _sparse(count: int, among: int, rng: np.random.Generator) -> Array:
 def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
     (count,) = dims
     # A narrow total hides a skipped element of a dense probe, so more places are sampled instead.
-    for among in (30, *[250] * (0 if dtype == "f32" else 12)):
+    counts = [30] if dtype == "f32" else [30] + [250] * 12
+    for among in counts:
         x = _sparse(count, among, rng) * _UNIT
         yield Case("a few long values that sum exactly", (x,), exact_unit=_UNIT)
     for x in _counting(count, rng):
@@ -78,5 +81,21 @@ def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]
         yield Case("positive values that sum exactly", (x,), exact_unit=_UNIT)
 
 
-REDUCE = Kind("reduce", "sum", "e", {"x": "e"}, "", lambda e: e, _reduce, _probes)
-SCAN = Kind("scan", "inclusive prefix sum", "e", {"x": "e"}, "e", lambda e: e, _scan, _probes)
+REDUCE = Kind(
+    name="reduce",
+    summary="sum",
+    dims="e",
+    inputs={"x": "e"},
+    output="",
+    flops=lambda e: e,
+    checks=Oracle(_reduce, _bound, _probes),
+)
+SCAN = Kind(
+    name="scan",
+    summary="inclusive prefix sum",
+    dims="e",
+    inputs={"x": "e"},
+    output="e",
+    flops=lambda e: e,
+    checks=Oracle(_scan, _bound, _probes),
+)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanekit.kinds.kind import Block, Case, Kind, Shape, spans
+from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.kind import Kind, spans
 from lanekit.model.dtypes import ITEM_BYTES, STORAGE, decode
 from lanekit.model.lazy import np
-from lanekit.model.tiers import Precision
+from lanekit.model.specs import Shape
 
 
-def _same(case: Case, precision: Precision) -> Iterator[Block]:
+def _same(case: Case) -> Iterator[Block]:
     (values,) = case.inputs
-    return (Block(values[span].astype(np.float64), 0.0) for span in spans(len(values)))
+    return (Block(values[span].astype(np.float64)) for span in spans(len(values)))
 
 
 def _any_bits(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
@@ -25,18 +26,15 @@ def _any_bits(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Cas
 
 
 def _moving(name: str, summary: str, source: str, target: str) -> Kind:
-    places = (source, target)
     return Kind(
-        name,
-        summary,
-        "e",
-        {"x": "e"},
-        "e",
-        lambda e: 0,
-        _same,
-        _any_bits,
-        bitwise=True,
-        places=places,
+        name=name,
+        summary=summary,
+        dims="e",
+        inputs={"x": "e"},
+        output="e",
+        flops=lambda e: 0,
+        checks=Oracle(_same, lambda *_: 0.0, _any_bits, bitwise=True),
+        places=(source, target),
     )
 
 

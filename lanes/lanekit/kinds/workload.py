@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from lanekit.kinds import KINDS
+from lanekit.kinds.checks import Case
 from lanekit.kinds.inputs import stream
-from lanekit.kinds.kind import Case, Kind, Shape
+from lanekit.kinds.kind import Kind
 from lanekit.model.dtypes import ITEM_BYTES, round_to
 from lanekit.model.lazy import np
+from lanekit.model.specs import Shape
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
 _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
@@ -71,7 +73,7 @@ class Workload:
         return Case("the timed inputs", tuple(inputs), independent=False)
 
     def probe_cases(self, rng: np.random.Generator) -> Iterator[Case]:
-        for case in self.kind.probes(self.dims, self.dtype, rng):
+        for case in self.kind.checks.probes(self.dims, self.dtype, rng):
             yield replace(case, inputs=tuple(round_to(x, self.dtype) for x in case.inputs))
 
     def _shape(self, letters: str) -> Shape:

@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from lanekit.kinds.kind import Shape
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape
 
 
 class Layout:

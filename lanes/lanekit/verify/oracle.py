@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from lanekit.kinds.kind import Case
+from lanekit.kinds.checks import Case
 from lanekit.kinds.workload import Workload
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import precision_of
@@ -66,16 +66,17 @@ def judge(
 ) -> Verdict:
     """Compare `output`, float32 values in the kind's shape, with the reference for `case`."""
     precision = precision_of(workload.dtype, tier)
+    oracle = workload.kind.checks
     flat, errors = output.reshape(-1), _Errors()
     start = bad = 0
     worst, worst_text = 0.0, ""
     # A block's neighbours depend on the layout, so allow for the largest value anywhere.
     shared_error = 0.0
     if precision.shared:
-        blocks = workload.kind.reference(case, precision)
+        blocks = oracle.reference(case)
         shared_error = 2 * precision.shared * max(float(np.abs(b.expected).max()) for b in blocks)
     with np.errstate(all="ignore"):
-        for block in workload.kind.reference(case, precision):
+        for block in oracle.reference(case):
             expected = block.expected.reshape(-1)
             got = flat[start : start + expected.size]
             error = np.abs(got - expected)
@@ -84,7 +85,8 @@ def judge(
                 limit = np.minimum(4 * precision.step * np.abs(expected), case.exact_unit / 2)
                 limit += _NEXT_TO_NOTHING
             else:  # the last rounding may truncate, which costs a whole last place
-                limit = (2 * precision.step * np.abs(block.expected) + block.bound).reshape(-1)
+                bound = oracle.bound(case, precision, block.expected, *block.terms)
+                limit = (2 * precision.step * np.abs(block.expected) + bound).reshape(-1)
                 limit += precision.floor + shared_error
             share = error / limit
             at = int(share.argmax())  # the first NaN, if there is one

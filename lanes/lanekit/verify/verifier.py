@@ -6,7 +6,7 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
-from lanekit.kinds.kind import Case
+from lanekit.kinds.checks import Case
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS, tiers_for

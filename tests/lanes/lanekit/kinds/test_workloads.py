@@ -9,7 +9,6 @@ from lanekit.kinds.inputs import stream
 from lanekit.kinds.suites import SUITES, select
 from lanekit.kinds.workload import parse_workload
 from lanekit.model.errors import UsageError
-from lanekit.model.tiers import precision_of
 from support.programs import ROOT
 
 VECTORS = json.loads((ROOT / "fixtures/vectors.json").read_text())
@@ -29,7 +28,7 @@ def test_battery_is_the_original_in_order():
 def test_costs_and_reference_agree_with_the_vectors(name):
     workload, expected = parse_workload(name), VECTORS["workloads"][name]
     assert (workload.flops, workload.moved_bytes) == (expected["flops"], expected["moved_bytes"])
-    blocks = workload.kind.reference(workload.stream_case(), precision_of("f32", "f32"))
+    blocks = workload.kind.checks.reference(workload.stream_case())
     output = np.concatenate([block.expected.reshape(-1) for block in blocks])
     assert np.linalg.norm(output) == pytest.approx(expected["output_l2"], rel=1e-9)
     for at, value in expected["output_at"].items():
