@@ -11,7 +11,7 @@ from collate.analysis.gate import Finding, Kind, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
-from lanekit.kinds.workload import identity_of
+from lanekit.kinds.catalogue import identity_of
 from lanekit.model.errors import UsageError
 
 # These differ between any two runs, or follow from the others.

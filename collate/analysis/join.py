@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
-from lanekit.kinds.workload import identity_of
+from lanekit.kinds.catalogue import identity_of
 from lanekit.model.flags import flag
 from lanekit.model.intervals import Runs
 from lanekit.model.text import duration

@@ -17,7 +17,7 @@ from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.log import Log
 from collate.read.sources import expand, read_all
 from collate.read.store import UNMEASURED, Store, without_collections
-from lanekit.kinds.workload import known_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.errors import UsageError
 from lanekit.model.turn import LATENCY, METRICS
 
@@ -100,7 +100,7 @@ class Results:
         for column in self.columns:
             stream = column._streams[0]
             for name, record in store.records(stream, next(iter(stream.packed), UNMEASURED)):
-                ours, theirs = known_workload(name), record.traits
+                ours, theirs = built_in_spec(name), record.traits
                 costs = (theirs.flops, theirs.moved_bytes)
                 if ours and theirs.status == "ok" and costs != (ours.flops, ours.moved_bytes):
                     yield (

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from collate.read.store import UNMEASURED, Store, Stream
-from lanekit.kinds.workload import identity_of
+from lanekit.kinds.catalogue import identity_of
 from lanekit.model.rows import FINAL_STATUSES
 from lanekit.model.turn import METRICS
 

@@ -12,7 +12,7 @@ from collate.analysis.compare import MARKS, Comparison
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.render.view import View
-from lanekit.kinds.workload import known_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.text import duration, three_figures
 
 _MEANINGS = {
@@ -58,8 +58,8 @@ def interval_text(comparison: Comparison) -> str:
 def rate_text(workload: str, cell: Cell, metric: str) -> str:
     if not cell.median_ns or metric == "dispatch_ns":  # queueing work is no rate of doing it
         return ""
-    known = known_workload(workload)
-    by_flops = known.kind.compute_bound if known else cell.flops > 10 * cell.moved_bytes
+    known = built_in_spec(workload)
+    by_flops = known.compute_bound if known else cell.flops > 10 * cell.moved_bytes
     rate, unit = (cell.flops, "FLOP/s") if by_flops else (cell.moved_bytes, "B/s")
     giga = rate / cell.median_ns
     if not giga:

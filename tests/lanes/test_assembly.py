@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 import asmlane
 from lanekit import Unavailable
+from lanekit.authoring.lane import definition_of
 from lanekit.devices.asm import shipped
 from lanekit.host.toolchain import BuildError, zig
-from lanekit.kinds import KINDS
-from lanekit.kinds.suites import SUITES
+from lanekit.kinds.catalogue import SUITES
 from support.in_process import verify, verify_lane
 from support.programs import ROOT, lane, need, start, write_lane
 
@@ -30,11 +30,11 @@ EDGES = st.sampled_from(
 
 
 @pytest.mark.parametrize("isa", ["avx512", "avx2"])
-@pytest.mark.parametrize(("kind", "dtype"), asmlane.lane._setups)
+@pytest.mark.parametrize(("kind", "dtype"), definition_of(asmlane.lane).setups)
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(sizes=st.tuples(EDGES, EDGES, EDGES), threads=st.sampled_from("123"))
 def test_edge_shapes(kind, dtype, isa, sizes, threads):
-    count = len(KINDS[kind].dims)
+    count = len(definition_of(asmlane.lane).kinds[kind].dims)
     dims = sizes[:count] if count > 1 else [sizes[0] * sizes[1]]
     try:
         argv = ["--isa", isa, "--threads", threads]
@@ -54,7 +54,7 @@ def test_layernorm_is_exact_when_a_rows_start_misleads_about_its_mean():
     x = np.random.default_rng(0).standard_normal((m, n), np.float32)
     x[:, :64] += 1e4
     gamma, beta, out = np.ones(n, np.float32), np.zeros(n, np.float32), np.empty_like(x)
-    device = shipped.ShippedDevice(asmlane.lane._parser().parse_args(["--threads", "1"]))
+    device = definition_of(asmlane.lane).configure(["--threads", "1"]).open_device()
     device._bind("layernorm_f32", (m, n), (), [x, gamma, beta, out])()
     centred = x - x.mean(1, np.float64, keepdims=True)
     np.testing.assert_allclose(out, centred / centred.std(1, keepdims=True), rtol=1e-4, atol=1e-6)
@@ -149,7 +149,7 @@ def test_editing_an_included_file_builds_again():
 
 
 def routine_of(name):
-    return runpy.run_path(str(EXAMPLES / name))["lane"]._assemblies[0]
+    return definition_of(runpy.run_path(str(EXAMPLES / name))["lane"]).assemblies[0]
 
 
 def test_the_amd_example_assembles_and_describes_the_8192_gemm():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lanekit.kinds.suites import SUITES
+from lanekit.kinds.catalogue import SUITES
 from support.programs import ROOT, eventually, lacking, lane, run, start, versus
 from support.sizes import odd_workloads
 from support.ttnn_mock import mock_environment

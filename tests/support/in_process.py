@@ -1,31 +1,40 @@
 """Take a kernel through a worker's steps without starting a process."""
 
-from unittest import mock
-
 import numpy as np
 
 from lanekit import Lane
+from lanekit.authoring.lane import definition_of
 from lanekit.authoring.phases import Phases
-from lanekit.kinds.workload import parse_workload
+from lanekit.host.clock import Clock
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
+from lanekit.kinds.workload import Workload
 from lanekit.model.turn import LATENCY, TurnRequest
-from lanekit.worker.measurement import Session
+from lanekit.worker.measurement import Measurement
+
+NO_WAITING = Clock(sleep=lambda seconds: None)
 
 
-def open_session(lane, name, argv=()):
-    options = lane._parser().parse_args(list(argv))
-    return Session(
-        lane, lane._device.for_options(options)(options), options, parse_workload(name), Phases()
-    )
+def workload(name):
+    kinds = Registry(KINDS)
+    spec = kinds.resolve(name)
+    return Workload(kinds[spec.kind], spec)
+
+
+def measurement_of(lane, name, argv=(), clock=NO_WAITING):
+    configured = definition_of(lane).configure(argv)
+    spec = configured.definition.kinds.resolve(name)
+    return Measurement(configured, configured.open_device(), spec, Phases(), clock)
 
 
 def verify_lane(lane, name, seed=0, calls=0, argv=()):
     """The row's fields, or WrongResult. The median given leaves the check by timing out."""
-    with np.errstate(all="ignore"), mock.patch("lanekit.worker.measurement.wait_until_idle"):
-        session = open_session(lane, name, argv)
-        session.prepare(seed)
+    with np.errstate(all="ignore"):
+        measurement = measurement_of(lane, name, argv)
+        measurement.prepare(seed)
         if calls:
-            session.turn(TurnRequest(LATENCY, calls))
-        return session.finish(median_ns=10**15)["fields"]
+            measurement.turn(TurnRequest(LATENCY, calls))
+        return measurement.finish(median_ns=10**15)
 
 
 def verify(name, function, seed=0, calls=0, **settings):

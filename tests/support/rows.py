@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from lanekit.kinds.workload import known_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.turn import METRICS
 from support.programs import ROOT
 
@@ -13,7 +13,7 @@ _ids = itertools.count()
 
 
 def measured(system, workload, ns, metric="latency_ns", **fields):
-    known = known_workload(workload)
+    known = built_in_spec(workload)
     return {
         "schema": "accy.versus/v2", "system": system, "workload": workload, "metric": metric,
         "status": "ok", "oracle": "passed", "samples": 20, "median_ns": ns,

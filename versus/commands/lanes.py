@@ -21,22 +21,23 @@ def list_workloads(
     ] = None,
 ) -> None:
     """List workloads, and the lanes that cover them."""
-    from lanekit.kinds import KINDS
-    from lanekit.kinds.suites import LISTED, SUITES, select
-    from lanekit.kinds.workload import size_grammar
+    from lanekit.authoring.lane import definition_of
+    from lanekit.kinds.catalogue import KINDS, LISTED, SUITES
+    from lanekit.kinds.registry import Registry
+    from lanekit.kinds.suites import select
 
-    lanes = {name: built_in_lane(name) for name in BUILT_IN}
+    lanes = {name: definition_of(built_in_lane(name)) for name in BUILT_IN}
     print(f"{'workload':28}{'suites':18}lanes")
-    for workload in select(patterns or LISTED):
+    for workload in select(patterns or LISTED, Registry(KINDS)):
         suites = " ".join(suite for suite, names in SUITES.items() if workload.name in names)
-        covering = " ".join(name for name, lane in lanes.items() if lane._covers(workload))
+        covering = " ".join(name for name, lane in lanes.items() if lane.covers(workload))
         print(f"{workload.name:27} {suites:17} {covering}")
     if not patterns:
         print(
             "\nAny KIND_DTYPE_SIZE works. DTYPE is f32, bf16 or f16; in SIZE, k is 2^10, m 2^20.\n"
         )
-        for kind in KINDS.values():
-            print(f"{kind.name:12}{size_grammar(kind):13}{kind.summary}")
+        for kind in KINDS:
+            print(f"{kind.name:12}{kind.size_grammar:13}{kind.summary}")
 
 
 def doctor(

@@ -17,6 +17,8 @@ from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from collate.render.view import View
 from lanekit.host.console import say
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.model.redaction import text_without_secrets
 from lanekit.model.turn import METRICS
@@ -242,4 +244,4 @@ def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:
         raise UsageError("-w names no workload; `versus list` shows them")
     if any(entry.contender.command for entry in entries):  # it may have workloads of its own
         return list(dict.fromkeys(name for word in words for name in matching(word)))
-    return [workload.name for workload in select(words)]
+    return [workload.name for workload in select(words, Registry(KINDS))]

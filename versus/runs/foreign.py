@@ -14,7 +14,7 @@ from collate.read.validate import (
     schema,
 )
 from lanekit.host.pipes import Message
-from lanekit.kinds.workload import identity_of
+from lanekit.kinds.catalogue import identity_of
 from lanekit.model.plan import Contender
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row, Stream, finite

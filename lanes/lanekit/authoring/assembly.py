@@ -16,7 +16,6 @@ from lanekit.authoring.kernel import Job, Kernel
 from lanekit.devices.routine import Routine
 from lanekit.devices.tinygrad.launcher import TinygradLauncher
 from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
-from lanekit.kinds import KINDS
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
@@ -44,7 +43,7 @@ class Assembly:
     source: Path
     entry: str
     target: str
-    arguments: Sequence[str] | None
+    order: Sequence[int]  # of the kind's operands, as the routine takes them
     scalars: Sizes
     groups: Sizes
     group_size: Sizes
@@ -55,8 +54,6 @@ class Assembly:
     def kernel(self, job: Job) -> Kernel:
         if self.takes and not self.takes(*job.dims):
             raise Unsupported(f"{self.entry} does not take the size {'x'.join(map(str, job.dims))}")
-        operands = [*KINDS[job.kind].inputs, "out"]
-        order = [operands.index(name) for name in self.arguments or operands]
         scalars, groups, group_size = (
             tuple(sizes(*job.dims) if callable(sizes) else sizes)
             for sizes in (self.scalars, self.groups, self.group_size)
@@ -75,7 +72,10 @@ class Assembly:
             binary = self._shared_library()
             launch = partial(_native, ctypes.CDLL(str(binary)), self.entry, scalars)
         routine = Routine(
-            self.entry, binary, lambda buffers: launch([buffers[i] for i in order]), self.source
+            self.entry,
+            binary,
+            lambda buffers: launch([buffers[i] for i in self.order]),
+            self.source,
         )
         return Kernel(routine, name=self.entry, math=self.math, layout=self.layout, out=True)
 

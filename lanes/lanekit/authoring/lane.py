@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from lanekit.authoring.assembly import Assembly, Sizes, backends_for
-from lanekit.authoring.kernel import Job, Kernel
-from lanekit.authoring.options import shared_parser
-from lanekit.authoring.phases import Phases
+from lanekit.authoring.definition import LaneDefinition
+from lanekit.authoring.kernel import Kernel
 from lanekit.devices.asm.device import AssemblyDevice
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import NumpyDevice
@@ -19,14 +18,10 @@ from lanekit.devices.tinygrad.device import TinygradDevice
 from lanekit.devices.torch.device import TorchDevice
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
-from lanekit.kinds import KINDS
-from lanekit.kinds.workload import Workload
 from lanekit.model.dtypes import STORAGE
-from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Setup = Callable[[Job], Kernel | Callable[..., Any]]
 
 DEVICES: dict[str, type[Device]] = {
     "numpy": NumpyDevice,
@@ -48,10 +43,8 @@ class Lane:
             hold_stdout()  # what the rest of the script prints must not get among the rows
             quiet_ctrl_c()
         self.system = system
-        self._device = DEVICES[device] if isinstance(device, str) else device
-        self._setups: dict[tuple[str, str], Setup] = {}
-        self._options: list[tuple[tuple[str, ...], dict[str, Any]]] = []
-        self._assemblies: list[Assembly] = []
+        device = DEVICES[device] if isinstance(device, str) else device
+        self._definition = LaneDefinition(system, device)
 
     def kernel(
         self,
@@ -77,17 +70,16 @@ class Lane:
         self, kind: str, *, dtypes: Sequence[str] = ("f32",)
     ) -> Callable[[Function], Function]:
         """Register an untimed function from a Job to a Kernel, or to a plain function to time."""
-        if kind not in KINDS:
-            raise ValueError(f"there is no kind {kind!r}; the kinds are {', '.join(KINDS)}")
+        kind = self._definition.kinds[kind].name  # which refuses one that it lacks
         dtypes = (dtypes,) if isinstance(dtypes, str) else dtypes
         if not set(dtypes) <= set(STORAGE):
             raise ValueError(f"dtypes are among {', '.join(STORAGE)}, not {dtypes}")
 
         def register(function: Function) -> Function:
             for dtype in dtypes:
-                if (kind, dtype) in self._setups:
+                if (kind, dtype) in self._definition.setups:
                     raise ValueError(f"{self.system} already has a kernel for {kind} in {dtype}")
-                self._setups[kind, dtype] = function
+                self._definition.setups[kind, dtype] = function
             return function
 
         return register
@@ -113,53 +105,44 @@ class Lane:
         It gets the buffers named in `arguments` (by default the inputs, then "out"), then the
         `scalars`. Those, the launch sizes and `takes` may be functions of the size's numbers.
         """
-        if self._device is not AssemblyDevice:
+        if self._definition.device is not AssemblyDevice:
             raise ValueError('assembly needs a lane made with device="asm"')
         backends_for(target)
-        path = _script_of_caller().parent / source
-        routine = Assembly(
-            path, entry, target, arguments, scalars, groups, group_size, takes, layout or {}, math
-        )
-        self.setup(kind, dtypes=dtypes)(routine.kernel)
-        operands = [*KINDS[kind].inputs, "out"]
+        defined = self._definition.kinds[kind]
+        operands = [*defined.inputs, *defined.outputs]
         if arguments is not None and sorted(arguments) != sorted(operands):
             raise ValueError(f"arguments must name each of {operands} once")
-        self._assemblies.append(routine)
+        routine = Assembly(
+            source=_script_of_caller().parent / source,
+            entry=entry,
+            target=target,
+            order=[operands.index(name) for name in arguments or operands],
+            scalars=scalars,
+            groups=groups,
+            group_size=group_size,
+            takes=takes,
+            layout=layout or {},
+            math=math,
+        )
+        self.setup(kind, dtypes=dtypes)(routine.kernel)
+        self._definition.assemblies.append(routine)
 
     def option(self, *flags: str, **settings: Any) -> None:
         """Add an option, as with argparse's `add_argument`. Set-up reads it from `job.options`."""
-        self._options.append((flags, settings))
+        self._definition.options.append((flags, settings))
 
     def main(self, argv: Sequence[str] | None = None) -> NoReturn:
         """Run the command line, and exit."""
         from lanekit.cli import run
 
         with standard_streams(self.system):
-            status = run(self, argv, _script_of_caller())
+            status = run(definition_of(self), argv, _script_of_caller())
         sys.exit(status)
 
-    def _parser(self) -> ArgumentParser:
-        parser = shared_parser(self.system)
-        self._device.add_options(parser)
-        for flags, settings in self._options:
-            parser.add_argument(*flags, **settings)
-        if self._assemblies:
-            parser.set_defaults(device=backends_for(self._assemblies[0].target)[0].lower())
-        return parser
 
-    def _covers(self, workload: Workload) -> bool:
-        return (workload.kind.name, workload.dtype) in self._setups
-
-    def _kernel_for(
-        self, workload: Workload, options: Namespace, device: Device, phases: Phases
-    ) -> Kernel:
-        name, (kind, dtype, dims) = workload.name, workload.identity
-        if not self._covers(workload):
-            raise Unsupported(f"{self.system} has no kernel for {kind} in {dtype}")
-        made = self._setups[kind, dtype](Job(name, kind, dtype, dims, options, device, phases))
-        if not isinstance(made, Kernel) and not callable(made):
-            raise TypeError(f"set-up returned {type(made).__name__}, not a function or a Kernel")
-        return made if isinstance(made, Kernel) else Kernel(made)
+def definition_of(lane: Lane) -> LaneDefinition:
+    """The kit's way in, which keeps Lane's own methods to those that are public."""
+    return replace(lane._definition, system=lane.system)
 
 
 def _script_of_caller() -> Path:

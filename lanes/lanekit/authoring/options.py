@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from lanekit.host.cpu import default_threads
-from lanekit.kinds.suites import SUITES
-from lanekit.model.settings import DEFAULT_BUDGET_S, at_least
+from lanekit.kinds.catalogue import SUITES
+from lanekit.model.settings import DEFAULT_BUDGET_S, Settings, at_least
 
 
 def shared_parser(system: str) -> argparse.ArgumentParser:
@@ -68,6 +68,28 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
     add("--event-log", metavar="FILE", help="write each phase as JSONL, as it begins")
     add("--ok-only", action="store_true", help="print no row for a workload that was not measured")
     return parser
+
+
+def settings_of(options: argparse.Namespace) -> Settings:
+    return Settings(
+        workloads=tuple(options.workloads),
+        list_only=options.list,
+        threads=options.threads,
+        label=options.label,
+        protocol=options.protocol,
+        warmup=options.warmup,
+        samples=options.samples,
+        budget_s=options.budget,
+        timeout_s=options.timeout,
+        cold=options.cache == "cold",
+        seed=options.seed,
+        raw=options.raw,
+        ceilings=options.ceilings,
+        dump_kernels=options.dump_kernels,
+        trace=options.trace,
+        event_log=options.event_log,
+        ok_only=options.ok_only,
+    )
 
 
 # These leave the thing measured as it is, or have fields of their own in the meta row.

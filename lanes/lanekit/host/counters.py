@@ -6,6 +6,7 @@ import os
 import resource
 import time
 
+from lanekit.host.clock import Clock
 from lanekit.host.files import read
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
@@ -34,11 +35,10 @@ def _run_queue_ns() -> int:
     return sum(int(stat[1]) for stat in stats if len(stat) > 1)
 
 
-def wait_until_idle(limit_s: float = 0.5) -> None:
+def wait_until_idle(clock: Clock) -> None:
     """Let thread pools stop spinning: the oracle's BLAS would compete with the first samples."""
-    deadline = time.monotonic() + limit_s
-    while time.monotonic() < deadline:
+    for _ in range(100):
         used_ns = time.process_time_ns()
-        time.sleep(0.005)
+        clock.sleep(0.005)
         if time.process_time_ns() - used_ns < 1_000_000:
             return

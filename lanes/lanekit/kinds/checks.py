@@ -1,13 +1,15 @@
-"""How a kind says what is right."""
+"""How a kind says what is right: with an oracle, or with a verifier of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from lanekit.model.lazy import Array, np
-from lanekit.model.specs import Shape
+from lanekit.model.specs import Shape, WorkloadSpec
+from lanekit.model.turn import TurnRequest
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Block:
 
     expected: Array
     terms: tuple[Any, ...] = ()  # what the reference found on its way, for the bound
+    output: int = 0  # which of the kind's outputs
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,43 @@ class Oracle:
     bound: Callable[..., Array | float]
     probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
     bitwise: bool = False  # the output is the input, bit for bit
+
+
+class BoundKernel(Protocol):
+    """A kernel on the kit's buffers, as a verifier sees it. Values are float32."""
+
+    spec: WorkloadSpec
+    last_call_ns: int
+    first_call: dict[str, object]  # row fields, once it has started
+
+    def enter(self, phase: str, detail: str | None = None) -> None: ...
+    def start(self, inputs: Sequence[Array]) -> list[Any]: ...
+    def fill(self, inputs: Sequence[Array]) -> None: ...
+    def call(self, detail: str) -> list[Any]: ...
+    def read(self, outputs: Sequence[Any]) -> list[Array]: ...
+    def check_inputs(self, inputs: Sequence[Array]) -> None: ...
+    def parameters(self) -> list[Array]: ...
+    def restart(self, parameters: Sequence[Array]) -> None: ...
+
+
+class Verifier(ABC):
+    """The checks around timing, which raise WrongResult. `fields` belong in the rows."""
+
+    def __init__(self, tier: str, seed: int) -> None:
+        self.tier, self.seed = tier, seed
+        self.fields: dict[str, object] = {"math": tier, "seed": seed}
+
+    @abstractmethod
+    def before_timing(self) -> None:
+        """Leaves the timed inputs in the buffers."""
+
+    @abstractmethod
+    def after_timing(self, median_ns: float) -> None: ...
+
+    def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
+        """A kernel with state may need work between the parts of a turn."""
+        yield turn
+
+    def snapshots(self) -> dict[int, str]:
+        """State that contenders should agree on, by step count, as float32 in base64."""
+        return {}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -97,8 +97,8 @@ STENCIL5 = Kind(
     name="stencil5",
     summary="mean of the four neighbours",
     dims="mn",
-    inputs={"x": "mn"},
-    output="mn",
+    inputs=operands(x="mn"),
+    outputs=operands(out="mn"),
     flops=lambda m, n: 4 * m * n,
     checks=Oracle(_stencil5, _stencil5_bound, _noise),
 )
@@ -107,8 +107,8 @@ WARP2D = Kind(
     name="warp2d",
     summary="rotate and zoom, bilinear",
     dims="mn",
-    inputs={"x": "mn"},
-    output="mn",
+    inputs=operands(x="mn"),
+    outputs=operands(out="mn"),
     flops=lambda m, n: 24 * m * n,
     checks=Oracle(_warp2d, _warp2d_bound, _warp_probes),
 )

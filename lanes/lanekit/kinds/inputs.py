@@ -7,7 +7,7 @@ from lanekit.model.lazy import Array, np
 _CHUNK = 1 << 16
 
 
-def stream(start: int, count: int) -> Array:
+def input_stream(start: int, count: int) -> Array:
     """Elements `start` to `start + count` of the stream, as float32 in [-0.5, 0.5)."""
     out = np.empty(count, np.float32)
     steps = np.arange(min(count, _CHUNK), dtype=np.uint32)

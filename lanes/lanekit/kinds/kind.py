@@ -2,38 +2,59 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from lanekit.kinds.checks import Oracle
+from lanekit.kinds.checks import BoundKernel, Oracle, Verifier
+from lanekit.model.dtypes import STORAGE
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
 
 
 @dataclass(frozen=True)
+class Operand:
+    shape: str  # in the letters of the kind's `dims`, and in digits
+    dtype: str | None = None  # if not the workload's
+    place: str = "device"
+
+
+def operands(**shapes: str) -> dict[str, Operand]:
+    return {name: Operand(shape) for name, shape in shapes.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kind:
     name: str
     summary: str
     dims: str  # one letter for each number in the size
-    inputs: Mapping[str, str]  # each input's name and shape, in those letters and in digits
-    output: str
+    inputs: Mapping[str, Operand]
+    outputs: Mapping[str, Operand]  # a kernel returns several as a tuple
     flops: Callable[..., int]  # of the size's numbers
-    checks: Oracle
+    checks: Oracle | Callable[[BoundKernel, str, int], Verifier]  # made from a tier and a seed
+    dtypes: tuple[str, ...] = tuple(STORAGE)
     square: bool = False  # one number may stand for all
-    compute_bound: bool = False  # its rate reads best in FLOP/s, not bytes/s
-    places: tuple[str, str] = ("device", "device")  # of inputs and output: device, host or peer
-    stateful: bool = False  # a training step, which lanekit.training judges
+    compute_bound: bool = False
     moved: Callable[..., int] | None = None  # elements, if not those of the operands
     workspace: Callable[..., int] = lambda *_: 0  # host bytes beyond the operands
+    source: str = ""  # what else defines it. A built-in kind means the same in every release
 
     @property
     def bitwise(self) -> bool:
-        return self.checks.bitwise
+        return isinstance(self.checks, Oracle) and self.checks.bitwise
 
     @property
-    def crosses_link(self) -> bool:
-        return self.places != ("device", "device")
+    def size_grammar(self) -> str:
+        general = "x".join(self.dims.upper())
+        return f"N or {general}" if self.square else general
+
+    @cached_property
+    def digest(self) -> str:
+        definition = [self.name, self.dims, self.inputs, self.outputs, self.source]
+        return hashlib.sha256(json.dumps(definition, default=vars).encode()).hexdigest()[:12]
 
 
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:

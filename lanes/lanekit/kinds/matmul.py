@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import scales, signs, uniform
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.rounding import norms, sum_error, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -101,8 +101,8 @@ MATMUL = Kind(
     name="matmul",
     summary="a @ b",
     dims="mkn",
-    inputs={"a": "mk", "b": "kn"},
-    output="mn",
+    inputs=operands(a="mk", b="kn"),
+    outputs=operands(out="mn"),
     flops=lambda m, k, n: 2 * m * n * k,
     checks=Oracle(_product, _product_bound, _matmul_probes),
     square=True,
@@ -113,8 +113,8 @@ DENSE = Kind(
     name="dense",
     summary="tanh(a @ b + bias)",
     dims="mkn",
-    inputs={"a": "mk", "b": "kn", "bias": "n"},
-    output="mn",
+    inputs=operands(a="mk", b="kn", bias="n"),
+    outputs=operands(out="mn"),
     flops=lambda m, k, n: 2 * m * n * k + 2 * m * n,
     checks=Oracle(_dense, _dense_bound, _dense_probes),
     square=True,

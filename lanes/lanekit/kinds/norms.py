@@ -8,7 +8,7 @@ from functools import partial
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -89,8 +89,8 @@ LAYERNORM = Kind(
     name="layernorm",
     summary="layer norm along rows, eps 1e-5",
     dims="mn",
-    inputs={"x": "mn", "gamma": "n", "beta": "n"},
-    output="mn",
+    inputs=operands(x="mn", gamma="n", beta="n"),
+    outputs=operands(out="mn"),
     flops=lambda m, n: 8 * m * n,
     checks=Oracle(_layernorm, _layernorm_bound, partial(_probes, 2)),
 )
@@ -99,8 +99,8 @@ RMSNORM = Kind(
     name="rmsnorm",
     summary="RMS norm along rows, eps 1e-5",
     dims="mn",
-    inputs={"x": "mn", "gamma": "n"},
-    output="mn",
+    inputs=operands(x="mn", gamma="n"),
+    outputs=operands(out="mn"),
     flops=lambda m, n: 5 * m * n,
     checks=Oracle(_rmsnorm, _rmsnorm_bound, partial(_probes, 1)),
 )

@@ -9,7 +9,7 @@ from functools import partial
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.rounding import largest_of, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -81,8 +81,8 @@ def _pointwise(name: str, summary: str, flops: int, checks: Oracle) -> Kind:
         name=name,
         summary=summary,
         dims="e",
-        inputs={"x": "e"},
-        output="e",
+        inputs=operands(x="e"),
+        outputs=operands(out="e"),
         flops=lambda e: flops * e,
         checks=checks,
     )

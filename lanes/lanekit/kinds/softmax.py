@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
@@ -153,8 +153,8 @@ SOFTMAX = Kind(
     name="softmax",
     summary="softmax along rows",
     dims="mn",
-    inputs={"x": "mn"},
-    output="mn",
+    inputs=operands(x="mn"),
+    outputs=operands(out="mn"),
     flops=lambda m, n: 5 * m * n,
     checks=Oracle(_softmax, _softmax_bound, _softmax_probes),
 )
@@ -163,8 +163,8 @@ ATTENTION = Kind(
     name="attention",
     summary="softmax(q @ kt / sqrt(d)) @ v",
     dims="sd",
-    inputs={"q": "sd", "kt": "ds", "v": "sd"},
-    output="sd",
+    inputs=operands(q="sd", kt="ds", v="sd"),
+    outputs=operands(out="sd"),
     flops=lambda s, d: 4 * s * s * d + 5 * s * s,
     checks=Oracle(_attention, _attention_bound, _attention_probes),
     compute_bound=True,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import signs
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.rounding import sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -85,8 +85,8 @@ REDUCE = Kind(
     name="reduce",
     summary="sum",
     dims="e",
-    inputs={"x": "e"},
-    output="",
+    inputs=operands(x="e"),
+    outputs=operands(out=""),
     flops=lambda e: e,
     checks=Oracle(_reduce, _bound, _probes),
 )
@@ -94,8 +94,8 @@ SCAN = Kind(
     name="scan",
     summary="inclusive prefix sum",
     dims="e",
-    inputs={"x": "e"},
-    output="e",
+    inputs=operands(x="e"),
+    outputs=operands(out="e"),
     flops=lambda e: e,
     checks=Oracle(_scan, _bound, _probes),
 )

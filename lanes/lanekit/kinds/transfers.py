@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
-from lanekit.kinds.kind import Kind, spans
+from lanekit.kinds.kind import Kind, Operand, spans
 from lanekit.model.dtypes import ITEM_BYTES, STORAGE, decode
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape
@@ -30,11 +30,10 @@ def _moving(name: str, summary: str, source: str, target: str) -> Kind:
         name=name,
         summary=summary,
         dims="e",
-        inputs={"x": "e"},
-        output="e",
+        inputs={"x": Operand("e", place=source)},
+        outputs={"out": Operand("e", place=target)},
         flops=lambda e: 0,
         checks=Oracle(_same, lambda *_: 0.0, _any_bits, bitwise=True),
-        places=(source, target),
     )
 
 

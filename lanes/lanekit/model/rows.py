@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
-from lanekit.kinds.workload import Workload
 from lanekit.model.builds import Digests, differences
 from lanekit.model.flags import flag, flags_for, unaccounted
 from lanekit.model.series import Series, quantiles
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS
 
 SCHEMA = "accy.versus/v2"
@@ -76,7 +76,7 @@ class Stream:
         return self._signed({**row, "note": note[:_LONGEST_NOTE], **fields})
 
     def measured_rows(
-        self, workload: Workload, measured: Mapping[str, Series], fields: Mapping[str, object]
+        self, workload: WorkloadSpec, measured: Mapping[str, Series], fields: Mapping[str, object]
     ) -> list[Row]:
         """Four rows. A metric without samples of its own repeats the latency's."""
         own = {metric: series for metric, series in measured.items() if series.samples_ns}

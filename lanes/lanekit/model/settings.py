@@ -5,9 +5,36 @@ from __future__ import annotations
 import argparse
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeVar
 
 Number = TypeVar("Number", int, float)
+
+
+DEFAULT_BUDGET_S = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options that all lanes share. `--help` describes each."""
+
+    workloads: tuple[str, ...] = ()
+    list_only: bool = False
+    threads: int = 1
+    label: str | None = None
+    protocol: str = "adaptive"
+    warmup: int | None = None
+    samples: int | None = None
+    budget_s: float = DEFAULT_BUDGET_S
+    timeout_s: float = 60.0
+    cold: bool = False
+    seed: int | None = None
+    raw: bool = False
+    ceilings: bool = False
+    dump_kernels: str | None = None
+    trace: str | None = None
+    event_log: str | None = None
+    ok_only: bool = False
 
 
 def at_least(convert: Callable[[str], Number], least: Number) -> Callable[[str], Number]:
@@ -22,6 +49,3 @@ def at_least(convert: Callable[[str], Number], least: Number) -> Callable[[str],
         return value
 
     return parse
-
-
-DEFAULT_BUDGET_S = 1.0

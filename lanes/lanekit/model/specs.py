@@ -2,4 +2,53 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+
 Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    shape: Shape
+    dtype: str
+    role: str  # input or output
+    place: str = "device"  # or host, or peer: a second device
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class WorkloadSpec:
+    """A lane makes this from a name. Whoever gets it needs no definition of the kind."""
+
+    name: str
+    kind: str
+    dtype: str
+    dims: Shape
+    tensors: tuple[TensorSpec, ...]  # the inputs first
+    flops: int
+    moved_bytes: int
+    host_bytes: int  # the memory that a worker needs
+    compute_bound: bool  # its rate reads best in FLOP/s, not bytes/s
+    digest: str  # of the kind's definition
+
+    @property
+    def identity(self) -> tuple[str, str, Shape]:
+        """The same for every spelling of the name, such as 1k and 1024."""
+        return self.kind, self.dtype, self.dims
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return [tensor for tensor in self.tensors if tensor.role == "input"]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return [tensor for tensor in self.tensors if tensor.role == "output"]
+
+    @property
+    def crosses_link(self) -> bool:
+        return any(tensor.place != "device" for tensor in self.tensors)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -15,11 +14,12 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
 from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.host.suspension import Suspended, Suspension
-from lanekit.kinds.workload import Workload
 from lanekit.model.errors import EXIT_FAILED
 from lanekit.model.flags import flag
 from lanekit.model.rows import Row, Stream, to_line
 from lanekit.model.series import Series
+from lanekit.model.settings import Settings
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
 from lanekit.runner.process import (
@@ -35,14 +35,14 @@ _Measured = tuple[dict[str, Series], Row]  # samples by metric, and fields for t
 
 
 class Supervisor:
-    def __init__(self, options: Namespace, suspension: Suspension) -> None:
+    def __init__(self, options: Settings, suspension: Suspension) -> None:
         self._suspension = suspension
         self._options, self._output, self._lock = options, Output(), MachineLock()
         self._worker: WorkerProcess | None = None
         self._ceilings: Row = {}
         self._janitor = Janitor()
 
-    def run(self, workloads: list[Workload]) -> int:
+    def run(self, workloads: list[WorkloadSpec]) -> int:
         worker = self._redone_after_ctrl_z(self._live_worker)
         self._ceilings = self._redone_after_ctrl_z(lambda: self._live_worker().ceilings())
         stream, status = self._begin_stream(worker, workloads), 0
@@ -65,13 +65,13 @@ class Supervisor:
             say(f"{stream.meta['system']} {workload.name}: {summary}")
         return status
 
-    def _begin_stream(self, worker: WorkerProcess, planned: list[Workload]) -> Stream:
+    def _begin_stream(self, worker: WorkerProcess, planned: list[WorkloadSpec]) -> Stream:
         stream = Stream({**worker.hello["meta"], **self._ceilings}, self._options.raw)
         self._output.write(to_line(stream.meta_row([workload.name for workload in planned])))
         return stream
 
     def _rows_of(
-        self, stream: Stream, workload: Workload, outcome: _Measured | NotMeasured
+        self, stream: Stream, workload: WorkloadSpec, outcome: _Measured | NotMeasured
     ) -> tuple[list[Row], str]:
         """The rows to print, and a few words on them."""
         if isinstance(outcome, NotMeasured):
@@ -114,7 +114,7 @@ class Supervisor:
             self._worker.wait_until_open()
         return self._worker
 
-    def _measure(self, workload: Workload, system: str) -> _Measured:
+    def _measure(self, workload: WorkloadSpec, system: str) -> _Measured:
         try:
             worker = self._live_worker()
         except CannotStart as error:
@@ -126,7 +126,7 @@ class Supervisor:
         return measured, {**worker.finish(measured), "flags": flags}
 
 
-def supervise(workloads: list[Workload], options: Namespace) -> int:
+def supervise(workloads: list[WorkloadSpec], options: Settings) -> int:
     raise_on_stop_signals()
     with Suspension() as suspension:
         supervisor, grace_s = Supervisor(options, suspension), 0.5

@@ -17,7 +17,7 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.host.source import folder_commit
-from lanekit.kinds.workload import parse_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import with_settings
@@ -134,7 +134,9 @@ class Entrant:
         assert self.stream
         if lost := outcome.lost:
             return [self.stream.unmeasured_row(workload, lost.status, lost.note, **lost.fields)]
-        rows = self.stream.measured_rows(parse_workload(workload), outcome.measured, outcome.fields)
+        spec = built_in_spec(workload)
+        assert spec
+        rows = self.stream.measured_rows(spec, outcome.measured, outcome.fields)
         for row in rows:
             own = row["metric"] in outcome.measured and (row["metric"], row["timer"]) != (
                 "kernel_ns",

@@ -11,7 +11,7 @@ from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
-from lanekit.kinds.workload import known_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.errors import UsageError
 from lanekit.model.flags import flag
 from lanekit.model.plan import Plan
@@ -120,7 +120,7 @@ class Rounds:
     def _too_little_memory(self) -> str | None:
         count, free = len(self._entrants), memory.available_bytes()
         on_devices = [e.worker.hello["free_bytes"] for e in self._entrants if e.worker]
-        for workload in filter(None, map(known_workload, self._plan.workloads)):
+        for workload in filter(None, map(built_in_spec, self._plan.workloads)):
             needs = [(workload.host_bytes, free)]
             needs += [(2 * workload.moved_bytes, size) for size in on_devices if size]
             if any(each <= size < count * each for each, size in needs):

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableSequence, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from lanekit.authoring.kernel import Kernel
+from lanekit.authoring.kernel import Kernel, Training
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host import memory
-from lanekit.kinds.workload import Workload
+from lanekit.host.clock import Clock
 from lanekit.model.dtypes import STORAGE, decode, encode
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.verify.layout import Layout
+from lanekit.verify.oracle import about
 
 _MOST_FREED_BYTES = 1 << 30
 
@@ -25,114 +27,184 @@ def same_bits(a: Array, b: Array) -> bool:
     return bool(np.array_equal(a.reshape(-1).view(bits), b.reshape(-1).view(bits)))
 
 
+@dataclass(frozen=True)
+class _Operand:
+    tensor: TensorSpec
+    layout: Layout
+    owner: Device  # whose buffer it is
+
+    def laid_out(self, values: Array) -> Array:
+        return self.layout.apply(encode(values, self.tensor.dtype))
+
+    def restored(self, stored: Array) -> Array:
+        return self.layout.undo(decode(stored, self.tensor.dtype))
+
+    def nans(self) -> Array:
+        return np.full(self.layout.shape, encode(np.array(np.nan), self.tensor.dtype))
+
+
 class Binding:
-    def __init__(self, workload: Workload, kernel: Kernel, device: Device, phases: Phases) -> None:
-        self.workload, self.kernel, self.device, self.phases = workload, kernel, device, phases
-        shapes = {**workload.input_shapes, "out": workload.output_shape}
-        if unknown := set(kernel.layout) - set(shapes):
-            raise ValueError(f"layout names {sorted(unknown)}; the operands are {list(shapes)}")
-        self.layouts = {n: Layout(n, shape, kernel.layout.get(n)) for n, shape in shapes.items()}
-        # Whose buffers the inputs and the output are.
-        self._source, self.target = (
-            HostMemory() if place == "host" else device for place in workload.kind.places
-        )
+    """Calls give a list of output buffers, one for each of the kind's outputs."""
+
+    def __init__(
+        self, spec: WorkloadSpec, kernel: Kernel, device: Device, phases: Phases, clock: Clock
+    ) -> None:
+        self.spec, self.device, self.enter = spec, device, phases.enter
+        self._kernel, self._clock = kernel, clock
+        names = [tensor.name for tensor in spec.tensors]
+        if unknown := set(kernel.layout) - set(names):
+            raise ValueError(f"layout names {sorted(unknown)}; the operands are {names}")
+        self._inputs = [self._operand(tensor) for tensor in spec.inputs]
+        self._outputs = [self._operand(tensor) for tensor in spec.outputs]
         self.function: Callable[..., Any] = kernel.function
         self.arguments: list[Any] = []
         self.last_call_ns = 0
+        self.first_call: dict[str, object] = {}
 
-    def start(self, inputs: Sequence[Array]) -> tuple[Any, int]:
-        """Upload and compile. Return the final callable's output, and the wait for the first."""
-        dtype = self.workload.dtype
-        self.phases.enter("upload")
-        self.arguments = [self._source.upload(host, dtype) for host in self._laid_out(inputs)]
-        if self.kernel.out:
-            to_peer = self.workload.kind.places[1] == "peer"
-            upload = self.device.upload_to_peer if to_peer else self.target.upload
-            self.arguments.append(upload(self._nans(), dtype))
-        self.synchronize()
-        self.phases.enter("compile", "the first call")
-        began = time.perf_counter_ns()
-        if "host" not in self.workload.kind.places:  # no compiler takes the host's side
-            self.function = self.device.bind(self.kernel.function, self.arguments)
-        output = self.call("the first call", "compile")
-        first_call_ns = time.perf_counter_ns() - began
+    @property
+    def rearranged(self) -> list[str]:
+        return [own.tensor.name for own in self._inputs + self._outputs if own.layout.moves]
+
+    def start(self, inputs: Sequence[Array]) -> list[Any]:
+        """Upload and compile. Return the outputs of the callable in its final form."""
+        self.device.reset_peak_memory()
+        self._upload(inputs)
+        self.enter("compile", "the first call")
+        began = self._clock.now_ns()
+        if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
+            self.function = self.device.bind(self._kernel.function, self.arguments)
+        outputs = self.call("the first call", "compile")
+        self.first_call["first_call_ns"] = self._clock.now_ns() - began
         for _ in range(self.device.priming_calls):
-            output = self.call("compiling", "compile")
+            outputs = self.call("compiling", "compile")
         if self.device.priming_calls:  # what earlier calls left there must not count
-            self.poison(output)
+            self.poison(outputs)
             self.fill(inputs)
-            output = self.call("compiling", "compile")
-        return output, first_call_ns
+            outputs = self.call("compiling", "compile")
+        self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes()
+        return outputs
 
-    def call(self, detail: str, phase: str = "call") -> Any:
-        self.phases.enter(phase, detail)
+    def call(self, detail: str, phase: str = "call") -> list[Any]:
+        self.enter(phase, detail)
         # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
         if memory.freed_bytes() > _MOST_FREED_BYTES:
             memory.release_freed_memory()
-        began = time.perf_counter_ns()
-        output = self.function(*self.arguments)
-        self.synchronize()
-        self.last_call_ns = time.perf_counter_ns() - began
-        return self.arguments[-1] if self.kernel.out else output
+        began = self._clock.now_ns()
+        result = self.function(*self.arguments)
+        self._synchronize()
+        self.last_call_ns = self._clock.now_ns() - began
+        if self._kernel.out:
+            return self.arguments[len(self._inputs) :]
+        if len(self._outputs) == 1:
+            return [result]
+        if type(result) not in (tuple, list) or len(result) != len(self._outputs):
+            names = ", ".join(tensor.name for tensor in self.spec.outputs)
+            raise WrongResult(f"the kernel must return a tuple of its outputs: {names}")
+        return list(result)
 
     def fill(self, inputs: Sequence[Array]) -> None:
-        self.phases.enter("upload")
-        for index, host in enumerate(self._laid_out(inputs)):
-            self.arguments[index] = self._source.refill(self.arguments[index], host)
-        self.synchronize()
+        self.enter("upload")
+        for index, (own, values) in enumerate(zip(self._inputs, inputs)):
+            self.arguments[index] = own.owner.refill(self.arguments[index], own.laid_out(values))
+        self._synchronize()
 
     def as_stored(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
         """What is left of `inputs` in a device format that is narrower than their dtype."""
-        stored = (
-            self.device.quantised(host, self.workload.dtype) for host in self._laid_out(inputs)
-        )
         return tuple(
-            layout.undo(decode(host, self.workload.dtype))
-            for layout, host in zip(self.layouts.values(), stored)
+            own.restored(self.device.quantised(own.laid_out(values), own.tensor.dtype))
+            for own, values in zip(self._inputs, inputs)
         )
 
-    def read(self, output: Any) -> Array:
-        """A float32 copy of `output` in the kind's layout, once its shape and dtype are right."""
-        self.phases.enter("download")
-        stored, layout = self.target.download(output), self.layouts["out"]
-        self.phases.enter("verify")
-        dtype = self.workload.dtype
-        if stored.dtype != STORAGE[dtype]:
-            expected = "bf16 (in NumPy, uint16 bits)" if dtype == "bf16" else STORAGE[dtype]
-            raise WrongResult(f"the output's dtype is {stored.dtype}, expected {expected}")
-        if stored.shape != layout.shape and (stored.shape, layout.shape) != ((1,), ()):
-            raise WrongResult(f"the output's shape is {stored.shape}, expected {layout.shape}")
-        if self.workload.kind.places[1] == "peer" and not self.device.is_on_peer(output):
-            raise WrongResult("the output is not on the second device")
-        for name, buffer in zip(self.layouts, self.arguments):
-            owner = self.target if name == "out" else self._source
-            if stray := owner.stray_write(buffer):
-                raise WrongResult(f"the kernel wrote outside {name!r}, {stray}")
-        return layout.undo(decode(stored, dtype))
+    def read(self, outputs: Sequence[Any]) -> list[Array]:
+        """Float32 copies in the kind's layout, once their shapes and dtypes are right."""
+        self.enter("download")
+        stored = [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
+        self.enter("verify")
+        for own, buffer, values in zip(self._outputs, outputs, stored):
+            if fault := self._wrong_form(own, buffer, values):
+                raise WrongResult(about(own.tensor, self.spec, fault))
+        for own, buffer in zip(self._inputs + self._outputs, self.arguments):
+            if stray := own.owner.stray_write(buffer):
+                raise WrongResult(f"the kernel wrote outside {own.tensor.name!r}, {stray}")
+        return [own.restored(values) for own, values in zip(self._outputs, stored)]
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
-        self.phases.enter("download")
-        for name, host, buffer in zip(self.layouts, self._laid_out(inputs), self.arguments):
-            now = self._source.download(buffer)
+        self.enter("download")
+        for own, values, buffer in zip(self._inputs, inputs, self.arguments):
+            host, now = own.laid_out(values), own.owner.download(buffer)
             if self.device.lossy:
-                host = self.device.quantised(host, self.workload.dtype)
+                host = self.device.quantised(host, own.tensor.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
+                name = own.tensor.name
                 raise WrongResult(f"the kernel changed its input {name!r}; write to another buffer")
 
-    def poison(self, output: Any) -> None:
-        """Fill `output` with NaN. It may be a view of an input, so refill those afterwards."""
-        self.phases.enter("upload")
-        poisoned = self.target.refill(output, self._nans())
-        if self.kernel.out:
-            self.arguments[-1] = poisoned
+    def poison(self, outputs: Sequence[Any]) -> None:
+        """Fill `outputs` with NaN. They may be views of inputs, so refill those afterwards."""
+        self.enter("upload")
+        poisoned = [own.owner.refill(out, own.nans()) for own, out in zip(self._outputs, outputs)]
+        if self._kernel.out:
+            self.arguments[len(self._inputs) :] = poisoned
 
-    def synchronize(self) -> None:
+    def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
+        for own, now, before in zip(self._outputs, outputs, earlier):
+            address = own.owner.address(now)
+            if now is before or (address is not None and address == own.owner.address(before)):
+                return True
+        return False
+
+    def parameters(self) -> list[Array]:
+        return [self.device.download(buffer) for buffer in self._training().parameters]
+
+    def restart(self, parameters: Sequence[Array]) -> None:
+        """Write a training step's parameters, and have its optimizers forget."""
+        self.enter("upload", "restarting training")
+        buffers = self._training().parameters
+        for index, values in enumerate(parameters):
+            filled = self.device.refill(buffers[index], values)
+            if filled is buffers[index]:
+                continue
+            if not isinstance(buffers, MutableSequence):
+                raise TypeError(
+                    "this device's refill makes new buffers, so `parameters` must be "
+                    "the list that the step reads them from"
+                )
+            buffers[index] = filled
+        self._training().reset()
+        self._synchronize()
+
+    def _training(self) -> Training:
+        if not isinstance(self._kernel, Training):
+            raise TypeError("the set-up of a training step must return a Training")
+        return self._kernel
+
+    def _operand(self, tensor: TensorSpec) -> _Operand:
+        layout = Layout(tensor.name, tensor.shape, self._kernel.layout.get(tensor.name))
+        return _Operand(tensor, layout, HostMemory() if tensor.place == "host" else self.device)
+
+    def _upload(self, inputs: Sequence[Array]) -> None:
+        self.enter("upload")
+        self.arguments = [
+            own.owner.upload(own.laid_out(values), own.tensor.dtype)
+            for own, values in zip(self._inputs, inputs)
+        ]
+        if self._kernel.out:
+            for own in self._outputs:
+                to_peer = own.tensor.place == "peer"
+                upload = own.owner.upload_to_peer if to_peer else own.owner.upload
+                self.arguments.append(upload(own.nans(), own.tensor.dtype))
+        self._synchronize()
+
+    def _wrong_form(self, own: _Operand, buffer: Any, stored: Array) -> str | None:
+        dtype, shape = own.tensor.dtype, own.layout.shape
+        if stored.dtype != STORAGE[dtype]:
+            expected = "bf16 (in NumPy, uint16 bits)" if dtype == "bf16" else STORAGE[dtype]
+            return f"the output's dtype is {stored.dtype}, expected {expected}"
+        if stored.shape != shape and (stored.shape, shape) != ((1,), ()):
+            return f"the output's shape is {stored.shape}, expected {shape}"
+        if own.tensor.place == "peer" and not self.device.is_on_peer(buffer):
+            return "the output is not on the second device"
+        return None
+
+    def _synchronize(self) -> None:
         if self.device.asynchronous:
             self.device.synchronize()
-
-    def _laid_out(self, inputs: Sequence[Array]) -> list[Array]:
-        dtype = self.workload.dtype
-        return [layout.apply(encode(x, dtype)) for layout, x in zip(self.layouts.values(), inputs)]
-
-    def _nans(self) -> Array:
-        return np.full(self.layouts["out"].shape, encode(np.array(np.nan), self.workload.dtype))

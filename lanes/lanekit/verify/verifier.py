@@ -6,7 +6,8 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
-from lanekit.kinds.checks import Case
+from lanekit.kinds.checks import Case, Oracle, Verifier
+from lanekit.kinds.workload import Workload
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS, tiers_for
@@ -18,74 +19,69 @@ _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_ERROR = 0.6
 
 
-class Verifier:
-    """Raises WrongResult from `before_timing` or `after_timing`. `fields` belong in the rows."""
+def verifier_for(workload: Workload, binding: Binding, tier: str, seed: int) -> Verifier:
+    if isinstance(workload.kind.checks, Oracle):
+        return OracleVerifier(workload, binding, tier, seed)
+    return workload.kind.checks(binding, tier, seed)
 
-    def __init__(self, binding: Binding, tier: str, seed: int) -> None:
-        self._binding, self._tier, self._seed = binding, tier, seed
-        self._workload = binding.workload
-        self._stream = self._workload.stream_case()
-        self._output: Any = None  # held, so that its buffer can be poisoned and recognised
-        self._passed: Array | None = None  # an output on the stream that is known to be right
+
+class OracleVerifier(Verifier):
+    def __init__(self, workload: Workload, binding: Binding, tier: str, seed: int) -> None:
+        super().__init__(tier, seed)
+        self._workload, self._binding = workload, binding
+        self._timed = workload.timed_case()
+        self._outputs: list[Any] = []  # held, so that they can be poisoned and recognised
+        self._passed: list[Array] = []  # outputs on the timed inputs that are known to be right
         self._fresh_calls_ns: list[int] = []
         self._probe_errors: list[float] = []
-        self.fields: dict[str, object] = {"math": tier, "seed": seed}
 
     def before_timing(self) -> None:
-        """Leaves the timed inputs in the buffers."""
-        binding, device = self._binding, self._binding.device
-        device.reset_peak_memory()
-        self._output, self.fields["first_call_ns"] = binding.start(self._stream.inputs)
-        self.fields["peak_memory_bytes"] = device.peak_memory_bytes()
-        self._check_stream("")
+        self._outputs = self._binding.start(self._timed.inputs)
+        self.fields |= self._binding.first_call
+        self._check_timed("")
         if self._workload.kind.bitwise:
             self._check_is_a_copy()
         self._check_probes(0, None, "")
-        self._run(self._stream)
-        self._check_stream("after other inputs, ")
+        self._run(self._timed)
+        self._check_timed("after other inputs, ")
 
     def after_timing(self, median_ns: float) -> None:
         binding, when = self._binding, "after timing, "
         # Nothing is touched first, so this call is no different from the timed ones.
-        before, self._output = self._output, binding.call("checking again")
-        self.fields["output"] = "reused" if self._shares_buffer(before) else "fresh"
-        steady = self._check_stream(when)
+        before, self._outputs = self._outputs, binding.call("checking again")
+        self.fields["output"] = "reused" if binding.share_memory(self._outputs, before) else "fresh"
+        steady = self._check_timed(when)
         if self.fields["output"] == "reused":  # it may merely have been left as it was
-            self._run(self._stream)
-            steady &= self._check_stream(f"{when}with the output poisoned, ")
+            self._run(self._timed)
+            steady &= self._check_timed(f"{when}with the output poisoned, ")
         # Bit-identical results are evidence enough that one fresh probe will do.
         self._check_probes(1, 1 if steady else None, when)
         if min(self._fresh_calls_ns) > _CACHE_RATIO * median_ns:
             self._check_not_cached()
 
-    def _shares_buffer(self, before: Any) -> bool:
-        device = self._binding.target
-        address = device.address(self._output)
-        return before is self._output or (address is not None and address == device.address(before))
-
     def _run(self, case: Case) -> None:
-        self._binding.poison(self._output)
-        self._output = None
+        self._binding.poison(self._outputs)
+        self._outputs = []
         self._binding.fill(case.inputs)
-        self._output = self._binding.call(f"a call on {case.name}")
+        self._outputs = self._binding.call(f"a call on {case.name}")
 
-    def _check_stream(self, when: str) -> bool:
+    def _check_timed(self, when: str) -> bool:
         """Return whether the output repeats, bit for bit, the one that passed before."""
-        got = self._binding.read(self._output)
-        repeats = self._passed is not None and same_bits(got, self._passed)
+        got = self._binding.read(self._outputs)
+        repeats = bool(self._passed) and all(map(same_bits, got, self._passed))
         if not repeats:
-            self._judge(self._stream, got, when, measure=True)
+            self._judge(self._timed, got, when, measure=True)
             self._passed = got
-        self._binding.check_inputs(self._stream.inputs)
+        self._binding.check_inputs(self._timed.inputs)
         return repeats
 
     def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
-        self._binding.phases.enter("verify", "making inputs")
-        cases = self._workload.probe_cases(np.random.default_rng([self._seed, draw]))
+        self._binding.enter("verify", "making inputs")
+        cases = self._workload.probe_cases(np.random.default_rng([self.seed, draw]))
         for case in itertools.islice(cases, limit):
             self._run(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
-            got = self._binding.read(self._output)
+            got = self._binding.read(self._outputs)
             self._judge(case, got, when)
             self._binding.check_inputs(case.inputs)
         # The coarsest tiers' bounds can be as large as the values, and then zeros would fit them.
@@ -93,9 +89,9 @@ class Verifier:
             raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
         self._probe_errors.clear()
 
-    def _judge(self, case: Case, got: Array, when: str, measure: bool = False) -> None:
-        binding, workload, tier = self._binding, self._workload, self._tier
-        binding.phases.enter("verify")
+    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+        binding, workload, tier = self._binding, self._workload, self.tier
+        binding.enter("verify")
         stored = (
             replace(case, inputs=binding.as_stored(case.inputs)) if binding.device.lossy else case
         )
@@ -112,39 +108,39 @@ class Verifier:
         note = f"{when}on {case.name}: {verdict.failure}."
         if not workload.kind.bitwise and (looser := self._tier_that_passes(case, got)):
             note += f" It declares math {tier} and would pass as {looser}."
-        raise WrongResult(f"{note} Repeat with --seed {self._seed}.")
+        raise WrongResult(f"{note} Repeat with --seed {self.seed}.")
 
     def _check_is_a_copy(self) -> None:
-        self._binding.poison(self._output)
+        self._binding.poison(self._outputs)
         try:
-            self._binding.check_inputs(self._stream.inputs)
+            self._binding.check_inputs(self._timed.inputs)
         except WrongResult:
             raise WrongResult(
                 "the output shares the input's memory, so nothing was moved"
             ) from None
 
-    def _tier_that_passes(self, failed: Case, got: Array) -> str | None:
-        workload, tiers = self._workload, tiers_for(self._workload.dtype)
-        looser = [t for t in tiers[tiers.index(self._tier) + 1 :] if t not in BLOCK_TIERS]
+    def _tier_that_passes(self, failed: Case, got: list[Array]) -> str | None:
+        workload, tiers = self._workload, tiers_for(self._workload.spec.dtype)
+        looser = [t for t in tiers[tiers.index(self.tier) + 1 :] if t not in BLOCK_TIERS]
         left = [tier for tier in looser if not judge(workload, failed, got, tier).failure]
-        probes = workload.probe_cases(np.random.default_rng([self._seed, 0]))
-        for case in itertools.chain([self._stream], probes):
+        probes = workload.probe_cases(np.random.default_rng([self.seed, 0]))
+        for case in itertools.chain([self._timed], probes):
             if not left:
                 break
             self._run(case)
-            got = self._binding.read(self._output)
+            got = self._binding.read(self._outputs)
             left = [tier for tier in left if not judge(workload, case, got, tier).failure]
         return left[0] if left else None
 
     def _check_not_cached(self) -> None:
         """Time new inputs against repeated ones. A cache keyed on content gives right answers."""
         binding, misses, ratios = self._binding, 0, []
-        self._output = None
+        self._outputs = []
         for trial in range(_CACHE_TRIALS):
             times = []
             # The same steps each time. The timed inputs come first, and often, to warm any cache.
             for gain in (1, 1, 1, 1 - (trial + 1) / 64):
-                binding.fill([x * np.float32(gain) for x in self._stream.inputs])
+                binding.fill([x * np.float32(gain) for x in self._timed.inputs])
                 binding.call("checking for cached answers")
                 times.append(binding.last_call_ns)
             ratios.append(times[-1] / max(times[-2], 1))

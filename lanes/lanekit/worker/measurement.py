@@ -2,39 +2,37 @@
 
 from __future__ import annotations
 
-import os
-import time
-from argparse import Namespace
+import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
-from lanekit.authoring.lane import Lane
+from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
+from lanekit.host.clock import Clock
 from lanekit.host.counters import counters, wait_until_idle
-from lanekit.host.pipes import FILES_VARIABLE, Message
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
+from lanekit.model.rows import Row
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import size
 from lanekit.model.tiers import TIERS, tiers_for
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
-from lanekit.verify.training import MOST_STEPS, TrainingVerifier
-from lanekit.verify.verifier import Verifier
-from lanekit.worker.profile import explain
+from lanekit.verify.verifier import verifier_for
+from lanekit.worker.profile import profile_call
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
 # thread, and share it for milliseconds. After a short sleep it is placed on the idle one.
 _PARTING_S = 0.0002
 
 
-def refuse_if_too_large(workload: Workload, device: Device) -> None:
+def refuse_if_too_large(spec: WorkloadSpec, device: Device) -> None:
     for where, needed, free in (
-        ("memory", workload.host_bytes, memory.available_bytes()),
-        ("device memory", workload.moved_bytes, device.free_bytes()),
+        ("memory", spec.host_bytes, memory.available_bytes()),
+        ("device memory", spec.moved_bytes, device.free_bytes()),
     ):
         if free is not None and needed > free:
             raise MemoryError(
@@ -43,89 +41,85 @@ def refuse_if_too_large(workload: Workload, device: Device) -> None:
             )
 
 
-class Session:
+class Measurement:
     def __init__(
-        self, lane: Lane, device: Device, options: Namespace, workload: Workload, phases: Phases
+        self, lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
     ) -> None:
-        self._device, self._options, self._phases = device, options, phases
-        self._cold, phases.workload = options.cache == "cold", workload.name
-        self._has_pool = False
-        if lane._covers(workload):
-            refuse_if_too_large(workload, device)
+        self._device, self._settings, self._phases = device, lane.settings, phases
+        self._workload = Workload(lane.definition.kinds[spec.kind], spec)
+        self._clock, self._has_pool = clock, False
+        phases.workload = spec.name
+        if lane.definition.covers(spec):
+            refuse_if_too_large(spec, device)
         phases.enter("set-up")
-        if self._cold and not device.evict_cache():
+        if self._settings.cold and not device.evict_cache():
             raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-        kernel = lane._kernel_for(workload, options, device, phases)
-        self._tier = kernel.math or device.math
-        if self._tier not in TIERS:
-            raise ValueError(f"math is one of {', '.join(TIERS)}, not {self._tier!r}")
-        if self._tier not in tiers_for(workload.dtype) or workload.kind.bitwise:
-            self._tier = workload.dtype  # a narrow dtype is its own tier
-        self._binding = Binding(workload, kernel, device, phases)
-        laid_out = [name for name, layout in self._binding.layouts.items() if layout.moves]
-        described = {"kernel": kernel.name, "note": kernel.note, "laid_out": laid_out}
-        self._fields: dict[str, object] = {name: text for name, text in described.items() if text}
+        kernel = lane.kernel_for(spec, device, phases)
+        self._tier = _tier_of(self._workload, kernel.math or device.math)
+        self._binding = Binding(spec, kernel, device, phases, clock)
+        fields = {"kernel": kernel.name, "note": kernel.note, "laid_out": self._binding.rearranged}
+        self._fields: Row = {name: value for name, value in fields.items() if value}
 
-    def prepare(self, seed: int) -> Message:
+    def prepare(self, seed: int) -> int:
+        """Verify the kernel, and return roughly how long one call takes."""
         self._phases.enter("verify", "making inputs")
-        checks = TrainingVerifier if self._binding.workload.kind.stateful else Verifier
-        self._verifier = checks(self._binding, self._tier, seed)
-        try:
+        self._verifier = verifier_for(self._workload, self._binding, self._tier, seed)
+        with self._failing_with_fields():
             self._verifier.before_timing()
-        except WrongResult as failure:
-            raise self._with_fields(failure) from None
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
-        wait_until_idle()
-        return {"call_ns": max(self._binding.last_call_ns, 1)}
+        wait_until_idle(self._clock)
+        return max(self._binding.last_call_ns, 1)
 
     def turn(self, request: TurnRequest) -> Turn:
         binding, samples = self._binding, []
         growth: Counter[str] = Counter()
-        for part in self._parts(request):
+        for part in self._verifier.parts(request):
             self._phases.log("warm-up" if request.warming else "sample")
-            if self._has_pool and self._options.protocol != "fixed":
-                time.sleep(_PARTING_S)
+            if self._has_pool and self._settings.protocol != "fixed":
+                self._clock.sleep(_PARTING_S)
             self._phases.timing, before = True, counters()
             samples += take_samples(
-                part, binding.function, binding.arguments, self._device, self._cold
+                part,
+                binding.function,
+                binding.arguments,
+                self._device,
+                self._settings.cold,
+                self._clock.now_ns,
             )
             growth += Counter(counters()) - Counter(before)
             self._phases.timing = False
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
         return Turn(samples, dict(growth), self._device.throttling(), request.calls)
 
-    def finish(self, median_ns: int, explaining: bool = False) -> Message:
-        verifier = self._verifier
-        try:
-            verifier.after_timing(median_ns)
-        except WrongResult as failure:
-            raise self._with_fields(failure) from None
-        fields = {**self._fields, **verifier.fields}
-        if explaining and isinstance(verifier, TrainingVerifier) and FILES_VARIABLE in os.environ:
-            fields["snapshots"] = verifier.snapshots()  # the agent turns these into distances
-        return {"fields": fields}
+    def finish(self, median_ns: int) -> Row:
+        """Verify again, and return the fields for the rows."""
+        with self._failing_with_fields():
+            self._verifier.after_timing(median_ns)
+        return {**self._fields, **self._verifier.fields}
 
-    def explain(self) -> Message:
-        binding = self._binding
+    def snapshots(self) -> dict[int, str]:
+        return self._verifier.snapshots()
 
+    def profile(self) -> Row:
         def call() -> None:
-            binding.function(*binding.arguments)
+            self._binding.function(*self._binding.arguments)
 
-        fields = explain(binding.workload.name, call, self._device, self._phases, self._options)
-        return {"fields": fields, "retire": self._device.profiling_lingers}
+        return profile_call(
+            self._workload.spec.name, call, self._device, self._phases, self._settings
+        )
 
-    def _parts(self, request: TurnRequest) -> Iterator[TurnRequest]:
-        """A long turn of training steps is cut up, so that training can restart in between."""
-        if not isinstance(self._verifier, TrainingVerifier):
-            yield request
-            return
-        most = (MOST_STEPS - request.lead_in) // (request.depth + request.prime)
-        for done in range(0, request.count, most):
-            part = replace(request, count=min(most, request.count - done))
-            self._verifier.make_room(part.calls)
-            yield part
+    @contextlib.contextmanager
+    def _failing_with_fields(self) -> Iterator[None]:
+        try:
+            yield
+        except WrongResult as failure:  # no time is printed for a wrong result
+            fields = {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
+            raise WrongResult(str(failure), fields) from None
 
-    def _with_fields(self, failure: WrongResult) -> WrongResult:
-        fields = {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
-        return WrongResult(str(failure), fields)  # no time is printed for a wrong result
+
+def _tier_of(workload: Workload, declared: str) -> str:
+    if declared not in TIERS:
+        raise ValueError(f"math is one of {', '.join(TIERS)}, not {declared!r}")
+    dtype = workload.spec.dtype  # a narrow one is its own tier
+    return declared if declared in tiers_for(dtype) and not workload.kind.bitwise else dtype

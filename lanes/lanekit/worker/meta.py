@@ -6,11 +6,9 @@ import hashlib
 import os
 import platform
 import re
-from argparse import Namespace
 from pathlib import Path
 
-from lanekit.authoring.lane import Lane
-from lanekit.authoring.options import recorded_options
+from lanekit.authoring.definition import ConfiguredLane
 from lanekit.devices.base import Device
 from lanekit.host import cpu, memory
 from lanekit.host.source import checkout_commit, package_version
@@ -28,8 +26,8 @@ _SWITCHES = re.compile(
 _NOT_SWITCHES = re.compile(r".*(NUM_THREADS|_DIR|_DUPLICATE_LIB_OK|_INIT_AT_FORK|_VERSION)")
 
 
-def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept: bool) -> Row:
-    info = device.info
+def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> Row:
+    info, settings = device.info, lane.settings
     versions, commits = {"python": platform.python_version(), "lanekit": __version__}, {}
     for package in (*device.requires, "numpy"):
         version, commit = package_version(package)
@@ -39,7 +37,9 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
     source = {"script": script.name}
     if script.is_file():  # two edits of one script are two builds
         source["sha256"] = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
-        source["sha256"] += "".join(f"+{routine.digest()}" for routine in lane._assemblies)
+        source["sha256"] += "".join(
+            f"+{routine.digest()}" for routine in lane.definition.assemblies
+        )
         if commit := checkout_commit(script):
             source["commit"] = commit
     switches = {
@@ -47,15 +47,15 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
         for name, value in sorted(os.environ.items())
         if _SWITCHES.fullmatch(name) and not _NOT_SWITCHES.fullmatch(name)
     }
-    config = {**recorded_options(options), "memory": "kept" if kept else "returned"}
+    config = {**lane.recorded_options(), "memory": "kept" if kept else "returned"}
     framework = [f"{package}={versions[package]}" for package in device.requires or ("numpy",)]
     meta = {
-        "system": lane.system,
+        "system": lane.definition.system,
         "device": info.name,
         "detail": ", ".join(
-            filter(None, [*framework, info.detail, f"{options.protocol} protocol"])
+            filter(None, [*framework, info.detail, f"{settings.protocol} protocol"])
         ),
-        **({"label": options.label} if options.label else {}),
+        **({"label": settings.label} if settings.label else {}),
         "device_type": info.type,
         "driver": info.driver,
         "threads": info.threads,
@@ -73,12 +73,12 @@ def describe(lane: Lane, script: Path, device: Device, options: Namespace, kept:
         "commits": commits,
         "source": source,
         "sampling": {
-            "budget_s": options.budget,
-            "warmup": options.warmup,
-            "samples": options.samples,
-            "timeout_s": options.timeout,
-            "threads_asked": options.threads,
-            "ok_only": options.ok_only,
+            "budget_s": settings.budget_s,
+            "warmup": settings.warmup,
+            "samples": settings.samples,
+            "timeout_s": settings.timeout_s,
+            "threads_asked": settings.threads,
+            "ok_only": settings.ok_only,
         },
         "clock_floor_ns": clock_floor_ns(),
     }

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import time
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,8 +14,10 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device, Span
 from lanekit.host.console import say
 from lanekit.host.files import write_atomically
-from lanekit.host.pipes import FILES_VARIABLE, Message
+from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.model.errors import Unsupported, UsageError
+from lanekit.model.rows import Row
+from lanekit.model.settings import Settings
 
 _TOP = 5
 
@@ -28,33 +29,33 @@ def place(path: str | None) -> Path | None:
     return Path(path) if path else None
 
 
-def begin_files(options: Namespace) -> None:
+def begin_files(settings: Settings) -> None:
     """Empty what workers will add to, so that a bad path is found before anything is measured."""
     try:
-        if options.dump_kernels:
-            Path(options.dump_kernels).mkdir(parents=True, exist_ok=True)
-        for path, text in ((options.trace, '{"traceEvents": []}'), (options.event_log, "")):
+        if settings.dump_kernels:
+            Path(settings.dump_kernels).mkdir(parents=True, exist_ok=True)
+        for path, text in ((settings.trace, '{"traceEvents": []}'), (settings.event_log, "")):
             if path:
                 Path(path).write_text(text)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
-def explain(
-    name: str, call: Callable[[], object], device: Device, phases: Phases, options: Namespace
-) -> Message:
+def profile_call(
+    name: str, call: Callable[[], object], device: Device, phases: Phases, settings: Settings
+) -> Row:
     """Profile one steady call, write the files asked for, and return the rows' fields.
 
     This leans on frameworks' private parts. Where they differ, it says so and the times stand.
     """
-    fields: Message = {}
+    fields: Row = {}
     phases.enter("profile")
     try:
         spans = _profile(name, call, device, phases)
         fields = _launches(spans)
-        if trace := place(options.trace):
+        if trace := place(settings.trace):
             add_to_trace(trace, spans)
-        if folder := place(options.dump_kernels):
+        if folder := place(settings.dump_kernels):
             _dump(folder / name, device.kernel_sources())
     except Exception as error:
         cause = str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"
@@ -87,7 +88,7 @@ def _profile(name: str, call: Callable[[], object], device: Device, phases: Phas
     return [*calls, *(spans or [])]
 
 
-def _launches(spans: Iterable[Span]) -> Message:
+def _launches(spans: Iterable[Span]) -> Row:
     counts: Counter[str] = Counter()
     times: Counter[str] = Counter()
     for span in spans:

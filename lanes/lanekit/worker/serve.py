@@ -13,24 +13,25 @@ import sys
 import threading
 import time
 import traceback
-from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
-from lanekit.authoring.lane import Lane
+from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.interpreter import checkout_python, require
 from lanekit.host import memory
-from lanekit.host.pipes import WHERE_SIGNAL, Message, send
+from lanekit.host.clock import Clock
+from lanekit.host.pipes import FILES_VARIABLE, WHERE_SIGNAL, Message, send
 from lanekit.host.toolchain import BuildError
-from lanekit.kinds.workload import Workload, known_workload
 from lanekit.model.errors import Unavailable, Unsupported, WrongResult
+from lanekit.model.settings import Settings
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import TurnRequest
 from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.loaded import LoadedCode
-from lanekit.worker.measurement import Session
+from lanekit.worker.measurement import Measurement
 from lanekit.worker.meta import describe
 from lanekit.worker.profile import place
 
@@ -38,9 +39,9 @@ _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 
 
 class Worker:
-    def __init__(self, lane: Lane, options: Namespace, device: Device, phases: Phases) -> None:
-        self._lane, self._options, self._device, self._phases = lane, options, device, phases
-        self._session: Session | None = None
+    def __init__(self, lane: ConfiguredLane, device: Device, phases: Phases) -> None:
+        self._lane, self._device, self._phases = lane, device, phases
+        self._session: Measurement | None = None
 
     def answer(self, request: Message) -> Message:
         try:
@@ -54,24 +55,34 @@ class Worker:
 
     def _perform(self, request: Message) -> Message:
         if request["do"] == "ceilings":
-            return {"ceilings": self._device.ceilings() or lower_bounds(self._device, self._open)}
+            return {
+                "ceilings": self._device.ceilings()
+                or lower_bounds(self._device, self._lane.definition.kinds, self._open)
+            }
         if request["do"] == "prepare":
-            if (workload := known_workload(request["workload"])) is None:
+            if (workload := self._lane.definition.kinds.find(request["workload"])) is None:
                 raise Unsupported("only its own producer knows this workload")
-            return self._open(workload).prepare(request["seed"])
+            return {"call_ns": self._open(workload).prepare(request["seed"])}
         assert self._session
         if request["do"] == "turn":
             return {"turn": asdict(self._session.turn(TurnRequest(**request["turn"])))}
         if request["do"] == "explain":
-            return self._session.explain()
-        return self._session.finish(request["median_ns"], request["explain"])
+            return {"fields": self._session.profile(), "retire": self._device.profiling_lingers}
+        fields = self._session.finish(request["median_ns"])
+        if (
+            request["explain"]
+            and FILES_VARIABLE in os.environ
+            and (taken := self._session.snapshots())
+        ):
+            fields["snapshots"] = taken
+        return {"fields": fields}
 
-    def _open(self, workload: Workload) -> Session:
+    def _open(self, workload: WorkloadSpec) -> Measurement:
         self._session = None
         gc.collect()
         self._device.release()
         memory.release_freed_memory()
-        self._session = Session(self._lane, self._device, self._options, workload, self._phases)
+        self._session = Measurement(self._lane, self._device, workload, self._phases, Clock())
         return self._session
 
 
@@ -88,7 +99,8 @@ def one_line(error: BaseException) -> str:
     return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
 
 
-def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoReturn:
+def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
+    options = lane.settings
     requests, answers, parent, started_ns = map(int, channel.split(","))
     for fd in (requests, answers):
         os.set_inheritable(fd, False)
@@ -105,23 +117,23 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
             phases.log("import")
             code = LoadedCode(script, started_ns)
             imports = code.modules()  # at once, for an edit may come at any time
-            require(lane._device)
+            require(lane.device_type)
             imported = True
-            device = lane._device(options)
+            device = lane.open_device()
             stack.callback(device.close)
             __import__("numpy")
-            meta = {**describe(lane, script, device, options, kept), "loaded_code": imports}
+            meta = {**describe(lane, script, device, kept), "loaded_code": imports}
             send(answers, _hello(meta, device, options))
         except Exception as error:
             cause = str(error) if isinstance(error, Unavailable) else one_line(error)
-            python = None if imported else checkout_python(lane._device.venv)
+            python = None if imported else checkout_python(lane.device_type.venv)
             send(
                 answers,
                 {"unavailable": cause, "imported": imported, "try_python": python and str(python)},
             )
         else:
             gc.freeze()  # so that collecting between workloads skips the framework's own objects
-            worker = Worker(lane, options, device, phases)
+            worker = Worker(lane, device, phases)
             for line in stack.enter_context(open(requests)):
                 answer = worker.answer(request := json.loads(line))
                 if request["do"] != "turn":
@@ -130,13 +142,13 @@ def serve(lane: Lane, options: Namespace, script: Path, channel: str) -> NoRetur
     raise AssertionError("_leave returned")
 
 
-def _hello(meta: Message, device: Device, options: Namespace) -> Message:
+def _hello(meta: Message, device: Device, options: Settings) -> Message:
     return {
         "meta": meta,
         "asynchronous": device.asynchronous,
         "exclusive": device.exclusive,
         "device_timer": device.has_timer,
-        "evict_ns": _eviction_ns(device) if options.cache == "cold" else 0,
+        "evict_ns": _eviction_ns(device) if options.cold else 0,
         "workloads": options.workloads,
         "free_bytes": device.free_bytes(),
         "raw": options.raw,

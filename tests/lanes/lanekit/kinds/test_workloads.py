@@ -4,20 +4,23 @@ import numpy as np
 import pytest
 
 from lanekit import decode, encode
-from lanekit.kinds import KINDS, ppo
-from lanekit.kinds.inputs import stream
-from lanekit.kinds.suites import SUITES, select
-from lanekit.kinds.workload import parse_workload
+from lanekit.kinds.catalogue import KINDS, SUITES, built_in_spec
+from lanekit.kinds.checks import Oracle
+from lanekit.kinds.inputs import input_stream
+from lanekit.kinds.ppo import reference as ppo
+from lanekit.kinds.registry import Registry
+from lanekit.kinds.suites import select
 from lanekit.model.errors import UsageError
 from support.programs import ROOT
+from tests.support.in_process import workload
 
 VECTORS = json.loads((ROOT / "fixtures/vectors.json").read_text())
 
 
 def test_stream_agrees_with_the_vectors():
-    assert {at: float(stream(int(at), 1)[0]) for at in VECTORS["fill"]} == VECTORS["fill"]
-    assert stream(0, 65537)[-1] == VECTORS["fill"]["65536"]
-    assert stream(2**32 - 1, 3)[2] == VECTORS["fill"]["1"]
+    assert {at: float(input_stream(int(at), 1)[0]) for at in VECTORS["fill"]} == VECTORS["fill"]
+    assert input_stream(0, 65537)[-1] == VECTORS["fill"]["65536"]
+    assert input_stream(2**32 - 1, 3)[2] == VECTORS["fill"]["1"]
 
 
 def test_battery_is_the_original_in_order():
@@ -26,9 +29,9 @@ def test_battery_is_the_original_in_order():
 
 @pytest.mark.parametrize("name", VECTORS["workloads"])
 def test_costs_and_reference_agree_with_the_vectors(name):
-    workload, expected = parse_workload(name), VECTORS["workloads"][name]
-    assert (workload.flops, workload.moved_bytes) == (expected["flops"], expected["moved_bytes"])
-    blocks = workload.kind.checks.reference(workload.stream_case())
+    own, expected = workload(name), VECTORS["workloads"][name]
+    assert (own.spec.flops, own.spec.moved_bytes) == (expected["flops"], expected["moved_bytes"])
+    blocks = own.kind.checks.reference(own.timed_case())
     output = np.concatenate([block.expected.reshape(-1) for block in blocks])
     assert np.linalg.norm(output) == pytest.approx(expected["output_l2"], rel=1e-9)
     for at, value in expected["output_at"].items():
@@ -38,7 +41,7 @@ def test_costs_and_reference_agree_with_the_vectors(name):
 @pytest.mark.parametrize("name", VECTORS["ppo"])
 def test_ppo_reference_agrees_with_the_vectors(name):
     expected = VECTORS["ppo"][name]
-    losses, parameters = ppo.train(ppo.standard_episode(*parse_workload(name).dims))
+    losses, parameters = ppo.train(ppo.standard_episode(*built_in_spec(name).dims))
     flat = np.concatenate([p.reshape(-1) for p in parameters])
     assert losses == pytest.approx(expected["losses"], abs=1e-7)
     assert flat.size == expected["parameters"]
@@ -60,16 +63,18 @@ def test_ppo_reference_agrees_with_the_vectors(name):
     ],
 )
 def test_costs(name, flops, moved_bytes):
-    assert (parse_workload(name).flops, parse_workload(name).moved_bytes) == (flops, moved_bytes)
+    assert (built_in_spec(name).flops, built_in_spec(name).moved_bytes) == (flops, moved_bytes)
 
 
 def test_quick_has_every_kernel_kind():
-    kernels = {name for name, kind in KINDS.items() if not (kind.stateful or kind.bitwise)}
-    assert {workload.kind.name for workload in select(["quick"])} == kernels
+    kernels = {kind.name for kind in KINDS if isinstance(kind.checks, Oracle) and not kind.bitwise}
+    assert {spec.kind for spec in select(["quick"], Registry(KINDS))} == kernels
 
 
 def test_selection_keeps_order_and_drops_other_spellings():
-    chosen = select(["softmax_*", "matmul_f32_1k", "matmul_f32_1024x1024x1024", "gelu_*"])
+    chosen = select(
+        ["softmax_*", "matmul_f32_1k", "matmul_f32_1024x1024x1024", "gelu_*"], Registry(KINDS)
+    )
     assert [w.name for w in chosen] == ["softmax_f32_4096x4096", "matmul_f32_1k", "gelu_f32_16m"]
 
 
@@ -80,7 +85,7 @@ def test_selection_keeps_order_and_drops_other_spellings():
 )  # fmt: skip
 def test_bad_names_are_usage_errors(name):
     with pytest.raises(UsageError):
-        select([name])
+        select([name], Registry(KINDS))
 
 
 def test_bf16_rounds_to_nearest_even_and_keeps_nan():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lanekit.kinds.workload import parse_workload
+from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.flags import flags_for
 from lanekit.model.rows import Stream
 from lanekit.model.series import Series, quantiles
@@ -46,7 +46,7 @@ def test_each_fault_raises_its_flag_with_a_remedy(series, names):
 def rows_of(**measured):
     series = {f"{name}_ns": own for name, own in measured.items()}
     rows = Stream({"system": "x", "clock_floor_ns": 40}).measured_rows(
-        parse_workload("scan_f32_9"), series, {}
+        built_in_spec("scan_f32_9"), series, {}
     )
     return {row["metric"]: row for row in rows}
 

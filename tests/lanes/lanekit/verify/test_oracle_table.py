@@ -3,7 +3,7 @@
 import pytest
 
 from lanekit import decode, encode
-from lanekit.kinds.suites import SUITES
+from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import WrongResult
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT

@@ -1,15 +1,16 @@
 """The checks around a kernel, and what rows say of them."""
 
 import itertools
-from unittest import mock
 
 import numpy as np
 import pytest
 
 from lanekit import Kernel, Lane
+from lanekit.host.clock import Clock
 from lanekit.model.errors import WrongResult
-from support.in_process import open_session, verify, verify_lane
+from support.in_process import verify, verify_lane
 from support.right_kernels import softmax
+from tests.support.in_process import measurement_of
 
 
 def test_error_figures_are_those_of_numpy():
@@ -86,14 +87,15 @@ def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache):
 
     lane = Lane("test")
     lane.kernel("softmax")(kernel)
-    with mock.patch("lanekit.verify.binding.time.perf_counter_ns", lambda: next(clock)):
-        session = open_session(lane, "softmax_f32_8x8")
-        session.prepare(0)
-        if passes:
-            assert session.finish(median_ns=1)["fields"]["output"] == "fresh"
-        else:
-            with pytest.raises(WrongResult, match="faster on inputs it has seen before"):
-                session.finish(median_ns=1)
+    measurement = measurement_of(
+        lane, "softmax_f32_8x8", clock=Clock(lambda: next(clock), lambda seconds: None)
+    )
+    measurement.prepare(0)
+    if passes:
+        assert measurement.finish(median_ns=1)["output"] == "fresh"
+    else:
+        with pytest.raises(WrongResult, match="faster on inputs it has seen before"):
+            measurement.finish(median_ns=1)
 
 
 def test_a_kernel_that_accumulates_into_its_output_fails():

@@ -1,14 +1,12 @@
-"""ppo: one whole training step of an actor and a critic, with its float64 reference."""
+"""The training step in float64, and the episodes that it is checked on."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lanekit.kinds.checks import Block, Case, Oracle
-from lanekit.kinds.kind import Kind
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 
@@ -85,7 +83,9 @@ def _forward(layers: Sequence[Array], x: Array) -> list[Array]:
     values = [x]
     for weight, bias in zip(layers[::2], layers[1::2]):
         x = x @ weight.T + bias
-        values.append(x := x if len(values) == len(layers) // 2 else np.maximum(x, 0))
+        if len(values) < len(layers) // 2:  # the last layer is linear
+            x = np.maximum(x, 0)
+        values.append(x)
     return values
 
 
@@ -143,31 +143,3 @@ def train(episode: Episode) -> tuple[list[float], list[Array]]:
                 )
                 parameter -= RATE * mean / (np.sqrt(square) + _EPSILON)
     return losses, parameters
-
-
-def _no_blocks(case: Case) -> Iterator[Block]:
-    raise TypeError("a training step is judged by lanekit.training")
-
-
-_WEIGHTS = sum(math.prod(shape) for name, shape in PARAMETERS.items() if name.endswith("weight"))
-_COUNT = sum(map(math.prod, PARAMETERS.values()))
-
-PPO = Kind(
-    name="ppo",
-    summary="one PPO training step on a batch (f32 only)",
-    dims="b",
-    inputs={
-        "states": "b8",
-        "actions": "b2",
-        "old_logprobs": "b",
-        "advantages": "b",
-        "returns": "b",
-    },
-    output="",
-    flops=lambda b: 6 * b * _WEIGHTS,
-    checks=Oracle(_no_blocks, lambda *_: 0.0, lambda *_: iter(())),
-    compute_bound=True,
-    stateful=True,
-    moved=lambda b: 13 * b + 6 * _COUNT,
-    workspace=lambda b: 24_000 * b,  # activations, in the reference and in the lane
-)

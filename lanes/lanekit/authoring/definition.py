@@ -1,0 +1,73 @@
+"""What a lane script has declared, and the same once its command line is parsed."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanekit.authoring.assembly import Assembly, backends_for
+from lanekit.authoring.kernel import Job, Kernel
+from lanekit.authoring.options import recorded_options, settings_of, shared_parser
+from lanekit.authoring.phases import Phases
+from lanekit.devices.base import Device
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
+from lanekit.model.errors import Unsupported
+from lanekit.model.specs import WorkloadSpec
+
+Setup = Callable[[Job], Kernel | Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class LaneDefinition:
+    system: str
+    device: type[Device]
+    kinds: Registry = field(default_factory=lambda: Registry(KINDS))
+    setups: dict[tuple[str, str], Setup] = field(default_factory=dict)  # by kind and dtype
+    options: list[tuple[tuple[str, ...], dict[str, Any]]] = field(default_factory=list)
+    assemblies: list[Assembly] = field(default_factory=list)
+
+    def covers(self, spec: WorkloadSpec) -> bool:
+        return (spec.kind, spec.dtype) in self.setups
+
+    def configure(self, argv: Sequence[str] | None) -> ConfiguredLane:
+        parser = shared_parser(self.system)
+        self.device.add_options(parser)
+        for flags, settings in self.options:
+            parser.add_argument(*flags, **settings)
+        if self.assemblies:
+            parser.set_defaults(device=backends_for(self.assemblies[0].target)[0].lower())
+        return ConfiguredLane(self, parser.parse_intermixed_args(argv))
+
+
+class ConfiguredLane:
+    """The raw options stay in here, and go only to the user's own hooks and set-ups."""
+
+    def __init__(self, definition: LaneDefinition, options: Namespace) -> None:
+        self.definition, self._options = definition, options
+        self.device_type = definition.device.for_options(options)
+        options.timeout = options.timeout or self.device_type.default_timeout_s(options)
+        self.settings = settings_of(options)
+
+    def instead_of_workloads(self) -> int | None:
+        return self.device_type.instead_of_workloads(self._options)
+
+    def open_device(self) -> Device:
+        return self.device_type(self._options)
+
+    def recorded_options(self) -> dict[str, object]:
+        return recorded_options(self._options)
+
+    def kernel_for(self, spec: WorkloadSpec, device: Device, phases: Phases) -> Kernel:
+        lane = self.definition
+        if not lane.covers(spec):
+            raise Unsupported(f"{lane.system} has no kernel for {spec.kind} in {spec.dtype}")
+        job = Job(spec.name, spec.kind, spec.dtype, spec.dims, self._options, device, phases)
+        made = lane.setups[spec.kind, spec.dtype](job)
+        if isinstance(made, Kernel):
+            return made
+        if not callable(made):
+            raise TypeError(f"set-up returned {type(made).__name__}, not a function or a Kernel")
+        return Kernel(made)

@@ -1,0 +1,1 @@
+"""ppo: one whole training step of an actor and a critic."""

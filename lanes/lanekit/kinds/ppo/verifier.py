@@ -1,0 +1,160 @@
+"""The checks around timing for a workload with state: a training step."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from lanekit.kinds.checks import BoundKernel, Verifier
+from lanekit.kinds.ppo import reference
+from lanekit.model.errors import WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.turn import TurnRequest
+
+# Adam's moments of a dead unit shrink by 0.9 a step, and would be subnormal, and slow, after 600.
+MOST_STEPS = 100
+FURTHER_STEPS = 20
+
+
+@dataclass(frozen=True)
+class _Limits:
+    loss: float
+    squares: float
+    # Adam turns a gradient near zero into a whole step either way, so an update is judged by its
+    # mean error, against its mean size.
+    update: float
+
+
+_F32_LIMITS = _Limits(loss=5e-5, squares=1e-4, update=0.05)
+_NARROW_LIMITS = _Limits(loss=2e-2, squares=1e-3, update=0.25)
+
+
+class TrainingVerifier(Verifier):
+    def __init__(self, binding: BoundKernel, tier: str, seed: int) -> None:
+        super().__init__(tier, seed)
+        self._binding = binding
+        self._standard = reference.standard_episode(*binding.spec.dims)
+        self._steps = 0
+
+    def before_timing(self) -> None:
+        binding = self._binding
+        if [p.shape for p in binding.parameters()] != list(reference.PARAMETERS.values()):
+            raise WrongResult(f"the parameters must be, in order, {reference.PARAMETERS}")
+        self._restart(self._standard)
+        binding.start(self._standard.batches[0])
+        self.fields |= binding.first_call
+        self._check(self._probe(0), "")
+        self.fields |= self._check(self._standard, "")
+
+    def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
+        """Training restarts whenever it would run too long."""
+        most = (MOST_STEPS - turn.lead_in) // (turn.depth + turn.prime)
+        for done in range(0, turn.count, most):
+            part = replace(turn, count=min(most, turn.count - done))
+            if self._steps + part.calls > MOST_STEPS:
+                self._check_normal()
+                self._restart(self._standard)
+            self._steps += part.calls
+            yield part
+
+    def after_timing(self, median_ns: float) -> None:
+        self._check_normal()
+        self._binding.check_inputs(self._standard.batches[0])
+        self._check(self._probe(1), "after timing, ")
+        self._check(self._standard, "after timing, ")
+
+    def snapshots(self) -> dict[int, str]:
+        """The parameters. This follows `after_timing`, which leaves them at a known step."""
+        taken = {}
+        for steps in (0, FURTHER_STEPS):
+            for _ in range(steps):
+                self._binding.call("further steps")
+            self._check_normal()
+            flat = np.concatenate([p.reshape(-1) for p in self._binding.parameters()])
+            taken[reference.STEPS + steps] = base64.b64encode(
+                flat.astype(np.float32).tobytes()
+            ).decode()
+        return taken
+
+    def _probe(self, draw: int) -> reference.Episode:
+        return reference.probe_episode(
+            self._binding.spec.dims[0], np.random.default_rng([self.seed, draw])
+        )
+
+    def _restart(self, episode: reference.Episode) -> None:
+        self._binding.restart(episode.parameters)
+        self._steps = 0
+
+    def _check(self, episode: reference.Episode, when: str) -> dict[str, object]:
+        binding, losses, times_ns = self._binding, [], []
+        self._restart(episode)
+        for batch in episode.batches:
+            binding.fill(batch)
+            (loss,) = binding.read(binding.call("a training step"))
+            losses.append(float(loss))
+            times_ns.append(binding.last_call_ns)
+            binding.check_inputs(batch)
+        self._steps = reference.STEPS
+        got = [p.astype(np.float64) for p in self._binding.parameters()]
+        binding.enter("verify")
+        expected_losses, expected = reference.train(episode)
+        errors = update_errors(episode.parameters, got, expected)
+        worst = sorted(errors, key=errors.__getitem__, reverse=True)[:5]
+        named = ", ".join(f"{name} {errors[name]:.1%}" for name in worst)
+        if faults := self._faults(losses, expected_losses, got, expected, errors[worst[0]]):
+            raise WrongResult(
+                f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
+                f"{named}. "
+                f"Repeat with --seed {self.seed}."
+            )
+        squares = sum(((a - b) ** 2).sum() for a, b in zip(got, expected))
+        return {
+            "losses": losses,
+            "steps_ns": times_ns,
+            "worst_updates": {name: errors[name] for name in worst},
+            "rel_l2_error": math.sqrt(squares / _sum_of_squares(expected)),
+        }
+
+    def _faults(
+        self,
+        losses: list[float],
+        expected_losses: list[float],
+        got: list[Array],
+        expected: list[Array],
+        update: float,
+    ) -> list[str]:
+        limits = _F32_LIMITS if self.tier == "f32" else _NARROW_LIMITS
+        faults = [
+            f"step {step}'s loss is {loss:.7g}, expected {wanted:.7g}"
+            for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
+            if not abs(loss - wanted) <= limits.loss * max(1, abs(wanted) / 2)
+        ]
+        ours, theirs = _sum_of_squares(got), _sum_of_squares(expected)
+        if not abs(ours - theirs) <= limits.squares * theirs:
+            faults.append(f"the parameters' sum of squares is {ours:.7g}, expected {theirs:.7g}")
+        if update > limits.update:
+            faults.append(f"an update is off by more than {limits.update:.0%}")
+        return faults
+
+    def _check_normal(self) -> None:
+        for name, values in zip(reference.PARAMETERS, self._binding.parameters()):
+            if not np.all(np.isfinite(values) & ((values == 0) | (np.abs(values) >= 2.0**-126))):
+                raise WrongResult(f"during timing, {name} stopped being finite and normal")
+
+
+def update_errors(
+    start: Sequence[Array], got: Sequence[Array], expected: Sequence[Array]
+) -> dict[str, float]:
+    errors = {}
+    for name, before, ours, theirs in zip(reference.PARAMETERS, start, got, expected):
+        size = max(float(np.abs(theirs - before).mean()), reference.RATE / 10)
+        errors[name] = float(
+            np.nan_to_num(np.abs(ours - theirs).mean() / size, nan=1e9, posinf=1e9)
+        )
+    return errors
+
+
+def _sum_of_squares(parameters: Sequence[Array]) -> float:
+    return float(sum((p * p).sum() for p in parameters))
