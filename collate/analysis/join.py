@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -13,6 +12,7 @@ from collate.read.store import UNMEASURED, Record, Store
 from lanekit.kinds.catalogue import identity_of
 from lanekit.model.flags import flag
 from lanekit.model.intervals import Runs
+from lanekit.model.statistics import median_of_runs
 from lanekit.model.text import duration
 from lanekit.model.tiers import TIERS
 
@@ -165,9 +165,9 @@ class Join:
         apart = max(medians) > BEYOND_NOISE * min(medians)
         return Cell(
             "ok",
-            _middle(medians),
-            _middle(p10s),
-            _middle(p90s),
+            median_of_runs(medians),
+            median_of_runs(p10s),
+            median_of_runs(p90s),
             sum(samples),
             len(good),
             traits.timer,
@@ -179,12 +179,6 @@ class Join:
             bad,
             self._store,
         )
-
-
-def _middle(times: tuple[int, ...]) -> int:
-    """The median. Taking the upper of two would count against whoever ran twice."""
-    ordered = sorted(times)
-    return math.isqrt(ordered[len(times) // 2] * ordered[(len(times) - 1) // 2])
 
 
 def _gravity(record: Record) -> int:

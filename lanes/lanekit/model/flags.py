@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanekit.model.series import Series, median, quantiles
+from lanekit.model.series import Series
+from lanekit.model.statistics import median_of_samples, quantiles
 
 _WIDE = 0.25  # p90 - p10, over the median
 _DRIFT = 0.10  # between the medians of the first and last thirds
@@ -49,7 +50,9 @@ def _of_samples(series: Series, floor_ns: int) -> Iterator[tuple[str, str]]:
     if p90 - p10 > _WIDE * middle:
         yield "spread", f"p10 to p90 spans {(p90 - p10) / middle:.0%} of the median"
     if third := len(samples) // 3 if len(samples) >= 15 else 0:
-        change = median(samples[-third:]) / max(median(samples[:third]), 1) - 1
+        change = (
+            median_of_samples(samples[-third:]) / max(median_of_samples(samples[:third]), 1) - 1
+        )
         if abs(change) > _DRIFT:
             yield "drift", f"times changed by {change:+.0%} during sampling"
 
@@ -70,7 +73,7 @@ def _of_machine(series: Series) -> Iterator[tuple[str, str]]:
 
 def unaccounted(series: Series) -> bool:
     """Whether the driver's clock saw turns take far longer than their samples add up to."""
-    claimed = [median(turn.samples_ns) * turn.calls for turn in series.turns]
+    claimed = [median_of_samples(turn.samples_ns) * turn.calls for turn in series.turns]
     # Each turn also passes two messages, reads counters and runs its loop.
     excess = [t.driver_ns - 3 * c - 500 * t.calls for t, c in zip(series.turns, claimed)]
-    return median(excess) > 5_000_000
+    return median_of_samples(excess) > 5_000_000

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from lanekit.model.statistics import median_of_log_ratios
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -30,7 +32,7 @@ class Estimate:
 def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     values = [
-        _median([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
+        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
         for ours, theirs in rounds
     ]
     mean, variance = _mean_and_variance_of_mean(values)
@@ -93,11 +95,6 @@ def _t_coverage(angle: float, df: int) -> float:
         term *= cosine * cosine * (power + 1) / (power + 2)
     total *= math.sin(angle)
     return 2 / math.pi * (angle + total) if odd else total
-
-
-def _median(values: list[float]) -> float:
-    ordered = sorted(values)
-    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def _mean_and_variance_of_mean(values: Sequence[float]) -> tuple[float, float]:

@@ -12,8 +12,9 @@ from typing import Any
 
 from lanekit.model.builds import Digests, differences
 from lanekit.model.flags import flag, flags_for, unaccounted
-from lanekit.model.series import Series, quantiles
+from lanekit.model.series import Series
 from lanekit.model.specs import WorkloadSpec
+from lanekit.model.statistics import quantiles
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS
 
 SCHEMA = "accy.versus/v2"

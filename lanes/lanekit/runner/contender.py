@@ -22,7 +22,7 @@ from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row, Stream
-from lanekit.model.series import median
+from lanekit.model.statistics import median_of_samples
 from lanekit.model.turn import LATENCY
 from lanekit.runner.match import Outcome
 from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
@@ -143,7 +143,7 @@ class Entrant:
                 "wall",
             )
             source = row["metric"] if own else LATENCY
-            turns = [median(turn.samples_ns) for turn in outcome.measured[source].turns]
+            turns = [median_of_samples(turn.samples_ns) for turn in outcome.measured[source].turns]
             row["pair"] = f"{pair}/{source}" if in_turns else pair
             row["turns_ns"] = turns if in_turns else [row["median_ns"]]
         return rows

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanekit.model.series import Series, median, median_half_width
+from lanekit.model.series import Series
+from lanekit.model.statistics import median_half_width, median_of_samples
 from lanekit.model.turn import (
     DISPATCH,
     KERNEL,
@@ -103,7 +104,7 @@ def warm_up(take: TakeTurn, call_ns: int, sampling: Sampling) -> tuple[int, dict
                 )
             )
         )
-        previous_ns, call_ns = call_ns, median(series.turns[-1].samples_ns)
+        previous_ns, call_ns = call_ns, median_of_samples(series.turns[-1].samples_ns)
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
     stop = "settled" if calm == 2 else "budget"
     return call_ns, {"warmup_calls": len(series.samples_ns), "warmup_stop": stop}
@@ -134,4 +135,6 @@ def _sample(take: TakeTurn, request: TurnRequest, budget_ns: float, exact: int |
 
 def _is_tight(series: Series) -> bool:
     # Samples within a turn share their noise, so the turns are what counts as independent.
-    return median_half_width([median(turn.samples_ns) for turn in series.turns]) <= _TIGHT
+    return (
+        median_half_width([median_of_samples(turn.samples_ns) for turn in series.turns]) <= _TIGHT
+    )

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lanekit.kinds.kind import Kind
 from lanekit import Lane
 from lanekit.authoring.lane import definition_of
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
-from lanekit.kinds.kind import Operand
+from lanekit.kinds.kind import Kind, Operand
 from lanekit.model.errors import WrongResult
 from tests.support.in_process import verify_lane
 

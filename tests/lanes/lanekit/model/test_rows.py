@@ -5,7 +5,8 @@ import pytest
 from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.flags import flags_for
 from lanekit.model.rows import Stream
-from lanekit.model.series import Series, quantiles
+from lanekit.model.series import Series
+from lanekit.model.statistics import quantiles
 from lanekit.model.turn import KERNEL, LATENCY, Turn
 
 

@@ -1,0 +1,38 @@
+"""The three medians, each for one purpose, and the quantiles that rows carry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+
+def quantiles(samples: Sequence[int]) -> tuple[int, int, int]:
+    """(p10, median, p90), by the indices that the row format prescribes."""
+    ordered, n = sorted(samples), len(samples)
+    return ordered[n // 10], ordered[n // 2], ordered[9 * n // 10]
+
+
+def median_of_samples(samples: Sequence[int]) -> int:
+    """The upper of the middle two, as in a row: always a time that was really measured."""
+    return sorted(samples)[len(samples) // 2]
+
+
+def median_of_runs(times: Sequence[int]) -> int:
+    """Between the middle two. Taking the upper would count against whoever ran twice."""
+    ordered = sorted(times)
+    return math.isqrt(ordered[len(times) // 2] * ordered[(len(times) - 1) // 2])
+
+
+def median_of_log_ratios(values: Sequence[float]) -> float:
+    """Halfway between the middle two, so that swapping the sides only changes its sign."""
+    ordered = sorted(values)
+    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def median_half_width(samples: Sequence[int]) -> float:
+    """Half the 95% interval of the median, as a share of it, from order statistics."""
+    ordered, n = sorted(samples), len(samples)
+    low = math.floor(n / 2 - 0.98 * math.sqrt(n))  # 1.96 standard deviations of a fair binomial
+    if low < 1:
+        return math.inf
+    return (ordered[n - low] - ordered[low - 1]) / (2 * max(ordered[n // 2], 1))
