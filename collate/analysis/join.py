@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from collate.analysis.columns import Column
 from collate.read.store import UNMEASURED, Record, Store
 from lanekit.kinds.catalogue import identity_of
-from lanekit.model.flags import flag
+from lanekit.model.flags import flag, flags_that_count
 from lanekit.model.intervals import Runs
 from lanekit.model.statistics import median_of_runs
 from lanekit.model.text import duration
@@ -161,7 +161,9 @@ class Join:
             bad += [record for records in rest for record in records]
             _, medians, p10s, p90s, samples, _, _ = zip(*good)
         traits = good[0].traits
-        flags = traits.flags if alike else _common_flags(good)
+        flags = (
+            traits.flags if alike else flags_that_count([record.traits.flags for record in good])
+        )
         apart = max(medians) > BEYOND_NOISE * min(medians)
         return Cell(
             "ok",
@@ -187,12 +189,3 @@ def _gravity(record: Record) -> int:
 
 def _dtype_in(name: str) -> str | None:
     return next((part for part in name.split("_")[1:] if part in (*TIERS, "f64")), None)
-
-
-def _common_flags(records: list[Record]) -> tuple[str, ...]:
-    """Noise in a minority of runs does not move their median; a suspect timer always counts."""
-    names = [name for record in records for name in record.traits.flags]
-    always = ("too-fast", "timer-gap", "throttled", "busy")
-    return tuple(
-        n for n in dict.fromkeys(names) if n in always or 2 * names.count(n) >= len(records)
-    )

@@ -11,12 +11,12 @@ from collate.analysis.report import Report
 from collate.render import words
 from collate.render.view import View
 from collate.render.words import Shown
+from lanekit.model.flags import is_noise
 from lanekit.model.text import plain
 
 _LONGEST_LABEL = 24
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
 _HEADER = Shown("time", "rate", "ratio", "95%", "", "roof", "error")
-_NOISE = ("spread", "drift", "preempted", "steal", "page-faults", "clock-floor")
 _STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
 
 Styled = tuple[str, str]
@@ -74,7 +74,7 @@ class _Grid:
         # Where the notes do not fit as words, those on noise become numbers that the legend gives.
         self.numbers: dict[str, str] = {}
         if any(fields + self._label + 2 + cell_len(" ".join(c.notes)) > width for c in cells):
-            noise = dict.fromkeys(note for cell in cells for note in cell.notes if note in _NOISE)
+            noise = dict.fromkeys(note for cell in cells for note in cell.notes if is_noise(note))
             self.numbers = {note: str(number) for number, note in enumerate(noise, 1)}
 
     def header(self) -> Iterator[Styled]:

@@ -13,12 +13,14 @@ from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.render.view import View
 from lanekit.kinds.catalogue import built_in_spec
+from lanekit.model.flags import POLICIES
 from lanekit.model.text import duration, three_figures
 
 _MEANINGS = {
-    **MARKS,
-    "self-checked": "checked by its own producer, not by this project's oracle",
-    "impossible": "faster than the device's measured ceilings allow. Check the timer and the work",
+    **{name: f"{text}." for name, text in MARKS.items()},
+    "self-checked": "checked by its own producer, not by this project's oracle.",
+    "impossible": "faster than the device's measured ceilings allow. "
+    + POLICIES["impossible"].remedy,
 }
 
 
@@ -163,7 +165,7 @@ def failures(report: Report) -> Iterator[str]:
 
 
 def legend(report: Report, used: set[str]) -> Iterator[tuple[str, str]]:
-    yield from ((name, f"{text}.") for name, text in _MEANINGS.items() if name in used)
+    yield from ((name, text) for name, text in _MEANINGS.items() if name in used)
     left = used - _MEANINGS.keys()
     for cell in (cell for line in report.lines for cell in line.cells):
         for found in cell.flags if left & set(cell.flag_names) else ():

@@ -1,44 +1,99 @@
-"""What may have spoiled a series of samples, and what to do about it."""
+"""What may have spoiled a time: when each flag is raised, how much it counts, and its remedy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from lanekit.model.series import Series
 from lanekit.model.statistics import median_of_samples, quantiles
+from lanekit.model.turn import DISPATCH, KERNEL, LATENCY
 
 _WIDE = 0.25  # p90 - p10, over the median
 _DRIFT = 0.10  # between the medians of the first and last thirds
+_FEWEST_FOR_DRIFT = 15
 _DISTURBED = 0.05  # share of the time
 _FAULT_NS = 1000  # about what one minor page fault costs, zeroing included
 _STEAL_TICKS_NS = 20_000_000  # steal time comes in 10 ms ticks
+_LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 _CLOCK_STEPS = 20  # below this many of the clock's steps, the clock is 5% of the reading
 _DEVICE_FLOOR_NS = 250  # a device timer's own cost, over _CLOCK_STEPS: 5 µs
 
-_QUIET = "Quiet the machine, or compare with `versus run`, whose turns cancel shared noise."
-REMEDIES = {
-    "spread": f"{_QUIET} A larger --budget steadies the median.",
-    "drift": "Raise --warmup if times fell; if they rose, let the device cool.",
-    "preempted": "Stop other work, or lower --threads.",
-    "steal": "Use a dedicated machine, or compare with `versus run`.",
-    "page-faults": "Reuse buffers; the adaptive protocol on glibc keeps freed memory.",
-    "throttled": "Lock the GPU's clocks (nvidia-smi -lgc), or add `versus run --cooldown`.",
-    "clock-floor": "Use a larger size, or read pipeline_ns.",
-    "timer-gap": "Join side streams before the kernel returns.",
-    "too-fast": "Check that the lane waits for its device and leaves the clock alone.",
-    "busy": "Run one measurement at a time.",
-    "runs-differ": "If they are different builds or machines, give each its own --label.",
-    "incomplete": "The time stands for the other runs only; see the rows for the cause.",
+Flag = dict[str, str]  # as in a row: name, cause and remedy
+
+
+@dataclass(frozen=True)
+class Policy:
+    remedy: str
+    paired_remedy: str | None = None  # under `versus run`, where `remedy` would recommend that
+    is_noise: bool = False  # it blurs the time, and casts no doubt on what was measured
+    always_counts: bool = False  # one run that has it marks the cell, not only half of them
+
+
+_LARGER_BUDGET = "A larger --budget steadies the median."
+POLICIES = {
+    "spread": Policy(
+        "Quiet the machine, or compare with `versus run`, whose turns cancel shared noise. "
+        + _LARGER_BUDGET,
+        paired_remedy=f"Quiet the machine. {_LARGER_BUDGET}",
+        is_noise=True,
+    ),
+    "drift": Policy(
+        "Raise --warmup if times fell; if they rose, let the device cool.", is_noise=True
+    ),
+    "preempted": Policy("Stop other work, or lower --threads.", is_noise=True),
+    "steal": Policy(
+        "Use a dedicated machine, or compare with `versus run`.",
+        paired_remedy="Use a dedicated machine.",
+        is_noise=True,
+    ),
+    "page-faults": Policy(
+        "Reuse buffers; the adaptive protocol on glibc keeps freed memory.", is_noise=True
+    ),
+    "clock-floor": Policy("Use a larger size, or read pipeline_ns.", is_noise=True),
+    "throttled": Policy(
+        "Lock the GPU's clocks (nvidia-smi -lgc), or add `versus run --cooldown`.",
+        always_counts=True,
+    ),
+    "timer-gap": Policy("Join side streams before the kernel returns.", always_counts=True),
+    "too-fast": Policy(
+        "Check that the lane waits for its device and leaves the clock alone.", always_counts=True
+    ),
+    "busy": Policy("Run one measurement at a time.", always_counts=True),
+    # The collator raises these.
+    "runs-differ": Policy("If they are different builds or machines, give each its own --label."),
+    "incomplete": Policy("The time stands for the other runs only; see the rows for the cause."),
+    "impossible": Policy("Check the timer and the work."),
 }
 
 
-def flag(name: str, cause: str) -> dict[str, str]:
-    return {"name": name, "cause": cause, "remedy": REMEDIES[name]}
+def flag(name: str, cause: str, paired: bool = False) -> Flag:
+    policy = POLICIES[name]
+    remedy = policy.paired_remedy if paired else None
+    return {"name": name, "cause": cause, "remedy": remedy or policy.remedy}
 
 
-def flags_for(series: Series, clock_floor_ns: int, device_timer: bool) -> list[dict[str, str]]:
+def is_noise(name: str) -> bool:
+    return name in POLICIES and POLICIES[name].is_noise
+
+
+def flags_that_count(runs: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The flags of a cell, from its runs'. Noise in a minority does not move their median."""
+    counts = Counter(name for names in runs for name in names)
+    return tuple(
+        name
+        for name, count in counts.items()
+        if 2 * count >= len(runs) or (name in POLICIES and POLICIES[name].always_counts)
+    )
+
+
+def flags_for(
+    series: Series, clock_floor_ns: int, device_timer: bool, paired: bool = False
+) -> list[Flag]:
     floor_ns = _DEVICE_FLOOR_NS if device_timer else clock_floor_ns
-    return [flag(*found) for found in (*_of_samples(series, floor_ns), *_of_machine(series))]
+    found = (*_of_samples(series, floor_ns), *_of_machine(series))
+    return [flag(name, cause, paired) for name, cause in found]
 
 
 def _of_samples(series: Series, floor_ns: int) -> Iterator[tuple[str, str]]:
@@ -49,7 +104,8 @@ def _of_samples(series: Series, floor_ns: int) -> Iterator[tuple[str, str]]:
         return
     if p90 - p10 > _WIDE * middle:
         yield "spread", f"p10 to p90 spans {(p90 - p10) / middle:.0%} of the median"
-    if third := len(samples) // 3 if len(samples) >= 15 else 0:
+    if len(samples) >= _FEWEST_FOR_DRIFT:
+        third = len(samples) // 3
         change = (
             median_of_samples(samples[-third:]) / max(median_of_samples(samples[:third]), 1) - 1
         )
@@ -77,3 +133,11 @@ def unaccounted(series: Series) -> bool:
     # Each turn also passes two messages, reads counters and runs its loop.
     excess = [t.driver_ns - 3 * c - 500 * t.calls for t, c in zip(series.turns, claimed)]
     return median_of_samples(excess) > 5_000_000
+
+
+def timer_missed_work(measured: Mapping[str, Series]) -> bool:
+    """Work on a side stream is inside the latency, but no event on the main stream sees it."""
+    if DISPATCH not in measured:
+        return False
+    explained_ns = measured[KERNEL].median_ns + measured[DISPATCH].median_ns
+    return quantiles(measured[LATENCY].samples_ns)[0] > 1.5 * explained_ns + _LAUNCH_NS

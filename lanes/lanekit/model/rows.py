@@ -11,11 +11,11 @@ from datetime import datetime, timezone
 from typing import Any
 
 from lanekit.model.builds import Digests, differences
-from lanekit.model.flags import flag, flags_for, unaccounted
+from lanekit.model.flags import flag, flags_for, timer_missed_work, unaccounted
 from lanekit.model.series import Series
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.statistics import quantiles
-from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS
+from lanekit.model.turn import KERNEL, LATENCY, METRICS
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
@@ -23,7 +23,6 @@ FINAL_STATUSES = ("failed", "unsupported", "timeout")  # another round would onl
 
 _BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
 _LONGEST_NOTE = 2000
-_LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 
 
 def finite(value: Any) -> Any:
@@ -82,7 +81,7 @@ class Stream:
         """Four rows. A metric without samples of its own repeats the latency's."""
         own = {metric: series for metric, series in measured.items() if series.samples_ns}
         extra: dict[str, list[dict[str, str]]] = {metric: [] for metric in METRICS}
-        if KERNEL in own and _timer_missed_work(own):
+        if KERNEL in own and timer_missed_work(own):
             seen = f"{own.pop(KERNEL).median_ns / own[LATENCY].median_ns:.0%}"
             cause = f"the device timer saw only {seen} of the latency, so this is wall time"
             extra[KERNEL].append(flag("timer-gap", cause))
@@ -111,11 +110,3 @@ class Stream:
 
     def _signed(self, row: Row) -> Row:
         return {**row, "stream_id": self.stream_id}
-
-
-def _timer_missed_work(measured: Mapping[str, Series]) -> bool:
-    """Work on a side stream is inside the latency, but no event on the main stream sees it."""
-    if DISPATCH not in measured:
-        return False
-    explained_ns = measured[KERNEL].median_ns + measured[DISPATCH].median_ns
-    return quantiles(measured[LATENCY].samples_ns)[0] > 1.5 * explained_ns + _LAUNCH_NS
