@@ -26,5 +26,9 @@ class Series:
         return median_of_samples(self.samples_ns)
 
     @property
+    def turn_medians_ns(self) -> list[int]:
+        return [median_of_samples(turn.samples_ns) for turn in self.turns]
+
+    @property
     def counters(self) -> Counter[str]:
         return sum((Counter(turn.counters) for turn in self.turns), Counter())

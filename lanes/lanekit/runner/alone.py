@@ -22,6 +22,7 @@ from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
+from lanekit.runner.match import Match
 from lanekit.runner.process import (
     CannotStart,
     NotMeasured,
@@ -122,8 +123,10 @@ class Supervisor:
         flags = []
         if not self._lock.acquire(f"lane {system}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
-        measured = worker.measure_alone(workload.name, fresh_seed())
-        return measured, {**worker.finish(measured), "flags": flags}
+        (outcome,) = Match([worker], paired=False).play(workload.name, fresh_seed(), explain=True)
+        if outcome.lost:
+            raise outcome.lost
+        return outcome.measured, {**outcome.fields, "flags": flags}
 
 
 def supervise(workloads: list[WorkloadSpec], options: Settings) -> int:

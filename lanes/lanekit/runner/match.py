@@ -1,18 +1,21 @@
-"""Passing short turns among live workers, in balanced order."""
+"""One workload measured on live workers, in balanced order. A lane alone is a match of one."""
 
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from lanekit.host.pipes import Message
 from lanekit.model.series import Series
-from lanekit.model.turn import KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.runner.process import NotMeasured
-from lanekit.timing.protocols import Sampling, budget_shares, turn_for, warm_up
+from lanekit.timing.protocols import Sampling, budget_shares, quotas_for
+from lanekit.timing.sampler import sample
+from lanekit.timing.warmup import warm_up
+
+_SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)
 
 
 class Worker(Protocol):
@@ -31,39 +34,6 @@ class Outcome:
     lost: NotMeasured | None = None
 
 
-@dataclass(frozen=True)
-class _Quota:
-    """How much of one metric a contender samples: an exact count, or else a budget."""
-
-    budget_ns: float
-    samples: int | None
-    fewest_turns: int
-
-    @property
-    def stop(self) -> str:
-        return "count" if self.samples else "budget"
-
-    def next_turn(self, usual: TurnRequest, own: Series) -> TurnRequest:
-        if not self.samples:
-            return usual
-        spread_out = math.ceil(self.samples / self.fewest_turns)  # so that there are pairs
-        return replace(
-            usual, count=min(usual.count, spread_out, self.samples - len(own.samples_ns))
-        )
-
-    def is_met(self, own: Series, alike: list[Series]) -> bool:
-        """Those with equal budgets pool them, and so take equal numbers of turns."""
-        if self.samples:
-            return len(own.samples_ns) >= self.samples
-        spent_ns = sum(series.spent_ns for series in alike)
-        return len(own.turns) >= self.fewest_turns and spent_ns >= self.budget_ns * len(alike)
-
-
-def _quota(metric: str, share: float, sampling: Sampling) -> _Quota:
-    fewest_turns = {LATENCY: 4, PIPELINE: 1}.get(metric, 2)
-    return _Quota(sampling.budget_s * 1e9 * share, sampling.exact_count(metric), fewest_turns)
-
-
 def balanced_order(count: int, cycle: int) -> list[int]:
     """A row of a Williams design: over a period, each takes each place, and follows each other,
     equally often. Two contenders go AB, BA."""
@@ -75,28 +45,30 @@ def balanced_order(count: int, cycle: int) -> list[int]:
 
 
 class Match:
-    """One workload, measured on paused workers. One that is lost costs only its own outcome."""
+    """A worker that is lost costs only its own outcome.
 
-    def __init__(self, workers: Sequence[Worker], first_cycle: int = 0) -> None:
-        self._workers, self._first_cycle = workers, first_cycle
-        self._samplings = [worker.sampling() for worker in workers]
+    In a `paired` match the workers share a budget, and all but one are paused at any time.
+    """
+
+    def __init__(self, workers: Sequence[Worker], paired: bool, first_cycle: int = 0) -> None:
+        self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
-        self._call_ns = [0] * len(workers)
 
     def play(self, workload: str, seed: int, explain: bool = False) -> list[Outcome]:
-        warmed = {}
+        samplings = [worker.sampling() for worker in self._workers]
+        shares = budget_shares(samplings)
+        quotas, warmed = {}, {}
         for index in self._order(0):
             with self._awake(index) as worker:
-                call_ns, sampling = worker.prepare(workload, seed), self._samplings[index]
-                self._call_ns[index], warmed[index] = warm_up(worker.turn, call_ns, sampling)
-        # Whatever one contender needs samples of, all take, so that every metric has pairs.
-        needs = Sampling(
-            0,
-            asynchronous=any(sampling.asynchronous for sampling in self._samplings),
-            device_timer=any(sampling.device_timer for sampling in self._samplings),
-        )
-        for metric, share in budget_shares(needs).items():
-            self._take_turns(metric, share)
+                call_ns = worker.prepare(workload, seed)
+                call_ns, warmed[index] = warm_up(worker.turn, call_ns, samplings[index])
+                quotas[index] = quotas_for(samplings[index], call_ns, shares, self._paired)
+
+        for metric in _SAMPLING_ORDER:
+            wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
+            for index, series in sample(wanted, self._take, self._order).items():
+                self._outcomes[index].measured[metric] = series
+
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
@@ -104,40 +76,11 @@ class Match:
                 outcome.fields = worker.finish(outcome.measured, explain)
         return self._outcomes
 
-    def _take_turns(self, metric: str, share: float) -> None:
-        players = [i for i in self._order(0) if metric != KERNEL or self._samplings[i].device_timer]
-        if not players:
-            return
-        quotas = {index: _quota(metric, share, self._samplings[index]) for index in players}
-        requests = {
-            index: turn_for(
-                metric, self._call_ns[index], quota.budget_ns, self._samplings[index].evict_ns
-            )
-            for index, quota in quotas.items()
-        }
-        if metric == PIPELINE:  # one depth for all, or their samples would mean different things
-            depth = min(request.depth for request in requests.values())
-            requests = {index: replace(request, depth=depth) for index, request in requests.items()}
-        series = {index: Series(fields={"stop": quotas[index].stop}) for index in players}
-        for index in players:
-            series[index].fields |= {"depth": requests[index].depth} if metric == PIPELINE else {}
-            self._outcomes[index].measured[metric] = series[index]
-        cycle = 0
-        while players:
-            for index in [index for index in self._order(cycle) if index in players]:
-                with self._awake(index) as worker:
-                    request = quotas[index].next_turn(requests[index], series[index])
-                    series[index].add(turn := worker.turn(request))
-                    if not turn.samples_ns:  # its device cannot time this kernel
-                        del self._outcomes[index].measured[metric]
-                        players.remove(index)
-            living = [index for index in players if not self._outcomes[index].lost]
-            players = []
-            for index in living:
-                alike = [series[other] for other in living if quotas[other] == quotas[index]]
-                if not quotas[index].is_met(series[index], alike):
-                    players.append(index)
-            cycle += 1
+    def _take(self, index: int, request: TurnRequest) -> Turn:
+        turn = Turn(samples_ns=[])  # stands if the worker is lost
+        with self._awake(index) as worker:
+            turn = worker.turn(request)
+        return turn
 
     def _order(self, cycle: int) -> list[int]:
         living = [index for index, outcome in enumerate(self._outcomes) if not outcome.lost]
@@ -152,4 +95,5 @@ class Match:
         except NotMeasured as lost:
             self._outcomes[index].lost = lost
         finally:
-            worker.pause()
+            if self._paired:
+                worker.pause()

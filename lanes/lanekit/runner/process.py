@@ -22,7 +22,7 @@ from lanekit.model.builds import Digests
 from lanekit.model.errors import Unavailable
 from lanekit.model.series import Series
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
-from lanekit.timing.protocols import Sampling, adaptive, fixed
+from lanekit.timing.protocols import Sampling
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
@@ -146,17 +146,11 @@ class WorkerProcess:
             asked["budget_s"],
             asked["warmup"],
             asked["samples"],
+            hello["meta"]["config"]["protocol"] == "fixed",
             hello["asynchronous"],
             hello["device_timer"],
             hello["evict_ns"],
         )
-
-    def measure_alone(self, workload: str, seed: int) -> dict[str, Series]:
-        """Prepare `workload` and take all its samples, by the worker's own protocol."""
-        call_ns = self.prepare(workload, seed)
-        if self.hello["meta"]["config"]["protocol"] == "fixed":
-            return fixed(self.turn, self.sampling())
-        return adaptive(self.turn, self.sampling(), call_ns)
 
     def finish(self, measured: Mapping[str, Series], explain: bool = True) -> Message:
         """Verify again, and return the fields for the rows."""

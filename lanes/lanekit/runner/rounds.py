@@ -198,7 +198,7 @@ class Rounds:
                 workers[entrant] = entrant.open()
             except CannotStart as error:
                 outcomes[entrant] = _did_not_start(error)
-        match = Match(list(workers.values()), first_cycle=round_)
+        match = Match(list(workers.values()), paired=True, first_cycle=round_)
         return outcomes | dict(
             zip(workers, match.play(workload, fresh_seed(), explain=round_ == 0))
         )
@@ -212,13 +212,10 @@ class Rounds:
                 self._run_foreign(entrant, workload, round_, pair)
                 continue
             try:
-                (worker := entrant.open()).resume()
-                measured = worker.measure_alone(workload, seed)
-                outcomes[entrant] = Outcome(measured, worker.finish(measured, explain=round_ == 0))
+                match = Match([entrant.open()], paired=False)
+                (outcomes[entrant],) = match.play(workload, seed, explain=round_ == 0)
             except CannotStart as error:
                 outcomes[entrant] = _did_not_start(error)
-            except NotMeasured as lost:
-                outcomes[entrant] = Outcome(lost=lost)
             entrant.close()
         return outcomes
 

@@ -5,7 +5,7 @@ import random
 
 from lanekit.model.turn import DISPATCH, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.timing.loops import take_samples
-from lanekit.timing.protocols import Sampling, adaptive, fixed
+from lanekit.timing.protocols import Sampling
 
 
 class Queue:

@@ -1,0 +1,75 @@
+"""Rules for when a contender has taken enough samples of a metric."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanekit.model.series import Series
+from lanekit.model.statistics import median_half_width
+
+_TIGHT = 0.01  # the median is known well enough at this share of it
+_FEWEST_TURNS_TO_CONVERGE = 8
+
+
+class StoppingRule(ABC):
+    @abstractmethod
+    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+        """The row's `stop`, or None to go on.
+
+        `alike` are the series of all who are still sampling under an equal rule, `own` included.
+        """
+
+    def next_count(self, usual: int, own: Series) -> int:
+        """How many samples the next turn takes."""
+        return usual
+
+
+@dataclass(frozen=True)
+class Count(StoppingRule):
+    """Exactly so many samples, spread over enough turns to make pairs."""
+
+    samples: int
+    fewest_turns: int = 1
+
+    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+        return "count" if len(own.samples_ns) >= self.samples else None
+
+    def next_count(self, usual: int, own: Series) -> int:
+        spread_out = math.ceil(self.samples / self.fewest_turns)
+        return min(usual, spread_out, self.samples - len(own.samples_ns))
+
+
+@dataclass(frozen=True)
+class Converged(StoppingRule):
+    """Until the median is tight, or another turn would pass the budget."""
+
+    budget_ns: float
+    fewest_samples: int
+
+    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+        # Sampling for a part of the budget at least keeps a calm instant from passing for the truth.
+        long_enough = own.spent_ns >= self.budget_ns / 4
+        if long_enough and len(own.turns) >= _FEWEST_TURNS_TO_CONVERGE and _is_tight(own):
+            return "converged"
+        out_of_time = own.spent_ns + own.turns[-1].driver_ns > self.budget_ns
+        return "budget" if out_of_time and len(own.samples_ns) >= self.fewest_samples else None
+
+
+@dataclass(frozen=True)
+class SharedBudget(StoppingRule):
+    """Those with equal budgets pool them, and so take equal numbers of turns."""
+
+    budget_ns: float
+    fewest_turns: int
+
+    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+        out_of_time = sum(series.spent_ns for series in alike) >= self.budget_ns * len(alike)
+        return "budget" if out_of_time and len(own.turns) >= self.fewest_turns else None
+
+
+def _is_tight(series: Series) -> bool:
+    # Samples within a turn share their noise, so the turns are what counts as independent.
+    return median_half_width(series.turn_medians_ns) <= _TIGHT
