@@ -60,9 +60,11 @@ class Ran:
 
     @property
     def table(self):
-        """The CSV's latency lines by workload and contender."""
-        lines = csv.DictReader(io.StringIO(self.out))
-        return {(x["workload"], x["contender"]): x for x in lines if x["metric"] == "latency_ns"}
+        """The CSV's lines by workload and contender: latency, unless it has one other metric."""
+        lines = list(csv.DictReader(io.StringIO(self.out)))
+        metrics = {line["metric"] for line in lines}
+        lines = [line for line in lines if len(metrics) == 1 or line["metric"] == "latency_ns"]
+        return {(line["workload"], line["contender"]): line for line in lines}
 
 
 def environment(env=None):
@@ -106,16 +108,22 @@ def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
 
 
 SUMS = 'lane.kernel("reduce")(lambda x: x.sum())\n'
-# On a fake clock, a call takes COST microseconds.
+# By its device's timer, a call takes COST microseconds. Reports show that under BY_COST.
 COSTED = """
-import lanekit.timing.loops as loops
-now = [0]
-loops.take_samples.__defaults__ = (False, lambda: now[0])
-@lane.kernel("reduce")
-def reduce(x):
-    now[0] += 1000 * int(os.environ["COST"])
-    return x.sum()
+class Costed(Device):
+    has_timer = True
+    info = DeviceInfo("made-up", "other")
+    def upload(self, host, dtype): return host.copy()
+    def refill(self, buffer, host): return host.copy()
+    def download(self, buffer): return np.array(buffer)
+    def device_time_ns(self, call):
+        call()
+        return 1000 * int(os.environ["COST"])
+
+lane = Lane(lane.system, Costed)
+lane.kernel("reduce")(lambda x: x.sum())
 """
+BY_COST = ["--metric", "kernel_ns"]
 # Its scan notes its process id and a child's in `marks`, and then hangs while `hang` exists.
 HANGS = (
     SUMS

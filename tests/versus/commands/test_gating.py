@@ -7,9 +7,20 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import BRIEF, COSTED, ROOT, need, run, versus, write_lane
+from support.programs import BRIEF, BY_COST, COSTED, ROOT, SUMS, need, run, versus, write_lane
 
-GATED = ["-w", "reduce_f32_99", *BRIEF, "--rounds", "2", "--out", "out", "--fail-if-slower", "3"]
+GATED = [
+    "-w",
+    "reduce_f32_99",
+    *BRIEF,
+    "--rounds",
+    "2",
+    "--out",
+    "out",
+    "--fail-if-slower",
+    "3",
+    *BY_COST,
+]
 MARKDOWN = ["--format", "markdown"]
 # It starts as often as STARTS says.
 TIRING = """
@@ -25,7 +36,7 @@ def test_a_contender_that_stops_starting_fails_the_gate_now_and_later(starts):
     env = {"COST": "10", "STARTS": str(starts)}
     ran = versus("run", "mine.py", "mine.py", "tiring.py", *GATED, *MARKDOWN, env=env)
     assert (ran.status, ran.out.startswith("**Gate failed")) == (3, True)
-    later = versus("collate", "out", "--fail-if-slower", "3", *MARKDOWN)
+    later = versus("collate", "out", "--fail-if-slower", "3", *BY_COST, *MARKDOWN)
     assert (later.status, later.out) == (1, ran.out)
 
 
@@ -64,7 +75,7 @@ def test_the_documented_bisection_skips_broken_commits_and_finds_the_slow_one(mo
             run(*git, "tag", "v1.0")
     (script,) = re.findall(r"```sh\n(git worktree.*?)```", (ROOT / "docs/ci.md").read_text(), re.S)
     script = script.replace(
-        "matmul_f32_1024", shlex.join(["reduce_f32_9", *BRIEF, "--rounds", "2"])
+        "matmul_f32_1024", shlex.join(["reduce_f32_9", *BY_COST, *BRIEF, "--rounds", "2"])
     )
     env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
     ran = run("sh", "-ec", script.replace("git bisect reset", "git bisect log"), env=env)
@@ -90,8 +101,9 @@ def test_a_worker_that_does_not_reopen_among_alternating_processes_is_an_error_r
 
 
 def test_the_baseline_may_be_named_with_its_secret_which_is_never_printed():
-    write_lane("lane.option('--token')\n" + COSTED)
+    write_lane(COSTED + "lane.option('--token')")
+    write_lane(SUMS, "plain.py", 'lane = Lane("plain")')
     first, second = "COST=20 mine.py --token hunter2", "COST=10 mine.py --token hunter3"
-    ran = versus("run", first, second, "mine.py --device x", *GATED, "--baseline", second)
+    ran = versus("run", first, second, "plain.py --device x", *GATED, "--baseline", second)
     assert "1 surely slower" in ran.out and "--resume" in ran.err
     assert "hunter" not in ran.out + ran.err

@@ -12,6 +12,7 @@ from collate import load
 from lanekit.host.lock import MachineLock
 from support.programs import (
     BRIEF,
+    BY_COST,
     COSTED,
     SUMS,
     VERSUS,
@@ -123,7 +124,7 @@ def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
     )
     out = "it's $HOME `x`"
     contenders = ["COST=10 mine.py", f"PADDING={'x' * 20_000} slow"]  # the second fills up first
-    command = [*VERSUS, "run", *contenders, *SHORT, "--out", out, "--fail-if-slower", "3"]
+    command = [*VERSUS, "run", *contenders, *SHORT, "--out", out, *BY_COST, "--fail-if-slower", "3"]
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (86_500, 86_500))
     process = start(*command, "-o", "r.md", "--no-wait", preexec_fn=limit)
     printed = process.communicate(timeout=90)[1].decode()

@@ -12,6 +12,7 @@ import pytest
 from collate import load
 from support.programs import (
     BRIEF,
+    BY_COST,
     COSTED,
     ROOT,
     SUMS,
@@ -66,6 +67,7 @@ def test_an_environment_switch_labels_the_columns_and_the_gate_judges_it(cost, v
         W,
         *SHORT,
         *CSV,
+        *BY_COST,
         "--fail-if-slower",
         "3",
     )
@@ -316,7 +318,7 @@ def test_resuming_keeps_the_launcher_and_refuses_other_settings():
     (path,) = Path("out").glob("*.jsonl")
     path.write_text("".join(path.read_text().splitlines(True)[:5]))
     assert versus("run", "--resume", "--out", "out", "--rounds", "3").status == 2
-    ran = versus("run", "mine.py", "--resume", "--out", "out", *CSV, env={"COST": "9"})
+    ran = versus("run", "mine.py", "--resume", "--out", "out", *CSV, *BY_COST, env={"COST": "9"})
     assert [(x["median_ns"], x["runs"]) for x in ran.table.values()] == [("1000000", "2")]
 
 
