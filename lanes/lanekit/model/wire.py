@@ -1,0 +1,69 @@
+"""Messages between processes: dataclasses, sent as one JSON object a line."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from dataclasses import fields, is_dataclass
+from enum import EnumMeta
+from functools import cache
+from types import UnionType
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+_TYPES: dict[str, type[Message]] = {}
+Answer = TypeVar("Answer", bound="Message")
+
+
+class Message:
+    """A frozen dataclass, which goes by the name of its class."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _TYPES[cls.__name__] = cls
+
+
+class Request(Message, Generic[Answer]):
+    """A message that gets one answer, of the given type."""
+
+
+def to_wire(message: Message) -> bytes:
+    tagged = {"type": type(message).__name__, **vars(message)}
+    return json.dumps(tagged, default=vars).encode() + b"\n"
+
+
+def from_wire(line: bytes) -> Message:
+    """Raise ValueError unless the line is a whole message."""
+    try:
+        tagged = json.loads(line)
+        message: Message = with_type(_TYPES[tagged["type"]], tagged)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"not a message: {error!r}") from None
+    return message
+
+
+def with_type(hint: Any, value: Any) -> Any:
+    """Give parsed JSON the type `hint`. Fields that a dataclass lacks are passed over."""
+    if value is None or hint in (int, float, str, bool):
+        return value
+    if is_dataclass(hint) and isinstance(hint, type):
+        hints = _field_types(hint)
+        return hint(
+            **{name: with_type(hints[name], value[name]) for name in hints if name in value}
+        )
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is UnionType:  # always `X | None`
+        return with_type(arguments[0], value)
+    if origin is list and arguments[0] is not int:  # samples come in thousands
+        return [with_type(arguments[0], item) for item in value]
+    if origin is tuple:
+        repeats = arguments[-1] is Ellipsis
+        return tuple(
+            map(with_type, itertools.repeat(arguments[0]) if repeats else arguments, value)
+        )
+    return hint(value) if isinstance(hint, EnumMeta) else value
+
+
+@cache
+def _field_types(cls: Any) -> dict[str, Any]:
+    hints = get_type_hints(cls)
+    return {field.name: hints[field.name] for field in fields(cls)}
