@@ -108,13 +108,13 @@ def test_the_config_file_means_what_it_did():
     base, change, loops, far, boxed = resolve_all(
         ["base", "change", "loops", "far", "torch@container"], None, None, []
     )
-    assert (base.contender.checkout, base.box.is_here) == (str(Path.cwd()), True)
-    assert change.contender.arguments == ["--sort-key", "columns", "--warmup", "2"]
-    assert change.contender.env == {"FAST": "1", "API_TOKEN": "not-a-real-token"}
-    assert loops.contender.command == [str(Path.cwd() / "c_lane"), "{workload}"]
+    assert (base.checkout, base.box.is_here) == (str(Path.cwd()), True)
+    assert change.arguments == ["--sort-key", "columns", "--warmup", "2"]
+    assert change.env == {"FAST": "1", "API_TOKEN": "not-a-real-token"}
+    assert loops.command == [str(Path.cwd() / "c_lane"), "{workload}"]
     assert (far.box.host, far.box.ssh_options) == ("me@login.example.com", ("-p", "2222"))
-    assert (far.box.via, far.contender.python) == (("srun", "-p", "long"), "python3.12")
-    assert (far.contender.env, far.files) == (
+    assert (far.box.via, far.python) == (("srun", "-p", "long"), "python3.12")
+    assert (far.env, far.files) == (
         {"CUDA_VISIBLE_DEVICES": "0"},
         [str(Path.cwd() / "helper.py")],
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from collate.read.store import UNMEASURED, Store, Stream
 from lanekit.kinds.catalogue import identity_of
-from lanekit.model.rows import FINAL_STATUSES
+from lanekit.model.status import FINAL_STATUSES
 from lanekit.model.turn import METRICS
 
 Slot = tuple[str, int]  # a run's id, and a contender's place in it

@@ -41,11 +41,11 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
             say(f"warning: {settings.threads} threads will share {default_threads()} core(s)")
         if (status := lane.instead_of_workloads()) is not None:
             return status
-        from lanekit.runner.alone import supervise
-        from lanekit.worker.profile import begin_files
+        from lanekit.runner.alone import run_alone
+        from lanekit.worker.files import begin_files
 
         begin_files(settings)
-        return supervise(specs, settings)
+        return run_alone([spec.name for spec in specs], settings)
     except (UsageError, Unavailable) as error:
         say(f"{definition.system}: {error}")
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_UNAVAILABLE

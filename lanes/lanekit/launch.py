@@ -25,14 +25,12 @@ def launch(script: str, arguments: list[str]) -> None:
         runpy.run_path(script, run_name="__main__")
     except ModuleNotFoundError as error:
         from lanekit.host.pipes import WORKER_VARIABLE, send
+        from lanekit.model.worker_messages import CannotOpen
 
         name = (error.name or "").partition(".")[0]
         cause = f"{name} is not installed for {sys.executable}. Run: pip install {name}"
         if channel := os.environ.get(WORKER_VARIABLE):
-            send(
-                int(channel.split(",")[1]),
-                {"unavailable": cause, "imported": False, "try_python": None},
-            )
+            send(int(channel.split(",")[1]), CannotOpen(cause))
         else:
             print(cause, file=sys.stderr)
         sys.exit(3)

@@ -10,6 +10,7 @@ from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.workload import Workload
 from lanekit.model.turn import LATENCY, TurnRequest
+from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
 
 NO_WAITING = Clock(sleep=lambda seconds: None)
@@ -42,3 +43,10 @@ def verify(name, function, seed=0, calls=0, **settings):
     lane = Lane("test")
     lane.kernel(kind, dtypes=[dtype], **settings)(function)
     return verify_lane(lane, name, seed, calls)
+
+
+def local_worker(lane, argv=()):
+    configured = definition_of(lane).configure(argv)
+    return LocalWorker(
+        configured, configured.open_device(), {"system": lane.system}, Phases(), NO_WAITING
+    )

@@ -13,7 +13,8 @@ from typer import Context
 from lanekit.host.console import say
 from lanekit.model.redaction import REDACTED, text_without_secrets
 from versus.runs.contenders import redacted
-from versus.runs.folder import RunFolder, stored_form
+from versus.runs.folder import RunFolder
+from versus.runs.manifest import stored_form
 from versus.runs.resume import lacks_secrets
 
 # run.json does not hold these, and without them the same run would end differently.
@@ -34,8 +35,10 @@ def say_how_to_resume(context: Context, folder: RunFolder, named_again: bool) ->
     """`named_again`: the contenders were typed on resuming, so they may differ from run.json's."""
     given, repeated = given_options(context), list(_NOT_STORED)
     words = [*_program(), "run", "--resume", "--out", str(folder.path)]
-    if named_again or any(lacks_secrets(stored_form(entry)) for entry in folder.entries):
-        words += [redacted(entry.contender.written) for entry in folder.entries]
+    if named_again or any(
+        lacks_secrets(stored_form(contender)) for contender in folder.plan.contenders
+    ):
+        words += [redacted(contender.written) for contender in folder.plan.contenders]
         repeated += ["config", "via"]
     if "via" in given:
         given["via"] = redacted(str(given["via"]))

@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from lanekit.host.console import say, write_stdout
-from lanekit.model.errors import EXIT_UNAVAILABLE, UsageError
+from lanekit.model.agent_messages import CannotRun, Greeting, Ready
+from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.text import plain
 from versus.commands.run import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
@@ -49,45 +50,40 @@ def doctor(
     config: ConfigOption = None,
 ) -> None:
     """Say which lanes can run, what is missing, and how to get it."""
-    import shlex
+    from versus.runs.doctor import examine
 
-    from lanekit.model.plan import Plan
-    from versus.runs.contenders import resolve_all
-    from versus.runs.link import Link, messages
-
-    written = [shlex.quote(name if box is None else f"{name}@{box}") for name in BUILT_IN]
-    entries = resolve_all(written, config, via, [])
-    link, usable = Link(entries[0].box, entries, Plan("doctor", [], [], 1, 1.0), stall), False
-    for _, message in messages([link]):
-        if "usage" in message:
-            raise UsageError(f"{link.box}: {message['usage']}")
-        if hello := message.get("hello"):
-            print(plain(f"{link.box}: host {hello['host']}, Python {hello['python']}"))
-        if "slot" in message:
-            meta = message.get("meta")
-            usable |= bool(meta)
-            found = (
-                f"{meta['device']} ({meta['device_type']}), {meta['detail'].rpartition(', ')[0]}"
-                if meta
-                else message["unavailable"]
-            )
-            lead = f"  {list(BUILT_IN)[message['slot']]:6}{'ready' if meta else 'no':7}"
-            print(
-                textwrap.fill(
-                    plain(found),
-                    80,
-                    initial_indent=lead,
-                    subsequent_indent=" " * len(lead),
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                ),
-                flush=True,
-            )
-        if fault := message.get("ended"):
-            say(f"{link.box}: {fault}")
-            raise Exit(EXIT_UNAVAILABLE)
+    usable = False
+    try:
+        for where, message in examine(box, config, via, stall):
+            match message:
+                case Greeting(host, python):
+                    print(plain(f"{where}: host {host}, Python {python}"))
+                case Ready(slot, meta):
+                    usable = True
+                    versions = meta["detail"].rpartition(", ")[0]
+                    _print_lane(
+                        slot, "ready", f"{meta['device']} ({meta['device_type']}), {versions}"
+                    )
+                case CannotRun(slot, cause):
+                    _print_lane(slot, "no", cause)
+    except Unavailable as error:
+        say(str(error))
+        raise Exit(EXIT_UNAVAILABLE) from None
     if not usable:
         say("No built-in lane can run there yet.")
+
+
+def _print_lane(slot: int, state: str, text: str) -> None:
+    lead = f"  {list(BUILT_IN)[slot]:6}{state:7}"
+    wrapped = textwrap.fill(
+        plain(text),
+        80,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    print(wrapped, flush=True)
 
 
 def bundle(

@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
@@ -20,6 +20,7 @@ from lanekit.host.console import say
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.model.plan import Contender
 from lanekit.model.redaction import text_without_secrets
 from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode, GateModeOption
@@ -37,9 +38,6 @@ from versus.commands.showing import (
     number_option,
     show,
 )
-
-if TYPE_CHECKING:
-    from versus.runs.contenders import Entry
 
 ViaOption = Annotated[
     str | None,
@@ -143,18 +141,28 @@ def run(
     if resume and len(written) == 1 and out is None and (Path(written[0]) / MANIFEST).is_file():
         out, written = Path(written[0]), []
     shared = ["--ceilings"] * ceilings + ["--trace", "trace.json"] * bool(trace)
-    entries = resolve_all(written, config, via, shared) if written or not resume else []
+    resolved = resolve_all(written, config, via, shared) if written or not resume else []
     if resume:
-        folder = reopen(out or newest_run(), entries)
+        folder = reopen(out or newest_run(), resolved)
         given = given_options(context)
-        given |= {"workload": _workload_names(workloads, folder.entries)} if workloads else {}
+        given |= (
+            {"workload": _workload_names(workloads, folder.plan.contenders)} if workloads else {}
+        )
         check_same_settings(folder, given)
     else:
-        names = _workload_names(workloads or ["quick"], entries)
+        names = _workload_names(workloads or ["quick"], resolved)
         plan = Plan(
-            os.urandom(6).hex(), [], names, rounds, budget, threads, cooldown, timeout, alternate
+            os.urandom(6).hex(),
+            resolved,
+            names,
+            rounds,
+            budget,
+            threads,
+            cooldown,
+            timeout,
+            alternate,
         )
-        folder = RunFolder.create(out, plan, entries)
+        folder = RunFolder.create(out, plan)
     folder.plan = replace(folder.plan, wait=wait)
 
     raise_on_stop_signals()
@@ -236,12 +244,12 @@ def _failures(results: Results) -> int:
     return EXIT_FAILED if faulty else 0
 
 
-def _workload_names(patterns: list[str], entries: list[Entry]) -> list[str]:
+def _workload_names(patterns: list[str], resolved: list[Contender]) -> list[str]:
     from lanekit.kinds.suites import matching, select
 
     words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
     if not words:
         raise UsageError("-w names no workload; `versus list` shows them")
-    if any(entry.contender.command for entry in entries):  # it may have workloads of its own
+    if any(contender.command for contender in resolved):  # it may have workloads of its own
         return list(dict.fromkeys(name for word in words for name in matching(word)))
     return [workload.name for workload in select(words, Registry(KINDS))]

@@ -6,43 +6,18 @@ import os
 import re
 import shlex
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from lanekit.model.errors import UsageError
-from lanekit.model.plan import Contender
+from lanekit.model.plan import Box, Contender
 from lanekit.model.redaction import REDACTED, words_without_secrets
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
-
-
-@dataclass(frozen=True)
-class Box:
-    """A way to start a program somewhere. With neither `host` nor `via`, it is this machine."""
-
-    name: str | None = None
-    host: str | None = None
-    ssh_options: tuple[str, ...] = ()
-    via: tuple[str, ...] = ()
-    python: str | None = None
-
-    @property
-    def is_here(self) -> bool:
-        return not (self.host or self.via)
-
-    def __str__(self) -> str:
-        return self.name or (self.via[0] if self.via else "this machine")
-
-
-@dataclass(frozen=True)
-class Entry:
-    contender: Contender
-    box: Box
-    files: list[str] = field(default_factory=list)  # to ship beside its script
 
 
 def split(text: str | list[str] | None, what: str) -> list[str]:
@@ -74,7 +49,9 @@ class _Written(NamedTuple):
     arguments: list[str]
 
 
-def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str | None) -> Entry:
+def resolve(
+    slot: int, text: str, config: Config, config_folder: Path, via: str | None
+) -> Contender:
     """What is written outranks the named contender's keys, which outrank its `lane` and its box."""
     outer = _parts(text, config)
     named = config.contenders.get(outer.lane)
@@ -106,14 +83,14 @@ def resolve(slot: int, text: str, config: Config, config_folder: Path, via: str 
         python=python or (box.python if box.is_here else None),
         checkout=place(settings.checkout, folder),
         label=outer.lane + (f"@{outer.box}" if outer.box else "") if named else None,
-        box=box.name,
+        box=box,
     )
     if settings.command:
         first, *rest = settings.command
         command = [program(first, folder) or first, *rest, *arguments]
-        return Entry(replace(contender, command=command), box)
+        return replace(contender, command=command)
     files = [os.path.abspath(folder / name) for name in settings.files]
-    return Entry(_with_target(contender, inner.lane, folder, arguments, box, config), box, files)
+    return _with_target(replace(contender, files=files), inner.lane, folder, arguments, config)
 
 
 def redacted(written: str) -> str:
@@ -127,7 +104,7 @@ def _quoted(word: str) -> str:
 
 
 def _with_target(
-    contender: Contender, word: str, folder: Path, arguments: list[str], box: Box, config: Config
+    contender: Contender, word: str, folder: Path, arguments: list[str], config: Config
 ) -> Contender:
     path = built_in_script(word) or (folder / os.path.expanduser(word)).resolve()
     if not path.is_file():
@@ -137,10 +114,10 @@ def _with_target(
     ):
         script = path.name if path.parent == ROOT else str(path)
         return replace(contender, script=script, arguments=arguments)
-    if not box.is_here:
+    if not contender.box.is_here:
         raise UsageError(
             f"{word} is no lanekit script, so it cannot be shipped; "
-            f"give versus.toml its `command` on {box}"
+            f"give versus.toml its `command` on {contender.box}"
         )
     runner = [contender.python or sys.executable] if path.suffix == ".py" else []
     tail = [] if any("{workload}" in argument for argument in arguments) else ["{workload}"]
@@ -168,12 +145,11 @@ def _parts(text: str, config: Config, folder: Path = Path()) -> _Written:
 
 def resolve_all(
     written: list[str], config_path: Path | None, via: str | None, shared: list[str]
-) -> list[Entry]:
+) -> list[Contender]:
     """With none written, every built-in lane. Each also gets the `shared` arguments."""
-    config, entries = read_config(config_path), []
+    config, contenders = read_config(config_path), []
     for slot, text in enumerate(written or BUILT_IN):
-        entry = resolve(slot, text, config, (config_path or DEFAULT_PATH).parent, via)
-        arguments = [*entry.contender.arguments, *shared]
-        contender = replace(entry.contender, arguments=arguments, optional=not written)
-        entries.append(replace(entry, contender=contender))
-    return entries
+        contender = resolve(slot, text, config, (config_path or DEFAULT_PATH).parent, via)
+        arguments = [*contender.arguments, *shared]
+        contenders.append(replace(contender, arguments=arguments, optional=not written))
+    return contenders

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from lanekit.host.programs import describe_exit
-from versus.runs.contenders import Box
+from lanekit.model.plan import Box
 
 _CAUSES = (
     (

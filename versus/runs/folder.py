@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import fcntl
-import json
 import os
 import re
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from collate.read.gaps import MANIFEST
@@ -17,13 +17,12 @@ from collate.read.sources import files_in, read_all
 from lanekit.host.console import say, writing_to
 from lanekit.host.pipes import write_all
 from lanekit.host.signals import signals_held
+from lanekit.model.agent_messages import FileChunk
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.redaction import without_secrets, words_without_secrets
 from lanekit.model.rows import Row, to_line
-from versus.runs.contenders import Box, Entry
+from versus.runs.manifest import from_manifest, to_manifest
 
-_FORMAT = "accy.versus.run/1"
 _PARTIAL = ".versus-partial"
 _RESULTS = Path("results")
 
@@ -33,22 +32,6 @@ def newest_run() -> Path:
     if not manifests:
         raise UsageError("there is no run under results/ to resume; name its folder with --out")
     return manifests[-1].parent
-
-
-def stored_form(entry: Entry) -> Entry:
-    own = entry.contender
-    contender = replace(
-        own,
-        env={name: str(value) for name, value in without_secrets(own.env).items()},
-        arguments=words_without_secrets(own.arguments),
-        command=own.command and words_without_secrets(own.command),
-    )
-    box = replace(entry.box, via=tuple(words_without_secrets(entry.box.via)))
-    return replace(entry, contender=contender, box=box)
-
-
-def _box_from(ssh_options: list[str], via: list[str], **names: str | None) -> Box:
-    return Box(ssh_options=tuple(ssh_options), via=tuple(via), **names)
 
 
 def _cut_back(path: Path, size: int) -> None:
@@ -61,8 +44,8 @@ def _cut_back(path: Path, size: int) -> None:
 
 
 class RunFolder:
-    def __init__(self, path: Path, plan: Plan, entries: list[Entry]) -> None:
-        self.path, self.plan, self.entries = path, plan, entries
+    def __init__(self, path: Path, plan: Plan) -> None:
+        self.path, self.plan = path, plan
         self._held = open(path / MANIFEST, "rb")  # noqa: SIM115
         try:
             fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -72,19 +55,14 @@ class RunFolder:
             pass  # some network file systems have no locks
 
     @classmethod
-    def create(cls, out: Path | None, plan: Plan, entries: list[Entry]) -> RunFolder:
+    def create(cls, out: Path | None, plan: Plan) -> RunFolder:
         path = out or _RESULTS / f"{time.strftime('%Y%m%d-%H%M%S')}-{plan.run[:4]}"
-        manifest = {
-            "format": _FORMAT,
-            "plan": asdict(plan),
-            "entries": [asdict(stored_form(e)) for e in entries],
-        }
         try:
             path.mkdir(parents=True, exist_ok=True)
             if files_in(path) or (path / MANIFEST).exists():
                 raise FileExistsError
             with open(path / MANIFEST, "x") as file:
-                json.dump(manifest, file, indent=1)
+                file.write(to_manifest(plan))
         except FileExistsError:
             raise UsageError(
                 f"{path} already holds something; choose another --out, or add --resume"
@@ -94,26 +72,15 @@ class RunFolder:
             raise UsageError(
                 f"cannot write to {path}: {error.strerror}; choose another --out"
             ) from None
-        return cls(path, plan, entries)
+        return cls(path, plan)
 
     @classmethod
     def reopen(cls, path: Path) -> RunFolder:
         try:
-            manifest = json.loads((path / MANIFEST).read_bytes())
-            if manifest["format"] != _FORMAT:
-                raise ValueError(manifest["format"])
-            entries = [
-                Entry(
-                    Contender(**entry["contender"]),
-                    _box_from(**entry["box"]),
-                    entry["files"],
-                )
-                for entry in manifest["entries"]
-            ]
-            folder = cls(path, Plan.from_json(manifest["plan"]), entries)
+            folder = cls(path, from_manifest((path / MANIFEST).read_bytes()))
         except UsageError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except (OSError, ValueError):
             raise UsageError(
                 f"{path} has no {MANIFEST} that this version can resume; start a new run"
             ) from None
@@ -121,13 +88,12 @@ class RunFolder:
             _cut_back(file, file.read_bytes().rfind(b"\n") + 1)
         return folder
 
-    def remaining(self, entries: list[Entry]) -> Plan:
+    def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""
-        store, _ = read_all(
-            [file for e in entries if (file := self._file(e.contender.slot)).exists()]
-        )
+        files = [self._file(contender.slot) for contender in contenders]
+        store, _ = read_all([file for file in files if file.exists()])
         streams = by_slot(store.streams)
-        slots = [entry.contender.slot for entry in entries if self.takes_part(entry)]
+        slots = [contender.slot for contender in contenders if self.takes_part(contender)]
         measured = {
             slot: measured_by(store, streams.get((self.plan.run, slot), [])) for slot in slots
         }
@@ -143,11 +109,11 @@ class RunFolder:
             for workload in self.plan.workloads
             if own.is_settled(workload)
         ]
-        return replace(self.plan, done=done, settled=settled)
+        return replace(self.plan, contenders=contenders, done=done, settled=settled)
 
-    def takes_part(self, entry: Entry) -> bool:
+    def takes_part(self, contender: Contender) -> bool:
         """A built-in lane that was not named is left out, unless it has already started once."""
-        return not entry.contender.optional or self._file(entry.contender.slot).exists()
+        return not contender.optional or self._file(contender.slot).exists()
 
     def append(self, results: list[tuple[int, list[Row]]]) -> None:
         """The rows of a pair land together, or not at all."""
@@ -166,15 +132,17 @@ class RunFolder:
     def files_of(self, slot: int) -> Path:
         return self.path / "files" / self._file(slot).stem
 
-    def keep(self, slot: int, name: str, offset: int, data: bytes, last: bool) -> None:
+    def keep(self, chunk: FileChunk) -> None:
         """One chunk of a file, which gets its name only once it is whole."""
-        folder = self.files_of(slot)
+        folder = self.files_of(chunk.slot)
         folder.mkdir(parents=True, exist_ok=True)
-        path = folder.joinpath(*(part for part in Path(name).parts if part not in ("/", "..")))
+        path = folder.joinpath(
+            *(part for part in Path(chunk.name).parts if part not in ("/", ".."))
+        )
         partial = folder / _PARTIAL
-        with writing_to(path), open(partial, "ab" if offset else "wb") as file:
-            file.write(data)
-        if last:
+        with writing_to(path), open(partial, "ab" if chunk.offset else "wb") as file:
+            file.write(base64.b64decode(chunk.base64))
+        if chunk.is_last:
             path.parent.mkdir(parents=True, exist_ok=True)
             os.replace(partial, path)
 
@@ -189,5 +157,5 @@ class RunFolder:
             self.path.rmdir()
 
     def _file(self, slot: int) -> Path:
-        name = re.sub(r"[^\w@=]+", "-", self.entries[slot].contender.written, flags=re.ASCII)
+        name = re.sub(r"[^\w@=]+", "-", self.plan.contenders[slot].written, flags=re.ASCII)
         return self.path / f"{slot + 1}-{name.strip('-')[-48:]}.jsonl"

@@ -13,19 +13,22 @@ from collate.read.validate import (
     out_of_order,
     schema,
 )
-from lanekit.host.pipes import Message
 from lanekit.kinds.catalogue import identity_of
+from lanekit.model.agent_messages import ForeignOutput
+from lanekit.model.errors import NotMeasured
 from lanekit.model.plan import Contender
 from lanekit.model.redaction import with_settings
-from lanekit.model.rows import Row, Stream, finite
+from lanekit.model.row_builder import RowBuilder
+from lanekit.model.rows import Row, finite
+from lanekit.model.status import Status
 
 
 def adopt(
-    printed: Message, contender: Contender, last_meta: Row | None, workloads: list[str]
+    output: ForeignOutput, contender: Contender, last_meta: Row | None, workloads: list[str]
 ) -> list[Row]:
     """A meta row, then the workload's rows, or one that says why there are none."""
-    workload, log, good = printed["workload"], Log(), []
-    lines = printed["text"].encode().splitlines()
+    workload, log, good = output.workload, Log(), []
+    lines = output.text.encode().splitlines()
     for number, _, parsed, text in Scanner("its output", log).scan(lines):
         row = finite(parsed)  # as it will be stored
         if has_huge_number(text) and not is_about_something_else(row):
@@ -39,30 +42,26 @@ def adopt(
             good.append(row)
     unknown = {"system": contender.label or contender.written, "device": "unknown", "detail": ""}
     metas = [_own_fields(row, "meta_details") for row in good if row.get("meta")]
-    meta = {"host": printed["host"], **next(iter(metas), last_meta or unknown)}
+    meta = {"host": output.host, **next(iter(metas), last_meta or unknown)}
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
     meta = with_settings({"config": {}, **meta}, contender.env)
-    stream = Stream({**meta, "loaded_code": printed["loaded_code"]})
-    signature = {"system": meta["system"], "stream_id": stream.stream_id}
+    builder = RowBuilder({**meta, "loaded_code": output.loaded_code}, output.pairing)
     rows = [
-        {**_own_fields(row, "row_details"), **signature}
+        builder.adopted_row(_own_fields(row, "row_details"), output.pair)
         for row in good
         if not row.get("meta") and identity_of(row["workload"]) == identity_of(workload)
     ]
-    for row in rows:
-        if row["status"] == "ok":
-            row |= {"pair": printed["pair"], "turns_ns": [int(row["median_ns"])]}
     # A producer that reports its own failure may well exit with 1.
-    died = not printed.get("clean") and all(row["status"] == "ok" for row in rows)
+    died = output.exit_status != 0 and all(row["status"] == "ok" for row in rows)
     if log.problems or died or not rows:
         why = "printed its rows" if rows else "printed no row for it"
         why = f"printed a bad row ({log.problems[0]})" if log.problems else why
-        rows.append(
-            stream.unmeasured_row(workload, printed["status"], f"it {why} and {printed['cause']}")
-        )
+        status = Status.TIMEOUT if output.exit_status is None else Status.ERROR
+        lost = NotMeasured(status, f"it {why} and {output.ending}")
+        rows.append(builder.unmeasured_row(workload, lost))
     planned = [workload] if last_meta else workloads  # once in full, so that a cut shows
-    return [stream.meta_row(planned, pairing=printed["pairing"]), *rows]
+    return [builder.meta_row(planned), *rows]
 
 
 def _own_fields(row: Row, details: str) -> Row:

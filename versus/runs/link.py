@@ -1,9 +1,8 @@
-"""The desk's connection to the agent on one box: a child process and its three pipes."""
+"""The link to the agent on one box: a child process and its three pipes."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import select
 import shlex
@@ -13,15 +12,15 @@ import sys
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lanekit.host.pipes import Lines, Message
+from lanekit.host.pipes import Lines
 from lanekit.host.programs import signal_group
-from lanekit.model.plan import Plan
-from lanekit.runner.connection import BEAT_S, MARK
+from lanekit.model.agent_messages import BEAT_S, MARK, Done, Misuse, Note
+from lanekit.model.plan import Box, Plan
+from lanekit.model.wire import Message, from_wire, to_wire
 from versus.runs.bundle import make_bundle, script_files
-from versus.runs.contenders import Box, Entry
 from versus.runs.faults import diagnose
 from versus.runs.lanes import ROOT
 
@@ -64,31 +63,42 @@ def _for_shell(words: list[str]) -> str:
     )
 
 
-def _shipment(box: Box, entries: list[Entry], plan: Plan) -> bytes:
+def _shipment(box: Box, plan: Plan) -> bytes:
     contenders = []
     files: dict[str, Path] = {}
-    for entry in entries:
-        contender = entry.contender
-        if contender.script and not box.is_here:
-            own = script_files(
-                ROOT / contender.script, map(Path, entry.files), f"user{contender.slot}"
-            )
-            contender, files = replace(contender, script=next(iter(own))), files | own
-        contenders.append(contender)
-    line = json.dumps(asdict(replace(plan, contenders=contenders))).encode() + b"\n"
+    for contender in plan.contenders:
+        script = contender.script
+        if script and not box.is_here:
+            own = script_files(ROOT / script, map(Path, contender.files), f"user{contender.slot}")
+            script, files = next(iter(own)), files | own
+        # The box needs only its name; a launcher's words may hold secrets.
+        contenders.append(replace(contender, script=script, box=Box(box.name), files=[]))
+    line = to_wire(replace(plan, contenders=contenders))
     if box.is_here:
         return line
     bundle = make_bundle(_AGENT, files).encode()
     return b"%010d" % len(bundle) + bundle + line
 
 
-class Link:
-    """`poll` yields the agent's messages, {"stderr": line}, and last of all {"ended": fault}."""
+@dataclass(frozen=True)
+class Ended(Message):
+    """A link's last message."""
 
-    def __init__(self, box: Box, entries: list[Entry], plan: Plan, stall_s: float) -> None:
-        self.box, self.entries, self._stall_s = box, entries, None if box.is_here else stall_s
-        self._unsent = memoryview(_shipment(box, entries, replace(plan, stall_s=self._stall_s)))
-        self._python = box.python or entries[0].contender.python or "python3"
+    fault: str | None
+    greeted: bool  # whether the agent had started
+
+
+class Link:
+    """`poll` yields the agent's messages, its stderr as notes, and last of all `Ended`."""
+
+    def __init__(self, plan: Plan, stall_s: float) -> None:
+        """The plan's contenders share a box."""
+        first = plan.contenders[0]
+        box = self.box = first.box
+        self.contenders = plan.contenders
+        self._stall_s = None if box.is_here else stall_s
+        self._unsent = memoryview(_shipment(box, replace(plan, stall_s=self._stall_s)))
+        self._python = box.python or first.python or "python3"
         self._heard = self._beat = time.monotonic()
         self._started = self._greeted = self._done = self._said_waiting = self.ended = False
         self._errors: deque[str] = deque(maxlen=50)
@@ -132,7 +142,7 @@ class Link:
         if self._fault or self._done:
             self.hang_up()
             self.wait(3.0 if self._done else 0.0)
-            yield {"ended": self._fault, "greeted": self._greeted}
+            yield Ended(self._fault, self._greeted)
 
     def hang_up(self) -> None:
         """The end of its stdin tells the agent to stop its workers and leave."""
@@ -164,25 +174,25 @@ class Link:
             for line in err.read():
                 self._errors.append(text := line.decode(errors="replace").strip())
                 if text and (self._greeted or (self.box.via and text.startswith("srun: job"))):
-                    yield {"stderr": text}
+                    yield Note(text)
         if out.fd in ready:
             self._heard = time.monotonic()
             for line in out.read():
                 if line.rstrip().endswith(_STARTED):
                     if self._started:  # each would measure everything, beside the others
-                        yield {"usage": _SEVERAL_TASKS}
+                        yield Misuse(_SEVERAL_TASKS)
                     self._started = True
                     continue
                 _, mark, text_of_message = line.partition(MARK)
                 try:
-                    message = json.loads(text_of_message) if mark else None
+                    message = from_wire(text_of_message) if mark else None
                 except ValueError:
                     self._fault = "other output cut into a message; silence whatever prints there"
                     return
-                if isinstance(message, dict):
+                if message:
                     if not self._greeted:  # a login banner explains no later fault
                         self._errors.clear()
-                    self._greeted, self._done = True, "done" in message
+                    self._greeted, self._done = True, isinstance(message, Done)
                     yield message
                 elif not self._greeted and line.strip():  # some launchers fail on stdout
                     self._errors.appendleft(line.decode(errors="replace").strip())
@@ -227,7 +237,7 @@ class Link:
             self._fault = f"the host does not answer {silent}"
         elif not self._said_waiting:  # a queue may take hours
             self._said_waiting = True
-            yield {"note": "still waiting for the launcher: it has a queue, or reads stdin itself"}
+            yield Note("still waiting for the launcher: it has a queue, or reads stdin itself")
 
 
 def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
@@ -240,8 +250,8 @@ def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
 
 def messages(
     links: list[Link], idle_s: float = 0.25
-) -> Generator[tuple[Link | None, Message], None, None]:
-    """All that the boxes say, until each has ended. A quiet spell yields (None, {})."""
+) -> Generator[tuple[Link, Message] | None, None, None]:
+    """All that the boxes say, until each has ended. A quiet spell yields None."""
     try:
         while live := [link for link in links if not link.ended]:
             readers = [fd for link in live for fd in link.readers]
@@ -250,7 +260,7 @@ def messages(
             for link in live:
                 yield from ((link, message) for message in link.poll(ready))
             if not ready:
-                yield None, {}
+                yield None
     finally:
         for link in links:
             link.hang_up()

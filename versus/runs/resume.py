@@ -9,23 +9,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from lanekit.model.errors import UsageError
+from lanekit.model.plan import Contender
 from lanekit.model.redaction import REDACTED, words_without_secrets
-from versus.runs.contenders import Entry, redacted
+from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
 
 
-def reopen(path: Path, entries: list[Entry]) -> RunFolder:
-    """`entries`, if named again, bring their secrets and whatever was mended in versus.toml."""
+def reopen(path: Path, contenders: list[Contender]) -> RunFolder:
+    """`contenders`, if named again, bring their secrets and whatever was mended in versus.toml."""
     folder = RunFolder.reopen(path)
-    before = [redacted(entry.contender.written) for entry in folder.entries]
-    typed = [entry.contender.written for entry in entries]
+    before = [redacted(contender.written) for contender in folder.plan.contenders]
+    typed = [contender.written for contender in contenders]
     if typed and not (len(typed) == len(before) and all(map(_matches, before, typed))):
         raise UsageError(
             f"{path} is a run of {shlex.join(before)}; name the same contenders, or none"
         )
-    if entries:
-        folder.entries = [_resumed(then, now) for then, now in zip(folder.entries, entries)]
-    if any(map(lacks_secrets, folder.entries)):
+    if contenders:
+        resumed = list(map(_resumed, folder.plan.contenders, contenders))
+        folder.plan = replace(folder.plan, contenders=resumed)
+    if any(map(lacks_secrets, folder.plan.contenders)):
         raise UsageError(
             "secrets are not stored with a run; name its contenders again, and any --via"
         )
@@ -39,24 +41,26 @@ def _matches(stored: str, typed: str) -> bool:
     return len(words) == len(patterns) and all(map(re.fullmatch, patterns, words))
 
 
-def lacks_secrets(entry: Entry) -> bool:
-    own = entry.contender
-    words = [*own.env.values(), *own.arguments, *(own.command or ()), *entry.box.via]
+def lacks_secrets(contender: Contender) -> bool:
+    words = [
+        *contender.env.values(),
+        *contender.arguments,
+        *(contender.command or ()),
+        *contender.box.via,
+    ]
     return any(REDACTED in word for word in words)
 
 
-def _resumed(then: Entry, now: Entry) -> Entry:
-    typed = now.contender.arguments
+def _resumed(then: Contender, now: Contender) -> Contender:
+    typed = now.arguments
     # The stored arguments stand, so only their secrets are taken from the typed ones.
-    arguments = list(then.contender.arguments)
+    arguments = list(then.arguments)
     for index, (stored, hidden) in enumerate(zip(arguments, words_without_secrets(typed))):
         if stored == hidden:
             arguments[index] = typed[index]
     if then.box.via and not now.box.via:  # a launcher that is not named again still applies
-        contender = replace(then.contender, env=now.contender.env, arguments=arguments)
-        return replace(then, contender=contender)
-    written = then.contender.written  # which names its file
-    return replace(now, contender=replace(now.contender, written=written, arguments=arguments))
+        return replace(then, env=now.env, arguments=arguments)
+    return replace(now, written=then.written, arguments=arguments)  # `written` names its file
 
 
 def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
@@ -74,5 +78,5 @@ def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
     for name, value in stored.items():
         if given.get(name, value) != value:
             raise UsageError(f"{folder.path} began with --{name} {value}; leave the option out")
-    if given.get("via") and not any(entry.box.via for entry in folder.entries):
+    if given.get("via") and not any(contender.box.via for contender in folder.plan.contenders):
         raise UsageError(f"{folder.path} began without --via; to add it, name the contenders again")

@@ -12,8 +12,8 @@ from versus.runs.folder import RunFolder
 
 def merge_traces(folder: RunFolder, target: Path) -> None:
     events = []
-    for entry in folder.entries:
-        slot, name = entry.contender.slot, entry.contender.written
+    for contender in folder.plan.contenders:
+        slot, name = contender.slot, contender.written
         path = folder.files_of(slot) / "trace.json"
         if not path.is_file():
             say(f"{name} gave no trace")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from lanekit.devices.base import Span
 from lanekit.host.memory import peak_resident_bytes
-from lanekit.host.pipes import Message, send
+from lanekit.host.pipes import write_all
+from lanekit.model.worker_messages import Phase
 
 _UNLIMITED = ("verify",)  # the kit's own work, to which `--timeout` does not apply
 _NOTHING = contextlib.nullcontext()
@@ -18,7 +20,7 @@ _NOTHING = contextlib.nullcontext()
 
 class Phases:
     def __init__(
-        self, tell: Callable[[Message], None] = lambda _: None, log: Path | None = None
+        self, tell: Callable[[Phase], None] = lambda _: None, log: Path | None = None
     ) -> None:
         self._tell = tell
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if log else None
@@ -28,7 +30,7 @@ class Phases:
         self.spans: list[Span] | None = None  # a list while a trace is being taken
 
     def enter(self, phase: str, detail: str | None = None) -> None:
-        self._tell({"phase": detail or phase, "limited": phase not in _UNLIMITED})
+        self._tell(Phase(detail or phase, limited=phase not in _UNLIMITED))
         self.log(phase, detail)
 
     def log(self, phase: str, detail: str | None = None) -> None:
@@ -40,15 +42,10 @@ class Phases:
                 "detail": detail,
                 "workload": self.workload,
                 "pid": os.getpid(),
+                "monotonic_ns": time.monotonic_ns(),
+                "peak_rss_bytes": peak_resident_bytes(),
             }
-            send(
-                self._log,
-                {
-                    **event,
-                    "monotonic_ns": time.monotonic_ns(),
-                    "peak_rss_bytes": peak_resident_bytes(),
-                },
-            )
+            write_all(self._log, json.dumps(event).encode() + b"\n")
 
     def range(self, name: str) -> contextlib.AbstractContextManager[None]:
         unwatched = self._log is None and self.spans is None

@@ -1,22 +1,20 @@
-"""The two ends of a worker's pipes: one JSON object a line, each way.
+"""The two ends of a worker's pipes: one message a line, each way.
 
-The driver sends `prepare`, `turn` and `finish` requests. The worker first says hello, then
-answers each request once, and may send `phase` notices meanwhile. Lines that are not JSON are
-Python stacks, which faulthandler writes when the worker crashes or is asked where it is.
+Lines that are not JSON are Python stacks, which faulthandler writes when the worker crashes or
+is asked where it is.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import signal
-from typing import Any
+
+from lanekit.model.wire import Message, to_wire
 
 WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID,STARTED_NS"
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
 # Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
 WHERE_SIGNAL = signal.SIGURG
-Message = dict[str, Any]
 
 
 def write_all(fd: int, data: bytes) -> None:
@@ -26,7 +24,7 @@ def write_all(fd: int, data: bytes) -> None:
 
 
 def send(fd: int, message: Message) -> None:
-    write_all(fd, json.dumps(message).encode() + b"\n")
+    write_all(fd, to_wire(message))
 
 
 class Lines:

@@ -1,5 +1,7 @@
 """Expected ways for a lane not to measure. Each message names a cause and a remedy."""
 
+from lanekit.model.status import Status
+
 
 class Unsupported(Exception):
     """Raised by a kernel or its set-up to decline a workload. The row says `unsupported`."""
@@ -19,6 +21,14 @@ class WrongResult(Exception):
     def __init__(self, message: str, fields: dict[str, object] | None = None) -> None:
         super().__init__(message)
         self.fields = fields or {}
+
+
+class NotMeasured(Exception):
+    """A workload ended without a time. This becomes its one row."""
+
+    def __init__(self, status: Status, note: str, fields: dict[str, object] | None = None) -> None:
+        super().__init__(note)
+        self.status, self.note, self.fields = status, note, fields or {}
 
 
 EXIT_FAILED = 1

@@ -1,9 +1,28 @@
-"""What the desk asks of one box."""
+"""What `versus run` asks of one box."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from lanekit.model.wire import Message
+
+
+@dataclass(frozen=True)
+class Box:
+    """A way to start a program somewhere. With neither `host` nor `via`, it is this machine."""
+
+    name: str | None = None
+    host: str | None = None
+    ssh_options: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()
+    python: str | None = None
+
+    @property
+    def is_here(self) -> bool:
+        return not (self.host or self.via)
+
+    def __str__(self) -> str:
+        return self.name or (self.via[0] if self.via else "this machine")
 
 
 @dataclass(frozen=True)
@@ -17,12 +36,13 @@ class Contender:
     python: str | None = None
     checkout: str | None = None
     label: str | None = None
-    box: str | None = None
+    box: Box = Box()
+    files: list[str] = field(default_factory=list)  # to ship beside its script
     optional: bool = False  # left out quietly if it cannot run
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Message):
     run: str
     contenders: list[Contender]
     workloads: list[str]
@@ -33,12 +53,6 @@ class Plan:
     timeout_s: float | None = None
     alternate: bool = False  # whole processes, even where turns are possible
     wait: bool = True  # for another run on the machine to end
-    stall_s: float | None = None  # give up when the desk is silent for this long
+    stall_s: float | None = None  # give up when the user's machine is silent for this long
     done: list[tuple[int, str]] = field(default_factory=list)  # (round, workload)
     settled: list[tuple[int, str]] = field(default_factory=list)  # (slot, workload) not to retry
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Plan:
-        pairs = {name: [tuple(pair) for pair in fields[name]] for name in ("done", "settled")}
-        contenders = [Contender(**contender) for contender in fields["contenders"]]
-        return cls(**{**fields, **pairs, "contenders": contenders})

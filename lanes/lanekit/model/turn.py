@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from lanekit.model.wire import Message, Request
+
 KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS = (
     "kernel_ns",
     "latency_ns",
@@ -14,7 +16,16 @@ PIPELINE_DEPTH = 16
 
 
 @dataclass(frozen=True)
-class TurnRequest:
+class Turn(Message):
+    samples_ns: list[int]  # empty if the device could not time the kernel
+    counters: dict[str, int] = field(default_factory=dict)  # their growth during the turn
+    throttling: list[str] = field(default_factory=list)
+    calls: int = 0
+    driver_ns: int = 0  # the whole turn, on the driver's own clock
+
+
+@dataclass(frozen=True)
+class TurnRequest(Request[Turn]):
     metric: str
     count: int
     lead_in: int = 0  # untimed calls first, to win back caches after someone else's turn
@@ -25,12 +36,3 @@ class TurnRequest:
     @property
     def calls(self) -> int:
         return self.lead_in + self.count * (self.depth + self.prime)
-
-
-@dataclass(frozen=True)
-class Turn:
-    samples_ns: list[int]  # empty if the device could not time the kernel
-    counters: dict[str, int] = field(default_factory=dict)  # their growth during the turn
-    throttling: list[str] = field(default_factory=list)
-    calls: int = 0
-    driver_ns: int = 0  # the whole turn, on the driver's own clock

@@ -1,40 +1,40 @@
-"""The agent's line to the desk, over stdin and stdout."""
+"""The agent's connection to `versus run`, over stdin and stdout."""
 
 from __future__ import annotations
 
-import json
 import os
 import select
 import signal
 import time
 
 from lanekit.host.console import hold_stdout
-from lanekit.host.pipes import Lines, Message
+from lanekit.host.pipes import Lines
 from lanekit.host.signals import Stopped
+from lanekit.model.agent_messages import BEAT_S, MARK, Heartbeat
+from lanekit.model.plan import Plan
+from lanekit.model.wire import Message, from_wire, to_wire
 
-MARK = b"@versus "  # tells messages from a login banner
-BEAT_S = 1.0
 
-
-class Desk:
-    """Every wait goes through `tick`, which raises Stopped once the desk is gone or silent."""
+class Connection:
+    """Every wait goes through `tick`, which raises Stopped once the far end is gone or silent."""
 
     def __init__(self) -> None:
         self._out = hold_stdout()
         self._in = Lines(0)
         self._heard = self._sent = time.monotonic()
-        self.stall_s: float | None = None
+        self._stall_s: float | None = None
 
-    def first_message(self) -> Message:
+    def read_plan(self) -> Plan:
         while not self._in.closed:
             if lines := self._in.read():
-                self._heard = time.monotonic()
-                message: Message = json.loads(lines[0])
-                return message
+                plan = from_wire(lines[0])
+                assert isinstance(plan, Plan)
+                self._heard, self._stall_s = time.monotonic(), plan.stall_s
+                return plan
         raise Stopped(signal.SIGHUP)
 
-    def send(self, **message: object) -> None:
-        data = memoryview(b"\n" + MARK + json.dumps(message).encode() + b"\n")
+    def send(self, message: Message) -> None:
+        data = memoryview(b"\n" + MARK + to_wire(message))
         while data:  # in pieces that cannot block, for a frozen connection takes nothing
             if select.select([], [self._out], [], 0.25)[1]:
                 try:
@@ -47,8 +47,8 @@ class Desk:
 
     def tick(self) -> None:
         self._listen()
-        if self.stall_s and time.monotonic() - self._sent > BEAT_S:
-            self.send()
+        if self._stall_s and time.monotonic() - self._sent > BEAT_S:
+            self.send(Heartbeat())
 
     def sleep(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -60,5 +60,5 @@ class Desk:
         if select.select([0], [], [], 0)[0]:
             self._in.read()
             self._heard = time.monotonic()
-        if self._in.closed or (self.stall_s and time.monotonic() - self._heard > self.stall_s):
+        if self._in.closed or (self._stall_s and time.monotonic() - self._heard > self._stall_s):
             raise Stopped(signal.SIGHUP)

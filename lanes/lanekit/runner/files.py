@@ -1,18 +1,19 @@
-"""Sending the files that contenders write back to the desk."""
+"""Sending the files that contenders write back to the user's machine."""
 
 from __future__ import annotations
 
 import base64
 from pathlib import Path
 
-from lanekit.runner.connection import Desk
+from lanekit.model.agent_messages import FileChunk, Note
+from lanekit.runner.connection import Connection
 
 _CHUNK_BYTES = 1 << 18
 
 
 class Outbox:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._sent: dict[Path, tuple[int, int]] = {}  # size and time
 
     def send_changes(self, slot: int, folder: Path) -> None:
@@ -26,13 +27,15 @@ class Outbox:
                     self._sent[path] = (status.st_size, status.st_mtime_ns)
                     self._send(slot, name, path, status.st_size)
             except OSError as error:
-                self._desk.send(note=f"cannot send {name}: {error.strerror}")
+                self._connection.send(Note(f"cannot send {name}: {error.strerror}"))
 
     def _send(self, slot: int, name: str, path: Path, size: int) -> None:
-        """In chunks, so that memory stays small and the desk keeps hearing from this box."""
+        """In chunks, so that memory stays small and this box does not fall silent."""
         with open(path, "rb") as file:
             for offset in range(0, max(size, 1), _CHUNK_BYTES):
                 data = base64.b64encode(file.read(_CHUNK_BYTES)).decode()
                 last = offset + _CHUNK_BYTES >= size
-                self._desk.send(slot=slot, file=name, offset=offset, data=data, last=last)
-                self._desk.tick()
+                self._connection.send(
+                    FileChunk(slot=slot, name=name, offset=offset, base64=data, is_last=last)
+                )
+                self._connection.tick()

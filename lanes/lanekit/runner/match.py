@@ -4,44 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
 
-from lanekit.host.pipes import Message
-from lanekit.model.series import Series
+from lanekit.host.console import say
+from lanekit.model.errors import NotMeasured
+from lanekit.model.outcome import Outcome
+from lanekit.model.rows import Row
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
-from lanekit.runner.process import NotMeasured
+from lanekit.model.wire import Answer, Request
+from lanekit.model.worker_messages import Finish, Hello, Prepare, Profile
+from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import Sampling, budget_shares, quotas_for
 from lanekit.timing.sampler import sample
 from lanekit.timing.warmup import warm_up
+from lanekit.worker.interface import Worker
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)
-
-
-class Worker(Protocol):
-    def prepare(self, workload: str, seed: int) -> int: ...
-    def sampling(self) -> Sampling: ...
-    def turn(self, request: TurnRequest) -> Turn: ...
-    def finish(self, measured: dict[str, Series], explain: bool) -> Message: ...
-    def pause(self) -> None: ...
-    def resume(self) -> None: ...
-
-
-@dataclass
-class Outcome:
-    measured: dict[str, Series] = field(default_factory=dict)
-    fields: Message = field(default_factory=dict)
-    lost: NotMeasured | None = None
-
-
-def balanced_order(count: int, cycle: int) -> list[int]:
-    """A row of a Williams design: over a period, each takes each place, and follows each other,
-    equally often. Two contenders go AB, BA."""
-    zigzag = [(i + 1) // 2 if i % 2 else -(i // 2) for i in range(count)]
-    if count % 2 == 0:
-        return [(place + cycle) % count for place in zigzag]
-    row = [(place + cycle // 2) % count for place in zigzag]  # an odd count needs mirrored rows
-    return row[::-1] if cycle % 2 else row
 
 
 class Match:
@@ -54,14 +32,22 @@ class Match:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
 
-    def play(self, workload: str, seed: int, explain: bool = False) -> list[Outcome]:
-        samplings = [worker.sampling() for worker in self._workers]
+    def play(
+        self,
+        specs: Sequence[WorkloadSpec],
+        seed: int,
+        *,
+        explain: bool = False,
+        with_snapshots: bool = False,
+    ) -> list[Outcome]:
+        """`specs` are the workload as each worker's own lane defines it."""
+        samplings = [_sampling_of(worker.hello) for worker in self._workers]
         shares = budget_shares(samplings)
         quotas, warmed = {}, {}
         for index in self._order(0):
             with self._awake(index) as worker:
-                call_ns = worker.prepare(workload, seed)
-                call_ns, warmed[index] = warm_up(worker.turn, call_ns, samplings[index])
+                call_ns = worker.perform(Prepare(specs[index], seed)).call_ns
+                call_ns, warmed[index] = warm_up(worker.perform, call_ns, samplings[index])
                 quotas[index] = quotas_for(samplings[index], call_ns, shares, self._paired)
 
         for metric in _SAMPLING_ORDER:
@@ -72,15 +58,18 @@ class Match:
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
-                outcome.measured[LATENCY].fields |= warmed[index]
-                outcome.fields = worker.finish(outcome.measured, explain)
+                latency = outcome.measured[LATENCY]
+                latency.fields |= warmed[index]
+                finished = worker.perform(Finish(latency.median_ns, with_snapshots))
+                outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
+                if explain:
+                    outcome.fields |= _profile(worker)
         return self._outcomes
 
     def _take(self, index: int, request: TurnRequest) -> Turn:
-        turn = Turn(samples_ns=[])  # stands if the worker is lost
         with self._awake(index) as worker:
-            turn = worker.turn(request)
-        return turn
+            return worker.perform(request)
+        return Turn(samples_ns=[])  # the worker was lost
 
     def _order(self, cycle: int) -> list[int]:
         living = [index for index, outcome in enumerate(self._outcomes) if not outcome.lost]
@@ -97,3 +86,37 @@ class Match:
         finally:
             if self._paired:
                 worker.pause()
+
+
+def perform_extra(worker: Worker, request: Request[Answer], what: str) -> Answer | None:
+    """For a request whose failure must not cost a time."""
+    try:
+        return worker.perform(request)
+    except NotMeasured as lost:
+        say(f"{worker.hello.meta['system']} has no {what}: {lost.note}")
+        return None
+
+
+def _profile(worker: Worker) -> Row:
+    settings = worker.hello.settings
+    if not (worker.hello.device.has_profiler or settings.trace or settings.dump_kernels):
+        return {}
+    profiled = perform_extra(worker, Profile(), "profile")
+    if profiled is None:
+        return {}
+    if profiled.retire:
+        worker.close()
+    return profiled.fields
+
+
+def _sampling_of(hello: Hello) -> Sampling:
+    settings, device = hello.settings, hello.device
+    return Sampling(
+        budget_s=settings.budget_s,
+        warmup=settings.warmup,
+        samples=settings.samples,
+        fixed=settings.protocol == "fixed",
+        asynchronous=device.asynchronous,
+        device_timer=device.has_timer,
+        evict_ns=device.evict_ns,
+    )

@@ -6,16 +6,16 @@ import base64
 import math
 from array import array
 
-from lanekit.host.pipes import Message
+from lanekit.model.outcome import Outcome
 
 
-def compare_parameters(fields: list[Message]) -> None:
-    """Replace each contender's snapshots with their distance from the first contender's."""
-    taken = [(own, own.pop("snapshots")) for own in fields if "snapshots" in own]
-    for own, snapshots in taken[1:]:
-        own["parameters_apart"] = [
-            {"steps": int(steps), **_distance(text, taken[0][1][steps])}
-            for steps, text in snapshots.items()
+def compare_parameters(outcomes: list[Outcome]) -> None:
+    """Give each outcome with snapshots their distance from the first one's."""
+    taken = [outcome for outcome in outcomes if outcome.snapshots]
+    for outcome in taken[1:]:
+        outcome.fields["parameters_apart"] = [
+            {"steps": steps, **_distance(text, taken[0].snapshots[steps])}
+            for steps, text in outcome.snapshots.items()
         ]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import select
@@ -12,17 +11,18 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import cast
 
-from lanekit.host.console import say
 from lanekit.host.janitor import Janitor
-from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, Message, send
+from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.model.builds import Digests
-from lanekit.model.errors import Unavailable
-from lanekit.model.series import Series
+from lanekit.model.errors import NotMeasured, Unavailable
+from lanekit.model.status import Status
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
-from lanekit.timing.protocols import Sampling
+from lanekit.model.wire import Answer, Message, Request, from_wire
+from lanekit.model.worker_messages import CannotOpen, Hello, Loaded, NoTime, Phase, Prepared
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
@@ -32,26 +32,19 @@ _THREAD_VARIABLES = (
 )  # fmt: skip
 
 
-class NotMeasured(Exception):
-    """A workload ended without a time. This becomes its one row."""
-
-    def __init__(self, status: str, note: str, fields: Message | None = None) -> None:
-        super().__init__(note)
-        self.status, self.note, self.fields = status, note, fields or {}
-
-
 class CannotStart(Unavailable):
     def __init__(
         self,
         cause: str,
+        *,
         status: int | None = None,
         python: str | None = None,
         maybe_busy: bool = False,
     ) -> None:
         super().__init__(cause)
-        self.maybe_busy = maybe_busy  # the framework is there, and the device would not open
         self.status = status  # the worker's exit status, if it left before saying hello
         self.python = python  # another interpreter that may have the framework
+        self.maybe_busy = maybe_busy  # the framework is there, and the device would not open
 
 
 def worker_environment(threads: int, overrides: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -100,112 +93,84 @@ class WorkerProcess:
             os.close(their_requests)
             os.close(their_answers)
         janitor.watch(self._process.pid)
-        self.hello: Message = {}
+        self._hello: Hello | None = None
+        self._paused = False
         self.loaded_code: Digests = {}  # all that it has reported
-        self.timeout_s = _OPEN_TIMEOUT_S
+        self._timeout_s = _OPEN_TIMEOUT_S
+
+    @property
+    def is_open(self) -> bool:
+        return self._hello is not None
+
+    @property
+    def hello(self) -> Hello:
+        assert self._hello, "the worker has not opened its device yet"
+        return self._hello
 
     def wait_until_open(self) -> None:
         try:
-            self.hello = self._receive(_OPEN_TIMEOUT_S)
+            first = self._receive(_OPEN_TIMEOUT_S)
         except NotMeasured as lost:
-            raise CannotStart(lost.note, self._process.returncode) from None
-        if "unavailable" in self.hello:
+            raise CannotStart(lost.note, status=self._process.returncode) from None
+        if isinstance(first, CannotOpen):
             self.close()
-            raise CannotStart(
-                self.hello["unavailable"], None, self.hello["try_python"], self.hello["imported"]
-            )
-        self.timeout_s = self.hello["meta"]["sampling"]["timeout_s"]
-        self.loaded_code |= self.hello["meta"]["loaded_code"]
+            raise CannotStart(first.cause, python=first.try_python, maybe_busy=first.imported)
+        assert isinstance(first, Hello)
+        self._hello, self._timeout_s = first, first.settings.timeout_s
+        self.loaded_code |= first.meta["loaded_code"]
 
-    def prepare(self, workload: str, seed: int) -> int:
-        """Set up and verify `workload`. Return roughly how long one call takes."""
-        seed = seed if self.hello["seed"] is None else self.hello["seed"]
-        self._call_ns = int(
-            self.ask({"do": "prepare", "workload": workload, "seed": seed})["call_ns"]
-        )
-        return self._call_ns
+    def perform(self, request: Request[Answer]) -> Answer:
+        if isinstance(request, TurnRequest):
+            return cast(Answer, self._turn(request))
+        answer = self._exchange(request, max(self._timeout_s, 60))
+        if isinstance(answer, Prepared):
+            self._call_ns = answer.call_ns
+        return answer
 
-    def turn(self, request: TurnRequest) -> Turn:
+    def _turn(self, request: TurnRequest) -> Turn:
         self._phase = f"timing {request.metric}"
         # The worker is silent during a turn, so allow for all of its calls, and for evictions.
-        others_ns = (request.calls - 1) * self._call_ns + request.count * self.hello["evict_ns"]
+        others_ns = (request.calls - 1) * self._call_ns + request.count * self.hello.device.evict_ns
         others_s = 3 * others_ns / 1e9
         began = time.perf_counter_ns()
-        answer = self.ask(
-            {"do": "turn", "turn": asdict(request)}, self.timeout_s + max(others_s, 0)
-        )
-        turn = replace(Turn(**answer["turn"]), driver_ns=time.perf_counter_ns() - began)
+        turn = self._exchange(request, self._timeout_s + max(others_s, 0))
+        turn = replace(turn, driver_ns=time.perf_counter_ns() - began)
         if request.metric == LATENCY and turn.samples_ns:
             self._call_ns = max(self._call_ns, max(turn.samples_ns))
         return turn
 
-    def sampling(self) -> Sampling:
-        """What the worker's own options ask for, which is what its meta row says."""
-        asked, hello = self.hello["meta"]["sampling"], self.hello
-        return Sampling(
-            asked["budget_s"],
-            asked["warmup"],
-            asked["samples"],
-            hello["meta"]["config"]["protocol"] == "fixed",
-            hello["asynchronous"],
-            hello["device_timer"],
-            hello["evict_ns"],
-        )
-
-    def finish(self, measured: Mapping[str, Series], explain: bool = True) -> Message:
-        """Verify again, and return the fields for the rows."""
-        request = {"do": "finish", "median_ns": measured[LATENCY].median_ns, "explain": explain}
-        fields: Message = self.ask(request)["fields"]
-        if explain and self.hello["explains"] and (found := self._ask_aside("explain", "profile")):
-            fields |= found["fields"]
-            if found["retire"]:
-                self.close()
-        return fields
-
-    def ceilings(self) -> Message:
-        """The meta row's field, if the lane was asked for it."""
-        return self._ask_aside("ceilings", "ceilings") if self.hello["ceilings"] else {}
-
-    def _ask_aside(self, request: str, what: str) -> Message:
-        """For extras, whose failure must not cost a time."""
-        try:
-            return self.ask({"do": request})
-        except NotMeasured as lost:
-            say(f"{self.hello['meta']['system']} has no {what}: {lost.note}")
-            return {}
-
-    def ask(self, request: Message, limit_s: float | None = None) -> Message:
+    def _exchange(self, request: Request[Answer], limit_s: float) -> Answer:
         with contextlib.suppress(BrokenPipeError):  # its death is reported below
             send(self._requests, request)
-        answer = self._receive(limit_s or max(self.timeout_s, 60))
-        self.loaded_code |= answer.pop("loaded_code", {})
-        if answer.get("status") == "error":
-            self.close()  # a device's errors can be sticky, so the next workload starts afresh
-        if "status" in answer:
-            raise NotMeasured(answer["status"], answer["note"], answer.get("fields"))
-        return answer
+        answer = self._receive(limit_s)
+        if isinstance(answer, NoTime):
+            if answer.status is Status.ERROR:
+                self.close()  # a device's errors can be sticky, so the next workload starts afresh
+            raise NotMeasured(answer.status, answer.note, answer.fields)
+        return cast(Answer, answer)
 
     def pause(self) -> None:
-        """Stop every thread, also those that spin while they wait for work."""
-        if self.alive:
+        if self.alive and not self._paused:
+            self._paused = True
             signal_group(self._process, signal.SIGSTOP)
 
     def resume(self) -> None:
-        if self.alive:
+        if self.alive and self._paused:
             signal_group(self._process, signal.SIGCONT)
+            self._paused = False
 
     def close(self, grace_s: float = 5.0) -> None:
         """Let the worker close its device, then end whatever is left of its group."""
         if not self.alive:
             return
-        self.resume()
+        signal_group(self._process, signal.SIGCONT)
         self.alive = False
         try:
             os.close(self._requests)
             interrupted = grace_s < 1
-            if interrupted and self.hello:  # it may be busy
+            if interrupted and self._hello:  # it may be busy
                 signal_group(self._process, signal.SIGINT)
-                grace_s = 5.0 if self.hello.get("exclusive") else grace_s  # a card closes slowly
+                grace_s = 5.0 if self._hello.device.exclusive else grace_s  # a card closes slowly
             deadline = time.monotonic() + grace_s
             while not self._ends_within(_POLL_S) and time.monotonic() < deadline:
                 if not interrupted:  # a slow close must not pass for a frozen connection
@@ -226,16 +191,21 @@ class WorkerProcess:
         while True:
             while self._pending:
                 message = self._pending.popleft()
-                if "phase" not in message:
+                if isinstance(message, Loaded):
+                    self.loaded_code |= message.code
+                elif isinstance(message, Phase):
+                    self._phase = message.name
+                    deadline = time.monotonic() + self._timeout_s if message.limited else None
+                else:
                     return message
-                self._phase = message["phase"]
-                deadline = time.monotonic() + self.timeout_s if message["limited"] else None
             self._tick()
             if self._read(_POLL_S):
                 continue
             if self._answers.closed or self._process.poll() is not None:
                 self.close()
-                raise self._lost("error", f"the worker {describe_exit(self._process.returncode)}")
+                raise self._lost(
+                    Status.ERROR, f"the worker {describe_exit(self._process.returncode)}"
+                )
             if deadline is not None and time.monotonic() > deadline:
                 raise self._time_out()
 
@@ -245,7 +215,7 @@ class WorkerProcess:
             return False
         for line in self._answers.read():
             if line.startswith(b"{"):
-                self._pending.append(json.loads(line))
+                self._pending.append(from_wire(line))
             else:
                 self._stack.append(line.decode(errors="replace"))
         return not self._answers.closed
@@ -256,12 +226,12 @@ class WorkerProcess:
         while self._read(0.2) and time.monotonic() < deadline:
             pass
         self.close(grace_s=0.5)
-        lost = self._lost("timeout", f"no result within {self.timeout_s:g} s")
+        lost = self._lost(Status.TIMEOUT, f"no result within {self._timeout_s:g} s")
         return NotMeasured(
             lost.status, f"{lost.note}; raise --timeout or use a smaller size", lost.fields
         )
 
-    def _lost(self, status: str, cause: str) -> NotMeasured:
+    def _lost(self, status: Status, cause: str) -> NotMeasured:
         found = (re.match(r'\s+File "(.*)", line (\d+) in (.*)', line) for line in self._stack)
         stack = [f"{os.path.basename(m[1])}:{m[2]} in {m[3]}" for m in found if m]
         where = f", at {stack[0]}" if stack else ""

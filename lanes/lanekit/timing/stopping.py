@@ -50,7 +50,7 @@ class Converged(StoppingRule):
     fewest_samples: int
 
     def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
-        # Sampling for a part of the budget at least keeps a calm instant from passing for the truth.
+        # Using a part of the budget at least keeps a calm instant from passing for the truth.
         long_enough = own.spent_ns >= self.budget_ns / 4
         if long_enough and len(own.turns) >= _FEWEST_TURNS_TO_CONVERGE and _is_tight(own):
             return "converged"

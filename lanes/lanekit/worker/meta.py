@@ -6,6 +6,7 @@ import hashlib
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 from lanekit.authoring.definition import ConfiguredLane
@@ -14,7 +15,9 @@ from lanekit.host import cpu, memory
 from lanekit.host.source import checkout_commit, package_version
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row
+from lanekit.model.settings import Settings
 from lanekit.model.version import __version__
+from lanekit.model.worker_messages import DeviceTraits
 from lanekit.timing.loops import clock_floor_ns
 
 # Only switches that are known to change speed are recorded; the rest may be secrets.
@@ -83,3 +86,21 @@ def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> 
         "clock_floor_ns": clock_floor_ns(),
     }
     return with_settings(meta, {**config, **info.settings, **switches})
+
+
+def traits_of(device: Device, settings: Settings) -> DeviceTraits:
+    return DeviceTraits(
+        asynchronous=device.asynchronous,
+        exclusive=device.exclusive,
+        has_timer=device.has_timer,
+        has_profiler=type(device).profile is not Device.profile,
+        evict_ns=_eviction_ns(device) if settings.cold else 0,
+        free_bytes=device.free_bytes(),
+    )
+
+
+def _eviction_ns(device: Device) -> int:
+    device.evict_cache()  # the first makes its buffer
+    began = time.perf_counter_ns()
+    device.evict_cache()
+    return time.perf_counter_ns() - began

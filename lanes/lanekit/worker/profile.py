@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import time
 from collections import Counter
@@ -14,31 +13,12 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device, Span
 from lanekit.host.console import say
 from lanekit.host.files import write_atomically
-from lanekit.host.pipes import FILES_VARIABLE
-from lanekit.model.errors import Unsupported, UsageError
+from lanekit.model.errors import Unsupported
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
+from lanekit.worker.files import place
 
 _TOP = 5
-
-
-def place(path: str | None) -> Path | None:
-    """Under `versus run`, files go to the folder that comes back with the rows."""
-    if path and (folder := os.environ.get(FILES_VARIABLE)):
-        return Path(folder, Path(path).name)
-    return Path(path) if path else None
-
-
-def begin_files(settings: Settings) -> None:
-    """Empty what workers will add to, so that a bad path is found before anything is measured."""
-    try:
-        if settings.dump_kernels:
-            Path(settings.dump_kernels).mkdir(parents=True, exist_ok=True)
-        for path, text in ((settings.trace, '{"traceEvents": []}'), (settings.event_log, "")):
-            if path:
-                Path(path).write_text(text)
-    except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
 def profile_call(

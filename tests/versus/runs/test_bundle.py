@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lanekit.model.plan import Box
 from support.programs import (
     BRIEF,
     ROOT,
@@ -21,7 +22,6 @@ from support.programs import (
     write_hanging_lane,
     write_lane,
 )  # fmt: skip
-from versus.runs.contenders import Box
 from versus.runs.faults import diagnose
 
 

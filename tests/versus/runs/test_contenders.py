@@ -15,20 +15,19 @@ def resolve(text, toml=None, via=None):
 
 
 def test_a_contender_is_written_like_a_command():
-    entry = resolve("HCQ2=1 A='b c' env/bin/python3 tiny@me@box --beam 2")
-    own = entry.contender
-    assert (own.script, own.env, own.arguments) == (
+    contender = resolve("HCQ2=1 A='b c' env/bin/python3 tiny@me@box --beam 2")
+    assert (contender.script, contender.env, contender.arguments) == (
         "tinylane.py",
         {"HCQ2": "1", "A": "b c"},
         ["--beam", "2"],
     )
-    assert (own.python, entry.box.host) == ("env/bin/python3", "me@box")
+    assert (contender.python, contender.box.host) == ("env/bin/python3", "me@box")
 
 
 @pytest.mark.parametrize("name", ["my lane.py", "a@b/x.py"])
 def test_a_path_may_hold_spaces_and_at_signs(name):
     path = write_lane(SUMS, name)
-    assert (resolve(name).contender.script, resolve(name).box.is_here) == (str(path), True)
+    assert (resolve(name).script, resolve(name).box.is_here) == (str(path), True)
 
 
 def test_a_named_contender_takes_its_box_and_more_arguments():
@@ -43,10 +42,9 @@ def test_a_named_contender_takes_its_box_and_more_arguments():
         env = {B = 2}
         box = "gpu"
     """
-    entry = resolve("main --raw", toml)
-    own = entry.contender
-    assert (entry.box.host, entry.box.via) == ("10.0.0.1", ("srun", "-p", "a b"))
-    assert (own.label, own.env, own.arguments, own.checkout) == (
+    contender = resolve("main --raw", toml)
+    assert (contender.box.host, contender.box.via) == ("10.0.0.1", ("srun", "-p", "a b"))
+    assert (contender.label, contender.env, contender.arguments, contender.checkout) == (
         "main",
         {"A": "1", "B": "2"},
         ["--beam", "1", "--raw"],
@@ -57,8 +55,8 @@ def test_a_named_contender_takes_its_box_and_more_arguments():
 def test_paths_in_the_file_are_relative_to_it():
     Path("sub").mkdir()
     Path("sub/v.toml").write_text('[contenders.a]\nlane = "torch"\npython = "env/bin/python"')
-    (entry,) = resolve_all(["a"], Path("sub/v.toml"), None, [])
-    assert entry.contender.python == os.path.abspath("sub/env/bin/python")
+    (contender,) = resolve_all(["a"], Path("sub/v.toml"), None, [])
+    assert contender.python == os.path.abspath("sub/env/bin/python")
 
 
 @pytest.mark.parametrize(
@@ -97,4 +95,4 @@ def test_an_empty_lane_is_named_as_the_cause_where_it_is_used():
     toml = '[contenders.a]\nlane = ""\n[contenders.torch]\nlane = ""'
     with pytest.raises(UsageError, match=r"contenders\.a\.lane is empty"):
         resolve("a", toml)
-    assert resolve("torch").contender.script == "torchlane.py"
+    assert resolve("torch").script == "torchlane.py"

@@ -14,7 +14,7 @@ from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
 from lanekit.kinds.kind import Kind, Operand
 from lanekit.model.errors import WrongResult
-from tests.support.in_process import verify_lane
+from support.in_process import verify_lane
 
 NAME = "add_max_f32_5x7"
 

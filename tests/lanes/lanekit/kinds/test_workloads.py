@@ -11,8 +11,8 @@ from lanekit.kinds.ppo import reference as ppo
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.suites import select
 from lanekit.model.errors import UsageError
+from support.in_process import workload
 from support.programs import ROOT
-from tests.support.in_process import workload
 
 VECTORS = json.loads((ROOT / "fixtures/vectors.json").read_text())
 

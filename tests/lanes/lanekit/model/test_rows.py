@@ -3,8 +3,9 @@
 import pytest
 
 from lanekit.kinds.catalogue import built_in_spec
-from lanekit.model.flags import flags_for
-from lanekit.model.rows import Stream
+from lanekit.model.flags import flags_for, flags_that_count
+from lanekit.model.outcome import Outcome
+from lanekit.model.row_builder import RowBuilder
 from lanekit.model.series import Series
 from lanekit.model.statistics import quantiles
 from lanekit.model.turn import KERNEL, LATENCY, Turn
@@ -46,8 +47,8 @@ def test_each_fault_raises_its_flag_with_a_remedy(series, names):
 
 def rows_of(**measured):
     series = {f"{name}_ns": own for name, own in measured.items()}
-    rows = Stream({"system": "x", "clock_floor_ns": 40}).measured_rows(
-        built_in_spec("scan_f32_9"), series, {}
+    rows = RowBuilder({"system": "x", "clock_floor_ns": 40}).measured_rows(
+        built_in_spec("scan_f32_9"), Outcome(series)
     )
     return {row["metric"]: row for row in rows}
 
@@ -68,3 +69,17 @@ def test_a_device_time_that_misses_the_work_gives_way_to_wall_time(kernel_ns, ti
 def test_a_time_far_below_the_drivers_clock_is_flagged():
     row = rows_of(latency=series_of([10**4] * 10, driver_ns=10**8))[LATENCY]
     assert [flag["name"] for flag in row["flags"]] == ["too-fast"]
+
+
+def test_no_remedy_recommends_versus_run_inside_versus_run():
+    series = series_of([10**7, 2 * 10**7, 10**7] * 10, stolen_ns=10**8)
+    for paired in (False, True):
+        flags = flags_for(series, 40, device_timer=False, paired=paired)
+        assert ["with `versus run`" in flag["remedy"] for flag in flags] == [not paired] * 2
+
+
+def test_noise_counts_from_half_of_the_runs_and_a_suspect_timer_from_one():
+    assert flags_that_count([("spread", "too-fast", "theirs"), ("drift",), ("drift",)]) == (
+        "too-fast",
+        "drift",
+    )

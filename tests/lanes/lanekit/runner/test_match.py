@@ -3,13 +3,18 @@
 import itertools
 from collections import Counter
 
+import numpy as np
 import pytest
 
-from lanekit.model.turn import Turn
-from lanekit.runner.match import Match, balanced_order
-from lanekit.runner.process import NotMeasured
-from lanekit.runner.rounds import rotated
-from lanekit.timing.protocols import Sampling
+from lanekit import Lane
+from lanekit.model.errors import NotMeasured
+from lanekit.model.settings import Settings
+from lanekit.model.status import Status
+from lanekit.model.turn import Turn, TurnRequest
+from lanekit.model.worker_messages import DeviceTraits, Finished, Hello, Prepare, Prepared, Resolve
+from lanekit.runner.match import Match
+from lanekit.runner.order import balanced_order, rotated
+from support.in_process import local_worker
 
 
 @pytest.mark.parametrize("count", range(2, 8))
@@ -29,14 +34,10 @@ def test_each_round_starts_further_along():
 
 
 class Logged:
-    def __init__(self, name, log, awake, dies_at=None, **traits):
-        self.name, self.log, self.awake, self.dies_at, self.traits = (
-            name,
-            log,
-            awake,
-            dies_at,
-            traits,
-        )
+    def __init__(self, name, log, awake, dies_at=None, device=None, **settings):
+        self.name, self.log, self.awake, self.dies_at = name, log, awake, dies_at
+        settings = Settings(**{"budget_s": 0.1, "warmup": 1, **settings})
+        self.hello = Hello({}, settings, device or DeviceTraits())
 
     def resume(self):
         assert not self.awake
@@ -45,30 +46,22 @@ class Logged:
     def pause(self):
         self.awake.remove(self.name)
 
-    def sampling(self):
-        return Sampling(**{"budget_s": 0.1, "warmup": 1, **self.traits})
-
-    def prepare(self, workload, seed):
-        self.log.append((self.name, "prepare"))
-        return 10**6
-
-    def turn(self, request):
+    def perform(self, request):
         assert self.awake == {self.name}
+        if not isinstance(request, TurnRequest):
+            self.log.append((self.name, type(request).__name__.lower()))
+            return Prepared(10**6) if isinstance(request, Prepare) else Finished({})
         self.log.append((self.name, "warm" if request.warming else request.metric))
         if self.log.count((self.name, "latency_ns")) == self.dies_at:
-            raise NotMeasured("error", "it died")
+            raise NotMeasured(Status.ERROR, "it died")
         return Turn([10**6] * request.count, driver_ns=10**7)
-
-    def finish(self, measured, explain):
-        self.log.append((self.name, "finish"))
-        return {}
 
 
 def play(first_cycle=0, **workers):
     log, awake = [], set()
     outcomes = Match(
-        [Logged(name, log, awake, **own) for name, own in workers.items()], first_cycle
-    ).play("w", 0)
+        [Logged(name, log, awake, **own) for name, own in workers.items()], True, first_cycle
+    ).play([None] * len(workers), seed=0)
     return outcomes, lambda what: "".join(name for name, did in log if did == what), log
 
 
@@ -84,7 +77,7 @@ def test_all_verify_then_turns_alternate_then_all_verify_again():
 
 
 def test_every_metric_is_paired_where_it_can_be():
-    _, order_of, _ = play(A={}, B={"asynchronous": True, "device_timer": True})
+    _, order_of, _ = play(A={}, B={"device": DeviceTraits(asynchronous=True, has_timer=True)})
     assert (set(order_of("dispatch_ns")), set(order_of("kernel_ns"))) == ({"A", "B"}, {"B"})
 
 
@@ -104,3 +97,18 @@ def test_each_contender_takes_its_own_count_or_budget():
         (333, "count"),
     ]
     assert sorted(order_of("latency_ns")[:16]) == sorted("ABCD" * 4)  # paired while all play
+
+
+def test_workers_in_this_process_play_as_worker_processes_do():
+    lanes = [Lane("right"), Lane("wrong"), Lane("also right")]
+    for lane, function in zip(lanes, (np.sum, np.max, np.add.reduce)):
+        lane.kernel("reduce")(function)
+    workers = [
+        local_worker(lane, ["--samples", "8", "--warmup", "1", "--budget", "0.001"])
+        for lane in lanes
+    ]
+    specs = [worker.perform(Resolve(["reduce_f32_99", "unknown"])).specs[0] for worker in workers]
+    right, wrong, also_right = Match(workers, paired=True).play(specs, seed=0)
+    assert wrong.lost.status is Status.FAILED and not wrong.measured
+    for outcome in (right, also_right):
+        assert (outcome.lost, len(outcome.measured["latency_ns"].samples_ns)) == (None, 8)

@@ -3,9 +3,11 @@
 import itertools
 import random
 
+from lanekit.model.settings import Settings
 from lanekit.model.turn import DISPATCH, LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.model.worker_messages import DeviceTraits, Finished, Hello, Prepare, Prepared
+from lanekit.runner.match import Match
 from lanekit.timing.loops import take_samples
-from lanekit.timing.protocols import Sampling
 
 
 class Queue:
@@ -31,9 +33,30 @@ class Queue:
         return Turn(take_samples(request, self.call, [0], self, cold, lambda: self.now))
 
 
+class Scripted:
+    """A worker whose turns are taken by `take`."""
+
+    def __init__(self, take, call_ns, **settings):
+        self.take, self.call_ns = take, call_ns
+        self.hello = Hello({}, Settings(**settings), DeviceTraits())
+
+    def perform(self, request):
+        if isinstance(request, TurnRequest):
+            return self.take(request)
+        return Prepared(self.call_ns) if isinstance(request, Prepare) else Finished({})
+
+    def resume(self):
+        pass
+
+
+def measure_alone(take, call_ns, **settings):
+    (outcome,) = Match([Scripted(take, call_ns, **settings)], paired=False).play([None], seed=0)
+    return outcome.measured
+
+
 def test_fixed_protocol_makes_exactly_the_original_calls():
     queue = Queue()
-    series = fixed(queue.take, Sampling(1))
+    series = measure_alone(queue.take, 110, protocol="fixed")
     assert queue.events == "cccs" + "cs" * 20 + "c" * 50 + "s" + ("cs" + "c" * 16 + "s") * 5
     assert {metric: own.samples_ns for metric, own in series.items()} == {
         LATENCY: [110] * 20, DISPATCH: [10] * 50, PIPELINE: [1610 // 16] * 5,
@@ -54,7 +77,7 @@ def simulate(times, call_ns, **settings):
         spent.append(sum(samples) * request.depth)
         return Turn(samples, calls=request.calls, driver_ns=spent[-1])
 
-    return adaptive(take, Sampling(1.0, **settings), call_ns), sum(spent)
+    return measure_alone(take, call_ns, budget_s=1.0, **settings), sum(spent)
 
 
 def test_a_steady_kernel_converges_early():

@@ -8,9 +8,8 @@ import pytest
 from lanekit import Kernel, Lane
 from lanekit.host.clock import Clock
 from lanekit.model.errors import WrongResult
-from support.in_process import verify, verify_lane
+from support.in_process import measurement_of, verify, verify_lane
 from support.right_kernels import softmax
-from tests.support.in_process import measurement_of
 
 
 def test_error_figures_are_those_of_numpy():

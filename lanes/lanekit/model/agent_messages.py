@@ -1,0 +1,96 @@
+"""What the agent on a box says to `versus run`.
+
+The agent gets one `Plan`, and from then on only blank lines, as a heartbeat.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanekit.model.builds import Digests
+from lanekit.model.rows import Pairing, Row
+from lanekit.model.wire import Message
+
+MARK = b"@versus "  # tells messages from a login banner
+BEAT_S = 1.0
+
+
+@dataclass(frozen=True)
+class Greeting(Message):
+    host: str
+    python: str
+
+
+@dataclass(frozen=True)
+class Heartbeat(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class Note(Message):
+    """A line for the user."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Misuse(Message):
+    """A `UsageError`, which ends the run."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Ready(Message):
+    """For `versus doctor`: what a contender would run on."""
+
+    slot: int
+    meta: Row
+
+
+@dataclass(frozen=True)
+class CannotRun(Message):
+    slot: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Began(Message):
+    round: int
+    workload: str
+
+
+@dataclass(frozen=True)
+class Rows(Message):
+    """Rows that are stored together or not at all."""
+
+    by_slot: list[tuple[int, list[Row]]]
+    ends_workload: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignOutput(Message):
+    """What a producer printed. Only the user's machine can validate it."""
+
+    workload: str
+    pair: str
+    pairing: Pairing
+    host: str
+    text: str
+    loaded_code: Digests
+    exit_status: int | None  # None if it ran out of time
+    ending: str  # the same in words
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileChunk(Message):
+    slot: int
+    name: str
+    offset: int
+    base64: str
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class Done(Message):
+    pass

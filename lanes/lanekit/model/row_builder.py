@@ -1,0 +1,133 @@
+"""The one place where rows are made."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import datetime, timezone
+
+from lanekit.model.builds import Digests, differences
+from lanekit.model.errors import NotMeasured
+from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work, unaccounted
+from lanekit.model.outcome import Outcome
+from lanekit.model.plan import Contender, Plan
+from lanekit.model.rows import SCHEMA, Pairing, Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.statistics import quantiles
+from lanekit.model.status import Status
+from lanekit.model.turn import KERNEL, LATENCY, METRICS
+
+_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
+_LONGEST_NOTE = 2000
+
+
+class RowBuilder:
+    """The rows of one stream. Its `stream_id` ties them to their meta row wherever they go."""
+
+    def __init__(self, meta: Row, pairing: Pairing | None = None, raw: bool = False) -> None:
+        self._meta, self._pairing, self._raw = meta, pairing, raw
+        self._listed_code: Digests = dict(meta.get("loaded_code", {}))
+        # The letter keeps spreadsheets and pandas from taking it for a number.
+        self._stream_id = f"s{os.urandom(8).hex()}"
+
+    def is_of(self, meta: Row, loaded_code: Digests) -> bool:
+        """Whether a worker runs this stream's build. One that was started again may not."""
+        alike = all(meta.get(name) == self._meta.get(name) for name in _BUILD)
+        return alike and not differences(loaded_code, self._listed_code)
+
+    def meta_row(self, planned: list[str], specs: Sequence[WorkloadSpec] = ()) -> Row:
+        started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        fields = {"meta": True, **self._meta, "started": started, "planned": planned}
+        if self._pairing:
+            fields["pairing"] = asdict(self._pairing)
+        return self._row(fields)
+
+    def unmeasured_row(self, workload: str, lost: NotMeasured) -> Row:
+        oracle = "failed" if lost.status is Status.FAILED else "skipped"
+        head = _head(workload, LATENCY, lost.status, oracle)
+        return self._row({**head, "note": lost.note[:_LONGEST_NOTE], **lost.fields})
+
+    def measured_rows(
+        self, spec: WorkloadSpec, outcome: Outcome, pair: str | None = None
+    ) -> list[Row]:
+        """Four rows. A metric without samples of its own repeats the latency's."""
+        measured = dict(outcome.measured)
+        doubts: dict[str, list[Flag]] = {metric: [] for metric in METRICS}
+        if KERNEL in measured and timer_missed_work(measured):
+            seen = f"{measured.pop(KERNEL).median_ns / measured[LATENCY].median_ns:.0%}"
+            cause = f"the device timer saw only {seen} of the latency, so this is wall time"
+            doubts[KERNEL].append(flag("timer-gap", cause))
+        if self._meta.get("config", {}).get("cache") != "cold" and unaccounted(measured[LATENCY]):
+            for flags in doubts.values():
+                flags.append(flag("too-fast", "turns took far longer than their samples add up to"))
+
+        rows = []
+        for metric in METRICS:
+            source = metric if metric in measured else LATENCY
+            series, on_device = measured[source], source == KERNEL
+            p10_ns, median_ns, p90_ns = quantiles(series.samples_ns)
+            noise = flags_for(series, self._meta["clock_floor_ns"], on_device, paired=bool(pair))
+            row = {
+                **_head(spec.name, metric, Status.OK, "passed"),
+                "samples": len(series.samples_ns),
+                "median_ns": median_ns,
+                "p10_ns": p10_ns,
+                "p90_ns": p90_ns,
+                "flops": spec.flops,
+                "moved_bytes": spec.moved_bytes,
+                "timer": "device" if on_device else "wall",
+                **series.fields,
+                **outcome.fields,
+                "flags": [*noise, *doubts[metric], *outcome.flags],
+            }
+            if self._raw:
+                row["samples_ns"] = series.samples_ns
+            if self._pairing and self._pairing.mode == "turns":
+                row |= {"pair": f"{pair}/{source}", "turns_ns": series.turn_medians_ns}
+            elif pair:
+                row |= _as_one_turn(row, pair)
+            rows.append(self._row(row))
+        return rows
+
+    def adopted_row(self, foreign: Row, pair: str) -> Row:
+        """A foreign producer's row, as one of this stream's."""
+        row = {**foreign, "system": self._meta["system"], "stream_id": self._stream_id}
+        return row | _as_one_turn(row, pair) if row["status"] == Status.OK else row
+
+    def list_new_code(self, row: Row, loaded_code: Digests) -> None:
+        """Have `row` list the files that this stream has not listed yet."""
+        new = {
+            name: digest for name, digest in loaded_code.items() if name not in self._listed_code
+        }
+        if new:
+            row["loaded_code"] = new
+            self._listed_code |= new
+
+    def _row(self, fields: Row) -> Row:
+        head = {"schema": SCHEMA, "system": self._meta["system"]}
+        return {**head, **fields, "stream_id": self._stream_id}
+
+
+def absence_row(plan: Plan, contender: Contender, system: str, cause: str) -> Row:
+    """A meta row that says why a contender has no more rows. If it has none, this is its column."""
+    meta: Row = {"system": system, "label": contender.written, "device": "unknown", "detail": cause}
+    meta["pairing"] = {
+        "run": plan.run,
+        "round": 0,
+        "slot": contender.slot,
+        "mode": "processes",
+        "box": contender.box.name,
+        "contender": contender.written,
+        "absent": True,
+    }
+    return RowBuilder(meta).meta_row(plan.workloads)
+
+
+def _head(workload: str, metric: str, status: Status, oracle: str) -> Row:
+    return {"workload": workload, "metric": metric, "status": status.value, "oracle": oracle}
+
+
+def _as_one_turn(row: Row, pair: str) -> Row:
+    """Where whole processes alternate, a process's median is paired with the others'."""
+    return {"pair": pair, "turns_ns": [int(row["median_ns"])]}

@@ -1,0 +1,125 @@
+"""What a driver and its worker say to each other.
+
+The worker first says `Hello` or `CannotOpen`. Then it answers each request once, with the
+request's own answer or with `NoTime`, and may send notices before that. `TurnRequest` and its
+answer are in turn.py.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from lanekit.model.builds import Digests
+from lanekit.model.rows import Row
+from lanekit.model.settings import Settings
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.status import Status
+from lanekit.model.wire import Message, Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceTraits:
+    """What a driver must know of a worker's device."""
+
+    asynchronous: bool = False
+    exclusive: bool = False  # it takes one process at a time
+    has_timer: bool = False
+    has_profiler: bool = False
+    evict_ns: int = 0  # spent before each sample, under --cache cold
+    free_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Hello(Message):
+    meta: Row
+    settings: Settings
+    device: DeviceTraits
+
+
+@dataclass(frozen=True)
+class CannotOpen(Message):
+    cause: str
+    imported: bool = False  # the framework is there, and the device would not open
+    try_python: str | None = None  # another interpreter that may have the framework
+
+
+@dataclass(frozen=True)
+class Phase(Message):
+    """A notice of what the worker is doing, so that a crash or a hang can be placed."""
+
+    name: str
+    limited: bool  # whether --timeout applies
+
+
+@dataclass(frozen=True)
+class Loaded(Message):
+    """A notice of the code that the worker has loaded so far."""
+
+    code: Digests
+
+
+@dataclass(frozen=True)
+class NoTime(Message):
+    """`NotMeasured`, on its way to the driver."""
+
+    status: Status
+    note: str
+    fields: Row = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Resolved(Message):
+    specs: list[WorkloadSpec]  # for the names that the lane knows
+
+
+@dataclass(frozen=True)
+class Resolve(Request[Resolved]):
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Prepared(Message):
+    call_ns: int  # roughly
+
+
+@dataclass(frozen=True)
+class Prepare(Request[Prepared]):
+    """Set up and verify a workload."""
+
+    spec: WorkloadSpec
+    seed: int
+
+
+@dataclass(frozen=True)
+class Finished(Message):
+    fields: Row  # for the rows
+    snapshots: list[tuple[int, str]] = field(default_factory=list)  # by step, for runner/parity.py
+
+
+@dataclass(frozen=True)
+class Finish(Request[Finished]):
+    """Verify again, after the last turn."""
+
+    median_ns: int
+    with_snapshots: bool = False
+
+
+@dataclass(frozen=True)
+class Profiled(Message):
+    fields: Row
+    retire: bool  # the profiler would slow the worker's later calls
+
+
+@dataclass(frozen=True)
+class Profile(Request[Profiled]):
+    pass
+
+
+@dataclass(frozen=True)
+class Ceilings(Message):
+    values: Row
+
+
+@dataclass(frozen=True)
+class MeasureCeilings(Request[Ceilings]):
+    pass

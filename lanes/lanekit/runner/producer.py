@@ -1,0 +1,52 @@
+"""Running a foreign producer: a program that only prints rows."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from lanekit.host.janitor import Janitor
+from lanekit.host.programs import isolate, signal_group
+from lanekit.runner.process import CannotStart
+
+_MOST_BYTES = 16 << 20
+
+
+def run_producer(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    janitor: Janitor,
+    tick: Callable[[], None],
+    cores: Sequence[int] | None,
+    limit_s: float,
+) -> tuple[str, int | None]:
+    """What it printed, and its exit status: None if it ran out of time."""
+    with tempfile.TemporaryFile() as output:
+        try:
+            process = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                preexec_fn=lambda: isolate(cores),
+            )
+        except OSError as error:
+            raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+        janitor.watch(process.pid)
+        deadline = time.monotonic() + limit_s
+        try:
+            while process.poll() is None and time.monotonic() < deadline:
+                tick()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.25)
+            status = process.poll()
+        finally:
+            signal_group(process, signal.SIGKILL)
+            janitor.forget(process.pid)
+            process.wait()
+        output.seek(0)
+        return output.read(_MOST_BYTES).decode(errors="replace"), status

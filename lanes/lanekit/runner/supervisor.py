@@ -1,0 +1,109 @@
+"""The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanekit.model.errors import NotMeasured
+from lanekit.model.outcome import Outcome
+from lanekit.model.row_builder import RowBuilder
+from lanekit.model.rows import Pairing, Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.status import Status
+from lanekit.model.worker_messages import MeasureCeilings, Resolve
+from lanekit.runner.match import perform_extra
+from lanekit.runner.process import CannotStart, WorkerProcess
+from lanekit.worker.interface import Worker
+
+
+class Supervisor:
+    """`launch` starts a process. `describe` adds to a worker's meta what only its driver knows."""
+
+    def __init__(
+        self,
+        launch: Callable[[], WorkerProcess],
+        workloads: list[str],
+        describe: Callable[[Row], Row] = dict,
+    ) -> None:
+        self._launch, self._workloads, self._describe = launch, workloads, describe
+        self._worker: WorkerProcess | None = None
+        self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
+        self._rows: RowBuilder | None = None
+        self._pairing: Pairing | None = None
+        # Of the last worker that opened:
+        self.meta: Row = {}
+        self.specs: dict[str, WorkloadSpec] = {}
+        self._raw = False
+
+    @property
+    def is_alive(self) -> bool:
+        return self._worker is not None and self._worker.alive
+
+    def start(self) -> WorkerProcess:
+        """Begin a worker unless one is alive. `open` waits for it."""
+        if self._worker is None or not self._worker.alive:
+            self._worker = self._launch()
+        return self._worker
+
+    def open(self) -> WorkerProcess:
+        """A worker that has opened its device. Raise CannotStart if there can be none."""
+        worker = self.start()
+        if worker.is_open:
+            return worker
+        worker.wait_until_open()
+        try:
+            specs = worker.perform(Resolve(self._workloads)).specs
+        except NotMeasured as lost:
+            raise CannotStart(lost.note) from None
+        if self._ceilings is None:  # on the first start, when no other worker runs
+            self._ceilings = _ceilings_of(worker)
+            if not worker.alive:
+                return self.open()
+        self.meta = self._describe({**worker.hello.meta, **self._ceilings})
+        self.specs = {spec.name: spec for spec in specs}
+        self._raw = worker.hello.settings.raw
+        return worker
+
+    def open_for(self, workload: str) -> tuple[Worker, WorkloadSpec]:
+        """A worker and its own spec of `workload`. Raise NotMeasured if there is none."""
+        try:
+            worker = self.open()
+        except CannotStart as error:
+            raise NotMeasured(Status.ERROR, f"the worker did not start again: {error}") from None
+        if workload not in self.specs:
+            raise NotMeasured(Status.UNSUPPORTED, "only its own producer knows this workload")
+        return worker, self.specs[workload]
+
+    def close(self, grace_s: float = 5.0) -> None:
+        if self._worker:
+            self._worker.close(grace_s)
+
+    def begin_stream(self, planned: list[str], pairing: Pairing | None = None) -> Row:
+        """Return its meta row."""
+        self._rows, self._pairing = RowBuilder(self.meta, pairing, self._raw), pairing
+        return self._rows.meta_row(
+            planned, [self.specs[name] for name in planned if name in self.specs]
+        )
+
+    def renew_stream(self, planned: list[str]) -> list[Row]:
+        """A new stream's meta row if the build has changed since this one began, or else none."""
+        assert self._rows and self._worker
+        if self._rows.is_of(self.meta, self._worker.loaded_code):
+            return []
+        return [self.begin_stream(planned, self._pairing)]
+
+    def rows(self, workload: str, outcome: Outcome, pair: str | None = None) -> list[Row]:
+        assert self._rows and self._worker
+        if outcome.lost:
+            rows = [self._rows.unmeasured_row(workload, outcome.lost)]
+        else:
+            rows = self._rows.measured_rows(self.specs[workload], outcome, pair)
+        self._rows.list_new_code(rows[0], self._worker.loaded_code)
+        return rows
+
+
+def _ceilings_of(worker: Worker) -> Row:
+    if not worker.hello.settings.ceilings:
+        return {}
+    measured = perform_extra(worker, MeasureCeilings(), "ceilings")
+    return {"ceilings": measured.values} if measured else {}

@@ -1,0 +1,118 @@
+"""A worker in this process. A worker process is this, behind a pair of pipes."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import traceback
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from lanekit.authoring.definition import ConfiguredLane
+from lanekit.authoring.phases import Phases
+from lanekit.devices.base import Device
+from lanekit.host import memory
+from lanekit.host.clock import Clock
+from lanekit.host.toolchain import BuildError
+from lanekit.model.errors import NotMeasured, Unsupported, WrongResult
+from lanekit.model.rows import Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.status import Status
+from lanekit.model.turn import TurnRequest
+from lanekit.model.wire import Answer, Message, Request
+from lanekit.model.worker_messages import (
+    Ceilings,
+    Finish,
+    Finished,
+    Hello,
+    MeasureCeilings,
+    Prepare,
+    Prepared,
+    Profile,
+    Profiled,
+    Resolve,
+    Resolved,
+)
+from lanekit.worker.ceilings import lower_bounds
+from lanekit.worker.measurement import Measurement
+from lanekit.worker.meta import traits_of
+
+
+class LocalWorker:
+    def __init__(
+        self, lane: ConfiguredLane, device: Device, meta: Row, phases: Phases, clock: Clock
+    ) -> None:
+        self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
+        self._measurement: Measurement | None = None
+        self.hello = Hello(meta, lane.settings, traits_of(device, lane.settings))
+
+    def perform(self, request: Request[Answer]) -> Answer:
+        try:
+            return cast(Answer, self._answer(request))
+        except WrongResult as failure:
+            raise NotMeasured(Status.FAILED, str(failure), failure.fields) from None
+        except Unsupported as reason:
+            raise NotMeasured(Status.UNSUPPORTED, str(reason) or "declined by the lane") from None
+        except (Exception, SystemExit) as error:
+            raise NotMeasured(Status.ERROR, one_line(error)) from None
+
+    def pause(self) -> None:
+        """Its threads are the caller's, and cannot be stopped."""
+
+    def resume(self) -> None:
+        pass
+
+    def close(self) -> None:
+        """Free the workload's buffers. Whoever opened the device closes it."""
+        self._measurement = None
+
+    def _answer(self, request: Message) -> Message:
+        kinds, asked_seed = self._lane.definition.kinds, self._lane.settings.seed
+        match request:
+            case TurnRequest():
+                began_ns = self._clock.now_ns()
+                turn = self._current().turn(request)
+                return replace(turn, driver_ns=self._clock.now_ns() - began_ns)
+            case Resolve(names):
+                return Resolved([spec for spec in map(kinds.find, names) if spec])
+            case Prepare(spec, seed):
+                return Prepared(
+                    self._begin(spec).prepare(seed if asked_seed is None else asked_seed)
+                )
+            case Finish(median_ns, with_snapshots):
+                fields = self._current().finish(median_ns)
+                snapshots = self._current().snapshots() if with_snapshots else {}
+                return Finished(fields, list(snapshots.items()))
+            case Profile():
+                return Profiled(self._current().profile(), self._device.profiling_lingers)
+            case MeasureCeilings():
+                return Ceilings(
+                    self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
+                )
+        raise TypeError(f"{type(request).__name__} is not a request to a worker")
+
+    def _current(self) -> Measurement:
+        assert self._measurement, "no workload is prepared"
+        return self._measurement
+
+    def _begin(self, spec: WorkloadSpec) -> Measurement:
+        self._measurement = None
+        gc.collect()
+        self._device.release()
+        memory.release_freed_memory()
+        self._measurement = Measurement(self._lane, self._device, spec, self._phases, self._clock)
+        return self._measurement
+
+
+def one_line(error: BaseException) -> str:
+    """The exception on one line, with the last place outside any library that it passed."""
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
+    if isinstance(error, BuildError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        text = f"out of memory: {error}".removesuffix(": ")
+    libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
