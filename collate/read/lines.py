@@ -1,77 +1,53 @@
-"""A file's lines as UTF-8, whatever compression and encoding it came in."""
+"""A file's lines, whatever compression and encoding it came in."""
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
+import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator
+from functools import partial
 from typing import BinaryIO
 
 LONGEST_LINE = 16 << 20
 _GIVE_UP_AFTER = 128 << 20  # of one line; a small gzip file can hold terabytes
-_CHUNK = 1 << 18
-
-_MARKS = (  # UTF-32 first, for its little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_PIECE = 1 << 18
+_GZIP_MARK = b"\x1f\x8b"
 
 
 class Unreadable(Exception):
     """The rest of the file cannot be read."""
 
 
-def read_lines(file: BinaryIO) -> Iterator[bytes | None]:
-    """Yield each line without its newline, and None in place of one that is too long."""
-    pieces: list[bytes] = []
-    length = 0
-    for chunk in _as_utf8(_unpacked(file)):
-        *whole, rest = chunk.split(b"\n")
-        if whole:
-            too_long = length + len(whole[0]) > LONGEST_LINE
-            yield None if too_long else b"".join([*pieces, whole[0]])
-            yield from whole[1:]
-            pieces, length = [], 0
-        length += len(rest)
-        if length > _GIVE_UP_AFTER:
-            raise Unreadable(
-                "the line is longer than 16 MB and seems endless; gave up on this file"
-            )
-        if length > LONGEST_LINE:
-            pieces.clear()
-        else:
-            pieces.append(rest)
-    if length:
-        yield None if length > LONGEST_LINE else b"".join(pieces)
-
-
-def _unpacked(file: BinaryIO) -> Iterator[bytes]:
+def read_lines(file: BinaryIO) -> Generator[bytes | None, None, None]:
+    """Yield each line as UTF-8, which the parser takes, and None for one that is too long."""
     buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
-    packed = buffered.peek(2)[:2] == b"\x1f\x8b"
-    source = gzip.GzipFile(fileobj=buffered) if packed else buffered
+    source = (
+        gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(_GZIP_MARK) else buffered
+    )
     try:
-        yield source.read(4)  # enough to tell the encoding
-        yield from iter(lambda: source.read1(_CHUNK), b"")
+        encoding = json.detect_encoding(source.peek(4)[:4])
+        # A bad byte becomes an escape that JSON lacks, so it costs its own row and no other.
+        text = io.TextIOWrapper(source, encoding, errors="backslashreplace", newline="\n")
+        try:
+            for line in iter(partial(text.readline, LONGEST_LINE + 1), ""):
+                if len(line) <= LONGEST_LINE or line.endswith("\n"):
+                    yield line.encode()
+                else:
+                    _skip_rest_of_line(text)
+                    yield None
+        finally:
+            text.detach()  # the file is the caller's to close
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise Unreadable(
             f"the gzip data is cut short or damaged ({error}); copy it again"
         ) from None
 
 
-def _as_utf8(chunks: Iterator[bytes]) -> Iterable[bytes]:
-    head = next(chunks)
-    encoding = next((name for mark, name in _MARKS if head.startswith(mark)), None)
-    if encoding is None and len(head) == 4 and head.count(0) == 2:  # UTF-16 without a mark
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
-    if encoding is None:
-        yield head.removeprefix(codecs.BOM_UTF8)
-        yield from chunks
-        return
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    yield decoder.decode(head).encode()
-    for chunk in chunks:
-        yield decoder.decode(chunk).encode()
+def _skip_rest_of_line(text: io.TextIOBase) -> None:
+    for _ in range(LONGEST_LINE, _GIVE_UP_AFTER, _PIECE):
+        piece = text.readline(_PIECE)
+        if not piece or piece.endswith("\n"):
+            return
+    raise Unreadable("the line is longer than 16 MB and seems endless; gave up on this file")

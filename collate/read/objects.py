@@ -30,6 +30,7 @@ _PART_OF_ROW = re.compile(
 _BROKEN_OBJECT = re.compile(rb"\{(?!')[^}]*\}?")  # not a Python dict, nor braces in a sentence
 _TOKENS = re.compile(rb'"(?:[^"\\]|\\.)*"?|[\[{]|[\]}]', re.DOTALL)
 _COLUMN = re.compile(r" at line (\d+) column (\d+)$")
+_BAD_BYTE = re.compile(rb"\\x[0-9a-f]{2}")  # as lines.py writes one
 _BETWEEN_ROWS = b" \t\r,[]"
 _MOST_TRIES = 50  # damaged objects in one line, or rows open at once, before giving up on them
 
@@ -72,7 +73,7 @@ class Scanner:
                     if type(value) is dict:
                         yield number, "", value, line
                         continue
-                yield from self._untidy(number, line)
+                yield from self._untidy(number, line.removesuffix(b"\n"))
         except Unreadable as error:
             self._lose(number + 1, str(error), True)
         for prefix in list(self._pending):
@@ -177,13 +178,14 @@ def _damage(text: bytes) -> str:
         message = _COLUMN.sub(r" (column \2)" if b"\n" not in text else "", str(error))
     else:
         return "the row is damaged"
+    if "escape" in message and _BAD_BYTE.search(text):
+        return "the text is not UTF-8; save the file as UTF-8"
     if re.search(rb"[:,\[]\s*-?(NaN|Infinity|nan|inf)\b", text) and "EOF" not in message:
         return "NaN and Infinity are not JSON; leave the field out or write null"
     for sign, cause in (
         ("EOF", "the row is cut short; the run or the copy was interrupted"),
         ("duplicate key", f"{message.removeprefix('Detected ')}; write each field once"),
         ("recursion", "the nesting is too deep for a row"),
-        ("unicode", "the text is not UTF-8; save the file as UTF-8"),
     ):
         if sign in message:
             return cause
