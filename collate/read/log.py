@@ -29,15 +29,6 @@ class Log:
     noisy_lines: int = 0
     first_noise: str = ""
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.problems) >= SHOWN
-
-    def lose(self, file: str, line: int, cause: str) -> None:
-        self.lost[file] += 1
-        if not self.is_full:
-            self.problems.append(Problem(file, line, cause[:300]))
-
     def cut(self, warning: str) -> None:
         self.warnings.append(warning)
         self.cuts.append(warning)
@@ -49,3 +40,26 @@ class Log:
         self.cuts += other.cuts
         self.noisy_lines += other.noisy_lines
         self.first_noise = self.first_noise or other.first_noise
+
+
+@dataclass(kw_only=True)
+class FileLog(Log):
+    """The log of one file, while it is read."""
+
+    file: str
+    saw_row_text: bool = False  # if never, and it gave no row, the file is about something else
+    saw_other_json: bool = False
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.problems) >= SHOWN
+
+    def lose(self, line: int, cause: str, surely_a_row: bool = True) -> None:
+        self.saw_row_text |= surely_a_row
+        self.lost[self.file] += 1
+        if not self.is_full:
+            self.problems.append(Problem(self.file, line, cause[:300]))
+
+    def pass_over(self, line: int) -> None:
+        self.noisy_lines += 1
+        self.first_noise = self.first_noise or f"{self.file}:{line}"

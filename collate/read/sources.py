@@ -12,8 +12,8 @@ from pathlib import Path
 from collate.read.gaps import find_gaps
 from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
+from collate.read.routing import read_file
 from collate.read.store import Store, Stream
-from collate.read.streams import read_file
 from lanekit.model.errors import UsageError
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
@@ -59,11 +59,15 @@ def read_all(files: list[Path], folders: Iterable[Path] = ()) -> tuple[Store, Lo
     store, log = Store(), Log()
     for path in files:
         if str(path) == "-":
-            log.absorb(read_file(sys.stdin.buffer, "stdin", store))
+            streams, own = read_file(sys.stdin.buffer, "stdin", store)
+            store.streams += streams
+            log.absorb(own)
             continue
         try:
             with open(path, "rb") as file:
-                log.absorb(read_file(file, str(path), store))
+                streams, own = read_file(file, str(path), store)
+                store.streams += streams
+                log.absorb(own)
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
     _drop_copies(store, log)

@@ -19,7 +19,7 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from collate.read.objects import parse
+from collate.read.parsing import parse
 from collate.read.validate import undo_pandas
 from lanekit.model.rows import Row
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from collate.read.log import Log
-from collate.read.objects import Scanner
+from collate.read.log import FileLog
+from collate.read.rows import valid_rows
 from collate.read.validate import (
-    HUGE_NUMBER,
-    explain,
     fast_validator,
-    has_huge_number,
-    is_about_something_else,
-    out_of_order,
     schema,
 )
 from lanekit.kinds.catalogue import identity_of
@@ -27,19 +22,10 @@ def adopt(
     output: ForeignOutput, contender: Contender, last_meta: Row | None, workloads: list[str]
 ) -> list[Row]:
     """A meta row, then the workload's rows, or one that says why there are none."""
-    workload, log, good = output.workload, Log(), []
+    workload, log = output.workload, FileLog(file="its output")
     lines = output.text.encode().splitlines()
-    for number, _, parsed, text in Scanner("its output", log).scan(lines):
-        row = finite(parsed)  # as it will be stored
-        if has_huge_number(text) and not is_about_something_else(row):
-            log.lose("its output", number, HUGE_NUMBER)
-        elif not fast_validator().is_valid(row):
-            if not is_about_something_else(row):
-                log.lose("its output", number, explain(row))
-        elif row.get("status") == "ok" and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:
-            log.lose("its output", number, out_of_order(row))
-        else:
-            good.append(row)
+    good = [finite(row) for _, _, row, _ in valid_rows(lines, log)]  # as they will be stored
+
     unknown = {"system": contender.label or contender.written, "device": "unknown", "detail": ""}
     metas = [_own_fields(row, "meta_details") for row in good if row.get("meta")]
     meta = {"host": output.host, **next(iter(metas), last_meta or unknown)}

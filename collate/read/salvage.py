@@ -1,23 +1,18 @@
-"""Finding JSON objects among banners, colour codes, launcher prefixes and pretty-printing.
+"""Salvaging objects from among banners, colour codes, launcher prefixes and pretty-printing.
 
-The hazard is to pass over a damaged row as noise. So whatever is not a whole object, and looks
-like any part of a row, is reported as lost.
+A tidy file never comes here. The hazard is to pass over a damaged row as noise. So whatever is
+not a whole object, and looks like any part of a row, is reported as lost.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
-from jiter import from_json
-
-from collate.read.lines import LONGEST_LINE, Unreadable
-from collate.read.log import Log
-
-# (line number, launcher's prefix, object, its text)
-Found = tuple[int, str, dict[str, Any], bytes]
+from collate.read.lines import LONGEST_LINE
+from collate.read.log import FileLog
+from collate.read.parsing import Found, parse
 
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]{0,512}(?:\x07|\x1b\\)|\(B)")
 _INVISIBLE = re.compile(rb"^(?:\xef\xbb\xbf)+|\x1a$")
@@ -35,10 +30,6 @@ _BETWEEN_ROWS = b" \t\r,[]"
 _MOST_TRIES = 50  # damaged objects in one line, or rows open at once, before giving up on them
 
 
-def parse(text: bytes) -> Any:
-    return from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
-
-
 @dataclass
 class _Pending:
     """An object that spans lines."""
@@ -48,57 +39,34 @@ class _Pending:
     depth: int = 0
 
 
-class Scanner:
-    def __init__(self, file: str, log: Log) -> None:
-        self._file, self._log = file, log
-        self._pending: dict[str, _Pending] = {}
-        self.saw_row_text = False  # if never, the file is about something else
+class Salvager:
+    def __init__(self, log: FileLog) -> None:
+        self._log = log
+        self.unfinished: dict[
+            str, _Pending
+        ] = {}  # by prefix; while there are any, it needs every line
 
-    def scan(self, lines: Iterable[bytes | None]) -> Iterator[Found]:
-        number = 0
-        try:
-            for number, line in enumerate(lines, 1):
-                if line is None:
-                    self._lose(number, "the line is longer than 16 MB; write one row a line", True)
-                    continue
-                if not self._pending:
-                    # Catching repeated keys is slow; one colon for each key rules them out.
-                    flat = 91 not in line  # no "["
-                    try:
-                        value = from_json(line, allow_inf_nan=False, catch_duplicate_keys=not flat)
-                        if flat and type(value) is dict and line.count(58) != len(value):  # ":"
-                            value = parse(line)
-                    except ValueError:
-                        value = None
-                    if type(value) is dict:
-                        yield number, "", value, line
-                        continue
-                yield from self._untidy(number, line.removesuffix(b"\n"))
-        except Unreadable as error:
-            self._lose(number + 1, str(error), True)
-        for prefix in list(self._pending):
+    def finish(self) -> None:
+        for prefix in list(self.unfinished):
             self._abandon(prefix)
 
-    def noise(self, number: int) -> None:
-        self._log.noisy_lines += 1
-        self._log.first_noise = self._log.first_noise or f"{self._file}:{number}"
-
-    def _untidy(self, number: int, line: bytes) -> Iterator[Found]:
+    def objects_from(self, number: int, line: bytes) -> Iterator[Found]:
+        line = line.removesuffix(b"\n")
         text = _ESCAPES.sub(b"", line) if b"\x1b" in line else line
         noisy, prefix = text is not line, ""
         text = _INVISIBLE.sub(b"", text)
         if match := _PREFIX.match(text):
             noisy, prefix, text = True, match[1].decode(), text[match.end() :]
-        if prefix in self._pending and _ROW_START.search(text):
+        if prefix in self.unfinished and _ROW_START.search(text):
             self._abandon(prefix)
-        if pending := self._pending.get(prefix):
+        if pending := self.unfinished.get(prefix):
             yield from self._continue(prefix, pending, text)
         else:
             noisy |= yield from self._objects_in(number, prefix, text)
         if noisy:
-            self.noise(number)
+            self._log.pass_over(number)
 
-    def _objects_in(self, number: int, prefix: str, text: bytes) -> Any:
+    def _objects_in(self, number: int, prefix: str, text: bytes) -> Generator[Found, None, bool]:
         """Yield the objects that begin on this line, and return whether it holds other text."""
         at, noisy, damaged = 0, False, 0
         while damaged < _MOST_TRIES:
@@ -106,14 +74,14 @@ class Scanner:
             start = opening.start() if opening else len(text)
             if before := text[at:start].strip(_BETWEEN_ROWS):
                 if _PART_OF_ROW.search(before) or _BROKEN_OBJECT.fullmatch(before):
-                    self._lose(number, _damage(before), bool(_PART_OF_ROW.search(before)))
+                    self._lose(number, before)
                     break
                 noisy = True
             if opening is None:
                 break
             end, depth = _end_of_value(text, start, 0)
-            if end is None and _may_continue(text, start) and len(self._pending) < _MOST_TRIES:
-                self._pending[prefix] = _Pending(number, bytearray(text[start:]), depth)
+            if end is None and _may_continue(text, start) and len(self.unfinished) < _MOST_TRIES:
+                self.unfinished[prefix] = _Pending(number, bytearray(text[start:]), depth)
                 break
             try:
                 yield number, prefix, parse(text[start:end]), text[start:end]
@@ -121,8 +89,8 @@ class Scanner:
             except ValueError:
                 following = _ROW_START.search(text, start + 1)  # a cut row, then a whole one
                 at = following.start() if following else len(text)
-                piece, damaged = text[start:at], damaged + 1
-                self._lose(number, _damage(piece), bool(_PART_OF_ROW.search(piece)))
+                damaged += 1
+                self._lose(number, text[start:at])
         return noisy
 
     def _continue(self, prefix: str, pending: _Pending, text: bytes) -> Iterator[Found]:
@@ -136,20 +104,18 @@ class Scanner:
         except ValueError:
             self._abandon(prefix)
         else:
-            del self._pending[prefix]
+            del self.unfinished[prefix]
             yield pending.first_line, prefix, value, whole
         if end is not None:
             last_line = pending.first_line + pending.text.count(b"\n")
             yield from self._objects_in(last_line, prefix, text[end:])
 
     def _abandon(self, prefix: str) -> None:
-        pending = self._pending.pop(prefix)
-        text = bytes(pending.text)
-        self._lose(pending.first_line, _damage(text), bool(_PART_OF_ROW.search(text)))
+        pending = self.unfinished.pop(prefix)
+        self._lose(pending.first_line, bytes(pending.text))
 
-    def _lose(self, number: int, cause: str, surely_ours: bool) -> None:
-        self.saw_row_text |= surely_ours
-        self._log.lose(self._file, number, cause)
+    def _lose(self, number: int, text: bytes) -> None:
+        self._log.lose(number, _damage(text), surely_a_row=bool(_PART_OF_ROW.search(text)))
 
 
 def _end_of_value(text: bytes, start: int, depth: int) -> tuple[int | None, int]:
