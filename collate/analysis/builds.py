@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 
 from collate.read.rounds import is_foreign
-from collate.read.store import Store, Stream
+from collate.read.streams import Stream
 from lanekit.model.builds import Digests, differences
 from lanekit.model.redaction import REDACTED
 
@@ -18,7 +18,7 @@ class Build:
     mark: str = ""  # what sets it apart from the first build, for a label
 
 
-def builds_in(streams: list[Stream], store: Store) -> list[Build]:
+def builds_in(streams: list[Stream]) -> list[Build]:
     builds: list[Build] = []
     for stream in streams:
         digests = digests_of(stream)
@@ -28,7 +28,7 @@ def builds_in(streams: list[Stream], store: Store) -> list[Build]:
             builds.append(build := Build(mark=name and _mark(stream, name)))
         build.streams.append(stream)
         build.digests |= digests
-    return [part for build in builds for part in _by_file_if_unsure(build, store)]
+    return [part for build in builds for part in _by_file_if_unsure(build)]
 
 
 def _mark(stream: Stream, name: str) -> str:
@@ -58,7 +58,7 @@ def hidden_settings(stream: Stream) -> set[str]:
 
 def is_partly_unrecorded(streams: list[Stream]) -> bool:
     """Whether some load more than their script, and others are from before that was recorded."""
-    counts = {len(_code_of(stream)) for stream in streams if stream.packed}
+    counts = {len(_code_of(stream)) for stream in streams if stream.has_rows}
     return 0 in counts and max(counts) > 1
 
 
@@ -73,7 +73,7 @@ def _imports(stream: Stream) -> set[str]:
     return set() if stream.pairing else {name for name in recorded if not os.path.isabs(name)}
 
 
-def _by_file_if_unsure(build: Build, store: Store) -> list[Build]:
+def _by_file_if_unsure(build: Build) -> list[Build]:
     """Files that say too little of themselves, and measure the same workload, may be two builds."""
     first = build.streams[0]
     if first.pairing or (first.meta and not is_foreign(first) and not hidden_settings(first)):
@@ -81,7 +81,7 @@ def _by_file_if_unsure(build: Build, store: Store) -> list[Build]:
     by_file: dict[str, list[Stream]] = {}
     for stream in build.streams:
         by_file.setdefault(stream.file, []).append(stream)
-    measured = [set().union(*map(store.workloads_of, part)) for part in by_file.values()]
+    measured = [set().union(*(stream.workloads() for stream in part)) for part in by_file.values()]
     if sum(map(len, measured)) == len(set().union(*measured)):
         return [build]
     return [Build(part, build.digests, build.mark) for part in by_file.values()]

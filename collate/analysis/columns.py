@@ -12,7 +12,7 @@ from typing import Any
 
 from collate.analysis.builds import builds_in, digests_of, hidden_settings
 from collate.read.rounds import Slot, by_slot, is_foreign
-from collate.read.store import Store, Stream
+from collate.read.streams import Stream
 from lanekit.model.builds import differences
 from lanekit.model.redaction import REDACTED
 from lanekit.model.text import plain
@@ -69,11 +69,11 @@ def facets(stream: Stream) -> dict[str, str]:
     return {name: text for name, text in found.items() if text}
 
 
-def build_columns(store: Store) -> list[Column]:
+def build_columns(streams: list[Stream]) -> list[Column]:
     groups: dict[object, list[Stream]] = defaultdict(list)
     slots: dict[object, list[int]] = defaultdict(list)
-    hidden = _hidden_in_some_round(store.streams)
-    for stream in _in_order(store.streams):
+    hidden = _hidden_in_some_round(streams)
+    for stream in _in_order(streams):
         identity: object = (
             stream.system,
             stream.detail("label", str),
@@ -82,11 +82,12 @@ def build_columns(store: Store) -> list[Column]:
         twin = 0
         if pairing := stream.pairing:  # a lane run against itself is two columns
             taken = slots[identity, pairing["run"]]
-            taken += [pairing["slot"]] * (pairing["slot"] not in taken)
+            if pairing["slot"] not in taken:
+                taken.append(pairing["slot"])
             twin = taken.index(pairing["slot"])
         groups[identity, twin].append(stream)
-    builds = [build for group in groups.values() for build in builds_in(group, store)]
-    columns = [_column(build.streams, store) for build in builds]
+    builds = [build for group in groups.values() for build in builds_in(group)]
+    columns = [_column(build.streams) for build in builds]
     _name(columns, [build.mark for build in builds])
     return columns
 
@@ -106,7 +107,7 @@ def changed_contenders(columns: list[Column]) -> dict[str, str]:
     slots: dict[Slot, list[Stream]] = defaultdict(list)
     for column in columns:
         for slot, streams in by_slot(column._streams).items():
-            if measured := [stream for stream in streams if stream.packed]:
+            if measured := [stream for stream in streams if stream.has_rows]:
                 slots[slot].append(measured[0])
     warnings = {}
     for first, second, *_ in (streams for streams in slots.values() if len(streams) > 1):
@@ -138,19 +139,19 @@ def _host(stream: Stream) -> str | None:
     return stream.prefix or own
 
 
-def _runs(streams: list[Stream], store: Store) -> int:
+def _runs(streams: list[Stream]) -> int:
     """A foreign producer may take a process for each workload, and a resumed round takes two."""
     if not (streams[0].pairing or is_foreign(streams[0])):
         return len(streams)
     rounds = defaultdict(set)
     for stream in streams:
         round_ = (stream.pairing["run"], stream.pairing["round"]) if stream.pairing else stream
-        for workload in store.workloads_of(stream):
+        for workload in stream.workloads():
             rounds[workload].add(round_)
     return max(map(len, rounds.values()), default=1)
 
 
-def _column(streams: list[Stream], store: Store) -> Column:
+def _column(streams: list[Stream]) -> Column:
     first = streams[0]
     return Column(
         label=first.detail("label", str) or first.system,
@@ -161,7 +162,7 @@ def _column(streams: list[Stream], store: Store) -> Column:
         foreign=is_foreign(first),
         meta=first.meta or {},
         files=list(dict.fromkeys(stream.file for stream in streams)),
-        runs=_runs(streams, store),
+        runs=_runs(streams),
         _streams=streams,
     )
 

@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
-from collate.read.store import UNMEASURED, Record, Store
+from collate.read.sources import Reading
+from collate.read.streams import Record
 from lanekit.kinds.catalogue import identity_of
 from lanekit.model.flags import flag, flags_that_count
 from lanekit.model.intervals import Runs
@@ -51,17 +52,17 @@ class Cell:
     flag_names: tuple[str, ...] = ()
     _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
-    _store: Store | None = field(default=None, repr=False, compare=False)
+    _may_be_paired: bool = field(default=False, repr=False, compare=False)
     _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
         """Every row for this cell, whole; first those that decide its status."""
-        return [self._row(record) for record in (*self._records, *self._others)]
+        return [record.row() for record in (*self._records, *self._others)]
 
     @property
     def first_row(self) -> dict[str, Any]:
-        return self._row(self._records[0]) if self._records else {}
+        return self._records[0].row() if self._records else {}
 
     @property
     def note(self) -> str:
@@ -73,10 +74,10 @@ class Cell:
         found: dict[str, dict[str, str]] = {}
         for record in self._records:
             if set(record.traits.flags) & set(self.flag_names) - set(found):
-                found = {f["name"]: f for f in self._row(record)["flags"]} | found
+                found = {f["name"]: f for f in record.row()["flags"]} | found
         if "incomplete" in self.flag_names and "incomplete" not in found:
             other = self._others[0]
-            why = self._row(other).get("note", f"{other.traits.timer} time, {other.traits.math}")
+            why = other.row().get("note", f"{other.traits.timer} time, {other.traits.math}")
             what = other.traits.status if other.traits.status != "ok" else "not comparable"
             found["incomplete"] = flag("incomplete", f"{len(self._others)} run(s) {what}: {why}")
         if "runs-differ" in self.flag_names and "runs-differ" not in found:
@@ -90,9 +91,9 @@ class Cell:
         if self._known_spread is None:
             times = dict(map(_STREAM_AND_TIME, self._records))
             sessions, turns = len(times), {}
-            if self._store and self._store.has_pairing:  # visiting every stream is slow
+            if self._may_be_paired:  # visiting every stream is slow
                 sessions = len({stream.pairing.get("run", stream) for stream in times})
-                rows = (self._row(record) for record in self._records if record.stream.pairing)
+                rows = (record.row() for record in self._records if record.stream.pairing)
                 turns = {
                     r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")
                 }
@@ -107,24 +108,21 @@ class Cell:
     def _faults(self) -> set[str]:
         return self._statuses - {"ok", "unsupported"}
 
-    def _row(self, record: Record) -> dict[str, Any]:
-        assert self._store is not None
-        return self._store.row(record)
-
 
 class Join:
-    def __init__(self, store: Store, columns: list[Column]) -> None:
-        self._store, self._columns = store, columns
+    def __init__(self, reading: Reading, columns: list[Column]) -> None:
+        self._columns = columns
+        self._has_pairing = any(stream.pairing for stream in reading.streams)
         planned = (
             name
-            for stream in store.streams
+            for stream in reading.streams
             for name in (stream.detail("planned", list, []) if stream.has_id else [])
         )
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
         self._shown = {
             name: spelled.setdefault(identity_of(name), name)
-            for name in dict.fromkeys([*planned, *store.workloads])
+            for name in dict.fromkeys([*planned, *reading.workloads])
         }
         self.workloads = list(spelled.values())
 
@@ -136,9 +134,9 @@ class Join:
             measured: dict[str, list[Record]] = defaultdict(list)
             unmeasured: dict[str, list[Record]] = defaultdict(list)
             for stream in column._streams:
-                for name, record in self._store.records(stream, metric):
+                for name, record in stream.times(metric):
                     measured[self._shown[name]].append(record)
-                for name, record in self._store.records(stream, UNMEASURED):
+                for name, record in stream.untimed():
                     unmeasured[self._shown[name]].append(record)
             for name, cells in table.items():
                 good, bad = measured.get(name, []), unmeasured.get(name, [])
@@ -149,37 +147,40 @@ class Join:
         bad = sorted(bad, key=_gravity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
             status = bad[0].traits.status
-            return Cell(status, runs=len(bad), _records=bad, _others=good, _store=self._store)
+            return Cell(
+                status, runs=len(bad), _records=bad, _others=good, _may_be_paired=self._has_pairing
+            )
         # Times of another clock or tier would not belong in one median.
         all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
         alike = all_traits.count(all_traits[0]) == len(good)
         if not alike:
-            kinds = defaultdict(list)
+            groups = defaultdict(list)
             for record in good:
-                kinds[record.traits[1:3]].append(record)
-            good, *rest = sorted(kinds.values(), key=len, reverse=True)
+                groups[record.traits.timer, record.traits.math].append(record)
+            good, *rest = sorted(groups.values(), key=len, reverse=True)
             bad += [record for records in rest for record in records]
-            _, medians, p10s, p90s, samples, _, _ = zip(*good)
+            all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
         traits = good[0].traits
-        flags = (
-            traits.flags if alike else flags_that_count([record.traits.flags for record in good])
-        )
-        apart = max(medians) > BEYOND_NOISE * min(medians)
+        flags = traits.flags if alike else flags_that_count([own.flags for own in all_traits])
+        if bad:
+            flags += ("incomplete",)
+        if max(medians) > BEYOND_NOISE * min(medians):
+            flags += ("runs-differ",)
         return Cell(
-            "ok",
-            median_of_runs(medians),
-            median_of_runs(p10s),
-            median_of_runs(p90s),
-            sum(samples),
-            len(good),
-            traits.timer,
-            traits.math or _dtype_in(workload),
-            traits.flops,
-            traits.moved_bytes,
-            flags + ("incomplete",) * bool(bad) + ("runs-differ",) * apart,
-            good,
-            bad,
-            self._store,
+            status="ok",
+            median_ns=median_of_runs(medians),
+            p10_ns=median_of_runs(p10s),
+            p90_ns=median_of_runs(p90s),
+            samples=sum(samples),
+            runs=len(good),
+            timer=traits.timer,
+            math=traits.math or _dtype_in(workload),
+            flops=traits.flops,
+            moved_bytes=traits.moved_bytes,
+            flag_names=flags,
+            _records=good,
+            _others=bad,
+            _may_be_paired=self._has_pairing,
         )
 
 

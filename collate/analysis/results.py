@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from collate.analysis.columns import Column, build_columns, changed_contenders
@@ -14,9 +13,8 @@ from collate.analysis.join import Cell, Join
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
-from collate.read.log import Log
-from collate.read.sources import expand, read_all
-from collate.read.store import UNMEASURED, Store, without_collections
+from collate.read.collector import without_collections
+from collate.read.sources import Reading, read_all
 from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.errors import UsageError
 from lanekit.model.turn import LATENCY, METRICS
@@ -25,20 +23,20 @@ from lanekit.model.turn import LATENCY, METRICS
 class Results:
     """Joined rows. `problems` holds the first of the `lost_rows`; the good rows are all here."""
 
-    def __init__(self, files: list[Path], store: Store, log: Log) -> None:
-        self._files, self._log = files, log
-        self.columns: list[Column] = build_columns(store)
-        self._join = Join(store, self.columns)
+    def __init__(self, reading: Reading) -> None:
+        log = self._log = reading.log
+        self._files = reading.files
+        self.columns: list[Column] = build_columns(reading.streams)
+        self._join = Join(reading, self.columns)
         self.workloads: list[str] = self._join.workloads
-        seen = dict.fromkeys(metric for stream in store.streams for metric in stream.packed)
-        self.metrics: list[str] = [
-            m for m in {**dict.fromkeys(METRICS), **seen} if m in seen and m != UNMEASURED
-        ]
-        self.metrics = self.metrics or [LATENCY]
+        seen = dict.fromkeys(metric for stream in reading.streams for metric in stream.metrics)
+        ours = [metric for metric in METRICS if metric in seen]
+        theirs = [metric for metric in seen if metric not in METRICS]
+        self.metrics: list[str] = ours + theirs or [LATENCY]
         self.problems, self.lost_rows = log.problems, log.lost.total()
-        self._changed = changed_contenders(self.columns) if store.has_pairing else {}
+        self._changed = changed_contenders(self.columns)
         self.warnings: list[str] = [*log.warnings, *self._changed.values()]
-        self.warnings += self._cost_warnings(store)
+        self.warnings += self._cost_warnings()
         if log.noisy_lines:
             self.warnings.append(
                 f"passed over text that is not rows on {log.noisy_lines} line(s), "
@@ -96,13 +94,13 @@ class Results:
         labels = ", ".join(repr(column.label) for column in self.columns)
         raise UsageError(f"the baseline {name!r} is not one column; choose from {labels}")
 
-    def _cost_warnings(self, store: Store) -> Iterator[str]:
+    def _cost_warnings(self) -> Iterator[str]:
         for column in self.columns:
             stream = column._streams[0]
-            for name, record in store.records(stream, next(iter(stream.packed), UNMEASURED)):
+            for name, record in stream.times(next(iter(stream.metrics), LATENCY)):
                 ours, theirs = built_in_spec(name), record.traits
                 costs = (theirs.flops, theirs.moved_bytes)
-                if ours and theirs.status == "ok" and costs != (ours.flops, ours.moved_bytes):
+                if ours and costs != (ours.flops, ours.moved_bytes):
                     yield (
                         f"{column.label} counts {costs[0]} flops and {costs[1]} bytes for {name}, "
                         f"not {ours.flops} and {ours.moved_bytes}; is it the same work?"
@@ -111,6 +109,5 @@ class Results:
 
 def load(*paths: str | os.PathLike[str]) -> Results:
     """Read files, folders or "-". A bad path raises ValueError; a bad row goes to `problems`."""
-    files = expand(paths)
     with without_collections():
-        return Results(files, *read_all(files, filter(Path.is_dir, map(Path, paths))))
+        return Results(read_all(paths))

@@ -8,35 +8,36 @@ from pathlib import Path
 
 from collate.read.log import Log
 from collate.read.rounds import by_slot, measured_by
-from collate.read.store import Store, Stream
+from collate.read.streams import Stream
 from lanekit.model.turn import METRICS
 
 MANIFEST = "run.json"
 
 
-def find_gaps(store: Store, log: Log, folders: list[Path]) -> None:
-    """Warn of each gap, and drop a run's streams that have no rows and hold no column's place."""
-    slots = by_slot(store.streams)
+def find_gaps(found: list[Stream], log: Log, folders: list[Path]) -> list[Stream]:
+    """Warn of each gap. Return the streams, less a run's that have no rows and hold no place."""
+    slots = by_slot(found)
     outdated: set[Stream] = set()
     for streams in slots.values():
         started = [stream for stream in streams if not stream.pairing.get("absent")]
         last = streams[-1]
         cause = last.detail("detail", str) if last.pairing.get("absent") else None
         if started:
-            _check_rounds(store, log, started, cause)
+            _check_rounds(log, started, cause)
         else:
             log.cut(f"{last.pairing.get('contender')} {cause}")
-        with_rows = [stream for stream in started if store.workloads_of(stream)]
+        with_rows = [stream for stream in started if stream.workloads()]
         outdated |= set(streams) - set(with_rows or started[-1:] or [last])
-    store.streams = [stream for stream in store.streams if stream not in outdated]
-    for stream in store.streams:
+    kept = [stream for stream in found if stream not in outdated]
+    for stream in kept:
         if not stream.pairing:
-            _check_stream(store, log, stream)
+            _check_stream(log, stream)
     runs = {run for run, _ in slots}
     for folder in folders:
         for (run, slot), written in _expected_in(folder).items():
             if run in runs and (run, slot) not in slots:
                 log.cut(f"{written} has no rows in {folder}; {_how_to_finish(folder)}")
+    return kept
 
 
 def _expected_in(folder: Path) -> dict[tuple[str, int], str]:
@@ -56,8 +57,8 @@ def _how_to_finish(folder: Path) -> str:
     return f"`versus run --resume --out {shlex.quote(str(folder))}` completes it"
 
 
-def _check_rounds(store: Store, log: Log, streams: list[Stream], cause: str | None) -> None:
-    measured = measured_by(store, streams)
+def _check_rounds(log: Log, streams: list[Stream], cause: str | None) -> None:
+    measured = measured_by(streams)
     rounds = max(s.pairing.get("rounds", s.pairing["round"] + 1) for s in streams)
     planned = {name for stream in streams for name in stream.detail("planned", list, [])}
     missing = int(sum(measured.missing_rounds(name, rounds) for name in planned))
@@ -70,20 +71,20 @@ def _check_rounds(store: Store, log: Log, streams: list[Stream], cause: str | No
         )
 
 
-def _check_stream(store: Store, log: Log, stream: Stream) -> None:
+def _check_stream(log: Log, stream: Stream) -> None:
     where = f"{stream.file}:{stream.line}: the {stream.system} stream"
     if stream.meta is None:
         log.warnings.append(f"{where} has no meta row, so its device and configuration are unknown")
         return
-    seen = store.workloads_of(stream)
+    seen = stream.workloads()
     if stream.has_id and not stream.detail("sampling", dict, {}).get("ok_only"):
         planned = dict.fromkeys(stream.detail("planned", list, []))
-        if absent := [name for name in planned if store.workloads.get(name) not in seen]:
+        if absent := [name for name in planned if name not in seen]:
             missing = f"{len(absent)} of {len(planned)} workloads are missing, from {absent[0]} on"
             log.cut(f"{where} was cut short: {missing}")
             return
     # A measured workload has one row for each of the four metrics.
-    counts = [len(stream.packed[metric][1]) if metric in stream.packed else 0 for metric in METRICS]
+    counts = [stream.count(metric) for metric in METRICS]
     if max(counts) > len(seen):
         log.warnings.append(f"{where} has a workload's metric twice; they are combined as repeats")
     elif len(set(counts) - {0}) > 1 or (stream.has_id and len(set(counts)) > 1):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from collate.read.store import UNMEASURED, Store, Stream
+from collate.read.streams import Stream
 from lanekit.kinds.catalogue import identity_of
 from lanekit.model.status import FINAL_STATUSES
 from lanekit.model.turn import METRICS
@@ -27,17 +27,17 @@ def is_foreign(stream: Stream) -> bool:
     return "lanekit" not in stream.detail("versions", dict, {})
 
 
-def drop_replaced_times(store: Store, streams: list[Stream]) -> None:
+def drop_replaced_times(streams: list[Stream]) -> None:
     """Where only some contenders have a round's workload, `--resume` measures all of them again.
 
     The later times are the paired ones, so they replace the earlier. A failure is never replaced.
     """
-    later: dict[int, set[int]] = defaultdict(set)  # workloads by round
+    later: dict[int, set[str]] = defaultdict(set)  # workloads by round
     in_order = sorted(streams, key=lambda stream: stream.detail("started", str, ""))
     for stream in reversed(in_order):
-        again, own = later[stream.pairing["round"]], store.workloads_of(stream)
+        again, own = later[stream.pairing["round"]], stream.workloads()
         if own & again:
-            store.drop_times(stream, again)
+            stream.drop_times(again)
         again |= own
 
 
@@ -60,18 +60,15 @@ class Measured:
         return rounds - sum(round_ < rounds for round_ in self.rounds[identity_of(workload)])
 
 
-def measured_by(store: Store, streams: list[Stream]) -> Measured:
-    measured, names = Measured(), list(store.workloads)
+def measured_by(streams: list[Stream]) -> Measured:
+    measured = Measured()
     for stream in streams:
-        whole = store.workloads_of(stream)
+        whole = stream.workloads()
         if not is_foreign(stream):  # a cut can fall between a workload's first row and its last
-            first, last = (
-                store.workloads_of(stream, metric) for metric in (METRICS[0], METRICS[-1])
-            )
-            whole -= first - last
-        for number in whole:
-            measured.rounds[identity_of(names[number])].add(stream.pairing["round"])
-        for name, record in store.records(stream, UNMEASURED):
+            whole -= stream.workloads(METRICS[0]) - stream.workloads(METRICS[-1])
+        for name in whole:
+            measured.rounds[identity_of(name)].add(stream.pairing["round"])
+        for name, record in stream.untimed():
             if record.traits.status in FINAL_STATUSES:
                 measured.settled.add(identity_of(name))
     return measured

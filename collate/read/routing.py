@@ -8,7 +8,7 @@ from typing import BinaryIO
 from collate.read.lines import read_lines
 from collate.read.log import FileLog, Log
 from collate.read.rows import valid_rows
-from collate.read.store import Store, Stream
+from collate.read.store import PackedStream, Store
 from collate.read.validate import (
     undo_pandas,
 )
@@ -20,34 +20,41 @@ class _Router:
 
     def __init__(self, file: str, store: Store) -> None:
         self._file, self._store = file, store
-        self.streams: list[Stream] = []
-        self.open: dict[tuple[str, str | None, str], Stream] = {}
-        self._latest: dict[tuple[str, str | None], Stream] = {}
+        self.streams: list[PackedStream] = []
+        self.open: dict[tuple[str, str | None, str], PackedStream] = {}
+        self._latest: dict[tuple[str, str | None], PackedStream] = {}
 
-    def begin(self, number: int, prefix: str, row: Row, meta: Row | None) -> Stream:
+    def begin(self, number: int, prefix: str, row: Row, meta: Row | None) -> PackedStream:
         key = (row["system"], row.get("stream_id"), prefix)
         stream = self.open.get(key)
         if not (stream and stream.has_id and stream.meta is None):  # its rows came first
-            stream = Stream(row["system"], self._file, number, prefix, has_id=key[1] is not None)
+            stream = PackedStream(
+                system=row["system"],
+                file=self._file,
+                line=number,
+                prefix=prefix,
+                has_id=key[1] is not None,
+                store=self._store,
+            )
             self.streams.append(stream)
         stream.meta = meta
         self.open[key] = self._latest[key[:2]] = stream
         return stream
 
-    def stream_for(self, number: int, prefix: str, row: Row) -> Stream:
+    def stream_for(self, number: int, prefix: str, row: Row) -> PackedStream:
         """For a row that no open stream matches. Text such as `INFO: ` may pose as a prefix."""
         key = (row["system"], row.get("stream_id"))
         if stream := self.open.get((*key, "")):
             return stream
         stream = self._latest.get(key)
-        if stream and not prefix and (stream.has_id or not stream.packed):
+        if stream and not prefix and (stream.has_id or not stream.has_rows):
             stream.prefix = ""
             self.open[(*key, "")] = stream
             return stream
         return self.begin(number, prefix, row, None)
 
 
-def read_file(file: BinaryIO, name: str, store: Store) -> tuple[list[Stream], Log]:
+def read_file(file: BinaryIO, name: str, store: Store) -> tuple[list[PackedStream], Log]:
     log, router = FileLog(file=name), _Router(name, store)
     with contextlib.closing(read_lines(file)) as lines:
         for number, prefix, row, text in valid_rows(lines, log):

@@ -1,19 +1,21 @@
-"""From the paths that a user names to a store of streams, and the rules between rows."""
+"""From the paths that a user names to streams, and the rules between rows."""
 
 from __future__ import annotations
 
 import os
 import re
 import sys
-from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from collate.read.collector import without_collections
 from collate.read.gaps import find_gaps
 from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
 from collate.read.routing import read_file
-from collate.read.store import Store, Stream
+from collate.read.store import PackedStream, Store
+from collate.read.streams import Stream
 from lanekit.model.errors import UsageError
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
@@ -42,7 +44,7 @@ def default_paths() -> list[Path]:
     )
 
 
-def expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def _expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     files = []
     for path in map(Path, paths):
         found = files_in(path) if path.is_dir() else [path]
@@ -54,59 +56,55 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return files
 
 
-def read_all(files: list[Path], folders: Iterable[Path] = ()) -> tuple[Store, Log]:
-    """`folders` are those that were named whole, so a contender missing from one is a gap."""
-    store, log = Store(), Log()
+@dataclass(frozen=True)
+class Reading:
+    files: list[Path]
+    streams: list[Stream]
+    workloads: list[str]  # as their rows came
+    log: Log
+
+
+@without_collections()
+def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
+    """Read files, folders or "-". A contender that is missing from a run's folder is a gap."""
+    files, store, log = _expand(paths), Store(), Log()
+    found: list[PackedStream] = []
     for path in files:
-        if str(path) == "-":
-            streams, own = read_file(sys.stdin.buffer, "stdin", store)
-            store.streams += streams
-            log.absorb(own)
-            continue
-        try:
-            with open(path, "rb") as file:
-                streams, own = read_file(file, str(path), store)
-                store.streams += streams
-                log.absorb(own)
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    _drop_copies(store, log)
-    for streams in by_slot(store.streams).values():
-        drop_replaced_times(store, streams)
-    find_gaps(store, log, list(folders))
-    return store, log
+        own_streams, own_log = _read_path(path, store)
+        found += own_streams
+        log.absorb(own_log)
+    streams = _without_copies(found, log)
+    for rounds in by_slot(streams).values():
+        drop_replaced_times(rounds)
+    folders = [path for path in map(Path, paths) if path.is_dir()]
+    return Reading(files, find_gaps(streams, log, folders), store.workloads, log)
 
 
-def _drop_copies(store: Store, log: Log) -> None:
+def _read_path(path: Path, store: Store) -> tuple[list[PackedStream], Log]:
+    if str(path) == "-":
+        return read_file(sys.stdin.buffer, "stdin", store)
+    try:
+        with open(path, "rb") as file:
+            return read_file(file, str(path), store)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _without_copies(streams: list[PackedStream], log: Log) -> list[Stream]:
     """A file given twice is one run. With a `stream_id`, so is a partial copy of it."""
-    originals: dict[object, Stream] = {}
-    kept, copied = [], {}
-    for stream in store.streams:
-        identified = stream.has_id and stream.meta
-        names = (
-            ("stream_id", "host", "device", "label") if identified else sorted(stream.meta or ())
-        )
-        meta = repr([(name, (stream.meta or {}).get(name)) for name in names])
-        content = (
-            None if identified else frozenset((m, bytes(p)) for m, (p, _) in stream.packed.items())
-        )
-        original = originals.setdefault((stream.system, stream.prefix, meta, content), stream)
-        if original is stream or (identified and not _merge_copy(stream, original)):
+    originals: dict[object, PackedStream] = {}
+    kept: list[Stream] = []
+    copied = {}
+    for stream in streams:
+        meta = stream.meta or {}
+        identified = stream.has_id and bool(meta)
+        names = ("stream_id", "host", "device", "label") if identified else sorted(meta)
+        described = repr([(name, meta.get(name)) for name in names])
+        content = None if identified else stream.content()
+        original = originals.setdefault((stream.system, stream.prefix, described, content), stream)
+        if original is stream or (identified and not original.merge_copy(stream)):
             kept.append(stream)
-        elif stream.packed:
+        elif stream.has_rows:
             copied[stream.file] = original.file
-    store.streams = kept
     log.warnings += [f"{a} repeats rows of {b}; they count once" for a, b in copied.items()]
-
-
-def _merge_copy(copy: Stream, original: Stream) -> bool:
-    """If one of the two begins with all of the other, keep the longer in `original`."""
-    longer = {}
-    for metric in {*copy.packed, *original.packed}:
-        both = (stream.packed.get(metric, (bytearray(), array("q"))) for stream in (copy, original))
-        short, longer[metric] = sorted(both, key=lambda columns: len(columns[0]))
-        if not longer[metric][0].startswith(short[0]):
-            return False
-    original.packed = longer
-    original.loaded_later |= copy.loaded_later
-    return True
+    return kept
