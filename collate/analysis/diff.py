@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
@@ -11,12 +12,13 @@ from collate.analysis.gate import Finding, Kind, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
-from lanekit.kinds.catalogue import identity_of
 from lanekit.model.errors import UsageError
+from lanekit.model.specs import WorkloadSpec
 
 # These differ between any two runs, or follow from the others.
 _INCIDENTAL = {
     "schema", "meta", "started", "planned", "stream_id", "pairing", "clock_floor_ns", "ceilings",
+    "workload_specs",
 }  # fmt: skip
 
 
@@ -36,14 +38,20 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
             f"OLD ({names[0]}) and NEW ({names[1]}) have no contender in common; "
             "give them the same --label, or use `versus collate`"
         )
+
+    def spec_of(name: str) -> WorkloadSpec | None:
+        return new._specs.of(name) or old._specs.of(name)
+
     tables, reports, changes = (old.cells(metric), new.cells(metric)), [], []
     for before, after in pairs:
-        table = _side_by_side(tables, (old.columns.index(before), new.columns.index(after)))
+        table = _side_by_side(
+            tables, (old.columns.index(before), new.columns.index(after)), spec_of
+        )
         columns = [
             replace(before, label=f"old {before.label}"),
             replace(after, label=f"new {after.label}"),
         ]
-        reports.append(build_report(metric, columns, table, columns[0], margin))
+        reports.append(build_report(metric, columns, table, columns[0], margin, spec_of))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
     unmatched: list[Finding] = []
     for column in old.columns:
@@ -78,13 +86,16 @@ def _written(column: Column) -> object:
 
 
 def _side_by_side(
-    tables: tuple[dict[str, list[Cell]], ...], columns: tuple[int, int]
+    tables: tuple[dict[str, list[Cell]], ...],
+    columns: tuple[int, int],
+    spec_of: Callable[[str], WorkloadSpec | None],
 ) -> dict[str, list[Cell]]:
     names: dict[object, str] = {}
     table: dict[str, list[Cell]] = {}
     for side, index in enumerate(columns):
         for name, cells in tables[side].items():
-            shown = names.setdefault(identity_of(name), name)
+            spec = spec_of(name)
+            shown = names.setdefault(spec.identity if spec else name, name)
             if cells[index].status != MISSING:
                 table.setdefault(shown, [Cell(MISSING), Cell(MISSING)])[side] = cells[index]
     return table

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from collate.analysis.columns import Column
 from collate.read.sources import Reading
 from collate.read.streams import Record
-from lanekit.kinds.catalogue import identity_of
 from lanekit.model.flags import flag, flags_that_count
 from lanekit.model.intervals import Runs
 from lanekit.model.statistics import median_of_runs
@@ -121,7 +120,7 @@ class Join:
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
         self._shown = {
-            name: spelled.setdefault(identity_of(name), name)
+            name: spelled.setdefault(reading.specs.identity(name), name)
             for name in dict.fromkeys([*planned, *reading.workloads])
         }
         self.workloads = list(spelled.values())

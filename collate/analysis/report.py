@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.join import Cell
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
+from lanekit.model.specs import WorkloadSpec
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Line:
     comparisons: list[Comparison]
     winner: Column | None
     no_winner: str | None  # why not: tie, unclear, math tiers differ, timers differ, no contest
+    _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Report:
 
     def _roof(self, line: Line, index: int) -> Roof | None:
         cell, column = line.cells[index], self.columns[index]
-        return roof(line.workload, column, cell, self.metric, self._ceilings[index])
+        return roof(line._spec, column, cell, self.metric, self._ceilings[index])
 
 
 def build_report(
@@ -49,43 +52,51 @@ def build_report(
     table: dict[str, list[Cell]],
     baseline: Column,
     margin: float,
+    spec_of: Callable[[str], WorkloadSpec | None],
 ) -> Report:
     base = columns.index(baseline)
-    lines = [_line(workload, columns, cells, base, margin) for workload, cells in table.items()]
+    lines = []
+    for workload, cells in table.items():
+        comparisons = _against_baseline(columns, cells, base, margin)
+        winner, no_winner = _winner(columns, cells, comparisons, margin)
+        lines.append(Line(workload, cells, comparisons, winner, no_winner, spec_of(workload)))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
-    geomeans = [
-        math.exp(
-            math.fsum(math.log(line.comparisons[i].ratio or 1) for line in common) / len(common)
-        )
-        if common
-        else None
-        for i in range(len(columns))
-    ]
+    geomeans = [_geomean(common, index) for index in range(len(columns))]
     ceilings = [ceilings_for(column, columns) for column in columns]
     names = [line.workload for line in common]
     return Report(metric, columns, baseline, margin, lines, geomeans, names, ceilings)
 
 
-def _line(
-    workload: str, columns: list[Column], cells: list[Cell], base: int, margin: float
-) -> Line:
-    entries = list(zip(columns, cells))
+def _geomean(lines: list[Line], index: int) -> float | None:
+    logs = [math.log(line.comparisons[index].ratio or 1) for line in lines]
+    return math.exp(math.fsum(logs) / len(logs)) if logs else None
+
+
+def _against_baseline(
+    columns: list[Column], cells: list[Cell], base: int, margin: float
+) -> list[Comparison]:
     itself = Comparison(1.0 if cells[base].median_ns else None)
-    comparisons = [
-        itself if index == base else compare(entry, entries[base], margin)
-        for index, entry in enumerate(entries)
+    return [
+        itself if index == base else compare(ours, (columns[base], cells[base]), margin)
+        for index, ours in enumerate(zip(columns, cells))
     ]
+
+
+def _winner(
+    columns: list[Column], cells: list[Cell], comparisons: list[Comparison], margin: float
+) -> tuple[Column | None, str | None]:
+    """The winner, or else why there is none."""
     timed = [index for index, cell in enumerate(cells) if cell.median_ns]
     if len(timed) < 2:
-        return Line(workload, cells, comparisons, None, "no contest")
+        return None, "no contest"
     for trait, reason in (("math", "math tiers differ"), ("timer", "timers differ")):
         if len({getattr(cells[index], trait) for index in timed}) > 1:
-            return Line(workload, cells, comparisons, None, reason)
+            return None, reason
     best, second, *_ = sorted(timed, key=lambda i: comparisons[i].ratio or cells[i].median_ns or 0)
-    duel = compare(entries[best], entries[second], margin)
+    duel = compare((columns[best], cells[best]), (columns[second], cells[second]), margin)
     # Single runs have no interval: the lower time wins, and the report says how little that means.
     lower = (cells[best].median_ns or 0) < (cells[second].median_ns or 0)
     if duel.verdict == "faster" or (duel.low is None and lower):
-        return Line(workload, cells, comparisons, columns[best], None)
+        return columns[best], None
     tie = duel.verdict == "same" or cells[best].median_ns == cells[second].median_ns
-    return Line(workload, cells, comparisons, None, "tie" if tie else "unclear")
+    return None, "tie" if tie else "unclear"

@@ -15,7 +15,6 @@ from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.collector import without_collections
 from collate.read.sources import Reading, read_all
-from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.errors import UsageError
 from lanekit.model.turn import LATENCY, METRICS
 
@@ -25,7 +24,7 @@ class Results:
 
     def __init__(self, reading: Reading) -> None:
         log = self._log = reading.log
-        self._files = reading.files
+        self._files, self._specs = reading.files, reading.specs
         self.columns: list[Column] = build_columns(reading.streams)
         self._join = Join(reading, self.columns)
         self.workloads: list[str] = self._join.workloads
@@ -55,7 +54,7 @@ class Results:
         """Compare with the column labelled `baseline`, by default the first, and on latency."""
         metric = self._metric(metric or (LATENCY if LATENCY in self.metrics else self.metrics[0]))
         return build_report(
-            metric, self.columns, self.cells(metric), self._column(baseline), margin
+            metric, self.columns, self.cells(metric), self._column(baseline), margin, self._specs.of
         )
 
     def records(
@@ -98,7 +97,7 @@ class Results:
         for column in self.columns:
             stream = column._streams[0]
             for name, record in stream.times(next(iter(stream.metrics), LATENCY)):
-                ours, theirs = built_in_spec(name), record.traits
+                ours, theirs = self._specs.of(name), record.traits
                 costs = (theirs.flops, theirs.moved_bytes)
                 if ours and costs != (ours.flops, ours.moved_bytes):
                     yield (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
-from lanekit.kinds.catalogue import built_in_spec
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration, three_figures
 
 _SLACK = 1.3  # ceilings are measured too, and clocks move
@@ -53,14 +53,9 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
 
 
 def roof(
-    workload: str, column: Column, cell: Cell, metric: str, ceilings: Ceilings | None
+    spec: WorkloadSpec | None, column: Column, cell: Cell, metric: str, ceilings: Ceilings | None
 ) -> Roof | None:
-    known = built_in_spec(workload)
-    if (
-        not (ceilings and cell.median_ns)
-        or metric == "dispatch_ns"
-        or (known and known.crosses_link)
-    ):
+    if not (ceilings and cell.median_ns) or metric == "dispatch_ns" or (spec and spec.crosses_link):
         return None
     seconds = cell.median_ns / 1e9
     compute = cell.flops / ceilings.flops_per_s / seconds
@@ -68,7 +63,7 @@ def roof(
     # A cache keeps part of a working set of up to a few times its size.
     cached = column._config.get("cache") != "cold" and cell.moved_bytes <= 3 * ceilings.cache_bytes
     # Other kinds' flops are nominal, and narrow math has faster units than the float32 ceiling.
-    counted = known is not None and known.compute_bound and cell.math == "f32"
+    counted = spec is not None and spec.compute_bound and cell.math == "f32"
     beyond = (counted and compute > _SLACK) or (not cached and memory > _SLACK)
     return Roof(max(compute, memory), beyond and not ceilings.lower_bound, cached and memory > 1)
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from collate.read.log import Log
 from collate.read.rounds import by_slot, measured_by
+from collate.read.specs import Specs
 from collate.read.streams import Stream
 from lanekit.model.turn import METRICS
 
 MANIFEST = "run.json"
 
 
-def find_gaps(found: list[Stream], log: Log, folders: list[Path]) -> list[Stream]:
+def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) -> list[Stream]:
     """Warn of each gap. Return the streams, less a run's that have no rows and hold no place."""
     slots = by_slot(found)
     outdated: set[Stream] = set()
@@ -23,7 +24,7 @@ def find_gaps(found: list[Stream], log: Log, folders: list[Path]) -> list[Stream
         last = streams[-1]
         cause = last.detail("detail", str) if last.pairing.get("absent") else None
         if started:
-            _check_rounds(log, started, cause)
+            _check_rounds(log, started, specs, cause)
         else:
             log.cut(f"{last.pairing.get('contender')} {cause}")
         with_rows = [stream for stream in started if stream.workloads()]
@@ -57,8 +58,8 @@ def _how_to_finish(folder: Path) -> str:
     return f"`versus run --resume --out {shlex.quote(str(folder))}` completes it"
 
 
-def _check_rounds(log: Log, streams: list[Stream], cause: str | None) -> None:
-    measured = measured_by(streams)
+def _check_rounds(log: Log, streams: list[Stream], specs: Specs, cause: str | None) -> None:
+    measured = measured_by(streams, specs)
     rounds = max(s.pairing.get("rounds", s.pairing["round"] + 1) for s in streams)
     planned = {name for stream in streams for name in stream.detail("planned", list, [])}
     missing = int(sum(measured.missing_rounds(name, rounds) for name in planned))

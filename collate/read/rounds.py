@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from collate.read.specs import Specs
 from collate.read.streams import Stream
-from lanekit.kinds.catalogue import identity_of
 from lanekit.model.status import FINAL_STATUSES
 from lanekit.model.turn import METRICS
 
@@ -45,30 +45,33 @@ def drop_replaced_times(streams: list[Stream]) -> None:
 class Measured:
     """One contender's workloads, by identity."""
 
+    specs: Specs
     rounds: dict[object, set[int]] = field(default_factory=lambda: defaultdict(set))
     settled: set[object] = field(default_factory=set)  # not tried again in later rounds
 
     def has(self, workload: str, round_: int) -> bool:
-        return self.is_settled(workload) or round_ in self.rounds[identity_of(workload)]
+        return self.is_settled(workload) or round_ in self.rounds[self.specs.identity(workload)]
 
     def is_settled(self, workload: str) -> bool:
-        return identity_of(workload) in self.settled
+        return self.specs.identity(workload) in self.settled
 
     def missing_rounds(self, workload: str, rounds: int) -> int:
         if self.is_settled(workload):
             return 0
-        return rounds - sum(round_ < rounds for round_ in self.rounds[identity_of(workload)])
+        return rounds - sum(
+            round_ < rounds for round_ in self.rounds[self.specs.identity(workload)]
+        )
 
 
-def measured_by(streams: list[Stream]) -> Measured:
-    measured = Measured()
+def measured_by(streams: list[Stream], specs: Specs) -> Measured:
+    measured = Measured(specs)
     for stream in streams:
         whole = stream.workloads()
         if not is_foreign(stream):  # a cut can fall between a workload's first row and its last
             whole -= stream.workloads(METRICS[0]) - stream.workloads(METRICS[-1])
         for name in whole:
-            measured.rounds[identity_of(name)].add(stream.pairing["round"])
+            measured.rounds[specs.identity(name)].add(stream.pairing["round"])
         for name, record in stream.untimed():
             if record.traits.status in FINAL_STATUSES:
-                measured.settled.add(identity_of(name))
+                measured.settled.add(specs.identity(name))
     return measured

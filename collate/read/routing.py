@@ -8,6 +8,7 @@ from typing import BinaryIO
 from collate.read.lines import read_lines
 from collate.read.log import FileLog, Log
 from collate.read.rows import valid_rows
+from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
 from collate.read.validate import (
     undo_pandas,
@@ -54,11 +55,14 @@ class _Router:
         return self.begin(number, prefix, row, None)
 
 
-def read_file(file: BinaryIO, name: str, store: Store) -> tuple[list[PackedStream], Log]:
+def read_file(
+    file: BinaryIO, name: str, store: Store, specs: Specs
+) -> tuple[list[PackedStream], Log]:
     log, router = FileLog(file=name), _Router(name, store)
     with contextlib.closing(read_lines(file)) as lines:
         for number, prefix, row, text in valid_rows(lines, log):
             if row.get("meta"):
+                specs.take_in(row)
                 router.begin(number, prefix, row, undo_pandas(row))
             else:
                 stream = router.open.get((row["system"], row.get("stream_id"), prefix))

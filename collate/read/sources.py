@@ -14,6 +14,7 @@ from collate.read.gaps import find_gaps
 from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
 from collate.read.routing import read_file
+from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
 from collate.read.streams import Stream
 from lanekit.model.errors import UsageError
@@ -61,31 +62,32 @@ class Reading:
     files: list[Path]
     streams: list[Stream]
     workloads: list[str]  # as their rows came
+    specs: Specs
     log: Log
 
 
 @without_collections()
 def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
     """Read files, folders or "-". A contender that is missing from a run's folder is a gap."""
-    files, store, log = _expand(paths), Store(), Log()
+    files, store, specs, log = _expand(paths), Store(), Specs(), Log()
     found: list[PackedStream] = []
     for path in files:
-        own_streams, own_log = _read_path(path, store)
+        own_streams, own_log = _read_path(path, store, specs)
         found += own_streams
         log.absorb(own_log)
     streams = _without_copies(found, log)
     for rounds in by_slot(streams).values():
         drop_replaced_times(rounds)
     folders = [path for path in map(Path, paths) if path.is_dir()]
-    return Reading(files, find_gaps(streams, log, folders), store.workloads, log)
+    return Reading(files, find_gaps(streams, specs, log, folders), store.workloads, specs, log)
 
 
-def _read_path(path: Path, store: Store) -> tuple[list[PackedStream], Log]:
+def _read_path(path: Path, store: Store, specs: Specs) -> tuple[list[PackedStream], Log]:
     if str(path) == "-":
-        return read_file(sys.stdin.buffer, "stdin", store)
+        return read_file(sys.stdin.buffer, "stdin", store, specs)
     try:
         with open(path, "rb") as file:
-            return read_file(file, str(path), store)
+            return read_file(file, str(path), store, specs)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 

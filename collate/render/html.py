@@ -14,7 +14,6 @@ from collate.analysis.diff import flat_meta
 from collate.analysis.report import Line, Report
 from collate.render import words
 from collate.render.view import View
-from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.rows import finite
 from lanekit.model.text import plain, three_figures
 
@@ -113,7 +112,6 @@ def _data(view: View, report: Report) -> dict[str, Any]:
 
 
 def _line(view: View, report: Report, line: Line) -> dict[str, Any]:
-    known = built_in_spec(line.workload)
     cells = []
     for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
         error = cell.first_row.get("rel_l2_error")
@@ -144,7 +142,7 @@ def _line(view: View, report: Report, line: Line) -> dict[str, Any]:
     return {
         "workload": plain(line.workload),
         "family": plain(line.workload.rpartition("_")[0] or line.workload),
-        "on_device": not (known and known.crosses_link),
+        "on_device": not (line._spec and line._spec.crosses_link),
         "winner": line.winner.label if line.winner else f"none: {line.no_winner}",
         "cells": cells,
     }

@@ -12,8 +12,8 @@ from collate.analysis.compare import MARKS, Comparison
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.render.view import View
-from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.flags import POLICIES
+from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration, three_figures
 
 _MEANINGS = {
@@ -57,11 +57,10 @@ def interval_text(comparison: Comparison) -> str:
     )
 
 
-def rate_text(workload: str, cell: Cell, metric: str) -> str:
+def rate_text(spec: WorkloadSpec | None, cell: Cell, metric: str) -> str:
     if not cell.median_ns or metric == "dispatch_ns":  # queueing work is no rate of doing it
         return ""
-    known = built_in_spec(workload)
-    by_flops = known.compute_bound if known else cell.flops > 10 * cell.moved_bytes
+    by_flops = spec.compute_bound if spec else cell.flops > 10 * cell.moved_bytes
     rate, unit = (cell.flops, "FLOP/s") if by_flops else (cell.moved_bytes, "B/s")
     giga = rate / cell.median_ns
     if not giga:
@@ -85,7 +84,7 @@ def show(report: Report, line: Line, index: int) -> Shown:
     judged = comparison.verdict if comparison.low or comparison.verdict != "unclear" else None
     return Shown(
         duration(cell.median_ns),
-        rate_text(line.workload, cell, report.metric),
+        rate_text(line._spec, cell, report.metric),
         ratio_text(comparison.ratio),
         interval_text(comparison),
         "winner" if column is line.winner else judged or "",

@@ -4,16 +4,18 @@ import itertools
 import json
 from pathlib import Path
 
-from lanekit.kinds.catalogue import built_in_spec
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
 from lanekit.model.turn import METRICS
 from support.programs import ROOT
 
 ORIGINAL = ROOT / "fixtures" / "original-torch-cpu.jsonl"
+BUILT_IN = Registry(KINDS)
 _ids = itertools.count()
 
 
 def measured(system, workload, ns, metric="latency_ns", **fields):
-    known = built_in_spec(workload)
+    known = BUILT_IN.find(workload)
     return {
         "schema": "accy.versus/v2", "system": system, "workload": workload, "metric": metric,
         "status": "ok", "oracle": "passed", "samples": 20, "median_ns": ns,

@@ -91,9 +91,13 @@ class RunFolder:
     def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""
         files = [self._file(contender.slot) for contender in contenders]
-        streams = by_slot(read_all([file for file in files if file.exists()]).streams)
+        reading = read_all([file for file in files if file.exists()])
+        streams = by_slot(reading.streams)
         slots = [contender.slot for contender in contenders if self.takes_part(contender)]
-        measured = {slot: measured_by(streams.get((self.plan.run, slot), [])) for slot in slots}
+        measured = {
+            slot: measured_by(streams.get((self.plan.run, slot), []), reading.specs)
+            for slot in slots
+        }
         done = [
             (round_, workload)
             for round_ in range(self.plan.rounds)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collate.read.log import FileLog
 from collate.read.rows import valid_rows
+from collate.read.specs import Specs
 from collate.read.validate import (
     fast_validator,
     schema,
 )
-from lanekit.kinds.catalogue import identity_of
 from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import NotMeasured
 from lanekit.model.plan import Contender
@@ -32,11 +32,12 @@ def adopt(
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
     meta = with_settings({"config": {}, **meta}, contender.env)
+    specs = Specs()
     builder = RowBuilder({**meta, "loaded_code": output.loaded_code}, output.pairing)
     rows = [
         builder.adopted_row(_own_fields(row, "row_details"), output.pair)
         for row in good
-        if not row.get("meta") and identity_of(row["workload"]) == identity_of(workload)
+        if not row.get("meta") and specs.identity(row["workload"]) == specs.identity(workload)
     ]
     # A producer that reports its own failure may well exit with 1.
     died = output.exit_status != 0 and all(row["status"] == "ok" for row in rows)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from lanekit.kinds.images import STENCIL5, WARP2D
 from lanekit.kinds.matmul import DENSE, MATMUL
 from lanekit.kinds.norms import LAYERNORM, RMSNORM
 from lanekit.kinds.pointwise import EWCHAIN, GELU, GELUTANH
 from lanekit.kinds.ppo.kind import PPO
-from lanekit.kinds.registry import Registry
 from lanekit.kinds.softmax import ATTENTION, SOFTMAX
 from lanekit.kinds.sums import REDUCE, SCAN
 from lanekit.kinds.transfers import COPY, DOWNLOAD, TRANSFER, UPLOAD
-from lanekit.model.specs import WorkloadSpec
 
 KINDS = (
     MATMUL, DENSE, EWCHAIN, REDUCE, SCAN, SOFTMAX, LAYERNORM, RMSNORM, ATTENTION,
@@ -65,16 +61,3 @@ OUTSIDE_SUITES = (
 )
 
 LISTED = tuple(dict.fromkeys([*(n for suite in SUITES.values() for n in suite), *OUTSIDE_SUITES]))
-
-_BUILT_IN = Registry(KINDS)
-
-
-@lru_cache(maxsize=4096)
-def built_in_spec(name: str) -> WorkloadSpec | None:
-    """For a name that comes without a spec: in older rows, or from a foreign producer."""
-    return _BUILT_IN.find(name)
-
-
-def identity_of(name: str) -> object:
-    spec = built_in_spec(name)
-    return spec.identity if spec else name

@@ -39,6 +39,8 @@ class RowBuilder:
     def meta_row(self, planned: list[str], specs: Sequence[WorkloadSpec] = ()) -> Row:
         started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         fields = {"meta": True, **self._meta, "started": started, "planned": planned}
+        if specs:
+            fields["workload_specs"] = [asdict(spec) for spec in specs]
         if self._pairing:
             fields["pairing"] = asdict(self._pairing)
         return self._row(fields)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lanekit import decode, encode
-from lanekit.kinds.catalogue import KINDS, SUITES, built_in_spec
+from lanekit.kinds.catalogue import KINDS, SUITES
 from lanekit.kinds.checks import Oracle
 from lanekit.kinds.inputs import input_stream
 from lanekit.kinds.ppo import reference as ppo
@@ -13,6 +13,7 @@ from lanekit.kinds.suites import select
 from lanekit.model.errors import UsageError
 from support.in_process import workload
 from support.programs import ROOT
+from support.rows import BUILT_IN
 
 VECTORS = json.loads((ROOT / "fixtures/vectors.json").read_text())
 
@@ -41,7 +42,7 @@ def test_costs_and_reference_agree_with_the_vectors(name):
 @pytest.mark.parametrize("name", VECTORS["ppo"])
 def test_ppo_reference_agrees_with_the_vectors(name):
     expected = VECTORS["ppo"][name]
-    losses, parameters = ppo.train(ppo.standard_episode(*built_in_spec(name).dims))
+    losses, parameters = ppo.train(ppo.standard_episode(*BUILT_IN.find(name).dims))
     flat = np.concatenate([p.reshape(-1) for p in parameters])
     assert losses == pytest.approx(expected["losses"], abs=1e-7)
     assert flat.size == expected["parameters"]
@@ -63,7 +64,7 @@ def test_ppo_reference_agrees_with_the_vectors(name):
     ],
 )
 def test_costs(name, flops, moved_bytes):
-    assert (built_in_spec(name).flops, built_in_spec(name).moved_bytes) == (flops, moved_bytes)
+    assert (BUILT_IN.find(name).flops, BUILT_IN.find(name).moved_bytes) == (flops, moved_bytes)
 
 
 def test_quick_has_every_kernel_kind():

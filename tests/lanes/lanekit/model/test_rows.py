@@ -2,13 +2,13 @@
 
 import pytest
 
-from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.flags import flags_for, flags_that_count
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.series import Series
 from lanekit.model.statistics import quantiles
 from lanekit.model.turn import KERNEL, LATENCY, Turn
+from support.rows import BUILT_IN
 
 
 def test_quantiles_use_the_prescribed_indices():
@@ -48,7 +48,7 @@ def test_each_fault_raises_its_flag_with_a_remedy(series, names):
 def rows_of(**measured):
     series = {f"{name}_ns": own for name, own in measured.items()}
     rows = RowBuilder({"system": "x", "clock_floor_ns": 40}).measured_rows(
-        built_in_spec("scan_f32_9"), Outcome(series)
+        BUILT_IN.find("scan_f32_9"), Outcome(series)
     )
     return {row["metric"]: row for row in rows}
 

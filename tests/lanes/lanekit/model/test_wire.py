@@ -2,7 +2,6 @@
 
 import pytest
 
-from lanekit.kinds.catalogue import built_in_spec
 from lanekit.model.agent_messages import Heartbeat, Rows
 from lanekit.model.plan import Box, Contender, Plan
 from lanekit.model.settings import Settings
@@ -10,10 +9,11 @@ from lanekit.model.status import Status
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import from_wire, to_wire
 from lanekit.model.worker_messages import DeviceTraits, Finished, Hello, NoTime, Prepare
+from support.rows import BUILT_IN
 
 MESSAGES = [
     Hello({"system": "é\n"}, Settings(workloads=("a", "b"), seed=0), DeviceTraits(free_bytes=1)),
-    Prepare(built_in_spec("dense_bf16_3x5x7"), seed=2**32),
+    Prepare(BUILT_IN.find("dense_bf16_3x5x7"), seed=2**32),
     TurnRequest("latency_ns", 3),
     Turn([1, 2], {"faults": 1}, ["power cap"]),
     NoTime(Status.FAILED, "wrong", {"stack": ["a"]}),

@@ -1,0 +1,38 @@
+"""What each workload's name stands for."""
+
+from __future__ import annotations
+
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
+from lanekit.model.rows import Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.wire import with_type
+
+_BUILT_IN = Registry(KINDS)
+
+
+class Specs:
+    """The specs that meta rows state. A name that comes without one may be a built-in kind's."""
+
+    def __init__(self) -> None:
+        self._stated: dict[str, Row] = {}
+        self._known: dict[str, WorkloadSpec | None] = {}
+
+    def take_in(self, meta: Row) -> None:
+        stated = meta.get("workload_specs", []) if "stream_id" in meta else []
+        for index, fields in enumerate(stated):
+            first = self._stated.setdefault(fields["name"], fields)
+            if fields == first:
+                stated[index] = first  # thousands of streams then share one copy
+
+    def of(self, name: str) -> WorkloadSpec | None:
+        """Ask only once every meta row is in."""
+        if name not in self._known:
+            stated = self._stated.get(name)
+            self._known[name] = with_type(WorkloadSpec, stated) if stated else _BUILT_IN.find(name)
+        return self._known[name]
+
+    def identity(self, name: str) -> object:
+        """The same for every spelling of one workload, such as 1k and 1024."""
+        spec = self.of(name)
+        return spec.identity if spec else name
