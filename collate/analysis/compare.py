@@ -67,7 +67,14 @@ def compare(
         verdict = "faster"
     low, high = interval or (None, None)
     return Comparison(
-        estimate.ratio, low, high, verdict, len(rounds), marks, estimate, (least, most)
+        ratio=estimate.ratio,
+        low=low,
+        high=high,
+        verdict=verdict,
+        paired_rounds=len(rounds),
+        marks=marks,
+        _estimate=estimate,
+        _extremes=(least, most),
     )
 
 

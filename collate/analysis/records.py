@@ -24,14 +24,14 @@ FIELDS = (
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
     for line in report.lines:
         for index, column in enumerate(report.columns):
-            cell, comparison, roof = (
-                line.cells[index],
-                line.comparisons[index],
-                report._roof(line, index),
-            )
+            cell, comparison = line.cells[index], line.comparisons[index]
+            roof = report._roof(line, index)
             row, time_ns = cell.first_row, cell.median_ns
             rated = time_ns if report.metric != "dispatch_ns" else None
             bound, because = bounds.get((line.workload, index), (None, None))
+            flags = list(cell.flag_names)
+            if roof and roof.impossible:
+                flags.append("impossible")
             yield {
                 "workload": line.workload,
                 "metric": report.metric,
@@ -58,9 +58,7 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "threads": column.threads,
                 "foreign": column.foreign,
                 "marks": " ".join(comparison.marks),
-                "flags": " ".join(
-                    cell.flag_names + ("impossible",) * bool(roof and roof.impossible)
-                ),
+                "flags": " ".join(flags),
                 "roofline_share": roof and roof.share,
                 "bound": bound,
                 "bound_because": because,

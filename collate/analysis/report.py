@@ -62,9 +62,16 @@ def build_report(
         lines.append(Line(workload, cells, comparisons, winner, no_winner, spec_of(workload)))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
     geomeans = [_geomean(common, index) for index in range(len(columns))]
-    ceilings = [ceilings_for(column, columns) for column in columns]
-    names = [line.workload for line in common]
-    return Report(metric, columns, baseline, margin, lines, geomeans, names, ceilings)
+    return Report(
+        metric=metric,
+        columns=columns,
+        baseline=baseline,
+        margin=margin,
+        lines=lines,
+        geomeans=geomeans,
+        common=[line.workload for line in common],
+        _ceilings=[ceilings_for(column, columns) for column in columns],
+    )
 
 
 def _geomean(lines: list[Line], index: int) -> float | None:

@@ -122,7 +122,10 @@ def _end_of_value(text: bytes, start: int, depth: int) -> tuple[int | None, int]
     """Where the brackets close, or None and the depth that is left open."""
     for token in _TOKENS.finditer(text, start):
         first = text[token.start()]
-        depth += (first in b"[{") - (first in b"]}")
+        if first in b"[{":
+            depth += 1
+        elif first in b"]}":
+            depth -= 1
         if depth == 0:
             return token.end(), 0
         if depth > 1000:  # the parser refuses it anyway

@@ -35,7 +35,7 @@ def render(view: View) -> str:
 
 def _bullets(items: Iterable[str]) -> list[str]:
     lines = [f"- {text(item)}" for item in items]
-    return lines + [""] * bool(lines)
+    return [*lines, ""] if lines else []
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ from lanekit.model.text import plain
 
 _LONGEST_LABEL = 24
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
-_HEADER = Shown("time", "rate", "ratio", "95%", "", "roof", "error")
+_HEADER = Shown(time="time", rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
 _STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
 
 Styled = tuple[str, str]
@@ -90,7 +90,9 @@ class _Grid:
             text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
         numbers = ",".join(sorted(self.numbers[n] for n in cell.notes if n in self.numbers))
         spelled = [note for note in cell.notes if note not in self.numbers]
-        notes = plain(" ".join(spelled + [f"!{numbers}"] * bool(numbers)))
+        if numbers:
+            spelled.append(f"!{numbers}")
+        notes = plain(" ".join(spelled))
         if cell_len(text) + 2 + cell_len(notes) <= self._width:
             yield f"{text}  {notes}".rstrip(), style
         else:
@@ -112,10 +114,10 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
         )
         yield from _wrapped(line.workload + verdict, width, "heading")
         for index, (column, cell) in enumerate(zip(report.columns, row)):
-            bad = line.cells[index].status in ("failed", "error", "timeout")
-            yield from grid.row(
-                column.label, cell, "winner" if column is line.winner else "bad" * bad
-            )
+            style = "winner" if column is line.winner else ""
+            if line.cells[index].status in ("failed", "error", "timeout"):
+                style = "bad"
+            yield from grid.row(column.label, cell, style)
             for detail in words.details(view, line, index, view.explain):
                 yield from _wrapped(detail, width, "quiet", "    ", "  ")
     if len(report.columns) > 1:

@@ -11,6 +11,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import MARKS, Comparison
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
+from collate.analysis.roofline import Roof
 from collate.render.view import View
 from lanekit.model.flags import POLICIES
 from lanekit.model.specs import WorkloadSpec
@@ -48,13 +49,17 @@ def interval_text(comparison: Comparison) -> str:
     if not (comparison.low and comparison.high):
         return ""
     factor = math.sqrt(comparison.high / comparison.low)
-    return (
-        f"±{factor - 1:.1%}"
-        if factor < 1.1
-        else f"±{factor - 1:.0%}"
-        if factor < 1.5
-        else f"×/÷{factor:.2g}"
-    )
+    if factor < 1.1:
+        return f"±{factor - 1:.1%}"
+    if factor < 1.5:
+        return f"±{factor - 1:.0%}"
+    return f"×/÷{factor:.2g}"
+
+
+def roof_text(roof: Roof | None) -> str:
+    if roof is None:
+        return ""
+    return "cached" if roof.cached else f"{roof.share:.0%}"
 
 
 def rate_text(spec: WorkloadSpec | None, cell: Cell, metric: str) -> str:
@@ -65,11 +70,9 @@ def rate_text(spec: WorkloadSpec | None, cell: Cell, metric: str) -> str:
     giga = rate / cell.median_ns
     if not giga:
         return ""
-    return (
-        f"{three_figures(giga / 1000)} T{unit}"
-        if giga >= 10_000
-        else f"{three_figures(giga)} G{unit}"
-    )
+    if giga >= 10_000:
+        return f"{three_figures(giga / 1000)} T{unit}"
+    return f"{three_figures(giga)} G{unit}"
 
 
 def show(report: Report, line: Line, index: int) -> Shown:
@@ -78,19 +81,22 @@ def show(report: Report, line: Line, index: int) -> Shown:
         return Shown("FAILED" if cell.status == "failed" else cell.status)
     roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
     notes = [*comparison.marks, *cell.flag_names]
-    notes += ["self-checked"] * column.foreign + ["impossible"] * bool(roof and roof.impossible)
+    if column.foreign:
+        notes.append("self-checked")
+    if roof and roof.impossible:
+        notes.append("impossible")
     if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once
         notes.remove("unpaired")
     judged = comparison.verdict if comparison.low or comparison.verdict != "unclear" else None
     return Shown(
-        duration(cell.median_ns),
-        rate_text(line._spec, cell, report.metric),
-        ratio_text(comparison.ratio),
-        interval_text(comparison),
-        "winner" if column is line.winner else judged or "",
-        "" if not roof else "cached" if roof.cached else f"{roof.share:.0%}",
-        f"{error:.0e}" if isinstance(error, float | int) else "",
-        tuple(notes),
+        time=duration(cell.median_ns),
+        rate=rate_text(line._spec, cell, report.metric),
+        ratio=ratio_text(comparison.ratio),
+        interval=interval_text(comparison),
+        verdict="winner" if column is line.winner else judged or "",
+        roof=roof_text(roof),
+        error=f"{error:.0e}" if isinstance(error, float | int) else "",
+        notes=tuple(notes),
     )
 
 
@@ -139,7 +145,8 @@ def geomean_heading(report: Report) -> str:
 
 
 def describe(column: Column) -> str:
-    threads = f"{column.threads} thread{'s' * (column.threads != 1)}" if column.threads else None
+    unit = "thread" if column.threads == 1 else "threads"
+    threads = f"{column.threads} {unit}" if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
     parts = (
         column.device or "unknown device",
@@ -160,7 +167,8 @@ def failures(report: Report) -> Iterator[str]:
                 causes.setdefault((cell.status, cell.note), []).append(line.workload)
         for (status, note), names in causes.items():
             more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-            yield f"{column.label}, {names[0]}{more}: {status}{': ' * bool(note)}{note}"
+            text = f"{column.label}, {names[0]}{more}: {status}"
+            yield f"{text}: {note}" if note else text
 
 
 def legend(report: Report, used: set[str]) -> Iterator[tuple[str, str]]:
@@ -192,6 +200,7 @@ def details(view: View, line: Line, index: int, explain: bool) -> Iterator[str]:
         top = ", ".join(
             f"{k['name']} {duration(k['time_ns'])}" for k in row.get("top_kernels", [])[:3]
         )
-        yield f"{int(launches)} launch(es){': ' * bool(top)}{top}"
+        text = f"{int(launches)} launch(es)"
+        yield f"{text}: {top}" if top else text
     if note := row.get("note"):
         yield note

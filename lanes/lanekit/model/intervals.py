@@ -73,7 +73,9 @@ def verdict(interval: tuple[float, float] | None, margin: float) -> str:
     low, high = interval
     if 1 / (1 + margin) <= low and high <= 1 + margin:
         return "same"
-    return "slower" if low > 1 else "faster" if high < 1 else "unclear"
+    if low > 1:
+        return "slower"
+    return "faster" if high < 1 else "unclear"
 
 
 @lru_cache(maxsize=1024)

@@ -35,4 +35,5 @@ class TurnRequest(Request[Turn]):
 
     @property
     def calls(self) -> int:
-        return self.lead_in + self.count * (self.depth + self.prime)
+        each = self.depth + 1 if self.prime else self.depth
+        return self.lead_in + self.count * each

@@ -164,7 +164,10 @@ def test_being_stopped_leaves_whole_lines_and_no_process(ending):
     process = start(sys.executable, write_hanging_lane(), *BRIEF, "reduce_f32_9", "scan_f32_9")
     pids = hung_processes()
     printed = os.read(process.stdout.fileno(), 1 << 20)
-    process.stdout.close() if ending == "closed pipe" else process.send_signal(ending)
+    if ending == "closed pipe":
+        process.stdout.close()
+    else:
+        process.send_signal(ending)
     assert process.wait(60) == 128 + (signal.SIGPIPE if ending == "closed pipe" else ending)
     assert len([json.loads(line) for line in printed.splitlines()]) == 5
     assert all_gone(pids)

@@ -68,7 +68,10 @@ def test_the_documented_bisection_skips_broken_commits_and_finds_the_slow_one(mo
     ]
     history = [quick, *broken, quick, slow, slow]
     for number, body in enumerate(history):
-        write_lane(body) if body else Path("mine.py").unlink()
+        if body:
+            write_lane(body)
+        else:
+            Path("mine.py").unlink()
         run(*git, "add", "-A")
         run(*git, "commit", "--allow-empty", "-m", f"commit {number}")
         if number == 0:

@@ -168,9 +168,10 @@ def test_a_lost_connection_leaves_no_process_and_resumes(env, server, fault, cau
     )
     pids = hung_processes()
     eventually(lambda: load("out").cells()[W][0].status == "ok")
-    process.send_signal(signal.SIGINT) if fault == "ctrl-c" else os.kill(
-        int((server / "client").read_text()), fault
-    )
+    if fault == "ctrl-c":
+        process.send_signal(signal.SIGINT)
+    else:
+        os.kill(int((server / "client").read_text()), fault)
     assert cause in process.communicate(timeout=90)[1].decode()
     assert all_gone(pids)
     assert [cells[0].status for cells in load("out").cells().values()] == ["ok", "missing"]
