@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from collate.analysis.columns import Column
-from collate.analysis.gate import Finding, Kind, fault_in
+from collate.analysis.gate import Finding, Reason, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
@@ -57,7 +57,7 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
     for column in old.columns:
         if column not in (before for before, _ in pairs):
             changes.append(f"contender {column.label} vanished")
-            unmatched.append(Finding(Kind.DROPPED, changes[-1], column.label))
+            unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
     for index, column in enumerate(new.columns):
         if column not in (after for _, after in pairs):
             found = (fault_in(column, name, cells[index]) for name, cells in tables[1].items())

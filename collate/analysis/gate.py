@@ -14,11 +14,11 @@ from collate.analysis.join import BEYOND_NOISE, Cell
 from collate.analysis.report import Report
 from lanekit.model.tiers import TIERS
 
-_NAMED = 3  # in the headline, for each kind of doubt
+_NAMED = 3  # in the headline, for each reason to doubt
 _LISTED = 10  # doubts below it
 
 
-class Kind(Enum):
+class Reason(Enum):
     """What keeps the gate from passing, as the headline says it after a count."""
 
     WRONG = "wrong"
@@ -33,11 +33,11 @@ class Kind(Enum):
     UNCOMPARED = "could not be compared"
 
 
-_FAILING = (Kind.WRONG, Kind.CRASHED, Kind.CUT, Kind.SLOWER, Kind.UNUSABLE)
+_FAILING = (Reason.WRONG, Reason.CRASHED, Reason.CUT, Reason.SLOWER, Reason.UNUSABLE)
 
 
 class Finding(NamedTuple):
-    kind: Kind
+    reason: Reason
     text: str
     subject: str = ""  # a workload or a contender, for the headline
 
@@ -56,27 +56,27 @@ class Gate:
 
     @property
     def failures(self) -> list[str]:
-        return [finding.text for finding in self.findings if finding.kind in _FAILING]
+        return [finding.text for finding in self.findings if finding.reason in _FAILING]
 
     @property
     def doubts(self) -> list[str]:
-        return [finding.text for finding in self.findings if finding.kind not in _FAILING]
+        return [finding.text for finding in self.findings if finding.reason not in _FAILING]
 
     @property
     def undecided(self) -> int:
         """Comparisons that may be over the limit, but not with confidence."""
-        return len(self.of_kind(Kind.UNSURE))
+        return len(self.because_of(Reason.UNSURE))
 
-    def of_kind(self, kind: Kind) -> list[Finding]:
-        return [finding for finding in self.findings if finding.kind is kind]
+    def because_of(self, reason: Reason) -> list[Finding]:
+        return [finding for finding in self.findings if finding.reason is reason]
 
     def summary(self) -> str:
         limit = f"{self.percent:g}% slower"
         if not self.findings:
             return f"Gate passed: none of {self.compared} comparison(s) is more than {limit}."
-        parts = [_counted(kind, found) for kind in Kind if (found := self.of_kind(kind))]
+        parts = [_counted(reason, found) for reason in Reason if (found := self.because_of(reason))]
         text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
-        if self.undecided and not (self.failures or self.of_kind(Kind.CHANGED)):
+        if self.undecided and not (self.failures or self.because_of(Reason.CHANGED)):
             text += " More paired rounds would tell."
         return text
 
@@ -87,11 +87,11 @@ class Gate:
         return [*self.failures, *doubts]
 
 
-def _counted(kind: Kind, findings: list[Finding]) -> str:
+def _counted(reason: Reason, findings: list[Finding]) -> str:
     subjects = list(dict.fromkeys(finding.subject for finding in findings if finding.subject))
     if len(subjects) > _NAMED:
         subjects[_NAMED:] = ["..."]
-    text = f"{len(findings)} {kind.value}"
+    text = f"{len(findings)} {reason.value}"
     return f"{text} ({', '.join(subjects)})" if subjects else text
 
 
@@ -127,9 +127,9 @@ def check(
         # Bonferroni: with many workloads, one 95% interval in twenty misses by chance.
         bounds = _bounds(comparison, 0.05 / len(comparisons))
         findings += _slowness(column, workload, comparison, bounds, 1 + percent / 100)
-    if not (comparisons or any(finding.kind in _FAILING for finding in findings)):
+    if not (comparisons or any(finding.reason in _FAILING for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
-        findings.append(Finding(Kind.UNUSABLE, text))
+        findings.append(Finding(Reason.UNUSABLE, text))
     return Gate(findings, len(comparisons), percent)
 
 
@@ -138,23 +138,25 @@ def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -
     statuses = cell._statuses
     # Another producer may have a status of its own for a wrong result.
     if statuses - {"ok"} and any("failed" in (r["status"], r.get("oracle")) for r in cell.rows):
-        return _about(column, workload, Kind.WRONG, "failed its oracle")
+        return _about(column, workload, Reason.WRONG, "failed its oracle")
     # `versus run` also exits 1 on a status that only its producer knows.
     crashes = cell._faults if column._streams[0].pairing else statuses & {"error", "timeout"}
-    kind = Kind.CRASHED if must_run else Kind.UNCOMPARED
-    return _about(column, workload, kind, min(crashes)) if crashes else None
+    reason = Reason.CRASHED if must_run else Reason.UNCOMPARED
+    return _about(column, workload, reason, min(crashes)) if crashes else None
 
 
 def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterator[Finding]:
     """Where the baseline has a time, what keeps this cell's from standing against it."""
     if cell.status != "ok":
-        yield _about(column, workload, Kind.DROPPED, f"{cell.status}, and the baseline has a time")
+        yield _about(
+            column, workload, Reason.DROPPED, f"{cell.status}, and the baseline has a time"
+        )
     elif others := cell._statuses - {"ok"}:
-        yield _about(column, workload, Kind.DROPPED, f"{min(others)} in some of its runs")
+        yield _about(column, workload, Reason.DROPPED, f"{min(others)} in some of its runs")
     elif cell.timer != base.timer or not (cell.median_ns and base.median_ns):
-        yield _about(column, workload, Kind.DROPPED, "its time has no ratio to the baseline's")
+        yield _about(column, workload, Reason.DROPPED, "its time has no ratio to the baseline's")
     elif tier := _coarser_tier(cell, base):
-        yield _about(column, workload, Kind.COARSER, f"{tier} math, and the baseline {base.math}")
+        yield _about(column, workload, Reason.COARSER, f"{tier} math, and the baseline {base.math}")
 
 
 def _coarser_tier(cell: Cell, base: Cell) -> str | None:
@@ -177,11 +179,11 @@ def _slowness(
 ) -> Iterator[Finding]:
     (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time"
     if low > limit:
-        yield _about(column, workload, Kind.SLOWER, f"{ratio}, at least {low:.3f}×")
+        yield _about(column, workload, Reason.SLOWER, f"{ratio}, at least {low:.3f}×")
     elif high > limit:
         doubt = f"and perhaps {high:.3f}×" if comparison.low else "with too few runs to be sure"
-        yield _about(column, workload, Kind.UNSURE, f"{ratio}, {doubt}")
+        yield _about(column, workload, Reason.UNSURE, f"{ratio}, {doubt}")
 
 
-def _about(column: Column, workload: str, kind: Kind, text: str) -> Finding:
-    return Finding(kind, f"{column.label}, {workload}: {text}", workload)
+def _about(column: Column, workload: str, reason: Reason, text: str) -> Finding:
+    return Finding(reason, f"{column.label}, {workload}: {text}", workload)

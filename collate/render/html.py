@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from collate.analysis.diff import flat_meta
 from collate.analysis.report import Line, Report
-from collate.render import words
+from collate.render import wording
 from collate.render.view import View
 from lanekit.model.rows import finite
 from lanekit.model.text import plain, three_figures
@@ -40,9 +40,11 @@ def render(view: View) -> str:
         answers=[sentence for report in first for sentence in _answer(report)],
         gate=view.gate,
         changes=view.changes,
-        failures=[text for report in first for text in words.failures(report)],
+        failures=[text for report in first for text in wording.failures(report)],
         problems=[*map(str, view.results.problems), *view.results.warnings],
-        columns=[(c.label, words.describe(c), flat_meta(c.meta)) for r in first for c in r.columns],
+        columns=[
+            (c.label, wording.describe(c), flat_meta(c.meta)) for r in first for c in r.columns
+        ],
         assets={name: path.read_text(encoding="utf-8") for name, path in assets.items()},
     )
 
@@ -88,10 +90,10 @@ def _data(view: View, report: Report) -> dict[str, Any]:
     used = {note for line in lines for cell in line["cells"] for note in cell["shown"]["notes"]}
     return {
         "metric": plain(report.metric),
-        "heading": words.heading(report),
-        "method": (words.method(report) or "").replace("`", ""),
-        "legend": [(plain(name), plain(text)) for name, text in words.legend(report, used)],
-        "geomean": words.geomean_heading(report),
+        "heading": wording.heading(report),
+        "method": (wording.method(report) or "").replace("`", ""),
+        "legend": [(plain(name), plain(text)) for name, text in wording.legend(report, used)],
+        "geomean": wording.geomean_heading(report),
         "columns": [
             {
                 "label": column.label,
@@ -104,7 +106,7 @@ def _data(view: View, report: Report) -> dict[str, Any]:
                 "standing": standing,
             }
             for column, ceilings, standing in zip(
-                report.columns, report._ceilings, words.standings(report)
+                report.columns, report._ceilings, wording.standings(report)
             )
         ],
         "lines": lines,
@@ -115,11 +117,11 @@ def _line(view: View, report: Report, line: Line) -> dict[str, Any]:
     cells = []
     for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
         error = cell.first_row.get("rel_l2_error")
-        details = list(words.details(view, line, index, explain=True))
+        details = list(wording.details(view, line, index, explain=True))
         details += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
         cells.append(
             {
-                "shown": asdict(words.show(report, line, index)),
+                "shown": asdict(wording.show(report, line, index)),
                 "details": [plain(text) for text in details]
                 if cell.median_ns
                 else [plain(cell.note)],

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from collate.analysis.gate import Gate, Kind
+from collate.analysis.gate import Gate, Reason
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
 from collate.render.view import View
@@ -42,7 +42,7 @@ def _gate(gate: Gate) -> dict[str, Any]:
         "doubts": gate.doubts,
         "undecided": gate.undecided,
         "compared": gate.compared,
-        "dropped": len(gate.of_kind(Kind.DROPPED)),
+        "dropped": len(gate.because_of(Reason.DROPPED)),
         "percent": gate.percent,
     }
 

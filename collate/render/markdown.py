@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from collate.analysis.report import Report
-from collate.render import words
+from collate.render import wording
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -43,7 +43,7 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _report(view: View, report: Report) -> Iterator[str]:
-    yield from (f"### {text(words.heading(report))}", "")
+    yield from (f"### {text(wording.heading(report))}", "")
     yield _row(["Workload", *(text(column.label) for column in report.columns), "Winner"])
     yield _row(["---", *["---:"] * len(report.columns), "---"])
     used: set[str] = set()
@@ -51,7 +51,7 @@ def _report(view: View, report: Report) -> Iterator[str]:
     for line in report.lines:
         cells = []
         for index, column in enumerate(report.columns):
-            shown = words.show(report, line, index)
+            shown = wording.show(report, line, index)
             used.update(shown.notes)
             ratio = "" if column is report.baseline else f"{shown.ratio} {shown.interval}".strip()
             verdict = line.comparisons[index].verdict if shown.interval else None
@@ -70,16 +70,16 @@ def _report(view: View, report: Report) -> Iterator[str]:
             )
             notes = f" ({', '.join(shown.notes)})" if shown.notes else ""
             cells.append(text(", ".join(filter(None, parts)) + notes))
-            found = words.details(view, line, index, view.explain)
+            found = wording.details(view, line, index, view.explain)
             details += [f"{column.label}, {line.workload}: {detail}" for detail in found]
         winner = f"**{text(line.winner.label)}**" if line.winner else f"none: {line.no_winner}"
         yield _row([text(line.workload), *cells, winner])
     if len(report.columns) > 1:
-        standings = (", ".join(filter(None, pair)) for pair in words.standings(report))
-        yield _row([words.geomean_heading(report), *standings, ""])
+        standings = (", ".join(filter(None, pair)) for pair in wording.standings(report))
+        yield _row([wording.geomean_heading(report), *standings, ""])
     yield ""
-    if method := words.method(report):
+    if method := wording.method(report):
         yield from (text(method.replace("`", "")), "")
-    yield from _bullets([*words.failures(report), *details])
-    yield from _bullets(f"{name}: {meaning}" for name, meaning in words.legend(report, used))
-    yield from _bullets(f"{column.label}: {words.describe(column)}" for column in report.columns)
+    yield from _bullets([*wording.failures(report), *details])
+    yield from _bullets(f"{name}: {meaning}" for name, meaning in wording.legend(report, used))
+    yield from _bullets(f"{column.label}: {wording.describe(column)}" for column in report.columns)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from rich.cells import cell_len, chop_cells
 
 from collate.analysis.report import Report
-from collate.render import words
+from collate.render import wording
 from collate.render.view import View
-from collate.render.words import Shown
+from collate.render.wording import Shown
 from lanekit.model.flags import is_noise
 from lanekit.model.text import plain
 
@@ -102,10 +102,10 @@ class _Grid:
 
 def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
     indices = range(len(report.columns))
-    shown = [[words.show(report, line, index) for index in indices] for line in report.lines]
+    shown = [[wording.show(report, line, index) for index in indices] for line in report.lines]
     cells = [cell for row in shown for cell in row]
     grid = _Grid(report, cells or [Shown("time")], width)
-    yield from _wrapped(words.heading(report), width, "heading")
+    yield from _wrapped(wording.heading(report), width, "heading")
     yield "", ""
     yield from grid.header()
     for line, row in zip(report.lines, shown):
@@ -118,22 +118,22 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
             if line.cells[index].status in ("failed", "error", "timeout"):
                 style = "bad"
             yield from grid.row(column.label, cell, style)
-            for detail in words.details(view, line, index, view.explain):
+            for detail in wording.details(view, line, index, view.explain):
                 yield from _wrapped(detail, width, "quiet", "    ", "  ")
     if len(report.columns) > 1:
         yield "", ""
-        yield words.geomean_heading(report), "heading"
+        yield wording.geomean_heading(report), "heading"
         longest = min(_LONGEST_LABEL, max(cell_len(column.label) for column in report.columns))
-        for column, (mean, wins) in zip(report.columns, words.standings(report)):
+        for column, (mean, wins) in zip(report.columns, wording.standings(report)):
             pad = " " * (longest - cell_len(column.label))
             yield from _wrapped(f"{column.label}{pad}  {mean:>8}  {wins}", width, "", "  ", "  ")
-    if lost := list(words.failures(report)):
+    if lost := list(wording.failures(report)):
         yield from [("", ""), ("Not measured", "heading"), *_paragraphs(lost, width)]
     yield "", ""
-    yield from _wrapped(words.method(report) or "", width)
+    yield from _wrapped(wording.method(report) or "", width)
     used = {note for cell in cells for note in cell.notes}
-    for name, text in words.legend(report, used):
+    for name, text in wording.legend(report, used):
         number = f"!{grid.numbers[name]} " if name in grid.numbers else ""
         yield from _wrapped(f"{number}{name}: {text}", width, "quiet", "  ", "  ")
     yield "Contenders", "heading"
-    yield from _paragraphs([f"{c.label}: {words.describe(c)}" for c in report.columns], width)
+    yield from _paragraphs([f"{c.label}: {wording.describe(c)}" for c in report.columns], width)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from collate.analysis.diff import diff
-from collate.analysis.gate import Finding, Gate, Kind, check
+from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
@@ -57,9 +57,9 @@ class View:
     def gate(self) -> Gate | None:
         if self.fail_if_slower is None:
             return None
-        known = [*_gaps_in(self.results, Kind.CUT), *self.faults]
+        known = [*_gaps_in(self.results, Reason.CUT), *self.faults]
         if self.old:
-            known += _gaps_in(self.old, Kind.UNCOMPARED)
+            known += _gaps_in(self.old, Reason.UNCOMPARED)
         if not self.has_rows:
             return check([], self.fail_if_slower, known=known)
         if self.old:
@@ -75,10 +75,10 @@ class View:
         return all(side.columns for side in self.sides)
 
 
-def _gaps_in(results: Results, kind_of_cut: Kind) -> Iterator[Finding]:
+def _gaps_in(results: Results, reason_for_cut: Reason) -> Iterator[Finding]:
     for text in results._log.cuts:
-        yield Finding(kind_of_cut, text)
+        yield Finding(reason_for_cut, text)
     for written, text in results._changed.items():
-        yield Finding(Kind.CHANGED, text, written)
+        yield Finding(Reason.CHANGED, text, written)
     for file, count in results._log.lost.items():
-        yield Finding(Kind.UNUSABLE, f"{file} has {count} row(s) that could not be read", file)
+        yield Finding(Reason.UNUSABLE, f"{file} has {count} row(s) that could not be read", file)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from collate.analysis.gate import Gate, Kind
+from collate.analysis.gate import Gate, Reason
 from lanekit.model.errors import EXIT_FAILED
 
 EXIT_SKIP = 125  # tells `git bisect run` that this commit cannot be judged
@@ -34,5 +34,5 @@ def exit_status(gate: Gate, mode: GateMode | None) -> int:
     if gate.verdict == "passed":
         return 0
     if mode is GateMode.bisect:
-        return EXIT_FAILED if gate.of_kind(Kind.SLOWER) else EXIT_SKIP
+        return EXIT_FAILED if gate.because_of(Reason.SLOWER) else EXIT_SKIP
     return EXIT_FAILED if gate.failures or mode is GateMode.strict else 0

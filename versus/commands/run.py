@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 from collate.analysis.builds import is_partly_unrecorded
-from collate.analysis.gate import Finding, Kind
+from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results, load
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
@@ -217,12 +217,12 @@ def _after_measuring(view: View, written: list[str], had_faults: bool) -> View:
     if had_faults:  # each has had its line
         results.warnings = list(results._changed.values())
         if not results._log.cuts:
-            faults.append(Finding(Kind.CUT, "a box or a contender was lost after its last row"))
+            faults.append(Finding(Reason.CUT, "a box or a contender was lost after its last row"))
     try:
         baseline = _label(results, view.baseline, written)
     except UsageError as error:  # labels exist only now, and a typo must not cost the report
         say(f"warning: {error}. Using the first.")
-        faults.append(Finding(Kind.UNUSABLE, str(error)))
+        faults.append(Finding(Reason.UNUSABLE, str(error)))
         baseline = None
     return replace(view, baseline=baseline, faults=tuple(faults))
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from collate.analysis.gate import Finding, Kind
+from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
@@ -137,7 +137,7 @@ def show(
     check_output(output, [path for side in view.sides for path in side._files])
     status = max(complain(side, strict) for side in view.sides)
     if strict and any(side.warnings for side in view.sides):
-        refused = Finding(Kind.UNUSABLE, "--strict refuses input that draws a warning")
+        refused = Finding(Reason.UNUSABLE, "--strict refuses input that draws a warning")
         view = replace(view, faults=(*view.faults, refused))
     form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
     if view.has_rows:
