@@ -166,11 +166,11 @@ class WorkerProcess:
         signal_group(self._process, signal.SIGCONT)
         self.alive = False
         try:
-            os.close(self._requests)
             interrupted = grace_s < 1
             if interrupted and self._hello:  # it may be busy
                 signal_group(self._process, signal.SIGINT)
                 grace_s = 5.0 if self._hello.device.exclusive else grace_s  # a card closes slowly
+            os.close(self._requests)  # second, or the signal could land inside the device's close
             deadline = time.monotonic() + grace_s
             while not self._ends_within(_POLL_S) and time.monotonic() < deadline:
                 if not interrupted:  # a slow close must not pass for a frozen connection
