@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import os
 import shutil
 import sys
 from dataclasses import replace
-from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +16,7 @@ from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.log import SHOWN
+from collate.render.formats import BY_SUFFIX, Format, render
 from collate.render.view import View
 from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically
@@ -36,24 +35,6 @@ def number_option(metavar: str, least: float, most: float, help: str) -> Any:
     """A float in a range. NaN passes Typer's own range check, and would switch a gate off."""
     return Option(min=least, max=most, metavar=metavar, help=help, callback=_refuse_nan)
 
-
-class Format(str, Enum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
-    html = "html"
-    bencher = "bencher"
-    bencher_v1 = "bencher-v1"
-    github_action = "github-action"
-
-
-_BY_SUFFIX = {
-    ".json": Format.json,
-    ".csv": Format.csv,
-    ".md": Format.markdown,
-    ".html": Format.html,
-}
 
 FormatOption = Annotated[
     Format | None,
@@ -121,10 +102,10 @@ def check_options(
     form: Format | None, output: Path | None, fail_if_slower: float | None, gate: GateMode | None
 ) -> None:
     """Before any long work."""
-    if output and not form and output.suffix.lower() not in ("", ".txt", *_BY_SUFFIX):
+    if output and not form and output.suffix.lower() not in ("", ".txt", *BY_SUFFIX):
         say(
             f"warning: {output.suffix} is no format, so {output} gets the plain table; "
-            f"use {', '.join(_BY_SUFFIX)} or --format"
+            f"use {', '.join(BY_SUFFIX)} or --format"
         )
     if gate and fail_if_slower is None:
         raise UsageError("--gate needs a limit; add --fail-if-slower PERCENT")
@@ -139,9 +120,13 @@ def show(
     if strict and any(side.warnings for side in view.sides):
         refused = Finding(Reason.UNUSABLE, "--strict refuses input that draws a warning")
         view = replace(view, faults=(*view.faults, refused))
-    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
+    form = form or BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
     if view.has_rows:
-        text = _render(view, form, to_terminal=output is None and sys.stdout.isatty())
+        if output is None and sys.stdout.isatty():
+            width = max(40, min(shutil.get_terminal_size().columns, 120))
+            text = render(view, form, width, colour=not os.environ.get("NO_COLOR"))
+        else:
+            text = render(view, form)
         _write(text, output)
     if view.gate is None:
         return status
@@ -149,20 +134,6 @@ def show(
         for line in (view.gate.summary(), *view.gate.reasons()):
             say(line)
     return exit_status(view.gate, mode)
-
-
-def _render(view: View, form: Format, to_terminal: bool) -> str:
-    if form is Format.table:
-        from collate.render import table
-
-        width = max(40, min(shutil.get_terminal_size().columns, 120)) if to_terminal else 80
-        return table.render(view, width, colour=to_terminal and not os.environ.get("NO_COLOR"))
-    if form in (Format.bencher, Format.bencher_v1, Format.github_action):
-        module, function = "dashboards", form.name
-    else:
-        module, function = form.name, "render"
-    text: str = getattr(importlib.import_module(f"collate.render.{module}"), function)(view)
-    return text
 
 
 def _write(text: str, output: Path | None) -> None:
