@@ -1,11 +1,8 @@
-"""The gate's options, and the exit status that its verdict calls for."""
+"""The gate's modes, and the exit status that its verdict calls for."""
 
 from __future__ import annotations
 
 from enum import Enum
-from typing import Annotated
-
-from typer import Option
 
 from collate.analysis.gate import Gate, Reason
 from lanekit.model.errors import EXIT_FAILED
@@ -17,17 +14,6 @@ class GateMode(str, Enum):
     lenient = "lenient"
     strict = "strict"
     bisect = "bisect"
-
-
-GateModeOption = Annotated[
-    GateMode | None,
-    Option(
-        "--gate",
-        metavar="MODE",
-        help="With --fail-if-slower, an undecided gate exits 0 (lenient, the default) or 1 "
-        "(strict). bisect exits 125 on whatever is neither passed nor surely slower.",
-    ),
-]
 
 
 def exit_status(gate: Gate, mode: GateMode | None) -> int:

@@ -12,8 +12,9 @@ from lanekit.host.console import say, write_stdout
 from lanekit.model.agent_messages import CannotRun, Greeting, Ready
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.text import plain
-from versus.commands.run import ConfigOption, StallOption, ViaOption
+from versus.commands.options import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
+from versus.runs.limits import DEFAULT_STALL_S
 
 
 def list_workloads(
@@ -46,7 +47,7 @@ def doctor(
         str | None, Argument(help="An ssh host, or a box of versus.toml. Default: this machine.")
     ] = None,
     via: ViaOption = None,
-    stall: StallOption = 20.0,
+    stall: StallOption = DEFAULT_STALL_S,
     config: ConfigOption = None,
 ) -> None:
     """Say which lanes can run, what is missing, and how to get it."""

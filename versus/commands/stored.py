@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,25 +10,24 @@ from typer import Argument, Exit, Option
 
 from collate.analysis.results import load
 from collate.read.sources import default_paths
-from collate.render.view import View
 from lanekit.host.console import say
-from versus.commands.gating import GateModeOption
-from versus.commands.showing import (
-    BaselineOption,
-    ExplainOption,
+from versus.commands.options import (
     FormatOption,
+    GateModeOption,
     GateOption,
     MarginOption,
     MetricOption,
     OutputOption,
+    ReportOptions,
     StrictOption,
-    check_options,
-    complain,
-    show,
+    with_option_groups,
 )
+from versus.commands.showing import check_options, complain, show, view_of
 
 
+@with_option_groups
 def collate(
+    *,
     paths: Annotated[
         list[Path] | None,
         Argument(
@@ -35,24 +35,16 @@ def collate(
             help="Files, folders or -. Default: ./*.jsonl, or the newest run under results/.",
         ),
     ] = None,
-    form: FormatOption = None,
-    output: OutputOption = None,
-    baseline: BaselineOption = None,
-    metric: MetricOption = None,
-    margin: MarginOption = 1.0,
-    explain: ExplainOption = False,
-    strict: StrictOption = False,
-    fail_if_slower: GateOption = None,
-    gate: GateModeOption = None,
+    options: ReportOptions,
     prefer_torch: Annotated[bool, Option("--prefer-torch", hidden=True)] = False,
 ) -> None:
     """Join rows per workload, and report who is faster."""
-    check_options(form, output, fail_if_slower, gate)
+    check_options(options)
     results = load(*(paths or default_paths()))
-    if baseline is None and (prefer_torch or not paths):
-        baseline = next((c.label for c in results.columns if c.system == "torch"), None)
-    view = View(results, baseline, metric, margin / 100, None, fail_if_slower, explain)
-    raise Exit(show(view, form, output, strict, gate))
+    if options.baseline is None and (prefer_torch or not paths):
+        torch = next((c.label for c in results.columns if c.system == "torch"), None)
+        options = replace(options, baseline=torch)
+    raise Exit(show(view_of(results, options), options))
 
 
 def validate(
@@ -82,7 +74,15 @@ def diff(
     gate: GateModeOption = None,
 ) -> None:
     """Compare stored results, and list what changed between them."""
-    check_options(form, output, fail_if_slower, gate)
+    options = ReportOptions(
+        form=form,
+        output=output,
+        metric=metric,
+        margin=margin,
+        strict=strict,
+        fail_if_slower=fail_if_slower,
+        gate=gate,
+    )
+    check_options(options)
     before = load(old)
-    view = View(load(new), None, metric, margin / 100, before, fail_if_slower)
-    raise Exit(show(view, form, output, strict, gate))
+    raise Exit(show(view_of(load(new), options, before), options))

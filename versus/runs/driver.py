@@ -36,16 +36,15 @@ class Driver:
         self._foreign_metas: dict[int, Row] = {}
         self.status = 0
 
-    def run(self) -> None:
+    def run(self, suspension: Suspension) -> None:
         """Ctrl-Z is an interruption and a resumption, so that no sample spans the pause."""
-        with Suspension() as suspension:
-            while True:
-                try:
-                    return self._measure_what_is_left(suspension)
-                except Suspended:
-                    say("Suspended. The machine is free, and `fg` goes on from here.")
-                    suspension.stop()
-                    self.status = 0
+        while True:
+            try:
+                return self._measure_what_is_left(suspension)
+            except Suspended:
+                say("Suspended. The machine is free, and `fg` goes on from here.")
+                suspension.stop()
+                self.status = 0
 
     def _measure_what_is_left(self, suspension: Suspension) -> None:
         boxes: dict[Box, list[Contender]] = {}

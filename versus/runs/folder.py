@@ -50,6 +50,7 @@ class RunFolder:
         try:
             fcntl.flock(self._held, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            self.close()
             raise UsageError(f"another `versus run` is writing to {path}; wait for it") from None
         except OSError:
             pass  # some network file systems have no locks
@@ -87,6 +88,10 @@ class RunFolder:
         for file in path.glob("*.jsonl"):  # a kill can cut a write short
             _cut_back(file, file.read_bytes().rfind(b"\n") + 1)
         return folder
+
+    def close(self) -> None:
+        """Let another run write here."""
+        self._held.close()
 
     def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""

@@ -1,4 +1,4 @@
-"""Reopening a run, so that its remaining rounds are measured as its first ones were."""
+"""Resuming a run, so that its remaining rounds are measured as its first ones were."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
@@ -15,14 +14,13 @@ from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
 
 
-def reopen(path: Path, contenders: list[Contender]) -> RunFolder:
+def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
     """`contenders`, if named again, bring their secrets and whatever was mended in versus.toml."""
-    folder = RunFolder.reopen(path)
     before = [redacted(contender.written) for contender in folder.plan.contenders]
     typed = [contender.written for contender in contenders]
     if typed and not (len(typed) == len(before) and all(map(_matches, before, typed))):
         raise UsageError(
-            f"{path} is a run of {shlex.join(before)}; name the same contenders, or none"
+            f"{folder.path} is a run of {shlex.join(before)}; name the same contenders, or none"
         )
     if contenders:
         resumed = list(map(_resumed, folder.plan.contenders, contenders))
@@ -31,7 +29,6 @@ def reopen(path: Path, contenders: list[Contender]) -> RunFolder:
         raise UsageError(
             "secrets are not stored with a run; name its contenders again, and any --via"
         )
-    return folder
 
 
 def _matches(stored: str, typed: str) -> bool:

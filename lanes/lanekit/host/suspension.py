@@ -13,8 +13,10 @@ class Suspended(Exception):
 class Suspension:
     """While it is entered, Ctrl-Z takes effect only where the driver calls `check`."""
 
-    def __enter__(self) -> Suspension:
+    def __init__(self) -> None:
         self._asked = False
+
+    def __enter__(self) -> Suspension:
         self._before = {n: signal.getsignal(n) for n in (signal.SIGTSTP, signal.SIGCONT)}
         if self._before[signal.SIGTSTP] != signal.SIG_IGN:
             for number in self._before:

@@ -1,0 +1,141 @@
+"""`versus.run`: from contenders as they are written to their results."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from collate.read.collector import without_collections
+from collate.read.sources import files_in
+from lanekit.host.console import say
+from lanekit.host.suspension import Suspension
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry
+from lanekit.kinds.suites import matching, select
+from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
+from lanekit.model.plan import Contender, Plan
+from versus.runs.contenders import resolve_all
+from versus.runs.driver import Driver
+from versus.runs.folder import RunFolder, newest_run
+from versus.runs.limits import DEFAULT_ROUND_BUDGET_S, DEFAULT_ROUNDS, DEFAULT_STALL_S, check_limits
+from versus.runs.outputs import check_output_of_run
+from versus.runs.results import RunResults
+from versus.runs.resume import check_same_settings, name_again
+from versus.runs.traces import merge_traces
+
+PathLike = str | os.PathLike[str]
+Surroundings = Callable[[RunFolder], contextlib.AbstractContextManager[Suspension]]
+
+
+class NothingRan(Unavailable):
+    def __init__(self, status: int) -> None:
+        super().__init__("no built-in lane can run here; `versus doctor` says what is missing")
+        self.status = status or EXIT_UNAVAILABLE
+
+
+def _leave_signals_alone(folder: RunFolder) -> contextlib.AbstractContextManager[Suspension]:
+    return contextlib.nullcontext(Suspension())
+
+
+def run(
+    contenders: str | Sequence[str] = (),
+    workloads: str | Sequence[str] = (),
+    *,
+    rounds: int | None = None,
+    budget: float | None = None,
+    threads: int | None = None,
+    timeout: float | None = None,
+    cooldown: float | None = None,
+    alternate: bool | None = None,
+    wait: bool = True,
+    ceilings: bool = False,
+    trace: PathLike | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    via: str | None = None,
+    stall: float = DEFAULT_STALL_S,
+    config: PathLike | None = None,
+    _surroundings: Surroundings = _leave_signals_alone,
+) -> RunResults:
+    """Measure contenders in paired turns, as the `versus run` command does.
+
+    Each keyword is the command's option of that name. None is its default, or with `resume` the
+    stored run's value. Progress goes to stderr, and a mistake in the arguments is a ValueError.
+    """
+    written, patterns = _words(contenders, "contenders"), _words(workloads, "workloads")
+    trace_path, out_path, config_path = (Path(p) if p else None for p in (trace, out, config))
+    options = {
+        "rounds": rounds, "budget": budget, "threads": threads, "timeout": timeout,
+        "cooldown": cooldown, "alternate": alternate, "via": via, "stall": stall,
+    }  # fmt: skip
+    given: dict[str, object] = {name: value for name, value in options.items() if value is not None}
+    check_limits(given)
+    check_output_of_run(trace_path, out_path)
+
+    shared = ["--ceilings"] if ceilings else []
+    if trace:
+        shared += ["--trace", "trace.json"]
+    resolved = resolve_all(written, config_path, via, shared) if written or not resume else []
+    if resume:
+        folder = RunFolder.reopen(out_path or newest_run())
+    else:
+        plan = Plan(
+            run=os.urandom(6).hex(),
+            contenders=resolved,
+            workloads=_workload_names(patterns or ["quick"], resolved),
+            rounds=rounds or DEFAULT_ROUNDS,
+            budget_s=budget or DEFAULT_ROUND_BUDGET_S,
+            threads=threads,
+            cooldown_s=cooldown or 0.0,
+            timeout_s=timeout,
+            alternate=bool(alternate),
+        )
+        folder = RunFolder.create(out_path, plan)
+    with contextlib.closing(folder):
+        if resume:
+            name_again(folder, resolved)
+            if patterns:
+                given["workload"] = _workload_names(patterns, folder.plan.contenders)
+            check_same_settings(folder, given)
+        folder.plan = replace(folder.plan, wait=wait)
+        status = _measure(folder, stall, _surroundings)
+        if trace_path:
+            merge_traces(folder, trace_path)
+        with without_collections():
+            return RunResults(folder.path, written, status)
+
+
+def _measure(folder: RunFolder, stall_s: float, surroundings: Surroundings) -> int:
+    driver = Driver(folder, stall_s)
+    try:
+        with surroundings(folder) as suspension:
+            driver.run(suspension)
+    except UsageError:
+        folder.discard_if_empty()
+        raise
+    if not files_in(folder.path):
+        folder.discard_if_empty()
+        raise NothingRan(driver.status)
+    say(f"Rows are in {folder.path}")
+    return driver.status
+
+
+def _words(given: str | Sequence[str], name: str) -> list[str]:
+    """A path, which is what a script's name often is in Python, counts as its text."""
+    items = [given] if isinstance(given, str | os.PathLike) else list(given)
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        raise UsageError(f"{name} are strings, written as on the command line; got {given!r}")
+    return [os.fspath(item) for item in items]
+
+
+def _workload_names(patterns: list[str], contenders: list[Contender]) -> list[str]:
+
+    words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
+    if not words:
+        raise UsageError("-w names no workload; `versus list` shows them")
+    if any(contender.command for contender in contenders):  # it may have workloads of its own
+        return list(dict.fromkeys(name for word in words for name in matching(word)))
+    return [workload.name for workload in select(words, Registry(KINDS))]
