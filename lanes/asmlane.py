@@ -1,17 +1,19 @@
 """The assembly lane: how fast a workload can be on this CPU.
 
-What is timed is one call of `versus_KIND_DTYPE` in lanekit/asm/kernels, packing included.
+What is timed is one call of `versus_KIND_DTYPE` in lanekit/devices/asm/kernels, packing
+included.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 try:
     from lanekit import Job, Kernel, Lane, Unsupported, warp_constants
-    from lanekit.asm.shipped import ShippedDevice
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle asm`") from None
 
-lane = Lane("asm", device=ShippedDevice)
+lane = Lane("asm", device="shipped")
 
 
 @lane.setup("matmul", dtypes=("f32", "bf16"))
@@ -26,8 +28,9 @@ lane = Lane("asm", device=ShippedDevice)
 @lane.setup("stencil5")
 @lane.setup("copy")
 def shipped(job: Job, *constants: float) -> Kernel:
-    assert isinstance(job.device, ShippedDevice)
-    return job.device.kernel(job, constants)
+    device: Any = job.device
+    routine = device.routine(job.kind, job.dtype, job.dims, constants)
+    return Kernel(routine, name=routine.name, out=True)
 
 
 @lane.setup("warp2d")

@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 try:
     from lanekit import Job, Lane, Training, deferred, warp_constants
-    from lanekit.devices.tinygrad_device import training_mode
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle tiny`") from None
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from tinygrad.nn import optim
 else:
     np, tinygrad, optim = map(deferred, ("numpy", "tinygrad", "tinygrad.nn.optim"))
+helpers = deferred("tinygrad.helpers")
 
 lane = Lane("tinygrad", device="tinygrad")
 ALL = ("f32", "bf16", "f16")
@@ -130,6 +130,13 @@ def upload(job: Job) -> Callable[[np.ndarray], Tensor]:
 @lane.kernel("download", dtypes=("f32", "f16"))
 def download(x: Tensor) -> np.ndarray:
     return x.numpy()
+
+
+def training_mode() -> Any:
+    """The context that tinygrad's optimizers need. Older versions spell it the second way."""
+    if hasattr(helpers, "TRAINING"):
+        return helpers.Context(TRAINING=1)
+    return tinygrad.Tensor.train()  # type: ignore[attr-defined, unused-ignore]
 
 
 @lane.setup("ppo")

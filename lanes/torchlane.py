@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 try:
     from lanekit import Job, Kernel, Lane, Training, deferred, warp_constants
-    from lanekit.devices.torch_device import from_host
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle torch`") from None
 
@@ -140,6 +139,14 @@ def copy(x: Tensor, out: Tensor) -> None:
 def transfer(job: Job) -> Kernel:
     job.device.peer()
     return Kernel(copy, name="aten copy_", out=True)
+
+
+def from_host(host: np.ndarray) -> Tensor:
+    """A tensor on the same memory. NumPy holds bf16 as its bits."""
+    host = np.require(host, requirements=("C", "W"))
+    if host.dtype == np.uint16:
+        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(host)
 
 
 @lane.kernel("upload", dtypes=ALL, name="aten copy_", note="from pageable memory", out=True)

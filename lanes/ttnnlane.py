@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 try:
     from lanekit import Job, Kernel, Lane, Unsupported, deferred, warp_constants
-    from lanekit.devices.ttnn_device import TtnnDevice
-    from lanekit.devices.ttnn_options import tier_of
-    from lanekit.lazy import Array, np
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle ttnn`") from None
 
+if TYPE_CHECKING:
+    import numpy as np
+else:
+    np = deferred("numpy")
 ttnn = deferred("ttnn")
 
-lane = Lane("ttnn", device=TtnnDevice)
+lane = Lane("ttnn", device="ttnn")
 BOTH = ("f32", "bf16")
 EPSILON = 1e-5
 TILE = 32
 
 
-def on(job: Job) -> TtnnDevice:
-    assert isinstance(job.device, TtnnDevice)
+def on(job: Job) -> Any:
+    """The device, which has the card and what the options make of it."""
     return job.device
 
 
@@ -39,19 +40,19 @@ def kernel(
     matrix: bool = True,
     approximates: bool = True,
     at_best: str = "f32",
-    **layout: Callable[[Array], Array],
+    **layout: Callable[[np.ndarray], np.ndarray],
 ) -> Kernel:
     if len(job.dims) > 1 and not on(job).row_major and any(size % TILE for size in job.dims):
         notes += ("padded to 32x32 tiles",)
-    tier = tier_of(job.options, matrix=matrix, approximates=approximates, at_best=at_best)
+    tier = on(job).tier(matrix=matrix, approximates=approximates, at_best=at_best)
     return Kernel(function, name=name, note="; ".join(notes) or None, math=tier, layout=layout)
 
 
-def as_row(x: Array) -> Array:
+def as_row(x: np.ndarray) -> np.ndarray:
     return x[None]
 
 
-def folded(x: Array) -> Array:
+def folded(x: np.ndarray) -> np.ndarray:
     """A vector as a zero-padded matrix of whole tiles; in one row it would fill 1/32 of each."""
     width = TILE * min(TILE, math.ceil(math.sqrt(len(x)) / TILE))
     return np.pad(x, (0, -len(x) % (TILE * width))).reshape(-1, width)
@@ -171,7 +172,7 @@ def attention(job: Job) -> Kernel:
             q, k, v, is_causal=False, scale=scale, **settings
         )
 
-    def head(x: Array) -> Array:
+    def head(x: np.ndarray) -> np.ndarray:
         return np.pad(x, ((0, 0), (0, -x.shape[1] % TILE)))[None, None]
 
     if on(job).storage(job.dtype) == ttnn.float32:
@@ -215,7 +216,7 @@ def warp2d(job: Job) -> Kernel:
     unit = np.stack([2 * x / max(n - 1, 1) - 1, 2 * y / max(m - 1, 1) - 1], axis=-1).clip(-1, 1)
     grid = on(job).tensor(unit[None], ttnn.float32).to(on(job).card, ttnn.DRAM_MEMORY_CONFIG)
 
-    def channels(image: Array) -> Array:
+    def channels(image: np.ndarray) -> np.ndarray:
         return np.pad(image[None, :, :, None], ((0, 0), (0, 0), (0, 0), (0, TILE - 1)))
 
     def sample(image: Any) -> Any:

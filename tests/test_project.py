@@ -1,5 +1,6 @@
 """The README's commands, the public API, and installing outside the checkout."""
 
+import ast
 import os
 import re
 import shutil
@@ -10,13 +11,15 @@ import pytest
 
 import collate
 import lanekit
+import versus
 from support.programs import ROOT, need, need_python, run
 
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SCRIPTS = sorted([*ROOT.glob("lanes/*.py"), *ROOT.glob("examples/**/*.py")])
 CLEAN = {"PYTHONPATH": ""}
 
 
-@pytest.mark.parametrize("module", [lanekit, collate])
+@pytest.mark.parametrize("module", [lanekit, collate, versus])
 def test_the_docs_name_the_whole_public_api(module):
     text = "".join(path.read_text() for path in DOCS)
     assert [name for name in module.__all__ if not re.search(rf"`{name}\b", text)] == []
@@ -31,11 +34,16 @@ def test_links_in_the_docs_lead_somewhere():
     assert links and [link for path, link in links if not (path.parent / link).exists()] == []
 
 
-def test_lanes_import_nothing_of_the_desk():
-    desk = re.compile(
-        r"^\s*(from|import) (collate|typer|rich|pydantic|jsonschema|jiter)\b", re.MULTILINE
-    )
-    assert [path for path in ROOT.glob("lanes/**/*.py") if desk.search(path.read_text())] == []
+@pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
+def test_a_lane_that_users_copy_imports_only_public_names(path):
+    imported = []
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            imported += [prefix + alias.name for alias in node.names]
+    ours = {name for name in imported if name.startswith("lanekit")}
+    assert "lanekit.Lane" in ours
+    assert ours <= {f"lanekit.{name}" for name in lanekit.__all__}
 
 
 def test_collating_loads_no_slow_library_that_it_does_not_use():

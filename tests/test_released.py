@@ -1,6 +1,7 @@
 """What users kept from a release still opens, resumes and runs."""
 
 import csv
+import hashlib
 import io
 import json
 import os
@@ -12,6 +13,7 @@ import pytest
 
 from collate import load
 from support.programs import BRIEF, ROOT, lane, need, run, versus
+from support.rows import stream, write
 from support.sizes import odd_workloads
 from versus.runs.contenders import resolve_all
 
@@ -102,6 +104,15 @@ def test_an_interrupted_run_of_built_in_lanes_resumes_from_its_folder_alone():
     assert ran.status == 0, ran.err
     cells = load("interrupted-asm").cells().values()
     assert [sum(cell.runs for cell in line) for line in cells] == [6, 6]
+
+
+@pytest.mark.parametrize("name", ["asm", "tiny", "torch", "ttnn"])
+def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
+    """Once a lane times something else, it leaves this test and builds.py's table."""
+    for when, folder in (("then", Path("lanes")), ("now", ROOT / "lanes")):
+        digest = hashlib.sha256((folder / f"{name}lane.py").read_bytes()).hexdigest()[:12]
+        write(f"{when}.jsonl", stream(name, {"scan_f32_9": 100}, source={"sha256": digest}))
+    assert [column.runs for column in load("then.jsonl", "now.jsonl").columns] == [2]
 
 
 def test_the_config_file_means_what_it_did():

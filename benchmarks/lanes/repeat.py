@@ -3,13 +3,12 @@
 import numpy as np
 
 from lanekit import Job, Kernel, Lane
-from lanekit.model.lazy import Array
 
 lane = Lane("repeat")
 lane.option("--repeat", type=int, default=50)
 
 
-def repeated(count: int, a: Array, b: Array, out: Array) -> None:
+def repeated(count: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for _ in range(count):
         np.matmul(a, b, out=out)
 

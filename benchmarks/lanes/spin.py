@@ -3,22 +3,23 @@
 from collections.abc import Callable
 from time import perf_counter_ns
 
+import numpy as np
+
 from lanekit import Job, Lane
-from lanekit.model.lazy import Array
 
 lane = Lane("spin")
 lane.option("--spin-us", type=int, default=0)
 
 
-def empty(x: Array) -> Array:
+def empty(x: np.ndarray) -> np.ndarray:
     return x  # the sum of one element
 
 
 @lane.setup("reduce")
-def reduce(job: Job) -> Callable[[Array], Array]:
+def reduce(job: Job) -> Callable[[np.ndarray], np.ndarray]:
     spin_ns = job.options.spin_us * 1000
 
-    def spin(x: Array) -> Array:
+    def spin(x: np.ndarray) -> np.ndarray:
         end = perf_counter_ns() + spin_ns
         while perf_counter_ns() < end:
             pass

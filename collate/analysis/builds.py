@@ -10,6 +10,15 @@ from collate.read.streams import Stream
 from lanekit.model.builds import Digests, differences
 from lanekit.model.redaction import REDACTED
 
+# Built-in scripts that differ from a released one only outside what is timed, and that one. So
+# rows from before an upgrade still share a column with rows from after it.
+_TIMED_ALIKE = {
+    "50797a49e9f3": "bec6f58bc668",  # asmlane.py
+    "ee2dbf1d8818": "ae08ad97c8df",  # tinylane.py
+    "7a9fbdb8e981": "5cc7896c80dd",  # torchlane.py
+    "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
+}
+
 
 @dataclass
 class Build:
@@ -35,6 +44,11 @@ def _mark(stream: Stream, name: str) -> str:
     if name in stream.detail("fingerprints", dict, {}):
         return f"(another {name})"
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
+
+
+def script_digest(stream: Stream) -> str:
+    digest = str(stream.detail("source", dict, {}).get("sha256", ""))
+    return _TIMED_ALIKE.get(digest, digest)
 
 
 def digests_of(stream: Stream) -> Digests:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from collate.analysis.builds import builds_in, digests_of, hidden_settings
+from collate.analysis.builds import builds_in, digests_of, hidden_settings, script_digest
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.streams import Stream
 from lanekit.model.builds import differences
@@ -54,15 +54,14 @@ def facets(stream: Stream) -> dict[str, str]:
         found[f"config.{name}"] = f"{name}={value}"
     if threads := stream.detail("threads", int):
         found["threads"] = f"threads={threads}"
-    source = stream.detail("source", dict, {})
-    found["script"] = str(source.get("script", ""))
+    found["script"] = str(stream.detail("source", dict, {}).get("script", ""))
     for name, commit in stream.detail("commits", dict, {}).items():
         found[f"commits.{name}"] = f"{commit[:8]}{commit[40:45]}" if isinstance(commit, str) else ""
     for name, version in sorted(
         stream.detail("versions", dict, {}).items(), key=lambda v: v[0] != stream.system
     ):
         found[f"versions.{name}"] = str(version) if name == stream.system else f"{name}={version}"
-    found["script hash"] = str(source.get("sha256", ""))
+    found["script hash"] = script_digest(stream)
     found["driver"] = f"driver={driver}" if (driver := stream.detail("driver", str)) else ""
     found["machine"] = f"on {host}" if (host := stream.detail("host", str)) else ""
     found["detail"] = stream.detail("detail", str, "")

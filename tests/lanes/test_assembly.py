@@ -55,7 +55,7 @@ def test_layernorm_is_exact_when_a_rows_start_misleads_about_its_mean():
     x[:, :64] += 1e4
     gamma, beta, out = np.ones(n, np.float32), np.zeros(n, np.float32), np.empty_like(x)
     device = definition_of(asmlane.lane).configure(["--threads", "1"]).open_device()
-    device._bind("layernorm_f32", (m, n), (), [x, gamma, beta, out])()
+    device.routine("layernorm", "f32", (m, n)).bind([x, gamma, beta, out])()
     centred = x - x.mean(1, np.float64, keepdims=True)
     np.testing.assert_allclose(out, centred / centred.std(1, keepdims=True), rtol=1e-4, atol=1e-6)
 

@@ -12,10 +12,12 @@ from lanekit.authoring.assembly import Assembly, Sizes, backends_for
 from lanekit.authoring.definition import LaneDefinition
 from lanekit.authoring.kernel import Kernel
 from lanekit.devices.asm.device import AssemblyDevice
+from lanekit.devices.asm.shipped import ShippedDevice
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.tinygrad.device import TinygradDevice
 from lanekit.devices.torch.device import TorchDevice
+from lanekit.devices.ttnn.device import TtnnDevice
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
 from lanekit.model.dtypes import STORAGE
@@ -27,12 +29,14 @@ DEVICES: dict[str, type[Device]] = {
     "numpy": NumpyDevice,
     "torch": TorchDevice,
     "tinygrad": TinygradDevice,
+    "ttnn": TtnnDevice,
     "asm": AssemblyDevice,
+    "shipped": ShippedDevice,  # asmlane's own kernels
 }
 
 
 class Lane:
-    """`system` names it in rows. `device` is numpy, torch, tinygrad, asm or a Device subclass."""
+    """`system` names it in rows. `device` is a name, such as torch, or a Device subclass."""
 
     def __init__(self, system: str, device: str | type[Device] = "numpy") -> None:
         if not system:

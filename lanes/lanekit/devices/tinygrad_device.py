@@ -1,5 +1,14 @@
 """Forwards what copies of the released tinylane import."""
 
-from lanekit.devices.tinygrad.device import training_mode
+from __future__ import annotations
 
-__all__ = ["training_mode"]
+from typing import Any
+
+from lanekit.model.lazy import deferred
+
+tinygrad, helpers = deferred("tinygrad"), deferred("tinygrad.helpers")
+
+
+def training_mode() -> Any:
+    """The context that tinygrad's optimizers need."""
+    return helpers.Context(TRAINING=1) if hasattr(helpers, "TRAINING") else tinygrad.Tensor.train()

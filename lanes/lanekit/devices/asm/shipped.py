@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lanekit.authoring.kernel import Job, Kernel
 from lanekit.devices.asm.device import NativeDevice
 from lanekit.devices.ceilings import best_seconds, streaming_elements
 from lanekit.devices.routine import Routine
@@ -92,14 +91,16 @@ class ShippedDevice(NativeDevice):
             settings={"isa": self._isa},
         )
 
-    def kernel(self, job: Job, constants: Sequence[float] = ()) -> Kernel:
-        if self._isa == "neon" and job.kind != "matmul":
+    def routine(
+        self, kind: str, dtype: str, dims: Sequence[int], constants: Sequence[float] = ()
+    ) -> Routine:
+        """`versus_KIND_DTYPE`, as the function of a Kernel with `out=True`. It has a `name`."""
+        if self._isa == "neon" and kind != "matmul":
             raise Unsupported("on Arm there is only a matmul")
-        name = f"{job.kind}_{job.dtype}"
-        routine = Routine(
-            f"{name}_{self._isa}", self._path, partial(self._bind, name, job.dims, constants)
+        name = f"{kind}_{dtype}"
+        return Routine(
+            f"{name}_{self._isa}", self._path, partial(self._bind, name, dims, constants)
         )
-        return Kernel(routine, name=routine.name, out=True)
 
     def _bind(
         self, name: str, dims: Sequence[int], constants: Sequence[float], buffers: Sequence[Array]

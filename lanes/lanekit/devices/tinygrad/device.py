@@ -148,8 +148,3 @@ class TinygradDevice(Instrumented):
 def _require_tensor(value: object) -> None:
     if type(value) is not tinygrad.Tensor:
         raise TypeError(f"the kernel returned {type(value).__name__}, not a Tensor")
-
-
-def training_mode() -> Any:
-    """The context that tinygrad's optimizers need."""
-    return helpers.Context(TRAINING=1) if hasattr(helpers, "TRAINING") else tinygrad.Tensor.train()

@@ -13,6 +13,7 @@ from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.ttnn import options as ttnn_options
+from lanekit.devices.ttnn.options import TtnnSettings
 from lanekit.devices.ttnn.timer import ProgramTimer
 from lanekit.host.files import cache_folder, read
 from lanekit.host.source import folder_commit
@@ -54,17 +55,18 @@ class TtnnDevice(Device):
             )
         os.environ.setdefault("TT_METAL_LOGS_PATH", str(cache_folder() / "ttnn"))  # or ./generated
         os.environ.setdefault("TT_LOGGER_LEVEL", "Fatal")
-        self._options, self._trace, self._dtype = options, None, "f32"
-        self.lossy = options.storage != "native"
+        self._settings = settings = TtnnSettings.of(options)
+        self._trace, self._dtype = None, "f32"
+        self.lossy = settings.storage != "native"
         self.row_major = False  # a set-up may choose this for its workload
-        self.card = _open(options)
+        self.card = _open(settings)
         try:
-            self._configure(options)
+            self._configure(settings)
         except BaseException:
             ttnn.close_device(self.card)
             raise
 
-    def _configure(self, options: Namespace) -> None:
+    def _configure(self, options: TtnnSettings) -> None:
         self.card.enable_program_cache()
         self.memory = (
             ttnn.L1_MEMORY_CONFIG if options.placement == "l1" else ttnn.DRAM_MEMORY_CONFIG
@@ -89,10 +91,16 @@ class TtnnDevice(Device):
             simulated=simulated,
         )
 
+    def tier(self, *, matrix: bool, approximates: bool, at_best: str = "f32") -> str:
+        """Of a kernel that may use the matrix unit and approximate functions, on these settings."""
+        return ttnn_options.tier_of(
+            self._settings, matrix=matrix, approximates=approximates, at_best=at_best
+        )
+
     def storage(self, dtype: str) -> Any:
         return getattr(
             ttnn,
-            self._options.storage if self.lossy else {"f32": "float32", "bf16": "bfloat16"}[dtype],
+            self._settings.storage if self.lossy else {"f32": "float32", "bf16": "bfloat16"}[dtype],
         )
 
     def tensor(self, values: Array, dtype: Any) -> Any:
@@ -131,7 +139,7 @@ class TtnnDevice(Device):
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         with _declining():  # ttnn checks its arguments on the first call
             eager = function(*arguments)
-        if self._options.mode == "eager":
+        if self._settings.mode == "eager":
             return function
         if self.info.simulated:
             raise Unsupported("a simulated chip cannot capture a trace")
@@ -198,7 +206,7 @@ def _declining() -> Iterator[None]:
         raise Unsupported(f"ttnn: {reason_of(error)}") from None
 
 
-def _open(options: Namespace) -> Any:
+def _open(options: TtnnSettings) -> Any:
     """Import ttnn and open the card, keeping back the pages that a failure prints from C++."""
     saved = {fd: os.dup(fd) for fd in (1, 2)}
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import dataclass, fields
 
 from lanekit.model.settings import at_least
 from lanekit.model.tiers import TIERS
@@ -10,6 +11,27 @@ from lanekit.model.tiers import TIERS
 # The matrix unit multiplies 5 by 7 mantissa bits a pass, and HiFiN takes N passes.
 _FIDELITY_TIERS = {"LoFi": "lofi", "HiFi2": "bf8", "HiFi3": "bf16", "HiFi4": "tf32"}
 _STORAGE_TIERS = {"native": "f32", "bfloat8_b": "bf8", "bfloat4_b": "bf4"}
+
+
+@dataclass(frozen=True)
+class TtnnSettings:
+    """`add_options` describes each."""
+
+    device_id: int
+    mode: str
+    fidelity: str
+    fp32_acc: bool
+    approx: bool
+    packer_l1_acc: bool
+    storage: str
+    placement: str
+    l1_small_size: int
+    command_queues: int
+    trace_region_size: int
+
+    @classmethod
+    def of(cls, options: Namespace) -> TtnnSettings:
+        return cls(**{own.name: getattr(options, own.name) for own in fields(cls)})
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -53,7 +75,9 @@ def add_options(parser: ArgumentParser) -> None:
     )
 
 
-def tier_of(options: Namespace, *, matrix: bool, approximates: bool, at_best: str = "f32") -> str:
+def tier_of(
+    options: TtnnSettings, *, matrix: bool, approximates: bool, at_best: str = "f32"
+) -> str:
     """The coarsest of what storage, the matrix unit and approximate functions each allow."""
     tiers = [at_best, _STORAGE_TIERS[options.storage]]
     if matrix:
