@@ -41,7 +41,7 @@ def tree(**files):
     ],
 )
 def test_threads_follow_affinity_and_the_cgroup_quota(files, threads, monkeypatch):
-    monkeypatch.setattr(cpu, "allowed_cores", lambda: list(range(8)))
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(8)), raising=False)
     assert cpu.default_threads(tree(**files)) == threads
 
 

@@ -80,8 +80,8 @@ def test_without_the_private_api_the_feature_says_so_and_times_still_come():
     body = """
         @lane.setup("scan")
         def scan(job):
-            import lanekit.devices.tinygrad.profiler as adapter
-            adapter.runtime = object()
+            import tinygrad.device
+            del tinygrad.device.Compiled.profile_events
             return lambda x: x.cumsum(0)
     """
     ran = lane(
