@@ -41,10 +41,11 @@ test: $(READY) ## Run the tests
 test-full: $(READY) ## Run the heavy tests: full sizes, other environments, servers, the browser
 	$(BIN)/pytest -q -n 2 --dist loadgroup -m full
 
-lint: $(READY) ## Run ruff and mypy
+lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=lanes:. $(BIN)/lint-imports --no-cache --no-logo
 
 bench: $(READY) ## Measure the figures in docs/figures.md; about an hour on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
