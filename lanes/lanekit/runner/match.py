@@ -12,9 +12,9 @@ from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.model.wire import Answer, Request
-from lanekit.model.worker_messages import Finish, Hello, Prepare, Profile
+from lanekit.model.worker_messages import Finish, Prepare, Profile
 from lanekit.runner.order import balanced_order
-from lanekit.timing.protocols import Sampling, budget_shares, quotas_for
+from lanekit.timing.protocols import budget_shares, quotas_for
 from lanekit.timing.sampler import sample
 from lanekit.timing.warmup import warm_up
 from lanekit.worker.interface import Worker
@@ -41,14 +41,13 @@ class Match:
         with_snapshots: bool = False,
     ) -> list[Outcome]:
         """`specs` are the workload as each worker's own lane defines it."""
-        samplings = [_sampling_of(worker.hello) for worker in self._workers]
-        shares = budget_shares(samplings)
+        shares = budget_shares([worker.hello.device for worker in self._workers])
         quotas, warmed = {}, {}
         for index in self._order(0):
             with self._awake(index) as worker:
                 call_ns = worker.perform(Prepare(specs[index], seed)).call_ns
-                call_ns, warmed[index] = warm_up(worker.perform, call_ns, samplings[index])
-                quotas[index] = quotas_for(samplings[index], call_ns, shares, self._paired)
+                call_ns, warmed[index] = warm_up(worker.perform, call_ns, worker.hello)
+                quotas[index] = quotas_for(worker.hello, call_ns, shares, self._paired)
 
         for metric in _SAMPLING_ORDER:
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
@@ -107,16 +106,3 @@ def _profile(worker: Worker) -> Row:
     if profiled.retire:
         worker.close()
     return profiled.fields
-
-
-def _sampling_of(hello: Hello) -> Sampling:
-    settings, device = hello.settings, hello.device
-    return Sampling(
-        budget_s=settings.budget_s,
-        warmup=settings.warmup,
-        samples=settings.samples,
-        fixed=settings.protocol == "fixed",
-        asynchronous=device.asynchronous,
-        device_timer=device.has_timer,
-        evict_ns=device.evict_ns,
-    )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from lanekit.model.settings import Settings
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, PIPELINE_DEPTH, TurnRequest
+from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.timing.sampler import Quota
 from lanekit.timing.stopping import Converged, Count, SharedBudget, StoppingRule
 
@@ -16,63 +17,51 @@ _FEWEST_SAMPLES = 3
 _FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1}
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """What one worker's options and device ask for."""
-
-    budget_s: float
-    warmup: int | None = None
-    samples: int | None = None
-    fixed: bool = False
-    asynchronous: bool = False
-    device_timer: bool = False
-    evict_ns: int = 0  # spent before each sample, under --cache cold
-
-
-def budget_shares(samplings: Sequence[Sampling]) -> dict[str, float]:
+def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
     """The metrics that need samples of their own. The others are the latency by definition.
 
     Whatever one contender needs, all take, so that every metric has pairs.
     """
     shares = {}
-    if any(sampling.device_timer for sampling in samplings):
+    if any(device.has_timer for device in devices):
         shares[KERNEL] = 0.25
-    if any(sampling.asynchronous for sampling in samplings):
+    if any(device.asynchronous for device in devices):
         shares[DISPATCH] = 0.1
     shares[PIPELINE] = 0.15
     return {LATENCY: 1 - sum(shares.values()), **shares}
 
 
 def quotas_for(
-    sampling: Sampling, call_ns: int, shares: dict[str, float], paired: bool
+    worker: Hello, call_ns: int, shares: dict[str, float], paired: bool
 ) -> dict[str, Quota]:
     """A contender's quota for each metric that it samples."""
-    if sampling.fixed:
-        return _fixed_quotas(sampling)
+    settings, device = worker.settings, worker.device
+    if settings.protocol == "fixed":
+        return _fixed_quotas(settings)
     quotas = {}
     for metric, share in shares.items():
-        if metric == KERNEL and not sampling.device_timer:
+        if metric == KERNEL and not device.has_timer:
             continue
-        budget_ns = sampling.budget_s * 1e9 * share
-        turn = turn_for(metric, call_ns, budget_ns, sampling.evict_ns)
-        quotas[metric] = Quota(turn, _rule_for(metric, sampling, budget_ns, paired))
+        budget_ns = settings.budget_s * 1e9 * share
+        turn = turn_for(metric, call_ns, budget_ns, device.evict_ns)
+        quotas[metric] = Quota(turn, _rule_for(metric, settings, budget_ns, paired))
     return quotas
 
 
-def _fixed_quotas(sampling: Sampling) -> dict[str, Quota]:
+def _fixed_quotas(settings: Settings) -> dict[str, Quota]:
     """The protocol of the first v2 producers, call for call."""
     turns = (
-        TurnRequest(LATENCY, sampling.samples or 20),
+        TurnRequest(LATENCY, settings.samples or 20),
         TurnRequest(DISPATCH, 50),
         TurnRequest(PIPELINE, 5, depth=PIPELINE_DEPTH, prime=True),
     )
     return {turn.metric: Quota(turn, Count(turn.count)) for turn in turns}
 
 
-def _rule_for(metric: str, sampling: Sampling, budget_ns: float, paired: bool) -> StoppingRule:
+def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -> StoppingRule:
     fewest_turns = _FEWEST_PAIRED_TURNS[metric] if paired else 1
-    if sampling.samples and metric in (LATENCY, KERNEL):
-        return Count(sampling.samples, fewest_turns)
+    if settings.samples and metric in (LATENCY, KERNEL):
+        return Count(settings.samples, fewest_turns)
     if paired:
         return SharedBudget(budget_ns, fewest_turns)
     return Converged(budget_ns, 1 if metric == PIPELINE else _FEWEST_SAMPLES)
