@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from collate.read.rounds import is_foreign
 from collate.read.streams import Stream
-from lanekit.model.builds import Digests, differences
 from lanekit.model.redaction import REDACTED
+from lanekit.model.rows import Digests, differences
 
 # Built-in scripts that differ from a released one only outside what is timed, and that one. So
 # rows from before an upgrade still share a column with rows from after it.

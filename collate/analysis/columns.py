@@ -13,8 +13,8 @@ from typing import Any
 from collate.analysis.builds import builds_in, digests_of, hidden_settings, script_digest
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.streams import Stream
-from lanekit.model.builds import differences
 from lanekit.model.redaction import REDACTED
+from lanekit.model.rows import differences
 from lanekit.model.text import plain
 
 _BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")

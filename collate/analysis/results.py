@@ -13,8 +13,7 @@ from collate.analysis.join import Cell, Join
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
-from collate.read.collector import without_collections
-from collate.read.sources import Reading, read_all
+from collate.read.sources import Reading, read_all, without_collections
 from lanekit.model.errors import UsageError
 from lanekit.model.turn import LATENCY, METRICS
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from collate.read.specs import Specs
 from collate.read.streams import Stream
-from lanekit.model.status import FINAL_STATUSES
+from lanekit.model.errors import FINAL_STATUSES
 from lanekit.model.turn import METRICS
 
 Slot = tuple[str, int]  # a run's id, and a contender's place in it

@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 from collate.read.lines import read_lines
 from collate.read.log import FileLog, Log
-from collate.read.rows import valid_rows
 from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
 from collate.read.validate import (
     undo_pandas,
+    valid_rows,
 )
 from lanekit.model.rows import Row
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from collate.read.collector import without_collections
 from collate.read.gaps import find_gaps
 from collate.read.log import Log
 from collate.read.rounds import by_slot, drop_replaced_times
@@ -55,6 +56,18 @@ def _expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
             raise UsageError(f"{path} does not exist; name a JSONL file, a folder, or - for stdin")
         files += found
     return files
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Reading and joining make no cycles, and the collector would rescan all that they keep."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @dataclass(frozen=True)

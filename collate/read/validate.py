@@ -1,20 +1,25 @@
-"""The schema file decides what a valid row is. Two more rules cannot be written in it."""
+"""Which lines are valid rows. The schema file decides, but for two rules that it cannot hold."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from collate.read.lines import Unreadable
+from collate.read.log import FileLog
+from collate.read.parsing import Found, whole_object
+from collate.read.salvage import Salvager
 from lanekit.model.rows import SCHEMA, Row
 
 _TEXT_FIELDS = ("system", "label", "host", "driver", "device")
-FLOAT_DIGITS = 308  # an integer with more may not convert to a float
-HUGE_NUMBER = f"a number has over {FLOAT_DIGITS} digits; write it as text"
+_FLOAT_DIGITS = 308  # an integer with more may not convert to a float
+_HUGE_NUMBER = f"a number has over {_FLOAT_DIGITS} digits; write it as text"
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
-_TOO_MANY = b"0" * (FLOAT_DIGITS + 1)
+_TOO_MANY = b"0" * (_FLOAT_DIGITS + 1)
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
 
@@ -35,7 +40,7 @@ def fast_validator() -> Any:
     return jsonschema_rs.Draft202012Validator(schema())
 
 
-def is_about_something_else(value: Row) -> bool:
+def _is_about_something_else(value: Row) -> bool:
     if str(value.get("schema", "")).startswith("accy.versus"):
         return False
     return len(value.keys() & {"workload", "metric", "median_ns", "meta", "oracle", "device"}) < 2
@@ -52,19 +57,19 @@ def undo_pandas(row: Row) -> Row:
     return row
 
 
-def has_huge_number(text: bytes) -> bool:
+def _has_huge_number(text: bytes) -> bool:
     zeroed = text.translate(_DIGITS_AS_ZEROS)
     return _TOO_MANY in zeroed and _TOO_MANY in _STRINGS.sub(b"", zeroed)
 
 
-def out_of_order(row: Row) -> str:
+def _out_of_order(row: Row) -> str:
     return (
         f"p10_ns <= median_ns <= p90_ns does not hold "
         f"({row['p10_ns']}, {row['median_ns']}, {row['p90_ns']})"
     )
 
 
-def explain(row: Row) -> str:
+def _explain(row: Row) -> str:
     """Why the schema rejects `row`, by the reference validator."""
     if row.get("schema", SCHEMA) != SCHEMA:
         return f"its schema is {str(row['schema'])[:60]!r}, and this version reads only {SCHEMA}"
@@ -80,3 +85,45 @@ def explain(row: Row) -> str:
         return f"a time needs status 'ok' and a passed oracle, but {found}"
     message = error.message if len(error.message) < 200 else f"...{error.message[-200:]}"
     return f"{where}: {message}" if where else message
+
+
+def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
+    is_valid = fast_validator().is_valid
+    for number, prefix, row, text in _objects(lines, log):
+        if (
+            len(text) > _FLOAT_DIGITS
+            and _has_huge_number(text)
+            and not _is_about_something_else(row)
+        ):
+            log.lose(number, _HUGE_NUMBER)
+            continue
+        if not is_valid(row):
+            if _is_about_something_else(row):
+                log.pass_over(number)
+                log.saw_other_json = True
+                continue
+            if None in row.values():
+                row = undo_pandas(row)
+            if not is_valid(row):
+                log.lose(number, "" if log.is_full else _explain(row))  # explaining is slow
+                continue
+        has_time = not row.get("meta") and row["status"] == "ok"
+        if has_time and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:
+            log.lose(number, _out_of_order(row))
+        else:
+            yield number, prefix, row, text
+
+
+def _objects(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
+    salvager, number = Salvager(log), 0
+    try:
+        for number, line in enumerate(lines, 1):
+            if line is None:
+                log.lose(number, "the line is longer than 16 MB; write one row a line")
+            elif not salvager.unfinished and (value := whole_object(line)) is not None:
+                yield number, "", value, line
+            else:
+                yield from salvager.objects_from(number, line)
+    except Unreadable as error:
+        log.lose(number + 1, str(error))
+    salvager.finish()

@@ -14,7 +14,7 @@ from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.text import plain
 from versus.commands.options import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
-from versus.runs.limits import DEFAULT_STALL_S
+from versus.runs.options import DEFAULT_STALL_S
 
 
 def list_workloads(

@@ -14,7 +14,7 @@ from typer import BadParameter, Option
 
 from collate.render.formats import Format
 from versus.commands.gating import GateMode
-from versus.runs.limits import LIMITS
+from versus.runs.options import LIMITS
 
 
 def _refuse_nan(value: float | None) -> float | None:

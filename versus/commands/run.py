@@ -23,14 +23,14 @@ from versus.commands.options import (
     with_option_groups,
 )
 from versus.commands.showing import check_options, show, view_of
-from versus.runs.limits import (
+from versus.runs.options import (
     DEFAULT_ROUND_BUDGET_S,
     DEFAULT_ROUNDS,
     DEFAULT_STALL_S,
     LIMITS,
     MOST_ROUNDS,
+    check_output_of_run,
 )
-from versus.runs.outputs import check_output_of_run
 from versus.runs.results import after_measuring, exit_status_of
 
 
@@ -103,8 +103,7 @@ def run(
 ) -> None:
     """Measure contenders in paired turns, then report."""
     # These would slow the start of every other command.
-    from versus.commands.hints import given_options
-    from versus.commands.terminal import Terminal
+    from versus.commands.terminal import Terminal, given_options
     from versus.runs.api import NothingRan
 
     _check_report(report, options.out)

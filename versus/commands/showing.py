@@ -19,7 +19,7 @@ from lanekit.host.signals import signals_held
 from lanekit.model.errors import EXIT_FAILED, UsageError
 from versus.commands.gating import exit_status
 from versus.commands.options import ReportOptions
-from versus.runs.outputs import check_output
+from versus.runs.options import check_output
 
 
 def complain(results: Results, strict: bool) -> int:

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from collate.read.collector import without_collections
-from collate.read.sources import files_in
+from collate.read.sources import files_in, without_collections
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.kinds.catalogue import KINDS
@@ -20,8 +19,13 @@ from lanekit.model.plan import Contender, Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.driver import Driver
 from versus.runs.folder import RunFolder, newest_run
-from versus.runs.limits import DEFAULT_ROUND_BUDGET_S, DEFAULT_ROUNDS, DEFAULT_STALL_S, check_limits
-from versus.runs.outputs import check_output_of_run
+from versus.runs.options import (
+    DEFAULT_ROUND_BUDGET_S,
+    DEFAULT_ROUNDS,
+    DEFAULT_STALL_S,
+    check_limits,
+    check_output_of_run,
+)
 from versus.runs.results import RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.traces import merge_traces

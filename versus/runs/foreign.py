@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collate.read.log import FileLog
-from collate.read.rows import valid_rows
 from collate.read.specs import Specs
 from collate.read.validate import (
     fast_validator,
     schema,
+    valid_rows,
 )
 from lanekit.model.agent_messages import ForeignOutput
-from lanekit.model.errors import NotMeasured
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.plan import Contender
 from lanekit.model.redaction import with_settings
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Row, finite
-from lanekit.model.status import Status
 
 
 def adopt(

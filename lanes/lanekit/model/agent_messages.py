@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lanekit.model.builds import Digests
-from lanekit.model.rows import Pairing, Row
+from lanekit.model.rows import Digests, Pairing, Row
 from lanekit.model.wire import Message
 
 MARK = b"@versus "  # tells messages from a login banner

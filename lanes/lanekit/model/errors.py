@@ -1,6 +1,6 @@
 """Expected ways for a lane not to measure. Each message names a cause and a remedy."""
 
-from lanekit.model.status import Status
+from enum import Enum
 
 
 class Unsupported(Exception):
@@ -21,6 +21,21 @@ class WrongResult(Exception):
     def __init__(self, message: str, fields: dict[str, object] | None = None) -> None:
         super().__init__(message)
         self.fields = fields or {}
+
+
+class Status(str, Enum):
+    OK = "ok"
+    FAILED = "failed"  # the result was wrong
+    UNSUPPORTED = "unsupported"
+    TIMEOUT = "timeout"
+    ERROR = "error"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+# Another round would only repeat these.
+FINAL_STATUSES = (Status.FAILED, Status.UNSUPPORTED, Status.TIMEOUT)
 
 
 class NotMeasured(Exception):

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime, timezone
 
-from lanekit.model.builds import Digests, differences
-from lanekit.model.errors import NotMeasured
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work, unaccounted
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.rows import SCHEMA, Pairing, Row
+from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, differences
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.statistics import quantiles
-from lanekit.model.status import Status
 from lanekit.model.turn import KERNEL, LATENCY, METRICS
 
 _BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")

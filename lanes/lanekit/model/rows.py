@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,3 +37,11 @@ class Pairing:
     contender: str
     mode: str  # turns, or processes
     reason: str | None  # why whole processes alternate
+
+
+Digests = dict[str, str]
+
+
+def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    """A file that only one side loaded is no difference: workloads load different ones."""
+    return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]

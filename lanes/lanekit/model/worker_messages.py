@@ -9,11 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from lanekit.model.builds import Digests
-from lanekit.model.rows import Row
+from lanekit.model.errors import Status
+from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.status import Status
 from lanekit.model.wire import Message, Request
 
 

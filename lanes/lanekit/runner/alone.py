@@ -15,12 +15,11 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
 from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.host.suspension import Suspended, Suspension
-from lanekit.model.errors import EXIT_FAILED, NotMeasured
+from lanekit.model.errors import EXIT_FAILED, NotMeasured, Status
 from lanekit.model.flags import flag
 from lanekit.model.outcome import Outcome
 from lanekit.model.rows import Row, to_line
 from lanekit.model.settings import Settings
-from lanekit.model.status import Status
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
 from lanekit.runner.match import Match

@@ -14,9 +14,8 @@ from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRe
 from lanekit.model.wire import Answer, Request
 from lanekit.model.worker_messages import Finish, Prepare, Profile
 from lanekit.runner.order import balanced_order
-from lanekit.timing.protocols import budget_shares, quotas_for
+from lanekit.timing.protocols import budget_shares, quotas_for, warm_up
 from lanekit.timing.sampler import sample
-from lanekit.timing.warmup import warm_up
 from lanekit.worker.interface import Worker
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)

@@ -17,9 +17,8 @@ from typing import cast
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
-from lanekit.model.builds import Digests
-from lanekit.model.errors import NotMeasured, Unavailable
-from lanekit.model.status import Status
+from lanekit.model.errors import NotMeasured, Status, Unavailable
+from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
 from lanekit.model.worker_messages import CannotOpen, Hello, Loaded, NoTime, Phase, Prepared

@@ -11,12 +11,11 @@ from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
 from lanekit.model.agent_messages import Began, CannotRun, Note, Ready, Rows
-from lanekit.model.errors import NotMeasured, UsageError
+from lanekit.model.errors import FINAL_STATUSES, NotMeasured, UsageError
 from lanekit.model.flags import Flag, flag
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Plan
 from lanekit.model.rows import Pairing
-from lanekit.model.status import FINAL_STATUSES
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender

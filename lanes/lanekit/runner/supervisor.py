@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lanekit.model.errors import NotMeasured
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.status import Status
 from lanekit.model.worker_messages import MeasureCeilings, Resolve
 from lanekit.runner.match import perform_extra
 from lanekit.runner.process import CannotStart, WorkerProcess

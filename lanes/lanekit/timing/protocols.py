@@ -1,11 +1,21 @@
-"""What each protocol samples: the metrics, the size of a turn, and the rule for stopping."""
+"""What each protocol asks of a worker: its warm-up, its metrics, and the size of its turns."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from lanekit.model.series import Series
 from lanekit.model.settings import Settings
-from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, PIPELINE_DEPTH, TurnRequest
+from lanekit.model.statistics import median_of_samples
+from lanekit.model.turn import (
+    DISPATCH,
+    KERNEL,
+    LATENCY,
+    PIPELINE,
+    PIPELINE_DEPTH,
+    Turn,
+    TurnRequest,
+)
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.timing.sampler import Quota
 from lanekit.timing.stopping import Converged, Count, SharedBudget, StoppingRule
@@ -15,6 +25,8 @@ _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
 _FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1}
+_SETTLED = 0.02  # warm-up ends when a turn is no more than this much faster than the last
+_FIXED_CALLS = 3
 
 
 def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
@@ -76,3 +88,27 @@ def turn_for(metric: str, call_ns: float, budget_ns: float, evict_ns: int) -> Tu
     most = _MOST_QUEUED if metric in (DISPATCH, KERNEL) else _MOST_SAMPLES_A_TURN
     count = max(1, min(most, int(TURN_NS / (call_ns * depth + evict_ns))))
     return TurnRequest(metric, count, lead_in=1 if call_ns < TURN_NS else 0, depth=depth)
+
+
+def warm_up(
+    take: Callable[[TurnRequest], Turn], call_ns: int, worker: Hello
+) -> tuple[int, dict[str, object]]:
+    """Return the time of a warm call, and the row's account of the warm-up."""
+    settings, device = worker.settings, worker.device
+    calls = settings.warmup
+    if settings.protocol == "fixed":
+        calls = _FIXED_CALLS if calls is None else calls
+        take(TurnRequest(DISPATCH, calls, warming=True))
+        return call_ns, {"warmup_calls": calls, "warmup_stop": "count"}
+    if calls is not None:
+        samples = take(TurnRequest(LATENCY, calls, warming=True)).samples_ns
+        return min(samples, default=call_ns), {"warmup_calls": calls, "warmup_stop": "count"}
+    series, calm, limit_ns = Series(), 0, settings.budget_s * 1e9 / 4
+    # The oracle has already called the kernel, so a slow one can go without.
+    while calm < 2 and series.spent_ns + call_ns <= limit_ns:
+        count = turn_for(LATENCY, call_ns, limit_ns, device.evict_ns).count
+        series.add(take(TurnRequest(LATENCY, count, warming=True)))
+        previous_ns, call_ns = call_ns, median_of_samples(series.turns[-1].samples_ns)
+        calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
+    stop = "settled" if calm == 2 else "budget"
+    return call_ns, {"warmup_calls": len(series.samples_ns), "warmup_stop": stop}

@@ -17,7 +17,7 @@ from types import FunctionType, ModuleType
 
 from lanekit.host.files import read
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
-from lanekit.model.builds import Digests
+from lanekit.model.rows import Digests
 
 _LARGEST_READ = 16 << 20  # a larger file goes by its size and time
 _UNSETTLED = "written while loading"

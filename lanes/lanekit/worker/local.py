@@ -15,10 +15,9 @@ from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.toolchain import BuildError
-from lanekit.model.errors import NotMeasured, Unsupported, WrongResult
+from lanekit.model.errors import NotMeasured, Status, Unsupported, WrongResult
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.status import Status
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.model.worker_messages import (

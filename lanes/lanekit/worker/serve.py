@@ -20,8 +20,7 @@ from lanekit.devices.interpreter import checkout_python, require
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.pipes import WHERE_SIGNAL, send
-from lanekit.model.errors import NotMeasured, Unavailable
-from lanekit.model.status import Status
+from lanekit.model.errors import NotMeasured, Status, Unavailable
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
 from lanekit.model.worker_messages import CannotOpen, Loaded, NoTime, Resolve

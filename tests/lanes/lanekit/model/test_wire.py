@@ -3,9 +3,9 @@
 import pytest
 
 from lanekit.model.agent_messages import Heartbeat, Rows
+from lanekit.model.errors import Status
 from lanekit.model.plan import Box, Contender, Plan
 from lanekit.model.settings import Settings
-from lanekit.model.status import Status
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import from_wire, to_wire
 from lanekit.model.worker_messages import DeviceTraits, Finished, Hello, NoTime, Prepare

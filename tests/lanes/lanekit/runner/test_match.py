@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from lanekit import Lane
-from lanekit.model.errors import NotMeasured
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.settings import Settings
-from lanekit.model.status import Status
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.worker_messages import DeviceTraits, Finished, Hello, Prepare, Prepared, Resolve
 from lanekit.runner.match import Match
