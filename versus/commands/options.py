@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, fields, is_dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -28,60 +28,7 @@ def number_option(metavar: str, least: float, most: float, help: str) -> Any:
     return Option(min=least, max=most, metavar=metavar, help=help, callback=_refuse_nan)
 
 
-FormatOption = Annotated[
-    Format | None,
-    Option(
-        "--format",
-        metavar="FORMAT",
-        help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
-    ),
-]
-
-
-OutputOption = Annotated[
-    Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
-]
-
-
-BaselineOption = Annotated[
-    str | None, Option(metavar="NAME", help="A column's label. Default: the first.")
-]
-
-
-MetricOption = Annotated[
-    str | None,
-    Option(metavar="NAME", help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns."),
-]
-
-
-MarginOption = Annotated[float, number_option("PERCENT", 0, 1000, "Times this close are the same.")]
-
-
 StrictOption = Annotated[bool, Option("--strict", help="Refuse input that draws any warning.")]
-
-
-ExplainOption = Annotated[
-    bool, Option("--explain", help="Say what bounds each result, and its top kernels.")
-]
-
-
-GateOption = Annotated[
-    float | None,
-    number_option(
-        "PERCENT", 0, 1e6, "Exit 1 if a result is wrong, lost or surely this much slower."
-    ),
-]
-
-
-GateModeOption = Annotated[
-    GateMode | None,
-    Option(
-        "--gate",
-        metavar="MODE",
-        help="With --fail-if-slower, an undecided gate exits 0 (lenient, the default) or 1 "
-        "(strict). bisect exits 125 on whatever is neither passed nor surely slower.",
-    ),
-]
 
 
 ViaOption = Annotated[
@@ -104,18 +51,51 @@ StallOption = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    form: FormatOption = None
-    output: OutputOption = None
-    baseline: BaselineOption = None
-    metric: MetricOption = None
-    margin: MarginOption = 1.0
-    explain: ExplainOption = False
+    form: Annotated[
+        Format | None,
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
+        ),
+    ] = None
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+    ] = None
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="A column's label. Default: the first.")
+    ] = None
+    metric: Annotated[
+        str | None,
+        Option(metavar="NAME", help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns."),
+    ] = None
+    margin: Annotated[
+        float, number_option("PERCENT", 0, 1000, "Times this close are the same.")
+    ] = 1.0
+    explain: Annotated[
+        bool, Option("--explain", help="Say what bounds each result, and its top kernels.")
+    ] = False
     strict: StrictOption = False
-    fail_if_slower: GateOption = None
-    gate: GateModeOption = None
+    fail_if_slower: Annotated[
+        float | None,
+        number_option(
+            "PERCENT", 0, 1e6, "Exit 1 if a result is wrong, lost or surely this much slower."
+        ),
+    ] = None
+    gate: Annotated[
+        GateMode | None,
+        Option(
+            "--gate",
+            metavar="MODE",
+            help="With --fail-if-slower, an undecided gate exits 0 (lenient, the default) or 1 "
+            "(strict). bisect exits 125 on whatever is neither passed nor surely slower.",
+        ),
+    ] = None
 
 
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+def with_option_groups(
+    command: Callable[..., None], without: Container[str] = ()
+) -> Callable[..., None]:
     """Typer takes only flat parameters, so spread each dataclass parameter into its fields."""
     groups: dict[str, Any] = {}
     flat: list[Parameter] = []
@@ -125,17 +105,14 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             continue
         group = groups[name] = parameter.annotation
         hints = get_type_hints(group, include_extras=True)
-        flat += [
-            Parameter(
-                own.name, Parameter.KEYWORD_ONLY, default=own.default, annotation=hints[own.name]
-            )
-            for own in fields(group)
-        ]
+        own = signature(groups[name]).parameters.values()
+        flat += [p.replace(annotation=hints[p.name]) for p in own if p.name not in without]
 
     @functools.wraps(command)
     def spread(**arguments: object) -> None:
         for name, group in groups.items():
-            arguments[name] = group(**{own.name: arguments.pop(own.name) for own in fields(group)})
+            taken = [own.name for own in fields(group) if own.name not in without]
+            arguments[name] = group(**{own: arguments.pop(own) for own in taken})
         command(**arguments)
 
     spread.__signature__ = Signature(flat)  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +12,7 @@ from typer import Argument, Exit, Option
 from collate.analysis.results import load
 from collate.read.sources import default_paths
 from lanekit.host.console import say
-from versus.commands.options import (
-    FormatOption,
-    GateModeOption,
-    GateOption,
-    MarginOption,
-    MetricOption,
-    OutputOption,
-    ReportOptions,
-    StrictOption,
-    with_option_groups,
-)
+from versus.commands.options import ReportOptions, StrictOption, with_option_groups
 from versus.commands.showing import check_options, complain, show, view_of
 
 
@@ -62,27 +53,13 @@ def validate(
     raise Exit(status)
 
 
+@partial(with_option_groups, without=("baseline", "explain"))
 def diff(
     old: Annotated[Path, Argument(help="A file or a run's folder.")],
     new: Annotated[Path, Argument(help="A file or a run's folder.")],
-    form: FormatOption = None,
-    output: OutputOption = None,
-    metric: MetricOption = None,
-    margin: MarginOption = 1.0,
-    strict: StrictOption = False,
-    fail_if_slower: GateOption = None,
-    gate: GateModeOption = None,
+    options: ReportOptions,
 ) -> None:
     """Compare stored results, and list what changed between them."""
-    options = ReportOptions(
-        form=form,
-        output=output,
-        metric=metric,
-        margin=margin,
-        strict=strict,
-        fail_if_slower=fail_if_slower,
-        gate=gate,
-    )
     check_options(options)
     before = load(old)
     raise Exit(show(view_of(load(new), options, before), options))
