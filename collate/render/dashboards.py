@@ -14,20 +14,13 @@ from lanekit.model.text import plain
 def _times(reports: Iterable[Report]) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     """Workload, contender, measure and its values. Bencher's built-in `latency` is in ns too."""
     for report in reports:
+        measure = plain(report.metric.removesuffix("_ns"))
         for line in report.lines:
             for column, cell in zip(report.columns, line.cells):
                 if cell.median_ns is not None:
-                    values = {
-                        "value": cell.median_ns,
-                        "lower_value": cell.p10_ns,
-                        "upper_value": cell.p90_ns,
-                    }
-                    yield (
-                        plain(line.workload),
-                        column.label,
-                        plain(report.metric.removesuffix("_ns")),
-                        values,
-                    )
+                    bounds = {"lower_value": cell.p10_ns, "upper_value": cell.p90_ns}
+                    values = {"value": cell.median_ns, **bounds}
+                    yield plain(line.workload), column.label, measure, values
 
 
 def bencher(view: View) -> str:

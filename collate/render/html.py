@@ -57,17 +57,10 @@ def _answer(report: Report) -> list[str]:
             f"{report.baseline.label} alone, on {total} workload(s): there is nothing to compare."
         ]
     sentences = []
-    for column, count in Counter(line.winner for line in report.lines if line.winner).most_common(
-        4
-    ):
-        leads = sorted(
-            (
-                (_lead(report, line), line.workload)
-                for line in report.lines
-                if line.winner is column
-            ),
-            reverse=True,
-        )
+    wins = Counter(line.winner for line in report.lines if line.winner)
+    for column, count in wins.most_common(4):
+        won = [line for line in report.lines if line.winner is column]
+        leads = sorted(((_lead(report, line), line.workload) for line in won), reverse=True)
         where = ", ".join(f"{workload} ({three_figures(lead)}×)" for lead, workload in leads[:3])
         sentences.append(
             f"{column.label} has the lowest {name} on {count} of {total} workloads, "
@@ -113,34 +106,23 @@ def _data(view: View, report: Report) -> dict[str, Any]:
     }
 
 
+def _cell(view: View, report: Report, line: Line, index: int) -> dict[str, Any]:
+    cell, comparison = line.cells[index], line.comparisons[index]
+    error = cell.first_row.get("rel_l2_error")
+    details = list(wording.details(view, line, index, explain=True))
+    details += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
+    copied = ("status", "median_ns", "p10_ns", "p90_ns", "flops", "moved_bytes", "timer")
+    return {
+        "shown": asdict(wording.show(report, line, index)),
+        "details": [plain(text) for text in (details if cell.median_ns else [cell.note])],
+        "error": error if isinstance(error, float | int) else None,
+        **{name: getattr(cell, name) for name in copied},
+        **{name: getattr(comparison, name) for name in ("ratio", "low", "high")},
+    }
+
+
 def _line(view: View, report: Report, line: Line) -> dict[str, Any]:
-    cells = []
-    for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
-        error = cell.first_row.get("rel_l2_error")
-        details = list(wording.details(view, line, index, explain=True))
-        details += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
-        cells.append(
-            {
-                "shown": asdict(wording.show(report, line, index)),
-                "details": [plain(text) for text in details]
-                if cell.median_ns
-                else [plain(cell.note)],
-                "error": error if isinstance(error, float | int) else None,
-                **{
-                    name: getattr(cell, name)
-                    for name in (
-                        "status",
-                        "median_ns",
-                        "p10_ns",
-                        "p90_ns",
-                        "flops",
-                        "moved_bytes",
-                        "timer",
-                    )
-                },
-                **{name: getattr(comparison, name) for name in ("ratio", "low", "high")},
-            }
-        )
+    cells = [_cell(view, report, line, index) for index in range(len(line.cells))]
     return {
         "workload": plain(line.workload),
         "family": plain(line.workload.rpartition("_")[0] or line.workload),

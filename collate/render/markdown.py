@@ -55,19 +55,9 @@ def _report(view: View, report: Report) -> Iterator[str]:
             used.update(shown.notes)
             ratio = "" if column is report.baseline else f"{shown.ratio} {shown.interval}".strip()
             verdict = line.comparisons[index].verdict if shown.interval else None
-            error = (
-                f"error {shown.error}"
-                if shown.error and line.no_winner == "math tiers differ"
-                else ""
-            )
-            parts = (
-                shown.time,
-                shown.rate,
-                shown.roof and f"roof {shown.roof}",
-                ratio,
-                verdict,
-                error,
-            )
+            parts = [shown.time, shown.rate, shown.roof and f"roof {shown.roof}", ratio, verdict]
+            if shown.error and line.no_winner == "math tiers differ":
+                parts.append(f"error {shown.error}")
             notes = f" ({', '.join(shown.notes)})" if shown.notes else ""
             cells.append(text(", ".join(filter(None, parts)) + notes))
             found = wording.details(view, line, index, view.explain)

@@ -8,15 +8,7 @@ from pathlib import PurePath
 
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspended, Suspension
-from lanekit.model.agent_messages import (
-    Began,
-    CannotRun,
-    FileChunk,
-    ForeignOutput,
-    Misuse,
-    Note,
-    Rows,
-)
+from lanekit.model import agent_messages as agent
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.model.plan import Box, Contender
 from lanekit.model.row_builder import absence_row
@@ -70,29 +62,29 @@ class Driver:
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "
         match message:
-            case Misuse(text):
+            case agent.Misuse(text):
                 raise UsageError(where + text)
-            case Note(text):
+            case agent.Note(text):
                 self._progress.say(where + text)
-            case Began(round_, workload):
+            case agent.Began(round_, workload):
                 self._progress.begin(f"{where}round {round_ + 1}, {workload}")
-            case Rows(by_slot, ends_workload):
+            case agent.Rows(by_slot, ends_workload):
                 self._record(by_slot)
                 if ends_workload:
                     self._left[link.box] -= 1
                     self._progress.advance()
-            case ForeignOutput():
+            case agent.ForeignOutput():
                 self._adopt(message)
-            case FileChunk():
+            case agent.FileChunk():
                 self._folder.keep(message)
-            case CannotRun(slot, cause):
+            case agent.CannotRun(slot, cause):
                 self._unavailable(self._folder.plan.contenders[slot], where, cause)
             case Ended(fault, greeted):
                 self._progress.drop(self._left[link.box])
                 if fault:
                     self._lose(link, fault, greeted)
 
-    def _adopt(self, output: ForeignOutput) -> None:
+    def _adopt(self, output: agent.ForeignOutput) -> None:
         slot, plan = output.pairing.slot, self._folder.plan
         rows = adopt(output, plan.contenders[slot], self._foreign_metas.get(slot), plan.workloads)
         self._foreign_metas[slot] = rows[0]

@@ -39,13 +39,8 @@ def _matches(stored: str, typed: str) -> bool:
 
 
 def lacks_secrets(contender: Contender) -> bool:
-    words = [
-        *contender.env.values(),
-        *contender.arguments,
-        *(contender.command or ()),
-        *contender.box.via,
-    ]
-    return any(REDACTED in word for word in words)
+    words = [*contender.env.values(), *contender.arguments, *(contender.command or ())]
+    return any(REDACTED in word for word in (*words, *contender.box.via))
 
 
 def _resumed(then: Contender, now: Contender) -> Contender:

@@ -48,11 +48,9 @@ class NvidiaGpu:
             return None
         if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal):
             return None
-        return (
-            None
-            if cuda.cuDeviceGetUuid(raw, device)
-            else cls.find(f"GPU-{uuid.UUID(bytes=raw.raw)}")
-        )
+        if cuda.cuDeviceGetUuid(raw, device):
+            return None
+        return cls.find(f"GPU-{uuid.UUID(bytes=raw.raw)}")
 
     def throttling(self) -> list[str]:
         mask = ctypes.c_ulonglong()

@@ -17,39 +17,19 @@ KINDS = (
 )  # fmt: skip
 SUITES = {
     "battery": (
-        "matmul_f32_256",
-        "matmul_f32_512",
-        "matmul_f32_1024",
-        "matmul_f32_2048",
-        "matmul_f32_4096",
-        "dense_f32_1024",
-        "ewchain_f32_16m",
-        "reduce_f32_16m",
-        "scan_f32_16m",
-        "softmax_f32_4096x4096",
-        "layernorm_f32_4096x4096",
-        "rmsnorm_f32_4096x4096",
-        "attention_f32_4096x64",
-        "stencil5_f32_4096x4096",
-        "warp2d_f32_2048x2048",
+        "matmul_f32_256", "matmul_f32_512", "matmul_f32_1024", "matmul_f32_2048", "matmul_f32_4096",
+        "dense_f32_1024", "ewchain_f32_16m", "reduce_f32_16m", "scan_f32_16m",
+        "softmax_f32_4096x4096", "layernorm_f32_4096x4096", "rmsnorm_f32_4096x4096",
+        "attention_f32_4096x64", "stencil5_f32_4096x4096", "warp2d_f32_2048x2048",
     ),
     "matrices": ("matmul_f32_4x128x128", "matmul_f32_10000x128x128", "matmul_f32_128x10000x128"),
     "quick": (
-        "matmul_f32_256",
-        "dense_f32_256",
-        "ewchain_f32_256k",
-        "reduce_f32_1m",
-        "scan_f32_16k",
-        "softmax_f32_256x512",
-        "layernorm_f32_256x512",
-        "rmsnorm_f32_256x512",
-        "attention_f32_256x64",
-        "stencil5_f32_512x512",
-        "warp2d_f32_256x256",
-        "gelu_f32_256k",
+        "matmul_f32_256", "dense_f32_256", "ewchain_f32_256k", "reduce_f32_1m", "scan_f32_16k",
+        "softmax_f32_256x512", "layernorm_f32_256x512", "rmsnorm_f32_256x512",
+        "attention_f32_256x64", "stencil5_f32_512x512", "warp2d_f32_256x256", "gelu_f32_256k",
         "gelutanh_f32_256k",
     ),
-}
+}  # fmt: skip
 
 OUTSIDE_SUITES = (
     "gelu_f32_16m",

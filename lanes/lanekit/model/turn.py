@@ -6,12 +6,8 @@ from dataclasses import dataclass, field
 
 from lanekit.model.wire import Message, Request
 
-KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS = (
-    "kernel_ns",
-    "latency_ns",
-    "dispatch_ns",
-    "pipeline_ns",
-)
+METRICS = ("kernel_ns", "latency_ns", "dispatch_ns", "pipeline_ns")
+KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS
 PIPELINE_DEPTH = 16
 
 

@@ -15,24 +15,12 @@ from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.toolchain import BuildError
+from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status, Unsupported, WrongResult
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Answer, Message, Request
-from lanekit.model.worker_messages import (
-    Ceilings,
-    Finish,
-    Finished,
-    Hello,
-    MeasureCeilings,
-    Prepare,
-    Prepared,
-    Profile,
-    Profiled,
-    Resolve,
-    Resolved,
-)
 from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.measurement import Measurement
 from lanekit.worker.meta import traits_of
@@ -44,7 +32,7 @@ class LocalWorker:
     ) -> None:
         self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
         self._measurement: Measurement | None = None
-        self.hello = Hello(meta, lane.settings, traits_of(device, lane.settings))
+        self.hello = messages.Hello(meta, lane.settings, traits_of(device, lane.settings))
 
     def perform(self, request: Request[Answer]) -> Answer:
         try:
@@ -73,20 +61,20 @@ class LocalWorker:
                 began_ns = self._clock.now_ns()
                 turn = self._current().turn(request)
                 return replace(turn, driver_ns=self._clock.now_ns() - began_ns)
-            case Resolve(names):
-                return Resolved([spec for spec in map(kinds.find, names) if spec])
-            case Prepare(spec, seed):
-                return Prepared(
+            case messages.Resolve(names):
+                return messages.Resolved([spec for spec in map(kinds.find, names) if spec])
+            case messages.Prepare(spec, seed):
+                return messages.Prepared(
                     self._begin(spec).prepare(seed if asked_seed is None else asked_seed)
                 )
-            case Finish(median_ns, with_snapshots):
+            case messages.Finish(median_ns, with_snapshots):
                 fields = self._current().finish(median_ns)
                 snapshots = self._current().snapshots() if with_snapshots else {}
-                return Finished(fields, list(snapshots.items()))
-            case Profile():
-                return Profiled(self._current().profile(), self._device.profiling_lingers)
-            case MeasureCeilings():
-                return Ceilings(
+                return messages.Finished(fields, list(snapshots.items()))
+            case messages.Profile():
+                return messages.Profiled(self._current().profile(), self._device.profiling_lingers)
+            case messages.MeasureCeilings():
+                return messages.Ceilings(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")

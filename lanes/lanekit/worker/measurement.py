@@ -72,21 +72,15 @@ class Measurement:
         return max(self._binding.last_call_ns, 1)
 
     def turn(self, request: TurnRequest) -> Turn:
-        binding, samples = self._binding, []
+        function, arguments = self._binding.function, self._binding.arguments
+        cold, now_ns, samples = self._settings.cold, self._clock.now_ns, []
         growth: Counter[str] = Counter()
         for part in self._verifier.parts(request):
             self._phases.log("warm-up" if request.warming else "sample")
             if self._has_pool and self._settings.protocol != "fixed":
                 self._clock.sleep(_PARTING_S)
             self._phases.timing, before = True, counters()
-            samples += take_samples(
-                part,
-                binding.function,
-                binding.arguments,
-                self._device,
-                self._settings.cold,
-                self._clock.now_ns,
-            )
+            samples += take_samples(part, function, arguments, self._device, cold, now_ns)
             growth += Counter(counters()) - Counter(before)
             self._phases.timing = False
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]

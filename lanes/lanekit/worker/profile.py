@@ -84,40 +84,24 @@ def _launches(spans: Iterable[Span]) -> Row:
 def add_to_trace(path: Path, spans: list[Span]) -> None:
     """Chrome's trace events, in microseconds. `spans[0]` is the call, and gets the markers."""
     events = json.loads(path.read_bytes())["traceEvents"] if path.exists() else []
-    events = events or [
-        {"ph": "M", "name": "process_name", "pid": 1, "tid": 0, "args": {"name": "versus"}}
-    ]
+
+    def add(phase: str, name: str, track: int, **fields: object) -> None:
+        events.append({"ph": phase, "name": name, "pid": 1, "tid": track, **fields})
+
+    if not events:
+        add("M", "process_name", 0, args={"name": "versus"})
     tracks = {
         e["args"]["name"]: e["tid"] for e in events if e["name"] == "thread_name" and e["ph"] == "M"
     }
     for span in sorted(spans, key=lambda span: (span.start_ns, -span.duration_ns)):
         if span.track not in tracks:
             tracks[span.track] = len(tracks) + 1
-            events.append(
-                {
-                    "ph": "M",
-                    "name": "thread_name",
-                    "pid": 1,
-                    "tid": len(tracks),
-                    "args": {"name": span.track},
-                }
-            )
-        where = {"pid": 1, "tid": tracks[span.track], "ts": span.start_ns / 1000}
-        events.append(
-            {
-                "ph": "X",
-                "name": span.name,
-                "cat": span.category,
-                **where,
-                "dur": span.duration_ns / 1000,
-            }
-        )
+            add("M", "thread_name", tracks[span.track], args={"name": span.track})
+        start_us, duration_us = span.start_ns / 1000, span.duration_ns / 1000
+        add("X", span.name, tracks[span.track], cat=span.category, ts=start_us, dur=duration_us)
     call = spans[0]
     for word, at_ns in (("begin", call.start_ns), ("end", call.start_ns + call.duration_ns)):
-        where = {"pid": 1, "tid": tracks[call.track], "ts": at_ns / 1000}
-        events.append(
-            {"ph": "i", "s": "p", "name": f"{word} {call.name}", "cat": "marker", **where}
-        )
+        add("i", f"{word} {call.name}", tracks[call.track], s="p", cat="marker", ts=at_ns / 1000)
     write_atomically(path, json.dumps({"traceEvents": events}).encode())
 
 
