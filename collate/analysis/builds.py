@@ -1,7 +1,5 @@
 """Telling builds apart, among streams whose meta rows describe them alike."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Which streams share a column, and what to call each column."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The ratio of one cell to another, how sure it is, and what makes it unfair."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Stored results, old against new."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """--fail-if-slower: passed, failed or undecided, allowing for how many results were compared."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Joining streams per workload. Repeated runs are combined, and a wrong result outranks them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 from operator import attrgetter

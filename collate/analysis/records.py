@@ -1,7 +1,5 @@
 """Results as flat records, for CSV and data frames."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

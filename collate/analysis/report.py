@@ -1,7 +1,5 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

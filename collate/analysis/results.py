@@ -1,7 +1,5 @@
 """Loading files into joined results."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from functools import cached_property

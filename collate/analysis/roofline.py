@@ -1,7 +1,5 @@
 """How near a result is to its device's limits, and what bounds it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from collate.analysis.columns import Column

@@ -1,7 +1,5 @@
 """Rows that should be there and are not."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from pathlib import Path

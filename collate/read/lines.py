@@ -1,7 +1,5 @@
 """A file's lines, whatever compression and encoding it came in."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

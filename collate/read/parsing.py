@@ -1,7 +1,5 @@
 """One JSON text as a value, refusing what would make a row ambiguous."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from jiter import from_json

@@ -1,7 +1,5 @@
 """What each contender of a `versus run` has measured. Reports and `--resume` share these rules."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Reading one file: each row goes to the stream that it belongs to."""
 
-from __future__ import annotations
-
 import contextlib
 from typing import BinaryIO
 

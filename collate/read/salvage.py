@@ -4,8 +4,6 @@ A tidy file never comes here. The hazard is to pass over a damaged row as noise.
 not a whole object, and looks like any part of a row, is reported as lost.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """From the paths that a user names to streams, and the rules between rows."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import os

@@ -1,7 +1,5 @@
 """What each workload's name stands for."""
 
-from __future__ import annotations
-
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
 from lanekit.model.rows import Row

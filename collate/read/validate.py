@@ -1,7 +1,5 @@
 """Which lines are valid rows. The schema file decides, but for two rules that it cannot hold."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """CSV: a line for each workload, metric and contender."""
 
-from __future__ import annotations
-
 import csv
 import io
 

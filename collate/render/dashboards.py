@@ -1,7 +1,5 @@
 """Formats that Bencher and github-action-benchmark keep a history of. Only times go there."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The output formats, and what renders each."""
 
-from __future__ import annotations
-
 from enum import Enum
 
 from collate.render import csv, dashboards, json, markdown

@@ -1,7 +1,5 @@
 """One self-contained page that works offline, for a reader who was not there."""
 
-from __future__ import annotations
-
 import importlib.util
 from collections import Counter
 from dataclasses import asdict

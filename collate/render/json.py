@@ -1,7 +1,5 @@
 """JSON: everything, with the original rows and their unknown fields."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict
 from typing import Any

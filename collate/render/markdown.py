@@ -1,7 +1,5 @@
 """GitHub-flavoured Markdown, for a pull request or a job summary."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """The terminal table. Contenders go down and not across, so any number fit 80 columns."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What a command has to show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The wording that the formats for people share."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator

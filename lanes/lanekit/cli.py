@@ -1,7 +1,5 @@
 """A lane script's entry point. The same script is started again as its own worker."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

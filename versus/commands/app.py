@@ -1,7 +1,5 @@
 """The commands of `versus`, and how their errors end."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Annotated

@@ -1,7 +1,5 @@
 """The gate's modes, and the exit status that its verdict calls for."""
 
-from __future__ import annotations
-
 from enum import Enum
 
 from collate.analysis.gate import Gate, Reason

@@ -1,7 +1,5 @@
 """Commands about lanes: list, doctor and bundle."""
 
-from __future__ import annotations
-
 import textwrap
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,5 @@
 """Printing a report and its warnings, and the exit status that they call for."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

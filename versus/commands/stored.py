@@ -1,7 +1,5 @@
 """Commands on stored rows: collate, validate and diff."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from pathlib import Path

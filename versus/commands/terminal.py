@@ -1,7 +1,5 @@
 """What the command adds to a run: Ctrl-C, Ctrl-Z, and a hint on how to finish it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shlex

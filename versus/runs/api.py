@@ -1,7 +1,5 @@
 """`versus.run`: from contenders as they are written to their results."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Callable, Sequence

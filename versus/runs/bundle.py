@@ -1,7 +1,5 @@
 """One Python file that holds lanes and lanekit, for a box where nothing is installed."""
 
-from __future__ import annotations
-
 import ast
 import base64
 import io

@@ -1,7 +1,5 @@
 """From contenders as they are written to what runs on which box."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Asking a box which of the built-in lanes can run there."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Running a plan on all its boxes at once, and keeping what comes back."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """One line for why a box was lost, from what its launcher printed."""
 
-from __future__ import annotations
-
 import re
 
 from lanekit.host.programs import describe_exit

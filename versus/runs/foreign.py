@@ -1,7 +1,5 @@
 """Rows from a producer that only prints them, marked so that they can be paired."""
 
-from __future__ import annotations
-
 from collate.read.log import FileLog
 from collate.read.specs import Specs
 from collate.read.validate import (

@@ -1,7 +1,5 @@
 """The built-in lanes, and finding a lane by what the user wrote."""
 
-from __future__ import annotations
-
 import difflib
 import importlib
 from collections.abc import Iterable

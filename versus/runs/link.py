@@ -1,7 +1,5 @@
 """The link to the agent on one box: a child process and its three pipes."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

@@ -1,7 +1,5 @@
 """run.json: a run's plan and contenders, without their secrets."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, replace
 

@@ -1,7 +1,5 @@
 """A run's defaults, and the checks on its options that come before any long work."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """A run's results, with what only the run itself knows about them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

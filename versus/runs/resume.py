@@ -1,7 +1,5 @@
 """Resuming a run, so that its remaining rounds are measured as its first ones were."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping

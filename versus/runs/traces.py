@@ -1,7 +1,5 @@
 """The contenders' Chrome traces in one file, each contender a process of its own."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Forwards what copies of the released asmlane import."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lanekit.authoring.kernel import Job, Kernel

@@ -1,7 +1,5 @@
 """A user's own assembly as a kernel."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import platform

@@ -1,7 +1,5 @@
 """What a lane's set-up function is given, and what it returns."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager

@@ -1,7 +1,5 @@
 """A lane: a named set of kernels on one framework."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The command line that all lanes share."""
 
-from __future__ import annotations
-
 import argparse
 
 from lanekit.host.cpu import default_threads

@@ -1,7 +1,5 @@
 """What a worker is doing: told to its driver, to `--event-log`, and to a trace."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

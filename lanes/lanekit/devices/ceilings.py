@@ -1,7 +1,5 @@
 """What every measurement of a device's limits needs."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 

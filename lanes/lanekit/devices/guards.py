@@ -1,7 +1,5 @@
 """Guard regions on both sides of a buffer, which show a write outside it."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from lanekit.model.lazy import Array, np

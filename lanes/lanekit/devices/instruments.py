@@ -1,7 +1,5 @@
 """A device's timer and profiler, as objects of their own behind Device's hooks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """Finding a Python that has a lane's framework."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 import sys

@@ -1,7 +1,5 @@
 """Machine code as a kernel, whichever device launches it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Forwards what copies of the released tinylane import."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lanekit.model.lazy import deferred

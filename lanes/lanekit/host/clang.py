@@ -1,7 +1,5 @@
 """Finding a clang, on a machine that may have neither clang nor root."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import shlex

@@ -1,7 +1,5 @@
 """Stdout as a channel for whole lines only, and stderr for people."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import errno

@@ -1,7 +1,5 @@
 """What else happened while samples were taken."""
 
-from __future__ import annotations
-
 import os
 import resource
 import time

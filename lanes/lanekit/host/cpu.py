@@ -1,7 +1,5 @@
 """The processor: its name, the cores that this process may use, and their caches."""
 
-from __future__ import annotations
-
 import math
 import os
 import platform

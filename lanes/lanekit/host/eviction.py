@@ -1,7 +1,5 @@
 """Evicting the CPU's caches by reading twice their size, from every core in use."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 

@@ -1,7 +1,5 @@
 """Reading /proc, /sys and cgroups without ever failing, and writing whole files."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Iterator

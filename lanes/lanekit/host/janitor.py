@@ -1,7 +1,5 @@
 """Cleaning up after a driver that is killed outright, and so cannot do it itself."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """One measurement at a time on a machine."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """Host memory: what is free, what was used, and keeping what is freed."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import os

@@ -4,8 +4,6 @@ Lines that are not JSON are Python stacks, which faulthandler writes when the wo
 is asked where it is.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 

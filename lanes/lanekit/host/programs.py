@@ -1,7 +1,5 @@
 """Running other programs, and ending them."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

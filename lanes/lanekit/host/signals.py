@@ -1,7 +1,5 @@
 """Leaving cleanly when told to stop. Only entry points install the handlers."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Which version and commit of a package is running."""
 
-from __future__ import annotations
-
 import hashlib
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Building sources into a cache that is keyed by their content and by the toolchain."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.util
 import os

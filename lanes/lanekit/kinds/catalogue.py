@@ -1,7 +1,5 @@
 """The built-in kinds, and the workloads that are listed. A new kind is added here."""
 
-from __future__ import annotations
-
 from lanekit.kinds.images import STENCIL5, WARP2D
 from lanekit.kinds.matmul import DENSE, MATMUL
 from lanekit.kinds.norms import LAYERNORM, RMSNORM

@@ -1,7 +1,5 @@
 """The input stream that every producer of v2 rows times its kernels on."""
 
-from __future__ import annotations
-
 from lanekit.model.lazy import Array, np
 
 _CHUNK = 1 << 16

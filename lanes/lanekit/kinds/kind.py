@@ -1,7 +1,5 @@
 """What defines a kind of workload."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The kinds that one lane knows, and the one place that parses a workload's name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """How far correct float32 arithmetic can stray. docs/oracle.md derives each term."""
 
-from __future__ import annotations
-
 import math
 
 from lanekit.model.lazy import Array, np

@@ -1,7 +1,5 @@
 """Choosing workloads by name, glob or suite."""
 
-from __future__ import annotations
-
 import difflib
 import fnmatch
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 The agent gets one `Plan`, and from then on only blank lines, as a heartbeat.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from lanekit.model.rows import Digests, Pairing, Row

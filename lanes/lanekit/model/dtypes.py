@@ -1,7 +1,5 @@
 """The types that tensors are stored in, and converting values to and from them."""
 
-from __future__ import annotations
-
 from lanekit.model.lazy import Array, np
 
 # NumPy has no bfloat16, so its bit patterns travel as uint16.

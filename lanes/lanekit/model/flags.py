@@ -1,7 +1,5 @@
 """What may have spoiled a time: when each flag is raised, how much it counts, and its remedy."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

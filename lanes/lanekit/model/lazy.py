@@ -1,7 +1,5 @@
 """Imports that wait for first use, so `--help` and `--list` need no framework, nor NumPy."""
 
-from __future__ import annotations
-
 import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING, Any

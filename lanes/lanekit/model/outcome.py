@@ -1,7 +1,5 @@
 """What measuring one workload on one worker came to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lanekit.model.errors import NotMeasured

@@ -1,7 +1,5 @@
 """What `versus run` asks of one box."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lanekit.model.wire import Message

@@ -1,7 +1,5 @@
 """Keeping secrets out of rows and run.json, while settings that differ stay different."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The one place where rows are made."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import asdict

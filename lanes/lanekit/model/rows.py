@@ -1,7 +1,5 @@
 """accy.versus/v2 rows as data and as text. schema/accy.versus.v2.json describes every field."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

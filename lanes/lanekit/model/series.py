@@ -1,7 +1,5 @@
 """The samples of one metric, gathered over turns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """A lane's options, parsed once."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What a workload is, as plain data."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The three medians, each for one purpose, and the quantiles that rows carry."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The math tiers that a kernel may declare, and the rounding that each allows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 U32 = 2.0**-24  # unit roundoff of float32

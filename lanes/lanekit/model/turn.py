@@ -1,7 +1,5 @@
 """A turn: a few samples of one metric, taken by a worker on request."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lanekit.model.wire import Message, Request

@@ -5,8 +5,6 @@ request's own answer or with `NoTime`, and may send notices before that. `TurnRe
 answer are in turn.py.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from lanekit.model.errors import Status

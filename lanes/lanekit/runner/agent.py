@@ -1,7 +1,5 @@
 """The agent's entry point. It reads a plan from stdin, and ends when stdin does."""
 
-from __future__ import annotations
-
 import contextlib
 import platform
 import sys

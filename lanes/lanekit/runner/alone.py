@@ -1,7 +1,5 @@
 """A lane script's own driver: matches of one, with the rows on stdout."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

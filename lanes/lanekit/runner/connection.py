@@ -1,7 +1,5 @@
 """The agent's connection to `versus run`, over stdin and stdout."""
 
-from __future__ import annotations
-
 import os
 import select
 import signal

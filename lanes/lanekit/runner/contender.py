@@ -1,7 +1,5 @@
 """One contender on this box: the command, environment and cores that its processes get."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import platform

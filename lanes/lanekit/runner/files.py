@@ -1,7 +1,5 @@
 """Sending the files that contenders write back to the user's machine."""
 
-from __future__ import annotations
-
 import base64
 from pathlib import Path
 

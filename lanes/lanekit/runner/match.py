@@ -1,7 +1,5 @@
 """One workload measured on live workers, in balanced order. A lane alone is a match of one."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 

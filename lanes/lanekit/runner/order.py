@@ -1,7 +1,5 @@
 """Orders that favour no contender and no workload."""
 
-from __future__ import annotations
-
 
 def balanced_order(count: int, cycle: int) -> list[int]:
     """A row of a Williams design: over a period, each takes each place, and follows each other,

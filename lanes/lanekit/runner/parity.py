@@ -1,7 +1,5 @@
 """How far apart the contenders' trained parameters are."""
 
-from __future__ import annotations
-
 import base64
 import math
 from array import array

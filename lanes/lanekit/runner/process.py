@@ -1,7 +1,5 @@
 """A driver's handle on one worker process."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

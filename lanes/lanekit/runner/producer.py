@@ -1,7 +1,5 @@
 """Running a foreign producer: a program that only prints rows."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import subprocess

@@ -1,7 +1,5 @@
 """Rounds of fresh processes on one box."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

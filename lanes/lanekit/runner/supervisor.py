@@ -1,7 +1,5 @@
 """The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from lanekit.model.errors import NotMeasured, Status

@@ -4,8 +4,6 @@ They are compiled from templates, as timeit's is, because unpacking arguments or
 synchronize inside the loop would add tens of nanoseconds to every sample.
 """
 
-from __future__ import annotations
-
 import gc
 import itertools
 import time

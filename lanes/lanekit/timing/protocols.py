@@ -1,7 +1,5 @@
 """What each protocol asks of a worker: its warm-up, its metrics, and the size of its turns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from lanekit.model.series import Series

@@ -1,7 +1,5 @@
 """The one loop that gathers samples: turns go round until each contender's rule stops it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 

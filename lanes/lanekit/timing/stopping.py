@@ -1,7 +1,5 @@
 """Rules for when a contender has taken enough samples of a metric."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

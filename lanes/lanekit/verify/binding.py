@@ -1,7 +1,5 @@
 """One kernel bound to buffers that the kit owns: the very callable that is checked and timed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ A layout function is run on element numbers, never on values, so it can transpos
 but cannot compute any part of the answer. Number 0 is padding, which is what `np.pad` adds.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Judge every element of a kernel's outputs against float64."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The checks around timing, in the order that leaves a wrong kernel nowhere to hide."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Measuring a device's limits with a lane's own matmul and copy, which gives lower bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from lanekit.devices.base import Device

@@ -1,7 +1,5 @@
 """Where a worker's trace, event log and kernel sources go."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What a driver needs of a worker, whether that is a process or an object in its own."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 from lanekit.model.wire import Answer, Request

@@ -1,7 +1,5 @@
 """The user's own code that a process has loaded, as digests by name. Two edits are two builds."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import hashlib

@@ -1,7 +1,5 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
-from __future__ import annotations
-
 import gc
 import sys
 import traceback

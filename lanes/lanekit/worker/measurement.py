@@ -1,7 +1,5 @@
 """One workload's life in a worker: set up, verified, timed in turns, verified again."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Iterator

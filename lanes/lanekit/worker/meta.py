@@ -1,7 +1,5 @@
 """What a worker says of itself: everything needed to repeat and judge a run."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import platform

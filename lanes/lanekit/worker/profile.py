@@ -1,7 +1,5 @@
 """Why a kernel takes its time: launches, top kernels, sources and a trace. None of it is timed."""
 
-from __future__ import annotations
-
 import json
 import re
 import time

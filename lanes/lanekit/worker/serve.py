@@ -1,7 +1,5 @@
 """The process that runs kernels. It does what its driver asks, and may die at any point."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import faulthandler

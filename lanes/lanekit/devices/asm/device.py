@@ -1,7 +1,5 @@
 """The two ways to launch assembly: natively on the CPU, or through tinygrad's runtime."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace

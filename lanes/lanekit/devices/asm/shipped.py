@@ -1,7 +1,5 @@
 """The kernels in kernels/, built on first use and called through one C structure."""
 
-from __future__ import annotations
-
 import ctypes
 import platform
 from argparse import ArgumentParser, Namespace

@@ -1,7 +1,5 @@
 """Plain NumPy arrays on the host."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """tinygrad tensors under TinyJit. All use of tinygrad's private API is in this folder."""
 
-from __future__ import annotations
-
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Launching machine code through tinygrad's runtime, on tinygrad's buffers."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

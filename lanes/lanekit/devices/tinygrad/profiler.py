@@ -1,7 +1,5 @@
 """tinygrad's own account of a call: its profile events, and the sources that it compiled."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import re

@@ -1,7 +1,5 @@
 """Choosing and opening a tinygrad device. tinygrad reads its settings once, on import."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

@@ -4,8 +4,6 @@ A kernel on one device is followed by work that depends on it on another. The ga
 latency plus skew one way, and latency minus skew the other, so half their difference is the skew.
 """
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

@@ -1,7 +1,5 @@
 """Kernel times from tinygrad's runtime."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 from collections.abc import Callable

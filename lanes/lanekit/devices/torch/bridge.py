@@ -1,7 +1,5 @@
 """PyTorch on tinygrad's bridge, which is only in a tinygrad source checkout."""
 
-from __future__ import annotations
-
 import importlib
 from argparse import Namespace
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ Events around a call also count the gaps in which the GPU waits for the host to 
 kernel. So a spinning kernel holds the stream shut until the whole call is queued behind it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

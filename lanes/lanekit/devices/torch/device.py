@@ -1,7 +1,5 @@
 """PyTorch tensors on CUDA, ROCm, MPS or the CPU."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from argparse import ArgumentParser, Namespace

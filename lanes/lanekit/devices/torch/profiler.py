@@ -1,7 +1,5 @@
 """What PyTorch's profiler saw of one call."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 import time

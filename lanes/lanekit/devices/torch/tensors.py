@@ -1,7 +1,5 @@
 """Moving values in and out of PyTorch's tensors, whatever runs them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lanekit.devices.instruments import Instrumented

@@ -1,7 +1,5 @@
 """ttnn tensors on a Tenstorrent Blackhole or Wormhole card."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

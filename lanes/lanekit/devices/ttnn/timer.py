@@ -1,7 +1,5 @@
 """Kernel times from ttnn's realtime profiler."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The step's inputs and cost."""
 
-from __future__ import annotations
-
 import math
 
 from lanekit.kinds.kind import Kind, operands

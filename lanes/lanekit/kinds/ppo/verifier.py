@@ -1,7 +1,5 @@
 """The checks around timing for a workload with state: a training step."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Iterator, Sequence
