@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
@@ -56,6 +56,20 @@ def fresh_seed() -> int:
     return int.from_bytes(os.urandom(4), "little")
 
 
+def spawn(
+    command: Sequence[str], cores: Sequence[int] | None, janitor: Janitor, **popen: Any
+) -> subprocess.Popen[bytes]:
+    """Start a program in a group of its own, which the janitor watches."""
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, preexec_fn=lambda: isolate(cores), **popen
+        )
+    except OSError as error:
+        raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+    janitor.watch(process.pid)
+    return process
+
+
 class WorkerProcess:
     """`tick` is called while waiting, and may raise to give up."""
 
@@ -74,22 +88,17 @@ class WorkerProcess:
         self._stack: list[str] = []
         self._call_ns, self._phase, self.alive = 0, "starting", True
         channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
+        env, fds = {**environment, WORKER_VARIABLE: channel}, (their_requests, their_answers)
         try:
-            self._process = subprocess.Popen(
-                command,
-                env={**environment, WORKER_VARIABLE: channel},
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # whatever a library prints, from Python or C, stays out of the rows
-                pass_fds=(their_requests, their_answers),
-                preexec_fn=lambda: isolate(cores),
-            )
-        except OSError as error:
-            self._close_pipes()
-            raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+            # Whatever a library prints, from Python or C, stays out of the rows.
+            self._process = spawn(command, cores, janitor, env=env, stdout=2, pass_fds=fds)
+        except CannotStart:
+            os.close(self._requests)
+            os.close(answers)
+            raise
         finally:
             os.close(their_requests)
             os.close(their_answers)
-        janitor.watch(self._process.pid)
         self._hello: Hello | None = None
         self._paused = False
         self.loaded_code: Digests = {}  # all that it has reported
@@ -235,7 +244,3 @@ class WorkerProcess:
         return NotMeasured(
             status, f"{cause} during {self._phase}{where}", {"stack": stack} if stack else {}
         )
-
-    def _close_pipes(self) -> None:
-        os.close(self._requests)
-        os.close(self._answers.fd)

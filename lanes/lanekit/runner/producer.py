@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from lanekit.host.janitor import Janitor
-from lanekit.host.programs import isolate, signal_group
-from lanekit.runner.process import CannotStart
+from lanekit.host.programs import signal_group
+from lanekit.runner.process import spawn
 
 _MOST_BYTES = 16 << 20
 
@@ -24,17 +24,7 @@ def run_producer(
 ) -> tuple[str, int | None]:
     """What it printed, and its exit status: None if it ran out of time."""
     with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                preexec_fn=lambda: isolate(cores),
-            )
-        except OSError as error:
-            raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
-        janitor.watch(process.pid)
+        process = spawn(command, cores, janitor, env=environment, stdout=output)
         deadline = time.monotonic() + limit_s
         try:
             while process.poll() is None and time.monotonic() < deadline:
