@@ -55,9 +55,9 @@ def digests_of(stream: Stream) -> Digests:
 
 
 def _code_of(stream: Stream) -> Digests:
-    return (
-        {**stream.detail("loaded_code", dict, {}), **stream.loaded_later} if stream.has_id else {}
-    )
+    if not stream.has_id:
+        return {}
+    return {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
 
 
 def hidden_settings(stream: Stream) -> set[str]:

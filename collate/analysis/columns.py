@@ -71,11 +71,8 @@ def build_columns(streams: list[Stream]) -> list[Column]:
     slots: dict[object, list[int]] = defaultdict(list)
     hidden = _hidden_in_some_round(streams)
     for stream in _in_order(streams):
-        identity: object = (
-            stream.system,
-            stream.detail("label", str),
-            frozenset((facets(stream) | hidden.get(stream, {})).items()),
-        )
+        described = frozenset((facets(stream) | hidden.get(stream, {})).items())
+        identity = stream.system, stream.detail("label", str), described
         twin = 0
         if pairing := stream.pairing:  # a lane run against itself is two columns
             taken = slots[identity, pairing["run"]]

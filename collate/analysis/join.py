@@ -110,11 +110,8 @@ class Join:
     def __init__(self, reading: Reading, columns: list[Column]) -> None:
         self._columns = columns
         self._has_pairing = any(stream.pairing for stream in reading.streams)
-        planned = (
-            name
-            for stream in reading.streams
-            for name in (stream.detail("planned", list, []) if stream.has_id else [])
-        )
+        ours = (stream for stream in reading.streams if stream.has_id)
+        planned = (name for stream in ours for name in stream.detail("planned", list, []))
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
         self._shown = {

@@ -73,25 +73,18 @@ def bound_by(cells: dict[str, Cell], ceilings: Ceilings | None) -> tuple[str, st
         return None
     whole = duration(latency.median_ns)
     if kernel.timer == "device" and kernel.median_ns and kernel.median_ns < latency.median_ns / 2:
-        sending = (
-            f", and dispatch takes {duration(dispatch.median_ns)}" if dispatch.median_ns else ""
-        )
-        return (
-            "dispatch",
-            f"the device is busy for {duration(kernel.median_ns)} of {whole}{sending}",
-        )
+        because = f"the device is busy for {duration(kernel.median_ns)} of {whole}"
+        if dispatch.median_ns:
+            because += f", and dispatch takes {duration(dispatch.median_ns)}"
+        return "dispatch", because
     if latency.median_ns < _CALL_NS:
         return "dispatch", f"{whole} is about what making a call costs"
     if not latency.moved_bytes:
         return None
     intensity = latency.flops / latency.moved_bytes
-    ridge = ceilings.flops_per_s / ceilings.bytes_per_s if ceilings else _USUAL_RIDGE
-    against = (
-        f"this device's ridge of {three_figures(ridge)}"
-        if ceilings
-        else f"a usual ridge of {ridge:g}"
-    )
-    return (
-        "compute" if intensity > ridge else "memory",
-        f"{intensity:.3g} flops a byte, against {against}",
-    )
+    ridge, against = _USUAL_RIDGE, f"a usual ridge of {_USUAL_RIDGE:g}"
+    if ceilings:
+        ridge = ceilings.flops_per_s / ceilings.bytes_per_s
+        against = f"this device's ridge of {three_figures(ridge)}"
+    bound = "compute" if intensity > ridge else "memory"
+    return bound, f"{intensity:.3g} flops a byte, against {against}"

@@ -21,9 +21,8 @@ class Unreadable(Exception):
 def read_lines(file: BinaryIO) -> Generator[bytes | None, None, None]:
     """Yield each line as UTF-8, which the parser takes, and None for one that is too long."""
     buffered = file if isinstance(file, io.BufferedReader) else io.BufferedReader(file)  # type: ignore[type-var]
-    source = (
-        gzip.GzipFile(fileobj=buffered) if buffered.peek(2).startswith(_GZIP_MARK) else buffered
-    )
+    is_packed = buffered.peek(2).startswith(_GZIP_MARK)
+    source = gzip.GzipFile(fileobj=buffered) if is_packed else buffered
     try:
         encoding = json.detect_encoding(source.peek(4)[:4])
         # A bad byte becomes an escape that JSON lacks, so it costs its own row and no other.

@@ -61,10 +61,8 @@ def _has_huge_number(text: bytes) -> bool:
 
 
 def _out_of_order(row: Row) -> str:
-    return (
-        f"p10_ns <= median_ns <= p90_ns does not hold "
-        f"({row['p10_ns']}, {row['median_ns']}, {row['p90_ns']})"
-    )
+    times = f"{row['p10_ns']}, {row['median_ns']}, {row['p90_ns']}"
+    return f"p10_ns <= median_ns <= p90_ns does not hold ({times})"
 
 
 def _explain(row: Row) -> str:
@@ -88,11 +86,8 @@ def _explain(row: Row) -> str:
 def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
     is_valid = fast_validator().is_valid
     for number, prefix, row, text in _objects(lines, log):
-        if (
-            len(text) > _FLOAT_DIGITS
-            and _has_huge_number(text)
-            and not _is_about_something_else(row)
-        ):
+        is_long = len(text) > _FLOAT_DIGITS
+        if is_long and _has_huge_number(text) and not _is_about_something_else(row):
             log.lose(number, _HUGE_NUMBER)
             continue
         if not is_valid(row):

@@ -107,9 +107,8 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
     yield "", ""
     yield from grid.header()
     for line, row in zip(report.lines, shown):
-        verdict = (
-            f"  (no winner: {line.no_winner})" if line.no_winner not in (None, "no contest") else ""
-        )
+        undecided = line.no_winner not in (None, "no contest")
+        verdict = f"  (no winner: {line.no_winner})" if undecided else ""
         yield from _wrapped(line.workload + verdict, width, "heading")
         for index, (column, cell) in enumerate(zip(report.columns, row)):
             style = "winner" if column is line.winner else ""

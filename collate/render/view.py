@@ -28,11 +28,10 @@ class View:
         """One report, or under `diff` one for each contender."""
         metric = metric or self.metric
         if metric not in self._reports:
-            self._reports[metric] = (
-                diff(self.old, self.results, metric, self.margin).reports
-                if self.old
-                else [self.results.report(metric, self.baseline, self.margin)]
-            )
+            if self.old:
+                self._reports[metric] = diff(self.old, self.results, metric, self.margin).reports
+            else:
+                self._reports[metric] = [self.results.report(metric, self.baseline, self.margin)]
         return self._reports[metric]
 
     def all_reports(self) -> Iterator[Report]:

@@ -146,13 +146,8 @@ def describe(column: Column) -> str:
     unit = "thread" if column.threads == 1 else "threads"
     threads = f"{column.threads} {unit}" if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
-    parts = (
-        column.device or "unknown device",
-        column.host,
-        threads,
-        column.meta.get("detail"),
-        runs,
-    )
+    device = column.device or "unknown device"
+    parts = (device, column.host, threads, column.meta.get("detail"), runs)
     return ", ".join(filter(None, parts))
 
 
@@ -176,10 +171,8 @@ def legend(report: Report, used: set[str]) -> Iterator[tuple[str, str]]:
         for found in cell.flags if left & set(cell.flag_names) else ():
             if found["name"] in left:
                 left.remove(found["name"])
-                yield (
-                    found["name"],
-                    f"as when {found.get('cause', 'flagged')}. {found.get('remedy', '')}",
-                )
+                cause, remedy = found.get("cause", "flagged"), found.get("remedy", "")
+                yield found["name"], f"as when {cause}. {remedy}"
 
 
 def details(view: View, line: Line, index: int, explain: bool) -> Iterator[str]:

@@ -107,12 +107,8 @@ def run(
     _check_report(report, options.out)
     written, typed = contenders or [], given_options(context)
     given = {name: value for name, value in vars(options).items() if name in typed}
-    if (
-        options.resume
-        and not options.out
-        and len(written) == 1
-        and Path(written[0], MANIFEST).is_file()
-    ):
+    may_name_its_folder = options.resume and not options.out and len(written) == 1
+    if may_name_its_folder and Path(written[0], MANIFEST).is_file():
         given["out"], written = written[0], []
 
     bisecting = report.gate is GateMode.bisect

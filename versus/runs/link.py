@@ -45,9 +45,8 @@ def command_for(box: Box, python: str) -> list[str]:
         return [sys.executable, str(ROOT / "lanekit/launch.py"), str(ROOT / _AGENT)]
     command, via = [python, "-c", BOOTSTRAP], list(box.via)
     if via:  # unlike other launchers, ssh hands its arguments to a shell
-        command = (
-            [*via, _for_shell(command)] if "ssh" in map(os.path.basename, via) else via + command
-        )
+        through_ssh = "ssh" in map(os.path.basename, via)
+        command = [*via, _for_shell(command)] if through_ssh else via + command
     if box.host:
         options = [*box.ssh_options, "-T", "-o", "BatchMode=yes"]
         command = ["ssh", *options, "--", box.host, _for_shell(command)]
@@ -115,9 +114,8 @@ class Link:
                 env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
             )
         except (OSError, ValueError) as error:
-            self._fault = (
-                f"cannot run {command[0]}: {getattr(error, 'strerror', error)}; install it"
-            )
+            cause = getattr(error, "strerror", error)
+            self._fault = f"cannot run {command[0]}: {cause}; install it"
             return
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._stdin = self._process.stdin
@@ -152,11 +150,8 @@ class Link:
     def wait(self, grace_s: float) -> None:
         if self._process is None:
             return
-        for number, wait_s in (
-            (0, grace_s if self._greeted else 0),
-            (signal.SIGTERM, 2.0),
-            (signal.SIGKILL, 2.0),
-        ):
+        leave_s = grace_s if self._greeted else 0
+        for number, wait_s in ((0, leave_s), (signal.SIGTERM, 2.0), (signal.SIGKILL, 2.0)):
             if self._process.poll() is None:
                 signal_group(self._process, number)
                 with contextlib.suppress(subprocess.TimeoutExpired):
@@ -196,12 +191,8 @@ class Link:
                     self._errors.appendleft(line.decode(errors="replace").strip())
 
     def _write(self) -> None:
-        if (
-            self._stall_s
-            and self._greeted
-            and not self._unsent
-            and time.monotonic() - self._beat > BEAT_S
-        ):
+        beat_is_due = self._stall_s and self._greeted and time.monotonic() - self._beat > BEAT_S
+        if beat_is_due and not self._unsent:
             self._unsent, self._beat = memoryview(b"\n"), time.monotonic()
         if self._unsent:
             try:

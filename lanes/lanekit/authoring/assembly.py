@@ -87,11 +87,8 @@ class Assembly:
             raise Unsupported(
                 f"{self.target} code needs --device {backends_for(self.target)[0].lower()}"
             )
-        here = (
-            platform.machine().replace("aarch64", "arm64")
-            if backend == "CPU"
-            else device.architecture
-        )
+        processor = platform.machine().replace("aarch64", "arm64")
+        here = processor if backend == "CPU" else device.architecture
         if self.target not in (here, "ptx"):
             raise Unsupported(f"the code is for {self.target}, and this device is {here}")
 
@@ -117,10 +114,8 @@ class Assembly:
             source = self.source
             flags = ["--target=amdgcn-amd-amdhsa", f"-mcpu={self.target}"]
             if self.target in _CPUS:  # tinygrad enters CPU code at its first byte
-                flags, source = (
-                    [f"--target={self.target}-none-unknown-elf"],
-                    target.with_name(f"entry{source.suffix}"),
-                )
+                flags = [f"--target={self.target}-none-unknown-elf"]
+                source = target.with_name(f"entry{source.suffix}")
                 include = "#include" if source.suffix == ".S" else ".include"
                 source.write_text(
                     f'.text\n{_CPUS[self.target]} {self.entry}\n{include} "{self.source}"\n'

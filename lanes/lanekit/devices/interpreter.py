@@ -16,10 +16,8 @@ _RESTARTED = "VERSUS_RESTARTED"
 def checkout_python(venv: str) -> Path | None:
     """The interpreter of this checkout's environment `venv`, unless that one is running now."""
     folder = CHECKOUT / venv
-    if (
-        not (CHECKOUT / "lanes" / "lanekit").is_dir()
-        or folder.resolve() == Path(sys.prefix).resolve()
-    ):
+    in_checkout = (CHECKOUT / "lanes" / "lanekit").is_dir()
+    if not in_checkout or folder.resolve() == Path(sys.prefix).resolve():
         return None
     return folder / "bin/python" if (folder / "bin/python").exists() else None
 

@@ -104,9 +104,8 @@ def _of_samples(series: Series, floor_ns: int) -> Iterator[tuple[str, str]]:
         yield "spread", f"p10 to p90 spans {(p90 - p10) / middle:.0%} of the median"
     if len(samples) >= _FEWEST_FOR_DRIFT:
         third = len(samples) // 3
-        change = (
-            median_of_samples(samples[-third:]) / max(median_of_samples(samples[:third]), 1) - 1
-        )
+        first, last = median_of_samples(samples[:third]), median_of_samples(samples[-third:])
+        change = last / max(first, 1) - 1
         if abs(change) > _DRIFT:
             yield "drift", f"times changed by {change:+.0%} during sampling"
 

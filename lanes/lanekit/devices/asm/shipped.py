@@ -72,10 +72,8 @@ class ShippedDevice(NativeDevice):
                 f"{compiler.command[0]} cannot build the kernels ({error}); set CC to gcc or clang"
             ) from None
         self._library = ctypes.CDLL(str(self._path))
-        self._library.versus_open.restype, self._library.versus_peak.restype = (
-            ctypes.c_char_p,
-            ctypes.c_long,
-        )
+        self._library.versus_open.restype = ctypes.c_char_p
+        self._library.versus_peak.restype = ctypes.c_long
         sizes = map(ctypes.c_long, (options.threads, level_2_bytes(), last_level_cache()[1]))
         if not (isa := self._library.versus_open(options.isa.encode(), *sizes)):
             wanted = "AVX2 with FMA" if options.isa == "auto" else f"{options.isa}; use --isa auto"

@@ -176,13 +176,10 @@ def _choose(request: str) -> Any:
     name, _, index = request.lower().partition(":")
     name = {"auto": present[0], "metal": "mps", "rocm": "cuda", "hip": "cuda"}.get(name, name)
     if not (index or "0").isdigit() or int(index or 0) >= counts.get(name, 0):
-        built = torch.version.cuda or torch.version.hip
-        remedy = (
-            "; for a GPU, install a build for it: pip install --force-reinstall torch "
-            "(see pytorch.org/get-started)"
-            if name == "cuda" and not built
-            else ""
-        )
+        remedy = ""
+        if name == "cuda" and not (torch.version.cuda or torch.version.hip):
+            remedy = "; for a GPU, install a build for it: pip install --force-reinstall torch "
+            remedy += "(see pytorch.org/get-started)"
         raise Unavailable(
             f"torch {torch.__version__} has no device {request!r} here. "
             f"Use --device {' or '.join(present)}{remedy}"
