@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import hashlib
 import io
 import os
 import zipfile
@@ -9,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from lanekit.host.files import cache_folder, write_atomically
 from lanekit.host.janitor import BUNDLE_VARIABLE
 from lanekit.host.toolchain import SOURCE_SUFFIXES
 from lanekit.model.errors import UsageError
@@ -106,6 +108,31 @@ def make_bundle(entry: str, files: dict[str, Path]) -> str:
                 copies[name] = stored[path]
     text = base64.encodebytes(packed.getvalue()).decode()
     return _UNPACKER.format(entry=entry, copies=copies, variable=BUNDLE_VARIABLE, archive=text)
+
+
+def unpack(script: Path) -> list[Path]:
+    """A bundle's files, its lane first, less its lanekit, whose messages may not be ours.
+
+    Any other script is its only file.
+    """
+    text = script.read_bytes()
+    if not text.startswith(_UNPACKER.partition("\n")[0].encode()):
+        return [script]
+    folder, places = cache_folder() / "bundles" / hashlib.sha256(text).hexdigest()[:16], {}
+    try:
+        constants = (node for node in ast.parse(text).body if isinstance(node, ast.Assign))
+        values = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in constants}
+        archive = zipfile.ZipFile(io.BytesIO(base64.b64decode(values["ARCHIVE"])))
+        stored = {name: name for name in archive.namelist() if not name.startswith("lanekit/")}
+        for name, original in {**stored, **values.get("COPIES", {})}.items():
+            places[name] = folder.joinpath(*(p for p in Path(name).parts if p not in ("/", "..")))
+            places[name].parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(places[name], archive.read(original))
+        return [places.pop(values["ENTRY"]), *places.values()]
+    except (SyntaxError, ValueError, KeyError, zipfile.BadZipFile):
+        raise UsageError(
+            f"{script} is a damaged bundle; copy it again, or make a new one"
+        ) from None
 
 
 def _files_under(path: Path) -> list[Path]:

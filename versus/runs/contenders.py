@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Box, Contender
 from lanekit.model.redaction import REDACTED, words_without_secrets
+from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
 
@@ -110,8 +111,10 @@ def _with_target(
     if path.suffix == ".py" and re.search(
         rb"lanekit|\b(torch|tiny|asm|ttnn)lane\b|\blane\.main\b", path.read_bytes()
     ):
+        path, *others = unpack(path)
         script = path.name if path.parent == ROOT else str(path)
-        return replace(contender, script=script, arguments=arguments)
+        files = [*contender.files, *map(str, others)]
+        return replace(contender, script=script, arguments=arguments, files=files)
     if not contender.box.is_here:
         raise UsageError(
             f"{word} is no lanekit script, so it cannot be shipped; "

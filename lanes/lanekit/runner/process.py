@@ -23,6 +23,7 @@ from lanekit.model.worker_messages import CannotOpen, Hello, Loaded, NoTime, Pha
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
+_OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS",
@@ -220,9 +221,12 @@ class WorkerProcess:
         if self._answers.closed or not select.select([self._answers.fd], [], [], wait_s)[0]:
             return False
         for line in self._answers.read():
-            if line.startswith(b"{"):
+            try:
                 self._pending.append(from_wire(line))
-            else:
+            except ValueError:
+                if line.startswith(b"{"):
+                    self.close()
+                    raise NotMeasured(Status.ERROR, _OTHER_VERSION) from None
                 self._stack.append(line.decode(errors="replace"))
         return not self._answers.closed
 
@@ -232,15 +236,12 @@ class WorkerProcess:
         while self._read(0.2) and time.monotonic() < deadline:
             pass
         self.close(grace_s=0.5)
-        lost = self._lost(Status.TIMEOUT, f"no result within {self._timeout_s:g} s")
-        return NotMeasured(
-            lost.status, f"{lost.note}; raise --timeout or use a smaller size", lost.fields
-        )
+        remedy = "; raise --timeout or use a smaller size"
+        return self._lost(Status.TIMEOUT, f"no result within {self._timeout_s:g} s", remedy)
 
-    def _lost(self, status: Status, cause: str) -> NotMeasured:
+    def _lost(self, status: Status, cause: str, remedy: str = "") -> NotMeasured:
         found = (re.match(r'\s+File "(.*)", line (\d+) in (.*)', line) for line in self._stack)
         stack = [f"{os.path.basename(m[1])}:{m[2]} in {m[3]}" for m in found if m]
         where = f", at {stack[0]}" if stack else ""
-        return NotMeasured(
-            status, f"{cause} during {self._phase}{where}", {"stack": stack} if stack else {}
-        )
+        note = f"{cause} during {self._phase}{where}{remedy}"
+        return NotMeasured(status, note, {"stack": stack} if stack else {})

@@ -22,6 +22,7 @@ from support.programs import (
     write_hanging_lane,
     write_lane,
 )  # fmt: skip
+from versus.runs.bundle import make_bundle
 from versus.runs.faults import diagnose
 
 
@@ -137,3 +138,32 @@ def test_included_files_keep_their_places_and_never_replace_each_other(bare):
     script = write_lane(reads + SUMS, "src/mine.py")
     bundle = versus("bundle", script, "--include", "inc", "--include", "k.h").out.encode()
     assert run(*PYTHON, "-", "--list", stdin=bundle, env=bare).err.split() == ["ababcde"]
+
+
+@pytest.mark.parametrize("via", [[], ["--via", VIA]])
+def test_a_bundle_is_a_contender_whichever_version_made_it(via):
+    Path("other.py").write_text("raise SystemExit('the bundled lanekit ran')")
+    Path("gain.txt").write_text("1")
+    script = write_lane("int(open(os.path.dirname(__file__) + '/gain.txt').read())\n" + SUMS)
+    files = {
+        "user/mine.py": script,
+        "user/gain.txt": Path("gain.txt"),
+        "lanekit/launch.py": Path("other.py"),
+    }
+    Path("bundle.py").write_text(make_bundle("user/mine.py", files))
+    flags = ["-w", "reduce_f32_9", *BRIEF, "--rounds", "1", "--format", "csv", *via]
+    ran = versus("run", "bundle.py", *flags)
+    assert (ran.status, [line["status"] for line in ran.table.values()]) == (0, ["ok"]), ran.err
+    Path("bundle.py").write_text(Path("bundle.py").read_text()[:5000] + "lanekit")
+    assert "damaged bundle" in versus("run", "bundle.py", *flags).err
+
+
+def test_a_worker_of_another_version_costs_only_its_own_column():
+    write_lane(SUMS)
+    hello = """os.write(int(os.environ["VERSUS_WORKER"].split(",")[1]), b'{"meta": {}}\\n')"""
+    write_lane(f"{hello}\nos._exit(0)", "old.py")
+    ran = versus(
+        "run", "mine.py", "old.py", "-w", "reduce_f32_9", *BRIEF, "--rounds", "1", "--format", "csv"
+    )
+    assert [line["status"] for line in ran.table.values()] == ["ok", "missing"]
+    assert (ran.status, "another version of lanekit" in ran.err) == (3, True)
