@@ -25,12 +25,13 @@ def read_lines(file: BinaryIO) -> Generator[bytes | None, None, None]:
     source = gzip.GzipFile(fileobj=buffered) if is_packed else buffered
     try:
         encoding = json.detect_encoding(source.peek(4)[:4])
-        # A bad byte becomes an escape that JSON lacks, so it costs its own row and no other.
-        text = io.TextIOWrapper(source, encoding, errors="backslashreplace", newline="\n")
+        # A byte that is not UTF-8 goes on to the parser as it is, and costs only its own row.
+        errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+        text = io.TextIOWrapper(source, encoding, errors, newline="\n")
         try:
             for line in iter(partial(text.readline, LONGEST_LINE + 1), ""):
                 if len(line) <= LONGEST_LINE or line.endswith("\n"):
-                    yield line.encode()
+                    yield line.encode("utf-8", "surrogateescape")
                 else:
                     _skip_rest_of_line(text)
                     yield None

@@ -23,7 +23,6 @@ _PART_OF_ROW = re.compile(
 _BROKEN_OBJECT = re.compile(rb"\{(?!')[^}]*\}?")  # not a Python dict, nor braces in a sentence
 _TOKENS = re.compile(rb'"(?:[^"\\]|\\.)*"?|[\[{]|[\]}]', re.DOTALL)
 _COLUMN = re.compile(r" at line (\d+) column (\d+)$")
-_BAD_BYTE = re.compile(rb"\\x[0-9a-f]{2}")  # as lines.py writes one
 _BETWEEN_ROWS = b" \t\r,[]"
 _MOST_TRIES = 50  # damaged objects in one line, or rows open at once, before giving up on them
 
@@ -40,9 +39,7 @@ class _Pending:
 class Salvager:
     def __init__(self, log: FileLog) -> None:
         self._log = log
-        self.unfinished: dict[
-            str, _Pending
-        ] = {}  # by prefix; while there are any, it needs every line
+        self.unfinished: dict[str, _Pending] = {}  # by prefix; any later line may belong to one
 
     def finish(self) -> None:
         for prefix in list(self.unfinished):
@@ -145,14 +142,13 @@ def _damage(text: bytes) -> str:
         message = _COLUMN.sub(r" (column \2)" if b"\n" not in text else "", str(error))
     else:
         return "the row is damaged"
-    if "escape" in message and _BAD_BYTE.search(text):
-        return "the text is not UTF-8; save the file as UTF-8"
     if re.search(rb"[:,\[]\s*-?(NaN|Infinity|nan|inf)\b", text) and "EOF" not in message:
         return "NaN and Infinity are not JSON; leave the field out or write null"
     for sign, cause in (
         ("EOF", "the row is cut short; the run or the copy was interrupted"),
         ("duplicate key", f"{message.removeprefix('Detected ')}; write each field once"),
         ("recursion", "the nesting is too deep for a row"),
+        ("unicode", "the text is not UTF-8; save the file as UTF-8"),
     ):
         if sign in message:
             return cause

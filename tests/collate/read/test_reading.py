@@ -260,3 +260,20 @@ def test_rules_between_rows_hold_for_any_producer(lines, warning):
 def test_a_file_of_one_cut_row_is_lost_and_not_skipped():
     Path("a.jsonl").write_text('{"schema": "acc')
     assert load("a.jsonl").lost_rows == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ('"é'.encode()[:-1], "cut short"),
+        (rb'"C:\x86"}', "invalid escape"),
+        (b'"C:\\\xe9t"}', "invalid escape"),
+        (b'"\xe9t"}', "not UTF-8"),
+    ],
+)
+def test_a_bad_byte_costs_its_own_row_and_the_cause_is_the_true_one(ending, cause):
+    text = text_of(stream("x", {"scan_f32_9": 100})).encode()
+    Path("rows.jsonl").write_bytes(text.removesuffix(b"}\n") + b', "note": ' + ending)
+    results = load("rows.jsonl")
+    assert [cause in problem.cause for problem in results.problems] == [True]
+    assert results.cells()["scan_f32_9"][0].median_ns == 100
