@@ -111,7 +111,8 @@ def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
     """Once a lane times something else, it leaves this test and builds.py's table."""
     for when, folder in (("then", Path("lanes")), ("now", ROOT / "lanes")):
         digest = hashlib.sha256((folder / f"{name}lane.py").read_bytes()).hexdigest()[:12]
-        write(f"{when}.jsonl", stream(name, {"scan_f32_9": 100}, source={"sha256": digest}))
+        meta = {"source": {"sha256": digest}, "loaded_code": {f"{name}lane.py": digest}}
+        write(f"{when}.jsonl", stream(name, {"scan_f32_9": 100}, **meta))
     assert [column.runs for column in load("then.jsonl", "now.jsonl").columns] == [2]
 
 

@@ -57,7 +57,8 @@ def digests_of(stream: Stream) -> Digests:
 def _code_of(stream: Stream) -> Digests:
     if not stream.has_id:
         return {}
-    return {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
+    code = {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
+    return {name: _TIMED_ALIKE.get(digest, digest) for name, digest in code.items()}
 
 
 def hidden_settings(stream: Stream) -> set[str]:
