@@ -19,6 +19,7 @@ from lanekit.model.turn import LATENCY, METRICS
 class Results:
     """Joined rows. `problems` holds the first of the `lost_rows`; the good rows are all here."""
 
+    @without_collections()
     def __init__(self, reading: Reading) -> None:
         log = self._log = reading.log
         self._files, self._specs = reading.files, reading.specs
@@ -105,5 +106,4 @@ class Results:
 
 def load(*paths: str | os.PathLike[str]) -> Results:
     """Read files, folders or "-". A bad path raises ValueError; a bad row goes to `problems`."""
-    with without_collections():
-        return Results(read_all(paths))
+    return Results(read_all(paths))

@@ -105,16 +105,12 @@ def run(
     from versus.runs.api import NothingRan
 
     _check_report(report, options.out)
-    written, typed = contenders or [], given_options(context)
+    typed, bisecting = given_options(context), report.gate is GateMode.bisect
     given = {name: value for name, value in vars(options).items() if name in typed}
-    may_name_its_folder = options.resume and not options.out and len(written) == 1
-    if may_name_its_folder and Path(written[0], MANIFEST).is_file():
-        given["out"], written = written[0], []
-
-    bisecting = report.gate is GateMode.bisect
-    terminal = Terminal(context, named_again=options.resume and bool(written), bisecting=bisecting)
+    named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
+    terminal = Terminal(context, named_again, bisecting)
     try:
-        results = versus.run(written, workloads or (), **given, _surroundings=terminal.around)
+        results = versus.run(contenders, workloads, **given, _surroundings=terminal.around)
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
             say("Gate failed: no contender could run.")

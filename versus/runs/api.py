@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from collate.read.sources import files_in, without_collections
+from collate.read.gaps import MANIFEST
+from collate.read.sources import files_in
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.kinds.catalogue import KINDS
@@ -29,6 +30,7 @@ from versus.runs.resume import check_same_settings, name_again
 from versus.runs.traces import merge_traces
 
 PathLike = str | os.PathLike[str]
+Words = PathLike | Sequence[PathLike] | None
 Surroundings = Callable[[RunFolder], contextlib.AbstractContextManager[Suspension]]
 
 
@@ -43,8 +45,8 @@ def _leave_signals_alone(folder: RunFolder) -> contextlib.AbstractContextManager
 
 
 def run(
-    contenders: str | Sequence[str] = (),
-    workloads: str | Sequence[str] = (),
+    contenders: Words = None,
+    workloads: Words = None,
     *,
     rounds: int | None = None,
     budget: float | None = None,
@@ -68,7 +70,10 @@ def run(
     stored run's value. Progress goes to stderr, and a mistake in the arguments is a ValueError.
     """
     written, patterns = _words(contenders, "contenders"), _words(workloads, "workloads")
-    trace_path, out_path, config_path = (Path(p) if p else None for p in (trace, out, config))
+    if resume and not out and len(written) == 1 and Path(written[0], MANIFEST).is_file():
+        out = written.pop()
+    paths = (Path(os.path.expanduser(path)) if path else None for path in (trace, out, config))
+    trace_path, out_path, config_path = paths
     options = {
         "rounds": rounds, "budget": budget, "threads": threads, "timeout": timeout,
         "cooldown": cooldown, "alternate": alternate, "via": via, "stall": stall,
@@ -88,9 +93,9 @@ def run(
             run=os.urandom(6).hex(),
             contenders=resolved,
             workloads=_workload_names(patterns or ["quick"], resolved),
-            rounds=rounds or DEFAULT_ROUNDS,
+            rounds=int(rounds or DEFAULT_ROUNDS),
             budget_s=budget or DEFAULT_ROUND_BUDGET_S,
-            threads=threads,
+            threads=int(threads) if threads else None,
             cooldown_s=cooldown or 0.0,
             timeout_s=timeout,
             alternate=bool(alternate),
@@ -106,8 +111,7 @@ def run(
         status = _measure(folder, stall, _surroundings)
         if trace_path:
             merge_traces(folder, trace_path)
-        with without_collections():
-            return RunResults(folder.path, written, status)
+        return RunResults(folder.path, written, status)
 
 
 def _measure(folder: RunFolder, stall_s: float, surroundings: Surroundings) -> int:
@@ -125,9 +129,9 @@ def _measure(folder: RunFolder, stall_s: float, surroundings: Surroundings) -> i
     return driver.status
 
 
-def _words(given: str | Sequence[str], name: str) -> list[str]:
+def _words(given: Words, name: str) -> list[str]:
     """A path, which is what a script's name often is in Python, counts as its text."""
-    items = [given] if isinstance(given, str | os.PathLike) else list(given)
+    items = [given] if isinstance(given, str | os.PathLike) else list(given or ())
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise UsageError(f"{name} are strings, written as on the command line; got {given!r}")
     return [os.fspath(item) for item in items]
@@ -137,7 +141,7 @@ def _workload_names(patterns: list[str], contenders: list[Contender]) -> list[st
 
     words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
     if not words:
-        raise UsageError("-w names no workload; `versus list` shows them")
+        raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
     if any(contender.command for contender in contenders):  # it may have workloads of its own
         return list(dict.fromkeys(name for word in words for name in matching(word)))
     return [workload.name for workload in select(words, Registry(KINDS))]

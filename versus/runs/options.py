@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 
 from collate.read.gaps import MANIFEST
@@ -23,7 +24,9 @@ _COUNTS = {"rounds": MOST_ROUNDS, "threads": math.inf}
 
 def check_limits(given: Mapping[str, object]) -> None:
     for name, value in given.items():
-        if name in _COUNTS and not (type(value) is int and 1 <= value <= _COUNTS[name]):
+        if name in _COUNTS and not (
+            isinstance(value, Integral) and 1 <= int(value) <= _COUNTS[name]
+        ):
             most = f" up to {MOST_ROUNDS}" if name == "rounds" else ""
             raise UsageError(f"{name} is a whole number from 1{most}, not {value!r}")
         if name in LIMITS:

@@ -6,6 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import collate
@@ -47,7 +48,7 @@ def test_it_runs_in_a_thread_and_frees_the_folder_for_a_resume():
     thread = threading.Thread(target=lambda: done.append(versus.run(path, W, **SHORT)))
     thread.start()
     thread.join()
-    assert versus.run(resume=True, out="out").records() == done[0].records()
+    assert versus.run("out", None, rounds=np.int64(2), resume=True).records() == done[0].records()
     with pytest.raises(ValueError, match="began with --rounds 2"):
         versus.run(resume=True, out="out", rounds=3)
 
