@@ -115,7 +115,7 @@ def run(
         if report.fail_if_slower is not None:
             say("Gate failed: no contender could run.")
         raise Exit(EXIT_SKIP if bisecting else nothing.status) from None
-    if results._driver_status:
+    if results._run_status:
         terminal.say_how_to_resume()
     status = show(after_measuring(view_of(results, report), results), report)
     raise Exit(status if bisecting else max(status, exit_status_of(results)))

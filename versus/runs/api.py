@@ -16,7 +16,7 @@ from lanekit.kinds.suites import matching, select
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.plan import Contender, Plan
 from versus.runs.contenders import resolve_all
-from versus.runs.driver import Driver
+from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
 from versus.runs.options import (
     DEFAULT_ROUND_BUDGET_S,
@@ -115,18 +115,18 @@ def run(
 
 
 def _measure(folder: RunFolder, stall_s: float, surroundings: Surroundings) -> int:
-    driver = Driver(folder, stall_s)
+    coordinator = Coordinator(folder, stall_s)
     try:
         with surroundings(folder) as suspension:
-            driver.run(suspension)
+            coordinator.run(suspension)
     except UsageError:
         folder.discard_if_empty()
         raise
     if not files_in(folder.path):
         folder.discard_if_empty()
-        raise NothingRan(driver.status)
+        raise NothingRan(coordinator.status)
     say(f"Rows are in {folder.path}")
-    return driver.status
+    return coordinator.status
 
 
 def _words(given: Words, name: str) -> list[str]:

@@ -16,15 +16,15 @@ from lanekit.model.redaction import text_without_secrets
 class RunResults(Results):
     """`folder` holds the run's rows and files."""
 
-    def __init__(self, folder: Path, written: list[str], driver_status: int) -> None:
+    def __init__(self, folder: Path, written: list[str], run_status: int) -> None:
         super().__init__(read_all([folder]))
         self.folder = folder
-        self._written, self._driver_status = written, driver_status
+        self._written, self._run_status = written, run_status
 
 
 def exit_status_of(results: RunResults) -> int:
     faulty = any(cell._faults for cells in results.cells().values() for cell in cells)
-    return max(results._driver_status, EXIT_FAILED if faulty else 0)
+    return max(results._run_status, EXIT_FAILED if faulty else 0)
 
 
 def after_measuring(view: View, results: RunResults) -> View:
@@ -36,7 +36,7 @@ def after_measuring(view: View, results: RunResults) -> View:
                 f"warning: the first rounds of {column.label} did not record what it imports; "
                 "if you have edited that since, start a new run"
             )
-    if results._driver_status:  # each has had its line
+    if results._run_status:  # each has had its line
         results.warnings = list(results._changed.values())
         if not results._log.cuts:
             faults.append(Finding(Reason.CUT, "a box or a contender was lost after its last row"))

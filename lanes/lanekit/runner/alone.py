@@ -69,7 +69,7 @@ class _Driver:
         flags = []
         if not self._lock.acquire(f"lane {self._supervisor.meta['system']}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
-        (outcome,) = Match([worker], paired=False).play([spec], fresh_seed(), explain=True)
+        (outcome,) = Match([worker], paired=False).play([spec], fresh_seed(), profile=True)
         return replace(outcome, flags=flags)
 
     def _launch(self) -> WorkerProcess:

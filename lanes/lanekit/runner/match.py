@@ -34,7 +34,7 @@ class Match:
         specs: Sequence[WorkloadSpec],
         seed: int,
         *,
-        explain: bool = False,
+        profile: bool = False,
         with_snapshots: bool = False,
     ) -> list[Outcome]:
         """`specs` are the workload as each worker's own lane defines it."""
@@ -58,7 +58,7 @@ class Match:
                 latency.fields |= warmed[index]
                 finished = worker.perform(Finish(latency.median_ns, with_snapshots))
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
-                if explain:
+                if profile:
                     outcome.fields |= _profile(worker)
         return self._outcomes
 

@@ -211,7 +211,7 @@ class Rounds:
                     workers[running].pause()  # it may just have been started again
         match = Match(list(workers.values()), paired=not self._no_turns, first_cycle=round_)
         is_first = round_ == 0
-        played = match.play(specs, seed, explain=is_first, with_snapshots=is_first)
+        played = match.play(specs, seed, profile=is_first, with_snapshots=is_first)
         return outcomes | dict(zip(workers, played))
 
     def _alternate(

@@ -42,10 +42,10 @@ def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
 
 
 def quotas_for(
-    worker: Hello, call_ns: int, shares: dict[str, float], paired: bool
+    hello: Hello, call_ns: int, shares: dict[str, float], paired: bool
 ) -> dict[str, Quota]:
     """A contender's quota for each metric that it samples."""
-    settings, device = worker.settings, worker.device
+    settings, device = hello.settings, hello.device
     if settings.protocol == "fixed":
         return _fixed_quotas(settings)
     quotas = {}
@@ -89,10 +89,10 @@ def turn_for(metric: str, call_ns: float, budget_ns: float, evict_ns: int) -> Tu
 
 
 def warm_up(
-    take: Callable[[TurnRequest], Turn], call_ns: int, worker: Hello
+    take: Callable[[TurnRequest], Turn], call_ns: int, hello: Hello
 ) -> tuple[int, dict[str, object]]:
     """Return the time of a warm call, and the row's account of the warm-up."""
-    settings, device = worker.settings, worker.device
+    settings, device = hello.settings, hello.device
     calls = settings.warmup
     if settings.protocol == "fixed":
         calls = _FIXED_CALLS if calls is None else calls

@@ -19,7 +19,7 @@ from versus.runs.link import Ended, Link, messages
 from versus.runs.progress import Progress
 
 
-class Driver:
+class Coordinator:
     def __init__(self, folder: RunFolder, stall_s: float) -> None:
         self._folder, self._stall_s = folder, stall_s
         self._left: Counter[Box] = Counter()
