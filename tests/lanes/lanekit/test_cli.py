@@ -52,6 +52,8 @@ def test_each_fault_costs_one_row_with_its_cause():
         "3",
         "--samples",
         "3",
+        "--warmup",
+        "1",
         "--event-log",
         "events",
     )
