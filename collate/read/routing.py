@@ -7,10 +7,7 @@ from collate.read.lines import read_lines
 from collate.read.log import FileLog, Log
 from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
-from collate.read.validate import (
-    undo_pandas,
-    valid_rows,
-)
+from collate.read.validate import undo_pandas, valid_rows
 from lanekit.model.rows import Row
 
 

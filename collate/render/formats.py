@@ -17,12 +17,7 @@ class Format(str, Enum):
     github_action = "github-action"
 
 
-BY_SUFFIX = {
-    ".json": Format.json,
-    ".csv": Format.csv,
-    ".md": Format.markdown,
-    ".html": Format.html,
-}
+BY_SUFFIX = {".json": Format.json, ".csv": Format.csv, ".md": Format.markdown, ".html": Format.html}
 
 
 _PLAIN = {

@@ -2,11 +2,7 @@
 
 from collate.read.log import FileLog
 from collate.read.specs import Specs
-from collate.read.validate import (
-    fast_validator,
-    schema,
-    valid_rows,
-)
+from collate.read.validate import fast_validator, schema, valid_rows
 from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.plan import Contender
