@@ -3,27 +3,37 @@
 from typing import TYPE_CHECKING
 
 from lanekit.host import startup  # noqa: F401
-
-# isort: split
-from lanekit.authoring.kernel import Job, Kernel, Training
-from lanekit.devices.base import Device, DeviceInfo, Span
-from lanekit.kinds.images import warp_constants
 from lanekit.model.dtypes import decode, encode
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import deferred
 from lanekit.model.version import __version__ as __version__
 
+# Imported on first use: the collator and the agent need none of them, and would start slowly.
+_HOMES = {
+    "Device": "devices.base",
+    "DeviceInfo": "devices.base",
+    "Job": "authoring.kernel",
+    "Kernel": "authoring.kernel",
+    "Lane": "authoring.lane",
+    "Span": "devices.base",
+    "Training": "authoring.kernel",
+    "warp_constants": "kinds.images",
+}
+
 if TYPE_CHECKING:
+    from lanekit.authoring.kernel import Job, Kernel, Training
     from lanekit.authoring.lane import Lane
+    from lanekit.devices.base import Device, DeviceInfo, Span
+    from lanekit.kinds.images import warp_constants
 else:
 
     def __getattr__(name: str) -> object:
-        """`Lane` brings in every device adapter, which would slow the collator's start."""
-        if name != "Lane":
+        if name not in _HOMES:
             raise AttributeError(f"module 'lanekit' has no attribute {name!r}")
-        from lanekit.authoring.lane import Lane
+        return getattr(deferred(f"lanekit.{_HOMES[name]}"), name)
 
-        return Lane
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from lanekit.host.console import say, write_stdout
-from lanekit.model.agent_messages import CannotRun, Greeting, Ready
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.text import plain
 from versus.commands.options import ConfigOption, StallOption, ViaOption
@@ -49,6 +48,7 @@ def doctor(
     config: ConfigOption = None,
 ) -> None:
     """Say which lanes can run, what is missing, and how to get it."""
+    from lanekit.model.agent_messages import CannotRun, Greeting, Ready
     from versus.runs.doctor import examine
 
     usable = False

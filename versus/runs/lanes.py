@@ -1,5 +1,7 @@
 """The built-in lanes, and finding a lane by what the user wrote."""
 
+from __future__ import annotations  # evaluating `lanekit.Lane` would import it
+
 import difflib
 import importlib
 from collections.abc import Iterable
