@@ -49,6 +49,10 @@ class Assembly:
     layout: Mapping[str, Callable[[Array], Array]]
     math: str | None
 
+    @property
+    def usual_device(self) -> str:
+        return backends_for(self.target)[0].lower()
+
     def kernel(self, job: Job) -> Kernel:
         if self.takes and not self.takes(*job.dims):
             raise Unsupported(f"{self.entry} does not take the size {'x'.join(map(str, job.dims))}")
@@ -84,9 +88,7 @@ class Assembly:
     def _check_runs_on(self, device: Any) -> None:
         backend = device.backend if isinstance(device, TinygradLauncher) else "CPU"
         if backend not in backends_for(self.target):
-            raise Unsupported(
-                f"{self.target} code needs --device {backends_for(self.target)[0].lower()}"
-            )
+            raise Unsupported(f"{self.target} code needs --device {self.usual_device}")
         processor = platform.machine().replace("aarch64", "arm64")
         here = processor if backend == "CPU" else device.architecture
         if self.target not in (here, "ptx"):

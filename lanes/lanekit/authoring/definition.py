@@ -5,9 +5,8 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lanekit.authoring.assembly import Assembly, backends_for
 from lanekit.authoring.kernel import Job, Kernel
 from lanekit.authoring.options import recorded_options, settings_of, shared_parser
 from lanekit.authoring.phases import Phases
@@ -16,6 +15,9 @@ from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
 from lanekit.model.errors import Unsupported
 from lanekit.model.specs import WorkloadSpec
+
+if TYPE_CHECKING:
+    from lanekit.authoring.assembly import Assembly
 
 Setup = Callable[[Job], Kernel | Callable[..., Any]]
 
@@ -38,7 +40,7 @@ class LaneDefinition:
         for flags, settings in self.options:
             parser.add_argument(*flags, **settings)
         if self.assemblies:
-            parser.set_defaults(device=backends_for(self.assemblies[0].target)[0].lower())
+            parser.set_defaults(device=self.assemblies[0].usual_device)
         return ConfiguredLane(self, parser.parse_intermixed_args(argv))
 
 

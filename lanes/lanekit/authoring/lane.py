@@ -1,35 +1,35 @@
 """A lane: a named set of kernels on one framework."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from lanekit.authoring.assembly import Assembly, Sizes, backends_for
 from lanekit.authoring.definition import LaneDefinition
 from lanekit.authoring.kernel import Kernel
-from lanekit.devices.asm.device import AssemblyDevice
-from lanekit.devices.asm.shipped import ShippedDevice
 from lanekit.devices.base import Device
-from lanekit.devices.numpy.device import NumpyDevice
-from lanekit.devices.tinygrad.device import TinygradDevice
-from lanekit.devices.torch.device import TorchDevice
-from lanekit.devices.ttnn.device import TtnnDevice
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
 from lanekit.model.dtypes import STORAGE
 from lanekit.model.lazy import Array
 
+if TYPE_CHECKING:
+    from lanekit.authoring.assembly import Sizes
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-DEVICES: dict[str, type[Device]] = {
-    "numpy": NumpyDevice,
-    "torch": TorchDevice,
-    "tinygrad": TinygradDevice,
-    "ttnn": TtnnDevice,
-    "asm": AssemblyDevice,
-    "shipped": ShippedDevice,  # asmlane's own kernels
+# By name, so that each worker imports only the adapter that it uses.
+DEVICES = {
+    "numpy": "lanekit.devices.numpy.device:NumpyDevice",
+    "torch": "lanekit.devices.torch.device:TorchDevice",
+    "tinygrad": "lanekit.devices.tinygrad.device:TinygradDevice",
+    "ttnn": "lanekit.devices.ttnn.device:TtnnDevice",
+    "asm": "lanekit.devices.asm.device:AssemblyDevice",
+    "shipped": "lanekit.devices.asm.shipped:ShippedDevice",  # asmlane's own kernels
 }
 
 
@@ -45,8 +45,8 @@ class Lane:
             hold_stdout()  # what the rest of the script prints must not get among the rows
             quiet_ctrl_c()
         self.system = system
-        device = DEVICES[device] if isinstance(device, str) else device
-        self._definition = LaneDefinition(system, device)
+        adapter = resolve_name(DEVICES[device]) if isinstance(device, str) else device
+        self._definition = LaneDefinition(system, adapter)
 
     def kernel(
         self,
@@ -107,7 +107,9 @@ class Lane:
         It gets the buffers named in `arguments` (by default the inputs, then "out"), then the
         `scalars`. Those, the launch sizes and `takes` may be functions of the size's numbers.
         """
-        if self._definition.device is not AssemblyDevice:
+        from lanekit.authoring.assembly import Assembly, backends_for
+
+        if self._definition.device is not resolve_name(DEVICES["asm"]):
             raise ValueError('assembly needs a lane made with device="asm"')
         backends_for(target)
         defined = self._definition.kinds[kind]
