@@ -52,6 +52,13 @@ def test_collating_loads_no_slow_library_that_it_does_not_use():
     loaded = set(re.findall(r"\| +(\w+)", done.err))
     assert done.status == 0 and "jsonschema_rs" in loaded
     assert loaded & {"jinja2", "jsonschema", "numpy", "pydantic"} == set()
+    assert not re.findall(r"lanekit\.(?:authoring|devices|model\.\w+_messages)\S*", done.err)
+
+
+def test_a_lane_loads_only_its_own_device():
+    script = "import sys, lanekit; lanekit.Lane('x', 'torch'); print(*sys.modules, file=sys.stderr)"
+    done = run(sys.executable, "-c", script)
+    assert set(re.findall(r"lanekit\.devices\.(\w+)\.device", done.err)) == {"torch"}
 
 
 @pytest.fixture
