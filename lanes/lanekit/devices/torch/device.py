@@ -59,6 +59,9 @@ class TorchDevice(TorchTensors):
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
+        # If threads race to MKL 2024.2's first vector call, one may take a less accurate routine:
+        # https://github.com/pytorch/pytorch/issues/188792
+        torch.ones(1, device="cpu").tanh()
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
         self._gpu: NvidiaGpu | None = None
