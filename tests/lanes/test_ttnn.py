@@ -1,5 +1,6 @@
 """The Tenstorrent lane on a NumPy stand-in, and on the real wheel with no card or a mock chip."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -7,10 +8,13 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
+from lanekit.host.janitor import Janitor
 from lanekit.kinds.catalogue import SUITES
-from support.programs import ROOT, eventually, lacking, lane, run, start, versus
+from lanekit.runner.process import WorkerProcess
+from support.programs import ROOT, environment, eventually, lacking, lane, run, start, versus
 from support.sizes import odd_workloads
 from support.ttnn_mock import mock_environment
 
@@ -105,6 +109,19 @@ def test_ctrl_c_closes_the_card():
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
     assert eventually(lambda: events()[-1] == "close")
+
+
+def test_an_interrupt_that_arrives_with_the_end_of_the_requests_still_closes_the_card():
+    # The read then outlasts the signal, as it does by chance on a busy machine.
+    script = "import signal, ttnnlane; signal.siginterrupt(signal.SIGINT, False); "
+    command = [sys.executable, "-c", script + "ttnnlane.lane.main()"]
+    with contextlib.closing(Janitor()) as janitor:
+        worker = WorkerProcess(command, environment(STAND_IN), janitor)
+        worker.wait_until_open()
+        (child,) = (p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == command)
+        eventually(lambda: child.status() == psutil.STATUS_SLEEPING)
+        worker.close(grace_s=0.5)
+    assert events()[-1] == "close"
 
 
 def test_device_time_comes_from_an_active_profiler():

@@ -68,6 +68,8 @@ def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
                 if not isinstance(request, TurnRequest | Resolve):  # these load nothing
                     send(answers, Loaded(code.modules() | code.others()))
                 send(answers, answer)
+            # An interrupt that came with the last read must land here, not in the device's close.
+            signal.signal(signal.SIGINT, lambda *_: None)
     raise AssertionError("_leave returned")
 
 
