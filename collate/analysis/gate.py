@@ -158,8 +158,7 @@ def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterat
 
 
 def _coarser_tier(cell: Cell, base: Cell) -> str | None:
-    exact_first = ("f64", *TIERS)
-    allowed = exact_first[: exact_first.index(base.math)] if base.math in exact_first else ()
+    allowed = TIERS[: TIERS.index(base.math)] if base.math in TIERS else ()
     tiers = [cell.math, *(r.traits.math for r in cell._others if r.traits.status == "ok")]
     return next((t for t in tiers if t and base.math and t not in (*allowed, base.math)), None)
 

@@ -183,4 +183,4 @@ def _gravity(record: Record) -> int:
 
 
 def _dtype_in(name: str) -> str | None:
-    return next((part for part in name.split("_")[1:] if part in (*TIERS, "f64")), None)
+    return next((part for part in name.split("_")[1:] if part in TIERS), None)

@@ -14,7 +14,7 @@ from lanekit.authoring.kernel import Kernel
 from lanekit.devices.base import Device
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
-from lanekit.model.dtypes import STORAGE
+from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.lazy import Array
 
 if TYPE_CHECKING:
@@ -74,8 +74,8 @@ class Lane:
         """Register an untimed function from a Job to a Kernel, or to a plain function to time."""
         kind = self._definition.kinds[kind].name  # which refuses one that it lacks
         dtypes = (dtypes,) if isinstance(dtypes, str) else dtypes
-        if not set(dtypes) <= set(STORAGE):
-            raise ValueError(f"dtypes are among {', '.join(STORAGE)}, not {dtypes}")
+        if not set(dtypes) <= set(WORKLOAD_DTYPES):
+            raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
 
         def register(function: Function) -> Function:
             for dtype in dtypes:

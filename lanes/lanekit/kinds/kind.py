@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lanekit.kinds.checks import BoundKernel, Oracle, Verifier
-from lanekit.model.dtypes import STORAGE
+from lanekit.model.dtypes import WORKLOAD_DTYPES
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
@@ -33,7 +33,8 @@ class Kind:
     outputs: Mapping[str, Operand]  # a kernel returns several as a tuple
     flops: Callable[..., int]  # of the size's numbers
     checks: Oracle | Callable[[BoundKernel, str, int], Verifier]  # made from a tier and a seed
-    dtypes: tuple[str, ...] = tuple(STORAGE)
+    dtypes: tuple[str, ...] = WORKLOAD_DTYPES
+    inplace: tuple[str, ...] = ()  # the inputs that a kernel may write to
     square: bool = False  # one number may stand for all
     compute_bound: bool = False
     moved: Callable[..., int] | None = None  # elements, if not those of the operands

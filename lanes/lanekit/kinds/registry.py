@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from lanekit.kinds.kind import Kind
 from lanekit.kinds.workload import spec_of
-from lanekit.model.dtypes import STORAGE
+from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.specs import Shape, WorkloadSpec
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
@@ -43,8 +43,8 @@ class Registry:
         kind_name, dtype, size = parts
         if kind_name not in self._kinds:
             raise ValueError(f"there is no kind {kind_name!r}")
-        if dtype not in STORAGE:
-            raise ValueError(f"the dtype is one of {', '.join(STORAGE)}")
+        if dtype not in WORKLOAD_DTYPES:
+            raise ValueError(f"the dtype is one of {', '.join(WORKLOAD_DTYPES)}")
         kind = self._kinds[kind_name]
         if dtype not in kind.dtypes:
             raise ValueError(f"{kind_name} is defined in {' and '.join(kind.dtypes)} only")

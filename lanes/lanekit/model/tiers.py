@@ -7,6 +7,7 @@ U32 = 2.0**-24  # unit roundoff of float32
 
 # Tier: (unit roundoff, absolute error from underflow). Most exact first.
 _TIERS = {
+    "f64": (2.0**-53, 2.0**-1022),  # only for a function whose arguments are float64
     "f32": (U32, 2.0**-126),
     "tf32": (2.0**-11, 2.0**-126),
     "f16": (2.0**-11, 2.0**-24),
@@ -50,3 +51,15 @@ def precision_of(dtype: str, tier: str) -> Precision:
 def tiers_for(dtype: str) -> tuple[str, ...]:
     """The tiers that a kernel on `dtype` can declare, most exact first."""
     return TIERS[TIERS.index(dtype) :]
+
+
+def tier_for(dtype: str, declared: str) -> str:
+    """The tier that a kernel is held to. A narrow dtype is its own tier."""
+    if declared not in TIERS:
+        raise ValueError(f"math is one of {', '.join(tiers_for('f32'))}, not {declared!r}")
+    return declared if declared in tiers_for(dtype) else dtype
+
+
+def looser_tiers(tier: str) -> list[str]:
+    """Those that a failure may suggest. The block tiers would let nearly anything pass."""
+    return [other for other in tiers_for(tier)[1:] if other not in BLOCK_TIERS]

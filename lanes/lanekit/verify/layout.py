@@ -40,6 +40,7 @@ class Layout:
         """Back to the kind's layout. An element that the layout dropped is NaN, and so fails."""
         if self._numbers is None:
             return laid.reshape(self._logical)
-        values = np.full(math.prod(self._logical) + 1, np.nan, laid.dtype)
+        dropped = np.nan if laid.dtype.kind == "f" else -1
+        values = np.full(math.prod(self._logical) + 1, np.array(dropped).astype(laid.dtype))
         values[self._numbers] = laid
         return values[1:].reshape(self._logical)
