@@ -14,7 +14,7 @@ from lanekit.model.turn import TurnRequest
 
 @dataclass(frozen=True)
 class Case:
-    """One set of inputs, as float32 values."""
+    """One set of inputs, as the values that `decode` gives."""
 
     name: str
     inputs: tuple[Array, ...]
@@ -76,6 +76,10 @@ class Verifier(ABC):
 
     @abstractmethod
     def after_timing(self, median_ns: float) -> None: ...
+
+    @abstractmethod
+    def repeat(self, calls: int) -> None:
+        """Check so many more calls."""
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         """A kernel with state may need work between the parts of a turn."""

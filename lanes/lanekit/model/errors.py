@@ -15,7 +15,11 @@ class UsageError(ValueError):
     """The command was written wrongly. Exit status 2."""
 
 
-class WrongResult(Exception):
+class BadReference(ValueError):
+    """The reference cannot judge a kernel: it fails, is random, or verifies nothing."""
+
+
+class WrongResult(AssertionError):
     """The kernel failed the oracle. `fields` go into the `failed` row."""
 
     def __init__(self, message: str, fields: dict[str, object] | None = None) -> None:

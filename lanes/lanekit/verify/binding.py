@@ -10,10 +10,11 @@ from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host import memory
 from lanekit.host.clock import Clock
-from lanekit.model.dtypes import STORAGE, decode, encode
+from lanekit.model.dtypes import STORAGE, decode, encode, is_float
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.trees import by_name, leaves
 from lanekit.verify.layout import Layout
 from lanekit.verify.oracle import about
 
@@ -26,7 +27,7 @@ def same_bits(a: Array, b: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class _Operand:
+class BoundTensor:
     tensor: TensorSpec
     layout: Layout
     owner: Device  # whose buffer it is
@@ -37,31 +38,57 @@ class _Operand:
     def restored(self, stored: Array) -> Array:
         return self.layout.undo(decode(stored, self.tensor.dtype))
 
-    def nans(self) -> Array:
-        return np.full(self.layout.shape, encode(np.array(np.nan), self.tensor.dtype))
+    def poison(self, turn: int = 0) -> Array:
+        """NaN. Integers and booleans have none, so they get each end of their range in turn."""
+        dtype = self.tensor.dtype
+        if is_float(dtype):
+            return np.full(self.layout.shape, encode(np.array(np.nan), dtype))
+        if dtype == "bool":
+            return np.full(self.layout.shape, bool(turn % 2))
+        limits = np.iinfo(STORAGE[dtype])
+        return np.full(self.layout.shape, limits.min if turn % 2 else limits.max, STORAGE[dtype])
 
 
 class Binding:
-    """Calls give a list of output buffers, one for each of the kind's outputs."""
+    """Calls give a list of output buffers, one for each of the kind's outputs.
+
+    The kernel may write to the inputs named in `inplace`. An output that has the name of one is
+    that input after the call, and comes after the outputs that are returned.
+    """
+
+    how_to_update = "write to another buffer"
 
     def __init__(
-        self, spec: WorkloadSpec, kernel: Kernel, device: Device, phases: Phases, clock: Clock
+        self,
+        spec: WorkloadSpec,
+        kernel: Kernel,
+        device: Device,
+        phases: Phases,
+        clock: Clock,
+        inplace: Sequence[str] = (),
     ) -> None:
-        self.spec, self.device, self.enter = spec, device, phases.enter
-        self._kernel, self._clock = kernel, clock
+        self.spec, self.device, self.enter, self.inplace = spec, device, phases.enter, inplace
+        self._kernel, self._clock, self._poisonings = kernel, clock, 0
         names = [tensor.name for tensor in spec.tensors]
         if unknown := set(kernel.layout) - set(names):
             raise ValueError(f"layout names {sorted(unknown)}; the operands are {names}")
         self._inputs = [self._operand(tensor) for tensor in spec.inputs]
         self._outputs = [self._operand(tensor) for tensor in spec.outputs]
         self.function: Callable[..., Any] = kernel.function
-        self.arguments: list[Any] = []
+        self.buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
         self.last_call_ns = 0
         self.first_call: dict[str, object] = {}
 
     @property
-    def rearranged(self) -> list[str]:
-        return [own.tensor.name for own in self._inputs + self._outputs if own.layout.moves]
+    def arguments(self) -> Sequence[Any]:
+        return self.buffers
+
+    @property
+    def fields(self) -> dict[str, object]:
+        """What the rows say of the kernel."""
+        moved = [own.tensor.name for own in self._inputs + self._outputs if own.layout.moves]
+        fields = {"kernel": self._kernel.name, "note": self._kernel.note, "laid_out": moved}
+        return {name: value for name, value in fields.items() if value}
 
     def start(self, inputs: Sequence[Array]) -> list[Any]:
         """Upload and compile. Return the outputs of the callable in its final form."""
@@ -70,7 +97,9 @@ class Binding:
         self.enter("compile", "the first call")
         began = self._clock.now_ns()
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
-            self.function = self.device.bind(self._kernel.function, self.arguments)
+            self._bind()
+        if self.inplace:  # binding may have called it
+            self.fill(inputs)
         outputs = self.call("the first call", "compile")
         self.first_call["first_call_ns"] = self._clock.now_ns() - began
         for _ in range(self.device.priming_calls):
@@ -87,23 +116,17 @@ class Binding:
         # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
         if memory.freed_bytes() > _MOST_FREED_BYTES:
             memory.release_freed_memory()
+        arguments = self.arguments
         began = self._clock.now_ns()
-        result = self.function(*self.arguments)
+        result = self.function(*arguments)
         self._synchronize()
         self.last_call_ns = self._clock.now_ns() - began
-        if self._kernel.out:
-            return self.arguments[len(self._inputs) :]
-        if len(self._outputs) == 1:
-            return [result]
-        if type(result) not in (tuple, list) or len(result) != len(self._outputs):
-            names = ", ".join(tensor.name for tensor in self.spec.outputs)
-            raise WrongResult(f"the kernel must return a tuple of its outputs: {names}")
-        return list(result)
+        return self._outputs_in(result)
 
     def fill(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
         for index, (own, values) in enumerate(zip(self._inputs, inputs)):
-            self.arguments[index] = own.owner.refill(self.arguments[index], own.laid_out(values))
+            self.buffers[index] = own.owner.refill(self.buffers[index], own.laid_out(values))
         self._synchronize()
 
     def as_stored(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
@@ -114,34 +137,39 @@ class Binding:
         )
 
     def read(self, outputs: Sequence[Any]) -> list[Array]:
-        """Float32 copies in the kind's layout, once their shapes and dtypes are right."""
+        """Copies in the kind's layout, once their shapes and dtypes are right."""
         self.enter("download")
         stored = [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
         self.enter("verify")
         for own, buffer, values in zip(self._outputs, outputs, stored):
             if fault := self._wrong_form(own, buffer, values):
                 raise WrongResult(about(own.tensor, self.spec, fault))
-        for own, buffer in zip(self._inputs + self._outputs, self.arguments):
+        for own, buffer in zip(self._inputs + self._outputs, self.buffers):
             if stray := own.owner.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside {own.tensor.name!r}, {stray}")
         return [own.restored(values) for own, values in zip(self._outputs, stored)]
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
         self.enter("download")
-        for own, values, buffer in zip(self._inputs, inputs, self.arguments):
+        for own, values, buffer in zip(self._inputs, inputs, self.buffers):
+            if own.tensor.name in self.inplace:
+                continue
             host, now = own.laid_out(values), own.owner.download(buffer)
             if self.device.lossy:
                 host = self.device.quantised(host, own.tensor.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
                 name = own.tensor.name
-                raise WrongResult(f"the kernel changed its input {name!r}; write to another buffer")
+                raise WrongResult(f"the kernel changed its input {name!r}; {self.how_to_update}")
 
     def poison(self, outputs: Sequence[Any]) -> None:
         """Fill `outputs` with NaN. They may be views of inputs, so refill those afterwards."""
         self.enter("upload")
-        poisoned = [own.owner.refill(out, own.nans()) for own, out in zip(self._outputs, outputs)]
-        if self._kernel.out:
-            self.arguments[len(self._inputs) :] = poisoned
+        self._poisonings += 1
+        for index, (own, buffer) in enumerate(zip(self._outputs, outputs)):
+            if own.tensor.name not in self.inplace:
+                poisoned = own.owner.refill(buffer, own.poison(self._poisonings))
+                if self._kernel.out:
+                    self.buffers[len(self._inputs) + index] = poisoned
 
     def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
         for own, now, before in zip(self._outputs, outputs, earlier):
@@ -175,24 +203,43 @@ class Binding:
             raise TypeError("the set-up of a training step must return a Training")
         return self._kernel
 
-    def _operand(self, tensor: TensorSpec) -> _Operand:
+    def _bind(self) -> None:
+        self.function = self.device.bind(self._kernel.function, self.buffers)
+
+    def _outputs_in(self, result: Any) -> list[Any]:
+        inputs = {own.tensor.name: buffer for own, buffer in zip(self._inputs, self.buffers)}
+        updated = [inputs[own.name] for own in self.spec.outputs if own.name in self.inplace]
+        names = [own.name for own in self.spec.outputs if own.name not in self.inplace]
+        if self._kernel.out or not names:
+            return self.buffers[len(inputs) :] + updated
+        if result is None and len(names) == len(self.inplace):  # it left them in its arguments
+            return [inputs[name] for name in self.inplace] + updated
+        if (returned := by_name(result, names)) is None:
+            gave = ", ".join(leaves(result, "out")) or "nothing"
+            nest = "a tuple of " if names[0].isidentifier() else ""
+            raise WrongResult(
+                f"the kernel must return {nest}its outputs: {', '.join(names)}. It gave {gave}"
+            )
+        return returned + updated
+
+    def _operand(self, tensor: TensorSpec) -> BoundTensor:
         layout = Layout(tensor.name, tensor.shape, self._kernel.layout.get(tensor.name))
-        return _Operand(tensor, layout, HostMemory() if tensor.place == "host" else self.device)
+        return BoundTensor(tensor, layout, HostMemory() if tensor.place == "host" else self.device)
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
-        self.arguments = [
+        self.buffers = [
             own.owner.upload(own.laid_out(values), own.tensor.dtype)
             for own, values in zip(self._inputs, inputs)
         ]
         if self._kernel.out:
-            for own in self._outputs:
+            for own in (own for own in self._outputs if own.tensor.name not in self.inplace):
                 to_peer = own.tensor.place == "peer"
                 upload = own.owner.upload_to_peer if to_peer else own.owner.upload
-                self.arguments.append(upload(own.nans(), own.tensor.dtype))
+                self.buffers.append(upload(own.poison(), own.tensor.dtype))
         self._synchronize()
 
-    def _wrong_form(self, own: _Operand, buffer: Any, stored: Array) -> str | None:
+    def _wrong_form(self, own: BoundTensor, buffer: Any, stored: Array) -> str | None:
         dtype, shape = own.tensor.dtype, own.layout.shape
         if stored.dtype != STORAGE[dtype]:
             expected = "bf16 (in NumPy, uint16 bits)" if dtype == "bf16" else STORAGE[dtype]

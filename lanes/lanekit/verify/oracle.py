@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from lanekit.kinds.checks import Case, Oracle
@@ -10,6 +10,7 @@ from lanekit.kinds.workload import Workload
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
+from lanekit.verify.accuracy import Errors
 
 _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
 
@@ -18,47 +19,6 @@ _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
 class Verdict:
     failure: str | None  # where and by how much; None is a pass
     accuracy: dict[str, Any]  # the row's error fields, if they were asked for
-
-
-@dataclass
-class _Errors:
-    """Running error statistics. Co-moments merge block by block, so nothing cancels."""
-
-    count: int = 0
-    nans: int = 0
-    largest: float = 0.0
-    total: float = 0.0
-    squares: float = 0.0
-    means: Array = field(default_factory=lambda: np.zeros(2))
-    moments: Array = field(default_factory=lambda: np.zeros((2, 2)))
-
-    def add(self, got: Array, expected: Array, error: Array) -> None:
-        pair = np.stack([got, expected])
-        means = pair.mean(1)
-        pair -= means[:, None]
-        shift, share = means - self.means, got.size / (self.count + got.size)
-        self.moments += np.einsum("ik,jk->ij", pair, pair)
-        self.moments += np.outer(shift, shift) * self.count * share
-        self.means += shift * share
-        self.count += got.size
-        self.nans += int(np.count_nonzero(np.isnan(got)))
-        self.largest = float(np.maximum(self.largest, error.max()))
-        self.total += float(error.sum())
-        self.squares += float(np.einsum("i,i->", error, error))
-
-    def fields(self) -> dict[str, object]:
-        energy = self.moments[1, 1] + self.count * self.means[1] ** 2
-        spread = np.sqrt(self.moments[0, 0] * self.moments[1, 1])
-        figures = {
-            "pearson": np.clip(self.moments[0, 1] / spread, -1, 1),
-            "max_abs_error": self.largest,
-            "mean_abs_error": self.total / self.count,
-            "rms_error": math.sqrt(self.squares / self.count),
-            "rel_l2_error": np.sqrt(self.squares / energy),
-        }
-        # JSON has no NaN; a figure that is undefined is null.
-        finite = {name: float(x) if math.isfinite(x) else None for name, x in figures.items()}
-        return {**finite, "nan_count": self.nans}
 
 
 def about(output: TensorSpec, spec: WorkloadSpec, fault: str) -> str:
@@ -111,7 +71,7 @@ def judge(
     workload: Workload, case: Case, values: Sequence[Array], tier: str, measure: bool = False
 ) -> Verdict:
     """Compare `values`, float32 in the outputs' shapes, with the reference for `case`."""
-    spec, oracle, errors = workload.spec, workload.kind.checks, _Errors()
+    spec, oracle, errors = workload.spec, workload.kind.checks, Errors()
     assert isinstance(oracle, Oracle)
     precision = precision_of(spec.dtype, tier)
     outputs = [_Output(tensor, own, precision) for tensor, own in zip(spec.outputs, values)]

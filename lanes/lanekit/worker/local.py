@@ -20,7 +20,7 @@ from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.worker.ceilings import lower_bounds
-from lanekit.worker.measurement import Measurement
+from lanekit.worker.measurement import Measurement, set_up
 from lanekit.worker.meta import traits_of
 
 
@@ -86,7 +86,7 @@ class LocalWorker:
         gc.collect()
         self._device.release()
         memory.release_freed_memory()
-        self._measurement = Measurement(self._lane, self._device, spec, self._phases, self._clock)
+        self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
         return self._measurement
 
 

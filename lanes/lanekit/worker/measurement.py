@@ -2,7 +2,8 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
@@ -10,16 +11,18 @@ from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.counters import counters, wait_until_idle
+from lanekit.kinds.checks import Verifier
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.rows import Row
+from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import size
-from lanekit.model.tiers import TIERS, tiers_for
+from lanekit.model.tiers import tier_for
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
-from lanekit.verify.verifier import verifier_for
+from lanekit.verify.derived import verifier_for
 from lanekit.worker.profile import profile_call
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
@@ -39,41 +42,53 @@ def refuse_if_too_large(spec: WorkloadSpec, device: Device) -> None:
             )
 
 
+def set_up(
+    lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
+) -> "Measurement":
+    """Call the lane's set-up for a workload."""
+    workload = Workload(lane.definition.kinds[spec.kind], spec)
+    phases.workload = spec.name
+    if lane.definition.covers(spec):
+        refuse_if_too_large(spec, device)
+    phases.enter("set-up")
+    if lane.settings.cold and not device.evict_cache():
+        raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
+    kernel = lane.kernel_for(spec, device, phases)
+    tier = _tier_of(workload, kernel.math or device.math)
+    binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace)
+    verifier = partial(verifier_for, workload, binding, tier)
+    return Measurement(binding, verifier, lane.settings, phases, clock)
+
+
 class Measurement:
+    """`verifier` makes one from a seed."""
+
     def __init__(
-        self, lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
+        self,
+        binding: Binding,
+        verifier: Callable[[int], Verifier],
+        settings: Settings,
+        phases: Phases,
+        clock: Clock,
     ) -> None:
-        self._device, self._settings, self._phases = device, lane.settings, phases
-        self._workload = Workload(lane.definition.kinds[spec.kind], spec)
-        self._clock, self._has_pool = clock, False
-        phases.workload = spec.name
-        if lane.definition.covers(spec):
-            refuse_if_too_large(spec, device)
-        phases.enter("set-up")
-        if self._settings.cold and not device.evict_cache():
-            raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-        kernel = lane.kernel_for(spec, device, phases)
-        self._tier = _tier_of(self._workload, kernel.math or device.math)
-        self._binding = Binding(spec, kernel, device, phases, clock)
-        fields = {"kernel": kernel.name, "note": kernel.note, "laid_out": self._binding.rearranged}
-        self._fields: Row = {name: value for name, value in fields.items() if value}
+        self._binding, self._device, self._make_verifier = binding, binding.device, verifier
+        self._settings, self._phases, self._clock = settings, phases, clock
+        self._has_pool = False
 
     def prepare(self, seed: int) -> int:
         """Verify the kernel, and return roughly how long one call takes."""
-        self._phases.enter("verify", "making inputs")
-        self._verifier = verifier_for(self._workload, self._binding, self._tier, seed)
-        with self._failing_with_fields():
-            self._verifier.before_timing()
+        self._verify(seed)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
         wait_until_idle(self._clock)
         return max(self._binding.last_call_ns, 1)
 
     def turn(self, request: TurnRequest) -> Turn:
-        function, arguments = self._binding.function, self._binding.arguments
-        cold, now_ns, samples = self._settings.cold, self._clock.now_ns, []
+        cold, now_ns, samples, calls = self._settings.cold, self._clock.now_ns, [], 0
         growth: Counter[str] = Counter()
         for part in self._verifier.parts(request):
+            function, arguments = self._binding.function, self._binding.arguments
+            calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
             if self._has_pool and self._settings.protocol != "fixed":
                 self._clock.sleep(_PARTING_S)
@@ -82,13 +97,13 @@ class Measurement:
             growth += Counter(counters()) - Counter(before)
             self._phases.timing = False
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
-        return Turn(samples, dict(growth), self._device.throttling(), request.calls)
+        return Turn(samples, dict(growth), self._device.throttling(), calls)
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
         with self._failing_with_fields():
             self._verifier.after_timing(median_ns)
-        return {**self._fields, **self._verifier.fields}
+        return {**self._binding.fields, **self._verifier.fields}
 
     def snapshots(self) -> dict[int, str]:
         return self._verifier.snapshots()
@@ -97,9 +112,14 @@ class Measurement:
         def call() -> None:
             self._binding.function(*self._binding.arguments)
 
-        return profile_call(
-            self._workload.spec.name, call, self._device, self._phases, self._settings
-        )
+        name = self._binding.spec.name
+        return profile_call(name, call, self._device, self._phases, self._settings)
+
+    def _verify(self, seed: int) -> None:
+        self._phases.enter("verify", "making inputs")
+        self._verifier = self._make_verifier(seed)
+        with self._failing_with_fields():
+            self._verifier.before_timing()
 
     @contextlib.contextmanager
     def _failing_with_fields(self) -> Iterator[None]:
@@ -111,7 +131,5 @@ class Measurement:
 
 
 def _tier_of(workload: Workload, declared: str) -> str:
-    if declared not in TIERS:
-        raise ValueError(f"math is one of {', '.join(TIERS)}, not {declared!r}")
-    dtype = workload.spec.dtype  # a narrow one is its own tier
-    return declared if declared in tiers_for(dtype) and not workload.kind.bitwise else dtype
+    tier = tier_for(workload.spec.dtype, declared)
+    return workload.spec.dtype if workload.kind.bitwise else tier

@@ -63,6 +63,10 @@ class TrainingVerifier(Verifier):
         self._check(self._probe(1), "after timing, ")
         self._check(self._standard, "after timing, ")
 
+    def repeat(self, calls: int) -> None:
+        for _ in range(0, calls, len(self._standard.batches)):
+            self._check(self._standard, "on repeating it, ")
+
     def snapshots(self) -> dict[int, str]:
         """The parameters. This follows `after_timing`, which leaves them at a known step."""
         taken = {}

@@ -1,0 +1,44 @@
+"""Arguments and results that are nested in tuples, lists and dicts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def leaves(tree: Any, path: str) -> dict[str, Any]:
+    """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
+    if not isinstance(tree, tuple | list | Mapping):
+        return {} if tree is None else {path: tree}
+    found: dict[str, Any] = {}
+    for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+        found |= leaves(item, f"{path}[{key!r}]")
+    return found
+
+
+def mapped(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """The same nest with each leaf changed. A container in which nothing changes is kept."""
+    if not isinstance(tree, tuple | list | Mapping):
+        return tree if tree is None else change(tree)
+    before = list(tree.values() if isinstance(tree, Mapping) else tree)
+    after = [mapped(item, change) for item in before]
+    if all(new is old for new, old in zip(after, before)):
+        return tree
+    if isinstance(tree, Mapping):
+        return dict(zip(tree, after))
+    return tree._make(after) if hasattr(tree, "_make") else type(tree)(after)
+
+
+def by_name(result: Any, names: Sequence[str]) -> list[Any] | None:
+    """The outputs of a result, in the order of `names`. None if it is nested in another way.
+
+    Names are paths, or else plain words, for which a tuple in their order or a dict will do.
+    """
+    found = leaves(result, "out")
+    if found.keys() == set(names):
+        return [found[name] for name in names]
+    if not all(name.isidentifier() for name in names):
+        return None
+    if isinstance(result, Mapping) and result.keys() == set(names):
+        return [result[name] for name in names]
+    if len(names) == 1:
+        return [result]
+    return list(result) if isinstance(result, tuple | list) and len(result) == len(names) else None

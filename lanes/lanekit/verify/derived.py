@@ -1,0 +1,80 @@
+"""The verifier of a built-in kind, whose bound and probes are derived by hand."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lanekit.kinds.checks import Case, Oracle, Verifier
+from lanekit.kinds.workload import Workload
+from lanekit.model.errors import WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
+from lanekit.verify.binding import Binding
+from lanekit.verify.oracle import judge
+from lanekit.verify.verifier import ElementVerifier
+
+
+def verifier_for(workload: Workload, binding: Binding, tier: str, seed: int) -> Verifier:
+    if isinstance(workload.kind.checks, Oracle):
+        return DerivedVerifier(workload, binding, tier, seed)
+    return workload.kind.checks(binding, tier, seed)
+
+
+class DerivedVerifier(ElementVerifier):
+    def __init__(self, workload: Workload, binding: Binding, tier: str, seed: int) -> None:
+        super().__init__(workload.timed_case(), binding, tier, seed)
+        self._workload = workload
+
+    def _probes(self, draw: int) -> Iterator[Case]:
+        return self._workload.probe_cases(np.random.default_rng([self.seed, draw]))
+
+    def _unseen(self, trial: int) -> Sequence[Array]:
+        return [x * np.float32(1 - trial / 64) for x in self._timed.inputs]
+
+    def _check_timed(self, when: str) -> bool:
+        is_first = not self._passed
+        repeats = super()._check_timed(when)
+        if is_first and self._workload.kind.bitwise:
+            self._check_is_a_copy()
+        return repeats
+
+    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+        binding, workload, tier = self._binding, self._workload, self.tier
+        binding.enter("verify")
+        stored = (
+            replace(case, inputs=binding.as_stored(case.inputs)) if binding.device.lossy else case
+        )
+        verdict = judge(workload, stored, got, tier, measure or tier in BLOCK_TIERS)
+        if verdict.failure is None:
+            if tier in BLOCK_TIERS and case.independent:
+                self._probe_errors.append(verdict.accuracy["rel_l2_error"] or 0.0)
+            if measure:  # the figures include what a narrow format did to the inputs
+                whole = verdict if stored is case else judge(workload, case, got, tier, True)
+                self.fields.update(whole.accuracy)
+            return
+        # The failed row describes the output that failed.
+        self.fields.update(judge(workload, stored, got, tier, measure=True).accuracy)
+        note = f"{when}on {case.name}: {verdict.failure}."
+        if not workload.kind.bitwise and (looser := self._tier_that_passes(case, got)):
+            note += f" It declares math {tier} and would pass as {looser}."
+        raise WrongResult(f"{note} Repeat with --seed {self.seed}.")
+
+    def _check_is_a_copy(self) -> None:
+        self._binding.poison(self._outputs)
+        try:
+            self._binding.check_inputs(self._timed.inputs)
+        except WrongResult:
+            raise WrongResult(
+                "the output shares the input's memory, so nothing was moved"
+            ) from None
+
+    def _tier_that_passes(self, failed: Case, got: list[Array]) -> str | None:
+        workload, looser = self._workload, looser_tiers(self.tier)
+        left = [tier for tier in looser if not judge(workload, failed, got, tier).failure]
+        for case in itertools.chain([self._timed], self._probes(0)):
+            if not left:
+                break
+            self._run(case)
+            got = self._binding.read(self._outputs)
+            left = [tier for tier in left if not judge(workload, case, got, tier).failure]
+        return left[0] if left else None
