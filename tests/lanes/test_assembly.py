@@ -16,8 +16,9 @@ import asmlane
 from lanekit import Unavailable
 from lanekit.authoring.lane import definition_of
 from lanekit.devices.asm import shipped
-from lanekit.host.toolchain import BuildError, zig
+from lanekit.host.toolchain import zig
 from lanekit.kinds.catalogue import SUITES
+from lanekit.model.errors import BuildError
 from support.in_process import verify, verify_lane
 from support.programs import ROOT, lane, need, start, write_lane
 

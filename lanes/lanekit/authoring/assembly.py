@@ -13,8 +13,8 @@ from typing import Any
 from lanekit.authoring.kernel import Job, Kernel
 from lanekit.devices.routine import Routine
 from lanekit.devices.tinygrad.launcher import TinygradLauncher
-from lanekit.host.toolchain import BuildError, c_compiler, cached, tool, with_includes, zig
-from lanekit.model.errors import Unsupported
+from lanekit.host.toolchain import c_compiler, cached, tool, with_includes, zig
+from lanekit.model.errors import BuildError, Unsupported
 from lanekit.model.lazy import Array
 
 Sizes = Sequence[int] | Callable[..., Sequence[int]]

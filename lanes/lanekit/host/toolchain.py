@@ -15,14 +15,10 @@ from pathlib import Path
 
 from lanekit.host.files import cache_folder
 from lanekit.host.programs import output_of
-from lanekit.model.errors import Unavailable
+from lanekit.model.errors import BuildError, Unavailable
 
 SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
 _INCLUDE = re.compile(rb'^\s*[#.]\s*(?:include|incbin)\s+"([^"]+)"', re.MULTILINE)
-
-
-class BuildError(Exception):
-    """The assembler's or compiler's own words, with file and line."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Expected ways for a lane not to measure. Each message names a cause and a remedy."""
 
+import sys
 from enum import Enum
+from pathlib import Path
 
 
 class Unsupported(Exception):
@@ -13,6 +15,10 @@ class Unavailable(Exception):
 
 class UsageError(ValueError):
     """The command was written wrongly. Exit status 2."""
+
+
+class BuildError(Exception):
+    """The assembler's or compiler's own words, with file and line."""
 
 
 class BadReference(ValueError):
@@ -53,3 +59,27 @@ class NotMeasured(Exception):
 EXIT_FAILED = 1
 EXIT_USAGE = 2
 EXIT_UNAVAILABLE = 3
+
+
+def one_line(error: BaseException) -> str:
+    """The exception on one line, with the last place outside any library that it passed."""
+    import traceback
+
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
+    if isinstance(error, BuildError | BadReference):
+        return str(error)
+    if isinstance(error, MemoryError):
+        text = f"out of memory: {error}".removesuffix(": ")
+    libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
+
+
+def not_measured(error: BaseException) -> NotMeasured:
+    if isinstance(error, WrongResult):
+        return NotMeasured(Status.FAILED, str(error), error.fields)
+    if isinstance(error, Unsupported):
+        return NotMeasured(Status.UNSUPPORTED, str(error) or "declined by the lane")
+    fields: dict[str, object] = {"at_fault": "reference"} if isinstance(error, BadReference) else {}
+    return NotMeasured(Status.ERROR, one_line(error), fields)

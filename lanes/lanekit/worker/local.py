@@ -1,10 +1,7 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
 import gc
-import sys
-import traceback
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 
 from lanekit.authoring.definition import ConfiguredLane
@@ -14,7 +11,7 @@ from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.toolchain import BuildError
 from lanekit.model import worker_messages as messages
-from lanekit.model.errors import NotMeasured, Status, Unsupported, WrongResult
+from lanekit.model.errors import not_measured
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import TurnRequest
@@ -35,12 +32,8 @@ class LocalWorker:
     def perform(self, request: Request[Answer]) -> Answer:
         try:
             return cast(Answer, self._answer(request))
-        except WrongResult as failure:
-            raise NotMeasured(Status.FAILED, str(failure), failure.fields) from None
-        except Unsupported as reason:
-            raise NotMeasured(Status.UNSUPPORTED, str(reason) or "declined by the lane") from None
         except (Exception, SystemExit) as error:
-            raise NotMeasured(Status.ERROR, one_line(error)) from None
+            raise not_measured(error) from None
 
     def pause(self) -> None:
         """Its threads are the caller's, and cannot be stopped."""
@@ -88,16 +81,3 @@ class LocalWorker:
         memory.release_freed_memory()
         self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
         return self._measurement
-
-
-def one_line(error: BaseException) -> str:
-    """The exception on one line, with the last place outside any library that it passed."""
-    text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
-    if isinstance(error, BuildError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        text = f"out of memory: {error}".removesuffix(": ")
-    libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
-    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text

@@ -18,14 +18,14 @@ from lanekit.devices.interpreter import checkout_python, require
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.pipes import WHERE_SIGNAL, send
-from lanekit.model.errors import NotMeasured, Status, Unavailable
+from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
 from lanekit.model.worker_messages import CannotOpen, Loaded, NoTime, Resolve
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
 from lanekit.worker.loaded import LoadedCode
-from lanekit.worker.local import LocalWorker, one_line
+from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h

@@ -12,8 +12,8 @@ from lanekit.devices.asm.device import NativeDevice
 from lanekit.devices.ceilings import best_seconds, streaming_elements
 from lanekit.devices.routine import Routine
 from lanekit.host.cpu import last_level_cache, level_2_bytes
-from lanekit.host.toolchain import BuildError, Tool, c_compiler, cached
-from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.host.toolchain import Tool, c_compiler, cached
+from lanekit.model.errors import BuildError, Unavailable, Unsupported
 from lanekit.model.lazy import Array, np
 
 FOLDER = Path(__file__).with_name("kernels")
