@@ -26,6 +26,7 @@ class Settings:
     budget_s: float = DEFAULT_BUDGET_S
     timeout_s: float = 60.0
     cold: bool = False
+    turn_ns: int = 10_000_000  # short enough that a machine's bursts of noise span several turns
     seed: int | None = None
     raw: bool = False
     ceilings: bool = False

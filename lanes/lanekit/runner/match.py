@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured
@@ -28,6 +29,7 @@ class Match:
     def __init__(self, workers: Sequence[Worker], paired: bool, first_cycle: int = 0) -> None:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
+        self._warmed: dict[int, tuple[int, dict[str, object]]] = {}  # what `warm_up` returned
 
     def play(
         self,
@@ -38,25 +40,41 @@ class Match:
         with_snapshots: bool = False,
     ) -> list[Outcome]:
         """`specs` are the workload as each worker's own lane defines it."""
-        shares = budget_shares([worker.hello.device for worker in self._workers])
-        quotas, warmed = {}, {}
+        self.prepare(specs, seed)
+        self.take_samples()
+        return self.finish(profile=profile, with_snapshots=with_snapshots)
+
+    def prepare(self, specs: Sequence[WorkloadSpec], seed: int) -> None:
         for index in self._order(0):
             with self._awake(index) as worker:
                 call_ns = worker.perform(Prepare(specs[index], seed)).call_ns
-                call_ns, warmed[index] = warm_up(worker.perform, call_ns, worker.hello)
-                quotas[index] = quotas_for(worker.hello, call_ns, shares, self._paired)
+                self._warmed[index] = warm_up(worker.perform, call_ns, worker.hello)
 
+    def take_samples(self, budget_s: float | None = None) -> list[Outcome]:
+        """Replace each outcome's samples with new ones, by default for the worker's own budget."""
+        shares, quotas = budget_shares([worker.hello.device for worker in self._workers]), {}
+        for index in self._order(0):
+            hello = self._workers[index].hello
+            settings = replace(hello.settings, budget_s=budget_s or hello.settings.budget_s)
+            call_ns, _ = self._warmed[index]
+            quotas[index] = quotas_for(
+                replace(hello, settings=settings), call_ns, shares, self._paired
+            )
+            self._outcomes[index].measured = {}
         for metric in _SAMPLING_ORDER:
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
             for index, series in sample(wanted, self._take, self._order).items():
+                series.fields |= self._warmed[index][1] if metric == LATENCY else {}
                 self._outcomes[index].measured[metric] = series
+        self._first_cycle += 1  # so that further samples go in another order
+        return self._outcomes
 
+    def finish(self, *, profile: bool = False, with_snapshots: bool = False) -> list[Outcome]:
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
-                latency = outcome.measured[LATENCY]
-                latency.fields |= warmed[index]
-                finished = worker.perform(Finish(latency.median_ns, with_snapshots))
+                median_ns = outcome.measured[LATENCY].median_ns
+                finished = worker.perform(Finish(median_ns, with_snapshots))
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
                 if profile:
                     outcome.fields |= _profile(worker)

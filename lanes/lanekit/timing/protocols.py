@@ -18,7 +18,7 @@ from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.timing.sampler import Quota
 from lanekit.timing.stopping import Converged, Count, SharedBudget, StoppingRule
 
-TURN_NS = 10_000_000  # short enough that a machine's bursts of noise span several turns
+_LONGEST_LED_IN_NS = 10_000_000  # a longer call wins its caches back early on
 _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
@@ -53,7 +53,7 @@ def quotas_for(
         if metric == KERNEL and not device.has_timer:
             continue
         budget_ns = settings.budget_s * 1e9 * share
-        turn = turn_for(metric, call_ns, budget_ns, device.evict_ns)
+        turn = turn_for(metric, call_ns, budget_ns, hello)
         quotas[metric] = Quota(turn, _rule_for(metric, settings, budget_ns, paired))
     return quotas
 
@@ -77,22 +77,22 @@ def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -
     return Converged(budget_ns, 1 if metric == PIPELINE else _FEWEST_SAMPLES)
 
 
-def turn_for(metric: str, call_ns: float, budget_ns: float, evict_ns: int) -> TurnRequest:
-    """A turn of about TURN_NS, or of one sample if that takes longer."""
-    call_ns = max(call_ns, 1)
+def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> TurnRequest:
+    """A turn of about the usual length, or of one sample if that takes longer."""
+    call_ns, turn_ns, evict_ns = max(call_ns, 1), hello.settings.turn_ns, hello.device.evict_ns
     depth = 1
     if metric == PIPELINE:
         depth = max(2, min(PIPELINE_DEPTH, int(budget_ns / _FEWEST_SAMPLES / call_ns)))
     most = _MOST_QUEUED if metric in (DISPATCH, KERNEL) else _MOST_SAMPLES_A_TURN
-    count = max(1, min(most, int(TURN_NS / (call_ns * depth + evict_ns))))
-    return TurnRequest(metric, count, lead_in=1 if call_ns < TURN_NS else 0, depth=depth)
+    count = max(1, min(most, int(turn_ns / (call_ns * depth + evict_ns))))
+    return TurnRequest(metric, count, lead_in=int(call_ns < _LONGEST_LED_IN_NS), depth=depth)
 
 
 def warm_up(
     take: Callable[[TurnRequest], Turn], call_ns: int, hello: Hello
 ) -> tuple[int, dict[str, object]]:
     """Return the time of a warm call, and the row's account of the warm-up."""
-    settings, device = hello.settings, hello.device
+    settings = hello.settings
     calls = settings.warmup
     if settings.protocol == "fixed":
         calls = _FIXED_CALLS if calls is None else calls
@@ -104,7 +104,7 @@ def warm_up(
     series, calm, limit_ns = Series(), 0, settings.budget_s * 1e9 / 4
     # The oracle has already called the kernel, so a slow one can go without.
     while calm < 2 and series.spent_ns + call_ns <= limit_ns:
-        count = turn_for(LATENCY, call_ns, limit_ns, device.evict_ns).count
+        count = turn_for(LATENCY, call_ns, limit_ns, hello).count
         series.add(take(TurnRequest(LATENCY, count, warming=True)))
         previous_ns, call_ns = call_ns, median_of_samples(series.turns[-1].samples_ns)
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
