@@ -18,6 +18,7 @@ from lanekit.timing.sampler import sample
 from lanekit.worker.interface import Worker
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)
+_CLOSE = 1.5  # times a contender's own call
 
 
 class Match:
@@ -56,7 +57,7 @@ class Match:
         for index in self._order(0):
             hello = self._workers[index].hello
             settings = replace(hello.settings, budget_s=budget_s or hello.settings.budget_s)
-            call_ns, _ = self._warmed[index]
+            call_ns = self._call_ns(index)
             quotas[index] = quotas_for(
                 replace(hello, settings=settings), call_ns, shares, self._paired
             )
@@ -79,6 +80,11 @@ class Match:
                 if profile:
                     outcome.fields |= _profile(worker)
         return self._outcomes
+
+    def _call_ns(self, index: int) -> int:
+        """Close rivals get turns of one size, for a median of two samples is above one sample."""
+        own_ns, calls_ns = self._warmed[index][0], (self._warmed[i][0] for i in self._order(0))
+        return max(call_ns for call_ns in calls_ns if call_ns <= _CLOSE * own_ns)
 
     def _take(self, index: int, request: TurnRequest) -> Turn:
         with self._awake(index) as worker:

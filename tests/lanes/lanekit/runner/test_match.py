@@ -33,7 +33,8 @@ def test_each_round_starts_further_along():
 
 
 class Logged:
-    def __init__(self, name, log, awake, dies_at=None, device=None, **settings):
+    def __init__(self, name, log, awake, dies_at=None, device=None, call_ns=10**6, **settings):
+        self.call_ns = call_ns
         self.name, self.log, self.awake, self.dies_at = name, log, awake, dies_at
         settings = Settings(**{"budget_s": 0.1, "warmup": 1, **settings})
         self.hello = Hello({}, settings, device or DeviceTraits())
@@ -49,11 +50,11 @@ class Logged:
         assert self.awake == {self.name}
         if not isinstance(request, TurnRequest):
             self.log.append((self.name, type(request).__name__.lower()))
-            return Prepared(10**6) if isinstance(request, Prepare) else Finished({})
+            return Prepared(self.call_ns) if isinstance(request, Prepare) else Finished({})
         self.log.append((self.name, "warm" if request.warming else request.metric))
         if self.log.count((self.name, "latency_ns")) == self.dies_at:
             raise NotMeasured(Status.ERROR, "it died")
-        return Turn([10**6] * request.count, driver_ns=10**7)
+        return Turn([self.call_ns] * request.count, driver_ns=10**7)
 
 
 def play(first_cycle=0, **workers):
@@ -78,6 +79,14 @@ def test_all_verify_then_turns_alternate_then_all_verify_again():
 def test_every_metric_is_paired_where_it_can_be():
     _, order_of, _ = play(A={}, B={"device": DeviceTraits(asynchronous=True, has_timer=True)})
     assert (set(order_of("dispatch_ns")), set(order_of("kernel_ns"))) == ({"A", "B"}, {"B"})
+
+
+def test_close_rivals_take_turns_of_one_size():
+    outcomes, _, _ = play(A={"call_ns": 4_900_000}, B={"call_ns": 5_100_000}, C={"call_ns": 10**6})
+    sizes = [
+        {len(turn.samples_ns) for turn in own.measured["latency_ns"].turns} for own in outcomes
+    ]
+    assert sizes == [{1}, {1}, {10}]
 
 
 def test_a_death_costs_only_that_contenders_outcome():
