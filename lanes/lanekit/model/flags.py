@@ -128,7 +128,8 @@ def unaccounted(series: Series) -> bool:
     """Whether the driver's clock saw turns take far longer than their samples add up to."""
     claimed = [median_of_samples(turn.samples_ns) * turn.calls for turn in series.turns]
     # Each turn also passes two messages, reads counters and runs its loop.
-    excess = [t.driver_ns - 3 * c - 500 * t.calls for t, c in zip(series.turns, claimed)]
+    pairs = zip(series.turns, claimed)
+    excess = [t.driver_ns - t.aside_ns - 3 * c - 500 * t.calls for t, c in pairs]
     return median_of_samples(excess) > 5_000_000
 
 

@@ -16,6 +16,7 @@ class Turn(Message):
     throttling: list[str] = field(default_factory=list)
     calls: int = 0
     driver_ns: int = 0  # the whole turn, on the driver's own clock
+    aside_ns: int = 0  # of that, for putting inputs or parameters back between samples
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,9 @@ class Measurement:
     def turn(self, request: TurnRequest) -> Turn:
         cold, now_ns, samples, calls = self._settings.cold, self._clock.now_ns, [], 0
         growth: Counter[str] = Counter()
+        aside_ns, paused_ns = 0, now_ns()
         for part in self._verifier.parts(request):
+            aside_ns += now_ns() - paused_ns
             function, arguments = self._binding.function, self._binding.arguments
             calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
@@ -95,9 +97,9 @@ class Measurement:
             self._phases.timing, before = True, counters()
             samples += take_samples(part, function, arguments, self._device, cold, now_ns)
             growth += Counter(counters()) - Counter(before)
-            self._phases.timing = False
+            self._phases.timing, paused_ns = False, now_ns()
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
-        return Turn(samples, dict(growth), self._device.throttling(), calls)
+        return Turn(samples, dict(growth), self._device.throttling(), calls, aside_ns=aside_ns)
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
