@@ -4,13 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 
+class Named(dict[str, Any]):
+    """Results whose keys are their whole names."""
+
+
 def leaves(tree: Any, path: str) -> dict[str, Any]:
     """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
     if not isinstance(tree, tuple | list | Mapping):
         return {} if tree is None else {path: tree}
     found: dict[str, Any] = {}
     for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
-        found |= leaves(item, f"{path}[{key!r}]")
+        found |= leaves(item, str(key) if isinstance(tree, Named) else f"{path}[{key!r}]")
     return found
 
 

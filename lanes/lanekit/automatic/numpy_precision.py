@@ -1,0 +1,112 @@
+"""NumPy arrays that keep a reference at one precision, whatever it casts to."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lanekit.model.dtypes import round_to
+from lanekit.model.trees import mapped
+
+
+class _Watched(np.ndarray[Any, np.dtype[Any]]):
+    """Every array that NumPy computes from one of these goes through `adopt`."""
+
+    @classmethod
+    def adopt(cls, result: Any) -> Any:
+        raise NotImplementedError
+
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return given
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return self._through(getattr(ufunc, method), inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
+        return self._through(function, inputs, options)
+
+    def _through(self, function: Callable[..., Any], inputs: Any, options: Any) -> Any:
+        inputs, options = mapped((inputs, self.options(options)), _plain)
+        return mapped(function(*inputs, **options), self.adopt)
+
+
+def _plain(value: Any) -> Any:
+    return value.view(np.ndarray) if isinstance(value, _Watched) else value
+
+
+def _widened(dtype: Any) -> Any:
+    if dtype is None:
+        return None
+    return {"f": np.float64, "c": np.complex128}.get(np.dtype(dtype).kind, dtype)
+
+
+class Wide(_Watched):
+    """A cast to a narrower float gives float64."""
+
+    @classmethod
+    def adopt(cls, result: Any) -> Any:
+        if type(result) is not np.ndarray:
+            return result
+        return result.astype(_widened(result.dtype), copy=False).view(cls)
+
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return {**given, "dtype": _widened(given["dtype"])} if "dtype" in given else given
+
+    def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
+        return super().astype(_widened(dtype), *others, **options)
+
+
+class _Rounded(_Watched):
+    """Float32, rounded after each step. NumPy has no bfloat16, and no fast float16."""
+
+    rounded_to: ClassVar[str]
+
+    @classmethod
+    def adopt(cls, result: Any) -> Any:
+        if type(result) is not np.ndarray:
+            return result
+        if result.dtype.kind == "f" and result.flags.writeable:
+            result[...] = round_to(result, cls.rounded_to)
+        return result.view(cls)
+
+    def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
+        """A reference that casts up means the steps that follow to be exact."""
+        return self.view(np.ndarray).astype(dtype, *others, **options)
+
+
+class _Float32(_Rounded):
+    rounded_to = "f32"
+
+
+class _Float16(_Rounded):
+    rounded_to = "f16"
+
+
+class _Bfloat16(_Rounded):
+    rounded_to = "bf16"
+
+
+ROUNDED = {"f16": _Float16, "bf16": _Bfloat16}
+
+
+@contextlib.contextmanager
+def positions_watched(wide: bool) -> Iterator[None]:
+    """Coordinates and angles come from no input. They are float64 if `wide`, or else float32."""
+    adopt = (Wide if wide else _Float32).adopt
+    threads = {threading.get_ident()}  # emptied afterwards, for a module may keep what it imported
+
+    def watching(make: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*arguments: Any, **options: Any) -> Any:
+            made = make(*arguments, **options)
+            return mapped(made, adopt) if threading.get_ident() in threads else made
+
+        return watched
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(threads.clear)
+        for name in ("arange", "linspace", "indices"):
+            stack.callback(setattr, np, name, getattr(np, name))
+            setattr(np, name, watching(getattr(np, name)))
+        yield

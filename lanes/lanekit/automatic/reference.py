@@ -1,0 +1,144 @@
+"""A user's plain function, run on given values in float64 or in their own dtypes."""
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.automatic.arrays import as_result, dtype_of, stored
+from lanekit.model.dtypes import decode, encode, is_float
+from lanekit.model.errors import BadReference, one_line
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec
+from lanekit.model.trees import by_name, leaves
+
+# From a stored array that it may keep, to the array that the function takes.
+Maker = Callable[[Array], Any]
+# Changes one input's float64 values in place.
+Change = Callable[[int, Array], None]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`function` takes a list with an array for each input. All its faults are BadReference."""
+
+    function: Callable[[list[Any]], Any]
+    inputs: Sequence[TensorSpec]
+    makers: Sequence[Maker]
+    inplace: Sequence[str] = ()
+    emulates_narrow: bool = False  # its NumPy arrays stand for 16-bit ones
+    advice: str = ""  # on a failure in float64
+
+    def find_outputs(self, values: Sequence[Array], wide: bool) -> list[TensorSpec]:
+        """What it returns, then the inputs that it updates.
+
+        Call this first, so that any table which the reference keeps for later is a plain array.
+        """
+        result, inputs = self._call(values, wide)
+        found = leaves(result, "out")
+        for tensor, before, after in zip(self.inputs, values, inputs):
+            if tensor.name not in self.inplace:
+                continue
+            if not np.array_equal(before, _values(after), equal_nan=True):
+                found[tensor.name] = after
+        if not found:
+            raise BadReference(
+                "the reference returns nothing. Return its result, or declare the argument "
+                "that it updates with `inplace`"
+            )
+        return [_spec_of(name, leaf) for name, leaf in found.items()]
+
+    def exact(
+        self, values: Sequence[Array], outputs: Sequence[TensorSpec], change: Change | None = None
+    ) -> list[Array]:
+        from lanekit.automatic.numpy_precision import positions_watched
+
+        with positions_watched(wide=True):
+            return self._read(*self._call(values, True, change), outputs)
+
+    def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
+        from lanekit.automatic.numpy_precision import positions_watched
+
+        with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
+            return self._read(*self._call(values, False), outputs)
+
+    def _call(
+        self, values: Sequence[Array], wide: bool, change: Change | None = None
+    ) -> tuple[Any, list[Any]]:
+        with _quietly():
+            inputs = [self._input(index, own, wide, change) for index, own in enumerate(values)]
+            try:
+                with _torch_precision(wide):
+                    return self.function(inputs), inputs
+            except BadReference:
+                raise
+            except Exception as error:
+                how = "in float64" if wide else "in the arguments' own dtypes"
+                advice = f". {self.advice}" if self.advice and wide else ""
+                raise BadReference(
+                    f"the reference is at fault, not the kernel: {how} it raised "
+                    f"{one_line(error)}{advice}"
+                ) from error
+
+    def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
+        from lanekit.automatic.numpy_precision import ROUNDED, Wide
+
+        dtype, make = self.inputs[index].dtype, self.makers[index]
+        if wide and is_float(dtype):
+            copy = values.astype(np.float64)
+            if change:
+                change(index, copy)
+            array = make(copy)
+            return array.view(Wide) if isinstance(array, np.ndarray) else array
+        if self.emulates_narrow and dtype in ROUNDED:
+            return make(values.copy()).view(ROUNDED[dtype])
+        return make(np.array(encode(values, dtype)))
+
+    def _read(self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec]) -> list[Array]:
+        named = dict(zip((tensor.name for tensor in self.inputs), inputs))
+        names = [tensor.name for tensor in outputs if tensor.name not in self.inplace]
+        returned = by_name(result, names) if names else []
+        if returned is None:
+            raise BadReference(f"the reference does not return its outputs: {', '.join(names)}")
+        named |= zip(names, returned)
+        for tensor in outputs:
+            if (shape := _spec_of(tensor.name, named[tensor.name]).shape) != tensor.shape:
+                raise BadReference(
+                    f"the reference gives {tensor.name} the shape {shape}, not {tensor.shape}. "
+                    "It must be the same in float64, and for any values"
+                )
+        return [_values(named[tensor.name]) for tensor in outputs]
+
+
+def _spec_of(name: str, leaf: Any) -> TensorSpec:
+    array = as_result(leaf)
+    if array is None or (dtype := dtype_of(array)) is None:
+        what = type(leaf).__name__ if array is None else f"an array of {array.dtype}"
+        raise BadReference(
+            f"the reference gives {what} as {name}, which cannot be judged. Return NumPy or torch "
+            "arrays of 16 to 64-bit floats, integers or booleans, in tuples, lists or dicts"
+        )
+    return TensorSpec(name, tuple(array.shape), dtype, "output")
+
+
+def _values(leaf: Any) -> Array:
+    array = as_result(leaf)
+    return decode(stored(array), dtype_of(array) or "f64")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Probes overflow on purpose, and a caller may have made warnings into errors."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
+    if "torch" not in sys.modules:
+        return contextlib.nullcontext()
+    from lanekit.automatic.torch_precision import precision
+
+    return precision(wide)

@@ -1,0 +1,91 @@
+"""Running a torch reference at one precision, whatever it casts to or the process has set."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lanekit.model.trees import mapped
+
+# A cast to float8 or to an integer is part of what the operation means, and stays.
+_WIDER = {
+    torch.float32: torch.float64,
+    torch.float16: torch.float64,
+    torch.bfloat16: torch.float64,
+    torch.complex64: torch.complex128,
+}
+
+
+def _wide_tensor(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor) or value.dtype not in _WIDER:
+        return value
+    on_its_device = value.cpu() if value.is_mps else value  # Metal has no float64
+    return on_its_device.to(_WIDER[value.dtype])
+
+
+def _wide(value: Any) -> Any:
+    return _WIDER.get(value, value) if isinstance(value, torch.dtype) else _wide_tensor(value)
+
+
+class _Widening(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """Also widens the tensors that the reference closes over, or makes."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled under this, and importing Dynamo takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.is_view:
+            return func(*args, **kwargs)
+        # Random numbers from one seed differ with their dtype.
+        widen = _wide_tensor if torch.Tag.nondeterministic_seeded in func.tags else _wide
+        formal = func._schema.arguments
+        written = {own.name for own in formal if own.alias_info and own.alias_info.is_write}
+        args = [x if own.name in written else mapped(x, widen) for own, x in zip(formal, args)]
+        kwargs = {name: x if name in written else mapped(x, widen) for name, x in kwargs.items()}
+        result = func(*args, **kwargs)
+        return result if written else mapped(result, _wide_tensor)
+
+
+@contextlib.contextmanager
+def precision(wide: bool) -> Iterator[None]:
+    """Eager, and in float64 if `wide`, or else with float32 meaning float32."""
+    with contextlib.ExitStack() as stack:
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if wide:
+            stack.enter_context(_Widening())  # type: ignore[no-untyped-call]
+        else:
+            _switch_off_tf32(stack)
+        yield
+
+
+@contextlib.contextmanager
+def ordinary_tensors() -> Iterator[None]:
+    """Under a caller's inference mode, casts would pass for views, and gradients be refused."""
+    with_gradients = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(with_gradients):
+        yield
+
+
+def _switch_off_tf32(stack: contextlib.ExitStack) -> None:
+    def change(owner: Any, name: str, value: object) -> None:
+        stack.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, value)
+
+    backends: Any = torch.backends
+    try:
+        matmul, convolutions = torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
+    except RuntimeError:  # the caller uses the newer switches, and the two sets must not be mixed
+        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul):
+            change(owner, "fp32_precision", "ieee")
+        return
+    if matmul != "highest":
+        stack.callback(torch.set_float32_matmul_precision, matmul)
+        torch.set_float32_matmul_precision("highest")
+    if convolutions and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        change(backends.cudnn, "allow_tf32", False)
