@@ -1,0 +1,50 @@
+"""Random factors for whole arrays, at little more than the cost of the product."""
+
+from __future__ import annotations
+
+from lanekit.model.lazy import Array, np
+
+_BLOCK, _SAMPLE = 1 << 15, 1 << 12
+
+
+def factors(rng: np.random.Generator, count: int, signed: bool) -> Array:
+    """Between 0.5 and 1.5 in size."""
+    values = rng.uniform(-1, 1, count)
+    values += np.copysign(0.5, values)
+    return values if signed else np.abs(values)
+
+
+def pool_size(x: Array) -> int:
+    return x.size if x.size <= _BLOCK else 2 * _BLOCK
+
+
+def scatter(rng: np.random.Generator, pool: Array, x: Array, out: Array) -> Array:
+    """Multiply each element of `x` by one of `pool`. Each block starts somewhere else in it."""
+    flat, flat_out, pool = x.reshape(-1), out.reshape(-1), pool.astype(out.dtype, copy=False)
+    starts = range(0, x.size, _BLOCK)
+    offsets = rng.integers(0, len(pool) - min(x.size, _BLOCK) + 1, len(starts))
+    for start, offset in zip(starts, offsets):
+        part = flat[start : start + _BLOCK]
+        np.multiply(part, pool[offset : offset + part.size], out=flat_out[start : start + _BLOCK])
+    return out
+
+
+def size_of(x: Array, below: float = float("inf")) -> float:
+    """About the root mean square of the values that are neither 0 nor as large as `below`."""
+    sample = np.abs(_sample(x))
+    sample = sample[(sample > 0) & (sample < below)]
+    if not sample.size:
+        return 0.0
+    largest = sample.max()
+    return float(largest * np.sqrt(np.mean(np.square(sample / largest))))
+
+
+def one_sidedness(x: Array) -> float:
+    """From 0 where signs are even, to 1 where all are the same."""
+    signs = np.sign(np.nan_to_num(_sample(x)))
+    return abs(float(signs.sum())) / max(int(np.count_nonzero(signs)), 1)
+
+
+def _sample(x: Array) -> Array:
+    flat = x.reshape(-1)
+    return flat[:: flat.size // _SAMPLE | 1].astype(np.float64)
