@@ -99,7 +99,8 @@ class ElementVerifier(Verifier):
     def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
         self._binding.enter("verify", "making inputs")
         for case in itertools.islice(self._probes(draw), limit):
-            self._run(case)
+            with np.errstate(all="ignore"):  # probes overflow on purpose
+                self._run(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
             self._judge(case, self._binding.read(self._outputs), when)
             self._binding.check_inputs(case.inputs)

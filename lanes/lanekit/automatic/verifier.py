@@ -1,0 +1,104 @@
+"""The usual checks around timing, with the automatic oracle as their judge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lanekit.automatic.operation import Role
+from lanekit.automatic.oracle import AutomaticOracle, Probe
+from lanekit.kinds.checks import Case
+from lanekit.kinds.kind import spans
+from lanekit.model.errors import BadReference, WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import BLOCK_TIERS
+from lanekit.verify.accuracy import Errors
+from lanekit.verify.binding import Binding
+from lanekit.verify.verifier import ElementVerifier
+
+
+class AutomaticVerifier(ElementVerifier):
+    # How a lane's user repeats a failure, declares a tier, and keeps an input from the probes.
+    how_to_repeat = "Repeat with --seed {seed}."
+    how_to_fix = ""
+    measures = True  # the rows' error figures
+
+    def __init__(self, oracle: AutomaticOracle, binding: Binding, tier: str, seed: int) -> None:
+        super().__init__(oracle.timed, binding, tier, seed)
+        self._oracle, self._operation = oracle, oracle.operation
+        self.checked = self.dropped = 0  # probes
+        self._has_told = False
+        stated = self._operation.rtol or self._operation.atol
+        self.fields["error_bound"] = "stated" if stated else "automatic"
+
+    def before_timing(self) -> None:
+        super().before_timing()
+        self.fields |= {"probes_checked": self.checked, "probes_dropped": self.dropped}
+        if self.checked and Role.FREE in self._operation.roles and not self._oracle.varies:
+            raise BadReference(
+                "the reference's output does not depend on its inputs, so it verifies nothing. "
+                "Check the steps before the one that makes it constant"
+            )
+        if not self._has_told and self.tier not in BLOCK_TIERS:
+            raise BadReference(
+                "the reference verifies nothing: on every input, its output is zero or is lost in "
+                "its own rounding error. Check the steps before the one that cancels"
+            )
+
+    def _probes(self, draw: int) -> Iterator[Case]:
+        for probe in self._oracle.probes(draw):
+            if probe:
+                yield probe
+            else:
+                self.dropped += 1
+            del probe
+
+    def _unseen(self, trial: int) -> Sequence[Array]:
+        inputs = list(self._timed.inputs)
+        for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
+            if role in (Role.FREE, Role.WEIGHT, Role.ORDERED):
+                inputs[index] = np.asarray(x * (1 - trial / 64), x.dtype)
+            elif role in (Role.SHARES, Role.LABELS) and x.ndim:
+                inputs[index] = np.roll(x, trial, -1)
+            elif draw := self._operation.draws.get(index):
+                inputs[index] = draw(np.random.default_rng([self.seed, trial]))
+        return inputs
+
+    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+        assert isinstance(case, Probe)
+        self._binding.enter("verify")
+        probe = case
+        if self._binding.device.lossy:
+            probe = replace(case, inputs=self._binding.as_stored(case.inputs))
+        verdict = self._oracle.judge(probe, got)
+        is_coarse = self.tier in BLOCK_TIERS and case.independent and not verdict.dropped
+        if is_coarse:
+            self._probe_errors.append(self._errors(probe, got).get("rel_l2_error") or 0.0)
+        if self.measures and (measure or verdict.failure):
+            self.fields |= self._errors(probe, got)
+        self._oracle.forget(case)
+        if verdict.failure:
+            notes = [f"{when}on {case.name}: {verdict.failure}."]
+            if verdict.looser_tier:
+                notes.append(
+                    f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
+                    "coarser on purpose, declare that with `math`."
+                )
+            elif case.is_made_up and self.how_to_fix:
+                notes.append(self.how_to_fix)
+            raise WrongResult(" ".join([*notes, self.how_to_repeat.format(seed=self.seed)]))
+        self._has_told |= verdict.telling
+        if case is not self._timed:
+            self.checked += not verdict.dropped
+            self.dropped += verdict.dropped
+
+    def _errors(self, probe: Probe, got: list[Array]) -> dict[str, Any]:
+        """Over the floating-point elements that are expected to be finite."""
+        errors = Errors()
+        with np.errstate(all="ignore"):
+            for values, expected in zip(got, self._oracle.expected(probe)):
+                for span in spans(values.size) if values.dtype.kind == "f" else ():
+                    ours, theirs = values.reshape(-1)[span], expected.reshape(-1)[span]
+                    if (finite := np.isfinite(theirs)).any():
+                        ours, theirs = ours[finite], theirs[finite]
+                        errors.add(ours, theirs, np.abs(ours - theirs))
+            return errors.fields() if errors.count else {}
