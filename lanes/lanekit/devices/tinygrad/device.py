@@ -10,9 +10,11 @@ from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import DebugTimer
+from lanekit.model.dtypes import STORAGE
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
+from lanekit.model.trees import leaves, mapped
 
 
 class TinygradDevice(Instrumented):
@@ -72,8 +74,7 @@ class TinygradDevice(Instrumented):
         )
 
     def upload(self, host: Array, dtype: str) -> Any:
-        types = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
-        element = getattr(tinygrad.dtypes, types[dtype])
+        element = getattr(tinygrad.dtypes, "bfloat16" if dtype == "bf16" else STORAGE[dtype])
         tensor = tinygrad.Tensor.empty(host.shape, dtype=element, device=self.runtime.device)
         return self.refill(tensor, host)
 
@@ -92,15 +93,23 @@ class TinygradDevice(Instrumented):
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         def realized(*inputs: Any) -> Any:
             buffers = [tensor.uop.base for tensor in inputs]
-            output = function(*inputs)
-            if output is None or inputs[-1].uop.base is not buffers[-1]:  # it assigned to `out`
-                return inputs[-1].realize()
-            _require_tensor(output)
-            # A view or a constant would leave its work to whoever reads it.
-            if output.uop.base in buffers or output.uop.base.op.name == "CONST":
-                output = output.clone()
-            self._wait_for(output.device)
-            return output.contiguous().realize()
+            result = function(*inputs)
+            assigned = [own for own, buffer in zip(inputs, buffers) if own.uop.base is not buffer]
+
+            def stored(output: Any) -> Any:
+                _require_tensor(output)
+                if any(output is own for own in assigned):
+                    return output
+                # A view or a constant would leave its work to whoever reads it.
+                if output.uop.base in buffers or output.uop.base.op.name == "CONST":
+                    output = output.clone()
+                self._wait_for(output.device)
+                return output.contiguous()
+
+            result = mapped(result, stored)
+            if pending := [*leaves(result, "out").values(), *assigned]:
+                tinygrad.Tensor.realize(*pending)
+            return result
 
         jit: Callable[..., Any] = tinygrad.TinyJit(realized)
         self.profiler.jit = jit

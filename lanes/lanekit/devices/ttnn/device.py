@@ -55,6 +55,7 @@ class TtnnDevice(Device):
         os.environ.setdefault("TT_LOGGER_LEVEL", "Fatal")
         self._settings = settings = TtnnSettings.of(options)
         self._trace, self._dtype = None, "f32"
+        self._uploaded: str | None = None  # the dtype of this workload's tensors so far
         self.lossy = settings.storage != "native"
         self.row_major = False  # a set-up may choose this for its workload
         self.card = _open(settings)
@@ -108,7 +109,9 @@ class TtnnDevice(Device):
             return ttnn.Tensor(np.ascontiguousarray(values, np.float32), dtype, layout=layout)
 
     def upload(self, host: Array, dtype: str) -> Any:
-        self._dtype = dtype
+        if dtype not in ("f32", "bf16") or self._uploaded not in (None, dtype):
+            raise Unsupported("on ttnn, a workload's tensors must all be f32, or all bf16")
+        self._dtype = self._uploaded = dtype
         with _declining():
             return self.tensor(decode(host, dtype), self.storage(dtype)).to(self.card, self.memory)
 
@@ -141,6 +144,8 @@ class TtnnDevice(Device):
             return function
         if self.info.simulated:
             raise Unsupported("a simulated chip cannot capture a trace")
+        if eager is None or isinstance(eager, tuple | list | dict):
+            raise Unsupported("a trace needs a kernel that returns one tensor; use --mode eager")
         expected = self.download(eager)
         del eager
         output = self._capture(function, arguments)
@@ -185,7 +190,7 @@ class TtnnDevice(Device):
         self.synchronize()
         if self._trace is not None:
             ttnn.release_trace(self.card, self._trace)
-        self._trace, self.row_major = None, False
+        self._trace, self.row_major, self._uploaded = None, False, None
 
     def close(self) -> None:
         try:
