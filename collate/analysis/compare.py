@@ -18,6 +18,8 @@ MARKS = {
     "cache": "ran in another cache state than the baseline",
     "memory": "freed memory was kept on one side only, so page faults differ",
     "timer": "a device time and a wall time have no ratio",
+    "definition": "its lane defines this workload in another way than the baseline's, so there "
+    "is no ratio. Have both import one definition",
     "cost": "its producer counts other flops or bytes",
     "unpaired": "not measured in turns with the baseline, so the machine's noise does not cancel",
 }
@@ -45,7 +47,7 @@ def compare(
     if not (cell.median_ns and base.median_ns):
         return Comparison()
     marks = _differences(ours, theirs)
-    if "timer" in marks:
+    if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
     if rounds := _paired_rounds(cell, base):
         estimate = intervals.paired(rounds)
@@ -85,6 +87,7 @@ def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tupl
             "cache": column._config.get("cache", "warm"),
             "memory": column._config.get("memory") if column.threads else None,
             "timer": cell.timer,
+            "definition": cell._digest,
             "cost": (cell.flops, cell.moved_bytes),
         }
 

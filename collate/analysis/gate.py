@@ -151,6 +151,8 @@ def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterat
         )
     elif others := cell._statuses - {"ok"}:
         yield _about(column, workload, Reason.DROPPED, f"{min(others)} in some of its runs")
+    elif cell._digest and base._digest and cell._digest != base._digest:
+        yield _about(column, workload, Reason.DROPPED, "its definition is not the baseline's")
     elif cell.timer != base.timer or not (cell.median_ns and base.median_ns):
         yield _about(column, workload, Reason.DROPPED, "its time has no ratio to the baseline's")
     elif tier := _coarser_tier(cell, base):

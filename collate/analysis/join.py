@@ -49,6 +49,7 @@ class Cell:
     flag_names: tuple[str, ...] = ()
     _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
+    _digest: str | None = field(default=None, repr=False)  # of the workload's definition
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
     _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
@@ -119,6 +120,13 @@ class Join:
             for name in dict.fromkeys([*planned, *reading.workloads])
         }
         self.workloads = list(spelled.values())
+        self._digests: dict[str, set[str]] = {name: set() for name in self.workloads}
+        for name, shown in self._shown.items():
+            self._digests[shown] |= reading.specs.digests.get(name, set())
+
+    @property
+    def defined_twice(self) -> list[str]:
+        return [name for name, digests in self._digests.items() if len(digests) > 1]
 
     def cells(self, metric: str) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
@@ -144,7 +152,15 @@ class Join:
             return Cell(
                 status, runs=len(bad), _records=bad, _others=good, _may_be_paired=self._has_pairing
             )
-        # Times of another clock or tier would not belong in one median.
+        # Times of another definition, clock or tier would not belong in one median.
+        digest = next(iter(self._digests[workload]), None)
+        if len(self._digests[workload]) > 1:
+            by_digest = defaultdict(list)
+            for record in good:
+                by_digest[self._digest_of(record, workload)].append(record)
+            digest = max(by_digest, key=lambda own: len(by_digest[own]))
+            good = by_digest.pop(digest)
+            bad += [record for records in by_digest.values() for record in records]
         all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
         alike = all_traits.count(all_traits[0]) == len(good)
         if not alike:
@@ -174,8 +190,16 @@ class Join:
             flag_names=flags,
             _records=good,
             _others=bad,
+            _digest=digest,
             _may_be_paired=self._has_pairing,
         )
+
+    def _digest_of(self, record: Record, workload: str) -> str:
+        """A stream that states none may mean either definition, so it is compared with neither."""
+        stream = record.stream
+        stated = stream.detail("workload_specs", list, []) if stream.has_id else []
+        found = (own["digest"] for own in stated if self._shown.get(own["name"]) == workload)
+        return next(found, "unknown")
 
 
 def _gravity(record: Record) -> int:

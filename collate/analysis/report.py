@@ -20,7 +20,8 @@ class Line:
     cells: list[Cell]
     comparisons: list[Comparison]
     winner: Column | None
-    no_winner: str | None  # why not: tie, unclear, math tiers differ, timers differ, no contest
+    # Why not: tie, unclear, no contest, or that definitions, math tiers or timers differ.
+    no_winner: str | None
     _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
 
 
@@ -94,6 +95,8 @@ def _winner(
     timed = [index for index, cell in enumerate(cells) if cell.median_ns]
     if len(timed) < 2:
         return None, "no contest"
+    if len({cells[index]._digest for index in timed} - {None}) > 1:
+        return None, "definitions differ"
     for trait, reason in (("math", "math tiers differ"), ("timer", "timers differ")):
         if len({getattr(cells[index], trait) for index in timed}) > 1:
             return None, reason

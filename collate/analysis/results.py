@@ -33,6 +33,10 @@ class Results:
         self.problems, self.lost_rows = log.problems, log.lost.total()
         self._changed = changed_contenders(self.columns)
         self.warnings: list[str] = [*log.warnings, *self._changed.values()]
+        self.warnings += [
+            f"{name} has more than one definition, and times of different ones are not compared"
+            for name in self._join.defined_twice
+        ]
         self.warnings += self._cost_warnings()
         if log.noisy_lines:
             self.warnings.append(
@@ -69,7 +73,7 @@ class Results:
         ceilings = [ceilings_for(column, self.columns) for column in self.columns]
         return {
             (workload, index): bound
-            for workload in self.workloads
+            for workload in filter(self._specs.has_a_cost, self.workloads)
             for index, own in enumerate(ceilings)
             if (bound := bound_by({m: table[workload][index] for m, table in tables.items()}, own))
         }
@@ -92,12 +96,13 @@ class Results:
         raise UsageError(f"the baseline {name!r} is not one column; choose from {labels}")
 
     def _cost_warnings(self) -> Iterator[str]:
+        defined_twice = set(self._join.defined_twice)
         for column in self.columns:
             stream = column._streams[0]
             for name, record in stream.times(next(iter(stream.metrics), LATENCY)):
                 ours, theirs = self._specs.of(name), record.traits
                 costs = (theirs.flops, theirs.moved_bytes)
-                if ours and costs != (ours.flops, ours.moved_bytes):
+                if ours and name not in defined_twice and costs != (ours.flops, ours.moved_bytes):
                     yield (
                         f"{column.label} counts {costs[0]} flops and {costs[1]} bytes for {name}, "
                         f"not {ours.flops} and {ours.moved_bytes}; is it the same work?"

@@ -14,12 +14,14 @@ class Specs:
 
     def __init__(self) -> None:
         self._stated: dict[str, Row] = {}
+        self.digests: dict[str, set[str]] = {}  # by name, of each definition that it came with
         self._known: dict[str, WorkloadSpec | None] = {}
 
     def take_in(self, meta: Row) -> None:
         stated = meta.get("workload_specs", []) if "stream_id" in meta else []
         for index, fields in enumerate(stated):
             first = self._stated.setdefault(fields["name"], fields)
+            self.digests.setdefault(fields["name"], set()).add(fields["digest"])
             if fields == first:
                 stated[index] = first  # thousands of streams then share one copy
 
@@ -29,6 +31,11 @@ class Specs:
             stated = self._stated.get(name)
             self._known[name] = with_type(WorkloadSpec, stated) if stated else _BUILT_IN.find(name)
         return self._known[name]
+
+    def has_a_cost(self, name: str) -> bool:
+        """A user's operation that states no flops may still do many."""
+        spec = self.of(name)
+        return not spec or spec.flops > 0 or _BUILT_IN.find(name) is not None
 
     def identity(self, name: str) -> object:
         """The same for every spelling of one workload, such as 1k and 1024."""
