@@ -12,17 +12,22 @@ from lanekit.model.version import __version__ as __version__
 _HOMES = {
     "Device": "devices.base",
     "DeviceInfo": "devices.base",
+    "Input": "automatic.definition",
     "Job": "authoring.kernel",
     "Kernel": "authoring.kernel",
     "Lane": "authoring.lane",
+    "Output": "automatic.definition",
     "Span": "devices.base",
     "Training": "authoring.kernel",
+    "kind": "automatic.decorator",
     "warp_constants": "kinds.images",
 }
 
 if TYPE_CHECKING:
     from lanekit.authoring.kernel import Job, Kernel, Training
     from lanekit.authoring.lane import Lane
+    from lanekit.automatic.decorator import kind
+    from lanekit.automatic.definition import Input, Output
     from lanekit.devices.base import Device, DeviceInfo, Span
     from lanekit.kinds.images import warp_constants
 else:
@@ -39,9 +44,11 @@ else:
 __all__ = [
     "Device",
     "DeviceInfo",
+    "Input",
     "Job",
     "Kernel",
     "Lane",
+    "Output",
     "Span",
     "Training",
     "Unavailable",
@@ -49,5 +56,6 @@ __all__ = [
     "decode",
     "deferred",
     "encode",
+    "kind",
     "warp_constants",
 ]

@@ -26,9 +26,15 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
     try:
         unless_named = LISTED if settings.list_only else ["battery"]
         specs = select(settings.workloads or unless_named, definition.kinds)
+        covered = [spec.name for spec in specs if definition.covers(spec)]
+        own = ", ".join(definition.kinds.own_patterns())
         if settings.list_only:
-            print(*(spec.name for spec in specs if definition.covers(spec)), sep="\n")
+            print(*covered, sep="\n")
+            if own:
+                say(f"Its own kinds take any size: {own}")
             return 0
+        if own and not (covered or settings.workloads):
+            raise UsageError(f"name a workload, with numbers for its size: {own}")
         if sys.argv[0] in ("", "-"):
             raise UsageError(
                 "a lane cannot run from stdin, for it starts itself again as a worker; "

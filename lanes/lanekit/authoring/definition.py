@@ -13,6 +13,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
+from lanekit.kinds.workload import WorkloadName
 from lanekit.model.errors import Unsupported
 from lanekit.model.specs import WorkloadSpec
 
@@ -31,7 +32,7 @@ class LaneDefinition:
     options: list[tuple[tuple[str, ...], dict[str, Any]]] = field(default_factory=list)
     assemblies: list[Assembly] = field(default_factory=list)
 
-    def covers(self, spec: WorkloadSpec) -> bool:
+    def covers(self, spec: WorkloadSpec | WorkloadName) -> bool:
         return (spec.kind, spec.dtype) in self.setups
 
     def configure(self, argv: Sequence[str] | None) -> ConfiguredLane:

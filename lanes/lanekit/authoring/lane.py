@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,8 @@ from lanekit.authoring.kernel import Kernel
 from lanekit.devices.base import Device
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
+from lanekit.kinds.kind import Kind
+from lanekit.kinds.registry import DEFINED
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.lazy import Array
 
@@ -41,7 +44,8 @@ class Lane:
             raise ValueError('a lane needs a name, as in Lane("mine")')
         if isinstance(device, str) and device not in DEVICES:
             raise ValueError(f"device is one of {', '.join(DEVICES)}, or a subclass of Device")
-        if sys._getframe(1).f_globals.get("__name__") == "__main__" and not hasattr(sys, "ps1"):
+        is_interactive = hasattr(sys, "ps1") or hasattr(builtins, "__IPYTHON__")
+        if sys._getframe(1).f_globals.get("__name__") == "__main__" and not is_interactive:
             hold_stdout()  # what the rest of the script prints must not get among the rows
             quiet_ctrl_c()
         self.system = system
@@ -72,7 +76,7 @@ class Lane:
         self, kind: str, *, dtypes: Sequence[str] = ("f32",)
     ) -> Callable[[Function], Function]:
         """Register an untimed function from a Job to a Kernel, or to a plain function to time."""
-        kind = self._definition.kinds[kind].name  # which refuses one that it lacks
+        kind = self._kind(kind).name  # which refuses one that it lacks
         dtypes = (dtypes,) if isinstance(dtypes, str) else dtypes
         if not set(dtypes) <= set(WORKLOAD_DTYPES):
             raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
@@ -112,8 +116,9 @@ class Lane:
         if self._definition.device is not resolve_name(DEVICES["asm"]):
             raise ValueError('assembly needs a lane made with device="asm"')
         backends_for(target)
-        defined = self._definition.kinds[kind]
-        operands = [*defined.inputs, *defined.outputs]
+        defined = self._kind(kind)
+        outputs = [name for name in defined.outputs or ["out"] if name not in defined.inplace]
+        operands = [*defined.inputs, *outputs]
         if arguments is not None and sorted(arguments) != sorted(operands):
             raise ValueError(f"arguments must name each of {operands} once")
         routine = Assembly(
@@ -139,13 +144,26 @@ class Lane:
         """Run the command line, and exit."""
         from lanekit.cli import run
 
+        if hasattr(builtins, "__IPYTHON__"):
+            raise RuntimeError(
+                "a lane starts its own script again as a worker, and a notebook is no script. "
+                'Here, use versus.compare({"old": f, "new": g}, args=(x,)), or save the lane to a '
+                'file and call versus.run(["./mine.py"], workloads=[...])'
+            )
         with standard_streams(self.system):
             status = run(definition_of(self), argv, _script_of_caller())
         sys.exit(status)
 
+    def _kind(self, name: str) -> Kind:
+        if not isinstance(name, str):
+            raise ValueError('a kind goes by its name, as in @lane.kernel("softmax")')
+        self._definition.kinds.add_defined([name])
+        return self._definition.kinds[name]
+
 
 def definition_of(lane: Lane) -> LaneDefinition:
     """The kit's way in, which keeps Lane's own methods to those that are public."""
+    lane._definition.kinds.add_defined(DEFINED)
     return replace(lane._definition, system=lane.system)
 
 

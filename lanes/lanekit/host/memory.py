@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from lanekit.host.files import cgroup_folders, field, read
+from lanekit.model.text import size
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
 _LIBC = ctypes.CDLL(None)
@@ -37,6 +38,14 @@ def available_bytes(root: Path = Path("/")) -> int:
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space - (_kilobytes("/proc/self/status", "VmSize") or 0))
     return max(0, min(limits))
+
+
+def refuse_if_over(needed: int, free: int | None, where: str) -> None:
+    if free is not None and needed > free:
+        raise MemoryError(
+            f"refused before allocating: it needs about {size(needed)} of {where}, "
+            f"and {size(free)} is free. Choose a smaller size"
+        )
 
 
 def resident_bytes() -> int | None:

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from lanekit.kinds.checks import BoundKernel, Oracle, Verifier
 from lanekit.model.dtypes import WORKLOAD_DTYPES
+from lanekit.model.specs import TensorSpec, WorkloadSpec
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
@@ -15,7 +16,7 @@ BLOCK_ELEMENTS = 1 << 15
 
 @dataclass(frozen=True)
 class Operand:
-    shape: str  # in the letters of the kind's `dims`, and in digits
+    shape: Sequence[str]  # in the names of the kind's `dims`; a string has an extent a letter
     dtype: str | None = None  # if not the workload's
     place: str = "device"
 
@@ -28,18 +29,22 @@ def operands(**shapes: str) -> dict[str, Operand]:
 class Kind:
     name: str
     summary: str
-    dims: str  # one letter for each number in the size
+    dims: Sequence[str]  # a name for each number in the size
     inputs: Mapping[str, Operand]
     outputs: Mapping[str, Operand]  # a kernel returns several as a tuple
+    # In place of `outputs`, from a spec that has only the inputs. It may take long.
+    find_outputs: Callable[[WorkloadSpec], Sequence[TensorSpec]] | None = None
     flops: Callable[..., int]  # of the size's numbers
     checks: Oracle | Callable[[BoundKernel, str, int], Verifier]  # made from a tier and a seed
     dtypes: tuple[str, ...] = WORKLOAD_DTYPES
     inplace: tuple[str, ...] = ()  # the inputs that a kernel may write to
     square: bool = False  # one number may stand for all
-    compute_bound: bool = False
+    compute_bound: bool | None = False  # None: by its flops and bytes
     moved: Callable[..., int] | None = None  # elements, if not those of the operands
     workspace: Callable[..., int] = lambda *_: 0  # host bytes beyond the operands
-    source: str = ""  # what else defines it. A built-in kind means the same in every release
+    copies: tuple[int, int] = (5, 4)  # float32 copies of each input and output in a worker
+    # What else defines it. A built-in kind means the same in every release.
+    source: Callable[[], str] = str
 
     @property
     def bitwise(self) -> bool:
@@ -47,12 +52,12 @@ class Kind:
 
     @property
     def size_grammar(self) -> str:
-        general = "x".join(self.dims.upper())
+        general = "x".join(self.dims.upper() if isinstance(self.dims, str) else self.dims)
         return f"N or {general}" if self.square else general
 
     @cached_property
     def digest(self) -> str:
-        definition = [self.name, self.dims, self.inputs, self.outputs, self.source]
+        definition = [self.name, self.dims, self.inputs, self.outputs, self.source()]
         return hashlib.sha256(json.dumps(definition, default=vars).encode()).hexdigest()[:12]
 
 

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable
 
 from lanekit.kinds.kind import Kind
-from lanekit.kinds.workload import spec_of
+from lanekit.kinds.workload import WorkloadName, spec_of, tensors_of
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.specs import Shape, WorkloadSpec
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
 _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
+
+# What `kind` has defined in this process. A lane takes each as it is when the lane first names it.
+DEFINED: dict[str, Kind] = {}
 
 
 class Registry:
@@ -22,6 +25,14 @@ class Registry:
         if kind.name in self._kinds:
             raise ValueError(f"there is already a kind {kind.name!r}; choose another name")
         self._kinds[kind.name] = kind
+
+    def add_defined(self, names: Iterable[str]) -> None:
+        self._kinds |= {n: DEFINED[n] for n in names if n in DEFINED and n not in self._kinds}
+
+    def own_patterns(self) -> list[str]:
+        """How the workloads of users' kinds are written."""
+        own = (kind for kind in self._kinds.values() if kind.name in DEFINED)
+        return [f"{kind.name}_{kind.dtypes[0]}_{kind.size_grammar}" for kind in own]
 
     def __getitem__(self, name: str) -> Kind:
         if name not in self._kinds:
@@ -36,9 +47,14 @@ class Registry:
             return None
 
     def resolve(self, name: str) -> WorkloadSpec:
+        named = self.parse(name)
+        return spec_of(self._kinds[named.kind], named)
+
+    def parse(self, name: str) -> WorkloadName:
         """Raise ValueError, saying which part is wrong, unless `name` is a workload of these."""
         parts = name.rsplit("_", 2)
-        if len(parts) != 3 or ("_" in parts[0] and parts[0] not in self._kinds):
+        is_known = len(parts) == 3 and (parts[0] in self._kinds or parts[1] in WORKLOAD_DTYPES)
+        if len(parts) != 3 or ("_" in parts[0] and not is_known):
             raise ValueError("a name is KIND_DTYPE_SIZE")
         kind_name, dtype, size = parts
         if kind_name not in self._kinds:
@@ -48,14 +64,23 @@ class Registry:
         kind = self._kinds[kind_name]
         if dtype not in kind.dtypes:
             raise ValueError(f"{kind_name} is defined in {' and '.join(kind.dtypes)} only")
-        return spec_of(name, kind, dtype, _dims(kind, size))
+        named = WorkloadName(name, kind_name, dtype, _dims(kind, size))
+        for role in ("input", "output"):
+            tensors_of(kind, named, role)
+        return named
+
+
+def numbers_in(size: str) -> Shape:
+    """Empty unless it is numbers with x between them."""
+    numbers = [_NUMBER.fullmatch(part) for part in size.split("x")]
+    dims = tuple(int(number[1]) * _SUFFIX[number[2]] for number in numbers if number)
+    return dims if len(dims) == len(numbers) else ()
 
 
 def _dims(kind: Kind, size: str) -> Shape:
-    numbers = [_NUMBER.fullmatch(part) for part in size.split("x")]
-    if kind.square and len(numbers) == 1:
-        numbers *= len(kind.dims)
-    dims = tuple(int(number[1]) * _SUFFIX[number[2]] for number in numbers if number)
-    if not len(dims) == len(numbers) == len(kind.dims):
+    dims = numbers_in(size)
+    if kind.square and len(dims) == 1:
+        dims *= len(kind.dims)
+    if len(dims) != len(kind.dims):
         raise ValueError(f"the size of {kind.name} is {kind.size_grammar}, such as 100, 4k or 16m")
     return dims

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from lanekit.kinds.catalogue import LISTED, OUTSIDE_SUITES, SUITES
 from lanekit.kinds.registry import Registry
+from lanekit.kinds.workload import WorkloadName
 from lanekit.model.errors import UsageError
-from lanekit.model.specs import WorkloadSpec
 
 
 def matching(pattern: str) -> list[str]:
@@ -25,16 +25,24 @@ def matching(pattern: str) -> list[str]:
     raise UsageError(f"no listed workload matches {pattern!r}. {_nearest(pattern)}")
 
 
-def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadSpec]:
+def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadName]:
     """The workloads named, in order and once each."""
-    chosen: dict[object, WorkloadSpec] = {}
+    chosen: dict[object, WorkloadName] = {}
     for name in (name for pattern in patterns for name in matching(pattern)):
         try:
-            spec = kinds.resolve(name)
+            named = kinds.parse(name)
         except ValueError as error:
-            raise UsageError(f"unknown workload {name!r}: {error}. {_nearest(name)}") from None
-        chosen.setdefault(spec.identity, spec)
+            raise UsageError(
+                f"unknown workload {name!r}: {why_unknown(name, error, kinds)}"
+            ) from None
+        chosen.setdefault(named.identity, named)
     return list(chosen.values())
+
+
+def why_unknown(name: str, error: ValueError, kinds: Registry) -> str:
+    """The cause, and what may have been meant."""
+    own = ", ".join(kinds.own_patterns())
+    return f"{error}. The lane's own kinds are {own}" if own else f"{error}. {_nearest(name)}"
 
 
 def _nearest(text: str) -> str:

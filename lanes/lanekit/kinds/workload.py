@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from lanekit.kinds.checks import Case, Oracle
 from lanekit.kinds.inputs import input_stream
-from lanekit.kinds.kind import Kind, Operand
+from lanekit.kinds.kind import Kind
 from lanekit.model.dtypes import ITEM_BYTES, round_to
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape, TensorSpec, WorkloadSpec
@@ -34,32 +34,75 @@ class Workload:
             yield replace(case, inputs=tuple(round_to(x, tensor.dtype) for x, tensor in pairs))
 
 
-def spec_of(name: str, kind: Kind, dtype: str, dims: Shape) -> WorkloadSpec:
-    sizes = dict(zip(kind.dims, dims))
+@dataclass(frozen=True)
+class WorkloadName:
+    """A name that has been parsed. Its spec may take a run of the reference to find."""
 
-    def tensors(role: str, named: Mapping[str, Operand]) -> Iterator[TensorSpec]:
-        for name, operand in named.items():
-            shape = tuple(sizes.get(letter) or int(letter) for letter in operand.shape)
-            yield TensorSpec(name, shape, operand.dtype or dtype, role, operand.place)
+    name: str
+    kind: str
+    dtype: str
+    dims: Shape
 
-    inputs, outputs = list(tensors("input", kind.inputs)), list(tensors("output", kind.outputs))
+    @property
+    def identity(self) -> tuple[str, str, Shape]:
+        return self.kind, self.dtype, self.dims
+
+
+def evaluate(expression: str, sizes: Mapping[str, int]) -> float:
+    """Arithmetic on the size's numbers, from the kind's own definition."""
+    try:
+        value: float = sizes.get(expression) or eval(expression, {"__builtins__": {}}, dict(sizes))
+    except ZeroDivisionError:
+        raise ValueError(f"{expression} divides by zero at this size") from None
+    return value
+
+
+def tensors_of(kind: Kind, named: WorkloadName, role: str) -> list[TensorSpec]:
+    """Raise ValueError if the size does not suit the kind."""
+    sizes, tensors = dict(zip(kind.dims, named.dims)), []
+    for name, operand in (kind.inputs if role == "input" else kind.outputs).items():
+        extents = [evaluate(extent, sizes) for extent in operand.shape]
+        for text, extent in zip(operand.shape, extents):
+            if extent < 1 or extent != int(extent):
+                raise ValueError(f"{text} is {extent:g} at this size, not a whole number from 1")
+        shape = tuple(map(int, extents))
+        tensors.append(TensorSpec(name, shape, operand.dtype or named.dtype, role, operand.place))
+    return tensors
+
+
+def spec_of(kind: Kind, named: WorkloadName) -> WorkloadSpec:
+    inputs = tensors_of(kind, named, "input")
+    spec = _spec_with(kind, named, inputs, tensors_of(kind, named, "output"))
+    if kind.find_outputs:
+        return _spec_with(kind, named, inputs, list(kind.find_outputs(spec)))
+    return spec
+
+
+def _spec_with(
+    kind: Kind, named: WorkloadName, inputs: list[TensorSpec], outputs: list[TensorSpec]
+) -> WorkloadSpec:
+    dims = named.dims
     if kind.moved:
-        moved_bytes = ITEM_BYTES[dtype] * kind.moved(*dims)
+        moved_bytes = ITEM_BYTES[named.dtype] * kind.moved(*dims)
     else:
         crosses_link = any(tensor.place != "device" for tensor in inputs + outputs)
         moved = inputs if crosses_link else inputs + outputs  # a link carries each byte once
         moved_bytes = sum(ITEM_BYTES[tensor.dtype] * tensor.count for tensor in moved)
-    # A worker holds several float32 copies of each operand, and the reference's rows.
-    copies = 5 * sum(t.count for t in inputs) + 4 * sum(t.count for t in outputs)
+    counts = [sum(tensor.count for tensor in tensors) for tensors in (inputs, outputs)]
+    copies = sum(count * each for count, each in zip(counts, kind.copies))
+    flops = kind.flops(*dims)
     return WorkloadSpec(
-        name=name,
+        name=named.name,
         kind=kind.name,
-        dtype=dtype,
+        dtype=named.dtype,
         dims=dims,
         tensors=(*inputs, *outputs),
-        flops=kind.flops(*dims),
+        flops=flops,
         moved_bytes=moved_bytes,
+        # The reference's rows come on top of the operands' copies.
         host_bytes=4 * copies + 64 * max(dims[1:], default=0) + kind.workspace(*dims),
-        compute_bound=kind.compute_bound,
+        compute_bound=flops > 10 * moved_bytes
+        if kind.compute_bound is None
+        else kind.compute_bound,
         digest=kind.digest,
     )

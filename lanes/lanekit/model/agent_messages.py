@@ -5,6 +5,7 @@ The agent gets one `Plan`, and from then on only blank lines, as a heartbeat.
 
 from dataclasses import dataclass
 
+from lanekit.model.errors import Status
 from lanekit.model.rows import Digests, Pairing, Row
 from lanekit.model.wire import Message
 

@@ -67,6 +67,8 @@ class NoTime(Message):
 @dataclass(frozen=True)
 class Resolved(Message):
     specs: list[WorkloadSpec]  # for the names that the lane knows
+    unknown: dict[str, str] = field(default_factory=dict)  # the others, each with the reason
+    failed: list[tuple[str, NoTime]] = field(default_factory=list)  # known, but without a spec
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.worker_messages import MeasureCeilings, Resolve
+from lanekit.model.worker_messages import MeasureCeilings, NoTime, Resolve, Resolved
 from lanekit.runner.match import perform_extra
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.worker.interface import Worker
@@ -30,6 +30,8 @@ class Supervisor:
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
+        self.unknown: dict[str, str] = {}  # why it has no definition of these workloads
+        self._failed: dict[str, NoTime] = {}
         self._raw = False
 
     @property
@@ -49,7 +51,7 @@ class Supervisor:
             return worker
         worker.wait_until_open()
         try:
-            specs = worker.perform(Resolve(self._workloads)).specs
+            resolved = worker.perform(Resolve(self._workloads))
         except NotMeasured as lost:
             raise CannotStart(lost.note) from None
         if self._ceilings is None:  # on the first start, when no other worker runs
@@ -57,7 +59,8 @@ class Supervisor:
             if not worker.alive:
                 return self.open()
         self.meta = self._describe({**worker.hello.meta, **self._ceilings})
-        self.specs = {spec.name: spec for spec in specs}
+        self.specs, self.unknown, self._failed = {}, {}, {}
+        self._take_in(resolved)
         self._raw = worker.hello.settings.raw
         return worker
 
@@ -67,8 +70,13 @@ class Supervisor:
             worker = self.open()
         except CannotStart as error:
             raise NotMeasured(Status.ERROR, f"the worker did not start again: {error}") from None
-        if workload not in self.specs:
-            raise NotMeasured(Status.UNSUPPORTED, "only its own producer knows this workload")
+        if workload not in self._workloads:
+            worker.resume()
+            self._take_in(worker.perform(Resolve([workload])))
+        if failed := self._failed.get(workload):
+            raise NotMeasured(failed.status, failed.note, failed.fields)
+        if cause := self.unknown.get(workload):
+            raise NotMeasured(Status.UNSUPPORTED, f"this lane does not know the workload: {cause}")
         return worker, self.specs[workload]
 
     def close(self, grace_s: float = 5.0) -> None:
@@ -97,6 +105,11 @@ class Supervisor:
             rows = self._rows.measured_rows(self.specs[workload], outcome, pair)
         self._rows.list_new_code(rows[0], self._worker.loaded_code)
         return rows
+
+    def _take_in(self, resolved: Resolved) -> None:
+        self.specs |= {spec.name: spec for spec in resolved.specs}
+        self.unknown |= resolved.unknown
+        self._failed |= dict(resolved.failed)
 
 
 def _ceilings_of(worker: Worker) -> Row:

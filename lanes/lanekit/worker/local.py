@@ -9,7 +9,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
-from lanekit.host.toolchain import BuildError
+from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import not_measured
 from lanekit.model.rows import Row
@@ -69,6 +69,23 @@ class LocalWorker:
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")
+
+    def _resolve(self, names: list[str]) -> messages.Resolved:
+        kinds, resolved = self._lane.definition.kinds, messages.Resolved([])
+        for name in names:
+            try:
+                kind = kinds[kinds.parse(name).kind]
+            except ValueError as error:
+                resolved.unknown[name] = why_unknown(name, error, kinds)
+                continue
+            if kind.find_outputs:
+                self._phases.enter("verify", "running the reference")
+            try:
+                resolved.specs.append(kinds.resolve(name))
+            except Exception as error:
+                lost = not_measured(error)
+                resolved.failed.append((name, messages.NoTime(lost.status, lost.note, lost.fields)))
+        return resolved
 
     def _current(self) -> Measurement:
         assert self._measurement, "no workload is prepared"

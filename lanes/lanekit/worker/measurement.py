@@ -17,7 +17,6 @@ from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.text import size
 from lanekit.model.tiers import tier_for
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.timing.loops import take_samples
@@ -30,18 +29,6 @@ from lanekit.worker.profile import profile_call
 _PARTING_S = 0.0002
 
 
-def refuse_if_too_large(spec: WorkloadSpec, device: Device) -> None:
-    for where, needed, free in (
-        ("memory", spec.host_bytes, memory.available_bytes()),
-        ("device memory", spec.moved_bytes, device.free_bytes()),
-    ):
-        if free is not None and needed > free:
-            raise MemoryError(
-                f"refused before allocating: it needs about {size(needed)} of {where}, "
-                f"and {size(free)} is free. Choose a smaller size"
-            )
-
-
 def set_up(
     lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
 ) -> "Measurement":
@@ -49,7 +36,8 @@ def set_up(
     workload = Workload(lane.definition.kinds[spec.kind], spec)
     phases.workload = spec.name
     if lane.definition.covers(spec):
-        refuse_if_too_large(spec, device)
+        memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
+        memory.refuse_if_over(spec.moved_bytes, device.free_bytes(), "device memory")
     phases.enter("set-up")
     if lane.settings.cold and not device.evict_cache():
         raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")

@@ -99,7 +99,7 @@ def test_an_output_that_the_reference_skips_does_not_pass():
 
 def test_the_digest_follows_the_definition_and_not_its_wording():
     assert replace(ADD_MAX, summary="other words").digest == ADD_MAX.digest
-    assert replace(ADD_MAX, source="x - bias").digest != ADD_MAX.digest
+    assert replace(ADD_MAX, source=lambda: "x - bias").digest != ADD_MAX.digest
 
 
 def test_built_in_kinds_keep_the_digests_that_stored_rows_carry():

@@ -1,0 +1,48 @@
+"""What a user declares of a kind."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Output:
+    """`shape` is written in the size's names, as in "T,2*D". `dtype` defaults to the workload's."""
+
+    shape: str
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """As Output. Its values are the input stream times `scale`, unless `values` makes them.
+
+    `values` may take `rng`, `shape` and any of the size's names. Probes then only call it again.
+    """
+
+    shape: str
+    dtype: str | None = None
+    _: KW_ONLY
+    values: Callable[..., Any] | None = None
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """The arguments of `kind`, once they have been checked."""
+
+    reference: Callable[..., Any]
+    sizes: tuple[str, ...]
+    inputs: Mapping[str, Input]
+    inplace: tuple[str, ...]
+    probes: Callable[..., Iterable[Mapping[str, Any]]] | None
+    rtol: float
+    atol: float
+    library: str | None
+
+
+def called(function: Callable[..., Any], offered: Mapping[str, Any], *first: Any) -> Any:
+    """Call it with those of `offered` that it has parameters for."""
+    wanted = list(inspect.signature(function).parameters)[len(first) :]
+    return function(*first, **{name: offered[name] for name in wanted if name in offered})
