@@ -10,11 +10,8 @@ from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
-from lanekit.kinds.catalogue import KINDS
-from lanekit.kinds.registry import Registry
-from lanekit.kinds.suites import matching, select
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
-from lanekit.model.plan import Contender, Plan
+from lanekit.model.plan import Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
@@ -28,6 +25,7 @@ from versus.runs.options import (
 from versus.runs.results import RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.traces import merge_traces
+from versus.runs.workloads import workload_names
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[PathLike] | None
@@ -92,7 +90,7 @@ def run(
         plan = Plan(
             run=os.urandom(6).hex(),
             contenders=resolved,
-            workloads=_workload_names(patterns or ["quick"], resolved),
+            workloads=workload_names(patterns or ["quick"], resolved),
             rounds=int(rounds or DEFAULT_ROUNDS),
             budget_s=budget or DEFAULT_ROUND_BUDGET_S,
             threads=int(threads) if threads else None,
@@ -105,7 +103,7 @@ def run(
         if resume:
             name_again(folder, resolved)
             if patterns:
-                given["workload"] = _workload_names(patterns, folder.plan.contenders)
+                given["workload"] = workload_names(patterns, folder.plan.contenders)
             check_same_settings(folder, given)
         folder.plan = replace(folder.plan, wait=wait)
         status = _measure(folder, stall, _surroundings)
@@ -135,13 +133,3 @@ def _words(given: Words, name: str) -> list[str]:
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise UsageError(f"{name} are strings, written as on the command line; got {given!r}")
     return [os.fspath(item) for item in items]
-
-
-def _workload_names(patterns: list[str], contenders: list[Contender]) -> list[str]:
-
-    words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
-    if not words:
-        raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
-    if any(contender.command for contender in contenders):  # it may have workloads of its own
-        return list(dict.fromkeys(name for word in words for name in matching(word)))
-    return [workload.name for workload in select(words, Registry(KINDS))]

@@ -17,6 +17,7 @@ from versus.runs.foreign import adopt
 from versus.runs.lanes import SYSTEMS
 from versus.runs.link import Ended, Link, messages
 from versus.runs.progress import Progress
+from versus.runs.workloads import Strangers
 
 
 class Coordinator:
@@ -24,6 +25,7 @@ class Coordinator:
         self._folder, self._stall_s = folder, stall_s
         self._left: Counter[Box] = Counter()
         self._foreign_metas: dict[int, Row] = {}
+        self._strangers = Strangers(folder.plan.contenders)
         self.status = 0
 
     def run(self, suspension: Suspension) -> None:
@@ -75,6 +77,8 @@ class Coordinator:
                 self._adopt(message)
             case agent.FileChunk():
                 self._folder.keep(message)
+            case agent.Unknown(slot, causes):
+                self._strangers.add(slot, causes)
             case agent.CannotRun(slot, cause):
                 self._unavailable(self._folder.plan.contenders[slot], where, cause)
             case Ended(fault, greeted):

@@ -53,6 +53,23 @@ class CannotRun(Message):
 
 
 @dataclass(frozen=True)
+class Unknown(Message):
+    """The workloads that a contender has no definition of, each with the reason."""
+
+    slot: int
+    causes: dict[str, str]
+
+
+@dataclass(frozen=True)
+class CheckResult(Message):
+    slot: int
+    workload: str
+    status: Status
+    note: str
+    fields: Row
+
+
+@dataclass(frozen=True)
 class Began(Message):
     round: int
     workload: str

@@ -8,7 +8,7 @@ from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
-from lanekit.model.agent_messages import Began, CannotRun, Note, Ready, Rows
+from lanekit.model.agent_messages import Began, CannotRun, Note, Ready, Rows, Unknown
 from lanekit.model.errors import FINAL_STATUSES, NotMeasured, UsageError
 from lanekit.model.flags import Flag, flag
 from lanekit.model.outcome import Outcome
@@ -102,6 +102,8 @@ class Rounds:
                 self._give_up(running, error)
                 continue
             devices.append(hello.device)
+            if running.supervisor.unknown:
+                self._send(Unknown(running.slot, running.supervisor.unknown))
             if needed_room:
                 reason = f"{written} cannot open its device beside the others"
             if hello.device.exclusive:

@@ -1,0 +1,67 @@
+"""The workloads that a user names. Only a lane can tell whether one of its own kinds exists."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.registry import Registry, numbers_in
+from lanekit.kinds.suites import matching, select
+from lanekit.model.dtypes import WORKLOAD_DTYPES
+from lanekit.model.errors import UsageError
+from lanekit.model.plan import Contender
+from versus.runs.lanes import SYSTEMS
+
+_BUILT_IN = Registry(KINDS)
+_SMALL_PRIMES = (5, 7, 3, 11, 13)
+
+
+def workload_names(patterns: Sequence[str], contenders: Sequence[Contender]) -> list[str]:
+    """In order, and once each."""
+    words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
+    if not words:
+        raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
+    names = [name for word in words for name in matching(word)]
+    if any(contender.command for contender in contenders):  # it may have workloads of its own
+        return list(dict.fromkeys(names))
+    has_own_lane = any((own.script or "").removesuffix(".py") not in SYSTEMS for own in contenders)
+    chosen: dict[object, str] = {}
+    for name in names:
+        own = _of_own_kind(name) if has_own_lane else None
+        chosen.setdefault(own or select([name], _BUILT_IN)[0].identity, name)
+    return list(chosen.values())
+
+
+def _of_own_kind(name: str) -> tuple[str, str, tuple[int, ...]] | None:
+    """Its parts, if it is written as a workload of a kind that is not built in."""
+    kind, dtype, size = name.rsplit("_", 2) if name.count("_") >= 2 else ("", "", "")
+    is_own = kind and dtype in WORKLOAD_DTYPES and all(kind != own.name for own in KINDS)
+    return (kind, dtype, dims) if is_own and (dims := numbers_in(size)) else None
+
+
+def edges_of(name: str) -> list[str]:
+    """Small and ragged sizes around a workload's own."""
+    kind, dtype, dims = _of_own_kind(name) or _BUILT_IN.parse(name).identity
+    primes = tuple(_SMALL_PRIMES[axis % len(_SMALL_PRIMES)] for axis in range(len(dims)))
+    sizes = [primes, (1,) * len(dims)]
+    for axis, length in enumerate(dims):  # one at a time, for another may have to stay even
+        others = (1, length - 1, length + 1)
+        sizes += [(*dims[:axis], other, *dims[axis + 1 :]) for other in others if other]
+    return [
+        f"{kind}_{dtype}_{'x'.join(map(str, own))}" for own in dict.fromkeys(sizes) if own != dims
+    ]
+
+
+class Strangers:
+    """Finds a name that none of the contenders knows, which is a mistake and no gap."""
+
+    def __init__(self, contenders: Sequence[Contender]) -> None:
+        self._count = len(contenders)
+        self._causes: dict[str, dict[int, str]] = defaultdict(dict)
+
+    def add(self, slot: int, causes: Mapping[str, str]) -> None:
+        for name, cause in causes.items():
+            self._causes[name][slot] = cause
+            if len(self._causes[name]) == self._count:
+                # A lane that has the kind says what is wrong with the size.
+                cause = min(self._causes[name].values(), key=lambda own: "no kind" in own)
+                raise UsageError(f"unknown workload {name!r}: {cause}")
