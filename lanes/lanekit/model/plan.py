@@ -54,3 +54,12 @@ class Plan(Message):
     stall_s: float | None = None  # give up when the user's machine is silent for this long
     done: list[tuple[int, str]] = field(default_factory=list)  # (round, workload)
     settled: list[tuple[int, str]] = field(default_factory=list)  # (slot, workload) not to retry
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckPlan(Plan):
+    """What `versus check` asks."""
+
+    edges: dict[str, list[str]]  # further sizes, for each workload
+    repeat: int
+    seed: int

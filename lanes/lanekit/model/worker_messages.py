@@ -104,6 +104,15 @@ class Finish(Request[Finished]):
 
 
 @dataclass(frozen=True)
+class Check(Request[Finished]):
+    """Set up and verify a workload, and `repeat` more calls of it."""
+
+    spec: WorkloadSpec
+    seed: int
+    repeat: int
+
+
+@dataclass(frozen=True)
 class Profiled(Message):
     fields: Row
     retire: bool  # the profiler would slow the worker's later calls

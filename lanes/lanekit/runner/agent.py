@@ -11,6 +11,8 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.model.agent_messages import Done, Greeting, Misuse
 from lanekit.model.errors import EXIT_FAILED, UsageError
+from lanekit.model.plan import CheckPlan
+from lanekit.runner.checks import Checks
 from lanekit.runner.connection import Connection
 from lanekit.runner.rounds import Rounds
 
@@ -25,16 +27,17 @@ def main() -> int:
             tempfile.TemporaryDirectory(prefix="versus-files-") as folder,
             contextlib.closing(Janitor(folder)) as janitor,
         ):
-            rounds = Rounds(plan, connection, Path(folder), janitor)
+            work: Checks | Rounds
+            if isinstance(plan, CheckPlan):
+                work = Checks(plan, connection, Path(folder), janitor)
+            else:
+                work = Rounds(plan, connection, Path(folder), janitor)
             try:
-                if plan.workloads:
-                    rounds.run()
-                else:
-                    rounds.examine()
+                work.run()
             except UsageError as error:
                 connection.send(Misuse(str(error)))
             finally:
-                rounds.close(grace_s=0.5)
+                work.close(grace_s=0.5)
         connection.send(Done())
     except Stopped as stopped:
         return stopped.status

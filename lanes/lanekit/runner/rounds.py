@@ -44,6 +44,9 @@ class Rounds:
 
     def run(self) -> None:
         plan = self._plan
+        if not plan.workloads:
+            self._examine()
+            return
         self._claim_machine()
         self._no_turns = self._open_for_the_first_time()
         if self._no_turns and len(self._able) > 1:
@@ -58,7 +61,7 @@ class Rounds:
                 self._round(round_, todo)
                 began = True
 
-    def examine(self) -> None:
+    def _examine(self) -> None:
         """Say what each contender would run on, or why it cannot."""
         for running in self._all:
             try:

@@ -53,7 +53,10 @@ class LocalWorker:
                 turn = self._current().turn(request)
                 return replace(turn, driver_ns=self._clock.now_ns() - began_ns)
             case messages.Resolve(names):
-                return messages.Resolved([spec for spec in map(kinds.find, names) if spec])
+                return self._resolve(names)
+            case messages.Check(spec, seed, repeat):
+                seed = seed if asked_seed is None else asked_seed
+                return messages.Finished(self._begin(spec).check(seed, repeat))
             case messages.Prepare(spec, seed):
                 return messages.Prepared(
                     self._begin(spec).prepare(seed if asked_seed is None else asked_seed)

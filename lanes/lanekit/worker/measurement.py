@@ -71,6 +71,13 @@ class Measurement:
         wait_until_idle(self._clock)
         return max(self._binding.last_call_ns, 1)
 
+    def check(self, seed: int, repeat: int) -> Row:
+        """Verify the kernel and so many more calls of it, with nothing timed."""
+        self._verify(seed)
+        with self._failing_with_fields():
+            self._verifier.repeat(repeat)
+        return self._untimed_fields()
+
     def turn(self, request: TurnRequest) -> Turn:
         cold, now_ns, samples, calls = self._settings.cold, self._clock.now_ns, [], 0
         growth: Counter[str] = Counter()
@@ -116,8 +123,10 @@ class Measurement:
         try:
             yield
         except WrongResult as failure:  # no time is printed for a wrong result
-            fields = {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
-            raise WrongResult(str(failure), fields) from None
+            raise WrongResult(str(failure), self._untimed_fields()) from None
+
+    def _untimed_fields(self) -> Row:
+        return {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
 
 
 def _tier_of(workload: Workload, declared: str) -> str:

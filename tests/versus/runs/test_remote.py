@@ -12,6 +12,7 @@ import pytest
 from collate import load
 from support.programs import (
     BRIEF,
+    ROOT,
     SUMS,
     VERSUS,
     all_gone,
@@ -67,6 +68,14 @@ def test_a_bundle_runs_over_ssh_and_collates_through_the_banner(env):
         "3.10",
         "1.26.4",
     )
+
+
+def test_a_kind_of_ones_own_has_one_definition_on_both_pythons(env):
+    script, name = ROOT / "examples/own_kind.py", "silu_mul_f32_9x70"
+    assert versus("check", f"{script}@box", "-w", name, env=env).status == 0
+    ran = versus("run", script, f"{script}@box", "-w", name, *SHORT[2:], env=env)
+    (line,) = (results := load("out")).report().lines
+    assert (ran.status, results.warnings) == (0, []) and line.comparisons[1].ratio > 0
 
 
 def test_contenders_pair_on_one_host_and_not_across_hosts(env, server):

@@ -1,0 +1,88 @@
+"""The check command."""
+
+import textwrap
+from collections import Counter
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
+from lanekit.model.text import plain
+from versus.commands.options import ConfigOption, StallOption, ViaOption, number_option
+from versus.runs.options import DEFAULT_STALL_S, LIMITS
+
+_WORDS = {
+    Status.OK: "right",
+    Status.FAILED: "WRONG",
+    Status.ERROR: "ERROR",
+    Status.TIMEOUT: "TIMEOUT",
+    Status.UNSUPPORTED: "skipped",
+}
+
+
+def check(
+    contenders: Annotated[
+        list[str], Argument(metavar="CONTENDER...", help="As for `versus run`, such as ./mine.py.")
+    ],
+    workloads: Annotated[
+        list[str] | None,
+        Option(
+            "-w",
+            "--workload",
+            metavar="WORKLOAD",
+            help="A name, glob or suite; repeat for more. Default: quick.",
+        ),
+    ] = None,
+    edges: Annotated[
+        bool, Option("--edges", help="Add small and ragged sizes around each one named.")
+    ] = False,
+    repeat: Annotated[int, Option(min=0, metavar="N", help="Check N more calls.")] = 0,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="Repeat an earlier check's random probes.")
+    ] = None,
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Threads for all.")] = None,
+    timeout: Annotated[
+        float | None, number_option("SECONDS", *LIMITS["timeout"], "For one call or compile.")
+    ] = None,
+    via: ViaOption = None,
+    stall: StallOption = DEFAULT_STALL_S,
+    config: ConfigOption = None,
+) -> None:
+    """Verify contenders, and time nothing. Exit 1 if any is wrong."""
+    from versus.runs.checking import CheckSettings, check_contenders
+
+    settings = CheckSettings(
+        edges=edges,
+        repeat=repeat,
+        seed=seed,
+        threads=threads,
+        timeout=timeout,
+        via=via,
+        stall=stall,
+        config=config,
+    )
+    counts: Counter[Status] = Counter()
+    absent = False
+    for found in check_contenders(contenders, workloads or ["quick"], settings):
+        if found.workload:
+            counts[found.status] += 1
+            _print(f"{_WORDS[found.status]:8}{found.contender}  {found.workload}", found.note)
+        else:
+            absent = True
+            _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
+    tally = [f"{counts[own]} {word.lower()}" for own, word in _WORDS.items() if counts[own]]
+    faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED]
+    checked = faults + counts[Status.OK]
+    print(f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.")
+    if faults:
+        raise Exit(EXIT_FAILED)
+    if absent or not checked:
+        raise Exit(EXIT_UNAVAILABLE)
+
+
+def _print(heading: str, note: str) -> None:
+    indent = " " * 10
+    lines = textwrap.wrap(
+        plain(note), 80, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+    print(plain(heading), *lines, sep="\n", flush=True)

@@ -1,0 +1,80 @@
+"""`versus check`: contenders verified on their boxes, with nothing timed or stored."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lanekit.host.console import say
+from lanekit.model import agent_messages as agent
+from lanekit.model.errors import Status, UsageError
+from lanekit.model.plan import CheckPlan
+from versus.runs.contenders import resolve_all
+from versus.runs.link import Ended, Link, messages
+from versus.runs.workloads import Strangers, edges_of, workload_names
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings:
+    edges: bool
+    repeat: int
+    seed: int | None
+    threads: int | None
+    timeout: float | None
+    via: str | None
+    stall: float
+    config: Path | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    contender: str
+    workload: str | None  # None if it could not start, or was lost
+    status: Status
+    note: str
+
+
+def check_contenders(
+    written: list[str], patterns: Sequence[str], settings: CheckSettings
+) -> Iterator[Finding]:
+    contenders = resolve_all(written, settings.config, settings.via, shared=[])
+    if foreign := [own.written for own in contenders if own.command]:
+        raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
+    names = workload_names(patterns, contenders)
+    plan = CheckPlan(
+        "check",
+        contenders,
+        names,
+        rounds=1,
+        budget_s=1.0,
+        threads=settings.threads,
+        timeout_s=settings.timeout,
+        edges={name: edges_of(name) for name in names} if settings.edges else {},
+        repeat=settings.repeat,
+        seed=int.from_bytes(os.urandom(4), "little") if settings.seed is None else settings.seed,
+    )
+    links = [
+        Link(
+            replace(plan, contenders=[own for own in contenders if own.box == box]), settings.stall
+        )
+        for box in dict.fromkeys(own.box for own in contenders)
+    ]
+    strangers = Strangers(contenders)
+    for link, message in filter(None, messages(links)):
+        where = "" if link.box.is_here else f"{link.box}: "
+        match message:
+            case agent.Misuse(text):
+                raise UsageError(where + text)
+            case agent.Note(text):
+                say(where + text)
+            case agent.Unknown(slot, causes):
+                strangers.add(slot, causes)
+            case agent.CannotRun(slot, cause):
+                yield Finding(contenders[slot].written, None, Status.ERROR, cause)
+            case agent.CheckResult(slot, workload, status, note, fields):
+                # The operation itself may be undefined at a size that the user never named.
+                if workload not in names and fields.get("at_fault") == "reference":
+                    status = Status.UNSUPPORTED
+                yield Finding(contenders[slot].written, workload, status, note)
+            case Ended(fault) if fault:
+                yield Finding(str(link.box), None, Status.ERROR, fault)
