@@ -1,25 +1,31 @@
-"""Measure contenders, and report who is faster."""
+"""Check and measure contenders, and report who is faster."""
 
 TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this file
 
-__all__ = ["load", "run"]
+__all__ = ["BadReference", "WrongResult", "check", "load", "run"]
+
+# Imported on first use, so that the command can take over Ctrl-C before a slow import.
+_HOMES = {
+    "BadReference": "lanekit.model.errors",
+    "WrongResult": "lanekit.model.errors",
+    "check": "versus.functions.check",
+    "load": "collate",
+    "run": "versus.runs.api",
+}
 
 if TYPE_CHECKING:
     from collate import load
+    from lanekit.model.errors import BadReference, WrongResult
+    from versus.functions.check import check
     from versus.runs.api import run
 else:
 
     def __getattr__(name: str) -> object:
-        """Imported on first use, so that the command can take over Ctrl-C before a slow import."""
-        if name == "load":
-            from collate import load
+        if name not in _HOMES:
+            raise AttributeError(f"module 'versus' has no attribute {name!r}")
+        from importlib import import_module
 
-            return load
-        if name == "run":
-            from versus.runs.api import run
-
-            return run
-        raise AttributeError(f"module 'versus' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

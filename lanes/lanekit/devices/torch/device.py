@@ -59,11 +59,11 @@ class TorchDevice(TorchTensors):
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
-        # If threads race to MKL 2024.2's first vector call, one may take a less accurate routine:
-        # https://github.com/pytorch/pytorch/issues/188792
-        torch.ones(1, device="cpu").tanh()
+        first_vector_call()
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
+        if self._cuda:
+            torch.cuda.set_device(self.target)
         self._gpu: NvidiaGpu | None = None
         self._eviction_buffer: Any = None
         self._allocated_bytes = 0
@@ -79,7 +79,6 @@ class TorchDevice(TorchTensors):
             return DeviceInfo(cpu_name(), "cpu", torch.get_num_threads(), None, detail, versions)
         if self.target.type == "mps":
             return DeviceInfo(f"{cpu_name()} GPU", "metal", None, None, detail, versions)
-        torch.cuda.set_device(self.target)
         if torch.version.hip:
             versions["rocm"] = str(torch.version.hip)
             driver = read("/sys/module/amdgpu/version") or None
@@ -165,6 +164,14 @@ class TorchDevice(TorchTensors):
             backend = torch.cuda if self._cuda else torch.mps
             backend.empty_cache()
             self.synchronize = backend.synchronize  # type: ignore[method-assign]
+
+
+def first_vector_call() -> None:
+    """If threads race to MKL 2024.2's first one, some may take a less accurate routine.
+
+    https://github.com/pytorch/pytorch/issues/188792
+    """
+    torch.ones(1, device="cpu").tanh()
 
 
 def _choose(request: str) -> Any:

@@ -1,0 +1,1 @@
+"""versus.check and versus.compare: any function, in the caller's own process."""

@@ -1,0 +1,191 @@
+"""A caller's function on copies of the caller's arguments."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lanekit.authoring.kernel import Kernel
+from lanekit.authoring.phases import Phases
+from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
+from lanekit.automatic.oracle import AutomaticOracle
+from lanekit.automatic.verifier import AutomaticVerifier
+from lanekit.devices.base import Device
+from lanekit.devices.torch.callers import CallersTorchDevice
+from lanekit.devices.torch.tensors import torch
+from lanekit.host.clock import Clock
+from lanekit.kinds.checks import Case
+from lanekit.model.dtypes import LARGEST, STORAGE, encode, is_float
+from lanekit.model.errors import WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec
+from lanekit.model.tiers import TIERS
+from lanekit.model.trees import Named
+from lanekit.verify.binding import Binding, BoundTensor
+from lanekit.verify.layout import Layout
+from versus.functions.gradients import gradient_name
+from versus.functions.modules import counterparts, holding, in_eval_mode, module_of, weights_of
+from versus.functions.places import Place, Results
+from versus.functions.task import WEIGHTS, Task
+
+
+class CallBinding(Binding):
+    """Its module holds this binding's weights only between `borrow` and `give_back`."""
+
+    how_to_update = "if it is meant to, list its position in `inplace`"
+
+    def __init__(
+        self, task: Task, function: Callable[..., Any], device: Device, phases: Phases, clock: Clock
+    ) -> None:
+        self._task, self._module = task, module_of(function)
+        self._weights = counterparts(function, task.module)
+        own = weights_of(self._module)
+        self.unequal = [name for name in own if name in task.weights and name not in self._weights]
+        self._private = [
+            (tensor, tensor.detach().clone())
+            for name, tensor in own.items()
+            if name not in self._weights
+        ]
+        self._arguments: Sequence[Any] = ()
+        self._borrowed = contextlib.ExitStack()
+        super().__init__(task.spec, Kernel(function), device, phases, clock, task.inplace)
+
+    @property
+    def arguments(self) -> Sequence[Any]:
+        return self._arguments
+
+    def borrow(self) -> None:
+        self.give_back()
+        shared = self._weights.items() if self.buffers else ()
+        swaps = [(tensor, self.buffers[self._task.weights[name]]) for name, tensor in shared]
+        self._borrowed.enter_context(in_eval_mode(self._module or self._task.module))
+        self._borrowed.enter_context(holding(swaps + self._private, self._task.terms.backward))
+
+    def give_back(self) -> None:
+        self._borrowed.close()
+
+    def fill(self, inputs: Sequence[Array]) -> None:
+        super().fill(inputs)
+        if self._task.terms.backward:
+            self._run_forward()
+
+    def restore(self, outputs: Sequence[Any], values: Sequence[Array]) -> None:
+        """Outputs that stayed poisoned may be arrays that the caller computed beforehand."""
+        for own, buffer, before in zip(self._outputs, outputs, values):
+            poison = own.restored(own.poison(self._poisonings))
+            if np.array_equal(own.restored(own.owner.download(buffer)), poison, equal_nan=True):
+                own.owner.refill(buffer, encode(before, own.tensor.dtype))
+
+    def _bind(self) -> None:
+        self.borrow()
+        if self._task.terms.backward:
+            self._run_forward()
+        else:
+            self._arguments = self._task.arguments(self.buffers)
+
+    def _run_forward(self) -> None:
+        self.enter("call", "the forward pass")
+        arguments, arrays = self._task.arguments(self.buffers), list(self.buffers)
+        for name, tensor in self._weights.items():
+            arrays[self._task.weights[name]] = tensor
+        self._backward = self._task.backward_pass(lambda: self._kernel.function(*arguments), arrays)
+        self.function = self._backward.run
+        self._synchronize()
+
+    def _operand(self, tensor: TensorSpec) -> BoundTensor:
+        given = next((own.given for own in self._task.operands if own.tensor is tensor), None)
+        owner = Results() if given is None else Place(given)
+        return BoundTensor(tensor, Layout(tensor.name, tensor.shape, None), owner)
+
+    def _outputs_in(self, result: Any) -> list[Any]:
+        if self._task.terms.backward:
+            result = self._with_gradients(result)
+        outputs = []
+        for index, leaf in enumerate(super()._outputs_in(result)):
+            expected = self.spec.outputs[index]
+            outputs.append(self._as_array(expected, leaf))
+            if (dtype := dtype_of(outputs[-1])) not in self._dtypes_for(expected):
+                raise WrongResult(
+                    f"in {expected.name}, the dtype is {outputs[-1].dtype}, and the "
+                    f"reference's is {STORAGE[expected.dtype].replace('uint16', 'bfloat16')}"
+                )
+            self._outputs[index] = replace(
+                self._outputs[index], tensor=replace(expected, dtype=dtype)
+            )
+        return outputs
+
+    def _with_gradients(self, gradients: Any) -> Named:
+        found, names = self._backward.results(gradients), [own.name for own in self.spec.outputs]
+        if missing := [name for name in names if found.get(name) is None]:
+            raise WrongResult(f"the kernel does not give {missing[0]}, and the reference does")
+        unused = {gradient_name(own.tensor.name) for own in self._task.operands} - set(names)
+        return Named({name: value for name, value in found.items() if name not in unused})
+
+    def _as_array(self, expected: TensorSpec, leaf: Any) -> Any:
+        if type(leaf) is float and is_float(expected.dtype):  # it has no dtype of its own
+            return np.array(
+                leaf, np.float32 if expected.dtype == "bf16" else STORAGE[expected.dtype]
+            )
+        array = as_result(leaf)
+        # A subclass could put off its work until it is read, outside the timing.
+        if array is None or (
+            is_tensor(leaf) and type(leaf) not in (torch.Tensor, torch.nn.Parameter)
+        ):
+            raise WrongResult(
+                f"the kernel gives {type(leaf).__name__} as {expected.name}, "
+                "not a plain NumPy array or torch tensor"
+            )
+        if is_tensor(array) and not self._waits_for(array.device):
+            raise WrongResult(
+                f"{expected.name} is on {array.device}, where neither the arguments nor the "
+                "reference's result are, so its work would not be awaited"
+            )
+        return array
+
+    def _waits_for(self, place: Any) -> bool:
+        if isinstance(self.device, CallersTorchDevice):
+            return self.device.waits_for(place)
+        return bool(place.type == "cpu")
+
+    def _dtypes_for(self, expected: TensorSpec) -> list[str]:
+        """A reference may work, and so answer, in more than the arguments' precision."""
+        if not is_float(expected.dtype):
+            return [expected.dtype]
+        narrower = [own for own in (self.spec.dtype, self._task.tier) if own in LARGEST]
+        kept = [own for own in narrower if TIERS.index(own) > TIERS.index(expected.dtype)]
+        # Python's floats and a reference's float64 stand for float32 as well.
+        return [expected.dtype, *kept, *(["f32"] if expected.dtype == "f64" and kept else [])]
+
+
+class CallVerifier(AutomaticVerifier):
+    how_to_repeat = "Repeat with seed={seed}."
+
+    def __init__(self, oracle: AutomaticOracle, binding: CallBinding, task: Task) -> None:
+        super().__init__(oracle, binding, task.tier, task.terms.seed)
+        self._call_binding = binding
+        or_weights = f', or "{WEIGHTS}",' if task.weights else ""
+        self.how_to_fix = (
+            "If the kernel may rely on an argument's values, "
+            f"list its position{or_weights} in `fixed`."
+        )
+
+    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+        try:
+            super()._judge(case, got, when, measure)
+        except WrongResult as wrong:
+            self._call_binding.restore(self._outputs, self._passed)
+            if not (unequal := self._call_binding.unequal):
+                raise
+            raise WrongResult(
+                f"{wrong} Its weight {unequal[0]} is not the reference's; "
+                "copy them with load_state_dict."
+            ) from None
+
+
+@contextlib.contextmanager
+def borrowing(binding: CallBinding) -> Iterator[None]:
+    try:
+        binding.borrow()
+        yield
+    finally:
+        binding.give_back()

@@ -1,0 +1,106 @@
+"""`versus.check`: is this function right?"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.authoring.phases import Phases
+from lanekit.host.clock import Clock
+from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
+from versus.functions.binding import CallBinding, CallVerifier, borrowing
+from versus.functions.session import device_for, session
+from versus.functions.task import Task, Terms
+
+# Calls that are cheap are repeated, which shows a kernel that goes wrong only later or sometimes.
+_MOST_REPEATS, _REPEATING_NS = 64, 20_000_000
+_CLOCK = Clock()
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a kernel passed, beside the given inputs."""
+
+    probes: int
+    dropped: int  # probes on which the reference itself is not defined, or overflows
+    math: str
+    seed: int
+
+
+def check(
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
+    args: Sequence[Any] = (),
+    *,
+    math: str | None = None,
+    backward: bool = False,
+    fixed: Sequence[int | str] = (),
+    inplace: Sequence[int] = (),
+    cases: Sequence[Sequence[Any]] = (),
+    seed: int | None = None,
+) -> Checked:
+    """Raise WrongResult unless `kernel(*args)` is `reference(*args)`, to within rounding.
+
+    Each element is held to a bound of its own, on `args` and on probes that are made from them.
+
+    math: the precision that the kernel may round to, such as "tf32". By default the arguments'.
+    backward: also check the gradients of the floating-point arguments and parameters.
+    fixed: positions in `args` that probes must leave as they are.
+    inplace: positions in `args` that the kernel is meant to write to.
+    cases: further `args` tuples to check.
+    seed: repeats the probes of an earlier failure.
+    """
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    terms = Terms.of(math, backward, fixed, inplace, seed)
+    if not callable(kernel):
+        raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
+    try:
+        with session([kernel, reference, args], terms):
+            results = [check_task(kernel, Task(reference, args, terms), _CLOCK)]
+            results += check_cases(kernel, tasks_for(reference, cases, terms))
+    except WrongResult as wrong:  # the kit's own frames say nothing of the fault
+        raise wrong.with_traceback(None) from wrong.__cause__
+    probes, dropped = sum(own.probes for own in results), sum(own.dropped for own in results)
+    return Checked(probes, dropped, results[0].math, terms.seed)
+
+
+def tasks_for(reference: Callable[..., Any], cases: Any, terms: Terms) -> list[Task]:
+    if not isinstance(cases, tuple | list) or not all(isinstance(c, tuple | list) for c in cases):
+        raise UsageError("cases is a list of tuples, as in cases=[(x,), (y,)]")
+    return [Task(reference, case, terms) for case in cases]
+
+
+def check_cases(kernel: Callable[..., Any], tasks: Sequence[Task]) -> list[Checked]:
+    results = []
+    for number, task in enumerate(tasks):
+        try:
+            results.append(check_task(kernel, task, _CLOCK))
+        except WrongResult as wrong:
+            raise WrongResult(f"for cases[{number}], {wrong}") from wrong.__cause__
+    return results
+
+
+def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
+    phases: list[str] = []
+    binding = CallBinding(
+        task, kernel, device_for(task), Phases(lambda p: phases.append(p.name)), clock
+    )
+    verifier = CallVerifier(task.oracle_for(kernel), binding, task)
+    verifier.measures = False
+    with borrowing(binding):
+        try:
+            verifier.before_timing()
+        except (WrongResult, BadReference):
+            raise
+        except Exception as error:
+            if not phases[-1].startswith("a call on the probe"):
+                raise
+            raise WrongResult(
+                f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
+                + verifier.how_to_repeat.format(seed=verifier.seed)
+            ) from error
+        deadline_ns = clock.now_ns() + _REPEATING_NS
+        for _ in range(_MOST_REPEATS):
+            if clock.now_ns() + binding.last_call_ns > deadline_ns:
+                break
+            verifier.repeat(1)
+    return Checked(verifier.checked, verifier.dropped, task.tier, verifier.seed)

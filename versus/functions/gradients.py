@@ -1,0 +1,63 @@
+"""The backward pass of a torch function, as a function of its own."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from lanekit.automatic.arrays import as_result, is_tensor
+from lanekit.devices.torch.tensors import torch
+from lanekit.model.trees import Named, leaves
+
+
+class BackwardPass:
+    """Made by running the forward pass. `run` can then be called any number of times.
+
+    `wanted` are the tensors to differentiate by, and `upstream` the gradients of the outputs.
+    """
+
+    def __init__(
+        self, forward: Callable[[], Any], wanted: Mapping[str, Any], upstream: Mapping[str, Any]
+    ) -> None:
+        with torch.enable_grad():
+            for tensor in wanted.values():
+                tensor.requires_grad_()
+            self._outputs = leaves(forward(), "out")
+            ends = {name: as_result(self._outputs.get(name)) for name in upstream}
+        ends = {
+            name: end
+            for name, end in ends.items()
+            if is_tensor(end) and end.requires_grad and end.shape == upstream[name].shape
+        }
+        self._names = list(wanted)
+        self.run: Callable[[], Any] = tuple  # an output that was detached has no gradients
+        if ends:
+            self.run = partial(
+                torch.autograd.grad,
+                list(ends.values()),
+                list(wanted.values()),
+                [upstream[name] for name in ends],
+                retain_graph=True,
+                allow_unused=True,
+            )
+
+    def results(self, gradients: Any) -> Named:
+        """The forward outputs, and what `run` gave."""
+        named = zip(map(gradient_name, self._names), gradients)
+        return Named({**self._outputs, **dict(named)})
+
+
+def gradient_name(name: str) -> str:
+    return f"the gradient of {name}"
+
+
+@contextlib.contextmanager
+def graphs_retained() -> Iterator[None]:
+    """A compiled backward pass would otherwise overwrite what the forward pass saved."""
+    config = sys.modules.get("torch._functorch.config")
+    if not hasattr(config, "donated_buffer"):
+        yield
+        return
+    with config.patch(donated_buffer=False):  # type: ignore[union-attr]
+        yield

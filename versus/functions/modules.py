@@ -1,0 +1,121 @@
+"""The torch modules behind a function: finding their weights, and borrowing them unharmed."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from lanekit.automatic.arrays import is_array, is_tensor
+from lanekit.automatic.source import used_by
+from lanekit.devices.torch.tensors import torch
+from versus.functions.places import is_operand
+
+
+def is_module(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, torch.nn.Module)
+
+
+def module_of(function: Any) -> Any:
+    """The module that `function` is, is a method of, or was compiled from. Or None."""
+    while not is_module(function) and hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    owner = function if is_module(function) else getattr(function, "__self__", None)
+    return getattr(owner, "_orig_mod", owner) if is_module(owner) else None
+
+
+def weights_of(module: Any) -> dict[str, Any]:
+    """Parameters and buffers."""
+    if module is None:
+        return {}
+    named = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+    return {name: tensor for name, tensor in named.items() if is_operand(tensor)}
+
+
+def counterparts(function: Any, reference: Any) -> dict[str, Any]:
+    """By the reference's names, the tensors that `function` may read in place of its weights."""
+    theirs, module = weights_of(reference), module_of(function)
+    if module is None:  # it may close over them
+        return theirs
+    ours = weights_of(module).items()
+    return {name: own for name, own in ours if name in theirs and _equal(own, theirs[name])}
+
+
+def follows_weights(function: Any, reference: Any) -> bool:
+    """Whether it reads them all as they are. One that holds other arrays may have repacked them."""
+    shared = counterparts(function, reference)
+    module = module_of(function)
+    holders = [module] if module is not None else list(filter(is_module, used_by(function)))
+    if module is None and not any(module_of(holder) is reference for holder in holders):
+        return False
+    held = [
+        value
+        for part in (part for holder in holders for part in holder.modules())
+        for value in (*part.parameters(), *part.buffers(), *used_by(_attributes(part)))
+    ]
+    if module is None:
+        held += used_by(function)
+    known = {id(tensor) for tensor in shared.values()}
+    is_all_shared = all(id(value) in known for value in held if is_array(value))
+    return is_all_shared and len(shared) == len(weights_of(reference))
+
+
+def _attributes(module: Any) -> list[Any]:
+    return [value for value in vars(module).values() if not callable(value)]
+
+
+def _equal(a: Any, b: Any) -> bool:
+    alike = (a.shape, a.dtype, a.device, a.stride()) == (b.shape, b.dtype, b.device, b.stride())
+    return a is b or (alike and torch.equal(a, b))
+
+
+@contextlib.contextmanager
+def in_eval_mode(module: Any) -> Iterator[None]:
+    """Dropout is off, and a batch norm uses the statistics that it has."""
+    training = [] if module is None else [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+@contextlib.contextmanager
+def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
+    """Each first tensor holds the second's memory, so that closures over it see that too."""
+    before = []
+    try:
+        for tensor, replacement in swaps:
+            before.append((tensor, tensor.data, tensor.requires_grad))
+            tensor.data = replacement
+            if tensor.requires_grad and tensor.is_leaf and not with_gradients:
+                tensor.requires_grad_(False)
+        yield
+    finally:
+        for tensor, data, required in reversed(before):
+            tensor.data = data
+            if required != tensor.requires_grad:
+                tensor.requires_grad_(required)
+
+
+def state_kept(functions: Iterable[Any]) -> contextlib.AbstractContextManager[None]:
+    """What is written to the buffers of any module that `functions` use is undone."""
+    modules = [value for value in used_by(list(functions)) if is_module(value)]
+    buffers = {id(own): own for module in modules for own in module.buffers() if is_tensor(own)}
+    return holding(((own, own.detach().clone()) for own in buffers.values()), with_gradients=True)
+
+
+def with_weights(function: Callable[..., Any], weights: Mapping[str, Any]) -> Callable[..., Any]:
+    """`function` on other weights, while its module's own tensors stay as they are."""
+    if (module := module_of(function)) is None:
+        return function
+    holder = torch.nn.Module()
+    holder.inner, holder.forward = module, lambda *args: function(*args)
+    renamed = {f"inner.{name}": tensor for name, tensor in weights.items()}
+
+    def call(*args: Any) -> Any:
+        with in_eval_mode(module):
+            return torch.func.functional_call(holder, renamed, args)
+
+    return call

@@ -1,0 +1,43 @@
+"""What surrounds a check or a comparison, and is put back afterwards."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lanekit.devices.base import Device
+from lanekit.devices.numpy.device import NumpyDevice
+from lanekit.devices.torch.callers import CallersTorchDevice
+from lanekit.devices.torch.device import first_vector_call
+from lanekit.host.cpu import default_threads
+from lanekit.model.lazy import np
+from versus.functions.gradients import graphs_retained
+from versus.functions.modules import state_kept
+from versus.functions.task import Task, Terms
+
+
+class CallersNumpyDevice(NumpyDevice):
+    def reset_peak_memory(self) -> None:
+        """The process's peak is the caller's to read."""
+
+
+def device_for(task: Task) -> Device:
+    if task.places:
+        return CallersTorchDevice(task.places)
+    return CallersNumpyDevice(Namespace(device="cpu", threads=default_threads()))
+
+
+@contextlib.contextmanager
+def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(np.errstate(all="ignore"))  # probes overflow on purpose
+        if "torch" in sys.modules:
+            from lanekit.automatic.torch_precision import ordinary_tensors
+
+            first_vector_call()
+            stack.enter_context(ordinary_tensors())
+            stack.enter_context(state_kept(functions))
+            if terms.backward:
+                stack.enter_context(graphs_retained())
+        yield

@@ -1,0 +1,270 @@
+"""A reference and its arguments, as an operation for the automatic oracle."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
+from lanekit.automatic.operation import Operation, Role, roles_of
+from lanekit.automatic.oracle import AutomaticOracle
+from lanekit.automatic.reference import Reference
+from lanekit.automatic.source import definition_of, libraries_of
+from lanekit.devices.torch.tensors import from_host, torch
+from lanekit.model.dtypes import ITEM_BYTES, decode, is_float, round_to
+from lanekit.model.errors import BadReference, UsageError
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.tiers import TIERS, tier_for
+from lanekit.model.trees import leaves, mapped
+from versus.functions.gradients import BackwardPass, gradient_name
+from versus.functions.modules import follows_weights, module_of, weights_of, with_weights
+from versus.functions.places import Place, is_operand, overlaps_itself
+
+WEIGHTS = "weights"  # in `fixed`, those of the reference's module
+_ADVICE = "A reference must be plain NumPy or torch that works on any float dtype"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """The keywords that `check` and `compare` share."""
+
+    math: str | None
+    backward: bool
+    fixed: Sequence[int | str]
+    inplace: Sequence[int]
+    seed: int
+
+    @classmethod
+    def of(
+        cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
+    ) -> "Terms":
+        if seed is None:
+            seed = int.from_bytes(os.urandom(4), "little")
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise UsageError(f"seed is a whole number from 0, not {seed!r}")
+        tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
+        fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
+        if backward and inplace:
+            raise UsageError("an argument that is updated in place has no gradient; drop `inplace`")
+        return cls(math=math, backward=backward, fixed=fixed, inplace=inplace, seed=int(seed))
+
+
+def _is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+@dataclass(frozen=True)
+class Operand:
+    tensor: TensorSpec
+    given: Any  # the caller's own array, which is only read
+    position: int | None = None  # in `args`; None for a weight, or for an output's gradient
+
+
+class Task:
+    """Its operands are the arrays in `args`, the reference's weights, and upstream gradients."""
+
+    def __init__(self, function: Callable[..., Any], args: Any, terms: Terms) -> None:
+        if not callable(function):
+            raise UsageError(f"the reference is a function, not {type(function).__name__}")
+        if not isinstance(args, tuple | list):
+            raise UsageError(f"args is a tuple, as in args=(x,), not {type(args).__name__}")
+        self.terms, self._function, self._args = terms, function, tuple(args)
+        self.module = module_of(function)
+        self.operands = self._arguments()
+        self._indices = {id(own.given): index for index, own in enumerate(self.operands)}
+        self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
+        for name, tensor in weights_of(self.module).items():
+            self.operands.append(Operand(_spec(f"the weight {name}", tensor), tensor))
+        self._fixed = self._at([own for own in terms.fixed if own != WEIGHTS], "fixed")
+        self.inplace = [self.operands[i].tensor.name for i in self._at(terms.inplace, "inplace")]
+        self.upstream: dict[str, int] = {}  # by output, the operand that is its gradient
+        self.wanted: list[int] = []  # the operands whose gradients are checked
+        self.places = [own.given.device for own in self.operands if is_tensor(own.given)]
+        self._convert: Callable[[Any], Any] | None = None  # for a reference in the other library
+        self._values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
+        self._outputs = self._find_outputs()
+        if terms.backward:
+            self._add_gradients()
+        self._oracles: dict[bool, AutomaticOracle] = {}
+
+    @cached_property
+    def spec(self) -> WorkloadSpec:
+        tensors = (*(own.tensor for own in self.operands), *self._outputs)
+        # Whatever meets a narrow input may be rounded as that is.
+        floats = [own.tensor for own in self.operands if own.tensor.count > 1] or tensors
+        dtypes = [own.dtype for own in floats if is_float(own.dtype)]
+        dtype = max(dtypes or ["f32"], key=TIERS.index)
+        if not dtypes:
+            dtype = max(
+                (t.dtype for t in tensors if is_float(t.dtype)), key=TIERS.index, default=dtype
+            )
+        first = self.operands[0].tensor if self.operands else self._outputs[0]
+        name = getattr(self._function, "__name__", type(self.module or self._function).__name__)
+        kind = name if name.isidentifier() else "function"
+        kind += "_backward" if self.terms.backward else ""
+        return WorkloadSpec(
+            name=f"{kind}_{dtype}_{'x'.join(map(str, first.shape)) or 1}",
+            kind=kind,
+            dtype=dtype,
+            dims=first.shape,
+            tensors=tensors,
+            flops=0,
+            moved_bytes=sum(ITEM_BYTES[own.dtype] * own.count for own in tensors),
+            host_bytes=0,
+            compute_bound=False,
+            digest="",
+        )
+
+    @property
+    def tier(self) -> str:
+        return tier_for(self.spec.dtype, self.terms.math or self.spec.dtype)
+
+    def digest(self) -> str:
+        """Of what is computed, whatever the values."""
+        plain = self.arguments([own.tensor.name for own in self.operands])
+        parts = [definition_of(self._function), repr(self.module), definition_of(plain)]
+        text = repr([*parts, self.spec.tensors, self.inplace])
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    def arguments(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
+        """`args`, with these in place of the operands."""
+
+        def swap(leaf: Any) -> Any:
+            if id(leaf) in self._indices:
+                return arrays[self._indices[id(leaf)]]
+            if is_array(leaf):  # not the caller's own, which a kernel might write to
+                return leaf.clone() if is_tensor(leaf) else leaf.copy()
+            return leaf
+
+        swapped: tuple[Any, ...] = mapped(self._args, swap)
+        return swapped
+
+    def oracle_for(self, kernel: Callable[..., Any], shared: bool = False) -> AutomaticOracle:
+        varies = bool(self.weights) and WEIGHTS not in self.terms.fixed
+        varies = varies and follows_weights(kernel, self.module)
+        if varies not in self._oracles:
+            operation = Operation(
+                spec=self.spec,
+                reference=self._reference(),
+                timed=tuple(self._values),
+                roles=self._roles(varies),
+                gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
+            )
+            self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
+        return self._oracles[varies]
+
+    def _arguments(self) -> list[Operand]:
+        """An array that is passed twice is one operand."""
+        found: dict[int, Operand] = {}
+        for position, argument in enumerate(self._args):
+            for name, leaf in leaves(argument, f"args[{position}]").items():
+                if is_operand(leaf):
+                    found.setdefault(id(leaf), Operand(_spec(name, leaf), leaf, position))
+        return list(found.values())
+
+    def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
+        """The operands at these positions of `args`."""
+        count, found = len(self._args), []
+        for position in positions:
+            if not isinstance(position, int) or not -count <= position < count:
+                raise UsageError(
+                    f"{keyword} holds positions in args, from 0 to {count - 1}, not {position!r}"
+                )
+            inside = map(id, leaves(self._args[position], "").values())
+            found += [self._indices[key] for key in inside if key in self._indices]
+        return list(dict.fromkeys(found))
+
+    def _roles(self, weights_vary: bool) -> list[Role]:
+        stated = dict.fromkeys(self.upstream.values(), Role.WEIGHT)
+        for index, own in enumerate(self.operands):
+            is_weight = index in self.weights.values()
+            if is_weight and weights_vary and is_float(own.tensor.dtype):
+                stated[index] = Role.WEIGHT
+            if (
+                index in self._fixed
+                or overlaps_itself(own.given)
+                or (is_weight and index not in stated)
+            ):
+                stated[index] = Role.FIXED
+        return roles_of(self._values, stated)
+
+    def _reference(self) -> Reference:
+        tensors = [own.tensor for own in self.operands]
+        makers = [Place(own.given).for_reference for own in self.operands]
+        return Reference(self._call, tensors, makers, self.inplace, advice=_ADVICE)
+
+    def _call(self, arrays: list[Any]) -> Any:
+        weights = {name: arrays[index] for name, index in self.weights.items()}
+        if not self.terms.backward:
+            weights = {name: tensor.detach() for name, tensor in weights.items()}
+        function = with_weights(self._function, weights)
+        arguments = self.arguments(list(map(self._convert, arrays)) if self._convert else arrays)
+        if not self.wanted:
+            result = function(*arguments)
+            self.places += [own.device for own in leaves(result, "").values() if is_tensor(own)]
+            return result
+        backward = self.backward_pass(lambda: function(*arguments), arrays)
+        return backward.results(backward.run())
+
+    def backward_pass(self, forward: Callable[[], Any], arrays: Sequence[Any]) -> BackwardPass:
+        wanted = {self.operands[index].tensor.name: arrays[index] for index in self.wanted}
+        return BackwardPass(forward, wanted, {n: arrays[i] for n, i in self.upstream.items()})
+
+    def _find_outputs(self) -> list[TensorSpec]:
+        try:
+            return self._reference().find_outputs(self._values, wide=False)
+        except BadReference as fault:
+            # Such as a NumPy reference for a kernel that takes tensors.
+            library = "numpy" if self.places else "torch"
+            if libraries_of(self._function) != {library} or self.terms.backward:
+                raise
+            self._convert = _to_numpy if self.places else _to_torch
+            try:
+                return self._reference().find_outputs(self._values, wide=False)
+            except BadReference:
+                raise fault from fault.__cause__
+
+    def _add_gradients(self) -> None:
+        roles = self._roles(weights_vary=True)
+        for index, own in enumerate(self.operands):
+            # A table or a mask has a gradient only if it asks for one, as a parameter does.
+            is_input = own.position is not None and index not in self._fixed
+            is_input = is_input and roles[index] is not Role.MASK
+            if is_tensor(own.given) and is_float(own.tensor.dtype):
+                self.wanted += [index] if is_input or own.given.requires_grad else []
+        if not self.wanted:
+            raise UsageError("backward=True needs floating-point torch tensors, or a torch module")
+        rng = np.random.default_rng(0)
+        for output in (own for own in self._outputs if is_float(own.dtype) and own.count):
+            values = round_to(
+                np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype
+            )
+            given = from_host(values).to(self.places[-1], getattr(torch, _TORCH[output.dtype]))
+            self.upstream[output.name] = len(self.operands)
+            tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
+            self.operands.append(Operand(tensor, given))
+            self._values.append(values)
+        forward = len(self._outputs)
+        self._outputs = self._reference().find_outputs(self._values, wide=False)
+        if len(self._outputs) == forward:
+            raise BadReference("the reference has no gradients; it must not detach its result")
+
+
+_TORCH = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+def _spec(name: str, array: Any) -> TensorSpec:
+    return TensorSpec(name, tuple(array.shape), dtype_of(array) or "", "input")
+
+
+def _to_numpy(array: Any) -> Array:
+    """bfloat16 becomes float32."""
+    values = stored(array)
+    return decode(values, "bf16") if dtype_of(array) == "bf16" else values
+
+
+def _to_torch(array: Any) -> Any:
+    return from_host(np.asarray(array))
