@@ -2,13 +2,15 @@
 
 TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this file
 
-__all__ = ["BadReference", "WrongResult", "check", "load", "run"]
+__all__ = ["BadReference", "Undecided", "WrongResult", "check", "compare", "load", "run"]
 
 # Imported on first use, so that the command can take over Ctrl-C before a slow import.
 _HOMES = {
     "BadReference": "lanekit.model.errors",
+    "Undecided": "versus.functions.result",
     "WrongResult": "lanekit.model.errors",
     "check": "versus.functions.check",
+    "compare": "versus.functions.compare",
     "load": "collate",
     "run": "versus.runs.api",
 }
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from collate import load
     from lanekit.model.errors import BadReference, WrongResult
     from versus.functions.check import check
+    from versus.functions.compare import compare
+    from versus.functions.result import Undecided
     from versus.runs.api import run
 else:
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import os
 import re
 import sys
@@ -91,6 +92,13 @@ def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
         drop_replaced_times(rounds)
     folders = [path for path in map(Path, paths) if path.is_dir()]
     return Reading(files, find_gaps(streams, specs, log, folders), store.workloads, specs, log)
+
+
+def read_rows(text: bytes) -> Reading:
+    """Whole rows that this process has just made."""
+    store, specs = Store(), Specs()
+    streams, log = read_file(io.BytesIO(text), "memory", store, specs)
+    return Reading([], list(streams), store.workloads, specs, log)
 
 
 def _read_path(path: Path, store: Store, specs: Specs) -> tuple[list[PackedStream], Log]:

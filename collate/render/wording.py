@@ -112,6 +112,11 @@ def method(report: Report) -> str | None:
         pairings = [column._streams[0].pairing for column in report.columns]
         reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
         how = f"whole processes alternated, because {reason}" if reason else "paired turns"
+        if any(column.meta.get("one_process") is True for column in report.columns):
+            return (
+                f"Ratios are from paired turns; ± is a 95% interval over {rounds} rounds in one "
+                f"process, and another process may differ by more. {same}"
+            )
         if rounds == 1:
             return f"Ratios are from {how}. One round gives no interval; raise --rounds."
         return f"Ratios are from {how}; ± is a 95% interval over {rounds} rounds. {same}"

@@ -1,10 +1,11 @@
-"""On a real GPU. These need only torch, NumPy and pytest, and tinygrad where it is installed."""
+"""On a real GPU. These need torch, NumPy and pytest. Those that need more skip without it."""
 
 import importlib.util
 from pathlib import Path
 
 import pytest
 
+import versus
 from support.programs import ROOT, lane, write_lane
 from support.sizes import odd_workloads
 from support.traces import ranges_in
@@ -60,6 +61,32 @@ def test_work_on_a_side_stream_is_inside_the_latency():
     kernel, latency, dispatch, _ = lane(write_lane(body, head=TORCH), "matmul_f32_4096").rows[1:]
     assert latency["median_ns"] > 5 * dispatch["median_ns"]
     assert kernel["timer"] == "wall"
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_check_tells_a_right_function_from_a_wrong_one(dtype, backward):
+    torch = pytest.importorskip("torch")
+
+    def reference(x, eps=1e-5):
+        return x * (x.float().square().mean(-1, keepdim=True) + eps).rsqrt().to(x.dtype)
+
+    def fused(x):
+        return torch.nn.functional.rms_norm(x, x.shape[-1:], eps=1e-5)
+
+    args = (torch.randn(64, 4096, device="cuda", dtype=getattr(torch, dtype)),)
+    assert versus.check(fused, reference, args, backward=backward).probes
+    with pytest.raises(versus.WrongResult):
+        versus.check(lambda x: reference(x, 1e-3), reference, args, backward=backward)
+
+
+def test_compare_waits_for_the_gpu():
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("jsonschema_rs")
+    contenders = {"once": lambda x: x @ x, "twice": lambda x: (x @ x, x @ x)[1]}
+    result = versus.compare(contenders, (torch.randn(4096, 4096, device="cuda"),))
+    # No GPU reaches 1e15 flops a second in float32.
+    assert result["once"].median_ns > 2 * 4096**3 / 1e6 and result["twice"].verdict == "slower"
 
 
 @with_tinygrad

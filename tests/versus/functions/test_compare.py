@@ -1,0 +1,209 @@
+"""`versus.compare`, on a clock that only the contenders move."""
+
+import itertools
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import versus
+from lanekit.host.clock import Clock
+from support.programs import ROOT, run
+from versus import BadReference, Undecided, WrongResult, compare, load
+
+X = np.random.default_rng(0).random((4, 9), np.float32)
+
+
+class Time:
+    def __init__(self):
+        self.ns, self._rng = 0, np.random.default_rng(0)
+
+    def sleep(self, seconds):
+        self.ns += int(seconds * 1e9)
+
+    def now_ns(self):
+        self.ns += 1
+        return self.ns
+
+    def costing(self, ms, function=np.sin, noise=0.001):
+        def kernel(*args):
+            self.sleep(ms / 1000 * np.exp(self._rng.normal(0, noise)))
+            return function(*args)
+
+        return kernel
+
+
+@pytest.fixture
+def time(monkeypatch):
+    made_up = Time()
+    monkeypatch.setattr("versus.functions.compare._CLOCK", Clock(made_up.now_ns, made_up.sleep))
+    return made_up
+
+
+def timed(contenders, **keywords):
+    return compare(contenders, (X,), **{"reference": np.sin, "seed": 0, **keywords})
+
+
+def test_entries_have_ratios_to_the_first(time):
+    result = timed({"a": time.costing(1), "b": time.costing(1.5), "c": time.costing(1)})
+    b = result["b"]
+    assert (b.status, b.verdict, result["c"].verdict) == ("ok", "slower", "same")
+    assert b.low < b.ratio < b.high and b.ratio == pytest.approx(1.5, rel=0.002)
+    assert b.median_ns == pytest.approx(1.5e6, rel=0.002)
+    assert "rounds in one process" in " ".join(str(result).split())
+
+
+def test_sampling_stops_at_the_precision_or_else_at_the_time_limit(time):
+    timed({"a": time.costing(1), "b": time.costing(1)}, time_limit=9)
+    assert time.ns < 2e9
+    time.ns = 0
+    timed({"a": time.costing(1, noise=0.5), "b": time.costing(1, noise=0.5)}, time_limit=4)
+    assert 4e9 < time.ns < 5e9
+
+
+def test_a_contender_that_is_wrong_at_any_point_gets_no_time(time):
+    calls, seen = itertools.count(), {}
+
+    def cached(x):
+        if x.tobytes() not in seen:
+            seen[x.tobytes()] = time.costing(5)(x)
+        return seen[x.tobytes()].copy()
+
+    contenders = {
+        "right": time.costing(1),
+        "wrong": time.costing(1, np.cos),
+        "later": time.costing(1, lambda x: np.sin(x) * (next(calls) < 99)),
+        "cached": time.costing(1, cached),
+        "writes": time.costing(1, lambda x: np.sin(x, out=x)),
+        "at a case": time.costing(1, lambda x: np.sin(x) * (x.ndim == 2)),
+        "raises": lambda x: x.missing,
+    }
+    result = timed(contenders, cases=[(X[0],)])
+    assert [own.status for own in result.values()] == ["ok", *["failed"] * 5, "error"]
+    assert [name for name, own in result.items() if own.median_ns or own.ratio] == ["right"]
+    assert "after timing" in result["later"].note and "cache of answers" in result["cached"].note
+    result.save("rows.jsonl")
+    rows = map(json.loads, Path("rows.jsonl").read_text().splitlines())
+    assert {row["system"] for row in rows if "median_ns" in row} == {"right"}
+    with pytest.raises(WrongResult, match="wrong has no time"):
+        result.assert_not_slower("wrong", percent=3)
+
+
+def test_the_first_contender_is_the_reference_and_can_be_blamed(time):
+    result = compare({"a": time.costing(1, np.cos), "b": time.costing(1)}, (X,))
+    assert [own.status for own in result.values()] == ["ok", "failed"]
+    with pytest.raises(BadReference, match="AttributeError"):
+        compare({"a": lambda x: x.missing, "b": np.sin}, (X,))
+
+
+def test_assert_not_slower_samples_until_it_can_decide(time):
+    contenders = {
+        name: time.costing(ms, noise=0.1) for name, ms in (("a", 1), ("b", 1.01), ("c", 1.05))
+    }
+    result = timed(contenders, time_limit=0.01)
+    before = time.ns
+    result.assert_not_slower("b", percent=3, time_limit=30)
+    assert time.ns > before
+    with pytest.raises(AssertionError, match=r"c takes 1\.0\d+× the time of a, and at least"):
+        result.assert_not_slower("c", percent=3, time_limit=30)
+    with pytest.raises(Undecided, match="either side"):
+        result.assert_not_slower("b", percent=1, time_limit=1)
+
+
+def test_only_the_backward_pass_is_timed(time):
+    def slow_forwards(x):
+        y = time.costing(7, torch.sin)(x)
+        y.register_hook(time.costing(1, lambda gradient: None))
+        return y
+
+    result = compare({"a": slow_forwards}, (torch.randn(9),), reference=torch.sin, backward=True)
+    assert result["a"].median_ns == pytest.approx(1e6, rel=0.01)
+
+
+def test_an_argument_that_is_updated_starts_each_sample_as_given(time):
+    peaks = []
+
+    def doubles(x):
+        peaks.append(np.abs(x).max())
+        x *= 2
+
+    result = compare({"a": time.costing(1, doubles)}, (X,), inplace=[0])
+    assert result["a"].status == "ok" and np.isfinite(peaks).all()
+
+
+def test_saved_rows_collate_as_they_were_shown(time):
+    result = timed({"a": time.costing(1), "b": time.costing(2)}, name="mine", flops=10**6)
+    result.save("rows.jsonl")
+    results = load("rows.jsonl")
+    (line,) = results.report().lines
+    assert (line.workload, line.comparisons[1].ratio) == ("mine", result["b"].ratio)
+    assert (results.warnings, results.lost_rows) == ([], 0)
+    assert {row["error_bound"] for row in line.cells[0].rows} == {"automatic"}
+    assert "1.00 GFLOP/s" in str(result)
+
+
+def test_names_stay_text(time):
+    result = timed({"<b>\x1b[2J": time.costing(1), "b": time.costing(1)}, name="<i>")
+    assert "&lt;b&gt;" in result._repr_html_() and "<i>" not in result._repr_html_()
+    assert "\x1b" not in str(result)
+
+
+@pytest.mark.parametrize(
+    ("contenders", "keywords", "cause"),
+    [
+        ([np.sin], {}, "a dict of functions"),
+        ({"a": np.sin(X)}, {}, "maps names to functions"),
+        ({"a": np.sin}, {"precision": 0}, "precision is"),
+        ({"a": np.sin}, {"time_limit": float("nan")}, "time_limit is"),
+        ({"a": np.sin}, {"flops": -1}, "flops is"),
+    ],
+)
+def test_wrong_usage_is_named(contenders, keywords, cause):
+    with pytest.raises(ValueError, match=cause):
+        timed(contenders, **keywords)
+
+
+def test_the_readmes_example_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert len(example.strip().splitlines()) == 5
+    Path("example.py").write_text(example)
+    ran = run(sys.executable, "example.py")
+    assert ran.status == 0 and "one process" in " ".join(ran.out.split())
+    assert "Not measured" not in ran.out
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_compiled_module_is_compared_with_its_original(backward):
+    module = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.LayerNorm(64), torch.nn.GELU())
+    contenders = {"eager": module, "compiled": torch.compile(module)}
+    result = versus.compare(contenders, (torch.randn(8, 32),), backward=backward, time_limit=0.1)
+    assert [own.status for own in result.values()] == ["ok", "ok"], result
+
+
+@pytest.mark.full
+def test_in_a_real_jupyter_kernel():
+    from jupyter_client.manager import run_kernel
+
+    cells = [
+        "import numpy as np, versus, lanekit; x = np.ones(99, 'f4'); print('to the notebook')",
+        "versus.compare({'a': np.sin, 'b': lambda x: np.sin(x)}, (x,), time_limit=0.1)",
+        "versus.check(np.cos, np.sin, (x,))",
+        "lane = lanekit.Lane('mine'); lane.main()",
+        "print('still alive')",
+    ]
+    shown = []
+    with run_kernel(startup_timeout=120) as client:
+        for cell in cells:
+            client.execute_interactive(cell, timeout=300, output_hook=shown.append)
+    contents = [message["content"] for message in shown]
+    (table,) = [own["data"] for own in contents if "data" in own]
+    assert "<table>" in table["text/html"] and "ratio" in table["text/plain"]
+    wrong, redirected = [own for own in contents if "ename" in own]
+    assert wrong["ename"] == "WrongResult" and "versus.compare" in redirected["evalue"]
+    printed = "".join(own["text"] for own in contents if own.get("name") == "stdout")
+    assert printed == "to the notebook\nstill alive\n"

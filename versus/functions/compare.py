@@ -1,0 +1,77 @@
+"""`versus.compare`: which of these functions is faster?"""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from lanekit.host.clock import Clock
+from lanekit.model.errors import UsageError
+from versus.functions.contest import Contest, Entries
+from versus.functions.result import Compared, check_number
+from versus.functions.task import Terms
+
+_SAMPLING_S, _DECIDING_S = 2.0, 30.0  # unless time_limit is given
+_FEWEST_ROUNDS_TO_STOP_EARLY = 8  # fewer can agree by chance
+_MOST_FLOPS = 1e30  # that a row can hold
+_CLOCK = Clock()
+
+
+def compare(
+    contenders: Mapping[str, Callable[..., Any]],
+    args: Sequence[Any] = (),
+    *,
+    reference: Callable[..., Any] | None = None,
+    math: str | None = None,
+    backward: bool = False,
+    fixed: Sequence[int | str] = (),
+    inplace: Sequence[int] = (),
+    cases: Sequence[Sequence[Any]] = (),
+    seed: int | None = None,
+    precision: float = 0.5,
+    time_limit: float | None = None,
+    flops: float | None = None,
+    name: str | None = None,
+) -> Compared:
+    """Check each function as `check` does, and time those that pass in paired turns.
+
+    The first is the baseline, and by default the reference. A wrong one gets an entry without a
+    time. With `backward`, the backward pass is what is timed.
+
+    precision: sampling stops when each ratio is known to within this many percent,
+    time_limit: or after this many seconds, by default 2.
+    flops: of one call, for the rate.
+    name: the workload's, in the table and the rows.
+    """
+    if not (isinstance(contenders, Mapping) and contenders):
+        raise UsageError('contenders is a dict of functions, as in {"old": f, "new": g}')
+    for label, function in contenders.items():
+        if not (isinstance(label, str) and label.strip() and callable(function)):
+            raise UsageError(
+                f"contenders maps names to functions, unlike {label!r}: {function!r:.60}"
+            )
+    check_number("precision", precision)
+    check_number("time_limit", _SAMPLING_S if time_limit is None else time_limit)
+    if flops is not None and not (isinstance(flops, Real) and 0 <= float(flops) < _MOST_FLOPS):
+        raise UsageError(f"flops is a number from 0, not {flops!r}")
+    if name is not None and not (isinstance(name, str) and name):
+        raise UsageError(f"name is a string, not {name!r}")
+    entries = Entries(
+        contenders=dict(contenders),
+        reference=next(iter(contenders.values())) if reference is None else reference,
+        args=args,
+        cases=cases,
+        terms=Terms.of(math, backward, fixed, inplace, seed),
+        name=name,
+        flops=int(flops or 0),
+    )
+    contest = Contest(entries, _CLOCK)
+    contest.measure(lambda: _is_precise(contest, precision), time_limit or _SAMPLING_S)
+    return Compared(contest, time_limit or _DECIDING_S)
+
+
+def _is_precise(contest: Contest, percent: float) -> bool:
+    if contest.rounds < _FEWEST_ROUNDS_TO_STOP_EARLY:
+        return False
+    estimates = filter(None, map(contest.estimate, contest.names[1:]))
+    intervals = filter(None, (estimate.interval() for estimate in estimates))
+    return all(high / low <= (1 + percent / 100) ** 2 for low, high in intervals)
