@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import importlib
 import io
 import json
 import subprocess
@@ -14,6 +15,13 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 VERSUS = [sys.executable, "-m", "collate"]
+
+
+def test_support(name: str) -> Any:
+    """A module of tests/support, which has the tables of kernels."""
+    if str(ROOT / "tests") not in sys.path:
+        sys.path.append(str(ROOT / "tests"))
+    return importlib.import_module(f"support.{name}")
 
 
 def timed(command: list[str], **settings: Any) -> tuple[str, float]:
