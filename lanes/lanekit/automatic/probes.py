@@ -176,6 +176,9 @@ class Probes:
                     _add_spikes(x, self._spike(index, math.sqrt(terms)), index in domain.signed)
                 if self._dtypes[index] != "f16":  # which shows an offset in the result
                     x *= 2.0**-10
+            elif x.shape == self._given[which].shape and index in domain.signed:
+                # A power of two leaves a spike's digits in their product.
+                x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
 
         return self._make(domain, change)
 
@@ -272,9 +275,12 @@ def _raise_ends(x: Array) -> float:
     return total
 
 
+def _spike_places(x: Array) -> list[int]:
+    """The first element, and the end of its row or else of the whole array."""
+    return [0, x.shape[-1] - 1] if x.shape[-1] > 2 else [0, -1]
+
+
 def _add_spikes(x: Array, spike: float, may_change_sign: bool) -> None:
-    """At the first element, and at the end of its row or else of the whole array."""
-    flat = x.reshape(-1)
-    places = [0, x.shape[-1] - 1] if x.shape[-1] > 2 else [0, -1]
+    flat, places = x.reshape(-1), _spike_places(x)
     signs = np.sign(flat[places])
     flat[places] = (np.abs(signs) if may_change_sign else signs) * spike * _BETWEEN_TF32_VALUES
