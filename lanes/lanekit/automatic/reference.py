@@ -38,11 +38,10 @@ class Reference:
         """
         result, inputs = self._call(values, wide)
         found = leaves(result, "out")
-        for tensor, before, after in zip(self.inputs, values, inputs):
-            if tensor.name not in self.inplace:
-                continue
-            if not np.array_equal(before, _values(after), equal_nan=True):
-                found[tensor.name] = after
+        updated = self._updated(values, inputs) if found else set(self.inplace)
+        if len(updated) < len(self.inplace):
+            updated |= self._updated_on_other_values(values)
+        found |= {own.name: x for own, x in zip(self.inputs, inputs) if own.name in updated}
         if not found:
             raise BadReference(
                 "the reference returns nothing. Return its result, or declare the argument "
@@ -63,6 +62,25 @@ class Reference:
 
         with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
             return self._read(*self._call(values, False), outputs)
+
+    def _updated(self, before: Sequence[Array], after: Sequence[Any]) -> set[str]:
+        return {
+            own.name
+            for own, x, y in zip(self.inputs, before, after)
+            if own.name in self.inplace and not np.array_equal(x, _values(y), equal_nan=True)
+        }
+
+    def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
+        """A cache may already hold what is written to it, and a clip may have nothing to do."""
+        with _quietly():
+            others = [
+                np.asarray(x * (1000 + index)) if x.dtype.kind == "f" else x
+                for index, x in enumerate(values)
+            ]
+        try:
+            return self._updated(others, self._call(others, wide=True)[1])
+        except BadReference:
+            return set()
 
     def _call(
         self, values: Sequence[Array], wide: bool, change: Change | None = None

@@ -167,6 +167,30 @@ def test_an_argument_that_is_declared_in_place_is_a_result():
     assert torch.equal(p, before)
 
 
+def test_an_update_is_judged_even_if_the_given_values_hide_it():
+    def append(k, cache):
+        cache[3] = k
+        return 2 * k
+
+    def clip(g):
+        return g.norm(), g.mul_((100 / g.norm()).clamp_max(1)).shape[0]
+
+    args = (randn(64), randn(8, 64))
+    append(*args)
+    assert passes(append, append, args, inplace=[1])
+    assert "args[1]" in refusal(lambda k, cache: 2 * k, append, args, inplace=[1])
+    assert "args[0]" in refusal(lambda g: (g.norm(), 9), clip, (randn(9, 40),), inplace=[0])
+
+
+def test_an_argument_that_the_reference_never_writes_may_be_used_up():
+    assert passes(
+        lambda x: x.exp_().log_().sum(1),
+        lambda x: x.exp().log().sum(1),
+        (randn(9, 40),),
+        inplace=[0],
+    )
+
+
 def test_a_tier_must_be_declared():
     def narrow(a, b):
         return a.bfloat16().float() @ b.bfloat16().float()
