@@ -115,7 +115,8 @@ class CallBinding(Binding):
         return outputs
 
     def _with_gradients(self, gradients: Any) -> Named:
-        found, names = self._backward.results(gradients), [own.name for own in self.spec.outputs]
+        found = self._backward.results(gradients)
+        names = [own.name for own in self.spec.outputs if own.name not in self.inplace]
         if missing := [name for name in names if found.get(name) is None]:
             raise WrongResult(f"the kernel does not give {missing[0]}, and the reference does")
         unused = {gradient_name(own.tensor.name) for own in self._task.operands} - set(names)

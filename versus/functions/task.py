@@ -47,8 +47,6 @@ class Terms:
             raise UsageError(f"seed is a whole number from 0, not {seed!r}")
         tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
         fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
-        if backward and inplace:
-            raise UsageError("an argument that is updated in place has no gradient; drop `inplace`")
         return cls(math=math, backward=backward, fixed=fixed, inplace=inplace, seed=int(seed))
 
 
@@ -232,13 +230,14 @@ class Task:
         for index, own in enumerate(self.operands):
             # A table or a mask has a gradient only if it asks for one, as a parameter does.
             is_input = own.position is not None and index not in self._fixed
-            is_input = is_input and roles[index] is not Role.MASK
+            is_input &= roles[index] is not Role.MASK and own.tensor.name not in self.inplace
             if is_tensor(own.given) and is_float(own.tensor.dtype):
                 self.wanted += [index] if is_input or own.given.requires_grad else []
         if not self.wanted:
             raise UsageError("backward=True needs floating-point torch tensors, or a torch module")
         rng = np.random.default_rng(0)
-        for output in (own for own in self._outputs if is_float(own.dtype) and own.count):
+        returned = [own for own in self._outputs if own.name not in self.inplace]
+        for output in (own for own in returned if is_float(own.dtype) and own.count):
             values = round_to(
                 np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype
             )

@@ -263,6 +263,15 @@ def test_gradients_of_arguments_are_checked():
     assert not x.requires_grad
 
 
+def test_a_forward_pass_may_update_its_statistics():
+    def batch_norm(x, mean, var, momentum=0.1):
+        return F.batch_norm(x, mean, var, training=True, momentum=momentum)
+
+    args, keywords = (randn(40, 8), randn(8), torch.rand(8)), {"backward": True, "inplace": [1, 2]}
+    assert passes(batch_norm, batch_norm, args, **keywords)
+    assert "args[1]" in refusal(lambda *own: batch_norm(*own, 0.2), batch_norm, args, **keywords)
+
+
 def test_gradients_of_parameters_are_checked():
     layer, x = nn.Linear(24, 40), randn(9, 24)
     assert passes(copy.deepcopy(layer), layer, (x,), backward=True)
@@ -301,7 +310,6 @@ def test_a_constant_reference_verifies_nothing():
         ({"math": "fast"}, "fast"),
         ({"seed": -1}, "seed is"),
         ({"cases": [randn(3)]}, "list of tuples"),
-        ({"backward": True, "inplace": [0]}, "no gradient"),
     ],
 )
 def test_wrong_usage_is_named(keywords, cause):
