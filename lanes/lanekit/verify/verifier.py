@@ -116,10 +116,11 @@ class ElementVerifier(Verifier):
         binding, misses, ratios = self._binding, 0, []
         self._outputs = []
         for trial in range(_CACHE_TRIALS):
-            times = []
+            # Made first, or making them would leave the caches cold for that call alone.
+            times, unseen, seen = [], self._unseen(trial + 1), self._unseen(0)
             # The same steps each time. The timed inputs come first, and often, to warm any cache.
-            for variant in (0, 0, 0, trial + 1):
-                binding.fill(self._unseen(variant))
+            for inputs in (seen, seen, seen, unseen):
+                binding.fill(inputs)
                 binding.call("checking for cached answers")
                 times.append(binding.last_call_ns)
             ratios.append(times[-1] / max(times[-2], 1))
