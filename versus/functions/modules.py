@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from lanekit.automatic.arrays import is_array, is_tensor
+from lanekit.automatic.arrays import is_array
 from lanekit.automatic.source import used_by
 from lanekit.devices.torch.tensors import torch
 from versus.functions.places import is_operand
@@ -99,11 +99,40 @@ def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[
                 tensor.requires_grad_(required)
 
 
-def state_kept(functions: Iterable[Any]) -> contextlib.AbstractContextManager[None]:
-    """What is written to the buffers of any module that `functions` use is undone."""
-    modules = [value for value in used_by(list(functions)) if is_module(value)]
-    buffers = {id(own): own for module in modules for own in module.buffers() if is_tensor(own)}
-    return holding(((own, own.detach().clone()) for own in buffers.values()), with_gradients=True)
+def modules_in(root: Any) -> list[Any]:
+    """Those that `root` uses, with their parts."""
+    parts = (part for value in used_by(root) if is_module(value) for part in value.modules())
+    return list({id(part): part for part in parts}.values())
+
+
+@contextlib.contextmanager
+def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
+    """A forward pass may store a table or a pruned weight, which must not stay in float64."""
+    plain = (own for own in modules if isinstance(own._buffers, dict))  # unlike TorchScript's
+    before = [(own, type(own), dict(vars(own)), dict(own._buffers)) for own in plain]
+    try:
+        yield
+    finally:
+        for module, kind, attributes, buffers in before:
+            if type(module) is kind:  # a lazy module has become another for good
+                _put_back(vars(module), attributes)
+                _put_back(module._buffers, buffers)
+
+
+def _put_back(now: dict[str, Any], before: Mapping[str, Any]) -> None:
+    for name in now.keys() - before.keys():
+        del now[name]
+    now.update(before)
+
+
+@contextlib.contextmanager
+def state_kept(functions: Iterable[Any]) -> Iterator[None]:
+    """What `functions` write to the buffers or attributes of any module is undone."""
+    modules = modules_in(list(functions))
+    buffers = {id(own): own for module in modules for own in module.buffers(recurse=False)}
+    copies = ((own, own.detach().clone()) for own in buffers.values())
+    with attributes_kept(modules), holding(copies, with_gradients=True):
+        yield
 
 
 def with_weights(function: Callable[..., Any], weights: Mapping[str, Any]) -> Callable[..., Any]:

@@ -20,7 +20,14 @@ from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
 from versus.functions.gradients import BackwardPass, gradient_name
-from versus.functions.modules import follows_weights, module_of, weights_of, with_weights
+from versus.functions.modules import (
+    attributes_kept,
+    follows_weights,
+    module_of,
+    modules_in,
+    weights_of,
+    with_weights,
+)
 from versus.functions.places import Place, is_operand, overlaps_itself
 
 WEIGHTS = "weights"  # in `fixed`, those of the reference's module
@@ -70,7 +77,7 @@ class Task:
         if not isinstance(args, tuple | list):
             raise UsageError(f"args is a tuple, as in args=(x,), not {type(args).__name__}")
         self.terms, self._function, self._args = terms, function, tuple(args)
-        self.module = module_of(function)
+        self.module, self._modules = module_of(function), modules_in(function)
         self.operands = self._arguments()
         self._indices = {id(own.given): index for index, own in enumerate(self.operands)}
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
@@ -195,6 +202,10 @@ class Task:
         return Reference(self._call, tensors, makers, self.inplace, advice=_ADVICE)
 
     def _call(self, arrays: list[Any]) -> Any:
+        with attributes_kept(self._modules):
+            return self._results(arrays)
+
+    def _results(self, arrays: list[Any]) -> Any:
         weights = {name: arrays[index] for name, index in self.weights.items()}
         if not self.terms.backward:
             weights = {name: tensor.detach() for name, tensor in weights.items()}

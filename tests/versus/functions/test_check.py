@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn, randn
+from torch.nn.utils import prune
 
 from support.operations import causal, rms, softmax
 from versus import BadReference, WrongResult, check
@@ -235,6 +236,19 @@ def test_a_modules_weights_are_probed_and_it_is_left_as_it_was():
     assert "load_state_dict" in refusal(block(), reference, (x,))
     assert reference.training and all(own.requires_grad for own in reference.parameters())
     assert all(torch.equal(own, before[name]) for name, own in reference.state_dict().items())
+
+
+def test_what_a_forward_pass_stores_in_its_module_is_put_back():
+    layer = prune.l1_unstructured(nn.Linear(24, 40), "weight", 0.5)
+    weight = layer.weight
+    assert passes(lambda x: F.linear(x, layer.weight, layer.bias), layer, (randn(9, 24),))
+    assert passes(layer, layer, (randn(9, 24),)) and layer.weight is weight
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_module_is_a_kernel():
+    layer, args = nn.Linear(24, 40), (randn(9, 24),)
+    assert passes(torch.jit.trace(layer, args), layer, args)
 
 
 def test_a_kernel_may_have_repacked_its_weights():
