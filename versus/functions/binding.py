@@ -43,8 +43,8 @@ class CallBinding(Binding):
         self.unequal = [name for name in own if name in task.weights and name not in self._weights]
         self._private = [
             (tensor, tensor.detach().clone())
-            for name, tensor in own.items()
-            if name not in self._weights
+            for tensor in own.values()
+            if not any(tensor is shared for shared in self._weights.values())
         ]
         self._arguments: Sequence[Any] = ()
         self._borrowed = contextlib.ExitStack()

@@ -48,6 +48,17 @@ class BackwardPass:
         return Named({**self._outputs, **dict(named)})
 
 
+def parameters_behind(result: Any) -> list[Any]:
+    """The tensors that a backward pass from `result` would give a gradient."""
+    waiting = [own.grad_fn for own in leaves(result, "").values() if is_tensor(own)]
+    seen = {}
+    while waiting:
+        if (node := waiting.pop()) is not None and id(node) not in seen:
+            seen[id(node)] = node
+            waiting += [following for following, _ in node.next_functions]
+    return [node.variable for node in seen.values() if hasattr(node, "variable")]
+
+
 def gradient_name(name: str) -> str:
     return f"the gradient of {name}"
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lanekit.automatic.arrays import is_array
@@ -23,21 +23,49 @@ def module_of(function: Any) -> Any:
     return getattr(owner, "_orig_mod", owner) if is_module(owner) else None
 
 
+def closure_of(function: Any, parameters: Sequence[Any]) -> Any:
+    """The modules that a plain function takes these parameters from, as one. Or None."""
+    wanted = set(map(id, parameters))
+    owners = [own for own in modules_in(function) if wanted & set(map(id, own.parameters(False)))]
+    return torch.nn.ModuleList(owners) if owners else None
+
+
+def _is_closure(module: Any) -> bool:
+    return type(module) is torch.nn.ModuleList  # which nobody can call
+
+
 def weights_of(module: Any) -> dict[str, Any]:
     """Parameters and buffers."""
     if module is None:
         return {}
-    named = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+    named = dict(module.named_parameters())
+    if not _is_closure(module):
+        named |= module.named_buffers()
     return {name: tensor for name, tensor in named.items() if is_operand(tensor)}
 
 
 def counterparts(function: Any, reference: Any) -> dict[str, Any]:
     """By the reference's names, the tensors that `function` may read in place of its weights."""
     theirs, module = weights_of(reference), module_of(function)
-    if module is None:  # it may close over them
+    if module is not None:
+        return _matched(weights_of(module), theirs)
+    # It may close over them, or over a copy.
+    held = [own for part in modules_in(function) for own in part.parameters(False)]
+    if set(map(id, held)) & set(map(id, theirs.values())):
         return theirs
-    ours = weights_of(module).items()
-    return {name: own for name, own in ours if name in theirs and _equal(own, theirs[name])}
+    return theirs | _matched({str(index): own for index, own in enumerate(held)}, theirs)
+
+
+def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """Equal tensors of one name, and then those that are left, if they are equal in order."""
+    named = {
+        name: own for name, own in ours.items() if name in theirs and _equal(own, theirs[name])
+    }
+    spare = [own for name, own in ours.items() if name not in named]
+    wanted = {name: own for name, own in theirs.items() if name not in named}
+    if len(spare) == len(wanted) and all(map(_equal, spare, wanted.values())):
+        named |= zip(wanted, spare)
+    return named
 
 
 def follows_weights(function: Any, reference: Any) -> bool:
@@ -71,7 +99,8 @@ def _equal(a: Any, b: Any) -> bool:
 @contextlib.contextmanager
 def in_eval_mode(module: Any) -> Iterator[None]:
     """Dropout is off, and a batch norm uses the statistics that it has."""
-    training = [] if module is None else [part for part in module.modules() if part.training]
+    parts = () if module is None or _is_closure(module) else module.modules()
+    training = [part for part in parts if part.training]
     for part in training:
         part.training = False
     try:
@@ -135,9 +164,11 @@ def state_kept(functions: Iterable[Any]) -> Iterator[None]:
         yield
 
 
-def with_weights(function: Callable[..., Any], weights: Mapping[str, Any]) -> Callable[..., Any]:
+def with_weights(
+    function: Callable[..., Any], module: Any, weights: Mapping[str, Any]
+) -> Callable[..., Any]:
     """`function` on other weights, while its module's own tensors stay as they are."""
-    if (module := module_of(function)) is None:
+    if module is None:
         return function
     holder = torch.nn.Module()
     holder.inner, holder.forward = module, lambda *args: function(*args)

@@ -1,5 +1,6 @@
 """A reference and its arguments, as an operation for the automatic oracle."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -19,9 +20,10 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
-from versus.functions.gradients import BackwardPass, gradient_name
+from versus.functions.gradients import BackwardPass, gradient_name, parameters_behind
 from versus.functions.modules import (
     attributes_kept,
+    closure_of,
     follows_weights,
     module_of,
     modules_in,
@@ -80,6 +82,8 @@ class Task:
         self.module, self._modules = module_of(function), modules_in(function)
         self.operands = self._arguments()
         self._indices = {id(own.given): index for index, own in enumerate(self.operands)}
+        if terms.backward and self.module is None and self._modules:
+            self.module = self._closure()
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
         for name, tensor in weights_of(self.module).items():
             self.operands.append(Operand(_spec(f"the weight {name}", tensor), tensor))
@@ -170,6 +174,15 @@ class Task:
                     found.setdefault(id(leaf), Operand(_spec(name, leaf), leaf, position))
         return list(found.values())
 
+    def _closure(self) -> Any:
+        """Found by a run, because the function may use only a small part of a large model."""
+        with contextlib.suppress(Exception):  # the next run reports it
+            with attributes_kept(self._modules), torch.enable_grad():
+                copies = [own.given.clone() for own in self.operands]
+                result = self._function(*self.arguments(copies))
+            return closure_of(self._function, parameters_behind(result))
+        return None
+
     def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
         """The operands at these positions of `args`."""
         count, found = len(self._args), []
@@ -209,7 +222,7 @@ class Task:
         weights = {name: arrays[index] for name, index in self.weights.items()}
         if not self.terms.backward:
             weights = {name: tensor.detach() for name, tensor in weights.items()}
-        function = with_weights(self._function, weights)
+        function = with_weights(self._function, self.module, weights)
         arguments = self.arguments(list(map(self._convert, arrays)) if self._convert else arrays)
         if not self.wanted:
             result = function(*arguments)

@@ -296,6 +296,36 @@ def test_gradients_of_parameters_are_checked():
     assert layer.weight.grad is None
 
 
+def test_so_are_those_of_a_module_that_a_plain_function_calls():
+    model, args = nn.Sequential(nn.Linear(24, 40), nn.Linear(40, 9)), (randn(9, 24),)
+    twin, layer = copy.deepcopy(model[0]), model[0]
+
+    def reference(x):
+        return model[0](x)
+
+    for kernel in (reference, twin, lambda x: twin(x)):
+        assert passes(kernel, reference, args, backward=True)
+    note = refusal(
+        lambda x: F.linear(x, layer.weight, layer.bias.detach()), reference, args, backward=True
+    )
+    assert "the gradient of the weight 0.bias" in note
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_weights_under_other_names_are_matched_by_their_values(backward):
+    class Norm(nn.Module):
+        def __init__(self, gain):
+            super().__init__()
+            self.gamma, self.beta = nn.Parameter(torch.ones(40)), nn.Parameter(torch.zeros(40))
+            self.gain = gain
+
+        def forward(self, x):
+            return F.layer_norm(x, [40], self.gamma, self.gain * self.beta)
+
+    assert passes(Norm(1), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
+    assert refusal(Norm(0), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
+
+
 @pytest.mark.parametrize(
     ("reference", "cause"),
     [
