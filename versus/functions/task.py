@@ -161,6 +161,7 @@ class Task:
                 timed=tuple(self._values),
                 roles=self._roles(varies),
                 gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
+                upstream=self.upstream,
             )
             self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
         return self._oracles[varies]

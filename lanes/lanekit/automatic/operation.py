@@ -37,6 +37,7 @@ class Operation:
     draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
     own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
+    upstream: Mapping[str, int] = field(default_factory=dict)  # by output, its gradient's position
     rtol: float = 0.0
     atol: float = 0.0
 

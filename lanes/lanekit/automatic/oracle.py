@@ -117,6 +117,11 @@ class AutomaticOracle:
             yield self._random(probes)
         for case in self.operation.own_probes(rng):
             yield Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
+        if any(self.operation.timed[index].size > 1 for index in self.operation.upstream.values()):
+            name = "upstream gradients that follow the output"
+            yield self._in_domain(
+                _Planned(name, lambda: probes.aligned(self._exact(self.timed)), Style.GIVEN)
+            )
         if not (probes.free and (domain := self._domain)) or domain.moves_only:
             for _ in range(2 if self._domain else 0):
                 yield self._random(probes)

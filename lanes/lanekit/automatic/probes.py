@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -181,6 +181,20 @@ class Probes:
                 x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
 
         return self._make(domain, change)
+
+    def aligned(self, outputs: Sequence[Array]) -> Inputs:
+        """Random upstream gradients hide the terms that are means of them, as in a norm.
+
+        These follow `outputs`, which are those of the given inputs, and are mostly positive.
+        """
+        inputs = list(self._given)
+        for tensor, y in zip(self._operation.spec.outputs, outputs):
+            if (index := self._operation.upstream.get(tensor.name)) is not None:
+                leaning = np.clip(np.nan_to_num(y / (size_of(y) or 1.0)), -4, 4) + 0.5
+                inputs[index] = round_to(
+                    np.asarray(inputs[index] / 2 + leaning), self._dtypes[index]
+                )
+        return tuple(inputs)
 
     def _spike(self, index: int, height: float) -> float:
         """A power of two, about `height` times the input's usual size."""

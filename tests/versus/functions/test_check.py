@@ -277,6 +277,14 @@ def test_gradients_of_arguments_are_checked():
     assert not x.requires_grad
 
 
+def test_a_norms_gradient_needs_the_term_that_random_gradients_average_away():
+    def detached(x, w):
+        return x * (x.detach().float().square().mean(-1, True) + 1e-5).rsqrt().to(x.dtype) * w
+
+    args = (randn(8, 4096).bfloat16(), randn(4096).bfloat16())
+    assert "follow the output" in refusal(detached, rms, args, backward=True)
+
+
 def test_a_forward_pass_may_update_its_statistics():
     def batch_norm(x, mean, var, momentum=0.1):
         return F.batch_norm(x, mean, var, training=True, momentum=momentum)
