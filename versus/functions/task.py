@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
-from lanekit.automatic.operation import Operation, Role, roles_of
+from lanekit.automatic.operation import Operation, Role, carried_in, is_mask, roles_of
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
@@ -103,7 +103,8 @@ class Task:
     def spec(self) -> WorkloadSpec:
         tensors = (*(own.tensor for own in self.operands), *self._outputs)
         # Whatever meets a narrow input may be rounded as that is.
-        floats = [own.tensor for own in self.operands if own.tensor.count > 1] or tensors
+        arrays = [(own.tensor, x) for own, x in zip(self.operands, self._values) if x.size > 1]
+        floats = [tensor for tensor, x in arrays if not is_mask(x)] or tensors
         dtypes = [own.dtype for own in floats if is_float(own.dtype)]
         dtype = max(dtypes or ["f32"], key=TIERS.index)
         if not dtypes:
@@ -129,7 +130,9 @@ class Task:
 
     @property
     def tier(self) -> str:
-        return tier_for(self.spec.dtype, self.terms.math or self.spec.dtype)
+        """A declared one may be finer than the narrowest argument, if an output is."""
+        dtypes = [self.spec.dtype, *(own.dtype for own in self._outputs if own.dtype == "f32")]
+        return tier_for(min(dtypes, key=TIERS.index), self.terms.math or self.spec.dtype)
 
     def digest(self) -> str:
         """Of what is computed, whatever the values."""
@@ -162,6 +165,7 @@ class Task:
                 roles=self._roles(varies),
                 gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
                 upstream=self.upstream,
+                carried=() if self.terms.math or self.wanted else carried_in(self.spec),
             )
             self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
         return self._oracles[varies]

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from lanekit.automatic.sums import LONG, Sums
 from lanekit.model.dtypes import is_float
-from lanekit.model.tiers import U32, precision_of
+from lanekit.model.tiers import U32, precision_of, tier_for
 
 _LEAST_ROUNDINGS = 32
 _SATURATED = 16  # large inputs flatten a gradient, and multiply what is left of its terms
@@ -56,7 +56,8 @@ def allowance_for(
     dtype: str, tier: str, sums: Sums, style: Style, kept: float, is_gradient: bool
 ) -> Allowance:
     """`kept` is the share of terms that are not zero."""
-    stored = precision_of(dtype if is_float(dtype) else "f64", tier)
+    dtype = dtype if is_float(dtype) else "f64"
+    stored = precision_of(dtype, tier_for(dtype, tier) if dtype in ("f16", "bf16") else tier)
     unit = stored.step if tier == "f64" else U32
     narrowing = 0.0 if stored.step == unit else stored.step
     chance, bias = _sum_errors(sums, unit, style, kept)

@@ -10,6 +10,7 @@ from lanekit.automatic.reference import Reference
 from lanekit.kinds.checks import Case
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
+from lanekit.model.tiers import TIERS
 
 _GLANCE = 4096  # elements that rule most roles out
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
@@ -38,8 +39,22 @@ class Operation:
     own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
     upstream: Mapping[str, int] = field(default_factory=dict)  # by output, its gradient's position
+    # Names of tensors that keep their own precision, though others are narrower.
+    carried: Collection[str] = ()
     rtol: float = 0.0
     atol: float = 0.0
+
+
+def carried_in(spec: WorkloadSpec) -> set[str]:
+    """Wide inputs and outputs of one shape, such as float32 weights beside a bfloat16 gradient."""
+    wider = TIERS[: TIERS.index(spec.dtype)] if spec.dtype in ("f16", "bf16") else ()
+    return {
+        tensor.name
+        for x in spec.inputs
+        for y in spec.outputs
+        if x.dtype in wider and (x.dtype, x.shape) == (y.dtype, y.shape) and x.count > 1
+        for tensor in (x, y)
+    }
 
 
 def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
@@ -57,7 +72,7 @@ def _role_of(x: Array) -> Role:
         return Role.FIXED if x.ndim == 1 and _is_sorted(x) else Role.LABELS
     if x.size == 1:
         return Role.WEIGHT
-    if _is_mask(x):
+    if is_mask(x):
         return Role.MASK
     if _are_shares(x):
         return Role.SHARES
@@ -66,7 +81,7 @@ def _role_of(x: Array) -> Role:
     return Role.FREE
 
 
-def _is_mask(x: Array) -> bool:
+def is_mask(x: Array) -> bool:
     """Two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
     if len(np.unique(x.reshape(-1)[:_GLANCE])) > 2:
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -217,7 +217,10 @@ class AutomaticOracle:
             is_judged = sums.scales or probe.style is not Style.SPARSE
             is_judged &= index not in self._saturating or probe.style in _MILD
             is_gradient = tensor.name in self.operation.gradients
-            own = allowance_for(tensor.dtype, tier, sums, probe.style, probe.kept, is_gradient)
+            terms = (sums, probe.style, probe.kept, is_gradient)
+            own = allowance_for(tensor.dtype, tier, *terms)
+            if tensor.name in self.operation.carried:
+                own = replace(allowance_for(tensor.dtype, "f32", *terms), inputs=own.inputs)
             found.append(own if is_judged else None)
         return found
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from lanekit.automatic.arrays import is_tensor, stored
 from lanekit.automatic.definition import Definition, called
-from lanekit.automatic.operation import Operation, Role, roles_of
+from lanekit.automatic.operation import Operation, Role, carried_in, roles_of
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
@@ -66,6 +66,7 @@ class OwnKind:
             roles=roles,
             draws={index: partial(self._draw, spec, index) for index in made},
             own_probes=partial(self._own_probes, spec, timed),
+            carried=carried_in(spec) if tier == spec.dtype else (),
             rtol=definition.rtol,
             atol=definition.atol,
         )

@@ -19,6 +19,7 @@ from lanekit.model.tiers import U32
 # near a jump is seen to make it.
 _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
+_CARRIED = 2.0**-10  # about the rounding of a float32 sum, over that of a 16-bit float
 _MOST_CHANGE = 2.0**-5  # beyond this a change is no longer small, and is scaled up instead
 
 
@@ -118,7 +119,10 @@ class Trial:
 
         def change(index: int, x: Array) -> None:
             if index in roundable:
-                _jiggle(rng, x, size, self._only_shrinks, adds_one)
+                is_carried = self._operation.spec.inputs[index].name in self._operation.carried
+                _jiggle(
+                    rng, x, size * _CARRIED if is_carried else size, self._only_shrinks, adds_one
+                )
 
         try:
             outputs = self._operation.reference.exact(

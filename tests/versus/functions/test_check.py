@@ -201,6 +201,34 @@ def test_a_tier_must_be_declared():
     assert check(narrow, torch.matmul, args, math="bf16", seed=0).math == "bf16"
 
 
+@pytest.mark.parametrize("math", [None, "f32"])
+def test_a_narrow_gradient_does_not_blunt_the_check_of_wide_weights(math):
+    def step(p, g, rate=1e-3):
+        p -= rate * g.float()
+
+    args, keywords = (randn(999), randn(999).bfloat16()), {"inplace": [0], "math": math}
+    assert passes(lambda p, g: p.add_(g, alpha=-1e-3), step, args, **keywords)
+    assert refusal(lambda p, g: step(p, g, -1e-3), step, args, **keywords)
+    assert refusal(lambda p, g: p.copy_((p - 1e-3 * g).bfloat16()), step, args, **keywords)
+
+
+def test_a_finer_tier_holds_for_the_outputs_that_are_as_fine():
+    def reference(a, b):
+        return a.float() @ b.float(), a.sin()
+
+    def rounded(a, b):
+        return (a @ b).float(), a.sin()
+
+    args = (randn(30, 70).bfloat16(), randn(70, 20).bfloat16())
+    assert passes(rounded, reference, args) and passes(reference, reference, args, math="f32")
+    assert "in out[0]" in refusal(rounded, reference, args, math="f32")
+
+
+def test_a_narrow_mask_sets_no_tier():
+    args = (randn(12, 12), causal(12).bfloat16())
+    assert check(*[lambda x, mask: softmax(x + mask)] * 2, args).math == "f32"
+
+
 def test_a_kernel_that_remembers_or_stops_writing_is_wrong():
     x, out, calls = randn(99), torch.empty(99), itertools.count()
 
