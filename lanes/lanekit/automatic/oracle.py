@@ -215,8 +215,9 @@ class AutomaticOracle:
         found: list[Allowance | None] = []
         for index, (tensor, sums) in enumerate(zip(self.operation.spec.outputs, self._sums)):
             is_judged = sums.scales or probe.style is not Style.SPARSE
-            is_judged &= index not in self._saturating or probe.style in _MILD
             is_gradient = tensor.name in self.operation.gradients
+            if index in self._saturating or (is_gradient and self._saturating):
+                is_judged &= probe.style in _MILD  # a gradient goes where the index points
             terms = (sums, probe.style, probe.kept, is_gradient)
             own = allowance_for(tensor.dtype, tier, *terms)
             if tensor.name in self.operation.carried:
