@@ -74,8 +74,8 @@ def check_cases(kernel: Callable[..., Any], tasks: Sequence[Task]) -> list[Check
     for number, task in enumerate(tasks):
         try:
             results.append(check_task(kernel, task, _CLOCK))
-        except WrongResult as wrong:
-            raise WrongResult(f"for cases[{number}], {wrong}") from wrong.__cause__
+        except (WrongResult, BadReference) as fault:
+            raise type(fault)(f"for cases[{number}], {fault}") from fault.__cause__
     return results
 
 

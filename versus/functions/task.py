@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -244,6 +245,7 @@ class Task:
         try:
             return self._reference().find_outputs(self._values, wide=False)
         except BadReference as fault:
+            self._require_fitting_args()
             # Such as a NumPy reference for a kernel that takes tensors.
             library = "numpy" if self.places else "torch"
             if libraries_of(self._function) != {library} or self.terms.backward:
@@ -253,6 +255,14 @@ class Task:
                 return self._reference().find_outputs(self._values, wide=False)
             except BadReference:
                 raise fault from fault.__cause__
+
+    def _require_fitting_args(self) -> None:
+        try:
+            inspect.signature(self._function, follow_wrapped=False).bind(*self._args)
+        except TypeError as error:
+            raise UsageError(f"args does not fit the reference: {error}") from None
+        except ValueError:  # a built-in function has no signature
+            pass
 
     def _add_gradients(self) -> None:
         roles = self._roles(weights_vary=True)

@@ -74,7 +74,7 @@ def check_contenders(
             case agent.CheckResult(slot, workload, status, note, fields):
                 # The operation itself may be undefined at a size that the user never named.
                 if workload not in names and fields.get("at_fault") == "reference":
-                    status = Status.UNSUPPORTED
+                    status, note = Status.UNSUPPORTED, "the reference is undefined at this size"
                 yield Finding(contenders[slot].written, workload, status, note)
             case Ended(fault) if fault:
                 yield Finding(str(link.box), None, Status.ERROR, fault)

@@ -74,7 +74,8 @@ class AutomaticOracle:
             self._first_checksum = _checksum(expected)
             given = self._trial(self.timed, expected).bounds
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
-        if all(bounds.unbounded == bounds.tensor.count for bounds in given):
+        self.is_empty = not any(bounds.tensor.count for bounds in given)
+        if not self.is_empty and all(own.unbounded == own.tensor.count for own in given):
             raise BadReference(
                 "the reference gives no finite value on the given inputs, so it verifies "
                 "nothing. Use inputs in its domain"

@@ -33,6 +33,8 @@ class AutomaticVerifier(ElementVerifier):
     def before_timing(self) -> None:
         super().before_timing()
         self.fields |= {"probes_checked": self.checked, "probes_dropped": self.dropped}
+        if self._oracle.is_empty:  # its shape is all that can be wrong
+            return
         if self.checked and Role.FREE in self._operation.roles and not self._oracle.varies:
             raise BadReference(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "

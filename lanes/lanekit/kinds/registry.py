@@ -82,5 +82,7 @@ def _dims(kind: Kind, size: str) -> Shape:
     if kind.square and len(dims) == 1:
         dims *= len(kind.dims)
     if len(dims) != len(kind.dims):
-        raise ValueError(f"the size of {kind.name} is {kind.size_grammar}, such as 100, 4k or 16m")
+        raise ValueError(
+            f"the size of {kind.name} is {kind.size_grammar}, with numbers such as 100, 4k or 16m"
+        )
     return dims

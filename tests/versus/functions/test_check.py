@@ -150,6 +150,14 @@ def test_probes_keep_to_the_domain():
     assert refusal(lambda x, v: x * (v + 1e-6).rsqrt(), reference, args)
 
 
+def test_an_assertion_in_the_reference_narrows_the_domain():
+    def reference(x, scale):
+        assert (scale > 0).all()
+        return x / scale
+
+    assert passes(lambda x, s: x * (-s.log()).exp(), reference, (randn(9, 40), torch.rand(40) + 1))
+
+
 def test_a_fixed_argument_is_left_as_given():
     table = randn(40)
     arguments = (lambda x, _: x * table, lambda x, table: x * table, (randn(9, 40), table))
@@ -246,6 +254,9 @@ def test_further_cases_are_checked():
         return x[: len(x) // 8 * 8].sum()
 
     assert passes(whole_blocks, torch.sum, (randn(64),))
+    assert passes(
+        torch.matmul, torch.mm, (randn(4, 9), randn(9, 5)), cases=[(randn(0, 9), randn(9, 5))]
+    )
     assert "cases[1]" in refusal(
         whole_blocks, torch.sum, (randn(64),), cases=[(randn(8),), (randn(9),)]
     )
@@ -395,6 +406,11 @@ def test_a_constant_reference_verifies_nothing():
 def test_wrong_usage_is_named(keywords, cause):
     with pytest.raises(ValueError, match=cause):
         check(torch.sin, torch.sin, **{"args": (randn(3),), **keywords})
+
+
+def test_forgotten_args_are_not_the_references_fault():
+    with pytest.raises(ValueError, match="args does not fit the reference: missing"):
+        check(softmax, softmax)
 
 
 def test_the_reference_runs_at_most_30_times():
