@@ -87,6 +87,13 @@ def follows_weights(function: Any, reference: Any) -> bool:
     return is_all_shared and len(shared) == len(weights_of(reference))
 
 
+def holds_other_arrays(modules: Sequence[Any]) -> bool:
+    """Beside its weights, such as a table that it has made from them."""
+    known = {id(x) for own in modules for x in (*own.parameters(False), *own.buffers(False))}
+    held = used_by([_attributes(own) for own in modules])
+    return any(is_array(value) and id(value) not in known for value in held)
+
+
 def _attributes(module: Any) -> list[Any]:
     return [value for value in vars(module).values() if not callable(value)]
 

@@ -26,6 +26,7 @@ from versus.functions.modules import (
     attributes_kept,
     closure_of,
     follows_weights,
+    holds_other_arrays,
     module_of,
     modules_in,
     weights_of,
@@ -94,6 +95,7 @@ class Task:
         self.wanted: list[int] = []  # the operands whose gradients are checked
         self.places = [own.given.device for own in self.operands if is_tensor(own.given)]
         self._convert: Callable[[Any], Any] | None = None  # for a reference in the other library
+        self._caches = False  # a kernel like it would then miss a change of its weights
         self._values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
         self._outputs = self._find_outputs()
         if terms.backward:
@@ -157,7 +159,7 @@ class Task:
 
     def oracle_for(self, kernel: Callable[..., Any], shared: bool = False) -> AutomaticOracle:
         varies = bool(self.weights) and WEIGHTS not in self.terms.fixed
-        varies = varies and follows_weights(kernel, self.module)
+        varies = varies and not self._caches and follows_weights(kernel, self.module)
         if varies not in self._oracles:
             operation = Operation(
                 spec=self.spec,
@@ -222,7 +224,9 @@ class Task:
 
     def _call(self, arrays: list[Any]) -> Any:
         with attributes_kept(self._modules):
-            return self._results(arrays)
+            results = self._results(arrays)
+            self._caches = self._caches or holds_other_arrays(self._modules)
+        return results
 
     def _results(self, arrays: list[Any]) -> Any:
         weights = {name: arrays[index] for name, index in self.weights.items()}

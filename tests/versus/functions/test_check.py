@@ -290,6 +290,21 @@ def test_a_traced_module_is_a_kernel():
     assert passes(torch.jit.trace(layer, args), layer, args)
 
 
+def test_a_module_may_keep_a_table_that_it_makes_from_its_weights():
+    class Rotary(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("rates", torch.linspace(0.1, 1, 40))
+            self.table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = (torch.arange(len(x))[:, None] * self.rates).cos()
+            return x * self.table
+
+    assert passes(Rotary(), Rotary(), (randn(9, 40),))
+
+
 def test_a_kernel_may_have_repacked_its_weights():
     layer = nn.Linear(24, 40)
     packed, bias = layer.weight.detach().T.contiguous(), layer.bias.detach().clone()
