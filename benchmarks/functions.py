@@ -85,7 +85,7 @@ def of_a_millisecond(count: int) -> torch.Tensor:
     """A matrix whose product takes 1/count of one."""
     for side in range(32, 1024, 4):
         x = torch.randn(side, side)
-        if min(seconds_of(partial(products(count), x)) for _ in range(20)) > 1e-3:
+        if median(seconds_of(partial(products(count), x)) for _ in range(40)) > 1e-3:
             break
     return x
 
@@ -111,7 +111,8 @@ def race(threads: int) -> None:
         ends = [(own.low or 0, own.high or 0) for own in entries]
         truth = count / 50
         print(
-            f"compare, {threads} thread(s), {label}: median {median(times):.1f} s, "
+            f"compare, {threads} thread(s), {label}, "
+            f"{median(own.median_ns or 0 for own in entries) / 1e6:.1f} ms a call: median {median(times):.1f} s, "
             f"at most {max(times):.1f} s; reads {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; "
             f"median interval ±{median(high - low for low, high in ends) / 2:.2%}, within 1% of "
             f"the truth in {sum(truth - 0.01 < a and b < truth + 0.01 for a, b in ends)} of "
