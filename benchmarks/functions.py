@@ -109,11 +109,11 @@ def race(threads: int) -> None:
             theirs.append(torch_ratio(contenders["a"], contenders["b"], x, times[-1]))
         ratios = [own.ratio or 0 for own in entries]
         ends = [(own.low or 0, own.high or 0) for own in entries]
-        truth = count / 50
+        truth, call_ms = count / 50, median(own.median_ns or 0 for own in entries) / 1e6
         print(
-            f"compare, {threads} thread(s), {label}, "
-            f"{median(own.median_ns or 0 for own in entries) / 1e6:.1f} ms a call: median {median(times):.1f} s, "
-            f"at most {max(times):.1f} s; reads {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; "
+            f"compare, {threads} thread(s), {label}, {call_ms:.1f} ms a call: "
+            f"median {median(times):.1f} s, at most {max(times):.1f} s; "
+            f"reads {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; "
             f"median interval ±{median(high - low for low, high in ends) / 2:.2%}, within 1% of "
             f"the truth in {sum(truth - 0.01 < a and b < truth + 0.01 for a, b in ends)} of "
             f"{TRIALS}; called different in "
