@@ -11,8 +11,9 @@ from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.session import device_for, session
 from versus.functions.task import Task, Terms
 
-# Calls that are cheap are repeated, which shows a kernel that goes wrong only later or sometimes.
-_MOST_REPEATS, _REPEATING_NS = 64, 20_000_000
+# Small calls are repeated, which shows a kernel that goes wrong only later or sometimes. Their size
+# sets the count, so that a slow machine gives the same verdict. The time only stops a slow kernel.
+_MOST_REPEATS, _REPEATED_ELEMENTS, _REPEATING_NS = 64, 1 << 21, 1_000_000_000
 _CLOCK = Clock()
 
 
@@ -99,7 +100,8 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
                 + verifier.how_to_repeat.format(seed=verifier.seed)
             ) from error
         deadline_ns = clock.now_ns() + _REPEATING_NS
-        for _ in range(_MOST_REPEATS):
+        elements = sum(tensor.count for tensor in task.spec.tensors)
+        for _ in range(min(_MOST_REPEATS, _REPEATED_ELEMENTS // max(elements, 1))):
             if clock.now_ns() + binding.last_call_ns > deadline_ns:
                 break
             verifier.repeat(1)

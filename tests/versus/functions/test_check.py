@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import nn, randn
 from torch.nn.utils import prune
 
+from lanekit.host.clock import Clock
 from support.operations import causal, rms, softmax
 from versus import BadReference, WrongResult, check
 
@@ -247,6 +248,25 @@ def test_a_kernel_that_remembers_or_stops_writing_is_wrong():
     assert refusal(lambda x: answer, torch.sin, (x,))
     assert torch.equal(answer, x.sin())
     assert "nan" in refusal(writes_once, torch.sin, (x,))
+
+
+@pytest.mark.parametrize(("call_ms", "is_caught"), [(0, True), (5, True), (300, False)])
+def test_small_calls_are_repeated_on_a_slow_machine_but_not_for_long(
+    monkeypatch, call_ms, is_caught
+):
+    calls = []
+
+    def tires(x):
+        calls.append(None)
+        return x.sin() * (len(calls) < 60)
+
+    clock = Clock(lambda: len(calls) * call_ms * 1_000_000)
+    monkeypatch.setattr("versus.functions.check._CLOCK", clock)
+    if is_caught:
+        assert "on repeating the call" in refusal(tires, torch.sin, (randn(99, 99),))
+    else:
+        assert passes(tires, torch.sin, (randn(99, 99),))
+        assert len(calls) < 20
 
 
 def test_further_cases_are_checked():
