@@ -47,7 +47,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	PYTHONPATH=lanes:. $(BIN)/lint-imports --no-cache --no-logo
 
-bench: $(READY) ## Measure the figures in docs/figures.md; about an hour on a quiet machine
+bench: $(READY) ## Measure the figures in docs/figures.md; about two hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
 gpu-check: ## On a GPU: run its tests and the battery, and save the rows under results/
