@@ -25,7 +25,7 @@ from lanekit.verify.binding import Binding, BoundTensor
 from lanekit.verify.layout import Layout
 from versus.functions.gradients import gradient_name
 from versus.functions.modules import counterparts, holding, in_eval_mode, module_of, weights_of
-from versus.functions.places import Place, Results
+from versus.functions.places import Results
 from versus.functions.task import WEIGHTS, Task
 
 
@@ -93,8 +93,7 @@ class CallBinding(Binding):
         self._synchronize()
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
-        given = next((own.given for own in self._task.operands if own.tensor is tensor), None)
-        owner = Results() if given is None else Place(given)
+        owner = next((own.place for own in self._task.operands if own.tensor is tensor), Results())
         return BoundTensor(tensor, Layout(tensor.name, tensor.shape, None), owner)
 
     def _outputs_in(self, result: Any) -> list[Any]:

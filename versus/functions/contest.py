@@ -12,7 +12,7 @@ from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.automatic.source import definition_of
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
-from lanekit.model.errors import BadReference, NotMeasured, not_measured
+from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
 from lanekit.model.intervals import Estimate, paired
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
@@ -23,6 +23,7 @@ from lanekit.runner.match import Match
 from lanekit.worker.meta import describe
 from versus.functions.check import check_cases, tasks_for
 from versus.functions.session import device_for, session
+from versus.functions.sharing import SharedArguments
 from versus.functions.task import Task, Terms
 from versus.functions.worker import CallWorker
 
@@ -39,13 +40,19 @@ _REMEDIES = {
     "page-faults": "Reuse buffers, or use a lane, which keeps freed memory.",
     "throttled": "Lock the GPU's clocks (nvidia-smi -lgc).",
 }
+_SPOILED = (
+    "during timing, a contender wrote to or beside {!r}, which they all share; "
+    "compare them one at a time to find which"
+)
+
+Functions = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entries:
     """What `compare` was given."""
 
-    contenders: Mapping[str, Callable[..., Any]]
+    contenders: Functions
     reference: Callable[..., Any]
     args: Sequence[Any]
     cases: Sequence[Sequence[Any]]
@@ -88,11 +95,7 @@ class Contest:
             cases = tasks_for(
                 entries.reference, () if self.rounds else entries.cases, entries.terms
             )
-            with contextlib.ExitStack() as stack:
-                workers = self._workers(living, task)
-                for worker in workers:
-                    stack.callback(worker.close)
-                self._play(list(living), Match(workers, paired=True), is_enough, limit_s)
+            self._play_unspoiled(living, task, is_enough, limit_s)
             for name in (name for name in living if name not in self.lost):
                 try:
                     check_cases(living[name], cases)
@@ -128,7 +131,35 @@ class Contest:
             flag["remedy"] = _REMEDIES.get(flag["name"], flag["remedy"])
         return rows
 
-    def _workers(self, living: Mapping[str, Callable[..., Any]], task: Task) -> list[CallWorker]:
+    def _play_unspoiled(
+        self, living: Functions, task: Task, is_enough: Callable[[], bool], limit_s: float
+    ) -> None:
+        """Samples that were taken on changed arguments count for nobody."""
+        before, shared = self.rounds, SharedArguments(task)
+        with contextlib.ExitStack() as stack:
+            workers = self._workers(living, task, shared)
+            for worker in workers:
+                stack.callback(worker.close)
+            try:
+                caught = self._play(list(living), Match(workers, paired=True), is_enough, limit_s)
+            except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
+                self._drop_rounds(before)
+                raise
+        if not shared.spoiled:
+            return
+        self._drop_rounds(before)
+        rest = {name: own for name, own in living.items() if name not in self.lost}
+        if not caught:
+            note = _SPOILED.format(shared.spoiled)
+            self.lost |= dict.fromkeys(rest, NotMeasured(Status.ERROR, note))
+        elif rest:
+            self._play_unspoiled(rest, task, is_enough, limit_s)
+
+    def _drop_rounds(self, first: int) -> None:
+        for outcomes in self._rounds.values():
+            del outcomes[first:]
+
+    def _workers(self, living: Functions, task: Task, shared: SharedArguments) -> list[CallWorker]:
         device = device_for(task)
         lane = _lane_on(device)
         if not self._meta:
@@ -137,32 +168,29 @@ class Contest:
             self._spec = _named(task, self._entries)
             self._sources = {name: _source_of(function) for name, function in living.items()}
         return [
-            CallWorker(function, task, lane, device, self._meta, self._clock)
+            CallWorker(function, task, shared, lane, device, self._meta, self._clock)
             for function in living.values()
         ]
 
     def _play(
         self, names: list[str], match: Match, is_enough: Callable[[], bool], limit_s: float
-    ) -> None:
+    ) -> bool:
+        """Return whether the checks after timing caught anyone."""
         before = self.rounds
         match.prepare([self._spec] * len(names), self._entries.terms.seed)
         deadline_ns = self._clock.now_ns() + limit_s * 1e9
-        try:
-            while True:
-                self._record(names, match.take_samples(_ROUND_BUDGET_S))
-                is_over = self.rounds >= _FEWEST_ROUNDS and self._clock.now_ns() > deadline_ns
-                if is_over or len(self.lost) == len(self.names) or is_enough():
-                    break
-            finished = match.finish()
-        except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
-            for outcomes in self._rounds.values():
-                del outcomes[before:]
-            raise
-        for name, outcome in zip(names, finished):
+        while True:
+            self._record(names, match.take_samples(_ROUND_BUDGET_S))
+            is_over = self.rounds >= _FEWEST_ROUNDS and self._clock.now_ns() > deadline_ns
+            if is_over or len(self.lost) == len(self.names) or is_enough():
+                break
+        lost = len(self.lost)
+        for name, outcome in zip(names, match.finish()):
             for own in self._rounds[name][before:]:
                 own.fields = outcome.fields
             if outcome.lost:
                 self._lose(name, outcome.lost)
+        return len(self.lost) > lost
 
     def _record(self, names: list[str], outcomes: list[Outcome]) -> None:
         for name, outcome in zip(names, outcomes):

@@ -77,12 +77,13 @@ class Results(Device):
 
 
 class Place(Results):
-    """Holds the copy of one argument."""
+    """Holds the copy of one argument. Each upload gives a new view of the same memory."""
 
     def __init__(self, given: Any) -> None:
         super().__init__()
         self._given = given
-        self._guarded: Array | None = None
+        self._memory: Any = None
+        self._first = 0  # in a tensor's memory, the byte at which its copy starts
 
     def upload(self, host: Array, dtype: str) -> Any:
         shape, steps = tuple(self._given.shape), _steps(self._given)
@@ -92,20 +93,26 @@ class Place(Results):
         gap = encode(np.array(np.nan if is_float(dtype) else 1), dtype)
         if is_tensor(self._given):
             size = self._given.element_size()
-            memory = self._given.detach().new_empty(_PAGE_BYTES // size + count)
-            first = (self._given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES // size
+            if self._memory is None:
+                self._memory = self._given.detach().new_empty(_PAGE_BYTES // size + count)
+                self._first = (self._given.data_ptr() - self._memory.data_ptr()) % _PAGE_BYTES
             if count > math.prod(shape):
-                memory.copy_(from_host(gap))
-            buffer = memory.as_strided(shape, steps, first).detach()
+                self._memory.copy_(from_host(gap))
+            # Not as_strided, for autograd would see the writes through the other views.
+            storage = self._memory.untyped_storage()
+            buffer = self._memory.new_empty(0).set_(storage, self._first // size, shape, steps)
             buffer.requires_grad_(self._given.requires_grad)
         else:
-            self._guarded = HostMemory().upload(np.broadcast_to(gap, count), dtype)
+            if self._memory is None:
+                self._memory = HostMemory().upload(np.broadcast_to(gap, count), dtype)
+            self._memory[...] = gap
+            HostMemory().write_guards(self._memory)
             strides = [step * host.itemsize for step in steps]
-            buffer = np.ndarray(shape, host.dtype, self._guarded, first * host.itemsize, strides)
+            buffer = np.ndarray(shape, host.dtype, self._memory, first * host.itemsize, strides)
         return self.refill(buffer, host)
 
     def stray_write(self, buffer: Any) -> str | None:
-        return None if self._guarded is None else HostMemory().stray_write(self._guarded)
+        return None if is_tensor(buffer) else HostMemory().stray_write(self._memory)
 
     def for_reference(self, host: Array) -> Any:
         """An array of `host`'s dtype, with its axes in the given order but without gaps."""

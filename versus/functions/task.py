@@ -71,6 +71,10 @@ class Operand:
     given: Any  # the caller's own array, which is only read
     position: int | None = None  # in `args`; None for a weight, or for an output's gradient
 
+    @cached_property
+    def place(self) -> Place:
+        return Place(self.given)
+
 
 class Task:
     """Its operands are the arrays in `args`, the reference's weights, and upstream gradients."""
@@ -96,7 +100,7 @@ class Task:
         self.places = [own.given.device for own in self.operands if is_tensor(own.given)]
         self._convert: Callable[[Any], Any] | None = None  # for a reference in the other library
         self._caches = False  # a kernel like it would then miss a change of its weights
-        self._values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
+        self.values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
         self._outputs = self._find_outputs()
         if terms.backward:
             self._add_gradients()
@@ -106,7 +110,7 @@ class Task:
     def spec(self) -> WorkloadSpec:
         tensors = (*(own.tensor for own in self.operands), *self._outputs)
         # Whatever meets a narrow input may be rounded as that is.
-        arrays = [(own.tensor, x) for own, x in zip(self.operands, self._values) if x.size > 1]
+        arrays = [(own.tensor, x) for own, x in zip(self.operands, self.values) if x.size > 1]
         floats = [tensor for tensor, x in arrays if not is_mask(x)] or tensors
         dtypes = [own.dtype for own in floats if is_float(own.dtype)]
         dtype = max(dtypes or ["f32"], key=TIERS.index)
@@ -164,7 +168,7 @@ class Task:
             operation = Operation(
                 spec=self.spec,
                 reference=self._reference(),
-                timed=tuple(self._values),
+                timed=tuple(self.values),
                 roles=self._roles(varies),
                 gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
                 upstream=self.upstream,
@@ -215,11 +219,11 @@ class Task:
                 or (is_weight and index not in stated)
             ):
                 stated[index] = Role.FIXED
-        return roles_of(self._values, stated)
+        return roles_of(self.values, stated)
 
     def _reference(self) -> Reference:
         tensors = [own.tensor for own in self.operands]
-        makers = [Place(own.given).for_reference for own in self.operands]
+        makers = [own.place.for_reference for own in self.operands]
         return Reference(self._call, tensors, makers, self.inplace, advice=_ADVICE)
 
     def _call(self, arrays: list[Any]) -> Any:
@@ -247,7 +251,7 @@ class Task:
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
-            return self._reference().find_outputs(self._values, wide=False)
+            return self._reference().find_outputs(self.values, wide=False)
         except BadReference as fault:
             self._require_fitting_args()
             # Such as a NumPy reference for a kernel that takes tensors.
@@ -256,7 +260,7 @@ class Task:
                 raise
             self._convert = _to_numpy if self.places else _to_torch
             try:
-                return self._reference().find_outputs(self._values, wide=False)
+                return self._reference().find_outputs(self.values, wide=False)
             except BadReference:
                 raise fault from fault.__cause__
 
@@ -288,9 +292,9 @@ class Task:
             self.upstream[output.name] = len(self.operands)
             tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
             self.operands.append(Operand(tensor, given))
-            self._values.append(values)
+            self.values.append(values)
         forward = len(self._outputs)
-        self._outputs = self._reference().find_outputs(self._values, wide=False)
+        self._outputs = self._reference().find_outputs(self.values, wide=False)
         if len(self._outputs) == forward:
             raise BadReference("the reference has no gradients; it must not detach its result")
 

@@ -1,6 +1,7 @@
 """A caller's function as a worker, so that a match can take turns on it."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
@@ -9,9 +10,12 @@ from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
+from lanekit.model.turn import TurnRequest
+from lanekit.model.wire import Answer, Request
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
 from versus.functions.binding import CallBinding, CallVerifier
+from versus.functions.sharing import SharedArguments
 from versus.functions.task import Task
 
 
@@ -22,6 +26,7 @@ class CallWorker(LocalWorker):
         self,
         function: Callable[..., Any],
         task: Task,
+        shared: SharedArguments,
         lane: ConfiguredLane,
         device: Device,
         meta: Row,
@@ -30,6 +35,11 @@ class CallWorker(LocalWorker):
         super().__init__(lane, device, meta, Phases(), clock)
         self._task, self._oracle = task, task.oracle_for(function, shared=True)
         self._binding = CallBinding(task, function, device, self._phases, clock)
+        self._shared = shared
+
+    def perform(self, request: Request[Answer]) -> Answer:
+        with nullcontext() if isinstance(request, TurnRequest) else self._shared.lent():
+            return super().perform(request)
 
     def pause(self) -> None:
         self._binding.give_back()

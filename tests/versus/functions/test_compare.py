@@ -93,6 +93,62 @@ def test_a_contender_that_is_wrong_at_any_point_gets_no_time(time):
         result.assert_not_slower("wrong", percent=3)
 
 
+@pytest.mark.parametrize("x", [X, X[:, ::2], torch.tensor(X), torch.tensor(X).T])
+def test_contenders_are_timed_on_the_same_memory(time, x):
+    addresses = set()
+
+    def kernel(x):
+        addresses.add(torch.as_tensor(x).data_ptr())
+        return x * 3
+
+    contenders = {name: time.costing(1, kernel) for name in "abc"}
+    result = compare(contenders, (x,), reference=lambda x: x * 3)
+    assert [own.status for own in result.values()] == ["ok"] * 3
+    assert len(addresses) == 1 and torch.as_tensor(x).data_ptr() not in addresses
+
+
+def zero(x):
+    x[...] = 0
+
+
+def overrun(x):
+    np.lib.stride_tricks.as_strided(x, (x.size + 1,), (4,))[-1] = 0
+
+
+def spoiling(write, when):
+    calls = itertools.count()
+
+    def kernel(x):
+        y = np.sin(x)
+        if when(next(calls)):
+            write(x)
+        return y
+
+    return kernel
+
+
+@pytest.mark.parametrize("write", [zero, overrun])
+@pytest.mark.parametrize("first_call", [0, 40, 400])
+@pytest.mark.parametrize("order", list(itertools.permutations(["a", "b", "spoils"]))[::2])
+def test_writing_to_the_shared_arguments_costs_the_others_nothing(time, write, first_call, order):
+    def quick_on_zeros(x):
+        return time.costing(1 if x.any() else 0.5)(x)
+
+    spoils = time.costing(1, spoiling(write, lambda call: call >= first_call))
+    result = timed({name: spoils if name == "spoils" else quick_on_zeros for name in order})
+    assert [result[name].status for name in sorted(order)] == ["ok", "ok", "failed"]
+    for name in "ab":
+        assert result[name].median_ns == pytest.approx(1e6, rel=0.002)
+
+
+@pytest.mark.parametrize("only_call", [40, 400])
+def test_nobody_is_timed_if_the_writer_is_not_found(time, only_call):
+    once = time.costing(1, spoiling(zero, lambda call: call == only_call))
+    result = timed({"once": once, "right": time.costing(1)})
+    assert [(own.status, own.median_ns) for own in result.values()] == [("error", None)] * 2
+    assert "wrote to or beside 'args[0]'" in result["right"].note
+
+
 def test_the_first_contender_is_the_reference_and_can_be_blamed(time):
     result = compare({"a": time.costing(1, np.cos), "b": time.costing(1)}, (X,))
     assert [own.status for own in result.values()] == ["ok", "failed"]
@@ -120,8 +176,9 @@ def test_only_the_backward_pass_is_timed(time):
         y.register_hook(time.costing(1, lambda gradient: None))
         return y
 
-    result = compare({"a": slow_forwards}, (torch.randn(9),), reference=torch.sin, backward=True)
-    assert result["a"].median_ns == pytest.approx(1e6, rel=0.01)
+    contenders = dict.fromkeys("ab", slow_forwards)
+    result = compare(contenders, (torch.randn(9),), reference=torch.sin, backward=True)
+    assert [own.median_ns for own in result.values()] == pytest.approx([1e6] * 2, rel=0.01)
 
 
 def test_an_argument_that_is_updated_starts_each_sample_as_given(time):

@@ -23,9 +23,12 @@ class HostMemory(Device):
         start = GUARD_BYTES + -raw.ctypes.data % _ALIGNMENT
         buffer = raw[start : start + host.nbytes].view(host.dtype).reshape(host.shape)
         buffer[...] = host
+        self.write_guards(buffer)
+        return buffer
+
+    def write_guards(self, buffer: Array) -> None:
         for guard in _guards(buffer):
             guard[:] = guard_pattern()
-        return buffer
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if isinstance(buffer, np.ndarray) and buffer.flags.writeable:
