@@ -97,25 +97,33 @@ def torch_ratio(a: Any, b: Any, x: torch.Tensor, seconds: float) -> float:
     return float(second / first)
 
 
+def column_sums(x: torch.Tensor) -> torch.Tensor:
+    return x.sum(0)
+
+
 def race(threads: int) -> None:
     torch.set_num_threads(threads)
-    x = of_a_millisecond(50)
-    for label, count in (("equal work", 50), ("2% more", 51)):
-        contenders, entries, times, theirs = {"a": products(50), "b": products(count)}, [], [], []
+    small = of_a_millisecond(50)
+    for label, a, b, x, truth in (
+        ("equal products", products(50), products(50), small, 1),
+        ("2% more products", products(50), products(51), small, 1.02),
+        ("equal sums of 8 MB", column_sums, column_sums, torch.randn(2048, 1024), 1),
+    ):
+        entries, times, theirs = [], [], []
         for _ in range(TRIALS):
             began = time.perf_counter()
-            entries.append(versus.compare(contenders, (x,))["b"])
+            entries.append(versus.compare({"a": a, "b": b}, (x,))["b"])
             times.append(time.perf_counter() - began)
-            theirs.append(torch_ratio(contenders["a"], contenders["b"], x, times[-1]))
+            theirs.append(torch_ratio(a, b, x, times[-1]))
         ratios = [own.ratio or 0 for own in entries]
         ends = [(own.low or 0, own.high or 0) for own in entries]
-        truth, call_ms = count / 50, median(own.median_ns or 0 for own in entries) / 1e6
+        call_ms = median(own.median_ns or 0 for own in entries) / 1e6
         print(
             f"compare, {threads} thread(s), {label}, {call_ms:.1f} ms a call: "
             f"median {median(times):.1f} s, at most {max(times):.1f} s; "
             f"reads {min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%}; "
             f"median interval ±{median(high - low for low, high in ends) / 2:.2%}, within 1% of "
-            f"the truth in {sum(truth - 0.01 < a and b < truth + 0.01 for a, b in ends)} of "
+            f"the truth in {sum(truth - 0.01 < lo and hi < truth + 0.01 for lo, hi in ends)} of "
             f"{TRIALS}; called different in "
             f"{sum(own.verdict in ('faster', 'slower') for own in entries)}\n"
             f"  torch.utils.benchmark reads {min(theirs) - 1:+.1%} to {max(theirs) - 1:+.1%}",
