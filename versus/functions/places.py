@@ -95,6 +95,8 @@ class Place(Results):
             size = self._given.element_size()
             if self._memory is None:
                 self._memory = self._given.detach().new_empty(_PAGE_BYTES // size + count)
+                if self._memory.is_cpu:  # a kernel can then not free it under the others
+                    self._memory = torch.from_dlpack(self._memory)
                 self._first = (self._given.data_ptr() - self._memory.data_ptr()) % _PAGE_BYTES
             if count > math.prod(shape):
                 self._memory.copy_(from_host(gap))
