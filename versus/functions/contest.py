@@ -40,7 +40,8 @@ _REMEDIES = {
     "page-faults": "Reuse buffers, or use a lane, which keeps freed memory.",
     "throttled": "Lock the GPU's clocks (nvidia-smi -lgc).",
 }
-_SPOILED = (
+_WROTE = "during timing, the kernel wrote to or beside its input {!r}; write to another buffer"
+_SOMEONE_WROTE = (
     "during timing, a contender wrote to or beside {!r}, which they all share; "
     "compare them one at a time to find which"
 )
@@ -141,18 +142,23 @@ class Contest:
             for worker in workers:
                 stack.callback(worker.close)
             try:
-                caught = self._play(list(living), Match(workers, paired=True), is_enough, limit_s)
+                self._play(list(living), Match(workers, paired=True), is_enough, limit_s)
             except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
                 self._drop_rounds(before)
                 raise
-        if not shared.spoiled:
-            return
-        self._drop_rounds(before)
-        rest = {name: own for name, own in living.items() if name not in self.lost}
-        if not caught:
-            note = _SPOILED.format(shared.spoiled)
-            self.lost |= dict.fromkeys(rest, NotMeasured(Status.ERROR, note))
-        elif rest:
+            if not (shared.inspect() or shared.spoiled):
+                return
+            self._drop_rounds(before)
+            writes = {name: worker.find_write() for name, worker in zip(living, workers)}
+        for name, written in writes.items():
+            if written:
+                self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
+            elif not any(writes.values()):
+                unknown = NotMeasured(Status.ERROR, _SOMEONE_WROTE.format(shared.spoiled))
+                self.lost.setdefault(name, unknown)
+            elif name in self.lost and self.lost[name].status == Status.ERROR:
+                del self.lost[name]  # the changed argument may be what made it raise
+        if rest := {name: own for name, own in living.items() if name not in self.lost}:
             self._play_unspoiled(rest, task, is_enough, limit_s)
 
     def _drop_rounds(self, first: int) -> None:
@@ -174,8 +180,7 @@ class Contest:
 
     def _play(
         self, names: list[str], match: Match, is_enough: Callable[[], bool], limit_s: float
-    ) -> bool:
-        """Return whether the checks after timing caught anyone."""
+    ) -> None:
         before = self.rounds
         match.prepare([self._spec] * len(names), self._entries.terms.seed)
         deadline_ns = self._clock.now_ns() + limit_s * 1e9
@@ -184,13 +189,11 @@ class Contest:
             is_over = self.rounds >= _FEWEST_ROUNDS and self._clock.now_ns() > deadline_ns
             if is_over or len(self.lost) == len(self.names) or is_enough():
                 break
-        lost = len(self.lost)
         for name, outcome in zip(names, match.finish()):
             for own in self._rounds[name][before:]:
                 own.fields = outcome.fields
             if outcome.lost:
                 self._lose(name, outcome.lost)
-        return len(self.lost) > lost
 
     def _record(self, names: list[str], outcomes: list[Outcome]) -> None:
         for name, outcome in zip(names, outcomes):

@@ -22,13 +22,18 @@ class SharedArguments:
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
         """For one contender's checks, which fill the arguments with probes."""
-        if name := self._changed():
-            self.spoiled = name
-            self._restore()
+        self.inspect()
         try:
             yield
         finally:
             self._restore()
+
+    def inspect(self) -> str | None:
+        """Name an argument that was written to since it was last restored, and restore it."""
+        if name := self._changed():
+            self.spoiled = name
+            self._restore()
+        return name
 
     def _restore(self) -> None:
         self._buffers = [

@@ -1,7 +1,7 @@
 """A caller's function as a worker, so that a match can take turns on it."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
@@ -14,9 +14,11 @@ from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Answer, Request
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
-from versus.functions.binding import CallBinding, CallVerifier
+from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.sharing import SharedArguments
 from versus.functions.task import Task
+
+_SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 
 
 class CallWorker(LocalWorker):
@@ -35,11 +37,24 @@ class CallWorker(LocalWorker):
         super().__init__(lane, device, meta, Phases(), clock)
         self._task, self._oracle = task, task.oracle_for(function, shared=True)
         self._binding = CallBinding(task, function, device, self._phases, clock)
-        self._shared = shared
+        self._shared, self._was_timed = shared, False
 
     def perform(self, request: Request[Answer]) -> Answer:
-        with nullcontext() if isinstance(request, TurnRequest) else self._shared.lent():
+        is_turn = isinstance(request, TurnRequest)
+        self._was_timed |= is_turn
+        with nullcontext() if is_turn else self._shared.lent():
             return super().perform(request)
+
+    def find_write(self) -> str | None:
+        """Call it alone, and name a shared argument that it writes to."""
+        deadline_ns = self._clock.now_ns() + _SEARCH_NS
+        with borrowing(self._binding):
+            while self._was_timed and self._clock.now_ns() < deadline_ns:
+                with suppress(Exception):  # it may write first
+                    self._binding.call("looking for a write")
+                if name := self._shared.inspect():
+                    return name
+        return None
 
     def pause(self) -> None:
         self._binding.give_back()

@@ -115,6 +115,11 @@ def overrun(x):
     np.lib.stride_tricks.as_strided(x, (x.size + 1,), (4,))[-1] = 0
 
 
+def zero_and_raise(x):
+    zero(x)
+    raise RuntimeError
+
+
 def spoiling(write, when):
     calls = itertools.count()
 
@@ -141,11 +146,33 @@ def test_writing_to_the_shared_arguments_costs_the_others_nothing(time, write, f
         assert result[name].median_ns == pytest.approx(1e6, rel=0.002)
 
 
+@pytest.mark.parametrize("write", [zero, zero_and_raise])
+@pytest.mark.parametrize("every", [1, 20])
+def test_a_contender_that_raises_on_spoiled_arguments_is_timed_again(time, write, every):
+    def picky(x):
+        assert x.any()
+        return np.sin(x)
+
+    spoils = spoiling(write, lambda call: call >= 400 and call % every == 0)
+    result = timed({"picky": time.costing(1, picky), "spoils": time.costing(1, spoils)})
+    assert [own.status for own in result.values()] == ["ok", "failed"]
+    assert "wrote to or beside its input 'args[0]'" in result["spoils"].note
+
+
+def test_a_contender_cannot_free_the_shared_memory(time):
+    contenders = {"a": time.costing(1, torch.sin), "b": lambda x: x.untyped_storage().resize_(0)}
+    result = compare(contenders, (torch.tensor(X)[:, ::2],))
+    assert [own.status for own in result.values()] == ["ok", "error"]
+
+
 @pytest.mark.parametrize("only_call", [40, 400])
 def test_nobody_is_timed_if_the_writer_is_not_found(time, only_call):
     once = time.costing(1, spoiling(zero, lambda call: call == only_call))
-    result = timed({"once": once, "right": time.costing(1)})
-    assert [(own.status, own.median_ns) for own in result.values()] == [("error", None)] * 2
+    calls = itertools.count()
+    later = time.costing(1, lambda x: np.sin(x) * (next(calls) < 99))
+    result = timed({"once": once, "right": time.costing(1), "later": later})
+    assert [own.status for own in result.values()] == ["error", "error", "failed"]
+    assert not any(own.median_ns for own in result.values())
     assert "wrote to or beside 'args[0]'" in result["right"].note
 
 
