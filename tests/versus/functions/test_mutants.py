@@ -57,7 +57,6 @@ def test_the_built_in_kinds_are_judged_from_a_plain_reference_too():
         args = workload(f"{kind}_f32_{ODD[kind]}").timed_case().inputs
         assert all(is_accepted(kernel, plain, args) for kernel in RIGHT[kind].values())
         for fault, make in WRONG[kind].items():
-            if "after 40 calls" not in fault:  # how often `check` calls depends on the clock
-                accepted[kind, fault] = is_accepted(make(), plain, args)
+            accepted[kind, fault] = is_accepted(make(), plain, args)
     missed = [key for key, value in accepted.items() if value]
     assert len(missed) <= 0.01 * len(accepted), missed
