@@ -104,7 +104,7 @@ def test_the_x86_example_runs_and_declines_other_shapes(runtime):
         EXAMPLES / "gemm_x86_64.py", "matmul_f32_36x19x24", "matmul_f32_5", "--runtime", runtime
     )
     assert list(ran.statuses.values()) == ["ok", "unsupported"], ran.err
-    assert ran.rows[1]["timer"] == {"native": "wall", "tinygrad": "device"}[runtime]
+    assert ran.timers == {"wall" if runtime == "native" else "device"}
 
 
 def edited_example(old, new):

@@ -36,7 +36,7 @@ def test_every_kind_at_an_odd_size(name, dtype):
     assert all_measured(ran, names)
     for row in ran.by_workload("kernel_ns").values():
         assert row["launches"] >= 1 and row["top_kernels"] and row["first_call_ns"] > 0
-        assert row["timer"] == ("device" if name == "tinylane" else "wall")
+    assert ran.timers == {"device" if name == "tinylane" else "wall"}
 
 
 @pytest.mark.parametrize(("name", "transfer"), [("torchlane", "unsupported"), ("tinylane", "ok")])

@@ -59,6 +59,15 @@ class Ran:
         return {name: row["status"] for name, row in self.by_workload().items()}
 
     @property
+    def timers(self):
+        """What sampled `kernel_ns`. On a noisy machine, a device's time may give way, flagged."""
+        return {
+            "device" if any(flag["name"] == "timer-gap" for flag in row["flags"]) else row["timer"]
+            for row in self.by_workload("kernel_ns").values()
+            if row["status"] == "ok"
+        }
+
+    @property
     def table(self):
         """The CSV's lines by workload and contender: latency, unless it has one other metric."""
         lines = list(csv.DictReader(io.StringIO(self.out)))
