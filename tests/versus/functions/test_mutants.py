@@ -29,7 +29,9 @@ def is_accepted(kernel, reference, args, **keywords):
 
 
 @pytest.mark.parametrize("full", [False, pytest.param(True, marks=pytest.mark.full)])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=pytest.mark.full)], ids=str
+)
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_right_kernels_pass(name, dtype, full):
     operation = OPERATIONS[name]
@@ -38,6 +40,7 @@ def test_right_kernels_pass(name, dtype, full):
         assert check(*pairs[way], args, seed=0, **operation.keywords).probes
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("dtype", "most"), [(torch.float32, 0.01), (torch.bfloat16, 0.02)], ids=str
 )
@@ -51,6 +54,7 @@ def test_few_mutants_are_accepted(dtype, most):
     assert len(accepted) > 300 and len(missed) <= most * len(accepted), missed
 
 
+@pytest.mark.full
 def test_the_built_in_kinds_are_judged_from_a_plain_reference_too():
     accepted = {}
     for kind, plain in PLAIN.items():

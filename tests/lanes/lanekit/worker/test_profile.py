@@ -50,6 +50,7 @@ def tinygrad_trace(function):
     return ranges_in("t.json")
 
 
+@pytest.mark.full
 def test_upload_kernel_and_download_come_in_that_order():
     ranges = on_devices(tinygrad_trace('lambda x: x.to("CPU:1").cumsum(0).to("CPU")'))
     assert [event["cat"] for event in ranges] == ["copy", "kernel", "copy"]
@@ -57,12 +58,14 @@ def test_upload_kernel_and_download_come_in_that_order():
     assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in itertools.pairwise(ranges))
 
 
+@pytest.mark.full
 def test_a_two_step_graph_has_two_entries():
     ranges = tinygrad_trace("lambda x: (x * 2).contiguous().cumsum(0) / 2")
     assert len(on_devices(ranges)) == 2
     assert [event["name"] for event in ranges if event["cat"] == "graph"] == ["graph of 2"]
 
 
+@pytest.mark.full
 def test_a_transfer_is_a_copy():
     lane("tinylane", *CPU, "transfer_f32_999", "--trace", "t.json", env=HCQ2)
     assert [event["cat"] for event in on_devices(ranges_in("t.json"))] == ["copy"]
@@ -95,6 +98,7 @@ def test_without_the_private_api_the_feature_says_so_and_times_still_come():
     assert "cannot be shown in this version" in ran.err
 
 
+@pytest.mark.full
 def test_clock_skew_is_an_antisymmetric_matrix():
     ran = lane("tinylane", *CPU, "--clock-skew", "2")
     result = json.loads(ran.out)
