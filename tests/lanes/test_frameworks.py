@@ -45,7 +45,8 @@ def test_transfers(name, transfer):
     assert list(ran.statuses.values()) == ["ok", "ok", transfer], ran.err
 
 
-@pytest.mark.parametrize("name", ["torchlane", pytest.param("tinylane", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["torchlane", "tinylane"])
 def test_ppo_gives_the_recorded_losses(name):
     ran = lane(name, *CPU, "ppo_f32_256", "--event-log", "events", "--timeout", "300")
     assert all_measured(ran, ["ppo_f32_256"])

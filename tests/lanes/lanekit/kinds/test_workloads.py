@@ -28,6 +28,7 @@ def test_battery_is_the_original_in_order():
     assert list(SUITES["battery"]) == list(VECTORS["workloads"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", VECTORS["workloads"])
 def test_costs_and_reference_agree_with_the_vectors(name):
     own, expected = workload(name), VECTORS["workloads"][name]

@@ -35,7 +35,7 @@ def test_wrong_kernel_fails(kind, name):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20), pytest.param(range(20, 100), marks=pytest.mark.full)], ids=str
+    "seeds", [range(5), pytest.param(range(5, 100), marks=pytest.mark.full)], ids=str
 )
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
 def test_right_kernel_passes_on_100_seeds(kind, name, seeds):
