@@ -77,6 +77,7 @@ def test_battery_and_odd_sizes_past_the_caches(isa):
     )
 
 
+@pytest.mark.full
 def test_concurrent_first_builds_all_succeed_and_leave_one_library(tmp_path):
     command = [sys.executable, ROOT / "lanes/asmlane.py", "reduce_f32_9", "--budget", "0.01"]
     processes = [start(*command, env={"XDG_CACHE_HOME": str(tmp_path)}) for _ in range(3)]
@@ -85,6 +86,7 @@ def test_concurrent_first_builds_all_succeed_and_leave_one_library(tmp_path):
     assert b"blas" not in library.read_bytes().lower()
 
 
+@pytest.mark.full
 def test_ceilings_go_into_the_meta_row():
     ceilings = lane("asmlane", "reduce_f32_9", "--ceilings").meta["ceilings"]
     assert not ceilings["lower_bound"]
@@ -115,6 +117,7 @@ def edited_example(old, new):
     return text[: text.index(old)].count("\n") + 1
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("runtime", ["native", "tinygrad"])
 @pytest.mark.parametrize(
     ("instruction", "status", "cause"),

@@ -39,6 +39,7 @@ def test_every_kind_at_an_odd_size(name, dtype):
     assert ran.timers == {"device" if name == "tinylane" else "wall"}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("name", "transfer"), [("torchlane", "unsupported"), ("tinylane", "ok")])
 def test_transfers(name, transfer):
     ran = lane(name, *CPU, "upload_f32_999", "download_f32_999", "transfer_f32_999")
@@ -79,6 +80,7 @@ def test_torch_records_its_tier_threads_and_operators():
     assert Path("k/ewchain_f32_99/operators.txt").read_text().count("aten::tanh") == 4
 
 
+@pytest.mark.full
 def test_graph_mode_needs_a_gpu():
     assert lane("torchlane", *CPU, "--mode", "graph").status == 3
 
@@ -91,6 +93,7 @@ def test_torch_compile_runs_and_dumps_its_code():
     assert any("cpp_fused" in path.read_text() for path in Path("k/ewchain_f32_999").glob("*.py"))
 
 
+@pytest.mark.full
 def test_a_torch_tensor_subclass_is_no_output():
     body = """
         import torch
@@ -108,6 +111,7 @@ def test_a_lazy_tinygrad_view_is_realized_inside_the_call():
     assert lane(script, *CPU, "copy_f32_99").by_workload()["copy_f32_99"]["launches"] == 1
 
 
+@pytest.mark.full
 def test_each_sample_waits_for_a_result_on_another_tinygrad_device():
     body = """
         @lane.setup("scan")

@@ -32,6 +32,7 @@ def events():
     return [event for event, _ in itertools.groupby(Path("log").read_text().splitlines())]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
 @pytest.mark.parametrize(
     "flags",
@@ -129,6 +130,7 @@ def test_device_time_comes_from_an_active_profiler():
     assert (kernel["timer"], kernel["median_ns"]) == ("device", 12 * 2 * 10**7)
 
 
+@pytest.mark.full
 def test_run_alternates_processes_and_shows_error_beside_time():
     ran = versus(
         "run",

@@ -29,6 +29,7 @@ if len(open("starts").read()) > int(os.environ["STARTS"]): os._exit(1)
 """
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("starts", [0, 1])
 def test_a_contender_that_stops_starting_fails_the_gate_now_and_later(starts):
     write_lane(COSTED)
@@ -93,6 +94,7 @@ def test_the_documented_bisection_skips_broken_commits_and_finds_the_slow_one(mo
     assert statuses == [0, 125, 125, 125, 125, 0, 1, 1]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("failure", ["os._exit(1)", "import no_such_module"])
 def test_a_worker_that_does_not_reopen_among_alternating_processes_is_an_error_row(failure):
     write_lane(COSTED)
@@ -103,6 +105,7 @@ def test_a_worker_that_does_not_reopen_among_alternating_processes_is_an_error_r
     assert [line["runs"] for line in ran.table.values()] == ["3", "1"]
 
 
+@pytest.mark.full
 def test_the_baseline_may_be_named_with_its_secret_which_is_never_printed():
     write_lane(COSTED + "lane.option('--token')")
     write_lane(SUMS, "plain.py", 'lane = Lane("plain")')

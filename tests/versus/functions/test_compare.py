@@ -132,8 +132,9 @@ def spoiling(write, when):
     return kernel
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("write", [zero, overrun])
-@pytest.mark.parametrize("first_call", [0, 40, pytest.param(400, marks=pytest.mark.full)])
+@pytest.mark.parametrize("first_call", [0, 40, 400])
 @pytest.mark.parametrize("order", list(itertools.permutations(["a", "b", "spoils"]))[::2])
 def test_writing_to_the_shared_arguments_costs_the_others_nothing(time, write, first_call, order):
     def quick_on_zeros(x):

@@ -71,6 +71,7 @@ def write_package(version):
     (site / "fast-1.dist-info/RECORD").write_text(f"fast.py,sha256={version},0\n")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("statement", "build"),
     [
@@ -159,6 +160,7 @@ def test_rows_that_list_no_code_agree_with_any_build():
     assert labels(path) == ["t"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("option", "values", "named"),
     [

@@ -59,6 +59,7 @@ def test_a_bundle_carries_helpers_survives_a_crash_and_cleans_up(bare):
     assert not os.listdir("tmp")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "name", ["asm", ROOT / "examples/assembly/gemm_x86_64.py", "torch", "tiny"]
 )
@@ -87,6 +88,7 @@ def test_a_stopped_bundle_cleans_up(bare):
     assert all_gone(pids) and not os.listdir("tmp")
 
 
+@pytest.mark.full
 def test_any_launcher_works_and_its_queue_is_no_timeout():
     write_lane(SUMS)
     Path("queue").write_text('#!/bin/sh\necho launched >> launches\nsleep 4\nexec "$@"\n')
@@ -140,6 +142,7 @@ def test_included_files_keep_their_places_and_never_replace_each_other(bare):
     assert run(*PYTHON, "-", "--list", stdin=bundle, env=bare).err.split() == ["ababcde"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("via", [[], ["--via", VIA]])
 def test_a_bundle_is_a_contender_whichever_version_made_it(via):
     Path("other.py").write_text("raise SystemExit('the bundled lanekit ran')")

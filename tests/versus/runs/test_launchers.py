@@ -71,6 +71,7 @@ def test_a_launcher_that_starts_two_tasks_is_refused():
     assert (ran.status, "several tasks" in ran.err, ran.out) == (2, True, "")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("launcher", ['"$@" < /dev/null', 'read line; "$@"', 'sleep 99 | "$@"'])
 def test_a_launcher_that_keeps_stdin_to_itself_is_named_as_the_cause(launcher):
     write_lane(SUMS)

@@ -42,6 +42,7 @@ def rounds_in(folder):
     ]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("lines_left", [6, 8])
 def test_a_half_written_round_counts_once(lines_left):
     write_lane(SUMS)
@@ -53,6 +54,7 @@ def test_a_half_written_round_counts_once(lines_left):
     assert (rounds_in("out"), load("out").warnings) == ([(2, 2, 0), (2, 2, 2)], [])
 
 
+@pytest.mark.full
 def test_a_contender_that_starts_only_on_resuming_does_not_double_the_others():
     write_lane(SUMS)
     flags = [*SHORT, "--rounds", "1"]
@@ -73,6 +75,7 @@ def test_a_contender_without_a_file_is_missed_only_where_the_folder_is_named():
     assert load("out/1-mine-py.jsonl").warnings == []
 
 
+@pytest.mark.full
 def test_secrets_in_options_are_stored_nowhere_and_come_back_when_named_again():
     check = "assert 'hunter2' in sys.argv and os.environ['MY_KEY'] == 'hunter3'\n"
     write_lane("lane.option('--api-token')\n" + check + SUMS)
@@ -88,6 +91,7 @@ def test_secrets_in_options_are_stored_nowhere_and_come_back_when_named_again():
     assert "hunter" not in stored + first.out + first.err + again.out + again.err
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("driver", ["run", "alone"])
 def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
     write_hanging_lane()
@@ -117,6 +121,7 @@ def pasted(printed):
     return run("sh", "-c", command, env={"PATH": "/usr/bin:/bin"})
 
 
+@pytest.mark.full
 def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
     write_lane(COSTED)
     Path("versus.toml").write_text(

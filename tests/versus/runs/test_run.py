@@ -53,6 +53,7 @@ def test_a_run_pairs_fresh_processes_and_collates_the_same_later():
     assert versus("validate", "out", "--strict").status == 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("cost", "verdict", "status"),
     [(1020, "slower", 0), (1050, "slower", 1), (1000, "same", 0), (900, "faster", 0)],
@@ -145,6 +146,7 @@ def test_an_interrupted_run_keeps_its_rows_and_resumes():
     assert ([cells[0].runs for cells in results.cells().values()], results.warnings) == ([2, 2], [])
 
 
+@pytest.mark.full
 def test_a_second_run_waits_for_the_first_and_says_so():
     write_hanging_lane()
     first = start(*VERSUS, "run", "mine.py", "-w", "scan_f32_9", *SHORT)
@@ -167,6 +169,7 @@ def test_all_get_the_same_cores_and_threads():
     assert [(threads, "," in cores) for threads, cores in conditions] == [(1, False)]
 
 
+@pytest.mark.full
 def test_a_device_that_will_not_open_twice_makes_processes_alternate():
     head = """
 import fcntl
@@ -259,6 +262,7 @@ def test_a_terminal_gets_a_live_display_with_time_remaining():
     assert " left" in drawn and "\x1b[2K" in drawn
 
 
+@pytest.mark.full
 def test_real_frameworks_share_one_trace():
     contenders = ["torch --device cpu", "tiny --device cpu"]
     ran = versus(
@@ -302,6 +306,7 @@ def test_training_runs_report_how_far_parameters_are_apart():
     assert "parameters apart" in ran.out and "snapshots" not in json.dumps(stored())
 
 
+@pytest.mark.full
 def test_doctor_says_what_is_ready_and_how_to_get_the_rest():
     ran = versus("doctor")
     assert ran.status == 0
@@ -311,6 +316,7 @@ def test_doctor_says_what_is_ready_and_how_to_get_the_rest():
     ]
 
 
+@pytest.mark.full
 def test_resuming_keeps_the_launcher_and_refuses_other_settings():
     write_lane(COSTED)
     via = f"{VIA} COST=1000"
@@ -337,6 +343,7 @@ def test_no_output_replaces_the_runs_own_files(flags):
     assert versus("run", "mine.py", "-w", W, *SHORT, *flags).status == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("mode", [[], ["--alternate"]])
 def test_a_contenders_own_samples_and_budget_outrank_the_runs(mode):
     write_lane(SUMS)

@@ -19,6 +19,7 @@ def on_devices(ranges):
     return [event for event in ranges if event["cat"] in ("kernel", "copy")]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "env"), [("tinylane", HCQ2), ("tinylane", {}), ("torchlane", {}), ("asmlane", {})]
 )
