@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
+from lanekit.model.flags import Flag, flag
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape, WorkloadSpec
 from lanekit.model.turn import TurnRequest
@@ -21,6 +22,8 @@ class Case:
     independent: bool = True  # False for the timed inputs, whose terms may line up in a sum
     # If not 0, all values are multiples of this, and float32 sums them exactly in any order.
     exact_unit: float = 0.0
+    # If set, a kernel need not take these inputs. One that cannot keeps its time, with this flag.
+    flag: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,12 @@ class Verifier(ABC):
     def __init__(self, tier: str, seed: int) -> None:
         self.tier, self.seed = tier, seed
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
+
+    def raise_flag(self, name: str, cause: str) -> None:
+        """For all of the workload's rows. The first cause stands."""
+        flags = cast(list[Flag], self.fields.get("flags", []))
+        if all(own["name"] != name for own in flags):
+            self.fields["flags"] = [*flags, flag(name, cause)]
 
     @abstractmethod
     def before_timing(self) -> None:

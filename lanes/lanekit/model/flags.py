@@ -58,6 +58,10 @@ POLICIES = {
     "too-fast": Policy(
         "Check that the lane waits for its device and leaves the clock alone.", always_counts=True
     ),
+    "no-masks": Policy(
+        "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
+        always_counts=True,
+    ),
     "busy": Policy("Run one measurement at a time.", always_counts=True),
     # The collator raises these.
     "runs-differ": Policy("If they are different builds or machines, give each its own --label."),

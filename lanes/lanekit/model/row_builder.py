@@ -60,7 +60,7 @@ class RowBuilder:
             for flags in doubts.values():
                 flags.append(flag("too-fast", "turns took far longer than their samples add up to"))
 
-        rows = []
+        rows, of_worker = [], outcome.fields.get("flags", [])
         for metric in METRICS:
             source = metric if metric in measured else LATENCY
             series, on_device = measured[source], source == KERNEL
@@ -77,7 +77,7 @@ class RowBuilder:
                 "timer": "device" if on_device else "wall",
                 **series.fields,
                 **outcome.fields,
-                "flags": [*noise, *doubts[metric], *outcome.flags],
+                "flags": [*noise, *doubts[metric], *of_worker, *outcome.flags],
             }
             if self._raw:
                 row["samples_ns"] = series.samples_ns

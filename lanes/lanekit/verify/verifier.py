@@ -102,7 +102,7 @@ class ElementVerifier(Verifier):
             with np.errstate(all="ignore"):  # probes overflow on purpose
                 self._run(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
-            self._judge(case, self._binding.read(self._outputs), when)
+            self._judge_probe(case, self._binding.read(self._outputs), when)
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
             del case  # or two would be in memory while the next is made
@@ -110,6 +110,16 @@ class ElementVerifier(Verifier):
         if self._probe_errors and (best := min(self._probe_errors)) > _MOST_ERROR:
             raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
         self._probe_errors.clear()
+
+    def _judge_probe(self, case: Case, got: list[Array], when: str) -> None:
+        fields = dict(self.fields)
+        try:
+            self._judge(case, got, when)
+        except WrongResult as wrong:
+            if not case.flag:
+                raise
+            self.fields = fields  # the error figures stay those of the timed inputs
+            self.raise_flag(case.flag, str(wrong))
 
     def _check_not_cached(self) -> None:
         """Time new inputs against repeated ones. A cache keyed on content gives right answers."""
