@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lanekit.authoring.kernel import Kernel
@@ -48,7 +49,8 @@ class CallBinding(Binding):
         ]
         self._arguments: Sequence[Any] = ()
         self._borrowed = contextlib.ExitStack()
-        super().__init__(task.spec, Kernel(function), device, phases, clock, task.inplace)
+        with task.terms.float_mode:
+            super().__init__(task.spec, Kernel(function), device, phases, clock, task.inplace)
 
     @property
     def arguments(self) -> Sequence[Any]:
@@ -88,7 +90,9 @@ class CallBinding(Binding):
         arguments, arrays = self._task.arguments(self.buffers), list(self.buffers)
         for name, tensor in self._weights.items():
             arrays[self._task.weights[name]] = tensor
-        self._backward = self._task.backward_pass(lambda: self._kernel.function(*arguments), arrays)
+        forward = partial(self._kernel.function, *arguments)
+        with self.float_mode:
+            self._backward = self._task.backward_pass(forward, arrays)
         self.function = self._backward.run
         self._synchronize()
 

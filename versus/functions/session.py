@@ -11,6 +11,7 @@ from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.host.cpu import default_threads
+from lanekit.host.float_mode import standard_mode
 from lanekit.model.lazy import np
 from versus.functions.gradients import graphs_retained
 from versus.functions.modules import state_kept
@@ -32,6 +33,7 @@ def device_for(task: Task) -> Device:
 def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(np.errstate(all="ignore"))  # probes overflow on purpose
+        stack.enter_context(standard_mode())
         if "torch" in sys.modules:
             from lanekit.automatic.torch_precision import ordinary_tensors
 

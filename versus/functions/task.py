@@ -5,7 +5,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
 from lanekit.devices.torch.tensors import from_host, torch
+from lanekit.host.float_mode import FloatMode
 from lanekit.model.dtypes import ITEM_BYTES, decode, is_float, round_to
 from lanekit.model.errors import BadReference, UsageError
 from lanekit.model.lazy import Array, np
@@ -47,6 +48,7 @@ class Terms:
     fixed: Sequence[int | str]
     inplace: Sequence[int]
     seed: int
+    float_mode: FloatMode = field(default_factory=FloatMode)  # the caller's, for its kernels
 
     @classmethod
     def of(

@@ -10,6 +10,7 @@ from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host import memory
 from lanekit.host.clock import Clock
+from lanekit.host.float_mode import FloatMode
 from lanekit.model.dtypes import STORAGE, decode, encode, is_float
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
@@ -69,6 +70,7 @@ class Binding:
     ) -> None:
         self.spec, self.device, self.enter, self.inplace = spec, device, phases.enter, inplace
         self._kernel, self._clock, self._poisonings = kernel, clock, 0
+        self.float_mode = FloatMode()  # the kernel's; it may flush subnormals
         names = [tensor.name for tensor in spec.tensors]
         if unknown := set(kernel.layout) - set(names):
             raise ValueError(f"layout names {sorted(unknown)}; the operands are {names}")
@@ -97,7 +99,8 @@ class Binding:
         self.enter("compile", "the first call")
         began = self._clock.now_ns()
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
-            self._bind()
+            with self.float_mode:
+                self._bind()
         if self.inplace:  # binding may have called it
             self.fill(inputs)
         outputs = self.call("the first call", "compile")
@@ -117,10 +120,11 @@ class Binding:
         if memory.freed_bytes() > _MOST_FREED_BYTES:
             memory.release_freed_memory()
         arguments = self.arguments
-        began = self._clock.now_ns()
-        result = self.function(*arguments)
-        self._synchronize()
-        self.last_call_ns = self._clock.now_ns() - began
+        with self.float_mode:
+            began = self._clock.now_ns()
+            result = self.function(*arguments)
+            self._synchronize()
+            self.last_call_ns = self._clock.now_ns() - began
         return self._outputs_in(result)
 
     def fill(self, inputs: Sequence[Array]) -> None:

@@ -11,6 +11,7 @@ from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.counters import counters, wait_until_idle
+from lanekit.host.float_mode import FloatMode, standard_mode
 from lanekit.kinds.checks import Verifier
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
@@ -41,9 +42,10 @@ def set_up(
     phases.enter("set-up")
     if lane.settings.cold and not device.evict_cache():
         raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-    kernel = lane.kernel_for(spec, device, phases)
+    with FloatMode():  # what a set-up switches on is for its own kernel, not for the next
+        kernel = lane.kernel_for(spec, device, phases)
+        binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace)
     tier = _tier_of(workload, kernel.math or device.math)
-    binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace)
     verifier = partial(verifier_for, workload, binding, tier)
     return Measurement(binding, verifier, lane.settings, phases, clock)
 
@@ -74,7 +76,7 @@ class Measurement:
     def check(self, seed: int, repeat: int) -> Row:
         """Verify the kernel and so many more calls of it, with nothing timed."""
         self._verify(seed)
-        with self._failing_with_fields():
+        with self._verifying():
             self._verifier.repeat(repeat)
         return self._untimed_fields()
 
@@ -90,7 +92,8 @@ class Measurement:
             if self._has_pool and self._settings.protocol != "fixed":
                 self._clock.sleep(_PARTING_S)
             self._phases.timing, before = True, counters()
-            samples += take_samples(part, function, arguments, self._device, cold, now_ns)
+            with self._binding.float_mode:
+                samples += take_samples(part, function, arguments, self._device, cold, now_ns)
             growth += Counter(counters()) - Counter(before)
             self._phases.timing, paused_ns = False, now_ns()
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
@@ -98,7 +101,7 @@ class Measurement:
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
-        with self._failing_with_fields():
+        with self._verifying():
             self._verifier.after_timing(median_ns)
         return {**self._binding.fields, **self._verifier.fields}
 
@@ -110,18 +113,21 @@ class Measurement:
             self._binding.function(*self._binding.arguments)
 
         name = self._binding.spec.name
-        return profile_call(name, call, self._device, self._phases, self._settings)
+        with self._binding.float_mode:
+            return profile_call(name, call, self._device, self._phases, self._settings)
 
     def _verify(self, seed: int) -> None:
         self._phases.enter("verify", "making inputs")
-        self._verifier = self._make_verifier(seed)
-        with self._failing_with_fields():
+        with standard_mode():
+            self._verifier = self._make_verifier(seed)
+        with self._verifying():
             self._verifier.before_timing()
 
     @contextlib.contextmanager
-    def _failing_with_fields(self) -> Iterator[None]:
+    def _verifying(self) -> Iterator[None]:
         try:
-            yield
+            with standard_mode():
+                yield
         except WrongResult as failure:  # no time is printed for a wrong result
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
