@@ -55,9 +55,7 @@ POLICIES = {
         always_counts=True,
     ),
     "timer-gap": Policy("Join side streams before the kernel returns.", always_counts=True),
-    "too-fast": Policy(
-        "Check that the lane waits for its device and leaves the clock alone.", always_counts=True
-    ),
+    "too-fast": Policy("Leave the clocks of Python's time module as they are.", always_counts=True),
     "no-masks": Policy(
         "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
         always_counts=True,
@@ -126,15 +124,6 @@ def _of_machine(series: Series) -> Iterator[tuple[str, str]]:
         yield "page-faults", f"{counters['faults'] // calls} page faults a call"
     if reasons := sorted({reason for turn in series.turns for reason in turn.throttling}):
         yield "throttled", f"the GPU's clocks were held down by {', '.join(reasons)}"
-
-
-def unaccounted(series: Series) -> bool:
-    """Whether the driver's clock saw turns take far longer than their samples add up to."""
-    claimed = [median_of_samples(turn.samples_ns) * turn.calls for turn in series.turns]
-    # Each turn also passes two messages, reads counters and runs its loop.
-    pairs = zip(series.turns, claimed)
-    excess = [t.driver_ns - t.aside_ns - 3 * c - 500 * t.calls for t, c in pairs]
-    return median_of_samples(excess) > 5_000_000
 
 
 def timer_missed_work(measured: Mapping[str, Series]) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import datetime, timezone
 
 from lanekit.model.errors import NotMeasured, Status
-from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work, unaccounted
+from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, differences
@@ -56,9 +56,6 @@ class RowBuilder:
             seen = f"{measured.pop(KERNEL).median_ns / measured[LATENCY].median_ns:.0%}"
             cause = f"the device timer saw only {seen} of the latency, so this is wall time"
             doubts[KERNEL].append(flag("timer-gap", cause))
-        if self._meta.get("config", {}).get("cache") != "cold" and unaccounted(measured[LATENCY]):
-            for flags in doubts.values():
-                flags.append(flag("too-fast", "turns took far longer than their samples add up to"))
 
         rows, of_worker = [], outcome.fields.get("flags", [])
         for metric in METRICS:

@@ -131,3 +131,13 @@ class Ceilings(Message):
 @dataclass(frozen=True)
 class MeasureCeilings(Request[Ceilings]):
     pass
+
+
+@dataclass(frozen=True)
+class ClockRead(Message):
+    now_ns: int  # on the clock that times the samples
+
+
+@dataclass(frozen=True)
+class ReadClock(Request[ClockRead]):
+    pass

@@ -19,7 +19,18 @@ from lanekit.model.errors import NotMeasured, Status, Unavailable
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
-from lanekit.model.worker_messages import CannotOpen, Hello, Loaded, NoTime, Phase, Prepared
+from lanekit.model.worker_messages import (
+    CannotOpen,
+    Finish,
+    Hello,
+    Loaded,
+    NoTime,
+    Phase,
+    Prepare,
+    Prepared,
+    ReadClock,
+)
+from lanekit.runner.clocks import Reading, read_clock, require_agreement
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
@@ -129,10 +140,18 @@ class WorkerProcess:
     def perform(self, request: Request[Answer]) -> Answer:
         if isinstance(request, TurnRequest):
             return cast(Answer, self._turn(request))
+        if isinstance(request, Prepare):
+            self._clock_before = self._read_clock()
+        elif isinstance(request, Finish):
+            step_ns = self.hello.meta["clock_floor_ns"]
+            require_agreement(self._clock_before, self._read_clock(), step_ns)
         answer = self._exchange(request, max(self._timeout_s, 60))
         if isinstance(answer, Prepared):
             self._call_ns = answer.call_ns
         return answer
+
+    def _read_clock(self) -> Reading:
+        return read_clock(lambda: self._exchange(ReadClock(), max(self._timeout_s, 60)).now_ns)
 
     def _turn(self, request: TurnRequest) -> Turn:
         self._phase = f"timing {request.metric}"

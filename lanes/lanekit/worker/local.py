@@ -52,6 +52,8 @@ class LocalWorker:
                 began_ns = self._clock.now_ns()
                 turn = self._current().turn(request)
                 return replace(turn, driver_ns=self._clock.now_ns() - began_ns)
+            case messages.ReadClock():
+                return messages.ClockRead(self._clock.now_ns())
             case messages.Resolve(names):
                 return self._resolve(names)
             case messages.Check(spec, seed, repeat):

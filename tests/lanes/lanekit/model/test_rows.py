@@ -7,7 +7,7 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.series import Series
 from lanekit.model.statistics import quantiles
-from lanekit.model.turn import KERNEL, LATENCY, Turn
+from lanekit.model.turn import KERNEL, Turn
 from support.rows import BUILT_IN
 
 
@@ -16,10 +16,10 @@ def test_quantiles_use_the_prescribed_indices():
     assert quantiles([7]) == (7, 7, 7)
 
 
-def series_of(samples, throttling=(), driver_ns=0, **counters):
+def series_of(samples, throttling=(), **counters):
     series = Series()
     counters = {"wall_ns": sum(samples), **counters}
-    series.add(Turn(samples, counters, list(throttling), len(samples), driver_ns))
+    series.add(Turn(samples, counters, list(throttling), len(samples)))
     return series
 
 
@@ -64,11 +64,6 @@ def test_a_device_time_that_misses_the_work_gives_way_to_wall_time(kernel_ns, ti
     )[KERNEL]
     assert (row["timer"], row["median_ns"]) == (timer, shown)
     assert [flag["name"] for flag in row["flags"]] == ["timer-gap"] * (timer == "wall")
-
-
-def test_a_time_far_below_the_drivers_clock_is_flagged():
-    row = rows_of(latency=series_of([10**4] * 10, driver_ns=10**8))[LATENCY]
-    assert [flag["name"] for flag in row["flags"]] == ["too-fast"]
 
 
 def test_no_remedy_recommends_versus_run_inside_versus_run():
