@@ -56,6 +56,10 @@ class CallBinding(Binding):
     def arguments(self) -> Sequence[Any]:
         return self._arguments
 
+    @property
+    def uses_up_inputs(self) -> bool:
+        return super().uses_up_inputs or self._task.terms.backward  # `fill` runs the forward pass
+
     def borrow(self) -> None:
         self.give_back()
         shared = self._weights.items() if self.buffers else ()
@@ -177,7 +181,7 @@ class CallVerifier(AutomaticVerifier):
         try:
             super()._judge(case, got, when, measure)
         except WrongResult as wrong:
-            self._call_binding.restore(self._outputs, self._passed)
+            self._call_binding.restore(self._outputs, self._passed.values)
             if not (unequal := self._call_binding.unequal):
                 raise
             raise WrongResult(

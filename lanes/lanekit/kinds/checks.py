@@ -72,6 +72,7 @@ class Verifier(ABC):
     def __init__(self, tier: str, seed: int) -> None:
         self.tier, self.seed = tier, seed
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
+        self.calls_checked = 0
 
     def raise_flag(self, name: str, cause: str) -> None:
         """For all of the workload's rows. The first cause stands."""
@@ -87,8 +88,8 @@ class Verifier(ABC):
     def after_timing(self, median_ns: float) -> None: ...
 
     @abstractmethod
-    def repeat(self, calls: int) -> None:
-        """Check so many more calls."""
+    def repeat(self, calls: int) -> list[int]:
+        """Check at least so many more calls, cheaply, and return how long each took."""
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         """A kernel with state may need work between the parts of a turn."""

@@ -16,7 +16,7 @@ class Turn(Message):
     throttling: list[str] = field(default_factory=list)
     calls: int = 0
     driver_ns: int = 0  # the whole turn, on the driver's own clock
-    aside_ns: int = 0  # of that, for putting inputs or parameters back between samples
+    aside_ns: int = 0  # of that, for checking outputs or putting inputs back between calls
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class TurnRequest(Request[Turn]):
     depth: int = 1  # calls in one pipeline sample
     prime: bool = False  # an untimed call before every pipeline sample
     warming: bool = False
+    checking: bool = False  # its times are only a guide, so each call's output may be checked
 
     @property
     def calls(self) -> int:

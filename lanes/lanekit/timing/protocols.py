@@ -105,7 +105,7 @@ def warm_up(
     # The oracle has already called the kernel, so a slow one can go without.
     while calm < 2 and series.spent_ns + call_ns <= limit_ns:
         count = turn_for(LATENCY, call_ns, limit_ns, hello).count
-        series.add(take(TurnRequest(LATENCY, count, warming=True)))
+        series.add(take(TurnRequest(LATENCY, count, warming=True, checking=True)))
         previous_ns, call_ns = call_ns, median_of_samples(series.turns[-1].samples_ns)
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
     stop = "settled" if calm == 2 else "budget"

@@ -1,6 +1,7 @@
 """One kernel bound to buffers that the kit owns: the very callable that is checked and timed."""
 
-from collections.abc import Callable, MutableSequence, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +87,11 @@ class Binding:
         return self.buffers
 
     @property
+    def uses_up_inputs(self) -> bool:
+        """Whether a call that is to be checked needs `fill` first."""
+        return bool(self.inplace)
+
+    @property
     def fields(self) -> dict[str, object]:
         """What the rows say of the kernel."""
         moved = [own.tensor.name for own in self._inputs + self._outputs if own.layout.moves]
@@ -119,6 +125,24 @@ class Binding:
         # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
         if memory.freed_bytes() > _MOST_FREED_BYTES:
             memory.release_freed_memory()
+        return self._call()
+
+    def call_and_read(self) -> tuple[list[Any], list[Array]]:
+        """With nothing in between, in which work that was not awaited could finish."""
+        outputs = self._call()
+        return outputs, self._values_of(outputs)
+
+    @contextlib.contextmanager
+    def as_one_phase(self, detail: str) -> Iterator[None]:
+        """Telling the driver of each step would take longer than a short kernel does."""
+        self.enter("call", detail)
+        enter, self.enter = self.enter, lambda phase, detail=None: None
+        try:
+            yield
+        finally:
+            self.enter = enter
+
+    def _call(self) -> list[Any]:
         arguments = self.arguments
         with self.float_mode:
             began = self._clock.now_ns()
@@ -143,17 +167,28 @@ class Binding:
     def read(self, outputs: Sequence[Any]) -> list[Array]:
         """Copies in the kind's layout, once their shapes and dtypes are right."""
         self.enter("download")
-        stored = [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
+        values = self._values_of(outputs)
+        self.check_guards()
         self.enter("verify")
+        return values
+
+    def _values_of(self, outputs: Sequence[Any]) -> list[Array]:
+        stored = [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
         for own, buffer, values in zip(self._outputs, outputs, stored):
             if fault := self._wrong_form(own, buffer, values):
                 raise WrongResult(about(own.tensor, self.spec, fault))
+        return [own.restored(values) for own, values in zip(self._outputs, stored)]
+
+    def check_guards(self) -> None:
         for own, buffer in zip(self._inputs + self._outputs, self.buffers):
             if stray := own.owner.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside {own.tensor.name!r}, {stray}")
-        return [own.restored(values) for own, values in zip(self._outputs, stored)]
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
+        if name := self.changed_input(inputs):
+            raise WrongResult(f"the kernel changed its input {name!r}; {self.how_to_update}")
+
+    def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
         for own, values, buffer in zip(self._inputs, inputs, self.buffers):
             if own.tensor.name in self.inplace:
@@ -162,8 +197,8 @@ class Binding:
             if self.device.lossy:
                 host = self.device.quantised(host, own.tensor.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
-                name = own.tensor.name
-                raise WrongResult(f"the kernel changed its input {name!r}; {self.how_to_update}")
+                return own.tensor.name
+        return None
 
     def poison(self, outputs: Sequence[Any]) -> None:
         """Fill `outputs` with NaN. They may be views of inputs, so refill those afterwards."""

@@ -32,7 +32,7 @@ class DerivedVerifier(ElementVerifier):
         return [x * np.float32(1 - trial / 64) for x in self._timed.inputs]
 
     def _check_timed(self, when: str) -> bool:
-        is_first = not self._passed
+        is_first = not self._passed.values
         repeats = super()._check_timed(when)
         if is_first and self._workload.kind.bitwise:
             self._check_is_a_copy()

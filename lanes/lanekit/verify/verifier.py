@@ -10,7 +10,8 @@ from lanekit.kinds.checks import Case, Verifier
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.turn import TurnRequest
-from lanekit.verify.binding import Binding, same_bits
+from lanekit.verify.binding import Binding
+from lanekit.verify.repeats import PassedOutput
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
@@ -25,7 +26,8 @@ class ElementVerifier(Verifier):
         super().__init__(tier, seed)
         self._timed, self._binding = timed, binding
         self._outputs: list[Any] = []  # held, so that they can be poisoned and recognised
-        self._passed: list[Array] = []  # outputs on the timed inputs that are known to be right
+        self._passed = PassedOutput([])  # on the timed inputs
+        self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._probe_errors: list[float] = []  # relative L2, in the coarsest tiers
 
@@ -75,10 +77,27 @@ class ElementVerifier(Verifier):
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * median_ns:
             self._check_not_cached()
 
-    def repeat(self, calls: int) -> None:
+    def repeat(self, calls: int) -> list[int]:
+        binding, inputs, times_ns = self._binding, self._timed.inputs, []
+        binding.fill(inputs)
         for _ in range(calls):
-            self._run(self._timed)
-            self._check_timed("on repeating the call, ")
+            with binding.as_one_phase("repeating the call"):
+                binding.poison(self._outputs)
+                self._outputs = []
+                if self._refills is None:  # an output may be a view of an input
+                    self._refills = binding.uses_up_inputs or bool(binding.changed_input(inputs))
+                if self._refills:
+                    binding.fill(inputs)
+                self._outputs, got = binding.call_and_read()
+            times_ns.append(binding.last_call_ns)
+            self.calls_checked += 1
+            if not self._passed.vouches_for(got):
+                binding.check_inputs(inputs)
+                self._judge(self._timed, got, f"after {self.calls_checked - 1} right calls, ")
+                self._passed.admit(got)
+        binding.check_guards()
+        binding.check_inputs(inputs)
+        return times_ns
 
     def _run(self, case: Case) -> None:
         self._binding.poison(self._outputs)
@@ -89,10 +108,11 @@ class ElementVerifier(Verifier):
     def _check_timed(self, when: str) -> bool:
         """Return whether the output repeats, bit for bit, the one that passed before."""
         got = self._binding.read(self._outputs)
-        repeats = bool(self._passed) and all(map(same_bits, got, self._passed))
+        self.calls_checked += 1
+        repeats = bool(self._passed.values) and self._passed.is_same(got)
         if not repeats:
             self._judge(self._timed, got, when, measure=True)
-            self._passed = got
+            self._passed = PassedOutput(got)
         self._binding.check_inputs(self._timed.inputs)
         return repeats
 
@@ -113,6 +133,7 @@ class ElementVerifier(Verifier):
 
     def _judge_probe(self, case: Case, got: list[Array], when: str) -> None:
         fields = dict(self.fields)
+        self.calls_checked += 1
         try:
             self._judge(case, got, when)
         except WrongResult as wrong:

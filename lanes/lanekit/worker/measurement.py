@@ -23,11 +23,14 @@ from lanekit.model.turn import Turn, TurnRequest
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.derived import verifier_for
+from lanekit.verify.repeats import Repeats
 from lanekit.worker.profile import profile_call
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
 # thread, and share it for milliseconds. After a short sleep it is placed on the idle one.
 _PARTING_S = 0.0002
+# What checking further calls may cost: a share of the budget, or this beside starting a process.
+_REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
 
 
 def set_up(
@@ -77,10 +80,22 @@ class Measurement:
         """Verify the kernel and so many more calls of it, with nothing timed."""
         self._verify(seed)
         with self._verifying():
-            self._verifier.repeat(repeat)
+            self._repeats.complete()
+            if repeat:
+                self._verifier.repeat(repeat)
         return self._untimed_fields()
 
     def turn(self, request: TurnRequest) -> Turn:
+        if request.checking:
+            began_ns = self._clock.now_ns()
+            with self._verifying():
+                times_ns = self._repeats.in_place_of(request.count)
+            if times_ns:
+                aside_ns = self._clock.now_ns() - began_ns - sum(times_ns)
+                return Turn(times_ns, calls=len(times_ns), aside_ns=aside_ns)
+        return self._timed_turn(request)
+
+    def _timed_turn(self, request: TurnRequest) -> Turn:
         cold, now_ns, samples, calls = self._settings.cold, self._clock.now_ns, [], 0
         growth: Counter[str] = Counter()
         aside_ns, paused_ns = 0, now_ns()
@@ -103,7 +118,8 @@ class Measurement:
         """Verify again, and return the fields for the rows."""
         with self._verifying():
             self._verifier.after_timing(median_ns)
-        return {**self._binding.fields, **self._verifier.fields}
+            self._repeats.complete()
+        return {**self._binding.fields, **self._fields()}
 
     def snapshots(self) -> dict[int, str]:
         return self._verifier.snapshots()
@@ -122,6 +138,13 @@ class Measurement:
             self._verifier = self._make_verifier(seed)
         with self._verifying():
             self._verifier.before_timing()
+        self._repeats = Repeats(
+            self._verifier,
+            self._clock,
+            allowance_ns=1e9 * max(_REPEATS_SHARE * self._settings.budget_s, _LEAST_REPEATS_S),
+            call_ns=self._binding.last_call_ns,
+            moved_bytes=self._binding.spec.moved_bytes,
+        )
 
     @contextlib.contextmanager
     def _verifying(self) -> Iterator[None]:
@@ -131,8 +154,11 @@ class Measurement:
         except WrongResult as failure:  # no time is printed for a wrong result
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
+    def _fields(self) -> Row:
+        return {**self._verifier.fields, "calls_checked": self._verifier.calls_checked}
+
     def _untimed_fields(self) -> Row:
-        return {k: v for k, v in self._verifier.fields.items() if not k.endswith("_ns")}
+        return {k: v for k, v in self._fields().items() if not k.endswith("_ns")}
 
 
 def _tier_of(workload: Workload, declared: str) -> str:

@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from lanekit.kinds.checks import BoundKernel, Verifier
 from lanekit.kinds.ppo import reference
@@ -34,6 +35,7 @@ class TrainingVerifier(Verifier):
         super().__init__(tier, seed)
         self._binding = binding
         self._standard = reference.standard_episode(*binding.spec.dims)
+        self._standard_result = reference.train(self._standard)
         self._steps = 0
 
     def before_timing(self) -> None:
@@ -63,9 +65,12 @@ class TrainingVerifier(Verifier):
         self._check(self._probe(1), "after timing, ")
         self._check(self._standard, "after timing, ")
 
-    def repeat(self, calls: int) -> None:
-        for _ in range(0, calls, len(self._standard.batches)):
-            self._check(self._standard, "on repeating it, ")
+    def repeat(self, calls: int) -> list[int]:
+        times_ns: list[int] = []
+        while len(times_ns) < calls:
+            fields = self._check(self._standard, "on repeating it, ")
+            times_ns += cast(list[int], fields["steps_ns"])
+        return times_ns
 
     def snapshots(self) -> dict[int, str]:
         """The parameters. This follows `after_timing`, which leaves them at a known step."""
@@ -101,7 +106,11 @@ class TrainingVerifier(Verifier):
         self._steps = reference.STEPS
         got = [p.astype(np.float64) for p in self._binding.parameters()]
         binding.enter("verify")
-        expected_losses, expected = reference.train(episode)
+        self.calls_checked += len(losses)
+        is_standard = episode is self._standard
+        expected_losses, expected = (
+            self._standard_result if is_standard else reference.train(episode)
+        )
         errors = update_errors(episode.parameters, got, expected)
         worst = sorted(errors, key=errors.__getitem__, reverse=True)[:5]
         named = ", ".join(f"{name} {errors[name]:.1%}" for name in worst)
