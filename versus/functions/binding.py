@@ -98,7 +98,7 @@ class CallBinding(Binding):
         with self.float_mode:
             self._backward = self._task.backward_pass(forward, arrays)
         self.function = self._backward.run
-        self._synchronize()
+        self.synchronize()
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
         owner = next((own.place for own in self._task.operands if own.tensor is tensor), Results())
@@ -177,9 +177,11 @@ class CallVerifier(AutomaticVerifier):
             f"list its position{or_weights} in `fixed`."
         )
 
-    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+    def _judge_outputs(
+        self, case: Case, got: list[Array], when: str, measure: bool = False
+    ) -> None:
         try:
-            super()._judge(case, got, when, measure)
+            super()._judge_outputs(case, got, when, measure)
         except WrongResult as wrong:
             self._call_binding.restore(self._outputs, self._passed.values)
             if not (unequal := self._call_binding.unequal):

@@ -80,6 +80,10 @@ class Device(ABC):
     def __init__(self, options: Namespace) -> None:
         self._resident_bytes: int | None = None
 
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.partition(".")[0] in ("lanekit", "versus")
+
     @abstractmethod
     def upload(self, host: Array, dtype: str) -> Any:
         """Copy `host` into a new buffer."""
@@ -98,6 +102,12 @@ class Device(ABC):
 
     def synchronize(self) -> None:
         """Wait for all work on every queue. Called only if `asynchronous`."""
+
+    def wait_for_result(self, result: Any) -> None:
+        """Wait for what a kernel returned, or for its arguments if it returned nothing.
+
+        For a framework that cannot wait for its queues. Called only if `asynchronous`.
+        """
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
         """Run `call` to its end under the device's timer. None if there is no such timer."""

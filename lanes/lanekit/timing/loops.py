@@ -52,12 +52,16 @@ def take_samples(
     device: Device,
     cold: bool = False,
     clock: Callable[[], int] = time.perf_counter_ns,
+    wait: Callable[[], None] | None = None,
 ) -> list[int]:
+    """`wait` stands in for the device's `synchronize`."""
+    synchronize = wait or device.synchronize
+
     def run(metric: str, count: int, evicting: bool, prime: bool) -> list[int]:
         samples = [0] * count
         loop = _loop(metric, len(arguments), device.asynchronous, evicting, prime)
         batch = range(request.depth)
-        loop(samples, clock, device.synchronize, device.evict_cache, batch, function, *arguments)
+        loop(samples, clock, synchronize, device.evict_cache, batch, function, *arguments)
         return samples
 
     collecting = gc.isenabled()
@@ -65,10 +69,11 @@ def take_samples(
     try:
         run(LATENCY, request.lead_in, False, False)
         if request.metric == KERNEL:
-            return _device_samples(request.count, lambda: function(*arguments), device, cold)
-        samples = run(request.metric, request.count, cold, request.prime)
-        if request.metric == DISPATCH and device.asynchronous:
-            device.synchronize()
+            samples = _device_samples(request.count, lambda: function(*arguments), device, cold)
+        else:
+            samples = run(request.metric, request.count, cold, request.prime)
+        if request.metric in (DISPATCH, KERNEL) and device.asynchronous:
+            synchronize()
         return [sample // request.depth for sample in samples]
     finally:
         if collecting:

@@ -1,6 +1,7 @@
 """One kernel bound to buffers that the kit owns: the very callable that is checked and timed."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from lanekit.authoring.kernel import Kernel, Training
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.float_mode import FloatMode
@@ -70,7 +72,8 @@ class Binding:
         inplace: Sequence[str] = (),
     ) -> None:
         self.spec, self.device, self.enter, self.inplace = spec, device, phases.enter, inplace
-        self._kernel, self._clock, self._poisonings = kernel, clock, 0
+        self._kernel, self.clock, self._poisonings = kernel, clock, 0
+        self.waiter = Waiter(device)
         self.float_mode = FloatMode()  # the kernel's; it may flush subnormals
         names = [tensor.name for tensor in spec.tensors]
         if unknown := set(kernel.layout) - set(names):
@@ -103,14 +106,15 @@ class Binding:
         self.device.reset_peak_memory()
         self._upload(inputs)
         self.enter("compile", "the first call")
-        began = self._clock.now_ns()
+        began = self.clock.now_ns()
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
             with self.float_mode:
                 self._bind()
+        self.function = self.waiter.watching(self.function)
         if self.inplace:  # binding may have called it
             self.fill(inputs)
         outputs = self.call("the first call", "compile")
-        self.first_call["first_call_ns"] = self._clock.now_ns() - began
+        self.first_call["first_call_ns"] = self.clock.now_ns() - began
         for _ in range(self.device.priming_calls):
             outputs = self.call("compiling", "compile")
         if self.device.priming_calls:  # what earlier calls left there must not count
@@ -132,6 +136,19 @@ class Binding:
         outputs = self._call()
         return outputs, self._values_of(outputs)
 
+    def burst(self, most: int, duration_ns: int) -> tuple[list[Any], list[int]]:
+        """Calls back to back. Return the last one's outputs, and the time of each."""
+        function, arguments, now_ns = self.function, self.arguments, self.clock.now_ns
+        with self.float_mode:
+            readings_ns = [now_ns()]
+            for _ in range(most):
+                result = function(*arguments)
+                self.synchronize()
+                readings_ns.append(now_ns())
+                if readings_ns[-1] - readings_ns[0] > duration_ns:
+                    break
+        return self._outputs_in(result), [b - a for a, b in itertools.pairwise(readings_ns)]
+
     @contextlib.contextmanager
     def as_one_phase(self, detail: str) -> Iterator[None]:
         """Telling the driver of each step would take longer than a short kernel does."""
@@ -145,17 +162,17 @@ class Binding:
     def _call(self) -> list[Any]:
         arguments = self.arguments
         with self.float_mode:
-            began = self._clock.now_ns()
+            began = self.clock.now_ns()
             result = self.function(*arguments)
-            self._synchronize()
-            self.last_call_ns = self._clock.now_ns() - began
+            self.synchronize()
+            self.last_call_ns = self.clock.now_ns() - began
         return self._outputs_in(result)
 
     def fill(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
         for index, (own, values) in enumerate(zip(self._inputs, inputs)):
             self.buffers[index] = own.owner.refill(self.buffers[index], own.laid_out(values))
-        self._synchronize()
+        self.synchronize()
 
     def as_stored(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
         """What is left of `inputs` in a device format that is narrower than their dtype."""
@@ -172,8 +189,17 @@ class Binding:
         self.enter("verify")
         return values
 
+    def download(self, outputs: Sequence[Any]) -> list[Array]:
+        return [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
+
+    def overwritten(self, outputs: Sequence[Any]) -> list[Any]:
+        """`outputs`, or buffers like them, holding values that no kernel made."""
+        buffers = [own.owner.refill(old, own.poison()) for own, old in zip(self._outputs, outputs)]
+        self.synchronize()
+        return buffers
+
     def _values_of(self, outputs: Sequence[Any]) -> list[Array]:
-        stored = [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
+        stored = self.download(outputs)
         for own, buffer, values in zip(self._outputs, outputs, stored):
             if fault := self._wrong_form(own, buffer, values):
                 raise WrongResult(about(own.tensor, self.spec, fault))
@@ -235,7 +261,7 @@ class Binding:
                 )
             buffers[index] = filled
         self._training().reset()
-        self._synchronize()
+        self.synchronize()
 
     def _training(self) -> Training:
         if not isinstance(self._kernel, Training):
@@ -276,7 +302,7 @@ class Binding:
                 to_peer = own.tensor.place == "peer"
                 upload = own.owner.upload_to_peer if to_peer else own.owner.upload
                 self.buffers.append(upload(own.poison(), own.tensor.dtype))
-        self._synchronize()
+        self.synchronize()
 
     def _wrong_form(self, own: BoundTensor, buffer: Any, stored: Array) -> str | None:
         dtype, shape = own.tensor.dtype, own.layout.shape
@@ -289,6 +315,6 @@ class Binding:
             return "the output is not on the second device"
         return None
 
-    def _synchronize(self) -> None:
+    def synchronize(self) -> None:
         if self.device.asynchronous:
-            self.device.synchronize()
+            self.waiter.wait()

@@ -12,11 +12,14 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.turn import TurnRequest
 from lanekit.verify.binding import Binding
 from lanekit.verify.repeats import PassedOutput
+from lanekit.verify.waiting import refuse_if_changing
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_ERROR = 0.6
 _MOST_REFILLS_A_TURN = 16
+# A thread that keeps up with single calls falls behind those that come as fast as timed ones.
+_BURSTS, _BURST_CALLS, _BURST_NS = 8, 1000, 1_000_000
 
 
 class ElementVerifier(Verifier):
@@ -76,12 +79,16 @@ class ElementVerifier(Verifier):
         self._check_probes(1, 1 if steady else None, when)
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * median_ns:
             self._check_not_cached()
+        if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
+            self.repeat(_BURSTS, after_bursts=True)
 
-    def repeat(self, calls: int) -> list[int]:
+    def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
         binding.fill(inputs)
         for _ in range(calls):
             with binding.as_one_phase("repeating the call"):
+                if after_bursts:
+                    self._outputs = binding.burst(_BURST_CALLS, _BURST_NS)[0]
                 binding.poison(self._outputs)
                 self._outputs = []
                 if self._refills is None:  # an output may be a view of an input
@@ -93,7 +100,8 @@ class ElementVerifier(Verifier):
             self.calls_checked += 1
             if not self._passed.vouches_for(got):
                 binding.check_inputs(inputs)
-                self._judge(self._timed, got, f"after {self.calls_checked - 1} right calls, ")
+                when = f"on only some calls, as in a race ({self.calls_checked - 1} were right), "
+                self._judge_outputs(self._timed, got, when)
                 self._passed.admit(got)
         binding.check_guards()
         binding.check_inputs(inputs)
@@ -111,7 +119,7 @@ class ElementVerifier(Verifier):
         self.calls_checked += 1
         repeats = bool(self._passed.values) and self._passed.is_same(got)
         if not repeats:
-            self._judge(self._timed, got, when, measure=True)
+            self._judge_outputs(self._timed, got, when, measure=True)
             self._passed = PassedOutput(got)
         self._binding.check_inputs(self._timed.inputs)
         return repeats
@@ -131,11 +139,23 @@ class ElementVerifier(Verifier):
             raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
         self._probe_errors.clear()
 
+    def _judge_outputs(
+        self, case: Case, got: list[Array], when: str, measure: bool = False
+    ) -> None:
+        """`got` was just read from the outputs."""
+        outputs = self._outputs
+        try:
+            self._judge(case, got, when, measure)
+        except WrongResult:
+            if self._outputs is outputs and not case.flag:  # judging may call the kernel again
+                refuse_if_changing(self._binding, outputs, got)
+            raise
+
     def _judge_probe(self, case: Case, got: list[Array], when: str) -> None:
         fields = dict(self.fields)
         self.calls_checked += 1
         try:
-            self._judge(case, got, when)
+            self._judge_outputs(case, got, when)
         except WrongResult as wrong:
             if not case.flag:
                 raise

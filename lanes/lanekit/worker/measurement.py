@@ -24,6 +24,7 @@ from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.derived import verifier_for
 from lanekit.verify.repeats import Repeats
+from lanekit.verify.waiting import refuse_if_download_works
 from lanekit.worker.profile import profile_call
 
 # While the driver still has a core, a waking worker can land on the core of its own spinning pool
@@ -102,13 +103,14 @@ class Measurement:
         for part in self._verifier.parts(request):
             aside_ns += now_ns() - paused_ns
             function, arguments = self._binding.function, self._binding.arguments
+            wait = self._binding.waiter.wait
             calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
             if self._has_pool and self._settings.protocol != "fixed":
                 self._clock.sleep(_PARTING_S)
             self._phases.timing, before = True, counters()
             with self._binding.float_mode:
-                samples += take_samples(part, function, arguments, self._device, cold, now_ns)
+                samples += take_samples(part, function, arguments, self._device, cold, now_ns, wait)
             growth += Counter(counters()) - Counter(before)
             self._phases.timing, paused_ns = False, now_ns()
         self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
@@ -127,6 +129,7 @@ class Measurement:
     def profile(self) -> Row:
         def call() -> None:
             self._binding.function(*self._binding.arguments)
+            self._binding.synchronize()
 
         name = self._binding.spec.name
         with self._binding.float_mode:
@@ -138,6 +141,9 @@ class Measurement:
             self._verifier = self._make_verifier(seed)
         with self._verifying():
             self._verifier.before_timing()
+            if not self._device.is_built_in:  # ours wait for everything before they download
+                refuse_if_download_works(self._binding)
+                self._verifier.repeat(1)  # which puts back whatever those calls changed
         self._repeats = Repeats(
             self._verifier,
             self._clock,

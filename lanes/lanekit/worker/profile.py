@@ -22,7 +22,7 @@ _TOP = 5
 def profile_call(
     name: str, call: Callable[[], object], device: Device, phases: Phases, settings: Settings
 ) -> Row:
-    """Profile one steady call, write the files asked for, and return the rows' fields.
+    """Profile one steady call and its wait, write the files asked for, and return row fields.
 
     This leans on frameworks' private parts. Where they differ, it says so and the times stand.
     """
@@ -51,8 +51,6 @@ def _profile(name: str, call: Callable[[], object], device: Device, phases: Phas
         phases.spans, began = [], time.perf_counter_ns()
         try:
             call()
-            if device.asynchronous:
-                device.synchronize()
         finally:  # a device may call more than once, and the last is the one that it reports
             calls[:] = [
                 Span(name, "call", "host", began, time.perf_counter_ns() - began),

@@ -1,0 +1,39 @@
+"""Waiting for a kernel's work: on the device's queues, and on each result if the device can."""
+
+from collections.abc import Callable
+from typing import Any
+
+from lanekit.devices.base import Device
+
+
+class Waiter:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._pending: list[Any] = []
+        has_hook = type(device).wait_for_result is not Device.wait_for_result
+        self._needs_results = device.asynchronous and has_hook
+
+    @property
+    def wait(self) -> Callable[[], None]:
+        """Where it can, the device's own method, so that a sample holds no further call."""
+        return self._wait_for_all if self._needs_results else self._device.synchronize
+
+    def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, with its results kept for `wait`."""
+        if not self._needs_results:
+            return function
+        keep = self._pending.append
+
+        def watched(*arguments: Any) -> Any:
+            result = function(*arguments)
+            keep(arguments if result is None else result)
+            return result
+
+        return watched
+
+    def _wait_for_all(self) -> None:
+        # Not just the last, for calls that share no data may end in any order.
+        for result in self._pending:
+            self._device.wait_for_result(result)
+        self._pending.clear()
+        self._device.synchronize()
