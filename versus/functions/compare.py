@@ -10,7 +10,7 @@ from versus.functions.contest import Contest, Entries
 from versus.functions.result import Compared, check_number
 from versus.functions.task import Terms
 
-_SAMPLING_S, _DECIDING_S = 2.0, 30.0  # unless time_limit is given
+_SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
 _FEWEST_ROUNDS_TO_STOP_EARLY = 8  # fewer can agree by chance
 _MOST_FLOPS = 1e30  # that a row can hold
 _CLOCK = Clock()
@@ -38,7 +38,7 @@ def compare(
     time. With `backward`, the backward pass is what is timed.
 
     precision: sampling stops when each ratio is known to within this many percent,
-    time_limit: or after this many seconds, by default 2.
+    time_limit: or after this many seconds, by default 1.5.
     flops: of one call, for the rate.
     name: the workload's, in the table and the rows.
     """

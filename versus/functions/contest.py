@@ -30,7 +30,7 @@ from versus.functions.worker import CallWorker
 # No process has to be woken between turns, so they can be short, and so share more of their noise.
 _TURN_NS = 1_000_000
 _ROUND_BUDGET_S = 0.08  # for each contender
-_WARM_UP_BUDGET_S = 0.6  # a quarter of which warming up may take
+_WARM_UP_BUDGET_S = 0.64  # of which warming up takes half, and more if times still fall
 _FEWEST_ROUNDS = 3
 # The usual ones name options of the command line.
 _REMEDIES = {

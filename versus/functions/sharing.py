@@ -17,7 +17,7 @@ class SharedArguments:
         self._task = task
         self._buffers: list[Any] = []
         self.spoiled: str | None = None  # an argument that a call wrote to, outside the checks
-        self._restore()
+        self.restore()
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
@@ -26,16 +26,16 @@ class SharedArguments:
         try:
             yield
         finally:
-            self._restore()
+            self.restore()
 
     def inspect(self) -> str | None:
         """Name an argument that was written to since it was last restored, and restore it."""
         if name := self._changed():
             self.spoiled = name
-            self._restore()
+            self.restore()
         return name
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
         self._buffers = [
             own.place.upload(encode(values, own.tensor.dtype), own.tensor.dtype)
             for own, values in zip(self._task.operands, self._task.values)

@@ -1,13 +1,14 @@
 """A caller's function as a worker, so that a match can take turns on it."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import TurnRequest
@@ -42,8 +43,15 @@ class CallWorker(LocalWorker):
     def perform(self, request: Request[Answer]) -> Answer:
         is_turn = isinstance(request, TurnRequest)
         self._was_timed |= is_turn
-        with nullcontext() if is_turn else self._shared.lent():
+        if not is_turn:
+            with self._shared.lent():
+                return super().perform(request)
+        try:
             return super().perform(request)
+        except NotMeasured as lost:
+            if lost.status is Status.FAILED:  # in its warm-up, when no other contender is sampling
+                self._shared.restore()
+            raise
 
     def find_write(self) -> str | None:
         """Call it alone, and name a shared argument that it writes to."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from lanekit.model.series import Series
 from lanekit.model.settings import Settings
 from lanekit.model.statistics import median_of_samples
 from lanekit.model.turn import (
@@ -23,7 +22,8 @@ _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
 _FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1}
-_SETTLED = 0.02  # warm-up ends when a turn is no more than this much faster than the last
+_SETTLED, _CALM_TURNS = 0.02, 2  # so many turns in a row are at most so much faster than the last
+_LONGEST_PLATEAU_NS = 320_000_000  # a cold clock holds steady too, so calm alone proves nothing
 _FIXED_CALLS = 3
 
 
@@ -101,12 +101,24 @@ def warm_up(
     if calls is not None:
         samples = take(TurnRequest(LATENCY, calls, warming=True)).samples_ns
         return min(samples, default=call_ns), {"warmup_calls": calls, "warmup_stop": "count"}
-    series, calm, limit_ns = Series(), 0, settings.budget_s * 1e9 / 4
+    return _warm_up_until_settled(take, call_ns, hello)
+
+
+def _warm_up_until_settled(
+    take: Callable[[TurnRequest], Turn], call_ns: int, hello: Hello
+) -> tuple[int, dict[str, object]]:
+    budget_ns = hello.settings.budget_s * 1e9
+    least_ns = min(_LONGEST_PLATEAU_NS, budget_ns / 2)
     # The oracle has already called the kernel, so a slow one can go without.
-    while calm < 2 and series.spent_ns + call_ns <= limit_ns:
-        count = turn_for(LATENCY, call_ns, limit_ns, hello).count
-        series.add(take(TurnRequest(LATENCY, count, warming=True, checking=True)))
-        previous_ns, call_ns = call_ns, median_of_samples(series.turns[-1].samples_ns)
+    most_ns = least_ns + budget_ns / 4 if call_ns <= budget_ns / 4 else 0
+    calls = calm = worked_ns = spent_ns = 0
+    while spent_ns + call_ns <= most_ns and (calm < _CALM_TURNS or worked_ns + call_ns <= least_ns):
+        count = turn_for(LATENCY, call_ns, budget_ns, hello).count
+        turn = take(TurnRequest(LATENCY, count, warming=True, checking=True))
+        previous_ns, call_ns = call_ns, median_of_samples(turn.samples_ns)
+        calls += len(turn.samples_ns)
+        worked_ns += len(turn.samples_ns) * call_ns  # a neighbour's time on the core warms nothing
+        spent_ns += turn.driver_ns - turn.aside_ns
         calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
-    stop = "settled" if calm == 2 else "budget"
-    return call_ns, {"warmup_calls": len(series.samples_ns), "warmup_stop": stop}
+    stop = "settled" if calm >= _CALM_TURNS else "budget"
+    return call_ns, {"warmup_calls": calls, "warmup_stop": stop}

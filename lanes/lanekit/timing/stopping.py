@@ -10,6 +10,7 @@ from lanekit.model.statistics import median_half_width
 
 _TIGHT = 0.01  # the median is known well enough at this share of it
 _FEWEST_TURNS_TO_CONVERGE = 8
+_FALLEN = 0.03  # the last turn is this much under the median
 
 
 class StoppingRule(ABC):
@@ -70,4 +71,7 @@ class SharedBudget(StoppingRule):
 
 def _is_tight(series: Series) -> bool:
     # Samples within a turn share their noise, so the turns are what counts as independent.
-    return median_half_width(series.turn_medians_ns) <= _TIGHT
+    medians_ns = series.turn_medians_ns
+    # After a step down, the median stays tight at the old level until the new one outnumbers it.
+    has_fallen = medians_ns[-1] < series.median_ns * (1 - _FALLEN)
+    return median_half_width(medians_ns) <= _TIGHT and not has_fallen

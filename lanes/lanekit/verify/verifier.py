@@ -100,7 +100,7 @@ class ElementVerifier(Verifier):
             self.calls_checked += 1
             if not self._passed.vouches_for(got):
                 binding.check_inputs(inputs)
-                when = f"on only some calls, as in a race ({self.calls_checked - 1} were right), "
+                when = f"on repeating the call, after {self.calls_checked - 1} right ones, "
                 self._judge_outputs(self._timed, got, when)
                 self._passed.admit(got)
         binding.check_guards()

@@ -59,10 +59,10 @@ def test_entries_have_ratios_to_the_first(time):
 
 def test_sampling_stops_at_the_precision_or_else_at_the_time_limit(time):
     timed({"a": time.costing(1), "b": time.costing(1)}, time_limit=9)
-    assert time.ns < 2e9
+    assert time.ns < 2.5e9
     time.ns = 0
     timed({"a": time.costing(1, noise=0.5), "b": time.costing(1, noise=0.5)}, time_limit=4)
-    assert 4e9 < time.ns < 5e9
+    assert 4e9 < time.ns < 5.5e9
 
 
 def test_a_contender_that_is_wrong_at_any_point_gets_no_time(time):
@@ -76,7 +76,7 @@ def test_a_contender_that_is_wrong_at_any_point_gets_no_time(time):
     contenders = {
         "right": time.costing(1),
         "wrong": time.costing(1, np.cos),
-        "later": time.costing(1, lambda x: np.sin(x) * (next(calls) < 99)),
+        "later": time.costing(1, lambda x: np.sin(x) * (next(calls) < 499)),
         "cached": time.costing(1, cached),
         "writes": time.costing(1, lambda x: np.sin(x, out=x)),
         "at a case": time.costing(1, lambda x: np.sin(x) * (x.ndim == 2)),
@@ -166,7 +166,14 @@ def test_a_contender_cannot_free_the_shared_memory(time):
     assert [own.status for own in result.values()] == ["ok", "error"]
 
 
-@pytest.mark.parametrize("only_call", [40, 400])
+def test_a_write_during_warm_up_costs_only_the_writer(time):
+    once = time.costing(1, spoiling(zero, lambda call: call == 40))
+    result = timed({"right": time.costing(1), "once": once})
+    assert [own.status for own in result.values()] == ["ok", "failed"]
+    assert "changed its input" in result["once"].note
+
+
+@pytest.mark.parametrize("only_call", [400, 700])
 def test_nobody_is_timed_if_the_writer_is_not_found(time, only_call):
     once = time.costing(1, spoiling(zero, lambda call: call == only_call))
     calls = itertools.count()

@@ -1,7 +1,10 @@
 """The timed loops and the protocols, on fake clocks."""
 
 import itertools
+import math
 import random
+
+import pytest
 
 from lanekit.model.settings import Settings
 from lanekit.model.turn import DISPATCH, LATENCY, PIPELINE, Turn, TurnRequest
@@ -84,19 +87,36 @@ def test_a_steady_kernel_converges_early():
     series, spent_ns = simulate(itertools.repeat(10**6), 10**6)
     assert series[LATENCY].fields["stop"] == "converged"
     assert series[LATENCY].fields["warmup_stop"] == "settled"
-    assert spent_ns < 0.6e9
+    assert spent_ns < 0.7e9
 
 
 def test_a_noisy_kernel_stops_at_the_budget():
     rng = random.Random(0)
     series, spent_ns = simulate((rng.randint(10**6, 3 * 10**6) for _ in itertools.count()), 10**6)
     assert series[LATENCY].fields["stop"] == "budget"
-    assert 0.8e9 < spent_ns < 1.3e9
+    assert 0.8e9 < spent_ns < 1.6e9
 
 
 def test_warm_up_outlasts_falling_times():
     times = itertools.chain(range(4 * 10**6, 10**6, -(10**5)), itertools.repeat(10**6))
     assert set(simulate(times, 5 * 10**6)[0][LATENCY].samples_ns) == {10**6}
+
+
+def plateau(call_ns, slow_ns):
+    """30% slower for its first `slow_ns` of work."""
+    slow = [int(1.3 * call_ns)] * math.ceil(slow_ns / (1.3 * call_ns))
+    return itertools.chain(slow, itertools.repeat(call_ns))
+
+
+@pytest.mark.parametrize("call_ns", [10**4, 10**6, 10**7])
+def test_warm_up_outlasts_a_plateau(call_ns):
+    series, _ = simulate(plateau(call_ns, 300e6), call_ns)
+    assert set(series[LATENCY].samples_ns) == {call_ns}
+
+
+@pytest.mark.parametrize("slow_ns", [400e6, 450e6, 500e6])
+def test_samples_do_not_converge_on_a_plateau_that_has_ended(slow_ns):
+    assert simulate(plateau(10**6, slow_ns), 10**6)[0][LATENCY].median_ns == 10**6
 
 
 def test_a_slow_kernel_gets_few_calls_and_says_so():

@@ -79,7 +79,7 @@ def test_last_bits_may_vary_and_hide_no_fault(fault):
         return c
 
     if fault:
-        with pytest.raises(WrongResult, match=r"race .300 were right.* at \[3, 4\]"):
+        with pytest.raises(WrongResult, match=r"after 300 right ones.* at \[3, 4\]"):
             Simulated(atomic).run()
     else:
         assert Simulated(atomic).run()["calls_checked"] == WANTED_CALLS
