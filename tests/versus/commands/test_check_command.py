@@ -53,11 +53,11 @@ def test_edges_find_a_missing_mask():
 
 def test_repeat_finds_a_kernel_that_is_seldom_wrong():
     body = (
-        'calls = iter(range(9999))\nlane.kernel("reduce")(lambda x: x.sum() + (next(calls) == 99))'
+        'calls = iter(range(9999))\nlane.kernel("reduce")(lambda x: x.sum() + (next(calls) == 999))'
     )
     arguments = ("check", write_lane(body), "-w", "reduce_f32_99")
     assert versus(*arguments).status == 0
-    ran = versus(*arguments, "--repeat", "100")
+    ran = versus(*arguments, "--repeat", "1000")
     assert ran.status == 1 and "on repeating the call" in ran.out
 
 
