@@ -100,3 +100,28 @@ def test_tinygrad_passes_with_device_times():
 def test_the_ptx_example_runs():
     ran = lane(Path(ROOT, "examples/assembly/gemm_ptx.py"), "matmul_f32_333x77x129")
     assert (ran.rows[1]["status"], ran.rows[1].get("timer")) == ("ok", "device"), ran.err
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_a_write_past_a_cuda_tensor_fails(mode):
+    body = """
+        class Memory:
+            def __init__(self, address, count):
+                self.__cuda_array_interface__ = {
+                    "shape": (count,), "typestr": "<f4", "data": (address, False), "version": 2
+                }
+
+        known = {}
+
+        @lane.kernel("copy", out=True)
+        def copy(x, out):
+            assert (out.data_ptr() % 512, out.storage_offset()) == (0, 0)
+            if (key := (out.data_ptr(), len(out))) not in known:  # not while a graph is captured
+                known[key] = torch.as_tensor(Memory(out.data_ptr(), 99), device="cuda")
+            known[key].zero_()
+            out.copy_(x)
+    """
+    ran = lane(write_lane(body, head=TORCH), "copy_f32_98", "copy_f32_99", "--mode", mode)
+    wrong, right = ran.by_workload().values()
+    assert "wrote outside 'out', up to 4 bytes past its end" in wrong["note"], ran.err
+    assert right["status"] == "ok" and right["peak_memory_bytes"] < 1 << 17

@@ -6,7 +6,9 @@ from typing import Any
 
 from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
 from lanekit.devices.base import Device
+from lanekit.devices.guards import GUARD_BYTES, Guards, guards_of
 from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.torch.guards import guards_in
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.model.dtypes import encode, is_float
 from lanekit.model.lazy import Array, np
@@ -83,6 +85,7 @@ class Place(Results):
         super().__init__()
         self._given = given
         self._memory: Any = None
+        self._guards: Guards | None = None
         self._first = 0  # in a tensor's memory, the byte at which its copy starts
 
     def upload(self, host: Array, dtype: str) -> Any:
@@ -94,10 +97,7 @@ class Place(Results):
         if is_tensor(self._given):
             size = self._given.element_size()
             if self._memory is None:
-                self._memory = self._given.detach().new_empty(_PAGE_BYTES // size + count)
-                if self._memory.is_cpu:  # a kernel can then not free it under the others
-                    self._memory = torch.from_dlpack(self._memory)
-                self._first = (self._given.data_ptr() - self._memory.data_ptr()) % _PAGE_BYTES
+                self._allocate_tensor(count, dtype)
             if count > math.prod(shape):
                 self._memory.copy_(from_host(gap))
             # Not as_strided, for autograd would see the writes through the other views.
@@ -107,14 +107,25 @@ class Place(Results):
         else:
             if self._memory is None:
                 self._memory = HostMemory().upload(np.broadcast_to(gap, count), dtype)
+                self._guards = guards_of(self._memory)
             self._memory[...] = gap
-            HostMemory().write_guards(self._memory)
             strides = [step * host.itemsize for step in steps]
             buffer = np.ndarray(shape, host.dtype, self._memory, first * host.itemsize, strides)
+        assert self._guards
+        self._guards.renew()
         return self.refill(buffer, host)
 
+    def _allocate_tensor(self, count: int, dtype: str) -> None:
+        size = self._given.element_size()
+        memory = self._given.detach().new_empty((_PAGE_BYTES + 2 * GUARD_BYTES) // size + count)
+        # A kernel can then not free it under the others.
+        self._memory = torch.from_dlpack(memory) if memory.is_cpu else memory
+        self._first = GUARD_BYTES + (self._given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES
+        self._first -= self._first % size
+        self._guards = guards_in(self._memory.view(torch.uint8), self._first, count * size, dtype)
+
     def stray_write(self, buffer: Any) -> str | None:
-        return None if is_tensor(buffer) else HostMemory().stray_write(self._memory)
+        return self._guards.stray_write() if self._guards else None
 
     def for_reference(self, host: Array) -> Any:
         """An array of `host`'s dtype, with its axes in the given order but without gaps."""

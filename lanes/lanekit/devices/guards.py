@@ -1,21 +1,77 @@
 """Guard regions on both sides of a buffer, which show a write outside it."""
 
-from functools import cache
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import Any
 
+from lanekit.model.dtypes import ITEM_BYTES
 from lanekit.model.lazy import Array, np
 
-GUARD_BYTES = 1 << 17  # a few rows of a large matrix
+GUARD_BYTES = 1 << 17  # a few rows of a large matrix, and a multiple of any allocator's alignment
+
+# Signalling NaNs: reading one spoils a result, and even adding zero to it changes it.
+_NANS = {"f16": 0xFD80_FD80_FD80_FD80, "f64": 0xFFF5_FF80_FF80_FF80}
+_USUAL_NAN = 0xFF80_FF80_FF80_FF80  # with a mark, in both f32 and bf16
+# Each buffer's NaN has a mark of its own, for a kernel with no mask may copy one guard to another.
+_MARKS = itertools.cycle(mark * 0x0001_0001_0001_0001 for mark in range(1, 64))
+_F64_EXPONENT = 0xFFFF << 48
 
 
-@cache
-def guard_pattern() -> Array:
-    """A signalling NaN: reading it spoils a result, and even adding zero to it changes it."""
-    return np.full(GUARD_BYTES // 2, 0xFFA5, np.uint16).view(np.uint8)
+class Guards:
+    """`read` and `write` move the bytes of the regions `before` and `after`."""
+
+    def __init__(
+        self,
+        dtype: str,
+        before: Any,
+        after: Any,
+        read: Callable[[Any], Array],
+        write: Callable[[Any, Array], object],
+    ) -> None:
+        self._before, self._after, self._read, self._write = before, after, read, write
+        mark = next(_MARKS) & ~_F64_EXPONENT if dtype == "f64" else next(_MARKS)
+        self._word = np.uint64(_NANS.get(dtype, _USUAL_NAN) | mark)
+        self._item_bytes = ITEM_BYTES[dtype]
+        self.renew()
+
+    def renew(self) -> None:
+        pattern = self._pattern()
+        self._write(self._before, pattern)
+        self._write(self._after, pattern)
+
+    def stray_write(self) -> str | None:
+        if changed := self._changed(self._after):
+            return f"up to {changed[1]} bytes past its end"
+        if changed := self._changed(self._before):
+            return f"up to {GUARD_BYTES - changed[0]} bytes before its start"
+        return None
+
+    def _changed(self, region: Any) -> tuple[int, int] | None:
+        """Where the elements that did begin and end, in bytes."""
+        found = self._read(region)
+        if (found.view(np.uint64) == self._word).all():
+            return None
+        changed = np.flatnonzero(found != self._pattern()) // self._item_bytes
+        return int(changed[0]) * self._item_bytes, int(changed[-1] + 1) * self._item_bytes
+
+    def _pattern(self) -> Array:
+        return np.full(GUARD_BYTES // 8, self._word).view(np.uint8)
 
 
-def stray_write(before: Array, after: Array) -> str | None:
-    if (changed := np.flatnonzero(after != guard_pattern())).size:
-        return f"up to {changed[-1] + 1} bytes past its end"
-    if (changed := np.flatnonzero(before != guard_pattern())).size:
-        return f"up to {GUARD_BYTES - changed[0]} bytes before its start"
-    return None
+_attached: dict[int, Guards] = {}  # by the id of a living buffer, which need not be hashable
+
+
+def attach(buffer: object, guards: Guards) -> None:
+    """`guards` live as long as `buffer`, and so must not refer to it."""
+    _attached[id(buffer)] = guards
+    weakref.finalize(buffer, _attached.pop, id(buffer), None)
+
+
+def guards_of(buffer: object) -> Guards | None:
+    return _attached.get(id(buffer))
+
+
+def stray_write(buffer: object) -> str | None:
+    guards = guards_of(buffer)
+    return guards.stray_write() if guards else None

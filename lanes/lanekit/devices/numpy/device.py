@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
-from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
+from lanekit.devices.guards import GUARD_BYTES, Guards, attach, stray_write
 from lanekit.host.cpu import cpu_name
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, np
@@ -21,14 +21,12 @@ class HostMemory(Device):
     def upload(self, host: Array, dtype: str) -> Array:
         raw = np.empty(host.nbytes + 2 * GUARD_BYTES + _ALIGNMENT, np.uint8)
         start = GUARD_BYTES + -raw.ctypes.data % _ALIGNMENT
-        buffer = raw[start : start + host.nbytes].view(host.dtype).reshape(host.shape)
+        end = start + host.nbytes
+        buffer = raw[start:end].view(host.dtype).reshape(host.shape)
         buffer[...] = host
-        self.write_guards(buffer)
+        before, after = raw[start - GUARD_BYTES : start], raw[end : end + GUARD_BYTES]
+        attach(buffer, Guards(dtype, before, after, np.asarray, np.copyto))
         return buffer
-
-    def write_guards(self, buffer: Array) -> None:
-        for guard in _guards(buffer):
-            guard[:] = guard_pattern()
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if isinstance(buffer, np.ndarray) and buffer.flags.writeable:
@@ -45,7 +43,7 @@ class HostMemory(Device):
         return buffer.ctypes.data if isinstance(buffer, np.ndarray) else None
 
     def stray_write(self, buffer: Any) -> str | None:
-        return stray_write(*_guards(buffer))
+        return stray_write(buffer)
 
 
 class NumpyDevice(HostMemory):
@@ -54,9 +52,3 @@ class NumpyDevice(HostMemory):
         if options.device.lower() not in ("auto", "cpu"):
             raise Unavailable(f"this lane has no device {options.device!r}; use --device cpu")
         self.info = DeviceInfo(cpu_name(), "cpu", threads=options.threads)
-
-
-def _guards(buffer: Any) -> tuple[Array, Array]:
-    start = buffer.ctypes.data - buffer.base.ctypes.data
-    end = start + buffer.nbytes
-    return buffer.base[start - GUARD_BYTES : start], buffer.base[end : end + GUARD_BYTES]

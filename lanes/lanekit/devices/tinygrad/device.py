@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lanekit.devices.instruments import Instrumented
+from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import DebugTimer
-from lanekit.model.dtypes import STORAGE
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
@@ -74,9 +74,14 @@ class TinygradDevice(Instrumented):
         )
 
     def upload(self, host: Array, dtype: str) -> Any:
-        element = getattr(tinygrad.dtypes, "bfloat16" if dtype == "bf16" else STORAGE[dtype])
-        tensor = tinygrad.Tensor.empty(host.shape, dtype=element, device=self.runtime.device)
-        return self.refill(tensor, host)
+        before_bytes = tinygrad.GlobalCounters.mem_used
+        tensor = guarded_tensor(host, dtype, self.runtime.device)
+        # The guards are no part of the kernel's peak.
+        self._used_bytes += tinygrad.GlobalCounters.mem_used - before_bytes - host.nbytes
+        return tensor
+
+    def stray_write(self, buffer: Any) -> str | None:
+        return stray_write(buffer)
 
     def refill(self, buffer: Any, host: Array) -> Any:
         copy_in(buffer.uop.base.buffer, host)

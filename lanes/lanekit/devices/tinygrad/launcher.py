@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanekit.devices.guards import GUARD_BYTES, guard_pattern, stray_write
+from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.routine import Routine, RoutineProfiler
+from lanekit.devices.tinygrad.guards import allocate_guarded
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
 from lanekit.devices.tinygrad.timer import LaunchTimer
 from lanekit.model.lazy import Array, deferred, np
@@ -18,8 +19,6 @@ runtime = deferred("tinygrad.device")
 @dataclass(frozen=True)
 class Guarded:
     view: Any  # what the kernel gets
-    before: Any
-    after: Any
     like: Array  # no data; only the shape and dtype
 
 
@@ -44,18 +43,10 @@ class TinygradLauncher(Instrumented):
         self.profiler = RoutineProfiler(self._device.device, self.timer)
 
     def upload(self, host: Array, dtype: str) -> Guarded:
-        size, byte = host.nbytes, tinygrad.dtypes.uint8
-        whole = runtime.Buffer(self._device.device, size + 2 * GUARD_BYTES, byte).allocate()
-        spans = ((size, GUARD_BYTES), (GUARD_BYTES, 0), (GUARD_BYTES, GUARD_BYTES + size))
-        view, before, after = (
-            whole.view(length, byte, offset).allocate() for length, offset in spans
-        )
-        for guard in (before, after):
-            copy_in(guard, guard_pattern())
-        return self.refill(
-            Guarded(view, before, after, np.broadcast_to(np.zeros((), host.dtype), host.shape)),
-            host,
-        )
+        view = runtime.Buffer(self._device.device, host.nbytes, tinygrad.dtypes.uint8)
+        allocate_guarded(view, dtype)
+        like = np.broadcast_to(np.zeros((), host.dtype), host.shape)
+        return self.refill(Guarded(view, like), host)
 
     def refill(self, buffer: Guarded, host: Array) -> Guarded:
         copy_in(buffer.view, host)
@@ -66,7 +57,7 @@ class TinygradLauncher(Instrumented):
         return stored
 
     def stray_write(self, buffer: Guarded) -> str | None:
-        return stray_write(buffer.before.numpy(), buffer.after.numpy())
+        return stray_write(buffer.view)
 
     def launcher(
         self,

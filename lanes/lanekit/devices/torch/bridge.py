@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
 from lanekit.devices.tinygrad.timer import DebugTimer
@@ -42,9 +43,10 @@ class BridgeDevice(TorchTensors):
         self.info = replace(info, detail=f"eager, on tinygrad's {self._runtime.device}")
 
     def upload(self, host: Array, dtype: str) -> Any:
-        buffer = super().upload(host, dtype)
-        self._bridge.unwrap(buffer).realize()
-        return buffer
+        return self._bridge.wrap(guarded_tensor(host, dtype, self._runtime.device))
+
+    def stray_write(self, buffer: Any) -> str | None:
+        return stray_write(self._bridge.unwrap(buffer))
 
     def refill(self, buffer: Any, host: Array) -> Any:
         copy_in(self._bridge.unwrap(buffer).realize().uop.base.buffer, host)

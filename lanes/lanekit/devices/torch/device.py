@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices.guards import GUARD_BYTES
 from lanekit.devices.torch.bridge import BridgeDevice
 from lanekit.devices.torch.cuda_timer import EventTimer, graphed
+from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.profiler import TorchProfiler
 from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
 from lanekit.host.cpu import cpu_name
@@ -90,6 +92,10 @@ class TorchDevice(TorchTensors):
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(name, "cuda", None, driver, detail, versions)
 
+    def upload(self, host: Array, dtype: str) -> Any:
+        self._allocated_bytes += 2 * GUARD_BYTES  # they are no part of the kernel's peak
+        return super().upload(host, dtype)
+
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if self._mode == "compile":
             self.profiler.expect_compile()
@@ -118,7 +124,7 @@ class TorchDevice(TorchTensors):
         return other
 
     def upload_to_peer(self, host: Array, dtype: str) -> Any:
-        return from_host(host).to(self.peer())
+        return guarded_copy(from_host(host), dtype, self.peer())
 
     def is_on_peer(self, buffer: Any) -> bool:
         return bool(buffer.device != self.target)
@@ -151,7 +157,7 @@ class TorchDevice(TorchTensors):
     def peak_memory_bytes(self) -> int | None:
         if not self._cuda:
             return super().peak_memory_bytes()
-        return int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes
+        return max(0, int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes)
 
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
+from lanekit.devices.torch.guards import guarded_copy
 from lanekit.model.lazy import Array, deferred, np
 
 torch = deferred("torch")
@@ -12,7 +14,7 @@ class TorchTensors(Instrumented):
     target: Any  # a torch.device
 
     def upload(self, host: Array, dtype: str) -> Any:
-        return from_host(host).to(self.target, copy=True)
+        return guarded_copy(from_host(host), dtype, self.target)
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
@@ -31,6 +33,9 @@ class TorchTensors(Instrumented):
         narrow = copy.dtype == torch.bfloat16
         host: Array = copy.view(torch.int16).numpy().view(np.uint16) if narrow else copy.numpy()
         return host
+
+    def stray_write(self, buffer: Any) -> str | None:
+        return stray_write(buffer)
 
     def _waits_for(self, place: Any) -> bool:
         return bool(place.type == self.target.type)

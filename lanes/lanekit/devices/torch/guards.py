@@ -1,0 +1,43 @@
+"""Tensors between guard regions."""
+
+from typing import Any
+
+from lanekit.devices.guards import GUARD_BYTES, Guards, attach
+from lanekit.model.lazy import Array, deferred
+
+torch = deferred("torch")
+
+
+def guarded_copy(source: Any, dtype: str, place: Any) -> Any:
+    """A copy of a contiguous tensor on the device `place`.
+
+    It is no view, and has a storage of its own size, so autograd, torch.compile and code that
+    reads `storage_offset` see what an allocation would give. But that storage cannot grow.
+    """
+    size = source.numel() * source.element_size()
+    whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=place)
+    storage, offset = whole.untyped_storage(), 0
+    if place.type == "mps":  # its storage is a Metal object, and no address that could be moved
+        offset = GUARD_BYTES // source.element_size()
+    else:
+        storage = storage[GUARD_BYTES : GUARD_BYTES + size]
+    tensor = torch.empty(0, dtype=source.dtype, device=place)
+    tensor.set_(storage, offset, source.shape, source.stride()).copy_(source)
+    attach(tensor, guards_in(whole, GUARD_BYTES, size, dtype))
+    return tensor
+
+
+def guards_in(whole: Any, start: int, size: int, dtype: str) -> Guards:
+    """Around `size` bytes from `start`, in a tensor of bytes."""
+    before, after = whole[start - GUARD_BYTES : start], whole[start + size :][:GUARD_BYTES]
+    return Guards(dtype, before, after, _read, _write)
+
+
+def _read(region: Any) -> Array:
+    values: Array = region.cpu().numpy()
+    return values
+
+
+def _write(region: Any, pattern: Array) -> None:
+    with torch.inference_mode():  # which alone may write to tensors made under it
+        region.copy_(torch.from_numpy(pattern))
