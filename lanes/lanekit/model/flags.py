@@ -60,6 +60,10 @@ POLICIES = {
         "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
         always_counts=True,
     ),
+    "crashed": Policy(
+        "A kernel of this lane may write outside a buffer. With out=True, outputs are guarded.",
+        always_counts=True,
+    ),
     "busy": Policy("Run one measurement at a time.", always_counts=True),
     # The collator raises these.
     "runs-differ": Policy("If they are different builds or machines, give each its own --label."),

@@ -124,6 +124,16 @@ class Profile(Request[Profiled]):
 
 
 @dataclass(frozen=True)
+class Released(Message):
+    retire: bool = False  # the workload has left the process changed
+
+
+@dataclass(frozen=True)
+class Release(Request[Released]):
+    """Free all that the workload holds, which is where a corrupt heap tends to show."""
+
+
+@dataclass(frozen=True)
 class Ceilings(Message):
     values: Row
 

@@ -20,6 +20,7 @@ from lanekit.model.rows import Row, to_line
 from lanekit.model.settings import Settings
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
+from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.match import Match
 from lanekit.runner.process import WorkerProcess, fresh_seed, worker_environment
 from lanekit.runner.supervisor import Supervisor
@@ -38,22 +39,32 @@ class _Driver:
         self._redone_after_ctrl_z(supervisor.open)
         self._print([supervisor.begin_stream(self._workloads)])
         for index, workload in enumerate(self._workloads):
-            outcome = self._redone_after_ctrl_z(partial(self._measure, workload))
+            closing = [supervisor] if index == len(self._workloads) - 1 else []
+            play = partial(self._measure, workload)
+            played = self._redone_after_ctrl_z(
+                partial(play_to_the_end, workload, [supervisor], play, closing)
+            )
+            for _, earlier, lost in played.withdrawn:
+                status = max(status, self._report(earlier, Outcome(lost=lost)))
             if meta_rows := supervisor.renew_stream(self._workloads[index:]):
                 say("warning: the lane changed while it ran, so the rest is a column of its own")
                 self._print(meta_rows)
-            if lost := outcome.lost:
-                if not self._settings.ok_only:
-                    self._print(supervisor.rows(workload, outcome))
-                if lost.status is not Status.UNSUPPORTED:
-                    status = EXIT_FAILED
-                summary = f"{lost.status}: {lost.note}"
-            else:
-                rows = supervisor.rows(workload, outcome)
-                self._print(rows)
-                summary = _summary(rows)
-            say(f"{supervisor.meta['system']} {workload}: {summary}")
+            status = max(status, self._report(workload, played.outcomes[supervisor]))
         return status
+
+    def _report(self, workload: str, outcome: Outcome) -> int:
+        """Return the exit status that it calls for."""
+        supervisor, lost = self._supervisor, outcome.lost
+        if lost:
+            if not self._settings.ok_only:
+                self._print(supervisor.rows(workload, outcome))
+            summary = f"{lost.status}: {lost.note}"
+        else:
+            rows = supervisor.rows(workload, outcome)
+            self._print(rows)
+            summary = _summary(rows)
+        say(f"{supervisor.meta['system']} {workload}: {summary}")
+        return EXIT_FAILED if lost and lost.status is not Status.UNSUPPORTED else 0
 
     def close(self, grace_s: float) -> None:
         with contextlib.suppress(Stopped, Suspended):  # the rows are out
@@ -61,16 +72,16 @@ class _Driver:
         self._lock.release()
         self._janitor.close()
 
-    def _measure(self, workload: str) -> Outcome:
+    def _measure(self, workload: str, _: object) -> Outcomes:
         try:
             worker, spec = self._supervisor.open_for(workload)
         except NotMeasured as lost:
-            return Outcome(lost=lost)
+            return {self._supervisor: Outcome(lost=lost)}
         flags = []
         if not self._lock.acquire(f"lane {self._supervisor.meta['system']}, process {os.getpid()}"):
             flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
         (outcome,) = Match([worker], paired=False).play([spec], fresh_seed(), profile=True)
-        return replace(outcome, flags=flags)
+        return {self._supervisor: replace(outcome, flags=flags)}
 
     def _launch(self) -> WorkerProcess:
         command = [sys.executable, *sys.orig_argv[1:]]

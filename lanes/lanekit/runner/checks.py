@@ -1,15 +1,20 @@
 """Verifying contenders on one box. Nothing is timed, so the machine is not locked."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from lanekit.host.janitor import Janitor
 from lanekit.model.agent_messages import CannotRun, CheckResult, Unknown
 from lanekit.model.errors import NotMeasured, Status
+from lanekit.model.outcome import Outcome
 from lanekit.model.plan import CheckPlan
 from lanekit.model.worker_messages import Check
+from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
 from lanekit.runner.process import CannotStart
+from lanekit.runner.supervisor import Supervisor
 
 
 class Checks:
@@ -29,20 +34,36 @@ class Checks:
                 self._send(CannotRun(running.slot, str(error)))
                 continue
             self._send(Unknown(running.slot, running.supervisor.unknown))
-            for workload in self._plan.workloads:
-                for name in (workload, *self._plan.edges.get(workload, ())):
-                    self._send(self._check(running, name))
+            edges = self._plan.edges
+            names = [name for own in self._plan.workloads for name in (own, *edges.get(own, ()))]
+            for number, name in enumerate(names, 1):
+                self._check(running, name, is_last=number == len(names))
             running.supervisor.close()
 
     def close(self, grace_s: float = 5.0) -> None:
         for running in self._all:
             running.supervisor.close(grace_s)
 
-    def _check(self, running: RunningContender, workload: str) -> CheckResult:
+    def _check(self, running: RunningContender, workload: str, is_last: bool) -> None:
+        own = [running.supervisor]
+        closing = own if is_last else []
+        played = play_to_the_end(workload, own, partial(self._play, workload), closing)
+        for _, earlier, lost in played.withdrawn:
+            self._send(_result(running.slot, earlier, Outcome(lost=lost)))
+        self._send(_result(running.slot, workload, played.outcomes[running.supervisor]))
+
+    def _play(self, workload: str, supervisors: Sequence[Supervisor]) -> Outcomes:
+        (supervisor,) = supervisors
         try:
-            worker, spec = running.supervisor.open_for(workload)
+            worker, spec = supervisor.open_for(workload)
             worker.resume()
             fields = worker.perform(Check(spec, self._plan.seed, self._plan.repeat)).fields
         except NotMeasured as lost:
-            return CheckResult(running.slot, workload, lost.status, lost.note, lost.fields)
-        return CheckResult(running.slot, workload, Status.OK, "", fields)
+            return {supervisor: Outcome(lost=lost)}
+        return {supervisor: Outcome(fields=fields)}
+
+
+def _result(slot: int, workload: str, outcome: Outcome) -> CheckResult:
+    if lost := outcome.lost:
+        return CheckResult(slot, workload, lost.status, lost.note, lost.fields)
+    return CheckResult(slot, workload, Status.OK, "", outcome.fields)

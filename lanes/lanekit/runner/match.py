@@ -10,8 +10,8 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
-from lanekit.model.wire import Answer, Request
-from lanekit.model.worker_messages import Finish, Prepare, Profile
+from lanekit.model.worker_messages import Finish, Prepare, Profile, Release
+from lanekit.runner.crashes import Crashed
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for, warm_up
 from lanekit.timing.sampler import sample
@@ -108,22 +108,18 @@ class Match:
                 worker.pause()
 
 
-def perform_extra(worker: Worker, request: Request[Answer], what: str) -> Answer | None:
-    """For a request whose failure must not cost a time."""
-    try:
-        return worker.perform(request)
-    except NotMeasured as lost:
-        say(f"{worker.hello.meta['system']} has no {what}: {lost.note}")
-        return None
-
-
 def _profile(worker: Worker) -> Row:
     settings = worker.hello.settings
     if not (worker.hello.device.has_profiler or settings.trace or settings.dump_kernels):
         return {}
-    profiled = perform_extra(worker, Profile(), "profile")
-    if profiled is None:
+    try:
+        profiled = worker.perform(Profile())
+    except Crashed:  # a corrupt heap may show anywhere
+        raise
+    except NotMeasured as lost:
+        say(f"{worker.hello.meta['system']} has no profile: {lost.note}")
         return {}
     if profiled.retire:
+        worker.perform(Release())
         worker.close()
     return profiled.fields

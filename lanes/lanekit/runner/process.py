@@ -21,6 +21,7 @@ from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
 from lanekit.model.worker_messages import (
     CannotOpen,
+    Check,
     Finish,
     Hello,
     Loaded,
@@ -29,8 +30,10 @@ from lanekit.model.worker_messages import (
     Prepare,
     Prepared,
     ReadClock,
+    Release,
 )
 from lanekit.runner.clocks import Reading, read_clock, require_agreement
+from lanekit.runner.crashes import Crashed, is_crash
 
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
@@ -112,7 +115,8 @@ class WorkerProcess:
             os.close(their_requests)
             os.close(their_answers)
         self._hello: Hello | None = None
-        self._paused = False
+        self.is_paused = False
+        self._entered: set[str] = set()  # the present workload's phases
         self.loaded_code: Digests = {}  # all that it has reported
         self._timeout_s = _OPEN_TIMEOUT_S
 
@@ -140,6 +144,10 @@ class WorkerProcess:
     def perform(self, request: Request[Answer]) -> Answer:
         if isinstance(request, TurnRequest):
             return cast(Answer, self._turn(request))
+        if isinstance(request, Prepare | Check):
+            self._entered.clear()
+        elif isinstance(request, Release):
+            self._phase = "the freeing of its buffers"
         if isinstance(request, Prepare):
             self._clock_before = self._read_clock()
         elif isinstance(request, Finish):
@@ -176,14 +184,14 @@ class WorkerProcess:
         return cast(Answer, answer)
 
     def pause(self) -> None:
-        if self.alive and not self._paused:
-            self._paused = True
+        if self.alive and not self.is_paused:
+            self.is_paused = True
             signal_group(self._process, signal.SIGSTOP)
 
     def resume(self) -> None:
-        if self.alive and self._paused:
+        if self.alive and self.is_paused:
             signal_group(self._process, signal.SIGCONT)
-            self._paused = False
+            self.is_paused = False
 
     def close(self, grace_s: float = 5.0) -> None:
         """Let the worker close its device, then end whatever is left of its group."""
@@ -207,6 +215,13 @@ class WorkerProcess:
             self._ends_within(10)  # it may be stuck inside a driver
             os.close(self._answers.fd)
 
+    def crash_on_closing(self) -> Crashed | None:
+        """For a worker that was idle when it was closed."""
+        if self.alive or not is_crash(self._process.returncode):
+            return None
+        event = f"the worker {describe_exit(self._process.returncode)} as it closed"
+        return Crashed(event, {}, self._entered, on_closing=True)
+
     def _ends_within(self, seconds: float) -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
@@ -221,6 +236,7 @@ class WorkerProcess:
                     self.loaded_code |= message.code
                 elif isinstance(message, Phase):
                     self._phase = message.name
+                    self._entered.add(message.name)
                     deadline = time.monotonic() + self._timeout_s if message.limited else None
                 else:
                     return message
@@ -263,4 +279,7 @@ class WorkerProcess:
         stack = [f"{os.path.basename(m[1])}:{m[2]} in {m[3]}" for m in found if m]
         where = f", at {stack[0]}" if stack else ""
         note = f"{cause} during {self._phase}{where}{remedy}"
-        return NotMeasured(status, note, {"stack": stack} if stack else {})
+        fields: dict[str, object] = {"stack": stack} if stack else {}
+        if status is Status.ERROR and is_crash(self._process.returncode):
+            return Crashed(note, fields, self._entered)
+        return NotMeasured(status, note, fields)

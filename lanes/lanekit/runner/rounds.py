@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from lanekit.host import memory
@@ -15,6 +17,7 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Plan
 from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
+from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
 from lanekit.runner.files import Outbox
@@ -22,6 +25,7 @@ from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order, rotated
 from lanekit.runner.parity import compare_parameters
 from lanekit.runner.process import CannotStart, fresh_seed
+from lanekit.runner.supervisor import Supervisor
 
 _Outcomes = dict[RunningContender, Outcome]
 
@@ -143,18 +147,19 @@ class Rounds:
 
     def _round(self, round_: int, workloads: list[str]) -> None:
         self._begin_streams(round_, workloads)
-        for workload in workloads:
+        for index, workload in enumerate(workloads):
             self._send(Began(round_, workload))
             playing = [own for own in self._able if (own.slot, workload) not in self._settled]
             pair = os.urandom(6).hex()
             if self._no_turns:
                 outcomes = self._alternate(playing, workload, round_, pair)
             else:
-                outcomes = self._play(playing, workload, round_, fresh_seed())
+                ending = [own for own in playing if self._has_settled(own, workloads[index + 1 :])]
+                outcomes = self._play(playing, workload, round_, fresh_seed(), ending)
             compare_parameters([outcomes[running] for running in playing if running in outcomes])
             rows = []
             for running, outcome in outcomes.items():
-                outcome.flags = self._flags
+                outcome.flags += self._flags
                 own = running.supervisor.renew_stream([workload])
                 own += running.supervisor.rows(workload, outcome, pair)
                 rows.append((running.slot, own))
@@ -164,6 +169,9 @@ class Rounds:
             self._send_files()
         self.close()
         self._send_files()  # those that workers wrote as they closed
+
+    def _has_settled(self, running: RunningContender, workloads: list[str]) -> bool:
+        return all((running.slot, workload) in self._settled for workload in workloads)
 
     def _begin_streams(self, round_: int, workloads: list[str]) -> None:
         lanes = [running for running in self._able if running.contender.script]
@@ -201,19 +209,37 @@ class Rounds:
         )
 
     def _play(
-        self, playing: list[RunningContender], workload: str, round_: int, seed: int
+        self,
+        playing: list[RunningContender],
+        workload: str,
+        round_: int,
+        seed: int,
+        ending: list[RunningContender],
     ) -> _Outcomes:
+        """The workers of `ending` are closed afterwards."""
+        owners = {running.supervisor: running for running in playing}
+        match = partial(self._match, workload, round_, seed)
+        played = play_to_the_end(workload, list(owners), match, [own.supervisor for own in ending])
+        for supervisor, earlier, lost in played.withdrawn:
+            slot = owners[supervisor].slot
+            self._settled.add((slot, earlier))
+            self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
+        return {owners[supervisor]: outcome for supervisor, outcome in played.outcomes.items()}
+
+    def _match(
+        self, workload: str, round_: int, seed: int, supervisors: Sequence[Supervisor]
+    ) -> Outcomes:
         """One match, among those whose workers open and know the workload."""
         outcomes, workers, specs = {}, {}, []
-        for running in playing:
+        for supervisor in supervisors:
             try:
-                workers[running], spec = running.supervisor.open_for(workload)
+                workers[supervisor], spec = supervisor.open_for(workload)
             except NotMeasured as lost:
-                outcomes[running] = Outcome(lost=lost)
+                outcomes[supervisor] = Outcome(lost=lost)
             else:
                 specs.append(spec)
                 if not self._no_turns:
-                    workers[running].pause()  # it may just have been started again
+                    workers[supervisor].pause()  # it may just have been started again
         match = Match(list(workers.values()), paired=not self._no_turns, first_cycle=round_)
         is_first = round_ == 0
         played = match.play(specs, seed, profile=is_first, with_snapshots=is_first)
@@ -228,8 +254,7 @@ class Rounds:
             if running.contender.command:
                 self._run_foreign(running, workload, round_, pair)
             else:
-                outcomes |= self._play([running], workload, round_, seed)
-                running.supervisor.close()
+                outcomes |= self._play([running], workload, round_, seed, ending=[running])
         return outcomes
 
     def _run_foreign(

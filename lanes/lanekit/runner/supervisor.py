@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 
+from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.worker_messages import MeasureCeilings, NoTime, Resolve, Resolved
-from lanekit.runner.match import perform_extra
+from lanekit.model.worker_messages import MeasureCeilings, NoTime, Release, Resolve, Resolved
+from lanekit.runner.crashes import Crashed
+from lanekit.runner.inquest import Trials
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.worker.interface import Worker
 
@@ -27,6 +29,8 @@ class Supervisor:
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
         self._pairing: Pairing | None = None
+        self.trials = Trials(launch)
+        self.history: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
@@ -41,7 +45,7 @@ class Supervisor:
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
         if self._worker is None or not self._worker.alive:
-            self._worker = self._launch()
+            self._worker, self.history = self._launch(), {}
         return self._worker
 
     def open(self) -> WorkerProcess:
@@ -79,6 +83,37 @@ class Supervisor:
             raise NotMeasured(Status.UNSUPPORTED, f"this lane does not know the workload: {cause}")
         return worker, self.specs[workload]
 
+    def end_workload(self, workload: str, outcome: Outcome, close: bool) -> Crashed | None:
+        """Have the worker free it. Return the crash, if there was one in any of its phases."""
+        assert self._worker
+        lost = outcome.lost
+        try:
+            self._release(self._worker, close)
+        except NotMeasured as later:
+            lost = later
+        # After an error or a timeout, the worker was not closed in good order.
+        in_order = lost is None or lost.status in (Status.FAILED, Status.UNSUPPORTED)
+        if in_order and not isinstance(lost, Crashed):
+            lost = self._crash_on_closing() or lost
+        outcome.lost = outcome.lost or lost
+        if not (outcome.lost and outcome.lost.status is Status.UNSUPPORTED):
+            self.history[workload] = outcome.lost is None
+        return lost if isinstance(lost, Crashed) else None
+
+    def _release(self, worker: WorkerProcess, close: bool) -> None:
+        if not worker.alive:
+            return
+        was_paused = worker.is_paused
+        worker.resume()
+        if worker.perform(Release()).retire or close:
+            worker.close()
+        elif was_paused:
+            worker.pause()
+
+    def _crash_on_closing(self) -> Crashed | None:
+        crash = self._worker.crash_on_closing() if self._worker else None
+        return None if crash and self.trials.closing_always_crashes else crash
+
     def close(self, grace_s: float = 5.0) -> None:
         if self._worker:
             self._worker.close(grace_s)
@@ -115,5 +150,10 @@ class Supervisor:
 def _ceilings_of(worker: Worker) -> Row:
     if not worker.hello.settings.ceilings:
         return {}
-    measured = perform_extra(worker, MeasureCeilings(), "ceilings")
-    return {"ceilings": measured.values} if measured else {}
+    fields: Row = {}
+    try:
+        fields["ceilings"] = worker.perform(MeasureCeilings()).values
+    except NotMeasured as lost:
+        say(f"{worker.hello.meta['system']} has no ceilings: {lost.note}")
+    worker.close()  # so that what these kernels leave behind reaches no workload
+    return fields

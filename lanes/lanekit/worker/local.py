@@ -9,8 +9,10 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
+from lanekit.host.heap import exercise_heap
 from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
+from lanekit.model.dtypes import ITEM_BYTES
 from lanekit.model.errors import not_measured
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
@@ -27,6 +29,8 @@ class LocalWorker:
     ) -> None:
         self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
         self._measurement: Measurement | None = None
+        self._is_released = False
+        self._output_sizes: list[int] = []  # of the last workload, in bytes
         self.hello = messages.Hello(meta, lane.settings, traits_of(device, lane.settings))
 
     def perform(self, request: Request[Answer]) -> Answer:
@@ -69,6 +73,9 @@ class LocalWorker:
                 return messages.Finished(fields, list(snapshots.items()))
             case messages.Profile():
                 return messages.Profiled(self._current().profile(), self._device.profiling_lingers)
+            case messages.Release():
+                self._release()
+                return messages.Released()
             case messages.MeasureCeilings():
                 return messages.Ceilings(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
@@ -96,10 +103,20 @@ class LocalWorker:
         assert self._measurement, "no workload is prepared"
         return self._measurement
 
-    def _begin(self, spec: WorkloadSpec) -> Measurement:
+    def _release(self) -> None:
         self._measurement = None
         gc.collect()
+        if self._device.asynchronous:  # which is where a GPU reports a fault
+            self._device.synchronize()
         self._device.release()
+        exercise_heap(self._output_sizes)
         memory.release_freed_memory()
+        self._is_released = True
+
+    def _begin(self, spec: WorkloadSpec) -> Measurement:
+        if not self._is_released:
+            self._release()
+        self._is_released = False
+        self._output_sizes = [own.count * ITEM_BYTES[own.dtype] for own in spec.outputs]
         self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
         return self._measurement

@@ -21,7 +21,7 @@ from lanekit.host.pipes import WHERE_SIGNAL, send
 from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
-from lanekit.model.worker_messages import CannotOpen, Loaded, NoTime, ReadClock, Resolve
+from lanekit.model.worker_messages import CannotOpen, Loaded, NoTime, ReadClock, Release, Resolve
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
 from lanekit.worker.loaded import LoadedCode
@@ -29,6 +29,7 @@ from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
 
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
+_LOADS_NOTHING = (TurnRequest, Resolve, ReadClock, Release)
 
 
 def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
@@ -65,7 +66,7 @@ def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
             for line in stack.enter_context(open(requests, "rb")):
                 request = from_wire(line)
                 answer = _answer(worker, request)
-                if not isinstance(request, TurnRequest | Resolve | ReadClock):  # these load nothing
+                if not isinstance(request, _LOADS_NOTHING):
                     send(answers, Loaded(code.modules() | code.others()))
                 send(answers, answer)
             # An interrupt that came with the last read must land here, not in the device's close.
