@@ -61,15 +61,16 @@ def check(
         stall=stall,
         config=config,
     )
-    counts: Counter[Status] = Counter()
+    statuses: dict[tuple[str, str], Status] = {}  # a later crash can withdraw a result
     absent = False
     for found in check_contenders(contenders, workloads or ["quick"], settings):
         if found.workload:
-            counts[found.status] += 1
+            statuses[found.contender, found.workload] = found.status
             _print(f"{_WORDS[found.status]:8}{found.contender}  {found.workload}", found.note)
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
+    counts = Counter(statuses.values())
     tally = [f"{counts[own]} {word.lower()}" for own, word in _WORDS.items() if counts[own]]
     faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED]
     checked = faults + counts[Status.OK]
