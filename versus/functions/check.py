@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanekit.authoring.phases import Phases
+from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from versus.functions.binding import CallBinding, CallVerifier, borrowing
@@ -74,7 +75,8 @@ def check_cases(kernel: Callable[..., Any], tasks: Sequence[Task]) -> list[Check
     results = []
     for number, task in enumerate(tasks):
         try:
-            results.append(check_task(kernel, task, _CLOCK))
+            with earlier_sizes_set_aside():
+                results.append(check_task(kernel, task, _CLOCK))
         except (WrongResult, BadReference) as fault:
             raise type(fault)(f"for cases[{number}], {fault}") from fault.__cause__
     return results

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lanekit.devices.base import Device
+from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
@@ -39,6 +40,7 @@ def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
 
             first_vector_call()
             stack.enter_context(ordinary_tensors())
+            stack.enter_context(earlier_sizes_set_aside())
             stack.enter_context(state_kept(functions))
             if terms.backward:
                 stack.enter_context(graphs_retained())

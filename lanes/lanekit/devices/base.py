@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
+from lanekit.devices import dynamo
 from lanekit.host import memory
 from lanekit.host.eviction import CacheEvictor
 from lanekit.model.errors import Unsupported
@@ -171,6 +172,14 @@ class Device(ABC):
     def throttling(self) -> list[str]:
         """Why the device's clocks are held down just now."""
         return []
+
+    def compilations(self) -> int:
+        """A count that changes when a kernel is compiled. It is read around every turn."""
+        return dynamo.compilations()
+
+    def process_settings(self) -> Mapping[str, object]:
+        """Process-wide switches. After a workload that changes one, the worker is replaced."""
+        return {}
 
     def release(self) -> None:
         """Give back cached memory. Called between workloads."""

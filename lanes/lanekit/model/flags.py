@@ -60,6 +60,11 @@ POLICIES = {
         "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
         always_counts=True,
     ),
+    "recompiled": Policy(
+        "Keep what the compiled code depends on the same in every call. "
+        "TORCH_LOGS=recompiles shows what changed.",
+        always_counts=True,
+    ),
     "crashed": Policy(
         "A kernel of this lane may write outside a buffer. With out=True, outputs are guarded.",
         always_counts=True,

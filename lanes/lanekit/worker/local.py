@@ -6,6 +6,7 @@ from typing import cast
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
+from lanekit.devices import dynamo
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
@@ -16,9 +17,10 @@ from lanekit.model.dtypes import ITEM_BYTES
 from lanekit.model.errors import not_measured
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.turn import TurnRequest
+from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.worker.ceilings import lower_bounds
+from lanekit.worker.leftovers import Leftovers
 from lanekit.worker.measurement import Measurement, set_up
 from lanekit.worker.meta import traits_of
 
@@ -29,7 +31,7 @@ class LocalWorker:
     ) -> None:
         self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
         self._measurement: Measurement | None = None
-        self._is_released = False
+        self._leftovers, self._is_released = Leftovers(device), False
         self._output_sizes: list[int] = []  # of the last workload, in bytes
         self.hello = messages.Hello(meta, lane.settings, traits_of(device, lane.settings))
 
@@ -53,9 +55,7 @@ class LocalWorker:
         kinds, asked_seed = self._lane.definition.kinds, self._lane.settings.seed
         match request:
             case TurnRequest():
-                began_ns = self._clock.now_ns()
-                turn = self._current().turn(request)
-                return replace(turn, driver_ns=self._clock.now_ns() - began_ns)
+                return self._turn(request)
             case messages.ReadClock():
                 return messages.ClockRead(self._clock.now_ns())
             case messages.Resolve(names):
@@ -75,12 +75,20 @@ class LocalWorker:
                 return messages.Profiled(self._current().profile(), self._device.profiling_lingers)
             case messages.Release():
                 self._release()
-                return messages.Released()
+                return messages.Released(retire=self._leftovers.any())
             case messages.MeasureCeilings():
                 return messages.Ceilings(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")
+
+    def _turn(self, request: TurnRequest) -> Turn:
+        compilations, began_ns = self._device.compilations(), self._clock.now_ns()
+        turn = self._current().turn(request)
+        turn = replace(turn, driver_ns=self._clock.now_ns() - began_ns)
+        if not request.warming and self._device.compilations() != compilations:
+            self._current().flag_recompile()
+        return turn
 
     def _resolve(self, names: list[str]) -> messages.Resolved:
         kinds, resolved = self._lane.definition.kinds, messages.Resolved([])
@@ -105,6 +113,7 @@ class LocalWorker:
 
     def _release(self) -> None:
         self._measurement = None
+        dynamo.forget()
         gc.collect()
         if self._device.asynchronous:  # which is where a GPU reports a fault
             self._device.synchronize()
@@ -118,5 +127,6 @@ class LocalWorker:
             self._release()
         self._is_released = False
         self._output_sizes = [own.count * ITEM_BYTES[own.dtype] for own in spec.outputs]
-        self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
+        with self._leftovers.watching_set_up():
+            self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
         return self._measurement

@@ -123,6 +123,9 @@ class Measurement:
             self._repeats.complete()
         return {**self._binding.fields, **self._fields()}
 
+    def flag_recompile(self) -> None:
+        self._verifier.raise_flag("recompiled", "the kernel was compiled again during timing")
+
     def snapshots(self) -> dict[int, str]:
         return self._verifier.snapshots()
 

@@ -152,6 +152,11 @@ class TinygradDevice(Instrumented):
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []
 
+    def process_settings(self) -> dict[str, object]:
+        variables = getattr(helpers.ContextVar, "_cache", {})
+        values = {name: repr(variable.value) for name, variable in variables.items()}
+        return {**values, "default_float": tinygrad.dtypes.default_float}
+
     def release(self) -> None:
         self._runtimes, self.profiler.jit = [self.runtime], None
         getattr(self.runtime.allocator, "free_cache", lambda: None)()

@@ -99,7 +99,6 @@ class TorchDevice(TorchTensors):
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if self._mode == "compile":
             self.profiler.expect_compile()
-            torch.compiler.reset()  # or after eight shapes it would silently run eagerly
             function = torch.compile(function, dynamic=False)
         return graphed(torch.cuda, function, arguments) if self._mode == "graph" else function
 

@@ -5,6 +5,7 @@ from typing import Any
 from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.torch.guards import guarded_copy
+from lanekit.devices.torch.settings import process_settings
 from lanekit.model.lazy import Array, deferred, np
 
 torch = deferred("torch")
@@ -36,6 +37,9 @@ class TorchTensors(Instrumented):
 
     def stray_write(self, buffer: Any) -> str | None:
         return stray_write(buffer)
+
+    def process_settings(self) -> dict[str, object]:
+        return process_settings()
 
     def _waits_for(self, place: Any) -> bool:
         return bool(place.type == self.target.type)

@@ -1,0 +1,76 @@
+"""The process-wide state of torch.compile, which a kernel on any device may use.
+
+Nothing here imports Dynamo, which takes seconds. Until something else has, there is no state.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+_FRAMES = "torch._dynamo.convert_frame"
+_CONFIGS = ("torch._dynamo.config", "torch._inductor.config")
+_LIMITS = ("cache_size_limit", "accumulated_cache_size_limit")  # names that every release knows
+
+
+def compilations() -> int:
+    """A count that changes with each compilation."""
+    if (frames := sys.modules.get(_FRAMES)) is None:
+        return 0
+    # The first misses a compilation without a graph. The second starts again at a reset.
+    graphs = sys.modules["torch._dynamo.utils"].counters.get("stats", {}).get("unique_graphs", 0)
+    return int(graphs + sum(getattr(frames, "FRAME_COMPILE_COUNTER", {}).values()))
+
+
+def configuration() -> list[str]:
+    """What differs from the defaults. Compiling may change this too."""
+    texts = (sys.modules[name].codegen_config() for name in _CONFIGS if name in sys.modules)
+    return [text for text in texts if text]
+
+
+def forget() -> None:
+    """Or a function's second size would be compiled for any size, and its ninth not at all."""
+    if _FRAMES in sys.modules:
+        sys.modules["torch._dynamo"].reset()
+
+
+@contextlib.contextmanager
+def earlier_sizes_set_aside() -> Iterator[None]:
+    """In place of `forget`, where the process and what it has compiled are someone else's."""
+    if _FRAMES not in sys.modules:
+        yield
+        return
+    config, before = sys.modules[_CONFIGS[0]], _versions()
+    used = max(before.values(), default=0)
+    try:
+        with (
+            config.patch({name: getattr(config, name) + used for name in _LIMITS}),
+            _no_sizes_seen(),
+        ):
+            yield
+    finally:
+        for code, count in _versions().items():
+            # What was compiled here must not leave the caller's next size to run eagerly.
+            if count > before.get(code, 0) and count >= config.cache_size_limit:
+                sys.modules["torch._dynamo.eval_frame"].reset_code(code)
+
+
+def _versions() -> dict[CodeType, int]:
+    """How many compiled versions each function has."""
+    entries_of = sys.modules["torch._dynamo.eval_frame"]._debug_get_cache_entry_list
+    codes = (reference() for reference in sys.modules[_FRAMES].input_codes.seen)
+    return {code: len(entries_of(code)) for code in codes if code}
+
+
+@contextlib.contextmanager
+def _no_sizes_seen() -> Iterator[None]:
+    pgo: Any = sys.modules.get("torch._dynamo.pgo")
+    if not hasattr(pgo, "_CODE_STATE"):  # older releases keep the sizes out of reach
+        yield
+        return
+    seen, pgo._CODE_STATE = pgo._CODE_STATE, None
+    try:
+        yield
+    finally:
+        pgo._CODE_STATE = seen
