@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from lanekit.authoring.kernel import Job, Kernel
+from lanekit.authoring.kernel import Constants, Job, Kernel
 from lanekit.authoring.options import recorded_options, settings_of, shared_parser
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
@@ -63,11 +63,15 @@ class ConfiguredLane:
     def recorded_options(self) -> dict[str, object]:
         return recorded_options(self._options)
 
-    def kernel_for(self, spec: WorkloadSpec, device: Device, phases: Phases) -> Kernel:
+    def kernel_for(
+        self, spec: WorkloadSpec, device: Device, phases: Phases, constants: Constants
+    ) -> Kernel:
         lane = self.definition
         if not lane.covers(spec):
             raise Unsupported(f"{lane.system} has no kernel for {spec.kind} in {spec.dtype}")
-        job = Job(spec.name, spec.kind, spec.dtype, spec.dims, self._options, device, phases)
+        job = Job(
+            spec.name, spec.kind, spec.dtype, spec.dims, self._options, device, phases, constants
+        )
         made = lane.setups[spec.kind, spec.dtype](job)
         if isinstance(made, Kernel):
             return made

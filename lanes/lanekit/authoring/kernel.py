@@ -1,15 +1,19 @@
 """What a lane's set-up function is given, and what it returns."""
 
+import contextlib
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
+
+Constants = WeakValueDictionary[int, Any]  # by id; those that the kernel has kept
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Job:
     options: Namespace  # the parsed command line
     device: Device
     _phases: Phases = field(repr=False)
+    _constants: Constants = field(repr=False)
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Name a part of the kernel for `--event-log` and `--trace`. Idle in timed calls."""
@@ -31,7 +36,10 @@ class Job:
     def constant(self, values: Array, dtype: str | None = None) -> Any:
         """Put an array built from the sizes on the device, by default in the workload's dtype."""
         dtype = dtype or self.dtype
-        return self.device.upload(encode(values, dtype), dtype)
+        buffer = self.device.upload(encode(values, dtype), dtype)
+        with contextlib.suppress(TypeError):  # not every buffer takes a weak reference
+            self._constants[id(buffer)] = buffer
+        return buffer
 
 
 @dataclass(frozen=True)

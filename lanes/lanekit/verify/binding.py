@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lanekit.authoring.kernel import Kernel, Training
+from lanekit.authoring.kernel import Constants, Kernel, Training
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
@@ -70,7 +70,9 @@ class Binding:
         phases: Phases,
         clock: Clock,
         inplace: Sequence[str] = (),
+        constants: Constants | None = None,
     ) -> None:
+        self._constants = Constants() if constants is None else constants
         self.spec, self.device, self.enter, self.inplace = spec, device, phases.enter, inplace
         self._kernel, self.clock, self._poisonings = kernel, clock, 0
         self.waiter = Waiter(device)
@@ -209,6 +211,9 @@ class Binding:
         for own, buffer in zip(self._inputs + self._outputs, self.buffers):
             if stray := own.owner.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside {own.tensor.name!r}, {stray}")
+        for buffer in list(self._constants.values()):
+            if stray := self.device.stray_write(buffer):
+                raise WrongResult(f"the kernel wrote outside a buffer from job.constant, {stray}")
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
         if name := self.changed_input(inputs):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lanekit.authoring.definition import ConfiguredLane
+from lanekit.authoring.kernel import Constants
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
@@ -47,8 +48,9 @@ def set_up(
     if lane.settings.cold and not device.evict_cache():
         raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
     with FloatMode():  # what a set-up switches on is for its own kernel, not for the next
-        kernel = lane.kernel_for(spec, device, phases)
-        binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace)
+        constants = Constants()
+        kernel = lane.kernel_for(spec, device, phases, constants)
+        binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace, constants)
     tier = _tier_of(workload, kernel.math or device.math)
     verifier = partial(verifier_for, workload, binding, tier)
     return Measurement(binding, verifier, lane.settings, phases, clock)

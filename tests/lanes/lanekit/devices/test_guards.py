@@ -62,6 +62,24 @@ def test_copying_one_guard_to_another_fails(device, dtype):
         verify_copy(lambda x, out: np.copyto(one_longer(out), one_longer(x)), device, dtype)
 
 
+@pytest.mark.parametrize("device", ["numpy", "torch"])
+def test_a_write_past_a_workspace_from_the_set_up_fails(device):
+    own = Lane("x", device)
+
+    @own.setup("reduce")
+    def reduce(job):
+        workspace = job.constant(np.zeros(8))
+
+        def kernel(x):
+            one_longer(workspace)[...] = 0
+            return x.sum()
+
+        return kernel
+
+    with pytest.raises(WrongResult, match=r"outside a buffer from job\.constant, up to 4 bytes"):
+        verify_lane(own, "reduce_f32_9", argv=CPU)
+
+
 @pytest.mark.parametrize("dtype", ["f16", "f32", "f64"])
 def test_even_scaling_by_one_in_place_changes_a_guard(dtype):
     x = HostMemory().upload(np.ones(5, f"float{dtype[1:]}"), dtype)
