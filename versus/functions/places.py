@@ -10,10 +10,11 @@ from lanekit.devices.guards import GUARD_BYTES, Guards, guards_of
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.devices.torch.guards import guards_in
 from lanekit.devices.torch.tensors import from_host, torch
-from lanekit.model.dtypes import encode, is_float
+from lanekit.model.dtypes import ITEM_BYTES, is_float
 from lanekit.model.lazy import Array, np
 
 _PAGE_BYTES = 4096  # speed depends on the place in a page, so every copy has the caller's
+_MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to read after each call
 
 
 def is_operand(value: Any) -> bool:
@@ -83,49 +84,66 @@ class Place(Results):
 
     def __init__(self, given: Any) -> None:
         super().__init__()
-        self._given = given
-        self._memory: Any = None
+        self._given, self._shape, self._steps = given, tuple(given.shape), _steps(given)
+        reaches = [step * (length - 1) for step, length in zip(self._steps, self._shape)]
+        self._first = -sum(min(reach, 0) for reach in reaches)  # in `_span`
+        self._count = sum(map(abs, reaches)) + 1
+        self._span: Any = None  # from its lowest element to its highest, as integers
         self._guards: Guards | None = None
-        self._first = 0  # in a tensor's memory, the byte at which its copy starts
+        self._gap = 0
 
     def upload(self, host: Array, dtype: str) -> Any:
-        shape, steps = tuple(self._given.shape), _steps(self._given)
-        reaches = [step * (length - 1) for step, length in zip(steps, shape)]
-        first, count = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
-        # The gaps between strides spoil the result of a kernel that reads them.
-        gap = encode(np.array(np.nan if is_float(dtype) else 1), dtype)
+        if self._guards is None:
+            allocate = self._allocate_tensor if is_tensor(self._given) else self._allocate_array
+            self._guards = allocate(dtype)
+            # The gaps between strides spoil the result of a kernel that reads them.
+            self._gap = self._guards.element if is_float(dtype) else 1
+        self._guards.renew()
+        if self._count > math.prod(self._shape) or overlaps_itself(self._given):
+            self._span[...] = self._gap
         if is_tensor(self._given):
-            size = self._given.element_size()
-            if self._memory is None:
-                self._allocate_tensor(count, dtype)
-            if count > math.prod(shape):
-                self._memory.copy_(from_host(gap))
             # Not as_strided, for autograd would see the writes through the other views.
-            storage = self._memory.untyped_storage()
-            buffer = self._memory.new_empty(0).set_(storage, self._first // size, shape, steps)
+            storage, offset = self._span.untyped_storage(), self._span.storage_offset()
+            buffer = self._given.detach().new_empty(0)
+            buffer.set_(storage, offset, self._shape, self._steps)
             buffer.requires_grad_(self._given.requires_grad)
         else:
-            if self._memory is None:
-                self._memory = HostMemory().upload(np.broadcast_to(gap, count), dtype)
-                self._guards = guards_of(self._memory)
-            self._memory[...] = gap
-            strides = [step * host.itemsize for step in steps]
-            buffer = np.ndarray(shape, host.dtype, self._memory, first * host.itemsize, strides)
-        assert self._guards
-        self._guards.renew()
+            buffer = self._view_of(self._span, host.dtype)
         return self.refill(buffer, host)
 
-    def _allocate_tensor(self, count: int, dtype: str) -> None:
-        size = self._given.element_size()
-        memory = self._given.detach().new_empty((_PAGE_BYTES + 2 * GUARD_BYTES) // size + count)
-        # A kernel can then not free it under the others.
-        self._memory = torch.from_dlpack(memory) if memory.is_cpu else memory
-        self._first = GUARD_BYTES + (self._given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES
-        self._first -= self._first % size
-        self._guards = guards_in(self._memory.view(torch.uint8), self._first, count * size, dtype)
-
     def stray_write(self, buffer: Any) -> str | None:
-        return self._guards.stray_write() if self._guards else None
+        assert self._guards
+        return self._guards.stray_write() or self._write_in_gaps()
+
+    def _write_in_gaps(self) -> str | None:
+        """In the caller's array, the gaps hold other data."""
+        elements = math.prod(self._shape)
+        if not elements < self._count <= _MOST_SPREAD * elements + _FEW_ELEMENTS:
+            return None
+        values = self.download(self._span)
+        self._view_of(values, values.dtype)[...] = self._gap
+        return "in the gaps between its strides" if (values != self._gap).any() else None
+
+    def _view_of(self, span: Array, dtype: Any) -> Array:
+        strides = [step * span.itemsize for step in self._steps]
+        return np.ndarray(self._shape, dtype, span, self._first * span.itemsize, strides)
+
+    def _allocate_array(self, dtype: str) -> Guards:
+        integers = np.broadcast_to(np.zeros((), f"i{ITEM_BYTES[dtype]}"), self._count)
+        self._span = HostMemory().upload(integers, dtype)
+        guards = guards_of(self._span)
+        assert guards
+        return guards
+
+    def _allocate_tensor(self, dtype: str) -> Guards:
+        size, given = ITEM_BYTES[dtype], self._given.detach()
+        integer, room = getattr(torch, f"int{8 * size}"), (_PAGE_BYTES + 2 * GUARD_BYTES) // size
+        memory = given.new_empty(room + self._count, dtype=integer)
+        if memory.is_cpu:  # a kernel can then not free it under the others
+            memory = torch.from_dlpack(memory)
+        start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
+        self._span = memory[start : start + self._count]
+        return guards_in(memory.view(torch.uint8), start * size, self._count * size, dtype)
 
     def for_reference(self, host: Array) -> Any:
         """An array of `host`'s dtype, with its axes in the given order but without gaps."""

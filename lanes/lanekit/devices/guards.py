@@ -40,6 +40,11 @@ class Guards:
         self._write(self._before, pattern)
         self._write(self._after, pattern)
 
+    @property
+    def element(self) -> int:
+        """One element of the pattern, as a signed integer."""
+        return int(np.array([self._word]).view(f"i{self._item_bytes}")[0])
+
     def stray_write(self) -> str | None:
         if changed := self._changed(self._after):
             return f"up to {changed[1]} bytes past its end"

@@ -128,6 +128,18 @@ def test_check_and_compare_guard_their_arguments(make):
     assert (result["right"].status, result["wrong"].status) == ("ok", "failed")
 
 
+@pytest.mark.parametrize("make", [np.asarray, torch.from_numpy])
+def test_check_sees_a_write_between_the_rows_of_a_slice(make):
+    def doubled_with_rows_too_long(x):
+        doubled(x)
+        one_longer(x[0])[-1] *= 2
+
+    args = (make(np.linspace(1, 2, 32, dtype="f4").reshape(4, 8))[:, :5],)
+    assert versus.check(doubled, doubled, args, inplace=[0], seed=0).probes
+    with pytest.raises(WrongResult, match="in the gaps between its strides"):
+        versus.check(doubled_with_rows_too_long, doubled, args, inplace=[0], seed=0)
+
+
 ONE_TOO_MANY = """
     @lane.kernel("copy", out=True)
     def copy(x, out):
