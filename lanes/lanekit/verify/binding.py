@@ -123,6 +123,7 @@ class Binding:
             self.poison(outputs)
             self.fill(inputs)
             outputs = self.call("compiling", "compile")
+        self.enter("download")  # a crash from here on is not in the first call
         self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes()
         return outputs
 
