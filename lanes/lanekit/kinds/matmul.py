@@ -20,10 +20,11 @@ def dot_error(terms: int, independent: bool, precision: Precision) -> tuple[floa
     """(p, q) such that a dot product a·b errs by at most p·‖a‖‖b‖ + q·|a·b|."""
     u = precision.accumulate
     # A narrow tier may round each product, if not both of its factors.
-    narrowing = 0.0 if precision.tier == "f32" else max(precision.operand, precision.step / 2)
+    narrowing = 0.0 if precision.tier == "f32" else max(precision.operand, precision.step)
     if not independent:
         return sum_error(terms, u) + 2 * narrowing, 0.0
     # With random signs, partial sums are about ‖a‖‖b‖/√n, which cancels the √n of roundings.
+    # A rounding's deviation is 0.42 of its limit, so 3 limits are seven deviations.
     root = math.sqrt(terms)
     return min(terms, 8) * u + min(2, 3 / root) * narrowing, 4 * root * u + narrowing
 
