@@ -136,9 +136,10 @@ def _attention_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iter
         q, kt, v = uniform(rng, s, d), uniform(rng, d, s), uniform(rng, s, d)
         q *= scales(rng, 1, 4, s, 1)
         v *= scales(rng, -2, 2, 1, d)
-        # These keys are the longest, so a query along one of them attends to it.
         inner = rng.integers(s)
-        kt[:, inner], kt[:, 0], kt[:, -1] = signs(rng, 3, d)
+        # These keys are the longest, so a query along one of them attends to it.
+        # Their elements differ in size, because equal terms would all round the same way.
+        kt[:, inner], kt[:, 0], kt[:, -1] = signs(rng, 3, d) * (1 + np.abs(uniform(rng, 3, d)) / 8)
         q[role == 4] = kt[:, inner] * np.float32(2 * _OVERFLOW / math.sqrt(d))
         q[role == 1] = kt[:, -1] * np.float32(_OVERFLOW / math.sqrt(d))
         q[role == 3] = kt[:, 0] * np.float32((2 + math.log(s)) / math.sqrt(d))
