@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
+from lanekit.kinds.reach import Reach
 from lanekit.model.flags import Flag, flag
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape, WorkloadSpec
@@ -45,7 +46,7 @@ class Oracle:
 
     reference: Callable[[Case], Iterator[Block]]
     bound: Callable[..., Array | float]
-    probes: Callable[[Shape, str, np.random.Generator], Iterator[Case]]  # sharpest first
+    probes: Callable[[Shape, Reach, np.random.Generator], Iterator[Case]]  # sharpest first
     bitwise: bool = False  # the output is the input, bit for bit
 
 

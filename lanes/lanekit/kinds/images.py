@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
 from lanekit.kinds.kind import Kind, operands, spans
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -79,18 +80,18 @@ def _warp2d_bound(
     return of_place + of_blend * largest
 
 
-def _noise(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _noise(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     for _ in range(1 if math.prod(dims) >= 64 else 4):
         yield Case("noise about a mean", (uniform(rng, *dims) + np.float32(0.5),))
 
 
-def _warp_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _warp_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     # On a gentle slope coordinates hardly matter, so the bound is tight on the blend itself.
     m, n = dims
     down, across = (np.arange(count) / max(m, n) * rng.uniform(1, 2) for count in (m, n))
     smooth = np.sin(down + rng.random())[:, None] * np.cos(across - rng.random())
     yield Case("a smooth image", (smooth.astype(np.float32),))
-    yield from _noise(dims, dtype, rng)
+    yield from _noise(dims, reach, rng)
 
 
 STENCIL5 = Kind(

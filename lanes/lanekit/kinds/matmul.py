@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import norms, sum_error, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -75,17 +76,17 @@ def _scaled(dims: Shape, rng: np.random.Generator, gain: float) -> tuple[Array, 
     return a, b
 
 
-def _matmul_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, k, n = dims
     yield Case("rows and columns of differing scale", _scaled(dims, rng, 1))
     # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
-    if dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
+    if reach.dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
         a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
         a *= np.float32(2.0**-14)
         yield Case("values that sum exactly", (a, signs(rng, k, n)), exact_unit=2.0**-14)
 
 
-def _dense_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, k, n = dims
     gain = 3 / math.sqrt(k)  # keeps tanh off its flat ends, where errors hide
     for _ in range(1 if m * n >= 64 else 4):

@@ -9,6 +9,7 @@ from functools import partial
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -70,7 +71,7 @@ def _layernorm_bound(
     return bound
 
 
-def _probes(vectors: int, dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _probes(vectors: int, dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, n = dims
     for role in row_roles(m, 5, m * n):
         x = uniform(rng, m, n)

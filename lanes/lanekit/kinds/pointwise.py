@@ -10,6 +10,7 @@ from functools import partial
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import uniform
 from lanekit.kinds.kind import Kind, operands, spans
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import largest_of, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -65,14 +66,14 @@ def _gelu_bound(case: Case, precision: Precision, expected: Array, x: Array) -> 
     return bound
 
 
-def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     (count,) = dims
     for _ in range(1 if count >= 64 else 8):
         x = uniform(rng, count)
         x *= np.float32(2)
         x[1::4] *= np.float32(2.5)
         x[2::16] *= np.float32(2.0**-6)
-        x[3::16] *= np.float32(16 if dtype == "f16" else 64)  # overflows a naive exp
+        x[3::16] *= np.float32(16 if reach.dtype == "f16" else 64)  # overflows a naive exp
         yield Case("values from tiny to large", (x,))
 
 

@@ -10,6 +10,7 @@ from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -114,7 +115,7 @@ def _attention_bound(
     return bound
 
 
-def _softmax_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, n = dims
     for role in row_roles(m, 7, m * n):
         x = uniform(rng, m, n)
@@ -130,7 +131,7 @@ def _softmax_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterat
         yield Case("rows of differing scale, some of which overflow a naive exp", (x,))
 
 
-def _attention_probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _attention_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     s, d = dims
     for role in row_roles(s, 5, s * max(s, d)):
         q, kt, v = uniform(rng, s, d), uniform(rng, d, s), uniform(rng, s, d)

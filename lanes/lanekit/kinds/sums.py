@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import signs
 from lanekit.kinds.kind import Kind, operands, spans
+from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -69,10 +70,10 @@ def _sparse(count: int, among: int, rng: np.random.Generator) -> Array:
     return x
 
 
-def _probes(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     (count,) = dims
     # A narrow total hides a skipped element of a dense probe, so more places are sampled instead.
-    counts = [30] if dtype == "f32" else [30] + [250] * 12
+    counts = [30] if reach.dtype == "f32" else [30] + [250] * 12
     for among in counts:
         x = _sparse(count, among, rng) * _UNIT
         yield Case("a few long values that sum exactly", (x,), exact_unit=_UNIT)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.kind import Kind, Operand, spans
+from lanekit.kinds.reach import Reach
 from lanekit.model.dtypes import ITEM_BYTES, STORAGE, decode
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape
@@ -16,7 +17,8 @@ def _same(case: Case) -> Iterator[Block]:
     return (Block(values[span].astype(np.float64)) for span in spans(len(values)))
 
 
-def _any_bits(dims: Shape, dtype: str, rng: np.random.Generator) -> Iterator[Case]:
+def _any_bits(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
+    dtype = reach.dtype
     raw = np.frombuffer(rng.bytes(dims[0] * ITEM_BYTES[dtype]), STORAGE[dtype])
     with np.errstate(invalid="ignore"):
         x = decode(raw, dtype).copy()

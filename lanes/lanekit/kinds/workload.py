@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from lanekit.kinds.checks import Case, Oracle
 from lanekit.kinds.inputs import input_stream
 from lanekit.kinds.kind import Kind
+from lanekit.kinds.reach import Reach
 from lanekit.model.dtypes import ITEM_BYTES, round_to
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape, TensorSpec, WorkloadSpec
@@ -27,9 +28,9 @@ class Workload:
             start += tensor.count
         return Case("the timed inputs", tuple(inputs), independent=False)
 
-    def probe_cases(self, rng: np.random.Generator) -> Iterator[Case]:
+    def probe_cases(self, rng: np.random.Generator, tier: str) -> Iterator[Case]:
         assert isinstance(self.kind.checks, Oracle)
-        for case in self.kind.checks.probes(self.spec.dims, self.spec.dtype, rng):
+        for case in self.kind.checks.probes(self.spec.dims, Reach(self.spec.dtype, tier), rng):
             pairs = zip(case.inputs, self.spec.inputs, strict=True)
             yield replace(case, inputs=tuple(round_to(x, tensor.dtype) for x, tensor in pairs))
 

@@ -26,7 +26,7 @@ class DerivedVerifier(ElementVerifier):
         self._workload = workload
 
     def _probes(self, draw: int) -> Iterator[Case]:
-        return self._workload.probe_cases(np.random.default_rng([self.seed, draw]))
+        return self._workload.probe_cases(np.random.default_rng([self.seed, draw]), self.tier)
 
     def _unseen(self, trial: int) -> Sequence[Array]:
         return [x * np.float32(1 - trial / 64) for x in self._timed.inputs]
@@ -55,7 +55,8 @@ class DerivedVerifier(ElementVerifier):
         # The failed row describes the output that failed.
         self.fields.update(judge(workload, stored, got, tier, measure=True).accuracy)
         note = f"{when}on {case.name}: {verdict.failure}."
-        if not workload.kind.bitwise and (looser := self._tier_that_passes(case, got)):
+        may_be_rounding = not workload.kind.bitwise and not case.flag
+        if may_be_rounding and (looser := self._tier_that_passes(case, got)):
             note += f" It declares math {tier} and would pass as {looser}."
         raise WrongResult(f"{note} Repeat with --seed {self.seed}.")
 
@@ -71,10 +72,13 @@ class DerivedVerifier(ElementVerifier):
     def _tier_that_passes(self, failed: Case, got: list[Array]) -> str | None:
         workload, looser = self._workload, looser_tiers(self.tier)
         left = [tier for tier in looser if not judge(workload, failed, got, tier).failure]
-        for case in itertools.chain([self._timed], self._probes(0)):
-            if not left:
-                break
+        return next(filter(self._passes_as, left), None)
+
+    def _passes_as(self, tier: str) -> bool:
+        """Each tier has its own probes, because f16 has less range than the others."""
+        probes = self._workload.probe_cases(np.random.default_rng([self.seed, 0]), tier)
+        for case in itertools.chain([self._timed], (probe for probe in probes if not probe.flag)):
             self._run(case)
-            got = self._binding.read(self._outputs)
-            left = [tier for tier in left if not judge(workload, case, got, tier).failure]
-        return left[0] if left else None
+            if judge(self._workload, case, self._binding.read(self._outputs), tier).failure:
+                return False
+        return True

@@ -25,7 +25,7 @@ def reference(case):
     yield Block(total.max(1), output=1)
 
 
-def probes(dims, dtype, rng):
+def probes(dims, reach, rng):
     yield Case("noise", (uniform(rng, *dims), uniform(rng, dims[1])))
 
 
