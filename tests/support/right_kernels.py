@@ -94,8 +94,20 @@ def softmax_base2(x):
     return e * (F(1) / pairwise(e))[:, None]
 
 
-def softmax_online(x):
-    peak, total = np.full(len(x), -np.inf, F), np.zeros(len(x), F)
+def softmax_fused(x, scale=1.0):
+    """As in FlashAttention, the scaled logit is not rounded before the scaled maximum comes off."""
+    factor = F(scale * math.log2(math.e))
+    e = np.exp2((x.astype(float) * factor - x.max(1, keepdims=True) * factor).astype(F))
+    return e / pairwise(e)[:, None]
+
+
+def softmax_by_log(x):
+    peak = x.max(1, keepdims=True)
+    return np.exp(x - (peak + np.log(np.exp(x - peak).sum(1, keepdims=True))))
+
+
+def softmax_online(x, start=-np.inf):
+    peak, total = np.full(len(x), start, F), np.zeros(len(x), F)
     for column in np.ascontiguousarray(x.T):
         higher = np.maximum(peak, column)
         total, peak = total * np.exp(peak - higher) + np.exp(column - higher), higher
@@ -132,9 +144,9 @@ def attention(q, kt, v, product=np.matmul, weigh=softmax):
     return product(weigh(product(q, kt) * F(q.shape[1] ** -0.5)), v)
 
 
-def attention_online(q, kt, v):
+def attention_online(q, kt, v, start=-np.inf):
     q = q * F(q.shape[1] ** -0.5)
-    peak, total, out = np.full((len(q), 1), -np.inf, F), F(0), np.zeros_like(v)
+    peak, total, out = np.full((len(q), 1), start, F), F(0), np.zeros_like(v)
     for at in range(0, len(v), 8):
         scores = q @ kt[:, at : at + 8]
         higher = np.maximum(peak, scores.max(1, keepdims=True))
@@ -214,7 +226,13 @@ RIGHT = {
         "blocked": scan_blocked,
         "doubling": scan_doubling,
     },
-    "softmax": {**_each_order(softmax), "online": softmax_online, "base2": softmax_base2},
+    "softmax": {
+        **_each_order(softmax),
+        "online": softmax_online,
+        "base2": softmax_base2,
+        "fused": softmax_fused,
+        "by_log": softmax_by_log,
+    },
     "layernorm": {
         **_each_order(layernorm),
         "one_pass": layernorm_one_pass,
@@ -224,6 +242,7 @@ RIGHT = {
     "attention": {
         **{name: partial(attention, product=f) for name, f in PRODUCTS.items()},
         "online": attention_online,
+        "fused": lambda q, kt, v: softmax_fused(q @ kt, q.shape[1] ** -0.5) @ v,
         "sequential_softmax": partial(attention, weigh=partial(softmax, total=sequential)),
     },
     "stencil5": {"plain": stencil5, "weighted": stencil5_weighted},

@@ -19,3 +19,20 @@ ODD = {
 
 def odd_workloads(dtype):
     return [f"{kind}_{dtype}_{size}" for kind, size in ODD.items()]
+
+
+# 1, 2, primes, and very long rows and sums.
+_VECTORS = ("1", "2", "3", "7", "257", "10007", "300007")
+_ROWS = ("1x1", "1x2", "2x1", "2x2", "3x7", "1031x2", "257x3", "7x257", "2x10007", "1x100003")
+_PRODUCTS = (
+    "1", "2", "1x2x1", "257x1x31", "257x2x257", "61x3x67", "61x13x67", "1x257x1031", "1031x31x1",
+    "2x10007x3", "1x100003x1",
+)  # fmt: skip
+AWKWARD = {
+    **dict.fromkeys(("matmul", "dense"), _PRODUCTS),
+    **dict.fromkeys(("ewchain", "reduce", "scan", "gelu", "gelutanh"), _VECTORS),
+    **dict.fromkeys(("softmax", "layernorm", "rmsnorm", "stencil5", "warp2d"), _ROWS),
+    "attention": (
+        "1x1", "1x2", "2x1", "2x2", "3x7", "1031x1", "521x2", "31x257", "2x10007", "3x30011",
+    ),
+}  # fmt: skip

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from lanekit.kinds.checks import Block, Case, Oracle
-from lanekit.kinds.draws import uniform
+from lanekit.kinds.draws import signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import largest_of
@@ -83,6 +83,10 @@ def _warp2d_bound(
 def _noise(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     for _ in range(1 if math.prod(dims) >= 64 else 4):
         yield Case("noise about a mean", (uniform(rng, *dims) + np.float32(0.5),))
+    # At f32, whatever passes through f16 already fails by its rounding.
+    if reach.has_extremes and reach.tier != "f32":
+        large = signs(rng, *dims) * (7 + uniform(rng, *dims)) * np.float32(reach.large / 8)
+        yield Case("large values, whose sums and differences overflow f16", (large,))
 
 
 def _warp_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:

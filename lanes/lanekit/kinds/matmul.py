@@ -15,6 +15,11 @@ from lanekit.model.specs import Shape
 from lanekit.model.tiers import Precision
 
 _PANEL_ELEMENTS = 1 << 21  # enough rows at once to keep BLAS efficient
+_LONGEST_CANCELLING = 2**23  # terms; beyond it, float32 would round their partial sums
+
+
+class _Cancelling(Case):
+    """Terms so short that no tier rounds them, and that sum exactly to zero."""
 
 
 def dot_error(terms: int, independent: bool, precision: Precision) -> tuple[float, float]:
@@ -43,8 +48,16 @@ def _product(case: Case) -> Iterator[Block]:
 def _product_bound(
     case: Case, precision: Precision, product: Array, row_norms: Array, column_norms: Array
 ) -> Array:
-    of_norms, of_result = dot_error(len(case.inputs[1]), case.independent, precision)
-    bound: Array = row_norms * (of_norms * column_norms) + of_result * np.abs(product)
+    if isinstance(case, _Cancelling):
+        return np.zeros_like(product)
+    terms = len(case.inputs[1])
+    of_norms, of_result = dot_error(terms, case.independent, precision)
+    # Underflow is absolute: it can move each product, and each operand that is narrowed.
+    of_products = precision.floor * min(terms, 4 * math.sqrt(terms))
+    of_operand = 4 * precision.floor if precision.operand else 0.0
+    bound: Array = row_norms * (of_norms * column_norms + of_operand)
+    bound += of_operand * column_norms + of_products
+    bound += of_result * np.abs(product)
     return bound
 
 
@@ -68,22 +81,44 @@ def _dense_bound(
     return bound
 
 
-def _scaled(dims: Shape, rng: np.random.Generator, gain: float) -> tuple[Array, Array]:
+def _scaled(
+    dims: Shape, rng: np.random.Generator, gain: float, last_row: float = 1
+) -> tuple[Array, Array]:
     m, k, n = dims
     a, b = uniform(rng, m, k), uniform(rng, k, n)
     a *= scales(rng, -3, 2, m, 1)
+    a[-1] *= np.float32(last_row)
     b *= scales(rng, -3, 2, 1, n) * np.float32(gain)
     return a, b
 
 
+def _beyond_f16(reach: Reach) -> float:
+    """A scale that f16 cannot hold, or 1 if the kernel may narrow to that."""
+    return reach.large if reach.has_extremes and not reach.is_f16 else 1
+
+
+def _cancelling(
+    dims: Shape, reach: Reach, rng: np.random.Generator, *bias: Array
+) -> Iterator[Case]:
+    """Each product fits f16 and no two do together. The second half takes back the first."""
+    m, k, n = dims
+    if not (reach.has_extremes and reach.is_f16 and 4 <= k <= _LONGEST_CANCELLING):
+        return
+    profile = np.zeros((k, 1), np.float32)
+    profile[: k // 2], profile[-(k // 2) :] = 256, -256
+    a, b = np.repeat(192 * signs(rng, m, 1), k, axis=1), profile * signs(rng, 1, n)
+    yield _Cancelling("terms whose partial sums overflow f16", (a, b, *bias))
+
+
 def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, k, n = dims
-    yield Case("rows and columns of differing scale", _scaled(dims, rng, 1))
+    yield Case("rows and columns of differing scale", _scaled(dims, rng, 1, _beyond_f16(reach)))
     # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
     if reach.dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
         a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
         a *= np.float32(2.0**-14)
         yield Case("values that sum exactly", (a, signs(rng, k, n)), exact_unit=2.0**-14)
+    yield from _cancelling(dims, reach, rng)
 
 
 def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
@@ -94,9 +129,9 @@ def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterat
             "rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n))
         )
     if m * n * k <= 2**30:
-        yield Case(
-            "sums that overflow a naive exp", (*_scaled(dims, rng, 64 * gain), uniform(rng, n))
-        )
+        a, b = _scaled(dims, rng, 64 * gain, _beyond_f16(reach) if m > 1 else 1)
+        yield Case("sums that overflow a naive exp", (a, b, uniform(rng, n)))
+    yield from _cancelling(dims, reach, rng, np.zeros(n, np.float32))
 
 
 MATMUL = Kind(

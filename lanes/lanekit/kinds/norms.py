@@ -35,6 +35,7 @@ def _rmsnorm(case: Case) -> Iterator[Block]:
 def _rmsnorm_bound(case: Case, precision: Precision, y: Array, power: Array) -> Array:
     of_sum, of_element = _relative(y.shape[1], precision)
     of_row = (of_sum + precision.floor / power) / 2 + of_element
+    of_row += precision.floor * np.sqrt(power)  # a large row's factor can be subnormal
     bound: Array = of_row * np.abs(y) + precision.floor * (1 + 2 / np.sqrt(power))
     return bound
 
@@ -65,25 +66,37 @@ def _layernorm_bound(
     # E[x²] - E[x]² is a legitimate variance, and loses this factor to cancellation.
     offset = mean * mean / variance
     of_row = (of_sum * (1 + 3 * offset) + precision.floor / variance) / 2 + of_element
+    of_row += precision.floor * np.sqrt(variance)  # a large row's factor can be subnormal
     shift = of_sum * np.sqrt(1 + offset) + 2 * precision.floor / np.sqrt(variance)
     of_bias = (precision.operand + precision.step) * bias
     bound: Array = (of_row * np.abs(normalised) + shift) * gain + of_bias
     return bound
 
 
+def _large_rows(m: int, n: int, reach: Reach, rng: np.random.Generator) -> Array:
+    """In f16 their squares and their sums overflow. The ends keep the variance near the mean's."""
+    x = np.abs(uniform(rng, m, n))
+    x[:, -1] = 0
+    x[:, 0] = 1
+    x *= signs(rng, m, 1) * np.float32(reach.large)
+    return x
+
+
 def _probes(vectors: int, dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, n = dims
-    for role in row_roles(m, 5, m * n):
+    for role in row_roles(m, 6, m * n):
         x = uniform(rng, m, n)
         x[role == 1] += signs(rng, 1) * np.float32(1.5)
         # A spike at either end shows statistics that skip that end.
-        spike = min(math.sqrt(n), 100)  # its square fits f16
+        spike = min(math.sqrt(n), 100)
         x[role == 3, -1], x[role == 4, 0] = spike, -spike
         scale = scales(rng, -3, 1, m, 1)
         scale[role == 2] *= np.float32(2.0**-6)  # a variance near epsilon
         x *= scale
+        if reach.has_extremes and (n > 1 or vectors == 1):  # one value has no variance
+            x[role == 5] = _large_rows(int(np.sum(role == 5)), n, reach, rng)
         parameters = (2 * uniform(rng, n) for _ in range(vectors))
-        yield Case("rows of differing scale and mean", (x, *parameters))
+        yield Case("rows of differing scale and mean, from tiny to large", (x, *parameters))
 
 
 LAYERNORM = Kind(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lanekit.kinds.checks import Block, Case, Oracle
-from lanekit.kinds.draws import uniform
+from lanekit.kinds.draws import scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import largest_of, tanh_error
@@ -68,13 +68,17 @@ def _gelu_bound(case: Case, precision: Precision, expected: Array, x: Array) -> 
 
 def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     (count,) = dims
-    for _ in range(1 if count >= 64 else 8):
-        x = uniform(rng, count)
+    for shift in range(1 if count >= 64 else 8):
+        x = uniform(rng, count + shift)
         x *= np.float32(2)
         x[1::4] *= np.float32(2.5)
         x[2::16] *= np.float32(2.0**-6)
-        x[3::16] *= np.float32(16 if reach.dtype == "f16" else 64)  # overflows a naive exp
-        yield Case("values from tiny to large", (x,))
+        x[3::16] *= np.float32(64)  # overflows a naive exp
+        if reach.has_extremes:  # in f16, first the cube overflows, then the square, then 2x
+            between = len(x[4::32])
+            x[4::32] = signs(rng, between) * scales(rng, 5, int(math.log2(reach.large)), between)
+            x[6::64], x[7::64] = reach.large, -reach.large
+        yield Case("values from tiny to large", (x[shift:],))  # a short one gets each in turn
 
 
 def _pointwise(name: str, summary: str, flops: int, checks: Oracle) -> Kind:

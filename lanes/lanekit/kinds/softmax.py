@@ -12,18 +12,26 @@ from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import norms, sum_error
+from lanekit.model.dtypes import LARGEST
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
 
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
+_DEEPEST = 600.0  # a logit this far under its peak has no weight; exp is slow where it underflows
+# Only the very low probes have a peak beyond this. It stands alone, by a gap no rounding closes.
+_FAR = 2.0**12
+# A peak, and the logits under it. Both stay finite when multiplied by log2(e), and being powers
+# of two they do so exactly, so a fused multiply-subtract leaves no remainder to overflow exp.
+_LOWEST = (-(2.0**126), -(2.0**127))
 
 
 @dataclass(frozen=True)
 class _Rows:
     """Softmax along rows, and the steps that led to it."""
 
-    peak: Array
+    height: Array  # the magnitude of each row's peak
+    settled: Array  # rows whose peak keeps all the weight, however the logits are rounded
     depth: Array  # of each logit below its row's peak
     total: Array
     weights: Array
@@ -32,10 +40,14 @@ class _Rows:
     def of(cls, logits: Array) -> _Rows:
         peak = logits.max(1, keepdims=True)
         depth = peak - logits
-        weights = np.exp(-depth)
+        np.minimum(depth, _DEEPEST, out=depth)
+        weights = np.negative(depth)
+        np.exp(weights, out=weights)
+        weights[depth == _DEEPEST] = 0
         total = weights.sum(1, keepdims=True)
         weights /= total
-        return cls(peak, depth, total, weights)
+        settled = (np.abs(peak) > _FAR) & (total == 1)
+        return cls(np.abs(peak), settled, depth, total, weights)
 
 
 def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float) -> Array:
@@ -43,14 +55,18 @@ def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float)
     weights, terms = rows.weights, rows.weights.shape[1]
     # Terms under the total's last place are lost outright, which a √n bound does not cover.
     u = precision.accumulate
-    lost = np.minimum(weights, (2 * u) ** 2 / (weights + 1e-300)).sum(1, keepdims=True)
+    each = weights + 1e-300
+    np.divide((2 * u) ** 2, each, out=each)
+    lost = np.minimum(weights, each, out=each).sum(1, keepdims=True)
     total_error = np.minimum(terms * u, sum_error(terms, u) + lost)
     # An error in exp's argument is a relative error in its result, above and below the bar.
     per_depth = 3 * U32 + precision.step + precision.operand
     mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
-    of_row = total_error + 2 * logit_error + per_depth * mean_depth + 4 * U32 * np.abs(rows.peak)
+    of_logits = np.where(rows.settled, 0, 2 * logit_error)
+    of_peak = 4 * U32 * np.minimum(rows.height, LARGEST["f16"])  # any higher is a power of two
+    of_row = total_error + of_logits + per_depth * mean_depth + of_peak
     of_row += precision.step * np.log(rows.total)  # exp(log_softmax) rounds this into its argument
-    error: Array = rows.depth * per_depth
+    error: Array = np.multiply(rows.depth, per_depth, out=each)
     error += of_row + 16 * U32 + 2 * precision.step
     return error if precision.tier == "f32" else np.expm1(error)
 
@@ -63,8 +79,7 @@ def _softmax(case: Case) -> Iterator[Block]:
 
 
 def _softmax_bound(case: Case, precision: Precision, weights: Array, rows: _Rows) -> Array:
-    narrowing = precision.operand * np.abs(rows.peak) if precision.operand else 0.0
-    bound: Array = weights * _weight_error(rows, precision, narrowing)
+    bound: Array = weights * _weight_error(rows, precision, precision.operand * rows.height)
     return bound
 
 
@@ -115,9 +130,31 @@ def _attention_bound(
     return bound
 
 
+def _lowest_logits(reach: Reach) -> tuple[float, float]:
+    """A peak and the logits under it, which the tier holds exactly."""
+    if reach.tier == "f16":
+        return -65280.0, -LARGEST["f16"]
+    return (-(2.0**14), -(2.0**15)) if reach.is_f16 else _LOWEST
+
+
+def _masked(dims: Shape, rng: np.random.Generator) -> Iterator[Case]:
+    """Every row keeps a logit, for a softmax of nothing is undefined."""
+    m, n = dims
+    for role in row_roles(m, 4, m * n):
+        x = uniform(rng, m, n)
+        x[role == 0, :-1] = -np.inf  # so the first block is all masks, whatever its size
+        x[role == 1, 1:] = -np.inf
+        for row in np.flatnonzero(role == 2):  # a window
+            start = rng.integers(n)
+            x[row, :start] = x[row, rng.integers(start, n) + 1 :] = -np.inf
+        for row in np.flatnonzero(role == 3):  # scattered
+            x[row, x[row] < x[row, rng.integers(n)]] = -np.inf
+        yield Case("rows masked with -inf", (x,), flag="no-masks")
+
+
 def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, n = dims
-    for role in row_roles(m, 7, m * n):
+    for role in row_roles(m, 10, m * n):
         x = uniform(rng, m, n)
         x *= scales(rng, -1, 3, m, 1)
         x += uniform(rng, m, 1)
@@ -128,7 +165,31 @@ def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iter
         x[role == 4, 0] = 12 + math.log(n)
         x[role == 5, rng.integers(0, n, np.count_nonzero(role == 5))] = _OVERFLOW
         x[role == 6, 0] = _OVERFLOW
-        yield Case("rows of differing scale, some of which overflow a naive exp", (x,))
+        x[role == 7] = 0  # the largest total there is, which in a long row overflows f16
+        if reach.has_extremes:
+            peak, under = _lowest_logits(reach)
+            x[role == 8] = under
+            x[role == 8, rng.integers(0, n, np.count_nonzero(role == 8))] = peak
+            x[role == 9, : n * 3 // 4] = under  # a finite mask
+        yield Case("rows of differing scale, from very low logits to ones that overflow exp", (x,))
+    if reach.has_extremes and n > 1:
+        del x  # or it would stay in memory beside the next
+        yield from _masked(dims, rng)
+
+
+def _very_low_scores(dims: Shape, reach: Reach, rng: np.random.Generator) -> Case:
+    """Every query points away from every key, and least so from one of them."""
+    s, d = dims
+    width = 1 << d.bit_length() - 1  # so many equal terms sum to a power of two
+    if reach.tier == "f16":  # each product fits, and so does the score, but only once it is scaled
+        dot, further = -reach.large * math.sqrt(d), 1 + 1 / 16
+    else:
+        dot, further = _lowest_logits(reach)[0], 2
+    direction = signs(rng, d)
+    q, kt = np.zeros((s, d), np.float32), np.outer(direction, np.full(s, further, np.float32))
+    q[:, :width] = direction[:width] * np.float32(dot / width)
+    kt[:, rng.integers(s)] = direction
+    return Case("very low scores", (q, kt, uniform(rng, s, d)))
 
 
 def _attention_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
@@ -148,7 +209,11 @@ def _attention_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> It
     q, kt = uniform(rng, s, d), uniform(rng, d, s)
     q[::2, 0], kt[0] = -2 * _OVERFLOW * math.sqrt(d), 1 + kt[0] / 16
     v = np.repeat(uniform(rng, 1, d), s, axis=0)
+    if reach.has_extremes:  # in f16 these overflow a sum that is not yet divided by the total
+        v[:, ::2] = np.copysign(3 + np.abs(v[0, ::2]), v[0, ::2]) * np.float32(reach.large / 4)
     yield Case("equal values, under scores that underflow a naive exp", (q, kt, v))
+    if reach.has_extremes:
+        yield _very_low_scores(dims, reach, rng)
 
 
 SOFTMAX = Kind(

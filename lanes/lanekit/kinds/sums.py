@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import signs
@@ -15,6 +16,7 @@ from lanekit.model.tiers import U32, Precision
 
 _EXACT = 2**24  # float32 holds every integer up to here
 _UNIT = 2.0**-12  # keeps the total within f16, and the values from being integers
+_LARGE_UNIT = 2.0**14  # three of these fit f16, and four do not
 
 
 def _bound(case: Case, precision: Precision, total: Array, terms: int, mass: Array) -> Array:
@@ -70,7 +72,24 @@ def _sparse(count: int, among: int, rng: np.random.Generator) -> Array:
     return x
 
 
-def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
+def _up_and_down(count: int) -> Array:
+    """The second half takes back what the first adds, so only the total is small."""
+    x, half = np.zeros(count, np.float32), min(count // 2, _EXACT // 4)
+    x[:half], x[count - half :] = 3, -3
+    return x
+
+
+def _swings(count: int) -> Array:
+    """Every prefix is 0 or ±3, and after each power of two a block's own sums reach twice that."""
+    return np.resize(np.array([3, 0, -3, -3, 0, 0, 3], np.float32), count)
+
+
+def _probes(
+    overflowing: Callable[[int], Array],
+    dims: Shape,
+    reach: Reach,
+    rng: np.random.Generator,
+) -> Iterator[Case]:
     (count,) = dims
     # A narrow total hides a skipped element of a dense probe, so more places are sampled instead.
     counts = [30] if reach.dtype == "f32" else [30] + [250] * 12
@@ -80,6 +99,15 @@ def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Cas
     for x in _counting(count, rng):
         x *= np.float32(_UNIT)
         yield Case("positive values that sum exactly", (x,), exact_unit=_UNIT)
+    # At f32, whatever passes through f16 already fails by its rounding.
+    if not reach.has_extremes or reach.tier == "f32":
+        return
+    if reach.is_f16:
+        x = overflowing(count) * np.float32(_LARGE_UNIT)
+        yield Case("values whose partial sums overflow f16", (x,), exact_unit=_LARGE_UNIT)
+    else:
+        unit = reach.large / 2**15
+        yield Case("a few large values", (_sparse(count, 30, rng) * unit,), exact_unit=unit)
 
 
 REDUCE = Kind(
@@ -89,7 +117,7 @@ REDUCE = Kind(
     inputs=operands(x="e"),
     outputs=operands(out=""),
     flops=lambda e: e,
-    checks=Oracle(_reduce, _bound, _probes),
+    checks=Oracle(_reduce, _bound, partial(_probes, _up_and_down)),
 )
 SCAN = Kind(
     name="scan",
@@ -98,5 +126,5 @@ SCAN = Kind(
     inputs=operands(x="e"),
     outputs=operands(out="e"),
     flops=lambda e: e,
-    checks=Oracle(_scan, _bound, _probes),
+    checks=Oracle(_scan, _bound, partial(_probes, _swings)),
 )

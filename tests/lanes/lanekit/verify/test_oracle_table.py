@@ -2,11 +2,11 @@
 
 import pytest
 
-from lanekit import decode, encode
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import WrongResult
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT
+from support.shapes import in_dtype
 from support.sizes import ODD
 from support.wrong_kernels import FOR_ONE_KIND, WRONG, narrowed
 
@@ -21,10 +21,6 @@ LARGE |= {"gelu": "gelu_f32_1m", "gelutanh": "gelutanh_f32_16m"}
 
 def table(kernels):
     return [(kind, name) for kind in kernels for name in kernels[kind]]
-
-
-def in_dtype(kernel, dtype):
-    return lambda *inputs: encode(kernel(*(decode(x, dtype) for x in inputs)), dtype)
 
 
 @pytest.mark.parametrize(("kind", "name"), table(WRONG))
