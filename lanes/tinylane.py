@@ -26,6 +26,11 @@ ALL = ("f32", "bf16", "f16")
 EPSILON = 1e-5
 
 
+def wide(x: Tensor) -> Tensor:
+    """tinygrad keeps squares and sums in the operands' dtype, and in f16 they can overflow."""
+    return x.float() if x.dtype == tinygrad.dtypes.half else x
+
+
 @lane.kernel("matmul", dtypes=ALL)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
@@ -51,22 +56,23 @@ def reduce(x: Tensor) -> Tensor:
 
 @lane.kernel("scan", dtypes=ALL)
 def scan(x: Tensor) -> Tensor:
-    return x.cumsum(0)
+    return wide(x).cumsum(0).cast(x.dtype)
 
 
 @lane.kernel("softmax", dtypes=ALL)
 def softmax(x: Tensor) -> Tensor:
-    return x.softmax(1)
+    return wide(x).softmax(1).cast(x.dtype)
 
 
 @lane.kernel("layernorm", dtypes=ALL)
 def layernorm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-    return x.layernorm(eps=EPSILON) * gamma + beta
+    return wide(x).layernorm(eps=EPSILON).cast(x.dtype) * gamma + beta
 
 
 @lane.kernel("rmsnorm", dtypes=ALL)
 def rmsnorm(x: Tensor, gamma: Tensor) -> Tensor:
-    return x * (x.square().mean(1, keepdim=True) + EPSILON).rsqrt() * gamma
+    factor = (wide(x).square().mean(1, keepdim=True) + EPSILON).rsqrt()
+    return (x * factor).cast(x.dtype) * gamma
 
 
 @lane.kernel("attention", dtypes=ALL)
@@ -76,8 +82,8 @@ def attention(q: Tensor, kt: Tensor, v: Tensor) -> Tensor:
 
 @lane.kernel("stencil5", dtypes=ALL)
 def stencil5(x: Tensor) -> Tensor:
-    p = x.pad(((1, 1), (1, 1)))
-    return (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:]) * 0.25
+    p = wide(x).pad(((1, 1), (1, 1)))
+    return ((p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:]) * 0.25).cast(x.dtype)
 
 
 @lane.setup("warp2d", dtypes=ALL)
@@ -102,7 +108,7 @@ def warp2d(job: Job) -> Callable[[Tensor], Tensor]:
 @lane.kernel("gelu", dtypes=ALL)
 def gelu(x: Tensor) -> Tensor:
     erf: Tensor = (x * 0.5**0.5).erf()
-    return 0.5 * x * (1 + erf)
+    return (0.5 * wide(x) * (1 + erf)).cast(x.dtype)
 
 
 @lane.kernel("gelutanh", dtypes=ALL)

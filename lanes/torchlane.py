@@ -45,9 +45,12 @@ def ewchain(x: Tensor) -> Tensor:
     return r
 
 
-@lane.kernel("reduce", dtypes=ALL, name="aten sum")
-def reduce(x: Tensor) -> Tensor:
-    return x.sum()
+@lane.setup("reduce", dtypes=ALL)
+def reduce(job: Job) -> Kernel:
+    if job.dtype != "f16" or job.device.info.type != "cpu":
+        return Kernel(lambda x: x.sum(), name="aten sum")
+    note = "widened, because on a CPU each thread's sum is kept in f16, where it can overflow"
+    return Kernel(lambda x: x.sum(dtype=torch.float32).half(), name="aten sum", note=note)
 
 
 @lane.setup("scan", dtypes=ALL)
