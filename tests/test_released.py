@@ -106,14 +106,26 @@ def test_an_interrupted_run_of_built_in_lanes_resumes_from_its_folder_alone():
     assert [sum(cell.runs for cell in line) for line in cells] == [6, 6]
 
 
-@pytest.mark.parametrize("name", ["asm", "tiny", "torch", "ttnn"])
-def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
-    """Once a lane times something else, it leaves this test and builds.py's table."""
+def runs_in_each_column(name, workload):
+    """Of a built-in lane's released rows together with today's."""
     for when, folder in (("then", Path("lanes")), ("now", ROOT / "lanes")):
         digest = hashlib.sha256((folder / f"{name}lane.py").read_bytes()).hexdigest()[:12]
         meta = {"source": {"sha256": digest}, "loaded_code": {f"{name}lane.py": digest}}
-        write(f"{when}.jsonl", stream(name, {"scan_f32_9": 100}, **meta))
-    assert [column.runs for column in load("then.jsonl", "now.jsonl").columns] == [2]
+        write(f"{when}.jsonl", stream(name, {workload: 100}, **meta))
+    return [column.runs for column in load("then.jsonl", "now.jsonl").columns]
+
+
+@pytest.mark.parametrize("name", ["asm", "tiny", "torch", "ttnn"])
+def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
+    """Once a lane times a workload in another way, that joins the exceptions in builds.py."""
+    assert runs_in_each_column(name, "scan_f32_9") == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "workload"), [("tiny", "rmsnorm_f16_9x9"), ("torch", "reduce_f16_9")]
+)
+def test_a_workload_that_a_lane_now_times_in_another_way_has_its_own_column(name, workload):
+    assert runs_in_each_column(name, workload) == [1, 1]
 
 
 def test_the_config_file_means_what_it_did():

@@ -12,10 +12,17 @@ from lanekit.model.rows import Digests, differences
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
     "50797a49e9f3": "bec6f58bc668",  # asmlane.py
-    "ee2dbf1d8818": "ae08ad97c8df",  # tinylane.py
-    "7a9fbdb8e981": "5cc7896c80dd",  # torchlane.py
+    "ec57724af568": "ae08ad97c8df",  # tinylane.py
+    "30f9f9d560c7": "5cc7896c80dd",  # torchlane.py
     "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
 }
+# The exceptions: workloads that a released script timed in another way, by how their names begin.
+_RETIMED = {
+    "ae08ad97c8df": (
+        "scan_f16", "softmax_f16", "layernorm_f16", "rmsnorm_f16", "stencil5_f16", "gelu_f16",
+    ),
+    "5cc7896c80dd": ("reduce_f16",),
+}  # fmt: skip
 
 
 @dataclass
@@ -35,7 +42,24 @@ def builds_in(streams: list[Stream]) -> list[Build]:
             builds.append(build := Build(mark=name and _mark(stream, name)))
         build.streams.append(stream)
         build.digests |= digests
+    builds = [part for build in builds for part in _by_script_if_retimed(build)]
     return [part for build in builds for part in _by_file_if_unsure(build)]
+
+
+def _by_script_if_retimed(build: Build) -> list[Build]:
+    """A released script and today's are two builds if both measured a workload that changed."""
+    released = script_digest(build.streams[0])
+    then = [stream for stream in build.streams if _own_digest(stream) == released]
+    now = [stream for stream in build.streams if _own_digest(stream) != released]
+    for prefix in _RETIMED.get(released, ()):
+        if _measures(then, prefix) and _measures(now, prefix):
+            mark = f"script={_own_digest(now[0])[:7]}"
+            return [Build(then, build.digests, build.mark), Build(now, build.digests, mark)]
+    return [build]
+
+
+def _measures(streams: list[Stream], prefix: str) -> bool:
+    return any(name.startswith(prefix) for stream in streams for name in stream.workloads())
 
 
 def _mark(stream: Stream, name: str) -> str:
@@ -44,8 +68,12 @@ def _mark(stream: Stream, name: str) -> str:
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
 
 
+def _own_digest(stream: Stream) -> str:
+    return str(stream.detail("source", dict, {}).get("sha256", ""))
+
+
 def script_digest(stream: Stream) -> str:
-    digest = str(stream.detail("source", dict, {}).get("sha256", ""))
+    digest = _own_digest(stream)
     return _TIMED_ALIKE.get(digest, digest)
 
 
