@@ -5,7 +5,7 @@ PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # A GPU box may have torch in its own Python, and no way to make .venv.
 GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
-BENCHMARKS ?= timers battery races turns oracle functions remote kernels reader
+BENCHMARKS ?= timers battery races turns oracle shapes functions remote kernels reader
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: help versus collate setup setup-ttnn test test-full lint bench gpu-check ttnn-check
