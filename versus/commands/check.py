@@ -66,7 +66,9 @@ def check(
     for found in check_contenders(contenders, workloads or ["quick"], settings):
         if found.workload:
             statuses[found.contender, found.workload] = found.status
-            _print(f"{_WORDS[found.status]:8}{found.contender}  {found.workload}", found.note)
+            notes = [f"{own['name']}: {own['cause']} {own['remedy']}" for own in found.flags]
+            heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
+            _print(heading, " ".join(filter(None, [found.note, *notes])))
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)

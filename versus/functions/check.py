@@ -1,13 +1,15 @@
 """`versus.check`: is this function right?"""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
+from lanekit.model.flags import Flag
 from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.session import device_for, session
 from versus.functions.task import Task, Terms
@@ -26,6 +28,7 @@ class Checked:
     dropped: int  # probes on which the reference itself is not defined, or overflows
     math: str
     seed: int
+    flags: tuple[Flag, ...] = ()  # what it cannot take, and need not: name, cause and remedy
 
 
 def check(
@@ -62,7 +65,10 @@ def check(
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
     probes, dropped = sum(own.probes for own in results), sum(own.dropped for own in results)
-    return Checked(probes, dropped, results[0].math, terms.seed)
+    flags = {flag["name"]: flag for own in reversed(results) for flag in own.flags}
+    for flag in flags.values():
+        warnings.warn(f"{flag['name']}: {flag['cause']} {flag['remedy']}", stacklevel=2)
+    return Checked(probes, dropped, results[0].math, terms.seed, tuple(flags.values()))
 
 
 def tasks_for(reference: Callable[..., Any], cases: Any, terms: Terms) -> list[Task]:
@@ -107,4 +113,5 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
             if clock.now_ns() + binding.last_call_ns > deadline_ns:
                 break
             verifier.repeat(1)
-    return Checked(verifier.checked, verifier.dropped, task.tier, verifier.seed)
+    flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
+    return Checked(verifier.checked, verifier.dropped, task.tier, verifier.seed, flags)

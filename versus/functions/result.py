@@ -36,6 +36,7 @@ class Entry:
     low: float | None
     high: float | None
     verdict: str | None  # faster, slower, same or unclear
+    flags: tuple[str, ...] = ()  # their names, as in the table
 
 
 class Compared(Mapping[str, Entry]):
@@ -131,6 +132,7 @@ class Compared(Mapping[str, Entry]):
                 low=against.low,
                 high=against.high,
                 verdict=against.verdict,
+                flags=tuple(flag["name"] for flag in cell.flags),
             )
             for name, cell, against in zip(self._contest.names, line.cells, line.comparisons)
         }

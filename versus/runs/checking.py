@@ -8,6 +8,7 @@ from pathlib import Path
 from lanekit.host.console import say
 from lanekit.model import agent_messages as agent
 from lanekit.model.errors import Status, UsageError
+from lanekit.model.flags import Flag
 from lanekit.model.plan import CheckPlan
 from versus.runs.contenders import resolve_all
 from versus.runs.link import Ended, Link, messages
@@ -32,6 +33,7 @@ class Finding:
     workload: str | None  # None if it could not start, or was lost
     status: Status
     note: str
+    flags: Sequence[Flag] = ()
 
 
 def check_contenders(
@@ -75,6 +77,7 @@ def check_contenders(
                 # The operation itself may be undefined at a size that the user never named.
                 if workload not in names and fields.get("at_fault") == "reference":
                     status, note = Status.UNSUPPORTED, "the reference is undefined at this size"
-                yield Finding(contenders[slot].written, workload, status, note)
+                flags = fields.get("flags", ()) if status == Status.OK else ()
+                yield Finding(contenders[slot].written, workload, status, note, flags)
             case Ended(fault) if fault:
                 yield Finding(str(link.box), None, Status.ERROR, fault)
