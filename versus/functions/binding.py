@@ -25,7 +25,14 @@ from lanekit.model.trees import Named
 from lanekit.verify.binding import Binding, BoundTensor
 from lanekit.verify.layout import Layout
 from versus.functions.gradients import gradient_name
-from versus.functions.modules import counterparts, holding, in_eval_mode, module_of, weights_of
+from versus.functions.modules import (
+    counterparts,
+    holding,
+    in_eval_mode,
+    is_same_code,
+    module_of,
+    weights_of,
+)
 from versus.functions.places import Results
 from versus.functions.task import WEIGHTS, Task
 
@@ -39,6 +46,7 @@ class CallBinding(Binding):
         self, task: Task, function: Callable[..., Any], device: Device, phases: Phases, clock: Clock
     ) -> None:
         self._task, self._module = task, module_of(function)
+        self.is_reference = is_same_code(function, task.function)
         self._weights = counterparts(function, task.module)
         own = weights_of(self._module)
         self.unequal = [name for name in own if name in task.weights and name not in self._weights]
@@ -169,7 +177,7 @@ class CallVerifier(AutomaticVerifier):
     how_to_repeat = "Repeat with seed={seed}."
 
     def __init__(self, oracle: AutomaticOracle, binding: CallBinding, task: Task) -> None:
-        super().__init__(oracle, binding, task.tier, task.terms.seed)
+        super().__init__(oracle, binding, task.tier, task.terms.seed, binding.is_reference)
         self._call_binding = binding
         or_weights = f', or "{WEIGHTS}",' if task.weights else ""
         self.how_to_fix = (

@@ -1,6 +1,7 @@
 """The torch modules behind a function: finding their weights, and borrowing them unharmed."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,18 @@ def module_of(function: Any) -> Any:
         function = function.__wrapped__
     owner = function if is_module(function) else getattr(function, "__self__", None)
     return getattr(owner, "_orig_mod", owner) if is_module(owner) else None
+
+
+def is_same_code(function: Any, reference: Any) -> bool:
+    """Whether it is the reference, a compiled form of it, or a copy of its module."""
+    ours, theirs = inspect.unwrap(function), inspect.unwrap(reference)
+    if not (is_module(ours) and is_module(theirs)):
+        return bool(ours == theirs)
+    forwards = [
+        [getattr(part.forward, "__func__", part.forward) for part in module_of(own).modules()]
+        for own in (ours, theirs)
+    ]
+    return forwards[0] == forwards[1]
 
 
 def closure_of(function: Any, parameters: Sequence[Any]) -> Any:

@@ -86,7 +86,7 @@ class Task:
             raise UsageError(f"the reference is a function, not {type(function).__name__}")
         if not isinstance(args, tuple | list):
             raise UsageError(f"args is a tuple, as in args=(x,), not {type(args).__name__}")
-        self.terms, self._function, self._args = terms, function, tuple(args)
+        self.terms, self.function, self._args = terms, function, tuple(args)
         self.module, self._modules = module_of(function), modules_in(function)
         self.operands = self._arguments()
         self._indices = {id(own.given): index for index, own in enumerate(self.operands)}
@@ -121,7 +121,7 @@ class Task:
                 (t.dtype for t in tensors if is_float(t.dtype)), key=TIERS.index, default=dtype
             )
         first = self.operands[0].tensor if self.operands else self._outputs[0]
-        name = getattr(self._function, "__name__", type(self.module or self._function).__name__)
+        name = getattr(self.function, "__name__", type(self.module or self.function).__name__)
         kind = name if name.isidentifier() else "function"
         kind += "_backward" if self.terms.backward else ""
         return WorkloadSpec(
@@ -146,7 +146,7 @@ class Task:
     def digest(self) -> str:
         """Of what is computed, whatever the values."""
         plain = self.arguments([own.tensor.name for own in self.operands])
-        parts = [definition_of(self._function), repr(self.module), definition_of(plain)]
+        parts = [definition_of(self.function), repr(self.module), definition_of(plain)]
         text = repr([*parts, self.spec.tensors, self.inplace])
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -193,8 +193,8 @@ class Task:
         with contextlib.suppress(Exception):  # the next run reports it
             with attributes_kept(self._modules), torch.enable_grad():
                 copies = [own.given.clone() for own in self.operands]
-                result = self._function(*self.arguments(copies))
-            return closure_of(self._function, parameters_behind(result))
+                result = self.function(*self.arguments(copies))
+            return closure_of(self.function, parameters_behind(result))
         return None
 
     def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
@@ -238,7 +238,7 @@ class Task:
         weights = {name: arrays[index] for name, index in self.weights.items()}
         if not self.terms.backward:
             weights = {name: tensor.detach() for name, tensor in weights.items()}
-        function = with_weights(self._function, self.module, weights)
+        function = with_weights(self.function, self.module, weights)
         arguments = self.arguments(list(map(self._convert, arrays)) if self._convert else arrays)
         if not self.wanted:
             result = function(*arguments)
@@ -258,7 +258,7 @@ class Task:
             self._require_fitting_args()
             # Such as a NumPy reference for a kernel that takes tensors.
             library = "numpy" if self.places else "torch"
-            if libraries_of(self._function) != {library} or self.terms.backward:
+            if libraries_of(self.function) != {library} or self.terms.backward:
                 raise
             self._convert = _to_numpy if self.places else _to_torch
             try:
@@ -268,7 +268,7 @@ class Task:
 
     def _require_fitting_args(self) -> None:
         try:
-            inspect.signature(self._function, follow_wrapped=False).bind(*self._args)
+            inspect.signature(self.function, follow_wrapped=False).bind(*self._args)
         except TypeError as error:
             raise UsageError(f"args does not fit the reference: {error}") from None
         except ValueError:  # a built-in function has no signature

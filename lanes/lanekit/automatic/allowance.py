@@ -25,10 +25,23 @@ class Style(Enum):
     UNEVEN = auto()
     TINY = auto()
     LARGE = auto()
+    # At the ends of a range, where it is no excuse that the reference overflows in its own dtypes.
+    OVERFLOWING = auto()
+    PEAKED = auto()
+
+
+STRICT = (Style.OVERFLOWING, Style.PEAKED)
 
 
 # How many times the usual rounding of its inputs a narrow kernel is allowed.
-_LENIENCY = {Style.GIVEN: 2, Style.ONE_SIGN: 2, Style.UNEVEN: 4, Style.TINY: 4, Style.LARGE: 12}
+_LENIENCY = {
+    Style.GIVEN: 2,
+    Style.ONE_SIGN: 2,
+    Style.UNEVEN: 4,
+    Style.TINY: 4,
+    Style.LARGE: 12,
+    Style.OVERFLOWING: 12,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +75,7 @@ def allowance_for(
     narrowing = 0.0 if stored.step == unit else stored.step
     chance, bias = _sum_errors(sums, unit, style, kept)
     cancelled = 0.0  # what is left of large values that should cancel, as in 1 - tanh(x)
-    if is_lenient := style in (Style.UNEVEN, Style.TINY, Style.LARGE):
+    if is_lenient := style in (Style.UNEVEN, Style.TINY, Style.LARGE, *STRICT):
         chance, bias = 32 * chance, 32 * bias
     if is_lenient or is_gradient:
         cancelled = 2 * narrowing + 16 * _LEAST_ROUNDINGS * unit

@@ -6,14 +6,16 @@ import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from lanekit.automatic.allowance import Allowance, Style, allowance_for, sparse_terms
+from lanekit.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
 from lanekit.automatic.bounds import Bounds, FloatBounds, Tolerance, WholeBounds
+from lanekit.automatic.logits import Logits, find_logits
 from lanekit.automatic.operation import Operation, sentinel_in
 from lanekit.automatic.probes import Domain, Inputs, Probes
 from lanekit.automatic.reference import Change
+from lanekit.automatic.shifts import Watched
 from lanekit.automatic.sums import LONG, SHORT, find_sums, largest_free
 from lanekit.automatic.ties import saturating
 from lanekit.automatic.trial import Trial
@@ -21,6 +23,7 @@ from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import LARGEST, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import looser_tiers
 
 _FEWEST_IN_A_REDUCTION = 16  # elements in, for each element out
@@ -34,6 +37,7 @@ class Probe(Case):
     kept: float = 1.0  # the share of a sparse input that is not zero
     rest: Change | None = None  # changes the terms that are not spikes
     is_made_up: bool = True  # and so may be dropped, which the user's own inputs never are
+    is_control: bool = False  # a kernel that fails it is excused from it, and from the next one
     # A copy with other inputs starts without one.
     trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 
@@ -71,6 +75,7 @@ class AutomaticOracle:
             self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]
             self._sums = find_sums(operation, expected)
             self._saturating = saturating(operation, expected)
+            self._watched = Watched.of(operation, expected)
             self._first_checksum = _checksum(expected)
             given = self._trial(self.timed, expected).bounds
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
@@ -128,6 +133,9 @@ class AutomaticOracle:
                 yield self._random(probes)
             return
         yield from map(self._in_domain, self._plan(probes, domain))
+        if domain.grows and self._logits and self._logits.index in domain.signed:
+            yield from self._low_logits(self._logits)
+            yield from self._masked_logits(self._logits)
 
     def _plan(self, probes: Probes, domain: Domain) -> Iterator[_Planned]:
         names = [tensor.name for tensor in self.operation.spec.inputs]
@@ -164,6 +172,48 @@ class AutomaticOracle:
             if domain.grows:
                 name = f"large values in {names[index]}"
                 yield _Planned(name, partial(probes.large, domain, index), Style.LARGE)
+            if domain.grows and self.operation.spec.inputs[index].dtype == "f16":
+                name = f"values in {names[index]} whose squares overflow float16"
+                make = partial(probes.overflowing_squares, domain, index)
+                yield _Planned(name, make, Style.OVERFLOWING)
+        if domain.grows and self._may_overflow_sums(probes):
+            name = f"values in {names[first]} whose sum overflows float16"
+            yield _Planned(name, partial(probes.overflowing_sums, domain), Style.OVERFLOWING)
+
+    def _may_overflow_sums(self, probes: Probes) -> bool:
+        """Not where a matrix or a softmax's temperature may take the values out of float16."""
+        first = probes.free[0]
+        if self.operation.spec.inputs[first].dtype != "f16" or not self._watched or self._logits:
+            return False
+        return not probes.other_matrices or self._watched.response(first) is not None
+
+    @cached_property
+    def _logits(self) -> Logits | None:
+        with np.errstate(all="ignore"):
+            return find_logits(self._watched) if self._watched else None
+
+    def _low_logits(self, logits: Logits) -> Iterator[Probe | None]:
+        """A kernel whose scores cannot be so large at all, as in float16, need not take them."""
+        with np.errstate(all="ignore"):
+            depth = logits.depth()
+        if not depth:
+            return
+        source = self.operation.spec.inputs[logits.index].name
+        high = _Planned(
+            f"very high logits from {source}", partial(logits.high, depth), Style.PEAKED
+        )
+        if control := self._in_domain(high, is_control=True):
+            yield control
+            del control
+            name = f"very low logits (about {-depth.top:.0e}) from {source}"
+            yield self._in_domain(_Planned(name, partial(logits.low, depth), Style.PEAKED))
+
+    def _masked_logits(self, logits: Logits) -> Iterator[Probe]:
+        with np.errstate(all="ignore"):
+            inputs = logits.masked()
+        if inputs:
+            name = f"the probe with -inf masks in {self.operation.spec.inputs[logits.index].name}"
+            yield Probe(name, inputs, False, flag="no-masks", style=Style.GIVEN)
 
     def _random(self, probes: Probes) -> Probe | None:
         """The first of these finds the domain that the other probes keep to."""
@@ -174,10 +224,17 @@ class AutomaticOracle:
                 return probe
         return None
 
-    def _in_domain(self, planned: _Planned) -> Probe | None:
+    def _in_domain(self, planned: _Planned, is_control: bool = False) -> Probe | None:
         name, make, style, kept, rest = planned
         with np.errstate(all="ignore"):
-            probe = Probe(f"the probe with {name}", make(), style=style, kept=kept, rest=rest)
+            probe = Probe(
+                f"the probe with {name}",
+                make(),
+                style=style,
+                kept=kept,
+                rest=rest,
+                is_control=is_control,
+            )
             try:
                 expected = self._exact(probe)
             except BadReference:
@@ -186,6 +243,8 @@ class AutomaticOracle:
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
         most = LARGEST[self.operation.spec.dtype]
         for own, (unbounded, largest) in zip(bounds, self._given_ranges):
+            if self._ignores(probe, own.tensor):
+                continue
             if own.unbounded > unbounded or own.largest > most >= largest:
                 return None
         self.varies = self.varies or _checksum(expected) != self._first_checksum
@@ -208,7 +267,15 @@ class AutomaticOracle:
                 own.usual = largest
             seed = (self._seed, zlib.crc32(probe.name.encode()))
             allowances = self._allowances(probe, self._tier)
-            trial = Trial(self.operation, probe.inputs, bounds, allowances, seed, probe.rest)
+            trial = Trial(
+                self.operation,
+                probe.inputs,
+                bounds,
+                allowances,
+                seed,
+                rest=probe.rest,
+                runs_natively=probe.style not in STRICT,
+            )
             probe.trial.append(trial)
         return probe.trial[0]
 
@@ -219,12 +286,20 @@ class AutomaticOracle:
             is_gradient = tensor.name in self.operation.gradients
             if index in self._saturating or (is_gradient and self._saturating):
                 is_judged &= probe.style in _MILD  # a gradient goes where the index points
+            is_judged &= not self._ignores(probe, tensor)
             terms = (sums, probe.style, probe.kept, is_gradient)
             own = allowance_for(tensor.dtype, tier, *terms)
             if tensor.name in self.operation.carried:
                 own = replace(allowance_for(tensor.dtype, "f32", *terms), inputs=own.inputs)
             found.append(own if is_judged else None)
         return found
+
+    def _ignores(self, probe: Probe, output: TensorSpec) -> bool:
+        """At the ends of a range, indices tie and gradients vanish."""
+        is_extreme = probe.style in STRICT or bool(probe.flag)
+        return is_extreme and (
+            output.name in self.operation.gradients or not is_float(output.dtype)
+        )
 
     def _tier_that_fits(self, probe: Probe, trial: Trial, got: Sequence[Array]) -> str | None:
         tiers = [tier for tier in looser_tiers(self._tier) if tier != "f16"]  # as coarse as tf32

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -76,7 +77,8 @@ class OwnKind:
                 "the reference is at fault, not the kernel: it gives NaN on the timed inputs, "
                 "which lie between -0.5 and 0.5. Make others with Input(..., values=...)"
             )
-        return AutomaticVerifier(oracle, binding, tier, seed)
+        is_reference = inspect.unwrap(binding.function) is inspect.unwrap(definition.reference)
+        return AutomaticVerifier(oracle, binding, tier, seed, is_reference)
 
     def _reference(self, spec: WorkloadSpec) -> Reference:
         function, sizes = self._definition.reference, self._sizes(spec)

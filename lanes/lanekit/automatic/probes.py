@@ -19,6 +19,10 @@ _LARGE = 64.0  # values of this size overflow a float32 exp that is not shifted
 # TF32 rounds both of these down to 1, and their squares by nearly as much.
 _BETWEEN_TF32_VALUES = (1 + 0.7 * 2.0**-11, 1 + 0.6 * 2.0**-11)
 _MOST_F16_GAIN = 16.0  # products of two such values still add up in float16
+# Float16 cannot hold the square of either. The second also overflows a float64 exp, so a reference
+# that does not shift its exp drops the probe, and asks no more of a kernel.
+_LEAST_F16_SPIKE, _MOST_F16_SPIKE = 300.0, 768.0
+_MOST_F16_LEVEL = 8192.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,16 @@ class Probes:
     def can_vary(self) -> bool:
         fixed = (Role.FIXED, Role.MASK)
         return bool(self._operation.draws) or any(r not in fixed for r in self._operation.roles)
+
+    @property
+    def other_matrices(self) -> list[Array]:
+        """The inputs that may multiply the first free one, and so make many values of one."""
+        return [
+            x
+            for index, (x, role) in enumerate(zip(self._given, self._operation.roles))
+            if index != self.free[0] and index not in self._operation.upstream.values()
+            if role is not Role.MASK and x.dtype.kind == "f" and x.squeeze().ndim > 1
+        ]
 
     def domains(self) -> Iterator[Domain]:
         """The widest first. An input that has one sign may be a variance or a probability."""
@@ -158,6 +172,35 @@ class Probes:
             if index in domain.signed:
                 for sign, some in ((-1, rows[1::4]), (1, rows[3::4])):
                     some[...] = np.where(some, sign * (2 * _LARGE + np.abs(some)), 0)
+
+        return self._make(domain, change)
+
+    def overflowing_squares(self, domain: Domain, which: int) -> Inputs:
+        """One value in each of a few rows, so that a variance or a product still fits float16."""
+        length = self._given[which].shape[-1]
+        height = min(max(200 * math.sqrt(length), _LEAST_F16_SPIKE), _MOST_F16_SPIKE)
+        if any(x.shape != self._given[self.free[0]].shape for x in self.other_matrices):
+            height = _LEAST_F16_SPIKE  # a gated layer multiplies two of their products
+
+        def change(index: int, x: Array) -> None:
+            if index == which:
+                for row in x.reshape(-1, length)[:8:2]:
+                    place = self._rng.choice(np.flatnonzero(row)) if row.any() else 0
+                    row[place] = np.sign(row[place]) * height
+
+        return self._make(domain, change)
+
+    def overflowing_sums(self, domain: Domain) -> Inputs:
+        """Values of one sign that lie close together, so that their variance fits float16."""
+        first = self.free[0]
+        terms = min((length for length in self._given[first].shape if length >= 16), default=1)
+        level = min(2 * LARGEST["f16"] / terms, _MOST_F16_LEVEL)
+
+        def change(index: int, x: Array) -> None:
+            if index == first:
+                signs = np.sign(x)
+                x *= min(_LARGE, level / 4) / self._sizes[index]
+                x += level * (np.abs(signs) if index in domain.signed else signs)
 
         return self._make(domain, change)
 

@@ -33,7 +33,9 @@ class Trial:
         bounds: Sequence[Bounds],
         allowances: Sequence[Allowance | None],  # None for an output that it does not judge
         seed: Sequence[int],
+        *,
         rest: Change | None = None,
+        runs_natively: bool = True,
     ) -> None:
         self._rest = rest
         self._operation, self._inputs, self._seed = operation, inputs, seed
@@ -43,7 +45,7 @@ class Trial:
             FloatBounds: _SMALL + _WIDE,
             WholeBounds: _WIDE.copy(),
         }
-        self._ran_natively = self._only_shrinks = False
+        self._may_run_natively, self._only_shrinks = runs_natively, False
         self.is_unsound = False  # as when the reference itself overflows in its own dtypes
 
     def outside(
@@ -70,7 +72,7 @@ class Trial:
         if self._rest:
             self._allow_for_the_rest(self._rest)
             return True
-        if not self._ran_natively:
+        if self._may_run_natively:
             self._run_natively()
             return True
         # Whole numbers change only by jumps, so small changes would be wasted on them.
@@ -98,7 +100,7 @@ class Trial:
             own.take_jump(values)
 
     def _run_natively(self) -> None:
-        self._ran_natively = True
+        self._may_run_natively = False
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
             outputs = self._operation.reference.native(self._inputs, self._operation.spec.outputs)
             finite = [own.take_native(values) for own, values in zip(self.bounds, outputs)]

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.automatic.allowance import STRICT
 from lanekit.automatic.operation import Role
-from lanekit.automatic.oracle import AutomaticOracle, Probe
+from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.errors import BadReference, WrongResult
@@ -22,11 +23,14 @@ class AutomaticVerifier(ElementVerifier):
     how_to_fix = ""
     measures = True  # the rows' error figures
 
-    def __init__(self, oracle: AutomaticOracle, binding: Binding, tier: str, seed: int) -> None:
+    def __init__(
+        self, oracle: AutomaticOracle, binding: Binding, tier: str, seed: int, is_reference: bool
+    ) -> None:
         super().__init__(oracle.timed, binding, tier, seed)
         self._oracle, self._operation = oracle, oracle.operation
         self.checked = self.dropped = 0  # probes
-        self._has_told = False
+        self._has_told = self._failed_control = False
+        self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
         stated = self._operation.rtol or self._operation.atol
         self.fields["error_bound"] = "stated" if stated else "automatic"
 
@@ -48,10 +52,11 @@ class AutomaticVerifier(ElementVerifier):
 
     def _probes(self, draw: int) -> Iterator[Case]:
         for probe in self._oracle.probes(draw):
-            if probe:
-                yield probe
-            else:
+            is_excused, self._failed_control = self._failed_control, False
+            if probe is None or is_excused:
                 self.dropped += 1
+            elif not (probe.flag and self._binding.device.lossy):  # block floats have no infinity
+                yield probe
             del probe
 
     def _unseen(self, trial: int) -> Sequence[Array]:
@@ -72,6 +77,8 @@ class AutomaticVerifier(ElementVerifier):
         if self._binding.device.lossy:
             probe = replace(case, inputs=self._binding.as_stored(case.inputs))
         verdict = self._oracle.judge(probe, got)
+        if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
+            verdict, self._failed_control = Verdict(dropped=True), case.is_control
         is_coarse = self.tier in BLOCK_TIERS and case.independent and not verdict.dropped
         if is_coarse:
             self._probe_errors.append(self._errors(probe, got).get("rel_l2_error") or 0.0)
@@ -80,6 +87,8 @@ class AutomaticVerifier(ElementVerifier):
         self._oracle.forget(case)
         if verdict.failure:
             notes = [f"{when}on {case.name}: {verdict.failure}."]
+            if case.flag:
+                raise WrongResult(notes[0])
             if verdict.looser_tier:
                 notes.append(
                     f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "

@@ -125,3 +125,24 @@ def test_tinygrad_takes_integers_several_outputs_and_updates():
     script = write_lane(body, head='lane = Lane("mine", "tinygrad")')
     ran = lane(script, "pick_f32_99", "step_f32_99", "--device", "cpu")
     assert ran.statuses == {"pick_f32_99": "ok", "step_f32_99": "ok"}, ran.err
+
+
+ONLINE = """
+import numpy as np
+from lanekit import kind
+
+@kind(size="TxD", inputs={"x": "T,D"})
+def lse(x):
+    return np.logaddexp.reduce(x, 1)
+
+@lane.kernel("lse")
+def in_two_halves(x):
+    halves = [(half.max(1), half) for half in np.array_split(x, 2, 1)]
+    return np.logaddexp(*(top + np.log(np.exp(half.T - top).sum(0)) for top, half in halves))
+"""
+
+
+def test_a_kernel_that_cannot_take_masks_is_right_and_flagged():
+    ran = versus("check", write_lane(ONLINE), "-w", "lse_f32_6x64")
+    assert ran.status == 0 and ran.out.startswith("right")
+    assert "no-masks: on the probe with -inf masks in x" in ran.out

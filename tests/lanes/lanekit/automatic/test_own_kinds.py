@@ -160,3 +160,17 @@ def test_the_digest_follows_all_that_the_reference_computes(old, new, is_same, t
         runpy.run_path(str(tmp_path / name))
         digests.add(spec_of("norm_f32_3x4").digest)
     assert (len(digests) == 1) == is_same
+
+
+def test_a_kernel_may_not_square_in_float16_though_the_reference_would():
+    @kind(**ROWS)
+    def rms(x):
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5)
+
+    def half_square(x):
+        return (x / np.sqrt((x * x).mean(1, keepdims=True, dtype="f4") + 1e-5)).astype("f2")
+
+    verify("rms_f16_16x300", lambda x: rms(x.astype("f4")).astype("f2"))
+    verify("rms_f16_16x300", rms)
+    with pytest.raises(WrongResult, match="squares overflow float16"):
+        verify("rms_f16_16x300", half_square)
