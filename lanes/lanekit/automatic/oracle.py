@@ -25,6 +25,7 @@ from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import looser_tiers
+from lanekit.verify.blocks import LEVELS
 
 _FEWEST_IN_A_REDUCTION = 16  # elements in, for each element out
 _MOST_KEPT_ELEMENTS = 1 << 21  # in all operands; up to here, contenders share each probe's runs
@@ -97,6 +98,15 @@ class AutomaticOracle:
             self._kept[draw] = list(self._drawn(draw))
         return iter(self._kept[draw])
 
+    def coarse_probes(self, draw: int) -> Iterator[Probe]:
+        """For the test of systematic error. They end where the reference is undefined on one."""
+        rng = np.random.default_rng([self._seed, draw, LEVELS])
+        probes = Probes(self.operation, rng, self._tier)
+        planned = _Planned("values of three bits", partial(probes.coarse, self._domain or Domain()))
+        while probe := self._in_domain(planned):
+            yield probe
+            del probe
+
     def judge(self, probe: Probe, got: Sequence[Array]) -> Verdict:
         with np.errstate(all="ignore"):
             trial = self._trial(probe)
@@ -118,7 +128,7 @@ class AutomaticOracle:
 
     def _drawn(self, draw: int) -> Iterator[Probe | None]:
         rng = np.random.default_rng([self._seed, draw])
-        probes = Probes(self.operation, rng)
+        probes = Probes(self.operation, rng, self._tier)
         if probes.can_vary:
             yield self._random(probes)
         for case in self.operation.own_probes(rng):
@@ -186,6 +196,13 @@ class AutomaticOracle:
         if self.operation.spec.inputs[first].dtype != "f16" or not self._watched or self._logits:
             return False
         return not probes.other_matrices or self._watched.response(first) is not None
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """In its largest input, as one sum of products is."""
+        which = largest_free(self.operation)
+        with np.errstate(all="ignore"):
+            return bool(self._watched and which is not None and self._watched.is_linear_in(which))
 
     @cached_property
     def _logits(self) -> Logits | None:

@@ -12,6 +12,8 @@ from lanekit.automatic.operation import Operation, Role, sentinel_in
 from lanekit.automatic.reference import Change
 from lanekit.model.dtypes import LARGEST, round_to
 from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import BLOCK_TIERS
+from lanekit.verify.blocks import in_blocks, on_a_grid
 
 Inputs = tuple[Array, ...]
 
@@ -23,6 +25,7 @@ _MOST_F16_GAIN = 16.0  # products of two such values still add up in float16
 # that does not shift its exp drops the probe, and asks no more of a kernel.
 _LEAST_F16_SPIKE, _MOST_F16_SPIKE = 300.0, 768.0
 _MOST_F16_LEVEL = 8192.0
+_GRID_REACH = 2.0  # the largest of a few levels, over the usual size of a value
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class Domain:
 class Probes:
     """Each method gives one set of inputs. Zeros, infinities and masked places stay as they are."""
 
-    def __init__(self, operation: Operation, rng: np.random.Generator) -> None:
+    def __init__(self, operation: Operation, rng: np.random.Generator, tier: str) -> None:
         self._operation, self._given, self._rng = operation, operation.timed, rng
+        self._tier = tier
         self._dtypes = [tensor.dtype for tensor in operation.spec.inputs]
         self.free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
 
@@ -74,6 +78,17 @@ class Probes:
                 x *= max(1.0, 1 / self._sizes[index]) * self._rng.permuted(_ramp(x, -2, 2))
 
         return self._make(domain, change)
+
+    def coarse(self, domain: Domain) -> Inputs:
+        """Like the given inputs, in values that the block tiers hold exactly."""
+        inputs = list(self._make(domain, lambda index, x: None))
+        for index, (x, role) in enumerate(zip(inputs, self._operation.roles)):
+            if role in (Role.FREE, Role.WEIGHT) and domain.grows and x.ndim:
+                size = size_of(x, self._sentinels[index]) or 1.0
+                inputs[index] = on_a_grid(x, _GRID_REACH * size)
+                if (held := self._held[index]) is not None:
+                    np.copyto(inputs[index], x, where=held)
+        return tuple(inputs)
 
     def negative(self, domain: Domain) -> Inputs:
         """Finds a maximum that starts from zero, and sums that lose their small terms."""
@@ -257,6 +272,8 @@ class Probes:
                     change(index, x)
                 if (held := self._held[index]) is not None:
                     np.copyto(x, given, where=held)
+                elif self._tier in BLOCK_TIERS and domain.grows:
+                    x = in_blocks(x, self._tier, least=1)
                 if dtype == "f16":
                     np.clip(x, -LARGEST[dtype], LARGEST[dtype], out=x, where=np.isfinite(x))
                 inputs.append(round_to(x, dtype))

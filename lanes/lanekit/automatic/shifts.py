@@ -1,4 +1,4 @@
-"""What adding a constant to an input does. It shows a mean or a softmax inside an operation."""
+"""What shifting or scaling an input does, which shows a mean, a softmax or a plain sum."""
 
 from __future__ import annotations
 
@@ -60,6 +60,14 @@ class Watched:
         if is_still.all():
             return Response.IGNORES
         return Response.FOLLOWS if np.allclose(moved[~is_still], _SHIFT) else None
+
+    def is_linear_in(self, which: int) -> bool:
+        def scale(index: int, x: Array) -> None:
+            if index == which:
+                x *= -2
+
+        scaled = self.on(self.operation.timed, scale)
+        return scaled is not None and np.allclose(sample(scaled), -2 * self.usual, atol=0)
 
 
 def sample(y: Array) -> Array:

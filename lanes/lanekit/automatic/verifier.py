@@ -1,6 +1,7 @@
 """The usual checks around timing, with the automatic oracle as their judge."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,13 @@ from lanekit.automatic.operation import Role
 from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
+from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.verify.accuracy import Errors
 from lanekit.verify.binding import Binding
+from lanekit.verify.systematic import PROBE_NAME, Leeway, Sample, systematic_error
 from lanekit.verify.verifier import ElementVerifier
 
 
@@ -79,9 +82,6 @@ class AutomaticVerifier(ElementVerifier):
         verdict = self._oracle.judge(probe, got)
         if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
             verdict, self._failed_control = Verdict(dropped=True), case.is_control
-        is_coarse = self.tier in BLOCK_TIERS and case.independent and not verdict.dropped
-        if is_coarse:
-            self._probe_errors.append(self._errors(probe, got).get("rel_l2_error") or 0.0)
         if self.measures and (measure or verdict.failure):
             self.fields |= self._errors(probe, got)
         self._oracle.forget(case)
@@ -101,6 +101,43 @@ class AutomaticVerifier(ElementVerifier):
         if case is not self._timed:
             self.checked += not verdict.dropped
             self.dropped += verdict.dropped
+
+    def _check_systematic_error(self, draw: int, when: str) -> None:
+        operation = self._operation
+        leeway = Leeway(self.tier, not self._oracle.is_linear, operation.rtol, operation.atol)
+
+        def of_kernel(probe: Probe) -> list[Array]:
+            with np.errstate(all="ignore"):
+                self._run(probe)
+            got = self._binding.read(self._outputs)
+            self._binding.check_inputs(probe.inputs)
+            return got
+
+        def of_reference(probe: Probe) -> list[Array]:
+            return operation.reference.native(probe.inputs, operation.spec.outputs)
+
+        def fault_in(run: Callable[[Probe], list[Array]]) -> str | None:
+            return systematic_error(self._coarse_draws(draw, run), leeway)
+
+        if not (fault := fault_in(of_kernel)):
+            return
+        with contextlib.suppress(BadReference):  # it may be written for float64 alone
+            if fault_in(of_reference):  # a kernel may use the reference's formula
+                return
+        repeat = self.how_to_repeat.format(seed=self.seed)
+        raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. {repeat}")
+
+    def _coarse_draws(
+        self, draw: int, run: Callable[[Probe], list[Array]]
+    ) -> Iterator[dict[str, Sample]]:
+        for probe in self._oracle.coarse_probes(draw):
+            outputs = zip(self._operation.spec.outputs, run(probe), self._oracle.expected(probe))
+            yield {
+                own.name: Sample.of([(got.reshape(-1), y.reshape(-1))], own.count, self.tier)
+                for own, got, y in outputs
+                if is_float(own.dtype)
+            }
+            del probe, outputs
 
     def _errors(self, probe: Probe, got: list[Array]) -> dict[str, Any]:
         """Over the floating-point elements that are expected to be finite."""

@@ -19,6 +19,10 @@ _TIERS = {
 TIERS = tuple(_TIERS)
 # In these, neighbours share an exponent, so a value's error follows the largest near it.
 BLOCK_TIERS = ("bf8", "lofi", "bf4")
+# The share of every result that the steps before the last may lose. A LoFi product keeps 5 bits of
+# one factor and 7 of the other, and so loses 2.8% on average: this allows four in a row. In bf8 it
+# allows six truncations of about 1% each, and in bf4 one, or one rounding at its worst.
+INNER_LOSS = {"bf8": 1 / 16, "lofi": 1 / 8, "bf4": 1 / 8}
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,13 @@ from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 from lanekit.verify.binding import Binding
-from lanekit.verify.oracle import judge
+from lanekit.verify.blocks import LEVELS, in_blocks
+from lanekit.verify.oracle import judge, samples_of
+from lanekit.verify.systematic import PROBE_NAME, Leeway, Sample, systematic_error
 from lanekit.verify.verifier import ElementVerifier
+
+# These are many steps in a row, which need not be fused.
+_CHAINS = ("ewchain", "softmax", "attention")
 
 
 def verifier_for(workload: Workload, binding: Binding, tier: str, seed: int) -> Verifier:
@@ -26,7 +31,11 @@ class DerivedVerifier(ElementVerifier):
         self._workload = workload
 
     def _probes(self, draw: int) -> Iterator[Case]:
-        return self._workload.probe_cases(np.random.default_rng([self.seed, draw]), self.tier)
+        cases = self._workload.probe_cases(np.random.default_rng([self.seed, draw]), self.tier)
+        return map(self._in_blocks, cases) if self.tier in BLOCK_TIERS else cases
+
+    def _in_blocks(self, case: Case) -> Case:
+        return replace(case, inputs=tuple(in_blocks(x, self.tier) for x in case.inputs))
 
     def _unseen(self, trial: int) -> Sequence[Array]:
         return [x * np.float32(1 - trial / 64) for x in self._timed.inputs]
@@ -44,10 +53,8 @@ class DerivedVerifier(ElementVerifier):
         stored = (
             replace(case, inputs=binding.as_stored(case.inputs)) if binding.device.lossy else case
         )
-        verdict = judge(workload, stored, got, tier, measure or tier in BLOCK_TIERS)
+        verdict = judge(workload, stored, got, tier, measure)
         if verdict.failure is None:
-            if tier in BLOCK_TIERS and case.independent:
-                self._probe_errors.append(verdict.accuracy["rel_l2_error"] or 0.0)
             if measure:  # the figures include what a narrow format did to the inputs
                 whole = verdict if stored is case else judge(workload, case, got, tier, True)
                 self.fields.update(whole.accuracy)
@@ -59,6 +66,26 @@ class DerivedVerifier(ElementVerifier):
         if may_be_rounding and (looser := self._tier_that_passes(case, got)):
             note += f" It declares math {tier} and would pass as {looser}."
         raise WrongResult(f"{note} Repeat with --seed {self.seed}.")
+
+    def _check_systematic_error(self, draw: int, when: str) -> None:
+        leeway = Leeway(self.tier, is_chain=self._workload.kind.name in _CHAINS)
+        if fault := systematic_error(self._coarse_draws(draw), leeway):
+            raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. Repeat with --seed {self.seed}.")
+
+    def _coarse_draws(self, draw: int) -> Iterator[dict[str, Sample]]:
+        """About as large as the timed inputs."""
+        rng = np.random.default_rng([self.seed, draw, LEVELS])
+        while True:
+            self._binding.enter("verify", "making inputs")
+            levels = (
+                rng.integers(-LEVELS, LEVELS + 1, x.shape, np.int8) for x in self._timed.inputs
+            )
+            case = Case(PROBE_NAME, tuple(own / np.float32(16) for own in levels))
+            self._run(case)
+            got = self._binding.read(self._outputs)
+            self._binding.check_inputs(case.inputs)
+            yield samples_of(self._workload, case, got, self.tier)
+            del case, got  # or two would be in memory while the next is made
 
     def _check_is_a_copy(self) -> None:
         self._binding.poison(self._outputs)

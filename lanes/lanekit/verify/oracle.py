@@ -1,7 +1,7 @@
 """Judge every element of a kernel's outputs against float64."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
 from lanekit.verify.accuracy import Errors
+from lanekit.verify.systematic import Sample
 
 _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
 
@@ -99,3 +100,23 @@ def judge(
         accuracy = errors.fields() if measure else {}
     faults = [about(own.tensor, spec, fault) for own in outputs if (fault := own.failure())]
     return Verdict("; ".join(faults) or None, accuracy)
+
+
+def samples_of(
+    workload: Workload, case: Case, values: Sequence[Array], tier: str
+) -> dict[str, Sample]:
+    """By output, some of `values` beside what the reference gives."""
+    oracle = workload.kind.checks
+    assert isinstance(oracle, Oracle)
+
+    def blocks(output: int) -> Iterator[tuple[Array, Array]]:
+        flat, end = values[output].reshape(-1), 0
+        for block in oracle.reference(case):
+            if block.output == output:
+                start, end = end, end + block.expected.size
+                yield flat[start:end], block.expected.reshape(-1)
+
+    return {
+        tensor.name: Sample.of(blocks(index), tensor.count, tier)
+        for index, tensor in enumerate(workload.spec.outputs)
+    }

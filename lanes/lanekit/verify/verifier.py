@@ -9,6 +9,7 @@ from typing import Any
 from lanekit.kinds.checks import Case, Verifier
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import TurnRequest
 from lanekit.verify.binding import Binding
 from lanekit.verify.repeats import PassedOutput
@@ -16,7 +17,6 @@ from lanekit.verify.waiting import refuse_if_changing
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
-_MOST_ERROR = 0.6
 _MOST_REFILLS_A_TURN = 16
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 8, 1000, 1_000_000
@@ -32,7 +32,6 @@ class ElementVerifier(Verifier):
         self._passed = PassedOutput([])  # on the timed inputs
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
-        self._probe_errors: list[float] = []  # relative L2, in the coarsest tiers
 
     @abstractmethod
     def _probes(self, draw: int) -> Iterator[Case]:
@@ -45,6 +44,10 @@ class ElementVerifier(Verifier):
     @abstractmethod
     def _unseen(self, trial: int) -> Sequence[Array]:
         """Inputs like the timed ones, and new for each trial but 0, which is they themselves."""
+
+    @abstractmethod
+    def _check_systematic_error(self, draw: int, when: str) -> None:
+        """Raise WrongResult for a gain or an offset, which the coarsest tiers' bounds let by."""
 
     def before_timing(self) -> None:
         self._outputs = self._binding.start(self._timed.inputs)
@@ -134,10 +137,8 @@ class ElementVerifier(Verifier):
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
             del case  # or two would be in memory while the next is made
-        # The coarsest tiers' bounds can be as large as the values, and then zeros would fit them.
-        if self._probe_errors and (best := min(self._probe_errors)) > _MOST_ERROR:
-            raise WrongResult(f"{when}the relative L2 error is {best:.2g} or more on every probe")
-        self._probe_errors.clear()
+        if limit is None and self.tier in BLOCK_TIERS:
+            self._check_systematic_error(draw, when)
 
     def _judge_outputs(
         self, case: Case, got: list[Array], when: str, measure: bool = False
