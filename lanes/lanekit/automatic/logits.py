@@ -69,12 +69,11 @@ class Logits:
     def masked(self) -> Inputs | None:
         """Most of each row is -inf. None unless the reference takes that as a very low logit."""
         for kept in (0, 1) if self.queries is None else ():  # a causal mask needs the first place
+            soft = self._sampled(self._masked(kept, -_MILD))
             inputs = self._masked(kept, -math.inf)
-            if not self._is_defined_on(inputs):
-                continue
-            hard, soft = self._sampled(inputs), self._sampled(self._masked(kept, -_MILD))
+            hard = self._sampled_if_defined(inputs)
             if hard is None or soft is None:
-                return None
+                continue
             if np.all(np.isinf(hard) | np.isclose(hard, soft)):
                 return inputs
         return None
@@ -87,10 +86,12 @@ class Logits:
     def _dtype(self) -> str:
         return self.watched.operation.spec.inputs[self.index].dtype
 
-    def _is_defined_on(self, inputs: Inputs) -> bool:
+    def _sampled_if_defined(self, inputs: Inputs) -> Array | None:
         """Only a masked logit's own result may be infinite, as in a log-softmax."""
         x, y = inputs[self.index], self.watched.on(inputs)
-        return y is not None and bool(np.all(np.isfinite(y) | (y.shape == x.shape and y == x)))
+        if y is None or not np.all(np.isfinite(y) | (y.shape == x.shape and y == x)):
+            return None
+        return sample(y)
 
     def _masked(self, kept: int, value: float) -> Inputs:
         x = self._given[self.index].copy()

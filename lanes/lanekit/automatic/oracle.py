@@ -226,11 +226,13 @@ class AutomaticOracle:
             yield self._in_domain(_Planned(name, partial(logits.low, depth), Style.PEAKED))
 
     def _masked_logits(self, logits: Logits) -> Iterator[Probe]:
+        name = f"the probe with -inf masks in {self.operation.spec.inputs[logits.index].name}"
         with np.errstate(all="ignore"):
-            inputs = logits.masked()
-        if inputs:
-            name = f"the probe with -inf masks in {self.operation.spec.inputs[logits.index].name}"
-            yield Probe(name, inputs, False, flag="no-masks", style=Style.GIVEN)
+            if not (inputs := logits.masked()):
+                return
+            probe = Probe(name, inputs, False, flag="no-masks", style=Style.GIVEN)
+            self._trial(probe)  # before the kernel's outputs are in memory too
+        yield probe
 
     def _random(self, probes: Probes) -> Probe | None:
         """The first of these finds the domain that the other probes keep to."""
