@@ -68,7 +68,7 @@ class Logits:
 
     def masked(self) -> Inputs | None:
         """Most of each row is -inf. None unless the reference takes that as a very low logit."""
-        for kept in (0, 1) if self.queries is None else ():  # a causal mask needs the first place
+        for kept in (0, 1):  # a causal mask needs the first place
             soft = self._sampled(self._masked(kept, -_MILD))
             inputs = self._masked(kept, -math.inf)
             hard = self._sampled_if_defined(inputs)
@@ -150,6 +150,17 @@ def find_logits(watched: Watched) -> Logits | None:
         response = watched.response(index)
         if response and _takes_a_mask(logits, response):
             return replace(logits, axis=_axis_of(logits))
+    return None
+
+
+def maskable(logits: Logits) -> Logits | None:
+    """Keys take no masks, but a bias that follows the queries, keys and values does."""
+    if logits.queries is None:
+        return logits
+    roles = logits.watched.operation.roles
+    for index in [index for index, role in enumerate(roles) if role is Role.FREE][3:4]:
+        if logits.watched.response(index) is Response.IGNORES:
+            return Logits(logits.watched, index, None)
     return None
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lanekit.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
 from lanekit.automatic.bounds import Bounds, FloatBounds, Tolerance, WholeBounds
-from lanekit.automatic.logits import Logits, find_logits
+from lanekit.automatic.logits import Logits, find_logits, maskable
 from lanekit.automatic.operation import Operation, sentinel_in
 from lanekit.automatic.probes import Domain, Inputs, Probes
 from lanekit.automatic.reference import Change
@@ -145,7 +145,8 @@ class AutomaticOracle:
         yield from map(self._in_domain, self._plan(probes, domain))
         if domain.grows and self._logits and self._logits.index in domain.signed:
             yield from self._low_logits(self._logits)
-            yield from self._masked_logits(self._logits)
+            if masked := maskable(self._logits):
+                yield from self._masked_logits(masked)
 
     def _plan(self, probes: Probes, domain: Domain) -> Iterator[_Planned]:
         names = [tensor.name for tensor in self.operation.spec.inputs]

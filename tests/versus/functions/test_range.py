@@ -127,6 +127,16 @@ def test_a_kernel_that_cannot_take_masks_passes_with_a_warning(name):
     assert [flag["name"] for flag in checked.flags] == ["no-masks"]
 
 
+def test_attention_takes_its_masks_through_a_bias():
+    def kernel(q, k, v, bias, start):
+        return online.softmax(q @ k.mT / 4 + bias, start) @ v
+
+    args = (*randn(3, 2, 80, 16), randn(80, 80))
+    assert not check(partial(kernel, start=LOWEST), attend, args, seed=0).flags
+    with pytest.warns(UserWarning, match=r"masks in args\[3\]"):
+        check(partial(kernel, start=-math.inf), attend, args, seed=0)
+
+
 def test_masks_are_not_tried_where_the_reference_cannot_take_them():
     def smoothed(x, labels):
         return F.cross_entropy(x, labels, label_smoothing=0.1)
