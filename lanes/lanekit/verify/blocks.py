@@ -19,7 +19,7 @@ def on_a_grid(x: Array, largest: float) -> Array:
 
 
 def in_blocks(x: Array, tier: str, least: int = 0) -> Array:
-    """`x` truncated as the tier's blocks along its rows are, but to no fewer than `least` places.
+    """`x` rounded as the tier's blocks along its rows are, but to no fewer than `least` places.
 
     A small value beside a large one loses all its digits, which no relative bound allows for.
     """
@@ -30,5 +30,5 @@ def in_blocks(x: Array, tier: str, least: int = 0) -> Array:
     # LoFi narrows only the factors of a product, and is used on bf8 tensors.
     bits = -round(math.log2(precision_of("f32", "bf8" if tier == "lofi" else tier).shared))
     powers = np.repeat(np.frexp(largest)[1] - bits, _WIDEST_BLOCK, axis=-1)[..., : x.shape[-1]]
-    places = np.maximum(np.floor(np.ldexp(sizes, -powers)), least)
+    places = np.clip(np.round(np.ldexp(sizes, -powers)), least, 2**bits - 1)
     return np.where(sizes > 0, np.copysign(np.ldexp(places, powers), x), x)

@@ -17,6 +17,9 @@ from lanekit.verify.verifier import ElementVerifier
 
 # These are many steps in a row, which need not be fused.
 _CHAINS = ("ewchain", "softmax", "attention")
+# Between a coarse probe's values. The first makes them as large as the timed inputs. With the
+# second, a softmax is no longer nearly flat.
+_STEPS = (1 / 16, 1 / 4)
 
 
 def verifier_for(workload: Workload, binding: Binding, tier: str, seed: int) -> Verifier:
@@ -69,18 +72,19 @@ class DerivedVerifier(ElementVerifier):
 
     def _check_systematic_error(self, draw: int, when: str) -> None:
         leeway = Leeway(self.tier, is_chain=self._workload.kind.name in _CHAINS)
-        if fault := systematic_error(self._coarse_draws(draw), leeway):
-            raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. Repeat with --seed {self.seed}.")
+        repeat = f"Repeat with --seed {self.seed}."
+        for step in _STEPS:
+            if fault := systematic_error(self._coarse_draws(draw, step), leeway):
+                raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. {repeat}")
 
-    def _coarse_draws(self, draw: int) -> Iterator[dict[str, Sample]]:
-        """About as large as the timed inputs."""
+    def _coarse_draws(self, draw: int, step: float) -> Iterator[dict[str, Sample]]:
         rng = np.random.default_rng([self.seed, draw, LEVELS])
         while True:
             self._binding.enter("verify", "making inputs")
             levels = (
                 rng.integers(-LEVELS, LEVELS + 1, x.shape, np.int8) for x in self._timed.inputs
             )
-            case = Case(PROBE_NAME, tuple(own / np.float32(16) for own in levels))
+            case = Case(PROBE_NAME, tuple(own * np.float32(step) for own in levels))
             self._run(case)
             got = self._binding.read(self._outputs)
             self._binding.check_inputs(case.inputs)

@@ -19,12 +19,14 @@ from lanekit.model.tiers import INNER_LOSS, precision_of
 
 PROBE_NAME = "the probe with values of three bits"
 _MOST_KEPT = 1 << 16  # elements of one output
-_FEWEST_DRAWS, _MOST_DRAWS = 4, 32  # where each gives only a few large values
+_FEWEST_DRAWS, _MOST_DRAWS = 6, 32  # where each gives only a few large values
 _FEWEST_TO_PASS, _ENOUGH = 32, 1024  # large values
 _STANDARD_ERRORS = 4
 _MOST_LOSS = 0.35  # four truncations to bf4; much more could not be told from half the answer
 _FEW_PLACES = 12  # large results in bf4 have up to 7, and those in finer formats at least 16
-_MOST_ERROR = 0.6  # relative L2; zeros have 1
+_MOST_GAIN = 1.65  # as many in a divisor, and still short of twice the answer truncated
+# Relative L2. Zeros have 1, and half of the rows 0.71. Small values may be lost outright.
+_MOST_ERROR, _MOST_LARGE_ERROR = 0.75, 0.65
 
 Gains = tuple[float, float]  # the least and the most
 
@@ -155,11 +157,15 @@ class _Averages:
 
     def _noise(self) -> str | None:
         """Results that have little to do with the right ones would excuse any average."""
-        large = self._large
-        error = (_rms(large.got - large.expected) - self._leeway.atol) / _rms(large.expected)
-        if error <= _MOST_ERROR + self._leeway.rtol:
-            return None
-        return f"the large results have a relative L2 error of {error:.2g}"
+        limits = (
+            ("large results", self._large, _MOST_LARGE_ERROR),
+            ("results", self.all, _MOST_ERROR),
+        )
+        for name, sample, most in limits:
+            error = (_rms(sample.got - sample.expected) - self._leeway.atol) / _rms(sample.expected)
+            if error > most + self._leeway.rtol:
+                return f"the {name} have a relative L2 error of {error:.2g}"
+        return None
 
     @cached_property
     def _inner_gains(self) -> Gains:
@@ -167,7 +173,7 @@ class _Averages:
         large, leeway = self._large, self._leeway
         size, place = _rms(large.expected), float(np.median(large.places))
         if leeway.is_chain and place > _rms(large.got) / _FEW_PLACES:
-            return 1 - _MOST_LOSS - leeway.rtol, 1 / (1 - _MOST_LOSS) + leeway.rtol
+            return 1 - _MOST_LOSS - leeway.rtol, _MOST_GAIN + leeway.rtol
         # A truncation scatters values as it shrinks them, so scatter is a sign of more of them.
         inner_scatter = math.sqrt(max(large.scatter() ** 2 - place**2 / 12, 0))
         loss = min(INNER_LOSS[leeway.tier] + inner_scatter / size, _MOST_LOSS) + leeway.rtol

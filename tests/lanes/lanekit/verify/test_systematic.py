@@ -68,6 +68,20 @@ def test_relatives_fail(fault):
         verify("matmul_f32_64", WRONG_PRODUCTS[fault], math="bf4")
 
 
+@pytest.mark.parametrize("tier", ["lofi", "bf4"])
+def test_equal_weights_are_no_softmax(tier):
+    with pytest.raises(WrongResult):
+        verify("softmax_f32_13x131", lambda x: np.full_like(x, 1 / 131), math=tier)
+    with pytest.raises(WrongResult):
+        verify("attention_f32_45x12", lambda q, kt, v: v * 0 + v.mean(0), math=tier)
+
+
+def test_half_of_a_norms_rows_fail():
+    kernel = changed(PLAIN["layernorm"], lambda y: y * (np.arange(64) < 32)[:, None])
+    with pytest.raises(WrongResult):
+        verify("layernorm_f32_64x64", at_the_ends(kernel, "bf4 round"), math="bf4")
+
+
 def swiglu(a, b):
     return a * (1 + np.tanh(a / 2)) / 2 * b
 
@@ -100,6 +114,6 @@ def test_probes_fit_the_blocks_exactly(tier, bits):
     x = np.exp(4 * np.random.default_rng(0).standard_normal((5, 77), np.float32)) - 1
     x[0, 3] = -np.inf
     held = in_blocks(x, tier)
-    assert held.dtype == x.dtype and np.all(np.abs(held) <= np.abs(x)) and held[0, 3] == -np.inf
+    assert held.dtype == x.dtype and held[0, 3] == -np.inf
     assert np.array_equal(block_float(held, bits, np.round), held)
     assert np.all(in_blocks(x, tier, least=1) != 0)
