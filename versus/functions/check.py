@@ -10,13 +10,14 @@ from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
+from lanekit.verify.repeats import WANTED_CALLS, Repeats
 from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.session import device_for, session
 from versus.functions.task import Task, Terms
 
 # Small calls are repeated, which shows a kernel that goes wrong only later or sometimes. Their size
 # sets the count, so that a slow machine gives the same verdict. The time only stops a slow kernel.
-_MOST_REPEATS, _REPEATED_ELEMENTS, _REPEATING_NS = 64, 1 << 21, 1_000_000_000
+_REPEATED_ELEMENTS, _REPEATING_NS = 1 << 23, 1_000_000_000
 _CLOCK = Clock()
 
 
@@ -29,6 +30,7 @@ class Checked:
     math: str
     seed: int
     flags: tuple[Flag, ...] = ()  # what it cannot take, and need not: name, cause and remedy
+    calls: int = 0  # whose output was checked
 
 
 def check(
@@ -68,7 +70,8 @@ def check(
     flags = {flag["name"]: flag for own in reversed(results) for flag in own.flags}
     for flag in flags.values():
         warnings.warn(f"{flag['name']}: {flag['cause']} {flag['remedy']}", stacklevel=2)
-    return Checked(probes, dropped, results[0].math, terms.seed, tuple(flags.values()))
+    calls = sum(own.calls for own in results)
+    return Checked(probes, dropped, results[0].math, terms.seed, tuple(flags.values()), calls)
 
 
 def tasks_for(reference: Callable[..., Any], cases: Any, terms: Terms) -> list[Task]:
@@ -107,11 +110,13 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
                 f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
                 + verifier.how_to_repeat.format(seed=verifier.seed)
             ) from error
-        deadline_ns = clock.now_ns() + _REPEATING_NS
         elements = sum(tensor.count for tensor in task.spec.tensors)
-        for _ in range(min(_MOST_REPEATS, _REPEATED_ELEMENTS // max(elements, 1))):
-            if clock.now_ns() + binding.last_call_ns > deadline_ns:
-                break
-            verifier.repeat(1)
+        wanted = verifier.calls_checked + _REPEATED_ELEMENTS // max(elements, 1)
+        repeats = Repeats(
+            verifier, clock, _REPEATING_NS, binding.last_call_ns, task.spec.moved_bytes
+        )
+        repeats.complete(min(WANTED_CALLS, wanted))
     flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
-    return Checked(verifier.checked, verifier.dropped, task.tier, verifier.seed, flags)
+    return Checked(
+        verifier.checked, verifier.dropped, task.tier, verifier.seed, flags, verifier.calls_checked
+    )
