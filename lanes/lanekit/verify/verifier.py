@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from lanekit.kinds.checks import Case, Verifier
-from lanekit.model.errors import WrongResult
+from lanekit.model.errors import BadReference, WrongResult, one_line
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import TurnRequest
@@ -130,10 +130,10 @@ class ElementVerifier(Verifier):
     def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
         self._binding.enter("verify", "making inputs")
         for case in itertools.islice(self._probes(draw), limit):
-            with np.errstate(all="ignore"):  # probes overflow on purpose
-                self._run(case)
-            self._fresh_calls_ns.append(self._binding.last_call_ns)
-            self._judge_probe(case, self._binding.read(self._outputs), when)
+            if case.flag:
+                self._check_optional(case, when)
+            else:
+                self._check_probe(case, when)
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
             del case  # or two would be in memory while the next is made
@@ -152,16 +152,25 @@ class ElementVerifier(Verifier):
                 refuse_if_changing(self._binding, outputs, got)
             raise
 
-    def _judge_probe(self, case: Case, got: list[Array], when: str) -> None:
-        fields = dict(self.fields)
+    def _check_probe(self, case: Case, when: str) -> None:
+        with np.errstate(all="ignore"):  # probes overflow on purpose
+            self._run(case)
+        self._fresh_calls_ns.append(self._binding.last_call_ns)
         self.calls_checked += 1
+        self._judge_outputs(case, self._binding.read(self._outputs), when)
+
+    def _check_optional(self, case: Case, when: str) -> None:
+        """The kernel may be wrong on these inputs, or refuse them."""
+        fields = dict(self.fields)
         try:
-            self._judge_outputs(case, got, when)
-        except WrongResult as wrong:
-            if not case.flag:
-                raise
+            self._check_probe(case, when)
+        except BadReference:
+            raise
+        except Exception as error:
+            self._binding.check_guards()  # no input excuses a stray write
             self.fields = fields  # the error figures stay those of the timed inputs
-            self.raise_flag(case.flag, str(wrong))
+            raised = f"{when}on {case.name}, the kernel raised {one_line(error)}."
+            self.raise_flag(case.flag, str(error) if isinstance(error, WrongResult) else raised)
 
     def _check_not_cached(self) -> None:
         """Time new inputs against repeated ones. A cache keyed on content gives right answers."""

@@ -170,3 +170,9 @@ def test_zeros_fail_even_the_coarsest_tiers(name, tier):
     ]
     with pytest.raises(WrongResult):
         verify(name, lambda *_: np.zeros(shape, np.float32), math=tier)
+
+
+def test_a_softmax_that_refuses_masks_keeps_its_time_with_a_flag():
+    fields = verify("softmax_f32_8x64", lambda x: softmax(np.asarray_chkfinite(x)), calls=3)
+    (flag,) = fields["flags"]
+    assert flag["name"] == "no-masks" and "raised ValueError" in flag["cause"]
