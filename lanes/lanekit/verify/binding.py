@@ -201,6 +201,11 @@ class Binding:
         self.synchronize()
         return buffers
 
+    def blank_outputs(self) -> list[Any]:
+        buffers = [own.owner.upload(own.poison(), own.tensor.dtype) for own in self._outputs]
+        self.synchronize()
+        return buffers
+
     def _values_of(self, outputs: Sequence[Any]) -> list[Array]:
         stored = self.download(outputs)
         for own, buffer, values in zip(self._outputs, outputs, stored):

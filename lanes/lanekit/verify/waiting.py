@@ -1,5 +1,6 @@
 """Work that is still under way when a call is taken to have ended."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,11 @@ _PAUSE_S, _PAUSE_IF_UNWRITTEN_S = 0.005, 0.1
 # Each trial scores a point for or against. Noise would rarely win one, and never so many more.
 _GUILTY, _CLEARED, _CLEARED_AFTER_NS = 8, -4, 500_000_000
 _BURST_CALLS, _BURST_NS = 64, 20_000_000
-_SLOWER_THAN_SETTLED, _SLOWER_THAN_A_COPY, _COPY_LATENCY_NS = 2, 8, 100_000
+_SLOWER_THAN_SETTLED, _SLOWER_THAN_A_COPY = 2, 4
+# An honest first download can take this much longer, as a framework's threads wind down.
+_NOISE_CALLS, _MOST_NOISE_NS = 8, 100_000
+_ASKINGS = 32
+_PHASE = "checking that its work is awaited"
 _FOR_A_DEVICE = (
     "set `asynchronous = True` on its Device, and implement `synchronize` or `wait_for_result` "
     "so that they wait for all of it"
@@ -34,32 +39,60 @@ def refuse_if_changing(binding: Binding, outputs: Sequence[Any], got: list[Array
 
 def refuse_if_download_works(binding: Binding) -> None:
     """A download that waits for a result, or computes it, gives right answers and false times."""
+    if not (_says_it_is_not_ready(binding) or _download_keeps_working(binding)):
+        return
+    raise WrongResult(
+        f"the kernel returns before its work is done, and `download` waits for it or does it; "
+        f"{_FOR_A_DEVICE}. If `download` only copies, do not serve uploaded values from a cache"
+    )
+
+
+def _says_it_is_not_ready(binding: Binding) -> bool:
+    """JAX's arrays can be asked, which shows even work that is too short to time."""
+    with binding.as_one_phase(_PHASE):
+        began_ns = binding.clock.now_ns()
+        for _ in range(_ASKINGS):
+            outputs = binding.burst(1, 0)[0]
+            arrays = [own for own in outputs if type(own).__module__.startswith("jaxlib")]
+            if not all(own.is_ready() for own in arrays):
+                return True
+            if not arrays or binding.clock.now_ns() - began_ns > _BURST_NS:
+                break
+    return False
+
+
+def _download_keeps_working(binding: Binding) -> bool:
     score, began_ns = 0, binding.clock.now_ns()
     while score < _GUILTY:
         score += 1 if _download_works(binding) else -1
         is_late = binding.clock.now_ns() - began_ns > _CLEARED_AFTER_NS
         if score <= _CLEARED or (score < 0 and is_late):
-            return
-    raise WrongResult(
-        f"the kernel returns before its work is done, and `download` waits for it; {_FOR_A_DEVICE}"
-    )
+            return False
+    return True
 
 
 def _download_works(binding: Binding) -> bool:
     """Calls run back to back, as timed ones do, so whatever they leave undone adds up."""
-    with binding.as_one_phase("checking that its work is awaited"):
+    with binding.as_one_phase(_PHASE):
         outputs, times_ns = binding.burst(_BURST_CALLS, _BURST_NS)
         at_once_ns = _download_ns(binding, outputs)
-        if at_once_ns < len(times_ns) * median_of_samples(times_ns) / 4:
+        call_ns = median_of_samples(times_ns)
+        noise_ns = max(call_ns / 4, min(_NOISE_CALLS * call_ns, _MOST_NOISE_NS))
+        if at_once_ns < noise_ns:
             return False
         again_ns = _download_ns(binding, outputs)
-    copy_ns = max(again_ns, _download_ns(binding, binding.overwritten(outputs)))
-    if at_once_ns > _SLOWER_THAN_A_COPY * copy_ns + _COPY_LATENCY_NS:  # as a lazy result is, too
-        return True
+    copy_ns = _download_ns(binding, binding.overwritten(outputs))
     del outputs
-    outputs = binding.call("checking that its work is awaited")
+    # A lazy result costs the same however late it is read.
+    if at_once_ns > _SLOWER_THAN_A_COPY * copy_ns + noise_ns:
+        with contextlib.suppress(Exception):  # `refill` may fill a cache; `upload` may refuse
+            copy_ns = max(copy_ns, _download_ns(binding, binding.blank_outputs()))
+        if at_once_ns > _SLOWER_THAN_A_COPY * copy_ns + noise_ns:
+            return True
+    outputs = binding.call(_PHASE)
     binding.clock.sleep(at_once_ns / 1e9)
-    return at_once_ns > _SLOWER_THAN_SETTLED * max(copy_ns, _download_ns(binding, outputs))
+    settled_ns = max(again_ns, copy_ns, _download_ns(binding, outputs))
+    return at_once_ns > max(_SLOWER_THAN_SETTLED * settled_ns, settled_ns + noise_ns)
 
 
 def _download_ns(binding: Binding, outputs: Sequence[Any]) -> int:

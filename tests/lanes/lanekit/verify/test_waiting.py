@@ -19,9 +19,10 @@ class Future:
     values: np.ndarray
     ready_ns: int = 0
     owed_ns: int = 0  # work that starts only when it is asked for
+    is_on_host: bool = False
 
 
-def measure(*, lazy=False, copy_ns=20_000, **hooks):
+def measure(*, lazy=False, copy_ns=20_000, work_ns=WORK_NS, caches=False, **hooks):
     class Futures(Device):
         info = DeviceInfo("made-up", "other")
         now_ns = busy_until_ns = 0
@@ -30,11 +31,12 @@ def measure(*, lazy=False, copy_ns=20_000, **hooks):
             return Future(host.copy())
 
         def refill(self, buffer, host):
-            return Future(host.copy())
+            return Future(host.copy(), is_on_host=caches)
 
         def download(self, buffer):
             finish(self, buffer)
-            Futures.now_ns += copy_ns
+            Futures.now_ns += 0 if buffer.is_on_host else copy_ns
+            buffer.is_on_host = caches
             return buffer.values.copy()
 
     def finish(_, future):
@@ -47,8 +49,8 @@ def measure(*, lazy=False, copy_ns=20_000, **hooks):
     def scan(x):
         Futures.now_ns += LAUNCH_NS
         if lazy:
-            return Future(x.values.cumsum(), owed_ns=WORK_NS)
-        Futures.busy_until_ns = max(Futures.busy_until_ns, Futures.now_ns) + WORK_NS
+            return Future(x.values.cumsum(), owed_ns=work_ns)
+        Futures.busy_until_ns = max(Futures.busy_until_ns, Futures.now_ns) + work_ns
         return Future(x.values.cumsum(), Futures.busy_until_ns)
 
     Futures.asynchronous = hooks.get("asynchronous", False)
@@ -71,6 +73,24 @@ def test_a_download_that_hides_the_work_is_refused_with_the_remedy(hooks, lazy):
 def test_work_that_takes_no_longer_than_a_copy_cannot_hide_in_it():
     with pytest.raises(WrongResult, match="before its work is done"):
         measure(copy_ns=5 * WORK_NS)
+
+
+def test_a_little_lazy_work_are_refused():
+    with pytest.raises(WrongResult, match="before its work is done"):
+        measure(lazy=True, copy_ns=2000, work_ns=150_000)
+
+
+def test_a_result_that_says_it_is_not_ready_is_refused_however_short_the_work(monkeypatch):
+    assert measure(work_ns=1).turn(TurnRequest(LATENCY, 1)).samples_ns == [LAUNCH_NS]
+    monkeypatch.setattr(Future, "__module__", "jaxlib._jax")
+    monkeypatch.setattr(Future, "is_ready", lambda self: False, raising=False)
+    with pytest.raises(WrongResult, match="before its work is done"):
+        measure(work_ns=1)
+
+
+def test_a_device_may_cache_what_it_downloads_and_refills():
+    measurement = measure(asynchronous=True, waits=True, copy_ns=100 * WORK_NS, caches=True)
+    assert measurement.turn(TurnRequest(LATENCY, 1)).samples_ns == [LAUNCH_NS + WORK_NS]
 
 
 @pytest.mark.parametrize("copy_ns", [20_000, 100 * WORK_NS])
