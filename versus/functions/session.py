@@ -11,12 +11,15 @@ from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
+from lanekit.devices.torch.tensors import torch
 from lanekit.host.cpu import default_threads
 from lanekit.host.float_mode import standard_mode
 from lanekit.model.lazy import np
 from versus.functions.gradients import graphs_retained
 from versus.functions.modules import state_kept
 from versus.functions.task import Task, Terms
+
+_THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
 
 
 class CallersNumpyDevice(NumpyDevice):
@@ -34,14 +37,16 @@ def device_for(task: Task) -> Device:
 def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(np.errstate(all="ignore"))  # probes overflow on purpose
-        stack.enter_context(standard_mode())
         if "torch" in sys.modules:
             from lanekit.automatic.torch_precision import ordinary_tensors
 
             first_vector_call()
+            # Threads inherit the mode of whoever starts them, so the reference must not be first.
+            torch.ones(_THREADED_ELEMENTS, device="cpu")
             stack.enter_context(ordinary_tensors())
             stack.enter_context(earlier_sizes_set_aside())
             stack.enter_context(state_kept(functions))
             if terms.backward:
                 stack.enter_context(graphs_retained())
+        stack.enter_context(standard_mode())
         yield

@@ -106,7 +106,8 @@ class Binding:
     def start(self, inputs: Sequence[Array]) -> list[Any]:
         """Upload and compile. Return the outputs of the callable in its final form."""
         self.device.reset_peak_memory()
-        self._upload(inputs)
+        with self.float_mode:  # a framework may start its threads here, and they inherit the mode
+            self._upload(inputs)
         self.enter("compile", "the first call")
         began = self.clock.now_ns()
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those

@@ -1,5 +1,7 @@
 """A kernel keeps its flush-to-zero mode, and the oracle and the caller never get it."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ import versus
 from lanekit import Lane
 from lanekit.model.errors import WrongResult
 from support.in_process import verify_lane
+from support.programs import lane, run, write_lane
 
 TINY = np.array([2.0**-130], np.float32)
 
@@ -23,7 +26,7 @@ def is_flushing():
 
 
 def copy_lane(function, switched_on):
-    lane = Lane("test")
+    made = Lane("test")
     torch.set_flush_denormal(switched_on == "at import")
 
     def kernel(x):
@@ -32,13 +35,13 @@ def copy_lane(function, switched_on):
         assert is_flushing()
         return function(x)
 
-    @lane.setup("copy")
+    @made.setup("copy")
     def copy(job):
         if switched_on == "in set-up":
             torch.set_flush_denormal(True)
         return kernel
 
-    return lane
+    return made
 
 
 @pytest.mark.parametrize("switched_on", ["at import", "in set-up", "in the call"])
@@ -59,3 +62,29 @@ def test_check_runs_the_kernel_in_the_callers_mode_and_the_reference_in_the_stan
     versus.check(doubling("kernel"), doubling("reference"), (np.arange(9, dtype="f4"),))
     assert modes == {"kernel": {True}, "reference": {False}}
     assert is_flushing()
+
+
+THREADS = """
+import numpy as np, torch
+torch.set_num_threads(2)
+torch.set_flush_denormal(True)
+
+def flushing_copy(x):
+    tiny = torch.from_numpy(np.full(1 << 18, 1000, "i4")).view(torch.float32)
+    assert not (tiny * 2).view(torch.int32).any()
+    return x.clone()
+"""
+
+
+@pytest.mark.full
+def test_the_threads_of_a_kernel_have_its_mode():
+    body = THREADS + 'lane.kernel("copy")(flushing_copy)'
+    script = write_lane(body, head='lane = Lane("mine", "torch")')
+    assert lane(script, "copy_f32_256k", "--threads", 2).statuses == {"copy_f32_256k": "ok"}
+    x = "torch.from_numpy(np.random.rand(300, 300).astype('f4'))"
+    ran = run(
+        sys.executable,
+        "-c",
+        f"{THREADS}import versus; versus.check(flushing_copy, torch.clone, ({x},))",
+    )
+    assert ran.status == 0
