@@ -10,14 +10,13 @@ from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
-from lanekit.verify.repeats import WANTED_CALLS, Repeats
+from lanekit.verify.repeats import Repeats
 from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.session import device_for, session
 from versus.functions.task import Task, Terms
 
-# Small calls are repeated, which shows a kernel that goes wrong only later or sometimes. Their size
-# sets the count, so that a slow machine gives the same verdict. The time only stops a slow kernel.
-_REPEATED_ELEMENTS, _REPEATING_NS = 1 << 23, 1_000_000_000
+# Small calls are repeated, which shows a kernel that goes wrong only later or sometimes.
+_SMALL_ELEMENTS, _REPEATING_NS = 1 << 20, 1_000_000_000
 _CLOCK = Clock()
 
 
@@ -110,12 +109,11 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
                 f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
                 + verifier.how_to_repeat.format(seed=verifier.seed)
             ) from error
-        elements = sum(tensor.count for tensor in task.spec.tensors)
-        wanted = verifier.calls_checked + _REPEATED_ELEMENTS // max(elements, 1)
         repeats = Repeats(
             verifier, clock, _REPEATING_NS, binding.last_call_ns, task.spec.moved_bytes
         )
-        repeats.complete(min(WANTED_CALLS, wanted))
+        if sum(tensor.count for tensor in task.spec.tensors) <= _SMALL_ELEMENTS:
+            repeats.complete()
     flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
     return Checked(
         verifier.checked, verifier.dropped, task.tier, verifier.seed, flags, verifier.calls_checked

@@ -60,19 +60,19 @@ class Repeats:
 
     def in_place_of(self, calls: int) -> list[int]:
         """The times of up to so many calls that were due anyway, so that only checking costs."""
-        times_ns = self._check(calls, self._check_ns, WANTED_CALLS)
+        times_ns = self._check(calls, self._check_ns)
         self._left_ns += sum(times_ns)
         return times_ns
 
-    def complete(self, wanted: int = WANTED_CALLS) -> None:
+    def complete(self) -> None:
         while True:
             each_ns = max(self._call_ns + self._check_ns, 1)
-            if not self._check(math.ceil(_BATCH_NS / each_ns), each_ns, wanted):
+            if not self._check(math.ceil(_BATCH_NS / each_ns), each_ns):
                 return
 
-    def _check(self, most: int, each_ns: float, wanted: int) -> list[int]:
+    def _check(self, most: int, each_ns: float) -> list[int]:
         affordable = int(self._left_ns / max(each_ns, 1))
-        count = min(most, affordable, wanted - self._verifier.calls_checked)
+        count = min(most, affordable, WANTED_CALLS - self._verifier.calls_checked)
         if count < 1:
             return []
         began_ns = self._clock.now_ns()

@@ -271,7 +271,7 @@ def test_small_calls_are_repeated_on_a_slow_machine_but_not_for_long(
 
 def test_check_counts_its_calls_and_makes_enough_to_find_a_race(monkeypatch):
     monkeypatch.setattr("versus.functions.check._CLOCK", Clock(lambda: 0))
-    assert check(torch.sin, torch.sin, (randn(48, 48),)).calls == 400
+    assert check(torch.sin, torch.sin, (randn(128, 1024),)).calls == 400
 
 
 def test_further_cases_are_checked():

@@ -20,9 +20,7 @@ LOWEST = torch.finfo(torch.float32).min
 @pytest.fixture(autouse=True)
 def _seeded(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(
-        "versus.functions.check._REPEATED_ELEMENTS", 0
-    )  # which take most of the time
+    monkeypatch.setattr("versus.functions.check._SMALL_ELEMENTS", 0)  # which take most of the time
 
 
 def in_f32(function):
