@@ -26,6 +26,7 @@ class Depth:
 
 
 # A power of two times log2(e) needs no rounding, which would overflow an exp at this size.
+_DEEPEST = Depth(2.0**101, 2.0**101)  # under -1e30
 _DEEP = Depth(2.0**31, 2.0**31)
 _ABOVE_MASKS = Depth(2.0**17, 2.0**17)  # for a reference whose own masks are -1e9
 _DEEP_IN_F16 = Depth(53248.0, 8192.0)
@@ -42,9 +43,9 @@ class Logits:
 
     def depth(self) -> Depth | None:
         """The greatest at which the reference does what it does on mild logits."""
-        depths = [_DEEP, _ABOVE_MASKS]
+        depths = [_DEEPEST, _DEEP, _ABOVE_MASKS]
         if self._dtype == "f16":
-            depths = [_DEEP_IN_F16] if self.queries is None else [*depths, _DEEP_IN_F16]
+            depths = [_DEEP_IN_F16] if self.queries is None else [*depths[1:], _DEEP_IN_F16]
         most = LARGEST[self.watched.operation.spec.outputs[self.watched.output].dtype]
         mild = self._sampled(self.low(Depth(_MILD, _MILD)))
         for depth in depths:

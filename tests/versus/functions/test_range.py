@@ -92,7 +92,8 @@ def test_a_running_maximum_must_start_below_very_low_logits(name, dtype):
     args = arguments(make, dtype)
     assert not check(partial(kernel, start=LOWEST), reference, args, seed=0).flags
     reaches_further = dtype != torch.float16 or "attention" in name
-    for start in (-5e4, -1e9) if reaches_further else (-1e4, -5e4):
+    lowest = -1e9 if dtype == torch.float16 else -1e30
+    for start in (-5e4, lowest) if reaches_further else (-1e4, -5e4):
         with pytest.raises(WrongResult, match="very low logits"):
             check(partial(kernel, start=start), reference, args, seed=0)
 
