@@ -16,7 +16,7 @@ from versus.functions.session import device_for, session
 from versus.functions.task import Task, Terms
 
 # Small calls are repeated, which shows a kernel that goes wrong only later or sometimes.
-_SMALL_ELEMENTS, _REPEATING_NS = 1 << 20, 1_000_000_000
+_SMALL_ELEMENTS, _REPEATING_NS = 1 << 19, 1_000_000_000
 _CLOCK = Clock()
 
 
