@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lanekit.automatic.allowance import STRICT
+from lanekit.automatic.allowance import STRICT, Style
 from lanekit.automatic.operation import Role
 from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict
 from lanekit.kinds.checks import Case
@@ -89,7 +89,9 @@ class AutomaticVerifier(ElementVerifier):
             notes = [f"{when}on {case.name}: {verdict.failure}."]
             if case.flag:
                 raise WrongResult(notes[0])
-            if verdict.looser_tier:
+            if case.style is Style.OVERFLOWING:
+                notes.append("Compute squares and sums in float32.")
+            elif verdict.looser_tier:
                 notes.append(
                     f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
                     "coarser on purpose, declare that with `math`."

@@ -18,6 +18,7 @@ from lanekit.verify.waiting import refuse_if_changing
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
+_RACE = "(a race or leftover state, which a seed may not repeat)"
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 8, 1000, 1_000_000
 
@@ -103,7 +104,7 @@ class ElementVerifier(Verifier):
             self.calls_checked += 1
             if not self._passed.vouches_for(got):
                 binding.check_inputs(inputs)
-                when = f"on repeating the call, after {self.calls_checked - 1} right ones, "
+                when = f"on repeating the call, after {self.calls_checked - 1} right ones {_RACE}, "
                 self._judge_outputs(self._timed, got, when)
                 self._passed.admit(got)
         binding.check_guards()
