@@ -14,6 +14,8 @@ def guarded_copy(source: Any, dtype: str, place: Any) -> Any:
     It is no view, and has a storage of its own size, so autograd, torch.compile and code that
     reads `storage_offset` see what an allocation would give. But that storage cannot grow.
     """
+    if not source.numel():  # a workspace that is meant to grow
+        return source.to(place, copy=True)
     size = source.numel() * source.element_size()
     whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=place)
     storage, offset = whole.untyped_storage(), 0

@@ -89,7 +89,7 @@ def test_even_scaling_by_one_in_place_changes_a_guard(dtype):
     assert HostMemory().stray_write(x) == f"up to {x.itemsize} bytes past its end"
 
 
-@pytest.mark.parametrize("shape", [(), (0,), (7,), (3, 1, 5)])
+@pytest.mark.parametrize("shape", [(), (7,), (3, 1, 5)])
 @pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.bool, "bool")])
 def test_a_guarded_tensor_looks_like_an_allocation(shape, dtype, name):
     plain = torch.ones(shape, dtype=dtype)
@@ -161,3 +161,8 @@ def test_a_tinygrad_kernel_that_stores_one_too_many_fails(device):
     )
     assert "wrote outside 'out', up to 4 bytes past its end" in wrong["note"]
     assert (right["status"], right["launches"]) == ("ok", 1)
+
+
+def test_an_empty_workspace_can_grow():
+    workspace = guarded_copy(torch.zeros(0), "f32", torch.device("cpu"))
+    assert torch.add(torch.ones(3), 1, out=workspace).tolist() == [2, 2, 2]
