@@ -93,7 +93,7 @@ def test_compare_flags_the_contender_that_recompiles(compiled):
     steady = compiled(softmax)
 
     def restless(x):
-        if next(calls) % 50 == 0:
+        if next(calls) % 10 == 0:  # three rounds have more calls than that, under any load
             torch._dynamo.eval_frame.remove_from_cache(kernel.__wrapped__)
         return kernel(x)
 
