@@ -85,6 +85,7 @@ class Binding:
         self.function: Callable[..., Any] = kernel.function
         self.buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
         self.last_call_ns = 0
+        self.last_call_was_cold = False  # its workspace had been given back to the system
         self.first_call: dict[str, object] = {}
 
     @property
@@ -131,7 +132,8 @@ class Binding:
     def call(self, detail: str, phase: str = "call") -> list[Any]:
         self.enter(phase, detail)
         # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
-        if memory.freed_bytes() > _MOST_FREED_BYTES:
+        self.last_call_was_cold = memory.freed_bytes() > _MOST_FREED_BYTES
+        if self.last_call_was_cold:
             memory.release_freed_memory()
         return self._call()
 

@@ -73,6 +73,8 @@ class ElementVerifier(Verifier):
             binding.fill(self._timed.inputs)
         # Nothing else is touched first, so this call is no different from the timed ones.
         before, self._outputs = self._outputs, binding.call("checking again")
+        # Page faults that the kit causes slow the calls on new and on timed inputs alike.
+        repeated_ns = binding.last_call_ns if binding.last_call_was_cold else median_ns
         self.fields["output"] = "reused" if binding.share_memory(self._outputs, before) else "fresh"
         del before
         steady = self._check_timed(when)
@@ -81,7 +83,7 @@ class ElementVerifier(Verifier):
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         # Bit-identical results are evidence enough that one fresh probe will do.
         self._check_probes(1, 1 if steady else None, when)
-        if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * median_ns:
+        if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
             self._check_not_cached()
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)

@@ -8,6 +8,7 @@ import pytest
 from lanekit import Kernel, Lane
 from lanekit.host.clock import Clock
 from lanekit.model.errors import WrongResult
+from lanekit.model.turn import LATENCY, TurnRequest
 from support.in_process import measurement_of, verify, verify_lane
 from support.right_kernels import softmax
 
@@ -68,8 +69,11 @@ def test_the_seed_repeats_the_probes_in_the_same_buffers():
     assert inputs_seen(1) == inputs_seen(1) != inputs_seen(2)
 
 
+@pytest.mark.parametrize("freed_bytes", [0, 2**40])
 @pytest.mark.parametrize("cache", ["none", "all", "first", "seen twice running"])
-def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache):
+def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache, freed_bytes, monkeypatch):
+    monkeypatch.setattr("lanekit.host.memory.freed_bytes", lambda: freed_bytes)
+    monkeypatch.setattr("lanekit.host.memory.release_freed_memory", lambda: None)
     clock, seen, passes = itertools.count(), [], cache == "none"
 
     def kernel(x):
@@ -90,6 +94,7 @@ def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache):
         lane, "softmax_f32_8x8", clock=Clock(lambda: next(clock), lambda seconds: None)
     )
     measurement.prepare(0)
+    measurement.turn(TurnRequest(LATENCY, 3))
     if passes:
         assert measurement.finish(median_ns=1)["output"] == "fresh"
     else:
