@@ -24,21 +24,25 @@ def _ewchain(case: Case) -> Iterator[Block]:
         x = values[span].astype(np.float64)
         steps = [x]
         for _ in range(4):
-            steps.append(np.tanh(steps[-1] * steps[-1] + x))
+            step = np.square(steps[-1])
+            step += x
+            steps.append(np.tanh(step, out=step))
         yield Block(steps[-1], (steps, largest))
 
 
 def _ewchain_bound(
     case: Case, precision: Precision, expected: Array, steps: list[Array], largest: float
-) -> Array | float:
+) -> Array:
     # One step rounds r², r² + x and the result, each of them at most 1 where tanh is steep.
     per_step = tanh_error(precision) + (2 * precision.step + precision.operand) / 2
     if precision.shared:
         per_step += precision.shared * (2 * largest * largest + largest)
-    error: Array | float = precision.operand / 2
+    error, work = np.full_like(expected, precision.operand / 2), np.empty_like(expected)
     for before, after in itertools.pairwise(steps):
-        carried = 2 * np.abs(before) * error
-        error = carried * (1 - after * after) + per_step
+        error *= np.abs(before, out=work)
+        error *= 2
+        error *= np.subtract(1, np.square(after, out=work), out=work)
+        error += per_step
     return error
 
 

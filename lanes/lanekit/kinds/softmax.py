@@ -40,7 +40,7 @@ class _Rows:
     def of(cls, logits: Array) -> _Rows:
         peak = logits.max(1, keepdims=True)
         depth = peak - logits
-        np.minimum(depth, _DEEPEST, out=depth)
+        depth.clip(0, _DEEPEST, out=depth)
         weights = np.negative(depth)
         np.exp(weights, out=weights)
         weights[depth == _DEEPEST] = 0

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 
 from lanekit.model.lazy import Array, np
 
+_RUN = 8192  # on a longer one OpenBLAS wakes its threads, which then spin beside the kernel
+
+
+def _dot(a: Array, b: Array) -> float:
+    return float(sum(a[at : at + _RUN] @ b[at : at + _RUN] for at in range(0, a.size, _RUN)))
+
 
 @dataclass
 class Errors:
@@ -19,18 +25,20 @@ class Errors:
     moments: Array = field(default_factory=lambda: np.zeros((2, 2)))
 
     def add(self, got: Array, expected: Array, error: Array) -> None:
-        pair = np.stack([got, expected])
-        means = pair.mean(1)
-        pair -= means[:, None]
+        x = got.astype(np.float64)
+        means = np.array([x.sum(), expected.sum()]) / got.size
+        x -= means[0]
+        y = expected - means[1]
         shift, share = means - self.means, got.size / (self.count + got.size)
-        self.moments += np.einsum("ik,jk->ij", pair, pair)
+        mixed = _dot(x, y)
+        self.moments += [[_dot(x, x), mixed], [mixed, _dot(y, y)]]
         self.moments += np.outer(shift, shift) * self.count * share
         self.means += shift * share
         self.count += got.size
         self.nans += int(np.count_nonzero(np.isnan(got)))
         self.largest = float(np.maximum(self.largest, error.max()))
         self.total += float(error.sum())
-        self.squares += float(np.einsum("i,i->", error, error))
+        self.squares += _dot(error, error)
 
     def fields(self) -> dict[str, object]:
         energy = self.moments[1, 1] + self.count * self.means[1] ** 2

@@ -68,6 +68,12 @@ class _Output:
         return f"{self._bad} of {self._flat.size} elements are wrong, the worst {self._worst_text}"
 
 
+def _distance(got: Array, expected: Array) -> Array:
+    error = got.astype(np.float64)  # in place from here, which is twice as fast
+    error -= expected
+    return np.abs(error, out=error)
+
+
 def judge(
     workload: Workload, case: Case, values: Sequence[Array], tier: str, measure: bool = False
 ) -> Verdict:
@@ -85,18 +91,20 @@ def judge(
         for block in oracle.reference(case):
             output, expected = outputs[block.output], block.expected.reshape(-1)
             got = output.next_values(expected.size)
-            error = np.abs(got - expected)
+            error = _distance(got, expected)
+            if measure:
+                errors.add(got, expected, error)
             if oracle.bitwise or (case.exact_unit and tier == "f32"):
                 # Two last places allow mean · n, and stay under the least change in a term.
                 limit = np.minimum(4 * output.last_step * np.abs(expected), case.exact_unit / 2)
                 limit += _NEXT_TO_NOTHING
             else:  # the last rounding may truncate, which costs a whole last place
                 bound = oracle.bound(case, precision, block.expected, *block.terms)
+                if np.all(error.reshape(block.expected.shape) < bound):
+                    continue  # as most blocks do, and the rest only adds to the limit
                 limit = (2 * output.last_step * np.abs(block.expected) + bound).reshape(-1)
                 limit += output.floor + output.shared_error
             output.compare(got, expected, error, limit, signs=oracle.bitwise)
-            if measure:
-                errors.add(got, expected, error)
         accuracy = errors.fields() if measure else {}
     faults = [about(own.tensor, spec, fault) for own in outputs if (fault := own.failure())]
     return Verdict("; ".join(faults) or None, accuracy)
