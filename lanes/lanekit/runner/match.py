@@ -30,7 +30,8 @@ class Match:
     def __init__(self, workers: Sequence[Worker], paired: bool, first_cycle: int = 0) -> None:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
-        self._warmed: dict[int, tuple[int, dict[str, object]]] = {}  # what `warm_up` returned
+        self._calls_ns: dict[int, int] = {}  # by which turns are sized
+        self._warm_ups: dict[int, dict[str, object]] = {}  # the rows' account of each
 
     def play(
         self,
@@ -49,7 +50,8 @@ class Match:
         for index in self._order(0):
             with self._awake(index) as worker:
                 call_ns = worker.perform(Prepare(specs[index], seed)).call_ns
-                self._warmed[index] = warm_up(worker.perform, call_ns, worker.hello)
+                warmed = warm_up(worker.perform, call_ns, worker.hello)
+                self._calls_ns[index], self._warm_ups[index] = warmed
 
     def take_samples(self, budget_s: float | None = None) -> list[Outcome]:
         """Replace each outcome's samples with new ones, by default for the worker's own budget."""
@@ -65,7 +67,10 @@ class Match:
         for metric in _SAMPLING_ORDER:
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
             for index, series in sample(wanted, self._take, self._order).items():
-                series.fields |= self._warmed[index][1] if metric == LATENCY else {}
+                if metric == LATENCY:
+                    series.fields |= self._warm_ups[index]
+                    # Warm-ups are not paired, so noise can make equal rivals look far apart.
+                    self._calls_ns[index] = series.median_ns
                 self._outcomes[index].measured[metric] = series
         self._first_cycle += 1  # so that further samples go in another order
         return self._outcomes
@@ -83,7 +88,7 @@ class Match:
 
     def _call_ns(self, index: int) -> int:
         """Close rivals get turns of one size, for a median of two samples is above one sample."""
-        own_ns, calls_ns = self._warmed[index][0], (self._warmed[i][0] for i in self._order(0))
+        own_ns, calls_ns = self._calls_ns[index], (self._calls_ns[i] for i in self._order(0))
         return max(call_ns for call_ns in calls_ns if call_ns <= _CLOSE * own_ns)
 
     def _take(self, index: int, request: TurnRequest) -> Turn:

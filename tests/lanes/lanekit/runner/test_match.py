@@ -89,6 +89,19 @@ def test_close_rivals_take_turns_of_one_size():
     assert sizes == [{1}, {1}, {10}]
 
 
+def test_a_disturbed_warm_up_does_not_size_the_turns_of_later_samples():
+    awake = set()
+    workers = [Logged("A", [], awake), Logged("B", [], awake, call_ns=2 * 10**6)]
+    match = Match(workers, paired=True)
+    match.prepare([None, None], seed=0)
+    workers[1].call_ns = 10**6
+    sizes = [
+        [len(own.measured["latency_ns"].turns[0].samples_ns) for own in match.take_samples()]
+        for _ in range(2)
+    ]
+    assert sizes == [[10, 5], [10, 10]]
+
+
 def test_a_death_costs_only_that_contenders_outcome():
     (a, b, c), order_of, _ = play(A={}, B={"dies_at": 2}, C={})
     assert (b.lost.note, a.lost, sorted(order_of("finish"))) == ("it died", None, ["A", "C"])
