@@ -11,6 +11,8 @@ from lanekit.host.files import cgroup_folders, field, read
 from lanekit.model.text import size
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
+_FORDBLKS, _KEEPCOST = 8, 9  # in mallinfo2: all the free bytes, and those at the heap's end
+LARGE_BYTES = 896 << 20  # a workspace of 1 GiB is over it, even less an output
 _LIBC = ctypes.CDLL(None)
 
 
@@ -73,17 +75,30 @@ def keep_freed_memory() -> bool:
     return bool(_LIBC.mallopt(_M_MMAP_MAX, 0) and _LIBC.mallopt(_M_TRIM_THRESHOLD, -1))
 
 
-def freed_bytes() -> int:
-    """What glibc holds free in its heap; 0 where that cannot be asked."""
+def _heap_count(index: int) -> int:
+    """0 where the allocator cannot be asked."""
     if (mallinfo := getattr(_LIBC, "mallinfo2", None)) is None:
         return 0
     mallinfo.restype = _MallInfo
-    return int(mallinfo().counts[8])  # fordblks
+    return int(mallinfo().counts[index])
 
 
-def release_freed_memory() -> None:
+def freed_bytes() -> int:
+    return _heap_count(_FORDBLKS)
+
+
+def release_freed_memory(keep_end: bool = False) -> None:
+    """The heap's free end is where a block goes that fits in none of its holes."""
     with contextlib.suppress(AttributeError):
-        _LIBC.malloc_trim(0)
+        _LIBC.malloc_trim(ctypes.c_size_t(_heap_count(_KEEPCOST) if keep_end else 0))
+
+
+def release_holes_if_large() -> bool:
+    """The oracle's arrays split the heap's free space, so a large workspace would be added anew."""
+    freed = freed_bytes()
+    if freed > LARGE_BYTES:  # if the holes are larger than the end, it may go in one of them
+        release_freed_memory(keep_end=_heap_count(_KEEPCOST) > freed / 2)
+    return freed > LARGE_BYTES
 
 
 def die_first_when_out_of_memory() -> None:

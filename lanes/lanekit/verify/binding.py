@@ -22,8 +22,6 @@ from lanekit.model.trees import by_name, leaves
 from lanekit.verify.layout import Layout
 from lanekit.verify.oracle import about
 
-_MOST_FREED_BYTES = 1 << 30
-
 
 def same_bits(a: Array, b: Array) -> bool:
     bits = f"u{a.itemsize}"
@@ -131,10 +129,7 @@ class Binding:
 
     def call(self, detail: str, phase: str = "call") -> list[Any]:
         self.enter(phase, detail)
-        # The oracle's arrays split the heap's free space, so a large workspace would be added anew.
-        self.last_call_was_cold = memory.freed_bytes() > _MOST_FREED_BYTES
-        if self.last_call_was_cold:
-            memory.release_freed_memory()
+        self.last_call_was_cold = memory.release_holes_if_large()
         return self._call()
 
     def call_and_read(self) -> tuple[list[Any], list[Array]]:

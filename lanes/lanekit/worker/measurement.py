@@ -137,6 +137,10 @@ class Measurement:
             self._binding.synchronize()
 
         name = self._binding.spec.name
+        # The profiler splits the heap too. A smaller workspace is spared the page faults.
+        peak_bytes = self._binding.first_call.get("peak_memory_bytes")
+        if isinstance(peak_bytes, int) and peak_bytes > memory.LARGE_BYTES:
+            memory.release_holes_if_large()
         with self._binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 

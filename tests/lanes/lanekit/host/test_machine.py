@@ -1,13 +1,14 @@
 """Probes of the machine, on made-up /proc and /sys trees."""
 
 import json
+import platform
 import sys
 from pathlib import Path
 
 import pytest
 
 from lanekit.host import cpu, memory
-from support.programs import need, run
+from support.programs import lacking, need, run
 
 
 def tree(**files):
@@ -53,6 +54,23 @@ def test_free_memory_follows_the_cgroup_and_ignores_page_cache():
         "sys/fs/cgroup/memory.stat": "anon 1000\nfile 3000",
     }
     assert memory.available_bytes(tree(**files)) == 4000
+
+
+def test_the_heaps_free_end_can_be_kept_while_its_holes_are_given_back():
+    script = """
+import numpy as np
+from lanekit.host import memory
+memory.keep_freed_memory()
+hole, between, end = (np.ones(megabytes << 20, np.uint8) for megabytes in (64, 8, 32))
+del hole, end
+for keep_end in (True, False):
+    before = memory.resident_bytes()
+    memory.release_freed_memory(keep_end)
+    print(round((before - memory.resident_bytes()) / 2**23) * 8)
+"""
+    if platform.libc_ver()[0] != "glibc":
+        lacking("glibc")
+    assert run(sys.executable, "-c", script).out.split() == ["64", "32"]
 
 
 FAKE_NVML = """

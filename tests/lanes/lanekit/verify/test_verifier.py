@@ -73,7 +73,7 @@ def test_the_seed_repeats_the_probes_in_the_same_buffers():
 @pytest.mark.parametrize("cache", ["none", "all", "first", "seen twice running"])
 def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache, freed_bytes, monkeypatch):
     monkeypatch.setattr("lanekit.host.memory.freed_bytes", lambda: freed_bytes)
-    monkeypatch.setattr("lanekit.host.memory.release_freed_memory", lambda: None)
+    monkeypatch.setattr("lanekit.host.memory.release_freed_memory", lambda **_: None)
     clock, seen, passes = itertools.count(), [], cache == "none"
 
     def kernel(x):
