@@ -20,7 +20,8 @@ _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
-_BURSTS, _BURST_CALLS, _BURST_NS = 8, 1000, 1_000_000
+_BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
+_REST_S = 0.001  # and one that keeps up even with those is slow to wake, once its core has idled
 
 
 class ElementVerifier(Verifier):
@@ -91,7 +92,7 @@ class ElementVerifier(Verifier):
     def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
         binding.fill(inputs)
-        for _ in range(calls):
+        for index in range(calls):
             with binding.as_one_phase("repeating the call"):
                 if after_bursts:
                     self._outputs = binding.burst(_BURST_CALLS, _BURST_NS)[0]
@@ -101,6 +102,8 @@ class ElementVerifier(Verifier):
                     self._refills = binding.uses_up_inputs or bool(binding.changed_input(inputs))
                 if self._refills:
                     binding.fill(inputs)
+                if after_bursts and index % 2:
+                    binding.clock.sleep(_REST_S)
                 self._outputs, got = binding.call_and_read()
             times_ns.append(binding.last_call_ns)
             self.calls_checked += 1

@@ -127,3 +127,25 @@ def test_a_thread_that_is_not_joined_is_refused_even_if_it_keeps_up_with_single_
     with pytest.raises(WrongResult, match=r"before its work is done.* wait for its threads"):
         measurement.prepare(0)
         measurement.finish(median_ns=1000)
+
+
+def test_a_thread_that_keeps_up_until_it_has_rested_is_refused():
+    has_rested, undone = [], []
+
+    def sleep(_):
+        has_rested.append(True)
+        while undone:
+            undone.pop()()
+
+    def scan(x, out):
+        undone.append(lambda: np.cumsum(x, out=out))
+        if not has_rested:
+            undone.pop()()
+
+    lane = Lane("test")
+    lane.kernel("scan", out=True)(scan)
+    measurement = measurement_of(lane, "scan_f32_8", clock=Clock(sleep=sleep))
+    measurement.prepare(seed=0)
+    has_rested.clear()
+    with pytest.raises(WrongResult, match="returns before its work is done"):
+        measurement.finish(median_ns=1000)
