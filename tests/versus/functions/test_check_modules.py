@@ -1,0 +1,143 @@
+"""`versus.check` on modules, their weights, and gradients."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn, randn
+from torch.nn.utils import prune
+
+from support.checking import passes, refusal
+from support.operations import rms
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def block():
+    return nn.Sequential(nn.Linear(24, 40), nn.BatchNorm1d(40), nn.Dropout(), nn.LayerNorm(40))
+
+
+def test_a_modules_weights_are_probed_and_it_is_left_as_it_was():
+    reference, x = block(), randn(9, 24)
+    before, forgetful = copy.deepcopy(reference.state_dict()), copy.deepcopy(reference)
+    forgetful[3].forward = lambda x: F.layer_norm(x, [40])  # right while the weights are 1 and 0
+    assert passes(copy.deepcopy(reference), reference, (x,))
+    assert "probe" in refusal(forgetful, reference, (x,))
+    assert "load_state_dict" in refusal(block(), reference, (x,))
+    assert reference.training and all(own.requires_grad for own in reference.parameters())
+    assert all(torch.equal(own, before[name]) for name, own in reference.state_dict().items())
+
+
+def test_what_a_forward_pass_stores_in_its_module_is_put_back():
+    layer = prune.l1_unstructured(nn.Linear(24, 40), "weight", 0.5)
+    weight = layer.weight
+    assert passes(lambda x: F.linear(x, layer.weight, layer.bias), layer, (randn(9, 24),))
+    assert passes(layer, layer, (randn(9, 24),)) and layer.weight is weight
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_module_is_a_kernel():
+    layer, args = nn.Linear(24, 40), (randn(9, 24),)
+    assert passes(torch.jit.trace(layer, args), layer, args)
+
+
+def test_a_module_may_keep_a_table_that_it_makes_from_its_weights():
+    class Rotary(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("rates", torch.linspace(0.1, 1, 40))
+            self.table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = (torch.arange(len(x))[:, None] * self.rates).cos()
+            return x * self.table
+
+    assert passes(Rotary(), Rotary(), (randn(9, 40),))
+
+
+def test_a_kernel_may_have_repacked_its_weights():
+    layer = nn.Linear(24, 40)
+    packed, bias = layer.weight.detach().T.contiguous(), layer.bias.detach().clone()
+    assert passes(lambda x: x @ packed + bias, layer, (randn(9, 24),))
+
+
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, slope):
+        ctx.slope = slope * x
+        return x * x
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return ctx.slope * upstream, None
+
+
+def test_gradients_of_arguments_are_checked():
+    x = randn(99)
+    assert passes(lambda x: Square.apply(x, 2), torch.square, (x,), backward=True)
+    assert passes(lambda x: Square.apply(x, 1), torch.square, (x,))
+    note = refusal(lambda x: Square.apply(x, 1), torch.square, (x,), backward=True)
+    assert "the gradient of args[0]" in note
+    assert not x.requires_grad
+
+
+def test_a_norms_gradient_needs_the_term_that_random_gradients_average_away():
+    def detached(x, w):
+        return x * (x.detach().float().square().mean(-1, True) + 1e-5).rsqrt().to(x.dtype) * w
+
+    args = (randn(8, 4096).bfloat16(), randn(4096).bfloat16())
+    assert "follow the output" in refusal(detached, rms, args, backward=True)
+
+
+def test_a_forward_pass_may_update_its_statistics():
+    def batch_norm(x, mean, var, momentum=0.1):
+        return F.batch_norm(x, mean, var, training=True, momentum=momentum)
+
+    args, keywords = (randn(40, 8), randn(8), torch.rand(8)), {"backward": True, "inplace": [1, 2]}
+    assert passes(batch_norm, batch_norm, args, **keywords)
+    assert "args[1]" in refusal(lambda *own: batch_norm(*own, 0.2), batch_norm, args, **keywords)
+
+
+def test_gradients_of_parameters_are_checked():
+    layer, x = nn.Linear(24, 40), randn(9, 24)
+    assert passes(copy.deepcopy(layer), layer, (x,), backward=True)
+    note = refusal(
+        lambda x: F.linear(x, layer.weight, layer.bias.detach()), layer, (x,), backward=True
+    )
+    assert "the gradient of the weight bias" in note
+    assert layer.weight.grad is None
+
+
+def test_so_are_those_of_a_module_that_a_plain_function_calls():
+    model, args = nn.Sequential(nn.Linear(24, 40), nn.Linear(40, 9)), (randn(9, 24),)
+    twin, layer = copy.deepcopy(model[0]), model[0]
+
+    def reference(x):
+        return model[0](x)
+
+    for kernel in (reference, twin, lambda x: twin(x)):
+        assert passes(kernel, reference, args, backward=True)
+    note = refusal(
+        lambda x: F.linear(x, layer.weight, layer.bias.detach()), reference, args, backward=True
+    )
+    assert "the gradient of the weight 0.bias" in note
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_weights_under_other_names_are_matched_by_their_values(backward):
+    class Norm(nn.Module):
+        def __init__(self, gain):
+            super().__init__()
+            self.gamma, self.beta = nn.Parameter(torch.ones(40)), nn.Parameter(torch.zeros(40))
+            self.gain = gain
+
+        def forward(self, x):
+            return F.layer_norm(x, [40], self.gamma, self.gain * self.beta)
+
+    assert passes(Norm(1), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
+    assert refusal(Norm(0), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
