@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from lanekit.authoring.definition import ConfiguredLane
@@ -13,6 +14,7 @@ from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.counters import counters, wait_until_idle
 from lanekit.host.float_mode import FloatMode, standard_mode
+from lanekit.host.placement import part_threads
 from lanekit.kinds.checks import Verifier
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
@@ -20,7 +22,7 @@ from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import tier_for
-from lanekit.model.turn import Turn, TurnRequest
+from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.derived import verifier_for
@@ -28,9 +30,7 @@ from lanekit.verify.repeats import Repeats
 from lanekit.verify.waiting import refuse_if_download_works
 from lanekit.worker.profile import profile_call
 
-# While the driver still has a core, a waking worker can land on the core of its own spinning pool
-# thread, and share it for milliseconds. After a short sleep it is placed on the idle one.
-_PARTING_S = 0.0002
+_PARTING_S = 0.0002  # for the driver to leave its core
 # What checking further calls may cost: a share of the budget, or this beside starting a process.
 _REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
 
@@ -99,24 +99,36 @@ class Measurement:
         return self._timed_turn(request)
 
     def _timed_turn(self, request: TurnRequest) -> Turn:
-        cold, now_ns, samples, calls = self._settings.cold, self._clock.now_ns, [], 0
+        now_ns, samples, calls = self._clock.now_ns, [], 0
         growth: Counter[str] = Counter()
         aside_ns, paused_ns = 0, now_ns()
         for part in self._verifier.parts(request):
             aside_ns += now_ns() - paused_ns
-            function, arguments = self._binding.function, self._binding.arguments
-            wait = self._binding.waiter.wait
             calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
-            if self._has_pool and self._settings.protocol != "fixed":
-                self._clock.sleep(_PARTING_S)
-            self._phases.timing, before = True, counters()
-            with self._binding.float_mode:
-                samples += take_samples(part, function, arguments, self._device, cold, now_ns, wait)
+            self._phases.timing = True
+            rest = self._wake_pool(part) if self._has_pool else part
+            before = counters()
+            samples += self._samples(rest)
             growth += Counter(counters()) - Counter(before)
             self._phases.timing, paused_ns = False, now_ns()
-        self._has_pool |= growth["cpu_ns"] > 1.2 * growth["wall_ns"]
+        # Threads that share a core use no more of it than one would, but they wait.
+        wanted_ns = growth["cpu_ns"] + growth["waited_ns"]
+        self._has_pool |= self._settings.protocol != "fixed" and wanted_ns > 1.2 * growth["wall_ns"]
         return Turn(samples, dict(growth), self._device.throttling(), calls, aside_ns=aside_ns)
+
+    def _wake_pool(self, turn: TurnRequest) -> TurnRequest:
+        """Make the untimed calls, give each thread a core, and return the rest of the turn."""
+        self._clock.sleep(_PARTING_S)
+        self._samples(TurnRequest(LATENCY, 0, lead_in=turn.lead_in))
+        part_threads()
+        return replace(turn, lead_in=0)
+
+    def _samples(self, turn: TurnRequest) -> list[int]:
+        binding, cold, now_ns = self._binding, self._settings.cold, self._clock.now_ns
+        function, arguments, wait = binding.function, binding.arguments, binding.waiter.wait
+        with binding.float_mode:
+            return take_samples(turn, function, arguments, self._device, cold, now_ns, wait)
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""

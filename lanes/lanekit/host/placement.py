@@ -1,0 +1,37 @@
+"""Giving each running thread of this process a core of its own.
+
+A worker wakes while its driver still has a core, so two of its threads can land on one. Linux
+takes many milliseconds to part them, which is most of a turn.
+"""
+
+import contextlib
+import os
+
+from lanekit.host.files import read
+
+_STATE, _CORE = 0, 36  # in /proc/PID/task/TID/stat, after the name
+
+
+def part_threads() -> None:
+    """Move threads that share a core to unused ones. Each keeps the cores that it is allowed."""
+    running = _running_threads()
+    used, seen = set(running.values()), set()
+    for thread, core in running.items():
+        if core in seen:
+            with contextlib.suppress(OSError):  # it may have ended
+                allowed = os.sched_getaffinity(thread)
+                if unused := allowed - used:
+                    used.add(target := min(unused, key=lambda other: abs(other - core)))
+                    os.sched_setaffinity(thread, {target})
+                    os.sched_setaffinity(thread, allowed)
+        seen.add(core)
+
+
+def _running_threads() -> dict[int, int]:
+    """The core of each. Only Linux lists them."""
+    try:
+        threads = os.listdir("/proc/self/task")
+    except OSError:
+        return {}
+    stats = {int(t): read(f"/proc/self/task/{t}/stat").rpartition(")")[2].split() for t in threads}
+    return {thread: int(stat[_CORE]) for thread, stat in stats.items() if stat[:1] == ["R"]}
