@@ -329,7 +329,8 @@ class AutomaticOracle:
         """A random reference would seem very sensitive, and so let anything pass."""
         if self._is_repeatable:
             return
-        for bounds, again in zip(trial.bounds, self._exact(probe)):
+        reference, outputs = self.operation.reference, self.operation.spec.outputs
+        for bounds, again in zip(trial.bounds, reference.exact(probe.inputs, outputs, again=True)):
             if not bounds.repeats(again):
                 raise BadReference(
                     f"the reference is at fault, not the kernel: it gives two values of "

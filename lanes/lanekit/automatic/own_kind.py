@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +18,7 @@ from lanekit.automatic.source import definition_of, libraries_of
 from lanekit.automatic.verifier import AutomaticVerifier
 from lanekit.devices.torch.tensors import from_host
 from lanekit.host import memory
+from lanekit.host.memo import Memo
 from lanekit.kinds.checks import BoundKernel, Case, Verifier
 from lanekit.kinds.inputs import input_stream
 from lanekit.model.dtypes import is_float, round_to
@@ -41,7 +42,9 @@ class OwnKind:
     def outputs(self, spec: WorkloadSpec) -> list[TensorSpec]:
         """Found by running the reference. `spec` has only the inputs."""
         memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
-        found = self._reference(spec).find_outputs(self._timed(spec), wide=True)
+        found = Memo("outputs", spec.digest).recall(
+            [spec.name], lambda: self._reference(spec).find_outputs(self._timed(spec), wide=True)
+        )
         dtypes = {tensor.name: tensor.dtype for tensor in spec.inputs}
         return [
             replace(own, dtype=dtypes.get(own.name, spec.dtype)) if is_float(own.dtype) else own
@@ -58,11 +61,11 @@ class OwnKind:
         )
         for index in made:
             roles[index] = Role.MASK if roles[index] is Role.MASK else Role.FIXED
-        reference = self._reference(spec)
-        reference.find_outputs(timed, wide=True)
+        plain = self._reference(spec)
+        prime = cache(partial(plain.find_outputs, timed, wide=True))
         operation = Operation(
             spec=spec,
-            reference=reference,
+            reference=replace(plain, memo=Memo(spec.name, spec.digest), prime=prime),
             timed=timed,
             roles=roles,
             draws={index: partial(self._draw, spec, index) for index in made},

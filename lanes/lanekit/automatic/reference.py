@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanekit.automatic.arrays import as_result, dtype_of, stored
+from lanekit.host.memo import Memo
 from lanekit.model.dtypes import decode, encode, is_float
 from lanekit.model.errors import BadReference, one_line
 from lanekit.model.lazy import Array, np
@@ -30,6 +31,8 @@ class Reference:
     inplace: Sequence[str] = ()
     emulates_narrow: bool = False  # its NumPy arrays stand for 16-bit ones
     advice: str = ""  # on a failure in float64
+    memo: Memo | None = None  # which shares the float64 results among a run's workers
+    prime: Callable[[], object] = lambda: None  # calls `find_outputs`, unless that has been done
 
     def find_outputs(self, values: Sequence[Array], wide: bool) -> list[TensorSpec]:
         """What it returns, then the inputs that it updates.
@@ -50,16 +53,28 @@ class Reference:
         return [_spec_of(name, leaf) for name, leaf in found.items()]
 
     def exact(
-        self, values: Sequence[Array], outputs: Sequence[TensorSpec], change: Change | None = None
+        self,
+        values: Sequence[Array],
+        outputs: Sequence[TensorSpec],
+        change: Change | None = None,
+        again: bool = False,
     ) -> list[Array]:
+        """`again` asks for the result of a second run on these values."""
         from lanekit.automatic.numpy_precision import positions_watched
 
-        with positions_watched(wide=True):
-            return self._read(*self._call(values, True, change), outputs)
+        inputs = self._inputs(values, True, change)
+
+        def run() -> list[Array]:
+            self.prime()
+            with positions_watched(wide=True):
+                return self._read(self._run(inputs, True), inputs, outputs)
+
+        return self.memo.recall([again, *map(stored, inputs)], run) if self.memo else run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
         from lanekit.automatic.numpy_precision import positions_watched
 
+        self.prime()
         with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
             return self._read(*self._call(values, False), outputs)
 
@@ -82,23 +97,27 @@ class Reference:
         except BadReference:
             return set()
 
-    def _call(
-        self, values: Sequence[Array], wide: bool, change: Change | None = None
-    ) -> tuple[Any, list[Any]]:
+    def _call(self, values: Sequence[Array], wide: bool) -> tuple[Any, list[Any]]:
+        inputs = self._inputs(values, wide, None)
+        return self._run(inputs, wide), inputs
+
+    def _run(self, inputs: list[Any], wide: bool) -> Any:
+        try:
+            with _quietly(), _torch_precision(wide):
+                return self.function(inputs)
+        except BadReference:
+            raise
+        except Exception as error:
+            how = "in float64" if wide else "in the arguments' own dtypes"
+            advice = f". {self.advice}" if self.advice and wide else ""
+            raise BadReference(
+                f"the reference is at fault, not the kernel: {how} it raised "
+                f"{one_line(error)}{advice}"
+            ) from error
+
+    def _inputs(self, values: Sequence[Array], wide: bool, change: Change | None) -> list[Any]:
         with _quietly():
-            inputs = [self._input(index, own, wide, change) for index, own in enumerate(values)]
-            try:
-                with _torch_precision(wide):
-                    return self.function(inputs), inputs
-            except BadReference:
-                raise
-            except Exception as error:
-                how = "in float64" if wide else "in the arguments' own dtypes"
-                advice = f". {self.advice}" if self.advice and wide else ""
-                raise BadReference(
-                    f"the reference is at fault, not the kernel: {how} it raised "
-                    f"{one_line(error)}{advice}"
-                ) from error
+            return [self._input(index, own, wide, change) for index, own in enumerate(values)]
 
     def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
         from lanekit.automatic.numpy_precision import ROUNDED, Wide

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
+from lanekit.host.memo import MEMO_VARIABLE
 from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.host.programs import describe_exit
 from lanekit.host.source import folder_commit
@@ -23,6 +24,7 @@ from lanekit.runner.producer import run_producer
 from lanekit.runner.supervisor import Supervisor
 from lanekit.worker.loaded import program_digests
 
+MEMO_FOLDER = "memo"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
 
@@ -40,6 +42,7 @@ class RunningContender:
         self._plan, self._janitor, self._tick = plan, janitor, tick
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
+        self._memo = folder / MEMO_FOLDER
         self.threads = _own_threads(contender) or plan.threads or default_threads()
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
@@ -108,7 +111,7 @@ class RunningContender:
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             if not os.path.isdir(os.path.expanduser(checkout)):  # or the installed copy would run
                 raise CannotStart(f"its checkout {checkout} is not a folder")
-        return {**environment, FILES_VARIABLE: str(self.files)}
+        return {**environment, FILES_VARIABLE: str(self.files), MEMO_VARIABLE: str(self._memo)}
 
 
 def _own_threads(contender: Contender) -> int | None:

@@ -19,7 +19,7 @@ from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
-from lanekit.runner.contender import RunningContender
+from lanekit.runner.contender import MEMO_FOLDER, RunningContender
 from lanekit.runner.files import Outbox
 from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order, rotated
@@ -44,7 +44,8 @@ class Rounds:
         self._settled = set(plan.settled)
         self._no_turns: str | None = None  # why whole processes alternate
         self._flags: list[Flag] = []
-        self._outbox = Outbox(connection)
+        self._outbox, self._memo = Outbox(connection), folder / MEMO_FOLDER
+        self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
     def run(self) -> None:
         plan = self._plan
@@ -155,7 +156,7 @@ class Rounds:
                 outcomes = self._alternate(playing, workload, round_, pair)
             else:
                 ending = [own for own in playing if self._has_settled(own, workloads[index + 1 :])]
-                outcomes = self._play(playing, workload, round_, fresh_seed(), ending)
+                outcomes = self._play(playing, workload, round_, ending)
             compare_parameters([outcomes[running] for running in playing if running in outcomes])
             rows = []
             for running, outcome in outcomes.items():
@@ -213,12 +214,11 @@ class Rounds:
         playing: list[RunningContender],
         workload: str,
         round_: int,
-        seed: int,
         ending: list[RunningContender],
     ) -> _Outcomes:
         """The workers of `ending` are closed afterwards."""
         owners = {running.supervisor: running for running in playing}
-        match = partial(self._match, workload, round_, seed)
+        match = partial(self._match, workload, round_)
         played = play_to_the_end(workload, list(owners), match, [own.supervisor for own in ending])
         for supervisor, earlier, lost in played.withdrawn:
             slot = owners[supervisor].slot
@@ -226,9 +226,7 @@ class Rounds:
             self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
         return {owners[supervisor]: outcome for supervisor, outcome in played.outcomes.items()}
 
-    def _match(
-        self, workload: str, round_: int, seed: int, supervisors: Sequence[Supervisor]
-    ) -> Outcomes:
+    def _match(self, workload: str, round_: int, supervisors: Sequence[Supervisor]) -> Outcomes:
         """One match, among those whose workers open and know the workload."""
         outcomes, workers, specs = {}, {}, []
         for supervisor in supervisors:
@@ -242,19 +240,18 @@ class Rounds:
                     workers[supervisor].pause()  # it may just have been started again
         match = Match(list(workers.values()), paired=not self._no_turns, first_cycle=round_)
         is_first = round_ == 0
-        played = match.play(specs, seed, profile=is_first, with_snapshots=is_first)
+        played = match.play(specs, self._seed, profile=is_first, with_snapshots=is_first)
         return outcomes | dict(zip(workers, played))
 
     def _alternate(
         self, playing: list[RunningContender], workload: str, round_: int, pair: str
     ) -> _Outcomes:
         outcomes: _Outcomes = {}
-        seed = fresh_seed()
         for running in (playing[place] for place in balanced_order(len(playing), round_)):
             if running.contender.command:
                 self._run_foreign(running, workload, round_, pair)
             else:
-                outcomes |= self._play([running], workload, round_, seed, ending=[running])
+                outcomes |= self._play([running], workload, round_, ending=[running])
         return outcomes
 
     def _run_foreign(

@@ -84,11 +84,11 @@ def judge(
     outputs = [_Output(tensor, own, precision) for tensor, own in zip(spec.outputs, values)]
     if precision.shared:
         # A block's neighbours depend on the layout, so allow for the largest value anywhere.
-        for block in oracle.reference(case):
+        for block in workload.reference(case):
             output, largest = outputs[block.output], float(np.abs(block.expected).max())
             output.shared_error = max(output.shared_error, 2 * precision.shared * largest)
     with np.errstate(all="ignore"):
-        for block in oracle.reference(case):
+        for block in workload.reference(case):
             output, expected = outputs[block.output], block.expected.reshape(-1)
             got = output.next_values(expected.size)
             error = _distance(got, expected)
@@ -114,12 +114,10 @@ def samples_of(
     workload: Workload, case: Case, values: Sequence[Array], tier: str
 ) -> dict[str, Sample]:
     """By output, some of `values` beside what the reference gives."""
-    oracle = workload.kind.checks
-    assert isinstance(oracle, Oracle)
 
     def blocks(output: int) -> Iterator[tuple[Array, Array]]:
         flat, end = values[output].reshape(-1), 0
-        for block in oracle.reference(case):
+        for block in workload.reference(case):
             if block.output == output:
                 start, end = end, end + block.expected.size
                 yield flat[start:end], block.expected.reshape(-1)

@@ -1,11 +1,13 @@
 """The checks around timing for a workload with state: a training step."""
 
 import base64
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
+from lanekit.host.memo import Memo
 from lanekit.kinds.checks import BoundKernel, Verifier
 from lanekit.kinds.ppo import reference
 from lanekit.model.errors import WrongResult
@@ -35,7 +37,7 @@ class TrainingVerifier(Verifier):
         super().__init__(tier, seed)
         self._binding = binding
         self._standard = reference.standard_episode(*binding.spec.dims)
-        self._standard_result = reference.train(self._standard)
+        self._standard_result = self._trained(self._standard)
         self._steps = 0
 
     def before_timing(self) -> None:
@@ -90,6 +92,10 @@ class TrainingVerifier(Verifier):
             self._binding.spec.dims[0], np.random.default_rng([self.seed, draw])
         )
 
+    def _trained(self, episode: reference.Episode) -> tuple[list[float], list[Array]]:
+        spec, key = self._binding.spec, itertools.chain(episode.parameters, *episode.batches)
+        return Memo(spec.name, spec.digest).recall(key, lambda: reference.train(episode))
+
     def _restart(self, episode: reference.Episode) -> None:
         self._binding.restart(episode.parameters)
         self._steps = 0
@@ -108,9 +114,7 @@ class TrainingVerifier(Verifier):
         binding.enter("verify")
         self.calls_checked += len(losses)
         is_standard = episode is self._standard
-        expected_losses, expected = (
-            self._standard_result if is_standard else reference.train(episode)
-        )
+        expected_losses, expected = self._standard_result if is_standard else self._trained(episode)
         errors = update_errors(episode.parameters, got, expected)
         worst = sorted(errors, key=errors.__getitem__, reverse=True)[:5]
         named = ", ".join(f"{name} {errors[name]:.1%}" for name in worst)

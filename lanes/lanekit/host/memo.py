@@ -1,0 +1,100 @@
+"""What one worker has computed, kept in files for the other workers of its run."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from lanekit.host import memory
+from lanekit.model.lazy import np
+
+MEMO_VARIABLE = "VERSUS_MEMO"  # under `versus run`, a private folder that ends with the run
+_MOST_BYTES = 4 << 30
+_PROTOCOL = 5
+
+Value = TypeVar("Value")
+
+
+def digest_of(parts: Iterable[Any]) -> str:
+    """Of arrays and plain values."""
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        digest.update(repr((part.dtype.str, part.shape) if is_array else part).encode())
+        if is_array:
+            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def forget(folder: Path, topic: str) -> None:
+    shutil.rmtree(folder / topic, ignore_errors=True)
+
+
+class Memo:
+    """Outside `versus run`, or when there is no room, everything is simply computed."""
+
+    def __init__(self, topic: str, definition: str) -> None:
+        folder = os.environ.get(MEMO_VARIABLE)
+        self._folder, self._definition = Path(folder, topic) if folder else None, definition
+
+    def recall(self, key: Iterable[Any], compute: Callable[[], Value]) -> Value:
+        (value,) = self.recall_each(key, lambda: [compute()])
+        return value
+
+    def recall_each(
+        self, key: Iterable[Any], compute: Callable[[], Iterable[Value]]
+    ) -> Iterator[Value]:
+        """Only one of the values is in memory at a time."""
+        if self._folder is None:
+            return iter(compute())
+        # One version of NumPy cannot read all that another has pickled.
+        path = self._folder / digest_of([self._definition, np.__version__, *key])
+        return _read(path) if path.exists() else _written(path, compute())
+
+
+def _read(path: Path) -> Iterator[Any]:
+    with open(path, "rb") as file:
+        while file.peek(1):
+            yield pickle.load(file)
+
+
+def _written(path: Path, values: Iterable[Value]) -> Iterator[Value]:
+    """The file gets its name only once it is whole."""
+    partial = path.with_suffix(".partial")
+    file: BinaryIO | None = None
+    try:
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            room_bytes = _room_bytes(path.parent.parent)
+            file = open(partial, "wb")  # noqa: SIM115
+        is_whole = file is not None
+        for value in values:
+            is_whole = is_whole and file is not None and _add(file, value, room_bytes)
+            yield value
+        if is_whole:
+            partial.rename(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink(missing_ok=True)
+            if file:
+                file.close()
+
+
+def _add(file: BinaryIO, value: object, room_bytes: int) -> bool:
+    try:
+        pickle.dump(value, file, _PROTOCOL)
+        file.flush()
+    except OSError:
+        return False
+    return file.tell() <= room_bytes
+
+
+def _room_bytes(folder: Path) -> int:
+    """A temporary folder may be in memory."""
+    used = sum(path.stat().st_size for path in folder.glob("*/*"))
+    free = min(shutil.disk_usage(folder).free, memory.available_bytes())
+    return min(_MOST_BYTES, (free + used) // 4) - used
