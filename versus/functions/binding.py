@@ -177,7 +177,10 @@ class CallVerifier(AutomaticVerifier):
     how_to_repeat = "Repeat with seed={seed}."
 
     def __init__(self, oracle: AutomaticOracle, binding: CallBinding, task: Task) -> None:
-        super().__init__(oracle, binding, task.tier, task.terms.seed, binding.is_reference)
+        seed = task.terms.seed
+        super().__init__(
+            oracle.operation, lambda: oracle, binding, task.tier, seed, binding.is_reference
+        )
         self._call_binding = binding
         or_weights = f', or "{WEIGHTS}",' if task.weights else ""
         self.how_to_fix = (

@@ -43,6 +43,10 @@ class Probe(Case):
     trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 
 
+def given_inputs(operation: Operation) -> Probe:
+    return Probe("the given inputs", operation.timed, False, style=Style.GIVEN, is_made_up=False)
+
+
 class _Planned(NamedTuple):
     name: str
     make: Callable[[], Inputs]
@@ -68,9 +72,7 @@ class AutomaticOracle:
         self._keeps = shared and elements <= _MOST_KEPT_ELEMENTS
         self._kept: dict[int, list[Probe | None]] = {}
         self._given_ranges: list[tuple[int, float]] = []
-        self.timed = Probe(
-            "the given inputs", operation.timed, False, style=Style.GIVEN, is_made_up=False
-        )
+        self.timed = given_inputs(operation)
         with np.errstate(all="ignore"):
             expected = self._exact(self.timed)
             self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]

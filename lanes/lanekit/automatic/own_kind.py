@@ -74,14 +74,9 @@ class OwnKind:
             rtol=definition.rtol,
             atol=definition.atol,
         )
-        oracle = AutomaticOracle(operation, tier, seed)
-        if any(np.isnan(values).any() for values in oracle.expected(oracle.timed)):
-            raise BadReference(
-                "the reference is at fault, not the kernel: it gives NaN on the timed inputs, "
-                "which lie between -0.5 and 0.5. Make others with Input(..., values=...)"
-            )
         is_reference = inspect.unwrap(binding.function) is inspect.unwrap(definition.reference)
-        return AutomaticVerifier(oracle, binding, tier, seed, is_reference)
+        oracle = partial(_oracle_for, operation, tier, seed)
+        return AutomaticVerifier(operation, oracle, binding, tier, seed, is_reference)
 
     def _reference(self, spec: WorkloadSpec) -> Reference:
         function, sizes = self._definition.reference, self._sizes(spec)
@@ -141,6 +136,16 @@ class OwnKind:
                 for tensor, usual in zip(spec.inputs, timed)
             )
             yield Case(f"the kind's own probe {number}", tuple(inputs))
+
+
+def _oracle_for(operation: Operation, tier: str, seed: int) -> AutomaticOracle:
+    oracle = AutomaticOracle(operation, tier, seed)
+    if any(np.isnan(values).any() for values in oracle.expected(oracle.timed)):
+        raise BadReference(
+            "the reference is at fault, not the kernel: it gives NaN on the timed inputs, "
+            "which lie between -0.5 and 0.5. Make others with Input(..., values=...)"
+        )
+    return oracle
 
 
 def _as_input(values: Any, tensor: TensorSpec) -> Array:

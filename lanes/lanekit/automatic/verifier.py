@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from lanekit.automatic.allowance import STRICT, Style
-from lanekit.automatic.operation import Role
-from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict
+from lanekit.automatic.operation import Operation, Role
+from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict, given_inputs
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
@@ -27,18 +28,34 @@ class AutomaticVerifier(ElementVerifier):
     measures = True  # the rows' error figures
 
     def __init__(
-        self, oracle: AutomaticOracle, binding: Binding, tier: str, seed: int, is_reference: bool
+        self,
+        operation: Operation,
+        make_oracle: Callable[[], AutomaticOracle],
+        binding: Binding,
+        tier: str,
+        seed: int,
+        is_reference: bool,
     ) -> None:
-        super().__init__(oracle.timed, binding, tier, seed)
-        self._oracle, self._operation = oracle, oracle.operation
+        super().__init__(given_inputs(operation), binding, tier, seed)
+        self._operation, self._make_oracle = operation, make_oracle
         self.checked = self.dropped = 0  # probes
         self._has_told = self._failed_control = False
         self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
         stated = self._operation.rtol or self._operation.atol
         self.fields["error_bound"] = "stated" if stated else "automatic"
 
+    @cached_property
+    def _oracle(self) -> AutomaticOracle:
+        """Making it takes several runs of the reference, which a precedent spares."""
+        return self._make_oracle()
+
     def before_timing(self) -> None:
+        if not self.precedent:
+            _ = self._oracle  # a faulty reference shows before the kernel is compiled
         super().before_timing()
+
+    def _check_other_inputs(self) -> None:
+        super()._check_other_inputs()
         self.fields |= {"probes_checked": self.checked, "probes_dropped": self.dropped}
         if self._oracle.is_empty:  # its shape is all that can be wrong
             return
@@ -76,6 +93,8 @@ class AutomaticVerifier(ElementVerifier):
     def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
         assert isinstance(case, Probe)
         self._binding.enter("verify")
+        if is_timed := case is self._timed:
+            case = self._oracle.timed  # which has the reference's result
         probe = case
         if self._binding.device.lossy:
             probe = replace(case, inputs=self._binding.as_stored(case.inputs))
@@ -100,7 +119,7 @@ class AutomaticVerifier(ElementVerifier):
                 notes.append(self.how_to_fix)
             raise WrongResult(" ".join([*notes, self.how_to_repeat.format(seed=self.seed)]))
         self._has_told |= verdict.telling
-        if case is not self._timed:
+        if not is_timed:
             self.checked += not verdict.dropped
             self.dropped += verdict.dropped
 

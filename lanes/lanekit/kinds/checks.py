@@ -10,6 +10,7 @@ from typing import Any, Protocol, cast
 from lanekit.kinds.reach import Reach
 from lanekit.model.flags import Flag, flag
 from lanekit.model.lazy import Array, np
+from lanekit.model.precedent import Precedent
 from lanekit.model.specs import Shape, WorkloadSpec
 from lanekit.model.turn import TurnRequest
 
@@ -74,6 +75,7 @@ class Verifier(ABC):
         self.tier, self.seed = tier, seed
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
         self.calls_checked = 0
+        self.precedent: Precedent | None = None  # for as long as the kernel's outputs match it
 
     def raise_flag(self, name: str, cause: str) -> None:
         """For all of the workload's rows. The first cause stands."""
@@ -95,6 +97,10 @@ class Verifier(ABC):
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         """A kernel with state may need work between the parts of a turn."""
         yield turn
+
+    def as_precedent(self, median_ns: int) -> Precedent | None:
+        """After the checks: what the next process of this build can be held to."""
+        return None
 
     def snapshots(self) -> dict[int, str]:
         """State that contenders should agree on, by step count, as float32 in base64."""

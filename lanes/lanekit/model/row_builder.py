@@ -9,12 +9,11 @@ from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, differences
+from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.statistics import quantiles
 from lanekit.model.turn import KERNEL, LATENCY, METRICS
 
-_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
 _LONGEST_NOTE = 2000
 
 
@@ -29,8 +28,7 @@ class RowBuilder:
 
     def is_of(self, meta: Row, loaded_code: Digests) -> bool:
         """Whether a worker runs this stream's build. One that was started again may not."""
-        alike = all(meta.get(name) == self._meta.get(name) for name in _BUILD)
-        return alike and not differences(loaded_code, self._listed_code)
+        return same_build((meta, loaded_code), (self._meta, self._listed_code))
 
     def meta_row(self, planned: list[str], specs: Sequence[WorkloadSpec] = ()) -> Row:
         started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

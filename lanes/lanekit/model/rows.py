@@ -8,6 +8,7 @@ from typing import Any
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
+_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
 
 
 def finite(value: Any) -> Any:
@@ -43,3 +44,9 @@ Digests = dict[str, str]
 def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
     """A file that only one side loaded is no difference: workloads load different ones."""
     return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]
+
+
+def same_build(ours: tuple[Row, Digests], theirs: tuple[Row, Digests]) -> bool:
+    """Each side is a worker's meta, and the code that it has loaded."""
+    alike = all(ours[0].get(name) == theirs[0].get(name) for name in _BUILD)
+    return alike and not differences(ours[1], theirs[1])

@@ -8,6 +8,7 @@ answer are in turn.py.
 from dataclasses import dataclass, field
 
 from lanekit.model.errors import Status
+from lanekit.model.precedent import Precedent
 from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
@@ -79,6 +80,7 @@ class Resolve(Request[Resolved]):
 @dataclass(frozen=True)
 class Prepared(Message):
     call_ns: int  # roughly
+    calls: int = 1  # that were checked
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,14 @@ class Prepare(Request[Prepared]):
 
     spec: WorkloadSpec
     seed: int
+    precedent: Precedent | None = None
 
 
 @dataclass(frozen=True)
 class Finished(Message):
     fields: Row  # for the rows
     snapshots: list[tuple[int, str]] = field(default_factory=list)  # by step, for runner/parity.py
+    precedent: Precedent | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,7 @@ class Finish(Request[Finished]):
 
     median_ns: int
     with_snapshots: bool = False
+    with_precedent: bool = False
 
 
 @dataclass(frozen=True)

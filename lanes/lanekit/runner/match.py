@@ -12,9 +12,11 @@ from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.model.worker_messages import Finish, Prepare, Profile, Release
 from lanekit.runner.crashes import Crashed
+from lanekit.runner.experience import Experience
 from lanekit.runner.order import balanced_order
-from lanekit.timing.protocols import budget_shares, quotas_for, warm_up
+from lanekit.timing.protocols import budget_shares, quotas_for
 from lanekit.timing.sampler import sample
+from lanekit.timing.warm_up import WarmUp, warm_up
 from lanekit.worker.interface import Worker
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)
@@ -25,13 +27,23 @@ class Match:
     """A worker that is lost costs only its own outcome.
 
     In a `paired` match the workers share a budget, and all but one are paused at any time.
+    `experiences`, one for each worker, spare it work, and gain what this match shows.
     """
 
-    def __init__(self, workers: Sequence[Worker], paired: bool, first_cycle: int = 0) -> None:
+    def __init__(
+        self,
+        workers: Sequence[Worker],
+        paired: bool,
+        first_cycle: int = 0,
+        experiences: Sequence[Experience] = (),
+    ) -> None:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
         self._calls_ns: dict[int, int] = {}  # by which turns are sized
-        self._warm_ups: dict[int, dict[str, object]] = {}  # the rows' account of each
+        self._experiences = list(experiences) or [Experience() for _ in workers]
+        self._is_learning = bool(experiences)
+        self._warm_ups: dict[int, WarmUp] = {}
+        self._checked_calls: dict[int, int] = {}
 
     def play(
         self,
@@ -49,9 +61,11 @@ class Match:
     def prepare(self, specs: Sequence[WorkloadSpec], seed: int) -> None:
         for index in self._order(0):
             with self._awake(index) as worker:
-                call_ns = worker.perform(Prepare(specs[index], seed)).call_ns
-                warmed = warm_up(worker.perform, call_ns, worker.hello)
-                self._calls_ns[index], self._warm_ups[index] = warmed
+                precedent, pace = self._experiences[index].precedent, self._experiences[index].pace
+                prepared = worker.perform(Prepare(specs[index], seed, precedent))
+                warmed = warm_up(worker.perform, prepared.call_ns, worker.hello, pace)
+                self._warm_ups[index], self._checked_calls[index] = warmed, prepared.calls
+                self._calls_ns[index] = pace.usual_ns if pace.medians_ns else warmed.call_ns
 
     def take_samples(self, budget_s: float | None = None) -> list[Outcome]:
         """Replace each outcome's samples with new ones, by default for the worker's own budget."""
@@ -68,7 +82,7 @@ class Match:
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
             for index, series in sample(wanted, self._take, self._order).items():
                 if metric == LATENCY:
-                    series.fields |= self._warm_ups[index]
+                    series.fields |= self._warm_ups[index].fields
                     # Warm-ups are not paired, so noise can make equal rivals look far apart.
                     self._calls_ns[index] = series.median_ns
                 self._outcomes[index].measured[metric] = series
@@ -79,8 +93,11 @@ class Match:
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
-                median_ns = outcome.measured[LATENCY].median_ns
-                finished = worker.perform(Finish(median_ns, with_snapshots))
+                latency, experience = outcome.measured[LATENCY], self._experiences[index]
+                finish = Finish(latency.median_ns, with_snapshots, with_precedent=self._is_learning)
+                finished = worker.perform(finish)
+                experience.precedent = finished.precedent
+                experience.pace.learn(self._checked_calls[index], self._warm_ups[index], latency)
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
                 if profile:
                     outcome.fields |= _profile(worker)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from lanekit.host import memory
+from lanekit.host import memo, memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
@@ -45,6 +45,7 @@ class Rounds:
         self._no_turns: str | None = None  # why whole processes alternate
         self._flags: list[Flag] = []
         self._outbox, self._memo = Outbox(connection), folder / MEMO_FOLDER
+        self._forgotten: set[str] = set()  # workloads whose references were removed
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
     def run(self) -> None:
@@ -158,6 +159,7 @@ class Rounds:
                 ending = [own for own in playing if self._has_settled(own, workloads[index + 1 :])]
                 outcomes = self._play(playing, workload, round_, ending)
             compare_parameters([outcomes[running] for running in playing if running in outcomes])
+            self._forget_references_if_spent(workload, outcomes)
             rows = []
             for running, outcome in outcomes.items():
                 outcome.flags += self._flags
@@ -170,6 +172,15 @@ class Rounds:
             self._send_files()
         self.close()
         self._send_files()  # those that workers wrote as they closed
+
+    def _forget_references_if_spent(self, workload: str, outcomes: _Outcomes) -> None:
+        """Once only: a kernel whose bits then change needs them in every round."""
+        if workload in self._forgotten:
+            return
+        timed = (own.supervisor for own, outcome in outcomes.items() if not outcome.lost)
+        if all(supervisor.experiences[workload].precedent for supervisor in timed):
+            memo.forget(self._memo, workload)
+            self._forgotten.add(workload)
 
     def _has_settled(self, running: RunningContender, workloads: list[str]) -> bool:
         return all((running.slot, workload) in self._settled for workload in workloads)
@@ -236,12 +247,21 @@ class Rounds:
                 outcomes[supervisor] = Outcome(lost=lost)
             else:
                 specs.append(spec)
+                supervisor.forget_other_builds()
                 if not self._no_turns:
                     workers[supervisor].pause()  # it may just have been started again
-        match = Match(list(workers.values()), paired=not self._no_turns, first_cycle=round_)
+        experiences = [supervisor.experiences[workload] for supervisor in workers]
+        had_precedents = any(own.precedent for own in experiences)
+        match = Match(list(workers.values()), not self._no_turns, round_, experiences)
         is_first = round_ == 0
         played = match.play(specs, self._seed, profile=is_first, with_snapshots=is_first)
-        return outcomes | dict(zip(workers, played))
+        outcomes |= dict(zip(workers, played))
+        # A module that a set-up imports shows only now whether it was edited.
+        rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]
+        if rebuilt and had_precedents:
+            living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
+            outcomes |= self._match(workload, round_, living)
+        return outcomes
 
     def _alternate(
         self, playing: list[RunningContender], workload: str, round_: int, pair: str

@@ -10,6 +10,7 @@ from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.worker_messages import MeasureCeilings, NoTime, Release, Resolve, Resolved
 from lanekit.runner.crashes import Crashed
+from lanekit.runner.experience import Experiences
 from lanekit.runner.inquest import Trials
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.worker.interface import Worker
@@ -29,7 +30,7 @@ class Supervisor:
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
         self._pairing: Pairing | None = None
-        self.trials = Trials(launch)
+        self.trials, self.experiences = Trials(launch), Experiences()
         self.history: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
         self.meta: Row = {}
@@ -82,6 +83,11 @@ class Supervisor:
         if cause := self.unknown.get(workload):
             raise NotMeasured(Status.UNSUPPORTED, f"this lane does not know the workload: {cause}")
         return worker, self.specs[workload]
+
+    def forget_other_builds(self) -> bool:
+        """Return whether the experiences were of another build than the present worker's."""
+        assert self._worker
+        return self.experiences.forget_unless_of(self.meta, self._worker.loaded_code)
 
     def end_workload(self, workload: str, outcome: Outcome, close: bool) -> Crashed | None:
         """Have the worker free it. Return the crash, if there was one in any of its phases."""

@@ -1,16 +1,14 @@
-"""What each protocol asks of a worker: its warm-up, its metrics, and the size of its turns."""
+"""What each protocol asks of a worker: its metrics, and the size of its turns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lanekit.model.settings import Settings
-from lanekit.model.statistics import median_of_samples
 from lanekit.model.turn import (
     DISPATCH,
     KERNEL,
     LATENCY,
     PIPELINE,
     PIPELINE_DEPTH,
-    Turn,
     TurnRequest,
 )
 from lanekit.model.worker_messages import DeviceTraits, Hello
@@ -22,9 +20,6 @@ _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
 _FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1}
-_SETTLED, _CALM_TURNS = 0.02, 2  # so many turns in a row are at most so much faster than the last
-_LONGEST_PLATEAU_NS = 320_000_000  # a cold clock holds steady too, so calm alone proves nothing
-_FIXED_CALLS = 3
 
 
 def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
@@ -86,39 +81,3 @@ def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> Tur
     most = _MOST_QUEUED if metric in (DISPATCH, KERNEL) else _MOST_SAMPLES_A_TURN
     count = max(1, min(most, int(turn_ns / (call_ns * depth + evict_ns))))
     return TurnRequest(metric, count, lead_in=int(call_ns < _LONGEST_LED_IN_NS), depth=depth)
-
-
-def warm_up(
-    take: Callable[[TurnRequest], Turn], call_ns: int, hello: Hello
-) -> tuple[int, dict[str, object]]:
-    """Return the time of a warm call, and the row's account of the warm-up."""
-    settings = hello.settings
-    calls = settings.warmup
-    if settings.protocol == "fixed":
-        calls = _FIXED_CALLS if calls is None else calls
-        take(TurnRequest(DISPATCH, calls, warming=True))
-        return call_ns, {"warmup_calls": calls, "warmup_stop": "count"}
-    if calls is not None:
-        samples = take(TurnRequest(LATENCY, calls, warming=True)).samples_ns
-        return min(samples, default=call_ns), {"warmup_calls": calls, "warmup_stop": "count"}
-    return _warm_up_until_settled(take, call_ns, hello)
-
-
-def _warm_up_until_settled(
-    take: Callable[[TurnRequest], Turn], call_ns: int, hello: Hello
-) -> tuple[int, dict[str, object]]:
-    budget_ns = hello.settings.budget_s * 1e9
-    least_ns = min(_LONGEST_PLATEAU_NS, budget_ns / 2)
-    # The oracle has already called the kernel, so a slow one can go without.
-    most_ns = least_ns + budget_ns / 4 if call_ns <= budget_ns / 4 else 0
-    calls = calm = worked_ns = spent_ns = 0
-    while spent_ns + call_ns <= most_ns and (calm < _CALM_TURNS or worked_ns + call_ns <= least_ns):
-        count = turn_for(LATENCY, call_ns, budget_ns, hello).count
-        turn = take(TurnRequest(LATENCY, count, warming=True, checking=True))
-        previous_ns, call_ns = call_ns, median_of_samples(turn.samples_ns)
-        calls += len(turn.samples_ns)
-        worked_ns += len(turn.samples_ns) * call_ns  # a neighbour's time on the core warms nothing
-        spent_ns += turn.driver_ns - turn.aside_ns
-        calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
-    stop = "settled" if calm >= _CALM_TURNS else "budget"
-    return call_ns, {"warmup_calls": calls, "warmup_stop": stop}

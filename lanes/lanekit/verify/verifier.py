@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.host.memo import digest_of
 from lanekit.kinds.checks import Case, Verifier
 from lanekit.model.errors import BadReference, WrongResult, one_line
 from lanekit.model.lazy import Array, np
+from lanekit.model.precedent import Precedent
+from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import TurnRequest
 from lanekit.verify.binding import Binding
@@ -34,6 +37,8 @@ class ElementVerifier(Verifier):
         self._passed = PassedOutput([])  # on the timed inputs
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
+        self._is_steady = False  # its outputs after timing had the same bits as before
+        self._findings: Row = {}  # the fields that the checks before timing gave
 
     @abstractmethod
     def _probes(self, draw: int) -> Iterator[Case]:
@@ -55,6 +60,11 @@ class ElementVerifier(Verifier):
         self._outputs = self._binding.start(self._timed.inputs)
         self.fields |= self._binding.first_call
         self._check_timed("")
+        if not self.precedent:
+            self._check_other_inputs()
+            self._findings = dict(self.fields)
+
+    def _check_other_inputs(self) -> None:
         self._check_probes(0, None, "")
         self._run(self._timed)
         self._check_timed("after other inputs, ")
@@ -82,12 +92,32 @@ class ElementVerifier(Verifier):
         if self.fields["output"] == "reused":  # it may merely have been left as it was
             self._run(self._timed)
             steady &= self._check_timed(f"{when}with the output poisoned, ")
-        # Bit-identical results are evidence enough that one fresh probe will do.
-        self._check_probes(1, 1 if steady else None, when)
+        self._is_steady = steady
+        if self.precedent and self._digest_on_other_inputs() == self.precedent.on_other_inputs:
+            if _CACHE_RATIO * median_ns < self.precedent.median_ns:
+                self._check_not_cached()
+            return
+        # Bit-identical results are evidence enough that one more probe will do.
+        has_passed_probes, self.precedent = bool(self._findings), None
+        self._check_probes(1, 1 if steady and has_passed_probes else None, when)
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
             self._check_not_cached()
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)
+
+    def as_precedent(self, median_ns: int) -> Precedent | None:
+        if self.precedent:
+            return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))
+        if not (self._is_steady and self._findings):
+            return None
+        digests = digest_of(self._passed.values), self._digest_on_other_inputs()
+        return Precedent(*digests, self._findings, median_ns)
+
+    def _digest_on_other_inputs(self) -> str:
+        self._binding.enter("verify", "making inputs")
+        with np.errstate(all="ignore"):
+            self._run(Case("other inputs", tuple(self._unseen(1))))
+        return digest_of(self._binding.read(self._outputs))
 
     def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
@@ -127,7 +157,11 @@ class ElementVerifier(Verifier):
         got = self._binding.read(self._outputs)
         self.calls_checked += 1
         repeats = bool(self._passed.values) and self._passed.is_same(got)
-        if not repeats:
+        precedent = None if self._passed.values else self.precedent
+        if precedent and digest_of(got) == precedent.on_timed_inputs:
+            self._passed, self.fields = PassedOutput(got), precedent.fields | self.fields
+        elif not repeats:
+            self.precedent = None
             self._judge_outputs(self._timed, got, when, measure=True)
             self._passed = PassedOutput(got)
         self._binding.check_inputs(self._timed.inputs)

@@ -17,7 +17,7 @@ def lower_bounds(
 ) -> dict[str, object]:
     def best_ns(spec: WorkloadSpec) -> int:
         measurement = begin(spec)
-        call_ns = measurement.prepare(seed=0)  # verified, like any other time
+        call_ns = measurement.prepare(seed=0).call_ns  # verified, like any other time
         count = max(3, min(1000, int(CEILING_S * 1e9 / call_ns)))
         return min(measurement.turn(TurnRequest(LATENCY, count)).samples_ns)
 

@@ -63,14 +63,14 @@ class LocalWorker:
             case messages.Check(spec, seed, repeat):
                 seed = seed if asked_seed is None else asked_seed
                 return messages.Finished(self._begin(spec).check(seed, repeat))
-            case messages.Prepare(spec, seed):
-                return messages.Prepared(
-                    self._begin(spec).prepare(seed if asked_seed is None else asked_seed)
-                )
-            case messages.Finish(median_ns, with_snapshots):
+            case messages.Prepare(spec, seed, precedent):
+                seed = seed if asked_seed is None else asked_seed
+                return self._begin(spec).prepare(seed, precedent)
+            case messages.Finish(median_ns, with_snapshots, with_precedent):
                 fields = self._current().finish(median_ns)
+                precedent = self._current().as_precedent(median_ns) if with_precedent else None
                 snapshots = self._current().snapshots() if with_snapshots else {}
-                return messages.Finished(fields, list(snapshots.items()))
+                return messages.Finished(fields, list(snapshots.items()), precedent)
             case messages.Profile():
                 return messages.Profiled(self._current().profile(), self._device.profiling_lingers)
             case messages.Release():

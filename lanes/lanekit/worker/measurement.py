@@ -18,11 +18,13 @@ from lanekit.host.placement import part_threads
 from lanekit.kinds.checks import Verifier
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
+from lanekit.model.precedent import Precedent
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import tier_for
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
+from lanekit.model.worker_messages import Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.derived import verifier_for
@@ -71,13 +73,13 @@ class Measurement:
         self._settings, self._phases, self._clock = settings, phases, clock
         self._has_pool = False
 
-    def prepare(self, seed: int) -> int:
-        """Verify the kernel, and return roughly how long one call takes."""
-        self._verify(seed)
+    def prepare(self, seed: int, precedent: Precedent | None = None) -> Prepared:
+        self._verify(seed, precedent)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
-        wait_until_idle(self._clock)
-        return max(self._binding.last_call_ns, 1)
+        if not self._verifier.precedent:
+            wait_until_idle(self._clock)
+        return Prepared(max(self._binding.last_call_ns, 1), self._verifier.calls_checked)
 
     def check(self, seed: int, repeat: int) -> Row:
         """Verify the kernel and so many more calls of it, with nothing timed."""
@@ -137,6 +139,10 @@ class Measurement:
             self._repeats.complete()
         return {**self._binding.fields, **self._fields()}
 
+    def as_precedent(self, median_ns: int) -> Precedent | None:
+        with self._verifying():
+            return self._verifier.as_precedent(median_ns)
+
     def flag_recompile(self) -> None:
         self._verifier.raise_flag("recompiled", "the kernel was compiled again during timing")
 
@@ -156,19 +162,22 @@ class Measurement:
         with self._binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 
-    def _verify(self, seed: int) -> None:
+    def _verify(self, seed: int, precedent: Precedent | None = None) -> None:
         self._phases.enter("verify", "making inputs")
         with standard_mode():
             self._verifier = self._make_verifier(seed)
         with self._verifying():
+            self._verifier.precedent = precedent
             self._verifier.before_timing()
-            if not self._device.is_built_in:  # ours wait for everything before they download
+            # Our own devices wait for everything before they download.
+            if not (self._device.is_built_in or self._verifier.precedent):
                 refuse_if_download_works(self._binding)
                 self._verifier.repeat(1)  # which puts back whatever those calls changed
+        least_s = 0 if self._verifier.precedent else _LEAST_REPEATS_S
         self._repeats = Repeats(
             self._verifier,
             self._clock,
-            allowance_ns=1e9 * max(_REPEATS_SHARE * self._settings.budget_s, _LEAST_REPEATS_S),
+            allowance_ns=1e9 * max(_REPEATS_SHARE * self._settings.budget_s, least_s),
             call_ns=self._binding.last_call_ns,
             moved_bytes=self._binding.spec.moved_bytes,
         )
@@ -182,7 +191,10 @@ class Measurement:
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
     def _fields(self) -> Row:
-        return {**self._verifier.fields, "calls_checked": self._verifier.calls_checked}
+        fields = {**self._verifier.fields, "calls_checked": self._verifier.calls_checked}
+        if self._verifier.precedent:
+            fields["checked_against"] = "earlier round"
+        return fields
 
     def _untimed_fields(self) -> Row:
         return {k: v for k, v in self._fields().items() if not k.endswith("_ns")}

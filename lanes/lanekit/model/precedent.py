@@ -1,0 +1,15 @@
+"""What a later round may hold a kernel to, in place of the reference."""
+
+from dataclasses import dataclass
+
+from lanekit.model.rows import Row
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """From a process of the same build, which passed every check and whose outputs repeated."""
+
+    on_timed_inputs: str  # the digest of its outputs
+    on_other_inputs: str
+    fields: Row  # what the reference showed of those outputs
+    median_ns: int  # the least of any round

@@ -1,0 +1,105 @@
+"""A later round's process is held to the outputs of one that passed every check."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from lanekit import Lane, kind
+from lanekit.model.errors import WrongResult
+from lanekit.model.turn import LATENCY, TurnRequest
+from lanekit.verify import derived
+from support.in_process import measurement_of
+
+W = "scan_f32_64"
+SLOW = 10**15
+
+
+def scan(x):
+    return np.cumsum(x, dtype=np.float32)
+
+
+def play(function, precedent=None, name=W, median_ns=SLOW):
+    lane = Lane("test")
+    lane.kernel(name.split("_")[0])(function)
+    measurement = measurement_of(lane, name, ["--budget", "0.001"])
+    measurement.prepare(0, precedent)
+    measurement.turn(TurnRequest(LATENCY, 3))
+    return measurement.finish(median_ns), measurement.as_precedent(median_ns)
+
+
+def test_the_same_bits_need_no_reference_and_keep_their_error_figures(monkeypatch):
+    first, precedent = play(scan)
+    monkeypatch.setattr(derived, "judge", None)
+    later, again = play(scan, precedent)
+    assert "checked_against" not in first and later["checked_against"] == "earlier round"
+    assert later["rel_l2_error"] == first["rel_l2_error"] and again == precedent
+
+
+def test_other_bits_that_are_right_get_every_check_and_set_a_new_precedent():
+    _, precedent = play(scan)
+    fields, newer = play(lambda x: np.nextafter(scan(x), np.float32(9)), precedent)
+    assert "checked_against" not in fields and newer.on_timed_inputs != precedent.on_timed_inputs
+
+
+def wrong_from(call):
+    calls = itertools.count(1)
+    return lambda x: scan(x) + np.float32(next(calls) >= call)
+
+
+def ignoring_later_inputs():
+    first = []
+    return lambda x: (first or first.append(scan(x)) or first)[0].copy()
+
+
+def changing_its_input(x):
+    result = scan(x)
+    x[0] = 9
+    return result
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wrong_from(1),
+        lambda: wrong_from(3),
+        ignoring_later_inputs,
+        lambda: changing_its_input,
+    ],
+)
+def test_a_later_process_that_is_wrong_is_refused(make):
+    _, precedent = play(scan)
+    with pytest.raises(WrongResult):
+        play(make(), precedent)
+
+
+def test_a_later_process_that_is_much_faster_is_searched_for_a_cache(monkeypatch):
+    _, precedent = play(scan)
+    searches = []
+    monkeypatch.setattr(derived.DerivedVerifier, "_check_not_cached", lambda _: searches.append(1))
+    play(scan, precedent, median_ns=SLOW * 9 // 10)
+    assert not searches
+    play(scan, precedent, median_ns=SLOW // 2)
+    assert searches
+
+
+def test_a_kernel_whose_last_bits_vary_sets_no_precedent():
+    rng = np.random.default_rng(0)
+    fields, precedent = play(lambda x: np.nextafter(scan(x), rng.choice(np.float32([-9, 9]), 64)))
+    assert precedent is None and "rel_l2_error" in fields
+
+
+def test_a_users_kind_runs_no_reference_beyond_finding_its_outputs():
+    runs = []
+
+    @kind(size="N", inputs={"x": "N"})
+    def doubled(x):
+        runs.append(1)
+        return 2 * x
+
+    first, precedent = play(lambda x: x + x, name="doubled_f32_64")
+    runs.clear()
+    later, _ = play(lambda x: x + x, precedent, "doubled_f32_64")
+    assert len(runs) <= 1 and later["probes_checked"] == first["probes_checked"] > 0
+    with pytest.raises(WrongResult):
+        play(lambda x: x * np.float32(2.1), precedent, "doubled_f32_64")
