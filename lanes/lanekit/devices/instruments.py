@@ -1,4 +1,4 @@
-"""A device's timer and profiler, as objects of their own behind Device's hooks."""
+"""A device's timer, profiler and compiler's cache, as objects of their own behind Device's hooks."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -19,11 +19,22 @@ class Profiler(Protocol):
         """Text by file name, of what the call just profiled ran."""
 
 
+class CompilerCache(Protocol):
+    """Carries what a framework compiled to a later process of the same build."""
+
+    def begin(self, exported: str) -> None:
+        """Before a workload, with what an earlier process exported for it, if anything."""
+
+    def export(self) -> str:
+        """What the workload has added."""
+
+
 class Instrumented(Device):
     """A subclass sets `profiler`, and `timer` if its device has a clock."""
 
     timer: Timer | None = None
     profiler: Profiler
+    compiler_cache: CompilerCache | None = None
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
         return self.timer.time_ns(call) if self.timer else None

@@ -13,3 +13,4 @@ class Precedent:
     on_other_inputs: str
     fields: Row  # what the reference showed of those outputs
     median_ns: int  # the least of any round
+    compiled: str = ""  # as its device's compiler cache exported it

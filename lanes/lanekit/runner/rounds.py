@@ -260,6 +260,8 @@ class Rounds:
         rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]
         if rebuilt and had_precedents:
             living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
+            for supervisor in (own for own in rebuilt if own in living):
+                supervisor.close()  # it has been given what the other build compiled
             outcomes |= self._match(workload, round_, living)
         return outcomes
 

@@ -75,6 +75,8 @@ def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -
 def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> TurnRequest:
     """A turn of about the usual length, or of one sample if that takes longer."""
     call_ns, turn_ns, evict_ns = max(call_ns, 1), hello.settings.turn_ns, hello.device.evict_ns
+    if metric != LATENCY:  # or a short round would give these as much time as what it ranks by
+        turn_ns = min(turn_ns, int(budget_ns / _FEWEST_PAIRED_TURNS[metric]))
     depth = 1
     if metric == PIPELINE:
         depth = max(2, min(PIPELINE_DEPTH, int(budget_ns / _FEWEST_SAMPLES / call_ns)))

@@ -8,6 +8,7 @@ from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
 from lanekit.devices import dynamo
 from lanekit.devices.base import Device
+from lanekit.devices.instruments import Instrumented
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.heap import exercise_heap
@@ -15,6 +16,7 @@ from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
 from lanekit.model.dtypes import ITEM_BYTES
 from lanekit.model.errors import not_measured
+from lanekit.model.precedent import Precedent
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
@@ -33,6 +35,7 @@ class LocalWorker:
         self._measurement: Measurement | None = None
         self._leftovers, self._is_released = Leftovers(device), False
         self._output_sizes: list[int] = []  # of the last workload, in bytes
+        self._compiler_cache = device.compiler_cache if isinstance(device, Instrumented) else None
         self.hello = messages.Hello(meta, lane.settings, traits_of(device, lane.settings))
 
     def perform(self, request: Request[Answer]) -> Answer:
@@ -65,10 +68,12 @@ class LocalWorker:
                 return messages.Finished(self._begin(spec).check(seed, repeat))
             case messages.Prepare(spec, seed, precedent):
                 seed = seed if asked_seed is None else asked_seed
+                if self._compiler_cache:
+                    self._compiler_cache.begin(precedent.compiled if precedent else "")
                 return self._begin(spec).prepare(seed, precedent)
             case messages.Finish(median_ns, with_snapshots, with_precedent):
                 fields = self._current().finish(median_ns)
-                precedent = self._current().as_precedent(median_ns) if with_precedent else None
+                precedent = self._precedent(median_ns) if with_precedent else None
                 snapshots = self._current().snapshots() if with_snapshots else {}
                 return messages.Finished(fields, list(snapshots.items()), precedent)
             case messages.Profile():
@@ -89,6 +94,12 @@ class LocalWorker:
         if not request.warming and self._device.compilations() != compilations:
             self._current().flag_recompile()
         return turn
+
+    def _precedent(self, median_ns: int) -> Precedent | None:
+        precedent = self._current().as_precedent(median_ns)
+        if precedent and self._compiler_cache and not precedent.compiled:
+            return replace(precedent, compiled=self._compiler_cache.export())
+        return precedent
 
     def _resolve(self, names: list[str]) -> messages.Resolved:
         kinds, resolved = self._lane.definition.kinds, messages.Resolved([])

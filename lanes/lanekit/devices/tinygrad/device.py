@@ -8,6 +8,7 @@ from typing import Any
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
+from lanekit.devices.tinygrad.programs import LoweredPrograms
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import DebugTimer
@@ -58,6 +59,7 @@ class TinygradDevice(Instrumented):
         )
         self._runtimes = [self.runtime]
         self.timer, self.profiler = DebugTimer(self.synchronize), TinygradProfiler()
+        self.compiler_cache = LoweredPrograms()
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
         self._used_bytes = 0
