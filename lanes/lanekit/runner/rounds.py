@@ -6,21 +6,20 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from lanekit.host import memo, memory
-from lanekit.host.cpu import allowed_cores
+from lanekit.host import memo
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
-from lanekit.model.agent_messages import Began, CannotRun, Note, Ready, Rows, Unknown
-from lanekit.model.errors import FINAL_STATUSES, NotMeasured, UsageError
+from lanekit.model.agent_messages import Began, Note, Rows
+from lanekit.model.errors import FINAL_STATUSES, NotMeasured
 from lanekit.model.flags import Flag, flag
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Plan
 from lanekit.model.rows import Pairing
-from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import MEMO_FOLDER, RunningContender
 from lanekit.runner.files import Outbox
+from lanekit.runner.lineup import Lineup
 from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order, rotated
 from lanekit.runner.parity import compare_parameters
@@ -34,15 +33,8 @@ class Rounds:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
         self._plan, self._connection, self._lock = plan, connection, MachineLock()
         self._send = connection.send
-        self._all = [
-            RunningContender(own, plan, folder, janitor, connection.tick) for own in plan.contenders
-        ]
-        self._able = list(self._all)  # less those that could not start
-        cores, most = allowed_cores(), max(running.threads for running in self._all)
-        for running in self._all:
-            running.cores = cores[:most] if cores and most < len(cores) else None
+        self._lineup = Lineup(plan, connection, folder, janitor)
         self._settled = set(plan.settled)
-        self._no_turns: str | None = None  # why whole processes alternate
         self._flags: list[Flag] = []
         self._outbox, self._memo = Outbox(connection), folder / MEMO_FOLDER
         self._forgotten: set[str] = set()  # workloads whose references were removed
@@ -51,34 +43,22 @@ class Rounds:
     def run(self) -> None:
         plan = self._plan
         if not plan.workloads:
-            self._examine()
+            self._lineup.examine()
             return
         self._claim_machine()
-        self._no_turns = self._open_for_the_first_time()
-        if self._no_turns and len(self._able) > 1:
-            self._send(Note(f"whole processes alternate, because {self._no_turns}"))
+        self._lineup.open()
         began = False
         for round_ in range(plan.rounds):
             order = rotated(plan.workloads, round_, plan.rounds)
             todo = [workload for workload in order if (round_, workload) not in plan.done]
-            if self._able and todo:
+            if self._lineup.able and todo:
                 if began:
                     self._connection.sleep(plan.cooldown_s)
                 self._round(round_, todo)
                 began = True
 
-    def _examine(self) -> None:
-        """Say what each contender would run on, or why it cannot."""
-        for running in self._all:
-            try:
-                self._send(Ready(running.slot, running.open().meta))
-            except CannotStart as error:
-                self._send(CannotRun(running.slot, str(error)))
-            running.supervisor.close()
-
     def close(self, grace_s: float = 5.0) -> None:
-        for running in self._all:
-            running.supervisor.close(grace_s)
+        self._lineup.close(grace_s)
 
     def _claim_machine(self) -> None:
         me, waiting = f"versus run {self._plan.run}", False
@@ -94,66 +74,15 @@ class Rounds:
             waiting = True
             self._connection.sleep(0.25)
 
-    def _open_for_the_first_time(self) -> str | None:
-        """Start the workers one by one. Return why they cannot be alive together, if so."""
-        reason = "--alternate asks for it" if self._plan.alternate else None
-        devices = []
-        for running in list(self._able):
-            written = running.contender.written
-            if running.contender.command:
-                reason = reason or f"{written} only prints rows"
-                continue
-            if reason:
-                self.close()
-            try:
-                hello, needed_room = self._open_making_room(running)
-            except CannotStart as error:
-                self._give_up(running, error)
-                continue
-            devices.append(hello.device)
-            if running.supervisor.unknown:
-                self._send(Unknown(running.slot, running.supervisor.unknown))
-            if needed_room:
-                reason = f"{written} cannot open its device beside the others"
-            if hello.device.exclusive:
-                reason = reason or f"{hello.meta['device']} takes one process at a time"
-            if hello.settings.protocol == "fixed":
-                reason = reason or "--protocol fixed takes its samples in one go"
-            if hello.settings.workloads:
-                raise UsageError(f"name workloads with -w, not in {written!r}")
-        return reason or self._too_little_memory(devices)
-
-    def _open_making_room(self, running: RunningContender) -> tuple[Hello, bool]:
-        """Also return whether the others had to be closed first."""
-        try:
-            return running.open(), False
-        except CannotStart as error:
-            if not (error.maybe_busy and any(other.supervisor.is_alive for other in self._all)):
-                raise
-        self.close()  # perhaps another contender holds its device
-        return running.open(), True
-
-    def _too_little_memory(self, devices: list[DeviceTraits]) -> str | None:
-        count, free = len(self._able), memory.available_bytes()
-        on_devices = [device.free_bytes for device in devices if device.free_bytes]
-        for spec in (spec for running in self._able for spec in running.supervisor.specs.values()):
-            needs = [(spec.host_bytes, free)]
-            needs += [(2 * spec.moved_bytes, size) for size in on_devices]
-            if any(each <= size < count * each for each, size in needs):
-                return f"{count} copies of {spec.name} do not fit in memory"
-        return None
-
-    def _give_up(self, running: RunningContender, error: CannotStart) -> None:
-        self._able.remove(running)
-        self._send(CannotRun(running.slot, str(error)))
-
     def _round(self, round_: int, workloads: list[str]) -> None:
         self._begin_streams(round_, workloads)
         for index, workload in enumerate(workloads):
             self._send(Began(round_, workload))
-            playing = [own for own in self._able if (own.slot, workload) not in self._settled]
+            playing = [
+                own for own in self._lineup.able if (own.slot, workload) not in self._settled
+            ]
             pair = os.urandom(6).hex()
-            if self._no_turns:
+            if self._lineup.no_turns:
                 outcomes = self._alternate(playing, workload, round_, pair)
             else:
                 ending = [own for own in playing if self._has_settled(own, workloads[index + 1 :])]
@@ -186,8 +115,8 @@ class Rounds:
         return all((running.slot, workload) in self._settled for workload in workloads)
 
     def _begin_streams(self, round_: int, workloads: list[str]) -> None:
-        lanes = [running for running in self._able if running.contender.script]
-        if self._no_turns:
+        lanes = [running for running in self._lineup.able if running.contender.script]
+        if self._lineup.no_turns:
             self.close()
         else:
             for running in lanes:  # frameworks import side by side
@@ -195,10 +124,10 @@ class Rounds:
                     running.supervisor.start()
         for running in lanes:
             try:
-                if not self._no_turns:
+                if not self._lineup.no_turns:
                     running.open()
             except CannotStart as error:
-                self._give_up(running, error)
+                self._lineup.give_up(running, error)
                 continue
             planned = [
                 workload
@@ -216,8 +145,8 @@ class Rounds:
             slot=running.slot,
             box=running.contender.box.name,
             contender=running.contender.written,
-            mode="processes" if self._no_turns else "turns",
-            reason=self._no_turns,
+            mode="processes" if self._lineup.no_turns else "turns",
+            reason=self._lineup.no_turns,
         )
 
     def _play(
@@ -248,11 +177,11 @@ class Rounds:
             else:
                 specs.append(spec)
                 supervisor.forget_other_builds()
-                if not self._no_turns:
+                if not self._lineup.no_turns:
                     workers[supervisor].pause()  # it may just have been started again
         experiences = [supervisor.experiences[workload] for supervisor in workers]
         had_precedents = any(own.precedent for own in experiences)
-        match = Match(list(workers.values()), not self._no_turns, round_, experiences)
+        match = Match(list(workers.values()), not self._lineup.no_turns, round_, experiences)
         is_first = round_ == 0
         played = match.play(specs, self._seed, profile=is_first, with_snapshots=is_first)
         outcomes |= dict(zip(workers, played))
@@ -282,12 +211,12 @@ class Rounds:
         try:
             output = running.run_foreign(workload, pair, self._pairing(running, round_))
         except CannotStart as error:
-            self._give_up(running, error)
+            self._lineup.give_up(running, error)
             return
         if output.exit_status is None:
             self._settled.add((running.slot, workload))
         self._send(output)
 
     def _send_files(self) -> None:
-        for running in self._all:
+        for running in self._lineup.all:
             self._outbox.send_changes(running.slot, running.files)

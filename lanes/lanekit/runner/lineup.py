@@ -1,0 +1,98 @@
+"""The contenders on one box: which of them can run, and whether they can be alive together."""
+
+from pathlib import Path
+
+from lanekit.host import memory
+from lanekit.host.cpu import allowed_cores
+from lanekit.host.janitor import Janitor
+from lanekit.model.agent_messages import CannotRun, Note, Ready, Unknown
+from lanekit.model.errors import UsageError
+from lanekit.model.plan import Plan
+from lanekit.model.worker_messages import DeviceTraits, Hello
+from lanekit.runner.connection import Connection
+from lanekit.runner.contender import RunningContender
+from lanekit.runner.process import CannotStart
+
+
+class Lineup:
+    def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
+        self._plan, self._send = plan, connection.send
+        self.all = [
+            RunningContender(own, plan, folder, janitor, connection.tick) for own in plan.contenders
+        ]
+        self.able = list(self.all)  # less those that could not start
+        cores, most = allowed_cores(), max(running.threads for running in self.all)
+        for running in self.all:
+            running.cores = cores[:most] if cores and most < len(cores) else None
+        self.no_turns: str | None = None  # why whole processes alternate
+
+    def examine(self) -> None:
+        """Say what each contender would run on, or why it cannot."""
+        for running in self.all:
+            try:
+                self._send(Ready(running.slot, running.open().meta))
+            except CannotStart as error:
+                self._send(CannotRun(running.slot, str(error)))
+            running.supervisor.close()
+
+    def open(self) -> None:
+        self.no_turns = self._open_for_the_first_time()
+        if self.no_turns and len(self.able) > 1:
+            self._send(Note(f"whole processes alternate, because {self.no_turns}"))
+
+    def close(self, grace_s: float = 5.0) -> None:
+        for running in self.all:
+            running.supervisor.close(grace_s)
+
+    def _open_for_the_first_time(self) -> str | None:
+        """Start the workers one by one. Return why they cannot be alive together, if so."""
+        reason = "--alternate asks for it" if self._plan.alternate else None
+        devices = []
+        for running in list(self.able):
+            written = running.contender.written
+            if running.contender.command:
+                reason = reason or f"{written} only prints rows"
+                continue
+            if reason:
+                self.close()
+            try:
+                hello, needed_room = self._open_making_room(running)
+            except CannotStart as error:
+                self.give_up(running, error)
+                continue
+            devices.append(hello.device)
+            if running.supervisor.unknown:
+                self._send(Unknown(running.slot, running.supervisor.unknown))
+            if needed_room:
+                reason = f"{written} cannot open its device beside the others"
+            if hello.device.exclusive:
+                reason = reason or f"{hello.meta['device']} takes one process at a time"
+            if hello.settings.protocol == "fixed":
+                reason = reason or "--protocol fixed takes its samples in one go"
+            if hello.settings.workloads:
+                raise UsageError(f"name workloads with -w, not in {written!r}")
+        return reason or self._too_little_memory(devices)
+
+    def _open_making_room(self, running: RunningContender) -> tuple[Hello, bool]:
+        """Also return whether the others had to be closed first."""
+        try:
+            return running.open(), False
+        except CannotStart as error:
+            if not (error.maybe_busy and any(other.supervisor.is_alive for other in self.all)):
+                raise
+        self.close()  # perhaps another contender holds its device
+        return running.open(), True
+
+    def _too_little_memory(self, devices: list[DeviceTraits]) -> str | None:
+        count, free = len(self.able), memory.available_bytes()
+        on_devices = [device.free_bytes for device in devices if device.free_bytes]
+        for spec in (spec for running in self.able for spec in running.supervisor.specs.values()):
+            needs = [(spec.host_bytes, free)]
+            needs += [(2 * spec.moved_bytes, size) for size in on_devices]
+            if any(each <= size < count * each for each, size in needs):
+                return f"{count} copies of {spec.name} do not fit in memory"
+        return None
+
+    def give_up(self, running: RunningContender, error: CannotStart) -> None:
+        self.able.remove(running)
+        self._send(CannotRun(running.slot, str(error)))
