@@ -3,6 +3,7 @@
 import os
 import resource
 import time
+from collections.abc import Mapping
 
 from lanekit.host.clock import Clock
 from lanekit.host.files import read
@@ -21,6 +22,11 @@ def counters() -> dict[str, int]:
         "waited_ns": _run_queue_ns(),
         "stolen_ns": int(totals[8]) * _TICK_NS // (os.cpu_count() or 1) if len(totals) > 8 else 0,
     }
+
+
+def denied_ns(growth: Mapping[str, int], cores: int) -> int:
+    """The waiting that others caused. Threads that fill every core wait only for each other."""
+    return max(0, min(growth["waited_ns"], cores * growth["wall_ns"] - growth["cpu_ns"]))
 
 
 def _run_queue_ns() -> int:

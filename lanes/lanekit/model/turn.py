@@ -7,6 +7,7 @@ from lanekit.model.wire import Message, Request
 METRICS = ("kernel_ns", "latency_ns", "dispatch_ns", "pipeline_ns")
 KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS
 PIPELINE_DEPTH = 16
+_DISTURBED = 0.1  # of a turn's time, for which one of its threads was denied a core
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,11 @@ class Turn(Message):
     calls: int = 0
     driver_ns: int = 0  # the whole turn, on the driver's own clock
     aside_ns: int = 0  # of that, for checking outputs or putting inputs back between calls
+
+    @property
+    def is_disturbed(self) -> bool:
+        """By another program. Its times have no say in this, or retakes would favour fast turns."""
+        return self.counters.get("denied_ns", 0) > _DISTURBED * self.counters.get("wall_ns", 0)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from lanekit.runner.crashes import Crashed
 from lanekit.runner.experience import Experience
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
-from lanekit.timing.sampler import sample
+from lanekit.timing.sampler import Retakes, sample
 from lanekit.timing.warm_up import WarmUp, warm_up
 from lanekit.worker.interface import Worker
 
@@ -36,12 +36,13 @@ class Match:
         paired: bool,
         first_cycle: int = 0,
         experiences: Sequence[Experience] = (),
+        retakes: Retakes | None = None,
     ) -> None:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
         self._calls_ns: dict[int, int] = {}  # by which turns are sized
         self._experiences = list(experiences) or [Experience() for _ in workers]
-        self._is_learning = bool(experiences)
+        self._is_learning, self._retakes = bool(experiences), retakes
         self._warm_ups: dict[int, WarmUp] = {}
         self._checked_calls: dict[int, int] = {}
 
@@ -80,7 +81,7 @@ class Match:
             self._outcomes[index].measured = {}
         for metric in _SAMPLING_ORDER:
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
-            for index, series in sample(wanted, self._take, self._order).items():
+            for index, series in sample(wanted, self._take, self._order, self._retakes).items():
                 if metric == LATENCY:
                     series.fields |= self._warm_ups[index].fields
                     # Warm-ups are not paired, so noise can make equal rivals look far apart.

@@ -21,6 +21,7 @@ from lanekit.runner.contender import MEMO_FOLDER, RunningContender
 from lanekit.runner.files import Outbox
 from lanekit.runner.lineup import Lineup
 from lanekit.runner.match import Match
+from lanekit.runner.neighbours import Neighbours
 from lanekit.runner.order import balanced_order, rotated
 from lanekit.runner.parity import compare_parameters
 from lanekit.runner.process import CannotStart, fresh_seed
@@ -38,6 +39,7 @@ class Rounds:
         self._flags: list[Flag] = []
         self._outbox, self._memo = Outbox(connection), folder / MEMO_FOLDER
         self._forgotten: set[str] = set()  # workloads whose references were removed
+        self._neighbours = Neighbours(lambda text: self._send(Note(text)))
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
     def run(self) -> None:
@@ -89,6 +91,10 @@ class Rounds:
                 outcomes = self._play(playing, workload, round_, ending)
             compare_parameters([outcomes[running] for running in playing if running in outcomes])
             self._forget_references_if_spent(workload, outcomes)
+            self._neighbours.notice(
+                (own.contender.written, own.supervisor.meta.get("threads"), outcome)
+                for own, outcome in outcomes.items()
+            )
             rows = []
             for running, outcome in outcomes.items():
                 outcome.flags += self._flags
@@ -181,7 +187,8 @@ class Rounds:
                     workers[supervisor].pause()  # it may just have been started again
         experiences = [supervisor.experiences[workload] for supervisor in workers]
         had_precedents = any(own.precedent for own in experiences)
-        match = Match(list(workers.values()), not self._lineup.no_turns, round_, experiences)
+        paired, retakes = not self._lineup.no_turns, self._neighbours.retakes()
+        match = Match(list(workers.values()), paired, round_, experiences, retakes)
         is_first = round_ == 0
         played = match.play(specs, self._seed, profile=is_first, with_snapshots=is_first)
         outcomes |= dict(zip(workers, played))

@@ -1,6 +1,6 @@
 """The one loop that gathers samples: turns go round until each contender's rule stops it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from lanekit.model.series import Series
@@ -16,10 +16,26 @@ class Quota:
     rule: StoppingRule
 
 
+@dataclass
+class Retakes:
+    """How much time may still go on cycles that are thrown away."""
+
+    left_ns: float = 0
+
+    def are_granted(self, cycle: Collection[Turn]) -> bool:
+        """All contenders lose the cycle, so that they still share the moments that count."""
+        is_whole = all(turn.samples_ns for turn in cycle)
+        if self.left_ns <= 0 or not (is_whole and any(turn.is_disturbed for turn in cycle)):
+            return False
+        self.left_ns -= max(1, sum(turn.driver_ns for turn in cycle))
+        return True
+
+
 def sample(
     quotas: Mapping[int, Quota],
     take: Callable[[int, TurnRequest], Turn],
     order: Callable[[int], Iterable[int]],
+    retakes: Retakes | None = None,
 ) -> dict[int, Series]:
     """Sample one metric. Contenders go by number, and `order` gives them for each cycle.
 
@@ -30,13 +46,15 @@ def sample(
     results = {index: Series() for index in quotas}
     playing, cycle = dict(quotas), 0
     while playing:
-        for index in order(cycle):
-            if index not in playing:
-                continue
-            quota, series = playing[index], results[index]
-            count = quota.rule.next_count(quota.turn.count, series)
-            series.add(take(index, replace(quota.turn, count=count, depth=depth)))
-            if not series.turns[-1].samples_ns:
+        turns = {}
+        for index in filter(playing.__contains__, order(cycle)):
+            count = playing[index].rule.next_count(playing[index].turn.count, results[index])
+            turns[index] = take(index, replace(playing[index].turn, count=count, depth=depth))
+        if retakes and retakes.are_granted(turns.values()):
+            continue
+        for index, turn in turns.items():
+            results[index].add(turn)
+            if not turn.samples_ns:
                 del playing[index], results[index]
         for index, reason in _those_who_stop(playing, results).items():
             if playing.pop(index).turn.metric == PIPELINE:

@@ -12,7 +12,8 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
-from lanekit.host.counters import counters, wait_until_idle
+from lanekit.host.counters import counters, denied_ns, wait_until_idle
+from lanekit.host.cpu import allowed_cores
 from lanekit.host.float_mode import FloatMode, standard_mode
 from lanekit.host.placement import part_threads
 from lanekit.kinds.checks import Verifier
@@ -114,6 +115,7 @@ class Measurement:
             samples += self._samples(rest)
             growth += Counter(counters()) - Counter(before)
             self._phases.timing, paused_ns = False, now_ns()
+        growth["denied_ns"] = denied_ns(growth, len(allowed_cores() or ()))
         # Threads that share a core use no more of it than one would, but they wait.
         wanted_ns = growth["cpu_ns"] + growth["waited_ns"]
         self._has_pool |= self._settings.protocol != "fixed" and wanted_ns > 1.2 * growth["wall_ns"]
