@@ -1,4 +1,4 @@
-"""A device's timer, profiler and compiler's cache, as objects of their own behind Device's hooks."""
+"""A device's timer, profiler and compiler cache, as objects of their own."""
 
 from collections.abc import Callable
 from typing import Protocol

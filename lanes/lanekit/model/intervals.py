@@ -5,9 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 
 from lanekit.model.statistics import median_of_log_ratios
+
+# A run that stops once its interval is narrow tends to stop where the spread looks small. With
+# alpha cut to this share, no ratio of spread to precision misses more than alpha in simulation.
+_SHARE_OF_ALPHA = 0.55
+_MIXING = 0.2  # the precision of the prior on mean over spread; it suits 4 to 100 rounds
+_MOST_DF = 200  # beyond this, t hardly changes
+
+
+class Stopping(IntEnum):
+    """What had a say in the number of rounds. Each one's interval also serves those before it."""
+
+    COUNT = 0  # nothing
+    WIDTH = 1  # the interval's width
+    VERDICT = 2  # where the interval lies
 
 
 @dataclass(frozen=True)
@@ -17,26 +32,60 @@ class Estimate:
     mean: float
     error: float = 0.0
     df: int = 0
+    stopping: Stopping = Stopping.COUNT
 
     @property
     def ratio(self) -> float:
         return math.exp(self.mean)
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float] | None:
-        if self.df < 1:
+        errors = _critical(alpha, self.df, self.stopping)
+        if errors == math.inf:
             return None
-        half = min(t_critical(alpha, self.df) * self.error, 100)
+        half = min(errors * self.error, 100)
         return math.exp(self.mean - half), math.exp(self.mean + half)
 
+    def rounds_for(self, half_width: float, alpha: float = 0.05) -> float:
+        """About how many paired rounds in all would make the log ratio's interval so narrow."""
+        rounds, stopping = self.df + 1, max(self.stopping, Stopping.WIDTH)
+        spread = self.error * math.sqrt(rounds)
+        while not _critical(alpha, rounds - 1, stopping) * spread <= half_width * rounds**0.5:
+            if rounds > 10**6:
+                return math.inf
+            rounds += 1 + rounds // 10
+        return rounds
 
-def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
+
+def _critical(alpha: float, df: int, stopping: Stopping) -> float:
+    """Half an interval, in standard errors."""
+    if df < 1:
+        return math.inf
+    if stopping is Stopping.VERDICT:
+        return _at_any_time(alpha, df + 1)
+    if stopping is Stopping.WIDTH:
+        return t_critical(_SHARE_OF_ALPHA * alpha, min(df, _MOST_DF))
+    return t_critical(alpha, df)
+
+
+def _at_any_time(alpha: float, n: int) -> float:
+    """The t at which Wang and Ramdas's scale-invariant martingale reaches 1 / alpha."""
+    share = _MIXING / (n + _MIXING)
+    growth: float = (alpha**2 * share) ** (-1 / n)
+    if growth * share >= 1:
+        return math.inf
+    return math.sqrt((n - 1) * (growth - 1) / (1 - growth * share))
+
+
+def paired(
+    rounds: Sequence[tuple[Sequence[int], Sequence[int]]], stopping: Stopping = Stopping.COUNT
+) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     values = [
         median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
         for ours, theirs in rounds
     ]
     mean, variance = _mean_and_variance_of_mean(values)
-    return Estimate(mean, math.sqrt(variance), len(values) - 1)
+    return Estimate(mean, math.sqrt(variance), len(values) - 1, stopping)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,42 @@
+"""When a run without a set number of rounds may stop, and its record of having done so."""
+
+from dataclasses import dataclass
+
+from lanekit.model.intervals import Stopping
+
+USUAL_ROUNDS = 6  # for a result that more rounds would not help, and under the default time limit
+FEWEST_FOR_PRECISION = 8  # fewer may all meet one of a machine's two speeds
+FEWEST_FOR_A_GATE = 4  # fewer have no interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """A comparison is done once it meets either `precision` or the gate. Both are percentages."""
+
+    precision: float | None = None
+    fail_if_slower: float | None = None
+    time_limit_s: float | None = None  # None: the default, which never cuts the usual rounds short
+
+    @property
+    def stopping(self) -> Stopping:
+        return Stopping.WIDTH if self.fail_if_slower is None else Stopping.VERDICT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stop:
+    """Why one box stopped, and what a further round would cost it."""
+
+    reason: str  # goal, or time
+    start_s: float  # for the processes
+    workload_s: float  # for each workload
+
+
+@dataclass(frozen=True)
+class OpenEnded:
+    """Where a stream stands in such a run. A contender's last has a `stop`, and no rows."""
+
+    goal: Goal
+    spent_s: float  # of the time limit, before this stream
+    passes: int | None = None
+    budget_s: float | None = None  # of each pass, where that is not the worker's own
+    stop: Stop | None = None

@@ -1,0 +1,74 @@
+"""Intervals and the gate hold although a run looks at them after every round. All is simulated."""
+
+import math
+
+import numpy as np
+import pytest
+
+from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION
+from lanekit.model.intervals import Estimate, Stopping
+
+RUNS, ROUNDS = 20_000, 150
+_OWN_ERROR = 0.003  # two standard deviations of a rate of 5% in so many runs
+NOISES = {
+    "normal": lambda rng, shape: rng.standard_normal(shape),
+    "heavy tails": lambda rng, shape: rng.standard_t(3, shape) / 3**0.5,
+    "two speeds": lambda rng, shape: rng.choice([-0.9, 0.9], shape) + rng.normal(0, 0.43, shape),
+}
+
+
+def looks(noise, stopping, alpha=0.05):
+    """Each run's mean and half interval after each round. The truth is 0, and the spread 1."""
+    values, n = NOISES[noise](np.random.default_rng(0), (RUNS, ROUNDS)), np.arange(1, ROUNDS + 1)
+    means = values.cumsum(1) / n
+    errors = np.sqrt(np.maximum((values**2).cumsum(1) / n - means**2, 1e-30) / np.maximum(n - 1, 1))
+    ends = [Estimate(0, 1e-3, count - 1, stopping).interval(alpha) for count in n.tolist()]
+    return means, errors * [1e3 * math.log(own[1]) if own else math.inf for own in ends]
+
+
+def at_the_stop(noise, stopping, precision, alpha=0.05):
+    means, halves = looks(noise, stopping)
+    stops = halves <= precision
+    stops[:, : FEWEST_FOR_PRECISION - 1], stops[:, -1] = False, True
+    last = np.arange(RUNS), stops.argmax(1)
+    return means[last], looks(noise, stopping, alpha)[1][last]
+
+
+def miss_rate(means, halves):
+    return float(np.mean(np.abs(means) > halves))
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("precision", [1.5, 0.8, 0.5, 0.4, 0.2])
+def test_an_interval_covers_where_its_own_width_stopped_the_run(noise, precision):
+    assert miss_rate(*at_the_stop(noise, Stopping.WIDTH, precision)) <= 0.05 + _OWN_ERROR
+
+
+def test_students_own_interval_would_not():
+    assert miss_rate(*at_the_stop("normal", Stopping.COUNT, 0.5)) > 0.06
+
+
+@pytest.mark.parametrize("precision", [1.5, 0.65, 0.5, 0.3])
+def test_a_gate_that_is_put_on_such_a_run_later_holds(precision):
+    means, halves = at_the_stop("normal", Stopping.WIDTH, precision, alpha=0.05 / 13)
+    assert 13 * np.mean(means > halves) <= 0.05
+
+
+@pytest.mark.parametrize("noise", ["normal", "heavy tails"])
+def test_a_gated_runs_interval_covers_after_every_round_at_once(noise):
+    means, halves = looks(noise, Stopping.VERDICT)
+    misses = (np.abs(means) > halves)[:, FEWEST_FOR_A_GATE - 1 :]
+    assert 0.005 < misses.any(axis=1).mean() <= 0.05
+
+
+def test_students_own_interval_would_miss_at_some_round_in_a_third_of_runs():
+    means, halves = looks("normal", Stopping.COUNT)
+    assert (np.abs(means) > halves)[:, FEWEST_FOR_A_GATE - 1 :].any(axis=1).mean() > 0.3
+
+
+@pytest.mark.parametrize("stopping", [Stopping.WIDTH, Stopping.VERDICT])
+def test_the_rounds_foreseen_give_the_width_asked_for(stopping):
+    rounds = Estimate(0, 0.05 / 8**0.5, 7, stopping).rounds_for(0.01)
+    high = Estimate(0, 0.05 / rounds**0.5, rounds - 1, stopping).interval()[1]
+    assert 0.0093 < math.log(high) <= 0.01
+    assert Estimate(0, 0.05, 7, stopping).rounds_for(0) == math.inf
