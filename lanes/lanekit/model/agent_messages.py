@@ -1,6 +1,6 @@
 """What the agent on a box says to `versus run`.
 
-The agent gets one `Plan`, and from then on only blank lines, as a heartbeat.
+The agent gets one `Plan`, a `Round` for each `Waiting`, and blank lines as a heartbeat.
 """
 
 from dataclasses import dataclass
@@ -67,6 +67,16 @@ class CheckResult(Message):
     status: Status
     note: str
     fields: Row
+
+
+@dataclass(frozen=True)
+class Waiting(Message):
+    """For the next round of a plan that has a goal."""
+
+    slots: list[int]  # that can run
+    spent_s: float  # since the machine was free
+    start_s: float  # that the processes last took to start
+    match_s: float  # that one pass of one workload last took
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """What `versus run` asks of one box."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from lanekit.model.goal import Goal
+from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
 
@@ -44,7 +47,7 @@ class Plan(Message):
     run: str
     contenders: list[Contender]
     workloads: list[str]
-    rounds: int
+    rounds: int  # 0 if it has a goal
     budget_s: float  # for each contender, workload and round
     threads: int | None = None
     cooldown_s: float = 0.0
@@ -54,6 +57,25 @@ class Plan(Message):
     stall_s: float | None = None  # give up when the user's machine is silent for this long
     done: list[tuple[int, str]] = field(default_factory=list)  # (round, workload)
     settled: list[tuple[int, str]] = field(default_factory=list)  # (slot, workload) not to retry
+    goal: Goal | None = None
+    keeps_budget: bool = True  # or else rounds are short, and `budget_s` only sizes the first
+
+
+@dataclass(frozen=True)
+class Round(Message):
+    """One set of fresh processes. A round without work ends the run."""
+
+    number: int
+    work: list[tuple[str, list[int]]]  # each workload, and the slots that play it
+    passes: int = 1
+    budget_s: float | None = None  # for each pass, in place of the plan's
+    metric: str = LATENCY  # later passes sample only this and the latency
+    spent_s: float = 0.0
+    left_s: float | None = None  # after which it begins no further workload
+
+    @cached_property
+    def slots(self) -> dict[str, list[int]]:
+        return dict(self.work)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.flags import Flag, flag, flags_for, timer_missed_work
+from lanekit.model.goal import OpenEnded
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, same_build
@@ -36,7 +37,7 @@ class RowBuilder:
         if specs:
             fields["workload_specs"] = [asdict(spec) for spec in specs]
         if self._pairing:
-            fields["pairing"] = asdict(self._pairing)
+            fields["pairing"] = self._pairing.as_field()
         return self._row(fields)
 
     def unmeasured_row(self, workload: str, lost: NotMeasured) -> Row:
@@ -104,17 +105,35 @@ class RowBuilder:
 
 def absence_row(plan: Plan, contender: Contender, system: str, cause: str) -> Row:
     """A meta row that says why a contender has no more rows. If it has none, this is its column."""
-    meta: Row = {"system": system, "label": contender.written, "device": "unknown", "detail": cause}
+    meta = _without_worker(plan, contender, system, cause, round=0, absent=True)
+    return RowBuilder(meta).meta_row(plan.workloads)
+
+
+def stop_row(plan: Plan, contender: Contender, system: str, round_: int, end: OpenEnded) -> Row:
+    """The meta row that closes a contender's rows in an open-ended run."""
+    detail = "the end of the run"
+    meta = _without_worker(plan, contender, system, detail, round=round_, open_ended=asdict(end))
+    return RowBuilder(meta).meta_row([])
+
+
+def _without_worker(
+    plan: Plan, contender: Contender, system: str, detail: str, **pairing: object
+) -> Row:
+    meta: Row = {
+        "system": system,
+        "label": contender.written,
+        "device": "unknown",
+        "detail": detail,
+    }
     meta["pairing"] = {
         "run": plan.run,
-        "round": 0,
         "slot": contender.slot,
         "mode": "processes",
         "box": contender.box.name,
         "contender": contender.written,
-        "absent": True,
+        **pairing,
     }
-    return RowBuilder(meta).meta_row(plan.workloads)
+    return meta
 
 
 def _head(workload: str, metric: str, status: Status, oracle: str) -> Row:

@@ -3,8 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
+
+from lanekit.model.goal import OpenEnded
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
@@ -36,6 +38,12 @@ class Pairing:
     contender: str
     mode: str  # turns, or processes
     reason: str | None  # why whole processes alternate
+    open_ended: OpenEnded | None = None  # and then `rounds` is 0
+
+    def as_field(self) -> Row:
+        field = asdict(self)
+        del field["rounds" if self.open_ended else "open_ended"]
+        return field
 
 
 Digests = dict[str, str]

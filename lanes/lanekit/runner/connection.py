@@ -8,8 +8,8 @@ import time
 from lanekit.host.console import hold_stdout
 from lanekit.host.pipes import Lines
 from lanekit.host.signals import Stopped
-from lanekit.model.agent_messages import BEAT_S, MARK, Heartbeat
-from lanekit.model.plan import Plan
+from lanekit.model.agent_messages import BEAT_S, MARK, Heartbeat, Waiting
+from lanekit.model.plan import Plan, Round
 from lanekit.model.wire import Message, from_wire, to_wire
 
 
@@ -21,6 +21,7 @@ class Connection:
         self._in = Lines(0)
         self._heard = self._sent = time.monotonic()
         self._stall_s: float | None = None
+        self._answers: list[bytes] = []
 
     def read_plan(self) -> Plan:
         while not self._in.closed:
@@ -43,6 +44,15 @@ class Connection:
                 self._listen()
         self._sent = time.monotonic()
 
+    def ask(self, waiting: Waiting) -> Round:
+        self.send(waiting)
+        while not self._answers:
+            select.select([0], [], [], 0.25)
+            self.tick()
+        round_ = from_wire(self._answers.pop())
+        assert isinstance(round_, Round)
+        return round_
+
     def tick(self) -> None:
         self._listen()
         if self._stall_s and time.monotonic() - self._sent > BEAT_S:
@@ -56,7 +66,7 @@ class Connection:
 
     def _listen(self) -> None:
         if select.select([0], [], [], 0)[0]:
-            self._in.read()
+            self._answers += filter(None, self._in.read())
             self._heard = time.monotonic()
         if self._in.closed or (self._stall_s and time.monotonic() - self._heard > self._stall_s):
             raise Stopped(signal.SIGHUP)

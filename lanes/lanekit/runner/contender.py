@@ -43,7 +43,8 @@ class RunningContender:
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
         self._memo = folder / MEMO_FOLDER
-        self.threads = _own_threads(contender) or plan.threads or default_threads()
+        self.threads = int(_own(contender, "--threads") or plan.threads or default_threads())
+        self.has_own_quota = bool(_own(contender, "--budget") or _own(contender, "--samples"))
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
         self.supervisor = Supervisor(self._launch, plan.workloads, self._described)
@@ -114,11 +115,11 @@ class RunningContender:
         return {**environment, FILES_VARIABLE: str(self.files), MEMO_VARIABLE: str(self._memo)}
 
 
-def _own_threads(contender: Contender) -> int | None:
+def _own(contender: Contender, option: str) -> float | None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--threads", type=int)
+    parser.add_argument(option, dest="value", type=int if option == "--threads" else float)
     try:
-        threads: int | None = parser.parse_known_args(contender.arguments)[0].threads
+        value: float | None = parser.parse_known_args(contender.arguments)[0].value
     except argparse.ArgumentError:  # the lane will say what is wrong
         return None
-    return threads
+    return value

@@ -1,7 +1,7 @@
 """One workload measured on live workers, in balanced order. A lane alone is a match of one."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from lanekit.host.console import say
@@ -9,7 +9,7 @@ from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS, PIPELINE, Turn, TurnRequest
 from lanekit.model.worker_messages import Finish, Prepare, Profile, Release
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.experience import Experience
@@ -68,7 +68,9 @@ class Match:
                 self._warm_ups[index], self._checked_calls[index] = warmed, prepared.calls
                 self._calls_ns[index] = pace.usual_ns if pace.medians_ns else warmed.call_ns
 
-    def take_samples(self, budget_s: float | None = None) -> list[Outcome]:
+    def take_samples(
+        self, budget_s: float | None = None, metrics: Container[str] = METRICS
+    ) -> list[Outcome]:
         """Replace each outcome's samples with new ones, by default for the worker's own budget."""
         shares, quotas = budget_shares([worker.hello.device for worker in self._workers]), {}
         for index in self._order(0):
@@ -79,7 +81,7 @@ class Match:
                 replace(hello, settings=settings), call_ns, shares, self._paired
             )
             self._outcomes[index].measured = {}
-        for metric in _SAMPLING_ORDER:
+        for metric in filter(metrics.__contains__, _SAMPLING_ORDER):
             wanted = {i: quotas[i][metric] for i in self._order(0) if metric in quotas[i]}
             for index, series in sample(wanted, self._take, self._order, self._retakes).items():
                 if metric == LATENCY:

@@ -2,32 +2,27 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lanekit.host import memo
 from lanekit.host.janitor import Janitor
 from lanekit.host.lock import MachineLock
-from lanekit.model.agent_messages import Began, Note, Rows
-from lanekit.model.errors import FINAL_STATUSES, NotMeasured
+from lanekit.model.agent_messages import Began, Note, Rows, Waiting
+from lanekit.model.errors import FINAL_STATUSES
 from lanekit.model.flags import Flag, flag
-from lanekit.model.outcome import Outcome
-from lanekit.model.plan import Plan
+from lanekit.model.goal import OpenEnded
+from lanekit.model.plan import Plan, Round
 from lanekit.model.rows import Pairing
-from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
-from lanekit.runner.contender import MEMO_FOLDER, RunningContender
+from lanekit.runner.contender import RunningContender
 from lanekit.runner.files import Outbox
 from lanekit.runner.lineup import Lineup
-from lanekit.runner.match import Match
-from lanekit.runner.neighbours import Neighbours
-from lanekit.runner.order import balanced_order, rotated
-from lanekit.runner.parity import compare_parameters
-from lanekit.runner.process import CannotStart, fresh_seed
-from lanekit.runner.supervisor import Supervisor
-
-_Outcomes = dict[RunningContender, Outcome]
+from lanekit.runner.matches import Matches, Results
+from lanekit.runner.order import rotated
+from lanekit.runner.process import CannotStart
 
 
 class Rounds:
@@ -35,29 +30,26 @@ class Rounds:
         self._plan, self._connection, self._lock = plan, connection, MachineLock()
         self._send = connection.send
         self._lineup = Lineup(plan, connection, folder, janitor)
-        self._settled = set(plan.settled)
+        self._matches = Matches(plan, self._lineup, folder, self._send)
         self._flags: list[Flag] = []
-        self._outbox, self._memo = Outbox(connection), folder / MEMO_FOLDER
-        self._forgotten: set[str] = set()  # workloads whose references were removed
-        self._neighbours = Neighbours(lambda text: self._send(Note(text)))
-        self._seed = fresh_seed()  # one for all rounds, so that they need the same references
+        self._outbox = Outbox(connection)
+        self._lost: set[tuple[int, str]] = set()  # (slot, workload), for the rest of the round
+        self._start_s = self._match_s = 0.0  # in the last round
 
     def run(self) -> None:
-        plan = self._plan
-        if not plan.workloads:
+        if not self._plan.workloads:
             self._lineup.examine()
             return
         self._claim_machine()
+        began = time.monotonic()
         self._lineup.open()
-        began = False
-        for round_ in range(plan.rounds):
-            order = rotated(plan.workloads, round_, plan.rounds)
-            todo = [workload for workload in order if (round_, workload) not in plan.done]
-            if self._lineup.able and todo:
-                if began:
-                    self._connection.sleep(plan.cooldown_s)
-                self._round(round_, todo)
-                began = True
+        self._start_s = time.monotonic() - began
+        rounds = self._as_asked(began) if self._plan.goal else self._as_planned()
+        for count, round_ in enumerate(rounds):
+            deadline = time.monotonic() + round_.left_s if round_.left_s else None
+            if count:
+                self._connection.sleep(self._plan.cooldown_s)
+            self._round(round_, deadline, is_open=not count)
 
     def close(self, grace_s: float = 5.0) -> None:
         self._lineup.close(grace_s)
@@ -76,52 +68,101 @@ class Rounds:
             waiting = True
             self._connection.sleep(0.25)
 
-    def _round(self, round_: int, workloads: list[str]) -> None:
-        self._begin_streams(round_, workloads)
-        for index, workload in enumerate(workloads):
-            self._send(Began(round_, workload))
-            playing = [
-                own for own in self._lineup.able if (own.slot, workload) not in self._settled
-            ]
-            pair = os.urandom(6).hex()
-            if self._lineup.no_turns:
-                outcomes = self._alternate(playing, workload, round_, pair)
-            else:
-                ending = [own for own in playing if self._has_settled(own, workloads[index + 1 :])]
-                outcomes = self._play(playing, workload, round_, ending)
-            compare_parameters([outcomes[running] for running in playing if running in outcomes])
-            self._forget_references_if_spent(workload, outcomes)
-            self._neighbours.notice(
-                (own.contender.written, own.supervisor.meta.get("threads"), outcome)
-                for own, outcome in outcomes.items()
-            )
-            rows = []
-            for running, outcome in outcomes.items():
-                outcome.flags += self._flags
-                own = running.supervisor.renew_stream([workload])
-                own += running.supervisor.rows(workload, outcome, pair)
-                rows.append((running.slot, own))
-                if outcome.lost and outcome.lost.status in FINAL_STATUSES:
-                    self._settled.add((running.slot, workload))
-            self._send(Rows(rows, ends_workload=True))  # first, as the files may take minutes
-            self._send_files()
+    def _as_planned(self) -> Iterator[Round]:
+        plan, slots = self._plan, [running.slot for running in self._lineup.all]
+        for number in range(plan.rounds):
+            order = rotated(plan.workloads, number, plan.rounds)
+            work = [(name, slots) for name in order if (number, name) not in plan.done]
+            if self._lineup.able and work:
+                yield Round(number, work)
+
+    def _as_asked(self, began: float) -> Iterator[Round]:
+        """Only the user's machine can read every contender's rows, so it chooses each round."""
+        while able := self._lineup.able:
+            slots, spent_s = [running.slot for running in able], time.monotonic() - began
+            round_ = self._connection.ask(Waiting(slots, spent_s, self._start_s, self._match_s))
+            if not round_.work:
+                return
+            # Short passes need processes that stay, and turns that all sides take.
+            if self._lineup.no_turns or any(running.has_own_quota for running in able):
+                round_ = replace(round_, passes=1, budget_s=None)
+            yield round_
+
+    def _round(self, round_: Round, deadline: float | None, is_open: bool) -> None:
+        began = time.monotonic()
+        self._lost.clear()
+        self._begin_streams(round_)
+        if not is_open:
+            self._start_s = time.monotonic() - began
+        self._passes(round_, deadline)
         self.close()
         self._send_files()  # those that workers wrote as they closed
 
-    def _forget_references_if_spent(self, workload: str, outcomes: _Outcomes) -> None:
-        """Once only: a kernel whose bits then change needs them in every round."""
-        if workload in self._forgotten:
-            return
-        timed = (own.supervisor for own, outcome in outcomes.items() if not outcome.lost)
-        if all(supervisor.experiences[workload].precedent for supervisor in timed):
-            memo.forget(self._memo, workload)
-            self._forgotten.add(workload)
+    def _passes(self, round_: Round, deadline: float | None) -> None:
+        """Going over the workloads several times spreads each one's samples over the round."""
+        visits = [(pass_, name) for pass_ in range(round_.passes) for name, _ in round_.work]
+        held: dict[str, Results] = {}
+        began = time.monotonic()
+        for count, (pass_, workload) in enumerate(visits, 1):
+            if not pass_:
+                self._send(Began(round_.number, workload))
+            pair, later = os.urandom(6).hex(), (name for _, name in visits[count:])
+            results = self._visit(round_, pass_, workload, pair, set(later))
+            self._match_s = (time.monotonic() - began) / count
+            lost = {running: own for running, own in results.items() if own.lost}
+            if self._renew_streams(workload, results) and round_.passes > 1:
+                self._send_rows(workload, lost, pair)
+                return  # the earlier passes were of another build
+            if earlier := held.pop(workload, None):
+                results = {own: earlier[own].continued_by(now) for own, now in results.items()}
+            if pass_ == round_.passes - 1:
+                self._send_rows(workload, results, pair)
+            else:
+                if lost:
+                    self._send_rows(workload, lost, pair)
+                held[workload] = {own: now for own, now in results.items() if own not in lost}
+            if deadline and time.monotonic() > deadline:
+                break
+        for workload, results in held.items():
+            standing = {r: own for r, own in results.items() if self._plays(r, workload, round_)}
+            self._send_rows(workload, standing, os.urandom(6).hex())
 
-    def _has_settled(self, running: RunningContender, workloads: list[str]) -> bool:
-        return all((running.slot, workload) in self._settled for workload in workloads)
+    def _visit(
+        self, round_: Round, pass_: int, workload: str, pair: str, later: set[str]
+    ) -> Results:
+        playing = [own for own in self._lineup.able if self._plays(own, workload, round_)]
+        if self._lineup.no_turns:
+            pairing = partial(self._pairing, round_)
+            return self._matches.one_by_one(playing, workload, round_, pair, pairing)
+        ending = [own for own in playing if not any(self._plays(own, w, round_) for w in later)]
+        return self._matches.in_turns(playing, workload, round_, pass_, ending)
 
-    def _begin_streams(self, round_: int, workloads: list[str]) -> None:
-        lanes = [running for running in self._lineup.able if running.contender.script]
+    def _plays(self, running: RunningContender, workload: str, round_: Round) -> bool:
+        entry = running.slot, workload
+        is_out = entry in self._matches.settled or entry in self._lost
+        return running.slot in round_.slots[workload] and not is_out
+
+    def _renew_streams(self, workload: str, results: Results) -> bool:
+        """Return whether any contender's build has changed."""
+        metas = [(own.slot, own.supervisor.renew_stream([workload])) for own in results]
+        if renewed := [(slot, rows) for slot, rows in metas if rows]:
+            self._send(Rows(renewed))
+        return bool(renewed)
+
+    def _send_rows(self, workload: str, results: Results, pair: str) -> None:
+        rows = []
+        for running, outcome in results.items():
+            outcome.flags += self._flags
+            rows.append((running.slot, running.supervisor.rows(workload, outcome, pair)))
+            if outcome.lost:
+                is_final = outcome.lost.status in FINAL_STATUSES
+                (self._matches.settled if is_final else self._lost).add((running.slot, workload))
+        self._send(Rows(rows, ends_workload=True))  # first, as the files may take minutes
+        self._send_files()
+
+    def _begin_streams(self, round_: Round) -> None:
+        asked = {slot for _, slots in round_.work for slot in slots}
+        lanes = [own for own in self._lineup.able if own.contender.script and own.slot in asked]
         if self._lineup.no_turns:
             self.close()
         else:
@@ -138,91 +179,25 @@ class Rounds:
             planned = [
                 workload
                 for workload in self._plan.workloads
-                if workload in workloads and (running.slot, workload) not in self._settled
+                if workload in round_.slots and self._plays(running, workload, round_)
             ]
-            meta = running.supervisor.begin_stream(planned, self._pairing(running, round_))
+            meta = running.supervisor.begin_stream(planned, self._pairing(round_, running))
             self._send(Rows([(running.slot, [meta])]))
 
-    def _pairing(self, running: RunningContender, round_: int) -> Pairing:
+    def _pairing(self, round_: Round, running: RunningContender) -> Pairing:
+        goal = self._plan.goal
+        place = OpenEnded(goal, round_.spent_s, round_.passes, round_.budget_s) if goal else None
         return Pairing(
             run=self._plan.run,
-            round=round_,
+            round=round_.number,
             rounds=self._plan.rounds,
             slot=running.slot,
             box=running.contender.box.name,
             contender=running.contender.written,
             mode="processes" if self._lineup.no_turns else "turns",
             reason=self._lineup.no_turns,
+            open_ended=place,
         )
-
-    def _play(
-        self,
-        playing: list[RunningContender],
-        workload: str,
-        round_: int,
-        ending: list[RunningContender],
-    ) -> _Outcomes:
-        """The workers of `ending` are closed afterwards."""
-        owners = {running.supervisor: running for running in playing}
-        match = partial(self._match, workload, round_)
-        played = play_to_the_end(workload, list(owners), match, [own.supervisor for own in ending])
-        for supervisor, earlier, lost in played.withdrawn:
-            slot = owners[supervisor].slot
-            self._settled.add((slot, earlier))
-            self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
-        return {owners[supervisor]: outcome for supervisor, outcome in played.outcomes.items()}
-
-    def _match(self, workload: str, round_: int, supervisors: Sequence[Supervisor]) -> Outcomes:
-        """One match, among those whose workers open and know the workload."""
-        outcomes, workers, specs = {}, {}, []
-        for supervisor in supervisors:
-            try:
-                workers[supervisor], spec = supervisor.open_for(workload)
-            except NotMeasured as lost:
-                outcomes[supervisor] = Outcome(lost=lost)
-            else:
-                specs.append(spec)
-                supervisor.forget_other_builds()
-                if not self._lineup.no_turns:
-                    workers[supervisor].pause()  # it may just have been started again
-        experiences = [supervisor.experiences[workload] for supervisor in workers]
-        had_precedents = any(own.precedent for own in experiences)
-        paired, retakes = not self._lineup.no_turns, self._neighbours.retakes()
-        match = Match(list(workers.values()), paired, round_, experiences, retakes)
-        is_first = round_ == 0
-        played = match.play(specs, self._seed, profile=is_first, with_snapshots=is_first)
-        outcomes |= dict(zip(workers, played))
-        # A module that a set-up imports shows only now whether it was edited.
-        rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]
-        if rebuilt and had_precedents:
-            living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
-            for supervisor in (own for own in rebuilt if own in living):
-                supervisor.close()  # it has been given what the other build compiled
-            outcomes |= self._match(workload, round_, living)
-        return outcomes
-
-    def _alternate(
-        self, playing: list[RunningContender], workload: str, round_: int, pair: str
-    ) -> _Outcomes:
-        outcomes: _Outcomes = {}
-        for running in (playing[place] for place in balanced_order(len(playing), round_)):
-            if running.contender.command:
-                self._run_foreign(running, workload, round_, pair)
-            else:
-                outcomes |= self._play([running], workload, round_, ending=[running])
-        return outcomes
-
-    def _run_foreign(
-        self, running: RunningContender, workload: str, round_: int, pair: str
-    ) -> None:
-        try:
-            output = running.run_foreign(workload, pair, self._pairing(running, round_))
-        except CannotStart as error:
-            self._lineup.give_up(running, error)
-            return
-        if output.exit_status is None:
-            self._settled.add((running.slot, workload))
-        self._send(output)
 
     def _send_files(self) -> None:
         for running in self._lineup.all:

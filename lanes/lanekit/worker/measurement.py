@@ -36,6 +36,7 @@ from lanekit.worker.profile import profile_call
 _PARTING_S = 0.0002  # for the driver to leave its core
 # What checking further calls may cost: a share of the budget, or this beside starting a process.
 _REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
+_LATER_REPEATS_S = 0.004  # in each of the many processes that follow one that had all those
 
 
 def set_up(
@@ -175,11 +176,11 @@ class Measurement:
             if not (self._device.is_built_in or self._verifier.precedent):
                 refuse_if_download_works(self._binding)
                 self._verifier.repeat(1)  # which puts back whatever those calls changed
-        least_s = 0 if self._verifier.precedent else _LEAST_REPEATS_S
+        allowance_s = max(_REPEATS_SHARE * self._settings.budget_s, _LEAST_REPEATS_S)
         self._repeats = Repeats(
             self._verifier,
             self._clock,
-            allowance_ns=1e9 * max(_REPEATS_SHARE * self._settings.budget_s, least_s),
+            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.precedent else allowance_s),
             call_ns=self._binding.last_call_ns,
             moved_bytes=self._binding.spec.moved_bytes,
         )

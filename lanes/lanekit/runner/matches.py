@@ -1,0 +1,143 @@
+"""One workload on a box's contenders: in turns if they can be alive together, or one by one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from lanekit.host import memo
+from lanekit.model.agent_messages import Note, Rows
+from lanekit.model.errors import NotMeasured
+from lanekit.model.outcome import Outcome
+from lanekit.model.plan import Plan, Round
+from lanekit.model.rows import Pairing
+from lanekit.model.turn import LATENCY, METRICS
+from lanekit.model.wire import Message
+from lanekit.runner.attempts import Outcomes, play_to_the_end
+from lanekit.runner.contender import MEMO_FOLDER, RunningContender
+from lanekit.runner.lineup import Lineup
+from lanekit.runner.match import Match
+from lanekit.runner.neighbours import Neighbours
+from lanekit.runner.order import balanced_order
+from lanekit.runner.parity import compare_parameters
+from lanekit.runner.process import CannotStart, fresh_seed
+from lanekit.runner.supervisor import Supervisor
+
+Results = dict[RunningContender, Outcome]
+
+
+class Matches:
+    def __init__(
+        self, plan: Plan, lineup: Lineup, folder: Path, send: Callable[[Message], None]
+    ) -> None:
+        self._lineup, self._send, self._memo = lineup, send, folder / MEMO_FOLDER
+        self.settled, self._is_open_ended = set(plan.settled), bool(plan.goal)
+        self._forgotten: set[str] = set()  # workloads whose references were removed
+        self._neighbours = Neighbours(lambda text: send(Note(text)))
+        self._seed = fresh_seed()  # one for all rounds, so that they need the same references
+
+    def in_turns(
+        self,
+        playing: list[RunningContender],
+        workload: str,
+        round_: Round,
+        pass_: int,
+        ending: list[RunningContender],
+    ) -> Results:
+        """The workers of `ending` are closed afterwards."""
+        return self._concluded(workload, self._play(playing, workload, round_, pass_, ending))
+
+    def one_by_one(
+        self,
+        playing: list[RunningContender],
+        workload: str,
+        round_: Round,
+        pair: str,
+        pairing: Callable[[RunningContender], Pairing],
+    ) -> Results:
+        """A foreign producer has no outcome here, for its output is sent as it is."""
+        results: Results = {}
+        for running in (playing[place] for place in balanced_order(len(playing), round_.number)):
+            if running.contender.command:
+                self._run_foreign(running, workload, pair, pairing(running))
+            else:
+                results |= self._play([running], workload, round_, 0, ending=[running])
+        return self._concluded(workload, {own: results[own] for own in playing if own in results})
+
+    def _concluded(self, workload: str, results: Results) -> Results:
+        compare_parameters(list(results.values()))
+        self._neighbours.notice(
+            (own.contender.written, own.supervisor.meta.get("threads"), outcome)
+            for own, outcome in results.items()
+        )
+        timed = (own.supervisor for own, outcome in results.items() if not outcome.lost)
+        has_precedents = all(supervisor.experiences[workload].precedent for supervisor in timed)
+        # Once only: a kernel whose bits then change needs the references in every round.
+        if has_precedents and workload not in self._forgotten:
+            memo.forget(self._memo, workload)
+            self._forgotten.add(workload)
+        return results
+
+    def _play(
+        self,
+        playing: list[RunningContender],
+        workload: str,
+        round_: Round,
+        pass_: int,
+        ending: list[RunningContender],
+    ) -> Results:
+        owners = {running.supervisor: running for running in playing}
+        match = partial(self._match, workload, round_, pass_)
+        played = play_to_the_end(workload, list(owners), match, [own.supervisor for own in ending])
+        for supervisor, earlier, lost in played.withdrawn:
+            slot = owners[supervisor].slot
+            self.settled.add((slot, earlier))
+            self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
+        return {owners[supervisor]: outcome for supervisor, outcome in played.outcomes.items()}
+
+    def _match(
+        self, workload: str, round_: Round, pass_: int, supervisors: Sequence[Supervisor]
+    ) -> Outcomes:
+        """One match, among those whose workers open and know the workload."""
+        outcomes, workers, specs, paired = {}, {}, [], not self._lineup.no_turns
+        for supervisor in supervisors:
+            try:
+                workers[supervisor], spec = supervisor.open_for(workload)
+            except NotMeasured as lost:
+                outcomes[supervisor] = Outcome(lost=lost)
+            else:
+                specs.append(spec)
+                supervisor.forget_other_builds()
+                if paired:
+                    workers[supervisor].pause()  # it may just have been started again
+        experiences = [supervisor.experiences[workload] for supervisor in workers]
+        had_precedents = any(own.precedent for own in experiences)
+        is_new = not any(own.pace.medians_ns for own in experiences)
+        # A resumed run that is open-ended never goes back to its round 0.
+        is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
+        cycle = round_.number + pass_
+        match = Match(
+            list(workers.values()), paired, cycle, experiences, self._neighbours.retakes()
+        )
+        match.prepare(specs, self._seed)
+        match.take_samples(round_.budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
+        outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
+        # A module that a set-up imports shows only now whether it was edited.
+        rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]
+        if rebuilt and had_precedents:
+            living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
+            for supervisor in (own for own in rebuilt if own in living):
+                supervisor.close()  # it has been given what the other build compiled
+            outcomes |= self._match(workload, round_, pass_, living)
+        return outcomes
+
+    def _run_foreign(
+        self, running: RunningContender, workload: str, pair: str, pairing: Pairing
+    ) -> None:
+        try:
+            output = running.run_foreign(workload, pair, pairing)
+        except CannotStart as error:
+            self._lineup.give_up(running, error)
+            return
+        if output.exit_status is None:
+            self.settled.add((running.slot, workload))
+        self._send(output)
