@@ -50,7 +50,7 @@ def compare(
     if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
     if rounds := _paired_rounds(cell, base):
-        estimate = intervals.paired(rounds)
+        estimate = intervals.paired(rounds, max(cell._spread.stopping, base._spread.stopping))
     else:
         marks += ("unpaired",)
         few = min(cell._spread.sessions, base._spread.sessions) < 3

@@ -122,8 +122,7 @@ def check(
                     if comparison.ratio:
                         comparisons.append((column, line.workload, comparison))
     for column, workload, comparison in comparisons:
-        # Bonferroni: with many workloads, one 95% interval in twenty misses by chance.
-        bounds = _bounds(comparison, 0.05 / len(comparisons))
+        bounds = bounds_of(comparison, alpha_of(len(comparisons)))
         findings += _slowness(column, workload, comparison, bounds, 1 + percent / 100)
     if not (comparisons or any(finding.reason in _FAILING for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
@@ -165,7 +164,12 @@ def _coarser_tier(cell: Cell, base: Cell) -> str | None:
     return next((t for t in tiers if t and base.math and t not in (*allowed, base.math)), None)
 
 
-def _bounds(comparison: Comparison, alpha: float) -> tuple[float, float]:
+def alpha_of(comparisons: int) -> float:
+    """Bonferroni: with many workloads, one 95% interval in twenty misses by chance."""
+    return 0.05 / max(comparisons, 1)
+
+
+def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
     """The interval, narrowed where the two sides' samples are apart by more than any noise."""
     interval = comparison._estimate and comparison._estimate.interval(alpha)
     low, high = interval or (0, math.inf)

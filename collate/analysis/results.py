@@ -23,6 +23,7 @@ class Results:
     def __init__(self, reading: Reading) -> None:
         log = self._log = reading.log
         self._files, self._specs = reading.files, reading.specs
+        self._open_ended = reading.open_ended
         self.columns: list[Column] = build_columns(reading.streams)
         self._join = Join(reading, self.columns)
         self.workloads: list[str] = self._join.workloads

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from collate.read.log import Log
-from collate.read.rounds import by_slot, measured_by
+from collate.read.rounds import by_slot, latest, measured_by
 from collate.read.specs import Specs
 from collate.read.streams import Stream
 from lanekit.model.turn import METRICS
@@ -26,7 +26,8 @@ def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) 
         else:
             log.cut(f"{last.pairing.get('contender')} {cause}")
         with_rows = [stream for stream in started if stream.workloads()]
-        outdated |= set(streams) - set(with_rows or started[-1:] or [last])
+        begun = [own for own in started if not (own.open_ended and own.open_ended.stop)]
+        outdated |= set(streams) - set(with_rows or begun[-1:] or [last])
     kept = [stream for stream in found if stream not in outdated]
     for stream in kept:
         if not stream.pairing:
@@ -58,16 +59,18 @@ def _how_to_finish(folder: Path) -> str:
 
 def _check_rounds(log: Log, streams: list[Stream], specs: Specs, cause: str | None) -> None:
     measured = measured_by(streams, specs)
-    rounds = max(s.pairing.get("rounds", s.pairing["round"] + 1) for s in streams)
     planned = {name for stream in streams for name in stream.detail("planned", list, [])}
-    missing = int(sum(measured.missing_rounds(name, rounds) for name in planned))
-    if missing:
-        file, total = streams[0].file, int(rounds * len(planned))
-        why = f" (it {cause})" if cause else ""
-        log.cut(
-            f"{file} is unfinished: it lacks {missing} of {total} results{why}; "
-            + _how_to_finish(Path(file).parent)
-        )
+    if last := latest(streams):
+        missing = sum(not measured.count(name) for name in planned)
+        gap = f"it lacks {missing} of {len(planned)} workloads" if missing else None
+        gap = gap or (None if last.stop else "it ends before its goal or its time limit")
+    else:
+        rounds = max(s.pairing.get("rounds", s.pairing["round"] + 1) for s in streams)
+        missing = int(sum(measured.missing_rounds(name, rounds) for name in planned))
+        gap = f"it lacks {missing} of {int(rounds * len(planned))} results" if missing else None
+    if gap:
+        file, why = streams[0].file, f" (it {cause})" if cause else ""
+        log.cut(f"{file} is unfinished: {gap}{why}; {_how_to_finish(Path(file).parent)}")
 
 
 def _check_stream(log: Log, stream: Stream) -> None:

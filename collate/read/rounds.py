@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from collate.read.specs import Specs
 from collate.read.streams import Stream
 from lanekit.model.errors import FINAL_STATUSES
+from lanekit.model.goal import OpenEnded
 from lanekit.model.turn import METRICS
 
 Slot = tuple[str, int]  # a run's id, and a contender's place in it
@@ -17,6 +18,12 @@ def by_slot(streams: list[Stream]) -> dict[Slot, list[Stream]]:
         if stream.pairing:
             slots[stream.pairing["run"], stream.pairing["slot"]].append(stream)
     return slots
+
+
+def latest(streams: list[Stream]) -> OpenEnded | None:
+    """Where one contender of an open-ended run stands. It has a `stop` unless it was cut short."""
+    found = (stream.open_ended for stream in streams if stream.open_ended)
+    return max(found, key=lambda own: own.spent_s, default=None)
 
 
 def is_foreign(stream: Stream) -> bool:
@@ -49,6 +56,9 @@ class Measured:
 
     def has(self, workload: str, round_: int) -> bool:
         return self.is_settled(workload) or round_ in self.rounds[self.specs.identity(workload)]
+
+    def count(self, workload: str) -> int:
+        return len(self.rounds[self.specs.identity(workload)])
 
     def is_settled(self, workload: str) -> bool:
         return self.specs.identity(workload) in self.settled

@@ -7,17 +7,18 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from collate.read.gaps import find_gaps
 from collate.read.log import Log
-from collate.read.rounds import by_slot, drop_replaced_times
+from collate.read.rounds import Slot, by_slot, drop_replaced_times, latest
 from collate.read.routing import read_file
 from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
 from collate.read.streams import Stream
 from lanekit.model.errors import UsageError
+from lanekit.model.goal import OpenEnded
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
 
@@ -76,6 +77,8 @@ class Reading:
     workloads: list[str]  # as their rows came
     specs: Specs
     log: Log
+    # Where each contender of an open-ended run stands.
+    open_ended: dict[Slot, OpenEnded] = field(default_factory=dict)
 
 
 @without_collections()
@@ -88,10 +91,14 @@ def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
         found += own_streams
         log.absorb(own_log)
     streams = _without_copies(found, log)
-    for rounds in by_slot(streams).values():
+    open_ended = {}
+    for slot, rounds in by_slot(streams).items():
         drop_replaced_times(rounds)
+        if last := latest(rounds):
+            open_ended[slot] = last
     folders = [path for path in map(Path, paths) if path.is_dir()]
-    return Reading(files, find_gaps(streams, specs, log, folders), store.workloads, specs, log)
+    kept = find_gaps(streams, specs, log, folders)
+    return Reading(files, kept, store.workloads, specs, log, open_ended)
 
 
 def read_rows(text: bytes) -> Reading:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from lanekit.model.goal import OpenEnded
 from lanekit.model.rows import Row
+from lanekit.model.wire import with_type
 
 
 class Traits(NamedTuple):
@@ -58,6 +60,11 @@ class Stream(ABC):
     def pairing(self) -> Row:
         """Read it only once the stream is whole."""
         found: Row = self.detail("pairing", dict, {}) if self.has_id else {}
+        return found
+
+    @cached_property
+    def open_ended(self) -> OpenEnded | None:
+        found: OpenEnded | None = with_type(OpenEnded, self.pairing.get("open_ended"))
         return found
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 from collate.analysis.gate import Gate, Reason
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
+from collate.render.outlook import Outlook
 from collate.render.view import View
 from lanekit.model.rows import finite
 
@@ -26,6 +27,7 @@ def render(view: View) -> str:
         "results": [result for report in reports for result in _results(view, report)],
         "changes": view.changes,
         "gate": gate and _gate(gate),
+        "stopped": view.outlook and _stopped(view.outlook),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
         "warnings": view.results.warnings,
@@ -42,6 +44,21 @@ def _gate(gate: Gate) -> dict[str, Any]:
         "compared": gate.compared,
         "dropped": len(gate.because_of(Reason.DROPPED)),
         "percent": gate.percent,
+    }
+
+
+def _stopped(outlook: Outlook) -> dict[str, Any]:
+    return {
+        "reason": outlook.stop.reason,
+        "seconds": outlook.ended.spent_s,
+        "open": [
+            {
+                "workload": own.workload,
+                "contender": own.column.label,
+                "more_s": outlook.more_s([own]),
+            }
+            for own in outlook.left
+        ],
     }
 
 

@@ -128,6 +128,8 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
         yield from [("", ""), ("Not measured", "heading"), *_paragraphs(lost, width)]
     yield "", ""
     yield from _wrapped(wording.method(report) or "", width)
+    if view.outlook:
+        yield from _wrapped(view.outlook.sentences(), width)
     used = {note for cell in cells for note in cell.notes}
     for name, text in wording.legend(report, used):
         number = f"!{grid.numbers[name]} " if name in grid.numbers else ""

@@ -10,6 +10,7 @@ from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
+from collate.render.outlook import Outlook, outlook_for
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,15 @@ class View:
         if self.old:
             known += diff(self.old, self.results, self.metric, self.margin).unmatched
         return check(self.reports(), self.fail_if_slower, self.old is None, known)
+
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        """For the rows of one open-ended run that has stopped."""
+        ends = self.results._open_ended
+        is_one_run = len({run for run, _ in ends}) == 1
+        if self.old or not (is_one_run and all(own.stop for own in ends.values())):
+            return None
+        return outlook_for(self.reports()[0], list(ends.values()), self.fail_if_slower)
 
     @property
     def sides(self) -> list[Results]:

@@ -117,6 +117,12 @@ def method(report: Report) -> str | None:
                 f"Ratios are from paired turns; ± is a 95% interval over {rounds} rounds in one "
                 f"process, and another process may differ by more. {same}"
             )
+        if any("open_ended" in pairing for pairing in pairings):
+            if not any(comparison.low for comparison in comparisons):
+                return f"Ratios are from {how}. There are too few rounds for an interval."
+            fewest = min(filter(None, (comparison.paired_rounds for comparison in comparisons)))
+            span = f"{fewest} to {rounds}" if fewest < rounds else rounds
+            return f"Ratios are from {how}; ± is a 95% interval over {span} rounds. {same}"
         if rounds == 1:
             return f"Ratios are from {how}. One round gives no interval; raise --rounds."
         return f"Ratios are from {how}; ± is a 95% interval over {rounds} rounds. {same}"
