@@ -22,29 +22,52 @@ from versus.commands.options import (
 )
 from versus.commands.showing import check_options, show, view_of
 from versus.runs.options import (
+    DEFAULT_PRECISION,
     DEFAULT_ROUND_BUDGET_S,
-    DEFAULT_ROUNDS,
     DEFAULT_STALL_S,
     LIMITS,
     MOST_ROUNDS,
     check_output_of_run,
 )
-from versus.runs.results import after_measuring, exit_status_of
+from versus.runs.results import Question, after_measuring, exit_status_of
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """Each is the keyword of `versus.run` that has its name."""
 
-    rounds: Annotated[
-        int, Option(min=1, max=MOST_ROUNDS, metavar="N", help="Sets of fresh processes.")
-    ] = DEFAULT_ROUNDS
-    budget: Annotated[
-        float,
+    precision: Annotated[
+        float | None,
         number_option(
-            "SECONDS", *LIMITS["budget"], "Sampling time for each contender, workload and round."
+            "PERCENT",
+            *LIMITS["precision"],
+            f"Add rounds until each ratio is known this well. Default: {DEFAULT_PRECISION}, or "
+            "with --fail-if-slower, until the gate can decide it.",
         ),
-    ] = DEFAULT_ROUND_BUDGET_S
+    ] = None
+    time_limit: Annotated[
+        float | None,
+        number_option(
+            "SECONDS",
+            *LIMITS["time_limit"],
+            "Or until the run has taken this long. Default: 6 s for each contender and workload.",
+        ),
+    ] = None
+    rounds: Annotated[
+        int | None,
+        Option(
+            min=1, max=MOST_ROUNDS, metavar="N", help="Exactly so many sets of fresh processes."
+        ),
+    ] = None
+    budget: Annotated[
+        float | None,
+        number_option(
+            "SECONDS",
+            *LIMITS["budget"],
+            "Sampling time for each contender, workload and round. "
+            f"Default: {DEFAULT_ROUND_BUDGET_S} with --rounds, or else the run's choice.",
+        ),
+    ] = None
     threads: Annotated[
         int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
     ] = None
@@ -109,8 +132,11 @@ def run(
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
     terminal = Terminal(context, named_again, bisecting)
+    question = Question(report.baseline, report.metric, report.fail_if_slower)
     try:
-        results = versus.run(contenders, workloads, **given, _surroundings=terminal.around)
+        results = versus.run(
+            contenders, workloads, **given, _surroundings=terminal.around, _question=question
+        )
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
             say("Gate failed: no contender could run.")

@@ -24,7 +24,7 @@ from versus.runs.resume import lacks_secrets
 # run.json does not hold these, and without them the same run would end differently.
 _NOT_STORED = (
     "wait", "trace", "stall", "form", "output", "baseline", "metric", "margin", "explain",
-    "strict", "fail_if_slower", "gate",
+    "strict", "fail_if_slower", "gate", "precision", "time_limit",
 )  # fmt: skip
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from collate.read.gaps import MANIFEST
@@ -11,18 +12,19 @@ from collate.read.sources import files_in
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
+from lanekit.model.goal import Goal
 from lanekit.model.plan import Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
 from versus.runs.options import (
-    DEFAULT_ROUND_BUDGET_S,
-    DEFAULT_ROUNDS,
+    DEFAULT_PRECISION,
     DEFAULT_STALL_S,
     check_limits,
     check_output_of_run,
+    first_budget_s,
 )
-from versus.runs.results import RunResults
+from versus.runs.results import Question, RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.traces import merge_traces
 from versus.runs.workloads import workload_names
@@ -47,6 +49,8 @@ def run(
     workloads: Words = None,
     *,
     rounds: int | None = None,
+    precision: float | None = None,
+    time_limit: float | None = None,
     budget: float | None = None,
     threads: int | None = None,
     timeout: float | None = None,
@@ -61,6 +65,7 @@ def run(
     stall: float = DEFAULT_STALL_S,
     config: PathLike | None = None,
     _surroundings: Surroundings = _leave_signals_alone,
+    _question: Question = Question(),  # noqa: B008
 ) -> RunResults:
     """Measure contenders in paired turns, as the `versus run` command does.
 
@@ -75,6 +80,7 @@ def run(
     options = {
         "rounds": rounds, "budget": budget, "threads": threads, "timeout": timeout,
         "cooldown": cooldown, "alternate": alternate, "via": via, "stall": stall,
+        "precision": precision, "time_limit": time_limit,
     }  # fmt: skip
     given: dict[str, object] = {name: value for name, value in options.items() if value is not None}
     check_limits(given)
@@ -87,12 +93,15 @@ def run(
     if resume:
         folder = RunFolder.reopen(out_path or newest_run())
     else:
+        names = workload_names(patterns or ["quick"], resolved)
         plan = Plan(
             run=os.urandom(6).hex(),
             contenders=resolved,
-            workloads=workload_names(patterns or ["quick"], resolved),
-            rounds=int(rounds or DEFAULT_ROUNDS),
-            budget_s=budget or DEFAULT_ROUND_BUDGET_S,
+            workloads=names,
+            rounds=int(rounds or 0),
+            goal=None if rounds else _goal(Goal(), precision, time_limit, _question),
+            budget_s=budget or first_budget_s(time_limit, len(names) * len(resolved)),
+            keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
             cooldown_s=cooldown or 0.0,
             timeout_s=timeout,
@@ -105,15 +114,29 @@ def run(
             if patterns:
                 given["workload"] = workload_names(patterns, folder.plan.contenders)
             check_same_settings(folder, given)
+            if stored := folder.last_goal():
+                goal = _goal(stored, precision, time_limit, _question)
+                folder.plan = replace(folder.plan, goal=goal)
         folder.plan = replace(folder.plan, wait=wait)
-        status = _measure(folder, stall, _surroundings)
+        judge = partial(_question.report, typed=written)
+        status = _measure(Coordinator(folder, stall, judge), folder, _surroundings)
         if trace_path:
             merge_traces(folder, trace_path)
         return RunResults(folder.path, written, status)
 
 
-def _measure(folder: RunFolder, stall_s: float, surroundings: Surroundings) -> int:
-    coordinator = Coordinator(folder, stall_s)
+def _goal(
+    before: Goal, precision: float | None, time_limit: float | None, question: Question
+) -> Goal:
+    """A gate takes the place of any precision but one that is given beside it."""
+    gate = before.fail_if_slower if question.fail_if_slower is None else question.fail_if_slower
+    if precision is None and gate == before.fail_if_slower:
+        precision = before.precision or (DEFAULT_PRECISION if gate is None else None)
+    limit_s = time_limit or before.time_limit_s
+    return Goal(precision=precision, fail_if_slower=gate, time_limit_s=limit_s)
+
+
+def _measure(coordinator: Coordinator, folder: RunFolder, surroundings: Surroundings) -> int:
     try:
         with surroundings(folder) as suspension:
             coordinator.run(suspension)

@@ -2,26 +2,35 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePath
 
+from collate.analysis.report import Report
+from collate.analysis.results import Results
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspended, Suspension
 from lanekit.model import agent_messages as agent
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
-from lanekit.model.plan import Box, Contender
-from lanekit.model.row_builder import absence_row
+from lanekit.model.goal import OpenEnded
+from lanekit.model.plan import Box, Contender, Round
+from lanekit.model.row_builder import absence_row, stop_row
 from lanekit.model.rows import Row
 from lanekit.model.wire import Message
 from versus.runs.folder import RunFolder
 from versus.runs.foreign import adopt
 from versus.runs.lanes import SYSTEMS
 from versus.runs.link import Ended, Link, messages
-from versus.runs.progress import Progress
+from versus.runs.progress import Progress, TimedProgress
+from versus.runs.schedule import Evidence, Schedule
 from versus.runs.workloads import Strangers
 
 
 class Coordinator:
-    def __init__(self, folder: RunFolder, stall_s: float) -> None:
+    def __init__(
+        self, folder: RunFolder, stall_s: float, judge: Callable[[Results], Report]
+    ) -> None:
+        self._evidence = Evidence(folder.read, judge)
+        self._schedules: dict[Box, Schedule] = {}
         self._folder, self._stall_s = folder, stall_s
         self._left: Counter[Box] = Counter()
         self._foreign_metas: dict[int, Row] = {}
@@ -46,9 +55,12 @@ class Coordinator:
         for box, contenders in boxes.items():
             plan = self._folder.remaining(contenders)
             self._left[box] = plan.rounds * len(plan.workloads) - len(plan.done)
-            if self._left[box]:
+            if plan.goal:
+                slots = [own.slot for own in contenders if self._folder.takes_part(own)]
+                self._schedules[box] = Schedule(plan, slots, self._evidence)
+            if self._left[box] or (plan.goal and not self._schedules[box].is_over):
                 links.append(Link(plan, self._stall_s))
-        self._progress = Progress(self._left.total())
+        self._progress = TimedProgress() if self._schedules else Progress(self._left.total())
         with contextlib.ExitStack() as stack:
             stack.callback(self._folder.discard_partial_files)
             stack.callback(self._progress.close)
@@ -66,6 +78,8 @@ class Coordinator:
                 raise UsageError(where + text)
             case agent.Note(text):
                 self._progress.say(where + text)
+            case agent.Waiting():
+                self._answer(link, message)
             case agent.Began(round_, workload):
                 self._progress.begin(f"{where}round {round_ + 1}, {workload}")
             case agent.Rows(by_slot, ends_workload):
@@ -85,6 +99,20 @@ class Coordinator:
                 self._progress.drop(self._left[link.box])
                 if fault:
                     self._lose(link, fault, greeted)
+
+    def _answer(self, link: Link, waiting: agent.Waiting) -> None:
+        schedule, plan = self._schedules[link.box], self._folder.plan
+        step = schedule.next(waiting)
+        assert plan.goal and isinstance(self._progress, TimedProgress)
+        self._progress.set_clock(schedule.spent_s, schedule.limit_s)
+        if isinstance(step, Round):
+            link.send(step)
+            return
+        end = OpenEnded(plan.goal, schedule.spent_s, stop=step)
+        able = [plan.contenders[slot] for slot in waiting.slots]
+        rows = [stop_row(plan, own, _system_of(own), schedule.number, end) for own in able]
+        self._folder.append([(slot, [row]) for slot, row in zip(waiting.slots, rows)])
+        link.send(Round(schedule.number, work=[]))
 
     def _adopt(self, output: agent.ForeignOutput) -> None:
         slot, plan = output.pairing.slot, self._folder.plan
@@ -121,7 +149,11 @@ class Coordinator:
         self.status = max(self.status, status)
 
     def _hold_place(self, contender: Contender, cause: str) -> None:
-        stem = PurePath(contender.script or "").stem
-        system = SYSTEMS.get(stem, stem) or contender.written
-        row = absence_row(self._folder.plan, contender, system, cause)
+        row = absence_row(self._folder.plan, contender, _system_of(contender), cause)
         self._folder.append([(contender.slot, [row])])
+
+
+def _system_of(contender: Contender) -> str:
+    """For a row that no worker made."""
+    stem = PurePath(contender.script or "").stem
+    return SYSTEMS.get(stem, stem) or contender.written

@@ -13,12 +13,13 @@ from pathlib import Path
 
 from collate.read.gaps import MANIFEST
 from collate.read.rounds import by_slot, measured_by
-from collate.read.sources import files_in, read_all
+from collate.read.sources import Reading, files_in, read_all
 from lanekit.host.console import say, writing_to
 from lanekit.host.pipes import write_all
 from lanekit.host.signals import signals_held
 from lanekit.model.agent_messages import FileChunk
 from lanekit.model.errors import UsageError
+from lanekit.model.goal import Goal
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import Row, to_line
 from versus.runs.manifest import from_manifest, to_manifest
@@ -93,10 +94,20 @@ class RunFolder:
         """Let another run write here."""
         self._held.close()
 
+    def read(self, contenders: list[Contender] | None = None) -> Reading:
+        files = [self._file(contender.slot) for contender in contenders or self.plan.contenders]
+        return read_all([file for file in files if file.exists()])
+
+    def last_goal(self) -> Goal | None:
+        """Resuming may have changed it since run.json was written."""
+        if self.plan.goal is None:
+            return None
+        ends = self.read().open_ended.values()
+        return max(ends, key=lambda own: own.spent_s).goal if ends else self.plan.goal
+
     def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""
-        files = [self._file(contender.slot) for contender in contenders]
-        reading = read_all([file for file in files if file.exists()])
+        reading = self.read(contenders)
         streams = by_slot(reading.streams)
         slots = [contender.slot for contender in contenders if self.takes_part(contender)]
         measured = {

@@ -140,6 +140,9 @@ class Link:
             self.wait(3.0 if self._done else 0.0)
             yield Ended(self._fault, self._greeted)
 
+    def send(self, message: Message) -> None:
+        self._unsent = memoryview(bytes(self._unsent) + to_wire(message))
+
     def hang_up(self) -> None:
         """The end of its stdin tells the agent to stop its workers and leave."""
         self.ended = True

@@ -9,15 +9,17 @@ from pathlib import Path
 from collate.read.gaps import MANIFEST
 from lanekit.model.errors import UsageError
 
-DEFAULT_ROUNDS = 6
+DEFAULT_PRECISION = 0.5
 DEFAULT_ROUND_BUDGET_S = 0.5
 DEFAULT_STALL_S = 20.0
 MOST_ROUNDS = 10_000
-LIMITS = {  # the least and the most, in seconds
+LIMITS = {  # the least and the most
     "budget": (0.001, 1e6),
     "timeout": (0.001, 1e9),
     "cooldown": (0, 1e6),
     "stall": (3, 1e6),
+    "time_limit": (0.001, 1e9),
+    "precision": (0.001, 1000),
 }
 _COUNTS = {"rounds": MOST_ROUNDS, "threads": math.inf}
 
@@ -27,12 +29,24 @@ def check_limits(given: Mapping[str, object]) -> None:
         if name in _COUNTS and not (
             isinstance(value, Integral) and 1 <= int(value) <= _COUNTS[name]
         ):
-            most = f" up to {MOST_ROUNDS}" if name == "rounds" else ""
-            raise UsageError(f"{name} is a whole number from 1{most}, not {value!r}")
+            up_to = f" up to {MOST_ROUNDS}" if name == "rounds" else ""
+            raise UsageError(f"{name} is a whole number from 1{up_to}, not {value!r}")
         if name in LIMITS:
-            least, most_s = LIMITS[name]
-            if not (isinstance(value, int | float) and least <= value <= most_s):
-                raise UsageError(f"{name} is from {least:g} to {most_s:g} seconds, not {value!r}")
+            least, most = LIMITS[name]
+            if not (isinstance(value, int | float) and least <= value <= most):
+                unit = "percent" if name == "precision" else "seconds"
+                raise UsageError(f"{name} is from {least:g} to {most:g} {unit}, not {value!r}")
+    if "rounds" in given and given.keys() & {"precision", "time_limit"}:
+        raise UsageError(
+            "--rounds fixes the number of rounds, and --precision and --time-limit let the run "
+            "choose it; use one or the other"
+        )
+
+
+def first_budget_s(time_limit_s: float | None, results: int) -> float:
+    """Under a short limit, warming up and the first round must leave time for the others."""
+    share_s = (time_limit_s or math.inf) / (12 * max(results, 1))
+    return round(min(DEFAULT_ROUND_BUDGET_S, max(0.08, share_s)), 3)
 
 
 def check_output(output: Path | None, inputs: list[Path]) -> None:

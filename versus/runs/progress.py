@@ -1,5 +1,6 @@
 """Progress on stderr: a live bar on a terminal, plain lines otherwise."""
 
+import math
 import sys
 import time
 
@@ -7,6 +8,7 @@ from lanekit.host.console import say
 from lanekit.model.text import plain
 
 _REDRAW_S = 1.0  # drawing takes CPU time from the workers
+_PRINT_S = 5.0  # between plain lines, where rounds may be hundreds
 
 
 class Progress:
@@ -34,7 +36,7 @@ class Progress:
         if self._live:
             self._draw()
         else:
-            say(f"[{self._done + 1}/{self._total}] {doing}{self._remaining()}")
+            self._print(doing)
 
     def advance(self, count: int = 1) -> None:
         self._done += count
@@ -57,6 +59,13 @@ class Progress:
         if self._live:
             self._live.stop()
 
+    def _print(self, doing: str) -> None:
+        say(f"[{self._done + 1}/{self._total}] {doing}{self._remaining()}")
+
+    def _state(self) -> tuple[float, float, str]:
+        """How much is done, of how much, and that in words."""
+        return self._done, self._total, f"{self._done}/{self._total}{self._remaining()}"
+
     def _remaining(self) -> str:
         if self._done < 2 or self._first_done_at is None:
             return ""
@@ -71,7 +80,30 @@ class Progress:
 
         assert self._live
         line = Table.grid(padding=(0, 1))
-        text = Text(f"{self._done}/{self._total}{self._remaining()}  {self._doing}", no_wrap=True)
-        line.add_row(ProgressBar(max(self._total, 1), self._done, width=16), text)
+        done, total, words = self._state()
+        text = Text(f"{words}  {self._doing}", no_wrap=True)
+        line.add_row(ProgressBar(max(total, 1), done, width=16), text)
         self._live.update(line, refresh=True)
         self._drawn = time.monotonic()
+
+
+class TimedProgress(Progress):
+    """For an open-ended run, whose measure is its time limit."""
+
+    def __init__(self) -> None:
+        self._began, self._limit_s, self._printed = time.monotonic(), 0.0, -math.inf
+        super().__init__(0)
+
+    def set_clock(self, spent_s: float, limit_s: float) -> None:
+        self._began, self._limit_s = time.monotonic() - spent_s, limit_s
+
+    def _print(self, doing: str) -> None:
+        if time.monotonic() - self._printed > _PRINT_S:
+            self._printed = time.monotonic()
+            say(f"[{self._state()[2]}] {doing}")
+
+    def _state(self) -> tuple[float, float, str]:
+        spent_s = time.monotonic() - self._began
+        if spent_s > self._limit_s:  # before the box has begun, or in a round that is owed
+            return self._limit_s, self._limit_s, f"{spent_s:.0f} s"
+        return spent_s, self._limit_s, f"{spent_s:.0f} s of at most {self._limit_s:.0f}"

@@ -1,10 +1,11 @@
 """A run's results, with what only the run itself knows about them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from collate.analysis.builds import is_partly_unrecorded
 from collate.analysis.gate import Finding, Reason
+from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.sources import read_all
 from collate.render.view import View
@@ -20,6 +21,22 @@ class RunResults(Results):
         super().__init__(read_all([folder]))
         self.folder = folder
         self._written, self._run_status = written, run_status
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the report will be asked, which decides the comparisons that need more rounds."""
+
+    baseline: str | None = None
+    metric: str | None = None
+    fail_if_slower: float | None = None
+
+    def report(self, results: Results, typed: list[str]) -> Report:
+        try:
+            baseline = _label(results, self.baseline, typed)
+        except UsageError:  # the report will say so, and use the first too
+            baseline = None
+        return results.report(self.metric, baseline)
 
 
 def exit_status_of(results: RunResults) -> int:

@@ -58,8 +58,8 @@ def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
     plan = folder.plan
     stored = {
         "workload": plan.workloads,
-        "rounds": plan.rounds,
-        "budget": plan.budget_s,
+        "rounds": plan.rounds or None,
+        "budget": plan.budget_s if plan.keeps_budget else None,
         "threads": plan.threads,
         "timeout": plan.timeout_s,
         "cooldown": plan.cooldown_s,
@@ -67,6 +67,12 @@ def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
     }
     for name, value in stored.items():
         if given.get(name, value) != value:
-            raise UsageError(f"{folder.path} began with --{name} {value}; leave the option out")
+            how = f"without --{name}" if value is None else f"with --{name} {value}"
+            raise UsageError(f"{folder.path} began {how}; leave the option out")
+    if plan.rounds and given.keys() & {"precision", "time_limit"}:
+        raise UsageError(
+            f"{folder.path} began with --rounds {plan.rounds}; "
+            "leave out --precision and --time-limit, or start a new run"
+        )
     if given.get("via") and not any(contender.box.via for contender in folder.plan.contenders):
         raise UsageError(f"{folder.path} began without --via; to add it, name the contenders again")

@@ -1,0 +1,145 @@
+"""Choosing one box's next round in an open-ended run: who needs it, and how it spends its time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from collate.analysis.report import Report
+from collate.analysis.results import Results
+from collate.analysis.standing import standings
+from collate.read.rounds import by_slot, measured_by
+from collate.read.sources import Reading
+from lanekit.model.agent_messages import Waiting
+from lanekit.model.goal import USUAL_ROUNDS, Stop
+from lanekit.model.plan import Plan, Round
+from lanekit.model.turn import LATENCY
+from lanekit.runner.order import rotated
+from versus.runs.options import MOST_ROUNDS
+
+_LEAST_BUDGET_S = 0.04  # four turns. Noise lasts longer than a pass, so longer ones gain little
+_MOST_PASSES = 8
+_ROUNDS_WANTED = 10  # with fewer, the interval pays for how little it knows of their spread
+_PASSES_OVER_START = 1.5  # in time
+_LOOKS = 16  # reading all the rows after every round would come to take longer than the rounds
+
+Work = dict[str, list[int]]  # the slots that are to play each workload
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How the rows so far are read, and judged as the run's report will judge them."""
+
+    read: Callable[[], Reading]
+    report: Callable[[Results], Report]
+
+
+def time_limit_s(plan: Plan, contenders: int) -> float:
+    """By default, about what six rounds of the whole budget and every check would take."""
+    assert plan.goal
+    each_s = USUAL_ROUNDS * (0.3 + 1.4 * plan.budget_s)
+    usual_s = each_s * contenders * len(plan.workloads) + USUAL_ROUNDS * plan.cooldown_s
+    return plan.goal.time_limit_s or usual_s
+
+
+class Schedule:
+    """`plan` is the box's own, and `slots` are those of its contenders that take part."""
+
+    def __init__(self, plan: Plan, slots: list[int], evidence: Evidence) -> None:
+        assert plan.goal
+        self._plan, self._goal, self._evidence = plan, plan.goal, evidence
+        reading = evidence.read()
+        ends = [reading.open_ended.get((plan.run, slot)) for slot in slots]
+        self.is_over = bool(ends) and all(e and e.stop and e.goal == plan.goal for e in ends)
+        self._spent_before_s = max((end.spent_s for end in ends if end), default=0.0)
+        # A contender that has only now been mended gets the whole time.
+        self._extra_s = 0.0 if all(ends) else self._spent_before_s
+        own = (stream.pairing for stream in reading.streams if stream.open_ended)
+        numbers = [pairing["round"] for pairing in own if pairing["slot"] in slots]
+        self.number = self._first = self._next_look = int(max(numbers, default=-1)) + 1
+        self.spent_s, self.limit_s = self._spent_before_s, time_limit_s(plan, len(slots))
+        self._work: Work = {}
+        self._unmeasured: set[str] = set()
+        self._passes, self._metric = 1, LATENCY
+
+    def next(self, waiting: Waiting) -> Round | Stop:
+        self.spent_s = self._spent_before_s + waiting.spent_s
+        self.limit_s = time_limit_s(self._plan, len(waiting.slots)) + self._extra_s
+        left_s = self.limit_s - self.spent_s
+        is_late = left_s < self._plan.cooldown_s + waiting.start_s + waiting.match_s
+        if is_late or self.number >= self._next_look:
+            self._look(waiting.slots)
+        if not self._work:
+            return self._stop("goal", waiting)
+        is_owed = self._goal.time_limit_s is None and self.number < USUAL_ROUNDS
+        # Whatever the limit, each workload is verified and timed once.
+        is_owed |= bool(self._unmeasured) and self.number == self._first
+        if (is_late and not is_owed) or self.number >= MOST_ROUNDS:
+            return self._stop("time", waiting)
+        budget_s, self._passes = self._sampling(waiting, left_s)
+        order = rotated(list(self._work), self.number, USUAL_ROUNDS + 1)
+        self.number += 1
+        return Round(
+            number=self.number - 1,
+            work=[(workload, self._work[workload]) for workload in order],
+            passes=self._passes,
+            budget_s=budget_s,
+            metric=self._metric,
+            spent_s=self.spent_s,
+            left_s=None if is_owed else left_s,
+        )
+
+    def _look(self, slots: list[int]) -> None:
+        self._next_look = self.number + 1 + self.number // _LOOKS
+        reading = self._evidence.read()
+        results = Results(reading)
+        report = self._evidence.report(results) if results.columns else None
+        self._metric = report.metric if report else LATENCY
+        streams = by_slot(reading.streams)
+        measured = {
+            slot: measured_by(streams.get((self._plan.run, slot), []), reading.specs)
+            for slot in slots
+        }
+        paired, wanted = _paired_and_wanted(report, self._plan) if report else (set(), set())
+        self._work, self._unmeasured = {}, set()
+        for name in self._plan.workloads:
+            live = [slot for slot, own in measured.items() if not own.is_settled(name)]
+            counts = {slot: measured[slot].count(name) for slot in live}
+            if 0 in counts.values():
+                self._unmeasured.add(name)
+            # One that has no pair yet may get one, and if it cannot, it gets the usual rounds.
+            if not any((name, s) not in paired and counts[s] < USUAL_ROUNDS for s in live):
+                live = [slot for slot in live if (name, slot) in wanted]
+                live = live if len(live) > 1 else []
+            if live:
+                self._work[name] = live
+
+    def _sampling(self, waiting: Waiting, left_s: float) -> tuple[float | None, int]:
+        """The budget of one pass, and how many passes make starting the processes worthwhile."""
+        plan = self._plan
+        if plan.keeps_budget:
+            return None, 1
+        if self.number == self._first:  # in which each kernel shows its steady time
+            return max(_LEAST_BUDGET_S, plan.budget_s / 2), 1
+        pass_s = max(waiting.match_s * len(self._work), 1e-3)
+        round_s = left_s / max(1, _ROUNDS_WANTED - self.number)
+        worthwhile = math.ceil(_PASSES_OVER_START * waiting.start_s / pass_s)
+        affordable = int((round_s - waiting.start_s) / pass_s)
+        return _LEAST_BUDGET_S, max(1, min(worthwhile, affordable, _MOST_PASSES))
+
+    def _stop(self, reason: str, waiting: Waiting) -> Stop:
+        start_s = waiting.start_s + self._plan.cooldown_s
+        return Stop(reason=reason, start_s=start_s, workload_s=waiting.match_s * self._passes)
+
+
+def _paired_and_wanted(report: Report, plan: Plan) -> tuple[set[tuple[str, int]], ...]:
+    """As (workload, slot): those in a paired comparison, and those in one that is not done."""
+    assert plan.goal
+    paired, wanted = set(), set()
+    # A contender that changed has several columns, and only its last can gain rounds.
+    present = {column._streams[0].pairing["slot"]: column for column in report.columns}
+    for own in standings(report, plan.goal):
+        sides = {(own.workload, c._streams[0].pairing["slot"]) for c in (own.column, own.rival)}
+        if own.column in present.values() and own.rival in present.values():
+            paired |= sides
+            wanted |= sides if own.more_rounds else set()
+    return paired, wanted
