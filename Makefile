@@ -5,7 +5,7 @@ PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # A GPU box may have torch in its own Python, and no way to make .venv.
 GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
-BENCHMARKS ?= timers battery races turns oracle shapes functions remote kernels reader
+BENCHMARKS ?= timers battery races turns deciding oracle shapes functions remote kernels reader
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: help versus collate setup setup-ttnn test test-full lint bench gpu-check ttnn-check
@@ -14,7 +14,7 @@ help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s%s\n", $$1, $$2}' Makefile
 
 versus: $(READY) ## Run the quick suite on each lane that can run, and print who is faster
-	@$(BIN)/versus run -w quick --budget 0.15 $(FLAGS)
+	@$(BIN)/versus run -w quick --time-limit 70 $(FLAGS)
 
 collate: $(READY) ## Join ./*.jsonl, or the newest run under results/, or FILES=...
 	@$(BIN)/versus collate --prefer-torch $(FLAGS) $(FILES)
@@ -47,7 +47,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	PYTHONPATH=lanes:. $(BIN)/lint-imports --no-cache --no-logo
 
-bench: $(READY) ## Measure the figures in docs/figures.md; about two hours on a quiet machine
+bench: $(READY) ## Measure the figures in docs/figures.md; about five hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
 gpu-check: ## On a GPU: run its tests and the battery, and save the rows under results/
