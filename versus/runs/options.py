@@ -45,7 +45,7 @@ def check_limits(given: Mapping[str, object]) -> None:
 
 def first_budget_s(time_limit_s: float | None, results: int) -> float:
     """Under a short limit, warming up and the first round must leave time for the others."""
-    share_s = (time_limit_s or math.inf) / (12 * max(results, 1))
+    share_s = (time_limit_s or math.inf) / (20 * max(results, 1))
     return round(min(DEFAULT_ROUND_BUDGET_S, max(0.08, share_s)), 3)
 
 

@@ -1,6 +1,6 @@
 """Choosing one box's next round in an open-ended run: who needs it, and how it spends its time."""
 
-import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,10 +16,9 @@ from lanekit.model.turn import LATENCY
 from lanekit.runner.order import rotated
 from versus.runs.options import MOST_ROUNDS
 
-_LEAST_BUDGET_S = 0.04  # four turns. Noise lasts longer than a pass, so longer ones gain little
-_MOST_PASSES = 8
-_ROUNDS_WANTED = 10  # with fewer, the interval pays for how little it knows of their spread
-_PASSES_OVER_START = 1.5  # in time
+_PASS_BUDGET_S = 0.045  # four turns. Noise lasts longer than that, so more of them gain little
+_SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
+_ROUNDS_WANTED = 12  # with fewer, the interval pays for how little it knows of their spread
 _LOOKS = 16  # reading all the rows after every round would come to take longer than the rounds
 
 Work = dict[str, list[int]]  # the slots that are to play each workload
@@ -33,12 +32,11 @@ class Evidence:
     report: Callable[[Results], Report]
 
 
-def time_limit_s(plan: Plan, contenders: int) -> float:
+def _limit_s(plan: Plan, contenders: int, start_s: float) -> float:
     """By default, about what six rounds of the whole budget and every check would take."""
     assert plan.goal
-    each_s = USUAL_ROUNDS * (0.3 + 1.4 * plan.budget_s)
-    usual_s = each_s * contenders * len(plan.workloads) + USUAL_ROUNDS * plan.cooldown_s
-    return plan.goal.time_limit_s or usual_s
+    results_s = contenders * len(plan.workloads) * (0.25 + 1.4 * plan.budget_s)
+    return plan.goal.time_limit_s or USUAL_ROUNDS * (plan.cooldown_s + start_s + results_s)
 
 
 class Schedule:
@@ -56,16 +54,19 @@ class Schedule:
         own = (stream.pairing for stream in reading.streams if stream.open_ended)
         numbers = [pairing["round"] for pairing in own if pairing["slot"] in slots]
         self.number = self._first = self._next_look = int(max(numbers, default=-1)) + 1
-        self.spent_s, self.limit_s = self._spent_before_s, time_limit_s(plan, len(slots))
+        self.spent_s = self.limit_s = self._spent_before_s
         self._work: Work = {}
         self._unmeasured: set[str] = set()
-        self._passes, self._metric = 1, LATENCY
+        self._starts_s: list[float] = []
+        self._metric = LATENCY
 
     def next(self, waiting: Waiting) -> Round | Stop:
         self.spent_s = self._spent_before_s + waiting.spent_s
-        self.limit_s = time_limit_s(self._plan, len(waiting.slots)) + self._extra_s
+        self._starts_s.append(waiting.start_s)
+        start_s = statistics.median_high(self._starts_s)
+        self.limit_s = _limit_s(self._plan, len(waiting.slots), start_s) + self._extra_s
         left_s = self.limit_s - self.spent_s
-        is_late = left_s < self._plan.cooldown_s + waiting.start_s + waiting.match_s
+        is_late = left_s < self._plan.cooldown_s + 1.2 * start_s
         if is_late or self.number >= self._next_look:
             self._look(waiting.slots)
         if not self._work:
@@ -75,13 +76,13 @@ class Schedule:
         is_owed |= bool(self._unmeasured) and self.number == self._first
         if (is_late and not is_owed) or self.number >= MOST_ROUNDS:
             return self._stop("time", waiting)
-        budget_s, self._passes = self._sampling(waiting, left_s)
+        budget_s, duration_s = self._sampling(start_s, left_s)
         order = rotated(list(self._work), self.number, USUAL_ROUNDS + 1)
         self.number += 1
         return Round(
             number=self.number - 1,
             work=[(workload, self._work[workload]) for workload in order],
-            passes=self._passes,
+            duration_s=duration_s,
             budget_s=budget_s,
             metric=self._metric,
             spent_s=self.spent_s,
@@ -113,22 +114,18 @@ class Schedule:
             if live:
                 self._work[name] = live
 
-    def _sampling(self, waiting: Waiting, left_s: float) -> tuple[float | None, int]:
-        """The budget of one pass, and how many passes make starting the processes worthwhile."""
-        plan = self._plan
-        if plan.keeps_budget:
-            return None, 1
+    def _sampling(self, start_s: float, left_s: float) -> tuple[float | None, float]:
+        """A pass's budget, and the round's duration."""
+        if self._plan.keeps_budget:
+            return None, 0.0
         if self.number == self._first:  # in which each kernel shows its steady time
-            return max(_LEAST_BUDGET_S, plan.budget_s / 2), 1
-        pass_s = max(waiting.match_s * len(self._work), 1e-3)
-        round_s = left_s / max(1, _ROUNDS_WANTED - self.number)
-        worthwhile = math.ceil(_PASSES_OVER_START * waiting.start_s / pass_s)
-        affordable = int((round_s - waiting.start_s) / pass_s)
-        return _LEAST_BUDGET_S, max(1, min(worthwhile, affordable, _MOST_PASSES))
+            return max(_PASS_BUDGET_S, self._plan.budget_s / 2), 0.0
+        affordable_s = left_s / max(1, _ROUNDS_WANTED - self.number)
+        return _PASS_BUDGET_S, max(_SHORTEST * start_s, min(affordable_s, _LONGEST * start_s))
 
     def _stop(self, reason: str, waiting: Waiting) -> Stop:
         start_s = waiting.start_s + self._plan.cooldown_s
-        return Stop(reason=reason, start_s=start_s, workload_s=waiting.match_s * self._passes)
+        return Stop(reason=reason, start_s=start_s, workload_s=waiting.workload_s)
 
 
 def _paired_and_wanted(report: Report, plan: Plan) -> tuple[set[tuple[str, int]], ...]:

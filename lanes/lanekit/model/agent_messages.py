@@ -76,7 +76,7 @@ class Waiting(Message):
     slots: list[int]  # that can run
     spent_s: float  # since the machine was free
     start_s: float  # that the processes last took to start
-    match_s: float  # that one pass of one workload last took
+    workload_s: float  # that the last round then took, for each of its workloads
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,4 @@ class OpenEnded:
 
     goal: Goal
     spent_s: float  # of the time limit, before this stream
-    passes: int | None = None
-    budget_s: float | None = None  # of each pass, where that is not the worker's own
     stop: Stop | None = None

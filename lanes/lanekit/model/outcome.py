@@ -17,15 +17,14 @@ class Outcome:
     lost: NotMeasured | None = None
 
     def continued_by(self, later: "Outcome") -> "Outcome":
-        """Two passes of one round as one. A loss in the later costs both their times."""
-        if later.lost:
-            return later
+        """Two passes of one round as one."""
         for metric, series in self.measured.items():
             more = later.measured.get(metric)
             if more and more.fields.get("depth") == series.fields.get("depth"):
                 for turn in more.turns:
                     series.add(turn)
         self.fields["calls_checked"] += later.fields["calls_checked"]
+        self.fields["passes"] = self.fields.get("passes", 1) + 1
         known = {own["name"] for own in (*self.flags, *self.fields.get("flags", []))}
         raised = (*later.flags, *later.fields.get("flags", []))
         self.flags += [own for own in raised if own["name"] not in known]

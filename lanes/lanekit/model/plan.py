@@ -67,8 +67,8 @@ class Round(Message):
 
     number: int
     work: list[tuple[str, list[int]]]  # each workload, and the slots that play it
-    passes: int = 1
-    budget_s: float | None = None  # for each pass, in place of the plan's
+    duration_s: float = 0.0  # for which it repeats its pass over the workloads
+    budget_s: float | None = None  # of a pass at least, in place of the plan's
     metric: str = LATENCY  # later passes sample only this and the latency
     spent_s: float = 0.0
     left_s: float | None = None  # after which it begins no further workload

@@ -1,5 +1,6 @@
 """One workload on a box's contenders: in turns if they can be alive together, or one by one."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ class Matches:
     ) -> None:
         self._lineup, self._send, self._memo = lineup, send, folder / MEMO_FOLDER
         self.settled, self._is_open_ended = set(plan.settled), bool(plan.goal)
+        self._most_budget_s = plan.budget_s
         self._forgotten: set[str] = set()  # workloads whose references were removed
         self._neighbours = Neighbours(lambda text: send(Note(text)))
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
@@ -118,8 +120,13 @@ class Matches:
         match = Match(
             list(workers.values()), paired, cycle, experiences, self._neighbours.retakes()
         )
+        began = time.monotonic()
         match.prepare(specs, self._seed)
-        match.take_samples(round_.budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
+        budget_s = round_.budget_s
+        if budget_s and not is_new:  # a costly set-up is worth more samples
+            each_s = (time.monotonic() - began) / len(workers)
+            budget_s = max(budget_s, min(each_s / 2, self._most_budget_s))
+        match.take_samples(budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
         outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
         # A module that a set-up imports shows only now whether it was edited.
         rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]

@@ -1,6 +1,8 @@
 """Rounds of fresh processes on one box."""
 
 import contextlib
+import itertools
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -34,7 +36,7 @@ class Rounds:
         self._flags: list[Flag] = []
         self._outbox = Outbox(connection)
         self._lost: set[tuple[int, str]] = set()  # (slot, workload), for the rest of the round
-        self._start_s = self._match_s = 0.0  # in the last round
+        self._start_s = self._workload_s = 0.0  # in the last round
 
     def run(self) -> None:
         if not self._plan.workloads:
@@ -43,10 +45,11 @@ class Rounds:
         self._claim_machine()
         began = time.monotonic()
         self._lineup.open()
-        self._start_s = time.monotonic() - began
+        # They have just opened one by one, and will from now on open side by side.
+        self._start_s = (time.monotonic() - began) / max(len(self._lineup.able), 1)
         rounds = self._as_asked(began) if self._plan.goal else self._as_planned()
         for count, round_ in enumerate(rounds):
-            deadline = time.monotonic() + round_.left_s if round_.left_s else None
+            deadline = time.monotonic() + (round_.left_s or math.inf)
             if count:
                 self._connection.sleep(self._plan.cooldown_s)
             self._round(round_, deadline, is_open=not count)
@@ -80,62 +83,73 @@ class Rounds:
         """Only the user's machine can read every contender's rows, so it chooses each round."""
         while able := self._lineup.able:
             slots, spent_s = [running.slot for running in able], time.monotonic() - began
-            round_ = self._connection.ask(Waiting(slots, spent_s, self._start_s, self._match_s))
+            round_ = self._connection.ask(Waiting(slots, spent_s, self._start_s, self._workload_s))
             if not round_.work:
                 return
             # Short passes need processes that stay, and turns that all sides take.
             if self._lineup.no_turns or any(running.has_own_quota for running in able):
-                round_ = replace(round_, passes=1, budget_s=None)
+                round_ = replace(round_, duration_s=0.0, budget_s=None)
             yield round_
 
-    def _round(self, round_: Round, deadline: float | None, is_open: bool) -> None:
+    def _round(self, round_: Round, deadline: float, is_open: bool) -> None:
         began = time.monotonic()
         self._lost.clear()
         self._begin_streams(round_)
+        opened = time.monotonic()
+        if round_.duration_s:
+            self._in_passes(round_, began + round_.duration_s, deadline)
+        else:
+            self._once(round_, deadline)
+        self._workload_s = (time.monotonic() - opened) / len(round_.work)
         if not is_open:
-            self._start_s = time.monotonic() - began
-        self._passes(round_, deadline)
+            self._start_s = opened - began
         self.close()
         self._send_files()  # those that workers wrote as they closed
 
-    def _passes(self, round_: Round, deadline: float | None) -> None:
-        """Going over the workloads several times spreads each one's samples over the round."""
-        visits = [(pass_, name) for pass_ in range(round_.passes) for name, _ in round_.work]
+    def _once(self, round_: Round, deadline: float) -> None:
+        left = list(round_.slots)
+        while left:
+            workload, pair = left.pop(0), os.urandom(6).hex()
+            self._send(Began(round_.number, workload))
+            playing = self._playing(workload, round_)
+            if self._lineup.no_turns:
+                pairing = partial(self._pairing, round_)
+                results = self._matches.one_by_one(playing, workload, round_, pair, pairing)
+            else:
+                staying = {own for name in left for own in self._playing(name, round_)}
+                ending = [own for own in playing if own not in staying]
+                results = self._matches.in_turns(playing, workload, round_, 0, ending)
+            self._renew_streams(workload, results)
+            self._send_rows(workload, results, pair)
+            if time.monotonic() > deadline:
+                return
+
+    def _in_passes(self, round_: Round, end: float, deadline: float) -> None:
+        """Going over the workloads again and again spreads each one's samples over the round."""
         held: dict[str, Results] = {}
-        began = time.monotonic()
-        for count, (pass_, workload) in enumerate(visits, 1):
+        for pass_, workload in _visits(list(round_.slots), end, deadline):
             if not pass_:
                 self._send(Began(round_.number, workload))
-            pair, later = os.urandom(6).hex(), (name for _, name in visits[count:])
-            results = self._visit(round_, pass_, workload, pair, set(later))
-            self._match_s = (time.monotonic() - began) / count
-            lost = {running: own for running, own in results.items() if own.lost}
-            if self._renew_streams(workload, results) and round_.passes > 1:
-                self._send_rows(workload, lost, pair)
-                return  # the earlier passes were of another build
-            if earlier := held.pop(workload, None):
-                results = {own: earlier[own].continued_by(now) for own, now in results.items()}
-            if pass_ == round_.passes - 1:
-                self._send_rows(workload, results, pair)
-            else:
-                if lost:
-                    self._send_rows(workload, lost, pair)
-                held[workload] = {own: now for own, now in results.items() if own not in lost}
-            if deadline and time.monotonic() > deadline:
-                break
+            playing = self._playing(workload, round_)
+            results = self._matches.in_turns(playing, workload, round_, pass_, ending=[])
+            is_another_build = self._renew_streams(workload, results)
+            if lost := {running: own for running, own in results.items() if own.lost}:
+                self._send_rows(workload, lost)
+            if is_another_build:
+                return  # no stream could hold the passes of both
+            held[workload] = {
+                running: held[workload][running].continued_by(own) if pass_ else own
+                for running, own in results.items()
+                if not own.lost
+            }
+            if not any(self._playing(name, round_) for name in round_.slots):
+                return
         for workload, results in held.items():
-            standing = {r: own for r, own in results.items() if self._plays(r, workload, round_)}
-            self._send_rows(workload, standing, os.urandom(6).hex())
+            standing = self._playing(workload, round_)  # a later crash may have withdrawn some
+            self._send_rows(workload, {own: results[own] for own in standing})
 
-    def _visit(
-        self, round_: Round, pass_: int, workload: str, pair: str, later: set[str]
-    ) -> Results:
-        playing = [own for own in self._lineup.able if self._plays(own, workload, round_)]
-        if self._lineup.no_turns:
-            pairing = partial(self._pairing, round_)
-            return self._matches.one_by_one(playing, workload, round_, pair, pairing)
-        ending = [own for own in playing if not any(self._plays(own, w, round_) for w in later)]
-        return self._matches.in_turns(playing, workload, round_, pass_, ending)
+    def _playing(self, workload: str, round_: Round) -> list[RunningContender]:
+        return [own for own in self._lineup.able if self._plays(own, workload, round_)]
 
     def _plays(self, running: RunningContender, workload: str, round_: Round) -> bool:
         entry = running.slot, workload
@@ -149,8 +163,8 @@ class Rounds:
             self._send(Rows(renewed))
         return bool(renewed)
 
-    def _send_rows(self, workload: str, results: Results, pair: str) -> None:
-        rows = []
+    def _send_rows(self, workload: str, results: Results, pair: str | None = None) -> None:
+        rows, pair = [], pair or os.urandom(6).hex()
         for running, outcome in results.items():
             outcome.flags += self._flags
             rows.append((running.slot, running.supervisor.rows(workload, outcome, pair)))
@@ -186,7 +200,7 @@ class Rounds:
 
     def _pairing(self, round_: Round, running: RunningContender) -> Pairing:
         goal = self._plan.goal
-        place = OpenEnded(goal, round_.spent_s, round_.passes, round_.budget_s) if goal else None
+        place = OpenEnded(goal, round_.spent_s) if goal else None
         return Pairing(
             run=self._plan.run,
             round=round_.number,
@@ -202,3 +216,16 @@ class Rounds:
     def _send_files(self) -> None:
         for running in self._lineup.all:
             self._outbox.send_changes(running.slot, running.files)
+
+
+def _visits(workloads: list[str], end: float, deadline: float) -> Iterator[tuple[int, str]]:
+    """Whole passes until about `end`, and nothing after `deadline`."""
+    for pass_ in itertools.count():
+        began = time.monotonic()
+        for workload in workloads:
+            yield pass_, workload
+            if time.monotonic() > deadline:
+                return
+        now = time.monotonic()
+        if now + (now - began) / 2 > end:
+            return

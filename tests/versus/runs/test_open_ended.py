@@ -66,14 +66,9 @@ def test_passes_share_their_rounds_processes_and_make_one_set_of_rows():
     ran = versus("run", "mine.py", "-w", W, "-w", "scan_f32_9", *LONG, *OUT)
     assert ran.status == 0 and Path("started").stat().st_size == 6
     rows = stored()
-    passes = [row["pairing"]["open_ended"]["passes"] for row in rows if row.get("planned")]
-    turns = [
-        len(r["turns_ns"])
-        for r in rows
-        if (r.get("workload"), r.get("metric")) == (W, "latency_ns")
-    ]
-    assert len(turns) == 6 and max(passes) > 1
-    assert all(count >= 4 * own for count, own in zip(turns, passes))
+    own = [row for row in rows if (row.get("workload"), row.get("metric")) == (W, "latency_ns")]
+    assert len(own) == 6 and any("passes" in row for row in own)
+    assert all(len(row["turns_ns"]) >= 4 * row.get("passes", 1) for row in own)
     assert all(row["depth"] > 1 for row in rows if row.get("metric") == "pipeline_ns")
 
 

@@ -29,9 +29,9 @@ def play(goal, kernels, seed=0, ends_after=None):
     contenders = [Contender(slot, f"c{slot}") for slot in slots]
     plan = Plan("r", contenders, list(kernels), 0, 0.5, goal=goal, keeps_budget=False)
     evidence = Evidence(lambda: read_all([FILE] if FILE.exists() else []), lambda r: r.report())
-    schedule, spent_s = Schedule(plan, slots, evidence), START_S
+    schedule, spent_s, workload_s = Schedule(plan, slots, evidence), START_S, 0.0
     while not schedule.is_over and schedule.number != ends_after:
-        step = schedule.next(Waiting(slots, spent_s, START_S, MATCH_S))
+        step = schedule.next(Waiting(slots, spent_s, START_S, workload_s))
         if isinstance(step, Stop):
             end = OpenEnded(goal, schedule.spent_s, stop=step)
             append(stop_row(plan, own, own.written, schedule.number, end) for own in contenders)
@@ -43,7 +43,8 @@ def play(goal, kernels, seed=0, ends_after=None):
                 if slot in playing
             }
             append(rows_of(slot, step, goal, times))
-        spent_s += START_S + step.passes * MATCH_S * len(step.work)
+        round_s = max(step.duration_s, START_S + MATCH_S * len(step.work))
+        spent_s, workload_s = spent_s + round_s, (round_s - START_S) / len(step.work)
     return None
 
 
@@ -127,7 +128,7 @@ def test_work_that_is_just_within_the_limit_rarely_fails_the_gate():
 
 @pytest.mark.parametrize(("limit_s", "rounds"), [(0.001, 1), (None, 6)])
 def test_a_limit_leaves_one_round_and_the_default_limit_six(limit_s, rounds, monkeypatch):
-    monkeypatch.setitem(globals(), "START_S", 100.0)
+    monkeypatch.setitem(globals(), "MATCH_S", 100.0)
     assert play(Goal(precision=1, time_limit_s=limit_s), ONE_NOISY).reason == "time"
     assert runs()[NOISY] == [rounds] * 3
 
