@@ -12,5 +12,5 @@ class Precedent:
     on_timed_inputs: str  # the digest of its outputs
     on_other_inputs: str
     fields: Row  # what the reference showed of those outputs
-    median_ns: int  # the least of any round
+    median_ns: int
     compiled: str = ""  # as its device's compiler cache exported it

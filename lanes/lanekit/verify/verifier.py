@@ -38,6 +38,7 @@ class ElementVerifier(Verifier):
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
+        self._has_had_probes = False
         self._findings: Row = {}  # the fields that the checks before timing gave
 
     @abstractmethod
@@ -62,7 +63,7 @@ class ElementVerifier(Verifier):
         self._check_timed("")
         if not self.precedent:
             self._check_other_inputs()
-            self._findings = dict(self.fields)
+            self._findings, self._has_had_probes = dict(self.fields), True
 
     def _check_other_inputs(self) -> None:
         self._check_probes(0, None, "")
@@ -79,6 +80,9 @@ class ElementVerifier(Verifier):
             yield replace(turn, count=1, lead_in=0)
 
     def after_timing(self, median_ns: float) -> None:
+        if self.precedent and self._still_follows(self.precedent, median_ns):
+            return
+        self.precedent = None
         binding, when = self._binding, "after timing, "
         if binding.inplace:
             binding.fill(self._timed.inputs)
@@ -93,13 +97,8 @@ class ElementVerifier(Verifier):
             self._run(self._timed)
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
-        if self.precedent and self._digest_on_other_inputs() == self.precedent.on_other_inputs:
-            if _CACHE_RATIO * median_ns < self.precedent.median_ns:
-                self._check_not_cached()
-            return
         # Bit-identical results are evidence enough that one more probe will do.
-        has_passed_probes, self.precedent = bool(self._findings), None
-        self._check_probes(1, 1 if steady and has_passed_probes else None, when)
+        self._check_probes(1, 1 if steady and self._has_had_probes else None, when)
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
             self._check_not_cached()
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
@@ -107,11 +106,22 @@ class ElementVerifier(Verifier):
 
     def as_precedent(self, median_ns: int) -> Precedent | None:
         if self.precedent:
-            return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))
-        if not (self._is_steady and self._findings):
+            return self.precedent
+        if not self._is_steady:
             return None
         digests = digest_of(self._passed.values), self._digest_on_other_inputs()
-        return Precedent(*digests, self._findings, median_ns)
+        return Precedent(*digests, self._findings | {"output": self.fields["output"]}, median_ns)
+
+    def _still_follows(self, precedent: Precedent, median_ns: float) -> bool:
+        """One call on other inputs shows stale, unwritten and drifting outputs alike."""
+        if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
+            return False
+        self._binding.check_inputs(self._timed.inputs)
+        if self._digest_on_other_inputs() == precedent.on_other_inputs:
+            self.calls_checked += 1
+            return True
+        self._binding.fill(self._timed.inputs)
+        return False
 
     def _digest_on_other_inputs(self) -> str:
         self._binding.enter("verify", "making inputs")
@@ -160,7 +170,9 @@ class ElementVerifier(Verifier):
         precedent = None if self._passed.values else self.precedent
         if precedent and digest_of(got) == precedent.on_timed_inputs:
             self._passed, self.fields = PassedOutput(got), precedent.fields | self.fields
-        elif not repeats:
+            self._findings = precedent.fields
+            return True  # its inputs are checked after timing
+        if not repeats:
             self.precedent = None
             self._judge_outputs(self._timed, got, when, measure=True)
             self._passed = PassedOutput(got)
