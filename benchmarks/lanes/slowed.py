@@ -1,18 +1,23 @@
-"""torchlane, with the sum of 1m elements taking $PERCENT longer."""
+"""torchlane of any release, with the sum of 1m elements taking $PERCENT longer."""
 
+import importlib
 import os
+import runpy
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from lanekit.devices.torch_device import TorchDevice  # type: ignore[attr-defined]
-from torchlane import lane
+import lanekit
 
+_KIT = Path(lanekit.__file__).parent
+_MODULE = "torch.device" if (_KIT / "devices/torch").is_dir() else "torch_device"
+_DEVICE = importlib.import_module(f"lanekit.devices.{_MODULE}").TorchDevice
 _SHARE = float(os.environ.get("PERCENT", "0")) / 100
-_bind = TorchDevice.bind
+_bind = _DEVICE.bind
 
 
-def bind(device: TorchDevice, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def bind(device: object, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     bound = _bind(device, function, arguments)
     if arguments[0].numel() != 1 << 20:
         return bound
@@ -28,7 +33,6 @@ def bind(device: TorchDevice, function: Callable[..., Any], arguments: Sequence[
     return slowed
 
 
-TorchDevice.bind = bind
-
 if __name__ == "__main__":
-    lane.main()
+    _DEVICE.bind = bind
+    runpy.run_path(str(_KIT.parent / "torchlane.py"), run_name="__main__")
