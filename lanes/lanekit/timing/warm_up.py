@@ -71,9 +71,13 @@ def warm_up(take: Take, call_ns: int, hello: Hello, pace: Pace | None = None) ->
     return _until_settled(take, call_ns, hello)
 
 
+def _plateau_ns(hello: Hello) -> float:
+    return min(_LONGEST_PLATEAU_NS, hello.settings.budget_s * 1e9 / 2)
+
+
 def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
     budget_ns = hello.settings.budget_s * 1e9
-    least_ns = min(_LONGEST_PLATEAU_NS, budget_ns / 2)
+    least_ns = _plateau_ns(hello)
     # The oracle has already called the kernel, so a slow one can go without.
     most_ns = least_ns + budget_ns / 4 if call_ns <= budget_ns / 4 else 0
     series, calm, worked_ns, spent_ns = Series(), 0, 0, 0
@@ -93,7 +97,7 @@ def _as_needed_before(take: Take, call_ns: int, hello: Hello, pace: Pace) -> War
     needed, series = math.ceil(_SPARE * statistics.median_high(pace.cold_calls)), Series()
     while call_ns > _WARM * pace.usual_ns:
         is_suspect = call_ns > _SUSPECT * max(pace.medians_ns)
-        has_time = series.spent_ns + call_ns < _LONGEST_PLATEAU_NS
+        has_time = series.spent_ns + call_ns < _plateau_ns(hello)
         if len(series.samples_ns) >= needed and not (is_suspect and has_time):
             return WarmUp(call_ns, len(series.samples_ns), "count", series.turns)
         guess_ns = call_ns if series.turns else max(pace.usual_ns, call_ns / 4)

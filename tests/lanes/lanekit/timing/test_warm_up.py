@@ -61,4 +61,4 @@ def test_a_need_that_the_first_round_missed_is_still_met():
 def test_a_process_that_is_simply_slower_is_not_warmed_for_ever():
     pace = Pace()
     play(pace, 0)
-    assert [play(pace, 0, 2 * MS)[0] for _ in range(2)] == [pytest.approx(160, abs=10), 0]
+    assert [play(pace, 0, 2 * MS)[0] for _ in range(2)] == [pytest.approx(125, abs=10), 0]
