@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.gate import alpha_of, bounds_of
-from collate.analysis.report import Line, Report
+from collate.analysis.report import Report
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal
 
 
@@ -20,24 +20,27 @@ class Standing:
 
 def standings(report: Report, goal: Goal) -> list[Standing]:
     """For the comparisons that were measured in pairs. More rounds do little for the others."""
-    alpha = alpha_of(sum(map(_gated, report.lines)))
-    found = []
+    gated = [own for line in report.lines for own in line.comparisons if own.verdict]
+    alpha, found = alpha_of(len(gated)), []
+    limit = math.inf if goal.fail_if_slower is None else 1 + goal.fail_if_slower / 100
+    has_failed = any(bounds_of(own, alpha)[0] > limit for own in gated)
     for line in report.lines:
         timed = [own for own in zip(report.columns, line.cells) if own[1].median_ns]
         timed.sort(key=lambda own: own[0] is not report.baseline)
         for own in timed[1:]:
             comparison = compare(own, timed[0])
-            if comparison.paired_rounds:
-                more = _more_rounds(comparison, goal, alpha)
-                found.append(Standing(line.workload, own[0], timed[0][0], more))
+            if not (comparison.ratio and comparison.paired_rounds):
+                continue
+            needed = _rounds_needed(comparison, goal, alpha)
+            # The verdict can no longer change, so only the other suspects are worth more time.
+            if has_failed and comparison.ratio <= limit:
+                needed = min(needed, FEWEST_FOR_A_GATE)
+            more = max(0, needed - comparison.paired_rounds)
+            found.append(Standing(line.workload, own[0], timed[0][0], more))
     return found
 
 
-def _gated(line: Line) -> int:
-    return sum(comparison.verdict is not None for comparison in line.comparisons)
-
-
-def _more_rounds(comparison: Comparison, goal: Goal, alpha: float) -> float:
+def _rounds_needed(comparison: Comparison, goal: Goal, alpha: float) -> float:
     estimate, needs = comparison._estimate, []
     assert estimate
     if goal.precision is not None:
@@ -51,4 +54,4 @@ def _more_rounds(comparison: Comparison, goal: Goal, alpha: float) -> float:
         is_decided = low > limit or high <= limit
         rounds = 0 if is_decided else max(in_future, comparison.paired_rounds + 1)
         needs.append(max(FEWEST_FOR_A_GATE, rounds))
-    return max(0, min(needs, default=0) - comparison.paired_rounds)
+    return min(needs, default=0)

@@ -34,7 +34,7 @@ class Outlook:
         if self.stop.reason != "goal":
             text = f"{took}, at the time limit."
         elif self.compared:
-            text = f"{took}, when every ratio was {_met(self.ended.goal)}."
+            text = f"{took}, when {_reached(self.ended.goal)}."
         else:
             text = f"{took}, as there are no paired ratios to narrow."
         if not self.left:
@@ -64,6 +64,13 @@ def outlook_for(report: Report, stops: list[OpenEnded], fail_if_slower: float | 
     found = standings(report, goal)
     assert ended.stop
     return Outlook(ended, ended.stop, goal, len(found), [own for own in found if own.more_rounds])
+
+
+def _reached(goal: Goal) -> str:
+    parts = [] if goal.precision is None else [f"every ratio was known to ±{goal.precision:g}%"]
+    if goal.fail_if_slower is not None:
+        parts.append("the gate had its answer")
+    return " or ".join(parts)
 
 
 def _met(goal: Goal) -> str:

@@ -155,3 +155,11 @@ def test_a_run_that_was_cut_short_says_so_and_resumes_with_the_time_that_is_left
     play(goal, ONE_NOISY, seed=1)
     assert load(FILE).warnings == [] and runs()[NOISY][2] > 5
     assert json.loads(shown(Format.json))["stopped"]["seconds"] <= 43
+
+
+def test_once_the_gate_has_failed_only_the_other_suspects_go_on():
+    kernels = {QUIET: [(1, 0), (1.5, 0.001), (1.1, 0.03)], NOISY: [(1, 0), (0.9, 0.08), (1, 0.001)]}
+    assert play(Goal(fail_if_slower=3, time_limit_s=900), kernels).reason == "goal"
+    assert runs()[NOISY] == [4, 4, 4] and runs()[QUIET][2] > 4
+    text = shown(fail_if_slower=3)
+    assert "2 surely slower" in text and "when the gate had its answer." in text
