@@ -16,7 +16,8 @@ from lanekit.model.turn import LATENCY
 from lanekit.runner.order import rotated
 from versus.runs.options import MOST_ROUNDS
 
-_PASS_BUDGET_S = 0.045  # four turns. Noise lasts longer than that, so more of them gain little
+# Eight turns, whose median shrugs off a burst, or four if time is short. Noise lasts for longer.
+_PASS_BUDGET_S, _LEAST_BUDGET_S = 0.09, 0.045
 _SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
 _ROUNDS_WANTED = 12  # with fewer, the interval pays for how little it knows of their spread
 _LOOKS = 16  # reading all the rows after every round would come to take longer than the rounds
@@ -119,9 +120,13 @@ class Schedule:
         if self._plan.keeps_budget:
             return None, 0.0
         if self.number == self._first:  # in which each kernel shows its steady time
-            return max(_PASS_BUDGET_S, self._plan.budget_s / 2), 0.0
+            return max(_LEAST_BUDGET_S, self._plan.budget_s / 2), 0.0
         affordable_s = left_s / max(1, _ROUNDS_WANTED - self.number)
-        return _PASS_BUDGET_S, max(_SHORTEST * start_s, min(affordable_s, _LONGEST * start_s))
+        pass_s = 2 * _PASS_BUDGET_S * sum(map(len, self._work.values()))  # with set-ups and checks
+        budget_s = (
+            _PASS_BUDGET_S if pass_s <= max(start_s, affordable_s - start_s) else _LEAST_BUDGET_S
+        )
+        return budget_s, max(_SHORTEST * start_s, min(affordable_s, _LONGEST * start_s))
 
     def _stop(self, reason: str, waiting: Waiting) -> Stop:
         start_s = waiting.start_s + self._plan.cooldown_s
