@@ -28,7 +28,7 @@ Trial = tuple[str, float, float, float]  # verdict, ratio, half the interval, se
 
 def paired(repeat: int, *options: str) -> Trial:
     contenders = [f"{REPEAT} --repeat {count}" for count in (50, repeat)]
-    (_, line), seconds = versus_run(*contenders, "-w", "matmul_f32_96", *options)
+    (_, line), seconds = versus_run(*contenders, "-w", "matmul_f32_96", "--rounds", "6", *options)
     half = (float(line["ratio_high"]) - float(line["ratio_low"])) / 2
     return line["verdict"], float(line["ratio"]), half, seconds
 

@@ -50,7 +50,8 @@ class RunOptions:
         number_option(
             "SECONDS",
             *LIMITS["time_limit"],
-            "Or until the run has taken this long. Default: about 6 s for each contender and workload.",
+            "Or until the run has taken this long. "
+            "Default: about 6 s for each contender and workload.",
         ),
     ] = None
     rounds: Annotated[
