@@ -24,7 +24,9 @@ def main() -> None:
         os.environ.update(env)
         pairs = [
             [
-                versus_run(lane, lane, "-w", "matmul_f32_128", "--budget", "0.1")[1]
+                versus_run(lane, lane, "-w", "matmul_f32_128", "--rounds", "6", "--budget", "0.1")[
+                    1
+                ]
                 for lane in (LANE, f"{LANE}@box")
             ]
             for _ in range(9)
