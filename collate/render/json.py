@@ -55,7 +55,7 @@ def _stopped(outlook: Outlook) -> dict[str, Any]:
             {
                 "workload": own.workload,
                 "contender": own.column.label,
-                "more_s": outlook.more_s([own]),
+                "more_s": outlook.more_s(own),
             }
             for own in outlook.left
         ],

@@ -19,15 +19,15 @@ class Outlook:
     compared: int
     left: list[Standing]
 
-    def more_s(self, which: list[Standing]) -> float:
+    def more_s(self, awaited: Standing) -> float:
+        """Until it is done, in a run that goes on with the other open ones too."""
         rounds: dict[str, float] = defaultdict(float)
-        for own in which:
-            rounds[own.workload] = max(rounds[own.workload], own.more_rounds)
-        if math.inf in rounds.values():
+        for own in self.left:
+            shared = min(own.more_rounds, awaited.more_rounds)
+            rounds[own.workload] = max(rounds[own.workload], shared)
+        if awaited.more_rounds == math.inf:
             return math.inf
-        return (
-            max(rounds.values()) * self.stop.start_s + sum(rounds.values()) * self.stop.workload_s
-        )
+        return awaited.more_rounds * self.stop.start_s + sum(rounds.values()) * self.stop.workload_s
 
     def sentences(self) -> str:
         took = f"Sampling stopped after {_rough(self.ended.spent_s)}"
@@ -43,7 +43,8 @@ class Outlook:
             f"{len(self.left)} of the {self.compared} ratios" if self.compared > 1 else "The ratio"
         )
         text += f" {which} {'are' if len(self.left) > 1 else 'is'} not yet {_met(self.goal)}."
-        least_s, all_s = min(self.more_s([own]) for own in self.left), self.more_s(self.left)
+        by_need = sorted(self.left, key=lambda own: own.more_rounds)
+        least_s, all_s = self.more_s(by_need[0]), self.more_s(by_need[-1])
         if _about(least_s) == _about(all_s):
             text += f" That would take {_about(all_s)} more"
         else:

@@ -50,33 +50,34 @@ class Schedule:
         ends = [reading.open_ended.get((plan.run, slot)) for slot in slots]
         self.is_over = bool(ends) and all(e and e.stop and e.goal == plan.goal for e in ends)
         self._spent_before_s = max((end.spent_s for end in ends if end), default=0.0)
-        # A contender that has only now been mended gets the whole time.
-        self._extra_s = 0.0 if all(ends) else self._spent_before_s
+        self._absent = {slot for slot, end in zip(slots, ends) if not end}
         own = (stream.pairing for stream in reading.streams if stream.open_ended)
         numbers = [pairing["round"] for pairing in own if pairing["slot"] in slots]
         self.number = self._first = self._next_look = int(max(numbers, default=-1)) + 1
         self.spent_s = self.limit_s = self._spent_before_s
         self._work: Work = {}
         self._unmeasured: set[str] = set()
-        self._starts_s: list[float] = []
+        self._waits: list[Waiting] = []
         self._metric = LATENCY
 
     def next(self, waiting: Waiting) -> Round | Stop:
         self.spent_s = self._spent_before_s + waiting.spent_s
-        self._starts_s.append(waiting.start_s)
-        start_s = statistics.median_high(self._starts_s)
-        self.limit_s = _limit_s(self._plan, len(waiting.slots), start_s) + self._extra_s
+        self._waits.append(waiting)
+        start_s = statistics.median_high(own.start_s for own in self._waits)
+        self.limit_s = _limit_s(self._plan, len(waiting.slots), start_s)
+        if self._absent & set(waiting.slots):  # one that has been mended gets the whole time
+            self.limit_s += self._spent_before_s
         left_s = self.limit_s - self.spent_s
         is_late = left_s < self._plan.cooldown_s + 1.2 * start_s
         if is_late or self.number >= self._next_look:
             self._look(waiting.slots)
         if not self._work:
-            return self._stop("goal", waiting)
+            return self._stop("goal", start_s)
         is_owed = self._goal.time_limit_s is None and self.number < USUAL_ROUNDS
         # Whatever the limit, each workload is verified and timed once.
         is_owed |= bool(self._unmeasured) and self.number == self._first
         if (is_late and not is_owed) or self.number >= MOST_ROUNDS:
-            return self._stop("time", waiting)
+            return self._stop("time", start_s)
         budget_s, duration_s = self._sampling(start_s, left_s)
         order = rotated(list(self._work), self.number, USUAL_ROUNDS + 1)
         self.number += 1
@@ -128,9 +129,12 @@ class Schedule:
         )
         return budget_s, max(_SHORTEST * start_s, min(affordable_s, _LONGEST * start_s))
 
-    def _stop(self, reason: str, waiting: Waiting) -> Stop:
-        start_s = waiting.start_s + self._plan.cooldown_s
-        return Stop(reason=reason, start_s=start_s, workload_s=waiting.workload_s)
+    def _stop(self, reason: str, start_s: float) -> Stop:
+        # The first round is longer than the others, and the last may have been cut short.
+        workload_s = statistics.median(
+            own.workload_s for own in self._waits[-5:][1:] or self._waits
+        )
+        return Stop(reason=reason, start_s=start_s + self._plan.cooldown_s, workload_s=workload_s)
 
 
 def _paired_and_wanted(report: Report, plan: Plan) -> tuple[set[tuple[str, int]], ...]:
