@@ -112,7 +112,7 @@ class Matches:
                 if paired:
                     workers[supervisor].pause()  # it may just have been started again
         experiences = [supervisor.experiences[workload] for supervisor in workers]
-        had_precedents = any(own.precedent for own in experiences)
+        spared = [supervisor for supervisor, own in zip(workers, experiences) if own.precedent]
         is_new = not any(own.pace.medians_ns for own in experiences)
         # A resumed run that is open-ended never goes back to its round 0.
         is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
@@ -129,8 +129,8 @@ class Matches:
         match.take_samples(budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
         outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
         # A module that a set-up imports shows only now whether it was edited.
-        rebuilt = [supervisor for supervisor in workers if supervisor.forget_other_builds()]
-        if rebuilt and had_precedents:
+        rebuilt = [own for own in workers if own.forget_other_builds() and own in spared]
+        if rebuilt:
             living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
             for supervisor in (own for own in rebuilt if own in living):
                 supervisor.close()  # it has been given what the other build compiled

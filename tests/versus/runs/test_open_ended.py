@@ -128,3 +128,19 @@ def reduce(job):
     write_lane(NUMBERED + body)
     ran = versus("run", "mine.py", "-w", W, "--rounds", "3", *BRIEF, *OUT)
     assert ran.status == 1 and "FAILED" in ran.out
+
+
+@pytest.mark.full
+def test_a_module_that_changes_for_every_process_does_not_keep_a_round_going():
+    body = """
+open("helper.py", "w").write(f"NUMBER = {process}\\n")
+
+@lane.setup("reduce")
+def reduce(job):
+    import helper
+    return Kernel(lambda x: x.sum())
+"""
+    write_lane(NUMBERED + body)
+    write_lane(SUMS, "other.py")
+    ran = versus("run", "other.py", "mine.py", "-w", W, "--rounds", "3", *BRIEF, timeout=120)
+    assert ran.status == 0 and Path("started").stat().st_size <= 5
