@@ -9,6 +9,7 @@ from typing import Any
 from lanekit.automatic.allowance import STRICT, Style
 from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict, given_inputs
+from lanekit.host.memo import Memo
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
@@ -78,6 +79,14 @@ class AutomaticVerifier(ElementVerifier):
             elif not (probe.flag and self._binding.device.lossy):  # block floats have no infinity
                 yield probe
             del probe
+
+    def _probes_again(self, count: int) -> Iterator[Case]:
+        """Making them takes the oracle, so the run keeps them."""
+        spec, made = self._operation.spec, super()._probes_again
+        key = spec.name, self.seed, self.tier, self._binding.device.lossy, count
+        return Memo("probes", spec.digest).recall_each(
+            key, lambda: (Case(probe.name, probe.inputs) for probe in made(count))
+        )
 
     def _unseen(self, trial: int) -> Sequence[Array]:
         inputs = list(self._timed.inputs)

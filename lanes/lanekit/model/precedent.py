@@ -10,7 +10,8 @@ class Precedent:
     """From a process of the same build, which passed every check and whose outputs repeated."""
 
     on_timed_inputs: str  # the digest of its outputs
-    on_other_inputs: str
+    probes: int
+    on_probes: str  # and on so many of the probes
     fields: Row  # what the reference showed of those outputs
     median_ns: int
     compiled: str = ""  # as its device's compiler cache exported it

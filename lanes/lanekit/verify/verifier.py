@@ -21,6 +21,8 @@ from lanekit.verify.waiting import refuse_if_changing
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
+# A later process is given one probe, and more while they are cheap.
+_MOST_PROBES_AGAIN, _PROBES_AGAIN_NS, _HANDLING_NS_A_BYTE = 8, 10_000_000, 4
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
@@ -105,29 +107,39 @@ class ElementVerifier(Verifier):
             self.repeat(_BURSTS, after_bursts=True)
 
     def as_precedent(self, median_ns: int) -> Precedent | None:
-        if self.precedent:
+        if self.precedent or not self._is_steady:
             return self.precedent
-        if not self._is_steady:
-            return None
-        digests = digest_of(self._passed.values), self._digest_on_other_inputs()
-        return Precedent(*digests, self._findings | {"output": self.fields["output"]}, median_ns)
+        each_ns = median_ns + _HANDLING_NS_A_BYTE * self._binding.spec.moved_bytes
+        count = max(1, min(_MOST_PROBES_AGAIN, _PROBES_AGAIN_NS // each_ns))
+        fields = self._findings | {"output": self.fields["output"]}
+        on_timed_inputs = digest_of(self._passed.values)
+        return Precedent(on_timed_inputs, count, self._digest_on_probes(count), fields, median_ns)
 
     def _still_follows(self, precedent: Precedent, median_ns: float) -> bool:
-        """One call on other inputs shows stale, unwritten and drifting outputs alike."""
+        """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
         if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
             return False
         self._binding.check_inputs(self._timed.inputs)
-        if self._digest_on_other_inputs() == precedent.on_other_inputs:
-            self.calls_checked += 1
+        if self._digest_on_probes(precedent.probes) == precedent.on_probes:
             return True
         self._binding.fill(self._timed.inputs)
         return False
 
-    def _digest_on_other_inputs(self) -> str:
+    def _digest_on_probes(self, count: int) -> str:
+        digests = []
         self._binding.enter("verify", "making inputs")
-        with np.errstate(all="ignore"):
-            self._run(Case("other inputs", tuple(self._unseen(1))))
-        return digest_of(self._binding.read(self._outputs))
+        for case in self._probes_again(count):
+            with np.errstate(all="ignore"):
+                self._run(case)
+            digests.append(digest_of(self._binding.read(self._outputs)))
+            self.calls_checked += 1
+            del case
+        return digest_of(digests)
+
+    def _probes_again(self, count: int) -> Iterator[Case]:
+        """The sharpest that every kernel must take. If there are none, the timed inputs do."""
+        probes = (case for case in self._probes(0) if not case.flag)
+        return itertools.islice(itertools.chain(probes, [self._timed]), count)
 
     def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []

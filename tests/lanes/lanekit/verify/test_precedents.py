@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from lanekit import Lane, kind
+from lanekit.host.memo import MEMO_VARIABLE, forget
 from lanekit.model.errors import WrongResult
 from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.verify import derived
@@ -89,7 +90,8 @@ def test_a_kernel_whose_last_bits_vary_sets_no_precedent():
     assert precedent is None and "rel_l2_error" in fields
 
 
-def test_a_users_kind_runs_no_reference_beyond_finding_its_outputs():
+def test_a_users_kind_runs_no_reference_later(monkeypatch, tmp_path):
+    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
     runs = []
 
     @kind(size="N", inputs={"x": "N"})
@@ -99,7 +101,21 @@ def test_a_users_kind_runs_no_reference_beyond_finding_its_outputs():
 
     first, precedent = play(lambda x: x + x, name="doubled_f32_64")
     runs.clear()
+    forget(tmp_path, "doubled_f32_64")
     later, _ = play(lambda x: x + x, precedent, "doubled_f32_64")
-    assert len(runs) <= 1 and later["probes_checked"] == first["probes_checked"] > 0
+    assert not runs and later["probes_checked"] == first["probes_checked"] > 0
     with pytest.raises(WrongResult):
         play(lambda x: x * np.float32(2.1), precedent, "doubled_f32_64")
+
+
+def test_a_later_variant_that_is_right_only_on_mild_inputs_is_refused():
+    def softmax(lowest):
+        def kernel(x):
+            shifted = np.exp(np.maximum(x - x.max(-1, keepdims=True), lowest))
+            return shifted / shifted.sum(-1, keepdims=True)
+
+        return kernel
+
+    _, precedent = play(softmax(-np.inf), name="softmax_f32_64x64")
+    with pytest.raises(WrongResult):
+        play(softmax(-3), precedent, "softmax_f32_64x64")
