@@ -104,7 +104,7 @@ def _winner(
     duel = compare((columns[best], cells[best]), (columns[second], cells[second]), margin)
     # Single runs have no interval: the lower time wins, and the report says how little that means.
     lower = (cells[best].median_ns or 0) < (cells[second].median_ns or 0)
-    if duel.verdict == "faster" or (duel.low is None and lower):
+    if duel.verdict == "faster" or (duel.low is None and duel.paired_rounds < 2 and lower):
         return columns[best], None
     tie = duel.verdict == "same" or cells[best].median_ns == cells[second].median_ns
     return None, "tie" if tie else "unclear"

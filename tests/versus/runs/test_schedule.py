@@ -163,3 +163,9 @@ def test_once_the_gate_has_failed_only_the_other_suspects_go_on():
     assert runs()[NOISY] == [4, 4, 4] and runs()[QUIET][2] > 4
     text = shown(fail_if_slower=3)
     assert "2 surely slower" in text and "when the gate had its answer." in text
+
+
+def test_rounds_that_are_too_few_for_a_gates_interval_name_no_winner():
+    play(Goal(fail_if_slower=3), {QUIET: [(1, 0.02), (1, 0.02)]}, ends_after=3)
+    (line,) = load(FILE).report().lines
+    assert (line.winner, line.no_winner, line.comparisons[1].low) == (None, "unclear", None)
