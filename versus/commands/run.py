@@ -1,6 +1,6 @@
 """The run command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -144,6 +144,9 @@ def run(
         raise Exit(EXIT_SKIP if bisecting else nothing.status) from None
     if results._run_status:
         terminal.say_how_to_resume()
+    if report.fail_if_slower is None:  # a resumed run keeps its gate
+        gates = (own.goal.fail_if_slower for own in results._open_ended.values())
+        report = replace(report, fail_if_slower=next(gates, None))
     status = show(after_measuring(view_of(results, report), results), report)
     raise Exit(status if bisecting else max(status, exit_status_of(results)))
 
