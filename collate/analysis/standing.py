@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.gate import alpha_of, bounds_of
+from collate.analysis.join import Cell
 from collate.analysis.report import Report
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal
 
@@ -31,6 +32,8 @@ def standings(report: Report, goal: Goal) -> list[Standing]:
             comparison = compare(own, timed[0])
             if not (comparison.ratio and comparison.paired_rounds):
                 continue
+            if _keeps_crashing(own[1]) or _keeps_crashing(timed[0][1]):
+                continue
             needed = _rounds_needed(comparison, goal, alpha)
             # The verdict can no longer change, so only the other suspects are worth more time.
             if has_failed and comparison.ratio <= limit:
@@ -38,6 +41,11 @@ def standings(report: Report, goal: Goal) -> list[Standing]:
             more = max(0, needed - comparison.paired_rounds)
             found.append(Standing(line.workload, own[0], timed[0][0], more))
     return found
+
+
+def _keeps_crashing(cell: Cell) -> bool:
+    crashes = sum(record.traits.status != "ok" for record in cell._others)
+    return crashes >= max(cell.runs, 3)
 
 
 def _rounds_needed(comparison: Comparison, goal: Goal, alpha: float) -> float:

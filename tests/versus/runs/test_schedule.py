@@ -169,3 +169,10 @@ def test_rounds_that_are_too_few_for_a_gates_interval_name_no_winner():
     play(Goal(fail_if_slower=3), {QUIET: [(1, 0.02), (1, 0.02)]}, ends_after=3)
     (line,) = load(FILE).report().lines
     assert (line.winner, line.no_winner, line.comparisons[1].low) == (None, "unclear", None)
+
+
+def test_a_contender_that_has_begun_to_crash_is_given_up():
+    goal = Goal(precision=0.1, time_limit_s=900)
+    play(goal, {QUIET: [(1, 0), (1, 0.1)]}, ends_after=3)
+    assert play(goal, {QUIET: [(1, 0), "error"]}).reason == "goal"
+    assert runs()[QUIET] == [6, 3] and "--resume" not in shown()
