@@ -37,7 +37,7 @@ def render(view: View) -> str:
         data=finite([_data(view, report) for report in reports]),
         answers=[sentence for report in first for sentence in _answer(report)],
         gate=view.gate,
-        outlook=view.outlook and view.outlook.sentences().replace("`", ""),
+        outlook=view.outlook and view.outlook.sentences(),
         changes=view.changes,
         failures=[text for report in first for text in wording.failures(report)],
         problems=[*map(str, view.results.problems), *view.results.warnings],

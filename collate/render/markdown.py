@@ -69,7 +69,7 @@ def _report(view: View, report: Report) -> Iterator[str]:
     if method := wording.method(report):
         yield from (text(method.replace("`", "")), "")
     if view.outlook:
-        yield from (text(view.outlook.sentences().replace("`", "")), "")
+        yield from (text(view.outlook.sentences()), "")
     yield from _bullets([*wording.failures(report), *details])
     yield from _bullets(f"{name}: {meaning}" for name, meaning in wording.legend(report, used))
     yield from _bullets(f"{column.label}: {wording.describe(column)}" for column in report.columns)

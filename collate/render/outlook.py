@@ -1,12 +1,17 @@
 """Why an open-ended run stopped, and how much longer its open comparisons would take."""
 
 import math
+import shlex
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from collate.analysis.report import Report
+from collate.analysis.results import Results
 from collate.analysis.standing import Standing, standings
+from collate.read.gaps import MANIFEST
 from lanekit.model.goal import Goal, OpenEnded, Stop
+from lanekit.model.turn import LATENCY
 
 _DAY_S = 86_400
 
@@ -18,6 +23,8 @@ class Outlook:
     goal: Goal  # the run's, or the gate that the report was asked for
     compared: int
     left: list[Standing]
+    folder: Path | None  # in which the run can be resumed
+    options: list[str]  # that make it judge what this report shows
 
     def more_s(self, awaited: Standing) -> float:
         """Until it is done, in a run that goes on with the other open ones too."""
@@ -43,28 +50,59 @@ class Outlook:
             f"{len(self.left)} of the {self.compared} ratios" if self.compared > 1 else "The ratio"
         )
         text += f" {which} {'are' if len(self.left) > 1 else 'is'} not yet {_met(self.goal)}."
-        by_need = sorted(self.left, key=lambda own: own.more_rounds)
-        least_s, all_s = self.more_s(by_need[0]), self.more_s(by_need[-1])
-        if _about(least_s) == _about(all_s):
-            text += f" That would take {_about(all_s)} more"
-        else:
-            text += f" The nearest would take {_about(least_s)} more, and all {_about(all_s)}"
-        if least_s > _DAY_S:
-            return f"{text}."
+        least, most = map(_about, self._range_s)
+        if least == most:
+            return f"{text} That would take {most} more."
+        return f"{text} The nearest would take {least} more, and all {most}."
+
+    def advice(self) -> list[str]:
+        """The command that goes on: to the end if that is within an hour, or to the nearest."""
+        if not (self.left and self.folder) or self._range_s[0] > _DAY_S:
+            return []
+        least_s, all_s = self._range_s
         more_s = all_s if all_s < 3600 else least_s
         limit_s = 10 * math.ceil((self.ended.spent_s + 1.2 * more_s) / 10)
-        return f"{text}; to go on, add `--resume --time-limit {limit_s}`."
+        words = [
+            "versus",
+            "run",
+            "--resume",
+            "--out",
+            str(self.folder),
+            "--time-limit",
+            str(limit_s),
+        ]
+        if self.goal != self.ended.goal:
+            words += ["--fail-if-slower", f"{self.goal.fail_if_slower:g}"]
+        return [f"To go on: {shlex.join([*words, *self.options])}"]
+
+    @property
+    def _range_s(self) -> tuple[float, float]:
+        by_need = sorted(self.left, key=lambda own: own.more_rounds)
+        return self.more_s(by_need[0]), self.more_s(by_need[-1])
 
 
-def outlook_for(report: Report, stops: list[OpenEnded], fail_if_slower: float | None) -> Outlook:
-    """`stops` has one for each contender. Of several boxes, the one that ran out of time speaks."""
-    ended = max(stops, key=lambda own: (own.stop and own.stop.reason != "goal", own.spent_s))
+def outlook_for(results: Results, report: Report, fail_if_slower: float | None) -> Outlook | None:
+    """For one open-ended run that has stopped. Of several boxes, one that ran out of time speaks."""
+    stops = [(own, own.stop) for own in results._open_ended.values() if own.stop]
+    if not stops or len({run for run, _ in results._open_ended}) > 1:
+        return None
+    ended, stop = max(stops, key=lambda own: (own[1].reason != "goal", own[0].spent_s))
     goal = ended.goal
     if fail_if_slower not in (None, goal.fail_if_slower):
         goal = replace(goal, precision=None, fail_if_slower=fail_if_slower)
-    found = standings(report, goal)
-    assert ended.stop
-    return Outlook(ended, ended.stop, goal, len(found), [own for own in found if own.more_rounds])
+    found, folder = standings(report, goal), results._files[0].parent
+    options = [] if report.metric == LATENCY else ["--metric", report.metric]
+    if report.baseline is not report.columns[0]:
+        options += ["--baseline", report.baseline.label]
+    return Outlook(
+        ended=ended,
+        stop=stop,
+        goal=goal,
+        compared=len(found),
+        left=[own for own in found if own.more_rounds],
+        folder=folder if (folder / MANIFEST).is_file() else None,
+        options=options,
+    )
 
 
 def _reached(goal: Goal) -> str:

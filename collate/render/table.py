@@ -130,6 +130,7 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
     yield from _wrapped(wording.method(report) or "", width)
     if view.outlook:
         yield from _wrapped(view.outlook.sentences(), width)
+        yield from ((plain(line), "") for line in view.outlook.advice())  # whole, to be pasted
     used = {note for cell in cells for note in cell.notes}
     for name, text in wording.legend(report, used):
         number = f"!{grid.numbers[name]} " if name in grid.numbers else ""

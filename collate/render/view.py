@@ -66,12 +66,9 @@ class View:
 
     @cached_property
     def outlook(self) -> Outlook | None:
-        """For the rows of one open-ended run that has stopped."""
-        ends = self.results._open_ended
-        is_one_run = len({run for run, _ in ends}) == 1
-        if self.old or not (is_one_run and all(own.stop for own in ends.values())):
+        if self.old:
             return None
-        return outlook_for(self.reports()[0], list(ends.values()), self.fail_if_slower)
+        return outlook_for(self.results, self.reports()[0], self.fail_if_slower)
 
     @property
     def sides(self) -> list[Results]:

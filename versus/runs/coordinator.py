@@ -110,7 +110,8 @@ class Coordinator:
             return
         end = OpenEnded(plan.goal, schedule.spent_s, stop=step)
         able = [plan.contenders[slot] for slot in waiting.slots]
-        rows = [stop_row(plan, own, _system_of(own), schedule.number, end) for own in able]
+        last = max(schedule.number - 1, 0)
+        rows = [stop_row(plan, own, _system_of(own), last, end) for own in able]
         self._folder.append([(slot, [row]) for slot, row in zip(waiting.slots, rows)])
         link.send(Round(schedule.number, work=[]))
 

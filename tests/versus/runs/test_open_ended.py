@@ -49,7 +49,11 @@ def test_a_run_that_ran_out_of_time_goes_on_until_its_gate_decides(where):
     contenders = ["COST=100 mine.py", "COST=110 mine.py"]
     asked = [*OUT, *BY_COST, "--fail-if-slower", "3"]
     ran = versus("run", *contenders, "-w", W, *where, "--time-limit", "0.001", *asked)
-    assert ran.status == 0 and "at the time limit" in words(ran) and "--resume" in ran.out
+    assert (
+        ran.status == 0
+        and "at the time limit" in words(ran)
+        and "--resume --out out --time-limit" in ran.out
+    )
     ran = versus("run", "--resume", *LONG, *OUT, *BY_COST)
     assert ran.status == 1 and "1 surely slower" in ran.out and "over 4 rounds" in words(ran)
     assert versus("collate", "out", *asked[2:]).out == ran.out
