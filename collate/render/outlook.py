@@ -82,7 +82,7 @@ class Outlook:
 
 
 def outlook_for(results: Results, report: Report, fail_if_slower: float | None) -> Outlook | None:
-    """For one open-ended run that has stopped. Of several boxes, one that ran out of time speaks."""
+    """For one open-ended run that has stopped. A box that ran out of time speaks for all."""
     stops = [(own, own.stop) for own in results._open_ended.values() if own.stop]
     if not stops or len({run for run, _ in results._open_ended}) > 1:
         return None

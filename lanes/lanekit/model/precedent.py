@@ -13,5 +13,5 @@ class Precedent:
     probes: int
     on_probes: str  # and on so many of the probes
     fields: Row  # what the reference showed of those outputs
-    median_ns: int
+    median_ns: int  # the least of any round
     compiled: str = ""  # as its device's compiler cache exported it

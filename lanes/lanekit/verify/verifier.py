@@ -107,8 +107,10 @@ class ElementVerifier(Verifier):
             self.repeat(_BURSTS, after_bursts=True)
 
     def as_precedent(self, median_ns: int) -> Precedent | None:
-        if self.precedent or not self._is_steady:
-            return self.precedent
+        if self.precedent:
+            return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))
+        if not self._is_steady:
+            return None
         each_ns = median_ns + _HANDLING_NS_A_BYTE * self._binding.spec.moved_bytes
         count = max(1, min(_MOST_PROBES_AGAIN, _PROBES_AGAIN_NS // each_ns))
         fields = self._findings | {"output": self.fields["output"]}
@@ -117,9 +119,10 @@ class ElementVerifier(Verifier):
 
     def _still_follows(self, precedent: Precedent, median_ns: float) -> bool:
         """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
-        if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
-            return False
         self._binding.check_inputs(self._timed.inputs)
+        if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
+            self.repeat(2)
+            self._check_not_cached()
         if self._digest_on_probes(precedent.probes) == precedent.on_probes:
             return True
         self._binding.fill(self._timed.inputs)

@@ -75,13 +75,14 @@ def test_a_later_process_that_is_wrong_is_refused(make):
         play(make(), precedent)
 
 
-def test_a_later_process_that_is_much_faster_gets_every_check_after_timing():
+def test_a_later_process_that_is_much_faster_is_searched_for_a_cache(monkeypatch):
     _, precedent = play(scan)
-    assert "checked_against" in play(scan, precedent, median_ns=SLOW * 9 // 10)[0]
-    fields, newer = play(scan, precedent, median_ns=SLOW // 2)
-    assert "checked_against" not in fields and newer == replace(
-        precedent, fields=newer.fields, median_ns=SLOW // 2
-    )
+    searches = []
+    monkeypatch.setattr(derived.DerivedVerifier, "_check_not_cached", lambda _: searches.append(1))
+    play(scan, precedent, median_ns=SLOW * 9 // 10)
+    assert not searches
+    assert play(scan, precedent, median_ns=SLOW // 2)[1] == replace(precedent, median_ns=SLOW // 2)
+    assert searches
 
 
 def test_a_kernel_whose_last_bits_vary_sets_no_precedent():
