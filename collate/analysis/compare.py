@@ -50,7 +50,10 @@ def compare(
     if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
     if rounds := _paired_rounds(cell, base):
-        estimate = intervals.paired(rounds, max(cell._spread.stopping, base._spread.stopping))
+        estimate = intervals.paired(rounds)
+        if goals := cell._spread.goals | base._spread.goals:
+            precision = math.log1p(max(goal.precision or 0 for goal in goals) / 100)
+            estimate = estimate.stopped_by(max(goal.stopping for goal in goals), precision)
     else:
         marks += ("unpaired",)
         few = min(cell._spread.sessions, base._spread.sessions) < 3

@@ -9,7 +9,8 @@ from collate.analysis.columns import Column
 from collate.read.sources import Reading
 from collate.read.streams import Record
 from lanekit.model.flags import flag, flags_that_count
-from lanekit.model.intervals import Runs, Stopping
+from lanekit.model.goal import Goal
+from lanekit.model.intervals import Runs
 from lanekit.model.statistics import median_of_runs
 from lanekit.model.text import duration
 from lanekit.model.tiers import TIERS
@@ -27,7 +28,7 @@ class Spread(NamedTuple):
     runs: Runs  # one time for each process; repeats within one are not independent
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
-    stopping: Stopping
+    goals: set[Goal]  # by which its runs could stop
 
 
 @dataclass(slots=True)
@@ -89,16 +90,15 @@ class Cell:
     def _spread(self) -> Spread:
         if self._known_spread is None:
             times = dict(map(_STREAM_AND_TIME, self._records))
-            sessions, turns, stopping = len(times), {}, Stopping.COUNT
+            sessions, turns, goals = len(times), {}, set()
             if self._may_be_paired:  # visiting every stream is slow
                 sessions = len({stream.pairing.get("run", stream) for stream in times})
                 rows = (record.row() for record in self._records if record.stream.pairing)
                 turns = {
                     r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")
                 }
-                goals = (stream.open_ended.goal for stream in times if stream.open_ended)
-                stopping = max((goal.stopping for goal in goals), default=stopping)
-            self._known_spread = Spread(Runs.of(list(times.values())), sessions, turns, stopping)
+                goals = {stream.open_ended.goal for stream in times if stream.open_ended}
+            self._known_spread = Spread(Runs.of(list(times.values())), sessions, turns, goals)
         return self._known_spread
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
 
@@ -13,6 +13,7 @@ from lanekit.model.statistics import median_of_log_ratios
 # A run that stops once its interval is narrow tends to stop where the spread looks small. With
 # alpha cut to this share, no ratio of spread to precision misses more than alpha in simulation.
 _SHARE_OF_ALPHA = 0.55
+_FAR = 1.5  # times the precision
 _MIXING = 0.2  # the precision of the prior on mean over spread; it suits 4 to 100 rounds
 _MOST_DF = 200  # beyond this, t hardly changes
 
@@ -45,6 +46,13 @@ class Estimate:
         half = min(errors * self.error, 100)
         return math.exp(self.mean - half), math.exp(self.mean + half)
 
+    def stopped_by(self, stopping: Stopping, precision: float) -> Estimate:
+        """`precision` is the half width, of the log ratio, at which the run would have stopped."""
+        is_far = _critical(0.05, self.df, Stopping.COUNT) * self.error > _FAR * precision
+        # The time ran out long before its width could have had a say.
+        is_by_time = stopping is Stopping.WIDTH and is_far
+        return replace(self, stopping=Stopping.COUNT if is_by_time else stopping)
+
     def rounds_for(self, half_width: float, alpha: float = 0.05) -> float:
         """About how many paired rounds in all would make the log ratio's interval so narrow."""
         rounds, stopping = self.df + 1, max(self.stopping, Stopping.WIDTH)
@@ -76,16 +84,14 @@ def _at_any_time(alpha: float, n: int) -> float:
     return math.sqrt((n - 1) * (growth - 1) / (1 - growth * share))
 
 
-def paired(
-    rounds: Sequence[tuple[Sequence[int], Sequence[int]]], stopping: Stopping = Stopping.COUNT
-) -> Estimate:
+def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     values = [
         median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
         for ours, theirs in rounds
     ]
     mean, variance = _mean_and_variance_of_mean(values)
-    return Estimate(mean, math.sqrt(variance), len(values) - 1, stopping)
+    return Estimate(mean, math.sqrt(variance), len(values) - 1)
 
 
 @dataclass(frozen=True)
