@@ -44,18 +44,19 @@ def test_an_interval_covers_where_its_own_width_stopped_the_run(noise, precision
     assert miss_rate(*at_the_stop(noise, Stopping.WIDTH, precision)) <= 0.05 + _OWN_ERROR
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("rounds", [8, 14, 30])
 @pytest.mark.parametrize("precision", [0.8, 0.5, 0.3, 0.1])
 def test_an_interval_covers_where_the_time_may_run_out_first(rounds, precision):
     covered, rng = 0, np.random.default_rng(0)
-    for values in rng.normal(0, 0.01, (2000, rounds)):
+    for values in rng.normal(0, 0.01, (RUNS, rounds)):
         for n in range(FEWEST_FOR_PRECISION, rounds + 1):
             plain = Estimate(values[:n].mean(), values[:n].std(ddof=1) / n**0.5, n - 1)
             low, high = plain.stopped_by(Stopping.WIDTH, precision / 100).interval()
             if math.log(high / low) / 2 <= precision / 100:
                 break
         covered += low <= 1 <= high
-    assert covered >= 1880  # 95%, less two standard deviations
+    assert covered / RUNS >= 0.95 - _OWN_ERROR
 
 
 def test_students_own_interval_would_not():
