@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from lanekit.kinds.reach import Reach
 from lanekit.model.flags import Flag, flag
@@ -13,6 +13,8 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.precedent import Precedent
 from lanekit.model.specs import Shape, WorkloadSpec
 from lanekit.model.turn import TurnRequest
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class BoundKernel(Protocol):
     def call(self, detail: str) -> list[Any]: ...
     def read(self, outputs: Sequence[Any]) -> list[Array]: ...
     def check_inputs(self, inputs: Sequence[Array]) -> None: ...
+    def recall(self, key: Iterable[Any], compute: Callable[[], Value]) -> Value: ...
     def parameters(self) -> list[Array]: ...
     def restart(self, parameters: Sequence[Array]) -> None: ...
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
-from lanekit.host.memo import Memo
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Case, Oracle
 from lanekit.kinds.inputs import input_stream
 from lanekit.kinds.kind import Kind
 from lanekit.kinds.reach import Reach
@@ -29,11 +27,6 @@ class Workload:
             inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
             start += tensor.count
         return Case("the timed inputs", tuple(inputs), independent=False)
-
-    def reference(self, case: Case) -> Iterator[Block]:
-        assert isinstance(self.kind.checks, Oracle)
-        memo = Memo(self.spec.name, self.spec.digest)
-        return memo.recall_each(case.inputs, partial(self.kind.checks.reference, case))
 
     def probe_cases(self, rng: np.random.Generator, tier: str) -> Iterator[Case]:
         assert isinstance(self.kind.checks, Oracle)

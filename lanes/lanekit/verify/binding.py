@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.float_mode import FloatMode
+from lanekit.host.memo import Memo, Value
 from lanekit.model.dtypes import STORAGE, decode, encode, is_float
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
@@ -251,6 +252,10 @@ class Binding:
             if now is before or (address is not None and address == own.owner.address(before)):
                 return True
         return False
+
+    def recall(self, key: Iterable[Any], compute: Callable[[], Value]) -> Value:
+        """A reference's result, which a run's workers share."""
+        return Memo(self.spec.name, self.spec.digest).recall(key, compute)
 
     def parameters(self) -> list[Array]:
         return [self.device.download(buffer) for buffer in self._training().parameters]

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lanekit.kinds.checks import Case, Oracle
+from lanekit.host.memo import Memo
+from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.workload import Workload
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
@@ -74,6 +75,12 @@ def _distance(got: Array, expected: Array) -> Array:
     return np.abs(error, out=error)
 
 
+def _reference(workload: Workload, case: Case) -> Iterator[Block]:
+    oracle, spec = workload.kind.checks, workload.spec
+    assert isinstance(oracle, Oracle)
+    return Memo(spec.name, spec.digest).recall_each(case.inputs, lambda: oracle.reference(case))
+
+
 def judge(
     workload: Workload, case: Case, values: Sequence[Array], tier: str, measure: bool = False
 ) -> Verdict:
@@ -84,11 +91,11 @@ def judge(
     outputs = [_Output(tensor, own, precision) for tensor, own in zip(spec.outputs, values)]
     if precision.shared:
         # A block's neighbours depend on the layout, so allow for the largest value anywhere.
-        for block in workload.reference(case):
+        for block in _reference(workload, case):
             output, largest = outputs[block.output], float(np.abs(block.expected).max())
             output.shared_error = max(output.shared_error, 2 * precision.shared * largest)
     with np.errstate(all="ignore"):
-        for block in workload.reference(case):
+        for block in _reference(workload, case):
             output, expected = outputs[block.output], block.expected.reshape(-1)
             got = output.next_values(expected.size)
             error = _distance(got, expected)
@@ -117,7 +124,7 @@ def samples_of(
 
     def blocks(output: int) -> Iterator[tuple[Array, Array]]:
         flat, end = values[output].reshape(-1), 0
-        for block in workload.reference(case):
+        for block in _reference(workload, case):
             if block.output == output:
                 start, end = end, end + block.expected.size
                 yield flat[start:end], block.expected.reshape(-1)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from lanekit.host.memo import Memo
 from lanekit.kinds.checks import BoundKernel, Verifier
 from lanekit.kinds.ppo import reference
 from lanekit.model.errors import WrongResult
@@ -93,8 +92,8 @@ class TrainingVerifier(Verifier):
         )
 
     def _trained(self, episode: reference.Episode) -> tuple[list[float], list[Array]]:
-        spec, key = self._binding.spec, itertools.chain(episode.parameters, *episode.batches)
-        return Memo(spec.name, spec.digest).recall(key, lambda: reference.train(episode))
+        key = itertools.chain(episode.parameters, *episode.batches)
+        return self._binding.recall(key, lambda: reference.train(episode))
 
     def _restart(self, episode: reference.Episode) -> None:
         self._binding.restart(episode.parameters)
