@@ -9,7 +9,7 @@ from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.draws import scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.reach import Reach
-from lanekit.kinds.rounding import norms, sum_error, tanh_error
+from lanekit.kinds.rounding import SPLIT_PRODUCT, TRUNCATION, norms, sum_error, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 from lanekit.model.tiers import Precision
@@ -22,20 +22,39 @@ class _Cancelling(Case):
     """Terms so short that no tier rounds them, and that sum exactly to zero."""
 
 
+class _SingleTerms(Case):
+    """Each row of `a` has one value, so no long sum's allowance hides a narrowed factor."""
+
+
 def dot_error(terms: int, independent: bool, precision: Precision) -> tuple[float, float]:
     """(p, q) such that a dot product a·b errs by at most p·‖a‖‖b‖ + q·|a·b|."""
-    u = precision.accumulate
+    u, truncation = precision.accumulate, terms * TRUNCATION
     # A narrow tier may round each product, if not both of its factors.
-    narrowing = 0.0 if precision.tier == "f32" else max(precision.operand, precision.step)
+    narrowing = max(precision.operand, precision.step, SPLIT_PRODUCT / 2)
     if not independent:
-        return sum_error(terms, u) + 2 * narrowing, 0.0
+        return sum_error(terms, u) + truncation + 2 * narrowing, 0.0
     # With random signs, partial sums are about ‖a‖‖b‖/√n, which cancels the √n of roundings.
     # A rounding's deviation is 0.42 of its limit, so 3 limits are seven deviations.
     root = math.sqrt(terms)
-    return min(terms, 8) * u + min(2, 3 / root) * narrowing, 4 * root * u + narrowing
+    of_norms = min(terms, 8) * u + 1.5 * truncation / root + min(2, 3 / root) * narrowing
+    return of_norms, 4 * root * u + truncation + narrowing
+
+
+def _terms(case: Case) -> int:
+    return 1 if isinstance(case, _SingleTerms) else len(case.inputs[1])
+
+
+def _single_products(a: Array, b: Array) -> Iterator[Block]:
+    for span in spans(len(a), max(b.shape)):
+        left = a[span].sum(1, np.float64, keepdims=True)
+        right = b[np.abs(a[span]).argmax(1)].astype(np.float64)
+        yield Block(left * right, (np.abs(left), np.abs(right)))
 
 
 def _product(case: Case) -> Iterator[Block]:
+    if isinstance(case, _SingleTerms):
+        yield from _single_products(*case.inputs[:2])
+        return
     a, b = case.inputs[0], case.inputs[1].astype(np.float64)
     columns = norms(b.T).T
     for panel in spans(len(a), max(b.shape), _PANEL_ELEMENTS):
@@ -50,7 +69,7 @@ def _product_bound(
 ) -> Array:
     if isinstance(case, _Cancelling):
         return np.zeros_like(product)
-    terms = len(case.inputs[1])
+    terms = _terms(case)
     of_norms, of_result = dot_error(terms, case.independent, precision)
     # Underflow is absolute: it can move each product, and each operand that is narrowed.
     of_products = precision.floor * min(terms, 4 * math.sqrt(terms))
@@ -71,9 +90,11 @@ def _dense(case: Case) -> Iterator[Block]:
 def _dense_bound(
     case: Case, precision: Precision, expected: Array, z: Array, bias: Array, product: Block
 ) -> Array:
-    # The bias may start the accumulator, and so be rounded with every addition.
-    terms = len(case.inputs[1]) + 1
-    of_bias = sum_error(terms, precision.accumulate) + precision.operand + 2 * precision.step
+    # The bias may start the accumulator, and so be rounded with every addition. Even one
+    # term takes 3×TF32 three steps.
+    terms = _terms(case) + 1
+    of_bias = sum_error(terms, precision.accumulate) + (terms + 4) * TRUNCATION
+    of_bias += precision.operand + 2 * precision.step
     of_product = _product_bound(case, precision, product.expected, *product.terms)
     error = of_product + of_bias * np.abs(bias) + 2 * precision.step * np.abs(product.expected)
     steepest = 1 - np.tanh(np.maximum(np.abs(z) - error, 0)) ** 2
@@ -110,9 +131,23 @@ def _cancelling(
     yield _Cancelling("terms whose partial sums overflow f16", (a, b, *bias))
 
 
+def _single_terms(
+    dims: Shape, reach: Reach, rng: np.random.Generator, with_bias: bool = False
+) -> Iterator[Case]:
+    m, k, n = dims
+    if reach.tier != "f32":
+        return
+    for _ in range(1 if m * n >= 64 else 4):
+        a = np.zeros((m, k), np.float32)
+        a[np.arange(m), rng.integers(0, k, m)] = signs(rng, m) * scales(rng, -1, 1, m)
+        inputs = (a, uniform(rng, k, n), *([uniform(rng, n)] if with_bias else []))
+        yield _SingleTerms("rows with a single term", inputs, independent=False)
+
+
 def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     m, k, n = dims
     yield Case("rows and columns of differing scale", _scaled(dims, rng, 1, _beyond_f16(reach)))
+    yield from _single_terms(dims, reach, rng)
     # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
     if reach.dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
         a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
@@ -128,6 +163,7 @@ def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterat
         yield Case(
             "rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n))
         )
+    yield from _single_terms(dims, reach, rng, with_bias=True)
     if m * n * k <= 2**30:
         a, b = _scaled(dims, rng, 64 * gain, _beyond_f16(reach) if m > 1 else 1)
         yield Case("sums that overflow a naive exp", (a, b, uniform(rng, n)))

@@ -5,6 +5,11 @@ import math
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32, Precision
 
+# A tensor core cuts its sum off, so its errors all go one way: this much of the total a term.
+TRUNCATION = U32
+# 3×TF32 splits each factor in two, rounds the low parts, and leaves out their product.
+SPLIT_PRODUCT = 32 * U32
+
 
 def sum_error(terms: int, u: float) -> float:
     """Error of a sum in any order, relative to the sum of its terms' magnitudes.

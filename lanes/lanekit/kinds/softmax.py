@@ -11,7 +11,7 @@ from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.reach import Reach
-from lanekit.kinds.rounding import norms, sum_error
+from lanekit.kinds.rounding import SPLIT_PRODUCT, TRUNCATION, norms, sum_error
 from lanekit.model.dtypes import LARGEST
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
@@ -115,7 +115,10 @@ def _attention_bound(
 ) -> Array:
     length, width = case.inputs[0].shape
     of_norms, of_result = dot_error(width, case.independent, precision)
-    of_values = sum_error(length, precision.accumulate) + precision.operand
+    # A term far under the total's last place can lose only itself, so peaked rows stay sharp.
+    truncated = np.minimum(16 * rows.weights, TRUNCATION).sum(1, keepdims=True)
+    of_values = sum_error(length, precision.accumulate) + truncated
+    of_values += max(precision.operand, SPLIT_PRODUCT)
     of_weights = length * (precision.accumulate + precision.floor) + 16 * U32 + 3 * precision.step
     # Scaling may round q and k before the product, and the scores after it.
     of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
@@ -126,6 +129,8 @@ def _attention_bound(
     of_scores = np.minimum(
         moved @ memory.magnitudes, moved.sum(1, keepdims=True) * memory.extent + of_weights * mass
     )
+    if precision.tier == "f32":  # one key has all the weight, which shows a narrowed value
+        of_scores = np.where(rows.settled, 16 * U32 * mass, of_scores)
     bound: Array = of_scores + of_values * mass
     return bound
 
