@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from lanekit.automatic.sums import LONG, Sums
+from lanekit.kinds.rounding import TRUNCATION
 from lanekit.model.dtypes import is_float
 from lanekit.model.tiers import U32, precision_of, tier_for
 
@@ -84,12 +85,13 @@ def allowance_for(
     elif is_gradient and style is Style.LARGE:
         cancelled = _SATURATED  # only an overflow counts
     leniency = _LENIENCY.get(style, 1)
+    truncation = _truncation(sums, style, kept) if tier != "f64" else 0.0
     in_any_order = 1.0
     if sums.is_linear and style not in (Style.SPARSE, Style.DOMINATED):
         # In a bad order, partial sums reach the sum of the terms' sizes, √n times their norm.
         in_any_order = max(1.0, math.sqrt(sums.per_element) / 2)
     return Allowance(
-        step=narrowing + chance + bias,
+        step=narrowing + chance + bias + truncation,
         inputs=narrowing * leniency + (chance + bias / 4) * in_any_order,
         last=stored.store,
         of_largest=2 * unit + 2 * stored.shared + cancelled,
@@ -100,6 +102,15 @@ def allowance_for(
         may_tie=style is Style.TINY,
         adds_one=not narrowing and tier != "f64" and style is not Style.SPARSE,
     )
+
+
+def _truncation(sums: Sums, style: Style, kept: float) -> float:
+    """A step counts three times in a bound: twice of the element, and once of its row."""
+    if not sums.may_truncate or style is Style.RANDOM:  # whose partial sums stay small
+        return 0.0
+    if style is Style.SPARSE:  # each term has a tensor core's steps to itself
+        return kept * sums.terms * TRUNCATION
+    return sums.along_axis * TRUNCATION / 2
 
 
 def _sum_errors(sums: Sums, unit: float, style: Style, kept: float) -> tuple[float, float]:

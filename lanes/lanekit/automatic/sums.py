@@ -25,6 +25,7 @@ class Sums:
     # Scaling the largest free input scales the output, so zeros there add nothing to it.
     scales: bool = False
     is_linear: bool = False  # it changes sign too
+    may_truncate: bool = False  # there are matrices to multiply, as tensor cores would
 
 
 def largest_free(operation: Operation) -> int | None:
@@ -46,8 +47,16 @@ def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
             min(most, max(spread, 1) * share) for most, spread, share in zip(terms, reach, shares)
         ]
     gains = _gains(operation, expected) if max(terms) > SHORT else [None] * len(terms)
+    matrices = sum(x.squeeze().ndim > 1 for x in floats)
     return [
-        Sums(count, min(count, axis), share, scales=gain is not None, is_linear=gain == -2)
+        Sums(
+            count,
+            min(count, axis),
+            share,
+            scales=gain is not None,
+            is_linear=gain == -2,
+            may_truncate=matrices > 1,
+        )
         for count, share, gain in zip(terms, shares, gains)
     ]
 
