@@ -8,7 +8,7 @@ from pathlib import Path
 from lanekit.authoring.definition import LaneDefinition
 from lanekit.devices.interpreter import ensure_framework
 from lanekit.host.console import release_stdout, say
-from lanekit.host.cpu import default_threads
+from lanekit.host.cpu import usable_cores
 from lanekit.host.pipes import WORKER_VARIABLE
 from lanekit.kinds.catalogue import LISTED
 from lanekit.kinds.suites import select
@@ -41,8 +41,8 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
                 "send `versus bundle LANE` instead"
             )
         ensure_framework(lane.device_type)
-        if settings.threads > default_threads():
-            say(f"warning: {settings.threads} threads will share {default_threads()} core(s)")
+        if settings.threads > usable_cores():
+            say(f"warning: {settings.threads} threads will share {usable_cores()} core(s)")
         if (status := lane.instead_of_workloads()) is not None:
             return status
         from lanekit.runner.alone import run_alone

@@ -28,7 +28,7 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
         type=at_least(int, 1),
         default=default_threads(),
         metavar="N",
-        help="host threads (default: what affinity and the cgroup allow, here %(default)s)",
+        help="host threads (default: one for each usable core, here %(default)s)",
     )
     add("--label", metavar="NAME", help="this run's name in reports")
     add(

@@ -36,10 +36,16 @@ def quota_cores(root: Path = Path("/")) -> float | None:
     return min(quotas, default=None)
 
 
-def default_threads(root: Path = Path("/")) -> int:
+def usable_cores(root: Path = Path("/")) -> int:
     """As many as affinity and the cgroup quota allow. A part of a core would be throttled."""
     cores = len(allowed_cores() or []) or os.cpu_count() or 1
     return max(1, min(cores, math.floor(quota_cores(root) or cores)))
+
+
+def default_threads(root: Path = Path("/")) -> int:
+    """As torch does, leave out a Mac's efficiency cores, for which the others would wait."""
+    fast = output_of("sysctl", "-n", "hw.perflevel0.physicalcpu") if sys.platform == "darwin" else ""
+    return int(fast or 0) or usable_cores(root)
 
 
 def last_level_cache(core: int = 0) -> tuple[str, int]:

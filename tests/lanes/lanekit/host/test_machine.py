@@ -93,3 +93,11 @@ def test_nvml_gives_name_driver_and_throttling():
     ask = "import json; from lanekit.host.nvidia import NvidiaGpu as G; g = G.of_cuda_device(1); print(json.dumps([g.name, g.driver, g.throttling(), G.of_cuda_device(0)]))"
     printed = run(sys.executable, "-c", ask, env={"LD_LIBRARY_PATH": str(Path.cwd())}).out
     assert json.loads(printed) == ["Made-up GPU", "1.2", ["power cap", "temperature"], None]
+
+
+@pytest.mark.parametrize(("sysctl", "threads"), [("6", 6), (None, 10)], ids=["Apple", "Intel"])
+def test_a_mac_uses_only_its_performance_cores(monkeypatch, sysctl, threads):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(cpu, "allowed_cores", lambda: list(range(10)))
+    monkeypatch.setattr(cpu, "output_of", lambda *words: "perflevel0" in words[-1] and sysctl)
+    assert (cpu.default_threads(Path()), cpu.usable_cores(Path())) == (threads, 10)
