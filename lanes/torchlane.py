@@ -110,9 +110,11 @@ def warp2d(job: Job) -> Kernel:
     x, y = col * c + row * s + tx, row * c - col * s + ty
     unit = np.stack([2 * x / max(n - 1, 1) - 1, 2 * y / max(m - 1, 1) - 1], axis=-1)
     grid = job.constant(unit.clip(-1, 1)[None], "f32")
+    # MPS has no border padding before torch 2.13. On a clipped grid, zeros give the same.
+    padding = "zeros" if job.device.info.type == "metal" else "border"
 
     def sample(image: Tensor) -> Tensor:
-        return functional.grid_sample(image, grid, "bilinear", "border", align_corners=True)
+        return functional.grid_sample(image, grid, "bilinear", padding, align_corners=True)
 
     return Kernel(
         # The grid must have the image's dtype, and a narrow one cannot address a pixel.

@@ -13,7 +13,7 @@ from lanekit.model.rows import Digests, differences
 _TIMED_ALIKE = {
     "50797a49e9f3": "bec6f58bc668",  # asmlane.py
     "ec57724af568": "ae08ad97c8df",  # tinylane.py
-    "30f9f9d560c7": "5cc7896c80dd",  # torchlane.py
+    "e38aa8e33c18": "5cc7896c80dd",  # torchlane.py
     "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
 }
 # The exceptions: workloads that a released script timed in another way, by how their names begin.

@@ -3,10 +3,14 @@
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from collate import load
+from lanekit import DeviceInfo
+from lanekit.devices.torch.device import TorchDevice
+from support.in_process import verify_lane
 from support.programs import ROOT, lacking, lane, need, run, write_lane
 from support.sizes import odd_workloads
 
@@ -206,3 +210,20 @@ def test_a_checkout_of_tinygrad_0_13_runs_and_has_its_commit_recorded():
     assert all_measured(ran, names)
     assert (ran.meta["versions"]["tinygrad"], ran.meta["threads"]) == ("0.13.0", 2)
     assert ran.meta["commits"] == {"tinygrad": run(*git, "rev-parse", "HEAD").out.strip()}
+
+
+@pytest.mark.parametrize("size", ["1x1", "1x9", "45x131"])
+def test_warp2d_needs_no_border_padding_on_a_mac(size, monkeypatch):
+    import torch
+
+    import torchlane
+
+    def as_on_an_old_mps(image, grid, mode, padding, **settings):
+        assert padding != "border"
+        return real(image, grid, mode, padding, **settings)
+
+    real = torch.nn.functional.grid_sample
+    monkeypatch.setattr(torchlane, "functional", SimpleNamespace(grid_sample=as_on_an_old_mps))
+    monkeypatch.setattr(TorchDevice, "_describe", lambda _: DeviceInfo("made up", "metal"))
+    threads = ["--threads", str(torch.get_num_threads())]
+    assert verify_lane(torchlane.lane, f"warp2d_f32_{size}", argv=[*CPU, *threads])["math"] == "f32"

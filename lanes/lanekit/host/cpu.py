@@ -44,7 +44,9 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 def default_threads(root: Path = Path("/")) -> int:
     """As torch does, leave out a Mac's efficiency cores, for which the others would wait."""
-    fast = output_of("sysctl", "-n", "hw.perflevel0.physicalcpu") if sys.platform == "darwin" else ""
+    fast = (
+        output_of("sysctl", "-n", "hw.perflevel0.physicalcpu") if sys.platform == "darwin" else ""
+    )
     return int(fast or 0) or usable_cores(root)
 
 
