@@ -71,7 +71,8 @@ def layernorm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
 
 @lane.kernel("rmsnorm", dtypes=ALL)
 def rmsnorm(x: Tensor, gamma: Tensor) -> Tensor:
-    factor = (wide(x).square().mean(1, keepdim=True) + EPSILON).rsqrt()
+    # In float32 whatever the dtype, as tinygrad's own RMSNorm is.
+    factor = (x.float().square().mean(1, keepdim=True) + EPSILON).rsqrt()
     return (x * factor).cast(x.dtype) * gamma
 
 

@@ -122,7 +122,8 @@ def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "workload"), [("tiny", "rmsnorm_f16_9x9"), ("torch", "reduce_f16_9")]
+    ("name", "workload"),
+    [("tiny", "rmsnorm_f16_9x9"), ("tiny", "rmsnorm_bf16_9x9"), ("torch", "reduce_f16_9")],
 )
 def test_a_workload_that_a_lane_now_times_in_another_way_has_its_own_column(name, workload):
     assert runs_in_each_column(name, workload) == [1, 1]

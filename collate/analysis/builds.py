@@ -12,7 +12,7 @@ from lanekit.model.rows import Digests, differences
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
     "50797a49e9f3": "bec6f58bc668",  # asmlane.py
-    "ec57724af568": "ae08ad97c8df",  # tinylane.py
+    "af17a1f0360f": "ae08ad97c8df",  # tinylane.py
     "e38aa8e33c18": "5cc7896c80dd",  # torchlane.py
     "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
 }
@@ -20,6 +20,7 @@ _TIMED_ALIKE = {
 _RETIMED = {
     "ae08ad97c8df": (
         "scan_f16", "softmax_f16", "layernorm_f16", "rmsnorm_f16", "stencil5_f16", "gelu_f16",
+        "rmsnorm_bf16",
     ),
     "5cc7896c80dd": ("reduce_f16",),
 }  # fmt: skip
