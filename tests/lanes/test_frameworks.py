@@ -227,3 +227,15 @@ def test_warp2d_needs_no_border_padding_on_a_mac(size, monkeypatch):
     monkeypatch.setattr(TorchDevice, "_describe", lambda _: DeviceInfo("made up", "metal"))
     threads = ["--threads", str(torch.get_num_threads())]
     assert verify_lane(torchlane.lane, f"warp2d_f32_{size}", argv=[*CPU, *threads])["math"] == "f32"
+
+
+@pytest.mark.full
+def test_a_kernel_that_tinygrad_cannot_link_has_a_remedy_that_works():
+    names = ["scan_bf16_2", "layernorm_bf16_97x1"]
+    ran = lane("tinylane", *CPU, *names)
+    assert ran.status == 0, ran.err
+    # A CPU that converts bf16 by itself needs no routine.
+    declined = [row for row in ran.by_workload().values() if row["status"] != "ok"]
+    assert all("__truncsfbf2" in row["note"] and "f32" in row["note"] for row in declined)
+    if any("--device CPU:X86" in row["note"] for row in declined):
+        assert all_measured(lane("tinylane", "--device", "CPU:X86", *names), names)

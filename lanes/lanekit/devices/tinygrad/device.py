@@ -1,8 +1,11 @@
 """tinygrad tensors under TinyJit. All use of tinygrad's private API is in this folder."""
 
+import contextlib
 import os
+import platform
+import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lanekit.devices.instruments import Instrumented
@@ -98,6 +101,7 @@ class TinygradDevice(Instrumented):
         return np.array(buffer.numpy())
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        @_declining_what_cannot_link()
         def realized(*inputs: Any) -> Any:
             buffers = [tensor.uop.base for tensor in inputs]
             result = function(*inputs)
@@ -162,6 +166,20 @@ class TinygradDevice(Instrumented):
     def release(self) -> None:
         self._runtimes, self.profiler.jit = [self.runtime], None
         getattr(self.runtime.allocator, "free_cache", lambda: None)()
+
+
+@contextlib.contextmanager
+def _declining_what_cannot_link() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not (missing := re.search(r"undefined symbol (__(trunc|extend)\w+)", str(error))):
+            raise
+        other = "--device CPU:X86, " if platform.machine() == "x86_64" else ""
+        raise Unsupported(
+            f"at this size the compiler calls {missing[1]} to convert a float, and tinygrad's CPU "
+            f"device links no such routine. Use {other}another size or f32"
+        ) from None
 
 
 def _require_tensor(value: object) -> None:
