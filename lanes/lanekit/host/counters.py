@@ -1,42 +1,76 @@
 """What else happened while samples were taken."""
 
+import contextlib
 import os
 import resource
+import threading
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from lanekit.host.clock import Clock
 from lanekit.host.files import read
+from lanekit.host.placement import thread_ids
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+_WORK = 0.02  # of a turn; waking from a pause takes less
+_EXPLAINED = 0.75  # of the CPU time; a running thread's own count lags by up to a tick
 
 
-def counters() -> dict[str, int]:
-    """Running totals. Those that the system lacks stay at zero."""
+class Counters:
+    """A framework may keep hundreds of sleeping threads, and reading them all takes most of a turn.
+
+    So only those that worked are read, until some of the process's CPU time is not theirs.
+    """
+
+    def __init__(self) -> None:
+        self.working: list[int] | None = None  # None stands for every thread
+
+    @contextlib.contextmanager
+    def adding_to(self, growth: Counter[str]) -> Iterator[None]:
+        """Counters that the system lacks stay at zero."""
+        threads, stolen_ns = _schedules(self.working), _stolen_ns()
+        before = _totals()
+        yield
+        own = _totals() - before
+        own["stolen_ns"], ran_ns = _stolen_ns() - stolen_ns, {}
+        for thread, (running_ns, waiting_ns) in _schedules(self.working).items():
+            ran_before_ns, waited_before_ns = threads.get(thread, (0, 0))
+            ran_ns[thread] = running_ns - ran_before_ns
+            own["waited_ns"] += waiting_ns - waited_before_ns
+        growth += own
+        if self.working is None:
+            worked = {thread for thread, ns in ran_ns.items() if ns > _WORK * own["wall_ns"]}
+            self.working = sorted({*worked, threading.get_native_id()})
+        elif sum(ran_ns.values()) < _EXPLAINED * own["cpu_ns"]:
+            self.working = None
+
+
+def _totals() -> Counter[str]:
     usage = resource.getrusage(resource.RUSAGE_SELF)
+    return Counter(
+        wall_ns=time.perf_counter_ns(),
+        cpu_ns=time.process_time_ns(),
+        faults=usage.ru_minflt + usage.ru_majflt,
+    )
+
+
+def _stolen_ns() -> int:
     totals = read("/proc/stat").partition("\n")[0].split()
-    return {
-        "wall_ns": time.perf_counter_ns(),
-        "cpu_ns": time.process_time_ns(),
-        "faults": usage.ru_minflt + usage.ru_majflt,
-        "waited_ns": _run_queue_ns(),
-        "stolen_ns": int(totals[8]) * _TICK_NS // (os.cpu_count() or 1) if len(totals) > 8 else 0,
+    return int(totals[8]) * _TICK_NS // (os.cpu_count() or 1) if len(totals) > 8 else 0
+
+
+def _schedules(threads: list[int] | None) -> dict[int, tuple[int, int]]:
+    """How long each has run, and how long it was ready while something else had the core."""
+    stats = {
+        own: read(f"/proc/self/task/{own}/schedstat").split() for own in threads or thread_ids()
     }
+    return {own: (int(stat[0]), int(stat[1])) for own, stat in stats.items() if len(stat) > 1}
 
 
 def denied_ns(growth: Mapping[str, int], cores: int) -> int:
     """The waiting that others caused. Threads that fill every core wait only for each other."""
     return max(0, min(growth["waited_ns"], cores * growth["wall_ns"] - growth["cpu_ns"]))
-
-
-def _run_queue_ns() -> int:
-    """How long this process's threads were ready to run while something else had the core."""
-    try:
-        tasks = os.listdir("/proc/self/task")
-    except OSError:
-        return 0
-    stats = (read(f"/proc/self/task/{task}/schedstat").split() for task in tasks)
-    return sum(int(stat[1]) for stat in stats if len(stat) > 1)
 
 
 def wait_until_idle(clock: Clock) -> None:

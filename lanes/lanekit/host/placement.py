@@ -9,12 +9,12 @@ import os
 
 from lanekit.host.files import read
 
-_STATE, _CORE = 0, 36  # in /proc/PID/task/TID/stat, after the name
+_CORE = 36  # in /proc/PID/task/TID/stat, after the name
 
 
-def part_threads() -> None:
+def part_threads(threads: list[int] | None = None) -> None:
     """Move threads that share a core to unused ones. Each keeps the cores that it is allowed."""
-    running = _running_threads()
+    running = _running_threads(threads or thread_ids())
     used, seen = set(running.values()), set()
     for thread, core in running.items():
         if core in seen:
@@ -27,11 +27,15 @@ def part_threads() -> None:
         seen.add(core)
 
 
-def _running_threads() -> dict[int, int]:
-    """The core of each. Only Linux lists them."""
+def thread_ids() -> list[int]:
+    """Only Linux lists them."""
     try:
-        threads = os.listdir("/proc/self/task")
+        return [int(name) for name in os.listdir("/proc/self/task")]
     except OSError:
-        return {}
-    stats = {int(t): read(f"/proc/self/task/{t}/stat").rpartition(")")[2].split() for t in threads}
+        return []
+
+
+def _running_threads(threads: list[int]) -> dict[int, int]:
+    """The core of each."""
+    stats = {t: read(f"/proc/self/task/{t}/stat").rpartition(")")[2].split() for t in threads}
     return {thread: int(stat[_CORE]) for thread, stat in stats.items() if stat[:1] == ["R"]}

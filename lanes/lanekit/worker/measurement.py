@@ -12,7 +12,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
-from lanekit.host.counters import counters, denied_ns, wait_until_idle
+from lanekit.host.counters import Counters, denied_ns, wait_until_idle
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.float_mode import FloatMode, standard_mode
 from lanekit.host.placement import part_threads
@@ -73,7 +73,7 @@ class Measurement:
     ) -> None:
         self._binding, self._device, self._make_verifier = binding, binding.device, verifier
         self._settings, self._phases, self._clock = settings, phases, clock
-        self._has_pool = False
+        self._counters, self._has_pool = Counters(), False
 
     def prepare(self, seed: int, precedent: Precedent | None = None) -> Prepared:
         self._verify(seed, precedent)
@@ -112,9 +112,8 @@ class Measurement:
             self._phases.log("warm-up" if request.warming else "sample")
             self._phases.timing = True
             rest = self._wake_pool(part) if self._has_pool else part
-            before = counters()
-            samples += self._samples(rest)
-            growth += Counter(counters()) - Counter(before)
+            with self._counters.adding_to(growth):
+                samples += self._samples(rest)
             self._phases.timing, paused_ns = False, now_ns()
         growth["denied_ns"] = denied_ns(growth, len(allowed_cores() or ()))
         # Threads that share a core use no more of it than one would, but they wait.
@@ -126,7 +125,7 @@ class Measurement:
         """Make the untimed calls, give each thread a core, and return the rest of the turn."""
         self._clock.sleep(_PARTING_S)
         self._samples(TurnRequest(LATENCY, 0, lead_in=turn.lead_in))
-        part_threads()
+        part_threads(self._counters.working)
         return replace(turn, lead_in=0)
 
     def _samples(self, turn: TurnRequest) -> list[int]:

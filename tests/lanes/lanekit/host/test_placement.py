@@ -11,7 +11,7 @@ from lanekit.host import placement
 def moves(monkeypatch):
     def play(running, allowed):
         made = []
-        monkeypatch.setattr(placement, "_running_threads", lambda: running)
+        monkeypatch.setattr(placement, "_running_threads", lambda _: running)
         monkeypatch.setattr(os, "sched_getaffinity", allowed.get, raising=False)
         monkeypatch.setattr(os, "sched_setaffinity", lambda *own: made.append(own), raising=False)
         placement.part_threads()
@@ -38,6 +38,6 @@ def test_this_thread_is_seen_on_its_own_core():
     allowed = os.sched_getaffinity(0)
     try:
         os.sched_setaffinity(0, {max(allowed)})
-        assert max(allowed) in placement._running_threads().values()
+        assert max(allowed) in placement._running_threads(placement.thread_ids()).values()
     finally:
         os.sched_setaffinity(0, allowed)
