@@ -75,6 +75,19 @@ def test_rows_say_what_is_composed_and_at_which_tier():
     )
 
 
+@pytest.mark.parametrize(
+    ("flags", "fidelity", "tier"),
+    [
+        ([], "HiFi3", "bf16"),
+        (["--no-fp32-acc"], "HiFi4", "lofi"),
+        (["--fidelity", "HiFi4"], "HiFi4", "tf32"),
+    ],
+)
+def test_the_default_avoids_wormholes_fault(flags, fidelity, tier):
+    ran = on_stand_in("matmul_f32_32", *flags, STAND_IN_CHIP="WORMHOLE_B0")
+    assert (ran.meta["config"]["fidelity"], ran.rows[1]["math"]) == (fidelity, tier)
+
+
 def test_a_trace_is_captured_replayed_and_released_before_closing():
     on_stand_in("matmul_f32_32", "--mode", "trace")
     assert events() == ["open", "program cache", "begin", "end", "execute", "release", "close"]
@@ -197,6 +210,15 @@ def test_on_a_mock_chip_shapes_are_right_and_zeros_are_rejected(
     )
     assert set(ran.statuses.values()) == {"failed", "unsupported"}, ran.err
     assert "median_ns" not in ran.out and "the result is right" not in ran.out
+
+
+@pytest.mark.full
+def test_ttnns_own_warning_of_wormholes_fault_is_shown(wheel, tmp_path):
+    package = next(wheel.parents[1].glob("lib/*/site-packages/ttnn"))
+    env = mock_environment(package, tmp_path / "chip", "wormhole")
+    for flags in ([], ["--fidelity", "HiFi4"]):
+        ran = lane("ttnnlane", "matmul_f32_64", *flags, python=wheel, env=env)
+        assert ("hardware bug" in ran.err, len(ran.rows)) == (bool(flags), 2)
 
 
 @pytest.mark.full

@@ -11,7 +11,7 @@ from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.ttnn import options as ttnn_options
-from lanekit.devices.ttnn.options import TtnnSettings
+from lanekit.devices.ttnn.options import TtnnSettings, default_fidelity
 from lanekit.devices.ttnn.timer import ProgramTimer
 from lanekit.host.files import cache_folder, read
 from lanekit.host.source import folder_commit
@@ -52,20 +52,23 @@ class TtnnDevice(Device):
                 f"ttnn has no device {options.device!r}; choose a card with --device-id"
             )
         os.environ.setdefault("TT_METAL_LOGS_PATH", str(cache_folder() / "ttnn"))  # or ./generated
-        os.environ.setdefault("TT_LOGGER_LEVEL", "Fatal")
-        self._settings = settings = TtnnSettings.of(options)
+        os.environ.setdefault("TT_LOGGER_LEVEL", "warn")
         self._trace, self._dtype = None, "f32"
         self._uploaded: str | None = None  # the dtype of this workload's tensors so far
-        self.lossy = settings.storage != "native"
+        self.lossy = options.storage != "native"
         self.row_major = False  # a set-up may choose this for its workload
-        self.card = _open(settings)
+        self.card = _open(options)
         try:
-            self._configure(settings)
+            architecture = self.card.arch().name.lower()
+            # Set-ups read it from the options too.
+            options.fidelity = options.fidelity or default_fidelity(architecture, options.fp32_acc)
+            self._settings = TtnnSettings.of(options)
+            self._configure(self._settings, architecture)
         except BaseException:
             ttnn.close_device(self.card)
             raise
 
-    def _configure(self, options: TtnnSettings) -> None:
+    def _configure(self, options: TtnnSettings, architecture: str) -> None:
         self.card.enable_program_cache()
         self.memory = (
             ttnn.L1_MEMORY_CONFIG if options.placement == "l1" else ttnn.DRAM_MEMORY_CONFIG
@@ -77,7 +80,7 @@ class TtnnDevice(Device):
             packer_l1_acc=options.packer_l1_acc,
         )
         self.has_timer = ttnn.device.IsProgramRealtimeProfilerActive()
-        architecture, grid = self.card.arch().name.lower(), self.card.core_grid
+        grid = self.card.core_grid
         simulated = any(os.environ.get(name) for name in _NOT_SILICON)
         name = f"Tenstorrent {architecture.capitalize()}"
         self.info = DeviceInfo(
@@ -209,7 +212,7 @@ def _declining() -> Iterator[None]:
         raise Unsupported(f"ttnn: {reason_of(error)}") from None
 
 
-def _open(options: TtnnSettings) -> Any:
+def _open(options: Namespace) -> Any:
     """Import ttnn and open the card, keeping back the pages that a failure prints from C++."""
     saved = {fd: os.dup(fd) for fd in (1, 2)}
     try:

@@ -46,8 +46,7 @@ def add_options(parser: ArgumentParser) -> None:
     add(
         "--fidelity",
         choices=_FIDELITY_TIERS,
-        default="HiFi4",
-        help="of the matrix unit (default: HiFi4)",
+        help="of the matrix unit (default: HiFi4, but HiFi3 on Wormhole with float32 sums)",
     )
     add("--fp32-acc", action=switch, default=True, help="accumulate in float32 (default: on)")
     add(
@@ -73,6 +72,14 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="BYTES",
         help="default: 0, which grows as needed",
     )
+
+
+def default_fidelity(architecture: str, fp32_acc: bool) -> str:
+    """On Wormhole, HiFi4 with float32 sums spoils about one element of a 4096² matmul.
+
+    https://github.com/tenstorrent/tt-metal/issues/38306
+    """
+    return "HiFi3" if architecture.startswith("wormhole") and fp32_acc else "HiFi4"
 
 
 def tier_of(

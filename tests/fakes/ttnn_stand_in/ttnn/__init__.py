@@ -193,7 +193,7 @@ def open_device(device_id, l1_small_size, trace_region_size, num_command_queues)
     fcntl.flock(_state.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     _log("open")
     return SimpleNamespace(
-        arch=lambda: SimpleNamespace(name="BLACKHOLE"),
+        arch=lambda: SimpleNamespace(name=os.environ.get("STAND_IN_CHIP", "BLACKHOLE")),
         core_grid=SimpleNamespace(x=13, y=10),
         enable_program_cache=lambda: _log("program cache"),
     )
