@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -219,6 +220,18 @@ def test_ttnns_own_warning_of_wormholes_fault_is_shown(wheel, tmp_path):
     for flags in ([], ["--fidelity", "HiFi4"]):
         ran = lane("ttnnlane", "matmul_f32_64", *flags, python=wheel, env=env)
         assert ("hardware bug" in ran.err, len(ran.rows)) == (bool(flags), 2)
+
+
+@pytest.mark.full
+def test_a_missing_compiler_is_not_blamed_on_the_card(wheel, tmp_path):
+    if Path("/opt/tenstorrent/sfpi").exists():
+        pytest.skip("SFPI is installed")
+    package = next(wheel.parents[1].glob("lib/*/site-packages/ttnn"))
+    env = mock_environment(package, tmp_path / "chip", "blackhole")
+    shutil.rmtree("chip/runtime/sfpi")
+    ran = lane("ttnnlane", "matmul_f32_64", python=wheel, env=env)
+    assert ran.status == 3 and "tt-smi" not in ran.err
+    assert re.search(r"Install version [\d.]+ from github.com/tenstorrent/sfpi", ran.err)
 
 
 @pytest.mark.full

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +33,10 @@ def reason_of(error: BaseException) -> str:
 
 class TtnnDevice(Device):
     requires = ("ttnn",)
-    install = "make setup-ttnn (or, in Python 3.12: pip install ttnn)"
+    install = (
+        "make setup-ttnn (or, in Python 3.12: pip install ttnn). "
+        "It also needs the compiler from github.com/tenstorrent/sfpi"
+    )
     venv = ".venv-ttnn"
     exclusive = True
     asynchronous = True
@@ -226,14 +230,26 @@ def _open(options: Namespace) -> Any:
             num_command_queues=options.command_queues,
         )
     except (RuntimeError, IndexError, ValueError) as error:
+        reason = reason_of(error)
+        remedy = "Check with tt-smi that it is there and that no other process has it"
+        if "sfpi" in reason.lower():
+            remedy = _how_to_install_sfpi()
         raise Unavailable(
-            f"cannot open Tenstorrent card {options.device_id} ({reason_of(error)}). "
-            "Check with tt-smi that it is there and that no other process has it"
+            f"cannot open Tenstorrent card {options.device_id} ({reason}). {remedy}"
         ) from None
     finally:
         for fd, copy in saved.items():
             os.dup2(copy, fd)
             os.close(copy)
+
+
+def _how_to_install_sfpi() -> str:
+    pinned = read(Path(sys.modules["ttnn"].__path__[0], "tt_metal/sfpi-version"))
+    version = re.search(r"sfpi_version='(.+)'", pinned)
+    return (
+        f"ttnn compiles its kernels with SFPI, which pip does not install. Install "
+        f"{f'version {version[1]}' if version else 'it'} from github.com/tenstorrent/sfpi/releases"
+    )
 
 
 def _commit() -> str | None:
