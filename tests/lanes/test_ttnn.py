@@ -91,7 +91,16 @@ def test_the_default_avoids_wormholes_fault(flags, fidelity, tier):
 
 def test_a_trace_is_captured_replayed_and_released_before_closing():
     on_stand_in("matmul_f32_32", "--mode", "trace")
-    assert events() == ["open", "program cache", "begin", "end", "execute", "release", "close"]
+    assert events() == [
+        "open",
+        "program cache",
+        "begin",
+        "end",
+        "execute",
+        "release",
+        "close",
+        "idle",
+    ]
 
 
 def test_a_replay_that_differs_from_eager_fails():
@@ -108,7 +117,7 @@ def test_ttnn_gives_the_reason_and_the_card_opens_again_after_a_crash():
     ran = on_stand_in("matmul_f32_7", "matmul_f32_13", "matmul_f32_32", STAND_IN_FAULT="crash")
     assert list(ran.statuses.values()) == ["unsupported", "error", "ok"]
     assert ran.rows[1]["note"] == "ttnn: Seven rows are too many"
-    assert events() == ["open", "program cache", "open", "program cache", "close"]
+    assert events() == ["open", "program cache", "open", "program cache", "close", "idle"]
 
 
 def test_ctrl_c_closes_the_card():
@@ -123,7 +132,7 @@ def test_ctrl_c_closes_the_card():
     process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
-    assert eventually(lambda: events()[-1] == "close")
+    assert eventually(lambda: events()[-2:] == ["close", "idle"])
 
 
 def test_an_interrupt_that_arrives_with_the_end_of_the_requests_still_closes_the_card():
@@ -136,7 +145,7 @@ def test_an_interrupt_that_arrives_with_the_end_of_the_requests_still_closes_the
         (child,) = (p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == command)
         eventually(lambda: child.status() == psutil.STATUS_SLEEPING)
         worker.close(grace_s=0.5)
-    assert events()[-1] == "close"
+    assert events()[-2:] == ["close", "idle"]
 
 
 def test_device_time_comes_from_an_active_profiler():

@@ -85,6 +85,14 @@ class Device(ABC):
     def is_built_in(self) -> bool:
         return type(self).__module__.partition(".")[0] in ("lanekit", "versus")
 
+    @property
+    def needs_orderly_exit(self) -> bool:
+        """Whether the worker ends as Python usually does, which is slower.
+
+        Drivers in user space give their device back in exit handlers and destructors.
+        """
+        return self.info.type != "cpu"
+
     @abstractmethod
     def upload(self, host: Array, dtype: str) -> Any:
         """Copy `host` into a new buffer."""

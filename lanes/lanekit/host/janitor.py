@@ -4,13 +4,20 @@ import contextlib
 import os
 import subprocess
 
+from lanekit.host.signals import CLOSING_S
+
 BUNDLE_VARIABLE = "VERSUS_BUNDLE"  # the folder that a bundle unpacked into
 
 # Each line lists the live process groups, and stdin ends when the driver dies. A shell starts in
-# a millisecond, and outlives `pkill python`.
-_SCRIPT = """
+# a millisecond, and outlives `pkill python`. A worker gets time to close its device.
+_SCRIPT = f"""
 while read -r line; do groups=$line; done
-for group in $groups; do kill -KILL "-$group"; done
+for group in $groups; do kill -TERM "-$group"; kill -CONT "-$group"; done
+left={CLOSING_S}
+for group in $groups; do
+    while [ $left -gt 0 ] && kill -0 "$group"; do command -p sleep 1; left=$((left - 1)); done
+    kill -KILL "-$group"
+done
 [ $# = 0 ] || command -p rm -rf -- "$@"
 """
 

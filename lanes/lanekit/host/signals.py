@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+CLOSING_S = 10  # how long an accelerator may take to close before its worker is killed
 
 
 class Stopped(BaseException):

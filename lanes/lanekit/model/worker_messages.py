@@ -14,6 +14,8 @@ from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.wire import Message, Request
 
+OPENING = "the opening of its device"  # a worker's first phase
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceTraits:
@@ -21,6 +23,7 @@ class DeviceTraits:
 
     asynchronous: bool = False
     exclusive: bool = False  # it takes one process at a time
+    needs_orderly_exit: bool = False
     has_timer: bool = False
     has_profiler: bool = False
     evict_ns: int = 0  # spent before each sample, under --cache cold

@@ -15,11 +15,13 @@ from typing import Any, cast
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
+from lanekit.host.signals import CLOSING_S
 from lanekit.model.errors import NotMeasured, Status, Unavailable
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
 from lanekit.model.worker_messages import (
+    OPENING,
     CannotOpen,
     Check,
     Finish,
@@ -199,17 +201,22 @@ class WorkerProcess:
             return
         signal_group(self._process, signal.SIGCONT)
         self.alive = False
+        interrupted = grace_s < 1
+        # Until it has said hello, nobody knows what it has opened.
+        in_order = (
+            self._hello.device.needs_orderly_exit if self._hello else OPENING in self._entered
+        )
+        deadline = time.monotonic() + (CLOSING_S if in_order else grace_s)
         try:
-            interrupted = grace_s < 1
-            if interrupted and self._hello:  # it may be busy
+            if interrupted and (self._hello or in_order):  # it may be busy
                 signal_group(self._process, signal.SIGINT)
-                grace_s = 5.0 if self._hello.device.exclusive else grace_s  # a card closes slowly
             os.close(self._requests)  # second, or the signal could land inside the device's close
-            deadline = time.monotonic() + grace_s
             while not self._ends_within(_POLL_S) and time.monotonic() < deadline:
                 if not interrupted:  # a slow close must not pass for a frozen connection
                     self._tick()
         finally:
+            if in_order:  # also after a Ctrl-C that came just now
+                self._ends_within(max(0, deadline - time.monotonic()))
             signal_group(self._process, signal.SIGKILL)
             self._janitor.forget(self._process.pid)
             self._ends_within(10)  # it may be stuck inside a driver

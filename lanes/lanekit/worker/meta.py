@@ -90,6 +90,7 @@ def traits_of(device: Device, settings: Settings) -> DeviceTraits:
     return DeviceTraits(
         asynchronous=device.asynchronous,
         exclusive=device.exclusive,
+        needs_orderly_exit=device.needs_orderly_exit,
         has_timer=device.has_timer,
         has_profiler=type(device).profile is not Device.profile,
         evict_ns=_eviction_ns(device) if settings.cold else 0,

@@ -1,14 +1,9 @@
 """The process that runs kernels. It does what its driver asks, and may die at any point."""
 
 import contextlib
-import ctypes
 import faulthandler
 import gc
 import os
-import signal
-import sys
-import threading
-import time
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,17 +13,27 @@ from lanekit.devices.interpreter import checkout_python, require
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.pipes import WHERE_SIGNAL, send
+from lanekit.host.signals import Stopped
 from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
-from lanekit.model.worker_messages import CannotOpen, Loaded, NoTime, ReadClock, Release, Resolve
+from lanekit.model.worker_messages import (
+    OPENING,
+    CannotOpen,
+    Loaded,
+    NoTime,
+    Phase,
+    ReadClock,
+    Release,
+    Resolve,
+)
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
+from lanekit.worker.leaving import Leaving
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
 
-_PR_SET_PDEATHSIG = 1  # linux/prctl.h
 _LOADS_NOTHING = (TurnRequest, Resolve, ReadClock, Release)
 
 
@@ -36,42 +41,66 @@ def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
     requests, answers, parent, started_ns = map(int, channel.split(","))
     for fd in (requests, answers):
         os.set_inheritable(fd, False)
-    _die_with(parent)
+    leaving, status = Leaving(parent), 0
     faulthandler.enable(answers, all_threads=False)
     faulthandler.register(WHERE_SIGNAL, answers, all_threads=False)
     memory.die_first_when_out_of_memory()
-    kept = lane.settings.protocol != "fixed" and memory.keep_freed_memory()
-    with contextlib.ExitStack() as stack:
-        stack.callback(_leave)
-        imported = False
-        try:
-            phases = Phases(lambda message: send(answers, message), place(lane.settings.event_log))
-            phases.log("import")
+    try:
+        with contextlib.ExitStack() as stack:
             code = LoadedCode(script, started_ns)
-            imports = code.modules()  # at once, for an edit may come at any time
-            require(lane.device_type)
-            imported = True
-            device = lane.open_device()
-            stack.callback(device.close)
-            __import__("numpy")
-            meta = {**describe(lane, script, device, kept), "loaded_code": imports}
-            worker = LocalWorker(lane, device, meta, phases, Clock())
-            send(answers, worker.hello)
-        except Exception as error:
-            cause = str(error) if isinstance(error, Unavailable) else one_line(error)
-            python = None if imported else checkout_python(lane.device_type.venv)
-            send(answers, CannotOpen(cause, imported, str(python) if python else None))
-        else:
-            gc.freeze()  # so that collecting between workloads skips the framework's own objects
-            for line in stack.enter_context(open(requests, "rb")):
-                request = from_wire(line)
-                answer = _answer(worker, request)
-                if not isinstance(request, _LOADS_NOTHING):
-                    send(answers, Loaded(code.modules() | code.others()))
-                send(answers, answer)
-            # An interrupt that came with the last read must land here, not in the device's close.
-            signal.signal(signal.SIGINT, lambda *_: None)
-    raise AssertionError("_leave returned")
+            if worker := _open(lane, script, code, answers, leaving, stack):
+                _answer_all(worker, code, requests, answers)
+    except Stopped as stopped:
+        status = stopped.status
+    finally:
+        gc.unfreeze()  # or destructors would not run
+        leaving.leave(status)
+
+
+def _open(
+    lane: ConfiguredLane,
+    script: Path,
+    code: LoadedCode,
+    answers: int,
+    leaving: Leaving,
+    stack: contextlib.ExitStack,
+) -> Worker | None:
+    kept = lane.settings.protocol != "fixed" and memory.keep_freed_memory()
+    imported = False
+    try:
+        phases = Phases(lambda message: send(answers, message), place(lane.settings.event_log))
+        phases.log("import")
+        imports = code.modules()  # at once, for an edit may come at any time
+        require(lane.device_type)
+        imported = leaving.in_order = True  # a device that fails may be half open
+        send(answers, Phase(OPENING, limited=True))
+        device = lane.open_device()
+        stack.callback(device.close)
+        stack.callback(leaving.ignore_signals)
+        leaving.in_order = device.needs_orderly_exit
+        if leaving.in_order:
+            leaving.close_on_signals()
+        __import__("numpy")
+        meta = {**describe(lane, script, device, kept), "loaded_code": imports}
+        worker = LocalWorker(lane, device, meta, phases, Clock())
+    except Exception as error:
+        cause = str(error) if isinstance(error, Unavailable) else one_line(error)
+        python = None if imported else checkout_python(lane.device_type.venv)
+        send(answers, CannotOpen(cause, imported, str(python) if python else None))
+        return None
+    send(answers, worker.hello)
+    return worker
+
+
+def _answer_all(worker: Worker, code: LoadedCode, requests: int, answers: int) -> None:
+    gc.freeze()  # so that collecting between workloads skips the framework's own objects
+    with open(requests, "rb") as lines:
+        for line in lines:
+            request = from_wire(line)
+            answer = _answer(worker, request)
+            if not isinstance(request, _LOADS_NOTHING):
+                send(answers, Loaded(code.modules() | code.others()))
+            send(answers, answer)
 
 
 def _answer(worker: Worker, request: Message) -> Message:
@@ -83,28 +112,3 @@ def _answer(worker: Worker, request: Message) -> Message:
     except KeyboardInterrupt as error:  # the driver is leaving, and the device must still close
         return NoTime(Status.ERROR, one_line(error))
     return answer
-
-
-def _leave() -> None:
-    """Exit without waiting for the threads and pools that a framework may have left."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError, ValueError):
-            stream.flush()
-    ctypes.CDLL(None).fflush(None)
-    os._exit(0)
-
-
-def _die_with(parent: int) -> None:
-    """A driver that is killed outright cannot stop its workers, so they must notice."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() == 1 != parent:
-            os._exit(1)
-        return
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -92,6 +92,10 @@ class TorchDevice(TorchTensors):
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(name, "cuda", None, driver, detail, versions)
 
+    @property
+    def needs_orderly_exit(self) -> bool:
+        return False  # these GPUs' drivers are in the kernel, and clean up after any exit
+
     def upload(self, host: Array, dtype: str) -> Any:
         self._allocated_bytes += 2 * GUARD_BYTES  # they are no part of the kernel's peak
         return super().upload(host, dtype)

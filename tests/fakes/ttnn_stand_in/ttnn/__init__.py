@@ -3,6 +3,7 @@
 Calls that matter for order go to the file named by STAND_IN_LOG. STAND_IN_FAULT plants a fault.
 """
 
+import atexit
 import fcntl
 import functools
 import math
@@ -192,6 +193,7 @@ def open_device(device_id, l1_small_size, trace_region_size, num_command_queues)
     _state.lock, _state.region = open(os.environ["VERSUS_LOCK"] + ".card", "w"), trace_region_size  # noqa: SIM115
     fcntl.flock(_state.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     _log("open")
+    atexit.register(_log, "idle")  # the real one lowers the chip's clock in a destructor
     return SimpleNamespace(
         arch=lambda: SimpleNamespace(name=os.environ.get("STAND_IN_CHIP", "BLACKHOLE")),
         core_grid=SimpleNamespace(x=13, y=10),
