@@ -1,0 +1,197 @@
+"""A made-up `torch.cuda` on a simulated clock. Tensors stay on the host, and say they are on it.
+
+A launch costs the host 400 µs, and more once CUPTI is attached. A kernel takes 10 µs, or 30 if its
+first operand is not in L2. FAKE_TORCH plants a fault, and each start is a line in FAKE_TORCH_LOG.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+LAUNCH_NS, WARM_NS, COLD_NS, EVENT_NS, L2_BYTES = 400_000, 10_000, 30_000, 500, 4 << 20
+FAULT = os.environ.get("FAKE_TORCH")
+OLD_DRIVER = (
+    "CUDA initialization: The NVIDIA driver on your system is too old (found version 12040)."
+)
+FIRST_KERNEL_ERRORS = {
+    "busy": "CUDA error: CUDA-capable device(s) is/are busy or unavailable\nFor debugging, ...",
+    "no code": "CUDA error: no kernel image is available for execution on the device",
+}
+
+
+class Gpu:
+    """One stream."""
+
+    def __init__(self):
+        self.host_ns = self.ready_ns = 0
+        self.cached = set()
+        self.captured = None  # the steps of the graph that is being captured
+        self.profiled = None  # kernels' names and times, while the profiler is on
+        self.was_profiled = False
+
+    def enqueue(self, ns):
+        self.ready_ns = max(self.ready_ns, self.host_ns) + ns
+        return self.ready_ns
+
+    def run(self, name, operand):
+        storage = operand.untyped_storage()
+        ns = WARM_NS if storage.data_ptr() in self.cached else COLD_NS
+        if storage.nbytes() > L2_BYTES:
+            self.cached.clear()
+        else:
+            self.cached.add(storage.data_ptr())
+        self.enqueue(ns + WARM_NS * self.was_profiled)
+        if self.profiled is not None:
+            self.profiled.append((name, ns))
+
+    def synchronize(self, device=None):
+        assert self.captured is None, "operation not permitted when stream is capturing"
+        self.host_ns = max(self.host_ns, self.ready_ns)
+
+    def event(self, enable_timing=False):
+        event = SimpleNamespace()
+        event.record = lambda: setattr(event, "at", self.enqueue(EVENT_NS))
+        event.query = lambda: event.at <= self.host_ns
+        event.elapsed_time = lambda end: (end.at - event.at) / 1e6
+        return event
+
+
+def install(torch):
+    if path := os.environ.get("FAKE_TORCH_LOG"):
+        with open(path, "a") as file:
+            print("start", file=file)
+    gpu = Gpu()
+    torch.version.cuda = "13.0"
+    vars(torch.cuda).update(
+        is_available=_is_available,
+        device_count=lambda: 1,
+        current_device=lambda: 0,
+        set_device=lambda device: _open(torch, gpu),
+        get_device_name=lambda device=None: "Made-up GPU",
+        get_device_capability=lambda device=None: (9, 0),
+        get_device_properties=lambda device: SimpleNamespace(L2_cache_size=L2_BYTES),
+        mem_get_info=lambda device: (1 << 40, 1 << 40),
+        synchronize=gpu.synchronize,
+        _sleep=gpu.enqueue,
+        Event=gpu.event,
+        **dict.fromkeys(("memory_allocated", "max_memory_allocated"), lambda device: 0),
+        **dict.fromkeys(("empty_cache", "reset_peak_memory_stats", "_lazy_init"), lambda *_: None),
+        **_graphs(torch, gpu),
+    )
+    if FAULT == "cudnn":
+        torch.backends.cudnn.m.version = _mismatched_cudnn
+    torch.compile = lambda function, **_: function
+    torch.autograd.profiler.profile = _profiler(torch.autograd.profiler.profile, gpu)
+
+
+def _is_available():
+    if FAULT == "old driver":
+        warnings.warn(OLD_DRIVER, stacklevel=1)
+    return FAULT != "old driver"
+
+
+def _mismatched_cudnn():
+    raise RuntimeError("cuDNN version incompatibility: a made-up one")
+
+
+def _open(torch, gpu):
+    if FAULT in FIRST_KERNEL_ERRORS:
+        raise RuntimeError(FIRST_KERNEL_ERRORS[FAULT])
+    if lock := os.environ.get("FAKE_EXCLUSIVE"):
+        try:
+            fcntl.flock(os.open(lock, os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            raise RuntimeError(FIRST_KERNEL_ERRORS["busy"]) from None
+
+    def on_host(value):
+        is_place = isinstance(value, str | torch.device) and str(value).startswith("cuda")
+        return "cpu" if is_place else value
+
+    class Places(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function == torch.Tensor.device.__get__:
+                return torch.device("cuda", 0)
+            if function.__name__ in ("cpu", "item") or any(
+                v == "cpu" for v in args if type(v) is str
+            ):
+                gpu.synchronize()
+            return function(
+                *map(on_host, args), **{k: on_host(v) for k, v in (kwargs or {}).items()}
+            )
+
+    class Kernels(torch.utils._python_dispatch.TorchDispatchMode):
+        @classmethod
+        def _should_skip_dynamo(cls):
+            return False  # or the first operator would import it
+
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **(kwargs or {}))
+            if args and torch.is_tensor(args[0]) and not operator.is_view:
+                gpu.host_ns += LAUNCH_NS
+                gpu.run(operator.__name__, args[0])
+                if gpu.captured is not None:
+                    gpu.captured.append((operator, args, kwargs or {}, result))
+            return result
+
+    Places().__enter__()
+    Kernels().__enter__()
+
+
+def _graphs(torch, gpu):
+    class CUDAGraph:
+        def replay(self):
+            gpu.host_ns += LAUNCH_NS
+            leaves = torch.utils._pytree.tree_leaves
+            with torch._C._DisableTorchDispatch(), torch.no_grad():
+                for operator, args, kwargs, result in self.steps:
+                    gpu.run(operator.__name__, args[0])
+                    for kept, new in zip(leaves(result), leaves(operator(*args, **kwargs))):
+                        kept.copy_(new)
+
+    @contextlib.contextmanager
+    def graph(own):
+        own.steps = gpu.captured = []
+        try:
+            yield
+        finally:
+            gpu.captured = None
+
+    stream = SimpleNamespace(wait_stream=lambda other: None)
+    return {
+        "CUDAGraph": CUDAGraph,
+        "graph": graph,
+        "stream": contextlib.nullcontext,
+        **dict.fromkeys(("Stream", "current_stream"), lambda: stream),
+    }
+
+
+def _profiler(real, gpu):
+    class Profile(real):
+        def __init__(self, use_device=None, **settings):
+            super().__init__(**settings)
+            self.kernels = [] if use_device == "cuda" else None
+
+        def __enter__(self):
+            gpu.profiled = self.kernels
+            return super().__enter__()
+
+        def __exit__(self, *error):
+            gpu.profiled, gpu.was_profiled = None, gpu.was_profiled or self.kernels is not None
+            return super().__exit__(*error)
+
+        def export_chrome_trace(self, path):
+            super().export_chrome_trace(path)
+            events = json.loads(Path(path).read_text())["traceEvents"]
+            at_us = next(event["ts"] for event in events if event["name"] == "versus call")
+            for name, ns in self.kernels or ():
+                events.append(
+                    {"ph": "X", "cat": "kernel", "name": name, "ts": at_us, "dur": ns / 1000}
+                )
+                at_us += ns / 1000
+            Path(path).write_text(json.dumps({"traceEvents": events}))
+
+    return Profile
