@@ -63,6 +63,8 @@ def doctor(
                     _print_lane(
                         slot, "ready", f"{meta['device']} ({meta['device_type']}), {versions}"
                     )
+                    for text in meta.get("warnings", ()):
+                        _print_lane(slot, "but", text)
                 case CannotRun(slot, cause):
                     _print_lane(slot, "no", cause)
     except Unavailable as error:

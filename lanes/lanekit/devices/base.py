@@ -28,6 +28,8 @@ class DeviceInfo:
     versions: Mapping[str, str] = field(default_factory=dict)  # beyond those of `requires`
     settings: Mapping[str, object] = field(default_factory=dict)  # whatever changes the times
     simulated: bool = False  # results are checked, and never timed
+    identity: str | None = None  # tells two devices of one name apart, as a UUID does
+    warnings: Sequence[str] = ()  # each with its remedy; the lane and the report begin with them
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ class Device(ABC):
 
         Drivers in user space give their device back in exit handlers and destructors.
         """
-        return self.info.type != "cpu"
+        # A warning may be of an accelerator that opened only half way.
+        return self.info.type != "cpu" or bool(self.info.warnings)
 
     @abstractmethod
     def upload(self, host: Array, dtype: str) -> Any:

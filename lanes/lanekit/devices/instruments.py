@@ -1,9 +1,11 @@
 """A device's timer, profiler and compiler cache, as objects of their own."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Protocol
 
 from lanekit.devices.base import Device, Span
+from lanekit.host.nvidia import NvidiaGpu
 
 
 class Timer(Protocol):
@@ -35,6 +37,13 @@ class Instrumented(Device):
     timer: Timer | None = None
     profiler: Profiler
     compiler_cache: CompilerCache | None = None
+
+    def throttling(self) -> list[str]:
+        return self._gpu.throttling() if self._gpu else []
+
+    @cached_property
+    def _gpu(self) -> NvidiaGpu | None:
+        return NvidiaGpu.find(self.info.identity) if self.info.type == "cuda" else None
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
         return self.timer.time_ns(call) if self.timer else None

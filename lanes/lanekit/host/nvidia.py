@@ -1,4 +1,4 @@
-"""An NVIDIA GPU's name, driver and throttling, from the driver's own NVML library."""
+"""An NVIDIA GPU's identity, driver and clocks, from the driver's own libraries."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ctypes
 import uuid
 from typing import Any
 
-# nvmlClocksThrottleReason* in nvml.h. Idling and clocks set by the user are no fault.
+# nvmlClocksEventReason* in nvml.h. Idling and clocks set by the user are no fault.
 _THROTTLES = {
     0x04: "power cap",
     0x08: "hardware slowdown",
@@ -14,53 +14,74 @@ _THROTTLES = {
     0x40: "temperature",
     0x80: "power brake",
 }
+# The second is deprecated, and older drivers lack the first.
+_REASONS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
+_SM_CLOCK = 1  # NVML_CLOCK_SM
+
+
+def uuid_text(raw: bytes) -> str:
+    """As `nvidia-smi -L` prints it."""
+    return f"GPU-{uuid.UUID(bytes=raw)}"
+
+
+def cuda_uuid(ordinal: int) -> str | None:
+    """CUDA numbers its devices in an order of its own, so only this tells which one is meant."""
+    device, raw = ctypes.c_int(), ctypes.create_string_buffer(16)
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal):
+        return None
+    # Only the newer call tells the MIG instances of one GPU apart.
+    get_uuid = getattr(cuda, "cuDeviceGetUuid_v2", None) or cuda.cuDeviceGetUuid
+    return None if get_uuid(raw, device) else uuid_text(raw.raw)
 
 
 class NvidiaGpu:
+    """What this driver's NVML cannot say is None."""
+
     def __init__(self, library: Any, handle: ctypes.c_void_p) -> None:
         self._library, self._handle = library, handle
-        self.name = self._text(library.nvmlDeviceGetName, handle)
-        self.driver = self._text(library.nvmlSystemGetDriverVersion)
+        self.name = self._text("nvmlDeviceGetName", handle)
+        self.driver = self._text("nvmlSystemGetDriverVersion")
 
     @classmethod
-    def find(cls, which: int | str) -> NvidiaGpu | None:
-        """By NVML index or by UUID. None without a driver or such a GPU."""
+    def find(cls, which: int | str | None) -> NvidiaGpu | None:
+        """By NVML's index or by UUID. None without a driver or such a GPU."""
         handle = ctypes.c_void_p()
         try:
             library = ctypes.CDLL("libnvidia-ml.so.1")
         except OSError:
             return None
-        if library.nvmlInit_v2():
+        if which is None or library.nvmlInit_v2():
             return None
         if isinstance(which, int):
             failed = library.nvmlDeviceGetHandleByIndex_v2(which, ctypes.byref(handle))
         else:
-            failed = library.nvmlDeviceGetHandleByUUID(which.encode(), ctypes.byref(handle))
+            names = (own.encode() for own in (which, which.replace("GPU-", "MIG-")))
+            failed = all(library.nvmlDeviceGetHandleByUUID(n, ctypes.byref(handle)) for n in names)
         return None if failed else cls(library, handle)
 
-    @classmethod
-    def of_cuda_device(cls, ordinal: int) -> NvidiaGpu | None:
-        """CUDA numbers its devices in an order of its own, so go through the UUID."""
-        device, raw = ctypes.c_int(), ctypes.create_string_buffer(16)
-        try:
-            cuda = ctypes.CDLL("libcuda.so.1")
-        except OSError:
-            return None
-        if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal):
-            return None
-        if cuda.cuDeviceGetUuid(raw, device):
-            return None
-        return cls.find(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+    def newest_cuda(self) -> tuple[int, int] | None:
+        """The newest version of CUDA that the driver can run."""
+        version = self._number("nvmlSystemGetCudaDriverVersion", ctypes.c_int())
+        return (version // 1000, version % 1000 // 10) if version else None
+
+    def clock_mhz(self) -> int | None:
+        return self._number("nvmlDeviceGetClockInfo", ctypes.c_uint(), self._handle, _SM_CLOCK)
 
     def throttling(self) -> list[str]:
-        mask = ctypes.c_ulonglong()
-        if self._library.nvmlDeviceGetCurrentClocksThrottleReasons(
-            self._handle, ctypes.byref(mask)
-        ):
-            return []
-        return sorted({reason for bit, reason in _THROTTLES.items() if mask.value & bit})
+        masks = (self._number(name, ctypes.c_ulonglong(), self._handle) for name in _REASONS)
+        mask = next((own for own in masks if own is not None), 0)
+        return sorted({reason for bit, reason in _THROTTLES.items() if mask & bit})
 
-    @staticmethod
-    def _text(function: Any, *arguments: object) -> str | None:
+    def _number(self, name: str, result: Any, *arguments: object) -> int | None:
+        return int(result.value) if self._call(name, *arguments, ctypes.byref(result)) else None
+
+    def _text(self, name: str, *arguments: object) -> str | None:
         text = ctypes.create_string_buffer(96)
-        return None if function(*arguments, text, len(text)) else text.value.decode()
+        return text.value.decode() if self._call(name, *arguments, text, len(text)) else None
+
+    def _call(self, name: str, *arguments: object) -> bool:
+        return hasattr(self._library, name) and not getattr(self._library, name)(*arguments)

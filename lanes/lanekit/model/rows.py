@@ -10,7 +10,10 @@ from lanekit.model.goal import OpenEnded
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
-_BUILD = ("device", "detail", "driver", "threads", "versions", "commits", "config", "fingerprints")
+_BUILD = (
+    "device", "device_identity", "detail", "driver", "threads", "versions", "commits", "config",
+    "fingerprints",
+)  # fmt: skip
 
 
 def finite(value: Any) -> Any:

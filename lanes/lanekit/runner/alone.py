@@ -37,6 +37,8 @@ class _Driver:
     def run(self) -> int:
         supervisor, status = self._supervisor, 0
         self._redone_after_ctrl_z(supervisor.open)
+        for text in supervisor.warnings:
+            say(f"warning: {supervisor.meta['system']}: {text}")
         self._print([supervisor.begin_stream(self._workloads)])
         for index, workload in enumerate(self._workloads):
             closing = [supervisor] if index == len(self._workloads) - 1 else []

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from lanekit.host.janitor import Janitor
-from lanekit.model.agent_messages import CannotRun, CheckResult, Unknown
+from lanekit.model.agent_messages import CannotRun, CheckResult, Note, Unknown
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import CheckPlan
@@ -33,6 +33,8 @@ class Checks:
             except CannotStart as error:
                 self._send(CannotRun(running.slot, str(error)))
                 continue
+            for text in running.supervisor.warnings:
+                self._send(Note(f"warning: {running.contender.written}: {text}"))
             self._send(Unknown(running.slot, running.supervisor.unknown))
             edges = self._plan.edges
             names = [name for own in self._plan.workloads for name in (own, *edges.get(own, ()))]

@@ -61,6 +61,8 @@ class Lineup:
                 self.give_up(running, error)
                 continue
             devices.append(hello.device)
+            for text in running.supervisor.warnings:
+                self._send(Note(f"warning: {written}: {text}"))
             if running.supervisor.unknown:
                 self._send(Unknown(running.slot, running.supervisor.unknown))
             if needed_room:

@@ -43,6 +43,10 @@ class Supervisor:
     def is_alive(self) -> bool:
         return self._worker is not None and self._worker.alive
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.meta.get("warnings", ()))
+
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
         if self._worker is None or not self._worker.alive:

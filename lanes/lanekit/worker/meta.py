@@ -58,6 +58,8 @@ def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> 
         ),
         **({"label": settings.label} if settings.label else {}),
         "device_type": info.type,
+        **({"device_identity": info.identity} if info.identity else {}),
+        **({"warnings": list(info.warnings)} if info.warnings else {}),
         "driver": info.driver,
         "threads": info.threads,
         "host": platform.node() or "unknown",

@@ -57,9 +57,7 @@ class TinygradDevice(Instrumented):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
-        self.runtime, self.info, self._gpu = open_device(
-            options.device, options.threads, options.beam
-        )
+        self.runtime, self.info = open_device(options.device, options.threads, options.beam)
         self._runtimes = [self.runtime]
         self.timer, self.profiler = DebugTimer(self.synchronize), TinygradProfiler()
         self.compiler_cache = LoweredPrograms()
@@ -154,9 +152,6 @@ class TinygradDevice(Instrumented):
             return super().peak_memory_bytes()
         # The JIT still holds all that it used.
         return max(0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes)
-
-    def throttling(self) -> list[str]:
-        return self._gpu.throttling() if self._gpu else []
 
     def process_settings(self) -> dict[str, object]:
         variables = getattr(helpers.ContextVar, "_cache", {})

@@ -33,7 +33,7 @@ class TinygradLauncher(Instrumented):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         device = "cpu" if options.device == "auto" else options.device
-        self._device, info, self._gpu = open_device(device, options.threads)
+        self._device, info = open_device(device, options.threads)
         self.backend = self._device.device.split(":")[0]
         self.architecture = str(getattr(self._device, "arch", ""))
         threads = 1 if self.backend == "CPU" else None
@@ -100,6 +100,3 @@ class TinygradLauncher(Instrumented):
             raise TypeError("only assembly can be launched through tinygrad; use --runtime native")
         self.profiler.routine, launch = function, function.bind(arguments)
         return lambda *_: launch()
-
-    def throttling(self) -> list[str]:
-        return self._gpu.throttling() if self._gpu else []

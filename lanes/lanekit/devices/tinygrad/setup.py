@@ -1,14 +1,22 @@
 """Choosing and opening a tinygrad device. tinygrad reads its settings once, on import."""
 
-import contextlib
 import hashlib
 import os
 from typing import Any
 
 from lanekit.devices.base import DeviceInfo
+from lanekit.devices.tinygrad.choice import (
+    backend_of,
+    best_device,
+    cause_of,
+    identity_of,
+    ignored_selection,
+    is_cpu_opencl,
+)
 from lanekit.host.clang import INSTALL_CLANG, find_clang
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import cache_folder
+from lanekit.host.gpus import refuse_if_busy
 from lanekit.host.nvidia import NvidiaGpu
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, deferred, np
@@ -16,41 +24,40 @@ from lanekit.model.lazy import Array, deferred, np
 tinygrad = deferred("tinygrad")
 helpers = deferred("tinygrad.helpers")
 
-_ACCELERATORS = ("METAL", "AMD", "NV", "CUDA", "QCOM", "CL")  # in tinygrad's own order
 _TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
-_CPU_OPENCL = ("pthread", "cpu-")  # how PoCL's device names begin
 _SWITCHES = ("HCQ2", "THREADS", "MV", "IGNORE_JIT_FIRST_BEAM")  # not among its context variables
 _NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
 
 
-def open_device(
-    asked: str, threads: int, beam: int | None = None
-) -> tuple[Any, DeviceInfo, NvidiaGpu | None]:
+def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any, DeviceInfo]:
     request, index = _request(asked)
     compiler = _configure(request, threads, beam)
     try:
         if request:
             device = tinygrad.Device[f"{tinygrad.Device.DEFAULT.split(':')[0]}:{index or 0}"]
+            doubts: list[str] = []
         else:
-            device = _best_device()
+            device, doubts = best_device()
         renderer = type(device.renderer).__name__
+    except Unavailable:
+        raise
     except Exception as error:
+        refuse_if_busy("tinygrad", cause_of(error))
         if compiler is None and request in ("", "CPU"):
             raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}") from None
-        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise Unavailable(
-            f"tinygrad cannot open device {request or 'CPU'} ({cause}). "
+            f"tinygrad cannot open device {request or 'CPU'} ({cause_of(error)[:300]}). "
             "Install its driver, or use --device cpu"
         ) from None
-    backend = device.device.split(":")[0]
+    backend = backend_of(device)
     if hasattr(getattr(helpers, "DEV", None), "target") and not request:
         helpers.DEV.value = backend  # tensors that a kernel makes itself belong there too
     if "Clang" in renderer and compiler is None:
         raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}")
 
-    find_gpu = {"CUDA": NvidiaGpu.of_cuda_device, "NV": NvidiaGpu.find}.get(backend)
-    gpu = find_gpu(index) if find_gpu else None
-    on_cpu = backend == "CPU" or _is_cpu_opencl(device)
+    identity = identity_of(device)
+    gpu = NvidiaGpu.find(identity) if backend in ("CUDA", "NV") else None
+    on_cpu = backend == "CPU" or is_cpu_opencl(device)
     switches = {*_SWITCHES, *getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
     settings: dict[str, object] = {k: v for k, v in os.environ.items() if k in switches}
     settings |= {"backend": request or backend, "beam": helpers.BEAM.value}
@@ -65,8 +72,10 @@ def open_device(
         simulated="MOCK" in request.upper()
         or backend in ("NULL", "PYTHON")
         or "MOCKGPU" in os.environ,
+        identity=identity,
+        warnings=[*doubts, *ignored_selection(device)],
     )
-    return device, info, gpu
+    return device, info
 
 
 def _request(device: str) -> tuple[str, int]:
@@ -97,18 +106,6 @@ def _configure(request: str, threads: int, beam: int | None) -> str | None:
         digest = hashlib.sha256(version.encode()).hexdigest()[:12]
         os.environ["CACHEDB"] = str(cache_folder() / f"tinygrad-{digest}.db")
     return version
-
-
-def _best_device() -> Any:
-    for backend in _ACCELERATORS:
-        with contextlib.suppress(Exception):
-            if not _is_cpu_opencl(device := tinygrad.Device[backend]):
-                return device
-    return tinygrad.Device["CPU"]
-
-
-def _is_cpu_opencl(device: Any) -> bool:
-    return str(getattr(device, "device_name", "")).startswith(_CPU_OPENCL)
 
 
 def _name(device: Any, backend: str, gpu: NvidiaGpu | None) -> str:

@@ -28,7 +28,7 @@ class BridgeDevice(TorchTensors):
         super().__init__(options)
         if options.mode != "eager":
             raise Unavailable("--device tiny runs eagerly; leave --mode out")
-        self._runtime, info, self._gpu = open_device("auto", options.threads)
+        self._runtime, info = open_device("auto", options.threads)
         try:
             self._bridge = importlib.import_module("extra.torch_backend.backend")
         except (ImportError, RuntimeError) as error:
@@ -60,6 +60,3 @@ class BridgeDevice(TorchTensors):
             return output
 
         return realized
-
-    def throttling(self) -> list[str]:
-        return self._gpu.throttling() if self._gpu else []

@@ -35,7 +35,6 @@ class CallersTorchDevice(TorchDevice):
         self.target = next(iter(self._awaited), torch.device("cpu"))
         self.asynchronous, self._mode = bool(self._awaited), ""
         self._cuda = self.has_timer = self.target.type == "cuda"
-        self._gpu = None
         self.info = replace(self._describe(), detail="")
         if self._cuda and self._awaited == [torch.device("cuda", torch.cuda.current_device())]:
             self.timer = EventTimer(torch.cuda)

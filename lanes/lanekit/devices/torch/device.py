@@ -1,21 +1,23 @@
 """PyTorch tensors on CUDA, ROCm, MPS or the CPU."""
 
 import os
-import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.guards import GUARD_BYTES
 from lanekit.devices.torch.bridge import BridgeDevice
+from lanekit.devices.torch.choice import choose
 from lanekit.devices.torch.cuda_timer import EventTimer, graphed
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.profiler import TorchProfiler
 from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import read
-from lanekit.host.nvidia import NvidiaGpu
+from lanekit.host.gpus import pci_address
+from lanekit.host.nvidia import NvidiaGpu, cuda_uuid
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array
 
@@ -53,25 +55,24 @@ class TorchDevice(TorchTensors):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
-        self.target = _choose(options.device)
+        self.target, doubts = choose(options.device)
         self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
-            raise Unavailable("--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile")
+            refusal = "--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile"
+            raise Unavailable(". As it is, ".join([refusal, *doubts]))
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
         first_vector_call()
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
-        if self._cuda:
-            torch.cuda.set_device(self.target)
-        self._gpu: NvidiaGpu | None = None
         self._eviction_buffer: Any = None
         self._allocated_bytes = 0
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
-        self.info = self._describe()
+        info = self._describe()
+        self.info = replace(info, warnings=[*doubts, *info.warnings])
         self.release()
 
     def _describe(self) -> DeviceInfo:
@@ -83,14 +84,15 @@ class TorchDevice(TorchTensors):
             return DeviceInfo(f"{cpu_name()} GPU", "metal", None, None, detail, versions)
         if torch.version.hip:
             versions["rocm"] = str(torch.version.hip)
-            driver = read("/sys/module/amdgpu/version") or None
+            identity, driver = _pci_address(self.target), read("/sys/module/amdgpu/version") or None
         else:
-            versions["cuda"] = str(torch.version.cuda)
-            self._gpu = NvidiaGpu.of_cuda_device(self.target.index)
-            driver = self._gpu.driver if self._gpu else None
-        versions["cudnn"] = str(torch.backends.cudnn.version())
+            versions["cuda"], identity = str(torch.version.cuda), cuda_uuid(self.target.index)
+            driver = gpu.driver if (gpu := NvidiaGpu.find(identity)) else None
+        versions["cudnn"], doubts = _cudnn_version()
         name = torch.cuda.get_device_name(self.target)
-        return DeviceInfo(name, "cuda", None, driver, detail, versions)
+        return DeviceInfo(
+            name, "cuda", None, driver, detail, versions, identity=identity, warnings=doubts
+        )
 
     @property
     def needs_orderly_exit(self) -> bool:
@@ -162,9 +164,6 @@ class TorchDevice(TorchTensors):
             return super().peak_memory_bytes()
         return max(0, int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes)
 
-    def throttling(self) -> list[str]:
-        return self._gpu.throttling() if self._gpu else []
-
     def release(self) -> None:
         self._awaited = [self.target]  # the GPUs that `synchronize` waits for
         if self._cuda:
@@ -183,27 +182,19 @@ def first_vector_call() -> None:
     torch.ones(1, device="cpu").tanh()
 
 
-def _choose(request: str) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a CUDA build without a driver warns at length
-        counts = {
-            "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
-            "mps": int(torch.backends.mps.is_available()),
-            "cpu": 1,
-        }
-    present = [name for name, count in counts.items() if count]
-    name, _, index = request.lower().partition(":")
-    name = {"auto": present[0], "metal": "mps", "rocm": "cuda", "hip": "cuda"}.get(name, name)
-    if not (index or "0").isdigit() or int(index or 0) >= counts.get(name, 0):
-        remedy = ""
-        if name == "cuda" and not (torch.version.cuda or torch.version.hip):
-            remedy = "; for a GPU, install a build for it: pip install --force-reinstall torch "
-            remedy += "(see pytorch.org/get-started)"
-        raise Unavailable(
-            f"torch {torch.__version__} has no device {request!r} here. "
-            f"Use --device {' or '.join(present)}{remedy}"
-        )
-    return torch.device(name, int(index or 0)) if name == "cuda" else torch.device(name)
+def _pci_address(device: Any) -> str | None:
+    found = torch.cuda.get_device_properties(device)
+    if not hasattr(found, "pci_bus_id"):  # in older releases
+        return None
+    return pci_address(found.pci_domain_id, found.pci_bus_id, found.pci_device_id)
+
+
+def _cudnn_version() -> tuple[str, list[str]]:
+    """The version, and warnings. Most kernels do without cuDNN."""
+    try:
+        return str(torch.backends.cudnn.version()), []
+    except RuntimeError as error:
+        return "unusable", [f"convolutions and attention may fail: {error}"]
 
 
 def _set_math(tier: str) -> None:

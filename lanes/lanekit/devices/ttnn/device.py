@@ -86,6 +86,7 @@ class TtnnDevice(Device):
         self.has_timer = ttnn.device.IsProgramRealtimeProfilerActive()
         grid = self.card.core_grid
         simulated = any(os.environ.get(name) for name in _NOT_SILICON)
+        visible = os.environ.get("TT_VISIBLE_DEVICES")
         name = f"Tenstorrent {architecture.capitalize()}"
         self.info = DeviceInfo(
             name=f"{name} (simulated)" if simulated else name,
@@ -95,6 +96,7 @@ class TtnnDevice(Device):
             versions={"tt_metal_commit": _commit() or "unknown"},
             settings={"architecture": architecture, "core_grid": f"{grid.x}x{grid.y}"},
             simulated=simulated,
+            identity=f"card {options.device_id}" + (f" of {visible}" if visible else ""),
         )
 
     def tier(self, *, matrix: bool, approximates: bool, at_best: str = "f32") -> str:

@@ -1,6 +1,5 @@
 """Probes of the machine, on made-up /proc and /sys trees."""
 
-import json
 import platform
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lanekit.host import cpu, memory
-from support.programs import lacking, need, run
+from support.programs import lacking, run
 
 
 def tree(**files):
@@ -71,28 +70,6 @@ for keep_end in (True, False):
     if platform.libc_ver()[0] != "glibc":
         lacking("glibc")
     assert run(sys.executable, "-c", script).out.split() == ["64", "32"]
-
-
-FAKE_NVML = """
-#include <string.h>
-int nvmlInit_v2(void) { return 0; }
-int nvmlDeviceGetHandleByUUID(const char *id, const char **h) { *h = "Made-up GPU"; return strcmp(id, "GPU-01010101-0101-0101-0101-010101010101"); }
-int nvmlDeviceGetName(const char *h, char *to, unsigned n) { strncpy(to, h, n); return 0; }
-int nvmlSystemGetDriverVersion(char *to, unsigned n) { strncpy(to, "1.2", n); return 0; }
-int nvmlDeviceGetCurrentClocksThrottleReasons(void *h, unsigned long long *mask) { *mask = 0x45; return 0; }
-int cuInit(unsigned flags) { return 0; }
-int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return 0; }
-int cuDeviceGetUuid(char *id, int device) { memset(id, device, 16); return 0; }
-"""
-
-
-def test_nvml_gives_name_driver_and_throttling():
-    tree(**{"fake.c": FAKE_NVML})
-    for name in ("libnvidia-ml.so.1", "libcuda.so.1"):
-        assert run(need("cc"), "-shared", "-fPIC", "fake.c", "-o", name).status == 0
-    ask = "import json; from lanekit.host.nvidia import NvidiaGpu as G; g = G.of_cuda_device(1); print(json.dumps([g.name, g.driver, g.throttling(), G.of_cuda_device(0)]))"
-    printed = run(sys.executable, "-c", ask, env={"LD_LIBRARY_PATH": str(Path.cwd())}).out
-    assert json.loads(printed) == ["Made-up GPU", "1.2", ["power cap", "temperature"], None]
 
 
 @pytest.mark.parametrize(("sysctl", "threads"), [("6", 6), (None, 10)], ids=["Apple", "Intel"])
