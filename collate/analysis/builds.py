@@ -8,6 +8,7 @@ from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import Digests, differences
 
+_DEVICE = "its device"
 # Built-in scripts that differ from a released one only outside what is timed, and that one. So
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
@@ -64,6 +65,8 @@ def _measures(streams: list[Stream], prefix: str) -> bool:
 
 
 def _mark(stream: Stream, name: str) -> str:
+    if name == _DEVICE:
+        return "on " + str(identity_of(stream)).removeprefix("GPU-").partition("-")[0]
     if name in stream.detail("fingerprints", dict, {}):
         return f"(another {name})"
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
@@ -79,8 +82,16 @@ def script_digest(stream: Stream) -> str:
 
 
 def digests_of(stream: Stream) -> Digests:
-    """Of the code that it loaded, and of the settings that it redacted."""
-    return {**stream.detail("fingerprints", dict, {}), **_code_of(stream)} if stream.has_id else {}
+    """Of its device, the settings that it redacted, and the code that it loaded."""
+    if not stream.has_id:
+        return {}
+    device = {_DEVICE: identity} if (identity := identity_of(stream)) else {}
+    return {**device, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
+
+
+def identity_of(stream: Stream) -> str | None:
+    identity: str | None = stream.detail("device_identity", str) if stream.has_id else None
+    return identity
 
 
 def _code_of(stream: Stream) -> Digests:

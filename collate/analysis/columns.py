@@ -8,7 +8,13 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
-from collate.analysis.builds import builds_in, digests_of, hidden_settings, script_digest
+from collate.analysis.builds import (
+    builds_in,
+    digests_of,
+    hidden_settings,
+    identity_of,
+    script_digest,
+)
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
@@ -42,6 +48,24 @@ class Column:
     def _config(self) -> dict[str, Any]:
         config: dict[str, Any] = self._streams[0].detail("config", dict, {})
         return config
+
+    @cached_property
+    def _identity(self) -> str | None:
+        return next(filter(None, map(identity_of, self._streams)), None)
+
+    @property
+    def _warnings(self) -> list[str]:
+        ours = (stream for stream in self._streams if stream.has_id)
+        return list(dict.fromkeys(t for own in ours for t in own.detail("warnings", list, [])))
+
+    def _is_on_another_device(self, other: "Column") -> bool:
+        """What is not known is no difference. Two frameworks may have two names for one GPU."""
+        if self._identity and other._identity:
+            if self._identity != other._identity:
+                return True
+            if self.host == other.host:  # a PCI address says nothing across machines
+                return False
+        return None not in (self.device, other.device) and self.device != other.device
 
 
 def facets(stream: Stream) -> dict[str, str]:

@@ -84,7 +84,6 @@ def compare(
 def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tuple[str, ...]:
     def conditions(column: Column, cell: Cell) -> dict[str, object]:
         return {
-            "device": column.device,
             "threads": column.threads,
             "math": cell.math,
             "cache": column._config.get("cache", "warm"),
@@ -95,7 +94,8 @@ def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tupl
         }
 
     a, b = conditions(*ours), conditions(*theirs)
-    return tuple(n for n in a if a[n] is not None and b[n] is not None and a[n] != b[n])
+    marks = tuple(n for n in a if a[n] is not None and b[n] is not None and a[n] != b[n])
+    return ("device", *marks) if ours[0]._is_on_another_device(theirs[0]) else marks
 
 
 def _paired_rounds(cell: Cell, base: Cell) -> list[tuple[list[int], list[int]]]:

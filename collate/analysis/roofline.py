@@ -32,7 +32,10 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     found = [
         (other.threads or 0, ceilings, other._streams[0].detail("machine", dict, {}))
         for other in columns
-        if (other.device, other.host) == (column.device, column.host)
+        if other.device
+        and column.device
+        and other.host == column.host
+        and not other._is_on_another_device(column)
         and (other.threads or 0) >= (column.threads or 0)
         for ceilings in other._ceilings
     ]

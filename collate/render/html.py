@@ -36,6 +36,7 @@ def render(view: View) -> str:
     return environment.get_template("report.html").render(
         data=finite([_data(view, report) for report in reports]),
         answers=[sentence for report in first for sentence in _answer(report)],
+        cautions=wording.cautions(first),
         gate=view.gate,
         outlook=view.outlook and view.outlook.sentences(),
         changes=view.changes,
@@ -91,7 +92,11 @@ def _data(view: View, report: Report) -> dict[str, Any]:
                 "label": column.label,
                 "baseline": column is report.baseline,
                 "device": plain(
-                    ", ".join(filter(None, [column.device or "unknown device", column.host]))
+                    ", ".join(
+                        filter(
+                            None, [column.device or "unknown device", column._identity, column.host]
+                        )
+                    )
                 ),
                 "threads": column.threads,
                 "ceilings": ceilings and asdict(ceilings),

@@ -7,6 +7,7 @@ from typing import Any
 from collate.analysis.gate import Gate, Reason
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
+from collate.render import wording
 from collate.render.outlook import Outlook
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -30,7 +31,7 @@ def render(view: View) -> str:
         "stopped": view.outlook and _stopped(view.outlook),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
-        "warnings": view.results.warnings,
+        "warnings": [*wording.cautions(view.reports()), *view.results.warnings],
     }
     return json.dumps(finite(document), indent=1) + "\n"
 

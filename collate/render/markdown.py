@@ -22,6 +22,8 @@ def text(value: str) -> str:
 
 def render(view: View) -> str:
     lines = []
+    for caution in wording.cautions(view.reports()):
+        lines += [f"**{text(caution)}**", ""]
     if gate := view.gate:
         lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.reasons())]
     for report in view.reports():

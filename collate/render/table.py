@@ -22,6 +22,8 @@ Styled = tuple[str, str]
 
 def render(view: View, width: int = 80, colour: bool = False) -> str:
     lines: list[Styled] = []
+    for text in wording.cautions(view.reports()):
+        lines += [*_wrapped(text, width, "bad", hang="  "), ("", "")]
     for report in view.reports():
         lines += [*_report(view, report, width), ("", "")]
     if view.old:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from collate.analysis.columns import Column
@@ -103,6 +103,12 @@ def heading(report: Report) -> str:
     return f"Median {name}, and its ratio to {report.baseline.label} (lower is faster)"
 
 
+def cautions(reports: Iterable[Report]) -> list[str]:
+    """What lanes said of their devices. It comes before any time."""
+    columns = (column for report in reports for column in report.columns)
+    return [f"Warning: {column.label}: {text}." for column in columns for text in column._warnings]
+
+
 def method(report: Report) -> str | None:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
@@ -158,7 +164,7 @@ def describe(column: Column) -> str:
     threads = f"{column.threads} {unit}" if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
     device = column.device or "unknown device"
-    parts = (device, column.host, threads, column.meta.get("detail"), runs)
+    parts = (device, column._identity, column.host, threads, column.meta.get("detail"), runs)
     return ", ".join(filter(None, parts))
 
 

@@ -11,6 +11,7 @@ from collate.analysis.results import Results
 from collate.read.log import SHOWN
 from collate.render.formats import BY_SUFFIX, Format, render
 from collate.render.view import View
+from collate.render.wording import cautions
 from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically
 from lanekit.host.signals import signals_held
@@ -78,6 +79,9 @@ def show(view: View, options: ReportOptions) -> int:
         else:
             text = render(view, form)
         _write(text, output)
+        if output or form not in (Format.table, Format.markdown, Format.html):
+            for caution in cautions(view.reports()):
+                say(caution)
     if view.gate is None:
         return status
     if output or form is not Format.table or not view.has_rows:
