@@ -47,7 +47,7 @@ def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
             min(most, max(spread, 1) * share) for most, spread, share in zip(terms, reach, shares)
         ]
     gains = _gains(operation, expected) if max(terms) > SHORT else [None] * len(terms)
-    matrices = sum(x.squeeze().ndim > 1 for x in floats)
+    may_truncate = _may_multiply(floats, expected)
     return [
         Sums(
             count,
@@ -55,10 +55,19 @@ def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
             share,
             scales=gain is not None,
             is_linear=gain == -2,
-            may_truncate=matrices > 1,
+            may_truncate=may_truncate,
         )
         for count, share, gain in zip(terms, shares, gains)
     ]
+
+
+def _may_multiply(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Two oblong matrices of one shape that give no other shape are only combined row by row."""
+    shapes = [x.shape for x in inputs if x.ndim > 1]
+    if len(shapes) != 2:
+        return len(shapes) > 2
+    is_square = shapes[0][-1] == shapes[0][-2]
+    return is_square or len({*shapes, *(y.shape for y in outputs if y.ndim > 1)}) > 1
 
 
 def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> list[float] | None:
