@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -21,3 +23,12 @@ for number in (signal.SIGHUP, signal.SIGINT):
 def _own_folder_and_lock(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VERSUS_LOCK", str(tmp_path.with_suffix(".lock")))
+
+
+@pytest.fixture(scope="session")
+def old_tinygrad(tmp_path_factory):
+    """A folder with tinygrad 0.13."""
+    folder = tmp_path_factory.mktemp("old")
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
+    subprocess.run([*install, "tinygrad==0.13.0"], check=True, capture_output=True)
+    return folder

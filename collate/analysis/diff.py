@@ -16,7 +16,7 @@ from lanekit.model.specs import WorkloadSpec
 # These differ between any two runs, or follow from the others.
 _INCIDENTAL = {
     "schema", "meta", "started", "planned", "stream_id", "pairing", "clock_floor_ns", "ceilings",
-    "workload_specs",
+    "workload_specs", "timer_floor_ns",
 }  # fmt: skip
 
 

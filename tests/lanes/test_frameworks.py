@@ -1,7 +1,7 @@
 """The real torch and tinygrad lanes, at small sizes."""
 
 import json
-import sys
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -178,19 +178,8 @@ def test_an_asynchronous_device_has_its_work_inside_the_latency(pocl):
 
 
 @pytest.mark.full
-def test_a_checkout_of_tinygrad_0_13_runs_and_has_its_commit_recorded():
-    install = run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "-q",
-        "--no-deps",
-        "--target",
-        "old",
-        "tinygrad==0.13.0",
-    )
-    assert install.status == 0, install.err
+def test_a_checkout_of_tinygrad_0_13_runs_and_has_its_commit_recorded(old_tinygrad):
+    shutil.copytree(old_tinygrad, "old")
     git = [need("git"), "-C", "old", "-c", "user.name=x", "-c", "user.email=x@example.com"]
     for words in (["init"], ["add", "tinygrad/__init__.py"], ["commit", "-m", "x"]):
         assert run(*git, *words).status == 0

@@ -122,7 +122,14 @@ class Device(ABC):
         """
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        """Run `call` to its end under the device's timer. None if there is no such timer."""
+        """Run `call` to its end under the device's timer.
+
+        None if there is no such timer, or if the time would hold the host's launches.
+        """
+        return None
+
+    def timer_floor_ns(self) -> int | None:
+        """What that timer reads for next to no work."""
         return None
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:

@@ -1,5 +1,6 @@
 """A device's timer, profiler and compiler cache, as objects of their own."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
@@ -7,10 +8,20 @@ from typing import Protocol
 from lanekit.devices.base import Device, Span
 from lanekit.host.nvidia import NvidiaGpu
 
+_FLOOR_READINGS = 10
 
-class Timer(Protocol):
+
+class Timer(ABC):
+    @abstractmethod
     def time_ns(self, call: Callable[[], object]) -> int | None:
         """Run `call` to its end. None if the device's clock could not time it."""
+
+    def floor_ns(self) -> int | None:
+        """One reading with next to no work."""
+        return self.time_ns(lambda: None)
+
+    def reset(self) -> None:
+        """Forget what the last kernel needed."""
 
 
 class Profiler(Protocol):
@@ -48,8 +59,19 @@ class Instrumented(Device):
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
         return self.timer.time_ns(call) if self.timer else None
 
+    def timer_floor_ns(self) -> int | None:
+        if self.timer is None:
+            return None
+        readings = [self.timer.floor_ns() for _ in range(_FLOOR_READINGS)]
+        self.timer.reset()
+        return min(filter(None, readings), default=None)
+
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
         return self.profiler.profile(call)
 
     def kernel_sources(self) -> dict[str, str]:
         return self.profiler.sources()
+
+    def release(self) -> None:
+        if self.timer:
+            self.timer.reset()

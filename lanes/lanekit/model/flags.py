@@ -16,7 +16,8 @@ _FAULT_NS = 1000  # about what one minor page fault costs, zeroing included
 _STEAL_TICKS_NS = 20_000_000  # steal time comes in 10 ms ticks
 _LAUNCH_NS = 100_000  # ample for a launch to start and a synchronize to notice the end
 _CLOCK_STEPS = 20  # below this many of the clock's steps, the clock is 5% of the reading
-_DEVICE_FLOOR_NS = 250  # a device timer's own cost, over _CLOCK_STEPS: 5 µs
+_TIMER_FLOORS = 10  # and below this many of a device timer's floors, the timer is a tenth of it
+_USUAL_TIMER_FLOOR_NS = 500  # where a device does not measure its own
 
 Flag = dict[str, str]  # as in a row: name, cause and remedy
 
@@ -98,21 +99,24 @@ def flags_that_count(runs: Sequence[Sequence[str]]) -> tuple[str, ...]:
 
 
 def flags_for(
-    series: Series, clock_floor_ns: int, device_timer: bool, paired: bool = False
+    series: Series, floor_ns: int | None, device_timer: bool, paired: bool = False
 ) -> list[Flag]:
-    floor_ns = _DEVICE_FLOOR_NS if device_timer else clock_floor_ns
-    found = (*_of_samples(series, floor_ns), *_of_machine(series))
-    return [flag(name, cause, paired) for name, cause in found]
+    """`floor_ns` is that of the clock that took the samples."""
+    floor_ns, doubts = floor_ns or _USUAL_TIMER_FLOOR_NS, list(_of_samples(series))
+    if device_timer and series.median_ns < _TIMER_FLOORS * floor_ns:
+        cause = f"the device's timer reads {floor_ns} ns for no work, a tenth or more of the median"
+        doubts = [("clock-floor", cause)]
+    elif not device_timer and series.median_ns < _CLOCK_STEPS * floor_ns:
+        cause = f"the median is within {_CLOCK_STEPS} steps of a {floor_ns} ns clock"
+        doubts = [("clock-floor", cause)]
+    return [flag(name, cause, paired) for name, cause in (*doubts, *_of_machine(series))]
 
 
-def _of_samples(series: Series, floor_ns: int) -> Iterator[tuple[str, str]]:
+def _of_samples(series: Series) -> Iterator[tuple[str, str]]:
     samples = series.samples_ns
     p10, middle, p90 = quantiles(samples)
-    if middle < _CLOCK_STEPS * floor_ns:
-        yield "clock-floor", f"the median is within {_CLOCK_STEPS} steps of a {floor_ns} ns clock"
-        return
     if p90 - p10 > _WIDE * middle:
-        yield "spread", f"p10 to p90 spans {(p90 - p10) / middle:.0%} of the median"
+        yield "spread", f"p10 to p90 spans {(p90 - p10) / max(middle, 1):.0%} of the median"
     if len(samples) >= _FEWEST_FOR_DRIFT:
         third = len(samples) // 3
         first, last = median_of_samples(samples[:third]), median_of_samples(samples[-third:])
@@ -139,5 +143,6 @@ def timer_missed_work(measured: Mapping[str, Series]) -> bool:
     """Work on a side stream is inside the latency, but no event on the main stream sees it."""
     if DISPATCH not in measured:
         return False
-    explained_ns = measured[KERNEL].median_ns + measured[DISPATCH].median_ns
-    return quantiles(measured[LATENCY].samples_ns)[0] > 1.5 * explained_ns + _LAUNCH_NS
+    # They are sampled at different times, so each gets the benefit of the machine's noise.
+    explained_ns = sum(quantiles(measured[metric].samples_ns)[2] for metric in (KERNEL, DISPATCH))
+    return min(measured[LATENCY].samples_ns) > 1.5 * explained_ns + _LAUNCH_NS

@@ -61,7 +61,8 @@ class RowBuilder:
             source = metric if metric in measured else LATENCY
             series, on_device = measured[source], source == KERNEL
             p10_ns, median_ns, p90_ns = quantiles(series.samples_ns)
-            noise = flags_for(series, self._meta["clock_floor_ns"], on_device, paired=bool(pair))
+            floor_ns = self._meta.get("timer_floor_ns" if on_device else "clock_floor_ns")
+            noise = flags_for(series, floor_ns, on_device, paired=bool(pair))
             row = {
                 **_head(spec.name, metric, Status.OK, "passed"),
                 "samples": len(series.samples_ns),

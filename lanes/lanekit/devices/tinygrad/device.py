@@ -14,7 +14,7 @@ from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.programs import LoweredPrograms
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.devices.tinygrad.skew import report_skew
-from lanekit.devices.tinygrad.timer import DebugTimer
+from lanekit.devices.tinygrad.timer import timer_for
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
@@ -26,7 +26,6 @@ class TinygradDevice(Instrumented):
     install = "pip install tinygrad numpy ziglang"
 
     asynchronous = True
-    has_timer = True
     priming_calls = 1  # TinyJit runs the first call, captures the second and replays the rest
     profiler: TinygradProfiler
 
@@ -59,7 +58,8 @@ class TinygradDevice(Instrumented):
         super().__init__(options)
         self.runtime, self.info = open_device(options.device, options.threads, options.beam)
         self._runtimes = [self.runtime]
-        self.timer, self.profiler = DebugTimer(self.synchronize), TinygradProfiler()
+        self.timer = None if self.info.simulated else timer_for(self.runtime, self.synchronize)
+        self.has_timer, self.profiler = bool(self.timer), TinygradProfiler(self.timer)
         self.compiler_cache = LoweredPrograms()
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
@@ -159,6 +159,7 @@ class TinygradDevice(Instrumented):
         return {**values, "default_float": tinygrad.dtypes.default_float}
 
     def release(self) -> None:
+        super().release()
         self._runtimes, self.profiler.jit = [self.runtime], None
         getattr(self.runtime.allocator, "free_cache", lambda: None)()
 

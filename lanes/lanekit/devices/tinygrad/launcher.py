@@ -10,7 +10,7 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.routine import Routine, RoutineProfiler
 from lanekit.devices.tinygrad.guards import allocate_guarded
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
-from lanekit.devices.tinygrad.timer import LaunchTimer
+from lanekit.devices.tinygrad.timer import LaunchTimer, StampTimer, timer_for
 from lanekit.model.lazy import Array, deferred, np
 
 runtime = deferred("tinygrad.device")
@@ -26,8 +26,6 @@ class TinygradLauncher(Instrumented):
     requires = ("tinygrad",)
     install = "pip install tinygrad numpy ziglang"
     asynchronous = True
-    has_timer = True
-    timer: LaunchTimer
     profiler: RoutineProfiler
 
     def __init__(self, options: Namespace) -> None:
@@ -39,7 +37,11 @@ class TinygradLauncher(Instrumented):
         threads = 1 if self.backend == "CPU" else None
         self.info = replace(info, threads=threads, detail=f"launched on tinygrad's {self.backend}")
         self.synchronize = self._device.synchronize  # type: ignore[method-assign]
-        self.timer = LaunchTimer()
+        usual = None if info.simulated else timer_for(self._device, self.synchronize)
+        self._launches = LaunchTimer(usual)
+        # tinygrad adds up the stamps only of the kernels that it launches itself.
+        self.timer = self._launches if isinstance(usual, StampTimer) else usual
+        self.has_timer = bool(self.timer)
         self.profiler = RoutineProfiler(self._device.device, self.timer)
 
     def upload(self, host: Array, dtype: str) -> Guarded:
@@ -71,7 +73,7 @@ class TinygradLauncher(Instrumented):
             binary = deferred("tinygrad.runtime.support.elf").jit_loader(binary)
         sizes = {"global_size": (*groups, 1, 1, 1)[:3], "local_size": (*group_size, 1, 1, 1)[:3]}
 
-        timer = self.timer
+        timer = self._launches
 
         def bind(buffers: Sequence[Guarded]) -> Callable[[], None]:
             program = self._load(binary, entry, len(buffers), len(scalars))
@@ -99,4 +101,5 @@ class TinygradLauncher(Instrumented):
         if not isinstance(function, Routine):
             raise TypeError("only assembly can be launched through tinygrad; use --runtime native")
         self.profiler.routine, launch = function, function.bind(arguments)
+        self.profiler.launch = launch
         return lambda *_: launch()

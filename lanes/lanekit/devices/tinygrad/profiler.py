@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lanekit.devices.base import Span
+from lanekit.devices.gated_timer import GatedTimer
+from lanekit.devices.instruments import Timer
+from lanekit.devices.tinygrad.cuda_stream import each_launch_timed_by
 from lanekit.devices.tinygrad.setup import helpers, tinygrad
 from lanekit.model.lazy import deferred
 from lanekit.model.text import plain
@@ -20,7 +23,9 @@ _SUFFIXES = {"CPU": "c", "CL": "cl", "CUDA": "cu", "NV": "cu", "AMD": "hip", "ME
 
 
 class TinygradProfiler:
-    jit: Any = None  # the TinyJit of the workload at hand
+    def __init__(self, timer: Timer | None = None) -> None:
+        self._timer = timer
+        self.jit: Any = None  # the TinyJit of the workload at hand
 
     def profile(self, call: Callable[[], object]) -> list[Span]:
         """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
@@ -29,10 +34,16 @@ class TinygradProfiler:
             spans = list(_device_spans(events))
             if len(spans) < len(_launches(events)):
                 printed = io.StringIO()
-                with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed):
+                with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed), self._gated():
                     events = _events_of(call)
                 spans = list(_serial_spans(events, printed.getvalue()))
         return [*_host_spans(events), *spans]
+
+    def _gated(self) -> contextlib.AbstractContextManager[None]:
+        if not isinstance(self._timer, GatedTimer):
+            return contextlib.nullcontext()
+        self._timer.reset()
+        return each_launch_timed_by(self._timer)
 
     def sources(self) -> dict[str, str]:
         """The text in the captured programs. Rendering again could give other text."""

@@ -9,7 +9,7 @@ from typing import Any
 from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
-from lanekit.devices.tinygrad.timer import DebugTimer
+from lanekit.devices.tinygrad.timer import timer_for
 from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array
@@ -37,9 +37,10 @@ class BridgeDevice(TorchTensors):
                 "source checkout on PYTHONPATH, g++ and ninja"
             ) from None
         self.target = torch.device("tiny")
-        self.asynchronous = self.has_timer = True
+        self.asynchronous = True
         self.synchronize = self._runtime.synchronize  # type: ignore[method-assign]
-        self.timer, self.profiler = DebugTimer(self.synchronize), _BridgeProfiler()
+        self.timer = timer_for(self._runtime, self.synchronize)
+        self.has_timer, self.profiler = bool(self.timer), _BridgeProfiler(self.timer)
         self.info = replace(info, detail=f"eager, on tinygrad's {self._runtime.device}")
 
     def upload(self, host: Array, dtype: str) -> Any:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.devices.torch.cuda_timer import EventTimer
+from lanekit.devices.gated_timer import GatedTimer
+from lanekit.devices.torch.cuda_timer import TorchStream
 from lanekit.devices.torch.device import TorchDevice
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.errors import UsageError
@@ -37,7 +38,7 @@ class CallersTorchDevice(TorchDevice):
         self._cuda = self.has_timer = self.target.type == "cuda"
         self.info = replace(self._describe(), detail="")
         if self._cuda and self._awaited == [torch.device("cuda", torch.cuda.current_device())]:
-            self.timer = EventTimer(torch.cuda)
+            self.timer = GatedTimer(TorchStream(torch.cuda))
             self.synchronize = torch.cuda.synchronize  # type: ignore[method-assign]
         else:  # events would be recorded on the current device only
             self.has_timer = False

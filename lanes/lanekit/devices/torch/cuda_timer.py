@@ -1,36 +1,31 @@
-"""CUDA events and graphs, for CUDA and ROCm builds of PyTorch.
-
-Events around a call also count the gaps in which the GPU waits for the host to launch the next
-kernel. So a spinning kernel holds the stream shut until the whole call is queued behind it.
-"""
+"""CUDA events and graphs, for CUDA and ROCm builds of PyTorch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-_FIRST_GATE_CYCLES = 1 << 19  # about 0.3 ms
-_LAST_GATE_CYCLES = 1 << 29
 
+class TorchStream:
+    """The current stream, for the gated timer."""
 
-class EventTimer:
-    def __init__(self, cuda: Any, before_retry: Callable[[], object] = lambda: None) -> None:
-        self._cuda, self._before_retry = cuda, before_retry
+    def __init__(self, cuda: Any) -> None:
+        self._cuda = cuda
         self._start, self._end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
-        self._cycles = _FIRST_GATE_CYCLES
 
-    def time_ns(self, call: Callable[[], object]) -> int | None:
-        """None if the gate never holds, which means that the call itself waits for the GPU."""
-        while self._cycles <= _LAST_GATE_CYCLES:
-            self._cuda._sleep(self._cycles)
-            self._start.record()
-            call()
-            self._end.record()
-            held = not self._start.query()
-            self._cuda.synchronize()
-            if held:
-                return round(self._start.elapsed_time(self._end) * 1e6) or None
-            self._cycles *= 2
-            self._before_retry()
-        return None
+    def spin(self, cycles: int) -> None:
+        self._cuda._sleep(cycles)
+
+    def record_start(self) -> None:
+        self._start.record()
+
+    def record_end(self) -> None:
+        self._end.record()
+
+    def has_started(self) -> bool:
+        return bool(self._start.query())
+
+    def elapsed_ms(self) -> float:
+        self._cuda.synchronize()
+        return float(self._start.elapsed_time(self._end))
 
 
 def graphed(

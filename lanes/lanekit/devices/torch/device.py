@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from lanekit.devices.base import Device, DeviceInfo
+from lanekit.devices.gated_timer import GatedTimer
 from lanekit.devices.guards import GUARD_BYTES
 from lanekit.devices.torch.bridge import BridgeDevice
 from lanekit.devices.torch.choice import choose
-from lanekit.devices.torch.cuda_timer import EventTimer, graphed
+from lanekit.devices.torch.cuda_timer import TorchStream, graphed
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.profiler import TorchProfiler
 from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
@@ -67,6 +68,8 @@ class TorchDevice(TorchTensors):
         first_vector_call()
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
+        if self._cuda:
+            self.timer = GatedTimer(TorchStream(torch.cuda), self._evict_if_cold)
         self._eviction_buffer: Any = None
         self._allocated_bytes = 0
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
@@ -166,8 +169,7 @@ class TorchDevice(TorchTensors):
 
     def release(self) -> None:
         self._awaited = [self.target]  # the GPUs that `synchronize` waits for
-        if self._cuda:
-            self.timer = EventTimer(torch.cuda, self._evict_if_cold)
+        super().release()
         if self.asynchronous:
             backend = torch.cuda if self._cuda else torch.mps
             backend.empty_cache()

@@ -78,3 +78,15 @@ def test_noise_counts_from_half_of_the_runs_and_a_suspect_timer_from_one():
         "too-fast",
         "drift",
     )
+
+
+@pytest.mark.parametrize(("floor_ns", "names"), [(500, []), (None, []), (2500, ["clock-floor"])])
+def test_a_device_time_is_flagged_against_its_timers_own_floor(floor_ns, names):
+    flags = flags_for(series_of([20_000] * 30), floor_ns, device_timer=True)
+    assert [flag["name"] for flag in flags] == names
+
+
+def test_a_slow_spell_during_the_latency_is_no_timer_gap():
+    latency = series_of([10**6, *[3 * 10**6] * 29])
+    kernel, dispatch = series_of([10**6] * 9), series_of([10**4] * 9)
+    assert rows_of(latency=latency, kernel=kernel, dispatch=dispatch)[KERNEL]["timer"] == "device"
