@@ -17,7 +17,7 @@ MARKS = {
     "math": "held to another math tier than the baseline, so there is no winner",
     "cache": "ran in another cache state than the baseline",
     "memory": "freed memory was kept on one side only, so page faults differ",
-    "timer": "a device time and a wall time have no ratio",
+    "timer": "a device time has no ratio to a time that holds the host's launches",
     "definition": "its lane defines this workload in another way than the baseline's, so there "
     "is no ratio. Have both import one definition",
     "cost": "its producer counts other flops or bytes",

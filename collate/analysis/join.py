@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
+from collate.analysis.timers import as_timed
 from collate.read.sources import Reading
 from collate.read.streams import Record
 from lanekit.model.flags import flag, flags_that_count
@@ -139,7 +140,7 @@ class Join:
             measured: dict[str, list[Record]] = defaultdict(list)
             unmeasured: dict[str, list[Record]] = defaultdict(list)
             for stream in column._streams:
-                for name, record in stream.times(metric):
+                for name, record in as_timed(stream, stream.times(metric)):
                     measured[self._shown[name]].append(record)
                 for name, record in stream.untimed():
                     unmeasured[self._shown[name]].append(record)

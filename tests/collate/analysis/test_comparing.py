@@ -183,3 +183,19 @@ def test_a_round_that_was_measured_again_keeps_its_later_time_and_any_failure():
         ("failed", None),
         ("ok", 300),
     ]
+
+
+@pytest.mark.parametrize(
+    ("meta", "timer"),
+    [
+        ({"detail": "tinygrad=0.14.0, TinyJit on CUDA, CUDARenderer"}, "device+launch"),
+        ({"detail": "tinygrad=0.14.0, launched on tinygrad's AMD"}, "device+launch"),
+        ({"detail": "tinygrad=0.14.0, TinyJit on CUDA", "timer_floor_ns": 2000}, "device"),
+        ({"detail": "tinygrad=0.14.0, TinyJit on CL"}, "device"),
+    ],
+)
+def test_a_stored_time_that_holds_launches_has_no_ratio_to_a_gated_one(meta, timer):
+    times, each = {"scan_f32_9": 9000}, {"timer": "device"}
+    both = stream("torch", times, each=each), stream("tinygrad", times, each=each, **meta)
+    (line,) = load(write("rows", *both)).report("kernel_ns").lines
+    assert (line.cells[1].timer, bool(line.comparisons[1].ratio)) == (timer, timer == "device")
