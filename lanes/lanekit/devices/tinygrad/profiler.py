@@ -29,6 +29,7 @@ class TinygradProfiler:
 
     def profile(self, call: Callable[[], object]) -> list[Span]:
         """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
+        self._take_graphs_apart(call)
         with helpers.Context(PROFILE=1):
             events = _events_of(call)
             spans = list(_device_spans(events))
@@ -38,6 +39,17 @@ class TinygradProfiler:
                     events = _events_of(call)
                 spans = list(_serial_spans(events, printed.getvalue()))
         return [*_host_spans(events), *spans]
+
+    def _take_graphs_apart(self, call: Callable[[], object]) -> None:
+        """A graph has no times for its kernels, or on Metal evenly spaced ones that are made up."""
+        calls = self.jit.captured.linear.src if self.jit and self.jit.captured else ()
+        if any(
+            own.src[0].op.name == "CUSTOM_FUNCTION" and own.src[0].arg == "graph" for own in calls
+        ):
+            self.jit.reset()
+            with helpers.Context(JIT=2):
+                for _ in range(2):  # to run and to capture
+                    call()
 
     def _gated(self) -> contextlib.AbstractContextManager[None]:
         if not isinstance(self._timer, GatedTimer):
@@ -140,7 +152,8 @@ def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
     """Each kernel's measured time, placed at its launch. A batch has one launch time for all."""
     end_ns = 0
     lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
-    for launch, line in zip(_launches(events), lines, strict=True):
+    # A download is a launch too, but tinygrad keeps no account of it.
+    for launch, line in zip(_launches(events), lines, strict=bool(printed)):
         elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
         start_ns = max(int(launch.ts * 1000), end_ns)
         end_ns = start_ns + elapsed_ns

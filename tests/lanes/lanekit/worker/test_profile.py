@@ -9,6 +9,7 @@ import pytest
 from lanekit.authoring.phases import Phases
 from lanekit.devices.tinygrad.skew import order_is_trusted
 from lanekit.devices.torch.profiler import spans_of
+from support.gpus import driver
 from support.programs import lane, write_lane
 from support.traces import ranges_in
 
@@ -121,3 +122,10 @@ def test_gpu_kernels_go_on_their_own_track():
     ]
     spans = [(s.name, s.category, s.track, s.start_ns) for s in spans_of(events, 5000, "cuda")]
     assert spans == [("aten::mm", "host", "operators", 6000), ("sgemm", "kernel", "cuda:1", 15000)]
+
+
+def test_a_tinygrad_graph_is_profiled_kernel_by_kernel_without_launch_time():
+    ran = lane("tinylane", "softmax_f32_8x8", "download_f32_9", env=driver())
+    row = ran.by_workload()["softmax_f32_8x8"]
+    assert row["launches"] == 3 and "cannot be shown" not in ran.err
+    assert {kernel["time_ns"] / kernel["launches"] for kernel in row["top_kernels"]} == {2500}
