@@ -4,7 +4,9 @@ import contextlib
 import io
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.base import Span
@@ -38,7 +40,7 @@ class TinygradProfiler:
                 with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed), self._gated():
                     events = _events_of(call)
                 spans = list(_serial_spans(events, printed.getvalue()))
-        return [*_host_spans(events), *spans]
+        return [*_host_spans(events), *self._told_apart(spans)]
 
     def _take_graphs_apart(self, call: Callable[[], object]) -> None:
         """A graph has no times for its kernels, or on Metal evenly spaced ones that are made up."""
@@ -59,16 +61,36 @@ class TinygradProfiler:
 
     def sources(self) -> dict[str, str]:
         """The text in the captured programs. Rendering again could give other text."""
-        if not (self.jit and self.jit.captured):
-            return {}
         files, listing = {}, []
-        for program in _programs(self.jit.captured.linear):
-            source = next(node.arg for node in program.src if node.op.name == "SOURCE")
-            name, backend = program.arg.function_name, tinygrad.Device.DEFAULT.split(":")[0]
-            files[f"{name}.{_SUFFIXES.get(backend, 'txt')}"] = source
+        for program, mark in self._launched():
+            name, backend = program.arg.function_name + mark, tinygrad.Device.DEFAULT.split(":")[0]
+            files[f"{name}.{_SUFFIXES.get(backend, 'txt')}"] = _source_of(program)
             sizes = f"global_size={program.arg.global_size} local_size={program.arg.local_size}"
             listing.append(f"{name} {sizes}\n")
         return {**files, "launches.txt": "".join(listing)} if files else {}
+
+    def _launched(self) -> Iterator[tuple[Any, str]]:
+        """A name gives only a kernel's shape, so the second of one name is marked -2."""
+        sources: dict[str, list[str]] = defaultdict(list)
+        for program in (
+            _programs(self.jit.captured.linear) if self.jit and self.jit.captured else ()
+        ):
+            known = sources[program.arg.function_name]
+            if (source := _source_of(program)) not in known:
+                known.append(source)
+            yield program, f"-{place + 1}" if (place := known.index(source)) else ""
+
+    def _told_apart(self, spans: list[Span]) -> Iterator[Span]:
+        marks: dict[str, list[str]] = defaultdict(list)
+        for program, mark in self._launched():
+            marks[_name(program.arg.name)].append(mark)
+        for span in sorted(spans, key=lambda span: span.start_ns):
+            left = marks[span.name]
+            yield replace(span, name=span.name + left.pop(0)) if left else span
+
+
+def _source_of(program: Any) -> str:
+    return str(next(node.arg for node in program.src if node.op.name == "SOURCE"))
 
 
 def _events_of(call: Callable[[], object]) -> list[Any]:

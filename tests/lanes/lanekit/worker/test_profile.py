@@ -37,12 +37,14 @@ def test_one_kernel_gives_one_named_range_between_the_markers(name, env):
 
 
 def test_tinygrad_dumps_launch_sizes_and_source():
-    lane("tinylane", *CPU, "softmax_f32_8x8", "--dump-kernels", "k")
+    ran = lane("tinylane", *CPU, "softmax_f32_8x8", "--dump-kernels", "k")
     launches = Path("k/softmax_f32_8x8/launches.txt").read_text().splitlines()
-    assert len(launches) == 3
+    names = {kernel["name"] for kernel in ran.rows[1]["top_kernels"]}  # two have one shape
+    assert len(launches) == len(names) == 3
+    assert names == {path.stem for path in Path("k/softmax_f32_8x8").glob("*.c")}
     for name, size, _ in (line.split(" ", 2) for line in launches):
         assert size.startswith("global_size=")
-        assert f"void {name}(" in Path(f"k/softmax_f32_8x8/{name}.c").read_text()
+        assert f"void {name.partition('-')[0]}(" in Path(f"k/softmax_f32_8x8/{name}.c").read_text()
 
 
 def tinygrad_trace(function):
