@@ -1,7 +1,6 @@
 """tinygrad tensors under TinyJit. All use of tinygrad's private API is in this folder."""
 
 import contextlib
-import os
 import platform
 import re
 from argparse import ArgumentParser, Namespace
@@ -15,6 +14,7 @@ from lanekit.devices.tinygrad.programs import LoweredPrograms
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import timer_for
+from lanekit.devices.tinygrad.tuning import will_search
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
@@ -52,7 +52,7 @@ class TinygradDevice(Instrumented):
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
-        return 900.0 if options.beam or os.environ.get("BEAM", "0") != "0" else 60.0
+        return 900.0 if will_search(options.beam) else 60.0
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)

@@ -13,6 +13,7 @@ from lanekit.devices.tinygrad.choice import (
     ignored_selection,
     is_cpu_opencl,
 )
+from lanekit.devices.tinygrad.tuning import keep_results_apart, switches
 from lanekit.host.clang import INSTALL_CLANG, find_clang
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import cache_folder
@@ -25,8 +26,6 @@ tinygrad = deferred("tinygrad")
 helpers = deferred("tinygrad.helpers")
 
 _TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
-_SWITCHES = ("HCQ2", "THREADS", "MV", "IGNORE_JIT_FIRST_BEAM")  # not among its context variables
-_NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
 
 
 def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any, DeviceInfo]:
@@ -58,9 +57,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
     identity = identity_of(device)
     gpu = NvidiaGpu.find(identity) if backend in ("CUDA", "NV") else None
     on_cpu = backend == "CPU" or is_cpu_opencl(device)
-    switches = {*_SWITCHES, *getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
-    settings: dict[str, object] = {k: v for k, v in os.environ.items() if k in switches}
-    settings |= {"backend": request or backend, "beam": helpers.BEAM.value}
+    settings = {**switches(), "backend": request or backend, "beam": helpers.BEAM.value}
     info = DeviceInfo(
         name=_name(device, backend, gpu),
         type="cpu" if on_cpu else _TYPES.get(backend, backend.lower()),
@@ -75,6 +72,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
         identity=identity,
         warnings=[*doubts, *ignored_selection(device)],
     )
+    keep_results_apart(info)
     return device, info
 
 
@@ -96,16 +94,16 @@ def _configure(request: str, threads: int, beam: int | None) -> str | None:
         os.environ["BEAM"] = str(beam)
     for name in ("CPU_COUNT", "NUM_CPU_THREADS", "POCL_MAX_PTHREAD_COUNT"):
         os.environ[name] = str(threads)
-    if not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
-        os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))
     found = find_clang(os.environ.get("CC"))
-    if found is None:
-        return None
-    os.environ["CC"], version = found
-    if request.split(":")[0] in ("", "CPU"):  # tinygrad's cache does not tell compilers apart
-        digest = hashlib.sha256(version.encode()).hexdigest()[:12]
-        os.environ["CACHEDB"] = str(cache_folder() / f"tinygrad-{digest}.db")
-    return version
+    if found:
+        os.environ["CC"] = found[0]
+    if found and request.split(":")[0] in ("", "CPU"):
+        # tinygrad's cache does not tell compilers apart, and its helper processes fill it too.
+        digest = hashlib.sha256(found[1].encode()).hexdigest()[:12]
+        os.environ.setdefault("CACHEDB", str(cache_folder() / f"tinygrad-{digest}.db"))
+    elif not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
+        os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))
+    return found[1] if found else None
 
 
 def _name(device: Any, backend: str, gpu: NvidiaGpu | None) -> str:
