@@ -14,6 +14,7 @@ from lanekit.devices.torch.choice import choose
 from lanekit.devices.torch.cuda_timer import TorchStream, graphed
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.profiler import TorchProfiler
+from lanekit.devices.torch.settings import keep_tuning_apart
 from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import read
@@ -65,6 +66,7 @@ class TorchDevice(TorchTensors):
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
+        keep_tuning_apart()
         first_vector_call()
         _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"

@@ -1,12 +1,17 @@
 """PyTorch's process-wide switches that change what a kernel computes, or how fast."""
 
+import hashlib
+import os
+import tempfile
 import warnings
 from operator import attrgetter
 
+from lanekit.host.source import package_version
 from lanekit.model.lazy import deferred
 
 torch = deferred("torch")
 
+_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 _SWITCHES = (
     "get_num_threads", "get_num_interop_threads", "get_default_dtype", "get_default_device",
     "get_float32_matmul_precision", "is_grad_enabled", "is_inference_mode_enabled",
@@ -25,6 +30,15 @@ _SWITCHES = (
     "backends.cuda.math_sdp_enabled", "backends.cuda.cudnn_sdp_enabled",
     "backends.cuda.preferred_blas_library",
 )  # fmt: skip
+
+
+def keep_tuning_apart() -> None:
+    """Inductor keys its choice of a matmul by GPU and Triton alone, so a rival would get it."""
+    switches = {k: v for k, v in sorted(os.environ.items()) if k.startswith("TORCHINDUCTOR_")}
+    base = switches.pop(_CACHE, None) or tempfile.gettempdir()
+    build = (torch.version.__file__, torch.version.git_version, package_version("torch"), switches)
+    digest = hashlib.sha256(repr((build, torch.get_num_threads())).encode()).hexdigest()[:12]
+    os.environ[_CACHE] = os.path.join(base, f"torchinductor_{os.getuid()}_{digest}")
 
 
 def process_settings() -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Contenders share no tuning unless they are the same build."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import tinygrad
 
+from lanekit.devices.torch.settings import keep_tuning_apart
 from support.programs import ROOT, lane, write_lane
 
 # Says whether a result was in tinygrad's cache, and leaves one there as a search does.
@@ -47,3 +49,18 @@ def test_search_settings_are_recorded_and_get_time():
     env = {"JITBEAM": "1", "BEAM_UOPS_MAX": "99"}
     meta = lane("tinylane", "--device", "cpu", "copy_f32_1", env=env).meta
     assert meta["config"].items() >= env.items() and meta["sampling"]["timeout_s"] == 900
+
+
+def test_each_torch_build_has_its_own_folder_in_the_users_cache(monkeypatch):
+    def folder():
+        monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "own")
+        keep_tuning_apart()
+        return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+
+    folders = [folder(), folder()]
+    monkeypatch.setattr("torch.version.git_version", "another")
+    folders.append(folder())
+    monkeypatch.setenv("TORCHINDUCTOR_MAX_AUTOTUNE", "1")
+    folders.append(folder())
+    assert folders[0] == folders[1] and len(set(folders)) == 3
+    assert {own.parent.name for own in folders} == {"own"}
