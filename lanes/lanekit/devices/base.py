@@ -191,6 +191,10 @@ class Device(ABC):
         """Why the device's clocks are held down just now."""
         return []
 
+    def clock_mhz(self) -> int | None:
+        """The device's clock just now."""
+        return None
+
     def compilations(self) -> int:
         """A count that changes when a kernel is compiled. It is read around every turn."""
         return dynamo.compilations()

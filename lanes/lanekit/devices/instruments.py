@@ -52,6 +52,9 @@ class Instrumented(Device):
     def throttling(self) -> list[str]:
         return self._gpu.throttling() if self._gpu else []
 
+    def clock_mhz(self) -> int | None:
+        return self._gpu.clock_mhz() if self._gpu else None
+
     @cached_property
     def _gpu(self) -> NvidiaGpu | None:
         return NvidiaGpu.find(self.info.identity) if self.info.type == "cuda" else None

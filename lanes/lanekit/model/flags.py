@@ -55,6 +55,7 @@ POLICIES = {
         "Lock the GPU's clocks (nvidia-smi -lgc), or add `versus run --cooldown`.",
         always_counts=True,
     ),
+    "clock-moved": Policy("Lock the GPU's clocks (nvidia-smi -lgc).", is_noise=True),
     "timer-gap": Policy("Join side streams before the kernel returns.", always_counts=True),
     "too-fast": Policy("Leave the clocks of Python's time module as they are.", always_counts=True),
     "no-masks": Policy(
@@ -137,6 +138,10 @@ def _of_machine(series: Series) -> Iterator[tuple[str, str]]:
         yield "page-faults", f"{counters['faults'] // calls} page faults a call"
     if reasons := sorted({reason for turn in series.turns for reason in turn.throttling}):
         yield "throttled", f"the GPU's clocks were held down by {', '.join(reasons)}"
+    elif series.clocks_mhz:
+        low, _, high = quantiles(series.clocks_mhz)
+        if high > low * (1 + _DRIFT):
+            yield "clock-moved", f"the GPU's clock ranged from {low} to {high} MHz"
 
 
 def timer_missed_work(measured: Mapping[str, Series]) -> bool:

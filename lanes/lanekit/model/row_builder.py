@@ -12,7 +12,7 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.statistics import quantiles
+from lanekit.model.statistics import median_of_samples, quantiles
 from lanekit.model.turn import KERNEL, LATENCY, METRICS
 
 _LONGEST_NOTE = 2000
@@ -76,6 +76,8 @@ class RowBuilder:
                 **outcome.fields,
                 "flags": [*noise, *doubts[metric], *of_worker, *outcome.flags],
             }
+            if series.clocks_mhz:
+                row["clock_mhz"] = median_of_samples(series.clocks_mhz)
             if self._raw:
                 row["samples_ns"] = series.samples_ns
             if self._pairing and self._pairing.mode == "turns":

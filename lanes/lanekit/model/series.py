@@ -28,5 +28,9 @@ class Series:
         return [median_of_samples(turn.samples_ns) for turn in self.turns]
 
     @property
+    def clocks_mhz(self) -> list[int]:
+        return [turn.clock_mhz for turn in self.turns if turn.clock_mhz]
+
+    @property
     def counters(self) -> Counter[str]:
         return sum((Counter(turn.counters) for turn in self.turns), Counter())

@@ -18,6 +18,7 @@ class Turn(Message):
     calls: int = 0
     driver_ns: int = 0  # the whole turn, on the driver's own clock
     aside_ns: int = 0  # of that, for checking outputs or putting inputs back between calls
+    clock_mhz: int | None = None  # the device's, as the turn ended
 
     @property
     def is_disturbed(self) -> bool:

@@ -39,6 +39,7 @@ class Pace:
 
     medians_ns: list[int] = field(default_factory=list)
     cold_calls: list[int] = field(default_factory=list)  # before it reached its steady time
+    clocks_mhz: list[int] = field(default_factory=list)
 
     @property
     def usual_ns(self) -> int:
@@ -54,6 +55,12 @@ class Pace:
             calls += len(turn.samples_ns)
         self.medians_ns.append(latency.median_ns)
         self.cold_calls.append(calls)
+        self.clocks_mhz += latency.clocks_mhz
+
+    def awaits_clock(self, warming: Series) -> bool:
+        """A GPU slows down while it idles, which the host's share of a short call may hide."""
+        latest_mhz = warming.clocks_mhz[-1] if warming.clocks_mhz else 0
+        return bool(self.clocks_mhz) and _WARM * latest_mhz < statistics.median(self.clocks_mhz)
 
 
 def warm_up(take: Take, call_ns: int, hello: Hello, pace: Pace | None = None) -> WarmUp:
@@ -87,7 +94,9 @@ def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
         previous_ns, call_ns = call_ns, median_of_samples(turn.samples_ns)
         worked_ns += len(turn.samples_ns) * call_ns  # a neighbour's time on the core warms nothing
         spent_ns += turn.driver_ns - turn.aside_ns
-        calm = calm + 1 if call_ns >= previous_ns * (1 - _SETTLED) else 0
+        clocks_mhz = series.clocks_mhz[-2:] or [0]
+        is_speeding_up = call_ns < previous_ns * (1 - _SETTLED)
+        calm = 0 if is_speeding_up or clocks_mhz[0] < clocks_mhz[-1] * (1 - _SETTLED) else calm + 1
     stop = "settled" if calm >= _CALM_TURNS else "budget"
     return WarmUp(call_ns, len(series.samples_ns), stop, series.turns)
 
@@ -95,8 +104,8 @@ def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
 def _as_needed_before(take: Take, call_ns: int, hello: Hello, pace: Pace) -> WarmUp:
     """Noise misleads any one round, so the need is the median of all of theirs."""
     needed, series = math.ceil(_SPARE * statistics.median_high(pace.cold_calls)), Series()
-    while call_ns > _WARM * pace.usual_ns:
-        is_suspect = call_ns > _SUSPECT * max(pace.medians_ns)
+    while call_ns > _WARM * pace.usual_ns or pace.awaits_clock(series):
+        is_suspect = call_ns > _SUSPECT * max(pace.medians_ns) or pace.awaits_clock(series)
         has_time = series.spent_ns + call_ns < _plateau_ns(hello)
         if len(series.samples_ns) >= needed and not (is_suspect and has_time):
             return WarmUp(call_ns, len(series.samples_ns), "count", series.turns)

@@ -90,7 +90,9 @@ class LocalWorker:
     def _turn(self, request: TurnRequest) -> Turn:
         compilations, began_ns = self._device.compilations(), self._clock.now_ns()
         turn = self._current().turn(request)
-        turn = replace(turn, driver_ns=self._clock.now_ns() - began_ns)
+        turn = replace(
+            turn, driver_ns=self._clock.now_ns() - began_ns, clock_mhz=self._device.clock_mhz()
+        )
         if not request.warming and self._device.compilations() != compilations:
             self._current().flag_recompile()
         return turn

@@ -40,6 +40,7 @@ def test_torch_counts_only_its_kernels(flags, times):
     names = ["reduce_f32_9", "copy_f32_9"][: len(times)]
     ran = lane(write_lane(body, head='lane = Lane("x", "torch")'), *names, *flags, env=torch_cuda())
     assert (kernel_times(ran), ran.meta["timer_floor_ns"]) == (times, EVENT_NS)
+    assert ran.rows[1]["clock_mhz"] == 1980
 
 
 @pytest.mark.full

@@ -90,3 +90,12 @@ def test_a_slow_spell_during_the_latency_is_no_timer_gap():
     latency = series_of([10**6, *[3 * 10**6] * 29])
     kernel, dispatch = series_of([10**6] * 9), series_of([10**4] * 9)
     assert rows_of(latency=latency, kernel=kernel, dispatch=dispatch)[KERNEL]["timer"] == "device"
+
+
+@pytest.mark.parametrize(("first_mhz", "names"), [(1900, []), (345, ["clock-moved"])])
+def test_a_row_has_the_gpus_clock_and_says_if_it_moved(first_mhz, names):
+    latency = Series()
+    for clock_mhz in (first_mhz, 1980, 1980):
+        latency.add(Turn(STEADY, clock_mhz=clock_mhz))
+    row = rows_of(latency=latency)[KERNEL]
+    assert (row["clock_mhz"], [flag["name"] for flag in row["flags"]]) == (1980, names)

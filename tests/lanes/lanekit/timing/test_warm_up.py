@@ -62,3 +62,26 @@ def test_a_process_that_is_simply_slower_is_not_warmed_for_ever():
     pace = Pace()
     play(pace, 0)
     assert [play(pace, 0, 2 * MS)[0] for _ in range(2)] == [pytest.approx(125, abs=10), 0]
+
+
+def on_a_gpu(pace, rising_turns):
+    """The host bounds its calls, so only the clock shows that it is waking. Return that clock."""
+    turns = 0
+
+    def take(request):
+        nonlocal turns
+        turns += 1
+        clock_mhz = int(1980 / 1.06 ** max(0, rising_turns - turns))
+        return Turn([MS] * request.count, driver_ns=MS * request.count, clock_mhz=clock_mhz)
+
+    warmed, latency = warm_up(take, MS, HELLO, pace), Series()
+    latency.add(take(TurnRequest(LATENCY, 10)))
+    pace.learn(1, warmed, latency)
+    return latency.clocks_mhz[0], warmed.calls
+
+
+def test_warm_up_waits_for_a_gpus_clock_in_every_round():
+    pace = Pace()
+    assert [on_a_gpu(pace, 30)[0], on_a_gpu(pace, 20)[0]] == [1980, 1980]
+    assert on_a_gpu(pace, 0) == (1980, 10)
+    assert on_a_gpu(pace, 99)[1] <= 250  # but not for ever
