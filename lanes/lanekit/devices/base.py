@@ -59,7 +59,7 @@ class Device(ABC):
     has_timer = False  # `device_time_ns` is worth asking
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
     lossy = False  # buffers hold less than their dtype; see `quantised`
-    profiling_lingers = False  # `profile` slows later calls, so the worker is replaced after it
+    profiling_lingers = False  # `profile` slows later calls, so that process is not timed again
     math = "f32"  # the tier of its f32 kernels, unless one declares its own
 
     @classmethod

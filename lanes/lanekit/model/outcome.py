@@ -6,6 +6,7 @@ from lanekit.model.errors import NotMeasured
 from lanekit.model.flags import Flag
 from lanekit.model.rows import Row
 from lanekit.model.series import Series
+from lanekit.model.worker_messages import Prepare
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Outcome:
     fields: Row = field(default_factory=dict)  # for each of its rows
     flags: list[Flag] = field(default_factory=list)  # those that only the driver can raise
     snapshots: dict[int, str] = field(default_factory=dict)
+    to_profile: Prepare | None = None  # what another process would need, if it is to be profiled
     lost: NotMeasured | None = None
 
     def continued_by(self, later: "Outcome") -> "Outcome":

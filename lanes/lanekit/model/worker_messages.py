@@ -26,6 +26,7 @@ class DeviceTraits:
     needs_orderly_exit: bool = False
     has_timer: bool = False
     has_profiler: bool = False
+    profiling_lingers: bool = False
     evict_ns: int = 0  # spent before each sample, under --cache cold
     free_bytes: int | None = None
 
@@ -123,7 +124,6 @@ class Check(Request[Finished]):
 @dataclass(frozen=True)
 class Profiled(Message):
     fields: Row
-    retire: bool  # the profiler would slow the worker's later calls
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,11 @@ import contextlib
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
-from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS, PIPELINE, Turn, TurnRequest
-from lanekit.model.worker_messages import Finish, Prepare, Profile, Release
-from lanekit.runner.crashes import Crashed
+from lanekit.model.worker_messages import Finish, Prepare
 from lanekit.runner.experience import Experience
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
@@ -43,27 +40,24 @@ class Match:
         self._calls_ns: dict[int, int] = {}  # by which turns are sized
         self._experiences = list(experiences) or [Experience() for _ in workers]
         self._is_learning, self._retakes = bool(experiences), retakes
+        self._requests: dict[int, Prepare] = {}
         self._warm_ups: dict[int, WarmUp] = {}
         self._checked_calls: dict[int, int] = {}
 
     def play(
-        self,
-        specs: Sequence[WorkloadSpec],
-        seed: int,
-        *,
-        profile: bool = False,
-        with_snapshots: bool = False,
+        self, specs: Sequence[WorkloadSpec], seed: int, *, profile: bool = False
     ) -> list[Outcome]:
         """`specs` are the workload as each worker's own lane defines it."""
         self.prepare(specs, seed)
         self.take_samples()
-        return self.finish(profile=profile, with_snapshots=with_snapshots)
+        return self.finish(profile=profile)
 
     def prepare(self, specs: Sequence[WorkloadSpec], seed: int) -> None:
         for index in self._order(0):
             with self._awake(index) as worker:
                 precedent, pace = self._experiences[index].precedent, self._experiences[index].pace
-                prepared = worker.perform(Prepare(specs[index], seed, precedent))
+                self._requests[index] = Prepare(specs[index], seed, precedent)
+                prepared = worker.perform(self._requests[index])
                 warmed = warm_up(worker.perform, prepared.call_ns, worker.hello, pace)
                 self._warm_ups[index], self._checked_calls[index] = warmed, prepared.calls
                 self._calls_ns[index] = pace.usual_ns if pace.medians_ns else warmed.call_ns
@@ -97,13 +91,15 @@ class Match:
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
                 latency, experience = outcome.measured[LATENCY], self._experiences[index]
-                finish = Finish(latency.median_ns, with_snapshots, with_precedent=self._is_learning)
-                finished = worker.perform(finish)
+                recurs = self._is_learning or (profile and worker.hello.device.profiling_lingers)
+                finished = worker.perform(Finish(latency.median_ns, with_snapshots, recurs))
                 experience.precedent = finished.precedent
                 experience.pace.learn(self._checked_calls[index], self._warm_ups[index], latency)
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
                 if profile:
-                    outcome.fields |= _profile(worker)
+                    outcome.to_profile = replace(
+                        self._requests[index], precedent=finished.precedent
+                    )
         return self._outcomes
 
     def _call_ns(self, index: int) -> int:
@@ -131,20 +127,3 @@ class Match:
         finally:
             if self._paired:
                 worker.pause()
-
-
-def _profile(worker: Worker) -> Row:
-    settings = worker.hello.settings
-    if not (worker.hello.device.has_profiler or settings.trace or settings.dump_kernels):
-        return {}
-    try:
-        profiled = worker.perform(Profile())
-    except Crashed:  # a corrupt heap may show anywhere
-        raise
-    except NotMeasured as lost:
-        say(f"{worker.hello.meta['system']} has no profile: {lost.note}")
-        return {}
-    if profiled.retire:
-        worker.perform(Release())
-        worker.close()
-    return profiled.fields

@@ -13,6 +13,7 @@ from lanekit.runner.crashes import Crashed
 from lanekit.runner.experience import Experiences
 from lanekit.runner.inquest import Trials
 from lanekit.runner.process import CannotStart, WorkerProcess
+from lanekit.runner.profiling import Profiling, has_profile
 from lanekit.worker.interface import Worker
 
 
@@ -31,6 +32,7 @@ class Supervisor:
         self._rows: RowBuilder | None = None
         self._pairing: Pairing | None = None
         self.trials, self.experiences = Trials(launch), Experiences()
+        self._profiling = Profiling(launch)
         self.history: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
         self.meta: Row = {}
@@ -94,11 +96,11 @@ class Supervisor:
         return self.experiences.forget_unless_of(self.meta, self._worker.loaded_code)
 
     def end_workload(self, workload: str, outcome: Outcome, close: bool) -> Crashed | None:
-        """Have the worker free it. Return the crash, if there was one in any of its phases."""
+        """Profile it if that is due, and free it. Return a crash in any of its phases."""
         assert self._worker
         lost = outcome.lost
         try:
-            self._release(self._worker, close)
+            self._release(self._worker, outcome, close)
         except NotMeasured as later:
             lost = later
         # After an error or a timeout, the worker was not closed in good order.
@@ -110,15 +112,21 @@ class Supervisor:
             self.history[workload] = outcome.lost is None
         return lost if isinstance(lost, Crashed) else None
 
-    def _release(self, worker: WorkerProcess, close: bool) -> None:
+    def _release(self, worker: WorkerProcess, outcome: Outcome, close: bool) -> None:
         if not worker.alive:
             return
-        was_paused = worker.is_paused
+        was_paused, profiling = worker.is_paused, self._profiling
+        request = outcome.to_profile if has_profile(worker.hello) and not outcome.lost else None
         worker.resume()
-        if worker.perform(Release()).retire or close:
+        if request and (close or not profiling.needs_second(worker.hello)):
+            outcome.fields |= profiling.in_place(worker)
+            request, close = None, close or worker.hello.device.profiling_lingers
+        if not worker.alive or worker.perform(Release()).retire or close:
             worker.close()
         elif was_paused:
             worker.pause()
+        if request:
+            outcome.fields |= profiling.in_second(worker, request)
 
     def _crash_on_closing(self) -> Crashed | None:
         crash = self._worker.crash_on_closing() if self._worker else None
@@ -127,6 +135,7 @@ class Supervisor:
     def close(self, grace_s: float = 5.0) -> None:
         if self._worker:
             self._worker.close(grace_s)
+        self._profiling.close(grace_s)
 
     def begin_stream(self, planned: list[str], pairing: Pairing | None = None) -> Row:
         """Return its meta row."""

@@ -77,7 +77,7 @@ class LocalWorker:
                 snapshots = self._current().snapshots() if with_snapshots else {}
                 return messages.Finished(fields, list(snapshots.items()), precedent)
             case messages.Profile():
-                return messages.Profiled(self._current().profile(), self._device.profiling_lingers)
+                return messages.Profiled(self._current().profile())
             case messages.Release():
                 self._release()
                 return messages.Released(retire=self._leftovers.any())

@@ -97,6 +97,7 @@ def traits_of(device: Device, settings: Settings) -> DeviceTraits:
         needs_orderly_exit=device.needs_orderly_exit,
         has_timer=device.has_timer,
         has_profiler=type(device).profile is not Device.profile,
+        profiling_lingers=device.profiling_lingers,
         evict_ns=_eviction_ns(device) if settings.cold else 0,
         free_bytes=device.free_bytes(),
     )

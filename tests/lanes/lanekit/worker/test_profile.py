@@ -9,7 +9,7 @@ import pytest
 from lanekit.authoring.phases import Phases
 from lanekit.devices.tinygrad.skew import order_is_trusted
 from lanekit.devices.torch.profiler import spans_of
-from support.gpus import driver
+from support.gpus import driver, torch_cuda
 from support.programs import lane, write_lane
 from support.traces import ranges_in
 
@@ -131,3 +131,42 @@ def test_a_tinygrad_graph_is_profiled_kernel_by_kernel_without_launch_time():
     row = ran.by_workload()["softmax_f32_8x8"]
     assert row["launches"] == 3 and "cannot be shown" not in ran.err
     assert {kernel["time_ns"] / kernel["launches"] for kernel in row["top_kernels"]} == {2500}
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "starts"),
+    [
+        ([], {}, 2),
+        pytest.param(["--trace", "t.json"], {}, 4, marks=pytest.mark.full),
+        pytest.param([], {"FAKE_EXCLUSIVE": "gpu"}, 6, marks=pytest.mark.full),
+    ],
+)
+def test_cudas_profiler_slows_no_timed_call_and_costs_one_more_start(flags, env, starts):
+    """On the made-up GPU, a process that has been profiled takes twice as long."""
+    ran = lane(
+        "torchlane", *(f"reduce_f32_{n}" for n in range(2, 6)), *flags, env=torch_cuda(**env)
+    )
+    rows = ran.by_workload("kernel_ns").values()
+    assert [(row["median_ns"], row["launches"]) for row in rows] == [(10_500, 1)] * 4, ran.err
+    assert len(Path("starts").read_text().split()) == starts
+
+
+def test_a_wrong_result_in_the_profiled_worker_withdraws_the_time():
+    body = """
+        class Lingering(Device):
+            info, profiling_lingers = DeviceInfo("made-up", "cpu"), True
+            def upload(self, host, dtype): return host.copy()
+            def refill(self, buffer, host): return host.copy()
+            def download(self, buffer): return np.array(buffer)
+            def profile(self, call): return []
+
+        lane = Lane("x", Lingering)
+
+        @lane.setup("scan")
+        def scan(job):
+            is_second = os.path.exists(job.name)
+            open(job.name, "w")
+            return lambda x: x.cumsum() + is_second
+    """
+    ran = lane(write_lane(body), "scan_f32_8", "scan_f32_9")
+    assert list(ran.statuses.values()) == ["failed", "ok"]
