@@ -19,7 +19,7 @@ class Stopped(BaseException):
 def raise_on_stop_signals() -> None:
     def stop(number: int, _: FrameType | None) -> None:
         for other in STOP_SIGNALS:  # a second Ctrl-C must not cut the clean-up short
-            signal.signal(other, signal.SIG_IGN)
+            signal.signal(other, lambda *_: None)  # SIG_IGN would complain of one that is pending
         raise Stopped(number)
 
     for number in STOP_SIGNALS:

@@ -35,12 +35,13 @@ class Leaving:
 
     def ignore_signals(self) -> None:
         """One that came with the last request must not land inside the device's close."""
-        # A signal that is already pending is handled here, and the close follows all the same.
         for number in STOP_SIGNALS if self.in_order else (signal.SIGINT,):
             signal.signal(number, lambda *_: None)
 
     def leave(self, status: int) -> NoReturn:
         if self.in_order:
+            for number in STOP_SIGNALS:  # Python drops its handlers before C++ destructors run
+                signal.signal(number, signal.SIG_IGN)
             sys.exit(status)
         # Without waiting for the threads and pools that a framework may have left.
         for stream in (sys.stdout, sys.stderr):
