@@ -150,4 +150,6 @@ def timer_missed_work(measured: Mapping[str, Series]) -> bool:
         return False
     # They are sampled at different times, so each gets the benefit of the machine's noise.
     explained_ns = sum(quantiles(measured[metric].samples_ns)[2] for metric in (KERNEL, DISPATCH))
-    return min(measured[LATENCY].samples_ns) > 1.5 * explained_ns + _LAUNCH_NS
+    latency = measured[LATENCY]
+    waited_ns = latency.counters["waited_ns"] / len(latency.samples_ns)
+    return min(latency.samples_ns) - waited_ns > 1.5 * explained_ns + _LAUNCH_NS

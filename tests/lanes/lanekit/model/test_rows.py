@@ -86,8 +86,10 @@ def test_a_device_time_is_flagged_against_its_timers_own_floor(floor_ns, names):
     assert [flag["name"] for flag in flags] == names
 
 
-def test_a_slow_spell_during_the_latency_is_no_timer_gap():
-    latency = series_of([10**6, *[3 * 10**6] * 29])
+@pytest.mark.parametrize(
+    "latency", [series_of([10**6, *[3 * 10**6] * 29]), series_of(STEADY, waited_ns=27 * 10**7)]
+)
+def test_a_slow_spell_during_the_latency_is_no_timer_gap(latency):
     kernel, dispatch = series_of([10**6] * 9), series_of([10**4] * 9)
     assert rows_of(latency=latency, kernel=kernel, dispatch=dispatch)[KERNEL]["timer"] == "device"
 
