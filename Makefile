@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PIP := -m pip install --quiet --disable-pip-version-check -c constraints.txt
-# A GPU box may have torch in its own Python, and no way to make .venv.
-GPU_PYTHON ?= $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
+# PYTHON= or TORCH= on the command line also changes a .venv that is already there.
+ASKED := $(filter command,$(origin PYTHON) $(origin TORCH))
+SETUP_PYTHON := $(if $(ASKED),$(PYTHON),$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)))
+TORCH := auto
+# A GPU box may have a working torch only in its own Python.
+GPU_PYTHON ?= $(shell $(BIN)/python -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 BENCHMARKS ?= timers battery races turns deciding oracle shapes functions remote kernels reader
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: help versus collate setup setup-ttnn test test-full lint bench gpu-check ttnn-check
+.PHONY: always help versus collate setup setup-ttnn test test-full lint bench gpu-check ttnn-check
 
 help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s%s\n", $$1, $$2}' Makefile
@@ -21,17 +25,16 @@ collate: $(READY) ## Join ./*.jsonl, or the newest run under results/, or FILES=
 
 setup: $(READY) ## Make .venv, with torch, tinygrad and the development tools
 
-$(READY): pyproject.toml constraints.txt
-	@echo "Setting up .venv; the first time, this takes a few minutes." >&2
-	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	@$(BIN)/python $(PIP) -e '.[torch,tinygrad,dev]' >&2
-	@touch $@
+$(READY): pyproject.toml constraints.txt $(if $(ASKED),always)
+	@$(SETUP_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || { \
+		echo "versus needs Python 3.10 or later, and $(SETUP_PYTHON) is not that. Name one, as in: make versus PYTHON=python3.12" >&2; exit 3; }
+	@$(SETUP_PYTHON) scripts/make_venv.py --torch $(TORCH) >&2
 
 setup-ttnn: .venv-ttnn/.ready ## Make .venv-ttnn, with Python 3.12 and ttnn
 
 .venv-ttnn/.ready:
 	@command -v $(TTNN_PYTHON) >/dev/null || { echo "ttnn needs Python 3.12; install it, or set TTNN_PYTHON=/path/to/python" >&2; exit 3; }
-	$(TTNN_PYTHON) -m venv .venv-ttnn
+	$(TTNN_PYTHON) -m venv --clear .venv-ttnn
 	.venv-ttnn/bin/python $(PIP) ttnn
 	@touch $@
 
@@ -50,7 +53,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 bench: $(READY) ## Measure the figures in docs/figures.md; about five hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
-gpu-check: ## On a GPU: run its tests and the battery, and save the rows under results/
+gpu-check: ## On a GPU: check the oracle, the timers and turns in 8 minutes; rows go to results/
 	$(GPU_PYTHON) tests/gpu/check.py results/gpu-check-$(NOW)
 
 ttnn-check: $(READY) .venv-ttnn/.ready ## On a Tenstorrent card: run every kind, eager and traced
