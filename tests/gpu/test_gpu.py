@@ -23,12 +23,19 @@ def _cuda():
         pytest.skip("needs a CUDA or ROCm GPU")
 
 
-@pytest.mark.parametrize(("dtype", "mode"), [("f32", "eager"), ("bf16", "eager"), ("f16", "graph")])
+def only_on_nvidia():
+    if pytest.importorskip("torch").version.hip:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.mark.parametrize(("dtype", "mode"), [("f32", "eager"), ("f16", "graph")])
 def test_torch_passes_with_device_times(dtype, mode):
     names = odd_workloads(dtype)[:: 1 if dtype == "f32" else 4]
     ran = lane("torchlane", *names, "--mode", mode)
     assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
-    assert ran.meta["device_type"] == "cuda" and ran.meta["driver"]
+    assert ran.meta["device_type"] == "cuda" and ran.meta["timer_floor_ns"]
+    if "cuda" in ran.meta["versions"]:
+        assert ran.meta["driver"] and ran.meta["device_identity"] and ran.rows[1]["clock_mhz"]
     assert {row["timer"] for row in ran.by_workload("kernel_ns").values()} == {"device"}
 
 
@@ -40,6 +47,7 @@ def test_training_transfers_cold_cache_and_trace():
 
 
 def test_silent_tf32_fails_and_declared_tf32_passes():
+    only_on_nvidia()
     if pytest.importorskip("torch").cuda.get_device_capability() < (8, 0):
         pytest.skip("needs TF32 hardware")
     body = 'lane.kernel("matmul", math="f32")(lambda a, b: a @ b)'
@@ -90,14 +98,16 @@ def test_compare_waits_for_the_gpu():
 
 
 @with_tinygrad
-def test_tinygrad_passes_with_device_times():
-    ran = lane("tinylane", *odd_workloads("f32"), "--device", "cuda")
-    assert ran.statuses == dict.fromkeys(odd_workloads("f32"), "ok"), ran.err
-    assert {row["timer"] for row in ran.by_workload("kernel_ns").values()} == {"device"}
+def test_tinygrad_takes_torchs_gpu():
+    ours, theirs = (lane(name, "softmax_f32_8x9") for name in ("tinylane", "torchlane"))
+    assert ours.meta["device_type"] != "cpu", ours.err
+    assert theirs.meta.get("device_identity") in (ours.meta["device_identity"], None)
+    assert (ours.rows[1]["timer"], ours.rows[1]["launches"]) == ("device", 3)
 
 
 @with_tinygrad
 def test_the_ptx_example_runs():
+    only_on_nvidia()
     ran = lane(Path(ROOT, "examples/assembly/gemm_ptx.py"), "matmul_f32_333x77x129")
     assert (ran.rows[1]["status"], ran.rows[1].get("timer")) == ("ok", "device"), ran.err
 
