@@ -18,8 +18,8 @@ _PANEL_ELEMENTS = 1 << 21  # enough rows at once to keep BLAS efficient
 _LONGEST_CANCELLING = 2**23  # terms; beyond it, float32 would round their partial sums
 
 
-class _Cancelling(Case):
-    """Terms so short that no tier rounds them, and that sum exactly to zero."""
+class _Exact(Case):
+    """Terms so short that the tier rounds neither them nor their sums."""
 
 
 class _SingleTerms(Case):
@@ -67,7 +67,7 @@ def _product(case: Case) -> Iterator[Block]:
 def _product_bound(
     case: Case, precision: Precision, product: Array, row_norms: Array, column_norms: Array
 ) -> Array:
-    if isinstance(case, _Cancelling):
+    if isinstance(case, _Exact):
         return np.zeros_like(product)
     terms = _terms(case)
     of_norms, of_result = dot_error(terms, case.independent, precision)
@@ -128,7 +128,7 @@ def _cancelling(
     profile = np.zeros((k, 1), np.float32)
     profile[: k // 2], profile[-(k // 2) :] = 256, -256
     a, b = np.repeat(192 * signs(rng, m, 1), k, axis=1), profile * signs(rng, 1, n)
-    yield _Cancelling("terms whose partial sums overflow f16", (a, b, *bias))
+    yield _Exact("terms whose partial sums overflow f16", (a, b, *bias))
 
 
 def _single_terms(
@@ -137,11 +137,20 @@ def _single_terms(
     m, k, n = dims
     if reach.tier != "f32":
         return
-    for _ in range(1 if m * n >= 64 else 4):
-        a = np.zeros((m, k), np.float32)
-        a[np.arange(m), rng.integers(0, k, m)] = signs(rng, m) * scales(rng, -1, 1, m)
+    for draw in range(1 if m >= 4 and m * n >= 64 else 4):
+        a, places = np.zeros((m, k), np.float32), rng.integers(0, k, m)
+        role = (np.arange(m) + draw) % 4
+        places[role == 0], places[role == 1] = k - 1, 0  # the ends often have code of their own
+        a[np.arange(m), places] = signs(rng, m) * scales(rng, -1, 1, m)
         inputs = (a, uniform(rng, k, n), *([uniform(rng, n)] if with_bias else []))
         yield _SingleTerms("rows with a single term", inputs, independent=False)
+
+
+def _summing_exactly(dims: Shape, rng: np.random.Generator) -> tuple[Array, Array]:
+    m, k, n = dims
+    a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
+    a *= np.float32(2.0**-14)
+    return a, signs(rng, k, n)
 
 
 def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
@@ -150,9 +159,7 @@ def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Itera
     yield from _single_terms(dims, reach, rng)
     # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
     if reach.dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
-        a = rng.integers(1, min(2**14, 2**24 // k) + 1, (m, k)).astype(np.float32)
-        a *= np.float32(2.0**-14)
-        yield Case("values that sum exactly", (a, signs(rng, k, n)), exact_unit=2.0**-14)
+        yield Case("values that sum exactly", _summing_exactly(dims, rng), exact_unit=2.0**-14)
     yield from _cancelling(dims, reach, rng)
 
 
@@ -164,6 +171,10 @@ def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterat
             "rows and columns of differing scale", (*_scaled(dims, rng, gain), uniform(rng, n))
         )
     yield from _single_terms(dims, reach, rng, with_bias=True)
+    if reach.tier == "f32" and 4096 < k <= 2**24:
+        a, b = _summing_exactly(dims, rng)
+        b *= np.float32(2.0 ** -math.ceil(math.log2(norms(a).max())))  # onto tanh's slope
+        yield _Exact("values that sum exactly", (a, b, np.zeros(n, np.float32)))
     if m * n * k <= 2**30:
         a, b = _scaled(dims, rng, 64 * gain, _beyond_f16(reach) if m > 1 else 1)
         yield Case("sums that overflow a naive exp", (a, b, uniform(rng, n)))

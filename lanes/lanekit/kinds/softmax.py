@@ -24,6 +24,14 @@ _FAR = 2.0**12
 # A peak, and the logits under it. Both stay finite when multiplied by log2(e), and being powers
 # of two they do so exactly, so a fused multiply-subtract leaves no remainder to overflow exp.
 _LOWEST = (-(2.0**126), -(2.0**127))
+_FEW_KEYS_SCORE = 2.0
+
+
+class _FewKeys(Case):
+    """Each score is one small product, and three keys have all the weight.
+
+    So no long sum's allowance hides a narrowed query, key, weight or value.
+    """
 
 
 @dataclass(frozen=True)
@@ -123,14 +131,14 @@ def _attention_bound(
     # Scaling may round q and k before the product, and the scores after it.
     of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
     score_error = of_keys * query_norms + (of_result + precision.step) * largest_score
+    if isinstance(case, _FewKeys):
+        score_error = np.full_like(score_error, 2 * SPLIT_PRODUCT * _FEW_KEYS_SCORE)
     moved = rows.weights * _weight_error(rows, precision, score_error) + precision.floor
     mass = rows.weights @ memory.magnitudes
     # Errors in the scores only move weight between values, so they cancel where those agree.
     of_scores = np.minimum(
         moved @ memory.magnitudes, moved.sum(1, keepdims=True) * memory.extent + of_weights * mass
     )
-    if precision.tier == "f32":  # one key has all the weight, which shows a narrowed value
-        of_scores = np.where(rows.settled, 16 * U32 * mass, of_scores)
     bound: Array = of_scores + of_values * mass
     return bound
 
@@ -197,6 +205,15 @@ def _very_low_scores(dims: Shape, reach: Reach, rng: np.random.Generator) -> Cas
     return Case("very low scores", (q, kt, uniform(rng, s, d)))
 
 
+def _few_keys(dims: Shape, rng: np.random.Generator) -> Case:
+    s, d = dims
+    q, kt = np.zeros((s, d), np.float32), np.full((d, s), -4 * _DEEPEST, np.float32)
+    q[np.arange(s), rng.integers(0, d, s)] = scales(rng, -1, 0, s)
+    kt[:, [0, rng.integers(s), -1]] = _FEW_KEYS_SCORE * uniform(rng, d, 3)
+    kt *= np.float32(math.sqrt(d))
+    return _FewKeys("three keys that share all the weight", (q, kt, uniform(rng, s, d)))
+
+
 def _attention_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     s, d = dims
     for role in row_roles(s, 5, s * max(s, d)):
@@ -219,6 +236,8 @@ def _attention_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> It
     yield Case("equal values, under scores that underflow a naive exp", (q, kt, v))
     if reach.has_extremes:
         yield _very_low_scores(dims, reach, rng)
+    if reach.tier == "f32":
+        yield _few_keys(dims, rng)
 
 
 SOFTMAX = Kind(

@@ -63,3 +63,32 @@ def test_an_automatic_bound_tells_them_apart_too(kind, shapes, draw):
     args = [getattr(np.random.default_rng(0), draw)(shape, "f4") for shape in shapes]
     assert all(passes(kernel_for(kind, gpu), PLAIN[kind], args) for gpu in GPUS)
     assert "wrong" in refusal(kernel_for(kind, passes=1), PLAIN[kind], args)
+
+
+def narrow_weights(q, kt, v):
+    scores = q @ kt * np.float32(q.shape[1] ** -0.5)
+    weights = np.exp(scores - scores.max(1, keepdims=True))
+    return with_mantissa(weights, 10) @ v / weights.sum(1, keepdims=True)
+
+
+def without_terms(place):
+    def kernel(a, b, bias):
+        return np.tanh(np.delete(a, place, 1) @ np.delete(b, place, 0) + bias)
+
+    return kernel
+
+
+HIDDEN = {
+    "weights": ("attention_f32_2048x64", narrow_weights),
+    "queries": ("attention_f32_256x256", lambda q, *rest: PLAIN["attention"](with_mantissa(q, 12), *rest)),
+    "keys": ("attention_f32_256x256", lambda q, kt, v: PLAIN["attention"](q, with_mantissa(kt, 12), v)),
+    "tail": ("matmul_f32_16x4096x16", lambda a, b: a[:, :-8] @ b[:-8] + with_mantissa(a[:, -8:], 10) @ b[-8:]),
+    "last term": ("dense_f32_4x262144x4", without_terms(-1)),
+    "inner term": ("dense_f32_4x262144x4", without_terms(99999)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", HIDDEN)
+def test_the_allowance_for_truncation_hides_no_shortcut(fault):
+    with pytest.raises(WrongResult):
+        verify(*HIDDEN[fault])
