@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass, field
 
+from collate.analysis.timers import counts_launches
 from collate.read.rounds import is_foreign
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import Digests, differences
 
-_DEVICE = "its device"
+_DEVICE, _TIMER = "its device", "its timer"
 # Built-in scripts that differ from a released one only outside what is timed, and that one. So
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
@@ -65,6 +66,8 @@ def _measures(streams: list[Stream], prefix: str) -> bool:
 
 
 def _mark(stream: Stream, name: str) -> str:
+    if name == _TIMER:
+        return "(old timer)" if counts_launches(stream) else "(new timer)"
     if name == _DEVICE:
         return "on " + str(identity_of(stream)).removeprefix("GPU-").partition("-")[0]
     if name in stream.detail("fingerprints", dict, {}):
@@ -82,10 +85,12 @@ def script_digest(stream: Stream) -> str:
 
 
 def digests_of(stream: Stream) -> Digests:
-    """Of its device, the settings that it redacted, and the code that it loaded."""
+    """Of its device and timer, the settings that it redacted, and the code that it loaded."""
     if not stream.has_id:
         return {}
     device = {_DEVICE: identity} if (identity := identity_of(stream)) else {}
+    if (is_old := counts_launches(stream)) is not None:
+        device[_TIMER] = str(is_old)
     return {**device, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
 
 

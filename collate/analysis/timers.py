@@ -8,12 +8,15 @@ _WITH_LAUNCHES = "device+launch"
 _TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
 
 
+def counts_launches(stream: Stream) -> bool | None:
+    """Lanes from before `timer_floor_ns` did so on tinygrad's GPUs. None on any other device."""
+    if not (stream.has_id and _TINYGRAD_GPU.search(stream.detail("detail", str, ""))):
+        return None
+    return "timer_floor_ns" not in (stream.meta or {})
+
+
 def as_timed(stream: Stream, times: list[tuple[str, Record]]) -> list[tuple[str, Record]]:
-    """Lanes from before `timer_floor_ns` counted the host's launches on tinygrad's GPUs."""
-    is_old = stream.has_id and "timer_floor_ns" not in (stream.meta or {})
-    if not (is_old and _TINYGRAD_GPU.search(stream.detail("detail", str, ""))):
-        return times
-    return [(name, _relabelled(record)) for name, record in times]
+    return [(name, _relabelled(own)) for name, own in times] if counts_launches(stream) else times
 
 
 def _relabelled(record: Record) -> Record:

@@ -84,9 +84,8 @@ def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> 
             "ok_only": settings.ok_only,
         },
         "clock_floor_ns": clock_floor_ns(),
+        "timer_floor_ns": device.timer_floor_ns() if device.has_timer else None,
     }
-    if device.has_timer and not info.simulated:
-        meta["timer_floor_ns"] = device.timer_floor_ns()
     return with_settings(meta, {**config, **info.settings, **switches})
 
 

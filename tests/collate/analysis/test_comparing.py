@@ -199,3 +199,15 @@ def test_a_stored_time_that_holds_launches_has_no_ratio_to_a_gated_one(meta, tim
     both = stream("torch", times, each=each), stream("tinygrad", times, each=each, **meta)
     (line,) = load(write("rows", *both)).report("kernel_ns").lines
     assert (line.cells[1].timer, bool(line.comparisons[1].ratio)) == (timer, timer == "device")
+
+
+def test_such_a_time_shares_no_column_with_todays():
+    old, new = (
+        stream(
+            "tinygrad", {"scan_f32_9": ns}, each={"timer": "device"}, detail="TinyJit on NV", **meta
+        )
+        for ns, meta in ((400_000, {}), (6000, {"timer_floor_ns": 500}))
+    )
+    report = load(write("rows", old, new)).report("kernel_ns")
+    assert [column.label for column in report.columns] == ["tinygrad", "tinygrad (new timer)"]
+    assert [cell.median_ns for cell in report.lines[0].cells] == [400_000, 6000]
