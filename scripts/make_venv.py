@@ -10,11 +10,14 @@ FOLDER = Path(".venv")
 _PYTHON, _STAMP = str(FOLDER / "bin/python"), FOLDER / ".ready"
 _BASE = "import sys; print(sys.base_prefix, sys.version_info[:2])"
 _PACKAGES = "import sysconfig; print(sysconfig.get_path('purelib'))"
+# Prints what .venv's NumPy must be, and then the folders to borrow.
 _TORCH = """
 import os, sys, torch
-if sys.argv[1] == "own" or torch.cuda.is_available() or torch.backends.mps.is_available():
-    folders = [os.path.dirname(torch.__path__[0]), *(p for p in sys.path if "-packages" in p)]
-    print(*dict.fromkeys(folders), sep="\\n")
+assert tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 4)
+assert sys.argv[1] == "own" or torch.cuda.is_available() or torch.backends.mps.is_available()
+print("numpy<2" if getattr(sys.modules.get("numpy"), "__version__", "2") < "2" else "numpy")
+folders = [os.path.dirname(torch.__path__[0]), *(p for p in sys.path if "-packages" in p)]
+print(*dict.fromkeys(folders), sep="\\n")
 """
 
 
@@ -37,15 +40,16 @@ def make_environment() -> None:
         subprocess.run([sys.executable, "-m", "venv", FOLDER], check=True)
 
 
-def own_torch(choice: str) -> str:
-    """The folders of this Python's torch, if that is to be used. Unasked, it must have a GPU."""
-    folders = output_of(sys.executable, _TORCH, choice) if choice != "pinned" else ""
-    if choice == "own" and not folders:
-        sys.exit(f"{sys.executable} cannot import torch. Set PYTHON to one that can.")
-    return folders
+def own_torch(choice: str) -> tuple[str, str]:
+    """The NumPy and the folders of this Python's torch, if that is to be used."""
+    found = output_of(sys.executable, _TORCH, choice) if choice != "pinned" else ""
+    if choice == "own" and not found:
+        sys.exit(f"{sys.executable} has no torch 2.4 or later. Set PYTHON to one that has.")
+    numpy, _, folders = found.partition("\n")
+    return numpy or "numpy", folders
 
 
-def install(borrowed: str | None) -> None:
+def install(numpy: str, borrowed: str | None) -> None:
     """`borrowed` has the folders of another environment's torch. None leaves that as it is."""
     packages = Path(output_of(_PYTHON, _PACKAGES))
     pip, link = [_PYTHON, "-m", "pip", "-q", "--disable-pip-version-check"], packages / "torch.pth"
@@ -59,7 +63,7 @@ def install(borrowed: str | None) -> None:
         if borrowed and (packages / "torch").exists():
             subprocess.run([*pip, "uninstall", "--yes", "torch"], check=True)
         project = f".[{','.join(extras)}]"
-        subprocess.run([*pip, "install", "-c", "constraints.txt", "-e", project], check=True)
+        subprocess.run([*pip, "install", "-c", "constraints.txt", "-e", project, numpy], check=True)
     finally:
         if borrowed:
             print(f"Using the torch in {borrowed.splitlines()[0]}")
@@ -70,16 +74,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch", choices=("auto", "own", "pinned"), default="auto")
     choice = parser.parse_args().torch
-    is_refresh = Path(sys.prefix).resolve() == FOLDER.resolve()
+    is_refresh = Path(sys.prefix).resolve() == FOLDER.resolve() and choice != "pinned"
     request = _STAMP.read_text() if is_refresh and _STAMP.exists() else f"{sys.prefix} {choice}"
     changed = max(Path(name).stat().st_mtime for name in ("pyproject.toml", "constraints.txt"))
     if _STAMP.exists() and _STAMP.read_text() == request and changed <= _STAMP.stat().st_mtime:
         return
-    borrowed = None if is_refresh else own_torch(choice)
+    numpy, borrowed = ("numpy", None) if is_refresh else own_torch(choice)
     print("Setting up .venv; the first time, this takes a few minutes.", flush=True)
     try:
         make_environment()
-        install(borrowed)
+        install(numpy, borrowed)
     except subprocess.CalledProcessError as error:  # which has said why
         sys.exit(error.returncode)
     _STAMP.write_text(request)

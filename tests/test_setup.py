@@ -11,6 +11,7 @@ from support.programs import ROOT, need, need_python, run
 pytestmark = pytest.mark.full
 MADE_UP_TORCH = """
 import os, types
+__version__ = os.environ.get("VERSION", "2.11.0+cu130")
 cuda = types.SimpleNamespace(is_available=lambda: "HAS_GPU" in os.environ)
 backends = types.SimpleNamespace(mps=cuda)
 """
@@ -59,3 +60,5 @@ def test_a_python_whose_torch_has_a_gpu_lends_it():
     assert "torch" in make(theirs, "TORCH=pinned", HAS_GPU="1")[1]
     assert "torch" in make(theirs)[1]
     assert "torch" not in make(theirs, "TORCH=own")[1]
+    assert "torch" in make("PYTHON=.venv/bin/python", "TORCH=pinned")[1]
+    assert "torch" in make(theirs, HAS_GPU="1", VERSION="2.1.0")[1]
