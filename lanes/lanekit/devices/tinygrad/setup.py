@@ -30,6 +30,7 @@ _TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
 
 def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any, DeviceInfo]:
     request, index = _request(asked)
+    is_users_cache = "CACHEDB" in os.environ
     compiler = _configure(request, threads, beam)
     try:
         if request:
@@ -72,7 +73,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
         identity=identity,
         warnings=[*doubts, *ignored_selection(device)],
     )
-    keep_results_apart(info)
+    keep_results_apart(info, is_users_cache)
     return device, info
 
 

@@ -29,7 +29,7 @@ def will_search(beam: int | None) -> bool:
     return bool(beam) or any(os.environ.get(name, "0") != "0" for name in ("BEAM", "JITBEAM"))
 
 
-def keep_results_apart(info: DeviceInfo) -> None:
+def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
     """tinygrad keys its searches by kernel and back end alone, so a rival would get them too.
 
     Its cache's version is in every table's name. With the build in it, no table is shared.
@@ -42,3 +42,5 @@ def keep_results_apart(info: DeviceInfo) -> None:
     module = sys.modules["tinygrad.helpers"]
     vars(module)["VERSION"] = f"{digest}_{str(module.VERSION).rpartition('_')[2]}"
     getattr(module, "_db_tables", set()).clear()  # those that it believes it has made
+    if is_users_cache:  # its helper processes know nothing of this, and would mix compilers' output
+        os.environ["CCACHE"] = "0"

@@ -1,6 +1,7 @@
 """Contenders share no tuning unless they are the same build."""
 
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -64,3 +65,17 @@ def test_each_torch_build_has_its_own_folder_in_the_users_cache(monkeypatch):
     folders.append(folder())
     assert folders[0] == folders[1] and len(set(folders)) == 3
     assert {own.parent.name for own in folders} == {"own"}
+
+
+@pytest.mark.full
+def test_no_kernel_goes_into_the_users_cache_without_its_build():
+    ran = lane(
+        "tinylane", "--device", "cpu", "softmax_f32_8x8", env={"CACHEDB": f"{Path.cwd()}/own.db"}
+    )
+    with closing(sqlite3.connect("own.db")) as cache:
+        tables = [
+            name for (name,) in cache.execute("SELECT name FROM sqlite_master WHERE type='table'")
+        ]
+        shared = [name for name in tables if not re.search(r"_[0-9a-f]{12}_", name)]
+        texts = [str(cache.execute(f"SELECT key FROM '{name}'").fetchall()) for name in shared]
+    assert ran.status == 0 and len(tables) > len(shared) and "r_8_8" not in "".join(texts)
