@@ -64,7 +64,7 @@ def doctor(
                         slot, "ready", f"{meta['device']} ({meta['device_type']}), {versions}"
                     )
                     for text in meta.get("warnings", ()):
-                        _print_lane(slot, "but", text)
+                        _print_lane(slot, "warn", text)
                 case CannotRun(slot, cause):
                     _print_lane(slot, "no", cause)
     except Unavailable as error:

@@ -16,7 +16,9 @@ _VISIBLE = {
     AMD: ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
 }
 # A GPU in exclusive-process mode, one that others have filled, and the lock of tinygrad's drivers.
-_BUSY = re.compile(r"\bbusy\b|out of memory|_IN_USE|acquire lock", re.IGNORECASE)
+_BUSY = re.compile(
+    r"\bbusy\b|_IN_USE|acquire lock|out of memory|no.memory|allocation of .* failed", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

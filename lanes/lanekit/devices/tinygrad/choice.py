@@ -22,18 +22,23 @@ def best_device() -> tuple[Any, list[str]]:
         try:
             device = tinygrad.Device[backend]
             if device.renderer and not is_cpu_opencl(device):
-                return device, []
+                break
         except Exception as error:
             causes[backend] = cause_of(error)
             gpus.refuse_if_busy("tinygrad", causes[backend])
-    if (gpu := gpus.installed_gpu()) is None:
-        return tinygrad.Device["CPU"], []
+    else:
+        device = tinygrad.Device["CPU"]
+    gpu = gpus.installed_gpu() if backend_of(device) in ("CL", "CPU") else None
+    if gpu is None:
+        return device, []
     backend = _USUAL_BACKEND[gpu.vendor]
     why = (
         f"tinygrad cannot open {backend} ({causes.get(backend, '')[:200]}). "
         "Install or update its driver and compiler"
     )
-    return tinygrad.Device["CPU"], [gpus.cpu_warning(gpu.name, why)]
+    if backend_of(device) == "CL":
+        return device, [f"this measures an OpenCL device, for {why}, or use --device cl"]
+    return device, [gpus.cpu_warning(gpu.name, why)]
 
 
 def _may_choose(backend: str) -> bool:

@@ -148,6 +148,23 @@ def test_a_lock_is_found_inside_a_group_of_errors(opening):
         choice.best_device()
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["Cannot allocate 9 bytes: no memory is available.", "Allocation of 16 MB failed on AMD."],
+)
+def test_a_full_gpu_is_busy(opening, text):
+    opening(AMD=MemoryError(text), CL=None, CPU=None)
+    with pytest.raises(Unavailable, match="busy or locked"):
+        choice.best_device()
+
+
+def test_opencl_in_place_of_the_vendors_own_back_end_is_said(opening, monkeypatch):
+    opening(AMD=AssertionError("Unsupported arch: gfx906"), CL=None)
+    monkeypatch.setattr(gpus, "installed_gpu", lambda: gpus.InstalledGpu(gpus.AMD, "AMD GPU"))
+    device, (warning,) = choice.best_device()
+    assert device.device == "CL" and "gfx906" in warning
+
+
 def test_tinygrad_follows_the_users_choice_of_gpu_or_says_that_it_cannot(opening, monkeypatch):
     opening(NV=None, CUDA=None)
     nv, _ = choice.best_device()
