@@ -18,28 +18,33 @@ class Leaving:
     """A driver that is killed outright cannot stop its workers, so they must notice."""
 
     def __init__(self, parent: int) -> None:
-        self.in_order = False  # its libraries' exit handlers are to run
+        self._in_order = False  # its libraries' exit handlers are to run
         self._parent = parent
+        _on_parents_death(signal.SIGKILL)
         if sys.platform != "linux":
             threading.Thread(target=self._watch_parent, daemon=True).start()
-        else:
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            if os.getppid() == 1 != parent:
-                os._exit(1)
+        elif os.getppid() == 1 != parent:
+            os._exit(1)
 
-    def close_on_signals(self) -> None:
-        """Also when the driver dies. If the worker then hangs, the janitor ends it."""
+    def begin_orderly(self) -> None:
+        """Also on a signal or the driver's death. If the worker then hangs, the janitor ends it."""
+        self._in_order, self._handlers = True, [signal.getsignal(own) for own in STOP_SIGNALS]
         raise_on_stop_signals()
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        _on_parents_death(signal.SIGTERM)
+
+    def end_orderly(self) -> None:
+        self._in_order = False
+        _on_parents_death(signal.SIGKILL)
+        for number, handler in zip(STOP_SIGNALS, self._handlers):
+            signal.signal(number, handler)
 
     def ignore_signals(self) -> None:
         """One that came with the last request must not land inside the device's close."""
-        for number in STOP_SIGNALS if self.in_order else (signal.SIGINT,):
+        for number in STOP_SIGNALS if self._in_order else (signal.SIGINT,):
             signal.signal(number, lambda *_: None)
 
     def leave(self, status: int) -> NoReturn:
-        if self.in_order:
+        if self._in_order:
             for number in STOP_SIGNALS:  # Python drops its handlers before C++ destructors run
                 signal.signal(number, signal.SIG_IGN)
             sys.exit(status)
@@ -53,7 +58,12 @@ class Leaving:
     def _watch_parent(self) -> None:
         while os.getppid() == self._parent:
             time.sleep(1)
-        if self.in_order:
+        if self._in_order:
             os.killpg(0, signal.SIGTERM)
             time.sleep(CLOSING_S)
         os.killpg(0, signal.SIGKILL)
+
+
+def _on_parents_death(number: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)

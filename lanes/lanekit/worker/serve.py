@@ -72,14 +72,14 @@ def _open(
         phases.log("import")
         imports = code.modules()  # at once, for an edit may come at any time
         require(lane.device_type)
-        imported = leaving.in_order = True  # a device that fails may be half open
+        imported = True
+        leaving.begin_orderly()  # a device that fails or is stopped may be half open
         send(answers, Phase(OPENING, limited=True))
         device = lane.open_device()
         stack.callback(device.close)
         stack.callback(leaving.ignore_signals)
-        leaving.in_order = device.needs_orderly_exit
-        if leaving.in_order:
-            leaving.close_on_signals()
+        if not device.needs_orderly_exit:
+            leaving.end_orderly()
         __import__("numpy")
         meta = {**describe(lane, script, device, kept), "loaded_code": imports}
         worker = LocalWorker(lane, device, meta, phases, Clock())

@@ -101,7 +101,8 @@ def test_after_ctrl_c_while_it_closes():
     assert (driver.wait(60), events()) == (130, ["close", "idle"])
 
 
-def test_after_ctrl_c_while_it_opens():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_after_a_signal_while_it_opens(number):
     driver, _ = stalled("opening")
-    driver.send_signal(signal.SIGINT)
+    driver.send_signal(number)
     assert (driver.communicate(timeout=60)[1], events()) == (b"", ["idle"])
