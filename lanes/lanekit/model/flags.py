@@ -106,7 +106,7 @@ def flags_for(
     floor_ns, doubts = floor_ns or _USUAL_TIMER_FLOOR_NS, list(_of_samples(series))
     if device_timer and series.median_ns < _TIMER_FLOORS * floor_ns:
         cause = f"the device's timer reads {floor_ns} ns for no work, a tenth or more of the median"
-        doubts = [("clock-floor", cause)]
+        doubts.append(("clock-floor", cause))  # its steps are fine, so noise still shows
     elif not device_timer and series.median_ns < _CLOCK_STEPS * floor_ns:
         cause = f"the median is within {_CLOCK_STEPS} steps of a {floor_ns} ns clock"
         doubts = [("clock-floor", cause)]
