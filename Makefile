@@ -7,7 +7,8 @@ ASKED := $(filter command,$(origin PYTHON) $(origin TORCH))
 SETUP_PYTHON := $(if $(ASKED),$(PYTHON),$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)))
 TORCH := auto
 # A GPU box may have a working torch only in its own Python.
-GPU_PYTHON ?= $(shell $(BIN)/python -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null && echo $(BIN)/python || echo $(PYTHON))
+with_gpu = $(shell $(1) -c 'import torch; assert torch.cuda.is_available()' >/dev/null 2>&1 && echo $(1))
+GPU_PYTHON ?= $(or $(call with_gpu,$(BIN)/python),$(call with_gpu,$(PYTHON)),$(SETUP_PYTHON))
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 BENCHMARKS ?= timers battery races turns deciding oracle shapes functions remote kernels reader
 NOW := $(shell date +%Y%m%d-%H%M%S)

@@ -126,7 +126,10 @@ class Check:
     def _pytest(self, paths):
         log = self.folder / "log.txt"
         before = log.stat().st_size if log.exists() else 0
-        status = self.run(["-m", "pytest", "-v", "-p", "no:cacheprovider", *paths], log.name)
+        status = self.run(
+            ["-m", "pytest", "--verbosity=1", "--color=no", "-p", "no:cacheprovider", *paths],
+            log.name,
+        )
         return findings.tests(log.read_bytes()[before:].decode(errors="replace"), status)
 
 

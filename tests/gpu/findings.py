@@ -91,3 +91,5 @@ def tests(printed, status):
     )
     if status not in (0, 1):
         yield f"the rest {CUT_SHORT}", False
+    elif status:
+        yield "log.txt has the failures", False

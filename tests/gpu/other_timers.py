@@ -1,6 +1,5 @@
 """For each copy or matmul that is named: what Triton's do_bench and torch's profiler read."""
 
-import importlib.util
 import json
 import statistics
 import sys
@@ -24,11 +23,13 @@ def kernel_for(name):
 
 
 def do_bench_ns(kernel):
-    if not importlib.util.find_spec("triton"):
-        return None
-    from triton.testing import do_bench
+    try:
+        from triton.testing import do_bench
 
-    return round(do_bench(kernel, return_mode="median") * 1e6)
+        return round(do_bench(kernel, return_mode="median") * 1e6)
+    except Exception as error:  # Triton may be missing, or lack a compiler for its driver
+        print(f"no do_bench: {error!r}", file=sys.stderr)
+        return None
 
 
 def profiler_ns(kernel):
