@@ -132,7 +132,8 @@ def _attention_bound(
     of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
     score_error = of_keys * query_norms + (of_result + precision.step) * largest_score
     if isinstance(case, _FewKeys):
-        score_error = np.full_like(score_error, 2 * SPLIT_PRODUCT * _FEW_KEYS_SCORE)
+        of_product = max(SPLIT_PRODUCT, precision.operand + precision.step)
+        score_error = np.full_like(score_error, 2 * of_product * _FEW_KEYS_SCORE)
     moved = rows.weights * _weight_error(rows, precision, score_error) + precision.floor
     mass = rows.weights @ memory.magnitudes
     # Errors in the scores only move weight between values, so they cancel where those agree.
@@ -209,7 +210,7 @@ def _few_keys(dims: Shape, rng: np.random.Generator) -> Case:
     s, d = dims
     q, kt = np.zeros((s, d), np.float32), np.full((d, s), -4 * _DEEPEST, np.float32)
     q[np.arange(s), rng.integers(0, d, s)] = scales(rng, -1, 0, s)
-    kt[:, [0, rng.integers(s), -1]] = _FEW_KEYS_SCORE * uniform(rng, d, 3)
+    kt[:, [0, int(rng.integers(s)), -1]] = _FEW_KEYS_SCORE * uniform(rng, d, 3)
     kt *= np.float32(math.sqrt(d))
     return _FewKeys("three keys that share all the weight", (q, kt, uniform(rng, s, d)))
 
