@@ -8,6 +8,7 @@ from typing import Any
 from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.routine import Routine, RoutineProfiler
+from lanekit.devices.tinygrad.choice import backend_of
 from lanekit.devices.tinygrad.guards import allocate_guarded
 from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
 from lanekit.devices.tinygrad.timer import LaunchTimer, StampTimer, timer_for
@@ -32,7 +33,7 @@ class TinygradLauncher(Instrumented):
         super().__init__(options)
         device = "cpu" if options.device == "auto" else options.device
         self._device, info = open_device(device, options.threads)
-        self.backend = self._device.device.split(":")[0]
+        self.backend = backend_of(self._device)
         self.architecture = str(getattr(self._device, "arch", ""))
         threads = 1 if self.backend == "CPU" else None
         self.info = replace(info, threads=threads, detail=f"launched on tinygrad's {self.backend}")
