@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lanekit.authoring.phases import Phases
+from lanekit.calls.binding import CallBinding, CallVerifier, borrowing
+from lanekit.calls.task import Task, Terms
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
 from lanekit.verify.repeats import Repeats
-from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.session import device_for, session
-from versus.functions.task import Task, Terms
 
 # Small calls are repeated, which shows a kernel that goes wrong only later or sometimes.
 _SMALL_ELEMENTS, _REPEATING_NS = 1 << 19, 1_000_000_000

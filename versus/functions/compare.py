@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from lanekit.calls.task import Terms
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from versus.functions.contest import Contest, Entries
 from versus.functions.result import Compared, check_number
-from versus.functions.task import Terms
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
 _FEWEST_ROUNDS_TO_STOP_EARLY = 8  # fewer can agree by chance

@@ -10,6 +10,7 @@ from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.automatic.source import definition_of
+from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
@@ -24,7 +25,6 @@ from lanekit.worker.meta import describe
 from versus.functions.check import check_cases, tasks_for
 from versus.functions.session import device_for, session
 from versus.functions.sharing import SharedArguments
-from versus.functions.task import Task, Terms
 from versus.functions.worker import CallWorker
 
 # No process has to be woken between turns, so they can be short, and so share more of their noise.

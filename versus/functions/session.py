@@ -6,6 +6,9 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from lanekit.calls.gradients import graphs_retained
+from lanekit.calls.modules import state_kept
+from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.devices.numpy.device import NumpyDevice
@@ -15,9 +18,6 @@ from lanekit.devices.torch.tensors import torch
 from lanekit.host.cpu import default_threads
 from lanekit.host.float_mode import standard_mode
 from lanekit.model.lazy import np
-from versus.functions.gradients import graphs_retained
-from versus.functions.modules import state_kept
-from versus.functions.task import Task, Terms
 
 _THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
 

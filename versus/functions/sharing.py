@@ -7,9 +7,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from lanekit.calls.task import Task
 from lanekit.model.dtypes import encode
 from lanekit.verify.binding import same_bits
-from versus.functions.task import Task
 
 
 class SharedArguments:

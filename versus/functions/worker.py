@@ -6,6 +6,8 @@ from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
+from lanekit.calls.binding import CallBinding, CallVerifier, borrowing
+from lanekit.calls.task import Task
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.model.errors import NotMeasured, Status
@@ -15,9 +17,7 @@ from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Answer, Request
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
-from versus.functions.binding import CallBinding, CallVerifier, borrowing
 from versus.functions.sharing import SharedArguments
-from versus.functions.task import Task
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 

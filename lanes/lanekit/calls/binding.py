@@ -11,6 +11,17 @@ from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.verifier import AutomaticVerifier
+from lanekit.calls.gradients import gradient_name
+from lanekit.calls.modules import (
+    counterparts,
+    holding,
+    in_eval_mode,
+    is_same_code,
+    module_of,
+    weights_of,
+)
+from lanekit.calls.places import Results
+from lanekit.calls.task import WEIGHTS, Task
 from lanekit.devices.base import Device
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.tensors import torch
@@ -24,17 +35,6 @@ from lanekit.model.tiers import TIERS
 from lanekit.model.trees import Named
 from lanekit.verify.binding import Binding, BoundTensor
 from lanekit.verify.layout import Layout
-from versus.functions.gradients import gradient_name
-from versus.functions.modules import (
-    counterparts,
-    holding,
-    in_eval_mode,
-    is_same_code,
-    module_of,
-    weights_of,
-)
-from versus.functions.places import Results
-from versus.functions.task import WEIGHTS, Task
 
 
 class CallBinding(Binding):

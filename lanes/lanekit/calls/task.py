@@ -14,16 +14,8 @@ from lanekit.automatic.operation import Operation, Role, carried_in, is_mask, ro
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
-from lanekit.devices.torch.tensors import from_host, torch
-from lanekit.host.float_mode import FloatMode
-from lanekit.model.dtypes import ITEM_BYTES, decode, is_float, round_to
-from lanekit.model.errors import BadReference, UsageError
-from lanekit.model.lazy import Array, np
-from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.model.tiers import TIERS, tier_for
-from lanekit.model.trees import leaves, mapped
-from versus.functions.gradients import BackwardPass, gradient_name, parameters_behind
-from versus.functions.modules import (
+from lanekit.calls.gradients import BackwardPass, gradient_name, parameters_behind
+from lanekit.calls.modules import (
     attributes_kept,
     closure_of,
     follows_weights,
@@ -33,7 +25,15 @@ from versus.functions.modules import (
     weights_of,
     with_weights,
 )
-from versus.functions.places import Place, is_operand, overlaps_itself
+from lanekit.calls.places import Place, is_operand, overlaps_itself
+from lanekit.devices.torch.tensors import from_host, torch
+from lanekit.host.float_mode import FloatMode
+from lanekit.model.dtypes import ITEM_BYTES, decode, is_float, round_to
+from lanekit.model.errors import BadReference, UsageError
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.tiers import TIERS, tier_for
+from lanekit.model.trees import leaves, mapped
 
 WEIGHTS = "weights"  # in `fixed`, those of the reference's module
 _ADVICE = "A reference must be plain NumPy or torch that works on any float dtype"

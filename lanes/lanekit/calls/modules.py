@@ -8,8 +8,8 @@ from typing import Any
 
 from lanekit.automatic.arrays import is_array
 from lanekit.automatic.source import used_by
+from lanekit.calls.places import is_operand
 from lanekit.devices.torch.tensors import torch
-from versus.functions.places import is_operand
 
 
 def is_module(value: object) -> bool:

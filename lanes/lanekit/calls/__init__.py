@@ -1,0 +1,1 @@
+"""A plain function on given arguments, for `versus.check` and for KernelBench problems."""
