@@ -1,6 +1,7 @@
 """Running a torch reference at one precision, whatever it casts to or the process has set."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.model.trees import mapped
 
+CONVOLUTION = torch.ops.aten.convolution.default
+_MOST_COLUMN_BYTES = 64 << 20
 # A cast to float8 or to an integer is part of what the operation means, and stays.
 _WIDER = {
     torch.float32: torch.float64,
@@ -47,8 +50,23 @@ class _Widening(TorchDispatchMode):  # type: ignore[no-untyped-call]
         written = {own.name for own in formal if own.alias_info and own.alias_info.is_write}
         args = [x if own.name in written else mapped(x, widen) for own, x in zip(formal, args)]
         kwargs = {name: x if name in written else mapped(x, widen) for name, x in kwargs.items()}
-        result = func(*args, **kwargs)
+        result = _convolution(*args) if func is CONVOLUTION else func(*args, **kwargs)
         return result if written else mapped(result, _wide_tensor)
+
+
+def column_bytes(x: Any, weight: Any, *options: Any) -> int:
+    """At most what a float64 convolution unfolds one sample into, on a CPU."""
+    is_transposed, groups = options[4], options[6]
+    channels = weight.shape[1] * (groups if is_transposed else 1)
+    return int(8 * channels * math.prod(weight.shape[2:]) * math.prod(x.shape[2:]))
+
+
+def _convolution(x: Any, *others: Any) -> Any:
+    """In parts, for it would unfold the whole batch at once."""
+    samples = max(1, _MOST_COLUMN_BYTES // max(1, column_bytes(x, *others)))
+    if not x.is_cpu or len(x) <= samples:
+        return CONVOLUTION(x, *others)
+    return torch.cat([CONVOLUTION(part, *others) for part in x.split(samples)])
 
 
 @contextlib.contextmanager
