@@ -20,6 +20,7 @@ else:
     np, torch, functional = map(deferred, ("numpy", "torch", "torch.nn.functional"))
 
 lane = Lane("torch", device="torch")
+lane.problems()
 ALL = ("f32", "bf16", "f16")
 EPSILON = 1e-5
 

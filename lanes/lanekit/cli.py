@@ -13,6 +13,8 @@ from lanekit.host.pipes import WORKER_VARIABLE
 from lanekit.kinds.catalogue import LISTED
 from lanekit.kinds.suites import select
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
+from lanekit.model.settings import Settings
+from lanekit.problems.selection import named_by
 
 
 def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) -> int:
@@ -25,8 +27,7 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
         serve(lane, script, channel)
     try:
         unless_named = LISTED if settings.list_only else ["battery"]
-        specs = select(settings.workloads or unless_named, definition.kinds)
-        covered = [spec.name for spec in specs if definition.covers(spec)]
+        names, covered = _workloads(definition, settings, unless_named)
         own = ", ".join(definition.kinds.own_patterns())
         if settings.list_only:
             print(*covered, sep="\n")
@@ -49,7 +50,20 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
         from lanekit.worker.files import begin_files
 
         begin_files(settings)
-        return run_alone([spec.name for spec in specs], settings)
+        return run_alone(names, settings)
     except (UsageError, Unavailable) as error:
         say(f"{definition.system}: {error}")
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_UNAVAILABLE
+
+
+def _workloads(
+    definition: LaneDefinition, settings: Settings, unless_named: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Those that are named, with problems last, and those of them that the lane covers."""
+    patterns, problems = settings.workloads or unless_named, list[str]()
+    if definition.takes_problems:
+        patterns, found = named_by(patterns, settings.sizes, settings.fit)
+        problems = list(found)
+    specs = select([own for own in patterns if own not in problems], definition.kinds)
+    covered = [spec.name for spec in specs if definition.covers(spec)]
+    return [spec.name for spec in specs] + problems, covered + problems

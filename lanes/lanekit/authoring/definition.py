@@ -8,7 +8,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lanekit.authoring.kernel import Constants, Job, Kernel
-from lanekit.authoring.options import recorded_options, settings_of, shared_parser
+from lanekit.authoring.options import (
+    add_problem_options,
+    recorded_options,
+    settings_of,
+    shared_parser,
+)
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.kinds.catalogue import KINDS
@@ -31,6 +36,7 @@ class LaneDefinition:
     setups: dict[tuple[str, str], Setup] = field(default_factory=dict)  # by kind and dtype
     options: list[tuple[tuple[str, ...], dict[str, Any]]] = field(default_factory=list)
     assemblies: list[Assembly] = field(default_factory=list)
+    takes_problems: bool = False
 
     def covers(self, spec: WorkloadSpec | WorkloadName) -> bool:
         return (spec.kind, spec.dtype) in self.setups
@@ -38,6 +44,8 @@ class LaneDefinition:
     def configure(self, argv: Sequence[str] | None) -> ConfiguredLane:
         parser = shared_parser(self.system)
         self.device.add_options(parser)
+        if self.takes_problems:
+            add_problem_options(parser)
         for flags, settings in self.options:
             parser.add_argument(*flags, **settings)
         if self.assemblies:

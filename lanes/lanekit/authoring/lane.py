@@ -136,6 +136,12 @@ class Lane:
         self.setup(kind, dtypes=dtypes)(routine.kernel)
         self._definition.assemblies.append(routine)
 
+    def problems(self) -> None:
+        """Also take KernelBench problems as workloads, and time each one's own Model."""
+        if self._definition.device is not resolve_name(DEVICES["torch"]):
+            raise ValueError('problems need a lane made with device="torch"')
+        self._definition = replace(self._definition, takes_problems=True)
+
     def option(self, *flags: str, **settings: Any) -> None:
         """Add an option, as with argparse's `add_argument`. Set-up reads it from `job.options`."""
         self._definition.options.append((flags, settings))

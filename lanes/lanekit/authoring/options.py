@@ -68,9 +68,25 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
     return parser
 
 
+def add_problem_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("KernelBench problems").add_argument
+    add("-w", dest="problem_files", action="append", metavar="FILE", help="a problem, or a folder")
+    add(
+        "--set",
+        dest="problem_sizes",
+        action="append",
+        metavar="NAME=VALUE",
+        help="change a top-level name before the problem's file runs",
+    )
+    add("--fit", dest="problem_fit", metavar="SIZE", help="shrink problems to this, such as 64MB")
+
+
 def settings_of(options: argparse.Namespace) -> Settings:
+    given = vars(options)
     return Settings(
-        workloads=tuple(options.workloads),
+        workloads=(*options.workloads, *(given.get("problem_files") or ())),
+        sizes=tuple(given.get("problem_sizes") or ()),
+        fit=given.get("problem_fit"),
         list_only=options.list,
         threads=options.threads,
         label=options.label,
@@ -94,6 +110,7 @@ def settings_of(options: argparse.Namespace) -> Settings:
 _NOT_CONFIG = {
     "workloads", "list", "device", "threads", "label", "warmup", "samples", "budget", "timeout",
     "seed", "raw", "ok_only", "ceilings", "dump_kernels", "trace", "event_log", "clock_skew",
+    "problem_files", "problem_sizes", "problem_fit",
 }  # fmt: skip
 
 

@@ -13,7 +13,7 @@ from lanekit.host.memo import Memo
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
-from lanekit.model.errors import BadReference, WrongResult
+from lanekit.model.errors import BadReference, NothingToVerify, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.verify.accuracy import Errors
@@ -61,12 +61,12 @@ class AutomaticVerifier(ElementVerifier):
         if self._oracle.is_empty:  # its shape is all that can be wrong
             return
         if self.checked and Role.FREE in self._operation.roles and not self._oracle.varies:
-            raise BadReference(
+            raise NothingToVerify(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
                 "Check the steps before the one that makes it constant"
             )
         if not self._has_told and self.tier not in BLOCK_TIERS:
-            raise BadReference(
+            raise NothingToVerify(
                 "the reference verifies nothing: on every input, its output is zero or is lost in "
                 "its own rounding error. Check the steps before the one that cancels"
             )
@@ -83,7 +83,8 @@ class AutomaticVerifier(ElementVerifier):
     def _probes_again(self, count: int) -> Iterator[Case]:
         """Making them takes the oracle, so the run keeps them."""
         spec, made = self._operation.spec, super()._probes_again
-        key = spec.name, self.seed, self.tier, self._binding.device.lossy, count
+        roles, is_lossy = self._operation.roles, self._binding.device.lossy
+        key = spec.name, self.seed, self.tier, is_lossy, roles, count
         return Memo("probes", spec.digest).recall_each(
             key, lambda: (Case(probe.name, probe.inputs) for probe in made(count))
         )

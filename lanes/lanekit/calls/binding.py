@@ -23,8 +23,7 @@ from lanekit.calls.modules import (
 from lanekit.calls.places import Results
 from lanekit.calls.task import WEIGHTS, Task
 from lanekit.devices.base import Device
-from lanekit.devices.torch.callers import CallersTorchDevice
-from lanekit.devices.torch.tensors import torch
+from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import LARGEST, STORAGE, encode, is_float
@@ -159,7 +158,7 @@ class CallBinding(Binding):
         return array
 
     def _waits_for(self, place: Any) -> bool:
-        if isinstance(self.device, CallersTorchDevice):
+        if isinstance(self.device, TorchTensors):
             return self.device.waits_for(place)
         return bool(place.type == "cpu")
 

@@ -163,19 +163,25 @@ class Task:
         swapped: tuple[Any, ...] = mapped(self._args, swap)
         return swapped
 
+    def weights_may_vary(self, kernel: Callable[..., Any]) -> bool:
+        may_vary = bool(self.weights) and WEIGHTS not in self.terms.fixed and not self._caches
+        return may_vary and follows_weights(kernel, self.module)
+
+    def operation(self, weights_vary: bool) -> Operation:
+        return Operation(
+            spec=self.spec,
+            reference=self._reference(),
+            timed=tuple(self.values),
+            roles=self._roles(weights_vary),
+            gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
+            upstream=self.upstream,
+            carried=() if self.terms.math or self.wanted else carried_in(self.spec),
+        )
+
     def oracle_for(self, kernel: Callable[..., Any], shared: bool = False) -> AutomaticOracle:
-        varies = bool(self.weights) and WEIGHTS not in self.terms.fixed
-        varies = varies and not self._caches and follows_weights(kernel, self.module)
+        varies = self.weights_may_vary(kernel)
         if varies not in self._oracles:
-            operation = Operation(
-                spec=self.spec,
-                reference=self._reference(),
-                timed=tuple(self.values),
-                roles=self._roles(varies),
-                gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
-                upstream=self.upstream,
-                carried=() if self.terms.math or self.wanted else carried_in(self.spec),
-            )
+            operation = self.operation(varies)
             self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
         return self._oracles[varies]
 

@@ -42,11 +42,13 @@ def available_bytes(root: Path = Path("/")) -> int:
     return max(0, min(limits))
 
 
-def refuse_if_over(needed: int, free: int | None, where: str) -> None:
+def refuse_if_over(
+    needed: int, free: int | None, where: str, remedy: str = "Choose a smaller size"
+) -> None:
     if free is not None and needed > free:
         raise MemoryError(
             f"refused before allocating: it needs about {size(needed)} of {where}, "
-            f"and {size(free)} is free. Choose a smaller size"
+            f"and {size(free)} is free. {remedy}"
         )
 
 

@@ -25,6 +25,10 @@ class BadReference(ValueError):
     """The reference cannot judge a kernel: it fails, is random, or verifies nothing."""
 
 
+class NothingToVerify(BadReference):
+    """The reference's output is constant, or lost in its own rounding."""
+
+
 class WrongResult(AssertionError):
     """The kernel failed the oracle. `fields` go into the `failed` row."""
 
@@ -77,6 +81,8 @@ def one_line(error: BaseException) -> str:
 
 
 def not_measured(error: BaseException) -> NotMeasured:
+    if isinstance(error, NotMeasured):
+        return error
     if isinstance(error, WrongResult):
         return NotMeasured(Status.FAILED, str(error), error.fields)
     if isinstance(error, Unsupported):

@@ -35,7 +35,10 @@ class RowBuilder:
         started = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         fields = {"meta": True, **self._meta, "started": started, "planned": planned}
         if specs:
-            fields["workload_specs"] = [asdict(spec) for spec in specs]
+            fields["workload_specs"] = [
+                {name: value for name, value in asdict(spec).items() if value is not None}
+                for spec in specs
+            ]
         if self._pairing:
             fields["pairing"] = self._pairing.as_field()
         return self._row(fields)

@@ -17,6 +17,8 @@ class Settings:
     """The options that all lanes share. `--help` describes each."""
 
     workloads: tuple[str, ...] = ()
+    sizes: tuple[str, ...] = ()  # --set and --fit, for KernelBench problems
+    fit: str | None = None
     list_only: bool = False
     threads: int = 1
     label: str | None = None

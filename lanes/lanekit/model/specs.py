@@ -1,7 +1,7 @@
 """What a workload is, as plain data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Shape = tuple[int, ...]
 
@@ -20,6 +20,16 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
+class ProblemSpec:
+    """The `problem` of a KernelBench problem's rows."""
+
+    name: str
+    digest: str | None = None  # of its file and settings; None if it could not be sized
+    settings: dict[str, object] = field(default_factory=dict)  # from --set and --fit
+    fit_bytes: int | None = None
+
+
+@dataclass(frozen=True)
 class WorkloadSpec:
     """A lane makes this from a name. Whoever gets it needs no definition of the kind."""
 
@@ -33,6 +43,7 @@ class WorkloadSpec:
     host_bytes: int  # the memory that a worker needs
     compute_bound: bool  # its rate reads best in FLOP/s, not bytes/s
     digest: str  # of the kind's definition
+    problem: ProblemSpec | None = None
 
     @property
     def identity(self) -> tuple[str, str, Shape]:

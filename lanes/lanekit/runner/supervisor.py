@@ -1,6 +1,7 @@
 """The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured, Status
@@ -157,6 +158,8 @@ class Supervisor:
             rows = [self._rows.unmeasured_row(workload, outcome.lost)]
         else:
             rows = self._rows.measured_rows(self.specs[workload], outcome, pair)
+        if (spec := self.specs.get(workload)) and spec.problem:
+            rows = [{**row, "problem": asdict(spec.problem)} for row in rows]
         self._rows.list_new_code(rows[0], self._worker.loaded_code)
         return rows
 

@@ -15,12 +15,14 @@ from lanekit.host.heap import exercise_heap
 from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
 from lanekit.model.dtypes import ITEM_BYTES
-from lanekit.model.errors import not_measured
+from lanekit.model.errors import Unsupported, not_measured
 from lanekit.model.precedent import Precedent
+from lanekit.model.problems import Assignment
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
+from lanekit.problems.assigned import AssignedProblems
 from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.leftovers import Leftovers
 from lanekit.worker.measurement import Measurement, set_up
@@ -29,8 +31,15 @@ from lanekit.worker.meta import traits_of
 
 class LocalWorker:
     def __init__(
-        self, lane: ConfiguredLane, device: Device, meta: Row, phases: Phases, clock: Clock
+        self,
+        lane: ConfiguredLane,
+        device: Device,
+        meta: Row,
+        phases: Phases,
+        clock: Clock,
+        assignment: Assignment | None = None,
     ) -> None:
+        self._problems = AssignedProblems(assignment or Assignment(), lane, device)
         self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
         self._measurement: Measurement | None = None
         self._leftovers, self._is_released = Leftovers(device), False
@@ -80,7 +89,8 @@ class LocalWorker:
                 return messages.Profiled(self._current().profile())
             case messages.Release():
                 self._release()
-                return messages.Released(retire=self._leftovers.any())
+                is_spent = self._leftovers.any() or self._problems.needs_fresh_worker
+                return messages.Released(retire=is_spent)
             case messages.MeasureCeilings():
                 return messages.Ceilings(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
@@ -104,21 +114,35 @@ class LocalWorker:
         return precedent
 
     def _resolve(self, names: list[str]) -> messages.Resolved:
-        kinds, resolved = self._lane.definition.kinds, messages.Resolved([])
+        resolved = messages.Resolved([])
         for name in names:
-            try:
-                kind = kinds[kinds.parse(name).kind]
-            except ValueError as error:
-                resolved.unknown[name] = why_unknown(name, error, kinds)
+            if cause := self._why_unknown(name):
+                resolved.unknown[name] = cause
                 continue
-            if kind.find_outputs:
-                self._phases.enter("verify", "running the reference")
             try:
-                resolved.specs.append(kinds.resolve(name))
+                resolved.specs.append(self._spec_of(name))
             except Exception as error:
                 lost = not_measured(error)
                 resolved.failed.append((name, messages.NoTime(lost.status, lost.note, lost.fields)))
         return resolved
+
+    def _why_unknown(self, name: str) -> str | None:
+        if (cause := self._problems.why_unknown(name)) or name in self._problems:
+            return cause
+        try:
+            self._lane.definition.kinds.parse(name)
+        except ValueError as error:
+            return why_unknown(name, error, self._lane.definition.kinds)
+        return None
+
+    def _spec_of(self, name: str) -> WorkloadSpec:
+        kinds = self._lane.definition.kinds
+        if name in self._problems:
+            self._phases.enter("verify", f"sizing {name}")
+            return self._problems.resolve(name)
+        if kinds[kinds.parse(name).kind].find_outputs:
+            self._phases.enter("verify", "running the reference")
+        return kinds.resolve(name)
 
     def _current(self) -> Measurement:
         assert self._measurement, "no workload is prepared"
@@ -140,6 +164,14 @@ class LocalWorker:
             self._release()
         self._is_released = False
         self._output_sizes = [own.count * ITEM_BYTES[own.dtype] for own in spec.outputs]
+        lane, device, phases, clock = self._lane, self._device, self._phases, self._clock
+        phases.workload = spec.name
+        if lane.settings.cold and not device.evict_cache():
+            raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
         with self._leftovers.watching_set_up():
-            self._measurement = set_up(self._lane, self._device, spec, self._phases, self._clock)
+            if spec.name in self._problems:
+                binding, verifier = self._problems.set_up(spec, phases, clock)
+            else:
+                binding, verifier = set_up(lane, device, spec, phases, clock)
+        self._measurement = Measurement(binding, verifier, lane.settings, phases, clock)
         return self._measurement

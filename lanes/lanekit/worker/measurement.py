@@ -41,23 +41,19 @@ _LATER_REPEATS_S = 0.004  # in each of the many processes that follow one that h
 
 def set_up(
     lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
-) -> "Measurement":
-    """Call the lane's set-up for a workload."""
+) -> tuple[Binding, Callable[[int], Verifier]]:
+    """Call the lane's set-up. Return its kernel, and what makes a verifier from a seed."""
     workload = Workload(lane.definition.kinds[spec.kind], spec)
-    phases.workload = spec.name
     if lane.definition.covers(spec):
         memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
         memory.refuse_if_over(spec.moved_bytes, device.free_bytes(), "device memory")
     phases.enter("set-up")
-    if lane.settings.cold and not device.evict_cache():
-        raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
     with FloatMode():  # what a set-up switches on is for its own kernel, not for the next
         constants = Constants()
         kernel = lane.kernel_for(spec, device, phases, constants)
         binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace, constants)
     tier = _tier_of(workload, kernel.math or device.math)
-    verifier = partial(verifier_for, workload, binding, tier)
-    return Measurement(binding, verifier, lane.settings, phases, clock)
+    return binding, partial(verifier_for, workload, binding, tier)
 
 
 class Measurement:

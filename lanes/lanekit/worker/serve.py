@@ -27,6 +27,7 @@ from lanekit.model.worker_messages import (
     Release,
     Resolve,
 )
+from lanekit.problems.assigned import assignment_for
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
 from lanekit.worker.leaving import Leaving
@@ -82,7 +83,7 @@ def _open(
             leaving.end_orderly()
         __import__("numpy")
         meta = {**describe(lane, script, device, kept), "loaded_code": imports}
-        worker = LocalWorker(lane, device, meta, phases, Clock())
+        worker = LocalWorker(lane, device, meta, phases, Clock(), assignment_for(lane))
     except Exception as error:
         cause = str(error) if isinstance(error, Unavailable) else one_line(error)
         python = None if imported else checkout_python(lane.device_type.venv)

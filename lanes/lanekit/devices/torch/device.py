@@ -113,8 +113,8 @@ class TorchDevice(TorchTensors):
             function = torch.compile(function, dynamic=False)
         return graphed(torch.cuda, function, arguments) if self._mode == "graph" else function
 
-    def _waits_for(self, place: Any) -> bool:
-        return place in self._awaited if self._cuda else super()._waits_for(place)
+    def waits_for(self, place: Any) -> bool:
+        return place in self._awaited if self._cuda else super().waits_for(place)
 
     def _evict_if_cold(self) -> None:
         if self._cold:

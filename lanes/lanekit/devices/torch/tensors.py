@@ -28,7 +28,7 @@ class TorchTensors(Instrumented):
         # A subclass could put off its work until now, outside the timing.
         if type(buffer) not in (torch.Tensor, torch.nn.Parameter):
             raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
-        if not self._waits_for(buffer.device):
+        if not self.waits_for(buffer.device):
             raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
         copy = buffer.detach().to("cpu", copy=True).contiguous()
         narrow = copy.dtype == torch.bfloat16
@@ -41,7 +41,7 @@ class TorchTensors(Instrumented):
     def process_settings(self) -> dict[str, object]:
         return process_settings()
 
-    def _waits_for(self, place: Any) -> bool:
+    def waits_for(self, place: Any) -> bool:
         return bool(place.type == self.target.type)
 
 

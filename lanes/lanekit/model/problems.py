@@ -1,0 +1,25 @@
+"""KernelBench problems as plain data."""
+
+from dataclasses import dataclass, field
+
+from lanekit.model.wire import Message
+
+NO_SOLUTION = "there is no solution for it"  # a row's note
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A problem's file, as the user asks for it."""
+
+    name: str  # the workload's
+    path: str  # absolute, or relative to the folder of lanekit
+    settings: dict[str, str] = field(default_factory=dict)  # Python literals, by name
+    fit_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Assignment(Message):
+    """The problems that one worker may be given."""
+
+    problems: list[Problem] = field(default_factory=list)
+    solutions: dict[str, str] | None = None  # paths by workload; None runs each problem's Model

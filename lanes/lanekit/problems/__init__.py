@@ -1,0 +1,1 @@
+"""KernelBench problems as workloads, and their solutions as kernels."""

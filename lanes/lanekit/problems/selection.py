@@ -1,0 +1,143 @@
+"""From the files, folders and options that a user names, to problems."""
+
+import ast
+import glob
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from lanekit.kinds.catalogue import SUITES
+from lanekit.model.errors import UsageError
+from lanekit.model.problems import Problem
+from lanekit.problems.source import Source
+
+SOLUTION = re.compile(rb"^\s*class ModelNew\b|^ModelNew\s*=|import .*\bModelNew\b", re.MULTILINE)
+_PARTS = ("Model", "get_inputs", "get_init_inputs")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_LONGEST_SUFFIX = 60  # a name is also a folder's, under --dump-kernels
+
+
+def named_by(
+    patterns: Sequence[str], assignments: Sequence[str], fit: str | None
+) -> tuple[list[str], dict[str, Problem]]:
+    """`patterns` with the names of problems in place of their files, and those problems."""
+    files = {pattern: problem_files(pattern) for pattern in patterns}
+    problems = _problems([file for own in files.values() for file in own], assignments, fit)
+    names = [[problems[file].name for file in files[own]] or [own] for own in patterns]
+    return [name for own in names for name in own], {own.name: own for own in problems.values()}
+
+
+def problem_files(pattern: str) -> list[Path]:
+    """Those that a file, a folder or a glob stands for. Any other workload stands for none."""
+    path = Path(os.path.expanduser(pattern))
+    if pattern in SUITES or not pattern:
+        return []
+    if path.suffix == ".py" and os.path.isfile(path):
+        _require_problem(path)
+        return [path]
+    if os.path.isdir(path):
+        files = list(path.glob("*.py"))
+    elif path.suffix == ".py" or "/" in pattern:
+        files = [Path(own) for own in glob.glob(str(path)) if own.endswith(".py")]
+    else:
+        return []
+    found = sorted(filter(_looks_like_a_problem, files), key=in_natural_order)
+    if not found and (path.suffix == ".py" or "/" in pattern):
+        raise UsageError(
+            f"{pattern} holds no KernelBench problem; name a folder of them, such as level1"
+            if files or os.path.isdir(path)
+            else f"{pattern} does not exist"
+        )
+    return found
+
+
+def in_natural_order(path: Path) -> list[object]:
+    """Problem 2 comes before problem 10."""
+    parts = re.split(r"([0-9]+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _looks_like_a_problem(path: Path) -> bool:
+    text = path.read_bytes().replace(b"\0", b"") if path.is_file() else b""  # UTF-16 is told later
+    return b"get_inputs" in text and not SOLUTION.search(text)
+
+
+def _require_problem(path: Path) -> None:
+    try:
+        text = Source(path).text
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if missing := [part for part in _PARTS if not re.search(rf"\b{part}\b", text)]:
+        raise UsageError(
+            f"{path} is no KernelBench problem, for it defines no {' and no '.join(missing)}. "
+            "A solution or a lane goes before -w, as a contender"
+        )
+
+
+def _problems(
+    files: Sequence[Path], assignments: Sequence[str], fit: str | None
+) -> dict[Path, Problem]:
+    """Each setting goes to the files that have its name."""
+    if not files and (assignments or fit):
+        raise UsageError("--set and --fit are for KernelBench problems; name one with -w FILE.py")
+    settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
+    paths = {file: Path(os.path.abspath(file)) for file in files}
+    names = {path: _names_in(path) if settings else [] for path in paths.values()}
+    known = list(dict.fromkeys(name for own in names.values() for name in own))
+    if unknown := [name for name in settings if name not in known]:
+        who = f"{files[0].name} does not set" if len(names) == 1 else "no problem sets"
+        raise UsageError(
+            f"--set: {who} {unknown[0]!r} at its top level. "
+            f"The names are: {', '.join(known) or 'none'}"
+        )
+    stems, problems = Counter(path.stem for path in names), {}
+    for file, path in paths.items():
+        own = {name: value for name, value in sorted(settings.items()) if name in names[path]}
+        stem = path.stem if stems[path.stem] == 1 else f"{path.parent.name}.{path.stem}"
+        problems[file] = Problem(stem + _suffix(own, fit_bytes), str(path), own, fit_bytes)
+    if len({own.name for own in problems.values()}) < len(names):
+        raise UsageError("two problems have the same file and folder name; rename one")
+    return problems
+
+
+def _names_in(path: Path) -> list[str]:
+    try:
+        return Source(path).names()
+    except ValueError:  # one broken file of a folder costs only its own row
+        return []
+
+
+def _setting(assignment: str) -> tuple[str, str]:
+    name, _, text = assignment.partition("=")
+    try:
+        value = repr(ast.literal_eval(text.strip()))
+        ast.literal_eval(value)  # which 1e999 fails
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        raise UsageError(
+            f"--set takes a name and a Python value, as in batch_size=64 or 'shape=(8,8)', "
+            f"not {assignment[:80]!r}"
+        ) from None
+    return name.strip(), value
+
+
+def _bytes_in(size: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?)?b?", size.strip().lower())
+    count = round(float(found[1]) * _UNITS[found[2] or ""]) if found else 0
+    if count < 1000:
+        raise UsageError(f"--fit takes a size of 1kB or more, such as 64MB or 2GB, not {size!r}")
+    return count
+
+
+def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
+    """Two sizes of a problem are two workloads."""
+    parts = [f"{name}={value.replace(' ', '')}" for name, value in settings.items()]
+    text = ",".join(parts)
+    if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):
+        parts = [f"set={hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}"]
+    if fit_bytes:
+        unit = next(own for own in ("g", "gi", "m", "mi", "k", "") if fit_bytes % _UNITS[own] == 0)
+        parts.append(f"fit={fit_bytes // _UNITS[unit]}{unit.capitalize().replace('K', 'k')}B")
+    return f"[{','.join(parts)}]" if parts else ""

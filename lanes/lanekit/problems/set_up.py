@@ -1,0 +1,56 @@
+"""Making a problem's module, inputs and kernel, as KernelBench makes them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from lanekit.authoring.phases import Phases
+from lanekit.automatic.arrays import is_tensor
+from lanekit.calls.task import Terms
+from lanekit.devices.base import Device
+from lanekit.devices.torch.device import TorchDevice
+from lanekit.devices.torch.tensors import torch
+from lanekit.host.clock import Clock
+from lanekit.kinds.checks import Verifier
+from lanekit.model.errors import BadReference, Unsupported, one_line
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.trees import mapped
+from lanekit.problems.sizing import Sized, refuse_if_too_large
+from lanekit.problems.solution import Solution
+from lanekit.problems.verifier import ProblemBinding, ProblemTask, ProblemVerifier
+from lanekit.problems.weights import SEED, built, with_weights_of
+from lanekit.verify.binding import Binding
+
+
+def bind_problem(
+    sized: Sized,
+    spec: WorkloadSpec,
+    solution: Solution | None,
+    device: Device,
+    phases: Phases,
+    clock: Clock,
+) -> tuple[Binding, Callable[[int], Verifier]]:
+    """Without a solution, the kernel is the problem's own Model."""
+    if not isinstance(device, TorchDevice):
+        raise Unsupported("KernelBench problems run on torch's own devices only")
+    refuse_if_too_large(sized.footprint, device)
+    phases.enter("verify", "making inputs")
+    try:
+        problem = sized.load()
+        model = kernel = built(problem.Model, problem, device.target)
+        torch.manual_seed(SEED)
+        arguments = mapped(
+            tuple(problem.get_inputs()),
+            lambda leaf: leaf.detach().to(device.target) if is_tensor(leaf) else leaf,
+        )
+    except Exception as error:
+        raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
+    math = None if device.math == "f32" else device.math
+    terms = Terms.of(math, False, (), sized.footprint.inplace, seed=0)
+    task, weights_copied = ProblemTask(model, arguments, terms, spec), ""
+    if solution:
+        phases.enter("set-up", "loading the solution")
+        with terms.float_mode:
+            build = partial(built, solution.model_class(sized, problem), problem, device.target)
+            kernel, weights_copied = with_weights_of(model, build, arguments)
+    binding = ProblemBinding(task, kernel, device, phases, clock)
+    return binding, partial(ProblemVerifier, task, binding, weights_copied)

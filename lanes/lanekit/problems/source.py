@@ -1,0 +1,72 @@
+"""A problem's or a solution's file, and the sizes that it sets at its top level."""
+
+import ast
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_UNREADABLE = "{} cannot be read as Python ({}). Mend it, and save it as UTF-8"
+
+
+class Source:
+    """Read once, so that an edit cannot fall between a digest and a run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.text = importlib.util.decode_source(path.read_bytes())
+            self._tree = ast.parse(self.text, path.name)
+        except (SyntaxError, ValueError) as error:
+            raise ValueError(_UNREADABLE.format(path.name, error)) from None
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for node in self._tree.body for name in _bound_by(node)))
+
+    def plain_names(self) -> list[str]:
+        """Those whose last value is written out, and not computed from another name."""
+        plain: dict[str, bool] = {}
+        for node in self._tree.body:
+            parts = ast.walk(getattr(node, "value", None) or node)
+            is_plain = not any(isinstance(part, ast.Name) for part in parts)
+            plain |= dict.fromkeys(_bound_by(node), is_plain)
+        return [name for name, is_plain in plain.items() if is_plain]
+
+    def run(
+        self,
+        module_name: str,
+        settings: Mapping[str, Any],
+        inherited: Mapping[str, Any] | None = None,
+        only_where: Mapping[str, Any] | None = None,
+    ) -> ModuleType:
+        """Import it with each of `settings` put in right after its own value.
+
+        With `only_where`, a name is changed only if its own value is the one given there.
+        """
+        body = []
+        for node in self._tree.body:
+            body.append(node)
+            for name in filter(settings.__contains__, _bound_by(node)):
+                change = f"{name} = {settings[name]!r}"
+                if only_where is not None:
+                    change = f"if repr({name}) == {repr(only_where[name])!r}: {change}"
+                body += ast.parse(change).body
+        code = compile(ast.Module(body, []), str(self.path), "exec", dont_inherit=True)
+        # Triton and TorchScript find a function's source through its module.
+        module = sys.modules[module_name] = ModuleType(module_name)
+        vars(module).update(inherited or {}, __file__=str(self.path))
+        exec(code, vars(module))
+        return module
+
+
+def _bound_by(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.Assign):
+        targets = node.targets
+    elif isinstance(node, ast.AnnAssign) and node.value:
+        targets = [node.target]
+    else:
+        return []
+    names = (own for target in targets for own in ast.walk(target) if isinstance(own, ast.Name))
+    return [own.id for own in names if isinstance(own.ctx, ast.Store)]
