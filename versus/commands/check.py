@@ -8,7 +8,15 @@ from typer import Argument, Exit, Option
 
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
 from lanekit.model.text import plain
-from versus.commands.options import ConfigOption, StallOption, ViaOption, number_option
+from versus.commands.options import (
+    ConfigOption,
+    FitOption,
+    SetOption,
+    StallOption,
+    ViaOption,
+    WorkloadsOption,
+    number_option,
+)
 from versus.runs.options import DEFAULT_STALL_S, LIMITS
 
 _WORDS = {
@@ -24,15 +32,9 @@ def check(
     contenders: Annotated[
         list[str], Argument(metavar="CONTENDER...", help="As for `versus run`, such as ./mine.py.")
     ],
-    workloads: Annotated[
-        list[str] | None,
-        Option(
-            "-w",
-            "--workload",
-            metavar="WORKLOAD",
-            help="A name, glob or suite; repeat for more. Default: quick.",
-        ),
-    ] = None,
+    workloads: WorkloadsOption = None,
+    sizes: SetOption = None,
+    fit: FitOption = None,
     edges: Annotated[
         bool, Option("--edges", help="Add small and ragged sizes around each one named.")
     ] = False,
@@ -52,6 +54,8 @@ def check(
     from versus.runs.checking import CheckSettings, check_contenders
 
     settings = CheckSettings(
+        sizes=sizes or (),
+        fit=fit,
         edges=edges,
         repeat=repeat,
         seed=seed,

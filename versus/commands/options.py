@@ -40,6 +40,29 @@ ViaOption = Annotated[
 ]
 
 
+WorkloadsOption = Annotated[
+    list[str] | None,
+    Option(
+        "-w",
+        "--workload",
+        metavar="WORKLOAD",
+        help="A name, glob or suite, or a KernelBench problem or a folder of them; repeat for "
+        "more. Default: quick.",
+    ),
+]
+
+
+SetOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change a size before a problem's file runs."),
+]
+
+
+FitOption = Annotated[
+    str | None, Option(metavar="SIZE", help="Shrink each problem to this, such as 64MB.")
+]
+
+
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
 
 

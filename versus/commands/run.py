@@ -14,9 +14,12 @@ from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode
 from versus.commands.options import (
     ConfigOption,
+    FitOption,
     ReportOptions,
+    SetOption,
     StallOption,
     ViaOption,
+    WorkloadsOption,
     number_option,
     with_option_groups,
 )
@@ -36,6 +39,8 @@ from versus.runs.results import Question, after_measuring, exit_status_of
 class RunOptions:
     """Each is the keyword of `versus.run` that has its name."""
 
+    set: SetOption = None
+    fit: FitOption = None
     precision: Annotated[
         float | None,
         number_option(
@@ -107,19 +112,11 @@ def run(
         list[str] | None,
         Argument(
             metavar="CONTENDER...",
-            help="Such as torch, 'HCQ2=1 tiny', ./mine.py or torch@box. The first is the baseline. "
-            "Default: every built-in lane that can run.",
+            help="Such as torch, 'HCQ2=1 tiny', ./mine.py, torch@box or a KernelBench solution. "
+            "The first is the baseline. Default: every built-in lane that can run.",
         ),
     ] = None,
-    workloads: Annotated[
-        list[str] | None,
-        Option(
-            "-w",
-            "--workload",
-            metavar="WORKLOAD",
-            help="A name, glob or suite; repeat for more. Default: quick.",
-        ),
-    ] = None,
+    workloads: WorkloadsOption = None,
     options: RunOptions,
     report: ReportOptions,
 ) -> None:

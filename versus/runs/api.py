@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,7 +27,7 @@ from versus.runs.options import (
 from versus.runs.results import Question, RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.traces import merge_traces
-from versus.runs.workloads import workload_names
+from versus.runs.workloads import select_workloads
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[PathLike] | None
@@ -48,6 +48,8 @@ def run(
     contenders: Words = None,
     workloads: Words = None,
     *,
+    set: Mapping[str, object] | Words = None,
+    fit: str | int | None = None,
     rounds: int | None = None,
     precision: float | None = None,
     time_limit: float | None = None,
@@ -73,6 +75,10 @@ def run(
     stored run's value. Progress goes to stderr, and a mistake in the arguments is a ValueError.
     """
     written, patterns = _words(contenders, "contenders"), _words(workloads, "workloads")
+    sizes = [f"{n}={v!r}" for n, v in set.items()] if isinstance(set, Mapping) else set
+    select = partial(
+        select_workloads, sizes=_words(sizes, "set"), fit=None if fit is None else str(fit)
+    )
     if resume and not out and len(written) == 1 and Path(written[0], MANIFEST).is_file():
         out = written.pop()
     paths = (Path(os.path.expanduser(path)) if path else None for path in (trace, out, config))
@@ -93,14 +99,15 @@ def run(
     if resume:
         folder = RunFolder.reopen(out_path or newest_run())
     else:
-        names = workload_names(patterns or ["quick"], resolved)
+        chosen = select(patterns or ["quick"], resolved)
         plan = Plan(
             run=os.urandom(6).hex(),
-            contenders=resolved,
-            workloads=names,
+            contenders=chosen.contenders,
+            workloads=chosen.names,
+            problems=chosen.problems,
             rounds=int(rounds or 0),
             goal=None if rounds else _goal(Goal(), precision, time_limit, _question),
-            budget_s=budget or first_budget_s(time_limit, len(names) * len(resolved)),
+            budget_s=budget or first_budget_s(time_limit, len(chosen.names) * len(resolved)),
             keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
             cooldown_s=cooldown or 0.0,
@@ -111,8 +118,8 @@ def run(
     with contextlib.closing(folder):
         if resume:
             name_again(folder, resolved)
-            if patterns:
-                given["workload"] = workload_names(patterns, folder.plan.contenders)
+            if patterns or set or fit:
+                given["workload"] = select(patterns, folder.plan.contenders).names
             check_same_settings(folder, given)
             if stored := folder.last_goal():
                 goal = _goal(stored, precision, time_limit, _question)

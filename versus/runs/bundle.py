@@ -78,6 +78,13 @@ def script_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, P
     return {f"{under}/{place}": file for place, file in places.items()}
 
 
+def batch_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, Path]:
+    """The same for a problem or a solution. One that is broken must cost only its own row."""
+    if _is_python(script):
+        return script_files(script, extra, under)
+    return {f"{under}/{script.name}": script}
+
+
 def _short_names(paths: list[Path], folder: Path) -> dict[Path, Path]:
     """Files from outside `folder`, by the names that only one of them could go by inside it."""
     claims = defaultdict(set)
@@ -141,7 +148,16 @@ def _files_under(path: Path) -> list[Path]:
 
 
 def _imports(files: dict[str, Path]) -> set[str]:
-    return {name for path in files.values() if path.suffix == ".py" for name in _mentions(path)[0]}
+    scripts = (path for path in files.values() if path.suffix == ".py" and _is_python(path))
+    return {name for path in scripts for name in _mentions(path)[0]}
+
+
+def _is_python(path: Path) -> bool:
+    try:
+        _mentions(path)
+    except UsageError:
+        return False
+    return True
 
 
 def _mentions(path: Path) -> tuple[list[str], list[str]]:

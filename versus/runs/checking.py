@@ -12,11 +12,13 @@ from lanekit.model.flags import Flag
 from lanekit.model.plan import CheckPlan
 from versus.runs.contenders import resolve_all
 from versus.runs.link import Ended, Link, messages
-from versus.runs.workloads import Strangers, edges_of, workload_names
+from versus.runs.workloads import Strangers, edges_of, select_workloads
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckSettings:
+    sizes: Sequence[str]
+    fit: str | None
     edges: bool
     repeat: int
     seed: int | None
@@ -40,9 +42,14 @@ def check_contenders(
     written: list[str], patterns: Sequence[str], settings: CheckSettings
 ) -> Iterator[Finding]:
     contenders = resolve_all(written, settings.config, settings.via, shared=[])
+    chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit)
     if foreign := [own.written for own in contenders if own.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
-    names = workload_names(patterns, contenders)
+    names, contenders = chosen.names, chosen.contenders
+    problems = {own.name for own in chosen.problems}
+    if settings.edges and problems:
+        say("--edges leaves KernelBench problems as they are; give them ragged sizes with --set")
+    edges = {name: edges_of(name) for name in names if settings.edges and name not in problems}
     plan = CheckPlan(
         "check",
         contenders,
@@ -51,7 +58,8 @@ def check_contenders(
         budget_s=1.0,
         threads=settings.threads,
         timeout_s=settings.timeout,
-        edges={name: edges_of(name) for name in names} if settings.edges else {},
+        problems=chosen.problems,
+        edges=edges,
         repeat=settings.repeat,
         seed=int.from_bytes(os.urandom(4), "little") if settings.seed is None else settings.seed,
     )

@@ -14,9 +14,11 @@ from lanekit.model.redaction import REDACTED, words_without_secrets
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
+from versus.runs.solutions import is_solution
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
+_LANE = re.compile(rb"lanekit|\b(torch|tiny|asm|ttnn)lane\b|\blane\.main\b")
 
 
 def split(text: str | list[str] | None, what: str) -> list[str]:
@@ -106,15 +108,18 @@ def _with_target(
     contender: Contender, word: str, folder: Path, arguments: list[str], config: Config
 ) -> Contender:
     path = built_in_script(word) or (folder / os.path.expanduser(word)).resolve()
-    if not path.is_file():
+    if not (word and (path.is_file() or path.is_dir())):
         raise no_such_lane(word, config.contenders)
-    if path.suffix == ".py" and re.search(
-        rb"lanekit|\b(torch|tiny|asm|ttnn)lane\b|\blane\.main\b", path.read_bytes()
-    ):
+    if path.is_file() and path.suffix == ".py" and _LANE.search(path.read_bytes()):
         path, *others = unpack(path)
         script = path.name if path.parent == ROOT else str(path)
         files = [*contender.files, *map(str, others)]
         return replace(contender, script=script, arguments=arguments, files=files)
+    if is_solution(path):
+        label = contender.label or os.path.normpath(word)
+        return replace(
+            contender, script="torchlane.py", arguments=arguments, solution=str(path), label=label
+        )
     if not contender.box.is_here:
         raise UsageError(
             f"{word} is no lanekit script, so it cannot be shipped; "
@@ -127,7 +132,8 @@ def _with_target(
 
 def _parts(text: str, config: Config, folder: Path = Path()) -> _Written:
     words, env, python = split(text, "the contender"), {}, None
-    if (folder / text).suffix == ".py" and os.path.isfile(folder / text):  # a path with spaces
+    is_script = (folder / text).suffix == ".py" and os.path.isfile(folder / text)
+    if is_script or (text.strip() and os.path.isdir(folder / text)):  # a path with spaces
         words = [text]
     while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
         env[assignment[1]] = assignment[2]
@@ -137,7 +143,7 @@ def _parts(text: str, config: Config, folder: Path = Path()) -> _Written:
     if not words:
         raise UsageError(f"the contender {text!r} names no lane; write it like 'HCQ2=1 tiny'")
     word, *arguments = words
-    if "@" not in word or word in config.contenders or os.path.isfile(folder / word):
+    if "@" not in word or word in config.contenders or os.path.exists(folder / word):
         return _Written(env, python, word, None, arguments)
     cuts = [index for index, character in enumerate(word) if character == "@"]
     cut = next((index for index in cuts if os.path.isfile(folder / word[:index])), cuts[0])

@@ -156,5 +156,5 @@ class Coordinator:
 
 def _system_of(contender: Contender) -> str:
     """For a row that no worker made."""
-    stem = PurePath(contender.script or "").stem
+    stem = PurePath(contender.solution or contender.script or "").stem
     return SYSTEMS.get(stem, stem) or contender.written

@@ -18,7 +18,7 @@ from lanekit.host.programs import signal_group
 from lanekit.model.agent_messages import BEAT_S, MARK, Done, Misuse, Note
 from lanekit.model.plan import Box, Plan
 from lanekit.model.wire import Message, from_wire, to_wire
-from versus.runs.bundle import make_bundle, script_files
+from versus.runs.bundle import batch_files, make_bundle, script_files
 from versus.runs.faults import diagnose
 from versus.runs.lanes import ROOT
 
@@ -61,20 +61,39 @@ def _for_shell(words: list[str]) -> str:
 
 
 def _shipment(box: Box, plan: Plan) -> bytes:
-    contenders = []
     files: dict[str, Path] = {}
-    for contender in plan.contenders:
-        script = contender.script
-        if script and not box.is_here:
-            own = script_files(ROOT / script, map(Path, contender.files), f"user{contender.slot}")
-            script, files = next(iter(own)), files | own
-        # The box needs only its name; a launcher's words may hold secrets.
-        contenders.append(replace(contender, script=script, box=Box(box.name), files=[]))
+    if not box.is_here:
+        plan = _bundled(plan, files)
+    # The box needs only its name; a launcher's words may hold secrets.
+    contenders = [replace(own, box=Box(box.name), files=[]) for own in plan.contenders]
     line = to_wire(replace(plan, contenders=contenders))
     if box.is_here:
         return line
     bundle = make_bundle(_AGENT, files).encode()
     return b"%010d" % len(bundle) + bundle + line
+
+
+def _bundled(plan: Plan, files: dict[str, Path]) -> Plan:
+    """Add its files to `files`, and return it with their places in the bundle."""
+
+    def place(own: dict[str, Path]) -> str:
+        files.update(own)
+        return next(iter(own))
+
+    contenders = []
+    for own in plan.contenders:
+        under, extra = f"user{own.slot}", list(map(Path, own.files))
+        solutions = {
+            name: place(batch_files(Path(path), extra, f"{under}/{index}"))
+            for index, (name, path) in enumerate(own.solutions.items())
+        }
+        script = own.script and place(script_files(ROOT / own.script, extra, under))
+        contenders.append(replace(own, script=script, solutions=solutions))
+    problems = [
+        replace(own, path=place(batch_files(Path(own.path), [], f"problems/{index}")))
+        for index, own in enumerate(plan.problems)
+    ]
+    return replace(plan, contenders=contenders, problems=problems)
 
 
 @dataclass(frozen=True)

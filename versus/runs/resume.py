@@ -50,7 +50,8 @@ def _resumed(then: Contender, now: Contender) -> Contender:
             arguments[index] = typed[index]
     if then.box.via and not now.box.via:  # a launcher that is not named again still applies
         return replace(then, env=now.env, arguments=arguments)
-    return replace(now, written=then.written, arguments=arguments)  # `written` names its file
+    # `written` names its file.
+    return replace(now, written=then.written, arguments=arguments, solutions=then.solutions)
 
 
 def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:

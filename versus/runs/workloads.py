@@ -1,7 +1,9 @@
 """The workloads that a user names. Only a lane can tell whether one of its own kinds exists."""
 
+import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
 
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry, numbers_in
@@ -9,24 +11,54 @@ from lanekit.kinds.suites import matching, select
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
+from lanekit.model.problems import Problem
+from lanekit.problems.selection import named_by
 from versus.runs.lanes import SYSTEMS
+from versus.runs.solutions import may_print_rows, with_solutions
 
 _BUILT_IN = Registry(KINDS)
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
 
 
-def workload_names(patterns: Sequence[str], contenders: Sequence[Contender]) -> list[str]:
-    """In order, and once each."""
-    words = [word for pattern in patterns for word in pattern.replace(",", " ").split()]
+@dataclass(frozen=True)
+class Selection:
+    names: list[str]  # in order, and once each
+    problems: list[Problem]
+    contenders: list[Contender]  # each with its solutions
+
+
+def select_workloads(
+    patterns: Sequence[str],
+    contenders: Sequence[Contender],
+    sizes: Sequence[str] = (),
+    fit: str | None = None,
+) -> Selection:
+    words = [word for pattern in patterns for word in _words_in(pattern)]
     if not words:
         raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
-    names = [name for word in words for name in matching(word)]
+    problems: dict[str, Problem] = {}
+    # A foreign producer's own workloads may look like paths.
+    if sizes or fit or not any(map(may_print_rows, contenders)):
+        words, problems = named_by(words, sizes, fit)
+    solving = [with_solutions(own, list(problems.values())) for own in contenders]
+    return Selection(_names(words, problems, contenders), list(problems.values()), solving)
+
+
+def _words_in(pattern: str) -> list[str]:
+    """A path may have spaces and commas of its own."""
+    return [pattern] if os.path.exists(pattern) else pattern.replace(",", " ").split()
+
+
+def _names(
+    words: list[str], problems: Container[str], contenders: Sequence[Contender]
+) -> list[str]:
+    names = [name for word in words for name in ([word] if word in problems else matching(word))]
     if any(contender.command for contender in contenders):  # it may have workloads of its own
         return list(dict.fromkeys(names))
     has_own_lane = any((own.script or "").removesuffix(".py") not in SYSTEMS for own in contenders)
     chosen: dict[object, str] = {}
     for name in names:
-        own = _of_own_kind(name) if has_own_lane else None
+        own = name if name in problems else has_own_lane and _of_own_kind(name)
         chosen.setdefault(own or select([name], _BUILT_IN)[0].identity, name)
     return list(chosen.values())
 

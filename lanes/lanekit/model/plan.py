@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lanekit.model.goal import Goal
+from lanekit.model.problems import Problem
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
@@ -40,6 +41,8 @@ class Contender:
     box: Box = Box()
     files: list[str] = field(default_factory=list)  # to ship beside its script
     optional: bool = False  # left out quietly if it cannot run
+    solution: str | None = None  # a KernelBench solution, or a folder of them, that `script` runs
+    solutions: dict[str, str] = field(default_factory=dict)  # by workload; paths as `script` is
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Plan(Message):
     settled: list[tuple[int, str]] = field(default_factory=list)  # (slot, workload) not to retry
     goal: Goal | None = None
     keeps_budget: bool = True  # or else rounds are short, and `budget_s` only sizes the first
+    problems: list[Problem] = field(default_factory=list)  # the workloads that are files
 
 
 @dataclass(frozen=True)

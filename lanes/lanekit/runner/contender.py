@@ -10,14 +10,16 @@ from pathlib import Path
 from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.host.memo import MEMO_VARIABLE
-from lanekit.host.pipes import FILES_VARIABLE
+from lanekit.host.pipes import FILES_VARIABLE, PROBLEMS_VARIABLE
 from lanekit.host.programs import describe_exit
 from lanekit.host.source import folder_commit
 from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
+from lanekit.model.problems import Assignment
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Pairing, Row
+from lanekit.model.wire import to_wire
 from lanekit.model.worker_messages import Hello
 from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
 from lanekit.runner.producer import run_producer
@@ -27,6 +29,7 @@ from lanekit.worker.loaded import program_digests
 MEMO_FOLDER = "memo"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
+_BUILD_TIMEOUT_S = 300.0  # a solution may compile an extension
 
 
 class RunningContender:
@@ -42,7 +45,9 @@ class RunningContender:
         self._plan, self._janitor, self._tick = plan, janitor, tick
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
-        self._memo = folder / MEMO_FOLDER
+        self._memo, self._assignment = folder / MEMO_FOLDER, folder / f"{self.slot}.json"
+        solutions = contender.solutions if contender.solution else None
+        self._assignment.write_bytes(to_wire(Assignment(plan.problems, solutions)))
         self.threads = int(_own(contender, "--threads") or plan.threads or default_threads())
         self.has_own_quota = bool(_own(contender, "--budget") or _own(contender, "--samples"))
         self.cores: list[int] | None = None
@@ -62,6 +67,11 @@ class RunningContender:
                 raise
             self._python = error.python
             return self.open()
+        if worker.hello.settings.sizes or worker.hello.settings.fit:
+            written = self.contender.written
+            raise UsageError(
+                f"--set and --fit hold for all contenders; take them out of {written!r}"
+            )
         worker.pause()
         return worker.hello
 
@@ -89,8 +99,8 @@ class RunningContender:
         script = _PACKAGE.parent / self.contender.script
         command = [self._python, str(_PACKAGE / "launch.py"), str(script)]
         command += ["--threads", str(self.threads), "--budget", str(self._plan.budget_s)]
-        if self._plan.timeout_s:
-            command += ["--timeout", str(self._plan.timeout_s)]
+        if timeout_s := self._plan.timeout_s or (self.contender.solution and _BUILD_TIMEOUT_S):
+            command += ["--timeout", str(timeout_s)]
         command += self.contender.arguments
         return WorkerProcess(command, self._environment(), self._janitor, self._tick, self.cores)
 
@@ -101,6 +111,8 @@ class RunningContender:
         if contender.checkout:
             commit = folder_commit(Path(contender.checkout).expanduser())
             meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
+        if contender.solution:
+            meta["system"] = Path(contender.solution).stem
         if contender.label and "label" not in meta:
             meta["label"] = contender.label
         return meta
@@ -112,7 +124,11 @@ class RunningContender:
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
             if not os.path.isdir(os.path.expanduser(checkout)):  # or the installed copy would run
                 raise CannotStart(f"its checkout {checkout} is not a folder")
-        return {**environment, FILES_VARIABLE: str(self.files), MEMO_VARIABLE: str(self._memo)}
+        return environment | {
+            FILES_VARIABLE: str(self.files),
+            MEMO_VARIABLE: str(self._memo),
+            PROBLEMS_VARIABLE: str(self._assignment),
+        }
 
 
 def _own(contender: Contender, option: str) -> float | None:
