@@ -35,7 +35,7 @@ def render(view: View) -> str:
     environment.filters["plain"] = lambda value: plain(str(value))
     return environment.get_template("report.html").render(
         data=finite([_data(view, report) for report in reports]),
-        answers=[sentence for report in first for sentence in _answer(report)],
+        answers=[*view.summary, *(sentence for report in first for sentence in _answer(report))],
         cautions=wording.cautions(first),
         gate=view.gate,
         outlook=view.outlook and view.outlook.sentences(),

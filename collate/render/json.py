@@ -7,7 +7,7 @@ from typing import Any
 from collate.analysis.gate import Gate, Reason
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
-from collate.render import wording
+from collate.render import batch, wording
 from collate.render.outlook import Outlook
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -29,6 +29,7 @@ def render(view: View) -> str:
         "changes": view.changes,
         "gate": gate and _gate(gate),
         "stopped": view.outlook and _stopped(view.outlook),
+        "batch": view.batch and batch.as_data(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
         "warnings": [*wording.cautions(view.reports()), *view.results.warnings],

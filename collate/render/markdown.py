@@ -26,6 +26,7 @@ def render(view: View) -> str:
         lines += [f"**{text(caution)}**", ""]
     if gate := view.gate:
         lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.reasons())]
+    lines += _bullets(view.summary)
     for report in view.reports():
         lines += _report(view, report)
     if view.old:

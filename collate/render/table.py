@@ -26,6 +26,8 @@ def render(view: View, width: int = 80, colour: bool = False) -> str:
         lines += [*_wrapped(text, width, "bad", hang="  "), ("", "")]
     for report in view.reports():
         lines += [*_report(view, report, width), ("", "")]
+    if view.summary:  # last, for a batch's table is longer than a screen
+        lines += [("Summary", "heading"), *_paragraphs(view.summary, width), ("", "")]
     if view.old:
         lines.append(("What changed", "heading"))
         lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import diff
 from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
+from collate.render.batch import sentences
 from collate.render.outlook import Outlook, outlook_for
 
 
@@ -63,6 +65,15 @@ class View:
         if self.old:
             known += diff(self.old, self.results, self.metric, self.margin).unmatched
         return check(self.reports(), self.fail_if_slower, self.old is None, known)
+
+    @cached_property
+    def batch(self) -> Batch | None:
+        return None if self.old else batch_in(self.reports()[0])
+
+    @property
+    def summary(self) -> list[str]:
+        """Of a batch, if the results are one."""
+        return list(sentences(self.batch)) if self.batch else []
 
     @cached_property
     def outlook(self) -> Outlook | None:

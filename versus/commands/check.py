@@ -51,7 +51,8 @@ def check(
     config: ConfigOption = None,
 ) -> None:
     """Verify contenders, and time nothing. Exit 1 if any is wrong."""
-    from versus.runs.checking import CheckSettings, check_contenders
+    from collate.render.batch import sentences
+    from versus.runs.checking import CheckSettings, Finding, batch_of, check_contenders
 
     settings = CheckSettings(
         sizes=sizes or (),
@@ -65,22 +66,25 @@ def check(
         stall=stall,
         config=config,
     )
-    statuses: dict[tuple[str, str], Status] = {}  # a later crash can withdraw a result
+    findings: dict[tuple[str, str], Finding] = {}  # a later crash can withdraw a result
     absent = False
     for found in check_contenders(contenders, workloads or ["quick"], settings):
         if found.workload:
-            statuses[found.contender, found.workload] = found.status
+            findings[found.contender, found.workload] = found
             notes = [f"{own['name']}: {own['cause']} {own['remedy']}" for own in found.flags]
             heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
             _print(heading, " ".join(filter(None, [found.note, *notes])))
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
-    counts = Counter(statuses.values())
+    counts = Counter(own.status for own in findings.values())
     tally = [f"{counts[own]} {word.lower()}" for own, word in _WORDS.items() if counts[own]]
     faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED]
     checked = faults + counts[Status.OK]
     print(f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.")
+    if batch := batch_of(findings.values()):
+        for sentence in sentences(batch):
+            print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False))
     if faults:
         raise Exit(EXIT_FAILED)
     if absent or not checked:

@@ -1,10 +1,11 @@
 """`versus check`: contenders verified on their boxes, with nothing timed or stored."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from collate.analysis.batch import Batch, Score
 from lanekit.host.console import say
 from lanekit.model import agent_messages as agent
 from lanekit.model.errors import Status, UsageError
@@ -36,6 +37,8 @@ class Finding:
     status: Status
     note: str
     flags: Sequence[Flag] = ()
+    is_problem: bool = False
+    blames_reference: bool = False
 
 
 def check_contenders(
@@ -83,9 +86,33 @@ def check_contenders(
                 yield Finding(contenders[slot].written, None, Status.ERROR, cause)
             case agent.CheckResult(slot, workload, status, note, fields):
                 # The operation itself may be undefined at a size that the user never named.
-                if workload not in names and fields.get("at_fault") == "reference":
+                blames_reference = fields.get("at_fault") == "reference"
+                if workload not in names and blames_reference:
                     status, note = Status.UNSUPPORTED, "the reference is undefined at this size"
                 flags = fields.get("flags", ()) if status == Status.OK else ()
-                yield Finding(contenders[slot].written, workload, status, note, flags)
+                yield Finding(
+                    contenders[slot].written,
+                    workload,
+                    status,
+                    note,
+                    flags,
+                    is_problem=workload in problems,
+                    blames_reference=blames_reference,
+                )
             case Ended(fault) if fault:
                 yield Finding(str(link.box), None, Status.ERROR, fault)
+
+
+def batch_of(findings: Collection[Finding]) -> Batch | None:
+    """None unless they are of several problems."""
+    problems = [own for own in findings if own.is_problem]
+    if len({own.workload for own in problems}) < 2:
+        return None
+    judged = {own.workload for own in problems if own.status in (Status.OK, Status.FAILED)}
+    blamed = (str(own.workload) for own in problems if own.blames_reference)
+    left_out = [name for name in dict.fromkeys(blamed) if name not in judged]
+    scores: dict[str, Score] = {}
+    for own in problems:
+        if own.workload not in left_out:
+            scores.setdefault(own.contender, Score(own.contender)).add(own.status.value, own.note)
+    return Batch(list(scores.values()), left_out)

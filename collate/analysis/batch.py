@@ -1,0 +1,95 @@
+"""A batch of KernelBench problems in sum: how many are right, and right and faster."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from collate.analysis.columns import Column
+from collate.analysis.compare import compare
+from collate.analysis.join import MISSING, Cell
+from collate.analysis.report import Line, Report
+from lanekit.model.problems import NO_SOLUTION
+
+RIGHT = "right"
+_OUTCOMES = {"ok": RIGHT, "failed": "wrong", "error": "with an error", "timeout": "timed out"}
+
+
+@dataclass
+class Score:
+    contender: str
+    outcomes: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] | None = None  # of the right ones; None without a baseline
+    across_tiers: bool = False
+
+    def add(self, status: str, note: str) -> None:
+        other = "without a solution" if note == NO_SOLUTION else "not measured"
+        self.outcomes[_OUTCOMES.get(status, other)] += 1
+
+
+@dataclass(frozen=True)
+class Batch:
+    scores: list[Score]
+    left_out: list[str]  # problems on which nobody could be judged
+    baseline: str | None = None
+
+
+def batch_in(report: Report) -> Batch | None:
+    """None unless it has several problems."""
+    lines = list(filter(_is_problem, report.lines))
+    if len(lines) < 2:
+        return None
+    left_out = [line.workload for line in lines if _judges_nobody(line)]
+    contenders = _contenders(report.columns)
+    base = next(own for own in contenders if report.baseline in own)
+    scores = []
+    for columns in contenders:
+        score = Score(columns[0].label, verdicts=None if columns is base else Counter())
+        planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
+        for line in lines:
+            if line.workload in planned and line.workload not in left_out:
+                _add(score, _side(report, line, columns), _side(report, line, base), report.margin)
+        scores.append(score)
+    return Batch([own for own in scores if own.outcomes], left_out, report.baseline.label)
+
+
+def _is_problem(line: Line) -> bool:
+    if line._spec:
+        return line._spec.problem is not None
+    return any({"problem", "stream_id"} <= cell.first_row.keys() for cell in line.cells)
+
+
+def _judges_nobody(line: Line) -> bool:
+    """A solution can make its own worker's reference fail, so one good cell keeps the problem."""
+    at_fault = any(cell.first_row.get("at_fault") == "reference" for cell in line.cells)
+    return at_fault and not any(cell.status in ("ok", "failed") for cell in line.cells)
+
+
+def _contenders(columns: list[Column]) -> list[list[Column]]:
+    """Shards that ran on unlike machines have a column each, and are still one contender."""
+    groups: dict[object, list[Column]] = defaultdict(list)
+    seen: dict[object, set[int]] = defaultdict(set)
+    for column in columns:
+        pairings = [stream.pairing for stream in column._streams if "shard" in stream.pairing]
+        if not pairings:
+            groups[column].append(column)
+            continue
+        key = pairings[0]["shard"]["batch"], pairings[0]["slot"], column.system
+        indices = {pairing["shard"]["index"] for pairing in pairings}
+        groups[column if indices & seen[key] else key].append(column)
+        seen[key] |= indices
+    return list(groups.values())
+
+
+def _side(report: Report, line: Line, columns: list[Column]) -> tuple[Column, Cell]:
+    sides = [(column, line.cells[report.columns.index(column)]) for column in columns]
+    return next((side for side in sides if side[1].status != MISSING), sides[0])
+
+
+def _add(score: Score, ours: tuple[Column, Cell], base: tuple[Column, Cell], margin: float) -> None:
+    cell = ours[1]
+    # A crash in some of its rounds is no right result.
+    status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
+    score.add(status, cell.note)
+    if status == "ok" and score.verdicts is not None:
+        comparison = compare(ours, base, margin)
+        score.verdicts[comparison.verdict or "unclear"] += 1
+        score.across_tiers |= "math" in comparison.marks

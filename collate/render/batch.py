@@ -1,0 +1,59 @@
+"""A batch's summary, in sentences and as data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from collate.analysis.batch import RIGHT, Batch, Score
+
+_MOST_NAMED = 10
+
+
+def sentences(batch: Batch) -> Iterator[str]:
+    for score in batch.scores:
+        is_plain_baseline = score.contender == batch.baseline and set(score.outcomes) == {RIGHT}
+        if not is_plain_baseline or len(batch.scores) == 1:
+            yield _sentence(score, batch.baseline)
+    if names := batch.left_out:
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        yield (
+            "Not counted, because the problem itself verifies nothing or does not run: "
+            f"{', '.join(names[:_MOST_NAMED])}{more}."
+        )
+
+
+def _sentence(score: Score, baseline: str | None) -> str:
+    total, right = score.outcomes.total(), score.outcomes[RIGHT]
+    text = f"{score.contender} is right on {right} of {total} problems ({_share(right, total)})"
+    if score.verdicts is not None:
+        faster = score.verdicts["faster"]
+        text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
+        if score.across_tiers:
+            text += ", at another math tier"
+        if unclear := score.verdicts["unclear"]:
+            text += f". On {unclear} more, it is not clear which is faster"
+    if others := [f"{count} {name}" for name, count in score.outcomes.items() if name != RIGHT]:
+        text += f". Not right: {', '.join(others)}"
+    return f"{text}."
+
+
+def _share(count: int, total: int) -> str:
+    """Never 100% with a failure, nor 0% with a success."""
+    percent = round(100 * count / total)
+    return f"{min(max(percent, 1), 99) if 0 < count < total else percent}%"
+
+
+def as_data(batch: Batch) -> dict[str, Any]:
+    return {
+        "baseline": batch.baseline,
+        "left_out": batch.left_out,
+        "contenders": [
+            {
+                "contender": score.contender,
+                "problems": score.outcomes.total(),
+                "right": score.outcomes[RIGHT],
+                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
+                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
+            }
+            for score in batch.scores
+        ],
+    }
