@@ -35,10 +35,12 @@ class Build:
     mark: str = ""  # what sets it apart from the first build, for a label
 
 
-def builds_in(streams: list[Stream]) -> list[Build]:
+def builds_in(streams: list[Stream], on_any_device: bool = False) -> list[Build]:
     builds: list[Build] = []
     for stream in streams:
         digests = digests_of(stream)
+        if on_any_device:
+            digests.pop(_DEVICE, None)
         build = next((b for b in builds if not _differences(stream, digests, b)), None)
         if build is None:
             name = _differences(stream, digests, builds[0])[0] if builds else ""

@@ -16,6 +16,7 @@ from collate.analysis.builds import (
     script_digest,
 )
 from collate.read.rounds import Slot, by_slot, is_foreign
+from collate.read.shards import on_any_host
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import differences
@@ -51,7 +52,8 @@ class Column:
 
     @cached_property
     def _identity(self) -> str | None:
-        return next(filter(None, map(identity_of, self._streams)), None)
+        found = set(filter(None, map(identity_of, self._streams)))
+        return found.pop() if len(found) == 1 else None  # shards may have run on several
 
     @property
     def _warnings(self) -> list[str]:
@@ -94,8 +96,12 @@ def build_columns(streams: list[Stream]) -> list[Column]:
     groups: dict[object, list[Stream]] = defaultdict(list)
     slots: dict[object, list[int]] = defaultdict(list)
     hidden = _hidden_in_some_round(streams)
+    anywhere = on_any_host(streams)
     for stream in _in_order(streams):
-        described = frozenset((facets(stream) | hidden.get(stream, {})).items())
+        own = facets(stream) | hidden.get(stream, {})
+        if stream in anywhere:
+            own |= dict.fromkeys(("host", "machine"), stream.pairing["shard"]["batch"])
+        described = frozenset(own.items())
         identity = stream.system, stream.detail("label", str), described
         twin = 0
         if pairing := stream.pairing:  # a lane run against itself is two columns
@@ -104,7 +110,7 @@ def build_columns(streams: list[Stream]) -> list[Column]:
                 taken.append(pairing["slot"])
             twin = taken.index(pairing["slot"])
         groups[identity, twin].append(stream)
-    builds = [build for group in groups.values() for build in builds_in(group)]
+    builds = [b for group in groups.values() for b in builds_in(group, group[0] in anywhere)]
     columns = [_column(build.streams) for build in builds]
     _name(columns, [build.mark for build in builds])
     return columns
@@ -157,6 +163,13 @@ def _host(stream: Stream) -> str | None:
     return stream.prefix or own
 
 
+def _hosts(streams: list[Stream]) -> str | None:
+    """Only the shards of a batch share a column across hosts."""
+    sharded = streams if "shard" in streams[0].pairing else streams[:1]
+    hosts = list(dict.fromkeys(filter(None, map(_host, sharded))))
+    return f"{hosts[0]}+{len(hosts) - 1}" if len(hosts) > 1 else next(iter(hosts), None)
+
+
 def _runs(streams: list[Stream]) -> int:
     """A foreign producer may take a process for each workload, and a resumed round takes two."""
     if not (streams[0].pairing or is_foreign(streams[0])):
@@ -175,7 +188,7 @@ def _column(streams: list[Stream]) -> Column:
         label=first.detail("label", str) or first.system,
         system=first.system,
         device=first.detail("device", str),
-        host=_host(first),
+        host=_hosts(streams),
         threads=first.detail("threads", int),
         foreign=is_foreign(first),
         meta=first.meta or {},

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from collate.read.log import Log
 from collate.read.rounds import by_slot, latest, measured_by
+from collate.read.shards import missing_shards
 from collate.read.specs import Specs
 from collate.read.streams import Stream
 from lanekit.model.turn import METRICS
@@ -32,6 +33,9 @@ def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) 
     for stream in kept:
         if not stream.pairing:
             _check_stream(log, stream)
+    for present, sentence in missing_shards(found):
+        if present > 1:  # one alone is a whole run
+            log.cut(sentence.removesuffix("."))
     runs = {run for run, _ in slots}
     for folder in folders:
         for (run, slot), written in _expected_in(folder).items():

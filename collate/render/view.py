@@ -11,6 +11,7 @@ from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
+from collate.read.shards import missing_shards
 from collate.render.batch import sentences
 from collate.render.outlook import Outlook, outlook_for
 
@@ -73,7 +74,9 @@ class View:
     @property
     def summary(self) -> list[str]:
         """Of a batch, if the results are one."""
-        return list(sentences(self.batch)) if self.batch else []
+        streams = [stream for column in self.results.columns for stream in column._streams]
+        gaps = [sentence for _, sentence in missing_shards(streams)]
+        return [*(sentences(self.batch) if self.batch else ()), *gaps]
 
     @cached_property
     def outlook(self) -> Outlook | None:

@@ -12,6 +12,7 @@ from versus.commands.options import (
     ConfigOption,
     FitOption,
     SetOption,
+    ShardOption,
     StallOption,
     ViaOption,
     WorkloadsOption,
@@ -35,6 +36,7 @@ def check(
     workloads: WorkloadsOption = None,
     sizes: SetOption = None,
     fit: FitOption = None,
+    shard: ShardOption = None,
     edges: Annotated[
         bool, Option("--edges", help="Add small and ragged sizes around each one named.")
     ] = False,
@@ -57,6 +59,7 @@ def check(
     settings = CheckSettings(
         sizes=sizes or (),
         fit=fit,
+        shard=shard,
         edges=edges,
         repeat=repeat,
         seed=seed,

@@ -63,6 +63,11 @@ FitOption = Annotated[
 ]
 
 
+ShardOption = Annotated[
+    str | None, Option(metavar="I/N", help="Take only part I, from 1, of N parts of the workloads.")
+]
+
+
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
 
 

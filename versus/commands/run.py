@@ -17,6 +17,7 @@ from versus.commands.options import (
     FitOption,
     ReportOptions,
     SetOption,
+    ShardOption,
     StallOption,
     ViaOption,
     WorkloadsOption,
@@ -41,6 +42,7 @@ class RunOptions:
 
     set: SetOption = None
     fit: FitOption = None
+    shard: ShardOption = None
     precision: Annotated[
         float | None,
         number_option(

@@ -50,6 +50,7 @@ def run(
     *,
     set: Mapping[str, object] | Words = None,
     fit: str | int | None = None,
+    shard: str | None = None,
     rounds: int | None = None,
     precision: float | None = None,
     time_limit: float | None = None,
@@ -77,7 +78,10 @@ def run(
     written, patterns = _words(contenders, "contenders"), _words(workloads, "workloads")
     sizes = [f"{n}={v!r}" for n, v in set.items()] if isinstance(set, Mapping) else set
     select = partial(
-        select_workloads, sizes=_words(sizes, "set"), fit=None if fit is None else str(fit)
+        select_workloads,
+        sizes=_words(sizes, "set"),
+        fit=None if fit is None else str(fit),
+        shard=shard,
     )
     if resume and not out and len(written) == 1 and Path(written[0], MANIFEST).is_file():
         out = written.pop()
@@ -105,6 +109,7 @@ def run(
             contenders=chosen.contenders,
             workloads=chosen.names,
             problems=chosen.problems,
+            shard=chosen.shard,
             rounds=int(rounds or 0),
             goal=None if rounds else _goal(Goal(), precision, time_limit, _question),
             budget_s=budget or first_budget_s(time_limit, len(chosen.names) * len(resolved)),
@@ -118,8 +123,8 @@ def run(
     with contextlib.closing(folder):
         if resume:
             name_again(folder, resolved)
-            if patterns or set or fit:
-                given["workload"] = select(patterns, folder.plan.contenders).names
+            if patterns or set or fit or shard:
+                given["workload"] = select(patterns or ["quick"], folder.plan.contenders).names
             check_same_settings(folder, given)
             if stored := folder.last_goal():
                 goal = _goal(stored, precision, time_limit, _question)

@@ -20,6 +20,7 @@ from versus.runs.workloads import Strangers, edges_of, select_workloads
 class CheckSettings:
     sizes: Sequence[str]
     fit: str | None
+    shard: str | None
     edges: bool
     repeat: int
     seed: int | None
@@ -45,7 +46,7 @@ def check_contenders(
     written: list[str], patterns: Sequence[str], settings: CheckSettings
 ) -> Iterator[Finding]:
     contenders = resolve_all(written, settings.config, settings.via, shared=[])
-    chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit)
+    chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit, settings.shard)
     if foreign := [own.written for own in contenders if own.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
     names, contenders = chosen.names, chosen.contenders

@@ -1,9 +1,11 @@
 """The workloads that a user names. Only a lane can tell whether one of its own kinds exists."""
 
+import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry, numbers_in
@@ -12,6 +14,7 @@ from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
+from lanekit.model.rows import Shard
 from lanekit.problems.selection import named_by
 from versus.runs.lanes import SYSTEMS
 from versus.runs.solutions import may_print_rows, with_solutions
@@ -25,6 +28,7 @@ class Selection:
     names: list[str]  # in order, and once each
     problems: list[Problem]
     contenders: list[Contender]  # each with its solutions
+    shard: Shard | None = None
 
 
 def select_workloads(
@@ -32,6 +36,7 @@ def select_workloads(
     contenders: Sequence[Contender],
     sizes: Sequence[str] = (),
     fit: str | None = None,
+    shard: str | None = None,
 ) -> Selection:
     words = [word for pattern in patterns for word in _words_in(pattern)]
     if not words:
@@ -41,7 +46,29 @@ def select_workloads(
     if sizes or fit or not any(map(may_print_rows, contenders)):
         words, problems = named_by(words, sizes, fit)
     solving = [with_solutions(own, list(problems.values())) for own in contenders]
-    return Selection(_names(words, problems, contenders), list(problems.values()), solving)
+    whole = Selection(_names(words, problems, contenders), list(problems.values()), solving)
+    return whole if shard is None else _shard_of(whole, shard)
+
+
+def _shard_of(whole: Selection, text: str) -> Selection:
+    """Every Nth workload, for neighbours tend to cost alike."""
+    found = re.fullmatch("([0-9]{1,5})/([0-9]{1,5})", text.strip())
+    index, count = map(int, found.groups()) if found else (0, 0)
+    if not 1 <= index <= count:
+        raise UsageError(
+            f"--shard is I/N with I from 1 to N, such as 2/8, not {text!r}. "
+            "For Slurm, use --array=1-N"
+        )
+    if count > len(whole.names):
+        raise UsageError(f"there are too few workloads ({len(whole.names)}) for {count} shards")
+    names = whole.names[index - 1 :: count]
+    batch = hashlib.sha256(repr((whole.names, count)).encode()).hexdigest()[:12]
+    problems = [own for own in whole.problems if own.name in names]
+    contenders = [
+        replace(own, solutions={n: path for n, path in own.solutions.items() if n in names})
+        for own in whole.contenders
+    ]
+    return Selection(names, problems, contenders, Shard(index, count, batch))
 
 
 def _words_in(pattern: str) -> list[str]:

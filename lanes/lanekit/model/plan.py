@@ -5,6 +5,7 @@ from functools import cached_property
 
 from lanekit.model.goal import Goal
 from lanekit.model.problems import Problem
+from lanekit.model.rows import Shard
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
@@ -63,6 +64,7 @@ class Plan(Message):
     goal: Goal | None = None
     keeps_budget: bool = True  # or else rounds are short, and `budget_s` only sizes the first
     problems: list[Problem] = field(default_factory=list)  # the workloads that are files
+    shard: Shard | None = None
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,7 @@ def _without_worker(
         "mode": "processes",
         "box": contender.box.name,
         "contender": contender.written,
+        **({"shard": asdict(plan.shard)} if plan.shard else {}),
         **pairing,
     }
     return meta

@@ -29,6 +29,13 @@ def to_line(row: Row) -> bytes:
     return json.dumps(finite(row), allow_nan=False).encode() + b"\n"
 
 
+@dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    count: int
+    batch: str  # the same for all the shards of one list of workloads
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pairing:
     """Where a stream stands in a `versus run`: the meta row's `pairing`."""
@@ -42,10 +49,13 @@ class Pairing:
     mode: str  # turns, or processes
     reason: str | None  # why whole processes alternate
     open_ended: OpenEnded | None = None  # and then `rounds` is 0
+    shard: Shard | None = None
 
     def as_field(self) -> Row:
         field = asdict(self)
         del field["rounds" if self.open_ended else "open_ended"]
+        if not self.shard:
+            del field["shard"]
         return field
 
 

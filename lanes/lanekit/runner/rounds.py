@@ -211,6 +211,7 @@ class Rounds:
             mode="processes" if self._lineup.no_turns else "turns",
             reason=self._lineup.no_turns,
             open_ended=place,
+            shard=self._plan.shard,
         )
 
     def _send_files(self) -> None:
