@@ -1,5 +1,6 @@
 """What a problem would allocate, found on torch's meta device, which allocates nothing."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -54,7 +55,13 @@ def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footpr
     """An operation that needs values fails on the meta device, and so does a bad size."""
     found = Footprint()
     try:
-        with torch.device("meta" if on_meta else "cpu"), _Watching(found, on_meta), torch.no_grad():
+        with (
+            torch.device("meta" if on_meta else "cpu"),
+            _Watching(found, on_meta),
+            torch.no_grad(),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")  # the real run gives them, once
             problem = load()
             model = problem.Model(*problem.get_init_inputs()).eval()
             _watch_forward(found, model, list(problem.get_inputs()))
