@@ -117,6 +117,51 @@ def gelutanh(x: Tensor) -> Tensor:
     return x.gelu()
 
 
+@lane.kernel("linear", dtypes=ALL)
+def linear(x: Tensor, w: Tensor) -> Tensor:
+    return x.linear(w.T)
+
+
+@lane.kernel("swiglu", dtypes=ALL)
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return gate.silu() * up
+
+
+@lane.kernel("rope", dtypes=ALL)
+def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+    def rotated(x: Tensor) -> Tensor:
+        first, second = x.chunk(2, -1)
+        return x * cos + (-second).cat(first, dim=-1) * sin
+
+    return rotated(q), rotated(k)
+
+
+@lane.kernel("add_rmsnorm", dtypes=ALL)
+def add_rmsnorm(x: Tensor, residual: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return rmsnorm(total, gamma), total
+
+
+@lane.kernel("rmsnorm_backward", dtypes=ALL)
+def rmsnorm_backward(x: Tensor, gamma: Tensor, dy: Tensor) -> list[Tensor]:
+    return rmsnorm(x, gamma).gradient(x, gamma, gradient=dy)
+
+
+@lane.kernel("causal_gqa", dtypes=ALL)
+def causal_gqa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return q.scaled_dot_product_attention(k, v, is_causal=True, enable_gqa=True)
+
+
+@lane.kernel("decode_attention", dtypes=ALL)
+def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return q.scaled_dot_product_attention(k, v, enable_gqa=True)
+
+
+@lane.kernel("cross_entropy", dtypes=ALL)
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return logits.float().sparse_categorical_crossentropy(labels, reduction="none")
+
+
 @lane.kernel("copy", dtypes=ALL)
 def copy(x: Tensor) -> Tensor:
     return x.clone()

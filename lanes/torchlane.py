@@ -136,6 +136,60 @@ def gelutanh(x: Tensor) -> Tensor:
     return functional.gelu(x, approximate="tanh")
 
 
+@lane.kernel("linear", dtypes=ALL, name="aten linear")
+def linear(x: Tensor, w: Tensor) -> Tensor:
+    return functional.linear(x, w)
+
+
+@lane.kernel("swiglu", dtypes=ALL, name="aten silu, mul")
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(gate) * up
+
+
+@lane.kernel("rope", dtypes=ALL, name="10 aten ops")
+def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
+    def rotated(x: Tensor) -> Tensor:
+        first, second = x.chunk(2, -1)
+        return x * cos + torch.cat((-second, first), -1) * sin
+
+    return rotated(q), rotated(k)
+
+
+@lane.kernel("add_rmsnorm", dtypes=ALL, name="aten add, rms_norm")
+def add_rmsnorm(x: Tensor, residual: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return rmsnorm(total, gamma), total
+
+
+@lane.setup("rmsnorm_backward", dtypes=ALL)
+def rmsnorm_backward(job: Job) -> Kernel:
+    def eager(x: Tensor, gamma: Tensor, dy: Tensor) -> tuple[Tensor, ...]:
+        leaves = x.detach().requires_grad_(), gamma.detach().requires_grad_()
+        return torch.autograd.grad(rmsnorm(*leaves), leaves, dy)
+
+    def traceable(x: Tensor, gamma: Tensor, dy: Tensor) -> tuple[Tensor, ...]:
+        return tuple(torch.func.vjp(rmsnorm, x, gamma)[1](dy))
+
+    if job.options.mode == "compile":  # which cannot see through autograd.grad
+        return Kernel(traceable, name="vjp")
+    return Kernel(eager, name="autograd", note="the time holds the forward pass too")
+
+
+@lane.kernel("causal_gqa", dtypes=ALL, name="sdpa")
+def causal_gqa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+
+@lane.kernel("decode_attention", dtypes=ALL, name="sdpa")
+def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+
+@lane.kernel("cross_entropy", dtypes=ALL, name="aten cross_entropy")
+def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.cross_entropy(logits.float(), labels, reduction="none")
+
+
 @lane.kernel("copy", dtypes=ALL, name="aten copy_", out=True)
 def copy(x: Tensor, out: Tensor) -> None:
     out.copy_(x)

@@ -14,8 +14,8 @@ _DEVICE, _TIMER = "its device", "its timer"
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
     "50797a49e9f3": "bec6f58bc668",  # asmlane.py
-    "af17a1f0360f": "ae08ad97c8df",  # tinylane.py
-    "9c9223f097db": "5cc7896c80dd",  # torchlane.py
+    "ea3373c991b1": "ae08ad97c8df",  # tinylane.py
+    "8ba43df60bb6": "5cc7896c80dd",  # torchlane.py
     "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
 }
 # The exceptions: workloads that a released script timed in another way, by how their names begin.

@@ -21,22 +21,22 @@ def list_workloads(
 ) -> None:
     """List workloads, and the lanes that cover them."""
     from lanekit.authoring.lane import definition_of
-    from lanekit.kinds.catalogue import KINDS, LISTED, SUITES
-    from lanekit.kinds.registry import Registry
+    from lanekit.kinds.catalogue import LISTED, SUITES
+    from lanekit.kinds.registry import all_built_in
     from lanekit.kinds.suites import select
 
     lanes = {name: definition_of(built_in_lane(name)) for name in BUILT_IN}
-    print(f"{'workload':28}{'suites':18}lanes")
-    for workload in select(patterns or LISTED, Registry(KINDS)):
+    print(f"{'workload':38}{'suites':15}lanes")
+    for workload in select(patterns or LISTED, all_built_in()):
         suites = " ".join(suite for suite, names in SUITES.items() if workload.name in names)
         covering = " ".join(name for name, lane in lanes.items() if lane.covers(workload))
-        print(f"{workload.name:27} {suites:17} {covering}")
+        print(f"{workload.name:37} {suites:14} {covering}")
     if not patterns:
         print(
             "\nAny KIND_DTYPE_SIZE works. DTYPE is f32, bf16 or f16; in SIZE, k is 2^10, m 2^20.\n"
         )
-        for kind in KINDS:
-            print(f"{kind.name:12}{kind.size_grammar:13}{kind.summary}")
+        for kind in all_built_in():
+            print(f"{kind.name:18}{kind.size_grammar:13}{kind.summary}")
 
 
 def doctor(

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lanekit.kinds.catalogue import KINDS
-from lanekit.kinds.registry import Registry, numbers_in
+from lanekit.kinds.registry import all_built_in, numbers_in
 from lanekit.kinds.suites import matching, select
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
@@ -19,7 +19,6 @@ from lanekit.problems.selection import named_by
 from versus.runs.lanes import SYSTEMS
 from versus.runs.solutions import may_print_rows, with_solutions
 
-_BUILT_IN = Registry(KINDS)
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
 
 
@@ -86,7 +85,7 @@ def _names(
     chosen: dict[object, str] = {}
     for name in names:
         own = name if name in problems else has_own_lane and _of_own_kind(name)
-        chosen.setdefault(own or select([name], _BUILT_IN)[0].identity, name)
+        chosen.setdefault(own or select([name], all_built_in())[0].identity, name)
     return list(chosen.values())
 
 
@@ -99,7 +98,7 @@ def _of_own_kind(name: str) -> tuple[str, str, tuple[int, ...]] | None:
 
 def edges_of(name: str) -> list[str]:
     """Small and ragged sizes around a workload's own."""
-    kind, dtype, dims = _of_own_kind(name) or _BUILT_IN.parse(name).identity
+    kind, dtype, dims = _of_own_kind(name) or all_built_in().parse(name).identity
     primes = tuple(_SMALL_PRIMES[axis % len(_SMALL_PRIMES)] for axis in range(len(dims)))
     sizes = [primes, (1,) * len(dims)]
     for axis, length in enumerate(dims):  # one at a time, for another may have to stay even

@@ -16,7 +16,7 @@ from lanekit.devices.base import Device
 from lanekit.host.console import hold_stdout, standard_streams
 from lanekit.host.startup import quiet_ctrl_c
 from lanekit.kinds.kind import Kind
-from lanekit.kinds.registry import DEFINED
+from lanekit.kinds.registry import DEFINED, shipped_kinds
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.lazy import Array
 
@@ -169,7 +169,7 @@ class Lane:
 
 def definition_of(lane: Lane) -> LaneDefinition:
     """The kit's way in, which keeps Lane's own methods to those that are public."""
-    lane._definition.kinds.add_defined(DEFINED)
+    lane._definition.kinds.add_defined([*DEFINED, *shipped_kinds()])
     return replace(lane._definition, system=lane.system)
 
 

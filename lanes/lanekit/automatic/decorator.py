@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lanekit.automatic.definition import Definition, Input, Output, called
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.kind import Kind, Operand
-from lanekit.kinds.registry import DEFINED
+from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
 from lanekit.kinds.workload import evaluate
 from lanekit.model.dtypes import STORAGE, WORKLOAD_DTYPES, is_float
 
@@ -73,7 +73,8 @@ def kind(
         )
         # Those that are updated in place come last, as a binding has them.
         ordered = dict(sorted(results.items(), key=lambda item: item[0] in inplace))
-        DEFINED[title] = Kind(
+        home = SHIPPED if getattr(reference, "__module__", None) == SHIPPED_MODULE else DEFINED
+        home[title] = Kind(
             name=title,
             summary=(inspect.getdoc(reference) or "").partition("\n")[0],
             dims=sizes,

@@ -1,5 +1,7 @@
 """The built-in kinds, and the workloads that are listed. A new kind is added here."""
 
+from itertools import chain
+
 from lanekit.kinds.images import STENCIL5, WARP2D
 from lanekit.kinds.matmul import DENSE, MATMUL
 from lanekit.kinds.norms import LAYERNORM, RMSNORM
@@ -13,7 +15,7 @@ KINDS = (
     MATMUL, DENSE, EWCHAIN, REDUCE, SCAN, SOFTMAX, LAYERNORM, RMSNORM, ATTENTION,
     STENCIL5, WARP2D, GELU, GELUTANH, PPO, COPY, UPLOAD, DOWNLOAD, TRANSFER,
 )  # fmt: skip
-SUITES = {
+_SUITES = {
     "battery": (
         "matmul_f32_256", "matmul_f32_512", "matmul_f32_1024", "matmul_f32_2048", "matmul_f32_4096",
         "dense_f32_1024", "ewchain_f32_16m", "reduce_f32_16m", "scan_f32_16m",
@@ -28,8 +30,26 @@ SUITES = {
         "gelutanh_f32_256k",
     ),
 }  # fmt: skip
+# Of the kinds in lanekit/llm.py, in the shapes of Llama-3-8B and of Qwen2.5-0.5B.
+_LLM_SUITES = {
+    "llm": (
+        "linear_bf16_2048x4096x6144", "linear_bf16_2048x4096x4096", "linear_bf16_2048x4096x28672",
+        "linear_bf16_2048x14336x4096", "linear_bf16_1x4096x28672", "swiglu_bf16_2048x14336",
+        "rope_bf16_32x8x2048x128", "add_rmsnorm_bf16_2048x4096", "causal_gqa_bf16_1x32x8x2048x128",
+        "decode_attention_bf16_8x32x8x4096x128", "cross_entropy_bf16_512x128256",
+        "rmsnorm_backward_bf16_2048x4096",
+    ),
+    "llm-small": (
+        "linear_f32_128x896x1152", "linear_f32_128x896x9728", "linear_f32_128x4864x896",
+        "swiglu_f32_128x4864", "rope_f32_14x2x128x64", "add_rmsnorm_f32_128x896",
+        "causal_gqa_f32_1x14x2x128x64", "decode_attention_f32_1x14x2x1024x64",
+        "cross_entropy_f32_16x151936", "rmsnorm_backward_f32_128x896",
+    ),
+}  # fmt: skip
 
-OUTSIDE_SUITES = (
+SUITES = _SUITES | _LLM_SUITES
+
+_OUTSIDE_SUITES = (
     "gelu_f32_16m",
     "gelutanh_f32_16m",
     "matmul_bf16_8192",
@@ -38,4 +58,7 @@ OUTSIDE_SUITES = (
     *(f"{kind}_f32_16m" for kind in ("copy", "upload", "download", "transfer")),
 )
 
-LISTED = tuple(dict.fromkeys([*(n for suite in SUITES.values() for n in suite), *OUTSIDE_SUITES]))
+_CLASSIC = tuple(dict.fromkeys(chain(*_SUITES.values(), _OUTSIDE_SUITES)))
+LISTED = (*_CLASSIC, *chain(*_LLM_SUITES.values()))
+# A glob takes its matches from the first of these that has any.
+SEARCHED = (SUITES["battery"], _OUTSIDE_SUITES, _CLASSIC, LISTED)

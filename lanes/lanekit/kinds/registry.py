@@ -1,8 +1,10 @@
 """The kinds that one lane knows, and the one place that parses a workload's name."""
 
+import importlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.kind import Kind
 from lanekit.kinds.workload import WorkloadName, spec_of, tensors_of
 from lanekit.model.dtypes import WORKLOAD_DTYPES
@@ -13,6 +15,18 @@ _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
 
 # What `kind` has defined in this process. A lane takes each as it is when the lane first names it.
 DEFINED: dict[str, Kind] = {}
+# The same for the LLM suite's. A user's kind of one of their names takes its place.
+SHIPPED_MODULE = "lanekit.llm"
+SHIPPED: dict[str, Kind] = {}
+
+
+def shipped_kinds() -> dict[str, Kind]:
+    importlib.import_module(SHIPPED_MODULE)
+    return SHIPPED
+
+
+def all_built_in() -> "Registry":
+    return Registry([*KINDS, *shipped_kinds().values()])
 
 
 class Registry:
@@ -27,16 +41,21 @@ class Registry:
         self._kinds[kind.name] = kind
 
     def add_defined(self, names: Iterable[str]) -> None:
-        self._kinds |= {n: DEFINED[n] for n in names if n in DEFINED and n not in self._kinds}
+        defined = shipped_kinds() | DEFINED
+        self._kinds |= {n: defined[n] for n in names if n in defined and n not in self._kinds}
 
     def own_patterns(self) -> list[str]:
         """How the workloads of users' kinds are written."""
         own = (kind for kind in self._kinds.values() if kind.name in DEFINED)
         return [f"{kind.name}_{kind.dtypes[0]}_{kind.size_grammar}" for kind in own]
 
+    def __iter__(self) -> Iterator[Kind]:
+        return iter(self._kinds.values())
+
     def __getitem__(self, name: str) -> Kind:
         if name not in self._kinds:
-            raise ValueError(f"there is no kind {name!r}; the kinds are {', '.join(self._kinds)}")
+            known = ", ".join(self._kinds | shipped_kinds())
+            raise ValueError(f"there is no kind {name!r}; the kinds are {known}")
         return self._kinds[name]
 
     def find(self, name: str) -> WorkloadSpec | None:

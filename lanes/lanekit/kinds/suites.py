@@ -4,7 +4,7 @@ import difflib
 import fnmatch
 from collections.abc import Iterable
 
-from lanekit.kinds.catalogue import LISTED, OUTSIDE_SUITES, SUITES
+from lanekit.kinds.catalogue import LISTED, SEARCHED, SUITES
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.workload import WorkloadName
 from lanekit.model.errors import UsageError
@@ -19,7 +19,7 @@ def matching(pattern: str) -> list[str]:
         return list(SUITES[pattern])
     if not any(character in pattern for character in "*?["):
         return [pattern]
-    for names in (SUITES["battery"], OUTSIDE_SUITES, LISTED):
+    for names in SEARCHED:
         if found := [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
             return found
     raise UsageError(f"no listed workload matches {pattern!r}. {_nearest(pattern)}")
