@@ -13,10 +13,10 @@ TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) 
 BENCHMARKS ?= timers battery races turns deciding oracle shapes functions remote kernels reader
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: always help versus collate setup setup-ttnn test test-full lint bench gpu-check ttnn-check
+.PHONY: always help versus collate setup setup-extras setup-ttnn test test-full lint bench gpu-check ttnn-check
 
 help: ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s%s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s%s\n", $$1, $$2}' Makefile
 
 versus: $(READY) ## Run the quick suite on each lane that can run, and print who is faster
 	@$(BIN)/versus run -w quick --precision 1 --time-limit 75 $(FLAGS)
@@ -30,6 +30,10 @@ $(READY): pyproject.toml constraints.txt $(if $(ASKED),always)
 	@$(SETUP_PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || { \
 		echo "versus needs Python 3.10 or later, and $(SETUP_PYTHON) is not that. Name one, as in: make versus PYTHON=python3.12" >&2; exit 3; }
 	@$(SETUP_PYTHON) scripts/make_venv.py --torch $(TORCH) >&2
+
+setup-extras: $(READY) ## Add JAX and Triton to .venv
+	$(BIN)/python $(PIP) jax
+	$(BIN)/python -c 'import triton' 2>/dev/null || $(BIN)/python $(PIP) --no-deps triton
 
 setup-ttnn: .venv-ttnn/.ready ## Make .venv-ttnn, with Python 3.12 and ttnn
 

@@ -18,7 +18,7 @@ from versus.runs.solutions import is_solution
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
-_LANE = re.compile(rb"lanekit|\b(torch|tiny|asm|ttnn)lane\b|\blane\.main\b")
+_LANE = re.compile(rb"lanekit|\b(torch|tiny|asm|ttnn)lane\b|(import|from) jaxlane|\blane\.main\b")
 
 
 def split(text: str | list[str] | None, what: str) -> list[str]:

@@ -11,8 +11,14 @@ import lanekit
 from lanekit.model.errors import UsageError
 
 ROOT = Path(lanekit.__file__).resolve().parents[1]
-BUILT_IN = {"torch": "torchlane", "tiny": "tinylane", "asm": "asmlane", "ttnn": "ttnnlane"}
-SYSTEMS = {"torchlane": "torch", "tinylane": "tinygrad", "asmlane": "asm", "ttnnlane": "ttnn"}
+BUILT_IN = {
+    "torch": "torchlane",
+    "tiny": "tinylane",
+    "asm": "asmlane",
+    "ttnn": "ttnnlane",
+    "jax": "jaxlane",
+}
+SYSTEMS = {module: name for name, module in BUILT_IN.items()} | {"tinylane": "tinygrad"}
 
 
 def built_in_script(word: str) -> Path | None:

@@ -30,6 +30,7 @@ DEVICES = {
     "numpy": "lanekit.devices.numpy.device:NumpyDevice",
     "torch": "lanekit.devices.torch.device:TorchDevice",
     "tinygrad": "lanekit.devices.tinygrad.device:TinygradDevice",
+    "jax": "lanekit.devices.jax.device:JaxDevice",
     "ttnn": "lanekit.devices.ttnn.device:TtnnDevice",
     "asm": "lanekit.devices.asm.device:AssemblyDevice",
     "shipped": "lanekit.devices.asm.shipped:ShippedDevice",  # asmlane's own kernels

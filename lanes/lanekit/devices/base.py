@@ -52,9 +52,10 @@ class Device(ABC):
     requires: ClassVar[tuple[str, ...]] = ()  # modules to import, beside NumPy
     install: ClassVar[str] = "pip install numpy"
     venv: ClassVar[str] = ".venv"  # where a checkout keeps this framework
-    exclusive: ClassVar[bool] = False  # only one process at a time can open it
 
     info: DeviceInfo
+    exclusive = False  # only one process at a time can open it
+    immutable = False  # a kernel cannot write to a buffer
     asynchronous = False  # a call may return before its work is done
     has_timer = False  # `device_time_ns` is worth asking
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
@@ -143,6 +144,10 @@ class Device(ABC):
     def ceilings(self) -> dict[str, object] | None:
         """The meta row's `ceilings`. None leaves them to the lane's matmul and copy."""
         return None
+
+    def held_as(self, dtype: str) -> str:
+        """The dtype in which kernels get and give a tensor of `dtype`."""
+        return dtype
 
     def quantised(self, host: Array, dtype: str) -> Array:
         """What a `lossy` device gives back for `host`."""

@@ -42,7 +42,7 @@ _POLL_S = 0.25
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "PJRT_NPROC",
 )  # fmt: skip
 
 
@@ -65,6 +65,7 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
     """Libraries size their thread pools on import, so this is set before a worker starts."""
     # NumPy asks for huge pages, which other frameworks' buffers would then get only by chance.
     defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
+    defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX leaves its rivals no GPU memory
     pools = dict.fromkeys(_THREAD_VARIABLES, str(threads))
     return {**defaults, **os.environ, **pools, **(overrides or {})}
 

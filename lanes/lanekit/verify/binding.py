@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lanekit.authoring.kernel import Constants, Kernel, Training
@@ -16,7 +16,7 @@ from lanekit.host.clock import Clock
 from lanekit.host.float_mode import FloatMode
 from lanekit.host.memo import Memo, Value
 from lanekit.model.dtypes import STORAGE, decode, encode, is_float
-from lanekit.model.errors import WrongResult
+from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.trees import by_name, leaves
@@ -79,6 +79,10 @@ class Binding:
         names = [tensor.name for tensor in spec.tensors]
         if unknown := set(kernel.layout) - set(names):
             raise ValueError(f"layout names {sorted(unknown)}; the operands are {names}")
+        if device.immutable and (kernel.out or inplace):
+            raise Unsupported(
+                "this device's arrays cannot be written, as out=True or inplace needs"
+            )
         self._inputs = [self._operand(tensor) for tensor in spec.inputs]
         self._outputs = [self._operand(tensor) for tensor in spec.outputs]
         self.function: Callable[..., Any] = kernel.function
@@ -303,7 +307,8 @@ class Binding:
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
         layout = Layout(tensor.name, tensor.shape, self._kernel.layout.get(tensor.name))
-        return BoundTensor(tensor, layout, HostMemory() if tensor.place == "host" else self.device)
+        owner = HostMemory() if tensor.place == "host" else self.device
+        return BoundTensor(replace(tensor, dtype=owner.held_as(tensor.dtype)), layout, owner)
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")

@@ -1,0 +1,1 @@
+"""JAX on a CPU, a GPU or a TPU."""

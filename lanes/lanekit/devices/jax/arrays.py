@@ -1,0 +1,25 @@
+"""Moving values in and out of JAX's arrays."""
+
+import sys
+from typing import Any
+
+from lanekit.model.lazy import Array, deferred, np
+
+jax = deferred("jax")
+
+
+def is_jax(value: object) -> bool:
+    return "jax" in sys.modules and isinstance(value, jax.Array)
+
+
+def to_jax(host: Array, place: Any = None) -> Any:
+    """A copy, for on a CPU the array might otherwise be the host's own memory."""
+    values = np.array(host)
+    narrow = values.view(jax.numpy.bfloat16) if values.dtype == np.uint16 else values
+    return jax.device_put(narrow, place).block_until_ready()
+
+
+def from_jax(array: Any) -> Array:
+    """A copy, in the form that `encode` gives."""
+    values = np.array(array, order="C")
+    return values.view(np.uint16) if values.dtype == jax.numpy.bfloat16 else values

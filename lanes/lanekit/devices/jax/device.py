@@ -1,0 +1,105 @@
+"""JAX arrays, with each kernel under jax.jit."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lanekit.devices.base import Span
+from lanekit.devices.instruments import Instrumented
+from lanekit.devices.jax.arrays import from_jax, is_jax, jax, to_jax
+from lanekit.devices.jax.choice import choose, describe
+from lanekit.model.errors import Unsupported
+from lanekit.model.lazy import Array
+
+# JAX's own default is TF32 on a GPU, and bfloat16 on a TPU.
+_PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": "bfloat16"}
+_WITHOUT_X64 = {"i64": "i32", "u64": "u32"}
+_COMPILED = "/jax/core/compile/backend_compile_duration"
+_SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit")
+
+
+class _Hlo:
+    """In place of a profiler: the program that XLA compiled."""
+
+    lower: Callable[[], Any] | None = None
+
+    def profile(self, call: Callable[[], object]) -> list[Span] | None:
+        return None
+
+    def sources(self) -> dict[str, str]:
+        return {"optimized.hlo": self.lower().compile().as_text()} if self.lower else {}
+
+
+class JaxDevice(Instrumented):
+    requires = ("jax",)
+    install = "pip install jax"
+    asynchronous = True
+    immutable = True
+    profiler: _Hlo
+
+    @classmethod
+    def add_options(cls, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--math",
+            choices=tuple(_PRECISIONS),
+            default="f32",
+            help="the precision that f32 matmuls and convolutions may use (default: f32)",
+        )
+
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        self.target, doubts = choose(options.device)
+        self.math, self.profiler, self._compilations = options.math, _Hlo(), 0
+        self.exclusive = self.target.platform == "tpu"
+        jax.config.update("jax_default_device", self.target)
+        jax.config.update("jax_default_matmul_precision", _PRECISIONS[self.math])
+        jax.monitoring.register_event_duration_secs_listener(self._count)
+        info = describe(self.target, options.threads, f"jit, math {self.math}")
+        self.info = replace(info, warnings=doubts)
+
+    def held_as(self, dtype: str) -> str:
+        if jax.config.jax_enable_x64:
+            return dtype
+        if dtype == "f64":
+            raise Unsupported("JAX holds float64 only with JAX_ENABLE_X64=1")
+        return _WITHOUT_X64.get(dtype, dtype)
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        return to_jax(host, self.target)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        return to_jax(host, self.target)
+
+    def download(self, buffer: Any) -> Array:
+        if not is_jax(buffer):
+            raise TypeError(f"the kernel returned {type(buffer).__name__}, not a JAX array")
+        return from_jax(buffer)
+
+    def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+        jitted = jax.jit(function)
+        self.profiler.lower = lambda: jitted.lower(*arguments)
+        return jitted  # type: ignore[no-any-return]
+
+    def wait_for_result(self, result: Any) -> None:
+        jax.block_until_ready(result)
+
+    def address(self, buffer: Any) -> int | None:
+        return int(buffer.unsafe_buffer_pointer()) if len(buffer.devices()) == 1 else None
+
+    def free_bytes(self) -> int | None:
+        stats = self.target.memory_stats() or {}
+        return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
+
+    def compilations(self) -> int:
+        return self._compilations
+
+    def process_settings(self) -> dict[str, object]:
+        return {name: getattr(jax.config, name) for name in _SWITCHES}
+
+    def release(self) -> None:
+        self.profiler.lower = None
+        jax.clear_caches()
+
+    def _count(self, event: str, *_: object, **__: object) -> None:
+        self._compilations += event == _COMPILED
