@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import importlib.util
 import io
 import json
 import os
@@ -27,6 +28,10 @@ def lacking(what):
 
 def need(program):
     return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin") or lacking(program)
+
+
+def need_module(name):
+    return importlib.util.find_spec(name) or lacking(f"{name}, which `make setup-extras` installs")
 
 
 def need_python(version):

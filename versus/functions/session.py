@@ -11,6 +11,7 @@ from lanekit.calls.modules import state_kept
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.devices.dynamo import earlier_sizes_set_aside
+from lanekit.devices.jax.callers import CallersJaxDevice
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
@@ -30,6 +31,8 @@ class CallersNumpyDevice(NumpyDevice):
 def device_for(task: Task) -> Device:
     if task.places:
         return CallersTorchDevice(task.places)
+    if task.jax_arrays:
+        return CallersJaxDevice(min(task.jax_arrays[0].devices(), key=lambda own: own.id))
     return CallersNumpyDevice(Namespace(device="cpu", threads=default_threads()))
 
 

@@ -1,8 +1,9 @@
-"""The arrays that a user's function takes and gives, in NumPy or torch."""
+"""The arrays that a user's function takes and gives, in NumPy, torch or JAX."""
 
 import sys
 from typing import Any
 
+from lanekit.devices.jax.arrays import from_jax, is_jax, jax
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.dtypes import STORAGE
 from lanekit.model.lazy import Array, np
@@ -15,7 +16,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_tensor(value)
+    return isinstance(value, np.ndarray) or is_tensor(value) or is_jax(value)
 
 
 def dtype_of(array: Any) -> str | None:
@@ -27,6 +28,8 @@ def as_result(leaf: Any) -> Any:
     """One output as a real array. None if it is neither an array nor a number."""
     if is_tensor(leaf):
         return torch.view_as_real(leaf.resolve_conj()) if leaf.is_complex() else leaf
+    if is_jax(leaf):
+        return jax.numpy.stack([leaf.real, leaf.imag], -1) if jax.numpy.iscomplexobj(leaf) else leaf
     if not isinstance(leaf, np.ndarray | np.generic | bool | int | float | complex):
         return None
     array = np.asarray(leaf)
@@ -35,6 +38,8 @@ def as_result(leaf: Any) -> Any:
 
 def stored(array: Any) -> Array:
     """In the form that `encode` gives, and on the array's own memory where that is possible."""
+    if is_jax(array):
+        return from_jax(array)
     if not is_tensor(array):
         return np.asarray(array, order="C")
     tensor = array.detach().cpu().resolve_neg().contiguous()

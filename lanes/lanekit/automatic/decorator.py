@@ -49,8 +49,8 @@ def kind(
         raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
     if not (rtol >= 0 and atol >= 0 and rtol < 0.5 and atol < float("inf")):
         raise ValueError("rtol is from 0 to under 0.5, and atol is finite and not negative")
-    if library not in (None, "numpy", "torch"):
-        raise ValueError(f'library is "numpy" or "torch", not {library!r}')
+    if library not in (None, "numpy", "torch", "jax"):
+        raise ValueError(f'library is "numpy", "torch" or "jax", not {library!r}')
     if isinstance(flops, str):
         _check_expression(flops, sizes)
 

@@ -13,9 +13,10 @@ from lanekit.automatic.arrays import is_tensor, stored
 from lanekit.automatic.definition import Definition, called
 from lanekit.automatic.operation import Operation, Role, carried_in, roles_of
 from lanekit.automatic.oracle import AutomaticOracle
-from lanekit.automatic.reference import Reference
+from lanekit.automatic.reference import Maker, Reference
 from lanekit.automatic.source import definition_of, libraries_of
 from lanekit.automatic.verifier import AutomaticVerifier
+from lanekit.devices.jax.arrays import to_jax_reference
 from lanekit.devices.torch.tensors import from_host
 from lanekit.host import memory
 from lanekit.host.memo import Memo
@@ -81,23 +82,25 @@ class OwnKind:
     def _reference(self, spec: WorkloadSpec) -> Reference:
         function, sizes = self._definition.reference, self._sizes(spec)
         library = self._library()
+        makers: dict[str, Maker] = {"torch": from_host, "jax": to_jax_reference}
         return Reference(
             lambda arrays: called(function, sizes, *arrays),
             spec.inputs,
-            [from_host if library == "torch" else np.asarray] * len(spec.inputs),
+            [makers.get(library, np.asarray)] * len(spec.inputs),
             self._definition.inplace,
             emulates_narrow=library == "numpy",
             advice=f"It was given {library} arrays, which `library=` changes",
         )
 
     def _library(self) -> str:
-        """The one that the reference names, or else torch if its module has imported that."""
+        """The one that the reference names, or else the framework that its module imports."""
         reference = self._definition.reference
         named = libraries_of(reference)
         if not named:
             imported = getattr(reference, "__globals__", {}).values()
             named = libraries_of([value for value in imported if isinstance(value, ModuleType)])
-        return self._definition.library or ("torch" if "torch" in named else "numpy")
+        frameworks = [name for name in ("torch", "jax") if name in named]
+        return self._definition.library or next(iter(frameworks), "numpy")
 
     def _sizes(self, spec: WorkloadSpec) -> dict[str, int]:
         return dict(zip(self._definition.sizes, spec.dims))

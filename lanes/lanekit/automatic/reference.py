@@ -103,7 +103,7 @@ class Reference:
 
     def _run(self, inputs: list[Any], wide: bool) -> Any:
         try:
-            with _quietly(), _torch_precision(wide):
+            with _quietly(), _torch_precision(wide), _jax_precision(wide):
                 return self.function(inputs)
         except BadReference:
             raise
@@ -154,8 +154,9 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
     if array is None or (dtype := dtype_of(array)) is None:
         what = type(leaf).__name__ if array is None else f"an array of {array.dtype}"
         raise BadReference(
-            f"the reference gives {what} as {name}, which cannot be judged. Return NumPy or torch "
-            "arrays of 16 to 64-bit floats, integers or booleans, in tuples, lists or dicts"
+            f"the reference gives {what} as {name}, which cannot be judged. Return NumPy, torch "
+            "or JAX arrays of 16 to 64-bit floats, integers or booleans, in tuples, lists or "
+            "dicts"
         )
     return TensorSpec(name, tuple(array.shape), dtype, "output")
 
@@ -177,5 +178,13 @@ def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
     if "torch" not in sys.modules:
         return contextlib.nullcontext()
     from lanekit.automatic.torch_precision import precision
+
+    return precision(wide)
+
+
+def _jax_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
+    if "jax" not in sys.modules:
+        return contextlib.nullcontext()
+    from lanekit.automatic.jax_precision import precision
 
     return precision(wide)

@@ -12,6 +12,7 @@ from typing import Any
 
 from lanekit.automatic.arrays import dtype_of, is_array, stored
 
+LIBRARIES = ("numpy", "torch", "jax")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
 
@@ -39,7 +40,7 @@ def definition_of(root: Any) -> str:
 def _package_of(value: Any) -> str:
     """Which counts as the user's own even when it is installed, unless it is a framework."""
     package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return package if isinstance(value, FunctionType) and package not in ("torch", "numpy") else ""
+    return package if isinstance(value, FunctionType) and package not in LIBRARIES else ""
 
 
 def _is_own(value: Any, home: str) -> bool:
@@ -111,7 +112,7 @@ def _text_of(value: Any, home: str) -> str:
         return repr(sorted(item for item in map(repr, value) if " at 0x" not in item))
     if isinstance(value, ModuleType) or callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
-    is_value = type(value).__module__.partition(".")[0] in ("numpy", "torch")  # a scalar or a dtype
+    is_value = type(value).__module__.partition(".")[0] in LIBRARIES  # a scalar or a dtype
     return str(value) if is_value and " at 0x" not in str(value) else type(value).__name__
 
 
@@ -140,9 +141,9 @@ def _bytecode_of(code: CodeType) -> str:
 
 
 def libraries_of(function: Any) -> set[str]:
-    """Which of NumPy and torch it names."""
+    """Which of NumPy, torch and JAX it names."""
     names = (
         value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
         for value in used_by(function)
     )
-    return {str(name).partition(".")[0] for name in names} & {"numpy", "torch"}
+    return {str(name).partition(".")[0] for name in names} & set(LIBRARIES)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from lanekit.authoring.kernel import Kernel
@@ -23,6 +22,8 @@ from lanekit.calls.modules import (
 from lanekit.calls.places import Results
 from lanekit.calls.task import WEIGHTS, Task
 from lanekit.devices.base import Device
+from lanekit.devices.jax.arrays import is_jax, jax
+from lanekit.devices.jax.callers import CallersJaxDevice
 from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
@@ -55,6 +56,7 @@ class CallBinding(Binding):
             if not any(tensor is shared for shared in self._weights.values())
         ]
         self._arguments: Sequence[Any] = ()
+        self._waits_for_jax = isinstance(device, CallersJaxDevice)
         self._borrowed = contextlib.ExitStack()
         with task.terms.float_mode:
             super().__init__(task.spec, Kernel(function), device, phases, clock, task.inplace)
@@ -81,6 +83,8 @@ class CallBinding(Binding):
         super().fill(inputs)
         if self._task.terms.backward:
             self._run_forward()
+        elif self._task.jax_arrays:  # which are new ones now
+            self._arguments = self._task.arguments(self.buffers)
 
     def restore(self, outputs: Sequence[Any], values: Sequence[Array]) -> None:
         """Outputs that stayed poisoned may be arrays that the caller computed beforehand."""
@@ -98,13 +102,12 @@ class CallBinding(Binding):
 
     def _run_forward(self) -> None:
         self.enter("call", "the forward pass")
-        arguments, arrays = self._task.arguments(self.buffers), list(self.buffers)
+        arrays = list(self.buffers)
         for name, tensor in self._weights.items():
             arrays[self._task.weights[name]] = tensor
-        forward = partial(self._kernel.function, *arguments)
         with self.float_mode:
-            self._backward = self._task.backward_pass(forward, arrays)
-        self.function = self._backward.run
+            self._backward = self._task.backward_pass(self._kernel.function, arrays)
+        self.function = self.waiter.watching(self._backward.run)
         self.synchronize()
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
@@ -148,8 +151,11 @@ class CallBinding(Binding):
         ):
             raise WrongResult(
                 f"the kernel gives {type(leaf).__name__} as {expected.name}, "
-                "not a plain NumPy array or torch tensor"
+                "not a plain NumPy array, torch tensor or JAX array"
             )
+        if is_jax(leaf) and not self._waits_for_jax:  # on other arguments than JAX's
+            unawaited, self._waits_for_jax = self.function, True
+            self.function = lambda *arguments: jax.block_until_ready(unawaited(*arguments))
         if is_tensor(array) and not self._waits_for(array.device):
             raise WrongResult(
                 f"{expected.name} is on {array.device}, where neither the arguments nor the "

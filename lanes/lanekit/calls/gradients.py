@@ -1,4 +1,4 @@
-"""The backward pass of a torch function, as a function of its own."""
+"""The backward pass of a torch or JAX function, as a function of its own."""
 
 import contextlib
 import sys
@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from lanekit.automatic.arrays import as_result, is_tensor
+from lanekit.devices.jax.arrays import is_jax, jax
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.trees import Named, leaves
 
@@ -46,6 +47,29 @@ class BackwardPass:
         """The forward outputs, and what `run` gave."""
         named = zip(map(gradient_name, self._names), gradients)
         return Named({**self._outputs, **dict(named)})
+
+
+class JaxBackwardPass(BackwardPass):
+    """`forward` takes the arrays that are `wanted`."""
+
+    def __init__(
+        self, forward: Callable[..., Any], wanted: Mapping[str, Any], upstream: Mapping[str, Any]
+    ) -> None:
+        from lanekit.automatic.jax_precision import widening
+
+        def ends_and_outputs(*arrays: Any) -> tuple[Any, Any]:
+            with widening():
+                outputs = leaves(forward(*arrays), "out")
+            ends = {
+                name: end
+                for name, end in outputs.items()
+                if name in upstream and is_jax(end) and end.shape == upstream[name].shape
+            }
+            return ends, outputs
+
+        ends, pull, self._outputs = jax.vjp(ends_and_outputs, *wanted.values(), has_aux=True)
+        self._names = list(wanted)
+        self.run = partial(pull, {name: upstream[name].astype(ends[name].dtype) for name in ends})
 
 
 def parameters_behind(result: Any) -> list[Any]:

@@ -7,11 +7,14 @@ from typing import Any
 from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
 from lanekit.devices.base import Device
 from lanekit.devices.guards import GUARD_BYTES, Guards, guards_of
+from lanekit.devices.jax.arrays import from_jax, is_jax, to_jax, to_jax_reference
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.devices.torch.guards import guards_in
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.model.dtypes import ITEM_BYTES, is_float
+from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.verify.binding import same_bits
 
 _PAGE_BYTES = 4096  # speed depends on the place in a page, so every copy has the caller's
 _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to read after each call
@@ -23,11 +26,13 @@ def is_operand(value: Any) -> bool:
         return False
     if is_tensor(value):
         return type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout == torch.strided
-    return type(value) in (np.ndarray, np.memmap)
+    return is_jax(value) or type(value) in (np.ndarray, np.memmap)
 
 
 def overlaps_itself(array: Any) -> bool:
     """As a broadcast or a sliding window does."""
+    if is_jax(array):
+        return False
     reach = 0
     for step, length in sorted(zip(map(abs, _steps(array)), array.shape)):
         if length > 1 and step <= reach:
@@ -65,10 +70,13 @@ class Results(Device):
         raise TypeError("a function makes its own results")
 
     def refill(self, buffer: Any, host: Array) -> Any:
-        _write(buffer, host)
+        if not is_jax(buffer):
+            _write(buffer, host)
         return buffer
 
     def download(self, buffer: Any) -> Array:
+        if is_jax(buffer):
+            return from_jax(buffer)
         if is_tensor(buffer):
             return stored(
                 buffer.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
@@ -76,7 +84,41 @@ class Results(Device):
         return np.array(buffer, order="C")
 
     def address(self, buffer: Any) -> int | None:
+        if is_jax(buffer):
+            return None
         return int(buffer.data_ptr() if is_tensor(buffer) else buffer.ctypes.data)
+
+
+class JaxPlace(Results):
+    """Holds one argument's arrays, which cannot be written. The given values have one copy."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__()
+        self._values, self._shared = from_jax(given), None
+        # An array that was never placed may meet others anywhere, and jit compiles for that too.
+        self._place = given.sharding if given.committed else None
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        """Apart from the shared copy, which a kernel that donates would take from the others."""
+        return to_jax(host, self._place)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        if not same_bits(host, self._values):
+            return to_jax(host, self._place)
+        if self._shared is None:
+            self._shared = to_jax(host, self._place)
+        return self._shared
+
+    def download(self, buffer: Any) -> Array:
+        if buffer.is_deleted():
+            raise WrongResult(
+                "the kernel donates an argument, so it cannot be called again on it; "
+                "pass it without donate_argnums"
+            )
+        return from_jax(buffer)
+
+    def for_reference(self, host: Array) -> Any:
+        return to_jax_reference(host, self._place)
 
 
 class Place(Results):

@@ -14,7 +14,7 @@ from lanekit.automatic.operation import Operation, Role, carried_in, is_mask, ro
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
-from lanekit.calls.gradients import BackwardPass, gradient_name, parameters_behind
+from lanekit.calls.gradients import BackwardPass, JaxBackwardPass, gradient_name, parameters_behind
 from lanekit.calls.modules import (
     attributes_kept,
     closure_of,
@@ -25,10 +25,11 @@ from lanekit.calls.modules import (
     weights_of,
     with_weights,
 )
-from lanekit.calls.places import Place, is_operand, overlaps_itself
+from lanekit.calls.places import JaxPlace, Place, is_operand, overlaps_itself
+from lanekit.devices.jax.arrays import is_jax, to_jax
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.host.float_mode import FloatMode
-from lanekit.model.dtypes import ITEM_BYTES, decode, is_float, round_to
+from lanekit.model.dtypes import ITEM_BYTES, decode, encode, is_float, round_to
 from lanekit.model.errors import BadReference, UsageError
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
@@ -36,7 +37,7 @@ from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
 
 WEIGHTS = "weights"  # in `fixed`, those of the reference's module
-_ADVICE = "A reference must be plain NumPy or torch that works on any float dtype"
+_ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +75,8 @@ class Operand:
     position: int | None = None  # in `args`; None for a weight, or for an output's gradient
 
     @cached_property
-    def place(self) -> Place:
-        return Place(self.given)
+    def place(self) -> Place | JaxPlace:
+        return JaxPlace(self.given) if is_jax(self.given) else Place(self.given)
 
 
 class Task:
@@ -100,7 +101,12 @@ class Task:
         self.upstream: dict[str, int] = {}  # by output, the operand that is its gradient
         self.wanted: list[int] = []  # the operands whose gradients are checked
         self.places = [own.given.device for own in self.operands if is_tensor(own.given)]
-        self._convert: Callable[[Any], Any] | None = None  # for a reference in the other library
+        self.jax_arrays = [own.given for own in self.operands if is_jax(own.given)]
+        if any(is_jax(own.given) and own.tensor.name in self.inplace for own in self.operands):
+            raise UsageError("JAX arrays cannot be written, so leave them out of `inplace`")
+        self._convert: Callable[[Any], Any] | None = None  # for a reference in another library
+        if self.jax_arrays and libraries_of(function) == {"numpy"} and not terms.backward:
+            self._convert = _to_numpy  # NumPy would take them too, and then miss its own casts
         self._caches = False  # a kernel like it would then miss a change of its weights
         self.values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
         self._outputs = self._find_outputs()
@@ -250,12 +256,17 @@ class Task:
             result = function(*arguments)
             self.places += [own.device for own in leaves(result, "").values() if is_tensor(own)]
             return result
-        backward = self.backward_pass(lambda: function(*arguments), arrays)
+        backward = self.backward_pass(function, arrays)
         return backward.results(backward.run())
 
-    def backward_pass(self, forward: Callable[[], Any], arrays: Sequence[Any]) -> BackwardPass:
+    def backward_pass(self, function: Callable[..., Any], arrays: Sequence[Any]) -> BackwardPass:
+        def forward(*changed: Any) -> Any:
+            swaps = dict(zip(self.wanted, changed))
+            return function(*self.arguments([swaps.get(i, x) for i, x in enumerate(arrays)]))
+
         wanted = {self.operands[index].tensor.name: arrays[index] for index in self.wanted}
-        return BackwardPass(forward, wanted, {n: arrays[i] for n, i in self.upstream.items()})
+        upstream = {name: arrays[index] for name, index in self.upstream.items()}
+        return (JaxBackwardPass if self.jax_arrays else BackwardPass)(forward, wanted, upstream)
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
@@ -288,15 +299,20 @@ class Task:
             is_input &= roles[index] is not Role.MASK and own.tensor.name not in self.inplace
             if is_tensor(own.given) and is_float(own.tensor.dtype):
                 self.wanted += [index] if is_input or own.given.requires_grad else []
+            elif is_jax(own.given) and is_float(own.tensor.dtype) and is_input:
+                self.wanted.append(index)
         if not self.wanted:
-            raise UsageError("backward=True needs floating-point torch tensors, or a torch module")
+            raise UsageError(
+                "backward=True needs floating-point torch tensors or JAX arrays, or a torch module"
+            )
         rng = np.random.default_rng(0)
         returned = [own for own in self._outputs if own.name not in self.inplace]
         for output in (own for own in returned if is_float(own.dtype) and own.count):
             values = round_to(
                 np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype
             )
-            given = from_host(values).to(self.places[-1], getattr(torch, _TORCH[output.dtype]))
+            host = encode(values, output.dtype)
+            given = to_jax(host) if self.jax_arrays else from_host(host).to(self.places[-1])
             self.upstream[output.name] = len(self.operands)
             tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
             self.operands.append(Operand(tensor, given))
@@ -307,16 +323,17 @@ class Task:
             raise BadReference("the reference has no gradients; it must not detach its result")
 
 
-_TORCH = {"f64": "float64", "f32": "float32", "f16": "float16", "bf16": "bfloat16"}
-
-
 def _spec(name: str, array: Any) -> TensorSpec:
     return TensorSpec(name, tuple(array.shape), dtype_of(array) or "", "input")
 
 
 def _to_numpy(array: Any) -> Array:
     """bfloat16 becomes float32."""
+    from lanekit.automatic.numpy_precision import Wide
+
     values = stored(array)
+    if values.dtype == np.float64:
+        return values.view(Wide)
     return decode(values, "bf16") if dtype_of(array) == "bf16" else values
 
 

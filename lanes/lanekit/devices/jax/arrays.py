@@ -19,6 +19,14 @@ def to_jax(host: Array, place: Any = None) -> Any:
     return jax.device_put(narrow, place).block_until_ready()
 
 
+def to_jax_reference(host: Array, place: Any = None) -> Any:
+    """float64 stays so, whatever the process has set. A TPU has none."""
+    if host.dtype != np.float64:
+        return to_jax(host, place)
+    with jax.enable_x64(True):
+        return to_jax(host, jax.devices("cpu")[0] if jax.default_backend() == "tpu" else place)
+
+
 def from_jax(array: Any) -> Array:
     """A copy, in the form that `encode` gives."""
     values = np.array(array, order="C")

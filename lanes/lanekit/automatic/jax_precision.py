@@ -1,0 +1,88 @@
+"""Running a JAX reference at one precision, whatever it casts to or the process has set."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import core  # Trace has no public name
+
+_WIDER = {
+    np.dtype(np.float32): np.dtype(np.float64),
+    np.dtype(np.float16): np.dtype(np.float64),
+    np.dtype(jax.numpy.bfloat16): np.dtype(np.float64),
+    np.dtype(np.complex64): np.dtype(np.complex128),
+}
+_ON_BITS = ("bitcast_convert_type", "convert_element_type", "nextafter")
+_IS_WIDE = ContextVar("is_wide", default=False)
+
+
+def _wide_array(value: Any) -> Any:
+    wider = _WIDER.get(getattr(value, "dtype", None))
+    return value if wider is None else jax.lax.convert_element_type(value, wider)
+
+
+def _wide_option(value: Any) -> Any:
+    return _WIDER.get(value, value) if isinstance(value, np.dtype) else value
+
+
+class _Widening(core.Trace):  # type: ignore[misc]
+    """It sees each primitive before `parent` does, and so also the arrays that are closed over."""
+
+    def __init__(self, parent: Any) -> None:
+        super().__init__()
+        self._parent = parent
+
+    def stage_value(self, value: Any) -> Any:
+        return self._parent.stage_value(value)
+
+    def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
+        if "jaxpr" in params and primitive.name.startswith(("remat", "checkpoint")):
+            with core.set_current_trace(self):
+                return core.eval_jaxpr(params["jaxpr"], (), *args)
+        with core.set_current_trace(self._parent):
+            if primitive.name not in _ON_BITS:
+                args = list(map(_wide_array, args))
+            if primitive.name != "bitcast_convert_type":
+                params = {name: _wide_option(value) for name, value in params.items()}
+            return primitive.bind(*args, **params)
+
+    def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
+        with core.set_current_trace(self):
+            return function.call_wrapped(*args)
+
+    def process_custom_jvp_call(self, *call: Any, **options: Any) -> Any:
+        return self._with_its_own_rule(self._parent.process_custom_jvp_call, call, options)
+
+    def process_custom_vjp_call(self, *call: Any, **options: Any) -> Any:
+        return self._with_its_own_rule(self._parent.process_custom_vjp_call, call, options)
+
+    def _with_its_own_rule(self, process: Any, call: Any, options: Any) -> Any:
+        if self._parent is core.eval_trace:  # nothing is being differentiated
+            return self.process_call(call[0], call[1], call[-1], {})
+        return process(*call, **options)
+
+
+@contextlib.contextmanager
+def widening() -> Iterator[None]:
+    """Within a float64 run. Enter it again inside jax.vjp, which must see the wider casts."""
+    with contextlib.ExitStack() as stack:
+        if _IS_WIDE.get():
+            parent = stack.enter_context(core.take_current_trace())
+            stack.enter_context(core.set_current_trace(_Widening(parent)))
+        yield
+
+
+@contextlib.contextmanager
+def precision(wide: bool) -> Iterator[None]:
+    """Eager and in float64 if `wide`, or else with float32 meaning float32."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(jax.default_matmul_precision("highest"))
+        if wide:
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(jax.disable_jit())
+            stack.callback(_IS_WIDE.reset, _IS_WIDE.set(True))
+            stack.enter_context(widening())
+        yield

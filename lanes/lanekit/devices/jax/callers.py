@@ -1,0 +1,24 @@
+"""JAX as the caller has set it up, for functions that run in the caller's process."""
+
+from typing import Any
+
+from lanekit.devices.jax.arrays import jax
+from lanekit.devices.jax.choice import describe
+from lanekit.devices.numpy.device import HostMemory
+
+
+class CallersJaxDevice(HostMemory):
+    """It changes no setting. The caller's arrays have their own places, so it holds none."""
+
+    requires = ("jax",)
+    asynchronous = True
+
+    def __init__(self, place: Any) -> None:
+        super().__init__()
+        self.info = describe(place, threads=None)
+
+    def wait_for_result(self, result: Any) -> None:
+        jax.block_until_ready(result)
+
+    def reset_peak_memory(self) -> None:
+        """The process's peak is the caller's to read."""

@@ -1,0 +1,117 @@
+"""`check` and `compare` on JAX functions."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import versus
+from support.programs import need_module, run
+
+pytestmark = pytest.mark.full
+
+
+def in_own_process(test):
+    """JAX's threads and its hooks on fork must not stay in the process that runs the other tests."""
+
+    def running():
+        need_module("jax")
+        script = f"import runpy; runpy.run_path({__file__!r})[{test.__name__!r}].body()"
+        ran = run(sys.executable, "-c", script, env={"PYTHONPATH": ":".join(sys.path)})
+        assert ran.status == 0, ran.err
+
+    def body():
+        import jax
+
+        rng = np.random.default_rng(0)
+        test(
+            jax,
+            jax.numpy,
+            *(
+                jax.numpy.asarray(rng.standard_normal(shape), "float32")
+                for shape in ((32, 100), (100, 24))
+            ),
+        )
+
+    running.body = body
+    return running
+
+
+def is_refused(kernel, reference, args, match, **keywords):
+    with pytest.raises(versus.WrongResult, match=match):
+        versus.check(kernel, reference, args, seed=0, **keywords)
+    return True
+
+
+@in_own_process
+def test_right_kernels_pass_and_wrong_ones_do_not(jax, jnp, x, w):
+    def layer(x, w):
+        return jax.nn.softmax(jax.nn.relu(x) @ w)
+
+    for args in ((x, w), (x.astype("bfloat16"), w.astype("bfloat16"))):
+        assert versus.check(jax.jit(layer), layer, args).probes > 3
+        assert is_refused(lambda x, w: jax.nn.softmax(x @ w), layer, args, "elements are wrong")
+    assert is_refused(
+        lambda x: jnp.exp(x) / jnp.exp(x).sum(-1, keepdims=True), jax.nn.softmax, (x,), "large"
+    )
+    assert versus.check(
+        lambda p: jnp.argmax(p["x"], 1), lambda p: p["x"].argmax(1), ({"x": x},)
+    ).probes
+    assert versus.check(jnp.tanh, lambda x: np.tanh(x), (x,)).probes
+    assert is_refused(jax.jit(lambda x: x + 1, donate_argnums=0), lambda x: x + 1, (x,), "donates")
+    assert not x.is_deleted() and not jax.config.jax_enable_x64
+
+
+@in_own_process
+def test_a_reference_is_float64_whatever_it_casts_to(jax, jnp, x, w):
+    from lanekit.automatic.jax_precision import precision
+    from lanekit.devices.jax.arrays import to_jax_reference
+
+    def narrow(x):
+        return x.astype("bfloat16").astype("float32") * jnp.ones(3, "float32")
+
+    third = to_jax_reference(np.full(3, 1 / 3))
+    scanned = lambda x: jax.lax.scan(lambda carry, _: (narrow(carry), None), x, length=2)[0]  # noqa: E731
+    for function in (
+        narrow,
+        jax.jit(narrow),
+        jax.checkpoint(narrow),
+        jax.custom_vjp(narrow),
+        scanned,
+    ):
+        if isinstance(function, jax.custom_vjp):
+            function.defvjp(lambda x: (narrow(x), None), lambda _, g: (g,))
+        with precision(wide=True):
+            assert np.array(function(third)).tolist() == [1 / 3] * 3
+
+
+@in_own_process
+def test_gradients_are_checked(jax, jnp, x, w):
+    def norm(x, w):
+        wide = x.astype("float32")
+        return (
+            jax.nn.silu(wide * jax.lax.rsqrt(jnp.mean(wide * wide, -1, keepdims=True) + 1e-5)) @ w
+        )
+
+    def half_detached(x, w):
+        return norm((x + jax.lax.stop_gradient(x)) / 2, w)
+
+    assert versus.check(jax.jit(norm), norm, (x, w), backward=True).probes
+    assert is_refused(half_detached, norm, (x, w), r"gradient of args\[0\]", backward=True)
+
+
+@in_own_process
+def test_compare_waits_for_every_result(jax, jnp, x, w):
+    ready = jax.block_until_ready
+    for args in ((x, w), (np.array(x), np.array(w))):
+        made, awaited = [], set()
+        jax.block_until_ready = lambda result: awaited.add(id(result)) or ready(result)  # noqa: B023
+
+        def kernel(x, w):
+            made.append(jnp.matmul(x, w))  # noqa: B023
+            return made[-1]  # noqa: B023
+
+        result = versus.compare({"plain": lambda x, w: x @ w, "jax": kernel}, args, time_limit=0.01)
+        assert result["jax"].status == "ok" and len(made) > 20
+        assert set(map(id, made[1:])) <= awaited
+        vars(sys.modules["lanekit.devices.jax.arrays"].jax).pop("block_until_ready", None)
