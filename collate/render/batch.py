@@ -32,7 +32,7 @@ def _sentence(score: Score, baseline: str | None) -> str:
         if unclear := score.verdicts["unclear"]:
             text += f". On {unclear} more, it is not clear which is faster"
     if others := [f"{count} {name}" for name, count in score.outcomes.items() if name != RIGHT]:
-        text += f". Not right: {', '.join(others)}"
+        text += f". The rest: {', '.join(others)}"
     return f"{text}."
 
 

@@ -10,6 +10,7 @@ from lanekit.authoring.kernel import Constants, Kernel, Training
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.triton import last_interpreted_launch, untuned_if_interpreted
 from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
@@ -89,6 +90,7 @@ class Binding:
         self.buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
         self.last_call_ns = 0
         self.last_call_was_cold = False  # its workspace had been given back to the system
+        self.was_interpreted = False  # by Triton
         self.first_call: dict[str, object] = {}
 
     @property
@@ -120,7 +122,8 @@ class Binding:
         self.function = self.waiter.watching(self.function)
         if self.inplace:  # binding may have called it
             self.fill(inputs)
-        outputs = self.call("the first call", "compile")
+        with untuned_if_interpreted():
+            outputs = self.call("the first call", "compile")
         self.first_call["first_call_ns"] = self.clock.now_ns() - began
         for _ in range(self.device.priming_calls):
             outputs = self.call("compiling", "compile")
@@ -166,12 +169,13 @@ class Binding:
             self.enter = enter
 
     def _call(self) -> list[Any]:
-        arguments = self.arguments
+        arguments, launch = self.arguments, last_interpreted_launch()
         with self.float_mode:
             began = self.clock.now_ns()
             result = self.function(*arguments)
             self.synchronize()
             self.last_call_ns = self.clock.now_ns() - began
+        self.was_interpreted |= last_interpreted_launch() is not launch
         return self._outputs_in(result)
 
     def fill(self, inputs: Sequence[Array]) -> None:

@@ -75,6 +75,8 @@ class Measurement:
         self._verify(seed, precedent)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
+        if self._binding.was_interpreted:
+            raise Unsupported("the result is right, but Triton's interpreter is never timed")
         if not self._verifier.precedent:
             wait_until_idle(self._clock)
         return Prepared(max(self._binding.last_call_ns, 1), self._verifier.calls_checked)
