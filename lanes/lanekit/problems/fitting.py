@@ -22,7 +22,7 @@ def fitted(
 
     `bytes_at` gives the problem's size with some changes, or None if it cannot run with them.
     """
-    sizes = {
+    sizes = first = {
         (name, index): number
         for name, value in values.items()
         if not _NO_SIZE.search(name)
@@ -31,7 +31,7 @@ def fitted(
     }
     now_bytes = bytes_at({}) or 0
     while now_bytes > limit_bytes:
-        for trial in _smaller(sizes):
+        for trial in _smaller(sizes, first):
             trial_bytes = bytes_at(_changes(values, trial))
             if trial_bytes is not None and trial_bytes < now_bytes:
                 sizes, now_bytes = trial, trial_bytes
@@ -41,21 +41,28 @@ def fitted(
     return _changes(values, sizes)
 
 
-def _smaller(sizes: Sizes) -> Iterator[Sizes]:
-    """The best first. Equal sizes go together, as the sides of a square must."""
-    groups = [place for place in sizes if _GROUPS.search(place[0])]
-    others = {place: size for place, size in sizes.items() if place not in groups}
-    for size in sorted({own for own in others.values() if own >= 2 * _LEAST}, reverse=True):
-        equal = [place for place, own in others.items() if own == size]
-        for places in [equal, *([place] for place in equal if len(equal) > 1)]:
-            is_grouped = not all(_NOT_GROUPED.search(name) for name, _ in places)
-            crowded = [
-                group
-                for group in groups
-                if is_grouped and sizes[group] >= _LEAST and size % sizes[group] == 0
-                if size // 2 < _LEAST_IN_A_GROUP * sizes[group]
-            ]
-            yield sizes | {place: sizes[place] // 2 for place in (*places, *crowded)}
+def _smaller(sizes: Sizes, first: Sizes) -> Iterator[Sizes]:
+    """The best first. Sizes that began equal stay so if they can, as a solution may need."""
+    large = [own for own in sizes if sizes[own] >= 2 * _LEAST and not _GROUPS.search(own[0])]
+    large.sort(key=sizes.__getitem__, reverse=True)
+    for place in large:
+        equal = [own for own in large if (first[own], sizes[own]) == (first[place], sizes[place])]
+        if place == equal[0]:
+            yield _halved(sizes, equal)
+    yield from (_halved(sizes, [place]) for place in large)
+    yield _halved(sizes, large)  # one may have to stay twice another
+
+
+def _halved(sizes: Sizes, places: list[Place]) -> Sizes:
+    """With them, any number of groups that would be left too small."""
+    channels = [sizes[place] for place in places if not _NOT_GROUPED.search(place[0])]
+    crowded = [
+        place
+        for place, groups in sizes.items()
+        if _GROUPS.search(place[0]) and groups >= _LEAST
+        if any(own % groups == 0 and own // 2 < _LEAST_IN_A_GROUP * groups for own in channels)
+    ]
+    return sizes | {place: sizes[place] // 2 for place in (*places, *crowded)}
 
 
 def _changes(values: Mapping[str, Any], sizes: Sizes) -> dict[str, Any]:
