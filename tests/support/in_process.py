@@ -11,7 +11,7 @@ from lanekit.kinds.registry import Registry
 from lanekit.kinds.workload import Workload
 from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.worker.local import LocalWorker
-from lanekit.worker.measurement import set_up
+from lanekit.worker.measurement import Measurement, set_up
 
 NO_WAITING = Clock(sleep=lambda seconds: None)
 
@@ -25,7 +25,9 @@ def workload(name):
 def measurement_of(lane, name, argv=(), clock=NO_WAITING):
     configured = definition_of(lane).configure(argv)
     spec = configured.definition.kinds.resolve(name)
-    return set_up(configured, configured.open_device(), spec, Phases(), clock)
+    phases = Phases()
+    binding, verifier = set_up(configured, configured.open_device(), spec, phases, clock)
+    return Measurement(binding, verifier, configured.settings, phases, clock)
 
 
 def verify_lane(lane, name, seed=0, calls=0, argv=()):
