@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import versus
+from support.problems import write_problem
 from support.programs import ROOT, lane, write_lane
-from support.sizes import odd_workloads
+from support.sizes import odd_llm_workloads, odd_workloads
 from support.traces import ranges_in
 
 pytestmark = pytest.mark.gpu
@@ -95,6 +96,22 @@ def test_compare_waits_for_the_gpu():
     result = versus.compare(contenders, (torch.randn(4096, 4096, device="cuda"),))
     # No GPU reaches 1e15 flops a second in float32.
     assert result["once"].median_ns > 2 * 4096**3 / 1e6 and result["twice"].verdict == "slower"
+
+
+def test_torch_passes_a_problem_and_the_llm_kinds():
+    names = odd_llm_workloads("bf16")
+    ran = lane("torchlane", *names, write_problem("problem.py"))
+    assert ran.statuses == dict.fromkeys([*names, "problem"], "ok"), ran.err
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="needs JAX")
+def test_jax_shares_torchs_gpu_and_is_no_coarser_than_float32():
+    names = ["matmul_f32_333x77x129", "causal_gqa_bf16_2x4x2x13x12", "cross_entropy_bf16_13x501"]
+    ours, theirs = lane("jaxlane", *names), lane("torchlane", "softmax_f32_8x9")
+    assert ours.statuses == dict.fromkeys(names, "ok") and ours.meta["device_type"] == "cuda", (
+        ours.err
+    )
+    assert ours.meta.get("device_identity") in (theirs.meta.get("device_identity"), None)
 
 
 @with_tinygrad

@@ -5,6 +5,7 @@ import os
 import pytest
 
 import versus
+from support.programs import ROOT, lane
 
 torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
 tl = pytest.importorskip("triton.language")
@@ -48,3 +49,10 @@ def test_an_unmasked_load_fails():
 def test_an_unmasked_store_fails():
     with pytest.raises(versus.WrongResult, match="112 bytes past its end"):
         check(1, loads=100, stores=128)
+
+
+@pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+def test_the_example_is_tuned_and_then_timed():
+    names = ["softmax_bf16_5x100", "matmul_f32_333x77x129"]
+    ran = lane(ROOT / "examples/triton_lane.py", *names)
+    assert ran.statuses == dict.fromkeys(names, "ok"), ran.err

@@ -15,6 +15,20 @@ ODD = {
     "gelu": "501",
     "gelutanh": "501",
 }
+ODD_LLM = {
+    "linear": "13x77x19",
+    "swiglu": "13x131",
+    "rope": "4x2x13x10",
+    "add_rmsnorm": "13x131",
+    "rmsnorm_backward": "13x131",
+    "causal_gqa": "2x4x2x13x12",
+    "decode_attention": "2x4x2x45x12",
+    "cross_entropy": "13x501",
+}
+
+
+def odd_llm_workloads(dtype):
+    return [f"{kind}_{dtype}_{size}" for kind, size in ODD_LLM.items()]
 
 
 def odd_workloads(dtype):
