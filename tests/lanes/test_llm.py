@@ -9,7 +9,7 @@ from lanekit.kinds.registry import all_built_in, shipped_kinds
 from lanekit.kinds.suites import matching
 from lanekit.model.errors import WrongResult
 from support.in_process import verify_lane
-from support.programs import lane, need_module, write_lane
+from support.programs import lane, need_module, need_python, run, write_lane
 from support.sizes import ODD_LLM, odd_llm_workloads
 
 DIGESTS = {
@@ -17,9 +17,9 @@ DIGESTS = {
     "swiglu": "ee74418e2133",
     "rope": "42e5bc632665",
     "add_rmsnorm": "3c5180e4a208",
-    "rmsnorm_backward": "de5622adab9b",
-    "causal_gqa": "6080ce32f751",
-    "decode_attention": "f65106ed4c4c",
+    "rmsnorm_backward": "df6aa477f4c7",
+    "causal_gqa": "f23175948917",
+    "decode_attention": "0b7aaf279d55",
     "cross_entropy": "062ee16d4ecb",
 }
 
@@ -27,6 +27,15 @@ DIGESTS = {
 def test_a_kind_means_the_same_in_every_release():
     """Rows of two digests are never compared, so even a tidier reference is a break."""
     assert {name: kind.digest for name, kind in shipped_kinds().items()} == DIGESTS
+
+
+@pytest.mark.full
+def test_an_older_python_gives_the_same_digests():
+    script = "from lanekit.kinds.registry import *; print({n: k.digest for n, k in shipped_kinds().items()})"
+    no_arrays = (
+        "from lanekit.model.lazy import np; np.ndarray = type('none', (), {})"  # it may lack NumPy
+    )
+    assert run(need_python("3.10"), "-c", f"{no_arrays}; {script}").out.strip() == str(DIGESTS)
 
 
 @pytest.mark.parametrize("suite", ["llm", "llm-small"])

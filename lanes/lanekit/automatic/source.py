@@ -116,10 +116,18 @@ def _text_of(value: Any, home: str) -> str:
     return str(value) if is_value and " at 0x" not in str(value) else type(value).__name__
 
 
+class _Targets(ast.NodeTransformer):
+    """Python 3.10 alone would write `a, b = ...` with brackets."""
+
+    def visit_Tuple(self, node: ast.Tuple) -> ast.AST:
+        self.generic_visit(node)
+        return ast.List(node.elts, node.ctx) if isinstance(node.ctx, ast.Store) else node
+
+
 def _code_of(code: CodeType) -> str:
     """Its parameters and statements, or where there is no source, its bytecode."""
     try:
-        nodes = ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
+        nodes = ast.walk(_Targets().visit(ast.parse("".join(linecache.getlines(code.co_filename)))))
     except (SyntaxError, ValueError):
         nodes = iter(())
     texts = []
@@ -131,7 +139,7 @@ def _code_of(code: CodeType) -> str:
             if first == code.co_firstlineno:
                 body = node.body[ast.get_docstring(node) is not None :]
                 texts += [*code.co_varnames[: code.co_argcount], *map(ast.unparse, body)]
-    # Versions of Python differ in their spaces and in the brackets around a loop's targets.
+    # Versions of Python differ in their spaces.
     return "".join(" ".join(texts).split(" ")) or _bytecode_of(code)
 
 
