@@ -54,7 +54,9 @@ def batch_in(report: Report) -> Batch | None:
 def _is_problem(line: Line) -> bool:
     if line._spec:
         return line._spec.problem is not None
-    return any({"problem", "stream_id"} <= cell.first_row.keys() for cell in line.cells)
+    return any(
+        cell.first_row.get("problem") for cell in line.cells if "stream_id" in cell.first_row
+    )
 
 
 def _judges_nobody(line: Line) -> bool:

@@ -237,7 +237,7 @@ def test_validate_accepts_the_original_and_refuses_nothing_at_all():
 def test_list_says_who_covers_what():
     lines = [line.split() for line in versus("list").out.splitlines()]
     assert ["ppo_f32_10000", "torch", "tiny"] in lines
-    assert [A, "battery", "quick", "torch", "tiny", "asm", "ttnn"] in lines
+    assert [A, "battery", "quick", "torch", "tiny", "asm", "ttnn", "jax"] in lines
 
 
 def test_the_shell_completes_commands():
