@@ -26,6 +26,12 @@ def angles(T: int, D: int) -> Array:
     return np.concatenate([half, half], -1)
 
 
+def any_angles(rng: Any, T: int, D: int) -> list[dict[str, Array]]:
+    """The slowest frequencies hardly turn, which would hide a fault in them."""
+    turns = np.tile(rng.uniform(-np.pi, np.pi, (T, D // 2)), 2)
+    return [{"cos": np.cos(turns), "sin": np.sin(turns)}]
+
+
 @kind(
     size="HxGxTxD",
     inputs={
@@ -36,6 +42,7 @@ def angles(T: int, D: int) -> Array:
     },
     outputs={"q_out": "H,T,D", "k_out": "G,T,D"},
     flops="3*(H+G)*T*D",
+    probes=any_angles,
 )
 def rope(q: Array, k: Array, cos: Array, sin: Array, D: int) -> list[Array]:
     """rotary embedding of q and k, in halves"""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lanekit import Lane, llm
+from lanekit import Lane, decode, encode, llm
 from lanekit.kinds.catalogue import SUITES
 from lanekit.kinds.registry import all_built_in, shipped_kinds
 from lanekit.kinds.suites import matching
@@ -15,7 +15,7 @@ from support.sizes import ODD_LLM, odd_llm_workloads
 DIGESTS = {
     "linear": "5103c85f4e97",
     "swiglu": "ee74418e2133",
-    "rope": "42e5bc632665",
+    "rope": "8f897c291b3e",
     "add_rmsnorm": "3c5180e4a208",
     "rmsnorm_backward": "df6aa477f4c7",
     "causal_gqa": "f23175948917",
@@ -102,3 +102,15 @@ def test_a_lane_covers_every_kind(name):
     names = [*odd_llm_workloads("f32"), *odd_llm_workloads("bf16")]
     ran = lane(name, "--device", "cpu", *names)
     assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
+
+
+def test_a_fault_in_ropes_slowest_frequencies_is_found_in_bf16():
+    def kernel(*stored):
+        q, k, cos, sin = (decode(own, "bf16") for own in stored)
+        sin[:, 63::64] = 0
+        return [encode(own, "bf16") for own in llm.rope(q, k, cos, sin, 128)]
+
+    mine = Lane("test")
+    mine.kernel("rope", dtypes=["bf16"])(kernel)
+    with pytest.raises(WrongResult, match="own probe"):
+        verify_lane(mine, "rope_bf16_1x1x16x128")
