@@ -16,6 +16,7 @@ from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.tensors import torch
+from lanekit.devices.triton import untuned_if_interpreted
 from lanekit.host.cpu import default_threads
 from lanekit.host.float_mode import standard_mode
 from lanekit.model.lazy import np
@@ -51,5 +52,6 @@ def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
             stack.enter_context(state_kept(functions))
             if terms.backward:
                 stack.enter_context(graphs_retained())
+        stack.enter_context(untuned_if_interpreted())
         stack.enter_context(standard_mode())
         yield

@@ -1,16 +1,15 @@
 """Triton's interpreter, in which a kernel can be verified, and its times mean nothing."""
 
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Iterator
 
-_INTERPRETER = "triton.runtime.interpreter"
-
 
 def last_interpreted_launch() -> object:
     """Another object after each such launch."""
-    if (interpreter := sys.modules.get(_INTERPRETER)) is None:
+    if (interpreter := sys.modules.get("triton.runtime.interpreter")) is None:
         return None
     builder = getattr(interpreter, "interpreter_builder", None)
     if not hasattr(builder, "set_grid_dim"):  # in another version, any call may be one
@@ -21,13 +20,14 @@ def last_interpreted_launch() -> object:
 @contextlib.contextmanager
 def untuned_if_interpreted() -> Iterator[None]:
     """Autotuning needs a GPU. Without it, all configurations tie, and the first is taken."""
-    tuner = getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)
     with contextlib.ExitStack() as stack:
-        if tuner and "do_bench" in vars(tuner) and _is_interpreting():
-            stack.callback(setattr, tuner, "do_bench", vars(tuner)["do_bench"])
-            tuner.do_bench = staticmethod(lambda *_, **__: [0.0] * 3)
+        if _is_interpreting():
+            with contextlib.suppress(ImportError, AttributeError, KeyError):
+                tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
+                stack.callback(setattr, tuner, "do_bench", vars(tuner)["do_bench"])
+                tuner.do_bench = staticmethod(lambda *_, **__: [0.0] * 3)
         yield
 
 
 def _is_interpreting() -> bool:
-    return _INTERPRETER in sys.modules and os.environ.get("TRITON_INTERPRET", "0") != "0"
+    return os.environ.get("TRITON_INTERPRET", "0") != "0"

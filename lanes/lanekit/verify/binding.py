@@ -10,7 +10,7 @@ from lanekit.authoring.kernel import Constants, Kernel, Training
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
-from lanekit.devices.triton import last_interpreted_launch, untuned_if_interpreted
+from lanekit.devices.triton import last_interpreted_launch
 from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
@@ -122,8 +122,7 @@ class Binding:
         self.function = self.waiter.watching(self.function)
         if self.inplace:  # binding may have called it
             self.fill(inputs)
-        with untuned_if_interpreted():
-            outputs = self.call("the first call", "compile")
+        outputs = self.call("the first call", "compile")
         self.first_call["first_call_ns"] = self.clock.now_ns() - began
         for _ in range(self.device.priming_calls):
             outputs = self.call("compiling", "compile")
@@ -316,6 +315,10 @@ class Binding:
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
+        for own, given, values in zip(self._inputs, self.spec.inputs, inputs):
+            held = own.tensor.dtype
+            if held != given.dtype and (encode(values, held) != values).any():
+                raise Unsupported(f"this device holds {given.name} as {held}, which is too narrow")
         self.buffers = [
             own.owner.upload(own.laid_out(values), own.tensor.dtype)
             for own, values in zip(self._inputs, inputs)

@@ -23,6 +23,7 @@ _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
 # A later process is given one probe, and more while they are cheap.
 _MOST_PROBES_AGAIN, _PROBES_AGAIN_NS, _HANDLING_NS_A_BYTE = 8, 10_000_000, 4
+_NO_BF16 = "Triton's interpreter has no bf16 arithmetic, so check f16 or f32 there."
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
@@ -214,9 +215,11 @@ class ElementVerifier(Verifier):
         outputs = self._outputs
         try:
             self._judge(case, got, when, measure)
-        except WrongResult:
+        except WrongResult as wrong:
             if self._outputs is outputs and not case.flag:  # judging may call the kernel again
                 refuse_if_changing(self._binding, outputs, got)
+            if self._binding.was_interpreted and self._binding.spec.dtype == "bf16":
+                raise WrongResult(f"{wrong} {_NO_BF16}") from None
             raise
 
     def _check_probe(self, case: Case, when: str) -> None:

@@ -9,6 +9,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices import dynamo
 from lanekit.devices.base import Device
 from lanekit.devices.instruments import Instrumented
+from lanekit.devices.triton import untuned_if_interpreted
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.heap import exercise_heap
@@ -49,7 +50,8 @@ class LocalWorker:
 
     def perform(self, request: Request[Answer]) -> Answer:
         try:
-            return cast(Answer, self._answer(request))
+            with untuned_if_interpreted():
+                return cast(Answer, self._answer(request))
         except (Exception, SystemExit) as error:
             raise not_measured(error) from None
 
