@@ -78,7 +78,8 @@ def rmsnorm(x: Array, gamma: Array) -> Array:
 def attending(job: Job, layout: dict[str, Layout], is_causal: bool = False) -> Kernel:
     if job.dtype == "f16" and job.device.info.type == "cpu":
         raise Unsupported("on a CPU, JAX has no attention in f16; use bf16 or f32")
-    return Kernel(partial(nn.dot_product_attention, is_causal=is_causal), layout=layout)
+    attend = partial(nn.dot_product_attention, is_causal=is_causal)
+    return Kernel(attend, layout=layout, note="JAX's default, which is XLA's code and not cuDNN's")
 
 
 @lane.setup("attention", dtypes=ALL)

@@ -31,6 +31,10 @@ def test_a_lane_of_ones_own_is_jitted_awaited_and_held_to_its_threads():
         @kind(size="TxD", inputs={"x": "T,D"})
         def peak(x): return jnp.argmax(x.astype(jnp.float32), 1)
         lane.kernel("peak")(lambda x: jnp.argmin(-x, 1))
+
+        @kind(size="N", inputs={"x": "N"})
+        def names_none(x): return x * (x.flags is not None)  # only NumPy's arrays have flags
+        lane.kernel("names_none")(lambda x: x + 0)
         lane.kernel("reduce")(lambda x: x[1:].sum())
         lane.kernel("copy", out=True)(lambda x, out: x)
 
@@ -45,9 +49,9 @@ def test_a_lane_of_ones_own_is_jitted_awaited_and_held_to_its_threads():
         jax.block_until_ready = lambda result: open("awaited", "w").close() or ready(result)
     """
     head = 'import jax, jax.numpy as jnp\nlane = Lane("mine", "jax")'
-    names = ["peak_f32_9x50", "reduce_f32_99", "copy_f32_9", "matmul_f32_9"]
+    names = ["peak_f32_9x50", "names_none_f32_9", "reduce_f32_99", "copy_f32_9", "matmul_f32_9"]
     ran = lane(write_lane(body, head=head), *CPU, *names, "--threads", "1")
-    assert list(ran.statuses.values()) == ["ok", "failed", "unsupported", "ok"], ran.err
+    assert list(ran.statuses.values()) == ["ok", "ok", "failed", "unsupported", "ok"], ran.err
     assert Path("awaited").exists()
 
 

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax._src import core  # Trace has no public name
 
+from lanekit.model.errors import BadReference
+
 _WIDER = {
     np.dtype(np.float32): np.dtype(np.float64),
     np.dtype(np.float16): np.dtype(np.float64),
@@ -16,6 +18,10 @@ _WIDER = {
     np.dtype(np.complex64): np.dtype(np.complex128),
 }
 _ON_BITS = ("bitcast_convert_type", "convert_element_type", "nextafter")
+_OTHER_DRAWS = (
+    "the reference is at fault, not the kernel: in float64, jax.random draws other numbers from "
+    "the same key. Pass its random numbers in as an argument, or draw them in a 32-bit dtype"
+)
 _IS_WIDE = ContextVar("is_wide", default=False)
 
 
@@ -39,6 +45,8 @@ class _Widening(core.Trace):  # type: ignore[misc]
         return self._parent.stage_value(value)
 
     def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
+        if primitive.name == "random_bits" and params["bit_width"] == 64:
+            raise BadReference(_OTHER_DRAWS)
         if "jaxpr" in params and primitive.name.startswith(("remat", "checkpoint")):
             with core.set_current_trace(self):
                 return core.eval_jaxpr(params["jaxpr"], (), *args)

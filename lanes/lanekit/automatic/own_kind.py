@@ -93,12 +93,13 @@ class OwnKind:
         )
 
     def _library(self) -> str:
-        """The one that the reference names, or else the framework that its module imports."""
+        """The one that the reference names, or else torch if its module has imported that."""
         reference = self._definition.reference
         named = libraries_of(reference)
         if not named:
             imported = getattr(reference, "__globals__", {}).values()
-            named = libraries_of([value for value in imported if isinstance(value, ModuleType)])
+            modules = [value for value in imported if isinstance(value, ModuleType)]
+            named = libraries_of(modules) - {"jax"}
         frameworks = [name for name in ("torch", "jax") if name in named]
         return self._definition.library or next(iter(frameworks), "numpy")
 

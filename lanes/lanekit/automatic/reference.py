@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanekit.automatic.arrays import as_result, dtype_of, stored
+from lanekit.devices.jax.arrays import has_x64, is_jax, require_x64
 from lanekit.host.memo import Memo
 from lanekit.model.dtypes import decode, encode, is_float
 from lanekit.model.errors import BadReference, one_line
@@ -104,7 +105,10 @@ class Reference:
     def _run(self, inputs: list[Any], wide: bool) -> Any:
         try:
             with _quietly(), _torch_precision(wide), _jax_precision(wide):
-                return self.function(inputs)
+                result = self.function(inputs)
+            if any(map(is_jax, leaves(result, "").values())):
+                require_x64()
+            return result
         except BadReference:
             raise
         except Exception as error:
@@ -183,7 +187,7 @@ def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
 
 
 def _jax_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
-    if "jax" not in sys.modules:
+    if not has_x64():
         return contextlib.nullcontext()
     from lanekit.automatic.jax_precision import precision
 

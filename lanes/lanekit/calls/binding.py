@@ -22,7 +22,7 @@ from lanekit.calls.modules import (
 from lanekit.calls.places import Results
 from lanekit.calls.task import WEIGHTS, Task
 from lanekit.devices.base import Device
-from lanekit.devices.jax.arrays import is_jax, jax
+from lanekit.devices.jax.arrays import WITHOUT_X64, is_jax, jax
 from lanekit.devices.jax.callers import CallersJaxDevice
 from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.host.clock import Clock
@@ -121,10 +121,15 @@ class CallBinding(Binding):
         for index, leaf in enumerate(super()._outputs_in(result)):
             expected = self.spec.outputs[index]
             outputs.append(self._as_array(expected, leaf))
-            if (dtype := dtype_of(outputs[-1])) not in self._dtypes_for(expected):
+            allowed = self._dtypes_for(expected)
+            if is_jax(leaf) and expected.dtype in WITHOUT_X64:
+                allowed.append(WITHOUT_X64[expected.dtype])
+            if (dtype := dtype_of(outputs[-1])) not in allowed:
+                needs_x64 = is_jax(leaf) and expected.dtype == "f64"
                 raise WrongResult(
                     f"in {expected.name}, the dtype is {outputs[-1].dtype}, and the "
                     f"reference's is {STORAGE[expected.dtype].replace('uint16', 'bfloat16')}"
+                    + ("; JAX has float64 only with jax_enable_x64" if needs_x64 else "")
                 )
             self._outputs[index] = replace(
                 self._outputs[index], tensor=replace(expected, dtype=dtype)

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from lanekit.automatic.arrays import as_result, is_tensor
@@ -53,7 +53,11 @@ class JaxBackwardPass(BackwardPass):
     """`forward` takes the arrays that are `wanted`."""
 
     def __init__(
-        self, forward: Callable[..., Any], wanted: Mapping[str, Any], upstream: Mapping[str, Any]
+        self,
+        forward: Callable[..., Any],
+        wanted: Mapping[str, Any],
+        upstream: Mapping[str, Any],
+        is_jitted: bool,
     ) -> None:
         from lanekit.automatic.jax_precision import widening
 
@@ -69,7 +73,16 @@ class JaxBackwardPass(BackwardPass):
 
         ends, pull, self._outputs = jax.vjp(ends_and_outputs, *wanted.values(), has_aux=True)
         self._names = list(wanted)
-        self.run = partial(pull, {name: upstream[name].astype(ends[name].dtype) for name in ends})
+        gradients = {name: upstream[name].astype(ends[name].dtype) for name in ends}
+        # Bare, it would transpose the function in Python on every call.
+        self.run = (
+            partial(_jitted_call(), pull, gradients) if is_jitted else partial(pull, gradients)
+        )
+
+
+@cache
+def _jitted_call() -> Any:
+    return jax.jit(lambda function, argument: function(argument))
 
 
 def parameters_behind(result: Any) -> list[Any]:

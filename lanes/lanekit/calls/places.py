@@ -7,7 +7,7 @@ from typing import Any
 from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
 from lanekit.devices.base import Device
 from lanekit.devices.guards import GUARD_BYTES, Guards, guards_of
-from lanekit.devices.jax.arrays import from_jax, is_jax, to_jax, to_jax_reference
+from lanekit.devices.jax.arrays import from_jax, is_jax, jax, to_jax, to_jax_reference
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.devices.torch.guards import guards_in
 from lanekit.devices.torch.tensors import from_host, torch
@@ -97,16 +97,17 @@ class JaxPlace(Results):
         self._values, self._shared = from_jax(given), None
         # An array that was never placed may meet others anywhere, and jit compiles for that too.
         self._place = given.sharding if given.committed else None
+        self._is_weak = given.weak_type
 
     def upload(self, host: Array, dtype: str) -> Any:
         """Apart from the shared copy, which a kernel that donates would take from the others."""
-        return to_jax(host, self._place)
+        return self._typed(to_jax(host, self._place))
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if not same_bits(host, self._values):
-            return to_jax(host, self._place)
+            return self._typed(to_jax(host, self._place))
         if self._shared is None:
-            self._shared = to_jax(host, self._place)
+            self._shared = self.upload(host, "")
         return self._shared
 
     def download(self, buffer: Any) -> Array:
@@ -118,7 +119,15 @@ class JaxPlace(Results):
         return from_jax(buffer)
 
     def for_reference(self, host: Array) -> Any:
-        return to_jax_reference(host, self._place)
+        array = to_jax_reference(host, self._place)
+        return array if host.dtype == np.float64 else self._typed(array)
+
+    def _typed(self, array: Any) -> Any:
+        """One that was made from a Python number takes on the dtype of what it meets."""
+        if not self._is_weak:
+            return array
+        convert = jax.lax.convert_element_type_p.bind
+        return convert(array, new_dtype=array.dtype, weak_type=True, sharding=None)
 
 
 class Place(Results):

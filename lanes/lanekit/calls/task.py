@@ -196,6 +196,10 @@ class Task:
         found: dict[int, Operand] = {}
         for position, argument in enumerate(self._args):
             for name, leaf in leaves(argument, f"args[{position}]").items():
+                if isinstance(leaf, np.ndarray) and dtype_of(leaf) == "bf16":
+                    raise UsageError(
+                        f"{name} is bfloat16 in NumPy; pass it as a JAX or torch array"
+                    )
                 if is_operand(leaf):
                     found.setdefault(id(leaf), Operand(_spec(name, leaf), leaf, position))
         return list(found.values())
@@ -266,7 +270,9 @@ class Task:
 
         wanted = {self.operands[index].tensor.name: arrays[index] for index in self.wanted}
         upstream = {name: arrays[index] for name, index in self.upstream.items()}
-        return (JaxBackwardPass if self.jax_arrays else BackwardPass)(forward, wanted, upstream)
+        if self.jax_arrays:
+            return JaxBackwardPass(forward, wanted, upstream, is_jitted=hasattr(function, "lower"))
+        return BackwardPass(forward, wanted, upstream)
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
@@ -275,9 +281,12 @@ class Task:
             self._require_fitting_args()
             # Such as a NumPy reference for a kernel that takes tensors.
             library = "numpy" if self.places else "torch"
-            if libraries_of(self.function) != {library} or self.terms.backward:
+            if self._convert:  # it names NumPy, and may still want JAX's arrays
+                self._convert = None
+            elif libraries_of(self.function) == {library} and not self.terms.backward:
+                self._convert = _to_numpy if self.places else _to_torch
+            else:
                 raise
-            self._convert = _to_numpy if self.places else _to_torch
             try:
                 return self._reference().find_outputs(self.values, wide=False)
             except BadReference:

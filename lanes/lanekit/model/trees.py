@@ -1,5 +1,6 @@
-"""Arguments and results that are nested in tuples, lists and dicts."""
+"""Arguments and results that are nested in tuples, lists, dicts and JAX's own pytrees."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ class Named(dict[str, Any]):
 
 def leaves(tree: Any, path: str) -> dict[str, Any]:
     """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
+    if pytrees := _pytrees_with(tree):
+        pairs = pytrees.tree_flatten_with_path(tree)[0]
+        return {path + pytrees.keystr(keys): leaf for keys, leaf in pairs}
     if not isinstance(tree, tuple | list | Mapping):
         return {} if tree is None else {path: tree}
     found: dict[str, Any] = {}
@@ -20,6 +24,8 @@ def leaves(tree: Any, path: str) -> dict[str, Any]:
 
 def mapped(tree: Any, change: Callable[[Any], Any]) -> Any:
     """The same nest with each leaf changed. A container in which nothing changes is kept."""
+    if pytrees := _pytrees_with(tree):
+        return pytrees.tree_map(change, tree)
     if not isinstance(tree, tuple | list | Mapping):
         return tree if tree is None else change(tree)
     before = list(tree.values() if isinstance(tree, Mapping) else tree)
@@ -29,6 +35,14 @@ def mapped(tree: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(tree, Mapping):
         return dict(zip(tree, after))
     return tree._make(after) if hasattr(tree, "_make") else type(tree)(after)
+
+
+def _pytrees_with(tree: Any) -> Any:
+    """jax.tree_util, if `tree` is of a class that was registered there, as a Flax model's is."""
+    pytrees = sys.modules.get("jax.tree_util")
+    if pytrees is None or tree is None or isinstance(tree, tuple | list | dict):
+        return None
+    return None if pytrees.all_leaves([tree]) else pytrees
 
 
 def by_name(result: Any, names: Sequence[str]) -> list[Any] | None:

@@ -1,5 +1,6 @@
 """`check` and `compare` on JAX functions."""
 
+import dataclasses
 import sys
 
 import numpy as np
@@ -115,3 +116,37 @@ def test_compare_waits_for_every_result(jax, jnp, x, w):
         assert result["jax"].status == "ok" and len(made) > 20
         assert set(map(id, made[1:])) <= awaited
         vars(sys.modules["lanekit.devices.jax.arrays"].jax).pop("block_until_ready", None)
+
+
+@in_own_process
+def test_arguments_and_references_as_people_write_them(jax, jnp, x, w):
+    @jax.tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Layer:
+        w: object
+        b: object
+
+    def layer(own, x):
+        return x @ own.w + own.b
+
+    args = (Layer(w, jnp.zeros(24)), x)
+    assert versus.check(jax.jit(layer), layer, args, backward=True).probes
+    assert is_refused(lambda own, x: x @ own.w, layer, args, "elements are wrong")
+    weak = (x.astype("bfloat16"), jnp.asarray(0.9))
+    assert versus.check(lambda x, s: x * s, lambda x, s: (x * s).astype(x.dtype), weak).probes
+    assert versus.check(lambda x: x.argmax(1), lambda x: np.argmax(x, 1), (x,)).probes
+    names_numpy = lambda x: x.at[0].set(0) / np.sqrt(x.shape[-1])  # noqa: E731
+    assert versus.check(jax.jit(names_numpy), names_numpy, (x,)).probes
+    key = jax.random.key(0)
+    with pytest.raises(versus.BadReference, match="draws other numbers"):
+        versus.check(lambda x: x + 0, lambda x: x + jax.random.normal(key, x.shape), (x,))
+    noisy = lambda x: x + jax.random.normal(key, x.shape, "float32")  # noqa: E731
+    assert versus.check(noisy, noisy, (x,)).probes and is_refused(jnp.copy, noisy, (x,), "wrong")
+
+
+@in_own_process
+def test_an_old_jax_costs_only_its_own_references(jax, jnp, x, w):
+    del jax.enable_x64
+    assert versus.check(np.tanh, np.tanh, (np.array(x),)).probes
+    with pytest.raises(versus.BadReference, match="too old"):
+        versus.check(jnp.tanh, jnp.tanh, (x,))

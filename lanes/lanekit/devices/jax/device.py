@@ -7,14 +7,13 @@ from typing import Any
 
 from lanekit.devices.base import Span
 from lanekit.devices.instruments import Instrumented
-from lanekit.devices.jax.arrays import from_jax, is_jax, jax, to_jax
+from lanekit.devices.jax.arrays import WITHOUT_X64, from_jax, is_jax, jax, to_jax
 from lanekit.devices.jax.choice import choose, describe
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
 # JAX's own default is TF32 on a GPU, and bfloat16 on a TPU.
 _PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": "bfloat16"}
-_WITHOUT_X64 = {"i64": "i32", "u64": "u32"}
 _COMPILED = "/jax/core/compile/backend_compile_duration"
 _SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit")
 
@@ -63,7 +62,7 @@ class JaxDevice(Instrumented):
             return dtype
         if dtype == "f64":
             raise Unsupported("JAX holds float64 only with JAX_ENABLE_X64=1")
-        return _WITHOUT_X64.get(dtype, dtype)
+        return WITHOUT_X64.get(dtype, dtype)
 
     def upload(self, host: Array, dtype: str) -> Any:
         return to_jax(host, self.target)
