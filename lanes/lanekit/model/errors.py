@@ -1,5 +1,6 @@
 """Expected ways for a lane not to measure. Each message names a cause and a remedy."""
 
+import re
 import sys
 from enum import Enum
 from pathlib import Path
@@ -64,12 +65,18 @@ EXIT_FAILED = 1
 EXIT_USAGE = 2
 EXIT_UNAVAILABLE = 3
 
+_LONGEST = 600
+_FAULT = re.compile(r"[0-9)]: (fatal )?error\b")  # as gcc, clang and nvcc write one
+
 
 def one_line(error: BaseException) -> str:
     """The exception on one line, with the last place outside any library that it passed."""
     import traceback
 
-    text = f"{type(error).__name__}: {' '.join(str(error).split())[:600]}".removesuffix(": ")
+    said = str(error)
+    if len(said) > _LONGEST:  # such as a build's log, which begins with the compiler's flags
+        said = "\n".join(line for line in said.splitlines() if _FAULT.search(line)) or said
+    text = f"{type(error).__name__}: {' '.join(said.split())[:_LONGEST]}".removesuffix(": ")
     if isinstance(error, BuildError | BadReference):
         return str(error)
     if isinstance(error, MemoryError):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lanekit.model.errors import one_line
 from lanekit.model.flags import flags_for, flags_that_count
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
@@ -101,3 +102,8 @@ def test_a_row_has_the_gpus_clock_and_says_if_it_moved(first_mhz, names):
         latency.add(Turn(STEADY, clock_mhz=clock_mhz))
     row = rows_of(latency=latency)[KERNEL]
     assert (row["clock_mhz"], [flag["name"] for flag in row["flags"]]) == (1980, names)
+
+
+def test_a_long_build_log_is_cut_to_its_errors():
+    log = f"c++ {'-isystem /usr/include ' * 60}\nmain.cpp:3:9: error: no such name\nninja: stopped"
+    assert one_line(RuntimeError(log)) == "RuntimeError: main.cpp:3:9: error: no such name"
