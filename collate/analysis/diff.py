@@ -11,6 +11,7 @@ from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
 from lanekit.model.errors import UsageError
+from lanekit.model.rows import Digests, differences
 from lanekit.model.specs import WorkloadSpec
 
 # These differ between any two runs, or follow from the others.
@@ -101,6 +102,9 @@ def _side_by_side(
 
 def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> list[str]:
     a, b = flat_meta(before.meta), flat_meta(after.meta)
+    ours, theirs = (_loaded_later(column) for column in (before, after))
+    for name in differences(ours, theirs):
+        a[f"loaded_code.{name}"], b[f"loaded_code.{name}"] = ours[name], theirs[name]
     changes = [
         f"{name} changed from {a.get(name, 'unset')} to {b.get(name, 'unset')}"
         for name in {**a, **b}
@@ -114,6 +118,10 @@ def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> lis
         for name, (old, new) in table.items()
         if old.status != new.status and MISSING not in (old.status, new.status)
     ]
+
+
+def _loaded_later(column: Column) -> Digests:
+    return {name: d for stream in column._streams for name, d in stream.loaded_later.items()}
 
 
 def flat_meta(meta: dict[str, Any]) -> dict[str, Any]:
