@@ -123,8 +123,10 @@ def run(
     with contextlib.closing(folder):
         if resume:
             name_again(folder, resolved)
-            if patterns or set or fit or shard:
-                given["workload"] = select(patterns or ["quick"], folder.plan.contenders).names
+            if (set or fit or shard) and not patterns:
+                raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
+            if patterns:
+                given["workload"] = select(patterns, folder.plan.contenders).names
             check_same_settings(folder, given)
             if stored := folder.last_goal():
                 goal = _goal(stored, precision, time_limit, _question)

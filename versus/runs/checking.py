@@ -47,7 +47,7 @@ def check_contenders(
 ) -> Iterator[Finding]:
     contenders = resolve_all(written, settings.config, settings.via, shared=[])
     chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit, settings.shard)
-    if foreign := [own.written for own in contenders if own.command]:
+    if foreign := [own.written for own in chosen.contenders if own.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
     names, contenders = chosen.names, chosen.contenders
     problems = {own.name for own in chosen.problems}

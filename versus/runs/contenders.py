@@ -14,7 +14,7 @@ from lanekit.model.redaction import REDACTED, words_without_secrets
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
-from versus.runs.solutions import is_solution
+from versus.runs.solutions import as_solution, is_solution
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -108,18 +108,15 @@ def _with_target(
     contender: Contender, word: str, folder: Path, arguments: list[str], config: Config
 ) -> Contender:
     path = built_in_script(word) or (folder / os.path.expanduser(word)).resolve()
-    if not (word and (path.is_file() or path.is_dir())):
+    if word and path.exists() and is_solution(path):
+        return as_solution(contender, path, word, arguments)
+    if not path.is_file():
         raise no_such_lane(word, config.contenders)
-    if path.is_file() and path.suffix == ".py" and _LANE.search(path.read_bytes()):
+    if path.suffix == ".py" and _LANE.search(path.read_bytes()):
         path, *others = unpack(path)
         script = path.name if path.parent == ROOT else str(path)
         files = [*contender.files, *map(str, others)]
         return replace(contender, script=script, arguments=arguments, files=files)
-    if is_solution(path):
-        label = contender.label or os.path.normpath(word)
-        return replace(
-            contender, script="torchlane.py", arguments=arguments, solution=str(path), label=label
-        )
     if not contender.box.is_here:
         raise UsageError(
             f"{word} is no lanekit script, so it cannot be shipped; "

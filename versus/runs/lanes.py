@@ -4,6 +4,7 @@ from __future__ import annotations  # evaluating `lanekit.Lane` would import it
 
 import difflib
 import importlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def built_in_lane(name: str) -> lanekit.Lane:
 
 
 def no_such_lane(word: str, others: Iterable[str] = ()) -> UsageError:
+    if word and os.path.isdir(word):
+        return UsageError(f"the folder {word} holds no Python file, so no KernelBench solution")
     if "/" in word or word.endswith(".py"):
         return UsageError(f"{word} does not exist")
     names = [*BUILT_IN, *others]

@@ -1,5 +1,6 @@
 """KernelBench solutions as contenders, and which problem each one solves."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,31 +13,61 @@ from lanekit.model.problems import Problem
 from lanekit.problems.selection import SOLUTION, in_natural_order
 
 _GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py")
-_PRINTS_ROWS = re.compile(rb"accy\.versus|\bargv\b|argparse")
+_OURS = re.compile(rb"accy\.versus|(import|from) lanekit")
+_TAKES_ARGUMENTS = re.compile(rb"\bargv\b|argparse")
+_MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
 
 
 def is_solution(path: Path) -> bool:
-    """A folder of them counts too. KernelBench-Hard calls the class Model."""
-    if path.is_dir() or path.suffix != ".py":
-        return path.is_dir()
-    text = path.read_bytes().replace(b"\0", b"")  # so that UTF-16 gets a solution's message
-    if b"accy.versus" in text:
-        return False
-    return bool(
-        SOLUTION.search(text) or (b"class Model(" in text and not _PRINTS_ROWS.search(text))
+    """A folder of them counts too."""
+    if path.is_dir():
+        return bool(_files_in(path))
+    text = _text_of(path)
+    is_model = _MODEL in text and not _TAKES_ARGUMENTS.search(text)
+    return not _OURS.search(text) and bool(SOLUTION.search(text) or is_model)
+
+
+def as_solution(contender: Contender, path: Path, word: str, arguments: list[str]) -> Contender:
+    label = contender.label or os.path.normpath(word)
+    return replace(
+        contender,
+        script="torchlane.py",
+        command=None,
+        arguments=arguments,
+        solution=str(path),
+        label=label,
     )
 
 
-def may_print_rows(contender: Contender) -> bool:
-    """A Python script that takes no workload is more likely a solution with a misnamed class."""
-    scripts = [Path(word) for word in (contender.command or ())[1:2] if word.endswith(".py")]
-    texts = [script.read_bytes() for script in scripts if script.is_file()]
-    return bool(contender.command) and all(map(_PRINTS_ROWS.search, texts))
+def prints_rows(contender: Contender) -> bool:
+    """Whether it is surely a foreign producer. Any other script may be meant as a solution."""
+    script = _script_of(contender)
+    text = _text_of(script) if script else b""
+    is_producer = _OURS.search(text) or (_TAKES_ARGUMENTS.search(text) and _MODEL not in text)
+    return bool(contender.command and (is_producer or not script))
+
+
+def _script_of(contender: Contender) -> Path | None:
+    words = contender.command or []
+    is_script = len(words) > 2 and words[1].endswith(".py") and os.path.isfile(words[1])
+    return Path(words[1]) if is_script else None
+
+
+def _text_of(path: Path) -> bytes:
+    """Without zero bytes, so that a file in UTF-16 gets a solution's message."""
+    return path.read_bytes().replace(b"\0", b"") if path.suffix == ".py" else b""
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.py"), *folder.glob("*/*.py")], key=in_natural_order)
 
 
 def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contender:
-    if contender.command and problems and not may_print_rows(contender):
-        raise UsageError(f"{contender.written} is no solution, for it defines no class ModelNew")
+    if problems and (script := _script_of(contender)) and not prints_rows(contender):
+        if _MODEL not in _text_of(script):
+            raise UsageError(f"{contender.written} is no solution: it defines no class ModelNew")
+        arguments = (contender.command or [])[2:-1]
+        contender = as_solution(contender, script, os.path.relpath(script), arguments)
     if not contender.solution:
         return contender
     if not problems:
@@ -46,8 +77,7 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
             else f"{contender.written} is a KernelBench solution; name its problem with -w FILE.py"
         )
     path = Path(contender.solution)
-    files = [*path.glob("*.py"), *path.glob("*/*.py")] if path.is_dir() else [path]
-    files.sort(key=in_natural_order)
+    files = _files_in(path) if path.is_dir() else [path]
     found = {own.name: _for(Path(own.path), files, path) for own in problems}
     if not any(found.values()):
         if path.is_dir():

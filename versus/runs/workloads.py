@@ -1,5 +1,7 @@
 """The workloads that a user names. Only a lane can tell whether one of its own kinds exists."""
 
+import contextlib
+import glob
 import hashlib
 import os
 import re
@@ -17,7 +19,7 @@ from lanekit.model.problems import Problem
 from lanekit.model.rows import Shard
 from lanekit.problems.selection import named_by
 from versus.runs.lanes import SYSTEMS
-from versus.runs.solutions import may_print_rows, with_solutions
+from versus.runs.solutions import prints_rows, with_solutions
 
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
 
@@ -41,11 +43,14 @@ def select_workloads(
     if not words:
         raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
     problems: dict[str, Problem] = {}
-    # A foreign producer's own workloads may look like paths.
-    if sizes or fit or not any(map(may_print_rows, contenders)):
+    if sizes or fit or not any(map(prints_rows, contenders)):
         words, problems = named_by(words, sizes, fit)
+    elif not all(map(prints_rows, contenders)):
+        with contextlib.suppress(UsageError):  # a producer's own workloads may look like paths
+            words, problems = named_by(words, sizes, fit)
+    names = _names(words, problems, contenders)
     solving = [with_solutions(own, list(problems.values())) for own in contenders]
-    whole = Selection(_names(words, problems, contenders), list(problems.values()), solving)
+    whole = Selection(names, list(problems.values()), solving)
     return whole if shard is None else _shard_of(whole, shard)
 
 
@@ -72,7 +77,8 @@ def _shard_of(whole: Selection, text: str) -> Selection:
 
 def _words_in(pattern: str) -> list[str]:
     """A path may have spaces and commas of its own."""
-    return [pattern] if os.path.exists(pattern) else pattern.replace(",", " ").split()
+    is_path = os.path.exists(pattern) or ("/" in pattern and glob.glob(pattern))
+    return [pattern] if is_path else pattern.replace(",", " ").split()
 
 
 def _names(

@@ -25,6 +25,11 @@ def named_by(
 ) -> tuple[list[str], dict[str, Problem]]:
     """`patterns` with the names of problems in place of their files, and those problems."""
     files = {pattern: problem_files(pattern) for pattern in patterns}
+    if (assignments or fit) and not any(files.values()):
+        raise UsageError(
+            f"--set and --fit are for KernelBench problems, and {patterns[0]!r} is no file or "
+            "folder of them; name one with -w"
+        )
     problems = _problems([file for own in files.values() for file in own], assignments, fit)
     names = [[problems[file].name for file in files[own]] or [own] for own in patterns]
     return [name for own in names for name in own], {own.name: own for own in problems.values()}
@@ -81,8 +86,6 @@ def _problems(
     files: Sequence[Path], assignments: Sequence[str], fit: str | None
 ) -> dict[Path, Problem]:
     """Each setting goes to the files that have its name."""
-    if not files and (assignments or fit):
-        raise UsageError("--set and --fit are for KernelBench problems; name one with -w FILE.py")
     settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
     paths = {file: Path(os.path.abspath(file)) for file in files}
     names = {path: _names_in(path) if settings else [] for path in paths.values()}
