@@ -7,10 +7,11 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import compare
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
-from lanekit.model.problems import NO_SOLUTION
+from lanekit.model.problems import NO_SOLUTION, RIGHT_BUT_INTERPRETED
 
 RIGHT = "right"
 _OUTCOMES = {"ok": RIGHT, "failed": "wrong", "error": "with an error", "timeout": "timed out"}
+_BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
 
 
 @dataclass
@@ -21,8 +22,7 @@ class Score:
     across_tiers: bool = False
 
     def add(self, status: str, note: str) -> None:
-        other = "without a solution" if note == NO_SOLUTION else "not measured"
-        self.outcomes[_OUTCOMES.get(status, other)] += 1
+        self.outcomes[_OUTCOMES.get(status) or _BY_NOTE.get(note, "not measured")] += 1
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _add(score: Score, ours: tuple[Column, Cell], base: tuple[Column, Cell], mar
     # A crash in some of its rounds is no right result.
     status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
     score.add(status, cell.note)
-    if status == "ok" and score.verdicts is not None:
+    if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and score.verdicts is not None:
         comparison = compare(ours, base, margin)
         score.verdicts[comparison.verdict or "unclear"] += 1
         score.across_tiers |= "math" in comparison.marks

@@ -16,7 +16,7 @@ def sentences(batch: Batch) -> Iterator[str]:
     if names := batch.left_out:
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         yield (
-            "Not counted, because the problem itself verifies nothing or does not run: "
+            "Not counted, because the problem verifies nothing, does not fit or does not run: "
             f"{', '.join(names[:_MOST_NAMED])}{more}."
         )
 

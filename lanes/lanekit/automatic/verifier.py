@@ -25,6 +25,7 @@ from lanekit.verify.verifier import ElementVerifier
 class AutomaticVerifier(ElementVerifier):
     # How a lane's user repeats a failure, declares a tier, and keeps an input from the probes.
     how_to_repeat = "Repeat with --seed {seed}."
+    how_to_declare = "`math`"
     how_to_fix = ""
     measures = True  # the rows' error figures
 
@@ -123,7 +124,7 @@ class AutomaticVerifier(ElementVerifier):
             elif verdict.looser_tier:
                 notes.append(
                     f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
-                    "coarser on purpose, declare that with `math`."
+                    f"coarser on purpose, declare that with {self.how_to_declare}."
                 )
             elif case.is_made_up and self.how_to_fix:
                 notes.append(self.how_to_fix)

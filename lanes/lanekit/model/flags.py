@@ -62,6 +62,10 @@ POLICIES = {
         "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
         always_counts=True,
     ),
+    "weights-fixed": Policy(
+        "If it folds or skips a weight that starts as ones or zeros, test that yourself.",
+        always_counts=True,
+    ),
     "recompiled": Policy(
         "Keep what the compiled code depends on the same in every call. "
         "TORCH_LOGS=recompiles shows what changed.",

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from lanekit.model.wire import Message
 
-NO_SOLUTION = "there is no solution for it"  # a row's note
+# Notes of rows without a time, which a batch's summary tells apart.
+NO_SOLUTION = "there is no solution for it"
+RIGHT_BUT_INTERPRETED = "the result is right, but Triton's interpreter is never timed"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from lanekit.model.specs import WorkloadSpec
 from lanekit.model.trees import mapped
 from lanekit.problems.sizing import Sized, refuse_if_too_large
 from lanekit.problems.solution import Solution
-from lanekit.problems.verifier import ProblemBinding, ProblemTask, ProblemVerifier
+from lanekit.problems.task import ProblemTask
+from lanekit.problems.verifier import ProblemBinding, ProblemVerifier
 from lanekit.problems.weights import SEED, built, with_weights_of
 from lanekit.verify.binding import Binding
 
@@ -48,6 +49,7 @@ def bind_problem(
     terms = Terms.of(math, False, (), sized.footprint.inplace, seed=0)
     task, weights_copied = ProblemTask(model, arguments, terms, spec), ""
     if solution:
+        task.remember_reference()
         phases.enter("set-up", "loading the solution")
         with terms.float_mode:
             build = partial(built, solution.model_class(sized, problem), problem, device.target)

@@ -1,41 +1,23 @@
 """A problem's Model or a solution, on the kit's buffers and under the automatic oracle."""
 
-import sys
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
-from lanekit.automatic.arrays import is_array
-from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.oracle import AutomaticOracle
-from lanekit.automatic.probes import Domain, Probes
-from lanekit.automatic.reference import Reference
-from lanekit.automatic.source import used_by
 from lanekit.automatic.verifier import AutomaticVerifier
 from lanekit.calls.binding import CallBinding
-from lanekit.calls.modules import counterparts
-from lanekit.calls.task import Task, Terms
-from lanekit.host.memo import Memo
+from lanekit.calls.modules import counterparts, weights_of
 from lanekit.kinds.checks import Case
-from lanekit.model.errors import BadReference, NothingToVerify, NotMeasured, Status, WrongResult
-from lanekit.model.lazy import Array, np
-from lanekit.model.specs import WorkloadSpec
+from lanekit.model.errors import NothingToVerify, NotMeasured, Status, WrongResult
+from lanekit.model.lazy import Array
+from lanekit.problems.copies import weights_to_probe
+from lanekit.problems.task import ProblemTask, is_constant
 
 _CONSTANT = (
     "the problem verifies nothing: with its weights, its output is the same for all inputs, so a "
     "solution need not compute anything"
 )
-
-
-class ProblemTask(Task):
-    def __init__(self, model: Any, arguments: Any, terms: Terms, spec: WorkloadSpec) -> None:
-        self._memo = Memo(spec.name, spec.digest)
-        super().__init__(model, arguments, terms)
-        self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
-
-    def _reference(self) -> Reference:
-        """What a problem leaves in its arguments is no part of its result."""
-        return replace(super()._reference(), inplace=(), memo=self._memo, advice="")
+_FIXED = "the solution may keep a copy of the weights, so it was checked on the problem's own only."
 
 
 class ProblemBinding(CallBinding):
@@ -49,47 +31,53 @@ class ProblemBinding(CallBinding):
 class ProblemVerifier(AutomaticVerifier):
     """`weights_copied` says how, if the seed was not enough."""
 
-    def __init__(self, task: Task, binding: CallBinding, weights_copied: str, seed: int) -> None:
+    how_to_declare = "--math"
+
+    def __init__(
+        self, task: ProblemTask, binding: CallBinding, weights_copied: str, seed: int
+    ) -> None:
         self._task, self._copied = task, weights_copied
         self._model: Any = binding.function
-        self._weights_vary, self._is_called = self._may_vary_weights(), False
-        operation, tier = task.operation(self._weights_vary), task.tier
+        self._probed, self._is_called = weights_to_probe(self._model, task.module), False
         super().__init__(
-            operation,
-            lambda: AutomaticOracle(self._operation, tier, seed),
+            task.probing(self._probed),
+            lambda: AutomaticOracle(self._operation, task.tier, seed),
             binding,
-            tier,
+            task.tier,
             seed,
             binding.is_reference,
         )
 
     def before_timing(self) -> None:
         try:
-            if not self.precedent and _is_constant(self._task.operation(weights_vary=False)):
-                raise NothingToVerify(_CONSTANT)
+            if not self.precedent:
+                self._task.require_same_reference()
+                if is_constant(self._task.probing(())):
+                    raise NothingToVerify(_CONSTANT)
             super().before_timing()
         except NothingToVerify as error:  # another round would find the same
             raise NotMeasured(Status.UNSUPPORTED, str(error), {"at_fault": "reference"}) from None
         if self._copied:  # choosing how has made the first call
             self.fields.pop("first_call_ns", None)
 
-    def _may_vary_weights(self) -> bool:
-        """Not if the kernel may hold a copy of them, in a global or folded into compiled code."""
-        classes = [type(part) for part in self._model.modules()]
-        is_frozen = getattr(sys.modules.get("torch._inductor.config"), "freezing", False)
-        has_globals = any(map(is_array, used_by(classes)))
-        return self._task.weights_may_vary(self._model) and not (is_frozen or has_globals)
-
     def _check_timed(self, when: str) -> bool:
-        if not self._is_called:  # the first call may have kept a copy
+        if not self._is_called:
             self._is_called = True
-            if self._weights_vary and not self._may_vary_weights():
-                self._weights_vary, self._operation = False, self._task.operation(False)
-                vars(self).pop("_oracle", None)
-            if self._task.weights:
-                self.fields["weights"] = self._copied or "by seed"
-                self.fields["weights_probed"] = self._weights_vary
+            self._after_the_first_call()
         return super()._check_timed(when)
+
+    def _after_the_first_call(self) -> None:
+        """Which may have patched torch, or kept a copy of the weights."""
+        task = self._task
+        if not self.precedent:
+            task.require_same_reference()
+        if (probed := self._probed & weights_to_probe(self._model, task.module)) != self._probed:
+            self._probed, self._operation = probed, task.probing(probed)
+            vars(self).pop("_oracle", None)
+        if task.weights:
+            self.fields["weights"] = self._copied or "by seed"
+        if task.weights and not probed and self._model is not task.module:
+            self.raise_flag("weights-fixed", _FIXED)
 
     def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
         try:
@@ -97,39 +85,14 @@ class ProblemVerifier(AutomaticVerifier):
         except WrongResult as wrong:
             raise WrongResult(" ".join([str(wrong), *self._hints(case)])) from None
 
-    def _hints(self, case: Case) -> list[str]:
-        if case is not self._timed:
-            return ["Probes change the weights too."] if self._weights_vary else []
-        hints, parts = [], " ".join(type(part).__name__ for part in self._task.module.modules())
-        if "BatchNorm" in parts or "Dropout" in parts:
-            hints.append("In eval mode, dropout is off and batch norms use running statistics.")
-        if len(counterparts(self._model, self._task.module)) < len(self._task.weights):
-            names = ", ".join(list(self._task.weights)[:4])
-            hints.append(f"To be given the problem's weights, hold them under its names: {names}.")
-        return hints
-
-
-def _is_constant(operation: Operation) -> bool:
-    """Whether other inputs move the output by no more than its own rounding does."""
-    if Role.FREE not in operation.roles:
-        return False
-    reference, outputs = operation.reference, operation.spec.outputs
-    probes = Probes(operation, np.random.default_rng(0), "f32")
-    domain = Domain(frozenset(probes.free))
-    expected = reference.exact(operation.timed, outputs)
-    noise = _largest_gaps(reference.native(operation.timed, outputs), expected)
-    large = partial(probes.large, which=probes.free[0])
-    for make in (probes.random, probes.negative, probes.tiny, large):
-        try:
-            gaps = _largest_gaps(reference.exact(make(domain), outputs), expected)
-        except BadReference:  # it has looked at its inputs, and refused them
-            return False
-        if not all(gap <= own < np.inf for gap, own in zip(gaps, noise)):
-            return False
-    return True
-
-
-def _largest_gaps(ours: list[Array], theirs: list[Array]) -> list[float]:
-    with np.errstate(all="ignore"):
-        gaps = (np.subtract(a, b, dtype=np.float64) for a, b in zip(ours, theirs))
-        return [float(np.abs(gap).max(initial=0)) for gap in gaps]
+    def _hints(self, case: Case) -> Iterator[str]:
+        model, own = self._task.module, weights_of(self._model)
+        shared = counterparts(self._model, model)
+        lacking = [name for name in self._task.weights if name not in own and name not in shared]
+        parts = " ".join(type(part).__name__ for part in model.modules())
+        if case is self._timed and ("BatchNorm" in parts or "Dropout" in parts):
+            yield "In eval mode, dropout is off and batch norms use running statistics."
+        if case is not self._timed and self._probed:
+            yield "Probes change the weights too."
+        if lacking and (case is self._timed or self._probed):
+            yield f"It has no weight such as the problem's {', '.join(lacking[:4])}."

@@ -21,7 +21,10 @@ def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
     torch.manual_seed(SEED)
     arguments = problem.get_init_inputs()
     torch.manual_seed(SEED)
-    return model_class(*arguments).to(place).eval()
+    model = model_class(*arguments)
+    model.to(place)  # a solution's own `to` or `train` may return nothing
+    model.eval()
+    return model
 
 
 def with_weights_of(

@@ -20,6 +20,7 @@ from lanekit.kinds.checks import Verifier
 from lanekit.kinds.workload import Workload
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.precedent import Precedent
+from lanekit.model.problems import RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
@@ -76,7 +77,7 @@ class Measurement:
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
         if self._binding.was_interpreted:
-            raise Unsupported("the result is right, but Triton's interpreter is never timed")
+            raise Unsupported(RIGHT_BUT_INTERPRETED)
         if not self._verifier.precedent:
             wait_until_idle(self._clock)
         return Prepared(max(self._binding.last_call_ns, 1), self._verifier.calls_checked)

@@ -41,7 +41,7 @@ def test_only_a_right_solution_that_is_surely_faster_counts_as_faster():
     assert summary(shard(times)) == [
         "mine is right on 3 of 5 problems (60%), and right and faster than torch on 1 (20%). "
         "On 1 more, it is not clear which is faster. The rest: 1 wrong, 1 without a solution.",
-        "Not counted, because the problem itself verifies nothing or does not run: constant.",
+        "Not counted, because the problem verifies nothing, does not fit or does not run: constant.",
     ]
 
 

@@ -35,6 +35,8 @@ def test_a_folder_is_matched_by_file_name_or_by_kernelbenchs_naming(capfd):
     assert "the first of each is taken" in capfd.readouterr().err
     assert list(matched("my runs/2_b.py", "level1")) == ["2_b"]
     assert list(matched(write_solution("any.py", called="Model"), "level2")) == ["1_d", "2_e"]
+    assert matched(write_solution("flags.py", top="import argparse", called="Model"), "level2")
+    assert matched(write_solution("talks.py", top="# faster than torchlane"), "level2")
 
 
 @pytest.mark.parametrize(
@@ -86,12 +88,21 @@ RIGHT = {
         "init": f"{LAYER}\nself.wt = None",
         "forward": "self.wt = self.gemm.weight.T.contiguous() if self.wt is None else self.wt\nself.norm((x @ self.wt + self.gemm.bias).relu())",
     },
+    "closes_over": {
+        "init": f"{LAYER}\nwt = self.gemm.weight.detach().T.contiguous()\nself.product = lambda x: x @ wt",
+        "forward": "self.norm((self.product(x) + self.gemm.bias).relu())",
+    },
     "knows_its_size": {"top": "batch_size = 8\nshape = batch_size, 24", "forward": f"x = x.view(shape)\n{FORWARD}"},
 }  # fmt: skip
 WRONG = {
-    # Each of the first two passes on the problem's own inputs and weights.
+    # Each of the first three passes on the problem's own inputs and weights.
     "no_affine": {"forward": "nn.functional.layer_norm(self.gemm(x).relu(), [features])"},
+    "no_norm_weights": {
+        "init": "self.gemm = nn.Linear(features, features)",
+        "forward": "nn.functional.layer_norm(self.gemm(x).relu(), [24])",
+    },
     "only_positive": {"forward": "self.norm(self.gemm(x.abs()).relu())"},
+    "patches": {"top": "torch.Tensor.relu = lambda x: x"},
     "writes": {"forward": f"y = {FORWARD}\nx.zero_()\ny"},
 }
 
@@ -109,7 +120,13 @@ def test_right_solutions_pass_however_they_hold_their_weights_and_wrong_ones_do_
         "unsolved": "skipped", "broken": "ERROR",
     }, ran.out  # fmt: skip
     assert "cannot be read as Python" in found["broken"][1]
-    assert ran.status == 1 and "s is right on 6 of 11 problems (55%)" in ran.out
+    assert ran.status == 1 and "s is right on 7 of 14 problems (50%)" in ran.out
+    assert "must not patch" in found["patches"][1] and "norm.weight" in found["no_norm_weights"][1]
+    assert {name for name in RIGHT if "weights-fixed" in found[name][1]} == {
+        "repacks",
+        "caches",
+        "closes_over",
+    }
 
 
 @pytest.mark.full
@@ -169,7 +186,7 @@ def test_a_batch_is_fitted_run_in_shards_resumed_and_joined():
         {"batch_size": 64},
         20_000,
     )
-    assert (theirs["weights"], theirs["weights_probed"]) == ("by seed", True)
+    assert theirs["weights"] == "by seed" and "weights-fixed" not in str(theirs["flags"])
 
 
 @pytest.mark.full

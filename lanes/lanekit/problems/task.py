@@ -1,0 +1,90 @@
+"""A problem's Model as the reference."""
+
+import contextlib
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lanekit.automatic.operation import Operation, Role
+from lanekit.automatic.probes import Domain, Probes
+from lanekit.automatic.reference import Reference
+from lanekit.calls.task import Task, Terms
+from lanekit.host.memo import Memo
+from lanekit.model.errors import BadReference, WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import WorkloadSpec
+
+
+class ProblemTask(Task):
+    def __init__(self, model: Any, arguments: Any, terms: Terms, spec: WorkloadSpec) -> None:
+        self._memo = Memo(spec.name, spec.digest)
+        super().__init__(model, arguments, terms)
+        self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
+        self._witness: tuple[Sequence[Array], list[Array]] | None = None
+
+    def probing(self, weights: Container[str]) -> Operation:
+        operation = self.operation(weights_vary=True)
+        fixed = {index for name, index in self.weights.items() if name not in weights}
+        roles = [Role.FIXED if at in fixed else role for at, role in enumerate(operation.roles)]
+        return replace(operation, roles=roles)
+
+    def remember_reference(self) -> None:
+        """Before a solution is loaded, for the reference runs in the same process."""
+        operation = self.probing(self.weights)
+        probes = Probes(operation, np.random.default_rng(0), "f32")
+        for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
+            with contextlib.suppress(BadReference):
+                self._witness = inputs, operation.reference.exact(inputs, self.spec.outputs)
+                return
+
+    def require_same_reference(self) -> None:
+        if self._witness is None:
+            return
+        inputs, before = self._witness
+        with contextlib.suppress(BadReference):
+            now = replace(self._reference(), memo=None).exact(inputs, self.spec.outputs)
+            if all(map(_is_same, now, before)):
+                return
+        raise WrongResult(
+            "the solution has changed what the problem's own Model computes, so nothing can judge "
+            "it. It must not patch torch or Model"
+        )
+
+    def _reference(self) -> Reference:
+        """What a problem leaves in its arguments is no part of its result."""
+        return replace(super()._reference(), inplace=(), memo=self._memo, advice="")
+
+
+def _is_same(ours: Array, theirs: Array) -> bool:
+    """Another process may have summed in another order."""
+    size = np.abs(theirs, dtype=np.float64).max(initial=0, where=np.isfinite(theirs))
+    return bool(np.allclose(ours, theirs, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
+
+
+def is_constant(operation: Operation) -> bool:
+    """Whether other inputs move the output by no more than its own rounding does."""
+    if not any(own.count for own in operation.spec.outputs):
+        return True
+    if Role.FREE not in operation.roles:
+        return False
+    reference, outputs = operation.reference, operation.spec.outputs
+    probes = Probes(operation, np.random.default_rng(0), "f32")
+    domain = Domain(frozenset(probes.free))
+    expected = reference.exact(operation.timed, outputs)
+    noise = _largest_gaps(reference.native(operation.timed, outputs), expected)
+    large = partial(probes.large, which=probes.free[0])
+    for make in (probes.random, probes.negative, probes.tiny, large):
+        try:
+            gaps = _largest_gaps(reference.exact(make(domain), outputs), expected)
+        except BadReference:  # it has looked at its inputs, and refused them
+            return False
+        if not all(gap <= own < np.inf for gap, own in zip(gaps, noise)):
+            return False
+    return True
+
+
+def _largest_gaps(ours: list[Array], theirs: list[Array]) -> list[float]:
+    with np.errstate(all="ignore"):
+        gaps = (np.subtract(a, b, dtype=np.float64) for a, b in zip(ours, theirs))
+        return [float(np.abs(gap).max(initial=0)) for gap in gaps]
