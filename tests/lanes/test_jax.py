@@ -55,6 +55,18 @@ def test_a_lane_of_ones_own_is_jitted_awaited_and_held_to_its_threads():
     assert Path("awaited").exists()
 
 
+def test_large_results_are_kept_as_in_other_lanes():
+    head = 'lane = Lane("mine", "jax")'
+    ran = lane(
+        write_lane('lane.kernel("copy")(lambda x: x.copy())', head=head),
+        *CPU,
+        "copy_f32_17m",
+        "--samples",
+        "9",
+    )
+    assert "page-faults" not in str(ran.by_workload()["copy_f32_17m"]["flags"])
+
+
 def test_a_device_that_is_not_there_is_named():
     ran = lane("jaxlane", "scan_f32_9", "--device", "cpu:7")
     assert ran.status == 3 and "has no device 'cpu:7'" in ran.err

@@ -1,5 +1,6 @@
 """JAX arrays, with each kernel under jax.jit."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -48,6 +49,9 @@ class JaxDevice(Instrumented):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
+        # Or another thread would allocate a CPU's results, and glibc keeps none over 64 MB for it.
+        if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+            jax.config.update("jax_cpu_enable_async_dispatch", False)
         self.target, doubts = choose(options.device)
         self.math, self.profiler, self._compilations = options.math, _Hlo(), 0
         self.exclusive = self.target.platform == "tpu"
