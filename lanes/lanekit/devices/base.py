@@ -57,6 +57,7 @@ class Device(ABC):
     exclusive = False  # only one process at a time can open it
     immutable = False  # a kernel cannot write to a buffer
     asynchronous = False  # a call may return before its work is done
+    threads_crowd = False  # its own threads wait for cores, which then tells of no other program
     has_timer = False  # `device_time_ns` is worth asking
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
     lossy = False  # buffers hold less than their dtype; see `quantised`

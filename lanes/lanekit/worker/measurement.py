@@ -114,7 +114,8 @@ class Measurement:
             with self._counters.adding_to(growth):
                 samples += self._samples(rest)
             self._phases.timing, paused_ns = False, now_ns()
-        growth["denied_ns"] = denied_ns(growth, len(allowed_cores() or ()))
+        if not self._device.threads_crowd:
+            growth["denied_ns"] = denied_ns(growth, len(allowed_cores() or ()))
         # Threads that share a core use no more of it than one would, but they wait.
         wanted_ns = growth["cpu_ns"] + growth["waited_ns"]
         self._has_pool |= self._settings.protocol != "fixed" and wanted_ns > 1.2 * growth["wall_ns"]

@@ -36,6 +36,7 @@ class JaxDevice(Instrumented):
     install = "pip install jax"
     asynchronous = True
     immutable = True
+    threads_crowd = True  # the caller's works beside a whole pool
     profiler: _Hlo
 
     @classmethod
