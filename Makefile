@@ -55,7 +55,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	PYTHONPATH=lanes:. $(BIN)/lint-imports --no-cache --no-logo
 
-bench: $(READY) ## Measure the figures in docs/figures.md; about five hours on a quiet machine
+bench: $(READY) ## Measure the figures in docs/figures.md; about six hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
 gpu-check: ## On a GPU: check the oracle, the timers and turns in 8 minutes; rows go to results/
