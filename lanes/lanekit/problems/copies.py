@@ -32,11 +32,11 @@ def _may_keep_a_copy(module: Any, weights: dict[str, Any]) -> bool:
     known = set(map(id, weights.values()))
     for value in used_by([*roots, *module.parameters(), *module.buffers()]):
         is_cache = hasattr(type(value), "cache_info") and value.cache_info().currsize
-        if is_cache or (is_array(value) and id(value) not in known and _holds_floats(value)):
+        if is_cache or (is_array(value) and id(value) not in known and _may_be_a_weight(value)):
             return True
     return False
 
 
-def _holds_floats(array: Any) -> bool:
+def _may_be_a_weight(array: Any) -> bool:
     """A batch norm's count of batches is no copy of anything. Packed bytes may be."""
     return bool(array.ndim or "float" in str(array.dtype))

@@ -54,5 +54,6 @@ def bind_problem(
         with terms.float_mode:
             build = partial(built, solution.model_class(sized, problem), problem, device.target)
             kernel, weights_copied = with_weights_of(model, build, arguments)
+    torch.seed()  # so that a random problem shows, in whichever worker its runs fall
     binding = ProblemBinding(task, kernel, device, phases, clock)
     return binding, partial(ProblemVerifier, task, binding, weights_copied)

@@ -10,6 +10,7 @@ from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.probes import Domain, Probes
 from lanekit.automatic.reference import Reference
 from lanekit.calls.task import Task, Terms
+from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, np
@@ -35,7 +36,7 @@ class ProblemTask(Task):
         probes = Probes(operation, np.random.default_rng(0), "f32")
         for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
             with contextlib.suppress(BadReference):
-                self._witness = inputs, operation.reference.exact(inputs, self.spec.outputs)
+                self._witness = inputs, self._seeded(operation.reference, inputs)
                 return
 
     def require_same_reference(self) -> None:
@@ -43,13 +44,21 @@ class ProblemTask(Task):
             return
         inputs, before = self._witness
         with contextlib.suppress(BadReference):
-            now = replace(self._reference(), memo=None).exact(inputs, self.spec.outputs)
+            now = self._seeded(replace(self._reference(), memo=None), inputs)
             if all(map(_is_same, now, before)):
                 return
         raise WrongResult(
             "the solution has changed what the problem's own Model computes, so nothing can judge "
             "it. It must not patch torch or Model"
         )
+
+    def _seeded(self, reference: Reference, inputs: Sequence[Array]) -> list[Array]:
+        """Or a problem that draws random numbers would seem to have been patched."""
+        torch.manual_seed(0)
+        try:
+            return reference.exact(inputs, self.spec.outputs)
+        finally:
+            torch.seed()  # or two later runs could agree, and it would seem repeatable
 
     def _reference(self) -> Reference:
         """What a problem leaves in its arguments is no part of its result."""
@@ -81,7 +90,8 @@ def is_constant(operation: Operation) -> bool:
             return False
         if not all(gap <= own < np.inf for gap, own in zip(gaps, noise)):
             return False
-    return True
+    # A random problem is not constant, and the oracle has other words for it.
+    return all(map(_is_same, reference.exact(operation.timed, outputs, again=True), expected))
 
 
 def _largest_gaps(ours: list[Array], theirs: list[Array]) -> list[float]:

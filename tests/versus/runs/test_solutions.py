@@ -199,3 +199,11 @@ def test_one_solution_does_not_reach_the_next():
     for name in ("a", "b"):
         write_problem(f"p/{name}.py"), write_solution(f"s/{name}.py", top=patch)
     assert "2 right." in versus("check", "s", "-w", "p").out
+
+
+@pytest.mark.full
+def test_a_random_problem_is_not_blamed_on_its_solution():
+    noisy = "x * 0 + torch.rand(x.shape)"
+    write_problem("p.py", "", noisy), write_solution("s.py", "", noisy)
+    ((word, note),) = verdicts(versus("check", "s.py", "-w", "p.py")).values()
+    assert word == "ERROR" and "the reference is at fault" in note
