@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,19 +18,14 @@ from collate.read.store import PackedStream, Store
 from collate.read.streams import Stream
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import OpenEnded
+from lanekit.model.text import in_natural_order
 
 _PATTERNS = ("*.jsonl", "*.jsonl.gz")
 
 
 def files_in(folder: Path) -> list[Path]:
-    def natural(path: Path) -> list[str]:
-        return [
-            part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)
-        ]
-
-    return sorted(
-        (p for pattern in _PATTERNS for p in folder.glob(pattern) if p.is_file()), key=natural
-    )
+    files = (path for pattern in _PATTERNS for path in folder.glob(pattern) if path.is_file())
+    return sorted(files, key=in_natural_order)
 
 
 def default_paths() -> list[Path]:

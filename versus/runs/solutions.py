@@ -10,7 +10,8 @@ from lanekit.host.console import say
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
-from lanekit.problems.selection import SOLUTION, in_natural_order
+from lanekit.model.text import in_natural_order
+from lanekit.problems.selection import SOLUTION, searchable
 
 _GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py")
 _OURS = re.compile(rb"accy\.versus|(import|from) lanekit")
@@ -22,7 +23,7 @@ def is_solution(path: Path) -> bool:
     """A folder of them counts too."""
     if path.is_dir():
         return bool(_files_in(path))
-    text = _text_of(path)
+    text = searchable(path)
     is_model = _MODEL in text and not _TAKES_ARGUMENTS.search(text)
     return not _OURS.search(text) and bool(SOLUTION.search(text) or is_model)
 
@@ -42,7 +43,7 @@ def as_solution(contender: Contender, path: Path, word: str, arguments: list[str
 def prints_rows(contender: Contender) -> bool:
     """Whether it is surely a foreign producer. Any other script may be meant as a solution."""
     script = _script_of(contender)
-    text = _text_of(script) if script else b""
+    text = searchable(script) if script else b""
     is_producer = _OURS.search(text) or (_TAKES_ARGUMENTS.search(text) and _MODEL not in text)
     return bool(contender.command and (is_producer or not script))
 
@@ -53,18 +54,13 @@ def _script_of(contender: Contender) -> Path | None:
     return Path(words[1]) if is_script else None
 
 
-def _text_of(path: Path) -> bytes:
-    """Without zero bytes, so that a file in UTF-16 gets a solution's message."""
-    return path.read_bytes().replace(b"\0", b"") if path.suffix == ".py" else b""
-
-
 def _files_in(folder: Path) -> list[Path]:
     return sorted([*folder.glob("*.py"), *folder.glob("*/*.py")], key=in_natural_order)
 
 
 def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contender:
     if problems and (script := _script_of(contender)) and not prints_rows(contender):
-        if _MODEL not in _text_of(script):
+        if _MODEL not in searchable(script):
             raise UsageError(f"{contender.written} is no solution: it defines no class ModelNew")
         arguments = (contender.command or [])[2:-1]
         contender = as_solution(contender, script, os.path.relpath(script), arguments)

@@ -29,3 +29,9 @@ def size(count: float) -> str:
         if count >= scale:
             return f"{three_figures(count / scale)} {unit}"
     return f"{count / 1e3:.0f} kB"
+
+
+def in_natural_order(name: object) -> list[object]:
+    """A sort key by which 2 comes before 10."""
+    parts = re.split(r"([0-9]+)", str(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -12,6 +12,7 @@ from pathlib import Path
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import UsageError
 from lanekit.model.problems import Problem
+from lanekit.model.text import in_natural_order
 from lanekit.problems.source import Source
 
 SOLUTION = re.compile(rb"^\s*class ModelNew\b|^ModelNew\s*=|import .*\bModelNew\b", re.MULTILINE)
@@ -24,7 +25,7 @@ def named_by(
     patterns: Sequence[str], assignments: Sequence[str], fit: str | None
 ) -> tuple[list[str], dict[str, Problem]]:
     """`patterns` with the names of problems in place of their files, and those problems."""
-    files = {pattern: problem_files(pattern) for pattern in patterns}
+    files = {pattern: _files_of(pattern) for pattern in patterns}
     if (assignments or fit) and not any(files.values()):
         raise UsageError(
             f"--set and --fit are for KernelBench problems, and {patterns[0]!r} is no file or "
@@ -35,7 +36,7 @@ def named_by(
     return [name for own in names for name in own], {own.name: own for own in problems.values()}
 
 
-def problem_files(pattern: str) -> list[Path]:
+def _files_of(pattern: str) -> list[Path]:
     """Those that a file, a folder or a glob stands for. Any other workload stands for none."""
     path = Path(os.path.expanduser(pattern))
     if pattern in SUITES or not pattern:
@@ -59,14 +60,14 @@ def problem_files(pattern: str) -> list[Path]:
     return found
 
 
-def in_natural_order(path: Path) -> list[object]:
-    """Problem 2 comes before problem 10."""
-    parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+def searchable(path: Path) -> bytes:
+    """Without zero bytes, so that a file in UTF-16 is recognised, and then told what is wrong."""
+    is_script = path.suffix == ".py" and path.is_file()
+    return path.read_bytes().replace(b"\0", b"") if is_script else b""
 
 
 def _looks_like_a_problem(path: Path) -> bool:
-    text = path.read_bytes().replace(b"\0", b"") if path.is_file() else b""  # UTF-16 is told later
+    text = searchable(path)
     return b"get_inputs" in text and not SOLUTION.search(text)
 
 
