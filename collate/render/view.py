@@ -71,7 +71,7 @@ class View:
     def batch(self) -> Batch | None:
         return None if self.old else batch_in(self.reports()[0])
 
-    @property
+    @cached_property
     def summary(self) -> list[str]:
         """Of a batch, if the results are one."""
         streams = [stream for column in self.results.columns for stream in column._streams]

@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import contextlib
 import hashlib
 import io
 import os
@@ -148,8 +149,11 @@ def _files_under(path: Path) -> list[Path]:
 
 
 def _imports(files: dict[str, Path]) -> set[str]:
-    scripts = (path for path in files.values() if path.suffix == ".py" and _is_python(path))
-    return {name for path in scripts for name in _mentions(path)[0]}
+    names: set[str] = set()
+    for path in (own for own in files.values() if own.suffix == ".py"):
+        with contextlib.suppress(UsageError):  # a broken solution
+            names.update(_mentions(path)[0])
+    return names
 
 
 def _is_python(path: Path) -> bool:

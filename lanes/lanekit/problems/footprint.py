@@ -1,7 +1,8 @@
 """What a problem would allocate, found on torch's meta device, which allocates nothing."""
 
+import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -51,17 +52,23 @@ class _Watching(TorchDispatchMode):  # type: ignore[no-untyped-call]
         return result
 
 
+@contextlib.contextmanager
+def watched(found: Footprint, on_meta: bool = True) -> Iterator[None]:
+    with (
+        torch.device("meta" if on_meta else "cpu"),
+        _Watching(found, on_meta),
+        torch.no_grad(),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # the real run gives them, once
+        yield
+
+
 def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footprint:
     """An operation that needs values fails on the meta device, and so does a bad size."""
     found = Footprint()
     try:
-        with (
-            torch.device("meta" if on_meta else "cpu"),
-            _Watching(found, on_meta),
-            torch.no_grad(),
-            warnings.catch_warnings(),
-        ):
-            warnings.simplefilter("ignore")  # the real run gives them, once
+        with watched(found, on_meta):
             problem = load()
             model = problem.Model(*problem.get_init_inputs()).eval()
             _watch_forward(found, model, list(problem.get_inputs()))

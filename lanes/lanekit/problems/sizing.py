@@ -22,7 +22,7 @@ from lanekit.model.specs import ProblemSpec, WorkloadSpec
 from lanekit.model.text import size
 from lanekit.model.tiers import TIERS
 from lanekit.problems.fitting import fitted
-from lanekit.problems.footprint import Footprint, footprint_of
+from lanekit.problems.footprint import Footprint, footprint_of, watched
 from lanekit.problems.source import Source
 
 _SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
@@ -127,15 +127,11 @@ def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] |
 def _values(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The plain values that the file's names end up with."""
     values = {}
-
-    def load() -> ModuleType:
+    with contextlib.suppress(Exception), watched(Footprint()):  # its footprint says what failed
         module = _load(source, settings)
         for name in source.names():
             with contextlib.suppress(SyntaxError, ValueError, KeyError):
                 values[name] = ast.literal_eval(repr(vars(module)[name]))
-        return module
-
-    footprint_of(load)
     return values
 
 
