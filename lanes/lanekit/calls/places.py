@@ -99,15 +99,15 @@ class JaxPlace(Results):
         self._place = given.sharding if given.committed else None
         self._is_weak = given.weak_type
 
-    def upload(self, host: Array, dtype: str) -> Any:
+    def upload(self, host: Array, dtype: str = "") -> Any:
         """Apart from the shared copy, which a kernel that donates would take from the others."""
         return self._typed(to_jax(host, self._place))
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if not same_bits(host, self._values):
-            return self._typed(to_jax(host, self._place))
+            return self.upload(host)
         if self._shared is None:
-            self._shared = self.upload(host, "")
+            self._shared = self.upload(host)
         return self._shared
 
     def download(self, buffer: Any) -> Array:

@@ -169,10 +169,6 @@ class Task:
         swapped: tuple[Any, ...] = mapped(self._args, swap)
         return swapped
 
-    def weights_may_vary(self, kernel: Callable[..., Any]) -> bool:
-        may_vary = bool(self.weights) and WEIGHTS not in self.terms.fixed and not self._caches
-        return may_vary and follows_weights(kernel, self.module)
-
     def operation(self, weights_vary: bool) -> Operation:
         return Operation(
             spec=self.spec,
@@ -185,7 +181,8 @@ class Task:
         )
 
     def oracle_for(self, kernel: Callable[..., Any], shared: bool = False) -> AutomaticOracle:
-        varies = self.weights_may_vary(kernel)
+        varies = bool(self.weights) and WEIGHTS not in self.terms.fixed
+        varies = varies and not self._caches and follows_weights(kernel, self.module)
         if varies not in self._oracles:
             operation = self.operation(varies)
             self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
