@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.programs import lane, need_module, write_lane
@@ -55,16 +56,24 @@ def test_a_lane_of_ones_own_is_jitted_awaited_and_held_to_its_threads():
     assert Path("awaited").exists()
 
 
-def test_large_results_are_kept_as_in_other_lanes():
-    head = 'lane = Lane("mine", "jax")'
-    ran = lane(
-        write_lane('lane.kernel("copy")(lambda x: x.copy())', head=head),
-        *CPU,
-        "copy_f32_17m",
-        "--samples",
-        "9",
-    )
-    assert "page-faults" not in str(ran.by_workload()["copy_f32_17m"]["flags"])
+@pytest.mark.parametrize("env", [{}, {"JAX_CPU_ENABLE_ASYNC_DISPATCH": "0"}])
+def test_large_results_are_not_paged_in_anew_on_every_call(env):
+    # Not a copy, which XLA makes in the caller's thread however it is set.
+    body = """
+        lane.kernel("gelu")(lambda x: jax.nn.gelu(x, approximate=False))
+
+        def counting(result, ready=jax.block_until_ready):
+            ready(result)
+            with open("faults", "a") as log:
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt, file=log)
+        jax.block_until_ready = counting
+    """
+    mine = write_lane(body, head='import jax, resource\nlane = Lane("mine", "jax")')
+    ran = lane(mine, *CPU, "gelu_f32_17m", "--samples", "21", env=env)
+    assert ran.statuses == {"gelu_f32_17m": "ok"}, ran.err
+    # The heap grows now and then, whenever a thread is late in letting go of a result.
+    faults_a_call = np.median(np.diff(np.loadtxt("faults")))
+    assert faults_a_call < 1000  # a result has 17,408 pages
 
 
 def test_a_device_that_is_not_there_is_named():

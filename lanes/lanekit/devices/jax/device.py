@@ -51,8 +51,8 @@ class JaxDevice(Instrumented):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         # Or another thread would allocate a CPU's results, and glibc keeps none over 64 MB for it.
-        if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
-            jax.config.update("jax_cpu_enable_async_dispatch", False)
+        asked = os.environ.get("JAX_CPU_ENABLE_ASYNC_DISPATCH", "")  # JAX itself does not read it
+        jax.config.update("jax_cpu_enable_async_dispatch", asked.lower() in ("1", "true"))
         self.target, doubts = choose(options.device)
         self.math, self.profiler, self._compilations = options.math, _Hlo(), 0
         self.exclusive = self.target.platform == "tpu"
