@@ -11,16 +11,16 @@ class Waiter:
         self._device = device
         self._pending: list[Any] = []
         has_hook = type(device).wait_for_result is not Device.wait_for_result
-        self._needs_results = device.asynchronous and has_hook
+        self.holds_results = device.asynchronous and has_hook
 
     @property
     def wait(self) -> Callable[[], None]:
         """Where it can, the device's own method, so that a sample holds no further call."""
-        return self._wait_for_all if self._needs_results else self._device.synchronize
+        return self._wait_for_all if self.holds_results else self._device.synchronize
 
     def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """`function`, with its results kept for `wait`."""
-        if not self._needs_results:
+        if not self.holds_results:
             return function
         keep = self._pending.append
 

@@ -25,7 +25,7 @@ from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import tier_for
-from lanekit.model.turn import LATENCY, Turn, TurnRequest
+from lanekit.model.turn import LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.model.worker_messages import Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
@@ -71,6 +71,7 @@ class Measurement:
         self._binding, self._device, self._make_verifier = binding, binding.device, verifier
         self._settings, self._phases, self._clock = settings, phases, clock
         self._counters, self._has_pool = Counters(), False
+        self._lacks_room = binding.waiter.holds_results and settings.protocol != "fixed"
 
     def prepare(self, seed: int, precedent: Precedent | None = None) -> Prepared:
         self._verify(seed, precedent)
@@ -99,6 +100,10 @@ class Measurement:
             if times_ns:
                 aside_ns = self._clock.now_ns() - began_ns - sum(times_ns)
                 return Turn(times_ns, calls=len(times_ns), aside_ns=aside_ns)
+        if request.metric == PIPELINE and self._lacks_room:
+            # A batch keeps all its results, and the first one pays for getting their memory.
+            self._timed_turn(replace(request, count=1, warming=True))
+            self._lacks_room = False
         return self._timed_turn(request)
 
     def _timed_turn(self, request: TurnRequest) -> Turn:

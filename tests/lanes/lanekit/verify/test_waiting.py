@@ -1,5 +1,6 @@
 """Work that a call leaves undone, on a made-up device with a simulated clock."""
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,10 +23,10 @@ class Future:
     is_on_host: bool = False
 
 
-def measure(*, lazy=False, copy_ns=20_000, work_ns=WORK_NS, caches=False, **hooks):
+def measure(*, lazy=False, copy_ns=20_000, work_ns=WORK_NS, caches=False, grow_ns=0, **hooks):
     class Futures(Device):
         info = DeviceInfo("made-up", "other")
-        now_ns = busy_until_ns = 0
+        now_ns = busy_until_ns = most_results = 0
 
         def upload(self, host, dtype):
             return Future(host.copy())
@@ -46,12 +47,17 @@ def measure(*, lazy=False, copy_ns=20_000, work_ns=WORK_NS, caches=False, **hook
     def sleep(seconds):
         Futures.now_ns += int(seconds * 1e9)
 
+    results = weakref.WeakValueDictionary()
+
     def scan(x):
-        Futures.now_ns += LAUNCH_NS
+        values = x.values.cumsum()
+        results[id(values)] = values
+        Futures.now_ns += LAUNCH_NS + grow_ns * (len(results) > Futures.most_results)
+        Futures.most_results = max(Futures.most_results, len(results))
         if lazy:
-            return Future(x.values.cumsum(), owed_ns=work_ns)
+            return Future(values, owed_ns=work_ns)
         Futures.busy_until_ns = max(Futures.busy_until_ns, Futures.now_ns) + work_ns
-        return Future(x.values.cumsum(), Futures.busy_until_ns)
+        return Future(values, Futures.busy_until_ns)
 
     Futures.asynchronous = hooks.get("asynchronous", False)
     if hooks.get("waits"):
@@ -107,6 +113,11 @@ def test_a_device_that_waits_on_results_is_timed_to_their_end(copy_ns):
 def test_every_result_of_a_pipeline_is_awaited():
     measurement = measure(lazy=True, asynchronous=True, waits=True)
     assert measurement.turn(TurnRequest(PIPELINE, 1, depth=10)).samples_ns == [LAUNCH_NS + WORK_NS]
+
+
+def test_a_pipeline_is_not_charged_for_the_memory_that_holds_its_results():
+    measurement = measure(lazy=True, asynchronous=True, waits=True, grow_ns=WORK_NS)
+    assert measurement.turn(TurnRequest(PIPELINE, 1, depth=99)).samples_ns == [LAUNCH_NS + WORK_NS]
 
 
 @pytest.mark.parametrize("keeps_up_for", [0, 3, 100])
