@@ -10,6 +10,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell
 from collate.analysis.report import Report
+from lanekit.model.text import counted
 from lanekit.model.tiers import TIERS
 
 _NAMED = 3  # in the headline, for each reason to doubt
@@ -71,8 +72,9 @@ class Gate:
     def summary(self) -> str:
         limit = f"{self.percent:g}% slower"
         if not self.findings:
-            return f"Gate passed: none of {self.compared} comparison(s) is more than {limit}."
-        parts = [_counted(reason, found) for reason in Reason if (found := self.because_of(reason))]
+            compared = counted(self.compared, "comparison")
+            return f"Gate passed: in {compared}, nothing is more than {limit}."
+        parts = [_tally(reason, found) for reason in Reason if (found := self.because_of(reason))]
         text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
         if self.undecided and not (self.failures or self.because_of(Reason.CHANGED)):
             text += " More paired rounds would tell."
@@ -85,7 +87,7 @@ class Gate:
         return [*self.failures, *doubts]
 
 
-def _counted(reason: Reason, findings: list[Finding]) -> str:
+def _tally(reason: Reason, findings: list[Finding]) -> str:
     subjects = list(dict.fromkeys(finding.subject for finding in findings if finding.subject))
     if len(subjects) > _NAMED:
         subjects[_NAMED:] = ["..."]

@@ -13,7 +13,7 @@ from lanekit.model.flags import flag, flags_that_count
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
 from lanekit.model.statistics import median_of_runs
-from lanekit.model.text import duration
+from lanekit.model.text import counted, duration
 from lanekit.model.tiers import TIERS
 
 MISSING = "missing"
@@ -80,7 +80,8 @@ class Cell:
             other = self._others[0]
             why = other.row().get("note", f"{other.traits.timer} time, {other.traits.math}")
             what = other.traits.status if other.traits.status != "ok" else "not comparable"
-            found["incomplete"] = flag("incomplete", f"{len(self._others)} run(s) {what}: {why}")
+            runs = counted(len(self._others), "run")
+            found["incomplete"] = flag("incomplete", f"{what} in {runs}: {why}")
         if "runs-differ" in self.flag_names and "runs-differ" not in found:
             times = [record.median_ns for record in self._records]
             span = f"{duration(min(times))} to {duration(max(times))}"

@@ -13,6 +13,7 @@ from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.sources import Reading, read_all, without_collections
 from lanekit.model.errors import UsageError
+from lanekit.model.text import counted
 from lanekit.model.turn import LATENCY, METRICS
 
 
@@ -41,7 +42,7 @@ class Results:
         self.warnings += self._cost_warnings()
         if log.noisy_lines:
             self.warnings.append(
-                f"passed over text that is not rows on {log.noisy_lines} line(s), "
+                f"passed over text that is not rows on {counted(log.noisy_lines, 'line')}, "
                 f"first at {log.first_noise}"
             )
 

@@ -1,6 +1,7 @@
 """How near a result is to its device's limits, and what bounds it."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
@@ -90,4 +91,4 @@ def bound_by(cells: dict[str, Cell], ceilings: Ceilings | None) -> tuple[str, st
         ridge = ceilings.flops_per_s / ceilings.bytes_per_s
         against = f"this device's ridge of {three_figures(ridge)}"
     bound = "compute" if intensity > ridge else "memory"
-    return bound, f"{intensity:.3g} flops a byte, against {against}"
+    return bound, f"{Decimal(f'{intensity:.3g}'):f} flops a byte, against {against}"

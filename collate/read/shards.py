@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from collate.read.streams import Stream
+from lanekit.model.text import listed
 
 
 def missing_shards(streams: list[Stream]) -> Iterator[tuple[int, str]]:
@@ -16,7 +17,7 @@ def missing_shards(streams: list[Stream]) -> Iterator[tuple[int, str]]:
         if len(indices) == 1 < count:
             yield 1, f"This is only shard {min(indices)} of {count}; `versus collate` joins them."
         elif missing := [str(index) for index in range(1, count + 1) if index not in indices]:
-            named = ", ".join(missing[:20]) + (" and more" if len(missing) > 20 else "")
+            named = listed(missing, 20)
             yield len(indices), f"Of the batch's {count} shards, these are missing: {named}."
 
 

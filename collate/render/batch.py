@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from collate.analysis.batch import RIGHT, Batch, Score
+from lanekit.model.text import listed
 
 _MOST_NAMED = 10
 
@@ -14,10 +15,9 @@ def sentences(batch: Batch) -> Iterator[str]:
         if not is_plain_baseline or len(batch.scores) == 1:
             yield _sentence(score, batch.baseline)
     if names := batch.left_out:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         yield (
             "Not counted, because the problem verifies nothing, does not fit or does not run: "
-            f"{', '.join(names[:_MOST_NAMED])}{more}."
+            f"{listed(names, _MOST_NAMED)}."
         )
 
 

@@ -14,6 +14,7 @@ from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
 from collate.render.outlook import Outlook, outlook_for
+from lanekit.model.text import counted
 
 
 @dataclass(frozen=True)
@@ -99,4 +100,5 @@ def _gaps_in(results: Results, reason_for_cut: Reason) -> Iterator[Finding]:
     for written, text in results._changed.items():
         yield Finding(Reason.CHANGED, text, written)
     for file, count in results._log.lost.items():
-        yield Finding(Reason.UNUSABLE, f"{file} has {count} row(s) that could not be read", file)
+        text = f"{file} has {counted(count, 'row')} that could not be read"
+        yield Finding(Reason.UNUSABLE, text, file)

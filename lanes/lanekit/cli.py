@@ -14,6 +14,7 @@ from lanekit.kinds.catalogue import LISTED
 from lanekit.kinds.suites import select
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
 from lanekit.model.settings import Settings
+from lanekit.model.text import counted
 from lanekit.problems.selection import named_by
 
 
@@ -43,7 +44,7 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
             )
         ensure_framework(lane.device_type)
         if settings.threads > usable_cores():
-            say(f"warning: {settings.threads} threads will share {usable_cores()} core(s)")
+            say(f"warning: {settings.threads} threads will share {counted(usable_cores(), 'core')}")
         if (status := lane.instead_of_workloads()) is not None:
             return status
         from lanekit.runner.alone import run_alone

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from collate.analysis.results import load
 from collate.read.sources import default_paths
 from lanekit.host.console import say
+from lanekit.model.text import counted
 from versus.commands.options import ReportOptions, StrictOption, with_option_groups
 from versus.commands.showing import check_options, complain, show, view_of
 
@@ -45,8 +46,8 @@ def validate(
     status = complain(results, strict)
     streams = sum(len(column._streams) for column in results.columns)
     say(
-        f"{streams} stream(s) on {len(results.workloads)} workload(s); "
-        f"{results.lost_rows} row(s) lost"
+        f"{counted(streams, 'stream')} on {counted(len(results.workloads), 'workload')}; "
+        f"{counted(results.lost_rows, 'row')} lost"
     )
     raise Exit(status)
 

@@ -1,6 +1,8 @@
 """Text for people."""
 
 import re
+from collections.abc import Sequence
+from decimal import Decimal
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
@@ -14,7 +16,19 @@ def plain(text: str) -> str:
 
 
 def three_figures(value: float) -> str:
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+    """Never with an exponent."""
+    return f"{value:.0f}" if value >= 99.95 else f"{Decimal(f'{value:#.3g}'):f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int | None = None) -> str:
+    """Such as "a, b and c". Beyond `most` they are counted, unless just one is left."""
+    if most and len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def duration(ns: float) -> str:

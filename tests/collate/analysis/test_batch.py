@@ -75,5 +75,5 @@ def test_one_shard_from_two_hosts_is_not_mixed():
 
 def test_a_missing_shard_is_said():
     files = [shard({f"p{n}": (900, 100)}, n, 4) for n in (1, 3)]
-    assert load(*files).warnings == ["Of the batch's 4 shards, these are missing: 2, 4"]
-    assert summary(*files)[-1].endswith("missing: 2, 4.")
+    assert load(*files).warnings == ["Of the batch's 4 shards, these are missing: 2 and 4"]
+    assert summary(*files)[-1].endswith("missing: 2 and 4.")
