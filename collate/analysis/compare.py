@@ -64,10 +64,8 @@ def compare(
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
     verdict = intervals.verdict(interval, margin)
-    if interval is None and least > BEYOND_NOISE:
-        verdict = "slower"
-    elif interval is None and most < 1 / BEYOND_NOISE:
-        verdict = "faster"
+    if verdict == "unclear":  # a gap far beyond noise needs no interval
+        verdict = intervals.verdict(widest_bounds(cell, base), margin)
     low, high = interval or (None, None)
     return Comparison(
         ratio=estimate.ratio,
@@ -79,6 +77,17 @@ def compare(
         _estimate=estimate,
         _extremes=(least, most),
     )
+
+
+def widest_bounds(cell: Cell, base: Cell) -> tuple[float, float]:
+    """What the ratio could be, by the samples of every run and the worst noise that was seen."""
+
+    def span(own: Cell) -> tuple[int, int]:
+        lows, highs = zip(*((record.p10_ns, record.p90_ns) for record in own._records))
+        return max(min(lows), 1), max(*highs, 1)
+
+    (low, high), (base_low, base_high) = span(cell), span(base)
+    return low / base_high / BEYOND_NOISE, high / base_low * BEYOND_NOISE
 
 
 def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tuple[str, ...]:

@@ -134,12 +134,10 @@ def check(
 
 def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -> Finding | None:
     """A wrong result or a crash, in any of a cell's runs."""
-    statuses = cell._statuses
-    # Another producer may have a status of its own for a wrong result.
-    if statuses - {"ok"} and any("failed" in (r["status"], r.get("oracle")) for r in cell.rows):
+    if cell._is_wrong:
         return _about(column, workload, Reason.WRONG, "failed its oracle")
     # `versus run` also exits 1 on a status that only its producer knows.
-    crashes = cell._faults if column._streams[0].pairing else statuses & {"error", "timeout"}
+    crashes = cell._faults if column._streams[0].pairing else cell._faults & {"error", "timeout"}
     reason = Reason.CRASHED if must_run else Reason.UNCOMPARED
     return _about(column, workload, reason, min(crashes)) if crashes else None
 

@@ -111,6 +111,22 @@ class Cell:
     def _faults(self) -> set[str]:
         return self._statuses - {"ok", "unsupported"}
 
+    @property
+    def _is_wrong(self) -> bool:
+        """Another producer may have a status of its own for a wrong result."""
+        is_clean = self.status == "ok" and not self._others
+        return not is_clean and any("failed" in (r["status"], r.get("oracle")) for r in self.rows)
+
+    @property
+    def _lost_runs(self) -> list[Record]:
+        """Those that were wrong, crashed or timed out."""
+        records = self._others if self.status == "ok" else (*self._records, *self._others)
+        return [own for own in records if own.traits.status not in ("ok", "unsupported")]
+
+    @property
+    def _may_win(self) -> bool:
+        return bool(self.median_ns) and not self._lost_runs and "crashed" not in self.flag_names
+
 
 class Join:
     def __init__(self, reading: Reading, columns: list[Column]) -> None:

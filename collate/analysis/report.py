@@ -9,6 +9,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.join import Cell
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
+from collate.analysis.winner import contest
 from lanekit.model.specs import WorkloadSpec
 
 
@@ -20,9 +21,10 @@ class Line:
     cells: list[Cell]
     comparisons: list[Comparison]
     winner: Column | None
-    # Why not: tie, unclear, no contest, or that definitions, math tiers or timers differ.
+    # Why not: tie, unclear, no contest, crashed, or that definitions, math tiers or timers differ.
     no_winner: str | None
     _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
+    _close: tuple[Column, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,10 @@ def build_report(
     lines = []
     for workload, cells in table.items():
         comparisons = _against_baseline(columns, cells, base, margin)
-        winner, no_winner = _winner(columns, cells, comparisons, margin)
-        lines.append(Line(workload, cells, comparisons, winner, no_winner, spec_of(workload)))
+        won = contest(list(zip(columns, cells, comparisons)), margin)
+        lines.append(
+            Line(workload, cells, comparisons, won.winner, won.reason, spec_of(workload), won.close)
+        )
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
     geomeans = [_geomean(common, index) for index in range(len(columns))]
     return Report(
@@ -86,25 +90,3 @@ def _against_baseline(
         itself if index == base else compare(ours, (columns[base], cells[base]), margin)
         for index, ours in enumerate(zip(columns, cells))
     ]
-
-
-def _winner(
-    columns: list[Column], cells: list[Cell], comparisons: list[Comparison], margin: float
-) -> tuple[Column | None, str | None]:
-    """The winner, or else why there is none."""
-    timed = [index for index, cell in enumerate(cells) if cell.median_ns]
-    if len(timed) < 2:
-        return None, "no contest"
-    if len({cells[index]._digest for index in timed} - {None}) > 1:
-        return None, "definitions differ"
-    for trait, reason in (("math", "math tiers differ"), ("timer", "timers differ")):
-        if len({getattr(cells[index], trait) for index in timed}) > 1:
-            return None, reason
-    best, second, *_ = sorted(timed, key=lambda i: comparisons[i].ratio or cells[i].median_ns or 0)
-    duel = compare((columns[best], cells[best]), (columns[second], cells[second]), margin)
-    # Single runs have no interval: the lower time wins, and the report says how little that means.
-    lower = (cells[best].median_ns or 0) < (cells[second].median_ns or 0)
-    if duel.verdict == "faster" or (duel.low is None and duel.paired_rounds < 2 and lower):
-        return columns[best], None
-    tie = duel.verdict == "same" or cells[best].median_ns == cells[second].median_ns
-    return None, "tie" if tie else "unclear"

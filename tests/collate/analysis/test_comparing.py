@@ -22,7 +22,7 @@ def test_ratio_winner_and_geometric_mean_over_what_all_have():
         pytest.approx(0.5),
         None,
     ]
-    assert [line.winner and line.winner.label for line in made.lines] == ["a", "b", None]
+    assert [line.winner and line.winner.label for line in made.lines] == ["a", None, None]
     assert (made.geomeans, made.common) == ([1, pytest.approx(2**0.5)], [A, B])
     assert made.lines[0].comparisons[1].low is None
 
@@ -107,7 +107,7 @@ def test_a_device_time_and_a_wall_time_have_no_ratio_and_no_winner():
     ],
 )
 def test_unlike_conditions_are_marked_and_tiers_have_no_winner(mark, settings):
-    (line,) = report(stream("a", {A: 100}), stream("b", {A: 50}, **settings)).lines
+    (line,) = report(stream("a", {A: 100}), stream("b", {A: 20}, **settings)).lines
     assert line.comparisons[1].marks == (mark, "unpaired")
     assert (line.winner is None) == (mark == "math")
 
