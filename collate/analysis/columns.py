@@ -1,11 +1,8 @@
-"""Which streams share a column, and what to call each column."""
+"""Which streams share a column."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from collate.analysis.builds import (
@@ -20,16 +17,13 @@ from collate.read.shards import on_any_host
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import differences
-from lanekit.model.text import plain
-
-_BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
 
 
 @dataclass(eq=False)
 class Column:
     """One system on one device, host and configuration."""
 
-    label: str
+    label: str  # in data, where it stays the same however the contender is spelled
     system: str
     device: str | None
     host: str | None
@@ -39,6 +33,8 @@ class Column:
     files: list[str]
     runs: int  # how often it was measured: the rounds of a `versus run`, or a lane's own runs
     _streams: list[Stream] = field(repr=False)
+    name: str = ""  # for people: as it was typed
+    _mark: str = field(default="", repr=False)  # what sets its build apart from the first
 
     @cached_property
     def _ceilings(self) -> list[dict[str, Any]]:
@@ -111,9 +107,7 @@ def build_columns(streams: list[Stream]) -> list[Column]:
             twin = taken.index(pairing["slot"])
         groups[identity, twin].append(stream)
     builds = [b for group in groups.values() for b in builds_in(group, group[0] in anywhere)]
-    columns = [_column(build.streams) for build in builds]
-    _name(columns, [build.mark for build in builds])
-    return columns
+    return [_column(build.streams, build.mark) for build in builds]
 
 
 def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:
@@ -182,7 +176,7 @@ def _runs(streams: list[Stream]) -> int:
     return max(map(len, rounds.values()), default=1)
 
 
-def _column(streams: list[Stream]) -> Column:
+def _column(streams: list[Stream], mark: str) -> Column:
     first = streams[0]
     return Column(
         label=first.detail("label", str) or first.system,
@@ -195,62 +189,5 @@ def _column(streams: list[Stream]) -> Column:
         files=list(dict.fromkeys(stream.file for stream in streams)),
         runs=_runs(streams),
         _streams=streams,
+        _mark=mark,
     )
-
-
-def _group(items: Iterable[Any], key: Callable[[Any], object]) -> list[list[Any]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def _name(columns: list[Column], marks: list[str]) -> None:
-    several_hosts = len({column.host for column in columns} - {None}) > 1
-    for column in columns:
-        column.label = plain(column.label)
-        if several_hosts and column.host and "label" not in column.meta:
-            column.label += f"@{plain(column.host)}"
-    worded = [(column, {**_words(column), "build": mark}) for column, mark in zip(columns, marks)]
-    for namesakes in _group(worded, lambda member: member[0].label):
-        _tell_apart(namesakes)
-    counts, used = Counter(column.label for column in columns), {c.label for c in columns}
-    for column in columns:
-        if counts[base := column.label] > 1:
-            column.label = next(
-                f"{base} #{n}" for n in range(1, 10**9) if f"{base} #{n}" not in used
-            )
-            used.add(column.label)
-
-
-def _words(column: Column) -> dict[str, str]:
-    """What may go into a label. Free text is too long, so a file's name stands in for it."""
-    words = facets(column._streams[0])
-    words.pop("detail", None)
-    if "device" in words:
-        words["device"] = " ".join(_BRANDING.sub("", words["device"]).split()) or words["device"]
-    if column._streams[0].pairing:
-        return {
-            **words,
-            "written": " ".join(column._streams[0].pairing.get("contender", "").split()[1:]),
-        }
-    return {**words, "file": PurePath(column.files[0]).name, "path": column.files[0]}
-
-
-def _tell_apart(group: list[tuple[Column, dict[str, str]]]) -> None:
-    """Add the first facet that differs, and go on within the columns that are still alike."""
-    if len({column.foreign for column, _ in group}) > 1:  # unknown is not different
-        group = [
-            (c, {name: w.get(name, "") for name in ("device", "file", "path")}) for c, w in group
-        ]
-    rank = {"host": 0, "device": 1, "config": 2}
-    names = dict.fromkeys(name for _, words in group for name in words)
-    for name in sorted(names, key=lambda name: rank.get(name.partition(".")[0], 3)):
-        parts = _group(group, lambda member: member[1].get(name))  # noqa: B023
-        if len(parts) > 1:
-            for part in parts:
-                for column, words in part:
-                    word = plain(words.get(name, ""))
-                    column.label += word if word[:1] in ("", "@") else f" {word}"
-                _tell_apart(part)
-            return

@@ -32,7 +32,7 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
     metric = new.report(metric).metric
     pairs = _counterparts(old.columns, new.columns)
     if not pairs:
-        names = [", ".join(column.label for column in side.columns) for side in (old, new)]
+        names = [", ".join(column.name for column in side.columns) for side in (old, new)]
         raise UsageError(
             f"OLD ({names[0]}) and NEW ({names[1]}) have no contender in common; "
             "give them the same --label, or use `versus collate`"
@@ -47,8 +47,8 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
             tables, (old.columns.index(before), new.columns.index(after)), spec_of
         )
         columns = [
-            replace(before, label=f"old {before.label}"),
-            replace(after, label=f"new {after.label}"),
+            replace(before, label=f"old {before.label}", name=f"old {before.name}"),
+            replace(after, label=f"new {after.label}", name=f"new {after.name}"),
         ]
         reports.append(build_report(metric, columns, table, columns[0], margin, spec_of))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]

@@ -15,7 +15,7 @@ FIELDS = (
     "workload", "metric", "contender", "system", "host", "device", "status", "median_ns", "ratio",
     "ratio_low", "ratio_high", "verdict", "winner", "p10_ns", "p90_ns", "samples", "runs",
     "paired_rounds", "gflops", "gbps", "timer", "math", "threads", "foreign", "marks", "flags",
-    "roofline_share", "bound", "bound_because", *_FROM_ROW,
+    "roofline_share", "bound", "bound_because", *_FROM_ROW, "name",
 )  # fmt: skip
 
 
@@ -61,6 +61,7 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "bound": bound,
                 "bound_because": because,
                 **{name: _as_written(name, row.get(name)) for name in _FROM_ROW},
+                "name": column.name,
             }
 
 

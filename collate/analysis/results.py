@@ -8,6 +8,7 @@ from typing import Any
 from collate.analysis.columns import Column, build_columns, changed_contenders
 from collate.analysis.compare import DEFAULT_MARGIN
 from collate.analysis.join import Cell, Join
+from collate.analysis.names import name_columns
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
@@ -26,6 +27,7 @@ class Results:
         self._files, self._specs = reading.files, reading.specs
         self._open_ended = reading.open_ended
         self.columns: list[Column] = build_columns(reading.streams)
+        name_columns(self.columns)
         self._join = Join(reading, self.columns)
         self.workloads: list[str] = self._join.workloads
         seen = dict.fromkeys(metric for stream in reading.streams for metric in stream.metrics)
@@ -55,7 +57,7 @@ class Results:
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:
-        """Compare with the column labelled `baseline`, by default the first, and on latency."""
+        """Compare with the column called `baseline`, by default the first, and on latency."""
         metric = self._metric(metric or (LATENCY if LATENCY in self.metrics else self.metrics[0]))
         return build_report(
             metric, self.columns, self.cells(metric), self._column(baseline), margin, self._specs.of
@@ -91,11 +93,11 @@ class Results:
             raise UsageError("there are no rows to report")
         if name is None:
             return self.columns[0]
-        for matches in (lambda c: c.label == name, lambda c: name in (c.system, *c.files)):
-            if len(found := list(filter(matches, self.columns))) == 1:
+        for known_as in (lambda c: [c.label], lambda c: [c.name], lambda c: [c.system, *c.files]):
+            if len(found := [own for own in self.columns if name in known_as(own)]) == 1:
                 return found[0]
-        labels = ", ".join(repr(column.label) for column in self.columns)
-        raise UsageError(f"the baseline {name!r} is not one column; choose from {labels}")
+        names = ", ".join(repr(column.name) for column in self.columns)
+        raise UsageError(f"the baseline {name!r} is not one column; choose from {names}")
 
     def _cost_warnings(self) -> Iterator[str]:
         defined_twice = set(self._join.defined_twice)
@@ -106,7 +108,7 @@ class Results:
                 costs = (theirs.flops, theirs.moved_bytes)
                 if ours and name not in defined_twice and costs != (ours.flops, ours.moved_bytes):
                     yield (
-                        f"{column.label} counts {costs[0]} flops and {costs[1]} bytes for {name}, "
+                        f"{column.name} counts {costs[0]} flops and {costs[1]} bytes for {name}, "
                         f"not {ours.flops} and {ours.moved_bytes}; is it the same work?"
                     )
 

@@ -91,7 +91,7 @@ class ReportOptions:
         Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
     ] = None
     baseline: Annotated[
-        str | None, Option(metavar="NAME", help="A column's label. Default: the first.")
+        str | None, Option(metavar="NAME", help="A contender's name. Default: the first.")
     ] = None
     metric: Annotated[
         str | None,

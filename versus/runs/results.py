@@ -50,7 +50,7 @@ def after_measuring(view: View, results: RunResults) -> View:
     for column in results.columns:
         if is_partly_unrecorded(column._streams):
             say(
-                f"warning: the first rounds of {column.label} did not record what it imports; "
+                f"warning: the first rounds of {column.name} did not record what it imports; "
                 "if you have edited that since, start a new run"
             )
     if results._run_status:  # each has had its line
