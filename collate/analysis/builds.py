@@ -87,13 +87,19 @@ def script_digest(stream: Stream) -> str:
 
 
 def digests_of(stream: Stream) -> Digests:
-    """Of its device and timer, the settings that it redacted, and the code that it loaded."""
+    """Of its device, timer and packages, its redacted settings, and the code that it loaded."""
     if not stream.has_id:
         return {}
     device = {_DEVICE: identity} if (identity := identity_of(stream)) else {}
     if (is_old := counts_launches(stream)) is not None:
         device[_TIMER] = str(is_old)
-    return {**device, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
+    packages = {f"the version of {name}": own for name, own in packages_of(stream).items()}
+    return {**device, **packages, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
+
+
+def packages_of(stream: Stream) -> dict[str, str]:
+    packages: dict[str, str] = stream.detail("packages", dict, {}) if stream.has_id else {}
+    return packages
 
 
 def identity_of(stream: Stream) -> str | None:

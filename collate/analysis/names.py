@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
+from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column, facets
 from lanekit.model.text import plain
 
@@ -59,6 +60,8 @@ def _words(column: Column) -> dict[str, str]:
     words.pop("detail", None)
     if "device" in words:
         words["device"] = " ".join(_BRANDING.sub("", words["device"]).split()) or words["device"]
+    for name, version in packages_of(column._streams[0]).items():
+        words[f"packages.{name}"] = f"{name}={version}"
     if pairing:
         words["written"] = " ".join(pairing.get("contender", "").split()[1:])
     else:

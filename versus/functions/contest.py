@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
-from lanekit.automatic.source import definition_of
+from lanekit.automatic.source import definition_of, packages_of
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
+from lanekit.host.source import versions_of
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
 from lanekit.model.intervals import Estimate, paired
 from lanekit.model.outcome import Outcome
@@ -109,7 +110,7 @@ class Contest:
         """A stream for each contender and round. One that was lost has no time from any round."""
         rows = []
         for slot, name in enumerate(self.names):
-            meta = {**self._meta, "system": name, "label": name, "source": self._sources[name]}
+            meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
             outcomes = [Outcome(lost=self.lost[name])] if name in self.lost else self._rounds[name]
             for number, outcome in enumerate(outcomes):
                 pairing = Pairing(
@@ -172,7 +173,7 @@ class Contest:
             self._meta = describe(lane, Path("versus.compare"), device, kept=False)
             self._meta["one_process"] = True
             self._spec = _named(task, self._entries)
-            self._sources = {name: _source_of(function) for name, function in living.items()}
+            self._sources = {name: _source_of(own, self._meta) for name, own in living.items()}
         return [
             CallWorker(function, task, shared, lane, device, self._meta, self._clock)
             for function in living.values()
@@ -226,7 +227,10 @@ def _named(task: Task, entries: Entries) -> WorkloadSpec:
     )
 
 
-def _source_of(function: Callable[..., Any]) -> Row:
+def _source_of(function: Callable[..., Any], meta: Row) -> Row:
     """Two edits of a function are two builds."""
     digest = hashlib.sha256(definition_of(function).encode()).hexdigest()[:12]
-    return {"script": "versus.compare", "sha256": digest}
+    return {
+        "source": {"script": "versus.compare", "sha256": digest},
+        "packages": versions_of(packages_of(function), known=meta["versions"]),
+    }

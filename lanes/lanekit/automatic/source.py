@@ -148,10 +148,14 @@ def _bytecode_of(code: CodeType) -> str:
     return f"{code.co_code.hex()} {code.co_names} {constants}"
 
 
-def libraries_of(function: Any) -> set[str]:
-    """Which of NumPy, torch and JAX it names."""
+def packages_of(function: Any) -> set[str]:
+    """Those that it names."""
     names = (
         value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
         for value in used_by(function)
     )
-    return {str(name).partition(".")[0] for name in names} & set(LIBRARIES)
+    return {str(name).partition(".")[0] for name in names if name}
+
+
+def libraries_of(function: Any) -> set[str]:
+    return packages_of(function) & set(LIBRARIES)

@@ -12,7 +12,7 @@ SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
 _BUILD = (
     "device", "device_identity", "detail", "driver", "threads", "versions", "commits", "config",
-    "fingerprints",
+    "fingerprints", "packages",
 )  # fmt: skip
 
 

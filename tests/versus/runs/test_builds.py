@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from support.programs import BRIEF, SUMS, lane, need, run, versus, write_lane, write_producer
+from support.programs import BRIEF, ROOT, SUMS, lane, need, run, versus, write_lane, write_producer
 from support.rows import stream, text_of, write
 
 W = "reduce_f32_99"
@@ -197,3 +197,16 @@ def test_a_module_that_set_up_generates_once_splits_no_column():
     write_lane(in_set_up(statement))
     assert versus("run", "mine.py", *TWO_ROUNDS, "--strict").status == 0
     assert labels("out") == ["mine"]
+
+
+def test_the_version_of_a_users_framework_is_recorded_and_tells_builds_apart():
+    Path("helper.py").write_text("import json, myfw\n")
+    script = write_lane(f"import helper\n{SUMS}")
+    for version in ("1.0", "2.0"):
+        Path(version, "site-packages").mkdir(parents=True)
+        Path(version, "site-packages/myfw.py").write_text(f"__version__ = {version!r}")
+        paths = f"{ROOT / 'lanes'}:{Path(version, 'site-packages').resolve()}"
+        ran = lane(script, "reduce_f32_9", env={"PYTHONPATH": paths})
+        assert ran.meta["packages"] == {"myfw": version}
+        Path(f"{version}.jsonl").write_text(ran.out)
+    assert labels("1.0.jsonl", "2.0.jsonl") == ["mine myfw=1.0", "mine myfw=2.0"]
