@@ -9,7 +9,7 @@ from collate.analysis.columns import Column
 from collate.analysis.timers import as_timed
 from collate.read.sources import Reading
 from collate.read.streams import Record
-from lanekit.model.flags import flag, flags_that_count
+from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
 from lanekit.model.statistics import median_of_runs
@@ -86,7 +86,15 @@ class Cell:
             times = [record.median_ns for record in self._records]
             span = f"{duration(min(times))} to {duration(max(times))}"
             found["runs-differ"] = flag("runs-differ", f"its runs range from {span}")
-        return [found[name] for name in self.flag_names]
+        return [self._with_fitting_remedy(found[name]) for name in self.flag_names]
+
+    def _with_fitting_remedy(self, found: dict[str, str]) -> dict[str, str]:
+        """A stored remedy may be for a lane that runs alone."""
+        stream = self._records[0].stream
+        if not (stream.pairing and found["name"] in POLICIES):
+            return found
+        one_process = stream.detail("one_process", bool, False)
+        return {**found, "remedy": remedy_for(found["name"], True, one_process)}
 
     @property
     def _spread(self) -> Spread:

@@ -15,6 +15,7 @@ from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.host.source import versions_of
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
+from lanekit.model.flags import remedy_for
 from lanekit.model.intervals import Estimate, paired
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
@@ -33,14 +34,6 @@ _TURN_NS = 1_000_000
 _ROUND_BUDGET_S = 0.08  # for each contender
 _WARM_UP_BUDGET_S = 0.64  # of which warming up takes half, and more if times still fall
 _FEWEST_ROUNDS = 3
-# The usual ones name options of the command line.
-_REMEDIES = {
-    "spread": "Quiet the machine, or raise time_limit.",
-    "drift": "If times rose, let the device cool; if they fell, compare again.",
-    "preempted": "Stop other work, or use fewer threads.",
-    "page-faults": "Reuse buffers, or use a lane, which keeps freed memory.",
-    "throttled": "Lock the GPU's clocks (nvidia-smi -lgc).",
-}
 _WROTE = "during timing, the kernel wrote to or beside its input {!r}; write to another buffer"
 _SOMEONE_WROTE = (
     "during timing, a contender wrote to or beside {!r}, which they all share; "
@@ -130,7 +123,7 @@ class Contest:
                 else:
                     rows += builder.measured_rows(self._spec, outcome, f"{self._run}-{number}")
         for flag in (flag for row in rows for flag in row.get("flags", ())):
-            flag["remedy"] = _REMEDIES.get(flag["name"], flag["remedy"])
+            flag["remedy"] = remedy_for(flag["name"], paired=True, one_process=True)
         return rows
 
     def _play_unspoiled(

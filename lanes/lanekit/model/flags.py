@@ -24,38 +24,56 @@ Flag = dict[str, str]  # as in a row: name, cause and remedy
 
 @dataclass(frozen=True)
 class Policy:
-    remedy: str
-    paired_remedy: str | None = None  # under `versus run`, where `remedy` would recommend that
+    remedy: str  # for a lane that runs alone, and wherever the next two are None
+    in_a_run: str | None = None  # under `versus run`
+    in_process: str | None = None  # under `versus.compare`, which has no command line
     is_noise: bool = False  # it blurs the time, and casts no doubt on what was measured
     always_counts: bool = False  # one run that has it marks the cell, not only half of them
 
 
-_LARGER_BUDGET = "A larger --budget steadies the median."
+_LOCK_CLOCKS = "Lock the GPU's clocks (nvidia-smi -lgc)."
 POLICIES = {
     "spread": Policy(
-        "Quiet the machine, or compare with `versus run`, whose turns cancel shared noise. "
-        + _LARGER_BUDGET,
-        paired_remedy=f"Quiet the machine. {_LARGER_BUDGET}",
+        "Quiet the machine, raise the lane's --budget, or compare with `versus run`, whose turns "
+        "cancel shared noise.",
+        in_a_run="Quiet the machine, or let the run take more rounds.",
+        in_process="Quiet the machine, or raise time_limit.",
         is_noise=True,
     ),
     "drift": Policy(
-        "Raise --warmup if times fell; if they rose, let the device cool.", is_noise=True
+        "If times fell, raise the lane's --warmup. If they rose, let the device cool.",
+        in_a_run="If times fell, write the contender as 'LANE --warmup 100'. If they rose, add "
+        "--cooldown.",
+        in_process="If times fell, compare again. If they rose, let the device cool.",
+        is_noise=True,
     ),
-    "preempted": Policy("Stop other work, or lower --threads.", is_noise=True),
+    "preempted": Policy(
+        "Stop other work, or lower --threads.",
+        in_process="Stop other work, or use fewer threads.",
+        is_noise=True,
+    ),
     "steal": Policy(
         "Use a dedicated machine, or compare with `versus run`.",
-        paired_remedy="Use a dedicated machine.",
+        in_a_run="Use a dedicated machine.",
+        in_process="Use a dedicated machine.",
         is_noise=True,
     ),
     "page-faults": Policy(
-        "Reuse buffers; the adaptive protocol on glibc keeps freed memory.", is_noise=True
+        "Reuse buffers; the adaptive protocol on glibc keeps freed memory.",
+        in_process="Reuse buffers, or use a lane, which keeps freed memory.",
+        is_noise=True,
     ),
-    "clock-floor": Policy("Use a larger size, or read pipeline_ns.", is_noise=True),
+    "clock-floor": Policy(
+        "Use a larger size, or report with --metric pipeline_ns.",
+        in_process="Use larger arguments.",
+        is_noise=True,
+    ),
     "throttled": Policy(
-        "Lock the GPU's clocks (nvidia-smi -lgc), or add `versus run --cooldown`.",
+        _LOCK_CLOCKS,
+        in_a_run="Lock the GPU's clocks (nvidia-smi -lgc), or add --cooldown.",
         always_counts=True,
     ),
-    "clock-moved": Policy("Lock the GPU's clocks (nvidia-smi -lgc).", is_noise=True),
+    "clock-moved": Policy(_LOCK_CLOCKS, is_noise=True),
     "timer-gap": Policy("Join side streams before the kernel returns.", always_counts=True),
     "too-fast": Policy("Leave the clocks of Python's time module as they are.", always_counts=True),
     "no-masks": Policy(
@@ -77,16 +95,25 @@ POLICIES = {
     ),
     "busy": Policy("Run one measurement at a time.", always_counts=True),
     # The collator raises these.
-    "runs-differ": Policy("If they are different builds or machines, give each its own --label."),
+    "runs-differ": Policy(
+        "If they are different builds or machines, give each lane its own --label.",
+        in_a_run="Quiet the machine.",
+        in_process="Quiet the machine.",
+    ),
     "incomplete": Policy("The time stands for the other runs only; see the rows for the cause."),
     "impossible": Policy("Check the timer and the work."),
 }
 
 
 def flag(name: str, cause: str, paired: bool = False) -> Flag:
+    return {"name": name, "cause": cause, "remedy": remedy_for(name, paired)}
+
+
+def remedy_for(name: str, paired: bool, one_process: bool = False) -> str:
     policy = POLICIES[name]
-    remedy = policy.paired_remedy if paired else None
-    return {"name": name, "cause": cause, "remedy": remedy or policy.remedy}
+    if one_process:
+        return policy.in_process or policy.remedy
+    return (policy.in_a_run if paired else None) or policy.remedy
 
 
 def is_noise(name: str) -> bool:

@@ -1,8 +1,11 @@
 """Columns, cells, ratios and what makes a comparison unfair."""
 
+import re
+
 import pytest
 
 from collate import load
+from lanekit.model.flags import POLICIES, flag
 from support.rows import paired_run, stream, write
 
 A, B = "matmul_f32_256", "softmax_f32_4096x4096"
@@ -211,3 +214,17 @@ def test_such_a_time_shares_no_column_with_todays():
     report = load(write("rows", old, new)).report("kernel_ns")
     assert [column.label for column in report.columns] == ["tinygrad", "tinygrad (new timer)"]
     assert [cell.median_ns for cell in report.lines[0].cells] == [400_000, 6000]
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_remedy_names_only_what_the_command_in_use_has(name):
+    each = {"flags": [flag(name, "made up")]}
+    pairing = {"run": "r", "round": 0, "slot": 0, "mode": "turns"}
+    in_a_run, in_process = (
+        report(stream("t", {A: 100}, each=each, pairing=pairing, **meta)).lines[0].cells[0].flags[0]
+        for meta in ({}, {"one_process": True})
+    )
+    outside_quotes = re.sub(r"'LANE .*?'", "", in_a_run["remedy"])
+    assert "versus run" not in outside_quotes
+    assert set(re.findall(r"--[\w-]+", outside_quotes)) <= {"--cooldown", "--threads", "--metric"}
+    assert "--" not in in_process["remedy"]
