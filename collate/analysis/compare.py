@@ -49,8 +49,8 @@ def compare(
     marks = _differences(ours, theirs)
     if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
-    if rounds := _paired_rounds(cell, base):
-        estimate = intervals.paired(rounds)
+    if pairs := shared_pairs(cell, base):
+        estimate = intervals.paired([(cell._spread.turns[p], base._spread.turns[p]) for p in pairs])
         if goals := cell._spread.goals | base._spread.goals:
             precision = math.log1p(max(goal.precision or 0 for goal in goals) / 100)
             estimate = estimate.stopped_by(max(goal.stopping for goal in goals), precision)
@@ -72,7 +72,7 @@ def compare(
         low=low,
         high=high,
         verdict=verdict,
-        paired_rounds=len(rounds),
+        paired_rounds=len(pairs),
         marks=marks,
         _estimate=estimate,
         _extremes=(least, most),
@@ -107,6 +107,5 @@ def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tupl
     return ("device", *marks) if ours[0]._is_on_another_device(theirs[0]) else marks
 
 
-def _paired_rounds(cell: Cell, base: Cell) -> list[tuple[list[int], list[int]]]:
-    ours = cell._spread.turns
-    return [(ours[pair], times) for pair, times in base._spread.turns.items() if pair in ours]
+def shared_pairs(cell: Cell, base: Cell) -> list[str]:
+    return [pair for pair in base._spread.turns if pair in cell._spread.turns]

@@ -29,6 +29,7 @@ class Spread(NamedTuple):
     runs: Runs  # one time for each process; repeats within one are not independent
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
+    rounds: dict[str, object]  # by pair: which round of which run it was in
     goals: set[Goal]  # by which its runs could stop
 
 
@@ -101,14 +102,17 @@ class Cell:
         if self._known_spread is None:
             times = dict(map(_STREAM_AND_TIME, self._records))
             sessions, turns, goals = len(times), {}, set()
+            rounds: dict[str, object] = {}
             if self._may_be_paired:  # visiting every stream is slow
                 sessions = len({stream.pairing.get("run", stream) for stream in times})
-                rows = (record.row() for record in self._records if record.stream.pairing)
-                turns = {
-                    r["pair"]: r["turns_ns"] for r in rows if "pair" in r and r.get("turns_ns")
-                }
+                for record in self._records:
+                    pairing = record.stream.pairing
+                    if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
+                        turns[row["pair"]] = row["turns_ns"]
+                        rounds[row["pair"]] = pairing["run"], pairing["round"]
                 goals = {stream.open_ended.goal for stream in times if stream.open_ended}
-            self._known_spread = Spread(Runs.of(list(times.values())), sessions, turns, goals)
+            runs = Runs.of(list(times.values()))
+            self._known_spread = Spread(runs, sessions, turns, rounds, goals)
         return self._known_spread
 
     @property

@@ -34,6 +34,7 @@ class Estimate:
     error: float = 0.0
     df: int = 0
     stopping: Stopping = Stopping.COUNT
+    by_round: tuple[float, ...] = ()  # the values that `mean` is of, if it is from pairs
 
     @property
     def ratio(self) -> float:
@@ -91,7 +92,7 @@ def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
         for ours, theirs in rounds
     ]
     mean, variance = _mean_and_variance_of_mean(values)
-    return Estimate(mean, math.sqrt(variance), len(values) - 1)
+    return Estimate(mean, math.sqrt(variance), len(values) - 1, by_round=tuple(values))
 
 
 @dataclass(frozen=True)

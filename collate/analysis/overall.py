@@ -1,0 +1,149 @@
+"""Who is fastest over all the workloads. The page's overall.js does the same for a filter."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from collate.analysis.columns import Column
+from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
+from collate.analysis.join import Cell
+from collate.analysis.report import Line, Report
+from collate.analysis.winner import TIERS_DIFFER
+from lanekit.model import intervals
+
+
+@dataclass(frozen=True)
+class LogRatio:
+    """Its uncertainty is split by source, so that sums and differences get theirs.
+
+    A source is a round, whose noise moves all its workloads together. Without rounds it is the
+    column, which assumes the worst: that they all err the same way.
+    """
+
+    value: float = 0.0
+    noise: Mapping[object, float] = field(default_factory=dict)
+    has_interval: bool = True  # or else `noise` is only a bound
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        half = math.hypot(*self.noise.values())
+        return math.exp(self.value - half), math.exp(self.value + half)
+
+
+@dataclass(frozen=True)
+class Mean:
+    """One column's geometric mean."""
+
+    column: Column
+    log: LogRatio
+    wins: int
+    marks: tuple[str, ...]
+
+    @property
+    def ratio(self) -> float:
+        return math.exp(self.log.value)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.log.bounds if self.log.has_interval else None
+
+
+@dataclass(frozen=True)
+class Overall:
+    anchor: Column  # what the ratios are to: the baseline, unless that has no time that counts
+    entrants: list[Column]  # those that have a ratio to it, and itself
+    lines: list[Line]  # on which all of them have a ratio
+    means: list[Mean] = field(default_factory=list)  # the fastest first
+    verdict: str | None = None  # on the first: fastest, same, unclear or tiers
+    rival: Mean | None = None  # the nearest that the first does not surely beat, or the second
+
+
+def overall(report: Report) -> Overall:
+    anchor, table = log_ratios(report)
+    entrants = [i for i, _ in enumerate(report.columns) if any(row[i] for row in table)]
+    rows = [(line, row) for line, row in zip(report.lines, table) if all(row[i] for i in entrants)]
+    columns, lines = [report.columns[i] for i in entrants], [line for line, _ in rows]
+    if len(entrants) < 2 or not rows:
+        return Overall(anchor, columns, [])
+    means = []
+    for index, column in zip(entrants, columns):
+        points = [point for _, row in rows if (point := row[index])]
+        marks = dict.fromkeys(mark for _, own in points for mark in own)
+        wins = sum(line.winner is column for line in lines)
+        log = _sum([(own, 1 / len(rows)) for own, _ in points])
+        means.append(Mean(column, log, wins, tuple(marks)))
+    means.sort(key=lambda mean: mean.log.value)
+    return Overall(anchor, columns, lines, means, *_verdict(means, lines, report.margin))
+
+
+def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, Mean]:
+    first, *others = means
+    if any(line.no_winner == TIERS_DIFFER for line in lines):
+        return "tiers", others[0]
+    if first.wins == len(lines):
+        return "fastest", others[0]
+    if len(lines) == 1 and lines[0]._close:  # its own contest has compared them directly
+        rival = next((own for own in others if own.column in lines[0]._close), others[0])
+        return "same" if lines[0].no_winner == "tie" else "unclear", rival
+    gaps = (_sum([(first.log, 1), (other.log, -1)]) for other in others)
+    verdicts = [intervals.verdict(gap.bounds, margin) for gap in gaps]
+    for verdict in ("unclear", "same"):
+        if verdict in verdicts:
+            return verdict, others[verdicts.index(verdict)]
+    return "fastest", others[0]
+
+
+Point = tuple[LogRatio, tuple[str, ...]]  # and what differs from the anchor
+
+
+def log_ratios(report: Report) -> tuple[Column, list[list[Point | None]]]:
+    """The anchor, and for each workload and column the ratio to it, where both may win."""
+    base = report.columns.index(report.baseline)
+    order = (base, *range(len(report.columns)))
+    anchor = next((index for index in order if _ever_counts(report, index)), base)
+
+    def point(line: Line, index: int) -> Point | None:
+        cell, other = line.cells[index], line.cells[anchor]
+        if not (cell._may_win and other._may_win):
+            return None
+        if index == anchor:
+            return LogRatio(), ()
+        comparison = line.comparisons[index]
+        if anchor != base:
+            comparison = compare((report.columns[index], cell), (report.columns[anchor], other))
+        if not comparison.ratio:
+            return None
+        return _log_ratio(comparison, cell, other, index), comparison.marks
+
+    table = [[point(line, index) for index in range(len(line.cells))] for line in report.lines]
+    return report.columns[anchor], table
+
+
+def _ever_counts(report: Report, index: int) -> bool:
+    return any(line.cells[index]._may_win for line in report.lines)
+
+
+def _log_ratio(comparison: Comparison, cell: Cell, base: Cell, column: int) -> LogRatio:
+    assert comparison._estimate
+    value, by_round = comparison._estimate.mean, comparison._estimate.by_round
+    widest = max(abs(math.log(bound) - value) for bound in widest_bounds(cell, base))
+    half = math.log(comparison.high) - value if comparison.high else math.inf
+    if half > widest:
+        return LogRatio(value, {column: widest}, has_interval=False)
+    errors: dict[object, float] = defaultdict(float)
+    for pair, own in zip(shared_pairs(cell, base), by_round):
+        errors[cell._spread.rounds[pair]] += own - value
+    length = math.hypot(*errors.values())
+    if not length:
+        return LogRatio(value, {column: half})
+    return LogRatio(value, {round_: half * error / length for round_, error in errors.items()})
+
+
+def _sum(terms: Sequence[tuple[LogRatio, float]]) -> LogRatio:
+    noise: dict[object, float] = defaultdict(float)
+    for term, weight in terms:
+        for source, part in term.noise.items():
+            noise[source] += weight * part
+    value = math.fsum(weight * term.value for term, weight in terms)
+    return LogRatio(value, noise, all(term.has_interval for term, _ in terms))
