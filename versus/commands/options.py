@@ -46,8 +46,19 @@ WorkloadsOption = Annotated[
         "-w",
         "--workload",
         metavar="WORKLOAD",
-        help="A name, glob or suite, or a KernelBench problem or a folder of them; repeat for "
-        "more. Default: quick.",
+        help="A name, glob or suite; sizes as in 'matmul_f32_{256,384}' or matmul_f32_256..4k, "
+        "which doubles; or a KernelBench problem or a folder of them. Repeat for more. "
+        "Default: quick.",
+    ),
+]
+
+
+SweepOption = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=A,B,C",
+        help="A contender for each value of a lane's option, or of a VARIABLE in capitals. "
+        "Repeat it for a grid.",
     ),
 ]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import lanekit
+from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 
 ROOT = Path(lanekit.__file__).resolve().parents[1]
@@ -39,6 +40,11 @@ def no_such_lane(word: str, others: Iterable[str] = ()) -> UsageError:
         return UsageError(f"the folder {word} holds no Python file, so no KernelBench solution")
     if "/" in word or word.endswith(".py"):
         return UsageError(f"{word} does not exist")
+    if any(f"_{dtype}_" in word for dtype in WORKLOAD_DTYPES):
+        return UsageError(
+            f"{word} looks like a workload, and no lane. Put it after -w, and a list in braces "
+            "in quotes, as in -w 'matmul_f32_{256,512}'"
+        )
     names = [*BUILT_IN, *others]
     close = difflib.get_close_matches(word, names, n=1)
     remedy = (

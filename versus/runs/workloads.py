@@ -10,6 +10,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.ranges import expanded, words_in
 from lanekit.kinds.registry import all_built_in, numbers_in
 from lanekit.kinds.suites import matching, select
 from lanekit.model.dtypes import WORKLOAD_DTYPES
@@ -76,9 +77,9 @@ def _shard_of(whole: Selection, text: str) -> Selection:
 
 
 def _words_in(pattern: str) -> list[str]:
-    """A path may have spaces and commas of its own."""
+    """A path may have spaces, commas and braces of its own."""
     is_path = os.path.exists(pattern) or ("/" in pattern and glob.glob(pattern))
-    return [pattern] if is_path else pattern.replace(",", " ").split()
+    return [pattern] if is_path else [own for word in words_in(pattern) for own in expanded(word)]
 
 
 def _names(

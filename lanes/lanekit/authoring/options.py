@@ -18,8 +18,8 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"names such as matmul_f32_1024, globs, or suites: {', '.join(SUITES)} "
-        "(default: battery)",
+        help="names such as matmul_f32_1024 or matmul_f32_256..4k, globs, or suites: "
+        f"{', '.join(SUITES)} (default: battery)",
     )
     add("--list", action="store_true", help="print the workloads that this lane covers")
     add("--device", default="auto", help="cpu, cuda, metal or the framework's name (default: best)")

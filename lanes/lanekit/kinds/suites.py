@@ -5,6 +5,7 @@ import fnmatch
 from collections.abc import Iterable
 
 from lanekit.kinds.catalogue import LISTED, SEARCHED, SUITES
+from lanekit.kinds.ranges import expanded
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.workload import WorkloadName
 from lanekit.model.errors import UsageError
@@ -28,7 +29,8 @@ def matching(pattern: str) -> list[str]:
 def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadName]:
     """The workloads named, in order and once each."""
     chosen: dict[object, WorkloadName] = {}
-    for name in (name for pattern in patterns for name in matching(pattern)):
+    words = (word for pattern in patterns for word in expanded(pattern))
+    for name in (name for word in words for name in matching(word)):
         try:
             named = kinds.parse(name)
         except ValueError as error:

@@ -1,0 +1,54 @@
+"""Many workloads in one word: a list in braces, and a range that doubles."""
+
+import re
+
+from lanekit.kinds.registry import numbers_in
+from lanekit.model.errors import UsageError
+
+MOST_NAMES = 1000
+_LIST = re.compile(r"\{([^{}]*)\}")
+_RANGE = re.compile(r"(?<=[_x])([0-9]+[km]?)\.\.([0-9]+[km]?)(?=x|$)")
+_WORD = re.compile(r"(?:\{[^{}]*\}|[^,\s])+")
+
+
+def words_in(text: str) -> list[str]:
+    """Commas and spaces part them, except within braces."""
+    return _WORD.findall(text)
+
+
+def expanded(word: str) -> list[str]:
+    """`a_{1,3}x4..8` is a_1x4, a_1x8, a_3x4 and a_3x8."""
+    names: list[str] = []
+    waiting = [word]
+    while waiting:
+        name = waiting.pop()
+        if found := _LIST.search(name):
+            parts = [part.strip() for part in found[1].split(",")]
+        elif found := _RANGE.search(name):
+            parts = doubling(found[1], found[2])
+        else:
+            names.append(name)
+            continue
+        waiting += [name[: found.start()] + part + name[found.end() :] for part in reversed(parts)]
+        if len(names) + len(waiting) > MOST_NAMES:
+            raise UsageError(f"{word[:80]} makes over {MOST_NAMES} workloads; name fewer")
+    return names
+
+
+def doubling(first: str, last: str) -> list[str]:
+    """From `first`, for as long as it is within `last`. With k or m if either has one."""
+    ends = numbers_in(first) + numbers_in(last)
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise UsageError(
+            f"a range doubles from a positive number up to a larger one, as in 256..4k; "
+            f"not {first[:30]}..{last[:30]}"
+        )
+    values = [ends[0] << power for power in range((ends[1] // ends[0]).bit_length())]
+    return [str(own) if (first + last).isdigit() else _with_suffix(own) for own in values]
+
+
+def _with_suffix(value: int) -> str:
+    for suffix, unit in (("m", 2**20), ("k", 2**10)):
+        if value % unit == 0:
+            return f"{value // unit}{suffix}"
+    return str(value)
