@@ -34,6 +34,7 @@ class Column:
     runs: int  # how often it was measured: the rounds of a `versus run`, or a lane's own runs
     _streams: list[Stream] = field(repr=False)
     name: str = ""  # for people: as it was typed
+    sweep: dict[str, str] = field(default_factory=dict)  # its values of the options of --sweep
     _mark: str = field(default="", repr=False)  # what sets its build apart from the first
 
     @cached_property
@@ -50,6 +51,15 @@ class Column:
     def _identity(self) -> str | None:
         found = set(filter(None, map(identity_of, self._streams)))
         return found.pop() if len(found) == 1 else None  # shards may have run on several
+
+    @property
+    def _swept_lane(self) -> str | None:
+        lane: str | None = self._streams[0].pairing.get("sweep", {}).get("lane")
+        return lane
+
+    @property
+    def _setting(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.sweep.items())
 
     @property
     def _warnings(self) -> list[str]:
@@ -189,5 +199,6 @@ def _column(streams: list[Stream], mark: str) -> Column:
         files=list(dict.fromkeys(stream.file for stream in streams)),
         runs=_runs(streams),
         _streams=streams,
+        sweep=first.pairing.get("sweep", {}).get("options", {}),
         _mark=mark,
     )

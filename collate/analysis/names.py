@@ -30,7 +30,7 @@ def _name_of(column: Column) -> str:
     """As it was typed, unless the user gave it a label. A lane that ran alone was not typed."""
     written, label = column._streams[0].pairing.get("contender"), column.meta.get("label")
     if written and (not label or (str(label) in written and "--label" not in written)):
-        return plain(written)
+        return plain(f"{column._swept_lane} {column._setting}" if column.sweep else written)
     stutter = f"{column.system} {column.system}="  # from an option that is named as its lane is
     return column.label.replace(stutter, f"{column.system}=", 1)
 

@@ -14,6 +14,7 @@ from versus.commands.options import (
     SetOption,
     ShardOption,
     StallOption,
+    SweepOption,
     ViaOption,
     WorkloadsOption,
     number_option,
@@ -34,6 +35,7 @@ def check(
         list[str], Argument(metavar="CONTENDER...", help="As for `versus run`, such as ./mine.py.")
     ],
     workloads: WorkloadsOption = None,
+    sweep: SweepOption = None,
     sizes: SetOption = None,
     fit: FitOption = None,
     shard: ShardOption = None,
@@ -57,6 +59,7 @@ def check(
     from versus.runs.checking import CheckSettings, Finding, batch_of, check_contenders
 
     settings = CheckSettings(
+        sweep=sweep or (),
         sizes=sizes or (),
         fit=fit,
         shard=shard,

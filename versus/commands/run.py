@@ -19,6 +19,7 @@ from versus.commands.options import (
     SetOption,
     ShardOption,
     StallOption,
+    SweepOption,
     ViaOption,
     WorkloadsOption,
     number_option,
@@ -40,6 +41,7 @@ from versus.runs.results import Question, after_measuring, exit_status_of
 class RunOptions:
     """Each is the keyword of `versus.run` that has its name."""
 
+    sweep: SweepOption = None
     set: SetOption = None
     fit: FitOption = None
     shard: ShardOption = None

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from versus.runs.options import (
 )
 from versus.runs.results import Question, RunResults
 from versus.runs.resume import check_same_settings, name_again
+from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
 from versus.runs.workloads import select_workloads
 
@@ -48,6 +49,7 @@ def run(
     contenders: Words = None,
     workloads: Words = None,
     *,
+    sweep: Mapping[str, Iterable[object]] | Words = None,
     set: Mapping[str, object] | Words = None,
     fit: str | int | None = None,
     shard: str | None = None,
@@ -99,7 +101,9 @@ def run(
     shared = ["--ceilings"] if ceilings else []
     if trace:
         shared += ["--trace", "trace.json"]
-    resolved = resolve_all(written, config_path, via, shared) if written or not resume else []
+    values, resolved = values_in(_sweeps(sweep)), []
+    if written or not resume:
+        resolved = swept(resolve_all(written, config_path, via, shared), values)
     if resume:
         folder = RunFolder.reopen(out_path or newest_run())
     else:
@@ -122,6 +126,8 @@ def run(
         folder = RunFolder.create(out_path, plan)
     with contextlib.closing(folder):
         if resume:
+            if values and values != values_of_run(folder.plan.contenders):
+                raise UsageError("a resumed run keeps its --sweep; leave the option out")
             name_again(folder, resolved)
             if (set or fit or shard) and not patterns:
                 raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
@@ -132,11 +138,12 @@ def run(
                 goal = _goal(stored, precision, time_limit, _question)
                 folder.plan = replace(folder.plan, goal=goal)
         folder.plan = replace(folder.plan, wait=wait)
-        judge = partial(_question.report, typed=written)
+        typed = [] if values else written  # by slot
+        judge = partial(_question.report, typed=typed)
         status = _measure(Coordinator(folder, stall, judge), folder, _surroundings)
         if trace_path:
             merge_traces(folder, trace_path)
-        return RunResults(folder.path, written, status)
+        return RunResults(folder.path, typed, status)
 
 
 def _goal(
@@ -162,6 +169,17 @@ def _measure(coordinator: Coordinator, folder: RunFolder, surroundings: Surround
         raise NothingRan(coordinator.status)
     say(f"Rows are in {folder.path}")
     return coordinator.status
+
+
+def _sweeps(given: Mapping[str, Iterable[object]] | Words) -> list[str]:
+    if not isinstance(given, Mapping):
+        return _words(given, "sweep")
+    if not all(isinstance(values, Iterable) for values in given.values()):
+        raise UsageError(f'sweep maps names to lists, as in {{"block": [16, 32]}}; got {given!r}')
+    return [
+        f"{name}={values if isinstance(values, str) else ','.join(map(str, values))}"
+        for name, values in given.items()
+    ]
 
 
 def _words(given: Words, name: str) -> list[str]:

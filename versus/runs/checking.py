@@ -13,11 +13,13 @@ from lanekit.model.flags import Flag
 from lanekit.model.plan import CheckPlan
 from versus.runs.contenders import resolve_all
 from versus.runs.link import Ended, Link, messages
+from versus.runs.sweeps import swept, values_in
 from versus.runs.workloads import Strangers, edges_of, select_workloads
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckSettings:
+    sweep: Sequence[str]
     sizes: Sequence[str]
     fit: str | None
     shard: str | None
@@ -46,6 +48,7 @@ def check_contenders(
     written: list[str], patterns: Sequence[str], settings: CheckSettings
 ) -> Iterator[Finding]:
     contenders = resolve_all(written, settings.config, settings.via, shared=[])
+    contenders = swept(contenders, values_in(settings.sweep))
     chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit, settings.shard)
     if foreign := [own.written for own in chosen.contenders if own.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")

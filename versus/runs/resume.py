@@ -51,7 +51,9 @@ def _resumed(then: Contender, now: Contender) -> Contender:
     if then.box.via and not now.box.via:  # a launcher that is not named again still applies
         return replace(then, env=now.env, arguments=arguments)
     # `written` names its file.
-    return replace(now, written=then.written, arguments=arguments, solutions=then.solutions)
+    return replace(
+        now, written=then.written, arguments=arguments, solutions=then.solutions, sweep=then.sweep
+    )
 
 
 def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:

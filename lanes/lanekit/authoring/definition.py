@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,9 @@ class LaneDefinition:
         return (spec.kind, spec.dtype) in self.setups
 
     def configure(self, argv: Sequence[str] | None) -> ConfiguredLane:
+        return ConfiguredLane(self, self.parser().parse_intermixed_args(argv))
+
+    def parser(self) -> ArgumentParser:
         parser = shared_parser(self.system)
         self.device.add_options(parser)
         if self.takes_problems:
@@ -50,7 +53,7 @@ class LaneDefinition:
             parser.add_argument(*flags, **settings)
         if self.assemblies:
             parser.set_defaults(device=self.assemblies[0].usual_device)
-        return ConfiguredLane(self, parser.parse_intermixed_args(argv))
+        return parser
 
 
 class ConfiguredLane:

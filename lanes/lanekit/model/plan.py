@@ -5,7 +5,7 @@ from functools import cached_property
 
 from lanekit.model.goal import Goal
 from lanekit.model.problems import Problem
-from lanekit.model.rows import Shard
+from lanekit.model.rows import Shard, Sweep
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
@@ -44,6 +44,7 @@ class Contender:
     optional: bool = False  # left out quietly if it cannot run
     solution: str | None = None  # a KernelBench solution, or a folder of them, that `script` runs
     solutions: dict[str, str] = field(default_factory=dict)  # by workload; paths as `script` is
+    sweep: Sweep | None = None
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,7 @@ def _without_worker(
         "box": contender.box.name,
         "contender": contender.written,
         **({"shard": asdict(plan.shard)} if plan.shard else {}),
+        **({"sweep": asdict(contender.sweep)} if contender.sweep else {}),
         **pairing,
     }
     return meta

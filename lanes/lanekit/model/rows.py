@@ -36,6 +36,12 @@ class Shard:
     batch: str  # the same for all the shards of one list of workloads
 
 
+@dataclass(frozen=True)
+class Sweep:
+    lane: str  # the contender that was swept, as it was written
+    options: dict[str, str]  # this one's values
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pairing:
     """Where a stream stands in a `versus run`: the meta row's `pairing`."""
@@ -50,12 +56,14 @@ class Pairing:
     reason: str | None  # why whole processes alternate
     open_ended: OpenEnded | None = None  # and then `rounds` is 0
     shard: Shard | None = None
+    sweep: Sweep | None = None
 
     def as_field(self) -> Row:
         field = asdict(self)
         del field["rounds" if self.open_ended else "open_ended"]
-        if not self.shard:
-            del field["shard"]
+        for name in ("shard", "sweep"):
+            if not field[name]:
+                del field[name]
         return field
 
 

@@ -212,6 +212,7 @@ class Rounds:
             reason=self._lineup.no_turns,
             open_ended=place,
             shard=self._plan.shard,
+            sweep=running.contender.sweep,
         )
 
     def _send_files(self) -> None:
