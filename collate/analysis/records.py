@@ -1,12 +1,16 @@
 """Results as flat records, for CSV and data frames."""
 
+import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from collate.analysis.report import Report
+from collate.analysis.settings import best_settings
 
 Bounds = dict[tuple[str, int], tuple[str, str]]  # by workload and column: what bounds it, and why
 
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
 _FROM_ROW = (
     "kernel", "note", "output", "launches", "first_call_ns", "peak_memory_bytes", "rel_l2_error",
     "max_abs_error",
@@ -15,12 +19,19 @@ FIELDS = (
     "workload", "metric", "contender", "system", "host", "device", "status", "median_ns", "ratio",
     "ratio_low", "ratio_high", "verdict", "winner", "p10_ns", "p90_ns", "samples", "runs",
     "paired_rounds", "gflops", "gbps", "timer", "math", "threads", "foreign", "marks", "flags",
-    "roofline_share", "bound", "bound_because", *_FROM_ROW, "name",
+    "roofline_share", "bound", "bound_because", *_FROM_ROW, "name", "failed_runs", "kind", "dtype",
+    "dims", "best_setting",
 )  # fmt: skip
 
 
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
+    """Each has `FIELDS`, then a field for each dimension and for each swept option."""
+    best = {(own.line.workload, own.outcome.winner) for own in best_settings(report)}
+    rank = max((len(line._spec.dims) for line in report.lines if line._spec), default=0)
+    swept = dict.fromkeys(name for column in report.columns for name in column.sweep)
     for line in report.lines:
+        spec = line._spec
+        dims = spec.dims if spec else ()
         for index, column in enumerate(report.columns):
             cell, comparison = line.cells[index], line.comparisons[index]
             roof = report._roof(line, index)
@@ -62,7 +73,21 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "bound_because": because,
                 **{name: _as_written(name, row.get(name)) for name in _FROM_ROW},
                 "name": column.name,
+                "failed_runs": len(cell._lost_runs),
+                "kind": spec and (spec.problem.name if spec.problem else spec.kind),
+                "dtype": spec and spec.dtype,
+                "dims": dims or None,
+                "best_setting": (line.workload, column) in best if column.sweep else None,
+                **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
+                **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
             }
+
+
+def _as_a_number(value: str | None) -> object:
+    """Where it is plainly one, so that 8 sorts before 16."""
+    if value is None or not _NUMBER.fullmatch(value):
+        return value
+    return float(value) if "." in value else int(value)
 
 
 def _as_written(name: str, value: object) -> object:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import chain
 
 from collate.analysis.records import FIELDS
 from collate.render.view import View
@@ -10,6 +11,8 @@ from lanekit.model.text import plain
 
 def _inert(value: object) -> object:
     """A spreadsheet runs text that starts like a formula; an apostrophe keeps it text."""
+    if isinstance(value, tuple):  # dimensions
+        return "x".join(map(str, value))
     if isinstance(value, str | list | dict):
         text = plain(str(value))
         return f"'{text}" if text.lstrip()[:1] in tuple("=+-@") else text
@@ -18,7 +21,9 @@ def _inert(value: object) -> object:
 
 def render(view: View) -> str:
     out = io.StringIO()
+    records = list(view.records())
+    names = dict.fromkeys(chain(FIELDS, *records))
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(FIELDS)
-    writer.writerows([_inert(record[name]) for name in FIELDS] for record in view.records())
+    writer.writerow(map(_inert, names))
+    writer.writerows([_inert(record.get(name)) for name in names] for record in records)
     return out.getvalue()

@@ -53,6 +53,20 @@ def paired_run(turns_by_system, workloads=("matmul_f32_256",), run="r"):
     return rows
 
 
+def swept_run(ns_by_block, workloads, first_slot=0):
+    """Four rounds of `mine.py --sweep block=...`. A status may stand for a time."""
+    rows = []
+    for slot, (block, ns) in enumerate(ns_by_block.items(), first_slot):
+        sweep = {"lane": "mine.py", "options": {"block": str(block)}}
+        for number in range(4):
+            pairing = {"run": "r", "round": number, "slot": slot, "mode": "turns", "sweep": sweep}
+            pairing["contender"] = f"mine.py --block={block}"
+            each = {"pair": f"r{number}", "turns_ns": [ns]}
+            times = dict.fromkeys(workloads, ns)
+            rows += stream("mine", times, each=each, pairing=pairing, config={"block": block})
+    return rows
+
+
 def text_of(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
