@@ -7,7 +7,9 @@ from typing import Any
 
 from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import diff
+from collate.analysis.faults import Fault, faults_in
 from collate.analysis.gate import Finding, Gate, Reason, check
+from collate.analysis.overall import Overall, overall
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
@@ -56,12 +58,34 @@ class View:
         return diff(self.old, self.results, self.metric, self.margin).changes if self.old else []
 
     @cached_property
+    def overalls(self) -> list[tuple[Report, Overall]]:
+        return [(report, overall(report)) for report in self.reports()]
+
+    @cached_property
+    def failures(self) -> list[tuple[str, str, Fault]]:
+        """Each with its contender's name and its workload."""
+        if not self.old:
+            report = self.reports()[0]
+            table = {line.workload: line.cells for line in report.lines}
+            return [(c.name, name, fault) for c, name, fault in faults_in(report.columns, table)]
+        metric = self.reports()[0].metric
+        return [
+            (f"{age} {column.name}", workload, fault)
+            for age, side in (("new", self.results), ("old", self.old))
+            for column, workload, fault in faults_in(side.columns, side.cells(metric))
+        ]
+
+    @cached_property
+    def gaps(self) -> list[Finding]:
+        """Results that should be there and are not."""
+        gaps = list(_gaps_in(self.results, Reason.CUT))
+        return [*gaps, *_gaps_in(self.old, Reason.UNCOMPARED)] if self.old else gaps
+
+    @cached_property
     def gate(self) -> Gate | None:
         if self.fail_if_slower is None:
             return None
-        known = [*_gaps_in(self.results, Reason.CUT), *self.faults]
-        if self.old:
-            known += _gaps_in(self.old, Reason.UNCOMPARED)
+        known = [*self.gaps, *self.faults]
         if not self.has_rows:
             return check([], self.fail_if_slower, known=known)
         if self.old:
@@ -76,8 +100,8 @@ class View:
     def summary(self) -> list[str]:
         """Of a batch, if the results are one."""
         streams = [stream for column in self.results.columns for stream in column._streams]
-        gaps = [sentence for _, sentence in missing_shards(streams)]
-        return [*(sentences(self.batch) if self.batch else ()), *gaps]
+        alone = [sentence for present, sentence in missing_shards(streams) if present == 1]
+        return [*(sentences(self.batch) if self.batch else ()), *alone]
 
     @cached_property
     def outlook(self) -> Outlook | None:

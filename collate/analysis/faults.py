@@ -1,0 +1,41 @@
+"""What was wrong or crashed. A workload that a lane declines is no fault."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from collate.analysis.columns import Column
+from collate.analysis.join import Cell
+
+KINDS = ("wrong", "error", "timeout", "other", "reference")  # the gravest first
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    note: str
+    runs: tuple[int, int] | None = None  # how many of how many, if the others gave a time
+
+
+def fault_of(cell: Cell) -> Fault | None:
+    if not (lost := cell._lost_runs):
+        if "crashed" not in cell.flag_names:
+            return None
+        flag = next(own for own in cell.flags if own["name"] == "crashed")
+        return Fault("error", f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}")
+    row = lost[0].row()
+    kind = row["status"] if row["status"] in ("error", "timeout") else "other"
+    if cell._is_wrong:
+        kind = "wrong"
+    elif row.get("at_fault") == "reference":
+        kind = "reference"
+    runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
+    return Fault(kind, str(row.get("note", "")), runs)
+
+
+def faults_in(
+    columns: list[Column], table: Mapping[str, list[Cell]]
+) -> Iterator[tuple[Column, str, Fault]]:
+    for index, column in enumerate(columns):
+        for workload, cells in table.items():
+            if fault := fault_of(cells[index]):
+                yield column, workload, fault
