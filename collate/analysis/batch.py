@@ -17,6 +17,7 @@ _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
 @dataclass
 class Score:
     contender: str
+    label: str = ""  # for data
     outcomes: Counter[str] = field(default_factory=Counter)
     verdicts: Counter[str] | None = None  # of the right ones; None without a baseline
     across_tiers: bool = False
@@ -29,7 +30,7 @@ class Score:
 class Batch:
     scores: list[Score]
     left_out: list[str]  # problems on which nobody could be judged
-    baseline: str | None = None
+    baseline: Column | None = None
 
 
 def batch_in(report: Report) -> Batch | None:
@@ -42,13 +43,15 @@ def batch_in(report: Report) -> Batch | None:
     base = next(own for own in contenders if report.baseline in own)
     scores = []
     for columns in contenders:
-        score = Score(columns[0].label, verdicts=None if columns is base else Counter())
+        score = Score(
+            columns[0].name, columns[0].label, verdicts=None if columns is base else Counter()
+        )
         planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
         for line in lines:
             if line.workload in planned and line.workload not in left_out:
                 _add(score, _side(report, line, columns), _side(report, line, base), report.margin)
         scores.append(score)
-    return Batch([own for own in scores if own.outcomes], left_out, report.baseline.label)
+    return Batch([own for own in scores if own.outcomes], left_out, report.baseline)
 
 
 def _is_problem(line: Line) -> bool:

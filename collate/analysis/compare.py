@@ -8,14 +8,11 @@ from collate.analysis.join import BEYOND_NOISE, Cell
 from lanekit.model import intervals
 
 DEFAULT_MARGIN = 0.01
+WIDEST_SHOWN = 100  # an interval's upper end over its lower; beyond that, the ends say nothing
 # Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.
 _DRIFT_BETWEEN_SESSIONS = 0.05
 
-MARKS = {
-    "device": "ran on another device than the baseline",
-    "threads": "had another number of threads in use than the baseline",
-    "math": "held to another math tier than the baseline, so there is no winner",
-    "cache": "ran in another cache state than the baseline",
+MARKS = {  # those that need a legend
     "memory": "freed memory was kept on one side only, so page faults differ",
     "timer": "a device time has no ratio to a time that holds the host's launches",
     "definition": "its lane defines this workload in another way than the baseline's, so there "

@@ -1,13 +1,13 @@
 """--fail-if-slower: passed, failed or undecided, allowing for how many results were compared."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.compare import Comparison
+from collate.analysis.compare import WIDEST_SHOWN, Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell
 from collate.analysis.report import Report
 from lanekit.model.text import counted
@@ -39,6 +39,7 @@ class Finding(NamedTuple):
     reason: Reason
     text: str
     subject: str = ""  # a workload or a contender, for the headline
+    typed: str = ""  # `text` with the contender's name in place of its label
 
 
 @dataclass(frozen=True)
@@ -80,17 +81,19 @@ class Gate:
             text += " More paired rounds would tell."
         return text
 
-    def reasons(self) -> list[str]:
-        doubts = self.doubts
-        if len(doubts) > _LISTED:
+    def reasons(self, without: Container[Finding] = ()) -> list[str]:
+        told = [(own.reason, own.typed or own.text) for own in self.findings if own not in without]
+        failures = [text for reason, text in told if reason in _FAILING]
+        doubts = [text for reason, text in told if reason not in _FAILING]
+        if len(doubts) > _LISTED + 1:
             doubts[_LISTED:] = [f"and {len(doubts) - _LISTED} more; --format json lists them all"]
-        return [*self.failures, *doubts]
+        return [*failures, *doubts]
 
 
 def _tally(reason: Reason, findings: list[Finding]) -> str:
     subjects = list(dict.fromkeys(finding.subject for finding in findings if finding.subject))
-    if len(subjects) > _NAMED:
-        subjects[_NAMED:] = ["..."]
+    if len(subjects) > _NAMED + 1:
+        subjects[_NAMED:] = [f"and {len(subjects) - _NAMED} more"]
     text = f"{len(findings)} {reason.value}"
     return f"{text} ({', '.join(subjects)})" if subjects else text
 
@@ -184,9 +187,11 @@ def _slowness(
     if low > limit:
         yield _about(column, workload, Reason.SLOWER, f"{ratio}, at least {low:.3f}×")
     elif high > limit:
-        doubt = f"and perhaps {high:.3f}×" if comparison.low else "with too few runs to be sure"
+        is_bounded = comparison.low and high < WIDEST_SHOWN * low
+        doubt = f"and perhaps {high:.3f}×" if is_bounded else "with too few runs to be sure"
         yield _about(column, workload, Reason.UNSURE, f"{ratio}, {doubt}")
 
 
 def _about(column: Column, workload: str, reason: Reason, text: str) -> Finding:
-    return Finding(reason, f"{column.label}, {workload}: {text}", workload)
+    what = f"{workload}: {text}"
+    return Finding(reason, f"{column.label}, {what}", workload, f"{column.name}, {what}")

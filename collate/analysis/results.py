@@ -93,8 +93,12 @@ class Results:
             raise UsageError("there are no rows to report")
         if name is None:
             return self.columns[0]
-        for known_as in (lambda c: [c.label], lambda c: [c.name], lambda c: [c.system, *c.files]):
-            if len(found := [own for own in self.columns if name in known_as(own)]) == 1:
+        for found in (
+            [column for column in self.columns if name == column.label],
+            [column for column in self.columns if name == column.name],
+            [column for column in self.columns if name in (column.system, *column.files)],
+        ):
+            if len(found) == 1:
                 return found[0]
         names = ", ".join(repr(column.name) for column in self.columns)
         raise UsageError(f"the baseline {name!r} is not one column; choose from {names}")

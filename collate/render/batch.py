@@ -10,10 +10,11 @@ _MOST_NAMED = 10
 
 
 def sentences(batch: Batch) -> Iterator[str]:
+    baseline = batch.baseline.name if batch.baseline else None
     for score in batch.scores:
-        is_plain_baseline = score.contender == batch.baseline and set(score.outcomes) == {RIGHT}
+        is_plain_baseline = score.contender == baseline and set(score.outcomes) == {RIGHT}
         if not is_plain_baseline or len(batch.scores) == 1:
-            yield _sentence(score, batch.baseline)
+            yield _sentence(score, baseline)
     if names := batch.left_out:
         yield (
             "Not counted, because the problem verifies nothing, does not fit or does not run: "
@@ -44,11 +45,11 @@ def _share(count: int, total: int) -> str:
 
 def as_data(batch: Batch) -> dict[str, Any]:
     return {
-        "baseline": batch.baseline,
+        "baseline": batch.baseline and batch.baseline.label,
         "left_out": batch.left_out,
         "contenders": [
             {
-                "contender": score.contender,
+                "contender": score.label,
                 "problems": score.outcomes.total(),
                 "right": score.outcomes[RIGHT],
                 "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
