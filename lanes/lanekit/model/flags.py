@@ -148,7 +148,7 @@ def _of_samples(series: Series) -> Iterator[tuple[str, str]]:
     samples = series.samples_ns
     p10, middle, p90 = quantiles(samples)
     if p90 - p10 > _WIDE * middle:
-        yield "spread", f"p10 to p90 spans {(p90 - p10) / max(middle, 1):.0%} of the median"
+        yield "spread", f"the samples vary by {(p90 - p10) / max(middle, 1):.0%} of the median"
     if len(samples) >= _FEWEST_FOR_DRIFT:
         third = len(samples) // 3
         first, last = median_of_samples(samples[:third]), median_of_samples(samples[-third:])

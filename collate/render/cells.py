@@ -1,0 +1,146 @@
+"""One result in words, for every format that people read."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from collate.analysis.columns import Column
+from collate.analysis.compare import Comparison
+from collate.analysis.doubt import flags_that_matter
+from collate.analysis.faults import Fault, fault_of
+from collate.analysis.join import MISSING, Cell
+from collate.analysis.report import Line, Report
+from collate.analysis.roofline import Roof
+from collate.render.numbers import interval_text, rate_text, ratio_text, work_of
+from collate.render.view import View
+from lanekit.model.text import counted, duration
+
+PUZZLING = "*"  # after a ratio that is not the quotient of the times shown
+_ROUNDING, _FAR = 0.012, 0.05  # of that quotient from the ratio
+_NO_WINNER = {
+    "tie": "a tie",
+    "unclear": "no clear winner",
+    "crashed": "no winner, for the fastest crashed",
+    "no contest": "",
+}
+_IN_SOME_RUNS = {"wrong": "WRONG", "timeout": "TIMED OUT"}
+
+
+@dataclass(frozen=True)
+class Shown:
+    time: str = ""
+    rate: str = ""
+    ratio: str = ""
+    interval: str = ""
+    verdict: str = ""
+    roof: str = ""
+    error: str = ""
+    notes: tuple[str, ...] = ()
+    status: str = ""  # in place of all those, where there is no time
+    cause: str = ""  # of that, or of a crash in some runs
+    is_fault: bool = False
+
+
+def show(report: Report, line: Line, explain: bool = False) -> list[Shown]:
+    flags = [cell.flag_names for cell in line.cells] if explain else flags_that_matter(report, line)
+    return [_show(report, line, index, own) for index, own in enumerate(flags)]
+
+
+def no_winner_text(line: Line) -> str:
+    if not line.no_winner:
+        return ""
+    return _NO_WINNER.get(line.no_winner, f"no winner, for {line.no_winner}")
+
+
+def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Shown:
+    column, cell, comparison = report.columns[index], line.cells[index], line.comparisons[index]
+    fault = fault_of(cell)
+    if cell.median_ns is None:
+        status = "FAILED: wrong result" if fault and fault.kind == "wrong" else cell.status
+        cause = "" if cell.status == MISSING else cell.note
+        return Shown(status=status, cause=cause, is_fault=bool(fault))
+    roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
+    notes = [_mark_text(mark, column, cell) for mark in comparison.marks]
+    notes += [name for name in flags if not (fault and name in ("incomplete", "crashed"))]
+    if fault:
+        notes.insert(0, _fault_text(fault))
+    if column.foreign:
+        notes.append("self-checked")
+    if roof and roof.impossible:
+        notes.append("impossible")
+    if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once
+        notes.remove("unpaired")
+    work, unit = work_of(line._spec, cell, report.metric)
+    base = line.cells[report.columns.index(report.baseline)]
+    return Shown(
+        time=duration(cell.median_ns),
+        rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
+        ratio=ratio_text(comparison.ratio) + (PUZZLING if _puzzles(comparison, cell, base) else ""),
+        interval=interval_text(comparison.low, comparison.high),
+        verdict="winner" if column is line.winner else "" if fault else comparison.verdict or "",
+        roof=_roof_text(roof),
+        error=f"{error:.0e}" if isinstance(error, float | int) else "",
+        notes=tuple(notes),
+        cause=fault.note if fault else "",
+        is_fault=bool(fault),
+    )
+
+
+def _fault_text(fault: Fault) -> str:
+    if not fault.runs:
+        return "CRASHED once"
+    return f"{_IN_SOME_RUNS.get(fault.kind, 'CRASHED')} in {fault.runs[0]} of {fault.runs[1]} runs"
+
+
+def _mark_text(mark: str, column: Column, cell: Cell) -> str:
+    """These say what they mean. The others are in the legend."""
+    return {
+        "threads": counted(column.threads or 0, "thread"),
+        "device": "other device",
+        "math": f"{cell.math} math",
+        "cache": f"{column._config.get('cache', 'warm')} cache",
+    }.get(mark, mark)
+
+
+def _puzzles(comparison: Comparison, cell: Cell, base: Cell) -> bool:
+    if not (comparison.ratio and cell.median_ns and base.median_ns):
+        return False
+    quotient = cell.median_ns / base.median_ns
+    apart = abs(math.log(quotient / comparison.ratio))
+    is_reversed = (quotient - 1) * (comparison.ratio - 1) < 0
+    if is_reversed and duration(cell.median_ns) != duration(base.median_ns):
+        return True
+    is_outside = not (comparison.low or quotient) <= quotient <= (comparison.high or quotient)
+    if not 1 / 2 < comparison.ratio < 2:  # where a few percent change nothing
+        return apart > 2 * _FAR
+    return apart > _FAR or (is_outside and apart > _ROUNDING)
+
+
+def _roof_text(roof: Roof | None) -> str:
+    if roof is None:
+        return ""
+    if roof.cached:
+        return "cached"
+    return f"{roof.share:.0%}" if roof.share >= 0.005 else "<1%"
+
+
+def details(view: View, line: Line, index: int, explain: bool) -> Iterator[str]:
+    """What is said under a cell. Without `explain`, only how far trained parameters are apart."""
+    if bound := explain and view.bounds.get((line.workload, index)):
+        yield f"bound by {bound[0]}: {bound[1]}"
+    row = line.cells[index].first_row
+    if "stream_id" not in row or row["status"] != "ok":
+        return
+    if apart := row.get("parameters_apart"):
+        steps = ", ".join(f"{gap['rel_l2']:.1e} after {int(gap['steps'])} steps" for gap in apart)
+        yield f"parameters apart from the first contender's (relative L2): {steps}"
+    if not explain:
+        return
+    if launches := row.get("launches"):
+        top = ", ".join(
+            f"{k['name']} {duration(k['time_ns'])}" for k in row.get("top_kernels", [])[:3]
+        )
+        text = counted(int(launches), "launch", "launches")
+        yield f"{text}: {top}" if top else text
+    if note := row.get("note"):
+        yield note

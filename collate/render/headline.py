@@ -1,0 +1,87 @@
+"""Who is fastest overall, by how much and how surely. The page fills in the same sentences."""
+
+from collate.analysis.overall import Mean, Overall
+from collate.analysis.report import Report
+from collate.render.numbers import interval_text, metric_text, ratio_text
+from lanekit.model.text import listed
+
+SENTENCES = {
+    "alone": "Only {first} was measured, so there is nothing to compare.",
+    "none": "No contender has a sound result, so there is no winner.",
+    "one": "No other contender has a result to set against {first}, so there is no winner.",
+    "disjoint": "No workload has a result for every contender, so there is no overall winner.",
+    "fastest": "{first} is fastest{overall}: {figure}.",
+    "same": "{first} and {rival} are equally fast{overall}, to within {margin}: {figure}.",
+    "unclear": "There is no clear winner{overall} between {first} and {rival}: {figure}.",
+    "tiers": "There is no winner{overall}, because math tiers differ: {figure}.",
+    "figure": "{who} takes {ratio} the {time} of {anchor} ({surety})",
+    "interval": "{interval}, at 95% confidence",
+    "beyond": "no interval, but far beyond noise",
+    "few": "too few runs for an interval",
+    "next": "{rival} takes {rival_ratio}.",
+    "marks": "They differ in {marks}.",
+    "mean": "{first} wins {wins} of the {total} workloads, and the ratio is their geometric mean.",
+    "part": "{first} wins {wins} of the {total} workloads, and the ratio is over the {common} that "
+    "every contender ran without a fault.",
+    "left": "Left out, with no result that compares: {left}.",
+}
+SAID_MARKS = {"device": "device", "threads": "threads", "cache": "cache state"}
+
+
+def headline(report: Report, made: Overall) -> str:
+    if not made.rival:
+        first = made.entrants[0] if made.entrants else None
+        case = "disjoint" if len(made.entrants) > 1 else "one" if first else "none"
+        if first and len(report.columns) == 1:
+            case = "alone"
+        return SENTENCES[case].format(first=first and first.name)
+    first_mean, rival, total = made.means[0], made.rival, len(report.lines)
+    told = rival if first_mean.column is made.anchor else first_mean
+    marks = [text for mark, text in SAID_MARKS.items() if mark in told.marks]
+    left = [
+        column.name
+        for index, column in enumerate(report.columns)
+        if column not in made.entrants and any(line.cells[index].median_ns for line in report.lines)
+    ]
+    cases = [made.verdict or ""]
+    if marks:
+        cases.append("marks")
+    if made.anchor not in (first_mean.column, rival.column):
+        cases.append("next")
+    if total > 1:
+        cases.append("mean" if len(made.lines) == total else "part")
+    if left:
+        cases.append("left")
+    return " ".join(SENTENCES[case] for case in cases).format(
+        first=first_mean.column.name,
+        rival=rival.column.name,
+        rival_ratio=ratio_text(rival.ratio),
+        overall=" overall" if total > 1 else "",
+        margin=f"{report.margin * 100:g}%",
+        figure=_figure(report, made, told),
+        marks=listed(marks),
+        total=total,
+        common=len(made.lines),
+        wins=sum(line.winner is first_mean.column for line in report.lines),
+        left=listed(left),
+    )
+
+
+def _figure(report: Report, made: Overall, told: Mean) -> str:
+    low, high = told.log.bounds
+    if told.interval:
+        surety = SENTENCES["interval"].format(interval=interval_text(low, high))
+    else:
+        surety = SENTENCES["few" if low <= 1 <= high and made.verdict != "fastest" else "beyond"]
+    is_subject = made.verdict == "fastest" and told is made.means[0]
+    return SENTENCES["figure"].format(
+        who="it" if is_subject else told.column.name,
+        ratio=ratio_text(told.ratio),
+        time=time_text(report),
+        anchor=made.anchor.name,
+        surety=surety,
+    )
+
+
+def time_text(report: Report) -> str:
+    return "time" if report.metric == "latency_ns" else metric_text(report.metric)

@@ -1,0 +1,133 @@
+"""What stands below the results: the method, the legend, and where they were measured."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from collate.analysis.builds import packages_of
+from collate.analysis.columns import Column
+from collate.analysis.compare import MARKS
+from collate.analysis.report import Report
+from collate.render.cells import PUZZLING, Shown
+from lanekit.model.flags import POLICIES
+from lanekit.model.text import counted, listed
+
+_MEANINGS = {
+    **{name: f"{text}." for name, text in MARKS.items()},
+    "self-checked": "checked by its own producer, not against float64 by versus.",
+    "impossible": "faster than the device's measured ceilings allow. "
+    + POLICIES["impossible"].remedy,
+}
+PUZZLE = f"{PUZZLING} Trust this ratio over the two times, which moved with the machine's speed."
+# The tools behind a framework. They are named only where contenders differ in them.
+_BACKGROUND = {
+    "python", "lanekit", "numpy", "cc", "kernels", "clang", "torch_commit", "jaxlib", "xla_runtime",
+}  # fmt: skip
+
+
+def footnotes(report: Report, shown: Sequence[Sequence[Shown]]) -> list[str]:
+    return list(filter(None, [*legend(report, shown), method(report), environment(report.columns)]))
+
+
+def method(report: Report) -> str:
+    comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
+    if not comparisons:
+        return ""
+    has_interval = any(comparison.low for comparison in comparisons)
+    same = ""
+    if any(comparison.verdict == "same" for comparison in comparisons):
+        same = f" Same means within {report.margin * 100:g}%."
+    if not (rounds := report._paired_rounds):
+        if has_interval:
+            return f"The runs are unpaired; ± is a 95% interval over repeated runs.{same}"
+        single = "single runs" if all(own.runs < 2 for own in report.columns) else "runs, too few"
+        return (
+            f"These are unpaired {single}, with no interval, so a gap under 2× may be chance. "
+            "`versus run` pairs them, and can tell a few percent."
+        )
+    pairings = [column._streams[0].pairing for column in report.columns]
+    reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
+    how = f"whole processes alternated, because {reason}" if reason else "paired turns"
+    if not has_interval:
+        remedy = "" if any("open_ended" in own for own in pairings) else "; raise --rounds"
+        return f"Ratios are from {how}. There are too few rounds for an interval{remedy}."
+    fewest = min(filter(None, (comparison.paired_rounds for comparison in comparisons)))
+    span = f"{fewest} to {rounds} rounds" if fewest < rounds else f"{rounds} rounds"
+    if any(column.meta.get("one_process") is True for column in report.columns):
+        span += " in one process, and another process may differ by more"
+    return f"Ratios are from {how}; ± is a 95% interval over {span}.{same}"
+
+
+def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
+    """For the notes in `shown`, which has the cells of each line."""
+    if any(cell.ratio.endswith(PUZZLING) for cells in shown for cell in cells):
+        yield PUZZLE
+    left = {note for cells in shown for cell in cells for note in cell.notes}
+    yield from (f"{name}: {text}" for name, text in _MEANINGS.items() if name in left)
+    left -= _MEANINGS.keys()
+    for line, cells in zip(report.lines, shown):
+        for column, cell, own in zip(report.columns, line.cells, cells):
+            names = left & set(own.notes) & set(cell.flag_names)
+            for found in (f for f in cell.flags if f["name"] in names) if names else ():
+                left.discard(found["name"])
+                place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
+                cause = str(found.get("cause", "its producer flagged it")).removesuffix(".")
+                yield f"{found['name']}: for {place}, {cause}. {found.get('remedy', '')}".strip()
+
+
+def environment(columns: Sequence[Column]) -> str:
+    """In one paragraph. A contender is named only for what sets it apart."""
+    facts = {column: _facts(column) for column in columns}
+    values: dict[str, set[str]] = defaultdict(set)
+    for own in facts.values():
+        for key, text in own.items():
+            values[key].add(text)
+    agreed = {key: texts.pop() for key, texts in values.items() if len(texts) == 1}
+    names = defaultdict(list)
+    for column, own in facts.items():
+        apart = (text for key, text in own.items() if text and key not in agreed)
+        names[", ".join(apart)].append(column.name)
+    where = f" on {agreed['machine']}" if "machine" in agreed else ""
+    shown = [text for key, text in agreed.items() if text and key not in {"machine", *_BACKGROUND}]
+    using = f" with {listed(shown)}" if shown else ""
+    sentences = [f"Measured{where}{using}."] if where or using else []
+    return " ".join([*sentences, *(f"{listed(who)}: {own}." for own, who in names.items() if own)])
+
+
+def _facts(column: Column) -> dict[str, str]:
+    stream = column._streams[0]
+    versions = {**stream.detail("versions", dict, {}), **packages_of(stream)}
+    facts = {
+        "machine": machine(column),
+        "threads": counted(column.threads, "thread") if column.threads else "",
+        # This may be all that another producer says of its version.
+        "detail": stream.detail("detail", str, "") if column.foreign else "",
+    }
+    for name, version in versions.items():
+        facts.setdefault(name, f"{name} {version}")
+    if "numpy" in versions and versions.keys() <= {"python", "lanekit", "numpy"}:
+        facts["its framework"] = facts.pop("numpy")
+    for name, commit in stream.detail("commits", dict, {}).items():
+        facts[f"commit of {name}"] = f"{name} at {commit!s:.8}"
+    return facts
+
+
+def machine(column: Column) -> str:
+    device = column.device or "an unknown device"
+    return f"{device} (host {column.host})" if column.host else device
+
+
+def describe(column: Column) -> str:
+    """All that the lane said of itself, for --explain."""
+    threads = counted(column.threads, "thread") if column.threads else None
+    runs = f"{column.runs} runs" if column.runs > 1 else None
+    packages = [f"{name}={own}" for name, own in packages_of(column._streams[0]).items()]
+    detail = column._streams[0].detail("detail", str)
+    parts = (machine(column), column._identity, threads, *packages, detail, runs)
+    return ", ".join(filter(None, parts))
+
+
+def date(columns: Sequence[Column]) -> str:
+    """When they were measured, in UTC; empty if the rows do not say."""
+    streams = (stream for column in columns for stream in column._streams if stream.has_id)
+    days = sorted({stream.detail("started", str, "")[:10] for stream in streams} - {""})
+    return " to ".join(dict.fromkeys(days[:1] + days[-1:]))

@@ -1,0 +1,45 @@
+"""Ratios, intervals and rates as people read them."""
+
+import math
+
+from collate.analysis.compare import WIDEST_SHOWN
+from collate.analysis.join import Cell
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.text import three_figures
+
+_PREFIXES = ((1e13, 1e12, "T"), (1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e3, 1e3, "k"), (0, 1, ""))
+
+
+def metric_text(metric: str) -> str:
+    name = metric.removesuffix("_ns")
+    return f"{name} time" if name in ("kernel", "dispatch", "pipeline") else name
+
+
+def ratio_text(ratio: float | None) -> str:
+    if ratio is None:
+        return ""
+    return f"{ratio:.3f}×" if 0.1 <= ratio < 2 else f"{three_figures(ratio)}×"
+
+
+def interval_text(low: float | None, high: float | None) -> str:
+    if not (low and high):
+        return ""
+    factor = math.sqrt(high / low)
+    if factor < 1.1:
+        return f"±{factor - 1:.1%}"
+    if factor < 1.5:
+        return f"±{factor - 1:.0%}"
+    return f"{three_figures(low)}–{three_figures(high)}" if high < WIDEST_SHOWN * low else "wide"
+
+
+def work_of(spec: WorkloadSpec | None, cell: Cell, metric: str) -> tuple[int, str]:
+    """What its rate counts, and the rate's unit. Queueing work is no rate of doing it."""
+    by_flops = spec.compute_bound if spec else cell.flops > 10 * cell.moved_bytes
+    work, unit = (cell.flops, "FLOP/s") if by_flops else (cell.moved_bytes, "B/s")
+    return (0 if metric == "dispatch_ns" else work), unit
+
+
+def rate_text(per_s: float, unit: str) -> str:
+    """Giga serves up to 10,000, so that neighbours mostly share a unit."""
+    _, scale, prefix = next(own for own in _PREFIXES if per_s >= own[0])
+    return f"{three_figures(per_s / scale)} {prefix}{unit}"

@@ -1,0 +1,105 @@
+"""What every report says first: what went wrong, and then the answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from collate.analysis.faults import KINDS, Fault
+from collate.analysis.gate import Reason
+from collate.analysis.settings import BestSetting, best_settings
+from collate.render.headline import headline
+from collate.render.view import View
+from lanekit.model.text import listed
+
+_NAMED = 3  # workloads in one sentence; the results name them all
+_FAULTS = {
+    "wrong": "WRONG: {who} gave a wrong result on {where}.",
+    "error": "CRASHED: {who} ended in an error on {where}.",
+    "timeout": "TIMED OUT: {who} did not finish {where}.",
+    "other": "NO RESULT: {who} reported a failure on {where}.",
+    "reference": "NOT JUDGED: the reference itself failed on {where}.",
+}
+
+
+class Said(NamedTuple):
+    text: str
+    tone: str = ""  # bad, answer, or none for what supports those
+
+
+def opening(view: View) -> list[Said]:
+    said = []
+    if gate := view.gate:
+        said.append(Said(gate.summary(), "bad" if gate.failures else "answer"))
+    said += [Said(text, "bad") for text in troubles(view)]
+    said += [Said(headline(report, made), "answer") for report, made in view.overalls]
+    return said + [Said(text) for text in view.summary]
+
+
+def answer(view: View) -> list[str]:
+    """The opening, less the gate's verdict."""
+    return [said.text for said in opening(view)[1 if view.gate else 0 :]]
+
+
+def troubles(view: View) -> list[str]:
+    gaps = [f"INCOMPLETE: {finding.text}." for finding in view.gaps]
+    return [*_faults(view), *gaps, *cautions(view)]
+
+
+def cautions(view: View) -> list[str]:
+    """What lanes said of their devices."""
+    columns = (column for report in view.reports() for column in report.columns)
+    return [f"Warning: {column.name}: {text}." for column in columns for text in column._warnings]
+
+
+def gate_reasons(view: View) -> list[str]:
+    """Those that the opening has not given."""
+    if not view.gate:
+        return []
+    told = {*view.gaps, *view.gate.because_of(Reason.WRONG), *view.gate.because_of(Reason.CRASHED)}
+    return view.gate.reasons(without=told)
+
+
+def _faults(view: View) -> Iterator[str]:
+    """Contenders that failed alike are told together."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, workload, fault in view.failures:
+        places[fault.kind, name].append(_place(workload, fault))
+    names: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for kind, name in sorted(places, key=lambda own: KINDS.index(own[0])):
+        names[kind, tuple(places[kind, name])].append(name)
+    for (kind, where), who in names.items():
+        yield _FAULTS[kind].format(who=listed(who), where=listed(where, _NAMED))
+
+
+def _place(workload: str, fault: Fault) -> str:
+    return f"{workload} (in {fault.runs[0]} of {fault.runs[1]} runs)" if fault.runs else workload
+
+
+def causes(view: View) -> list[str]:
+    """Each failure by name, with its cause. Those of one cause are told together."""
+    places: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for name, workload, fault in view.failures:
+        places[name, fault.kind, fault.note].append(_place(workload, fault))
+    return [
+        f"{_FAULTS[kind].format(who=name, where=listed(where))} {note and f'Cause: {note}'}".strip()
+        for (name, kind, note), where in places.items()
+    ]
+
+
+def settings(view: View) -> dict[str, list[tuple[str, str]]]:
+    """By heading, each workload and its best setting."""
+    found = defaultdict(list)
+    for best in () if view.old else best_settings(view.reports()[0]):
+        found[f"Best setting of {best.lane}"].append((best.line.workload, setting_text(best)))
+    return found
+
+
+def setting_text(best: BestSetting) -> str:
+    winner, reason, close = best.outcome
+    if winner:
+        return f"{winner._setting}, the only one that ran" if reason else winner._setting
+    if not close:
+        return "none ran" if reason == "no contest" else f"none, for {reason}"
+    first, *others = (column._setting for column in close)
+    how = "level with" if reason == "tie" else "but not surely ahead of"
+    return f"{first}, {how} {listed(others, _NAMED)}"
