@@ -30,12 +30,14 @@ _PLAIN = {
 }
 
 
-def render(view: View, form: Format, width: int = 80, colour: bool = False) -> str:
-    """`width` and `colour` are for the table. It and the page need libraries that load slowly."""
+def render(
+    view: View, form: Format, width: int = 80, colour: bool = False, height: int | None = None
+) -> str:
+    """The last three are for the table. It and the page need libraries that load slowly."""
     if form is Format.table:
         from collate.render import table
 
-        return table.render(view, width, colour)
+        return table.render(view, width, colour, height)
     if form is Format.html:
         from collate.render import html
 

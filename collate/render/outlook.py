@@ -13,7 +13,7 @@ from collate.read.gaps import MANIFEST
 from lanekit.model.goal import Goal, OpenEnded, Stop
 from lanekit.model.turn import LATENCY
 
-_DAY_S = 86_400
+_DAY_S, _WORTH_WAITING_S = 86_400, 7200
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Outlook:
         return awaited.more_rounds * self.stop.start_s + sum(rounds.values()) * self.stop.workload_s
 
     def sentences(self) -> str:
+        if self.compared == 1 and self.left and self.stop.reason != "goal":
+            aim = "an answer" if self.goal.precision is None else f"±{self.goal.precision:g}%"
+            more = _about(self._range_s[0])
+            return f"Stopped at the time limit; {aim} would take {more} more."
         took = f"Sampling stopped after {_rough(self.ended.spent_s)}"
         if self.stop.reason != "goal":
             text = f"{took}, at the time limit."
@@ -46,19 +50,22 @@ class Outlook:
             text = f"{took}, as there are no paired ratios to narrow."
         if not self.left:
             return text
-        which = (
-            f"{len(self.left)} of the {self.compared} ratios" if self.compared > 1 else "The ratio"
-        )
-        text += f" {which} {'are' if len(self.left) > 1 else 'is'} not yet {_met(self.goal)}."
+        if self.compared == 1:
+            text += f" The ratio is not yet {_met(self.goal)}."
+        elif len(self.left) == self.compared:
+            text += f" No ratio is yet {_met(self.goal)}."
+        else:
+            which = f"{len(self.left)} of the {self.compared} ratios"
+            text += f" {which} {'are' if len(self.left) > 1 else 'is'} not yet {_met(self.goal)}."
         least, most = map(_about, self._range_s)
         if least == most:
             return f"{text} That would take {most} more."
-        return f"{text} The nearest would take {least} more, and all {most}."
+        return f"{text} The nearest would take {least} more, and all of them {most}."
 
-    def advice(self) -> list[str]:
+    def command(self) -> str | None:
         """The command that goes on: to the end if that is within an hour, or to the nearest."""
-        if not (self.left and self.folder) or self._range_s[0] > _DAY_S:
-            return []
+        if not (self.left and self.folder) or self._range_s[0] > _WORTH_WAITING_S:
+            return None
         least_s, all_s = self._range_s
         more_s = all_s if all_s < 3600 else least_s
         limit_s = 10 * math.ceil((self.ended.spent_s + 1.2 * more_s) / 10)
@@ -73,7 +80,7 @@ class Outlook:
         ]
         if self.goal != self.ended.goal:
             words += ["--fail-if-slower", f"{self.goal.fail_if_slower:g}"]
-        return [f"To go on: {shlex.join([*words, *self.options])}"]
+        return shlex.join([*words, *self.options])
 
     @property
     def _range_s(self) -> tuple[float, float]:
@@ -93,7 +100,7 @@ def outlook_for(results: Results, report: Report, fail_if_slower: float | None) 
     found, folder = standings(report, goal), results._files[0].parent
     options = [] if report.metric == LATENCY else ["--metric", report.metric]
     if report.baseline is not report.columns[0]:
-        options += ["--baseline", report.baseline.label]
+        options += ["--baseline", report.baseline.name]
     return Outlook(
         ended=ended,
         stop=stop,

@@ -1,44 +1,51 @@
 """The terminal table. Contenders go down and not across, so any number fit 80 columns."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rich.cells import cell_len, chop_cells
 
+from collate.analysis.overall import Overall
 from collate.analysis.report import Report
-from collate.render import wording
+from collate.analysis.winner import TIERS_DIFFER
+from collate.render import notes
+from collate.render.cells import PUZZLING, Shown, details, no_winner_text, show
+from collate.render.numbers import interval_text, ratio_text
+from collate.render.opening import gate_reasons, opening, settings
 from collate.render.view import View
-from collate.render.wording import Shown
-from lanekit.model.flags import is_noise
-from lanekit.model.text import plain
+from lanekit.model.text import counted, plain
 
-_LONGEST_LABEL = 24
+_LONGEST_LABEL = 30
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
-_HEADER = Shown(time="time", rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
-_STYLES = {"heading": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m", "quiet": "\x1b[2m"}
+_HEADER = Shown(rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
+_STYLES = {
+    "heading": "\x1b[1m", "answer": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m",
+    "quiet": "\x1b[2m",
+}  # fmt: skip
 
 Styled = tuple[str, str]
+_BLANK = ("", "")
 
 
-def render(view: View, width: int = 80, colour: bool = False) -> str:
-    lines: list[Styled] = []
-    for text in wording.cautions(view.reports()):
-        lines += [*_wrapped(text, width, "bad", hang="  "), ("", "")]
-    for report in view.reports():
-        lines += [*_report(view, report, width), ("", "")]
-    if view.summary:  # last, for a batch's table is longer than a screen
-        lines += [("Summary", "heading"), *_paragraphs(view.summary, width), ("", "")]
+def render(view: View, width: int = 80, colour: bool = False, height: int | None = None) -> str:
+    """`height` is a terminal's. An answer that would scroll out of it is said again at the end."""
+    top = [own for text, tone in opening(view) for own in _wrapped(text, width, tone, hang="  ")]
+    top += _paragraphs(gate_reasons(view), width)
+    for heading, best in settings(view).items():
+        top += [_BLANK, *_wrapped(heading, width, "heading"), *_pairs(best, width)]
+    lines = list(top)
+    for report, made in view.overalls:
+        lines += [_BLANK, *_report(view, report, made, width)]
     if view.old:
-        lines.append(("What changed", "heading"))
+        lines += [_BLANK, ("What changed", "heading")]
         lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)
-        lines.append(("", ""))
-    if gate := view.gate:
-        lines += _wrapped(gate.summary(), width, "bad" if gate.failures else "")
-        lines += _paragraphs(gate.reasons(), width)
+    if height and len(lines) > height:
+        lines += [_BLANK, *top]
     painted = (
         f"{_STYLES[style]}{text}\x1b[0m" if colour and style else text for text, style in lines
     )
-    return "\n".join(painted).rstrip("\n") + "\n"
+    return "\n".join(painted) + "\n"
 
 
 def _wrapped(
@@ -54,90 +61,128 @@ def _wrapped(
     return ((part, style) for piece in pieces for part in chop_cells(piece, width))  # wide letters
 
 
-def _paragraphs(texts: list[str], width: int, style: str = "") -> Iterator[Styled]:
+def _paragraphs(texts: Iterable[str], width: int, style: str = "") -> Iterator[Styled]:
     for text in texts:
         yield from _wrapped(text, width, style, "  ", "  ")
 
 
-class _Grid:
-    def __init__(self, report: Report, cells: list[Shown], width: int) -> None:
-        self._width = width
-        self._label = min(_LONGEST_LABEL, max(cell_len(c.label) for c in report.columns))
-        # Error is the other half of a trade only where precision is what varies.
-        trades = any(line.no_winner == "math tiers differ" for line in report.lines)
-        trades |= any(column.system == "ttnn" for column in report.columns)
-        self._widths = {
-            name: max(cell_len(plain(getattr(cell, name))) for cell in (_HEADER, *cells))
-            for name in _FIELDS
-            if any(getattr(cell, name) for cell in cells) and (name != "error" or trades)
-        }
-        fields = 2 + sum(own + 2 for own in self._widths.values())
-        self._label = max(0, min(self._label, width - fields))
-        # Where the notes do not fit as words, those on noise become numbers that the legend gives.
-        self.numbers: dict[str, str] = {}
-        if any(fields + self._label + 2 + cell_len(" ".join(c.notes)) > width for c in cells):
-            noise = dict.fromkeys(note for cell in cells for note in cell.notes if is_noise(note))
-            self.numbers = {note: str(number) for number, note in enumerate(noise, 1)}
+def _pairs(pairs: list[tuple[str, str]], width: int) -> Iterator[Styled]:
+    longest = min(width // 2, max(cell_len(plain(name)) for name, _ in pairs))
+    padded = (f"{name}{' ' * (longest - cell_len(name))}  {text}" for name, text in pairs)
+    return _paragraphs(padded, width)
 
-    def header(self) -> Iterator[Styled]:
-        return self.row("", _HEADER, "quiet")
+
+class _Grid:
+    def __init__(self, report: Report, cells: list[Shown], width: int, title: str) -> None:
+        """`title` goes in the header, above the names, if it fits."""
+        self._width = width
+        self._header = replace(_HEADER, time=report.metric.removesuffix("_ns")[:12])
+        self._has_stars = any(cell.ratio.endswith(PUZZLING) for cell in cells)
+        # Error is the other half of a trade only where precision is what varies.
+        trades = any(line.no_winner == TIERS_DIFFER for line in report.lines)
+        trades |= any(column.system == "ttnn" for column in report.columns)
+        hidden = {*(() if trades else ["error"]), *(() if len(report.columns) > 1 else ["ratio"])}
+        self._widths = {
+            name: max(cell_len(self._text(cell, name)) for cell in (self._header, *cells))
+            for name in _FIELDS
+            if name not in hidden and any(getattr(cell, name) for cell in cells)
+        }
+        room = min(_LONGEST_LABEL, width - 2 - sum(own + 2 for own in self._widths.values()))
+        self._title = title if cell_len(title) - 2 <= room else ""
+        names = [cell_len(column.name) for column in report.columns]
+        self._label = max([0, cell_len(self._title) - 2, *(own for own in names if own <= room)])
+
+    def header(self, title: str) -> Iterator[Styled]:
+        text = self._title + " " * (2 + self._label - cell_len(self._title))
+        if text := (text + self._fields(self._header)).rstrip():
+            yield text, "heading"
+        if not self._title:
+            yield from _wrapped(title, self._width, "heading")
 
     def row(self, label: str, cell: Shown, style: str = "") -> Iterator[Styled]:
         if cell_len(label) > self._label:
             yield from _wrapped(label, self._width, style, "  ", "  ")
             label = ""
         text = "  " + label + " " * (self._label - cell_len(label))
-        for name, width in self._widths.items():
-            value = plain(getattr(cell, name))
-            text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
-        numbers = ",".join(sorted(self.numbers[n] for n in cell.notes if n in self.numbers))
-        spelled = [note for note in cell.notes if note not in self.numbers]
-        if numbers:
-            spelled.append(f"!{numbers}")
-        notes = plain(" ".join(spelled))
-        if cell_len(text) + 2 + cell_len(notes) <= self._width:
-            yield f"{text}  {notes}".rstrip(), style
+        remark = plain(", ".join(cell.notes))
+        if cell.status:
+            text += f"  {plain(cell.status)[:40]}"
+            remark = "" if cell.is_fault else plain(cell.cause)
+        else:
+            text += self._fields(cell)
+        if cell_len(text) + 2 + cell_len(remark) <= self._width:
+            yield f"{text}  {remark}".rstrip(), style
         else:
             yield text.rstrip(), style
-            yield from _wrapped(notes, self._width, "quiet", "    ")
+            yield from _wrapped(remark, self._width, style if cell.is_fault else "quiet", "    ")
+
+    def _fields(self, cell: Shown) -> str:
+        text = ""
+        for name, width in self._widths.items():
+            value = self._text(cell, name)
+            text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
+        return text
+
+    def _text(self, cell: Shown, name: str) -> str:
+        text = plain(getattr(cell, name))
+        is_unstarred = name == "ratio" and self._has_stars and not text.endswith(PUZZLING)
+        return f"{text} " if is_unstarred else text
 
 
-def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
-    indices = range(len(report.columns))
-    shown = [[wording.show(report, line, index) for index in indices] for line in report.lines]
-    cells = [cell for row in shown for cell in row]
-    grid = _Grid(report, cells or [Shown("time")], width)
-    yield from _wrapped(wording.heading(report), width, "heading")
-    yield "", ""
-    yield from grid.header()
+def _report(view: View, report: Report, made: Overall, width: int) -> Iterator[Styled]:
+    shown = [show(report, line, view.explain) for line in report.lines]
+    totals = _totals(report, made) if len(report.lines) > 1 else []
+    only = plain(report.lines[0].workload) if len(report.lines) == 1 else ""
+    cells = [*(cell for row in shown for cell in row), *(cell for _, cell in totals)]
+    grid = _Grid(report, cells, width, only)
+    yield from grid.header(only)
+    told = set()
     for line, row in zip(report.lines, shown):
-        undecided = line.no_winner not in (None, "no contest")
-        verdict = f"  (no winner: {line.no_winner})" if undecided else ""
-        yield from _wrapped(line.workload + verdict, width, "heading")
+        if not only:
+            why = no_winner_text(line)
+            yield from _wrapped(line.workload + (f"  ({why})" if why else ""), width, "heading")
         for index, (column, cell) in enumerate(zip(report.columns, row)):
-            style = "winner" if column is line.winner else ""
-            if line.cells[index].status in ("failed", "error", "timeout"):
-                style = "bad"
-            yield from grid.row(column.label, cell, style)
-            for detail in wording.details(view, line, index, view.explain):
-                yield from _wrapped(detail, width, "quiet", "    ", "  ")
-    if len(report.columns) > 1:
-        yield "", ""
-        yield wording.geomean_heading(report), "heading"
-        longest = min(_LONGEST_LABEL, max(cell_len(column.label) for column in report.columns))
-        for column, (mean, wins) in zip(report.columns, wording.standings(report)):
-            pad = " " * (longest - cell_len(column.label))
-            yield from _wrapped(f"{column.label}{pad}  {mean:>8}  {wins}", width, "", "  ", "  ")
-    if lost := list(wording.failures(report)):
-        yield from [("", ""), ("Not measured", "heading"), *_paragraphs(lost, width)]
-    yield "", ""
-    yield from _wrapped(wording.method(report) or "", width)
-    if view.outlook:
-        yield from _wrapped(view.outlook.sentences(), width)
-        yield from ((plain(line), "") for line in view.outlook.advice())  # whole, to be pasted
-    used = {note for cell in cells for note in cell.notes}
-    for name, text in wording.legend(report, used):
-        number = f"!{grid.numbers[name]} " if name in grid.numbers else ""
-        yield from _wrapped(f"{number}{name}: {text}", width, "quiet", "  ", "  ")
-    yield "Contenders", "heading"
-    yield from _paragraphs([f"{c.label}: {wording.describe(c)}" for c in report.columns], width)
+            style = "bad" if cell.is_fault else "winner" if column is line.winner else ""
+            yield from grid.row(column.name, cell, style)
+            below = list(details(view, line, index, view.explain))
+            if cell.is_fault and cell.cause:
+                below.insert(0, "as above" if (column, cell.cause) in told else cell.cause)
+                told.add((column, cell.cause))
+            for text in below:
+                yield from _wrapped(text, width, "quiet", "    ", "  ")
+    if totals:
+        heading = f"Overall: the geometric mean of {counted(len(made.lines), 'workload')}"
+        yield from (_BLANK, (heading if made.means else "Overall", "heading"))
+        for name, cell in totals:
+            yield from grid.row(name, cell)
+    if not only or len(report.columns) > 2:
+        yield _BLANK
+    yield from _footnotes(view, report, shown, width)
+
+
+def _totals(report: Report, made: Overall) -> list[tuple[str, Shown]]:
+    means = {mean.column: mean for mean in made.means}
+    rows = []
+    for column in [*means, *(own for own in report.columns if own not in means)]:
+        wins = sum(line.winner is column for line in report.lines)
+        cell = Shown(verdict=f"wins {wins}")
+        if mean := means.get(column):
+            interval = mean.interval if column is not made.anchor else None
+            text = interval_text(*interval) if interval else ""
+            cell = replace(cell, ratio=ratio_text(mean.ratio), interval=text)
+        rows.append((column.name, cell))
+    return rows if len(rows) > 1 else []
+
+
+def _footnotes(
+    view: View, report: Report, shown: list[list[Shown]], width: int
+) -> Iterator[Styled]:
+    for text in notes.footnotes(report, shown):
+        yield from _wrapped(text, width, "quiet", hang="  ")
+    if view.explain:
+        described = (f"{column.name}: {notes.describe(column)}" for column in report.columns)
+        yield from _paragraphs(described, width, "quiet")
+    if outlook := view.outlook:
+        yield from _wrapped(outlook.sentences(), width, "quiet", hang="  ")
+        if command := outlook.command():
+            yield f"Go on: {plain(command)}", "quiet"  # whole, to be pasted

@@ -148,7 +148,7 @@ def run(
     if report.fail_if_slower is None:  # a resumed run keeps its gate
         gates = (own.goal.fail_if_slower for own in results._open_ended.values())
         report = replace(report, fail_if_slower=next(gates, None))
-    status = show(after_measuring(view_of(results, report), results), report)
+    status = show(after_measuring(view_of(results, report), results), report, after_a_run=True)
     raise Exit(status if bisecting else max(status, exit_status_of(results)))
 
 

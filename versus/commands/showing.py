@@ -10,8 +10,8 @@ from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results
 from collate.read.log import SHOWN
 from collate.render.formats import BY_SUFFIX, Format, render
+from collate.render.opening import answer, cautions
 from collate.render.view import View
-from collate.render.wording import cautions
 from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically
 from lanekit.host.signals import signals_held
@@ -63,7 +63,7 @@ def view_of(results: Results, options: ReportOptions, old: Results | None = None
     )
 
 
-def show(view: View, options: ReportOptions) -> int:
+def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     """Print or write the report, and return the exit status. With a gate, that alone sets it."""
     output, strict = options.output, options.strict
     check_output(output, [path for side in view.sides for path in side._files])
@@ -74,14 +74,16 @@ def show(view: View, options: ReportOptions) -> int:
     form = options.form or BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
     if view.has_rows:
         if output is None and sys.stdout.isatty():
-            width = max(40, min(shutil.get_terminal_size().columns, 120))
-            text = render(view, form, width, colour=not os.environ.get("NO_COLOR"))
+            width, height = shutil.get_terminal_size()
+            colour = not os.environ.get("NO_COLOR")
+            text = render(view, form, max(40, min(width, 120)), colour, height)
         else:
             text = render(view, form)
         _write(text, output)
         if output or form not in (Format.table, Format.markdown, Format.html):
-            for caution in cautions(view.reports()):
-                say(caution)
+            # Whoever has waited for a run should not have to open a file for its answer.
+            for text in answer(view) if after_a_run else cautions(view):
+                say(text)
     if view.gate is None:
         return status
     if output or form is not Format.table or not view.has_rows:

@@ -146,7 +146,7 @@ def test_every_format_gives_the_verdict(form):
 def test_diff_mentions_a_wrong_newcomer_even_without_a_gate():
     old = write("old.jsonl", stream("t", SLOW), stream("before", SLOW))
     new = write("new.jsonl", stream("t", SLOW), stream("after", {A: "failed"}))
-    assert f"after, {A}: failed its oracle" in versus("diff", old, new).out
+    assert versus("diff", old, new).out.startswith(f"WRONG: new after gave a wrong result on {A}")
 
 
 def test_input_that_strict_refuses_does_not_pass():

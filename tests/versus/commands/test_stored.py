@@ -37,13 +37,13 @@ def test_the_table_shows_time_ratio_rate_winner_and_each_gap(files):
     assert (ran.status, ran.err) == (0, "")
     for expected in (
         "torch 336 µs 100 GFLOP/s 1.000× winner",
-        "tinygrad 3.36 ms 10.0 GFLOP/s 10.0× slower drift",
+        "tinygrad 3.36 ms 10.0 GFLOP/s 10.0× slower",
         "torch 67.1 ms 2.00 GB/s 1.000×",
-        "tinygrad unsupported", "torch FAILED", "tinygrad timeout", "tinygrad missing",
-        "tinygrad 10.0× wins 0", "torch, scan_f32_9: failed: why failed",
+        "tinygrad unsupported why unsupported", "torch FAILED: wrong result", "why failed",
+        "tinygrad timeout", "tinygrad missing", "tinygrad 10.0× wins 0",
     ):  # fmt: skip
         assert expected in lines
-    assert "Wait." in ran.out
+    assert "Wait." not in ran.out and "Wait." in versus("collate", "--explain").out
 
 
 def test_the_table_fits_80_columns_with_long_and_wide_names():
@@ -115,7 +115,7 @@ def test_text_from_rows_stays_text():
         .render(versus("collate", path, "--format", "markdown").out)
     )
     assert not [tag for tag in ("<script", "<a ", "<em", "<code", "<h1") if tag in page]
-    assert page.count("<td") == 3 * 4
+    assert page.count("<td") == 4 * 7
 
 
 @pytest.mark.parametrize("alias", ["torch.jsonl", "link", "hard"])

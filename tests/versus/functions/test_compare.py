@@ -265,7 +265,7 @@ def test_the_readmes_example_runs():
     Path("example.py").write_text(example)
     ran = run(sys.executable, "example.py")
     assert ran.status == 0 and "one process" in " ".join(ran.out.split())
-    assert "Not measured" not in ran.out
+    assert "WRONG" not in ran.out and "error" not in ran.out
 
 
 @pytest.mark.full

@@ -29,8 +29,7 @@ def test_a_row_that_could_not_be_read_back_is_an_error_with_its_cause(good, bad)
 
 def test_a_round_is_one_run_however_many_workloads_it_has():
     flags = ["-w", "a_f32_1,b_f32_1,c_f32_1", "--rounds", "2", "--out", "out"]
-    ran = versus("run", write_producer(ROWS), *flags)
-    assert "2 runs" in ran.out
+    assert "2 runs" in versus("run", write_producer(ROWS), *flags, "--explain").out
     assert [column.runs for column in load("out").columns] == [2]
 
 

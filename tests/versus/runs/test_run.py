@@ -47,7 +47,7 @@ def test_a_run_pairs_fresh_processes_and_collates_the_same_later():
     write_lane(SUMS + "open('pids', 'a').write(f'{os.getpid()} ')")
     ran = versus("run", "./mine.py", "./mine.py", "-w", W, "-w", "scan_f32_9", *SHORT)
     assert ran.status == 0, ran.err
-    assert "mine #1" in ran.out and "paired turns" in ran.out and "[4/4] round 2" in ran.err
+    assert "./mine.py #1" in ran.out and "paired turns" in ran.out and "[4/4] round 2" in ran.err
     assert len(set(Path("pids").read_text().split())) == 4
     assert versus("collate", "out", "--strict").out == ran.out
     assert versus("validate", "out", "--strict").status == 0
