@@ -5,9 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from collate.analysis.gate import Gate, Reason
+from collate.analysis.overall import Overall, overall
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
-from collate.render import batch, wording
+from collate.analysis.settings import best_settings
+from collate.render import batch
+from collate.render.opening import cautions, opening
 from collate.render.outlook import Outlook
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -20,6 +23,11 @@ def render(view: View) -> str:
     columns = {column.label: column for report in reports for column in report.columns}
     document = {
         "format": FORMAT,
+        "answer": [said.text for said in opening(view)],
+        "faults": [
+            {"name": name, "workload": workload, "kind": fault.kind, "note": fault.note}
+            for name, workload, fault in view.failures
+        ],
         "columns": [
             {name: value for name, value in vars(column).items() if not name.startswith("_")}
             for column in columns.values()
@@ -32,7 +40,7 @@ def render(view: View) -> str:
         "batch": view.batch and batch.as_data(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
-        "warnings": [*wording.cautions(view.reports()), *view.results.warnings],
+        "warnings": [*cautions(view), *view.results.warnings],
     }
     return json.dumps(finite(document), indent=1) + "\n"
 
@@ -72,6 +80,30 @@ def _summary(report: Report) -> dict[str, Any]:
         "geomeans": {column.label: mean for column, mean in zip(report.columns, report.geomeans)},
         "geomean_workloads": report.common,
         "winners": {line.workload: line.winner and line.winner.label for line in report.lines},
+        "overall": _overall(overall(report)),
+        "best_settings": [
+            {
+                "lane": own.lane,
+                "workload": own.line.workload,
+                "best": own.outcome.winner and own.outcome.winner.sweep,
+                "close": [column.sweep for column in own.outcome.close],
+            }
+            for own in best_settings(report)
+        ],
+    }
+
+
+def _overall(made: Overall) -> dict[str, Any]:
+    return {
+        "winner": made.means[0].column.label if made.verdict == "fastest" else None,
+        "against": made.anchor.label,
+        "workloads": [line.workload for line in made.lines],
+        "ratios": {
+            mean.column.label: dict(
+                zip(("ratio", "low", "high"), (mean.ratio, *(mean.interval or (None, None))))
+            )
+            for mean in made.means
+        },
     }
 
 

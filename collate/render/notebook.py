@@ -3,29 +3,28 @@
 from collections.abc import Iterable
 from html import escape
 
-from collate.analysis.report import Report
-from collate.render import wording
+from collate.render import notes
+from collate.render.cells import show
+from collate.render.numbers import metric_text
+from collate.render.opening import opening
+from collate.render.view import View
 from lanekit.model.text import plain
 
-_HEADER = ("", "time", "rate", "ratio", "95%", "", "")
 
+def render(view: View) -> str:
+    (report,) = view.reports()
+    (line,) = report.lines
+    cells = show(report, line)
+    rows = [_row("th", (line.workload, metric_text(report.metric), "rate", "ratio", "95%", "", ""))]
+    for column, cell in zip(report.columns, cells):
+        figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
+        rows.append(_row("td", (column.name, *figures, cell.cause or ", ".join(cell.notes))))
+    above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in opening(view))
 
-def render(report: Report) -> str:
-    rows, used = [_row("th", _HEADER)], set[str]()
-    for line in report.lines:
-        for index, column in enumerate(report.columns):
-            cell = wording.show(report, line, index)
-            used.update(cell.notes)
-            figures = (cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
-            rows.append(_row("td", (column.label, *figures, " ".join(cell.notes))))
-    caption = f"{', '.join(line.workload for line in report.lines)}: {wording.heading(report)}"
-    legend = [f"{name}: {text}" for name, text in wording.legend(report, used)]
-    notes = filter(None, [*wording.failures(report), wording.method(report), *legend])
+    below = "".join(f"<p>{_text(note)}</p>" for note in notes.footnotes(report, [cells]))
     # The class keeps Jupyter from reading text between dollar signs as mathematics.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_text(caption)}</b></p>'
-        f"<table>{''.join(rows)}</table>{''.join(f'<p>{_text(note)}</p>' for note in notes)}</div>"
-    )
+    body = f"{above}<table>{''.join(rows)}</table>{below}"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

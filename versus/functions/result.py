@@ -60,10 +60,10 @@ class Compared(Mapping[str, Entry]):
     def __repr__(self) -> str:
         from collate.render import table
 
-        return table.render(View(self._results, None, None, DEFAULT_MARGIN)).rstrip("\n")
+        return table.render(self._view).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        return notebook.render(self._results.report())
+        return notebook.render(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rows, which `versus collate` and `versus diff` read."""
@@ -121,8 +121,8 @@ class Compared(Mapping[str, Entry]):
 
     def _collate(self) -> None:
         self._text = b"".join(map(to_line, self._contest.rows()))
-        self._results = Results(read_rows(self._text))
-        (line,) = self._results.report().lines
+        self._view = View(Results(read_rows(self._text)), None, None, DEFAULT_MARGIN)
+        (line,) = self._view.reports()[0].lines
         self._entries = {
             name: Entry(
                 status=cell.status,
