@@ -1,78 +1,173 @@
 """GitHub-flavoured Markdown, for a pull request or a job summary."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
-from collate.analysis.report import Report
-from collate.render import wording
+from collate.analysis.report import Line, Report
+from collate.analysis.winner import TIERS_DIFFER
+from collate.render import notes
+from collate.render.cells import PUZZLING, Shown, details, show
+from collate.render.numbers import metric_text
+from collate.render.opening import causes, gate_reasons, opening, settings
 from collate.render.view import View
 from lanekit.model.text import plain
 
+# GitHub refuses a comment of over 65,536 characters. This leaves room for a line of the user's.
+MOST_BYTES = 64_000
+_BYTES_OF_A_PART = 5000  # all but the results, which get the rest
+_LONGEST_TEXT = 600
+_MOST_CHANGES = 20
 # An underscore between letters or digits is no emphasis, and names are full of them.
 _MARKUP = re.compile(
-    r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)\.|(?<=www)\.|:(?=//|\w+:)"
+    r"[\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)\.(?!\d)|(?<=www)\.|:(?=//|\w+:)"
 )
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}  # the last: no mentions
 
 
+class _Result(NamedTuple):
+    report: Report
+    line: Line
+    place: int  # of its column
+    shown: list[Shown]  # the whole line's
+
+
 def text(value: str) -> str:
-    escaped = _MARKUP.sub(lambda match: "\\" + match[0], plain(value).strip())
+    value = plain(value).strip()
+    if len(value) > _LONGEST_TEXT:
+        value = value[: _LONGEST_TEXT - 1] + "…"
+    escaped = _MARKUP.sub(lambda match: "\\" + match[0], value)
     return re.sub(r"[&<>]|(?<!\w)@", lambda match: _ENTITIES[match[0]], escaped)
 
 
 def render(view: View) -> str:
-    lines = []
-    for caution in wording.cautions(view.reports()):
-        lines += [f"**{text(caution)}**", ""]
-    if gate := view.gate:
-        lines += [f"**{text(gate.summary())}**", "", *_bullets(gate.reasons())]
-    lines += _bullets(view.summary)
+    shown = [(r, [show(r, line, view.explain) for line in r.lines]) for r in view.reports()]
+    results = [
+        _Result(report, line, place, cells)
+        for report, lines in shown
+        for line, cells in zip(report.lines, lines)
+        for place in range(len(cells))
+    ]
+    # Each tone has a share of its own, so that many failures cannot crowd out the answer.
+    top = [
+        _fitted([f"**{text(own.text)}**\n" if tone else f"{text(own.text)}\n" for own in said])
+        for tone, said in groupby(opening(view), lambda own: own.tone)
+    ]
+    top += [_bullets(gate_reasons(view)), _best_settings(view), _changes(view, results)]
+    legends = [line for report, lines in shown for line in notes.legend(report, lines)]
+    folded = [
+        _folded("Why they failed", _bullets(causes(view))),
+        _folded("What changed", _bullets(view.changes)),
+        _folded("How it was measured", _bullets(dict.fromkeys([*legends, *_method(view)]))),
+    ]
+    room = MOST_BYTES - _size("\n\n".join([*top, *folded])) - 1000
+    header = ["Workload", "Contender", _metric(view), "Rate", "Ratio", "95%", "Verdict"]
+    rows = (_row(own, own.shown[own.place].rate, _remarks(view, own)) for own in results)
+    table = _folded("All results", _table(header, list(rows), room)) if results else ""
+    return "\n\n".join(part.strip() for part in (*top, table, *folded) if part) + "\n"
+
+
+def _changes(view: View, results: list[_Result]) -> str:
+    """What is surely slower or faster than the baseline, the slowest first."""
+
+    def log_ratio(own: _Result) -> float:
+        return math.log(own.line.comparisons[own.place].ratio or 1)
+
+    sure = [
+        own
+        for own in results
+        if own.line.comparisons[own.place].verdict in ("slower", "faster")
+        and abs(log_ratio(own)) > math.log1p(own.report.margin)
+        and own.line.cells[own.place]._may_win
+    ]
+    if not sure:
+        is_compared = any(own.line.comparisons[own.place].verdict for own in results)
+        margin = f"{view.margin * 100:g}%"
+        return f"No result is surely over {margin} from the baseline's." if is_compared else ""
+    # A slowdown matters more than any speed-up.
+    sure.sort(key=lambda own: (log_ratio(own) < 0, -abs(log_ratio(own))))
+    rows = []
+    for own in sure[:_MOST_CHANGES]:
+        base = own.shown[own.report.columns.index(own.report.baseline)]
+        verdict = own.line.comparisons[own.place].verdict or ""
+        rows.append(_row(own, base.time, [verdict, *own.shown[own.place].notes]))
+    header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]
+    parts = [_table(header, rows)]
+    if len(sure) > _MOST_CHANGES:
+        parts.append(f"Those are {_MOST_CHANGES} of {len(sure)} sure changes, slowdowns first.")
+    if any(own.shown[own.place].ratio.endswith(PUZZLING) for own in sure[:_MOST_CHANGES]):
+        parts.append(text(notes.PUZZLE))
+    return "\n\n".join(parts)
+
+
+def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
+    cell, column = result.shown[result.place], result.report.columns[result.place]
+    time = f"**{text(cell.status)}**" if cell.status and cell.is_fault else text(cell.status)
+    rest = (beside_time, cell.ratio, cell.interval, ", ".join(filter(None, remarks)))
+    names = map(text, (result.line.workload, column.name))
+    return _line([*names, time or text(cell.time), *map(text, rest)])
+
+
+def _remarks(view: View, result: _Result) -> Iterator[str]:
+    cell = result.shown[result.place]
+    yield from (cell.verdict, *cell.notes, cell.roof and f"roof {cell.roof}")
+    if cell.error and result.line.no_winner == TIERS_DIFFER:
+        yield f"error {cell.error}"
+    if not cell.is_fault:
+        yield cell.cause
+    yield from details(view, result.line, result.place, view.explain)
+
+
+def _best_settings(view: View) -> str:
+    tables = [
+        _table(["Workload", heading], [_line(map(text, pair)) for pair in best], 2500) + "\n"
+        for heading, best in settings(view).items()
+    ]
+    return _fitted(tables)
+
+
+def _method(view: View) -> Iterator[str]:
     for report in view.reports():
-        lines += _report(view, report)
-    if view.old:
-        lines += ["**What changed**", "", *_bullets(view.changes or ["nothing"])]
-    return "\n".join(lines).rstrip("\n") + "\n"
+        yield from filter(None, [notes.method(report), notes.environment(report.columns)])
+        if day := notes.date(report.columns):
+            yield f"Date: {day}."
+    if view.outlook:
+        yield view.outlook.sentences()
+    for column in (column for report in view.reports() for column in report.columns):
+        yield f"{column.name}: {notes.describe(column)}"
 
 
-def _bullets(items: Iterable[str]) -> list[str]:
-    lines = [f"- {text(item)}" for item in items]
-    return [*lines, ""] if lines else []
+def _metric(view: View) -> str:
+    return metric_text(view.reports()[0].metric).capitalize()[:40]
 
 
-def _row(cells: Iterable[str]) -> str:
+def _line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _report(view: View, report: Report) -> Iterator[str]:
-    yield from (f"### {text(wording.heading(report))}", "")
-    yield _row(["Workload", *(text(column.label) for column in report.columns), "Winner"])
-    yield _row(["---", *["---:"] * len(report.columns), "---"])
-    used: set[str] = set()
-    details = []
-    for line in report.lines:
-        cells = []
-        for index, column in enumerate(report.columns):
-            shown = wording.show(report, line, index)
-            used.update(shown.notes)
-            ratio = "" if column is report.baseline else f"{shown.ratio} {shown.interval}".strip()
-            verdict = line.comparisons[index].verdict if shown.interval else None
-            parts = [shown.time, shown.rate, shown.roof and f"roof {shown.roof}", ratio, verdict]
-            if shown.error and line.no_winner == "math tiers differ":
-                parts.append(f"error {shown.error}")
-            notes = f" ({', '.join(shown.notes)})" if shown.notes else ""
-            cells.append(text(", ".join(filter(None, parts)) + notes))
-            found = wording.details(view, line, index, view.explain)
-            details += [f"{column.label}, {line.workload}: {detail}" for detail in found]
-        winner = f"**{text(line.winner.label)}**" if line.winner else f"none: {line.no_winner}"
-        yield _row([text(line.workload), *cells, winner])
-    if len(report.columns) > 1:
-        standings = (", ".join(filter(None, pair)) for pair in wording.standings(report))
-        yield _row([wording.geomean_heading(report), *standings, ""])
-    yield ""
-    if method := wording.method(report):
-        yield from (text(method.replace("`", "")), "")
-    if view.outlook:
-        yield from (text(view.outlook.sentences()), "")
-    yield from _bullets([*wording.failures(report), *details])
-    yield from _bullets(f"{name}: {meaning}" for name, meaning in wording.legend(report, used))
-    yield from _bullets(f"{column.label}: {wording.describe(column)}" for column in report.columns)
+def _table(header: list[str], rows: list[str], room: int = _BYTES_OF_A_PART) -> str:
+    rules = ["---:" if 1 < place < len(header) - 1 else "---" for place in range(len(header))]
+    return "\n".join([_line(map(text, header)), _line(rules), _fitted(rows, room)])
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return _fitted([f"- {text(item.replace('`', ''))}" for item in items])
+
+
+def _folded(summary: str, body: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>" if body else ""
+
+
+def _fitted(lines: Sequence[str], room: int = _BYTES_OF_A_PART) -> str:
+    for count, line in enumerate(lines):
+        room -= _size(line) + 1
+        if room < 0:
+            left = f"{len(lines) - count} of {len(lines)} did not fit here; see the HTML report."
+            return "\n".join([*lines[:count], "", left])
+    return "\n".join(lines)
+
+
+def _size(part: str) -> int:
+    return len(part.encode(errors="backslashreplace"))
