@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
@@ -24,11 +24,15 @@ class LogRatio:
     value: float = 0.0
     noise: Mapping[object, float] = field(default_factory=dict)
     has_interval: bool = True  # or else `noise` is only a bound
+    least: float = 0.0  # half the interval's width, however well the sources happened to cancel
+
+    @property
+    def half(self) -> float:
+        return max(math.hypot(*self.noise.values()), self.least)
 
     @property
     def bounds(self) -> tuple[float, float]:
-        half = math.hypot(*self.noise.values())
-        return math.exp(self.value - half), math.exp(self.value + half)
+        return math.exp(self.value - self.half), math.exp(self.value + self.half)
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def overall(report: Report) -> Overall:
         points = [point for _, row in rows if (point := row[index])]
         marks = dict.fromkeys(mark for _, own in points for mark in own)
         wins = sum(line.winner is column for line in lines)
-        log = _sum([(own, 1 / len(rows)) for own, _ in points])
+        log = _mean([own for own, _ in points])
         means.append(Mean(column, log, wins, tuple(marks)))
     means.sort(key=lambda mean: mean.log.value)
     return Overall(anchor, columns, lines, means, *_verdict(means, lines, report.margin))
@@ -86,7 +90,7 @@ def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, 
     if len(lines) == 1 and lines[0]._close:  # its own contest has compared them directly
         rival = next((own for own in others if own.column in lines[0]._close), others[0])
         return "same" if lines[0].no_winner == "tie" else "unclear", rival
-    gaps = (_sum([(first.log, 1), (other.log, -1)]) for other in others)
+    gaps = (_gap(first.log, other.log) for other in others)
     verdicts = [intervals.verdict(gap.bounds, margin) for gap in gaps]
     for verdict in ("unclear", "same"):
         if verdict in verdicts:
@@ -138,6 +142,16 @@ def _log_ratio(comparison: Comparison, cell: Cell, base: Cell, column: int) -> L
     if not length:
         return LogRatio(value, {column: half})
     return LogRatio(value, {round_: half * error / length for round_, error in errors.items()})
+
+
+def _mean(logs: list[LogRatio]) -> LogRatio:
+    """It is taken to be no surer than if the workloads were independent."""
+    least = math.hypot(*(log.half for log in logs)) / len(logs)
+    return replace(_sum([(log, 1 / len(logs)) for log in logs]), least=least)
+
+
+def _gap(ours: LogRatio, theirs: LogRatio) -> LogRatio:
+    return replace(_sum([(ours, 1), (theirs, -1)]), least=abs(ours.half - theirs.half))
 
 
 def _sum(terms: Sequence[tuple[LogRatio, float]]) -> LogRatio:

@@ -43,7 +43,7 @@ def test_for_one_workload_it_is_that_workloads_interval():
     assert (made.verdict, made.means[0].ratio) == ("fastest", pytest.approx(own.ratio))
 
 
-@pytest.mark.parametrize(("shared", "own", "widest"), [(0.05, 0.005, 0.07), (0, 0.05, 0.025)])
+@pytest.mark.parametrize(("shared", "own", "widest"), [(0.05, 0.005, 0.07), (0, 0.05, 0.03)])
 def test_it_covers_the_truth_whether_or_not_a_round_moves_its_workloads_together(
     shared, own, widest
 ):
@@ -55,6 +55,12 @@ def test_it_covers_the_truth_whether_or_not_a_round_moves_its_workloads_together
         hits += low < 2 < high
         halves.append(math.log(high / low) / 2)
     assert hits >= 135 and sum(halves) / len(halves) < widest
+
+
+def test_errors_that_cancel_by_chance_do_not_make_it_sure():
+    opposite = [[1e6 * move, 1e6 / move] for move in (1.1, 0.9, 1.05, 0.95)]
+    low, high = overall_of(run({"a": [[2e6, 2e6]] * 4, "b": opposite})).means[0].interval
+    assert high / low > 1.2
 
 
 def test_a_noisy_baseline_does_not_blur_two_others():
