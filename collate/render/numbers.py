@@ -26,7 +26,7 @@ def interval_text(low: float | None, high: float | None) -> str:
         return ""
     factor = math.sqrt(high / low)
     if factor < 1.1:
-        return f"±{factor - 1:.1%}"
+        return f"±{max(factor - 1, 0.001):.1%}"
     if factor < 1.5:
         return f"±{factor - 1:.0%}"
     return f"{three_figures(low)}–{three_figures(high)}" if high < WIDEST_SHOWN * low else "wide"
@@ -41,5 +41,5 @@ def work_of(spec: WorkloadSpec | None, cell: Cell, metric: str) -> tuple[int, st
 
 def rate_text(per_s: float, unit: str) -> str:
     """Giga serves up to 10,000, so that neighbours mostly share a unit."""
-    _, scale, prefix = next(own for own in _PREFIXES if per_s >= own[0])
+    _, scale, prefix = next(own for own in _PREFIXES if per_s >= 0.9995 * own[0])
     return f"{three_figures(per_s / scale)} {prefix}{unit}"
