@@ -51,7 +51,7 @@ def test_collating_loads_no_slow_library_that_it_does_not_use():
     done = run(sys.executable, "-X", "importtime", "-m", "collate", "collate", rows)
     loaded = set(re.findall(r"\| +(\w+)", done.err))
     assert done.status == 0 and "jsonschema_rs" in loaded
-    assert loaded & {"jinja2", "jsonschema", "numpy", "pydantic"} == set()
+    assert loaded & {"jinja2", "jsonschema", "matplotlib", "numpy", "pydantic"} == set()
     assert not re.findall(r"lanekit\.(?:authoring|devices|model\.\w+_messages)\S*", done.err)
 
 
@@ -141,6 +141,6 @@ def test_the_oldest_versions_that_the_project_allows_work(clone):
         assert install.status == 0, install.err
     names = ["collate/read/test_schema.py", "collate/analysis/test_gate.py"]
     names += ["versus/commands/test_stored.py", "versus/runs/test_contenders.py"]
-    names += ["versus/runs/test_foreign.py"]
+    names += ["versus/runs/test_foreign.py", "collate/render/test_chart.py"]
     ran = run("env/bin/pytest", "-q", *(clone / "tests" / name for name in names), env=CLEAN)
     assert ran.status == 0, ran.out[-5000:]

@@ -15,9 +15,19 @@ class Format(str, Enum):
     bencher = "bencher"
     bencher_v1 = "bencher-v1"
     github_action = "github-action"
+    png = "png"
+    svg = "svg"
 
 
-BY_SUFFIX = {".json": Format.json, ".csv": Format.csv, ".md": Format.markdown, ".html": Format.html}
+BY_SUFFIX = {
+    ".json": Format.json,
+    ".csv": Format.csv,
+    ".md": Format.markdown,
+    ".html": Format.html,
+    ".png": Format.png,
+    ".svg": Format.svg,
+}
+PICTURES = (Format.png, Format.svg)
 
 
 _PLAIN = {
@@ -43,3 +53,12 @@ def render(
 
         return html.render(view)
     return _PLAIN[form](view)
+
+
+def as_bytes(view: View, form: Format) -> bytes:
+    """For a file."""
+    if form in PICTURES:
+        from collate.render.chart import figure
+
+        return figure.render(view, form.value)
+    return render(view, form).encode(errors="backslashreplace")

@@ -130,9 +130,8 @@ def _best_settings(view: View) -> str:
 
 def _method(view: View) -> Iterator[str]:
     for report in view.reports():
-        yield from filter(None, [notes.method(report), notes.environment(report.columns)])
-        if day := notes.date(report.columns):
-            yield f"Date: {day}."
+        yield from filter(None, [notes.method(report), notes.date(report.columns)])
+        yield notes.environment(report.columns)
     if view.outlook:
         yield view.outlook.sentences()
     for column in (column for report in view.reports() for column in report.columns):

@@ -130,4 +130,4 @@ def date(columns: Sequence[Column]) -> str:
     """When they were measured, in UTC; empty if the rows do not say."""
     streams = (stream for column in columns for stream in column._streams if stream.has_id)
     days = sorted({stream.detail("started", str, "")[:10] for stream in streams} - {""})
-    return " to ".join(dict.fromkeys(days[:1] + days[-1:]))
+    return f"Date: {' to '.join(dict.fromkeys([days[0], days[-1]]))}." if days else ""

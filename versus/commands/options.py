@@ -99,7 +99,13 @@ class ReportOptions:
         ),
     ] = None
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write here, not to stdout. A .png or .svg file gets a chart.",
+        ),
     ] = None
     baseline: Annotated[
         str | None, Option(metavar="NAME", help="A contender's name. Default: the first.")
@@ -112,7 +118,10 @@ class ReportOptions:
         float, number_option("PERCENT", 0, 1000, "Times this close are the same.")
     ] = 1.0
     explain: Annotated[
-        bool, Option("--explain", help="Say what bounds each result, and its top kernels.")
+        bool,
+        Option(
+            "--explain", help="Add every noise flag, what bounds each result, and its top kernels."
+        ),
     ] = False
     strict: StrictOption = False
     fail_if_slower: Annotated[

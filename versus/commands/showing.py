@@ -9,7 +9,7 @@ from pathlib import Path
 from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results
 from collate.read.log import SHOWN
-from collate.render.formats import BY_SUFFIX, Format, render
+from collate.render.formats import BY_SUFFIX, PICTURES, Format, as_bytes, render
 from collate.render.opening import answer, cautions
 from collate.render.view import View
 from lanekit.host.console import say, write_stdout
@@ -47,6 +47,8 @@ def check_options(options: ReportOptions) -> None:
             f"warning: {output.suffix} is no format, so {output} gets the plain table; "
             f"use {', '.join(BY_SUFFIX)} or --format"
         )
+    if options.form in PICTURES and not output:
+        raise UsageError(f"a chart needs a file; add -o chart.{options.form.value}")
     if options.gate and options.fail_if_slower is None:
         raise UsageError("--gate needs a limit; add --fail-if-slower PERCENT")
 
@@ -73,13 +75,14 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
         view = replace(view, faults=(*view.faults, refused))
     form = options.form or BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
     if view.has_rows:
-        if output is None and sys.stdout.isatty():
+        if output:
+            _write(as_bytes(view, form), output)
+        elif sys.stdout.isatty():
             width, height = shutil.get_terminal_size()
             colour = not os.environ.get("NO_COLOR")
-            text = render(view, form, max(40, min(width, 120)), colour, height)
+            write_stdout(render(view, form, max(40, min(width, 120)), colour, height))
         else:
-            text = render(view, form)
-        _write(text, output)
+            write_stdout(render(view, form))
         if output or form not in (Format.table, Format.markdown, Format.html):
             # Whoever has waited for a run should not have to open a file for its answer.
             for text in answer(view) if after_a_run else cautions(view):
@@ -92,11 +95,7 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     return exit_status(view.gate, options.gate)
 
 
-def _write(text: str, output: Path | None) -> None:
-    if output is None:
-        write_stdout(text)
-        return
-    data = text.encode(errors="backslashreplace")
+def _write(data: bytes, output: Path) -> None:
     try:
         if output.exists() and not output.is_file():  # /dev/stdout must not be replaced
             output.write_bytes(data)

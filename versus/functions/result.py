@@ -10,6 +10,7 @@ from collate.analysis.compare import DEFAULT_MARGIN
 from collate.analysis.results import Results
 from collate.read.sources import read_rows
 from collate.render import notebook
+from collate.render.formats import BY_SUFFIX, PICTURES, as_bytes
 from collate.render.view import View
 from lanekit.host.files import write_atomically
 from lanekit.model.errors import Status, UsageError, WrongResult
@@ -66,9 +67,11 @@ class Compared(Mapping[str, Entry]):
         return notebook.render(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the rows, which `versus collate` and `versus diff` read."""
+        """Write a chart to a .png or .svg file. Any other gets the rows, for `versus collate`."""
+        form = BY_SUFFIX.get(Path(path).suffix.lower())
+        data = as_bytes(self._view, form) if form and form in PICTURES else self._text
         try:
-            write_atomically(Path(path).expanduser(), self._text)
+            write_atomically(Path(path).expanduser(), data)
         except OSError as error:  # which would name the temporary file
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 

@@ -44,10 +44,10 @@ def doubling(first: str, last: str) -> list[str]:
             f"not {first[:30]}..{last[:30]}"
         )
     values = [ends[0] << power for power in range((ends[1] // ends[0]).bit_length())]
-    return [str(own) if (first + last).isdigit() else _with_suffix(own) for own in values]
+    return [str(own) if (first + last).isdigit() else with_suffix(own) for own in values]
 
 
-def _with_suffix(value: int) -> str:
+def with_suffix(value: int) -> str:
     for suffix, unit in (("m", 2**20), ("k", 2**10)):
         if value % unit == 0:
             return f"{value // unit}{suffix}"

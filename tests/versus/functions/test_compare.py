@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 import torch
@@ -236,6 +237,14 @@ def test_saved_rows_collate_as_they_were_shown(time):
     assert (results.warnings, results.lost_rows) == ([], 0)
     assert {row["error_bound"] for row in line.cells[0].rows} == {"automatic"}
     assert "1.00 GFLOP/s" in str(result)
+
+
+def test_a_chart_is_saved_and_leaves_matplotlib_as_it_was(time):
+    result = timed({"a": time.costing(1), "b": time.costing(2)})
+    with matplotlib.rc_context({"font.size": 30}):
+        result.save("chart.svg")
+        assert matplotlib.rcParams["font.size"] == 30
+    assert "a is fastest: b takes 2.0" in Path("chart.svg").read_text()
 
 
 def test_names_stay_text(time):

@@ -1,0 +1,1 @@
+"""PNG and SVG charts. Only these modules load Matplotlib."""

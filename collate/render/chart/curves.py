@@ -1,0 +1,59 @@
+"""Rate against size, a panel for each shape."""
+
+import math
+
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from collate.analysis.report import Report
+from collate.analysis.series import Series
+from collate.render.chart.looks import log_scale, look, short
+from collate.render.numbers import metric_text, rate_text, work_of
+from lanekit.kinds.ranges import with_suffix
+from lanekit.model.text import duration
+
+
+def draw_sweep(part: FigureBase, report: Report, series: list[Series], across: int) -> None:
+    panels = part.subplots(math.ceil(len(series) / across), across, squeeze=False).flatten()
+    for axes, own in zip(panels, series):
+        _draw_series(axes, report, own)
+    for axes in panels[len(series) :]:
+        axes.set_visible(False)
+    handles = [Line2D([], [], **look(place)) for place, _ in enumerate(report.columns)]
+    names = [short(column.name, 60) for column in report.columns]
+    columns = max(1, min(4, 110 // (max(map(len, names)) + 8)))
+    part.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def _draw_series(axes: Axes, report: Report, series: Series) -> None:
+    works = [
+        work_of(line._spec, cell, report.metric)
+        for _, line in series.points
+        for cell in line.cells
+        if cell.median_ns
+    ]
+    unit = works[0][1] if works and all(work for work, _ in works) else None
+    for place in range(len(report.columns)):
+        sizes, spans = [size for size, _ in series.points], []
+        for _, line in series.points:  # a missing result leaves a gap in its curve
+            cell = line.cells[place]
+            times = [own or math.nan for own in (cell.p10_ns, cell.median_ns, cell.p90_ns)]
+            work = work_of(line._spec, cell, report.metric)[0]
+            spans.append([1e9 * work / own for own in times] if unit else times)
+        ends, middles, other_ends = zip(*spans)
+        axes.plot(sizes, middles, markersize=5, linewidth=1.5, **look(place))
+        axes.vlines(sizes, ends, other_ends, color=look(place)["color"], linewidth=1, alpha=0.5)
+    axes.set(title=short(series.title), xlabel="N", xscale="log")
+    ticks = sizes[:: math.ceil(len(sizes) / 7)]
+    axes.set_xticks(ticks, [with_suffix(size) if size > 9999 else str(size) for size in ticks])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid()
+    if unit:
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: rate_text(v, unit) if v else "0"))
+        axes.set_ylabel("rate; higher is faster")
+    elif works:
+        log_scale(axes, "y", duration)
+        axes.set_ylabel(metric_text(report.metric))

@@ -1,0 +1,112 @@
+"""A picture of a report: ratios with their intervals, or rate against size for a sweep."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import style
+from matplotlib.figure import Figure, FigureBase
+
+from collate.analysis.series import series_in
+from collate.render import notes
+from collate.render.chart.curves import draw_sweep
+from collate.render.chart.looks import BAD, QUIET
+from collate.render.chart.rows import Rows
+from collate.render.opening import opening, settings
+from collate.render.view import View
+from lanekit.model.text import plain
+
+_WIDTH_IN, _LINE_IN, _PANEL_IN = 9.0, 0.2, 3.0
+_LETTERS = 94  # on a line of the title
+_MOST_ROWS, _MOST_PANELS, _MOST_TITLE_LINES = 120, 12, 12
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # names may hold dollar signs
+    "svg.fonttype": "none",
+    "svg.hashsalt": "versus",  # so that the same rows give the same file
+    "figure.constrained_layout.w_pad": 0.12,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#e3e7eb",
+}
+
+Text = tuple[str, str]  # a line and its colour
+
+
+def render(view: View, form: str) -> bytes:
+    """It leaves the caller's pyplot and its settings alone."""
+    out = io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        _figure(view).savefig(out, format=form, dpi=150, metadata={"Date": None})
+    return out.getvalue()
+
+
+def _figure(view: View) -> Figure:
+    reports = view.reports()
+    series = series_in(reports[0].lines) if len(reports) == 1 else []
+    in_series = sum(len(own.points) for own in series)
+    is_sweep = 0 < len(series) <= _MOST_PANELS and in_series == len(reports[0].lines)
+    is_sweep &= view.old is None
+    rows = [] if is_sweep else [Rows(*own, _MOST_ROWS // len(reports)) for own in view.overalls]
+    across = min(len(series), 2 if len(series) in (2, 4) else 3)
+    body_in = sum(own.height_in for own in rows)
+    if is_sweep:
+        body_in = (_PANEL_IN if across > 1 else 4.2) * math.ceil(len(series) / across)
+        body_in += _LINE_IN * (1 + len(reports[0].columns) // 2)
+    top, bottom = _title(view), _caption(view, is_sweep, sum(own.left_out for own in rows))
+    heights = [_LINE_IN * (len(top) + 1), body_in, 0.16 * (len(bottom) + 1)]
+    figure = Figure(figsize=(_WIDTH_IN, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(3, height_ratios=heights)
+    head, body, foot = (figure.add_subfigure(grid[place]) for place in range(3))
+    _write(head, top, size=10, weight="bold")
+    _write(foot, bottom, size=8, weight="normal")
+    if is_sweep:
+        draw_sweep(body, reports[0], series, across)
+    else:
+        ratios = [own.height_in for own in rows]
+        for own, (axes,) in zip(
+            rows, body.subplots(len(rows), squeeze=False, height_ratios=ratios)
+        ):
+            own.draw(axes)
+    return figure
+
+
+def _title(view: View) -> list[Text]:
+    said = opening(view)
+    bad = _wrapped([own.text for own in said if own.tone == "bad"], BAD, _LETTERS)
+    if len(bad) > _MOST_TITLE_LINES:
+        bad[_MOST_TITLE_LINES:] = [("The table lists the other failures.", BAD)]
+    return bad + _wrapped([own.text for own in said if own.tone != "bad"], "black", _LETTERS)
+
+
+def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:
+    report = view.reports()[0]
+    texts = [
+        f"{heading}: {'; '.join(f'for {name}, {setting}' for name, setting in best)}."
+        for heading, best in settings(view).items()
+        if len(best) <= _MOST_PANELS
+    ]
+    if left_out:
+        texts.append(f"Workloads that are left out, being nearest to the baseline: {left_out}.")
+    if is_sweep:
+        texts.append("Bars span the 10th to the 90th percentile of the samples.")
+    else:
+        texts.append(notes.method(report).replace("`", "").replace("±", "a bar"))
+    columns = [column for own in view.reports() for column in own.columns]
+    texts.append(f"{notes.environment(columns)} {notes.date(columns)}")
+    return _wrapped(texts, QUIET, 145)
+
+
+def _wrapped(texts: Sequence[str], colour: str, letters: int) -> list[Text]:
+    lines = (textwrap.wrap(plain(text), letters, max_lines=6, placeholder=" …") for text in texts)
+    return [(line, colour) for own in lines for line in own]
+
+
+def _write(part: FigureBase, lines: list[Text], size: int, weight: str) -> None:
+    for number, (text, colour) in enumerate(lines):
+        y = 1 - (number + 1) / (len(lines) + 1)
+        part.text(0.015, y, text, color=colour, size=size, weight=weight, va="center")

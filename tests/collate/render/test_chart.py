@@ -1,0 +1,60 @@
+"""Charts, read back from their SVG."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from collate import load
+from collate.render.formats import Format, as_bytes
+from collate.render.view import View
+from support.programs import versus
+from support.rows import paired_run, stream, swept_run, write
+
+A, B = "matmul_f32_256", "scan_f32_9"
+SIZES = ["matmul_f32_64", "matmul_f32_128", A]
+HOSTILE = "_$\\frac{$ <script>&x 長 \x1b[31m" + "long" * 30
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # such as a layout that collapsed
+
+
+def texts(*streams, metric=None):
+    view = View(load(write("a.jsonl", *streams)), None, metric, 0.01)
+    picture = ElementTree.fromstring(as_bytes(view, Format.svg))
+    return [own.text for own in picture.iter("{http://www.w3.org/2000/svg}text")]
+
+
+def test_ratios_come_with_their_intervals_below_the_answer():
+    found = texts(paired_run({"a": [[1000]] * 4, "b": [[500], [510], [490], [500]]}, (A, B)))
+    assert found[0].startswith("b is fastest overall")
+    assert found.count("0.500× ±2.6%, winner") == 2 and {"Overall", A, B, "1×"} <= set(found)
+
+
+def test_a_sweep_is_rate_against_size():
+    found = texts(swept_run({8: 900_000, 16: 300_000}, SIZES))
+    assert {"matmul_f32_NxNxN", "64", "256", "mine.py block=16", "100 GFLOP/s"} <= set(found)
+
+
+def test_dispatch_has_no_rate():
+    found = texts(swept_run({8: 900, 16: 300}, SIZES), metric="dispatch_ns")
+    assert "dispatch time" in found and not [own for own in found if "FLOP" in own]
+
+
+@pytest.mark.parametrize("names", [[A], SIZES[1:]])
+def test_a_wrong_result_is_named_and_has_no_time(names):
+    found = texts(stream("a", dict.fromkeys(names, "failed")))
+    assert found[0].startswith("WRONG: a gave a wrong result")
+    assert not [own for own in found if own.endswith(("ns", "/s", "×"))]
+
+
+def test_names_stay_text_and_many_rows_are_counted():
+    names = [f"{HOSTILE}{n}" for n in range(300)]
+    found = texts(*(stream(f"{HOSTILE}{n}", dict.fromkeys(names, 9 * n)) for n in (1, 2, 3)))
+    assert any(own.startswith("_$\\frac{$ <script>") for own in found)
+    assert any(own.endswith("nearest to the baseline: 260.") for own in found)
+
+
+def test_the_suffix_chooses_a_chart_also_for_a_diff():
+    old, new = (write(f"{ns}.jsonl", stream("t", {A: ns})) for ns in (100, 900))
+    assert versus("diff", old, new, "-o", "chart.PNG").status == 0
+    assert Path("chart.PNG").read_bytes().startswith(b"\x89PNG")
+    assert "-o chart.svg" in versus("collate", old, "--format", "svg").err
