@@ -87,9 +87,9 @@ def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, 
         return "tiers", others[0]
     if first.wins == len(lines):
         return "fastest", others[0]
-    if len(lines) == 1 and lines[0]._close:  # its own contest has compared them directly
-        rival = next((own for own in others if own.column in lines[0]._close), others[0])
-        return "same" if lines[0].no_winner == "tie" else "unclear", rival
+    close = [own for own in means if len(lines) == 1 and own.column in lines[0]._close]
+    if len(close) > 1 and close[0] is first:  # its own contest has compared them directly
+        return "same" if lines[0].no_winner == "tie" else "unclear", close[1]
     gaps = (_gap(first.log, other.log) for other in others)
     verdicts = [intervals.verdict(gap.bounds, margin) for gap in gaps]
     for verdict in ("unclear", "same"):
