@@ -6,7 +6,7 @@ from decimal import Decimal
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.text import duration, three_figures
+from lanekit.model.text import duration, listed, three_figures
 
 _SLACK = 1.3  # ceilings are measured too, and clocks move
 _CALL_NS = 5000
@@ -19,6 +19,7 @@ class Ceilings:
     bytes_per_s: float
     lower_bound: bool
     cache_bytes: int
+    measured_by: str
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Roof:
 def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     """The best that any lane measured on this device, with enough threads."""
     found = [
-        (other.threads or 0, ceilings, other._streams[0].detail("machine", dict, {}))
+        (other.threads or 0, ceilings, other)
         for other in columns
         if other.device
         and column.device
@@ -44,13 +45,16 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
         return None
     # True ceilings for the fewest threads are the closest; failing those, any lower bound counts.
     fewest = min((threads for threads, own, _ in found if not own["lower_bound"]), default=None)
-    measured = [own for threads, own, _ in found if fewest in (None, threads)]
-    cache = found[0][2].get("cache_bytes")
+    used = [(own, other) for threads, own, other in found if fewest in (None, threads)]
+    measured = [own for own, _ in used]
+    best = (max(used, key=lambda pair: pair[0][rate])[1] for rate in ("flops_per_s", "bytes_per_s"))
+    cache = found[0][2]._streams[0].detail("machine", dict, {}).get("cache_bytes")
     return Ceilings(
         max(ceilings["flops_per_s"] for ceilings in measured),
         max(ceilings["bytes_per_s"] for ceilings in measured),
         all(ceilings["lower_bound"] for ceilings in measured),
         cache if isinstance(cache, int) else 0,
+        listed([other.name for other in dict.fromkeys(best)]),
     )
 
 
