@@ -1,120 +1,135 @@
 "use strict";
-// The controls and the table. Text from rows only ever goes in through textContent.
-const reports = JSON.parse(document.getElementById("data").textContent);
-const control = Object.fromEntries(["metric", "filter", "theme", "contenders"].map((id) => [id, document.getElementById(id)]));
-const hidden = new Set();
-const sorting = { key: null, descending: false };
+// The controls, and drawing what they ask for.
+const control = Object.fromEntries(["metric", "filter", "theme", "details"].map((id) => [id, byId(id)]));
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+const CHARTS = { ratios: ratiosChart, scaling: scalingChart, rooflines: rooflinesChart, dispatch: dispatchChart, errors: errorsChart, spread: spreadChart };
+const FIRST_LINES = 25; // of the table, which are drawn before the first screen shows
+const FEW_CELLS = 600; // with more, a chart waits until it comes near the screen
 
-function sortValue(line) {
-  if (sorting.key === "workload" || sorting.key === "winner") return line[sorting.key];
-  const cell = line.cells[sorting.key];
-  return cell && (reports[control.metric.value].columns[sorting.key].baseline ? cell.median_ns : cell.ratio);
-}
+// This is all that the page shows. It is kept in the history, so that Back restores it whole.
+const state = { metric: "0", filter: "", theme: "auto", details: false, hidden: [], sorting: { key: null, descending: false }, ...history.state };
+if (!DATA.reports[state.metric]) state.metric = "0";
+let view, later;
 
-function inOrder(a, b) {
-  const [x, y] = [sortValue(a), sortValue(b)];
-  if (x == null || y == null) return (x == null) - (y == null); // gaps go last either way
-  return (typeof x === "string" ? x.localeCompare(y, "en", { numeric: true }) : x - y) * (sorting.descending ? -1 : 1);
-}
-
-function currentView() {
-  const report = reports[control.metric.value], words = control.filter.value.toLowerCase().split(/\s+/);
-  const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
-  const siblings = new Map(reports.filter((other) => other.columns[0].label === report.columns[0].label)
+function viewOf(report) {
+  const words = state.filter.toLowerCase().split(/\s+/), allColumns = report.columns.map((column, index) => ({ ...column, index }));
+  const siblings = new Map(DATA.reports.filter((other) => other.columns[0].name === report.columns[0].name)
     .map((other) => [other.metric, new Map(other.lines.map((line) => [line.workload, line]))]));
   return {
-    ...report,
-    lines: sorting.key === null ? lines : lines.sort(inOrder),
-    columns: report.columns.map((column, index) => ({ ...column, index })).filter((column) => !hidden.has(column.label)),
+    ...report, allColumns, allLines: report.lines, hasDetails: state.details,
+    lines: report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word))),
+    columns: allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name)),
     cellOf: (metric, line, column) => siblings.get(metric)?.get(line.workload)?.cells[column.index],
   };
 }
 
-function headerCell(text, key) {
-  const cell = element("th"), button = element("button", text);
-  if (sorting.key === key) cell.setAttribute("aria-sort", sorting.descending ? "descending" : "ascending");
-  button.onclick = () => {
-    Object.assign(sorting, { key, descending: sorting.key === key && !sorting.descending });
-    draw();
-  };
-  cell.append(button);
-  return cell;
-}
+const isNeeded = (report, index) => index === report.baseline || index === report.anchor;
 
-function resultCell(cell, column) {
-  const { shown } = cell, won = shown.verdict === "winner";
-  const quiet = cell.status === "missing" || cell.status === "unsupported";
-  const made = element("td", "", won ? "winner" : cell.status === "ok" ? "" : quiet ? "absent" : "lost");
-  const ratio = column.baseline ? "" : `${shown.ratio} ${shown.interval}`.trim();
-  const summary = element("summary", [won ? `★ ${shown.time}` : shown.time, ratio].filter(Boolean).join(" · "));
-  const small = [won ? "" : shown.verdict, shown.rate, shown.roof && `roof ${shown.roof}`, ...shown.notes];
-  summary.append(element("small", small.filter(Boolean).join(", ")));
-  const details = element("details");
-  details.append(summary, ...cell.details.map((text) => element("small", text)));
-  made.append(details);
-  return made;
-}
-
-function drawTable(view) {
-  const row = (...cells) => {
-    const made = element("tr");
-    made.append(...cells);
-    return made;
-  };
-  const [head, body, foot] = ["thead", "tbody", "tfoot"].map((tag) => element(tag));
-  head.append(row(headerCell("Workload", "workload"),
-    ...view.columns.map((column) => headerCell(column.label + (column.baseline ? " (baseline)" : ""), column.index)),
-    headerCell("Winner", "winner")));
-  for (const line of view.lines) {
-    body.append(row(element("th", line.workload),
-      ...view.columns.map((column) => resultCell(line.cells[column.index], column)), element("td", line.winner)));
-  }
-  foot.append(row(element("th", view.geomean),
-    ...view.columns.map((column) => element("td", column.standing.filter(Boolean).join(", "))), element("td")));
-  document.getElementById("table").replaceChildren(head, body, foot);
+function change(changes, redraw = draw) {
+  history.replaceState(Object.assign(state, changes), "");
+  redraw();
 }
 
 function drawContenders() {
-  control.contenders.replaceChildren(...reports[control.metric.value].columns.map((column, index) => {
-    const label = element("label"), box = element("input"), shape = element("span", ` ${SHAPES[index % SHAPES.length][1]} `);
-    Object.assign(box, { type: "checkbox", checked: !hidden.has(column.label) });
-    box.onchange = () => {
-      hidden[box.checked ? "delete" : "add"](column.label);
-      draw();
-    };
-    shape.style.color = COLOURS[index % COLOURS.length];
-    label.append(box, shape, column.label);
-    return label;
+  const report = DATA.reports[state.metric];
+  byId("contenders").replaceChildren(...report.columns.map(({ name }, index) => {
+    const box = element("input");
+    Object.assign(box, { type: "checkbox", disabled: isNeeded(report, index), checked: isNeeded(report, index) || !state.hidden.includes(name) });
+    box.onchange = () => change({ hidden: box.checked ? state.hidden.filter((own) => own !== name) : [...state.hidden, name] });
+    return element("label", "", box, glyph({ index }), name);
   }));
 }
 
-let chartTimer;
-function draw() {
-  const dark = control.theme.value === "auto" ? darkScheme.matches : control.theme.value === "dark";
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  const view = currentView();
-  document.getElementById("heading").textContent = view.heading;
-  document.getElementById("method").textContent = view.method;
-  document.getElementById("legend").replaceChildren(...view.legend.flatMap(([name, text]) => [element("dt", name), element("dd", text)]));
-  document.body.classList.toggle("long", view.lines.length > 30);
-  drawTable(view);
-  // Charts are slow on a large report, so typing does not wait for them.
-  clearTimeout(chartTimer);
-  document.body.ariaBusy = "true";
-  chartTimer = setTimeout(() => {
-    drawCharts(view);
-    document.body.ariaBusy = "false";
-  }, 200);
+function drawAnswer(made) {
+  const part = (shown, all, noun) => shown.length < all.length ? `${shown.length} of ${counted(all.length, noun)}` : counted(all.length, noun);
+  byId("scope").textContent = `This is the ${view.what} of ${part(view.columns, view.allColumns, "contender")} on ${part(view.lines, view.allLines, "workload")}.`;
+  // Under `diff`, each contender has a report of its own.
+  const views = DATA.reports.filter((other) => other.metric === view.metric).map(viewOf).filter((own) => own.lines.length);
+  const empty = view.allLines.length ? `No workload matches “${state.filter.trim()}”. Clear the filter to see all ${view.allLines.length}.` : "There are no results.";
+  const texts = views.length ? views.map((own) => headlineOf(own, overallOf(own))) : [empty];
+  byId("answers").replaceChildren(...texts.map((text) => element("p", "answer", text)));
+  byId("overall").replaceChildren(...overallChart(view, made));
+  Object.assign(byId("empty"), { textContent: empty, hidden: view.lines.length > 0 });
+  for (const part of document.querySelectorAll(".filtered")) part.hidden = !view.lines.length;
+  const isWhole = state.metric === "0" && view.lines.length === view.allLines.length;
+  for (const part of document.querySelectorAll(".unfiltered")) part.hidden = !isWhole;
 }
 
-const several = new Set(reports.map((report) => report.columns[0].label)).size > 1;
-reports.forEach((report, index) => control.metric.add(new Option(report.metric + (several ? `, ${report.columns[1].label}` : ""), index)));
-control.metric.onchange = () => {
-  drawContenders();
-  draw();
-};
-control.filter.oninput = control.theme.onchange = darkScheme.onchange = draw;
-document.getElementById("controls").onsubmit = (event) => event.preventDefault();
+function drawSettings() {
+  const best = view.lines.filter((line) => line.best.length);
+  byId("settings").hidden = !best.length;
+  byId("settings").querySelector("dl").replaceChildren(...best.flatMap((line) => [
+    element("dt", "", line.workload), element("dd", "", line.best.map(([lane, text]) => `${lane} ${text}`).join("; ")),
+  ]));
+}
+
+// Each chart is drawn in a task of its own, so that typing does not wait for them all.
+const waiting = [];
+function drawWaiting() {
+  const target = waiting.shift();
+  document.body.ariaBusy = String(Boolean(target));
+  if (!target) return;
+  clearChart(target);
+  target.classList.remove("stale");
+  CHARTS[target.id](target, view);
+  later = setTimeout(drawWaiting);
+}
+
+const nearScreen = new IntersectionObserver((entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    nearScreen.unobserve(target);
+    waiting.push(target);
+  }
+  clearTimeout(later);
+  drawWaiting();
+}, { rootMargin: "100px" });
+
+function drawTheRest() {
+  if (view.lines.length > FIRST_LINES) drawBody(view, state.sorting);
+  const charts = view.lines.length ? Object.keys(CHARTS).map(byId) : [];
+  if (view.lines.length * view.columns.length > FEW_CELLS) return charts.forEach((chart) => nearScreen.observe(chart));
+  waiting.push(...charts);
+  drawWaiting();
+}
+
+function draw() {
+  const dark = state.theme === "auto" ? darkScheme.matches : state.theme === "dark";
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  view = viewOf(DATA.reports[state.metric]);
+  const made = overallOf(view), isStarred = (text) => text.startsWith("*");
+  drawAnswer(made);
+  drawSettings();
+  byId("heading").textContent = `Median ${view.what}` + (view.allColumns.length > 1 ? `, and its ratio to ${view.allColumns[view.baseline].name}` : "");
+  byId("method").textContent = view.method;
+  byId("starred").textContent = view.legend.find(isStarred) ?? "";
+  byId("legend").replaceChildren(...view.legend.filter((text) => !isStarred(text)).map((text) => element("li", "", text)));
+  document.body.classList.toggle("long", view.lines.length > FIRST_LINES);
+  drawHead(view, (key) => {
+    const sorting = { key, descending: state.sorting.key === key && !state.sorting.descending };
+    change({ sorting }, () => drawBody(view, sorting));
+  });
+  drawBody(view, state.sorting, FIRST_LINES);
+  drawTotals(view, made);
+  nearScreen.disconnect();
+  waiting.length = 0;
+  for (const id of Object.keys(CHARTS)) byId(id).classList.add("stale");
+  document.body.ariaBusy = "true";
+  clearTimeout(later);
+  later = setTimeout(drawTheRest, 250);
+}
+
+const several = new Set(DATA.reports.map((report) => report.columns[0].name)).size > 1;
+DATA.reports.forEach((report, index) => control.metric.add(new Option(report.metric + (several ? `, ${report.columns[1].name}` : ""), index)));
+for (const [name, input] of Object.entries(control)) {
+  const property = input.type === "checkbox" ? "checked" : "value";
+  input[property] = state[name];
+  input.oninput = () => {
+    change({ [name]: input[property] });
+    if (name === "metric") drawContenders();
+  };
+}
+darkScheme.onchange = draw;
+byId("controls").onsubmit = (event) => event.preventDefault();
+addEventListener("hashchange", () => history.replaceState(state, "")); // a link within the page starts a new entry
 drawContenders();
 draw();

@@ -1,0 +1,116 @@
+"""One report as the page's scripts take it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from itertools import count
+from typing import Any
+
+from collate.analysis.overall import Point, log_ratios
+from collate.analysis.report import Line, Report
+from collate.analysis.series import series_in
+from collate.analysis.settings import best_settings
+from collate.render import notes
+from collate.render.cells import Shown, details, no_winner_text, show
+from collate.render.headline import time_text
+from collate.render.numbers import metric_text, work_of
+from collate.render.opening import setting_text
+from collate.render.view import View
+from lanekit.model.text import plain
+
+
+def report_data(view: View, report: Report) -> dict[str, Any]:
+    shown = [show(report, line, view.explain) for line in report.lines]
+    anchor, points = log_ratios(report)
+    sources: dict[object, int] = defaultdict(count().__next__)
+    best = defaultdict(list)
+    for own in best_settings(report):
+        best[own.line.workload].append((plain(own.lane), plain(setting_text(own))))
+    return {
+        "metric": plain(report.metric),
+        "what": plain(metric_text(report.metric)),
+        "time": plain(time_text(report)),
+        "margin": report.margin,
+        "baseline": report.columns.index(report.baseline),
+        "anchor": report.columns.index(anchor),
+        "method": _quoted(notes.method(report)),
+        "legend": list(map(_quoted, notes.legend(report, shown))),
+        "columns": [
+            {
+                "name": column.name,
+                "device": plain(" ".join(filter(None, [notes.machine(column), column._identity]))),
+                "ceilings": ceilings and asdict(ceilings),
+            }
+            for column, ceilings in zip(report.columns, report._ceilings)
+        ],
+        "series": [
+            {"title": plain(own.title), "sizes": [(plain(at.workload), n) for n, at in own.points]}
+            for own in series_in(report.lines)
+        ],
+        "lines": [
+            {
+                **_line(report, line),
+                "best": best[line.workload],
+                "cells": [
+                    {**_cell(view, report, line, index, words), "log": _log(point, sources)}
+                    for index, (words, point) in enumerate(zip(cells, row))
+                ],
+            }
+            for line, cells, row in zip(report.lines, shown, points)
+        ],
+    }
+
+
+def _line(report: Report, line: Line) -> dict[str, Any]:
+    return {
+        "workload": plain(line.workload),
+        "kind": plain(line._spec.kind if line._spec else line.workload),
+        "on_device": not (line._spec and line._spec.crosses_link),
+        "winner": report.columns.index(line.winner) if line.winner else None,
+        "no_winner": line.no_winner,
+        "why": no_winner_text(line) or "no contest",
+        "close": list(map(report.columns.index, line._close)),
+    }
+
+
+def _cell(view: View, report: Report, line: Line, index: int, words: Shown) -> dict[str, Any]:
+    cell, comparison = line.cells[index], line.comparisons[index]
+    error = cell.first_row.get("rel_l2_error")
+    said = [words.cause, *details(view, line, index, explain=True)]
+    said += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
+    work, unit = work_of(line._spec, cell, report.metric)
+    fields = {
+        "shown": {
+            name: plain(own) for name, own in vars(words).items() if own and type(own) is str
+        },
+        "notes": list(map(plain, words.notes)),
+        "fault": words.is_fault,
+        "details": [plain(text) for text in said if text],
+        "error": error if isinstance(error, float | int) else None,
+        "work": work and [work, unit],
+        **{name: getattr(cell, name) for name in ("median_ns", "p10_ns", "p90_ns", "timer")},
+        **{name: getattr(cell, name) for name in ("flops", "moved_bytes")},
+        **{name: _rounded(getattr(comparison, name)) for name in ("ratio", "low", "high")},
+    }
+    return {name: value for name, value in fields.items() if value or name == "shown"}
+
+
+def _log(point: Point | None, sources: Mapping[object, int]) -> dict[str, Any] | None:
+    if point is None:
+        return None
+    log, marks = point
+    return {
+        "value": log.value,
+        "noise": [(sources[source], _rounded(part)) for source, part in log.noise.items()],
+        "has_interval": log.has_interval,
+        "marks": marks,
+    }
+
+
+def _quoted(text: str) -> str:
+    return plain(re.sub("`(.*?)`", r"“\1”", text))
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and float(f"{value:.5g}")
