@@ -30,12 +30,20 @@ def contest(entrants: Sequence[Entrant], margin: float) -> Outcome:
     timed.sort(key=lambda own: own[2].ratio or own[1].median_ns or 0)
     sound = [own for own in timed if own[1]._may_win]
     # One that crashed is a rival only where there is no other.
-    best, *rivals = sound if len(sound) > 1 else timed
+    field = sound if len(sound) > 1 else timed
+    best = field[0]
+    verdicts = _duels(best, field, margin)
+    # Medians may rank two contenders the other way from their paired turns, which know better.
+    if better := next((own for own in field if verdicts.get(own[0]) == "slower"), None):
+        best, verdicts = better, _duels(better, field, margin)
     if not best[1]._may_win:
         return Outcome(reason="crashed")
-    duels = {rival[0]: compare(best[:2], rival[:2], margin) for rival in rivals}
-    close = [column for column, duel in duels.items() if duel.verdict != "faster"]
+    close = [column for column, verdict in verdicts.items() if verdict != "faster"]
     if not close:
         return Outcome(best[0])
-    is_tie = all(duels[column].verdict == "same" for column in close)
+    is_tie = all(verdicts[column] == "same" for column in close)
     return Outcome(reason="tie" if is_tie else "unclear", close=(best[0], *close))
+
+
+def _duels(one: Entrant, field: Sequence[Entrant], margin: float) -> dict[Column, str | None]:
+    return {own[0]: compare(one[:2], own[:2], margin).verdict for own in field if own is not one}

@@ -52,3 +52,8 @@ def test_a_cell_that_crashed_in_some_runs_does_not_win(flaky):
     assert outcome(flaky, slow) == "crashed"
     assert outcome(flaky, slow, slower) == "a"
     assert outcome(flaky, fastest) == "c"
+
+
+def test_pairs_outrank_medians_also_when_the_baseline_has_no_time():
+    turns = {"b": [[1000, 1000, 3000, 3000, 3000]] * 4, "c": [[1050, 1050, 3150, 3150, 2000]] * 4}
+    assert outcome(stream("a", {A: "unsupported"}), paired_run(turns)) == "b"
