@@ -59,8 +59,9 @@ class Overall:
     entrants: list[Column]  # those that have a ratio to it, and itself
     lines: list[Line]  # on which all of them have a ratio
     means: list[Mean] = field(default_factory=list)  # the fastest first
-    verdict: str | None = None  # on the first: fastest, same, unclear or tiers
+    verdict: str | None = None  # on the first: fastest, same, unclear, tiers or depends
     rival: Mean | None = None  # the nearest that the first does not surely beat, or the second
+    pair_ratio: float | None = None  # if it depends: first over rival, on all that the two share
 
 
 def overall(report: Report) -> Overall:
@@ -78,7 +79,18 @@ def overall(report: Report) -> Overall:
         log = _mean([own for own, _ in points])
         means.append(Mean(column, log, wins, tuple(marks)))
     means.sort(key=lambda mean: mean.log.value)
-    return Overall(anchor, columns, lines, means, *_verdict(means, lines, report.margin))
+    verdict, rival = _verdict(means, lines, report.margin)
+    # One contender's holes narrow the mean for all, and must not decide between two others.
+    for other in {"fastest": means[1:], "same": [rival]}.get(verdict, []):
+        ours, theirs = (report.columns.index(mean.column) for mean in (means[0], other))
+        pairs = [(one[0], two[0]) for row in table if (one := row[ours]) and (two := row[theirs])]
+        if len(pairs) == len(lines):
+            continue
+        gap = _gap(*(_mean(list(side)) for side in zip(*pairs)))
+        holds = intervals.verdict(gap.bounds, report.margin) == "same"
+        if not (gap.value < 0 if verdict == "fastest" else holds):
+            return Overall(anchor, columns, lines, means, "depends", other, math.exp(gap.value))
+    return Overall(anchor, columns, lines, means, verdict, rival)
 
 
 def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, Mean]:

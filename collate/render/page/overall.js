@@ -14,18 +14,34 @@ function weightedSum(terms, least) {
   return { value, noise, least, has_interval: terms.every(([log]) => log.has_interval) };
 }
 
+const logOf = (line, column) => line.cells[column.index].log;
+const meanOf = (logs) => weightedSum(logs.map((own) => [own, 1 / logs.length]), Math.hypot(...logs.map(halfOf)) / logs.length);
+const gapOf = (ours, theirs) => weightedSum([[ours, 1], [theirs, -1]], Math.abs(halfOf(ours) - halfOf(theirs)));
+
+function verdictOn(gap, margin) {
+  const [low, high] = boundsOf(gap);
+  if (1 / (1 + margin) <= low && high <= 1 + margin) return "same";
+  return high < 1 ? "faster" : "unclear";
+}
+
 function overallOf(view) {
-  const logOf = (line, column) => line.cells[column.index].log;
   const entrants = view.columns.filter((column) => view.lines.some((line) => logOf(line, column)));
   const lines = view.lines.filter((line) => entrants.every((column) => logOf(line, column)));
   if (entrants.length < 2 || !lines.length) return { entrants, lines: [], means: [] };
   const means = entrants.map((column) => {
     const logs = lines.map((line) => logOf(line, column));
-    const log = weightedSum(logs.map((own) => [own, 1 / logs.length]), Math.hypot(...logs.map(halfOf)) / logs.length);
+    const log = meanOf(logs);
     const interval = log.has_interval && column.index !== view.anchor ? boundsOf(log) : null;
     return { column, log, interval, ratio: Math.exp(log.value), marks: logs.flatMap((own) => own.marks) };
   }).sort((a, b) => a.log.value - b.log.value);
-  return { entrants, lines, means, ...verdictOf(means, lines, view.margin) };
+  const found = verdictOf(means, lines, view.margin);
+  for (const rival of { fastest: means.slice(1), same: [found.rival] }[found.verdict] ?? []) {
+    const pair = [means[0].column, rival.column], shared = view.lines.filter((line) => pair.every((column) => logOf(line, column)));
+    const gap = gapOf(...pair.map((column) => meanOf(shared.map((line) => logOf(line, column)))));
+    const holds = found.verdict === "fastest" ? gap.value < 0 : verdictOn(gap, view.margin) === "same";
+    if (shared.length > lines.length && !holds) return { entrants, lines, means, rival, verdict: "depends", pairRatio: Math.exp(gap.value) };
+  }
+  return { entrants, lines, means, ...found };
 }
 
 function verdictOf([first, ...others], lines, margin) {
@@ -35,13 +51,20 @@ function verdictOf([first, ...others], lines, margin) {
   if (isClose(first) && others.some(isClose)) {
     return { verdict: lines[0].no_winner === "tie" ? "same" : "unclear", rival: others.find(isClose) };
   }
-  const verdicts = others.map(({ log }) => {
-    const [low, high] = boundsOf(weightedSum([[first.log, 1], [log, -1]], Math.abs(halfOf(first.log) - halfOf(log))));
-    if (1 / (1 + margin) <= low && high <= 1 + margin) return "same";
-    return high < 1 ? "faster" : "unclear";
-  });
+  const verdicts = others.map(({ log }) => verdictOn(gapOf(first.log, log), margin));
   const verdict = ["unclear", "same"].find((own) => verdicts.includes(own));
   return verdict ? { verdict, rival: others[verdicts.indexOf(verdict)] } : { verdict: "fastest", rival: others[0] };
+}
+
+// The report's own contest stands, unless a hidden contender had a part in it.
+function contestAmong(line, columns, margin) {
+  const isShown = (index) => columns.some((column) => column.index === index);
+  if ([line.winner ?? [], line.close].flat().every(isShown)) return line;
+  const [best, ...rivals] = columns.filter((column) => logOf(line, column)).sort((a, b) => logOf(line, a).value - logOf(line, b).value);
+  const verdicts = rivals.map((rival) => verdictOn(gapOf(logOf(line, best), logOf(line, rival)), margin));
+  const winner = rivals.length && verdicts.every((own) => own === "faster") ? best.index : null;
+  const why = !rivals.length ? "no contest" : verdicts.includes("unclear") ? "no clear winner" : "a tie";
+  return { ...line, winner, why, close: [], no_winner: null };
 }
 
 const sentence = (name, words) => DATA.sentences[name].replace(/\{(\w+)\}/g, (_, key) => words[key]);
@@ -64,7 +87,7 @@ function headlineOf(view, made) {
     first: first.column.name, rival: rival.column.name, rival_ratio: ratioText(rival.ratio),
     overall: total > 1 ? " overall" : "", margin: `${short(100 * view.margin)}%`, figure: figureOf(view, made, told),
     marks: listed(marks), total, common: made.lines.length, wins: winsOf(view, first.column),
-    left: listed(left.map((column) => column.name)),
+    left: listed(left.map((column) => column.name)), pair_ratio: ratioText(made.pairRatio ?? 1), time: view.time,
   };
   return [
     made.verdict,

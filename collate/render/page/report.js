@@ -15,10 +15,11 @@ function viewOf(report) {
   const words = state.filter.toLowerCase().split(/\s+/), allColumns = report.columns.map((column, index) => ({ ...column, index }));
   const siblings = new Map(DATA.reports.filter((other) => other.columns[0].name === report.columns[0].name)
     .map((other) => [other.metric, new Map(other.lines.map((line) => [line.workload, line]))]));
+  const columns = allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name));
+  const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
   return {
-    ...report, allColumns, allLines: report.lines, hasDetails: state.details,
-    lines: report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word))),
-    columns: allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name)),
+    ...report, allColumns, columns, allLines: report.lines, hasDetails: state.details,
+    lines: lines.map((line) => contestAmong(line, columns, report.margin)),
     cellOf: (metric, line, column) => siblings.get(metric)?.get(line.workload)?.cells[column.index],
   };
 }

@@ -33,7 +33,7 @@ function drawBody(view, sorting, lines) {
     cell.ariaSort = cell.sortKey !== sorting.key ? null : sorting.descending ? "descending" : "ascending";
   }
   table.tBodies[0].replaceChildren(...sorted(view, sorting).slice(0, lines).map((line) => tableRow(line.workload,
-    view.columns.map((column) => resultCell(view, line.cells[column.index], column)),
+    view.columns.map((column) => resultCell(view, line, column)),
     view.allColumns[line.winner]?.name ?? line.why)));
 }
 
@@ -49,8 +49,9 @@ function namedCell(column, className, text, ...below) {
   return made;
 }
 
-function resultCell(view, cell, column) {
-  const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown, won = verdict === "winner";
+function resultCell(view, line, column) {
+  const cell = line.cells[column.index], won = line.winner === column.index;
+  const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
   if (status) return namedCell(column, cell.fault ? "lost" : "absent", status, ...details);
   const against = column.index === view.baseline ? "" : `${ratio} ${interval}`.trim();

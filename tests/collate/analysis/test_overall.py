@@ -90,3 +90,9 @@ def test_a_workload_that_crashed_in_some_run_is_left_out():
     flaky = stream("b", {A: 1, B: 9000}) + stream("b", {A: "error"})
     made = overall_of(stream("a", {A: 1000, B: 1000}), flaky)
     assert ([line.workload for line in made.lines], made.means[0].column.name) == ([B], "a")
+
+
+@pytest.mark.parametrize(("elsewhere", "expected"), [(3000, "depends"), (900, "fastest")])
+def test_a_third_contenders_holes_do_not_decide_between_two_others(elsewhere, expected):
+    times = {"a": [1100, 1000, 1000], "b": [1000, elsewhere, elsewhere], "c": [9000]}
+    assert verdict(run({name: [own] * 4 for name, own in times.items()})) == (expected, "b", "a")

@@ -124,6 +124,19 @@ def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
         assert page.inner_text("#answers") in report["answer"]
 
 
+def test_hiding_a_contender_leaves_the_contest_to_the_others(opened):
+    def runs(name, **times):
+        return paired_run({system: [[ns]] * 4 for system, ns in times.items()}, [name], run="r")
+
+    rows = runs("scan_f32_8", a=1100, b=1000, c=10), runs("scan_f32_9", a=1000, b=3000)
+    page = opened(write("a.jsonl", *rows))
+    assert page.inner_text("#answers").startswith("c is fastest overall")
+    page.get_by_text("Contenders", exact=True).click()
+    page.locator("#contenders input").last.uncheck()
+    assert page.inner_text("#answers").startswith("a is fastest overall: b takes 1.651×")
+    assert page.locator("tbody .last").all_inner_texts() == ["b", "a"]
+
+
 def test_totals_follow_the_filter_and_an_empty_one_says_so(opened):
     page = opened(QUICK)
     page.fill("#filter", "norm")
