@@ -4,9 +4,11 @@ import math
 
 from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.join import Cell
+from collate.analysis.series import Series
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import three_figures
 
+FLOPS = "FLOP/s"
 _PREFIXES = ((1e13, 1e12, "T"), (1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e3, 1e3, "k"), (0, 1, ""))
 
 
@@ -35,8 +37,17 @@ def interval_text(low: float | None, high: float | None) -> str:
 def work_of(spec: WorkloadSpec | None, cell: Cell, metric: str) -> tuple[int, str]:
     """What its rate counts, and the rate's unit. Queueing work is no rate of doing it."""
     by_flops = spec.compute_bound if spec else cell.flops > 10 * cell.moved_bytes
-    work, unit = (cell.flops, "FLOP/s") if by_flops else (cell.moved_bytes, "B/s")
+    work, unit = (cell.flops, FLOPS) if by_flops else (cell.moved_bytes, "B/s")
     return (0 if metric == "dispatch_ns" else work), unit
+
+
+def series_unit(series: Series, metric: str) -> str | None:
+    """One for a whole curve, though a larger size may be bound by something else."""
+    timed = [(line, cell) for _, line in series.points for cell in line.cells if cell.median_ns]
+    works = [work_of(line._spec, cell, metric) for line, cell in timed]
+    if not (works and all(work for work, _ in works)):
+        return None
+    return FLOPS if any(unit == FLOPS for _, unit in works) else works[0][1]
 
 
 def rate_text(per_s: float, unit: str) -> str:

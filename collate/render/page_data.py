@@ -14,7 +14,7 @@ from collate.analysis.settings import best_settings
 from collate.render import notes
 from collate.render.cells import Shown, details, no_winner_text, show
 from collate.render.headline import time_text
-from collate.render.numbers import metric_text, work_of
+from collate.render.numbers import metric_text, series_unit
 from collate.render.opening import setting_text
 from collate.render.view import View
 from lanekit.model.text import plain
@@ -45,7 +45,11 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
             for column, ceilings in zip(report.columns, report._ceilings)
         ],
         "series": [
-            {"title": plain(own.title), "sizes": [(plain(at.workload), n) for n, at in own.points]}
+            {
+                "title": plain(own.title),
+                "sizes": [(plain(line.workload), size) for size, line in own.points],
+                "unit": series_unit(own, report.metric),
+            }
             for own in series_in(report.lines)
         ],
         "lines": [
@@ -53,7 +57,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
                 **_line(report, line),
                 "best": best[line.workload],
                 "cells": [
-                    {**_cell(view, report, line, index, words), "log": _log(point, sources)}
+                    {**_cell(view, line, index, words), "log": _log(point, sources)}
                     for index, (words, point) in enumerate(zip(cells, row))
                 ],
             }
@@ -74,12 +78,11 @@ def _line(report: Report, line: Line) -> dict[str, Any]:
     }
 
 
-def _cell(view: View, report: Report, line: Line, index: int, words: Shown) -> dict[str, Any]:
+def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
     cell, comparison = line.cells[index], line.comparisons[index]
     error = cell.first_row.get("rel_l2_error")
     said = [words.cause, *details(view, line, index, explain=True)]
     said += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
-    work, unit = work_of(line._spec, cell, report.metric)
     fields = {
         "shown": {
             name: plain(own) for name, own in vars(words).items() if own and type(own) is str
@@ -88,7 +91,6 @@ def _cell(view: View, report: Report, line: Line, index: int, words: Shown) -> d
         "fault": words.is_fault,
         "details": [plain(text) for text in said if text],
         "error": error if isinstance(error, float | int) else None,
-        "work": work and [work, unit],
         **{name: getattr(cell, name) for name in ("median_ns", "p10_ns", "p90_ns", "timer")},
         **{name: getattr(cell, name) for name in ("flops", "moved_bytes")},
         **{name: _rounded(getattr(comparison, name)) for name in ("ratio", "low", "high")},

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from collate.analysis.report import Report
 from collate.analysis.series import Series
 from collate.render.chart.looks import log_scale, look, short
-from collate.render.numbers import metric_text, rate_text, work_of
+from collate.render.numbers import FLOPS, metric_text, rate_text, series_unit
 from lanekit.kinds.ranges import with_suffix
 from lanekit.model.text import duration
 
@@ -28,19 +28,13 @@ def draw_sweep(part: FigureBase, report: Report, series: list[Series], across: i
 
 
 def _draw_series(axes: Axes, report: Report, series: Series) -> None:
-    works = [
-        work_of(line._spec, cell, report.metric)
-        for _, line in series.points
-        for cell in line.cells
-        if cell.median_ns
-    ]
-    unit = works[0][1] if works and all(work for work, _ in works) else None
+    unit = series_unit(series, report.metric)
     for place in range(len(report.columns)):
         sizes, spans = [size for size, _ in series.points], []
         for _, line in series.points:  # a missing result leaves a gap in its curve
             cell = line.cells[place]
             times = [own or math.nan for own in (cell.p10_ns, cell.median_ns, cell.p90_ns)]
-            work = work_of(line._spec, cell, report.metric)[0]
+            work = cell.flops if unit == FLOPS else cell.moved_bytes
             spans.append([1e9 * work / own for own in times] if unit else times)
         ends, middles, other_ends = zip(*spans)
         axes.plot(sizes, middles, markersize=5, linewidth=1.5, **look(place))
@@ -54,6 +48,6 @@ def _draw_series(axes: Axes, report: Report, series: Series) -> None:
         axes.set_ylim(bottom=0)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: rate_text(v, unit) if v else "0"))
         axes.set_ylabel("rate; higher is faster")
-    elif works:
+    elif any(cell.median_ns for _, line in series.points for cell in line.cells):
         log_scale(axes, "y", duration)
         axes.set_ylabel(metric_text(report.metric))

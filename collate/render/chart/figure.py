@@ -10,8 +10,10 @@ from typing import Any
 from matplotlib import style
 from matplotlib.figure import Figure, FigureBase
 
+from collate.analysis.report import Line, Report
 from collate.analysis.series import series_in
 from collate.render import notes
+from collate.render.cells import show
 from collate.render.chart.curves import draw_sweep
 from collate.render.chart.looks import BAD, QUIET
 from collate.render.chart.rows import Rows
@@ -50,7 +52,7 @@ def _figure(view: View) -> Figure:
     series = series_in(reports[0].lines) if len(reports) == 1 else []
     in_series = sum(len(own.points) for own in series)
     is_sweep = 0 < len(series) <= _MOST_PANELS and in_series == len(reports[0].lines)
-    is_sweep &= view.old is None
+    is_sweep &= view.old is None and not any(map(_has_unlike_times, reports[0].lines))
     rows = [] if is_sweep else [Rows(*own, _MOST_ROWS // len(reports)) for own in view.overalls]
     across = min(len(series), 2 if len(series) in (2, 4) else 3)
     body_in = sum(own.height_in for own in rows)
@@ -75,6 +77,18 @@ def _figure(view: View) -> Figure:
     return figure
 
 
+def _has_unlike_times(line: Line) -> bool:
+    """They have no ratio, so they must not share an axis either."""
+    return line.no_winner in ("timers differ", "definitions differ")
+
+
+def _notes(report: Report) -> list[str]:
+    """What the table says beside each contender's results."""
+    shown = [show(report, line) for line in report.lines]
+    said = [dict.fromkeys(note for cell in cells for note in cell.notes) for cells in zip(*shown)]
+    return [f"{own.name}: {', '.join(words)}." for own, words in zip(report.columns, said) if words]
+
+
 def _title(view: View) -> list[Text]:
     said = opening(view)
     bad = _wrapped([own.text for own in said if own.tone == "bad"], BAD, _LETTERS)
@@ -93,7 +107,7 @@ def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:
     if left_out:
         texts.append(f"Workloads that are left out, being nearest to the baseline: {left_out}.")
     if is_sweep:
-        texts.append("Bars span the 10th to the 90th percentile of the samples.")
+        texts += [*_notes(report), "Bars span the 10th to the 90th percentile of the samples."]
     else:
         texts.append(notes.method(report).replace("`", "").replace("±", "a bar"))
     columns = [column for own in view.reports() for column in own.columns]

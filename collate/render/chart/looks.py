@@ -29,6 +29,7 @@ def log_scale(axes: Axes, name: str, text: Callable[[float], str]) -> None:
     axis = getattr(axes, f"{name}axis")
     low, high = sorted(axis.get_view_interval())
     steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
-    axis.set_major_locator(MaxNLocator(6) if high < 5 * low else LogLocator(subs=steps))
+    even = MaxNLocator(6, steps=[1, 2, 5, 10])  # so that 1× gets a tick
+    axis.set_major_locator(even if high < 5 * low else LogLocator(subs=steps))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value) if value > 0 else ""))

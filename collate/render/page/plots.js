@@ -102,14 +102,13 @@ function rooflinesChart(target, view) {
 
 function scalingChart(target, view) {
   const byName = new Map(view.lines.map((line) => [line.workload, line]));
-  const series = view.series.map(({ title, sizes }) => ({ title, sizes: new Map(sizes.filter(([name]) => byName.has(name))) }))
+  const series = view.series.map(({ sizes, ...rest }) => ({ ...rest, sizes: new Map(sizes.filter(([name]) => byName.has(name))) }))
     .filter(({ sizes }) => sizes.size > 1);
   if (!series.length) return target.append(element("p", "quiet", "No shape was measured at more than one size."));
   panels(target, series.slice(0, MOST_SCALING_CHARTS).map(({ title }) => title)).forEach((box, place) => {
-    const { sizes } = series[place], lines = [...sizes.keys()].map((name) => byName.get(name));
-    const cells = lines.flatMap((line) => line.cells.filter((cell) => cell.median_ns));
-    const unit = cells.every((cell) => cell.work) && cells[0]?.work[1];
-    const data = traces({ ...view, lines }, (cell, line) => ({ x: sizes.get(line.workload), y: unit ? cell.work[0] / cell.median_ns : cell.median_ns }), "lines+markers");
+    const { sizes, unit } = series[place], lines = [...sizes.keys()].map((name) => byName.get(name));
+    const work = unit === "FLOP/s" ? "flops" : "moved_bytes";
+    const data = traces({ ...view, lines }, (cell, line) => ({ x: sizes.get(line.workload), y: unit ? (cell[work] ?? 0) / cell.median_ns : cell.median_ns }), "lines+markers");
     const ticks = sizes.size <= (innerWidth < 700 ? 5 : 8) ? [...sizes.values()] : null;
     plot(box, data, (x, y) => ({
       xaxis: logAxis("N", x, (tick) => String(Math.round(tick)), ticks),

@@ -1,12 +1,15 @@
 """Charts, read back from their SVG."""
 
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from collate import load
+from collate.analysis.series import series_in
 from collate.render.formats import Format, as_bytes
+from collate.render.numbers import series_unit
 from collate.render.view import View
 from support.programs import versus
 from support.rows import paired_run, stream, swept_run, write
@@ -58,3 +61,19 @@ def test_the_suffix_chooses_a_chart_also_for_a_diff():
     assert versus("diff", old, new, "-o", "chart.PNG").status == 0
     assert Path("chart.PNG").read_bytes().startswith(b"\x89PNG")
     assert "-o chart.svg" in versus("collate", old, "--format", "svg").err
+
+
+def test_a_curve_has_one_unit_though_its_bound_changes_with_size():
+    rows = stream("a", dict.fromkeys(SIZES, 10**6))
+    view = View(load(write("a.jsonl", rows)), None, None, 0.01)
+    (series,) = series_in(view.reports()[0].lines)
+    small = series.points[0][1]
+    series.points[0] = (64, replace(small, _spec=None, cells=[replace(small.cells[0], flops=1)]))
+    assert series_unit(series, "latency_ns") == "FLOP/s"
+
+
+def test_curves_say_what_is_unfair_and_unlike_timers_get_none():
+    a, times = stream("a", dict.fromkeys(SIZES, 900)), dict.fromkeys(SIZES, 90)
+    assert "b: 1 thread." in texts(a, stream("b", times, threads=1))
+    found = texts(a, stream("b", times, each={"timer": "device"}), metric="kernel_ns")
+    assert "matmul_f32_NxNxN" not in found
