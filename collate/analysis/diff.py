@@ -10,6 +10,7 @@ from collate.analysis.gate import Finding, Reason, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
 from collate.analysis.results import Results
+from collate.analysis.roofline import ceilings_for
 from lanekit.model.errors import UsageError
 from lanekit.model.rows import Digests, differences
 from lanekit.model.specs import WorkloadSpec
@@ -50,7 +51,9 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
             replace(before, label=f"old {before.label}", name=f"old {before.name}"),
             replace(after, label=f"new {after.label}", name=f"new {after.name}"),
         ]
-        reports.append(build_report(metric, columns, table, columns[0], margin, spec_of))
+        report = build_report(metric, columns, table, columns[0], margin, spec_of)
+        ceilings = [ceilings_for(before, old.columns), ceilings_for(after, new.columns)]
+        reports.append(replace(report, _ceilings=ceilings, _is_diff=True))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
     unmatched: list[Finding] = []
     for column in old.columns:

@@ -37,6 +37,7 @@ class Report:
     geomeans: list[float | None]  # of each column's ratios, over `common`
     common: list[str]  # the workloads on which every column has a ratio
     _ceilings: list[Ceilings | None]
+    _is_diff: bool = False  # of one contender's old and new results
 
     @cached_property
     def _paired_rounds(self) -> int:

@@ -11,20 +11,22 @@ SENTENCES = {
     "one": "No other contender has a sound result, so {first} gets no overall ratio.",
     "disjoint": "No workload has a result for every contender, so there is no overall winner.",
     "fastest": "{first} is fastest{overall}: {figure}.",
+    "faster": "{first} is faster than {rival}{overall}: {figure}.",
     "same": "{first} and {rival} are equally fast{overall}, to within {margin}: {figure}.",
     "unclear": "There is no clear winner{overall} between {first} and {rival}: {figure}.",
     "tiers": "There is no winner{overall}, because math tiers differ: {figure}.",
-    "depends": "The winner depends on which workloads count: {figure}. But on all that {first} and "
-    "{rival} share, {first} takes {pair_ratio} the {time} of {rival}.",
+    "depends": "The winner depends on which workloads count. On the {common} of {total} where all "
+    "have a sound time, {figure}. But on all that {first} and {rival} share, {first} takes "
+    "{pair_ratio} the {time} of {rival}.",
     "figure": "{who} takes {ratio} the {time} of {anchor} ({surety})",
     "interval": "{interval}, at 95% confidence",
     "beyond": "no interval, but far beyond noise",
     "few": "too few runs for an interval",
     "next": "{rival} takes {rival_ratio}.",
-    "marks": "They differ in {marks}.",
-    "mean": "{first} wins {wins} of the {total} workloads, and the ratio is their geometric mean.",
-    "part": "{first} wins {wins} of the {total} workloads, and the ratio is over the {common} that "
-    "every contender ran without a fault.",
+    "marks": "{told} and {anchor} differ in {marks}.",
+    "mean": "That is the geometric mean of {total} workloads.",
+    "part": "That counts {common} of the {total} workloads: those where all have a sound time.",
+    "wins": "{first} wins {wins} of the {total}.",
     "left": "Left out, with no result that compares: {left}.",
 }
 SAID_MARKS = {"device": "device", "threads": "threads", "cache": "cache state"}
@@ -45,13 +47,16 @@ def headline(report: Report, made: Overall) -> str:
         for index, column in enumerate(report.columns)
         if column not in made.entrants and any(line.cells[index].median_ns for line in report.lines)
     ]
-    cases = [made.verdict or ""]
+    wins = sum(line.winner is first_mean.column for line in report.lines)
+    cases = ["faster" if made.verdict == "fastest" and report._is_diff else made.verdict or ""]
+    if made.anchor not in (first_mean.column, rival.column) and made.verdict != "depends":
+        cases.append("next")
+    if total > 1 and made.verdict != "depends":
+        cases.append("mean" if len(made.lines) == total else "part")
+    if total > 1 and wins and made.verdict == "fastest":
+        cases.append("wins")
     if marks:
         cases.append("marks")
-    if made.anchor not in (first_mean.column, rival.column):
-        cases.append("next")
-    if total > 1:
-        cases.append("mean" if len(made.lines) == total else "part")
     if left:
         cases.append("left")
     return " ".join(SENTENCES[case] for case in cases).format(
@@ -63,10 +68,12 @@ def headline(report: Report, made: Overall) -> str:
         overall=" overall" if total > 1 else "",
         margin=f"{report.margin * 100:g}%",
         figure=_figure(report, made, told),
+        told=told.column.name,
+        anchor=made.anchor.name,
         marks=listed(marks),
         total=total,
         common=len(made.lines),
-        wins=sum(line.winner is first_mean.column for line in report.lines),
+        wins=wins,
         left=listed(left),
     )
 

@@ -32,6 +32,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
         "what": plain(metric_text(report.metric)),
         "time": plain(time_text(report)),
         "margin": report.margin,
+        "is_diff": report._is_diff,
         "baseline": report.columns.index(report.baseline),
         "anchor": report.columns.index(anchor),
         "method": _quoted(notes.method(report)),

@@ -86,14 +86,16 @@ function headlineOf(view, made) {
   const words = {
     first: first.column.name, rival: rival.column.name, rival_ratio: ratioText(rival.ratio),
     overall: total > 1 ? " overall" : "", margin: `${short(100 * view.margin)}%`, figure: figureOf(view, made, told),
+    told: told.column.name, anchor: view.allColumns[view.anchor].name,
     marks: listed(marks), total, common: made.lines.length, wins: winsOf(view, first.column),
     left: listed(left.map((column) => column.name)), pair_ratio: ratioText(made.pairRatio ?? 1), time: view.time,
   };
   return [
-    made.verdict,
+    made.verdict === "fastest" && view.is_diff ? "faster" : made.verdict,
+    ![first, rival].some((mean) => mean.column.index === view.anchor) && made.verdict !== "depends" && "next",
+    total > 1 && made.verdict !== "depends" && (made.lines.length === total ? "mean" : "part"),
+    total > 1 && words.wins && made.verdict === "fastest" && "wins",
     marks.length && "marks",
-    ![first, rival].some((mean) => mean.column.index === view.anchor) && "next",
-    total > 1 && (made.lines.length === total ? "mean" : "part"),
     left.length && "left",
   ].filter(Boolean).map((name) => sentence(name, words)).join(" ");
 }

@@ -120,6 +120,7 @@ function draw() {
 }
 
 const several = new Set(DATA.reports.map((report) => report.columns[0].name)).size > 1;
+if (several) control.metric.previousSibling.data = "Metric and contender ";
 DATA.reports.forEach((report, index) => control.metric.add(new Option(report.metric + (several ? `, ${report.columns[1].name}` : ""), index)));
 for (const [name, input] of Object.entries(control)) {
   const property = input.type === "checkbox" ? "checked" : "value";

@@ -59,7 +59,7 @@ def test_faults_come_first_and_a_declined_workload_is_none(form):
         (paired_run({"a": STEADY, "b": STEADY}), "a and b are equally fast, to within 1%"),
         (paired_run({"a": STEADY, "b": [[500]] * 4}), "b is fastest: it takes 0.499× the time of a (±1.4%, at 95% confidence)."),
         (stream("a", {A: 900}) + stream("b", {A: 9}, each={"math": "tf32"}), "There is no winner, because math tiers differ"),
-        (stream("a", {A: 900}) + stream("b", {A: 9}, threads=1), "b is fastest: it takes 0.0100× the time of a (no interval, but far beyond noise). They differ in threads."),
+        (stream("a", {A: 900}) + stream("b", {A: 9}, threads=1), "b is fastest: it takes 0.0100× the time of a (no interval, but far beyond noise). b and a differ in threads."),
     ],
 )  # fmt: skip
 def test_the_headline_says_how_sure_it_is(rows, start):
@@ -149,3 +149,11 @@ def test_markdown_always_fits_a_comment(name):
     )
     page = MarkdownIt("commonmark").enable("table").render(text)
     assert page.count("<details>") == page.count("</details>") > 1
+
+
+def test_a_diff_compares_each_contender_with_itself_under_its_own_runs_ceilings():
+    results = load(ROOT / "fixtures/quick-run")
+    roofs = [own._ceilings[1] for own in View(results, None, None, 0.01, results).reports()]
+    assert roofs == results.report()._ceilings
+    old, new = (load(write(f"{ns}.jsonl", stream("t", {A: ns}))) for ns in (900, 100))
+    assert table.render(View(new, None, None, 0.01, old)).startswith("new t is faster than old t:")

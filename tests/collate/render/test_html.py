@@ -141,7 +141,7 @@ def test_totals_follow_the_filter_and_an_empty_one_says_so(opened):
     page = opened(QUICK)
     page.fill("#filter", "norm")
     assert workloads(page) == ["layernorm_f32_256x512", "rmsnorm_f32_256x512"]
-    assert "asm wins 2 of the 2 workloads" in page.inner_text("#answers")
+    assert "of 2 workloads. asm wins 2 of the 2." in page.inner_text("#answers")
     assert page.locator("tfoot small").all_inner_texts() == ["wins 0", "wins 0", "wins 2"]
     page.fill("#filter", "nothing")
     assert "No workload matches “nothing”" in page.inner_text("#answers")
@@ -177,7 +177,7 @@ def test_a_sweep_names_its_best_setting(opened):
 def test_a_diff_has_its_answer(opened):
     old = write("old.jsonl", stream("a", {"scan_f32_8": 9000}))
     page = opened(old, write("new.jsonl", stream("a", {"scan_f32_8": 1000})), command="diff")
-    assert "is fastest: it takes 0.111×" in settled(page).inner_text("#answers")
+    assert "new a is faster than old a: it takes 0.111×" in settled(page).inner_text("#answers")
 
 
 @pytest.mark.parametrize("width", [390, 1280])
