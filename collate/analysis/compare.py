@@ -14,7 +14,7 @@ _DRIFT_BETWEEN_SESSIONS = 0.05
 
 MARKS = {  # those that need a legend
     "memory": "freed memory was kept on one side only, so page faults differ",
-    "timer": "a device time has no ratio to a time that holds the host's launches",
+    "timer": "only one of the two times includes the host's launching, so they have no ratio",
     "definition": "its lane defines this workload in another way than the baseline's, so there "
     "is no ratio. Have both import one definition",
     "cost": "its producer counts other flops or bytes",

@@ -23,7 +23,7 @@ _NO_WINNER = {
     "crashed": "no winner, for the fastest crashed",
     "no contest": "",
 }
-_IN_SOME_RUNS = {"wrong": "WRONG", "timeout": "TIMED OUT"}
+_IN_SOME_RUNS = {"wrong": "WRONG", "timeout": "TIMED OUT", "reference": "NOT JUDGED"}
 
 
 @dataclass(frozen=True)

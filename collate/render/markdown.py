@@ -80,7 +80,6 @@ def _changes(view: View, results: list[_Result]) -> str:
         for own in results
         if own.line.comparisons[own.place].verdict in ("slower", "faster")
         and abs(log_ratio(own)) > math.log1p(own.report.margin)
-        and own.line.cells[own.place]._may_win
     ]
     if not sure:
         is_compared = any(own.line.comparisons[own.place].verdict for own in results)

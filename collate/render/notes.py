@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column
 from collate.analysis.compare import MARKS
+from collate.analysis.join import Cell
 from collate.analysis.report import Report
 from collate.render.cells import PUZZLING, Shown
 from lanekit.model.flags import POLICIES
@@ -31,7 +32,11 @@ def footnotes(report: Report, shown: Sequence[Sequence[Shown]]) -> list[str]:
 def method(report: Report) -> str:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
-        return ""
+        timed = [own for own in zip(*(line.cells for line in report.lines)) if _has_a_time(own)]
+        base = report.columns.index(report.baseline)
+        if len(timed) < 2 or _has_a_time([line.cells[base] for line in report.lines]):
+            return ""
+        return "The baseline has no time, so the table has no ratios. Choose another `--baseline`."
     has_interval = any(comparison.low for comparison in comparisons)
     same = ""
     if any(comparison.verdict == "same" for comparison in comparisons):
@@ -39,9 +44,8 @@ def method(report: Report) -> str:
     if not (rounds := report._paired_rounds):
         if has_interval:
             return f"The runs are unpaired; ± is a 95% interval over repeated runs.{same}"
-        single = "single runs" if all(own.runs < 2 for own in report.columns) else "runs, too few"
         return (
-            f"These are unpaired {single}, with no interval, so a gap under 2× may be chance. "
+            "The runs are unpaired and too few for an interval, so a gap under 2× may be chance. "
             "`versus run` pairs them, and can tell a few percent."
         )
     pairings = [column._streams[0].pairing for column in report.columns]
@@ -55,6 +59,10 @@ def method(report: Report) -> str:
     if any(column.meta.get("one_process") is True for column in report.columns):
         span += " in one process, and another process may differ by more"
     return f"Ratios are from {how}; ± is a 95% interval over {span}.{same}"
+
+
+def _has_a_time(cells: Sequence[Cell]) -> bool:
+    return any(cell.median_ns for cell in cells)
 
 
 def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:

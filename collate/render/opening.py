@@ -97,9 +97,9 @@ def settings(view: View) -> dict[str, list[tuple[str, str]]]:
 def setting_text(best: BestSetting) -> str:
     winner, reason, close = best.outcome
     if winner:
-        return f"{winner._setting}, the only one that ran" if reason else winner._setting
+        return f"{winner._setting}, the only one with a sound time" if reason else winner._setting
     if not close:
-        return "none ran" if reason == "no contest" else f"none, for {reason}"
+        return "none has a sound time" if reason == "no contest" else f"none, for {reason}"
     first, *others = (column._setting for column in close)
     how = "level with" if reason == "tie" else "but not surely ahead of"
     return f"{first}, {how} {listed(others, _NAMED)}"

@@ -48,7 +48,7 @@ POLICIES = {
         is_noise=True,
     ),
     "preempted": Policy(
-        "Stop other work, or lower --threads.",
+        "Stop other work, or leave more cores free for it.",
         in_process="Stop other work, or use fewer threads.",
         is_noise=True,
     ),

@@ -44,7 +44,7 @@ def play_to_the_end(
             if name != workload and supervisor.history[name]
         ]
         if outcome.lost is crash and workload not in guilty:
-            cleared[supervisor] = [] if guilty else [flag("crashed", f"at first, {crash.event}")]
+            cleared[supervisor] = [] if guilty else [flag("crashed", f"once, {crash.event}")]
     if cleared:  # the others play again too, for their times must be paired
         again = [own for own in supervisors if own in cleared or not played.outcomes[own].lost]
         replayed = play_to_the_end(workload, again, play, closing)

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from collate import load
-from collate.render import table
+from collate.render import markdown, table
 from collate.render.formats import Format, render
 from collate.render.view import View
 from support.programs import ROOT
@@ -119,7 +119,7 @@ def test_extreme_numbers_are_written_plainly(form):
     [
         ({8: 900, 16: 300}, "block=16 "),
         ({8: 300, 16: 300, 32: 900}, "block=8, level with block=16"),
-        ({8: "failed", 16: 300}, "block=16, the only one that ran"),
+        ({8: "failed", 16: 300}, "block=16, the only one with a sound time"),
     ],
 )
 def test_a_sweep_names_its_best_setting(times, best):
@@ -157,3 +157,15 @@ def test_a_diff_compares_each_contender_with_itself_under_its_own_runs_ceilings(
     assert roofs == results.report()._ceilings
     old, new = (load(write(f"{ns}.jsonl", stream("t", {A: ns}))) for ns in (900, 100))
     assert table.render(View(new, None, None, 0.01, old)).startswith("new t is faster than old t:")
+
+
+def test_a_baseline_without_a_time_gets_its_remedy():
+    rows = stream("a", {A: "failed"}) + stream("b", {A: 5}) + stream("c", {A: 50})
+    assert "Choose another `--baseline`" in shown(rows)
+
+
+def test_markdown_shows_a_slowdown_whose_contender_also_crashed():
+    crashed = {"flags": [{"name": "crashed", "cause": "once, it died"}]}
+    rows = stream("a", {A: 100}), stream("b", {A: 900}, each=crashed)
+    text = markdown.render(View(load(write("a.jsonl", *rows)), None, None, 0.01))
+    assert "slower, CRASHED once" in text.partition("<details>")[0]

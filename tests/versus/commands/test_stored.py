@@ -213,7 +213,7 @@ def test_diff_lists_changes_and_gives_single_runs_no_interval():
         "1.300×",
         "driver changed from 1 to 2",
         f"vanished: {B}",
-        "unpaired single runs",
+        "unpaired and too few",
         "1 could not be decided",
     ):
         assert expected in " ".join(ran.out.split())

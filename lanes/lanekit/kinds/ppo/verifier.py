@@ -121,7 +121,7 @@ class TrainingVerifier(Verifier):
             raise WrongResult(
                 f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
                 f"{named}. "
-                f"Repeat with --seed {self.seed}."
+                f"Repeat with --seed {self.seed}, a lane's option."
             )
         squares = sum(((a - b) ** 2).sum() for a, b in zip(got, expected))
         return {
