@@ -27,6 +27,7 @@ class Reason(Enum):
     UNUSABLE = "with unusable input"
     UNSURE = "could not be decided"
     DROPPED = "dropped"
+    CRASHED_ONCE = "crashed once"
     COARSER = "at a coarser math tier"
     CHANGED = "changed between rounds"
     UNCOMPARED = "could not be compared"
@@ -126,6 +127,9 @@ def check(
                     findings += _unfairness(column, line.workload, cell, base)
                     if comparison.ratio:
                         comparisons.append((column, line.workload, comparison))
+                if "crashed" in cell.flag_names and not fault:
+                    text = "a worker crashed, and fresh ones did not"
+                    findings.append(_about(column, line.workload, Reason.CRASHED_ONCE, text))
     for column, workload, comparison in comparisons:
         bounds = bounds_of(comparison, alpha_of(len(comparisons)))
         findings += _slowness(column, workload, comparison, bounds, 1 + percent / 100)

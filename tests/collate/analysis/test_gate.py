@@ -188,3 +188,9 @@ def test_diff_matches_contenders_as_written_where_their_labels_changed():
 
     gate = diff_gate(side(FAST, "new", key="x"), side(SLOW, "old"))
     assert (gate.verdict, gate.compared) == ("passed", 4)
+
+
+def test_a_crash_that_did_not_come_again_keeps_it_from_passing():
+    crashed = {"flags": [{"name": "crashed", "cause": "once, it died"}]}
+    rows = stream("a", {"scan_f32_8": 900}), stream("b", {"scan_f32_8": 9}, each=crashed)
+    assert gate_on(write("a.jsonl", *rows)).summary().startswith("Gate undecided: 1 crashed once")
