@@ -36,7 +36,7 @@ def expanded(word: str) -> list[str]:
 
 
 def doubling(first: str, last: str) -> list[str]:
-    """From `first`, for as long as it is within `last`. With k or m if either has one."""
+    """From `first` to `last`. With k or m if either has one."""
     ends = numbers_in(first) + numbers_in(last)
     if len(ends) != 2 or ends[0] > ends[1]:
         raise UsageError(
@@ -44,6 +44,11 @@ def doubling(first: str, last: str) -> list[str]:
             f"not {first[:30]}..{last[:30]}"
         )
     values = [ends[0] << power for power in range((ends[1] // ends[0]).bit_length())]
+    if values[-1] != ends[1]:
+        raise UsageError(
+            f"a range doubles, so {first[:30]}..{last[:30]} never reaches its end; end it at "
+            f"{values[-1]} or {2 * values[-1]}, or list the values with commas"
+        )
     return [str(own) if (first + last).isdigit() else with_suffix(own) for own in values]
 
 

@@ -11,7 +11,7 @@ from support.programs import lane, versus
     [
         ("m_f32_{256, 512,1k}", "m_f32_256 m_f32_512 m_f32_1k"),
         ("m_f32_256..1024", "m_f32_256 m_f32_512 m_f32_1024"),
-        ("m_f32_{256..1000}", "m_f32_256 m_f32_512"),
+        ("m_f32_{256..512}", "m_f32_256 m_f32_512"),
         ("m_f32_512k..2m", "m_f32_512k m_f32_1m m_f32_2m"),
         ("m_{f16,f32}_3x{1..2,5}", "m_f16_3x1 m_f16_3x2 m_f16_3x5 m_f32_3x1 m_f32_3x2 m_f32_3x5"),
         ("m_f32_3..6x9", "m_f32_3x9 m_f32_6x9"),
@@ -28,7 +28,12 @@ def test_commas_part_words_except_within_braces():
 
 @pytest.mark.parametrize(
     ("word", "cause"),
-    [("m_f32_8..4", "doubles"), ("m_f32_0..4", "doubles"), ("m" + "{1,2}" * 99, "over 1000")],
+    [
+        ("m_f32_8..4", "doubles"),
+        ("m_f32_0..4", "doubles"),
+        ("m_f32_64..66", "at 64 or 128"),
+        ("m" + "{1,2}" * 99, "over 1000"),
+    ],
 )
 def test_a_bad_range_is_refused(word, cause):
     with pytest.raises(ValueError, match=cause):
