@@ -12,7 +12,7 @@ if (!DATA.reports[state.metric]) state.metric = "0";
 let view, later;
 
 function viewOf(report) {
-  const words = state.filter.toLowerCase().split(/\s+/), allColumns = report.columns.map((column, index) => ({ ...column, index }));
+  const words = state.filter.toLowerCase().split(/[\s*]+/), allColumns = report.columns.map((column, index) => ({ ...column, index }));
   const siblings = new Map(DATA.reports.filter((other) => other.columns[0].name === report.columns[0].name)
     .map((other) => [other.metric, new Map(other.lines.map((line) => [line.workload, line]))]));
   const columns = allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name));

@@ -40,7 +40,7 @@ function overallChart(view, made) {
   if (!made.means.length) return timesChart(view);
   const rows = made.means.map(({ column, ratio, interval }) => ({
     label: column.name,
-    text: `${ratioText(ratio)} ${interval ? intervalText(...interval) : ""}`,
+    text: `${ratioText(ratio)} ${interval ? beside(intervalText(...interval)) : ""}`,
     marks: [{ column, value: ratio, low: interval?.[0], high: interval?.[1] }],
   }));
   const mean = made.lines.length > 1 ? `, as a geometric mean of ${made.lines.length} workloads` : "";

@@ -45,6 +45,8 @@ function intervalText(low, high) {
   return high < WIDEST_SHOWN * low ? `${threeFigures(low)}–${threeFigures(high)}` : "wide";
 }
 
+const beside = (interval) => /^(±|$)/.test(interval) ? interval : `(${interval})`;
+
 // Round numbers for a logarithmic axis, however narrow or wide it is.
 function ticksBetween(low, high, most) {
   const decades = Math.log10(high / low), found = [];

@@ -54,7 +54,7 @@ function resultCell(view, line, column) {
   const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
   if (status) return namedCell(column, cell.fault ? "lost" : "absent", status, ...details);
-  const against = column.index === view.baseline ? "" : `${ratio} ${interval}`.trim();
+  const against = column.index === view.baseline ? "" : `${ratio} ${beside(interval)}`.trim();
   const remarks = [!won && verdict, rate, ...cell.notes ?? []].filter(Boolean).join(", ");
   return namedCell(column, won ? "winner" : cell.fault ? "lost" : "", [won ? `★ ${time}` : time, against].filter(Boolean).join(" · "), remarks, ...details);
 }
@@ -62,7 +62,7 @@ function resultCell(view, line, column) {
 function drawTotals(view, made) {
   const cells = view.columns.map((column) => {
     const mean = made.means.find((own) => own.column === column);
-    const text = mean ? `${ratioText(mean.ratio)} ${mean.interval ? intervalText(...mean.interval) : ""}` : "";
+    const text = mean ? `${ratioText(mean.ratio)} ${mean.interval ? beside(intervalText(...mean.interval)) : ""}` : "";
     return namedCell(column, "", text, `wins ${winsOf(view, column)}`);
   });
   const title = made.means.length ? `Geometric mean of ${counted(made.lines.length, "workload")}` : "Overall";
