@@ -36,8 +36,9 @@ def opening(view: View) -> list[Said]:
 
 
 def answer(view: View) -> list[str]:
-    """The opening, less the gate's verdict."""
-    return [said.text for said in opening(view)[1 if view.gate else 0 :]]
+    """The opening for stderr, where the gaps and the gate's verdict have lines of their own."""
+    headlines = [headline(report, made) for report, made in view.overalls]
+    return [*_faults(view), *cautions(view), *headlines, *view.summary]
 
 
 def troubles(view: View) -> list[str]:
