@@ -244,7 +244,8 @@ def test_a_chart_is_saved_and_leaves_matplotlib_as_it_was(time):
     with matplotlib.rc_context({"font.size": 30}):
         result.save("chart.svg")
         assert matplotlib.rcParams["font.size"] == 30
-    assert "a is fastest: b takes 2.0" in Path("chart.svg").read_text()
+    headline = f"a is fastest: b takes {result['b'].ratio:.3f}× the time of a"
+    assert headline in Path("chart.svg").read_text()
 
 
 def test_names_stay_text(time):
