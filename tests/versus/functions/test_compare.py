@@ -244,8 +244,10 @@ def test_a_chart_is_saved_and_leaves_matplotlib_as_it_was(time):
     with matplotlib.rc_context({"font.size": 30}):
         result.save("chart.svg")
         assert matplotlib.rcParams["font.size"] == 30
-    headline = f"a is fastest: b takes {result['b'].ratio:.3f}× the time of a"
-    assert headline in Path("chart.svg").read_text()
+    said = re.search(
+        r"a is fastest: b takes ([\d.]+)× the time of a", Path("chart.svg").read_text()
+    )
+    assert float(said[1]) == pytest.approx(2, abs=0.02)
 
 
 def test_names_stay_text(time):
