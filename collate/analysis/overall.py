@@ -41,7 +41,6 @@ class Mean:
 
     column: Column
     log: LogRatio
-    wins: int
     marks: tuple[str, ...]
 
     @property
@@ -75,9 +74,8 @@ def overall(report: Report) -> Overall:
     for index, column in zip(entrants, columns):
         points = [point for _, row in rows if (point := row[index])]
         marks = dict.fromkeys(mark for _, own in points for mark in own)
-        wins = sum(line.winner is column for line in lines)
         log = _mean([own for own, _ in points])
-        means.append(Mean(column, log, wins, tuple(marks)))
+        means.append(Mean(column, log, tuple(marks)))
     means.sort(key=lambda mean: mean.log.value)
     verdict, rival = _verdict(means, lines, report.margin)
     # One contender's holes narrow the mean for all, and must not decide between two others.
@@ -97,7 +95,7 @@ def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, 
     first, *others = means
     if any(line.no_winner == TIERS_DIFFER for line in lines):
         return "tiers", others[0]
-    if first.wins == len(lines):
+    if all(line.winner is first.column for line in lines):
         return "fastest", others[0]
     close = [own for own in means if len(lines) == 1 and own.column in lines[0]._close]
     if len(close) > 1 and close[0] is first:  # its own contest has compared them directly
