@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader
 from collate.analysis.diff import flat_meta
 from collate.render import notes
 from collate.render.headline import SAID_MARKS, SENTENCES, headline
-from collate.render.opening import causes, gate_reasons, troubles
+from collate.render.opening import causes, gaps, gate_reasons, troubles
 from collate.render.page_data import report_data
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -44,7 +44,7 @@ def render(view: View) -> str:
         where=f"{notes.date(columns)} {notes.environment(columns)}",
         outlook=view.outlook and view.outlook.sentences(),
         changes=view.changes,
-        causes=[*causes(view), *(f"INCOMPLETE: {gap.text}." for gap in view.gaps)],
+        causes=[*causes(view), *gaps(view)],
         problems=[
             *map(str, view.results.problems),
             *(own for own in view.results.warnings if own not in {gap.text for gap in view.gaps}),

@@ -42,8 +42,11 @@ def answer(view: View) -> list[str]:
 
 
 def troubles(view: View) -> list[str]:
-    gaps = [f"INCOMPLETE: {finding.text}." for finding in view.gaps]
-    return [*_faults(view), *gaps, *cautions(view)]
+    return [*_faults(view), *gaps(view), *cautions(view)]
+
+
+def gaps(view: View) -> list[str]:
+    return [f"INCOMPLETE: {finding.text}." for finding in view.gaps]
 
 
 def cautions(view: View) -> list[str]:
