@@ -23,8 +23,7 @@ from lanekit.verify.verifier import ElementVerifier
 
 
 class AutomaticVerifier(ElementVerifier):
-    # How a lane's user repeats a failure, declares a tier, and keeps an input from the probes.
-    how_to_repeat = "Repeat with --seed {seed}, a lane's option."
+    # How a lane's user declares a tier, and keeps an input from the probes.
     how_to_declare = "`math`"
     how_to_fix = ""
     measures = True  # the rows' error figures

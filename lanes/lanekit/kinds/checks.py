@@ -74,6 +74,8 @@ class BoundKernel(Protocol):
 class Verifier(ABC):
     """The checks around timing, which raise WrongResult. `fields` belong in the rows."""
 
+    how_to_repeat = "Repeat with --seed {seed}, a lane's option."
+
     def __init__(self, tier: str, seed: int) -> None:
         self.tier, self.seed = tier, seed
         self.fields: dict[str, object] = {"math": tier, "seed": seed}

@@ -68,11 +68,11 @@ class DerivedVerifier(ElementVerifier):
         may_be_rounding = not workload.kind.bitwise and not case.flag
         if may_be_rounding and (looser := self._tier_that_passes(case, got)):
             note += f" It declares math {tier} and would pass as {looser}."
-        raise WrongResult(f"{note} Repeat with --seed {self.seed}, a lane's option.")
+        raise WrongResult(f"{note} {self.how_to_repeat.format(seed=self.seed)}")
 
     def _check_systematic_error(self, draw: int, when: str) -> None:
         leeway = Leeway(self.tier, is_chain=self._workload.kind.name in _CHAINS)
-        repeat = f"Repeat with --seed {self.seed}, a lane's option."
+        repeat = self.how_to_repeat.format(seed=self.seed)
         for step in _STEPS:
             if fault := systematic_error(self._coarse_draws(draw, step), leeway):
                 raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. {repeat}")

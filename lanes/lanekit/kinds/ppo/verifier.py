@@ -120,8 +120,7 @@ class TrainingVerifier(Verifier):
         if faults := self._faults(losses, expected_losses, got, expected, errors[worst[0]]):
             raise WrongResult(
                 f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
-                f"{named}. "
-                f"Repeat with --seed {self.seed}, a lane's option."
+                f"{named}. {self.how_to_repeat.format(seed=self.seed)}"
             )
         squares = sum(((a - b) ** 2).sum() for a, b in zip(got, expected))
         return {
