@@ -62,6 +62,7 @@ def test_ppo_gives_the_recorded_losses(name):
     assert phases[phases.index("forward") :][:4] == ["forward", "backward", "clip", "step"]
 
 
+@pytest.mark.full
 def test_torch_records_its_tier_threads_and_operators():
     ran = lane(
         "torchlane",
@@ -132,6 +133,7 @@ def test_each_sample_waits_for_a_result_on_another_tinygrad_device():
     assert len(Path("waits").read_text()) >= 500
 
 
+@pytest.mark.full
 def test_tinygrad_reports_the_threads_in_use_and_times_out():
     ran = lane(
         "tinylane", *CPU, "matmul_f32_2048", "reduce_f32_99", "--threads", "2", "--timeout", "0.05"

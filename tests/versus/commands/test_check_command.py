@@ -43,6 +43,7 @@ def test_check_times_nothing_stores_nothing_and_takes_no_lock():
     assert "µs" not in ran.out and not Path("results").exists()
 
 
+@pytest.mark.full
 def test_edges_find_a_missing_mask():
     script = write_lane(UNMASKED)
     assert versus("check", script, "-w", W).status == 0
@@ -77,6 +78,7 @@ def test_checking_nothing_is_no_success():
     assert versus("check", write_lane(RIGHT), "-w", "scan_f32_9").status == 3
 
 
+@pytest.mark.full
 def test_a_kind_travels_to_a_box_and_its_rows_need_no_definition():
     first, second = write_lane(RIGHT), write_lane(UNMASKED, "other.py", 'lane = Lane("other")')
     ran = versus("run", first, second, "-w", W, *BRIEF, "--rounds", "2", "--via", VIA, "--out", "o")
@@ -92,6 +94,7 @@ def test_a_kind_travels_in_a_bundle():
     assert run(sys.executable, "-", W, *BRIEF, stdin=bundle).statuses == {W: "ok"}
 
 
+@pytest.mark.full
 def test_two_definitions_are_never_compared():
     first, second = write_lane(RIGHT), write_lane(RIGHT, "b/b.py", 'lane = Lane("b")')
     Path("b/ops.py").write_text(KIND.replace("* up", "+ up"))

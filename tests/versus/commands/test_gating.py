@@ -41,6 +41,7 @@ def test_a_contender_that_stops_starting_fails_the_gate_now_and_later(starts):
     assert (later.status, later.out) == (1, ran.out)
 
 
+@pytest.mark.full
 def test_a_baseline_that_crashes_on_one_workload_fails_the_gate():
     write_lane(COSTED + 'lane.kernel("scan")(lambda x: os.abort())')
     write_lane(COSTED, "other.py")
@@ -48,6 +49,7 @@ def test_a_baseline_that_crashes_on_one_workload_fails_the_gate():
     assert (ran.status, "Gate failed: 1 crashed" in ran.out) == (1, True)
 
 
+@pytest.mark.full
 def test_a_mistyped_baseline_does_not_pass():
     write_lane(COSTED)
     ran = versus("run", "COST=20 mine.py", "COST=10 mine.py", *GATED, "--baseline", "typo")

@@ -113,6 +113,7 @@ def test_gradients_of_parameters_are_checked():
     assert layer.weight.grad is None
 
 
+@pytest.mark.full
 def test_so_are_those_of_a_module_that_a_plain_function_calls():
     model, args = nn.Sequential(nn.Linear(24, 40), nn.Linear(40, 9)), (randn(9, 24),)
     twin, layer = copy.deepcopy(model[0]), model[0]

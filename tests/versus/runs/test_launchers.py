@@ -80,6 +80,7 @@ def test_a_launcher_that_keeps_stdin_to_itself_is_named_as_the_cause(launcher):
     assert (ran.status, "did not pass its stdin on" in ran.err) == (3, True)
 
 
+@pytest.mark.full
 def test_an_agent_that_is_killed_leaves_no_process_and_no_folder():
     write_hanging_lane()
     Path("tmp").mkdir()

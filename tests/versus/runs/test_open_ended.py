@@ -27,6 +27,7 @@ def words(ran):
     return " ".join(ran.out.split())
 
 
+@pytest.mark.full
 def test_it_stops_at_its_precision_and_collates_the_same_later():
     write_lane(COSTED)
     ran = versus(
@@ -94,6 +95,7 @@ def reduce(job):
     assert [row["status"] for row in stored() if "status" in row][-1] == "failed"
 
 
+@pytest.mark.full
 def test_more_contenders_and_rounds_share_the_first_ones_references():
     own = """
 @kind(size="N", inputs={"x": "N"})

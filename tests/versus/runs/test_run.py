@@ -80,6 +80,7 @@ def test_an_environment_switch_labels_the_columns_and_the_gate_judges_it(cost, v
     )
 
 
+@pytest.mark.full
 def test_a_contender_that_dies_or_is_wrong_costs_only_its_own_cells():
     write_lane(SUMS + 'lane.kernel("scan")(lambda x: x.cumsum())', "good.py", 'lane = Lane("good")')
     write_lane(
@@ -118,6 +119,7 @@ def test_wrong_usage_exits_2_and_leaves_no_folder(arguments):
     assert not Path("out").exists()
 
 
+@pytest.mark.full
 def test_an_interrupted_run_keeps_its_rows_and_resumes():
     write_hanging_lane()
     write_lane(
@@ -192,6 +194,7 @@ def test_too_little_memory_for_all_at_once_makes_processes_alternate():
     assert "do not fit in memory" in versus("run", "mine.py", "mine.py", "-w", W, *SHORT).err
 
 
+@pytest.mark.full
 def test_both_examples_run_and_the_c_lane_validates_and_pairs():
     assert run(need("cc"), "-O2", ROOT / "examples/c_lane.c", "-lm", "-o", "c_lane").status == 0
     assert (

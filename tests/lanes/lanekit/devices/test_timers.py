@@ -23,7 +23,7 @@ def kernel_times(ran):
     ("flags", "times"),
     [
         ([], [10_000, 120_000]),
-        (["--mode", "graph"], [10_000, 120_000]),
+        pytest.param(["--mode", "graph"], [10_000, 120_000], marks=pytest.mark.full),
         pytest.param(["--cache", "cold"], [30_000], marks=pytest.mark.full),
     ],
 )
@@ -56,6 +56,7 @@ def test_a_call_that_waits_for_the_gpu_has_wall_time_and_leaves_the_next_its_tim
     ]
 
 
+@pytest.mark.full
 def test_tinygrad_on_cuda_counts_only_its_kernels():
     """They take 2 µs each. Softmax is a graph of three."""
     ran = lane("tinylane", "scan_f32_9", "softmax_f32_8x8", "download_f32_9", env=driver())

@@ -68,6 +68,7 @@ def test_a_crash_after_timing_leaves_no_time_in_the_rows(moment):
     assert [row["status"] for row in ran.rows if row.get("workload") == SCAN] == ["failed"]
 
 
+@pytest.mark.full
 def test_a_crash_in_a_later_workload_withdraws_the_time_of_its_cause():
     write_lane(LATE)
     ran, found = alone(SCAN, REDUCE, AT="next call")

@@ -48,7 +48,8 @@ def worker_for(setup, names):
     return worker, worker.perform(Resolve(names)).specs
 
 
-@pytest.mark.parametrize("dynamic", [False, pytest.param(None, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("dynamic", [False, None])
 def test_a_lane_that_compiles_once_is_compiled_for_each_size(compiled, dynamic):
     kernel = compiled(softmax, dynamic=dynamic)
     worker, specs = worker_for(lambda job: kernel, [f"softmax_f32_2x{n}" for n in LENGTHS])

@@ -126,6 +126,7 @@ def test_gpu_kernels_go_on_their_own_track():
     assert spans == [("aten::mm", "host", "operators", 6000), ("sgemm", "kernel", "cuda:1", 15000)]
 
 
+@pytest.mark.full
 def test_a_tinygrad_graph_is_profiled_kernel_by_kernel_without_launch_time():
     ran = lane("tinylane", "softmax_f32_8x8", "download_f32_9", env=driver())
     row = ran.by_workload()["softmax_f32_8x8"]
