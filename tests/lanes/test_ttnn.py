@@ -169,8 +169,8 @@ def test_run_alternates_processes_and_shows_error_beside_time():
     )
     assert ran.status == 0, ran.err
     assert "takes one process at a time" in ran.err
-    assert "no winner: math tiers differ" in ran.out
-    assert re.search(r"fidelity=LoFi.*\s.*\de-02", ran.out)
+    assert "no winner, because math tiers differ" in ran.out
+    assert re.search(r"^  ttnn --fidelity LoFi\s.* \de-02", ran.out, re.MULTILINE)
 
 
 @pytest.fixture
