@@ -48,10 +48,13 @@ def test_an_interval_covers_where_its_own_width_stopped_the_run(noise, precision
 @pytest.mark.parametrize("rounds", [8, 14, 30])
 @pytest.mark.parametrize("precision", [0.8, 0.5, 0.3, 0.1])
 def test_an_interval_covers_where_the_time_may_run_out_first(rounds, precision):
-    covered, rng = 0, np.random.default_rng(0)
-    for values in rng.normal(0, 0.01, (RUNS, rounds)):
-        for n in range(FEWEST_FOR_PRECISION, rounds + 1):
-            plain = Estimate(values[:n].mean(), values[:n].std(ddof=1) / n**0.5, n - 1)
+    values = np.random.default_rng(0).normal(0, 0.01, (RUNS, rounds))
+    counts, covered = range(FEWEST_FOR_PRECISION, rounds + 1), 0
+    means = np.transpose([values[:, :n].mean(1) for n in counts]).tolist()
+    errors = np.transpose([values[:, :n].std(1, ddof=1) / n**0.5 for n in counts]).tolist()
+    for run in zip(means, errors):
+        for n, mean, error in zip(counts, *run):
+            plain = Estimate(mean, error, n - 1)
             low, high = plain.stopped_by(Stopping.WIDTH, precision / 100).interval()
             if math.log(high / low) / 2 <= precision / 100:
                 break

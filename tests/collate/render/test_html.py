@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+from collate import load
+from collate.render.formats import Format, render
+from collate.render.view import View
 from support.programs import ROOT, need, versus
 from support.rows import paired_run, stream, swept_run, write
 
@@ -118,7 +121,7 @@ def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
     page = opened(write("all.jsonl", rows))
     for word, metric in [("", "latency_ns"), ("matmul", "kernel_ns"), ("f32_8", "latency_ns")]:
         kept = write("kept.jsonl", [row for row in rows if word in row.get("workload", word)])
-        report = json.loads(versus("collate", kept, "--metric", metric, "--format", "json").out)
+        report = json.loads(render(View(load(kept), None, metric, 0.01), Format.json))
         page.select_option("#metric", label=metric)
         page.fill("#filter", word)
         assert page.inner_text("#answers") in report["answer"]
