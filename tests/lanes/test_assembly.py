@@ -62,7 +62,7 @@ def test_layernorm_is_exact_when_a_rows_start_misleads_about_its_mean():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("isa", ["auto", "avx2"])
+@pytest.mark.parametrize("isa", ["avx512", "avx2"])
 def test_battery_and_odd_sizes_past_the_caches(isa):
     odd = [f"{kind}_f32_2999x3001" for kind in ("softmax", "layernorm", "stencil5")]
     odd += [
@@ -72,6 +72,8 @@ def test_battery_and_odd_sizes_past_the_caches(isa):
         "matmul_f32_5000x1024x70",
     ]
     ran = lane("asmlane", "battery", "matrices", *odd, "--isa", isa)
+    if f"this CPU cannot run {isa}" in ran.err:
+        pytest.skip(f"this CPU cannot run {isa}")
     assert ran.statuses == dict.fromkeys([*SUITES["battery"], *SUITES["matrices"], *odd], "ok"), (
         ran.err
     )

@@ -197,7 +197,9 @@ def test_on_a_mock_chip_shapes_are_right_and_zeros_are_rejected(
 ):
     package = next(wheel.parents[1].glob("lib/*/site-packages/ttnn"))
     env = mock_environment(package, tmp_path_factory.mktemp("chip"), chip)
-    large = [*SUITES["battery"], "gelu_f32_16m", "gelutanh_f32_16m"]
+    # Full sizes take a minute, so each chip and each dtype has them once.
+    is_full = (chip == "blackhole") == (dtype == "f32")
+    large = [*SUITES["battery"], "gelu_f32_16m", "gelutanh_f32_16m"] if is_full else []
     names = [*(name.replace("f32", dtype) for name in large), *odd_workloads(dtype)]
     ran = lane("ttnnlane", *names, python=wheel, env=env, timeout=1200)
     assert ran.statuses == dict.fromkeys(names, "failed"), ran.err
