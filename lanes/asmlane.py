@@ -26,6 +26,8 @@ lane = Lane("asm", device="shipped")
 @lane.setup("rmsnorm")
 @lane.setup("attention")
 @lane.setup("stencil5")
+@lane.setup("gelu")
+@lane.setup("gelutanh")
 @lane.setup("copy")
 def shipped(job: Job, *constants: float) -> Kernel:
     device: Any = job.device

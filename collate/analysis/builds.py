@@ -14,6 +14,7 @@ _DEVICE, _TIMER = "its device", "its timer"
 # rows from before an upgrade still share a column with rows from after it.
 _TIMED_ALIKE = {
     "50797a49e9f3": "bec6f58bc668",  # asmlane.py
+    "4e07857763a8": "bec6f58bc668",  # asmlane.py, with the GELUs
     "ea3373c991b1": "ae08ad97c8df",  # tinylane.py
     "8ba43df60bb6": "5cc7896c80dd",  # torchlane.py
     "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py

@@ -22,7 +22,7 @@ long threads, cache_bytes, l2_bytes;
 #define BOTH(DO, name, set) DO(name[0], name##_##set##_vmovups) DO(name[1], name##_##set##_vmovntps)
 #define LOOPS(DO, set)                                                                  \
     PLAIN(DO, set) BOTH(DO, scale, set) BOTH(DO, normalise, set) BOTH(DO, scan, set)    \
-    BOTH(DO, stencil, set) BOTH(DO, copy, set)
+    BOTH(DO, stencil, set) BOTH(DO, copy, set) BOTH(DO, gelu, set) BOTH(DO, gelutanh, set)
 #define FIELD(field, name) .field = name,
 
 tile_fn EACH_ROW(FOUR, avx512), EACH_ROW(TWO, avx2);

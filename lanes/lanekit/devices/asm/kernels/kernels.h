@@ -17,6 +17,8 @@ enum { TILE_ROWS = 6, MOST_VECTORS = 4, MOST_LANES = 16, MOST_COLUMNS = MOST_VEC
 typedef void tile_fn(long k, const float *a, long lda, const float *b, long ldb, float *c, long ldc,
                      long accumulate);
 
+typedef void map_fn(float *out, const float *x, long n);
+
 struct sums {
     float plain, squared;
 };
@@ -58,7 +60,7 @@ struct isa {
     void (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
     void (*stencil[2])(float *out, const float *middle, long n, const float *ahead,
                        const float *above, const float *below); /* reads middle[-1] to middle[n] */
-    void (*copy[2])(float *out, const float *x, long n);
+    map_fn *copy[2], *gelu[2], *gelutanh[2];
 };
 
 extern const struct isa *isa;

@@ -58,12 +58,19 @@ static void ewchain_task(const void *job, long index) {
                      MIN(L1_CHUNK, c->n - at));
 }
 
-static void copy_task(const void *job, long index) {
-    const struct chunks *c = job;
+static void map_chunk(map_fn *const map[2], const struct chunks *c, long index) {
     const long at = index * CHUNK, n = MIN(CHUNK, c->n - at);
-    if (whole(n)) isa->copy[streams(c->out, c->n)](c->out + at, c->x + at, whole(n));
-    memcpy(c->out + at + whole(n), c->x + at + whole(n), (n - whole(n)) * sizeof(float));
+    if (whole(n)) map[streams(c->out, c->n)](c->out + at, c->x + at, whole(n));
+    if (n == whole(n)) return;
+    float last[MOST_LANES] = {0};
+    memcpy(last, c->x + at + whole(n), (n - whole(n)) * sizeof *last);
+    map[0](last, last, isa->lanes);
+    memcpy(c->out + at + whole(n), last, (n - whole(n)) * sizeof *last);
 }
+
+static void copy_task(const void *job, long index) { map_chunk(isa->copy, job, index); }
+static void gelu_task(const void *job, long index) { map_chunk(isa->gelu, job, index); }
+static void gelutanh_task(const void *job, long index) { map_chunk(isa->gelutanh, job, index); }
 
 static void reduce_task(const void *job, long index) {
     const struct chunks *c = job;
@@ -90,6 +97,8 @@ static void scan_task(const void *job, long index) {
 
 EXPORT void versus_ewchain_f32(const struct call *call) { over_chunks(ewchain_task, call); }
 EXPORT void versus_copy_f32(const struct call *call) { over_chunks(copy_task, call); }
+EXPORT void versus_gelu_f32(const struct call *call) { over_chunks(gelu_task, call); }
+EXPORT void versus_gelutanh_f32(const struct call *call) { over_chunks(gelutanh_task, call); }
 EXPORT void versus_scan_f32(const struct call *call) { over_chunks(scan_task, call); }
 
 EXPORT void versus_reduce_f32(const struct call *call) {
