@@ -181,12 +181,13 @@ ARM_MAIN = """
 #include <stdio.h>
 #include <stdlib.h>
 #include "kernels.h"
-const char *versus_open(const char *, long, long, long);
+const char *versus_open(const char *, long, long, long, long);
 void versus_matmul_f32(const struct call *), versus_matmul_bf16(const struct call *);
 int main(int argc, char **argv) {
     long m = atol(argv[1]), k = atol(argv[2]), n = atol(argv[3]), item = atol(argv[4]);
     char *a = malloc((m * k + k * n) * item), *c = malloc(m * n * item);
-    if (!versus_open("neon", 2, 1 << 18, 1 << 24) || !fread(a, item, m * k + k * n, stdin)) return 1;
+    if (!versus_open("neon", 2, 1 << 11, 1 << 14, 1 << 24)) return 1; /* so blocks are small */
+    if (!fread(a, item, m * k + k * n, stdin)) return 1;
     (item == 4 ? versus_matmul_f32 : versus_matmul_bf16)(&(struct call){{a, a + m * k * item}, c, {m, k, n}});
     return !fwrite(c, item, m * n, stdout);
 }

@@ -60,9 +60,14 @@ def last_level_cache(core: int = 0) -> tuple[str, int]:
     return sharers, size_bytes
 
 
-def level_2_bytes() -> int:
-    size = read("/sys/devices/system/cpu/cpu0/cache/index2/size").removesuffix("K")
-    return int(size) << 10 if size.isdigit() else 1 << 19
+def inner_cache_bytes(root: Path = Path("/")) -> tuple[int, int]:
+    """The sizes of the first core's L1 for data and its L2, or small ones if they are unknown."""
+    sizes = {"1": 32 << 10, "2": 512 << 10}
+    for index in (root / "sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        size = read(index / "size").removesuffix("K")
+        if size.isdigit() and int(size) and read(index / "type") != "Instruction":
+            sizes[read(index / "level")] = int(size) << 10
+    return sizes["1"], sizes["2"]
 
 
 def governor() -> str | None:

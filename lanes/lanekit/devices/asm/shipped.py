@@ -11,7 +11,7 @@ from pathlib import Path
 from lanekit.devices.asm.device import NativeDevice
 from lanekit.devices.ceilings import best_seconds, streaming_elements
 from lanekit.devices.routine import Routine
-from lanekit.host.cpu import last_level_cache, level_2_bytes
+from lanekit.host.cpu import inner_cache_bytes, last_level_cache
 from lanekit.host.toolchain import Tool, c_compiler, cached
 from lanekit.model.errors import BuildError, Unavailable, Unsupported
 from lanekit.model.lazy import Array, np
@@ -74,7 +74,7 @@ class ShippedDevice(NativeDevice):
         self._library = ctypes.CDLL(str(self._path))
         self._library.versus_open.restype = ctypes.c_char_p
         self._library.versus_peak.restype = ctypes.c_long
-        sizes = map(ctypes.c_long, (options.threads, level_2_bytes(), last_level_cache()[1]))
+        sizes = map(ctypes.c_long, (options.threads, *inner_cache_bytes(), last_level_cache()[1]))
         if not (isa := self._library.versus_open(options.isa.encode(), *sizes)):
             wanted = "AVX2 with FMA" if options.isa == "auto" else f"{options.isa}; use --isa auto"
             raise Unavailable(f"this CPU cannot run {wanted}")

@@ -45,6 +45,17 @@ def test_threads_follow_affinity_and_the_cgroup_quota(files, threads, monkeypatc
     assert cpu.default_threads(tree(**files)) == threads
 
 
+def test_inner_caches_are_the_data_caches_or_small_defaults():
+    assert cpu.inner_cache_bytes(tree()) == (32 << 10, 512 << 10)
+    caches = ["1 Data 48K", "1 Instruction 64K", "2 Unified 2048K", "3 Unified 307200K"]
+    files = {
+        f"sys/devices/system/cpu/cpu0/cache/index{index}/{name}": text
+        for index, cache in enumerate(caches)
+        for name, text in zip(("level", "type", "size"), cache.split())
+    }
+    assert cpu.inner_cache_bytes(tree(**files)) == (48 << 10, 2 << 20)
+
+
 def test_free_memory_follows_the_cgroup_and_ignores_page_cache():
     files = {
         "proc/meminfo": "MemAvailable: 1000000 kB",

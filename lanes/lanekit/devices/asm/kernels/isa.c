@@ -2,7 +2,7 @@
 #include "kernels.h"
 
 const struct isa *isa;
-long threads, cache_bytes, l2_bytes;
+long threads, l1_bytes, l2_bytes, cache_bytes;
 
 #define EACH_ROW(DO, set) DO(set, 1), DO(set, 2), DO(set, 3), DO(set, 4), DO(set, 5), DO(set, 6)
 #define TWO(set, rows) tile_##set##_##rows##x1, tile_##set##_##rows##x2
@@ -53,10 +53,11 @@ static int runs_here(const struct isa *set) { return set != NULL; }
 #endif
 
 /* Use the named set, or for "auto" the widest. Return its name, or NULL if it cannot run here. */
-EXPORT const char *versus_open(const char *name, long thread_count, long l2, long last_level) {
+EXPORT const char *versus_open(const char *name, long thread_count, long l1, long l2,
+                               long last_level) {
     for (const struct isa *set = sets; set < sets + sizeof sets / sizeof *sets; set++) {
         if ((strcmp(name, "auto") && strcmp(name, set->name)) || !runs_here(set)) continue;
-        isa = set, threads = thread_count, l2_bytes = l2, cache_bytes = last_level;
+        isa = set, threads = thread_count, l1_bytes = l1, l2_bytes = l2, cache_bytes = last_level;
         start_pool();
         return set->name;
     }

@@ -64,7 +64,7 @@ struct isa {
 };
 
 extern const struct isa *isa;
-extern long threads, cache_bytes, l2_bytes;
+extern long threads, l1_bytes, l2_bytes, cache_bytes;
 
 /* One call: the kind's inputs in order, its output, and the numbers of its size. */
 struct call {
