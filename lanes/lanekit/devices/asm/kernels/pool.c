@@ -4,10 +4,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "kernels.h"
 
-enum { SPINS = 20000 };
+enum { SPINS = 20000, HUGE_PAGE = 2 << 20 };
 
 static void (*task)(const void *, long);
 static const void *job;
@@ -83,10 +84,15 @@ float *scratch(long floats) {
     static _Thread_local long size;
     if (floats > size) {
         free(buffer);
-        if (posix_memalign(&buffer, 4096, (size = floats) * sizeof(float))) {
+        size = ROUND_UP(floats, HUGE_PAGE / 4);
+        if (posix_memalign(&buffer, HUGE_PAGE, 4 * size)) {
             fputs("asmlane: out of memory\n", stderr);
             abort();
         }
+#ifdef MADV_HUGEPAGE
+        /* Small pages fall on L2's sets at random, and some sets would overflow. */
+        madvise(buffer, 4 * size, MADV_HUGEPAGE);
+#endif
     }
     return buffer;
 }
