@@ -209,6 +209,15 @@ def test_the_neon_matmul_is_right_under_qemu_and_builds_for_macos(tmp_path):
         ).stdout
         return np.frombuffer(printed, a.dtype).reshape(len(a), -1).copy()
 
-    for size in ("1", "2x3x5", "4x16x16", "7x17x17", "13x385x33", "65x97x129", "5x9x12", "3x8x8"):
+    for size in (
+        "1",
+        "2x3x5",
+        "4x16x16",
+        "7x17x17",
+        "13x385x33",
+        "65x97x129",
+        "5x9x12",
+        "37x70x700",
+    ):
         for dtype in ("f32", "bf16"):
             assert verify(f"matmul_{dtype}_{size}", emulated)["nan_count"] == 0

@@ -1,8 +1,9 @@
 /* The matmul micro-kernel for NEON, 6 rows by 4 vectors, and all smaller tiles.
- * Its contract is `tile_fn` in kernels.h.
+ * Its contract is in strip.h. It packs before each tile's steps, and prefetches nothing.
  *
- * x0 k, x1 a, x2 lda, x3 b, x4 ldb, x5 c, x6 ldc, x7 accumulate; x9 to x14 walk the rows of a.
+ * x0 the strip, x1 a, x2 lda, x3 b, x4 ldb, x5 c, x6 ldc, x8 k; x9 to x14 walk the rows of a.
  * v0 to v3 hold b, v4 and v5 a, and v8 to v31 the tile. x18 is Apple's, and stays untouched. */
+#include "strip.h"
 #include "symbols.h"
 
 .macro ACROSS action, vectors, a, c0, c1, c2, c3
@@ -66,21 +67,55 @@
     str q\c, [x15, #16*\index]
 .endm
 
+/* Load a field, and store it back with `amount` added. */
+.macro TAKE r, field, amount
+    ldr \r, [x0, #\field]
+    add x15, \r, \amount
+    str x15, [x0, #\field]
+.endm
+
+.macro PACK
+    ldp x7, x8, [x0, #strip_pack_tiles]
+    subs x7, x7, #1
+    b.lt 2f
+    str x7, [x0, #strip_pack_tiles]
+    ldr x2, [x0, #strip_ld_from]
+    ldr x4, [x0, #strip_to_panel]
+    TAKE x1, strip_from, #64
+    TAKE x3, strip_to, x4
+1:  ld1 {v0.4s, v1.4s, v2.4s, v3.4s}, [x1], x2
+    st1 {v0.4s, v1.4s, v2.4s, v3.4s}, [x3], #64
+    subs x8, x8, #1
+    b.ne 1b
+2:
+.endm
+
 .macro TILE rows, vectors
 FUNCTION tile_neon_\rows\()x\vectors
     stp d8, d9, [sp, #-64]!
     stp d10, d11, [sp, #16]
     stp d12, d13, [sp, #32]
     stp d14, d15, [sp, #48]
+3:  PACK
+    ldr x8, [x0, #strip_k]
+    ldp x1, x2, [x0, #strip_a]
+    ldp x4, x7, [x0, #strip_ldb]
+    TAKE x3, strip_b, x7
+    TAKE x5, strip_c, #16*\vectors
+    ldp x6, x7, [x0, #strip_ldc]
     DOWN POINT_AT_A, CLEAR, \rows, \vectors
 1:  ACROSS LOAD_B, \vectors, 0, 0, 0, 0, 0
     add x3, x3, x4
     DOWN LOAD_A, MULTIPLY, \rows, \vectors
-    subs x0, x0, #1
+    subs x8, x8, #1
     b.ne 1b
     cbz x7, 2f
     DOWN POINT_AT_C, ADD_C, \rows, \vectors
 2:  DOWN POINT_AT_C, STORE_C, \rows, \vectors
+    ldr x7, [x0, #strip_tiles]
+    subs x7, x7, #1
+    str x7, [x0, #strip_tiles]
+    b.ne 3b
     ldp d10, d11, [sp, #16]
     ldp d12, d13, [sp, #32]
     ldp d14, d15, [sp, #48]

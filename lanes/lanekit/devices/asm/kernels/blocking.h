@@ -1,11 +1,20 @@
 /* Block sizes, in floats. They are apart from the kernels so that they can be tuned. */
 #pragma once
 
+/* Matmul. gemm_plan.c derives its blocks from these and from the CPU's caches. */
 enum {
-    DEPTH = 384,             /* of a packed block of b; six rows of a this long stay in L1 */
-    L2_SHARE = 2,            /* that block takes this fraction of L2 */
+    L1_BYTES_A_STEP = 64,    /* of a block's depth; six rows of a then take 3/8 of L1 */
+    L2_SHARE = 3,            /* a block of b takes this fraction of L2, and so does the next */
+    LEAST_PANELS = 5,        /* across a block, so that fetching a strip of a pays */
+    DEPTH_A_STRIP = 32,      /* a strip that packs more rows of b than this waits for memory */
+    BAND_ROWS = 384,         /* share one packing of b */
+    KEPT_USES = 4,           /* a band of a is copied if this many blocks will use the copy */
     UNPACKED_ROWS = 12,      /* with no more rows than this, packing b costs more than it saves */
+    UNPACKED_DEPTH = 8,      /* as many rows of b as the hardware prefetcher follows well */
     FLOPS_A_THREAD = 400000, /* less work does not pay for waking another thread */
+};
+
+enum {
     QUERIES = 384,           /* attention: rows that share one packing of the keys */
     KEYS = 512,              /* attention: six rows of this many scores stay in L1 */
     CHUNK = 32768,           /* a task of a streaming loop; a scan reads it twice, from L2 */

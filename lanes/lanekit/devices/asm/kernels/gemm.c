@@ -1,28 +1,14 @@
-/* matmul and dense: blocking and packing around the micro-kernel.
- *
- * A task owns a block of c, so threads share nothing and never wait for each other. It packs a
- * block of b into L2, and sweeps it with six rows of a at a time, which stay in L1. */
+/* Matrix products. A block of b stays in L2 while strips of a pass by it, and the micro-kernel
+ * packs the next block between its steps, so that the arithmetic never waits for memory. */
+#include "gemm.h"
+
 #include "blocking.h"
-#include "kernels.h"
 
-struct gemm {
-    const char *a, *b;
-    const float *bias;
-    char *c;
-    long m, k, n, task_rows, task_columns, depth;
-    int bf16;
+struct worker {
+    float *copy, *sums; /* of a, and of c */
+    long stride;        /* of `copy` */
+    long kept_top;      /* the band that `copy` holds, or -1 */
 };
-
-static void widen(float *restrict to, const void *restrict from, long n, int bf16) {
-    if (!bf16) {
-        memcpy(to, from, n * sizeof *to);
-        return;
-    }
-    for (long i = 0; i < n; i++) {
-        uint32_t bits = (uint32_t)((const uint16_t *)from)[i] << 16;
-        memcpy(to + i, &bits, sizeof bits);
-    }
-}
 
 static void narrow(uint16_t *restrict to, const float *restrict from, long n) {
     for (long i = 0; i < n; i++) {
@@ -32,105 +18,157 @@ static void narrow(uint16_t *restrict to, const float *restrict from, long n) {
     }
 }
 
-void pack_panels(float *to, const void *b, long ldb, long k, long n, int bf16) {
-    const long width = isa->lanes * isa->vectors, item = bf16 ? 2 : 4;
-    for (long row = 0; row < k; row++) {
-        const char *from = (const char *)b + row * ldb * item;
-        for (long ahead = 0; ahead < n * item; ahead += 64)
-            __builtin_prefetch(from + 4 * ldb * item + ahead);
-        for (long at = 0; at < n; at += width) {
-            float *panel_row = to + at * k + row * width;
-            if (n - at < width) memset(panel_row, 0, width * sizeof *to);
-            widen(panel_row, from + at * item, MIN(width, n - at), bf16);
-        }
+/* A row's length in our own buffers, such that rows fall on different sets of L1. */
+static long padded(long floats) { return ROUND_UP(floats, 16) | 16; }
+
+static const char *a_of(const struct gemm *g, const struct block *block, long row) {
+    return g->a + ((block->top + row) * g->k + block->deep) * g->item;
+}
+
+static const char *b_of(const struct gemm *g, const struct block *block) {
+    return g->b + (block->deep * g->n + block->left) * g->item;
+}
+
+/* A strip of under four rows leaves the multipliers idle, so the last two share their rows. */
+static long strip_rows(long left) {
+    return left <= TILE_ROWS ? left : left < TILE_ROWS + 4 ? CEIL_DIV(left, 2) : TILE_ROWS;
+}
+
+/* b is read in place only where whole vectors end inside it. */
+static int is_packed(const struct gemm *g, const struct block *block) {
+    const long last_row = block->deep + block->k - 1, columns = ROUND_UP(block->n, isa->lanes);
+    return g->packs_b || last_row * g->n + block->left + columns > g->k * g->n;
+}
+
+static void pack_from(const struct gemm *g, const struct block *block, long column) {
+    if (is_packed(g, block) && column < block->n)
+        pack_panels(block->panels + column * block->k, b_of(g, block) + column * g->item, g->n,
+                    block->k, block->n - column, g->item == 2);
+}
+
+static float *copy_of(const struct gemm *g, const struct worker *w, const struct block *block,
+                      long row) {
+    return w->copy + (g->keeps_a ? (block->deep / g->depth * g->band_rows + row) * w->stride : 0);
+}
+
+static void point_at_a(const struct gemm *g, const struct worker *w, const struct block *block,
+                       long row, long rows, struct strip *strip) {
+    const char *from = a_of(g, block, row);
+    strip->a = from, strip->lda = 4 * g->k;
+    if (g->item == 4 && !g->keeps_a) return;
+    float *copy = copy_of(g, w, block, row);
+    for (long r = 0; block->top != w->kept_top && r < rows; r++)
+        widen(copy + r * w->stride, from + r * g->k * g->item, block->k, g->item == 2);
+    strip->a = copy, strip->lda = 4 * w->stride;
+}
+
+static void prefetch_a(const struct gemm *g, const struct worker *w, const struct block *block,
+                       long row, struct strip *strip) {
+    if (block->top == w->kept_top)
+        strip->next_a = copy_of(g, w, block, row), strip->next_lda = 4 * w->stride;
+    else
+        strip->next_a = a_of(g, block, row), strip->next_lda = g->k * g->item;
+}
+
+/* Have the strip pack up to `rows` rows of `next` from `row` on, in its first `panels` panels. */
+static void pack_meanwhile(const struct gemm *g, const struct block *next, long panels, long row,
+                           long rows, struct strip *strip) {
+    strip->pack_tiles = panels && row < next->k ? panels : 0;
+    if (!strip->pack_tiles) return;
+    strip->pack_rows = MIN(rows, next->k - row);
+    strip->from = b_of(g, next) + 4 * row * g->n, strip->to = next->panels + row * tile_width();
+}
+
+/* Unpacked blocks are shallow, so c is visited often, and cores would fight over its edges. */
+static int sums_apart(const struct gemm *g) { return g->item == 2 || !g->packs_b; }
+
+static void finish_rows(const struct gemm *g, const struct block *block, long row, long rows,
+                        float *c, long ldc) {
+    for (long r = 0; r < rows; r++, c += ldc) {
+        if (g->bias) row_tanh(0, c, c, g->bias + block->left, block->n);
+        char *out = g->c + ((block->top + row + r) * g->n + block->left) * g->item;
+        if (g->item == 2)
+            narrow((uint16_t *)out, c, block->n);
+        else if (sums_apart(g))
+            memcpy(out, c, 4 * block->n);
     }
 }
 
-static void multiply_tile(long rows, long k, long columns, const float *a, long lda, const float *b,
-                          long ldb, float *c, long ldc, int accumulate) {
-    tile_fn *tile = isa->tile[rows - 1][CEIL_DIV(columns, isa->lanes) - 1];
-    if (columns == whole(columns)) {
-        tile(k, a, lda * 4, b, ldb * 4, c, ldc * 4, accumulate);
-        return;
+/* Multiply `now`, and leave `next` packed, if there is one. */
+static void multiply_block(const struct gemm *g, struct worker *w, const struct block *now,
+                           const struct block *next) {
+    const int bf16 = g->item == 2, packed = is_packed(g, now), last = now->deep + now->k == g->k;
+    const long width = tile_width(), ldc = sums_apart(g) ? padded(now->n) : g->n;
+    struct strip strip = {
+        .k = now->k,
+        .ldc = 4 * ldc,
+        .accumulate = now->deep > 0,
+        .ldb = 4 * (packed ? width : g->n),
+        .panel = 4 * width * (packed ? now->k : 1),
+    };
+    const long panels = next && g->packs_b && !bf16 ? MIN(now->n, next->n) / width : 0;
+    const long piece = panels ? CEIL_DIV(next->k, CEIL_DIV(now->m, TILE_ROWS)) : 0;
+    if (panels) {
+        strip.ld_from = 4 * g->n, strip.to_panel = 4 * next->k * width;
+        strip.last_ahead = 4 * (piece * g->n - (panels - 1) * width);
+        strip.pace = now->k / STRIP_UNROLL / piece;
     }
-    float edge[TILE_ROWS][MOST_COLUMNS];
-    tile(k, a, lda * 4, b, ldb * 4, edge[0], sizeof edge[0], 0);
-    for (long i = 0; i < rows; i++)
-        for (long j = 0; j < columns; j++)
-            c[i * ldc + j] = edge[i][j] + (accumulate ? c[i * ldc + j] : 0);
+    for (long row = 0, rows, packed_rows = 0; row < now->m; row += rows, packed_rows += piece) {
+        rows = strip_rows(now->m - row);
+        float *c = sums_apart(g) ? w->sums + row * ldc
+                                 : (float *)g->c + (now->top + row) * ldc + now->left;
+        strip.b = packed ? (const char *)now->panels : b_of(g, now), strip.c = c;
+        point_at_a(g, w, now, row, rows, &strip);
+        if (row + rows < now->m)
+            prefetch_a(g, w, now, row + rows, &strip);
+        else
+            prefetch_a(g, w, next ? next : now, 0, &strip);
+        pack_meanwhile(g, next, panels, packed_rows, piece, &strip);
+        multiply_tiles(&strip, rows, now->n);
+        if (last) finish_rows(g, now, row, rows, c, ldc);
+    }
+    if (last && g->keeps_a) w->kept_top = now->top;
+    if (next) pack_from(g, next, panels * width);
 }
 
-void multiply_strip(long rows, long k, long n, const float *a, long lda, const float *panels,
-                    float *c, long ldc, int accumulate) {
-    const long width = isa->lanes * isa->vectors;
-    for (long at = 0; at < n; at += width)
-        multiply_tile(rows, k, MIN(width, n - at), a, lda, panels + at * k, width, c + at, ldc,
-                      accumulate);
-}
-
-static void gemm_task(const void *job, long index) {
+static void work(const void *job, long share) {
     const struct gemm *g = job;
-    const long across = CEIL_DIV(g->n, g->task_columns), item = g->bf16 ? 2 : 4;
-    const long top = index / across * g->task_rows, left = index % across * g->task_columns;
-    const long m = MIN(g->task_rows, g->m - top), n = MIN(g->task_columns, g->n - left);
-    const long width = isa->lanes * isa->vectors, strip_stride = g->depth + 16;
-    const int packed = g->bf16 || m > UNPACKED_ROWS || n != whole(n);
-    /* Rows a multiple of 4 KB apart would all fall in one set of L1. */
-    const int copied = g->bf16 || g->k % 1024 == 0;
-    const long panel_floats = g->depth * ROUND_UP(n, width),
-               strip_floats = TILE_ROWS * strip_stride;
-    float *panels = scratch(panel_floats + strip_floats + (g->bf16 ? m * n : 0));
-    float *strip = panels + panel_floats;
-    float *sums = g->bf16 ? strip + strip_floats : (float *)g->c + top * g->n + left;
-    const long ldc = g->bf16 ? n : g->n;
-
-    for (long deep = 0; deep < g->k; deep += g->depth) {
-        const long k = MIN(g->depth, g->k - deep);
-        const char *b = g->b + (deep * g->n + left) * item;
-        if (packed) pack_panels(panels, b, g->n, k, n, g->bf16);
-        for (long i = 0; i < m; i += TILE_ROWS) {
-            const long rows = MIN(TILE_ROWS, m - i);
-            const char *from = g->a + ((top + i) * g->k + deep) * item;
-            for (long r = 0; copied && r < rows; r++)
-                widen(strip + r * strip_stride, from + r * g->k * item, k, g->bf16);
-            const float *a = copied ? strip : (const float *)from;
-            float *c = sums + i * ldc;
-            for (long at = 0, fetched = 0; at < n; at += width) {
-                /* Fetch the next rows of a a few at a time, behind the arithmetic. */
-                for (; packed && fetched * n < TILE_ROWS * MIN(at + width, n); fetched++)
-                    for (long byte = 0; byte < k * item; byte += 64)
-                        __builtin_prefetch(from + (TILE_ROWS + fetched) * g->k * item + byte, 0, 2);
-                multiply_tile(rows, k, MIN(width, n - at), a, copied ? strip_stride : g->k,
-                              packed ? panels + at * k : (const float *)b + at,
-                              packed ? width : g->n, c + at, ldc, deep > 0);
-            }
-            for (long r = 0; deep + k == g->k && r < rows; r++) {
-                if (g->bias) row_tanh(0, c + r * ldc, c + r * ldc, g->bias + left, n);
-                if (g->bf16) narrow((uint16_t *)g->c + (top + i + r) * g->n + left, c + r * ldc, n);
-            }
-        }
+    const long columns = g->most_panels * tile_width(), b_floats = g->depth * columns;
+    const long stride = padded(g->depth);
+    const long a_floats =
+        stride * (g->keeps_a ? g->band_rows * CEIL_DIV(g->k, g->depth) : TILE_ROWS);
+    float *memory =
+        scratch(2 * b_floats + a_floats + (sums_apart(g) ? g->band_rows * padded(columns) : 0));
+    struct worker w = {memory + 2 * b_floats, memory + 2 * b_floats + a_floats, stride, -1};
+    struct block now = {.panels = memory}, next = {.panels = memory + b_floats};
+    for (int more = claim(g, share, &now); more || steal(g, share, &now);) {
+        pack_from(g, &now, 0);
+        do {
+            more = follow(g, share, &now, &next);
+            multiply_block(g, &w, &now, more ? &next : NULL);
+            const struct block done = now;
+            now = next, next = done;
+        } while (more);
     }
 }
 
-static void gemm(const struct call *call, const float *bias, int bf16) {
-    const long m = call->dim[0], k = call->dim[1], n = call->dim[2],
-               width = isa->lanes * isa->vectors;
-    const long depth = CEIL_DIV(k, CEIL_DIV(k, DEPTH));
-    const long most_columns = MAX(width, l2_bytes / L2_SHARE / 4 / depth / width * width);
-    const long wanted = MAX(1, (long)MIN((double)threads, 2.0 * m * n * k / FLOPS_A_THREAD));
-    /* Splitting columns is free. Splitting rows packs b again, so it is for tall products. */
-    long across = CEIL_DIV(n, most_columns);
-    if (m < 4 * n) across = MIN(ROUND_UP(across, wanted), CEIL_DIV(n, width));
-    const long columns = ROUND_UP(CEIL_DIV(n, across), width);
-    across = CEIL_DIV(n, columns);
-    long down = across % wanted ? wanted : 1;
-    if (bf16 || wanted > 1) down *= CEIL_DIV(m, down * 2048); /* small tasks even out slow cores */
-    const long rows = ROUND_UP(CEIL_DIV(m, down), TILE_ROWS);
-    const struct gemm g = {call->in[0], call->in[1], bias,    call->out, m,   k,
-                           n,           rows,        columns, depth,     bf16};
-    run_tasks(gemm_task, &g, across * CEIL_DIV(m, rows));
+static void gemm(const struct call *call, const float *bias, long item) {
+    struct share shares[threads];
+    struct gemm g = {
+        .a = call->in[0],
+        .b = call->in[1],
+        .bias = bias,
+        .c = call->out,
+        .m = call->dim[0],
+        .k = call->dim[1],
+        .n = call->dim[2],
+        .item = item,
+        .shares = shares,
+    };
+    plan(&g);
+    run_tasks(work, &g, g.workers);
 }
 
-EXPORT void versus_matmul_f32(const struct call *call) { gemm(call, NULL, 0); }
-EXPORT void versus_matmul_bf16(const struct call *call) { gemm(call, NULL, 1); }
-EXPORT void versus_dense_f32(const struct call *call) { gemm(call, call->in[2], 0); }
+EXPORT void versus_matmul_f32(const struct call *call) { gemm(call, NULL, 4); }
+EXPORT void versus_matmul_bf16(const struct call *call) { gemm(call, NULL, 2); }
+EXPORT void versus_dense_f32(const struct call *call) { gemm(call, call->in[2], 4); }

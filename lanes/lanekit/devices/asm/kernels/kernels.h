@@ -4,6 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "strip.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -11,11 +13,6 @@
 #define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
 
 enum { TILE_ROWS = 6, MOST_VECTORS = 4, MOST_LANES = 16, MOST_COLUMNS = MOST_VECTORS * MOST_LANES };
-
-/* c = a b, or c += a b, on a tile of a fixed number of rows and of whole vectors.
- * All three are row-major with strides in bytes, and need no alignment. k is at least 1. */
-typedef void tile_fn(long k, const float *a, long lda, const float *b, long ldb, float *c, long ldc,
-                     long accumulate);
 
 typedef void map_fn(float *out, const float *x, long n);
 
@@ -81,8 +78,11 @@ void relax(void);
 /* This thread's own aligned buffer. A later, larger request moves it. */
 float *scratch(long floats);
 
+/* Copy n floats, or n bf16 numbers as floats. */
+void widen(float *restrict to, const void *restrict from, long n, int bf16);
 /* A block of b as panels one tile wide, zero-padded to whole vectors, and multiplying by it. */
 void pack_panels(float *to, const void *b, long ldb, long k, long n, int bf16);
+void multiply_tiles(struct strip *strip, long rows, long n); /* sets `tiles` for n columns */
 void multiply_strip(long rows, long k, long n, const float *a, long lda, const float *panels,
                     float *c, long ldc, int accumulate);
 
@@ -92,3 +92,4 @@ float row_exp_sum(float *out, const float *x, long n, const float *ahead, float 
 void row_tanh(int squared, float *out, const float *a, const float *b, long n);
 
 static inline long whole(long n) { return n & -isa->lanes; }
+static inline long tile_width(void) { return isa->lanes * isa->vectors; }

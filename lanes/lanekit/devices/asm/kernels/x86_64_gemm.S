@@ -1,9 +1,11 @@
 /* The matmul micro-kernel, 6 rows by 4 vectors (AVX-512) or 2 (AVX2), and all smaller tiles.
- * Its contract is `tile_fn` in kernels.h. */
+ * Its contract is in strip.h. */
+#include "strip.h"
 #include "x86_64_isa.h"
 
 #ifdef AVX512
 #define VECTORS 1, 2, 3, 4
+#define WIDEST 4
 #define B V(0), V(1), V(2), V(3)
 #define A_EVEN V(4)
 #define A_ODD V(5)
@@ -15,6 +17,7 @@
 #define ROW5 V(28), V(29), V(30), V(31)
 #else
 #define VECTORS 1, 2
+#define WIDEST 2
 #define B V(0), V(1), none, none
 #define A_EVEN V(2)
 #define A_ODD V(3)
@@ -26,7 +29,8 @@
 #define ROW5 V(14), V(15), none, none
 #endif
 
-/* rdi k, rsi a, rdx lda, rcx b, r8 ldb, r9 c, r10 ldc; rax is a's fourth row. */
+/* rdi the strip, rsi a, rax a's fourth row, rdx lda, rcx b, r8 ldb, r9 where a's eights end.
+ * r14 and r15 lead from a to the two rows that this tile prefetches. */
 
 /* Call `action index, accumulator, b's register, a's register` across one row of the tile. */
 .macro ACROSS action, vectors, a, c0, c1, c2, c3, b0, b1, b2, b3
@@ -84,15 +88,14 @@
 
 .macro POINT_AT_C row, offset, a
 .if \row == 0
-    mov %r9, %r11
+    mov strip_c(%rdi), %r11
 .else
-    add %r10, %r11
+    add strip_ldc(%rdi), %r11
 .endif
 .endm
 
 .macro CLEAR index, c, b, a
     ZERO \c
-    prefetcht1 \index*BYTES(%r11)
 .endm
 .macro LOAD_B index, c, b, a
     vmovups \index*BYTES(%rcx), \b
@@ -106,6 +109,18 @@
 .macro STORE_C index, c, b, a
     vmovups \c, \index*BYTES(%r11)
 .endm
+.macro FETCH_C index, c, b, a /* the later line, if c is not aligned; the tile before took the other */
+.if \index*BYTES % 64 == 0
+    prefetchw \index*BYTES+60(%r11)
+.endif
+.endm
+.macro PACK_B index, c, b, a
+.if \index*BYTES % 64 == 0
+    prefetcht1 \index*BYTES(%r11,%r12)
+.endif
+    vmovups \index*BYTES(%r11), \b
+    vmovups \b, \index*BYTES(%r13)
+.endm
 
 .macro STEP rows, vectors, offset
     ACROSS LOAD_B, \vectors, none, ROW0, B
@@ -113,34 +128,109 @@
     DOWN BROADCAST_A, MULTIPLY, \rows, \vectors, \offset
 .endm
 
-.macro TILE name, rows, vectors
-FUNCTION \name\()_\rows\()x\vectors
-    mov 8(%rsp), %r10
-    lea (%rdx,%rdx,2), %rax
-    add %rsi, %rax
-    DOWN POINT_AT_C, CLEAR, \rows, \vectors
-    sub $4, %rdi
-    jl 2f
-    .p2align 4
-1:  STEP \rows, \vectors, 0
-    STEP \rows, \vectors, 4
-    STEP \rows, \vectors, 8
-    STEP \rows, \vectors, 12
-    add $16, %rsi
-    add $16, %rax
-    sub $4, %rdi
-    jge 1b
-2:  add $4, %rdi
+/* The prefetches lag by three lines, or they could evict the rows in use from their set of L1. */
+.macro EIGHT_STEPS rows, vectors
+.irp step, 0, 1, 2, 3, 4, 5, 6, 7
+    STEP \rows, \vectors, 4*\step
+.if \step == 0
+    prefetcht1 -192(%rsi,%r14)
+.elseif \step == 4
+    prefetcht1 -192(%rsi,%r15)
+.endif
+.endr
+    add $32, %rsi
+    add $32, %rax
+.endm
+
+.macro NOTHING row, offset, a
+.endm
+
+/* Pack rows of the next block of b, with `pace` times eight steps after each, and prefetch the same
+ * rows of the next panel. r10 counts the rows, r11 is from, r13 is to, r12 leads to the prefetch. */
+.macro PACKING_STEPS rows, vectors
+    mov $WIDEST*BYTES, %r12d
+    decq strip_pack_tiles(%rdi)
+    jl 4f
+    cmovz strip_last_ahead(%rdi), %r12
+    mov strip_pack_rows(%rdi), %r10
+    mov strip_from(%rdi), %r11
+    mov strip_to(%rdi), %r13
+    addq $WIDEST*BYTES, strip_from(%rdi)
+    mov strip_to_panel(%rdi), %rbx
+    add %rbx, strip_to(%rdi)
+1:  ACROSS PACK_B, WIDEST, none, ROW0, B
+    add strip_ld_from(%rdi), %r11
+    add $WIDEST*BYTES, %r13
+    mov strip_pace(%rdi), %rbx
+2:  cmp %r9, %rsi
+    jae 3f
+    EIGHT_STEPS \rows, \vectors
+    dec %rbx
+    jg 2b
+3:  dec %r10
+    jnz 1b
+4:
+.endm
+
+.macro OTHER_STEPS rows, vectors
+    cmp %r9, %rsi
+    jae 2f
+    .p2align 5
+1:  EIGHT_STEPS \rows, \vectors
+    cmp %r9, %rsi
+    jb 1b
+2:  mov strip_k(%rdi), %r10
+    and $7, %r10d
     jz 4f
 3:  STEP \rows, \vectors, 0
     add $4, %rsi
     add $4, %rax
-    dec %rdi
+    dec %r10d
     jnz 3b
-4:  cmpq $0, 16(%rsp)
-    je 5f
+4:
+.endm
+
+.macro TILE name, rows, vectors
+FUNCTION \name\()_\rows\()x\vectors
+.irp saved, %rbx, %rbp, %r12, %r13, %r14, %r15
+    push \saved
+.endr
+    mov strip_lda(%rdi), %rdx
+    mov strip_ldb(%rdi), %r8
+    mov strip_k(%rdi), %r9
+    and $-8, %r9
+    shl $2, %r9
+    add strip_a(%rdi), %r9
+    mov strip_next_a(%rdi), %r15
+    sub strip_a(%rdi), %r15
+    sub strip_next_lda(%rdi), %r15
+    mov $3, %ebp
+5:  dec %ebp /* three tiles prefetch the next strip's six rows */
+    jl 6f
+    mov strip_next_lda(%rdi), %r14
+    add %r15, %r14
+    mov strip_next_lda(%rdi), %r15
+    add %r14, %r15
+6:  mov strip_a(%rdi), %rsi
+    lea (%rdx,%rdx,2), %rax
+    add %rsi, %rax
+    mov strip_b(%rdi), %rcx
+    mov strip_panel(%rdi), %r10
+    add %r10, strip_b(%rdi)
+    DOWN NOTHING, CLEAR, \rows, \vectors
+    DOWN POINT_AT_C, FETCH_C, \rows, \vectors
+    PACKING_STEPS \rows, \vectors
+    OTHER_STEPS \rows, \vectors
+    cmpq $0, strip_accumulate(%rdi)
+    je 1f
     DOWN POINT_AT_C, ADD_C, \rows, \vectors
-5:  DOWN POINT_AT_C, STORE_C, \rows, \vectors
+1:  DOWN POINT_AT_C, STORE_C, \rows, \vectors
+    addq $\vectors*BYTES, strip_c(%rdi)
+    decq strip_tiles(%rdi)
+    jnz 5b
+.irp saved, %r15, %r14, %r13, %r12, %rbp, %rbx
+    pop \saved
+.endr
     RETURN
 .endm
 
