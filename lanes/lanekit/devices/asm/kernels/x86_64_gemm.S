@@ -190,8 +190,56 @@
 4:
 .endm
 
+/* One row times eight rows of b, with a in registers. This is all that a vector times a matrix
+ * needs, and the general loop spends more instructions on each tile than on its arithmetic. */
+.macro ONE_BY_EIGHT
+    cmpq $8, strip_k(%rdi)
+    jne 4f
+    cmpq $0, strip_pack_tiles(%rdi)
+    jg 4f
+    cmpq $0, strip_accumulate(%rdi)
+    je 4f
+    mov strip_a(%rdi), %rsi
+.irp a, V(8), V(9), V(10), V(11), V(12), V(13), V(14), V(15)
+    vbroadcastss (%rsi), \a
+    add $4, %rsi
+.endr
+    mov strip_b(%rdi), %rcx
+    mov strip_c(%rdi), %r11
+    mov strip_ldb(%rdi), %r8
+    mov strip_tiles(%rdi), %r10
+    lea (%r8,%r8,2), %r9
+    .p2align 5
+1:  lea (%rcx,%r8,4), %rax
+.irp vector, VECTORS
+.set at, (\vector-1)*BYTES
+    vmulps at(%rcx), V(8), V(0)
+    vmulps at(%rax), V(12), V(1)
+    vfmadd231ps at(%rcx,%r8), V(9), V(0)
+    vfmadd231ps at(%rax,%r8), V(13), V(1)
+    vfmadd231ps at(%rcx,%r8,2), V(10), V(0)
+    vfmadd231ps at(%rax,%r8,2), V(14), V(1)
+    vfmadd231ps at(%rcx,%r9), V(11), V(0)
+    vfmadd231ps at(%rax,%r9), V(15), V(1)
+    vaddps V(1), V(0), V(0)
+    vaddps at(%r11), V(0), V(0)
+    vmovups V(0), at(%r11)
+.endr
+    add strip_panel(%rdi), %rcx
+    add $WIDEST*BYTES, %r11
+    dec %r10
+    jnz 1b
+    mov %rcx, strip_b(%rdi)
+    mov %r11, strip_c(%rdi)
+    RETURN
+4:
+.endm
+
 .macro TILE name, rows, vectors
 FUNCTION \name\()_\rows\()x\vectors
+.if \rows == 1 && \vectors == WIDEST
+    ONE_BY_EIGHT
+.endif
 .irp saved, %rbx, %rbp, %r12, %r13, %r14, %r15
     push \saved
 .endr
