@@ -5,16 +5,14 @@
 
 CONSTANT one, .float, 1.0
 CONSTANT log2e, .float, 1.442695041
-CONSTANT ln2_high, .float, 0.693359375
-CONSTANT ln2_low, .float, -2.12194440e-4
+CONSTANT ln2, .float, 0.6931471806 /* its rounding costs a twentieth of what that of x does */
 CONSTANT rounder, .float, 12583039.0 /* 1.5 * 2^23 + 127: adding it puts n + 127 in the low bits */
 CONSTANT exp_least, .float, -88.0    /* here 2^n has the exponent 0, so exp is 0 */
-/* Taylor's series for exp, with its r^7 folded into r^3 and r^5 by Chebyshev economisation. */
-CONSTANT series2, .float, 0.5
-CONSTANT series3, .float, 1.666650565e-1
-CONSTANT series4, .float, 4.166666667e-2
-CONSTANT series5, .float, 8.369081e-3
-CONSTANT series6, .float, 1.388888889e-3
+/* A minimax fit to exp that begins 1 + r. */
+CONSTANT series2, .float, 4.999923110e-1
+CONSTANT series3, .float, 1.666711569e-1
+CONSTANT series4, .float, 4.189027101e-2
+CONSTANT series5, .float, 8.312507533e-3
 
 .macro IN_STEP ways, action, constant
 .ifnb \constant
@@ -68,15 +66,14 @@ CONSTANT series6, .float, 1.388888889e-3
 .endm
 
 /* From x = n ln 2 + r in `r`, leave 2^n in `scale`, r in `r`, and (exp(r) - 1) / r in `series`.
- * |r| < 0.35, where the series is within 4e-8. Register 15 ends as 1. */
+ * |r| < 0.35, where the series is within 1.1e-7 of exp. Register 15 ends as 1. */
 .macro EXP_PARTS ways
     IN_STEP \ways, AT_LEAST, exp_least
     IN_STEP \ways, BEGIN_SCALE, log2e
     IN_STEP \ways, SPLIT_OFF_N, rounder
-    IN_STEP \ways, REDUCE, ln2_high
-    IN_STEP \ways, REDUCE, ln2_low
-    IN_STEP \ways, BEGIN_SERIES, series6
-.irp term, series5, series4, series3, series2, one
+    IN_STEP \ways, REDUCE, ln2
+    IN_STEP \ways, BEGIN_SERIES, series5
+.irp term, series4, series3, series2, one
     IN_STEP \ways, HORNER, \term
 .endr
 .endm
