@@ -12,6 +12,7 @@ import asmlane
 from lanekit import Unavailable
 from lanekit.authoring.lane import definition_of
 from lanekit.devices.asm import shipped
+from support.in_process import verify_lane
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
 
@@ -63,3 +64,16 @@ def test_products_of_integers_are_exact_and_stay_in_bounds(isa, threads, caches,
         buffers = [fenced(x) for x in (a, b, np.full_like(expected, 77))]
         opened.routine("matmul", dtype, (m, k, n)).bind(buffers)()
         assert np.array_equal(buffers[2], expected), (dtype, m, k, n)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{kind}_f32_40003" for kind in ("copy", "scan", "gelu", "gelutanh")),
+        *(f"{kind}_f32_205x80" for kind in ("layernorm", "rmsnorm", "stencil5")),
+        *(f"softmax_f32_{rows}x80" for rows in (205, 206, 207)),  # a task has 205 rows
+    ],
+)
+def test_results_that_stream_past_the_caches_pass(isa, name, monkeypatch):
+    pretend(monkeypatch, 1 << 11, 1 << 12, 1 << 13)
+    assert verify_lane(asmlane.lane, name, argv=["--isa", isa, "--threads", "2"])["nan_count"] == 0

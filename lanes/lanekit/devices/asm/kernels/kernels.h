@@ -20,6 +20,10 @@ struct sums {
     float plain, squared;
 };
 
+struct exps {
+    float total, next_largest;
+};
+
 enum { WARP_MOST = 256 };
 
 struct warp_row {
@@ -42,9 +46,10 @@ struct isa {
     float (*squares)(const float *x, long n, float shift); /* of x - shift */
     float (*largest)(const float *x, long n, float least);
     float (*exp_sum)(float *out, const float *x, long n, const float *ahead, float shift);
-    /* The same, and first streams factor * out to `earlier`, so that stores overlap the exps. */
-    float (*exp_sum_passing)(float *out, const float *x, long n, const float *ahead, float *earlier,
-                             float shift, float factor);
+    /* The same, but it first streams factor * out to `earlier`, and finds the largest of `next`.
+     * So memory is busy all through the exps. */
+    struct exps (*exp_sum_passing)(float *out, const float *x, long n, const float *next,
+                                   float *earlier, float shift, float factor);
     void (*tanh_of_sum)(float *out, const float *a, const float *b, long n);
     void (*tanh_of_square_sum)(float *out, const float *a, const float *b, long n); /* a a + b */
     void (*warp)(float *out, const float *image, long n,

@@ -149,13 +149,14 @@ static void streamed_softmax_task(const void *job, long index) {
                rows = MIN(r->task_rows, r->call->dim[0] - top);
     const float *x = (const float *)r->call->in[0] + top * n;
     float *out = (float *)r->call->out + top * n, *weights = scratch(n);
-    float total = isa->exp_sum(weights, x, n, x + n, isa->largest(x, n, -INFINITY));
+    struct exps last = {isa->exp_sum(weights, x, n, x + n, isa->largest(x, n, -INFINITY)),
+                        rows > 1 ? isa->largest(x + n, n, -INFINITY) : 0};
     for (long row = 1; row < rows; row++, out += n) {
         x += n;
-        total = isa->exp_sum_passing(weights, x, n, x + n, out, isa->largest(x, n, -INFINITY),
-                                     1 / total);
+        last = isa->exp_sum_passing(weights, x, n, row + 1 < rows ? x + n : x, out,
+                                    last.next_largest, 1 / last.total);
     }
-    isa->scale[1](out, weights, n, 1 / total);
+    isa->scale[1](out, weights, n, 1 / last.total);
 }
 
 static float row_variance(const float *x, long n, float mean) {
@@ -217,7 +218,8 @@ static void stencil_row(const struct call *call, long row, const float *x, float
 
 EXPORT void versus_softmax_f32(const struct call *call) {
     const long n = call->dim[1];
-    const int streamed = streams(call->out, call->dim[0] * n) && n % MOST_LANES == 0 && n <= CHUNK;
+    const int streamed = streams(call->out, call->dim[0] * n) && n % MOST_LANES == 0 &&
+                         16 * n * threads <= cache_bytes; /* each keeps three rows cached */
     over_rows(streamed ? streamed_softmax_task : rows_task, softmax_row, call);
 }
 

@@ -2,6 +2,7 @@
 #include "x86_64_exp.h"
 
 #define AT(name) name(%rip)
+#define AHEAD 2560 /* bytes from a load to its prefetch */
 
 CONSTANT two, .float, 2.0
 CONSTANT quarter, .float, 0.25
@@ -17,6 +18,15 @@ CONSTANT last_lane, .long, (LANES-1)
     add $BYTES, %rax
     cmp \count, %rax
     jb 1b
+.endm
+
+/* Fold register 0 with `op` and `second` with `second_op`, as a structure of two floats. */
+.macro FOLD_PAIR op, second_op, second
+    FOLD \op
+    vmovaps %xmm0, %xmm2
+    vmovaps \second, V(0)
+    FOLD \second_op
+    vunpcklps %xmm0, %xmm2, %xmm0
 .endm
 
 /* ---- Reductions: (x rdi, n rsi, shift xmm0), on four accumulators. ---- */
@@ -89,20 +99,28 @@ FUNCTION NAME(sum_of_four)
     FOLD vaddps
     RETURN
 
-/* ---- exp and tanh. Registers 0, 13 and 14 hold the total, the shift and the factor. ---- */
+/* ---- exp and tanh. Registers 0, 13 and 14 hold the total, the shift and the next peak. ---- */
 
-.macro LOAD_SHIFTED offset, r, scale, series
+.macro FETCH_AHEAD offset, r, scale, series
+.if \offset % 64 == 0
     prefetcht1 \offset(%rcx,%rax)
+.endif
+.endm
+.macro LOAD_SHIFTED offset, r, scale, series
     vmovups \offset(%rsi,%rax), \r
     vsubps V(13), \r, \r
 .endm
 .macro PASS_ON offset, r, scale, series
-    vmulps \offset(%rdi,%rax), V(14), \scale
+.if \offset % 64 == 0
+    prefetcht1 AHEAD+\offset(%rcx,%rax)
+.endif
+    vmaxps \offset(%rcx,%rax), V(14), V(14)
+    vmulps \offset(%rdi,%rax), V(15), \scale
     vmovntps \scale, \offset(%r8,%rax)
 .endm
 .macro STORE_EXP offset, r, scale, series
-    vfmadd213ps V(15), \series, \r
     vmulps \scale, \r, \r
+    vfmadd213ps \scale, \series, \r
     vmovups \r, \offset(%rdi,%rax)
     vaddps \r, V(0), V(0)
 .endm
@@ -110,25 +128,30 @@ FUNCTION NAME(sum_of_four)
 .macro EXP_STEP ways, passing
     IN_STEP \ways, LOAD_SHIFTED
 .if \passing
+    vbroadcastss -4(%rsp), V(15)
     IN_STEP \ways, PASS_ON
+.else
+    IN_STEP \ways, FETCH_AHEAD
 .endif
     EXP_PARTS \ways
     IN_STEP \ways, STORE_EXP
 .endm
 
-/* out rdi, x rsi, n rdx, ahead rcx, shift xmm0; if passing, earlier r8 and factor xmm1 */
-.macro EXP_SUM name, passing
-FUNCTION \name
+FUNCTION NAME(exp_sum) /* out rdi, x rsi, n rdx, ahead rcx, shift xmm0 */
     vbroadcastss %xmm0, V(13)
-    vbroadcastss %xmm1, V(14)
     ZERO V(0)
-    EACH_FOUR %rdx, EXP_STEP, \passing
+    EACH_FOUR %rdx, EXP_STEP, 0
     FOLD vaddps
     RETURN
-.endm
 
-EXP_SUM NAME(exp_sum), 0
-EXP_SUM NAME(exp_sum_passing), 1
+FUNCTION NAME(exp_sum_passing) /* the same with next in rcx; earlier r8, factor xmm1 */
+    vbroadcastss %xmm0, V(13)
+    vmovss %xmm1, -4(%rsp)
+    vmovups (%rcx), V(14)
+    ZERO V(0)
+    EACH_FOUR %rdx, EXP_STEP, 1
+    FOLD_PAIR vaddps, vmaxps, V(14)
+    RETURN
 
 .macro LOAD_SUM offset, r, scale, series
     vmovups \offset(%rsi,%rax), \r
@@ -208,7 +231,7 @@ WRITER NAME(scan), SCAN_STEP
 WRITER NAME(copy), COPY_STEP
 
 .macro NORM_STEP store
-    prefetcht1 2048(%rcx,%rax)
+    prefetcht1 AHEAD(%rcx,%rax)
     vmovups (%rcx,%rax), V(3)
     vsubps V(6), V(3), V(3)
     vaddps V(3), V(0), V(0)
@@ -232,11 +255,7 @@ FUNCTION \name\()_\store
     ZERO V(0)
     ZERO V(7)
     EACH %rdx, NORM_STEP, \store
-    FOLD vaddps
-    vmovaps %xmm0, %xmm2
-    vmovaps V(7), V(0)
-    FOLD vaddps
-    vunpcklps %xmm0, %xmm2, %xmm0
+    FOLD_PAIR vaddps, vaddps, V(7)
     RETURN
 .endm
 
