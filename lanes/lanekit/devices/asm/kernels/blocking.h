@@ -15,11 +15,11 @@ enum {
 };
 
 enum {
-    QUERIES = 384,           /* attention: rows that share one packing of the keys */
-    KEYS = 512,              /* attention: six rows of this many scores stay in L1 */
-    CHUNK = 32768,           /* a task of a streaming loop; a scan reads it twice, from L2 */
-    REDUCE_CHUNK = 262144,   /* read as four streams, each long enough for the prefetcher */
-    L1_CHUNK = 1024,         /* ewchain makes its four passes over this many */
-    GUESS_FROM = 64,         /* layernorm guesses a row's mean from this many */
-    WARP_AHEAD = 4,          /* rows of the image between a sample and its prefetch */
+    QUERIES = 384,         /* attention: rows that share one packing of the keys */
+    KEYS = 512,            /* attention: six rows of this many scores stay in L1 */
+    CHUNK = 16384,         /* a task of a streaming loop; a scan reads it twice, from L2 */
+    REDUCE_CHUNK = 263168, /* read as four long streams, not a power of two apart */
+    L1_CHUNK = 1024,       /* ewchain makes its four passes over this many */
+    GUESS_FROM = 64,       /* layernorm guesses a row's mean from this many */
+    WARP_AHEAD = 4,        /* rows of the image between a sample and its prefetch */
 };

@@ -130,7 +130,7 @@ static void rows_task(const void *job, long index) {
 
 static void over_rows(void (*task)(const void *, long), row_fn *each, const struct call *call) {
     const long m = call->dim[0], n = call->dim[1];
-    const struct rows job = {call, each, MAX(CEIL_DIV(CHUNK / 2, n), CEIL_DIV(m, 16 * threads))};
+    const struct rows job = {call, each, MAX(CEIL_DIV(CHUNK, n), CEIL_DIV(m, 16 * threads))};
     run_tasks(task, &job, CEIL_DIV(m, job.task_rows));
 }
 
