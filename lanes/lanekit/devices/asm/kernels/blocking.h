@@ -6,10 +6,13 @@ enum {
     L1_BYTES_A_STEP = 64,    /* of a block's depth; six rows of a then take 3/8 of L1 */
     L2_SHARE = 3,            /* a block of b takes this fraction of L2, and so does the next */
     LEAST_PANELS = 5,        /* across a block, so that fetching a strip of a pays */
-    DEPTH_A_STRIP = 32,      /* a strip that packs more rows of b than this waits for memory */
+    MOST_PANELS = 24,        /* across a shallow one */
+    DEPTH_A_STRIP = 12,      /* a strip that packs more rows of b than this waits for memory */
+    LEAD_STEPS = 96,         /* from a prefetch of b to its packing */
+    SHALLOW = 128,           /* with less depth than this, c is summed in a buffer */
     BAND_ROWS = 384,         /* share one packing of b */
     KEPT_USES = 4,           /* a band of a is copied if this many blocks will use the copy */
-    UNPACKED_ROWS = 12,      /* with no more rows than this, packing b costs more than it saves */
+    UNPACKED_ROWS = 8,       /* with no more rows than this, packing b costs more than it saves */
     UNPACKED_DEPTH = 8,      /* as many rows of b as the hardware prefetcher follows well */
     FLOPS_A_THREAD = 400000, /* less work does not pay for waking another thread */
 };

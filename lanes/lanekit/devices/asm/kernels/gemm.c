@@ -79,8 +79,11 @@ static void pack_meanwhile(const struct gemm *g, const struct block *next, long 
     strip->from = b_of(g, next) + 4 * row * g->n, strip->to = next->panels + row * tile_width();
 }
 
-/* Unpacked blocks are shallow, so c is visited often, and cores would fight over its edges. */
-static int sums_apart(const struct gemm *g) { return g->item == 2 || !g->packs_b; }
+/* Shallow blocks visit c often. In place its rows may collide in L1, and cores fight over its
+ * edges. */
+static int sums_apart(const struct gemm *g) {
+    return g->item == 2 || g->depth < MIN(g->k, SHALLOW);
+}
 
 static void finish_rows(const struct gemm *g, const struct block *block, long row, long rows,
                         float *c, long ldc) {
@@ -110,7 +113,8 @@ static void multiply_block(const struct gemm *g, struct worker *w, const struct 
     const long piece = panels ? CEIL_DIV(next->k, CEIL_DIV(now->m, TILE_ROWS)) : 0;
     if (panels) {
         strip.ld_from = 4 * g->n, strip.to_panel = 4 * next->k * width;
-        strip.last_ahead = 4 * (piece * g->n - (panels - 1) * width);
+        strip.lead = MIN(panels, CEIL_DIV(LEAD_STEPS, now->k));
+        strip.last_lead = 4 * (piece * g->n - (panels - strip.lead) * width);
         strip.pace = now->k / STRIP_UNROLL / piece;
     }
     for (long row = 0, rows, packed_rows = 0; row < now->m; row += rows, packed_rows += piece) {

@@ -30,8 +30,8 @@ void plan(struct gemm *g) {
     if (g->packs_b) {
         const long deepest = MIN(l1_bytes / L1_BYTES_A_STEP, panel_rows / LEAST_PANELS);
         const long strips = CEIL_DIV(g->band_rows, TILE_ROWS);
-        g->depth = even_part(g->k, MIN(deepest, DEPTH_A_STRIP * strips), 16);
-        g->most_panels = panel_rows / even_part(g->k, deepest, 16);
+        g->depth = even_part(g->k, MIN(deepest, DEPTH_A_STRIP * strips), 8);
+        g->most_panels = MIN(MOST_PANELS, panel_rows / g->depth);
     } else { /* it is c that stays in L2 */
         g->depth = MIN(g->k, UNPACKED_DEPTH);
         g->most_panels = panel_rows / g->m;

@@ -21,7 +21,8 @@
     FIELD(long, pack_tiles) FIELD(long, pack_rows)                                           \
     FIELD(const void *, from) FIELD(long, ld_from)                                           \
     FIELD(float *, to) FIELD(long, to_panel)                                                 \
-    FIELD(long, last_ahead)                     /* from the last `from` to the next strip's */ \
+    FIELD(long, lead)                           /* in panels, from `from` to its prefetch */ \
+    FIELD(long, last_lead)                      /* the same in bytes, for the last `lead` */ \
     FIELD(long, pace)                           /* the steps after each row that is packed */
 /* clang-format on */
 

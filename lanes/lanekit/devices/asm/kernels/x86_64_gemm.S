@@ -146,12 +146,14 @@
 .endm
 
 /* Pack rows of the next block of b, with `pace` times eight steps after each, and prefetch the same
- * rows of the next panel. r10 counts the rows, r11 is from, r13 is to, r12 leads to the prefetch. */
+ * rows of a later panel. r10 counts the rows, r11 is from, r13 is to, r12 leads to the prefetch. */
 .macro PACKING_STEPS rows, vectors
-    mov $WIDEST*BYTES, %r12d
     decq strip_pack_tiles(%rdi)
     jl 4f
-    cmovz strip_last_ahead(%rdi), %r12
+    mov strip_lead(%rdi), %r10
+    imul $WIDEST*BYTES, %r10, %r12
+    cmp strip_pack_tiles(%rdi), %r10
+    cmovg strip_last_lead(%rdi), %r12
     mov strip_pack_rows(%rdi), %r10
     mov strip_from(%rdi), %r11
     mov strip_to(%rdi), %r13
