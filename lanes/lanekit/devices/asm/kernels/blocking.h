@@ -22,6 +22,7 @@ enum {
     KEYS = 512,            /* attention: six rows of this many scores stay in L1 */
     CHUNK = 16384,         /* a task of a streaming loop; a scan reads it twice, from L2 */
     REDUCE_CHUNK = 263168, /* read as four long streams, not a power of two apart */
+    SCAN_AHEAD = 640,      /* from a lone thread's load to its prefetch */
     L1_CHUNK = 1024,       /* ewchain makes its four passes over this many */
     GUESS_FROM = 64,       /* layernorm guesses a row's mean from this many */
     WARP_AHEAD = 4,        /* rows of the image between a sample and its prefetch */

@@ -59,7 +59,8 @@ struct isa {
     struct sums (*normalise[2])(float *out, const float *x, long n, const float *next,
                                 const float *gamma, const float *beta_or_null, float shift,
                                 float factor, float next_shift);
-    void (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
+    /* Returns the sum of x, without the carry. */
+    float (*scan[2])(float *out, const float *x, long n, const float *ahead, float carry);
     void (*stencil[2])(float *out, const float *middle, long n, const float *ahead,
                        const float *above, const float *below); /* reads middle[-1] to middle[n] */
     map_fn *copy[2], *gelu[2], *gelutanh[2];

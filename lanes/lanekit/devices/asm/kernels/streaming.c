@@ -80,19 +80,32 @@ static void reduce_task(const void *job, long index) {
         (quarter ? isa->sum_of_four(x, quarter) : 0) + row_sum(x + 4 * quarter, n - 4 * quarter);
 }
 
-/* Summing a chunk brings it into L2 and frees the next task to go on; only then is it scanned. */
+/* Return the sum of the chunk's whole vectors. */
+static float scan_chunk(const struct chunks *c, long at, long ahead, float carry) {
+    const long n = MIN(CHUNK, c->n - at);
+    const float *x = c->x + at;
+    float *out = c->out + at, sum = 0;
+    if (whole(n))
+        sum = isa->scan[n == CHUNK && streams(out, c->n)](out, x, whole(n), x + ahead, carry);
+    for (long j = whole(n); j < n; j++) out[j] = (j ? out[j - 1] : carry) + x[j];
+    return sum;
+}
+
+/* Summing a chunk brings it into L2 and frees the next task to go on; only then is it scanned.
+ * A lone thread has nobody to free. */
 static void scan_task(const void *job, long index) {
     struct chunks *c = (struct chunks *)job;
-    const long n = MIN(CHUNK, c->n - index * CHUNK);
-    const float *x = c->x + index * CHUNK, sum = index * CHUNK + n < c->n ? row_sum(x, n) : 0;
-    float *out = c->out + index * CHUNK;
+    const long at = index * CHUNK;
+    if (threads == 1) {
+        c->total += scan_chunk(c, at, SCAN_AHEAD, c->total);
+        return;
+    }
+    const float sum = at + CHUNK < c->n ? row_sum(c->x + at, CHUNK) : 0;
     while (atomic_load(&c->summed) != index) relax();
-    float carry = c->total;
+    const float carry = c->total;
     c->total += sum;
     atomic_store(&c->summed, index + 1);
-    if (whole(n))
-        isa->scan[n == CHUNK && streams(out, c->n)](out, x, whole(n), x + threads * CHUNK, carry);
-    for (long j = whole(n); j < n; j++) out[j] = (j ? out[j - 1] : carry) + x[j];
+    scan_chunk(c, at, threads * CHUNK, carry);
 }
 
 EXPORT void versus_ewchain_f32(const struct call *call) { over_chunks(ewchain_task, call); }

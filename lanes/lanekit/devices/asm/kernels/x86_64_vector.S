@@ -200,16 +200,6 @@ FUNCTION NAME(tanh_of_square_sum)
     \store V(2), (%rdi,%rax)
 .endm
 
-.macro SCAN_STEP store /* out rdi, x rsi, n rdx, ahead rcx, carry xmm0 */
-    prefetcht1 (%rcx,%rax)
-    vmovups (%rsi,%rax), V(2)
-    PREFIX_SUM V(2), V(3), V(4)
-    vpermps V(2), V(5), V(3) /* off the carry's chain, which is then one add a vector */
-    vaddps V(0), V(2), V(2)
-    vaddps V(3), V(0), V(0)
-    \store V(2), (%rdi,%rax)
-.endm
-
 .macro COPY_STEP store /* out rdi, x rsi, n rdx */
     vmovups (%rsi,%rax), V(2)
     \store V(2), (%rdi,%rax)
@@ -219,16 +209,34 @@ FUNCTION NAME(tanh_of_square_sum)
 .irp store, vmovups, vmovntps
 FUNCTION \name\()_\store
     vbroadcastss %xmm0, V(0)
-    ZERO V(4)
-    vmovaps AT(last_lane), V(5)
     EACH %rdx, \step, \store
     RETURN
 .endr
 .endm
 
 WRITER NAME(scale), SCALE_STEP
-WRITER NAME(scan), SCAN_STEP
 WRITER NAME(copy), COPY_STEP
+
+.macro SCAN_STEP store
+    prefetcht1 (%rcx,%rax)
+    vmovups (%rsi,%rax), V(2)
+    PREFIX_SUM V(2), V(3), V(4)
+    vpermps V(2), V(5), V(3) /* off the total's chain, which is then one add a vector */
+    vaddps V(0), V(2), V(2)
+    vaddps V(3), V(0), V(0)
+    vaddps V(1), V(2), V(2)
+    \store V(2), (%rdi,%rax)
+.endm
+
+.macro SCAN name, store /* out rdi, x rsi, n rdx, ahead rcx, carry xmm0 */
+FUNCTION \name\()_\store
+    vbroadcastss %xmm0, V(1)
+    ZERO V(0)
+    ZERO V(4)
+    vmovaps AT(last_lane), V(5)
+    EACH %rdx, SCAN_STEP, \store
+    RETURN
+.endm
 
 .macro NORM_STEP store
     prefetcht1 AHEAD(%rcx,%rax)
@@ -290,6 +298,7 @@ FUNCTION \name\()_\store
 .endm
 
 .irp store, vmovups, vmovntps
+    SCAN NAME(scan), \store
     NORMALISE NAME(normalise), \store
     STENCIL NAME(stencil), \store
 .endr
