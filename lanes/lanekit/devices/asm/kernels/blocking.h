@@ -8,7 +8,7 @@ enum {
     LEAST_PANELS = 5,        /* across a block, so that fetching a strip of a pays */
     MOST_PANELS = 24,        /* across a shallow one */
     DEPTH_A_STRIP = 12,      /* a strip that packs more rows of b than this waits for memory */
-    LEAD_STEPS = 96,         /* from a prefetch of b to its packing */
+    LEAD_STEPS = 96,         /* and one tile, from a prefetch of b to its packing */
     SHALLOW = 128,           /* with less depth than this, c is summed in a buffer */
     BAND_ROWS = 384,         /* share one packing of b */
     KEPT_USES = 4,           /* a band of a is copied if this many blocks will use the copy */

@@ -113,7 +113,7 @@ static void multiply_block(const struct gemm *g, struct worker *w, const struct 
     const long piece = panels ? CEIL_DIV(next->k, CEIL_DIV(now->m, TILE_ROWS)) : 0;
     if (panels) {
         strip.ld_from = 4 * g->n, strip.to_panel = 4 * next->k * width;
-        strip.lead = MIN(panels, CEIL_DIV(LEAD_STEPS, now->k));
+        strip.lead = MIN(panels, 1 + CEIL_DIV(LEAD_STEPS, now->k));
         strip.last_lead = 4 * (piece * g->n - (panels - strip.lead) * width);
         strip.pace = now->k / STRIP_UNROLL / piece;
     }
