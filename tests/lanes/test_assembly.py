@@ -177,6 +177,13 @@ def test_the_ptx_example_assembles_and_errors_name_the_line():
         type(routine)(**{**vars(routine), "source": Path("bad.ptx").resolve()}).assemble()
 
 
+@pytest.mark.full
+def test_the_x86_assembly_builds_for_macos():
+    for source in shipped.FOLDER.glob("x86_64_*.S"):
+        zig("cc").run("-target", "x86_64-macos", "-c", source, "-o", f"{source.stem}.o")
+        assert Path(f"{source.stem}.o").read_bytes()[:4] == b"\xcf\xfa\xed\xfe"  # Mach-O
+
+
 ARM_MAIN = """
 #include <stdio.h>
 #include <stdlib.h>

@@ -194,22 +194,22 @@
 
 /* One row times eight rows of b, with a in registers. This is all that a vector times a matrix
  * needs, and the general loop spends more instructions on each tile than on its arithmetic. */
-.macro ONE_BY_EIGHT
-    cmpq $8, strip_k(%rdi)
+.macro ONE_BY_EIGHT strip /* on macOS, a macro without parameters would take $8 for one */
+    cmpq $8, strip_k(\strip)
     jne 4f
-    cmpq $0, strip_pack_tiles(%rdi)
+    cmpq $0, strip_pack_tiles(\strip)
     jg 4f
-    cmpq $0, strip_accumulate(%rdi)
+    cmpq $0, strip_accumulate(\strip)
     je 4f
-    mov strip_a(%rdi), %rsi
+    mov strip_a(\strip), %rsi
 .irp a, V(8), V(9), V(10), V(11), V(12), V(13), V(14), V(15)
     vbroadcastss (%rsi), \a
     add $4, %rsi
 .endr
-    mov strip_b(%rdi), %rcx
-    mov strip_c(%rdi), %r11
-    mov strip_ldb(%rdi), %r8
-    mov strip_tiles(%rdi), %r10
+    mov strip_b(\strip), %rcx
+    mov strip_c(\strip), %r11
+    mov strip_ldb(\strip), %r8
+    mov strip_tiles(\strip), %r10
     lea (%r8,%r8,2), %r9
     .p2align 5
 1:  lea (%rcx,%r8,4), %rax
@@ -227,12 +227,12 @@
     vaddps at(%r11), V(0), V(0)
     vmovups V(0), at(%r11)
 .endr
-    add strip_panel(%rdi), %rcx
+    add strip_panel(\strip), %rcx
     add $WIDEST*BYTES, %r11
     dec %r10
     jnz 1b
-    mov %rcx, strip_b(%rdi)
-    mov %r11, strip_c(%rdi)
+    mov %rcx, strip_b(\strip)
+    mov %r11, strip_c(\strip)
     RETURN
 4:
 .endm
@@ -240,7 +240,7 @@
 .macro TILE name, rows, vectors
 FUNCTION \name\()_\rows\()x\vectors
 .if \rows == 1 && \vectors == WIDEST
-    ONE_BY_EIGHT
+    ONE_BY_EIGHT %rdi
 .endif
 .irp saved, %rbx, %rbp, %r12, %r13, %r14, %r15
     push \saved
