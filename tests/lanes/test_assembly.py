@@ -61,6 +61,16 @@ def test_layernorm_is_exact_when_a_rows_start_misleads_about_its_mean():
     np.testing.assert_allclose(out, centred / centred.std(1, keepdims=True), rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["gelu", "gelutanh", "ewchain", "softmax"])
+def test_exp_keeps_a_nan_and_lets_a_far_tail_vanish(kind):
+    x, out = np.zeros((2, 16), np.float32), np.empty((2, 16), np.float32)
+    x[0, 3], x[1, :3] = np.nan, (-1e38, -1e30, -200)
+    device = definition_of(asmlane.lane).configure(["--threads", "1"]).open_device()
+    device.routine(kind, "f32", x.shape if kind == "softmax" else [x.size]).bind([x, out])()
+    assert np.isnan(out[0, 3])
+    assert list(out[1, :3]) == [-1 if kind == "ewchain" else 0] * 3
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("isa", ["avx512", "avx2"])
 def test_battery_and_odd_sizes_past_the_caches(isa):

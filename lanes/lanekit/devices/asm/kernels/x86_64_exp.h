@@ -45,7 +45,7 @@ CONSTANT series5, .float, 8.312507533e-3
 .endm
 
 .macro AT_LEAST offset, r, scale, series
-    vmaxps V(15), \r, \r
+    vmaxps \r, V(15), \r /* in this order it keeps a NaN */
 .endm
 .macro BEGIN_SCALE offset, r, scale, series
     vmovaps V(15), \scale

@@ -13,7 +13,7 @@ CONSTANT tail5, .float, 4.636004458e-4
 CONSTANT tail6, .float, 1.472331943e-5
 CONSTANT linear, .float, -1.595769122  /* -2 sqrt(2 / pi) */
 CONSTANT cubic, .float, -7.135481627e-2 /* 0.044715 times that */
-CONSTANT exp_most, .float, 88.0
+CONSTANT exp_most, .float, 89.0 /* here exp is infinite, so the quotient is 0 */
 
 .macro FETCH offset, r, scale, series
 .if \offset % 64 == 0

@@ -163,7 +163,7 @@ FUNCTION NAME(exp_sum_passing) /* the same with next in rcx; earlier r8, factor 
 .endm
 .macro DOUBLE offset, r, scale, series
     vaddps \r, \r, \r
-    vminps V(15), \r, \r
+    vminps \r, V(15), \r
 .endm
 .macro EXP_LESS_ONE offset, r, scale, series
     vmulps \series, \r, \r
