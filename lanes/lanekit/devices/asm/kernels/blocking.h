@@ -14,6 +14,7 @@ enum {
     KEPT_USES = 4,           /* a band of a is copied if this many blocks will use the copy */
     UNPACKED_ROWS = 8,       /* with no more rows than this, packing b costs more than it saves */
     UNPACKED_DEPTH = 8,      /* as many rows of b as the hardware prefetcher follows well */
+    NARROW = 128,            /* rows of b this short are one stream, so more are taken at once */
     FLOPS_A_THREAD = 400000, /* less work does not pay for waking another thread */
 };
 

@@ -33,7 +33,8 @@ void plan(struct gemm *g) {
         g->depth = even_part(g->k, MIN(deepest, DEPTH_A_STRIP * strips), 8);
         g->most_panels = MIN(MOST_PANELS, panel_rows / g->depth);
     } else { /* it is c that stays in L2 */
-        g->depth = MIN(g->k, UNPACKED_DEPTH);
+        const long in_l1 = MIN(l1_bytes / 2 / (4 * g->n), l1_bytes / L1_BYTES_A_STEP);
+        g->depth = MIN(g->k, g->n <= NARROW ? MAX(in_l1, UNPACKED_DEPTH) : UNPACKED_DEPTH);
         g->most_panels = panel_rows / g->m;
     }
     g->most_panels = MAX(1, MIN(g->most_panels, own_panels));
