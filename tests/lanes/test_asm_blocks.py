@@ -74,6 +74,8 @@ def test_products_of_integers_are_exact_and_stay_in_bounds(isa, threads, caches,
         *(f"softmax_f32_{rows}x80" for rows in (205, 206, 207)),  # a task has 205 rows
     ],
 )
-def test_results_that_stream_past_the_caches_pass(isa, name, monkeypatch):
+@pytest.mark.parametrize("threads", "12")
+def test_results_that_stream_past_the_caches_pass(isa, threads, name, monkeypatch):
     pretend(monkeypatch, 1 << 11, 1 << 12, 1 << 13)
-    assert verify_lane(asmlane.lane, name, argv=["--isa", isa, "--threads", "2"])["nan_count"] == 0
+    argv = ["--isa", isa, "--threads", threads]
+    assert verify_lane(asmlane.lane, name, argv=argv)["nan_count"] == 0
