@@ -1,5 +1,5 @@
-/* Matrix products. A block of b stays in L2 while strips of a pass by it, and the micro-kernel
- * packs the next block between its steps, so that the arithmetic never waits for memory. */
+/* Matrix products. A block of b stays in L2 while strips of a pass by it. In float32, the
+ * micro-kernel packs the next block between its steps, so that the arithmetic hides the reading. */
 #include "gemm.h"
 
 #include "blocking.h"

@@ -10,6 +10,7 @@
 
 #define STRIP_UNROLL 8 /* steps of k in one unit of `pace` */
 
+/* Each field is 8 bytes. NEON loads neighbours in pairs, so their order matters. */
 /* clang-format off */
 #define STRIP_FIELDS(FIELD)                                                                  \
     FIELD(long, k) FIELD(long, tiles)           /* both at least 1 */                        \

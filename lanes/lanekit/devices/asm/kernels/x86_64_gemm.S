@@ -29,8 +29,8 @@
 #define ROW5 V(14), V(15), none, none
 #endif
 
-/* rdi the strip, rsi a, rax a's fourth row, rdx lda, rcx b, r8 ldb, r9 where a's eights end.
- * r14 and r15 lead from a to the two rows that this tile prefetches. */
+/* rdi the strip, rsi a, rax a's fourth row, rdx lda, rcx b, r8 ldb, and r9 the end of the part of
+ * a that is taken eight steps at a time. r14 and r15 lead from a to the rows to prefetch. */
 
 /* Call `action index, accumulator, b's register, a's register` across one row of the tile. */
 .macro ACROSS action, vectors, a, c0, c1, c2, c3, b0, b1, b2, b3
