@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import asmlane
-from lanekit import Unavailable
+from lanekit import Unavailable, encode
 from lanekit.authoring.lane import definition_of
 from lanekit.devices.asm import shipped
 from support.in_process import verify_lane
@@ -47,11 +47,6 @@ def fenced(array):
     return copy
 
 
-def as_bf16(array):
-    bits = array.view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-
-
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize("caches", [(1 << 11, 1 << 15, 1 << 24), (1 << 15, 1 << 19, 1 << 25)])
 def test_products_of_integers_are_exact_and_stay_in_bounds(isa, threads, caches, monkeypatch):
@@ -60,7 +55,7 @@ def test_products_of_integers_are_exact_and_stay_in_bounds(isa, threads, caches,
     for dtype in ["f32", "f32", "bf16"] * 40:
         m, k, n = (int(2 ** sizes.uniform(0, most)) for most in (9, 9, 11))
         a, b = (values.integers(-3, 4, shape).astype(np.float32) for shape in ((m, k), (k, n)))
-        a, b, expected = (as_bf16(x) if dtype == "bf16" else x for x in (a, b, a @ b))
+        a, b, expected = (encode(x, dtype) for x in (a, b, a @ b))
         buffers = [fenced(x) for x in (a, b, np.full_like(expected, 77))]
         opened.routine("matmul", dtype, (m, k, n)).bind(buffers)()
         assert np.array_equal(buffers[2], expected), (dtype, m, k, n)
