@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from lanekit.calls.borrowing import state_kept
 from lanekit.calls.gradients import graphs_retained
-from lanekit.calls.modules import state_kept
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.devices.dynamo import earlier_sizes_set_aside

@@ -10,15 +10,9 @@ from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.verifier import AutomaticVerifier
+from lanekit.calls.borrowing import holding, in_eval_mode
 from lanekit.calls.gradients import gradient_name
-from lanekit.calls.modules import (
-    counterparts,
-    holding,
-    in_eval_mode,
-    is_same_code,
-    module_of,
-    weights_of,
-)
+from lanekit.calls.modules import counterparts, is_same_code, module_of, weights_of
 from lanekit.calls.places import Results
 from lanekit.calls.task import WEIGHTS, Task
 from lanekit.devices.base import Device

@@ -1,9 +1,8 @@
-"""The torch modules behind a function: finding their weights, and borrowing them unharmed."""
+"""The torch modules behind a function, and their weights."""
 
-import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lanekit.automatic.arrays import is_array
@@ -43,7 +42,7 @@ def closure_of(function: Any, parameters: Sequence[Any]) -> Any:
     return torch.nn.ModuleList(owners) if owners else None
 
 
-def _is_closure(module: Any) -> bool:
+def is_closure(module: Any) -> bool:
     return type(module) is torch.nn.ModuleList  # which nobody can call
 
 
@@ -52,7 +51,7 @@ def weights_of(module: Any) -> dict[str, Any]:
     if module is None:
         return {}
     named = dict(module.named_parameters())
-    if not _is_closure(module):
+    if not is_closure(module):
         named |= module.named_buffers()
     return {name: tensor for name, tensor in named.items() if is_operand(tensor)}
 
@@ -116,86 +115,7 @@ def _equal(a: Any, b: Any) -> bool:
     return a is b or (alike and torch.equal(a, b))
 
 
-@contextlib.contextmanager
-def in_eval_mode(module: Any) -> Iterator[None]:
-    """Dropout is off, and a batch norm uses the statistics that it has."""
-    parts = () if module is None or _is_closure(module) else module.modules()
-    training = [part for part in parts if part.training]
-    for part in training:
-        part.training = False
-    try:
-        yield
-    finally:
-        for part in training:
-            part.training = True
-
-
-@contextlib.contextmanager
-def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
-    """Each first tensor holds the second's memory, so that closures over it see that too."""
-    before = []
-    try:
-        for tensor, replacement in swaps:
-            before.append((tensor, tensor.data, tensor.requires_grad))
-            tensor.data = replacement
-            if tensor.requires_grad and tensor.is_leaf and not with_gradients:
-                tensor.requires_grad_(False)
-        yield
-    finally:
-        for tensor, data, required in reversed(before):
-            tensor.data = data
-            if required != tensor.requires_grad:
-                tensor.requires_grad_(required)
-
-
 def modules_in(root: Any) -> list[Any]:
     """Those that `root` uses, with their parts."""
     parts = (part for value in used_by(root) if is_module(value) for part in value.modules())
     return list({id(part): part for part in parts}.values())
-
-
-@contextlib.contextmanager
-def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
-    """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    plain = (own for own in modules if isinstance(own._buffers, dict))  # unlike TorchScript's
-    before = [(own, type(own), dict(vars(own)), dict(own._buffers)) for own in plain]
-    try:
-        yield
-    finally:
-        for module, kind, attributes, buffers in before:
-            if type(module) is kind:  # a lazy module has become another for good
-                _put_back(vars(module), attributes)
-                _put_back(module._buffers, buffers)
-
-
-def _put_back(now: dict[str, Any], before: Mapping[str, Any]) -> None:
-    for name in now.keys() - before.keys():
-        del now[name]
-    now.update(before)
-
-
-@contextlib.contextmanager
-def state_kept(functions: Iterable[Any]) -> Iterator[None]:
-    """What `functions` write to the buffers or attributes of any module is undone."""
-    modules = modules_in(list(functions))
-    buffers = {id(own): own for module in modules for own in module.buffers(recurse=False)}
-    copies = ((own, own.detach().clone()) for own in buffers.values())
-    with attributes_kept(modules), holding(copies, with_gradients=True):
-        yield
-
-
-def with_weights(
-    function: Callable[..., Any], module: Any, weights: Mapping[str, Any]
-) -> Callable[..., Any]:
-    """`function` on other weights, while its module's own tensors stay as they are."""
-    if module is None:
-        return function
-    holder = torch.nn.Module()
-    holder.inner, holder.forward = module, lambda *args: function(*args)
-    renamed = {f"inner.{name}": tensor for name, tensor in weights.items()}
-
-    def call(*args: Any) -> Any:
-        with in_eval_mode(module):
-            return torch.func.functional_call(holder, renamed, args)
-
-    return call

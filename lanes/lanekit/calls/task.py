@@ -14,16 +14,15 @@ from lanekit.automatic.operation import Operation, Role, carried_in, is_mask, ro
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
+from lanekit.calls.borrowing import attributes_kept, with_weights
 from lanekit.calls.gradients import BackwardPass, JaxBackwardPass, gradient_name, parameters_behind
 from lanekit.calls.modules import (
-    attributes_kept,
     closure_of,
     follows_weights,
     holds_other_arrays,
     module_of,
     modules_in,
     weights_of,
-    with_weights,
 )
 from lanekit.calls.places import JaxPlace, Place, is_operand, overlaps_itself
 from lanekit.devices.jax.arrays import is_jax, to_jax

@@ -1,0 +1,87 @@
+"""Borrowing a caller's torch modules, and giving them back as they were."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from lanekit.calls.modules import is_closure, modules_in
+from lanekit.devices.torch.tensors import torch
+
+
+@contextlib.contextmanager
+def in_eval_mode(module: Any) -> Iterator[None]:
+    """Dropout is off, and a batch norm uses the statistics that it has."""
+    parts = () if module is None or is_closure(module) else module.modules()
+    training = [part for part in parts if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+@contextlib.contextmanager
+def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
+    """Each first tensor holds the second's memory, so that closures over it see that too."""
+    before = []
+    try:
+        for tensor, replacement in swaps:
+            before.append((tensor, tensor.data, tensor.requires_grad))
+            tensor.data = replacement
+            if tensor.requires_grad and tensor.is_leaf and not with_gradients:
+                tensor.requires_grad_(False)
+        yield
+    finally:
+        for tensor, data, required in reversed(before):
+            tensor.data = data
+            if required != tensor.requires_grad:
+                tensor.requires_grad_(required)
+
+
+@contextlib.contextmanager
+def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
+    """A forward pass may store a table or a pruned weight, which must not stay in float64."""
+    plain = (own for own in modules if isinstance(own._buffers, dict))  # unlike TorchScript's
+    before = [(own, type(own), dict(vars(own)), dict(own._buffers)) for own in plain]
+    try:
+        yield
+    finally:
+        for module, kind, attributes, buffers in before:
+            if type(module) is kind:  # a lazy module has become another for good
+                _put_back(vars(module), attributes)
+                _put_back(module._buffers, buffers)
+
+
+def _put_back(now: dict[str, Any], before: Mapping[str, Any]) -> None:
+    for name in now.keys() - before.keys():
+        del now[name]
+    now.update(before)
+
+
+@contextlib.contextmanager
+def state_kept(functions: Iterable[Any]) -> Iterator[None]:
+    """What `functions` write to the buffers or attributes of any module is undone."""
+    modules = modules_in(list(functions))
+    buffers = {id(own): own for module in modules for own in module.buffers(recurse=False)}
+    copies = ((own, own.detach().clone()) for own in buffers.values())
+    with attributes_kept(modules), holding(copies, with_gradients=True):
+        yield
+
+
+def with_weights(
+    function: Callable[..., Any], module: Any, weights: Mapping[str, Any]
+) -> Callable[..., Any]:
+    """`function` on other weights, while its module's own tensors stay as they are."""
+    if module is None:
+        return function
+    holder = torch.nn.Module()
+    holder.inner, holder.forward = module, lambda *args: function(*args)
+    renamed = {f"inner.{name}": tensor for name, tensor in weights.items()}
+
+    def call(*args: Any) -> Any:
+        with in_eval_mode(module):
+            return torch.func.functional_call(holder, renamed, args)
+
+    return call
