@@ -29,6 +29,7 @@ class Policy:
     in_process: str | None = None  # under `versus.compare`, which has no command line
     is_noise: bool = False  # it blurs the time, and casts no doubt on what was measured
     always_counts: bool = False  # one run that has it marks the cell, not only half of them
+    is_limit: bool = False  # the kernel is wrong on inputs that its reference takes
 
 
 _LOCK_CLOCKS = "Lock the GPU's clocks (nvidia-smi -lgc)."
@@ -79,6 +80,7 @@ POLICIES = {
     "no-masks": Policy(
         "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
         always_counts=True,
+        is_limit=True,
     ),
     "weights-fixed": Policy(
         "If it folds or skips a weight that starts as ones or zeros, test that yourself.",
@@ -118,6 +120,10 @@ def remedy_for(name: str, paired: bool, one_process: bool = False) -> str:
 
 def is_noise(name: str) -> bool:
     return name in POLICIES and POLICIES[name].is_noise
+
+
+def is_limit(name: str) -> bool:
+    return name in POLICIES and POLICIES[name].is_limit
 
 
 def flags_that_count(runs: Sequence[Sequence[str]]) -> tuple[str, ...]:
