@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-VERSUS = [sys.executable, "-m", "collate"]
+VERSUS = [sys.executable, "-m", "versus"]
 
 
 def test_support(name: str) -> Any:

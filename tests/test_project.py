@@ -48,7 +48,7 @@ def test_a_lane_that_users_copy_imports_only_public_names(path):
 
 def test_collating_loads_no_slow_library_that_it_does_not_use():
     rows = ROOT / "fixtures/original-torch-cpu.jsonl"
-    done = run(sys.executable, "-X", "importtime", "-m", "collate", "collate", rows)
+    done = run(sys.executable, "-X", "importtime", "-m", "versus", "collate", rows)
     loaded = set(re.findall(r"\| +(\w+)", done.err))
     assert done.status == 0 and "jsonschema_rs" in loaded
     assert loaded & {"jinja2", "jsonschema", "matplotlib", "numpy", "pydantic"} == set()

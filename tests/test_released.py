@@ -1,7 +1,6 @@
 """What users kept from a release still opens, resumes and runs."""
 
 import csv
-import hashlib
 import io
 import json
 import os
@@ -13,8 +12,6 @@ import pytest
 
 from collate import load
 from support.programs import BRIEF, ROOT, lane, need, run, versus
-from support.rows import stream, write
-from support.sizes import odd_workloads
 from versus.runs.contenders import resolve_all
 
 RELEASES = sorted((ROOT / "fixtures/released").iterdir())
@@ -25,8 +22,7 @@ def kept(request, tmp_path, _own_folder_and_lock):
     shutil.copytree(request.param / "project", tmp_path, dirs_exist_ok=True)
     for manifest in tmp_path.glob("*/run.json"):
         manifest.write_text(manifest.read_text().replace("/tmp/kept", str(tmp_path)))
-    for folder in ("lanes", "examples"):
-        shutil.copytree(request.param / folder, folder)
+    shutil.copytree(request.param / "examples", "examples")
 
 
 def assert_holds(now, then, where="the report"):
@@ -106,29 +102,6 @@ def test_an_interrupted_run_of_built_in_lanes_resumes_from_its_folder_alone():
     assert [sum(cell.runs for cell in line) for line in cells] == [6, 6]
 
 
-def runs_in_each_column(name, workload):
-    """Of a built-in lane's released rows together with today's."""
-    for when, folder in (("then", Path("lanes")), ("now", ROOT / "lanes")):
-        digest = hashlib.sha256((folder / f"{name}lane.py").read_bytes()).hexdigest()[:12]
-        meta = {"source": {"sha256": digest}, "loaded_code": {f"{name}lane.py": digest}}
-        write(f"{when}.jsonl", stream(name, {workload: 100}, **meta))
-    return [column.runs for column in load("then.jsonl", "now.jsonl").columns]
-
-
-@pytest.mark.parametrize("name", ["asm", "tiny", "torch", "ttnn"])
-def test_a_built_in_lane_shares_its_column_with_its_released_rows(name):
-    """Once a lane times a workload in another way, that joins the exceptions in builds.py."""
-    assert runs_in_each_column(name, "scan_f32_9") == [2]
-
-
-@pytest.mark.parametrize(
-    ("name", "workload"),
-    [("tiny", "rmsnorm_f16_9x9"), ("tiny", "rmsnorm_bf16_9x9"), ("torch", "reduce_f16_9")],
-)
-def test_a_workload_that_a_lane_now_times_in_another_way_has_its_own_column(name, workload):
-    assert runs_in_each_column(name, workload) == [1, 1]
-
-
 def test_the_config_file_means_what_it_did():
     base, change, loops, far, boxed = resolve_all(
         ["base", "change", "loops", "far", "torch@container"], None, None, []
@@ -144,20 +117,6 @@ def test_the_config_file_means_what_it_did():
         [str(Path.cwd() / "helper.py")],
     )
     assert (boxed.box.host, boxed.box.via) == (None, ("docker", "exec", "-i", "bench"))
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("name", ["torchlane", "tinylane", "asmlane", "ttnnlane"])
-def test_a_copied_lane_script_runs_every_kind_that_it_covers(name):
-    env = {"PYTHONPATH": f"{ROOT / 'tests/fakes/ttnn_stand_in'}:{ROOT / 'lanes'}"}
-    env["STAND_IN_LOG"] = "log"
-    flags = ["--device", "cpu"] if name in ("torchlane", "tinylane") else []
-    flags += ["ppo_f32_8"] if name == "torchlane" else []
-    ran = lane(f"lanes/{name}.py", *odd_workloads("f32"), *flags, env=env)
-    assert ran.status == 0, ran.err
-    unmeasured = [row for row in ran.by_workload().values() if row["status"] != "ok"]
-    assert all("has no kernel" in row["note"] for row in unmeasured), unmeasured
-    assert len(unmeasured) < len(ran.statuses) / 2
 
 
 @pytest.mark.full

@@ -10,23 +10,6 @@ from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import Digests, differences
 
 _DEVICE, _TIMER = "its device", "its timer"
-# Built-in scripts that differ from a released one only outside what is timed, and that one. So
-# rows from before an upgrade still share a column with rows from after it.
-_TIMED_ALIKE = {
-    "50797a49e9f3": "bec6f58bc668",  # asmlane.py
-    "4e07857763a8": "bec6f58bc668",  # asmlane.py, with the GELUs
-    "ea3373c991b1": "ae08ad97c8df",  # tinylane.py
-    "8ba43df60bb6": "5cc7896c80dd",  # torchlane.py
-    "0f88fb43f23a": "bb68f72b74d2",  # ttnnlane.py
-}
-# The exceptions: workloads that a released script timed in another way, by how their names begin.
-_RETIMED = {
-    "ae08ad97c8df": (
-        "scan_f16", "softmax_f16", "layernorm_f16", "rmsnorm_f16", "stencil5_f16", "gelu_f16",
-        "rmsnorm_bf16",
-    ),
-    "5cc7896c80dd": ("reduce_f16",),
-}  # fmt: skip
 
 
 @dataclass
@@ -48,24 +31,7 @@ def builds_in(streams: list[Stream], on_any_device: bool = False) -> list[Build]
             builds.append(build := Build(mark=name and _mark(stream, name)))
         build.streams.append(stream)
         build.digests |= digests
-    builds = [part for build in builds for part in _by_script_if_retimed(build)]
     return [part for build in builds for part in _by_file_if_unsure(build)]
-
-
-def _by_script_if_retimed(build: Build) -> list[Build]:
-    """A released script and today's are two builds if both measured a workload that changed."""
-    released = script_digest(build.streams[0])
-    then = [stream for stream in build.streams if _own_digest(stream) == released]
-    now = [stream for stream in build.streams if _own_digest(stream) != released]
-    for prefix in _RETIMED.get(released, ()):
-        if _measures(then, prefix) and _measures(now, prefix):
-            mark = f"script={_own_digest(now[0])[:7]}"
-            return [Build(then, build.digests, build.mark), Build(now, build.digests, mark)]
-    return [build]
-
-
-def _measures(streams: list[Stream], prefix: str) -> bool:
-    return any(name.startswith(prefix) for stream in streams for name in stream.workloads())
 
 
 def _mark(stream: Stream, name: str) -> str:
@@ -76,15 +42,6 @@ def _mark(stream: Stream, name: str) -> str:
     if name in stream.detail("fingerprints", dict, {}):
         return f"(another {name})"
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
-
-
-def _own_digest(stream: Stream) -> str:
-    return str(stream.detail("source", dict, {}).get("sha256", ""))
-
-
-def script_digest(stream: Stream) -> str:
-    digest = _own_digest(stream)
-    return _TIMED_ALIKE.get(digest, digest)
 
 
 def digests_of(stream: Stream) -> Digests:
@@ -111,8 +68,7 @@ def identity_of(stream: Stream) -> str | None:
 def _code_of(stream: Stream) -> Digests:
     if not stream.has_id:
         return {}
-    code = {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
-    return {name: _TIMED_ALIKE.get(digest, digest) for name, digest in code.items()}
+    return {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
 
 
 def hidden_settings(stream: Stream) -> set[str]:

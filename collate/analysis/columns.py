@@ -10,7 +10,6 @@ from collate.analysis.builds import (
     digests_of,
     hidden_settings,
     identity_of,
-    script_digest,
 )
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.shards import on_any_host
@@ -91,7 +90,7 @@ def facets(stream: Stream) -> dict[str, str]:
         stream.detail("versions", dict, {}).items(), key=lambda v: v[0] != stream.system
     ):
         found[f"versions.{name}"] = str(version) if name == stream.system else f"{name}={version}"
-    found["script hash"] = script_digest(stream)
+    found["script hash"] = str(stream.detail("source", dict, {}).get("sha256", ""))
     found["driver"] = f"driver={driver}" if (driver := stream.detail("driver", str)) else ""
     found["machine"] = f"on {host}" if (host := stream.detail("host", str)) else ""
     found["detail"] = stream.detail("detail", str, "")

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-VERSUS = [sys.executable, "-m", "collate"]
+VERSUS = [sys.executable, "-m", "versus"]
 BRIEF = ["--budget", "0.01"]
 
 

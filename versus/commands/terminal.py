@@ -91,6 +91,6 @@ def _program() -> list[str]:
     installed = Path(sys.executable).with_name("versus")
     started = Path(sys.argv[0]) if Path(sys.argv[0]).name == "versus" else installed
     if not started.is_file():
-        return [sys.executable, "-m", "collate"]
+        return [sys.executable, "-m", "versus"]
     found = shutil.which("versus")
     return ["versus" if found and os.path.samefile(found, started) else os.path.abspath(started)]

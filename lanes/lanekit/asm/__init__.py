@@ -1,1 +1,0 @@
-"""Forwards what copies of the released asmlane import."""
