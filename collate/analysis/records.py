@@ -7,6 +7,7 @@ from typing import Any
 
 from collate.analysis.report import Report
 from collate.analysis.settings import best_settings
+from lanekit.model.specs import settings_text
 
 Bounds = dict[tuple[str, int], tuple[str, str]]  # by workload and column: what bounds it, and why
 
@@ -20,7 +21,7 @@ FIELDS = (
     "ratio_low", "ratio_high", "verdict", "winner", "p10_ns", "p90_ns", "samples", "runs",
     "paired_rounds", "gflops", "gbps", "timer", "math", "threads", "foreign", "marks", "flags",
     "roofline_share", "bound", "bound_because", *_FROM_ROW, "name", "failed_runs", "kind", "dtype",
-    "dims", "best_setting",
+    "dims", "best_setting", "sizes",
 )  # fmt: skip
 
 
@@ -78,9 +79,18 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "dtype": spec and spec.dtype,
                 "dims": dims or None,
                 "best_setting": (line.workload, column) in best if column.sweep else None,
+                "sizes": sizes_in(row),
                 **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
                 **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
             }
+
+
+def sizes_in(row: dict[str, Any]) -> str | None:
+    """What --set and --fit changed. None unless the row is of a problem that was sized."""
+    problem = row.get("problem")
+    if not (isinstance(problem, dict) and problem.get("digest")):
+        return None
+    return settings_text(settings) if isinstance(settings := problem.get("settings"), dict) else ""
 
 
 def _as_a_number(value: str | None) -> object:

@@ -7,9 +7,11 @@ from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column
 from collate.analysis.compare import MARKS
 from collate.analysis.join import Cell
-from collate.analysis.report import Report
+from collate.analysis.records import sizes_in
+from collate.analysis.report import Line, Report
 from collate.render.cells import PUZZLING, Shown
 from lanekit.model.flags import POLICIES
+from lanekit.model.specs import settings_text
 from lanekit.model.text import counted, listed
 
 _MEANINGS = {
@@ -67,6 +69,7 @@ def _has_a_time(cells: Sequence[Cell]) -> bool:
 
 def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
+    yield from filter(None, map(_sizes, report.lines))
     if any(cell.ratio.endswith(PUZZLING) for cells in shown for cell in cells):
         yield PUZZLE
     left = {note for cells in shown for cell in cells for note in cell.notes}
@@ -80,6 +83,17 @@ def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
                 place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
                 cause = str(found.get("cause", "its producer flagged it")).removesuffix(".")
                 yield f"{found['name']}: for {place}, {cause}. {found.get('remedy', '')}".strip()
+
+
+def _sizes(line: Line) -> str:
+    """A problem's name says only how large it may be, and two runs may differ in how it got so."""
+    if not (line._spec and line._spec.problem):
+        return ""
+    stated = dict.fromkeys(sizes_in(cell.first_row) for cell in line.cells)
+    texts = [text or "its own sizes" for text in stated if text is not None]
+    if stated.keys() <= {None, settings_text(line._spec.problem.settings)}:
+        texts = [line._spec.chosen_sizes]
+    return f"{line.workload} ran at {', and at '.join(texts)}." if any(texts) else ""
 
 
 def environment(columns: Sequence[Column]) -> str:

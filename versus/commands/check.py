@@ -79,7 +79,8 @@ def check(
             findings[found.contender, found.workload] = found
             notes = [f"{own['name']}: {own['cause']} {own['remedy']}" for own in found.flags]
             heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
-            _print(heading, " ".join(filter(None, [found.note, *notes])))
+            sizes = found.sizes and f"At {found.sizes}."
+            _print(heading, " ".join(filter(None, [sizes, found.note, *notes])))
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)

@@ -42,6 +42,7 @@ class Finding:
     flags: Sequence[Flag] = ()
     is_problem: bool = False
     blames_reference: bool = False
+    sizes: str = ""
 
 
 def check_contenders(
@@ -88,7 +89,7 @@ def check_contenders(
                 strangers.add(slot, causes)
             case agent.CannotRun(slot, cause):
                 yield Finding(contenders[slot].written, None, Status.ERROR, cause)
-            case agent.CheckResult(slot, workload, status, note, fields):
+            case agent.CheckResult(slot, workload, status, note, fields, sizes):
                 # The operation itself may be undefined at a size that the user never named.
                 blames_reference = fields.get("at_fault") == "reference"
                 if workload not in names and blames_reference:
@@ -102,6 +103,7 @@ def check_contenders(
                     flags,
                     is_problem=workload in problems,
                     blames_reference=blames_reference,
+                    sizes=sizes,
                 )
             case Ended(fault) if fault:
                 yield Finding(str(link.box), None, Status.ERROR, fault)

@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import PurePath
 
 from collate.analysis.report import Report
@@ -13,6 +14,7 @@ from lanekit.model import agent_messages as agent
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
 from lanekit.model.goal import OpenEnded
 from lanekit.model.plan import Box, Contender, Round
+from lanekit.model.problems import Problem
 from lanekit.model.row_builder import absence_row, stop_row
 from lanekit.model.rows import Row
 from lanekit.model.wire import Message
@@ -51,9 +53,9 @@ class Coordinator:
         boxes: dict[Box, list[Contender]] = {}
         for contender in self._folder.plan.contenders:
             boxes.setdefault(contender.box, []).append(contender)
-        links = []
+        links, problems = [], self._problems_as_before()
         for box, contenders in boxes.items():
-            plan = self._folder.remaining(contenders)
+            plan = replace(self._folder.remaining(contenders), problems=problems)
             self._left[box] = plan.rounds * len(plan.workloads) - len(plan.done)
             if plan.goal:
                 slots = [own.slot for own in contenders if self._folder.takes_part(own)]
@@ -70,6 +72,17 @@ class Coordinator:
                 else:
                     self._progress.idle()
                 suspension.check()
+
+    def _problems_as_before(self) -> list[Problem]:
+        """Later rounds keep the sizes of the stored ones, whatever --fit would choose today."""
+        problems = self._folder.plan.problems
+        if not any(problem.fit_bytes for problem in problems):
+            return problems
+        specs = map(self._folder.read().specs.of, (problem.name for problem in problems))
+        return [
+            replace(problem, fitted=spec.problem.settings) if spec and spec.problem else problem
+            for problem, spec in zip(problems, specs)
+        ]
 
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "

@@ -67,6 +67,7 @@ class CheckResult(Message):
     status: Status
     note: str
     fields: Row
+    sizes: str = ""  # of a problem, if they are not its file's own
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ class Problem:
     path: str  # absolute, or relative to the folder of lanekit
     settings: dict[str, str] = field(default_factory=dict)  # Python literals, by name
     fit_bytes: int | None = None
+    fitted: dict[str, object] | None = None  # on resuming, the settings of its earlier rounds
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ class ProblemSpec:
     fit_bytes: int | None = None
 
 
+def settings_text(settings: dict[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
 @dataclass(frozen=True)
 class WorkloadSpec:
     """A lane makes this from a name. Whoever gets it needs no definition of the kind."""
@@ -49,6 +53,16 @@ class WorkloadSpec:
     def identity(self) -> tuple[str, str, Shape]:
         """The same for every spelling of the name, such as 1k and 1024."""
         return self.kind, self.dtype, self.dims
+
+    @property
+    def chosen_sizes(self) -> str:
+        """In words, those that --set or --fit gave a problem. Empty if it has its file's own."""
+        if not (self.problem and self.problem.settings):
+            return ""
+        settings = settings_text(self.problem.settings)
+        shapes = ["x".join(map(str, x.shape)) for x in self.inputs if x.name != "weights"]
+        inputs = ", ".join(filter(None, shapes))
+        return f"{settings}, with inputs of {inputs}" if inputs else settings
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -1,55 +1,97 @@
-"""Shrinking a problem until it fits: its largest sizes are halved, again and again."""
+"""Shrinking a problem until it fits: sizes are halved, and those that are summed over last."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from enum import IntEnum
 from typing import Any
 
 # These say what the operation is, and not how much of it there is.
 _NO_SIZE = re.compile(r"kernel|stride|pad|dilation|pool|factor|seed", re.IGNORECASE)
 _GROUPS = re.compile(r"group|heads?$", re.IGNORECASE)
 _NOT_GROUPED = re.compile(r"batch|height|width|depth|length|seq|^[dhw]$", re.IGNORECASE)
-_LEAST = 4  # so an axis, such as dim = 1, is never taken for a size
+_LEAST = 4  # fewer slices would hide a wrong stride, and dim = 1 is never taken for a size
 _LEAST_IN_A_GROUP = 4  # a norm over one element is constant
+_EXPERIMENT_BYTES, _MOST_EXPERIMENT_BYTES = 1 << 19, 1 << 26
 
 Place = tuple[str, int]  # a name, and an index into its value
 Sizes = dict[Place, int]
+Changes = dict[str, Any]  # new values, by name
+
+
+class Coupling(IntEnum):
+    """How the slices of an axis meet in a result. The first is the safest to shrink."""
+
+    INDEPENDENT = 0  # each result depends on a few neighbouring slices, however many there are
+    AVERAGED = 1  # they meet only in the final sum of a loss
+    SUMMED = 2  # in any other way, or nobody knows
 
 
 def fitted(
-    values: Mapping[str, Any], limit_bytes: int, bytes_at: Callable[[dict[str, Any]], int | None]
-) -> dict[str, Any]:
+    values: Mapping[str, Any],
+    limit_bytes: int,
+    bytes_at: Callable[[Changes], int | None],
+    coupling_between: Callable[[Changes, Changes], Coupling],
+) -> Changes:
     """Those of `values` that had to change. They may still not fit.
 
     `bytes_at` gives the problem's size with some changes, or None if it cannot run with them.
+    `coupling_between` is given a small problem, and the same with one size doubled.
     """
-    sizes = first = {
+    first = {
         (name, index): number
         for name, value in values.items()
         if not _NO_SIZE.search(name)
         for index, number in enumerate(value if isinstance(value, tuple | list) else [value])
         if type(number) is int
     }
-    now_bytes = bytes_at({}) or 0
-    while now_bytes > limit_bytes:
-        for trial in _smaller(sizes, first):
-            trial_bytes = bytes_at(_changes(values, trial))
-            if trial_bytes is not None and trial_bytes < now_bytes:
-                sizes, now_bytes = trial, trial_bytes
-                break
-        else:
+
+    def measure(sizes: Sizes) -> float:
+        return bytes_at(_changes(values, sizes)) or math.inf
+
+    couplings = dict.fromkeys(first, Coupling.SUMMED)
+    small = _shrunk(first, first, couplings, _EXPERIMENT_BYTES, measure)
+    for place in (place for place in first if first[place] >= 2 * _LEAST):
+        doubled = small | {place: 2 * small[place]}
+        if measure(doubled) <= _MOST_EXPERIMENT_BYTES:
+            couplings[place] = coupling_between(_changes(values, small), _changes(values, doubled))
+    sizes = _shrunk(first, first, couplings, limit_bytes, measure)
+    # If a summed axis had to shrink too, that may have made room for the others.
+    others = {place: first[place] for place in first if couplings[place] < Coupling.SUMMED}
+    regrown = _shrunk(sizes | others, first, couplings, limit_bytes, measure)
+    return _changes(values, regrown if measure(regrown) <= limit_bytes else sizes)
+
+
+def _shrunk(
+    sizes: Sizes,
+    first: Sizes,
+    couplings: Mapping[Place, Coupling],
+    limit_bytes: int,
+    measure: Callable[[Sizes], float],
+) -> Sizes:
+    while (now_bytes := measure(sizes)) > limit_bytes:
+        trials = _smaller(sizes, first, couplings)
+        if (smaller := next((one for one in trials if measure(one) < now_bytes), None)) is None:
             break
-    return _changes(values, sizes)
+        sizes = smaller
+    return sizes
 
 
-def _smaller(sizes: Sizes, first: Sizes) -> Iterator[Sizes]:
+def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) -> Iterator[Sizes]:
     """The best first. Sizes that began equal stay so if they can, as a solution may need."""
-    large = [own for own in sizes if sizes[own] >= 2 * _LEAST and not _GROUPS.search(own[0])]
-    large.sort(key=sizes.__getitem__, reverse=True)
-    for place in large:
-        equal = [own for own in large if (first[own], sizes[own]) == (first[place], sizes[place])]
-        if place == equal[0]:
-            yield _halved(sizes, equal)
-    yield from (_halved(sizes, [place]) for place in large)
+    large = [
+        place
+        for place in sorted(sizes, key=sizes.__getitem__, reverse=True)
+        if sizes[place] >= 2 * _LEAST
+        if couplings[place] is Coupling.INDEPENDENT or not _GROUPS.search(place[0])
+    ]
+    for coupling in Coupling:
+        alike = [place for place in large if couplings[place] is coupling]
+        equal: dict[tuple[int, int], list[Place]] = {}
+        for place in alike:
+            equal.setdefault((first[place], sizes[place]), []).append(place)
+        yield from (_halved(sizes, places) for places in equal.values())
+        yield from (_halved(sizes, [place]) for place in alike)
     yield _halved(sizes, large)  # one may have to stay twice another
 
 
@@ -65,7 +107,7 @@ def _halved(sizes: Sizes, places: list[Place]) -> Sizes:
     return sizes | {place: sizes[place] // 2 for place in (*places, *crowded)}
 
 
-def _changes(values: Mapping[str, Any], sizes: Sizes) -> dict[str, Any]:
+def _changes(values: Mapping[str, Any], sizes: Sizes) -> Changes:
     changes = {}
     for name, value in values.items():
         new: object

@@ -94,21 +94,21 @@ def _watch_forward(found: Footprint, model: Any, arguments: list[Any]) -> None:
     ]
 
 
-def _tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
+def tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
     return {name: leaf for name, leaf in leaves(tree, path).items() if is_tensor(leaf)}
 
 
 def _bytes_of(tree: Any) -> int:
-    return sum(own.numel() * own.element_size() for own in _tensors_in(tree).values())
+    return sum(own.numel() * own.element_size() for own in tensors_in(tree).values())
 
 
 def _versions(tree: Any) -> list[int]:
-    return [own._version for own in _tensors_in(tree).values()]
+    return [own._version for own in tensors_in(tree).values()]
 
 
 def _specs(tree: Any, path: str, role: str) -> list[TensorSpec]:
     return [
         TensorSpec(name, tuple(own.shape), dtype, role)
-        for name, own in _tensors_in(tree, path).items()
+        for name, own in tensors_in(tree, path).items()
         if (dtype := dtype_of(own))
     ]

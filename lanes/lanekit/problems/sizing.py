@@ -21,7 +21,8 @@ from lanekit.model.problems import Problem
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
 from lanekit.model.text import size
 from lanekit.model.tiers import TIERS
-from lanekit.problems.fitting import fitted
+from lanekit.problems.coupling import coupling_between
+from lanekit.problems.fitting import Changes, Coupling, fitted
 from lanekit.problems.footprint import Footprint, footprint_of, watched
 from lanekit.problems.source import Source
 
@@ -69,7 +70,7 @@ def sized(problem: Problem, device: Device) -> Sized:
         source = Source(Path(problem.path))
     except (OSError, ValueError) as error:
         raise BadReference(str(error)) from None
-    key = [problem.settings, problem.fit_bytes]
+    key = [problem.settings, problem.fit_bytes, problem.fitted]
     found = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
     if isinstance(found, str):
         raise BadReference(found)
@@ -96,17 +97,13 @@ def _host_bytes(found: Footprint, device: Device) -> int:
 def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] | str:
     """The last fields of a Sized, or why there is none. Either is worth remembering."""
     settings = {name: ast.literal_eval(text) for name, text in problem.settings.items()}
-    found = first = footprint_of(partial(_load, source, settings))
+    if problem.fitted:  # JSON has made lists of its tuples
+        given = _values(source, settings)
+        kept = (name for name in problem.fitted if name in given and name not in settings)
+        settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
+    found = footprint_of(partial(_load, source, settings))
     if problem.fit_bytes and found.size_bytes > problem.fit_bytes:
-
-        def bytes_at(changes: dict[str, Any]) -> int | None:
-            trial = footprint_of(partial(_load, source, settings | changes))
-            return trial.size_bytes if trial.failure in ("", first.failure) else None
-
-        free = [name for name in source.plain_names() if name not in settings]
-        values = _values(source, settings)
-        sizes = {name: values[name] for name in free if name in values}
-        settings |= fitted(sizes, problem.fit_bytes, bytes_at)
+        settings |= _fitted(source, settings, problem.fit_bytes, found.failure)
         found = footprint_of(partial(_load, source, settings))
         if found.size_bytes > problem.fit_bytes:
             return (
@@ -122,6 +119,24 @@ def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] |
     before, after = (_values(source, own) if settings else {} for own in ({}, settings))
     changed = [name for name in before if name in after and before[name] != after[name]]
     return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, found
+
+
+def _fitted(source: Source, settings: Changes, limit_bytes: int, failure: str) -> Changes:
+    """`failure` is what the meta device says of the problem at its own size."""
+    measured: dict[str, int | None] = {}
+
+    def bytes_at(changes: Changes) -> int | None:
+        if repr(changes) not in measured:
+            trial = footprint_of(partial(_load, source, settings | changes))
+            measured[repr(changes)] = trial.size_bytes if trial.failure in ("", failure) else None
+        return measured[repr(changes)]
+
+    def coupling(*sizes: Changes) -> Coupling:
+        return coupling_between(*(partial(_load, source, settings | changes) for changes in sizes))
+
+    values = _values(source, settings)
+    free = [name for name in source.plain_names() if name in values and name not in settings]
+    return fitted({name: values[name] for name in free}, limit_bytes, bytes_at, coupling)
 
 
 def _values(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:

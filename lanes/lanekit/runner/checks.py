@@ -51,8 +51,8 @@ class Checks:
         closing = own if is_last else []
         played = play_to_the_end(workload, own, partial(self._play, workload), closing)
         for _, earlier, lost in played.withdrawn:
-            self._send(_result(running.slot, earlier, Outcome(lost=lost)))
-        self._send(_result(running.slot, workload, played.outcomes[running.supervisor]))
+            self._send(_result(running, earlier, Outcome(lost=lost)))
+        self._send(_result(running, workload, played.outcomes[running.supervisor]))
 
     def _play(self, workload: str, supervisors: Sequence[Supervisor]) -> Outcomes:
         (supervisor,) = supervisors
@@ -65,7 +65,9 @@ class Checks:
         return {supervisor: Outcome(fields=fields)}
 
 
-def _result(slot: int, workload: str, outcome: Outcome) -> CheckResult:
+def _result(running: RunningContender, workload: str, outcome: Outcome) -> CheckResult:
+    spec = running.supervisor.specs.get(workload)
+    sizes = spec.chosen_sizes if spec else ""
     if lost := outcome.lost:
-        return CheckResult(slot, workload, lost.status, lost.note, lost.fields)
-    return CheckResult(slot, workload, Status.OK, "", outcome.fields)
+        return CheckResult(running.slot, workload, lost.status, lost.note, lost.fields, sizes)
+    return CheckResult(running.slot, workload, Status.OK, "", outcome.fields, sizes)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lanekit.model.errors import UsageError
-from lanekit.problems.fitting import fitted
+from lanekit.problems.fitting import Coupling, fitted
 from lanekit.problems.selection import named_by
 from lanekit.problems.source import Source
 from support.problems import write_problem, write_solution
@@ -91,7 +91,7 @@ def fit(values, limit, counted, is_valid=lambda sizes: True):
         sizes = values | changes
         return math.prod(sizes[name] for name in counted) if is_valid(sizes) else None
 
-    return fitted(values, limit, bytes_at)
+    return fitted(values, limit, bytes_at, lambda *_: Coupling.SUMMED)
 
 
 def test_fitting_halves_the_largest_sizes_and_leaves_the_operation_as_it_is():
