@@ -3,13 +3,14 @@
 import gzip
 import io
 import json
+import os
 import zlib
 from collections.abc import Generator
 from functools import partial
 from typing import BinaryIO
 
 LONGEST_LINE = 16 << 20
-_GIVE_UP_AFTER = 128 << 20  # of one line; a small gzip file can hold terabytes
+_GIVE_UP_AFTER = 1 << 30  # of one line; a small gzip file can hold terabytes, and a pipe more
 _PIECE = 1 << 18
 _GZIP_MARK = b"\x1f\x8b"
 
@@ -33,7 +34,7 @@ def read_lines(file: BinaryIO) -> Generator[bytes | None, None, None]:
                 if len(line) <= LONGEST_LINE or line.endswith("\n"):
                     yield line.encode("utf-8", "surrogateescape")
                 else:
-                    _skip_rest_of_line(text)
+                    _skip_rest_of_line(text, max(_GIVE_UP_AFTER, _size_of(file)))
                     yield None
         finally:
             text.detach()  # the file is the caller's to close
@@ -43,9 +44,16 @@ def read_lines(file: BinaryIO) -> Generator[bytes | None, None, None]:
         ) from None
 
 
-def _skip_rest_of_line(text: io.TextIOBase) -> None:
-    for _ in range(LONGEST_LINE, _GIVE_UP_AFTER, _PIECE):
+def _size_of(file: BinaryIO) -> int:
+    try:
+        return os.fstat(file.fileno()).st_size
+    except io.UnsupportedOperation:  # it is in memory
+        return 0
+
+
+def _skip_rest_of_line(text: io.TextIOBase, most: int) -> None:
+    for _ in range(0, most, _PIECE):
         piece = text.readline(_PIECE)
         if not piece or piece.endswith("\n"):
             return
-    raise Unreadable("the line is longer than 16 MB and seems endless; gave up on this file")
+    raise Unreadable("the line is longer than 16 MB and seems endless; gave up on the rest")

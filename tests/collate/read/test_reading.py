@@ -167,13 +167,25 @@ def test_cut_gzip_keeps_what_came_before():
     assert len(results.workloads) > 5
 
 
-def test_an_endless_line_in_gzip_is_refused_in_bounded_memory():
+def test_an_endless_line_in_gzip_is_refused_in_bounded_memory(monkeypatch):
+    monkeypatch.setattr("collate.read.lines._GIVE_UP_AFTER", 64 << 20)  # to be quick
     tracemalloc.start()
     _, results = outcome(gzip.compress(OURS.encode()) + gzip.compress(bytes(1 << 24)) * 1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "16 MB" in results.problems[0].cause
     assert peak < 64 << 20
+
+
+def test_a_line_of_200_mb_costs_only_its_own_row():
+    meta, rows = OURS.encode().split(b"\n", 1)
+    long_line = gzip.compress(b"x" * 10**7) * 20
+    Path("long.jsonl").write_bytes(
+        gzip.compress(meta + b"\n") + long_line + gzip.compress(b"\n" + rows)
+    )
+    results = load("long.jsonl")
+    assert (results.lost_rows, results.problems[0].line) == (1, 2)
+    assert results.cells()["scan_f32_9"][0].median_ns == 900
 
 
 def test_many_bad_lines_are_counted_not_listed():
