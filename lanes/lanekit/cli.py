@@ -13,6 +13,7 @@ from lanekit.host.pipes import WORKER_VARIABLE
 from lanekit.kinds.catalogue import LISTED
 from lanekit.kinds.suites import select
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
+from lanekit.model.problems import Problem
 from lanekit.model.settings import Settings
 from lanekit.model.text import counted
 from lanekit.problems.selection import named_by
@@ -28,7 +29,7 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
         serve(lane, script, channel)
     try:
         unless_named = LISTED if settings.list_only else ["battery"]
-        names, covered = _workloads(definition, settings, unless_named)
+        names, covered, problems = _workloads(definition, settings, unless_named)
         own = ", ".join(definition.kinds.own_patterns())
         if settings.list_only:
             print(*covered, sep="\n")
@@ -47,10 +48,13 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
             say(f"warning: {settings.threads} threads will share {counted(usable_cores(), 'core')}")
         if (status := lane.instead_of_workloads()) is not None:
             return status
+        from lanekit.host.outputs import files_among, files_of_script
         from lanekit.runner.alone import run_alone
         from lanekit.worker.files import begin_files
 
-        begin_files(settings)
+        inputs = [file for path in (script, *problems) for file in files_of_script(path)]
+        inputs += files_among(sys.argv[1:] if argv is None else argv)
+        begin_files(settings, names, inputs)
         return run_alone(names, settings)
     except (UsageError, Unavailable) as error:
         say(f"{definition.system}: {error}")
@@ -59,12 +63,12 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
 
 def _workloads(
     definition: LaneDefinition, settings: Settings, unless_named: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """Those that are named, with problems last, and those of them that the lane covers."""
-    patterns, problems = settings.workloads or unless_named, list[str]()
+) -> tuple[list[str], list[str], list[Path]]:
+    """Those that are named, with problems last; those that the lane covers; the problems' files."""
+    patterns, problems = settings.workloads or unless_named, dict[str, Problem]()
     if definition.takes_problems:
-        patterns, found = named_by(patterns, settings.sizes, settings.fit)
-        problems = list(found)
-    specs = select([own for own in patterns if own not in problems], definition.kinds)
+        patterns, problems = named_by(patterns, settings.sizes, settings.fit)
+    specs = select([name for name in patterns if name not in problems], definition.kinds)
     covered = [spec.name for spec in specs if definition.covers(spec)]
-    return [spec.name for spec in specs] + problems, covered + problems
+    files = [Path(problem.path) for problem in problems.values()]
+    return [*(spec.name for spec in specs), *problems], [*covered, *problems], files

@@ -94,6 +94,7 @@ def bundle(
     ] = None,
 ) -> None:
     """Print one Python file that holds a lane and all it needs of this project."""
+    from lanekit.host.outputs import check_stdout
     from versus.runs.bundle import make_bundle, script_files
 
     script = built_in_script(lane) or Path(lane).resolve()
@@ -102,4 +103,5 @@ def bundle(
     if script.suffix != ".py":
         raise UsageError(f"{lane} is not a Python script; only lanekit lanes can be bundled")
     files = script_files(script, [path.resolve() for path in include or []], "user")
+    check_stdout(files.values())
     write_stdout(make_bundle(next(iter(files)), files))

@@ -14,11 +14,12 @@ from collate.render.opening import answer, cautions
 from collate.render.view import View
 from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically
+from lanekit.host.outputs import check_stdout
 from lanekit.host.signals import signals_held
 from lanekit.model.errors import EXIT_FAILED, UsageError
 from versus.commands.gating import exit_status
 from versus.commands.options import ReportOptions
-from versus.runs.options import check_output
+from versus.runs.outputs import check_output
 
 
 def complain(results: Results, strict: bool) -> int:
@@ -68,7 +69,12 @@ def view_of(results: Results, options: ReportOptions, old: Results | None = None
 def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     """Print or write the report, and return the exit status. With a gate, that alone sets it."""
     output, strict = options.output, options.strict
-    check_output(output, [path for side in view.sides for path in side._files])
+    files = [file for side in view.sides for file in side._files]
+    inputs = [Path("/dev/stdin") if str(file) == "-" else file for file in files]
+    if output:
+        check_output(output, inputs)
+    else:
+        check_stdout(inputs)
     status = max(complain(side, strict) for side in view.sides)
     if strict and any(side.warnings for side in view.sides):
         refused = Finding(Reason.UNUSABLE, "--strict refuses input that draws a warning")

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -57,15 +58,34 @@ def versions_of(modules: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 def imported_by(script: Path) -> set[str]:
     """The modules that `script` names, and those that its neighbours among them do."""
-    found: set[str] = set()
+    return set().union(*modules_beside(script).values())
+
+
+def modules_beside(script: Path) -> dict[Path, set[str]]:
+    """The script and the files in its folder that it imports, each with the modules it names."""
+    found: dict[Path, set[str]] = {}
     waiting = [script]
     while waiting:
-        try:
-            nodes = list(ast.walk(ast.parse(waiting.pop().read_bytes())))
-        except (OSError, SyntaxError, ValueError):
+        if (file := waiting.pop()) in found or not os.path.isfile(file):
             continue
-        names = {own.name for node in nodes if isinstance(node, ast.Import) for own in node.names}
-        names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module}
-        waiting += [script.parent / f"{name}.py" for name in names - found]
-        found |= names
+        try:
+            nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        except (OSError, SyntaxError, ValueError):
+            nodes = []
+        found[file] = {name for node in nodes for name in _imported_in(node)}
+        waiting += [script.parent / f"{name.replace('.', '/')}.py" for name in found[file]]
     return found
+
+
+def _imported_in(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Import(names=aliases):
+            return [alias.name for alias in aliases]
+        case ast.ImportFrom(module=str(name), level=0):
+            return [name]
+        case ast.Call(
+            func=ast.Name(id=function) | ast.Attribute(attr=function),
+            args=[ast.Constant(value=str(name)), *_],
+        ) if function in ("deferred", "import_module", "__import__"):
+            return [name]
+    return []
