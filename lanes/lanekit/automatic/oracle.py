@@ -131,6 +131,8 @@ class AutomaticOracle:
     def _drawn(self, draw: int) -> Iterator[Probe | None]:
         rng = np.random.default_rng([self._seed, draw])
         probes = Probes(self.operation, rng, self._tier)
+        if draw == 0:  # the search draws numbers too, and later rounds need the same probes
+            self._domain = None
         if probes.can_vary:
             yield self._random(probes)
         for case in self.operation.own_probes(rng):

@@ -1,6 +1,7 @@
 """The usual checks around timing, with the automatic oracle as their judge."""
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, NothingToVerify, WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.model.precedent import Precedent
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.verify.accuracy import Errors
 from lanekit.verify.binding import Binding
@@ -42,6 +44,7 @@ class AutomaticVerifier(ElementVerifier):
         self.checked = self.dropped = 0  # probes
         self._has_told = self._failed_control = False
         self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
+        self._kept_probes = Memo("probes", operation.spec.digest)
         stated = self._operation.rtol or self._operation.atol
         self.fields["error_bound"] = "stated" if stated else "automatic"
 
@@ -80,13 +83,18 @@ class AutomaticVerifier(ElementVerifier):
                 yield probe
             del probe
 
-    def _probes_again(self, count: int) -> Iterator[Case]:
+    def as_precedent(self, median_ns: int) -> Precedent | None:
+        precedent = super().as_precedent(median_ns)
+        if precedent and not self.precedent and self._kept_probes.is_shared:
+            deque(self._probes_again(), 0)  # while the reference's results are still kept
+        return precedent
+
+    def _probes_again(self) -> Iterator[Case]:
         """Making them takes the oracle, so the run keeps them."""
-        spec, made = self._operation.spec, super()._probes_again
-        roles, is_lossy = self._operation.roles, self._binding.device.lossy
-        key = spec.name, self.seed, self.tier, is_lossy, roles, count
-        return Memo("probes", spec.digest).recall_each(
-            key, lambda: (Case(probe.name, probe.inputs) for probe in made(count))
+        operation, is_lossy = self._operation, self._binding.device.lossy
+        key = operation.spec.name, self.seed, self.tier, is_lossy, operation.roles
+        return self._kept_probes.recall_each(
+            key, lambda: (Case(probe.name, probe.inputs) for probe in self._probes(0))
         )
 
     def _unseen(self, trial: int) -> Sequence[Array]:

@@ -41,6 +41,10 @@ class Memo:
         folder = os.environ.get(MEMO_VARIABLE)
         self._folder, self._definition = Path(folder, topic) if folder else None, definition
 
+    @property
+    def is_shared(self) -> bool:
+        return self._folder is not None
+
     def recall(self, key: Iterable[Any], compute: Callable[[], Value]) -> Value:
         (value,) = self.recall_each(key, lambda: [compute()])
         return value

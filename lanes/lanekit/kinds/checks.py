@@ -81,6 +81,7 @@ class Verifier(ABC):
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
         self.calls_checked = 0
         self.precedent: Precedent | None = None  # for as long as the kernel's outputs match it
+        self.left_precedent = False  # it had one, and they did not
 
     def raise_flag(self, name: str, cause: str) -> None:
         """For all of the workload's rows. The first cause stands."""

@@ -10,8 +10,7 @@ class Precedent:
     """From a process of the same build, which passed every check and whose outputs repeated."""
 
     on_timed_inputs: str  # the digest of its outputs
-    probes: int
-    on_probes: str  # and on so many of the probes
+    on_probes: list[tuple[str, str]]  # and on each probe that it was given, by name
     fields: Row  # what the reference showed of those outputs
     median_ns: int  # the least of any round
     compiled: str = ""  # as its device's compiler cache exported it

@@ -21,9 +21,8 @@ from lanekit.verify.waiting import refuse_if_changing
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
-# A later process is given one probe, and more while they are cheap.
-_MOST_PROBES_AGAIN, _PROBES_AGAIN_NS, _HANDLING_NS_A_BYTE = 8, 10_000_000, 4
 _NO_BF16 = "Triton's interpreter has no bf16 arithmetic, so check f16 or f32 there."
+_RAISED = "raised"  # in place of a digest
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A thread that keeps up with single calls falls behind those that come as fast as timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
@@ -41,7 +40,9 @@ class ElementVerifier(Verifier):
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
-        self._has_had_probes = False
+        self._on_probes: list[tuple[str, str]] | None = (
+            None  # as in a precedent, once it has passed
+        )
         self._findings: Row = {}  # the fields that the checks before timing gave
 
     @abstractmethod
@@ -66,10 +67,10 @@ class ElementVerifier(Verifier):
         self._check_timed("")
         if not self.precedent:
             self._check_other_inputs()
-            self._findings, self._has_had_probes = dict(self.fields), True
+            self._findings = dict(self.fields)
 
     def _check_other_inputs(self) -> None:
-        self._check_probes(0, None, "")
+        self._on_probes = self._check_probes(0, None, "")
         self._run(self._timed)
         self._check_timed("after other inputs, ")
 
@@ -85,7 +86,10 @@ class ElementVerifier(Verifier):
     def after_timing(self, median_ns: float) -> None:
         if self.precedent and self._still_follows(self.precedent, median_ns):
             return
-        self.precedent = None
+        if self._on_probes is None:
+            self._leave_precedent()
+            self._check_other_inputs()
+            self._findings = dict(self.fields)
         binding, when = self._binding, "after timing, "
         if binding.inplace:
             binding.fill(self._timed.inputs)
@@ -101,7 +105,7 @@ class ElementVerifier(Verifier):
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
         # Bit-identical results are evidence enough that one more probe will do.
-        self._check_probes(1, 1 if steady and self._has_had_probes else None, when)
+        self._check_probes(1, 1 if steady else None, when)
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
             self._check_not_cached()
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
@@ -110,13 +114,15 @@ class ElementVerifier(Verifier):
     def as_precedent(self, median_ns: int) -> Precedent | None:
         if self.precedent:
             return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))
-        if not self._is_steady:
+        # The test of systematic error draws probes until it is sure, so it has no digests.
+        if not self._is_steady or self._on_probes is None or self.tier in BLOCK_TIERS:
             return None
-        each_ns = median_ns + _HANDLING_NS_A_BYTE * self._binding.spec.moved_bytes
-        count = max(1, min(_MOST_PROBES_AGAIN, _PROBES_AGAIN_NS // each_ns))
         fields = self._findings | {"output": self.fields["output"]}
-        on_timed_inputs = digest_of(self._passed.values)
-        return Precedent(on_timed_inputs, count, self._digest_on_probes(count), fields, median_ns)
+        return Precedent(digest_of(self._passed.values), self._on_probes, fields, median_ns)
+
+    def _leave_precedent(self) -> None:
+        self.left_precedent |= self.precedent is not None
+        self.precedent = None
 
     def _still_follows(self, precedent: Precedent, median_ns: float) -> bool:
         """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
@@ -124,26 +130,27 @@ class ElementVerifier(Verifier):
         if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
             self.repeat(2)
             self._check_not_cached()
-        if self._digest_on_probes(precedent.probes) == precedent.on_probes:
-            return True
-        self._binding.fill(self._timed.inputs)
-        return False
-
-    def _digest_on_probes(self, count: int) -> str:
-        digests = []
+        names = {name for name, _ in precedent.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
-        for case in self._probes_again(count):
+        # Not a loop, whose variable would keep two in memory while the next is made.
+        cases = filter(lambda case: case.name in names, self._probes_again())
+        return list(map(self._digest_on, cases)) == precedent.on_probes
+
+    def _digest_on(self, case: Case) -> tuple[str, str]:
+        self.calls_checked += 1
+        try:
             with np.errstate(all="ignore"):
                 self._run(case)
-            digests.append(digest_of(self._binding.read(self._outputs)))
-            self.calls_checked += 1
-            del case
-        return digest_of(digests)
+            digest = digest_of(self._binding.read(self._outputs))
+        except Exception:  # unless the precedent did too, the full checks follow and report it
+            self._binding.check_guards()
+            digest = _RAISED
+        self._binding.check_inputs(case.inputs)
+        return case.name, digest
 
-    def _probes_again(self, count: int) -> Iterator[Case]:
-        """The sharpest that every kernel must take. If there are none, the timed inputs do."""
-        probes = (case for case in self._probes(0) if not case.flag)
-        return itertools.islice(itertools.chain(probes, [self._timed]), count)
+    def _probes_again(self) -> Iterator[Case]:
+        """The first draw, for a process that only has to repeat its outputs."""
+        return self._probes(0)
 
     def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
@@ -189,24 +196,24 @@ class ElementVerifier(Verifier):
             self._findings = precedent.fields
             return True  # its inputs are checked after timing
         if not repeats:
-            self.precedent = None
+            self._leave_precedent()
             self._judge_outputs(self._timed, got, when, measure=True)
             self._passed = PassedOutput(got)
         self._binding.check_inputs(self._timed.inputs)
         return repeats
 
-    def _check_probes(self, draw: int, limit: int | None, when: str) -> None:
+    def _check_probes(self, draw: int, limit: int | None, when: str) -> list[tuple[str, str]]:
+        """Return each one's name, and the digest of its outputs."""
+        digests = []
         self._binding.enter("verify", "making inputs")
         for case in itertools.islice(self._probes(draw), limit):
-            if case.flag:
-                self._check_optional(case, when)
-            else:
-                self._check_probe(case, when)
+            digests.append((case.name, self._check_probe(case, when)))
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
             del case  # or two would be in memory while the next is made
         if limit is None and self.tier in BLOCK_TIERS:
             self._check_systematic_error(draw, when)
+        return digests
 
     def _judge_outputs(
         self, case: Case, got: list[Array], when: str, measure: bool = False
@@ -222,25 +229,25 @@ class ElementVerifier(Verifier):
                 raise WrongResult(f"{wrong} {_NO_BF16}") from None
             raise
 
-    def _check_probe(self, case: Case, when: str) -> None:
-        with np.errstate(all="ignore"):  # probes overflow on purpose
-            self._run(case)
-        self._fresh_calls_ns.append(self._binding.last_call_ns)
-        self.calls_checked += 1
-        self._judge_outputs(case, self._binding.read(self._outputs), when)
-
-    def _check_optional(self, case: Case, when: str) -> None:
-        """The kernel may be wrong on these inputs, or refuse them."""
-        fields = dict(self.fields)
+    def _check_probe(self, case: Case, when: str) -> str:
+        """Return the outputs' digest. The kernel may be wrong on a flag's probe, or refuse it."""
+        fields, digest = dict(self.fields), _RAISED
         try:
-            self._check_probe(case, when)
-        except BadReference:
-            raise
+            with np.errstate(all="ignore"):  # probes overflow on purpose
+                self._run(case)
+            self._fresh_calls_ns.append(self._binding.last_call_ns)
+            self.calls_checked += 1
+            got = self._binding.read(self._outputs)
+            digest = digest_of(got)
+            self._judge_outputs(case, got, when)
         except Exception as error:
+            if not case.flag or isinstance(error, BadReference):
+                raise
             self._binding.check_guards()  # no input excuses a stray write
             self.fields = fields  # the error figures stay those of the timed inputs
             raised = f"{when}on {case.name}, the kernel raised {one_line(error)}."
             self.raise_flag(case.flag, str(error) if isinstance(error, WrongResult) else raised)
+        return digest
 
     def _check_not_cached(self) -> None:
         """Time new inputs against repeated ones. A cache keyed on content gives right answers."""

@@ -120,3 +120,37 @@ def test_a_later_variant_that_is_right_only_on_mild_inputs_is_refused():
     _, precedent = play(softmax(-np.inf), name="softmax_f32_64x64")
     with pytest.raises(WrongResult):
         play(softmax(-3), precedent, "softmax_f32_64x64")
+
+
+def normalising(lowest_peak=-np.inf, takes_masks=True):
+    def kernel(x):
+        x = x if takes_masks else np.where(np.isinf(x), 0, x)
+        shifted = np.exp(x - np.maximum(x.max(-1, keepdims=True), lowest_peak))
+        return shifted / shifted.sum(-1, keepdims=True)
+
+    return kernel
+
+
+@pytest.mark.parametrize("name", ["softmax_f32_8x64", "normalised_f32_8x64"])
+def test_a_later_variant_meets_the_last_probes_too(name, monkeypatch, tmp_path):
+    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
+    kind(size="TxD", inputs={"x": "T,D"}, name="normalised")(lambda x: normalising()(x))
+    _, precedent = play(normalising(), name=name)
+    assert play(normalising(), precedent, name)[0]["checked_against"] == "earlier round"
+    with pytest.raises(WrongResult):
+        play(normalising(lowest_peak=-5e4), precedent, name)
+    limited, its_precedent = play(normalising(takes_masks=False), precedent, name)
+    again, _ = play(normalising(takes_masks=False), its_precedent, name)
+    assert "no-masks" in str(limited["flags"]) and "no-masks" in str(again["flags"])
+    assert limited["calls_checked"] >= 100 and "checked_against" in again
+
+
+def test_probes_are_the_same_in_later_rounds_where_the_domain_is_narrow(monkeypatch, tmp_path):
+    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
+
+    @kind(size="N", inputs={"x": "N"})
+    def arcsine(x):
+        return np.arcsin(x)
+
+    _, precedent = play(np.arcsin, name="arcsine_f32_64")
+    assert "checked_against" in play(np.arcsin, precedent, "arcsine_f32_64")[0]
