@@ -15,8 +15,7 @@ from lanekit.model.flags import Flag
 from lanekit.verify.repeats import Repeats
 from versus.functions.session import device_for, session
 
-# Small calls are repeated, which shows a kernel that goes wrong only later or sometimes.
-_SMALL_ELEMENTS, _REPEATING_NS = 1 << 19, 1_000_000_000
+_REPEATING_NS = 1_000_000_000  # for calls beyond those that every kernel gets
 _CLOCK = Clock()
 
 
@@ -109,11 +108,8 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
                 f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
                 + verifier.how_to_repeat.format(seed=verifier.seed)
             ) from error
-        repeats = Repeats(
-            verifier, clock, _REPEATING_NS, binding.last_call_ns, task.spec.moved_bytes
-        )
-        if sum(tensor.count for tensor in task.spec.tensors) <= _SMALL_ELEMENTS:
-            repeats.complete()
+        call_ns, moved_bytes = binding.last_call_ns, task.spec.moved_bytes
+        Repeats(verifier, clock, _REPEATING_NS, call_ns, moved_bytes).complete()
     flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
     return Checked(
         verifier.checked, verifier.dropped, task.tier, verifier.seed, flags, verifier.calls_checked

@@ -94,6 +94,7 @@ class Prepare(Request[Prepared]):
     spec: WorkloadSpec
     seed: int
     precedent: Precedent | None = None
+    is_first: bool = True  # no earlier process of this build has been timed on it
 
 
 @dataclass(frozen=True)

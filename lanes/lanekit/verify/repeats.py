@@ -9,6 +9,8 @@ from lanekit.model.lazy import Array, np
 from lanekit.verify.binding import same_bits
 
 WANTED_CALLS = 400  # a kernel that is wrong on 2% of its calls passes them once in 3,000 runs
+# Whatever they cost, a quick kernel gets this many, and a slower one those that fit in this time.
+LEAST_CALLS, _QUICK_NS, _SLOW_ALLOWANCE_NS = 100, 20_000_000, 2_000_000_000
 _BATCH_NS = 10_000_000
 
 
@@ -49,36 +51,57 @@ def _relative_distance(got: Array, passed: Array) -> float:
 
 
 class Repeats:
-    """Checks calls until there are enough, or they have cost `allowance_ns`."""
+    """Checks calls until there are enough, or they have cost `allowance_ns`.
+
+    The allowance does not limit the first LEAST_CALLS, unless an earlier round has made those.
+    """
 
     def __init__(
-        self, verifier: Verifier, clock: Clock, allowance_ns: float, call_ns: int, moved_bytes: int
+        self,
+        verifier: Verifier,
+        clock: Clock,
+        allowance_ns: float,
+        call_ns: int,
+        moved_bytes: int,
+        is_first: bool = True,
     ) -> None:
-        self._verifier, self._clock, self._left_ns = verifier, clock, allowance_ns
-        self._call_ns = call_ns
+        self._verifier, self._clock, self._allowance_ns = verifier, clock, allowance_ns
+        self._is_first, self._spent_ns = is_first, 0
+        self._call_ns = call_ns  # the least so far
         self._check_ns: float = moved_bytes  # a first guess, of a nanosecond a byte
 
     def in_place_of(self, calls: int) -> list[int]:
         """The times of up to so many calls that were due anyway, so that only checking costs."""
-        times_ns = self._check(calls, self._check_ns)
-        self._left_ns += sum(times_ns)
+        times_ns = self._check(min(calls, self._affordable(self._check_ns)))
+        self._spent_ns -= sum(times_ns)
         return times_ns
 
     def complete(self) -> None:
         while True:
             each_ns = max(self._call_ns + self._check_ns, 1)
-            if not self._check(math.ceil(_BATCH_NS / each_ns), each_ns):
+            if not self._check(min(math.ceil(_BATCH_NS / each_ns), self._affordable(each_ns))):
                 return
 
-    def _check(self, most: int, each_ns: float) -> list[int]:
-        affordable = int(self._left_ns / max(each_ns, 1))
-        count = min(most, affordable, WANTED_CALLS - self._verifier.calls_checked)
+    def _affordable(self, each_ns: float) -> int:
+        def within(allowance_ns: float) -> int:
+            return int((allowance_ns - self._spent_ns) / max(each_ns, 1))
+
+        checked = self._verifier.calls_checked
+        count = min(within(self._allowance_ns), WANTED_CALLS - checked)
+        # Other bits than an earlier round's are another variant of the kernel.
+        if not (self._is_first or self._verifier.left_precedent):
+            return count
+        if self._call_ns < _QUICK_NS:
+            return max(count, LEAST_CALLS - checked)
+        return max(count, min(within(_SLOW_ALLOWANCE_NS), LEAST_CALLS - checked))
+
+    def _check(self, count: int) -> list[int]:
         if count < 1:
             return []
         began_ns = self._clock.now_ns()
         times_ns = self._verifier.repeat(count)
         took_ns = self._clock.now_ns() - began_ns
-        self._left_ns -= took_ns
-        self._call_ns = min(times_ns)
+        self._spent_ns += took_ns
+        self._call_ns = min(self._call_ns, *times_ns)
         self._check_ns = (took_ns - sum(times_ns)) / len(times_ns)
         return times_ns

@@ -239,23 +239,24 @@ def test_a_kernel_that_remembers_or_stops_writing_is_wrong():
     assert "nan" in refusal(writes_once, torch.sin, (x,))
 
 
-@pytest.mark.parametrize(("call_ms", "is_caught"), [(0, True), (5, True), (300, False)])
-def test_small_calls_are_repeated_on_a_slow_machine_but_not_for_long(
-    monkeypatch, call_ms, is_caught
+@pytest.mark.parametrize("shape", [(99, 99), (600, 1000)])
+@pytest.mark.parametrize(("call_ms", "is_caught"), [(0, True), (19, True), (300, False)])
+def test_calls_of_any_size_are_repeated_but_slow_ones_not_for_long(
+    monkeypatch, shape, call_ms, is_caught
 ):
     calls = []
 
     def tires(x):
         calls.append(None)
-        return x.sin() * (len(calls) < 60)
+        return x * 2 * (len(calls) < 99)
 
     clock = Clock(lambda: len(calls) * call_ms * 1_000_000)
     monkeypatch.setattr("versus.functions.check._CLOCK", clock)
+    arguments = tires, lambda x: x + x, (randn(shape),)
     if is_caught:
-        assert "on repeating the call" in refusal(tires, torch.sin, (randn(99, 99),))
+        assert "on repeating the call" in refusal(*arguments)
     else:
-        assert passes(tires, torch.sin, (randn(99, 99),))
-        assert len(calls) < 20
+        assert check(*arguments, seed=0).calls == len(calls) < 20
 
 
 def test_check_counts_its_calls_and_makes_enough_to_find_a_race(monkeypatch):

@@ -62,10 +62,14 @@ def test_rows_count_the_calls_that_were_checked():
 
 
 def test_a_slower_kernel_is_checked_in_its_warm_up_and_then_only_for_a_share_of_the_budget():
-    without, warmed = (Simulated(np.matmul, call_ns=10**6).run(calls) for calls in (0, 250))
-    assert 80 <= without["calls_checked"] < 100
-    assert warmed["calls_checked"] == without["calls_checked"] + 250
-    assert Simulated(np.matmul, call_ns=10**9).run()["calls_checked"] < 20
+    without, warmed = (Simulated(np.matmul, call_ns=500_000).run(calls) for calls in (0, 200))
+    assert 160 <= without["calls_checked"] < 180
+    assert warmed["calls_checked"] == without["calls_checked"] + 200
+
+
+@pytest.mark.parametrize(("call_ms", "least", "most"), [(19, 100, 100), (50, 40, 60), (900, 3, 20)])
+def test_a_quick_kernel_gets_100_calls_and_a_slow_one_two_seconds(call_ms, least, most):
+    assert least <= Simulated(np.matmul, call_ns=call_ms * 10**6).run()["calls_checked"] <= most
 
 
 @pytest.mark.parametrize("fault", [0, 1e-3, np.nan])

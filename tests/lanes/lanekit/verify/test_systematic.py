@@ -92,7 +92,7 @@ def mean_square(a, b):
 
 @pytest.mark.parametrize("reference", [np.matmul, swiglu, mean_square])
 def test_a_users_operation_is_held_to_the_same(reference, monkeypatch):
-    monkeypatch.setattr("versus.functions.check._SMALL_ELEMENTS", 0)
+    monkeypatch.setattr("versus.functions.check._REPEATING_NS", 0)
     args = tuple(np.random.default_rng(0).standard_normal((2, 48, 48), np.float32))
     for name, (tier, *_) in FORMATS.items():
         check(at_the_ends(reference, name), reference, args, math=tier, seed=0)
