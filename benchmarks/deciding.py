@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from harness import ROOT, VERSUS, timed
+from harness import ROOT, timed
 
 RELEASED = "8e6a79e"
 MIXED = (
@@ -56,11 +56,13 @@ class Run:
 class Checkout:
     name: str
     folder: Path
+    module: str  # the package that starts its command
 
     def run(self, *arguments: str) -> Run:
         paths = os.pathsep.join(map(str, (self.folder, self.folder / "lanes")))
         with tempfile.TemporaryDirectory() as out:
-            command = [*VERSUS, "run", *arguments, "--out", out, "--format", "json"]
+            command = [sys.executable, "-m", self.module, "run", *arguments]
+            command += ["--out", out, "--format", "json"]
             began = time.perf_counter()
             env = {**os.environ, "PYTHONPATH": paths}
             done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
@@ -191,7 +193,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         timed(["git", "archive", RELEASED, "-o", f"{folder}/released.tar"], cwd=ROOT)
         timed(["tar", "-xf", "released.tar"], cwd=folder)
-        sides = Checkout("now", ROOT), Checkout("released", Path(folder))
+        sides = Checkout("now", ROOT, "versus"), Checkout("released", Path(folder), "collate")
         for side in sides:  # as after a user's first run
             packages = [
                 name for name in ("lanes", "collate", "versus") if (side.folder / name).exists()

@@ -59,7 +59,8 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
     for column in old.columns:
         if column not in (before for before, _ in pairs):
             changes.append(f"contender {column.label} vanished")
-            unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
+            if any(cells[old.columns.index(column)].median_ns for cells in tables[0].values()):
+                unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
     for index, column in enumerate(new.columns):
         if column not in (after for _, after in pairs):
             found = (fault_in(column, name, cells[index]) for name, cells in tables[1].items())

@@ -10,9 +10,11 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import WIDEST_SHOWN, Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell
 from collate.analysis.report import Report
-from lanekit.model.text import counted
+from lanekit.model.flags import is_limit
+from lanekit.model.text import counted, listed
 from lanekit.model.tiers import TIERS
 
+ALPHA = 0.05
 _NAMED = 3  # in the headline, for each reason to doubt
 _LISTED = 10  # doubts below it
 
@@ -23,17 +25,22 @@ class Reason(Enum):
     WRONG = "wrong"
     CRASHED = "crashed or timed out"
     CUT = "did not start or finish"
+    DROPPED = "dropped"
+    LIMITED = "with a new limit"
     SLOWER = "surely slower"
     UNUSABLE = "with unusable input"
     UNSURE = "could not be decided"
-    DROPPED = "dropped"
     CRASHED_ONCE = "crashed once"
     COARSER = "at a coarser math tier"
     CHANGED = "changed between rounds"
     UNCOMPARED = "could not be compared"
 
 
-_FAILING = (Reason.WRONG, Reason.CRASHED, Reason.CUT, Reason.SLOWER, Reason.UNUSABLE)
+_FAILING = (
+    Reason.WRONG, Reason.CRASHED, Reason.CUT, Reason.DROPPED, Reason.LIMITED, Reason.SLOWER,
+    Reason.UNUSABLE,
+)  # fmt: skip
+_IN_ONE_RUN = "measure both sides in one `versus run`, on one box"
 
 
 class Finding(NamedTuple):
@@ -41,6 +48,11 @@ class Finding(NamedTuple):
     text: str
     subject: str = ""  # a workload or a contender, for the headline
     typed: str = ""  # `text` with the contender's name in place of its label
+    remedy: str = ""  # what would settle a doubt
+
+    @property
+    def fails(self) -> bool:
+        return self.reason in _FAILING
 
 
 @dataclass(frozen=True)
@@ -57,11 +69,17 @@ class Gate:
 
     @property
     def failures(self) -> list[str]:
-        return [finding.text for finding in self.findings if finding.reason in _FAILING]
+        return [finding.text for finding in self.findings if finding.fails]
 
     @property
     def doubts(self) -> list[str]:
-        return [finding.text for finding in self.findings if finding.reason not in _FAILING]
+        return [finding.text for finding in self.findings if not finding.fails]
+
+    @property
+    def remedies(self) -> list[str]:
+        """What would decide it. Nothing would change a failure."""
+        doubts = [] if self.failures else self.because_of(Reason.CHANGED) or self.findings
+        return list(dict.fromkeys(doubt.remedy for doubt in doubts if doubt.remedy))
 
     @property
     def undecided(self) -> int:
@@ -77,18 +95,15 @@ class Gate:
             compared = counted(self.compared, "comparison")
             return f"Gate passed: in {compared}, nothing is more than {limit}."
         parts = [_tally(reason, found) for reason in Reason if (found := self.because_of(reason))]
-        text = f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
-        if self.undecided and not (self.failures or self.because_of(Reason.CHANGED)):
-            text += " More paired rounds would tell."
-        return text
+        return f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
 
     def reasons(self, without: Container[Finding] = ()) -> list[str]:
-        told = [(own.reason, own.typed or own.text) for own in self.findings if own not in without]
-        failures = [text for reason, text in told if reason in _FAILING]
-        doubts = [text for reason, text in told if reason not in _FAILING]
+        told = [finding for finding in self.findings if finding not in without]
+        failures = [finding.typed or finding.text for finding in told if finding.fails]
+        doubts = [finding.typed or finding.text for finding in told if not finding.fails]
         if len(doubts) > _LISTED + 1:
             doubts[_LISTED:] = [f"and {len(doubts) - _LISTED} more; --format json lists them all"]
-        return [*failures, *doubts]
+        return [*failures, *doubts, *(f"To decide it, {remedy}" for remedy in self.remedies)]
 
 
 def _tally(reason: Reason, findings: list[Finding]) -> str:
@@ -104,8 +119,9 @@ def check(
     percent: float,
     judge_baseline: bool = True,
     known: Iterable[Finding] = (),
+    more_rounds: str = "",
 ) -> Gate:
-    """`known` is what the reports do not show.
+    """`known` is what the reports do not show, and `more_rounds` the remedy for paired ratios.
 
     An old baseline that was wrong is no fault of the new results, so `diff` does not judge it.
     """
@@ -124,16 +140,20 @@ def check(
                 if fault := fault_in(column, line.workload, cell, has_rival or from_a_run):
                     findings.append(fault)
                 elif has_rival:
-                    findings += _unfairness(column, line.workload, cell, base)
+                    findings += (_about(column, line.workload, *s) for s in _shortfalls(cell, base))
                     if comparison.ratio:
                         comparisons.append((column, line.workload, comparison))
                 if "crashed" in cell.flag_names and not fault:
                     text = "a worker crashed, and fresh ones did not"
-                    findings.append(_about(column, line.workload, Reason.CRASHED_ONCE, text))
+                    remedy = "find the cause of the crash, and start a new run"
+                    findings.append(
+                        _about(column, line.workload, Reason.CRASHED_ONCE, text, remedy)
+                    )
     for column, workload, comparison in comparisons:
-        bounds = bounds_of(comparison, alpha_of(len(comparisons)))
-        findings += _slowness(column, workload, comparison, bounds, 1 + percent / 100)
-    if not (comparisons or any(finding.reason in _FAILING for finding in findings)):
+        bounds, limit = bounds_of(comparison, alpha_of(len(comparisons))), 1 + percent / 100
+        if found := _slowness(comparison, bounds, limit, more_rounds):
+            findings.append(_about(column, workload, *found))
+    if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
         findings.append(Finding(Reason.UNUSABLE, text))
     return Gate(findings, len(comparisons), percent)
@@ -145,24 +165,35 @@ def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -
         return _about(column, workload, Reason.WRONG, "failed its oracle")
     # `versus run` also exits 1 on a status that only its producer knows.
     crashes = cell._faults if column._streams[0].pairing else cell._faults & {"error", "timeout"}
-    reason = Reason.CRASHED if must_run else Reason.UNCOMPARED
-    return _about(column, workload, reason, min(crashes)) if crashes else None
+    if not crashes:
+        return None
+    if must_run:
+        return _about(column, workload, Reason.CRASHED, min(crashes))
+    remedy = "mend the workload that crashed, or leave it out"
+    return _about(column, workload, Reason.UNCOMPARED, min(crashes), remedy)
 
 
-def _unfairness(column: Column, workload: str, cell: Cell, base: Cell) -> Iterator[Finding]:
+_Said = tuple[Reason, str, str]  # with its text and its remedy
+
+
+def _shortfalls(cell: Cell, base: Cell) -> Iterator[_Said]:
     """Where the baseline has a time, what keeps this cell's from standing against it."""
     if cell.status != "ok":
-        yield _about(
-            column, workload, Reason.DROPPED, f"{cell.status}, and the baseline has a time"
-        )
-    elif others := cell._statuses - {"ok"}:
-        yield _about(column, workload, Reason.DROPPED, f"{min(others)} in some of its runs")
+        yield Reason.DROPPED, f"{cell.status}, and the baseline has a time", ""
+        return
+    if gained := [n for n in cell.flag_names if is_limit(n) and n not in base.flag_names]:
+        yield Reason.LIMITED, f"it has {listed(gained)}, and the baseline does not", ""
+    if others := cell._statuses - {"ok"}:
+        yield Reason.DROPPED, f"{min(others)} in some of its runs", ""
     elif cell._digest and base._digest and cell._digest != base._digest:
-        yield _about(column, workload, Reason.DROPPED, "its definition is not the baseline's")
+        remedy = "measure both sides with one definition of the workload"
+        yield Reason.UNCOMPARED, "its definition is not the baseline's", remedy
     elif cell.timer != base.timer or not (cell.median_ns and base.median_ns):
-        yield _about(column, workload, Reason.DROPPED, "its time has no ratio to the baseline's")
+        remedy = "choose a --metric that both sides time alike, such as latency_ns"
+        yield Reason.UNCOMPARED, "its time has no ratio to the baseline's", remedy
     elif tier := _coarser_tier(cell, base):
-        yield _about(column, workload, Reason.COARSER, f"{tier} math, and the baseline {base.math}")
+        remedy = "measure both sides at one math tier"
+        yield Reason.COARSER, f"{tier} math, and the baseline {base.math}", remedy
 
 
 def _coarser_tier(cell: Cell, base: Cell) -> str | None:
@@ -171,31 +202,43 @@ def _coarser_tier(cell: Cell, base: Cell) -> str | None:
     return next((t for t in tiers if t and base.math and t not in (*allowed, base.math)), None)
 
 
-def alpha_of(comparisons: int) -> float:
-    """Bonferroni: with many workloads, one 95% interval in twenty misses by chance."""
-    return 0.05 / max(comparisons, 1)
+def alpha_of(compared: int) -> float:
+    """Bonferroni: any one comparison can fail the gate, and one in twenty misses by chance."""
+    return ALPHA / max(compared, 1)
 
 
 def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
-    """The interval, narrowed where the two sides' samples are apart by more than any noise."""
-    interval = comparison._estimate and comparison._estimate.interval(alpha)
-    low, high = interval or (0, math.inf)
-    least, most = comparison._extremes
+    """The least and the most that the gate takes the ratio to be.
+
+    `alpha` is for the least. The most needs no correction: a pass takes every comparison, so a
+    wrong pass is no likelier than a miss of the slow one's own interval.
+    """
+    low, high = 0.0, math.inf
+    if estimate := comparison._estimate:
+        low = (estimate.interval(alpha) or (low, high))[0]
+        high = (estimate.interval(ALPHA) or (low, high))[1]
+    least, most = comparison._extremes  # samples that are apart by more than any noise
     return max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
 
 
 def _slowness(
-    column: Column, workload: str, comparison: Comparison, bounds: tuple[float, float], limit: float
-) -> Iterator[Finding]:
+    comparison: Comparison, bounds: tuple[float, float], limit: float, more_rounds: str
+) -> _Said | None:
     (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time"
     if low > limit:
-        yield _about(column, workload, Reason.SLOWER, f"{ratio}, at least {low:.3f}×")
-    elif high > limit:
-        is_bounded = comparison.low and high < WIDEST_SHOWN * low
-        doubt = f"and perhaps {high:.3f}×" if is_bounded else "with too few runs to be sure"
-        yield _about(column, workload, Reason.UNSURE, f"{ratio}, {doubt}")
+        return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""
+    if high <= limit:
+        return None
+    if not comparison.low:
+        doubt = "with too few runs to be sure"
+    elif high < WIDEST_SHOWN * comparison.low:
+        doubt = f"and perhaps {high:.3f}×"
+    else:
+        doubt = "with a very wide interval"
+    unpaired = f"{_IN_ONE_RUN}, or give each side more separate runs: three at least"
+    return Reason.UNSURE, f"{ratio}, {doubt}", more_rounds if comparison.paired_rounds else unpaired
 
 
-def _about(column: Column, workload: str, reason: Reason, text: str) -> Finding:
+def _about(column: Column, workload: str, reason: Reason, text: str, remedy: str = "") -> Finding:
     what = f"{workload}: {text}"
-    return Finding(reason, f"{column.label}, {what}", workload, f"{column.name}, {what}")
+    return Finding(reason, f"{column.label}, {what}", workload, f"{column.name}, {what}", remedy)

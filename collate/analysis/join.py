@@ -194,7 +194,7 @@ class Join:
             digest = max(by_digest, key=lambda own: len(by_digest[own]))
             good = by_digest.pop(digest)
             bad += [record for records in by_digest.values() for record in records]
-        all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
+        all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
         alike = all_traits.count(all_traits[0]) == len(good)
         if not alike:
             groups = defaultdict(list)
@@ -202,7 +202,7 @@ class Join:
                 groups[record.traits.timer, record.traits.math].append(record)
             good, *rest = sorted(groups.values(), key=len, reverse=True)
             bad += [record for records in rest for record in records]
-            all_traits, medians, p10s, p90s, samples, _, _ = zip(*good)
+            all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
         traits = good[0].traits
         flags = traits.flags if alike else flags_that_count([own.flags for own in all_traits])
         if bad:

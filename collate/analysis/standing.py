@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
-from collate.analysis.gate import alpha_of, bounds_of
-from collate.analysis.join import Cell
+from collate.analysis.gate import ALPHA, Reason, alpha_of, bounds_of, check
+from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal
 
@@ -21,26 +21,45 @@ class Standing:
 
 def standings(report: Report, goal: Goal) -> list[Standing]:
     """For the comparisons that were measured in pairs. More rounds do little for the others."""
-    gated = [own for line in report.lines for own in line.comparisons if own.verdict]
-    alpha, found = alpha_of(len(gated)), []
-    limit = math.inf if goal.fail_if_slower is None else 1 + goal.fail_if_slower / 100
-    has_failed = any(bounds_of(own, alpha)[0] > limit for own in gated)
+    alpha = alpha_of(sum(bool(one.verdict) for line in report.lines for one in line.comparisons))
+    is_failed, found = _has_failed(report, goal), []
     for line in report.lines:
-        timed = [own for own in zip(report.columns, line.cells) if own[1].median_ns]
-        timed.sort(key=lambda own: own[0] is not report.baseline)
-        for own in timed[1:]:
-            comparison = compare(own, timed[0])
+        timed = [side for side in zip(report.columns, line.cells) if side[1].median_ns]
+        timed.sort(key=lambda side: side[0] is not report.baseline)
+        for side in timed[1:]:
+            comparison, rival = compare(side, timed[0]), timed[0][0]
             if not (comparison.ratio and comparison.paired_rounds):
                 continue
-            if _keeps_crashing(own[1]) or _keeps_crashing(timed[0][1]):
+            if _keeps_crashing(side[1]) or _keeps_crashing(timed[0][1]):
                 continue
-            needed = _rounds_needed(comparison, goal, alpha)
-            # The verdict can no longer change, so only the other suspects are worth more time.
-            if has_failed and comparison.ratio <= limit:
-                needed = min(needed, FEWEST_FOR_A_GATE)
+            needed = _rounds_for_precision(comparison, goal)
+            if goal.fail_if_slower is not None:
+                needed = max(needed, FEWEST_FOR_A_GATE)
+                # After a failure the verdict cannot change, so only the other suspects go on.
+                if rival is report.baseline and (comparison.ratio > goal.limit or not is_failed):
+                    needed = max(needed, _rounds_to_decide(comparison, goal, alpha))
             more = max(0, needed - comparison.paired_rounds)
-            found.append(Standing(line.workload, own[0], timed[0][0], more))
+            found.append(Standing(line.workload, side[0], rival, more))
     return found
+
+
+def gate_is_open(report: Report, goal: Goal) -> bool:
+    """Whether more rounds could change the gate's verdict."""
+    if goal.fail_if_slower is None or _has_failed(report, goal):
+        return False
+    return any(one.more_rounds for one in standings(report, replace(goal, precision=None)))
+
+
+def _has_failed(report: Report, goal: Goal) -> bool:
+    """Whether a run's gate has failed already. A result that is missing may be yet to come."""
+    if goal.fail_if_slower is None:
+        return False
+    awaited = {line.workload for line in report.lines if MISSING in (c.status for c in line.cells)}
+    return any(
+        finding.subject not in awaited if finding.reason is Reason.DROPPED else finding.fails
+        for finding in check([report], goal.fail_if_slower).findings
+        if finding.reason is not Reason.UNUSABLE
+    )
 
 
 def _keeps_crashing(cell: Cell) -> bool:
@@ -48,18 +67,20 @@ def _keeps_crashing(cell: Cell) -> bool:
     return crashes >= max(cell.runs, 3)
 
 
-def _rounds_needed(comparison: Comparison, goal: Goal, alpha: float) -> float:
-    estimate, needs = comparison._estimate, []
-    assert estimate
-    if goal.precision is not None:
-        needs.append(
-            max(FEWEST_FOR_PRECISION, estimate.rounds_for(math.log1p(goal.precision / 100)))
-        )
-    if goal.fail_if_slower is not None:
-        (low, high), limit = bounds_of(comparison, alpha), 1 + goal.fail_if_slower / 100
-        gap = abs(estimate.mean - math.log(limit))
-        in_future = replace(estimate, stopping=goal.stopping).rounds_for(gap, alpha)
-        is_decided = low > limit or high <= limit
-        rounds = 0 if is_decided else max(in_future, comparison.paired_rounds + 1)
-        needs.append(max(FEWEST_FOR_A_GATE, rounds))
-    return min(needs, default=0)
+def _rounds_for_precision(comparison: Comparison, goal: Goal) -> float:
+    assert comparison._estimate
+    if goal.precision is None:
+        return 0
+    needed = comparison._estimate.rounds_for(math.log1p(goal.precision / 100))
+    return max(FEWEST_FOR_PRECISION, needed)
+
+
+def _rounds_to_decide(comparison: Comparison, goal: Goal, alpha: float) -> float:
+    assert comparison._estimate
+    low, high = bounds_of(comparison, alpha)
+    if not low <= goal.limit < high:
+        return 0
+    estimate = replace(comparison._estimate, stopping=goal.stopping)
+    gap = estimate.mean - math.log(goal.limit)
+    needed = estimate.rounds_for(abs(gap), alpha if gap > 0 else ALPHA)
+    return max(needed, comparison.paired_rounds + 1)

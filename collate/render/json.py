@@ -50,6 +50,7 @@ def _gate(gate: Gate) -> dict[str, Any]:
         "verdict": gate.verdict,
         "failures": gate.failures,
         "doubts": gate.doubts,
+        "remedies": gate.remedies,
         "undecided": gate.undecided,
         "compared": gate.compared,
         "dropped": len(gate.because_of(Reason.DROPPED)),

@@ -10,10 +10,13 @@ from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.standing import Standing, standings
 from collate.read.gaps import MANIFEST
-from lanekit.model.goal import Goal, OpenEnded, Stop
+from lanekit.model.goal import FEWEST_FOR_A_GATE, GATE_TIME_LIMIT_S, Goal, OpenEnded, Stop
+from lanekit.model.text import counted
 from lanekit.model.turn import LATENCY
 
-_DAY_S, _WORTH_WAITING_S = 86_400, 7200
+_HOUR_S, _DAY_S, _WORTH_WAITING_S = 3600, 86_400, 7200
+_MOST_ROUNDS_WORTH_IT = 1000
+_TOO_NEAR = "quiet the machine, or set the limit further from the ratio"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Outlook:
 
     def sentences(self) -> str:
         if self.compared == 1 and self.left and self.stop.reason != "goal":
-            aim = "an answer" if self.goal.precision is None else f"±{self.goal.precision:g}%"
+            aim = f"±{self.goal.precision:g}%" if self.goal.fail_if_slower is None else "an answer"
             more = _about(self._range_s[0])
             return f"Stopped at the time limit; {aim} would take {more} more."
         took = f"Sampling stopped after {_rough(self.ended.spent_s)}"
@@ -67,8 +70,10 @@ class Outlook:
         if not (self.left and self.folder) or self._range_s[0] > _WORTH_WAITING_S:
             return None
         least_s, all_s = self._range_s
-        more_s = all_s if all_s < 3600 else least_s
-        limit_s = 10 * math.ceil((self.ended.spent_s + 1.2 * more_s) / 10)
+        more_s = 1.2 * (all_s if all_s < _HOUR_S else least_s)
+        if self.goal.fail_if_slower is not None:  # it stops when decided, so ample time is free
+            more_s = max(2 * more_s, GATE_TIME_LIMIT_S)
+        limit_s = 10 * math.ceil((self.ended.spent_s + more_s) / 10)
         words = [
             "versus",
             "run",
@@ -112,18 +117,41 @@ def outlook_for(results: Results, report: Report, fail_if_slower: float | None) 
     )
 
 
+def more_rounds_for(reports: list[Report], percent: float, outlook: Outlook | None) -> str:
+    """What would decide a gate's paired comparisons, as the end of a sentence."""
+    goal = Goal(fail_if_slower=percent)
+    left = [one for report in reports for one in standings(report, goal) if one.more_rounds]
+    if not left:
+        return ""
+    furthest = max(left, key=lambda standing: standing.more_rounds)
+    # The first rounds say little of the noise.
+    is_early = max(report._paired_rounds for report in reports) < FEWEST_FOR_A_GATE
+    in_one_process = furthest.column.meta.get("one_process")
+    if outlook and not in_one_process:
+        more_s = replace(outlook, left=left).more_s(furthest)
+        if more_s >= _HOUR_S:
+            return f"{_TOO_NEAR}; more rounds would take {_about(more_s)}"
+        go_on = outlook.command() or "`versus run --resume` with a larger --time-limit"
+        return f"sample for {_about(more_s)} more{', or longer' * is_early}: {go_on}"
+    if furthest.more_rounds > _MOST_ROUNDS_WORTH_IT:
+        return _TOO_NEAR
+    rounds = f"about {counted(int(furthest.more_rounds), 'more round')}{', or more' * is_early}"
+    how = "`assert_not_slower`" if in_one_process else "a gated `versus run` without --rounds"
+    return f"take {rounds}; {how} goes on until it can tell"
+
+
 def _reached(goal: Goal) -> str:
     parts = [] if goal.precision is None else [f"every ratio was known to ±{goal.precision:g}%"]
     if goal.fail_if_slower is not None:
         parts.append("the gate had its answer")
-    return " or ".join(parts)
+    return " and ".join(parts)
 
 
 def _met(goal: Goal) -> str:
     parts = [] if goal.precision is None else [f"known to ±{goal.precision:g}%"]
     if goal.fail_if_slower is not None:
         parts.append(f"surely over or under the {goal.fail_if_slower:g}% limit")
-    return " or ".join(parts)
+    return " and ".join(parts)
 
 
 def _about(seconds: float) -> str:

@@ -15,7 +15,7 @@ from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
-from collate.render.outlook import Outlook, outlook_for
+from collate.render.outlook import Outlook, more_rounds_for, outlook_for
 from lanekit.model.text import counted
 
 
@@ -90,7 +90,8 @@ class View:
             return check([], self.fail_if_slower, known=known)
         if self.old:
             known += diff(self.old, self.results, self.metric, self.margin).unmatched
-        return check(self.reports(), self.fail_if_slower, self.old is None, known)
+        remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.outlook)
+        return check(self.reports(), self.fail_if_slower, self.old is None, known, remedy)
 
     @cached_property
     def batch(self) -> Batch | None:
@@ -120,9 +121,11 @@ class View:
 
 def _gaps_in(results: Results, reason_for_cut: Reason) -> Iterator[Finding]:
     for text in results._log.cuts:
-        yield Finding(reason_for_cut, text)
+        yield Finding(reason_for_cut, text, remedy="finish the run that was cut short")
     for written, text in results._changed.items():
-        yield Finding(Reason.CHANGED, text, written)
+        yield Finding(
+            Reason.CHANGED, text, written, remedy="start a new run, and edit nothing during it"
+        )
     for file, count in results._log.lost.items():
         text = f"{file} has {counted(count, 'row')} that could not be read"
         yield Finding(Reason.UNUSABLE, text, file)

@@ -15,8 +15,9 @@ class GateMode(str, Enum):
 
 
 def exit_status(gate: Gate, mode: GateMode | None) -> int:
+    """Without a mode, the gate is strict."""
     if gate.verdict == "passed":
         return 0
     if mode is GateMode.bisect:
         return EXIT_FAILED if gate.because_of(Reason.SLOWER) else EXIT_SKIP
-    return EXIT_FAILED if gate.failures or mode is GateMode.strict else 0
+    return EXIT_FAILED if gate.failures or mode is not GateMode.lenient else 0

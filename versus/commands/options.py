@@ -127,7 +127,10 @@ class ReportOptions:
     fail_if_slower: Annotated[
         float | None,
         number_option(
-            "PERCENT", 0, 1e6, "Exit 1 if a result is wrong, lost or surely this much slower."
+            "PERCENT",
+            0,
+            1e6,
+            "Exit 1 unless every result is right, and surely at most this much slower.",
         ),
     ] = None
     gate: Annotated[
@@ -135,8 +138,8 @@ class ReportOptions:
         Option(
             "--gate",
             metavar="MODE",
-            help="With --fail-if-slower, an undecided gate exits 0 (lenient, the default) or 1 "
-            "(strict). bisect exits 125 on whatever is neither passed nor surely slower.",
+            help="With --fail-if-slower, an undecided gate exits 1 (strict, the default) or 0 "
+            "(lenient). bisect exits 125 on whatever is neither passed nor surely slower.",
         ),
     ] = None
 

@@ -60,7 +60,7 @@ class RunOptions:
             "SECONDS",
             *LIMITS["time_limit"],
             "Or until the run has taken this long. "
-            "Default: about 6 s for each contender and workload.",
+            "Default: about 6 s for each contender and workload, and 10 min for a gate.",
         ),
     ] = None
     rounds: Annotated[

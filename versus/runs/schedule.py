@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.analysis.standing import standings
+from collate.analysis.standing import gate_is_open, standings
 from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import Reading
 from lanekit.model.agent_messages import Waiting
-from lanekit.model.goal import USUAL_ROUNDS, Stop
+from lanekit.model.goal import GATE_TIME_LIMIT_S, USUAL_ROUNDS, OpenEnded, Stop
 from lanekit.model.plan import Plan, Round
 from lanekit.model.turn import LATENCY
 from lanekit.runner.order import rotated
@@ -19,6 +19,7 @@ from versus.runs.options import MOST_ROUNDS
 # Eight turns, whose median shrugs off a burst, or four if time is short. Noise lasts for longer.
 _PASS_BUDGET_S, _LEAST_BUDGET_S = 0.09, 0.045
 _SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
+_LONGEST_FOR_A_GATE = 2.0  # what keeps a gate open is mostly what differs between processes
 _ROUNDS_WANTED = 12  # with fewer, the interval pays for how little it knows of their spread
 _LOOKS = 16  # reading all the rows after every round would come to take longer than the rounds
 
@@ -33,13 +34,6 @@ class Evidence:
     report: Callable[[Results], Report]
 
 
-def _limit_s(plan: Plan, contenders: int, start_s: float) -> float:
-    """By default, about what six rounds of the whole budget and every check would take."""
-    assert plan.goal
-    results_s = contenders * len(plan.workloads) * (0.25 + 1.4 * plan.budget_s)
-    return plan.goal.time_limit_s or USUAL_ROUNDS * (plan.cooldown_s + start_s + results_s)
-
-
 class Schedule:
     """`plan` is the box's own, and `slots` are those of its contenders that take part."""
 
@@ -48,7 +42,10 @@ class Schedule:
         self._plan, self._goal, self._evidence = plan, plan.goal, evidence
         reading = evidence.read()
         ends = [reading.open_ended.get((plan.run, slot)) for slot in slots]
-        self.is_over = bool(ends) and all(e and e.stop and e.goal == plan.goal for e in ends)
+        self._gate_is_open = False
+        if self._goal.fail_if_slower is not None:
+            self._judge(reading)
+        self.is_over = bool(ends) and all(map(self._is_final, ends))
         self._spent_before_s = max((end.spent_s for end in ends if end), default=0.0)
         self._absent = {slot for slot, end in zip(slots, ends) if not end}
         own = (stream.pairing for stream in reading.streams if stream.open_ended)
@@ -64,13 +61,11 @@ class Schedule:
         self.spent_s = self._spent_before_s + waiting.spent_s
         self._waits.append(waiting)
         start_s = statistics.median_high(own.start_s for own in self._waits)
-        self.limit_s = _limit_s(self._plan, len(waiting.slots), start_s)
-        if self._absent & set(waiting.slots):  # one that has been mended gets the whole time
-            self.limit_s += self._spent_before_s
-        left_s = self.limit_s - self.spent_s
-        is_late = left_s < self._plan.cooldown_s + 1.2 * start_s
-        if is_late or self.number >= self._next_look:
+        latest_s = self.spent_s + self._plan.cooldown_s + 1.2 * start_s
+        if self.number >= self._next_look or latest_s > self._limit_s(waiting.slots, start_s):
             self._look(waiting.slots)
+        self.limit_s = self._limit_s(waiting.slots, start_s)
+        left_s, is_late = self.limit_s - self.spent_s, latest_s > self.limit_s
         if not self._work:
             return self._stop("goal", start_s)
         is_owed = self._goal.time_limit_s is None and self.number < USUAL_ROUNDS
@@ -91,11 +86,36 @@ class Schedule:
             left_s=None if is_owed else left_s,
         )
 
+    @property
+    def _least_limit_s(self) -> float:
+        """An open gate waits longer for its answer than other runs do."""
+        return GATE_TIME_LIMIT_S if self._gate_is_open and self._goal.time_limit_s is None else 0.0
+
+    def _limit_s(self, slots: list[int], start_s: float) -> float:
+        """By default, about what six rounds of the whole budget and every check would take."""
+        results_s = len(slots) * len(self._plan.workloads) * (0.25 + 1.4 * self._plan.budget_s)
+        usual_s = USUAL_ROUNDS * (self._plan.cooldown_s + start_s + results_s)
+        limit_s = self._goal.time_limit_s or max(usual_s, self._least_limit_s)
+        # One that has been mended gets the whole time.
+        return limit_s + (self._spent_before_s if self._absent & set(slots) else 0.0)
+
+    def _is_final(self, end: OpenEnded | None) -> bool:
+        """Whether a stored stop still stands."""
+        if not (end and end.stop and end.goal == self._goal):
+            return False
+        return end.stop.reason == "goal" or end.spent_s + 2 * end.stop.start_s > self._least_limit_s
+
+    def _judge(self, reading: Reading) -> Report | None:
+        results = Results(reading)
+        report = self._evidence.report(results) if results.columns else None
+        has_a_gate = self._goal.fail_if_slower is not None
+        self._gate_is_open = gate_is_open(report, self._goal) if report else has_a_gate
+        return report
+
     def _look(self, slots: list[int]) -> None:
         self._next_look = self.number + 1 + self.number // _LOOKS
         reading = self._evidence.read()
-        results = Results(reading)
-        report = self._evidence.report(results) if results.columns else None
+        report = self._judge(reading)
         self._metric = report.metric if report else LATENCY
         streams = by_slot(reading.streams)
         measured = {
@@ -127,7 +147,8 @@ class Schedule:
         budget_s = (
             _PASS_BUDGET_S if pass_s <= max(start_s, affordable_s - start_s) else _LEAST_BUDGET_S
         )
-        return budget_s, max(_SHORTEST * start_s, min(affordable_s, _LONGEST * start_s))
+        longest = _LONGEST_FOR_A_GATE if self._goal.precision is None else _LONGEST
+        return budget_s, max(_SHORTEST * start_s, min(affordable_s, longest * start_s))
 
     def _stop(self, reason: str, start_s: float) -> Stop:
         # The first round is longer than the others, and the last may have been cut short.

@@ -1,5 +1,6 @@
 """When a run without a set number of rounds may stop, and its record of having done so."""
 
+import math
 from dataclasses import dataclass
 
 from lanekit.model.intervals import Stopping
@@ -7,15 +8,21 @@ from lanekit.model.intervals import Stopping
 USUAL_ROUNDS = 6  # for a result that more rounds would not help, and under the default time limit
 FEWEST_FOR_PRECISION = 8  # fewer may all meet one of a machine's two speeds
 FEWEST_FOR_A_GATE = 4  # fewer have no interval
+GATE_TIME_LIMIT_S = 600.0  # by default; a gate that stops undecided fails the job
 
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """A comparison is done once it meets either `precision` or the gate. Both are percentages."""
+    """A comparison is done once it meets both `precision` and the gate. Both are percentages."""
 
     precision: float | None = None
     fail_if_slower: float | None = None
     time_limit_s: float | None = None  # None: the default, which never cuts the usual rounds short
+
+    @property
+    def limit(self) -> float:
+        """The highest ratio that the gate lets pass."""
+        return math.inf if self.fail_if_slower is None else 1 + self.fail_if_slower / 100
 
     @property
     def stopping(self) -> Stopping:

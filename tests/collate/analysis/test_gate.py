@@ -56,6 +56,7 @@ def own_word_for_wrong():
     return [rows[0], {**rows[1], "status": "mismatch"}]
 
 
+NO_MASKS = {"flags": [{"name": "no-masks", "cause": "made up"}]}
 BROKEN = {
     "a wrong newcomer": ([stream("t", FAST), stream("u", {A: "failed"})], "u, matmul_f32_256: failed"),
     "a crashed newcomer": ([stream("t", FAST), stream("u", {A: "error"})], "u, matmul_f32_256: error"),
@@ -69,6 +70,11 @@ BROKEN = {
     "cut inside a workload": ([stream("t", FAST, planned=[A, B])[:-1]], "fewer than its four"),
     "a foreign stream cut": ([stream("t", FAST, foreign=True)[:-1]], "fewer than its four"),
     "cut inside a row": (text_of(stream("t", FAST))[:-9], "could not be read"),
+    "a workload is gone": ([stream("t", {A: 1000})], f"{B}: missing, and the baseline has a time"),
+    "a workload is declined": ([stream("t", {**FAST, B: "unsupported"})], f"{B}: unsupported, and"),
+    "declined in one run": ([stream("t", FAST), stream("t", {B: "unsupported"})], "in some of its runs"),
+    "a new limit": ([stream("t", FAST, each=NO_MASKS)], "it has no-masks, and the baseline does not"),
+    "a new limit in one run": ([*[stream("t", FAST) for _ in "ab"], stream("t", FAST, each=NO_MASKS)], "no-masks"),
     "no rows at all": ("", "new.jsonl is empty"),
 }  # fmt: skip
 
@@ -83,9 +89,6 @@ def test_it_fails_on_a_wrong_or_missing_result(case):
 
 UNDECIDED = {
     "one run at 1.5×": ([stream("t", {**FAST, A: 13_500})], f"1 could not be decided ({A})"),
-    "a workload is gone": ([stream("t", {A: 1000})], f"1 dropped ({B})"),
-    "a workload is declined": ([stream("t", {**FAST, B: "unsupported"})], f"1 dropped ({B})"),
-    "declined in one run": ([stream("t", FAST), stream("t", {B: "unsupported"})], f"1 dropped ({B})"),
     "a coarser tier": ([stream("t", FAST, each={"math": "tf32"})], f"2 at a coarser math tier ({A}, {B})"),
     "a coarser tier in one run": ([stream("t", FAST), stream("t", {A: 9}, each={"math": "bf16"})], "coarser"),
     "an unknown tier": ([stream("t", FAST, each={"math": "fp3"})], "coarser"),
@@ -99,18 +102,21 @@ def test_it_is_undecided_and_the_headline_says_why(case):
     gate = diff_gate(new)
     assert (gate.verdict, statuses(gate)) == ("undecided", [0, 1, 125])
     assert gate.summary().startswith("Gate undecided") and reason in gate.summary()
+    assert len(gate.remedies) == 1 and gate.reasons()[-1].startswith("To decide it, ")
 
 
 @pytest.mark.parametrize(
     ("old", "verdict"),
     [
-        ([stream("t", SLOW), stream("gone", SLOW)], "undecided"),
+        ([stream("t", SLOW), stream("gone", SLOW)], "failed"),
+        ([stream("t", SLOW), stream("gone", {A: "unsupported"})], "passed"),
+        ([stream("t", SLOW, each=NO_MASKS)], "passed"),
         ([stream("t", SLOW, planned=[A, B])[:5]], "undecided"),
         ([stream("t", {**SLOW, B: "failed"})], "passed"),
         ([stream("t", SLOW, each={"math": "tf32"})], "passed"),
     ],
 )
-def test_faults_of_the_old_side_do_not_fail_the_new(old, verdict):
+def test_the_old_side_fails_the_new_only_by_a_time_that_is_gone(old, verdict):
     assert diff_gate([stream("t", FAST)], old).verdict == verdict
 
 
@@ -134,13 +140,41 @@ def test_a_lane_that_left_no_rows_fails_it_and_an_unrelated_file_does_not(text, 
 @pytest.mark.parametrize("form", ["table", "markdown", "html", "csv", "bencher", "json"])
 def test_every_format_gives_the_verdict(form):
     path = write("a.jsonl", paired_run({"a": [[1000]], "b": [[1500]]}))
-    ran = versus("collate", path, "--fail-if-slower", "3", "--gate", "strict", "--format", form)
+    ran = versus("collate", path, "--fail-if-slower", "3", "--format", form)
     assert ran.status == 1
     if form == "json":
         gate = json.loads(ran.out)["gate"]
         assert (gate["verdict"], gate["undecided"], len(gate["doubts"])) == ("undecided", 1, 1)
+        assert gate["remedies"][0].startswith("take about 3 more rounds, or more; a gated")
     else:
-        assert "Gate undecided" in (ran.err if form in ("csv", "bencher") else ran.out)
+        said = ran.err if form in ("csv", "bencher") else ran.out
+        assert "Gate undecided" in said and "To decide it, take about 3 more rounds" in said
+
+
+def test_only_a_lenient_gate_lets_a_doubt_through():
+    old, new = (write(f"{ns}.jsonl", stream("t", {A: ns})) for ns in (1000, 1500))
+    for command in (
+        ["diff", old, new],
+        ["collate", write("a.jsonl", paired_run({"a": [[10]], "b": [[15]]}))],
+    ):
+        modes = ([], ["--gate", "lenient"], ["--gate", "bisect"])
+        ran = [versus(*command, "--fail-if-slower", "3", *mode) for mode in modes]
+        assert [one.status for one in ran] == [1, 0, 125]
+
+
+def test_a_limit_that_both_sides_have_is_no_failure():
+    new, old = (stream("t", times, each=NO_MASKS) for times in (FAST, SLOW))
+    assert diff_gate([new], [old]).verdict == "passed"
+
+
+def test_a_pass_takes_no_more_rounds_among_many_workloads_and_a_failure_does():
+    def verdict(ns, count):
+        turns = {"a": [[1000]] * 6, "b": [[ns + step] for step in (-12, -8, 0, 0, 8, 12)]}
+        workloads = [f"scan_f32_{size}" for size in range(1, count + 1)]
+        return gate_on(write("a.jsonl", paired_run(turns, workloads))).verdict
+
+    assert [verdict(1018, count) for count in (1, 13)] == ["passed", "passed"]
+    assert [verdict(1042, count) for count in (1, 13)] == ["failed", "undecided"]
 
 
 def test_diff_mentions_a_wrong_newcomer_even_without_a_gate():

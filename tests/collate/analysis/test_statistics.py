@@ -107,7 +107,7 @@ def test_the_gate_allows_for_the_number_of_workloads():
 
 @pytest.mark.parametrize(
     ("new", "fails"),
-    [(1500, False), (5000, True), ("failed", True), ("timeout", True), ("unsupported", False)],
+    [(1500, False), (5000, True), ("failed", True), ("timeout", True), ("unsupported", True)],
 )
 def test_single_runs_fail_the_gate_only_beyond_all_noise(new, fails):
     other = {"reduce_f32_9": 1000}

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from collate.analysis import gate
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION
 from lanekit.model.intervals import Estimate, Stopping
 
@@ -90,3 +91,23 @@ def test_the_rounds_foreseen_give_the_width_asked_for(stopping):
     high = Estimate(0, 0.05 / rounds**0.5, rounds - 1, stopping).interval()[1]
     assert 0.0093 < math.log(high) <= 0.01
     assert Estimate(0, 0.05, 7, stopping).rounds_for(0) == math.inf
+
+
+def rounds_to_pass(noise, spread, gap):
+    """For each run, the first round whose interval is within a limit `gap` above the truth."""
+    means, halves = looks(noise, Stopping.VERDICT, gate.ALPHA)
+    within = spread * (means + halves) <= gap
+    within[:, : FEWEST_FOR_A_GATE - 1] = False
+    return np.where(within.any(axis=1), within.argmax(axis=1) + 1, np.inf)
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_thirteen_unchanged_workloads_pass_a_gate_of_five_percent(noise):
+    rounds = rounds_to_pass(noise, spread=0.06, gap=math.log(1.05))
+    slowest = rounds[: RUNS - RUNS % 13].reshape(-1, 13).max(axis=1)
+    assert np.mean(slowest <= 100) >= 0.95  # ten minutes, at 6 s a round
+
+
+@pytest.mark.parametrize("noise", ["normal", "heavy tails"])
+def test_work_that_is_just_over_the_limit_rarely_passes_at_any_round(noise):
+    assert np.mean(rounds_to_pass(noise, spread=0.03, gap=-1e-9) < np.inf) <= 0.025

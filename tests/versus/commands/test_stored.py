@@ -208,12 +208,13 @@ def test_diff_lists_changes_and_gives_single_runs_no_interval():
     old = write("old.jsonl", stream("t", {A: 1000, B: 1000}, driver="1"))
     new = write("new.jsonl", stream("t", {A: 1300}, driver="2"))
     ran = versus("diff", old, new, "--fail-if-slower", "3")
-    assert ran.status == 0
+    assert ran.status == 1
     for expected in (
         "1.300×",
         "driver changed from 1 to 2",
         f"vanished: {B}",
         "unpaired and too few",
+        "Gate failed: 1 dropped",
         "1 could not be decided",
     ):
         assert expected in " ".join(ran.out.split())
@@ -224,8 +225,7 @@ def test_diff_of_two_runs_allows_for_drift_between_them(ns, status):
     for name, base in (("old", 1000), ("new", ns)):
         write(f"{name}/a.jsonl", paired_run({"t": [[base + n] for n in range(6)]}, run=name))
     assert (
-        versus("diff", "old", "new", "--fail-if-slower", "3", "--format", "markdown").status
-        == status
+        versus("diff", "old", "new", "--fail-if-slower", "3", "--gate", "lenient").status == status
     )
 
 

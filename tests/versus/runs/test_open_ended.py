@@ -51,7 +51,8 @@ def test_a_run_that_ran_out_of_time_goes_on_until_its_gate_decides(where):
     asked = [*OUT, *BY_COST, "--fail-if-slower", "3"]
     ran = versus("run", *contenders, "-w", W, *where, "--time-limit", "0.001", *asked)
     assert (
-        ran.status == 0
+        ran.status == 1
+        and "Gate undecided" in ran.out
         and "at the time limit" in words(ran)
         and "--resume --out out --time-limit" in ran.out
     )

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -176,3 +177,64 @@ def test_a_contender_that_has_begun_to_crash_is_given_up():
     play(goal, {QUIET: [(1, 0), (1, 0.1)]}, ends_after=3)
     assert play(goal, {QUIET: [(1, 0), "error"]}).reason == "goal"
     assert runs()[QUIET] == [6, 3] and "--resume" not in shown()
+
+
+GATE = Goal(fail_if_slower=5)
+
+
+def spent_s():
+    return json.loads(shown(Format.json))["stopped"]["seconds"]
+
+
+def test_a_gate_goes_on_past_the_usual_time_until_noisy_unchanged_code_passes():
+    kernels = {
+        QUIET: [(1, 0), (1, 0.005)],
+        NOISY: [(1, 0), (1, 0.06)],
+        "copy_f32_9": ["unsupported"] * 2,
+    }
+    assert play(GATE, kernels).reason == "goal"
+    assert "Gate passed" in shown(fail_if_slower=5)
+    assert spent_s() > 42 and runs()[QUIET] == [4, 4]  # the usual limit is 40 s
+
+
+def test_a_gate_that_cannot_decide_stops_after_ten_minutes(monkeypatch):
+    monkeypatch.setitem(globals(), "MATCH_S", 30.0)
+    kernels = {QUIET: [(1, 0), (1.05, 0.2)]}
+    assert play(GATE, kernels).reason == "time"
+    assert 595 < spent_s() < 635 and "To decide it, quiet the machine" in shown(fail_if_slower=5)
+    assert play(GATE, kernels) is None
+
+
+def test_a_gate_that_stopped_at_an_earlier_default_resumes_until_it_is_decided(monkeypatch):
+    kernels = {QUIET: [(1, 0), (1, 0.06)]}
+    with monkeypatch.context() as earlier:
+        earlier.setattr("versus.runs.schedule.GATE_TIME_LIMIT_S", 0.0)
+        assert play(GATE, kernels, seed=2).reason == "time"
+    Path("run.json").touch()
+    advice = (
+        r"To decide it, sample for about \d+ s more: versus run --resume --out . --time-limit 6"
+    )
+    assert re.search(advice, shown(fail_if_slower=5))
+    assert play(GATE, kernels, seed=1).reason == "goal"
+    assert "Gate passed" in shown(fail_if_slower=5)
+
+
+@pytest.mark.parametrize("fault", ["unsupported", "failed"])
+def test_a_gate_that_has_failed_takes_no_more_than_the_usual_time(fault):
+    play(GATE, {QUIET: [(1, 0), fault], NOISY: [(1, 0), (1.06, 0.1)]})
+    assert "Gate failed" in shown(fail_if_slower=5) and spent_s() < 30
+
+
+def test_a_precision_does_not_stop_a_gate_before_it_is_decided():
+    play(Goal(precision=20, fail_if_slower=5), {QUIET: [(1, 0), (1, 0.06)]})
+    assert "Gate passed" in shown(fail_if_slower=5) and runs()[QUIET][1] > 8
+
+
+def test_a_precision_beside_a_decided_gate_gets_the_usual_time():
+    goal = Goal(precision=0.01, fail_if_slower=50)
+    assert play(goal, {QUIET: [(1, 0), (1, 0.02)]}).reason == "time" and spent_s() < 20
+
+
+def test_ratios_that_the_gate_does_not_judge_do_not_hold_it_up():
+    play(GATE, {QUIET: EVEN[:2] + EVEN[:1], NOISY: ["unsupported", (1, 0), (1.05, 0.1)]})
+    assert "Gate passed" in shown(fail_if_slower=5) and runs()[NOISY] == [1, 4, 4]
