@@ -23,6 +23,8 @@ for number in (signal.SIGHUP, signal.SIGINT):
 def _own_folder_and_lock(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VERSUS_LOCK", str(tmp_path.with_suffix(".lock")))
+    # This process has made its pool by now, and the lanes that a test starts get every core.
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
 
 
 @pytest.fixture(scope="session")

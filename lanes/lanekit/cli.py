@@ -10,6 +10,7 @@ from lanekit.devices.interpreter import ensure_framework
 from lanekit.host.console import release_stdout, say
 from lanekit.host.cpu import usable_cores
 from lanekit.host.pipes import WORKER_VARIABLE
+from lanekit.host.threads import check_exported_threads
 from lanekit.kinds.catalogue import LISTED
 from lanekit.kinds.suites import select
 from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, UsageError
@@ -44,6 +45,8 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
                 "send `versus bundle LANE` instead"
             )
         ensure_framework(lane.device_type)
+        if not lane.has_threads_option:
+            check_exported_threads()
         if settings.threads > usable_cores():
             say(f"warning: {settings.threads} threads will share {counted(usable_cores(), 'core')}")
         if (status := lane.instead_of_workloads()) is not None:

@@ -16,6 +16,7 @@ from lanekit.authoring.options import (
 )
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
+from lanekit.host.threads import usual_threads
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.workload import WorkloadName
@@ -61,6 +62,8 @@ class ConfiguredLane:
 
     def __init__(self, definition: LaneDefinition, options: Namespace) -> None:
         self.definition, self._options = definition, options
+        self.has_threads_option = options.threads is not None
+        options.threads = options.threads or usual_threads()
         self.device_type = definition.device.for_options(options)
         options.timeout = options.timeout or self.device_type.default_timeout_s(options)
         self.settings = settings_of(options)

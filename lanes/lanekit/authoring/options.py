@@ -2,7 +2,6 @@
 
 import argparse
 
-from lanekit.host.cpu import default_threads
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.settings import DEFAULT_BUDGET_S, Settings, at_least
 
@@ -26,9 +25,8 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
     add(
         "--threads",
         type=at_least(int, 1),
-        default=default_threads(),
         metavar="N",
-        help="host threads (default: one for each usable core, here %(default)s)",
+        help="host threads (default: OMP_NUM_THREADS or the like, or one for each usable core)",
     )
     add("--label", metavar="NAME", help="this run's name in reports")
     add(

@@ -11,10 +11,22 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.model.agent_messages import Done, Greeting, Misuse
 from lanekit.model.errors import EXIT_FAILED, UsageError
-from lanekit.model.plan import CheckPlan
+from lanekit.model.plan import CheckPlan, Plan
 from lanekit.runner.checks import Checks
 from lanekit.runner.connection import Connection
 from lanekit.runner.rounds import Rounds
+
+
+def _work(plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
+    work: Checks | Rounds
+    if isinstance(plan, CheckPlan):
+        work = Checks(plan, connection, folder, janitor)
+    else:
+        work = Rounds(plan, connection, folder, janitor)
+    try:
+        work.run()
+    finally:
+        work.close(grace_s=0.5)
 
 
 def main() -> int:
@@ -27,17 +39,10 @@ def main() -> int:
             tempfile.TemporaryDirectory(prefix="versus-files-") as folder,
             contextlib.closing(Janitor(folder)) as janitor,
         ):
-            work: Checks | Rounds
-            if isinstance(plan, CheckPlan):
-                work = Checks(plan, connection, Path(folder), janitor)
-            else:
-                work = Rounds(plan, connection, Path(folder), janitor)
             try:
-                work.run()
+                _work(plan, connection, Path(folder), janitor)
             except UsageError as error:
                 connection.send(Misuse(str(error)))
-            finally:
-                work.close(grace_s=0.5)
         connection.send(Done())
     except Stopped as stopped:
         return stopped.status

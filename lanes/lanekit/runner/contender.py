@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.host.memo import MEMO_VARIABLE
 from lanekit.host.pipes import FILES_VARIABLE, PROBLEMS_VARIABLE
 from lanekit.host.programs import describe_exit
 from lanekit.host.source import folder_commit
+from lanekit.host.threads import check_exported_threads, threads_set_for, usual_threads
 from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
@@ -48,7 +48,11 @@ class RunningContender:
         self._memo, self._assignment = folder / MEMO_FOLDER, folder / f"{self.slot}.json"
         solutions = contender.solutions if contender.solution else None
         self._assignment.write_bytes(to_wire(Assignment(plan.problems, solutions)))
-        self.threads = int(_own(contender, "--threads") or plan.threads or default_threads())
+        its_option = int(_own(contender, "--threads") or 0)
+        count = threads_set_for(contender.written, contender.env, its_option, plan.threads)
+        if plan.workloads and not count:
+            check_exported_threads()
+        self.threads = count or usual_threads()
         self.has_own_quota = bool(_own(contender, "--budget") or _own(contender, "--samples"))
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)

@@ -16,6 +16,7 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.host.signals import CLOSING_S
+from lanekit.host.threads import POOL_VARIABLES
 from lanekit.model.errors import NotMeasured, Status, Unavailable
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
@@ -40,10 +41,6 @@ from lanekit.runner.crashes import Crashed, is_crash
 _OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
 _POLL_S = 0.25
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "PJRT_NPROC",
-)  # fmt: skip
 
 
 class CannotStart(Unavailable):
@@ -66,8 +63,9 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
     # NumPy asks for huge pages, which other frameworks' buffers would then get only by chance.
     defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
     defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX leaves its rivals no GPU memory
-    pools = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-    return {**defaults, **os.environ, **pools, **(overrides or {})}
+    pools = dict.fromkeys(POOL_VARIABLES, str(threads))
+    named = {name: value for name, value in (overrides or {}).items() if value or name not in pools}
+    return {**defaults, **os.environ, **pools, **named}
 
 
 def fresh_seed() -> int:
