@@ -25,6 +25,7 @@ class LogRatio:
     noise: Mapping[object, float] = field(default_factory=dict)
     has_interval: bool = True  # or else `noise` is only a bound
     least: float = 0.0  # half the interval's width, however well the sources happened to cancel
+    reach: float = 0.0  # at most half the width of its interval, however wide; inf if it has none
 
     @property
     def half(self) -> float:
@@ -49,7 +50,12 @@ class Mean:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return self.log.bounds if self.log.has_interval else None
+        log = self.log
+        if log.has_interval:
+            return log.bounds
+        if log.reach == math.inf:
+            return None
+        return math.exp(log.value - log.reach), math.exp(log.value + log.reach)
 
 
 @dataclass(frozen=True)
@@ -144,14 +150,15 @@ def _log_ratio(comparison: Comparison, cell: Cell, base: Cell, column: int) -> L
     widest = max(abs(math.log(bound) - value) for bound in widest_bounds(cell, base))
     half = math.log(comparison.high) - value if comparison.high else math.inf
     if half > widest:
-        return LogRatio(value, {column: widest}, has_interval=False)
+        return LogRatio(value, {column: widest}, has_interval=False, reach=half)
     errors: dict[object, float] = defaultdict(float)
     for pair, own in zip(shared_pairs(cell, base), by_round):
         errors[cell._spread.rounds[pair]] += own - value
     length = math.hypot(*errors.values())
     if not length:
-        return LogRatio(value, {column: half})
-    return LogRatio(value, {round_: half * error / length for round_, error in errors.items()})
+        return LogRatio(value, {column: half}, reach=half)
+    noise = {round_: half * error / length for round_, error in errors.items()}
+    return LogRatio(value, noise, reach=half)
 
 
 def _mean(logs: list[LogRatio]) -> LogRatio:
@@ -170,4 +177,5 @@ def _sum(terms: Sequence[tuple[LogRatio, float]]) -> LogRatio:
         for source, part in term.noise.items():
             noise[source] += weight * part
     value = math.fsum(weight * term.value for term, weight in terms)
-    return LogRatio(value, noise, all(term.has_interval for term, _ in terms))
+    reach = math.fsum(abs(weight) * term.reach for term, weight in terms)
+    return LogRatio(value, noise, all(term.has_interval for term, _ in terms), reach=reach)

@@ -1,5 +1,6 @@
 """Who is fastest overall, by how much and how surely. The page fills in the same sentences."""
 
+from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.overall import Mean, Overall
 from collate.analysis.report import Report
 from collate.render.numbers import interval_text, metric_text, ratio_text
@@ -9,6 +10,8 @@ SENTENCES = {
     "alone": "Only {first} was measured, so there is nothing to compare.",
     "none": "No contender has a sound result, so there is no winner.",
     "one": "No other contender has a sound result, so {first} gets no overall ratio.",
+    "unlike": "No other contender's result compares with that of {first}, so there is no overall "
+    "ratio.",
     "disjoint": "No workload has a result for every contender, so there is no overall winner.",
     "fastest": "{first} is fastest{overall}: {figure}.",
     "faster": "{first} is faster than {rival}{overall}: {figure}.",
@@ -21,21 +24,29 @@ SENTENCES = {
     "figure": "{who} takes {ratio} the {time} of {anchor} ({surety})",
     "interval": "{interval}, at 95% confidence",
     "beyond": "no interval, but far beyond noise",
+    "wide": "a very wide interval",
+    "wide_beyond": "a wide interval, but far beyond noise",
     "few": "too few runs for an interval",
     "next": "{rival} takes {rival_ratio}.",
     "marks": "{told} and {anchor} differ in {marks}.",
+    "slow calls": "Where some calls are far slower than the median, ratios are of mean times.",
+    "forward pass": "Where the forward pass differs, ratios count it too.",
     "mean": "That is the geometric mean of {total} workloads.",
     "part": "That counts {common} of the {total} workloads: those where all have a sound time.",
     "wins": "{first} wins {wins} of the {total}.",
     "left": "Left out, with no result that compares: {left}.",
 }
 SAID_MARKS = {"device": "device", "threads": "threads", "cache": "cache state"}
+TOTAL_MARKS = ("slow calls", "forward pass")  # each has a sentence
 
 
 def headline(report: Report, made: Overall) -> str:
     if not made.rival:
         first = made.entrants[0] if made.entrants else None
         case = "disjoint" if len(made.entrants) > 1 else "one" if first else "none"
+        by_column = zip(*(line.cells for line in report.lines))
+        if case == "one" and sum(any(cell._may_win for cell in cells) for cells in by_column) > 1:
+            case = "unlike"
         if first and len(report.columns) == 1:
             case = "alone"
         return SENTENCES[case].format(first=first and first.name)
@@ -57,6 +68,7 @@ def headline(report: Report, made: Overall) -> str:
         cases.append("wins")
     if marks:
         cases.append("marks")
+    cases += [mark for mark in TOTAL_MARKS if mark in (*first_mean.marks, *rival.marks)]
     if left:
         cases.append("left")
     return " ".join(SENTENCES[case] for case in cases).format(
@@ -79,19 +91,26 @@ def headline(report: Report, made: Overall) -> str:
 
 
 def _figure(report: Report, made: Overall, told: Mean) -> str:
-    low, high = told.log.bounds
-    if told.interval:
-        surety = SENTENCES["interval"].format(interval=interval_text(low, high))
-    else:
-        surety = SENTENCES["few" if low <= 1 <= high and made.verdict != "fastest" else "beyond"]
     is_subject = made.verdict == "fastest" and told is made.means[0]
     return SENTENCES["figure"].format(
         who="it" if is_subject else told.column.name,
         ratio=ratio_text(told.ratio),
         time=time_text(report),
         anchor=made.anchor.name,
-        surety=surety,
+        surety=_surety(made, told),
     )
+
+
+def _surety(made: Overall, told: Mean) -> str:
+    least, most = told.log.bounds
+    is_beyond = made.verdict == "fastest" or not least <= 1 <= most
+    if not told.interval:
+        return SENTENCES["beyond" if is_beyond else "few"]
+    low, high = told.interval
+    is_wide = high >= WIDEST_SHOWN * low
+    if is_beyond and not told.log.has_interval and (is_wide or low <= 1 <= high):
+        return SENTENCES["wide_beyond"]
+    return SENTENCES["wide" if is_wide else "interval"].format(interval=interval_text(low, high))
 
 
 def time_text(report: Report) -> str:

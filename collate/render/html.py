@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from collate.analysis.diff import flat_meta
 from collate.render import notes
-from collate.render.headline import SAID_MARKS, SENTENCES, headline
+from collate.render.headline import SAID_MARKS, SENTENCES, TOTAL_MARKS, headline
 from collate.render.opening import causes, gaps, gate_reasons, troubles
 from collate.render.page_data import report_data
 from collate.render.view import View
@@ -15,7 +15,7 @@ from lanekit.model.rows import finite
 from lanekit.model.text import plain
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("shared.js", "overall.js", "rows.js", "plots.js", "table.js", "report.js")
+_SCRIPTS = ("shared", "contest", "overall", "rows", "plots", "roofline", "table", "report")
 
 
 def render(view: View) -> str:
@@ -33,6 +33,7 @@ def render(view: View) -> str:
         "reports": [report_data(view, report) for report in reports],
         "sentences": SENTENCES,
         "marks": list(SAID_MARKS.items()),
+        "total_marks": TOTAL_MARKS,
     }
     return environment.get_template("report.html").render(
         data=finite(data),
@@ -44,7 +45,8 @@ def render(view: View) -> str:
         where=f"{notes.date(columns)} {notes.environment(columns)}",
         outlook=view.outlook and view.outlook.sentences(),
         changes=view.changes,
-        causes=[*causes(view), *gaps(view)],
+        causes=causes(view),
+        gaps=gaps(view),
         problems=[
             *map(str, view.results.problems),
             *(own for own in view.results.warnings if own not in {gap.text for gap in view.gaps}),
@@ -52,7 +54,7 @@ def render(view: View) -> str:
         columns=[(own.name, notes.describe(own), flat_meta(own.meta)) for own in columns],
         style=_read(_PAGE / "report.css"),
         plotly=_read(Path(plotly.origin).parent / "package_data" / "plotly.min.js"),
-        scripts=[_read(_PAGE / name) for name in _SCRIPTS],
+        scripts=[_read(_PAGE / f"{name}.js") for name in _SCRIPTS],
     )
 
 

@@ -3,14 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
-from itertools import count
+from dataclasses import asdict, replace
+from itertools import chain, count
 from typing import Any
 
+from collate.analysis.columns import Column
+from collate.analysis.faults import fault_of
+from collate.analysis.join import Cell
 from collate.analysis.overall import Point, log_ratios
 from collate.analysis.report import Line, Report
 from collate.analysis.series import series_in
 from collate.analysis.settings import best_settings
+from collate.analysis.winner import contest
 from collate.render import notes
 from collate.render.cells import Shown, details, no_winner_text, show
 from collate.render.headline import time_text
@@ -24,10 +28,20 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
     shown = [show(report, line, view.explain) for line in report.lines]
     anchor, points = log_ratios(report)
     sources: dict[object, int] = defaultdict(count().__next__)
+    # In the order of `causes`, which tells those of one contender and one cause together.
+    told = dict.fromkeys((name, fault.kind, fault.note) for name, _, fault in view.failures)
+    anchors = {cause: f"cause-{place}" for place, cause in enumerate(told)}
     best = defaultdict(list)
     for own in best_settings(report):
         best[own.line.workload].append((plain(own.lane), plain(setting_text(own))))
+    duels = [_duels(report, line) for line in report.lines]
     return {
+        "whys": {
+            reason: no_winner_text(replace(line, no_winner=reason)) or reason
+            for line, table in zip(report.lines, duels)
+            for reason in {line.no_winner, "no contest", "unclear", *chain(*table)}
+            if isinstance(reason, str)
+        },
         "metric": plain(report.metric),
         "what": plain(metric_text(report.metric)),
         "time": plain(time_text(report)),
@@ -56,13 +70,18 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
         "lines": [
             {
                 **_line(report, line),
+                "duels": table,
                 "best": best[line.workload],
                 "cells": [
-                    {**_cell(view, line, index, words), "log": _log(point, sources)}
+                    {
+                        **_cell(view, line, index, words),
+                        **_link(report.columns[index], line.cells[index], anchors),
+                        "log": _log(point, sources),
+                    }
                     for index, (words, point) in enumerate(zip(cells, row))
                 ],
             }
-            for line, cells, row in zip(report.lines, shown, points)
+            for line, cells, row, table in zip(report.lines, shown, points, duels)
         ],
     }
 
@@ -74,9 +93,22 @@ def _line(report: Report, line: Line) -> dict[str, Any]:
         "on_device": not (line._spec and line._spec.crosses_link),
         "winner": report.columns.index(line.winner) if line.winner else None,
         "no_winner": line.no_winner,
-        "why": no_winner_text(line) or "no contest",
         "close": list(map(report.columns.index, line._close)),
     }
+
+
+def _duels(report: Report, line: Line) -> list[list[int | str | None]]:
+    """For each column against each earlier one, alone: the winner's place, or why there is none.
+
+    The page finds the winner among any choice of contenders from these, and judges no times itself.
+    """
+    entrants = list(zip(report.columns, line.cells, line.comparisons))
+
+    def duel(first: int, second: int) -> int | str | None:
+        outcome = contest([entrants[first], entrants[second]], report.margin)
+        return report.columns.index(outcome.winner) if outcome.winner else outcome.reason
+
+    return [[duel(first, second) for first in range(second)] for second in range(len(entrants))]
 
 
 def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
@@ -90,6 +122,7 @@ def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
         },
         "notes": list(map(plain, words.notes)),
         "fault": words.is_fault,
+        "may_win": cell._may_win,
         "details": [plain(text) for text in said if text],
         "error": error if isinstance(error, float | int) else None,
         **{name: getattr(cell, name) for name in ("median_ns", "p10_ns", "p90_ns", "timer")},
@@ -97,6 +130,14 @@ def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
         **{name: _rounded(getattr(comparison, name)) for name in ("ratio", "low", "high")},
     }
     return {name: value for name, value in fields.items() if value or name == "shown"}
+
+
+def _link(
+    column: Column, cell: Cell, anchors: Mapping[tuple[str, str, str], str]
+) -> dict[str, str]:
+    if not (fault := fault_of(cell)):
+        return {}
+    return {"link": "#" + anchors.get((column.name, fault.kind, fault.note), "failures")}
 
 
 def _log(point: Point | None, sources: Mapping[object, int]) -> dict[str, Any] | None:
@@ -107,6 +148,7 @@ def _log(point: Point | None, sources: Mapping[object, int]) -> dict[str, Any] |
         "value": log.value,
         "noise": [(sources[source], _rounded(part)) for source, part in log.noise.items()],
         "has_interval": log.has_interval,
+        "reach": _rounded(log.reach),
         "marks": marks,
     }
 

@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETLEFT, CARETRIGHT
 
 from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.overall import Overall
@@ -39,6 +40,7 @@ class Rows:
         report = self._report
         self._axes = axes
         self._labels: list[tuple[str, bool]] = []  # with whether it is a heading
+        self._widest: list[tuple[int, int, float, float]] = []  # a row, its place, and two ends
         if self._has_total:
             self._draw_total()
         for line in self._lines:
@@ -60,6 +62,20 @@ class Rows:
             axes.set_xlabel(f"{what}, from the 10th to the 90th percentile")
         else:
             axes.set_xticks([])
+        self._draw_widest()
+
+    def _draw_widest(self) -> None:
+        """They would squeeze all the others, so they end at the axis's edge, in an arrow."""
+        left, right = self._axes.set_xlim(self._axes.get_xlim())
+        for y, place, low, high in self._widest:
+            colour = look(place)["color"]
+            self._axes.plot([max(low, left), min(high, right)], [y, y], color=colour, linewidth=1.5)
+            for edge, is_cut, arrow in (
+                (left, low < left, CARETLEFT),
+                (right, high > right, CARETRIGHT),
+            ):
+                if is_cut:
+                    self._axes.plot([edge], [y], color=colour, marker=arrow)
 
     def _draw_total(self) -> None:
         self._labels.append(("Overall", True))
@@ -92,6 +108,8 @@ class Rows:
             axes.plot([value], [y], markersize=5, **look(place))
         if low and high and high < WIDEST_SHOWN * low:
             axes.plot([low, high], [y, y], color=look(place)["color"], linewidth=1.5)
+        elif low and high:
+            self._widest.append((y, place, low, high))
         colour, beside = BAD if is_fault else "black", axes.get_yaxis_transform()
         axes.text(1.01, y, text, transform=beside, va="center", size=8, color=colour)
 

@@ -6,12 +6,18 @@ const boundsOf = (log) => [Math.exp(log.value - halfOf(log)), Math.exp(log.value
 
 function weightedSum(terms, least) {
   const noise = new Map();
-  let value = 0;
+  let value = 0, reach = 0;
   for (const [log, weight] of terms) {
     value += weight * log.value;
+    reach += Math.abs(weight) * (log.reach ?? Infinity);
     for (const [source, part] of log.noise) noise.set(source, (noise.get(source) ?? 0) + weight * part);
   }
-  return { value, noise, least, has_interval: terms.every(([log]) => log.has_interval) };
+  return { value, noise, least, reach, has_interval: terms.every(([log]) => log.has_interval) };
+}
+
+function intervalOf(log) {
+  if (log.has_interval) return boundsOf(log);
+  return log.reach < Infinity ? [Math.exp(log.value - log.reach), Math.exp(log.value + log.reach)] : null;
 }
 
 const logOf = (line, column) => line.cells[column.index].log;
@@ -31,7 +37,7 @@ function overallOf(view) {
   const means = entrants.map((column) => {
     const logs = lines.map((line) => logOf(line, column));
     const log = meanOf(logs);
-    const interval = log.has_interval && column.index !== view.anchor ? boundsOf(log) : null;
+    const interval = column.index === view.anchor ? null : intervalOf(log);
     return { column, log, interval, ratio: Math.exp(log.value), marks: logs.flatMap((own) => own.marks) };
   }).sort((a, b) => a.log.value - b.log.value);
   const found = verdictOf(means, lines, view.margin);
@@ -56,28 +62,25 @@ function verdictOf([first, ...others], lines, margin) {
   return verdict ? { verdict, rival: others[verdicts.indexOf(verdict)] } : { verdict: "fastest", rival: others[0] };
 }
 
-// The report's own contest stands, unless a hidden contender had a part in it.
-function contestAmong(line, columns, margin) {
-  const isShown = (index) => columns.some((column) => column.index === index);
-  if ([line.winner ?? [], line.close].flat().every(isShown)) return line;
-  const [best, ...rivals] = columns.filter((column) => logOf(line, column)).sort((a, b) => logOf(line, a).value - logOf(line, b).value);
-  const verdicts = rivals.map((rival) => verdictOn(gapOf(logOf(line, best), logOf(line, rival)), margin));
-  const winner = rivals.length && verdicts.every((own) => own === "faster") ? best.index : null;
-  const why = !rivals.length ? "no contest" : verdicts.includes("unclear") ? "no clear winner" : "a tie";
-  return { ...line, winner, why, close: [], no_winner: null };
-}
-
 const sentence = (name, words) => DATA.sentences[name].replace(/\{(\w+)\}/g, (_, key) => words[key]);
 const winsOf = (view, column) => view.lines.filter((line) => line.winner === column.index).length;
-const hasATime = (view, column, isSound) => view.lines.some(({ cells: { [column.index]: cell } }) => cell.median_ns && !(isSound && cell.fault));
+const hasATime = (view, column) => view.lines.some((line) => line.cells[column.index].median_ns);
+
+// What is said of some contenders need not hold for all, so it names those that are hidden.
+function answerOf(view) {
+  const hidden = view.allColumns.filter((column) => !view.columns.includes(column)).map((column) => column.name);
+  const headline = headlineOf(view, overallOf(view));
+  if (!hidden.length) return headline;
+  if (view.columns.length === 1) return `Only ${view.columns[0].name} is shown, so there is nothing to compare.`;
+  return `Without ${hidden.length > 3 ? `the ${hidden.length} hidden contenders` : listed(hidden)}: ${headline}`;
+}
 
 function headlineOf(view, made) {
   if (!made.rival) {
-    const sound = view.columns.filter((column) => hasATime(view, column, true));
+    const sound = view.columns.filter((column) => view.lines.some((line) => line.cells[column.index].may_win));
     if (!sound.length) return sentence("none");
-    if (view.allColumns.length === 1) return sentence("alone", { first: sound[0].name });
-    const alone = made.entrants.length === 1 || sound.length === 1;
-    return alone ? sentence("one", { first: (made.entrants[0] ?? sound[0]).name }) : sentence("disjoint");
+    const name = view.allColumns.length === 1 ? "alone" : sound.length === 1 ? "one" : made.entrants.length === 1 ? "unlike" : "disjoint";
+    return sentence(name, { first: (made.entrants[0] ?? sound[0]).name });
   }
   const [first] = made.means, { rival } = made, total = view.lines.length;
   const told = first.column.index === view.anchor ? rival : first;
@@ -96,16 +99,24 @@ function headlineOf(view, made) {
     total > 1 && made.verdict !== "depends" && (made.lines.length === total ? "mean" : "part"),
     total > 1 && words.wins && made.verdict === "fastest" && "wins",
     marks.length && "marks",
+    ...DATA.total_marks.filter((mark) => [first, rival].some((mean) => mean.marks.includes(mark))),
     left.length && "left",
   ].filter(Boolean).map((name) => sentence(name, words)).join(" ");
 }
 
 function figureOf(view, made, told) {
-  const [low, high] = boundsOf(told.log), isSure = made.verdict === "fastest";
-  const unmeasured = low <= 1 && 1 <= high && !isSure ? "few" : "beyond";
+  const isSure = made.verdict === "fastest";
   return sentence("figure", {
     who: isSure && told === made.means[0] ? "it" : told.column.name, ratio: ratioText(told.ratio),
     time: view.time, anchor: view.allColumns[view.anchor].name,
-    surety: sentence(told.interval ? "interval" : unmeasured, { interval: intervalText(low, high) }),
+    surety: suretyOf(made, told),
   });
+}
+
+function suretyOf(made, told) {
+  const [least, most] = boundsOf(told.log), isBeyond = made.verdict === "fastest" || least > 1 || most < 1;
+  if (!told.interval) return sentence(isBeyond ? "beyond" : "few");
+  const [low, high] = told.interval, isWide = high >= WIDEST_SHOWN * low;
+  if (isBeyond && !told.log.has_interval && (isWide || (low <= 1 && 1 <= high))) return sentence("wide_beyond");
+  return sentence(isWide ? "wide" : "interval", { interval: intervalText(low, high) });
 }

@@ -1,6 +1,6 @@
 "use strict";
 // The charts with two axes, by Plotly. Its legends would squeeze a plot, so ours stand above it.
-const MOST_SCALING_CHARTS = 12, MOST_NAMED_POINTS = 16;
+const MOST_PANELS = 12;
 
 // Plotly reads a few tags in its text.
 const inert = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
@@ -32,7 +32,6 @@ function traces(view, point, mode = "markers") {
 }
 
 const guide = (x, y, dash) => ({ x, y, mode: "lines", hoverinfo: "skip", line: { color: cssColour("--quiet"), width: 1.2, dash } });
-const label = (x, y, text, more) => ({ x: Math.log10(x), y: Math.log10(y), text: inert(text), showarrow: false, yanchor: "bottom", font: { size: 11 }, ...more });
 
 function logAxis(title, values, tickText = short, ticks = null) {
   const [least, most] = [Math.min, Math.max].map((pick) => Math.log10(values.reduce((a, b) => pick(a, b))));
@@ -47,7 +46,7 @@ function plot(parent, data, layoutOf, ifEmpty) {
   if (!shown.length) return parent.append(element("p", "quiet", ifEmpty));
   loadPlotly();
   const target = element("div"), layout = layoutOf(...["x", "y"].map((name) => data.flatMap((trace) => trace[name])));
-  parent.append(legendOf(shown.map((trace) => trace.column)), target);
+  parent.append(...(layout.showlegend === false ? [] : [legendOf(shown.map((trace) => trace.column))]), target);
   const axis = { gridcolor: cssColour("--rule"), zeroline: false, automargin: true };
   Plotly.newPlot(target, data.map(({ column, points, ...trace }) => trace), {
     height: 340, margin: { t: 10, r: 10, b: 40, l: 40 }, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
@@ -63,49 +62,13 @@ function panels(target, titles) {
   return boxes;
 }
 
-function roofline(box, view) {
-  const data = traces(view, (cell, line) => view.metric !== "dispatch_ns" && line.on_device &&
-    cell.flops && cell.moved_bytes && { x: cell.flops / cell.moved_bytes, y: cell.flops / cell.median_ns });
-  const points = data.flatMap((trace) => trace.points), xs = points.map((point) => point.x), annotations = [];
-  const roofs = new Map(view.columns.filter((column) => column.ceilings).map(({ ceilings }) => [JSON.stringify(ceilings), ceilings]));
-  const told = [...roofs.values()].map((roof, order) => {
-    const ridge = roof.flops_per_s / roof.bytes_per_s, x = [Math.min(...xs, ridge) / 2, ridge, Math.max(...xs, ridge) * 2];
-    const y = x.map((at) => Math.min(at, ridge) * roof.bytes_per_s / 1e9);
-    const [compute, memory] = [`${threeFigures(roof.flops_per_s / 1e9)} GFLOP/s`, `${threeFigures(roof.bytes_per_s / 1e9)} GB/s`];
-    data.push(guide(x, y, roof.lower_bound ? "dash" : "solid"));
-    const side = { bgcolor: cssColour("--page"), yanchor: order % 2 ? "top" : "bottom" };
-    annotations.push(label(x[2], y[2], compute, { xanchor: "right", ...side }), label(x[0], y[0], memory, { xanchor: "left", ...side, yanchor: order % 2 ? "bottom" : "top" }));
-    return `${roof.lower_bound ? "Dashed, a lower bound" : "Ceiling"}: ${compute} of compute and ${memory} of memory, measured by ${roof.measured_by}.`;
-  });
-  const highest = new Map(points.sort((a, b) => a.y - b.y).map((point) => [point.line.kind, point]));
-  if (highest.size <= MOST_NAMED_POINTS) annotations.push(...nameLabels([...highest.values()], points));
-  plot(box, data, (x, y) => ({ xaxis: logAxis("flops per byte", x), yaxis: logAxis("GFLOP/s", y), annotations }), "There are no rates for this metric.");
-  if (points.length) box.append(element("p", "quiet", told.join(" ") || "No ceiling was measured. Run with --ceilings to draw one."));
-}
-
-// Each kind's name, unless it would cover another's.
-function nameLabels(named, points) {
-  const span = (name) => Math.log10(Math.max(...points.map((p) => p[name])) / Math.min(...points.map((p) => p[name]))) + 0.6;
-  const [wide, high] = [span("x") * (innerWidth < 700 ? 0.25 : 0.1), span("y") * 0.05], kept = [];
-  for (const point of named.sort((a, b) => b.y - a.y)) {
-    if (!kept.some((other) => Math.abs(Math.log10(other.x / point.x)) < wide && Math.abs(Math.log10(other.y / point.y)) < high)) kept.push(point);
-  }
-  const middle = Math.sqrt(Math.max(...points.map((p) => p.x)) * Math.min(...points.map((p) => p.x)));
-  const inward = (x) => x > middle ? { xanchor: "right", xshift: -5 } : { xanchor: "left", xshift: 5 };
-  return kept.map(({ x, y, line }) => label(x, y, line.kind.slice(0, 20), { ...inward(x), yanchor: "middle", font: { size: 10, color: cssColour("--quiet") } }));
-}
-
-function rooflinesChart(target, view) {
-  const devices = [...new Set(view.columns.map((column) => column.device))];
-  panels(target, devices).forEach((box, place) => roofline(box, { ...view, columns: view.columns.filter((column) => column.device === devices[place]) }));
-}
-
 function scalingChart(target, view) {
   const byName = new Map(view.lines.map((line) => [line.workload, line]));
+  const firstPlace = ({ sizes }) => view.lines.findIndex((line) => sizes.has(line.workload));
   const series = view.series.map(({ sizes, ...rest }) => ({ ...rest, sizes: new Map(sizes.filter(([name]) => byName.has(name))) }))
-    .filter(({ sizes }) => sizes.size > 1);
+    .filter(({ sizes }) => sizes.size > 1).sort((a, b) => firstPlace(a) - firstPlace(b));
   if (!series.length) return target.append(element("p", "quiet", "No shape was measured at more than one size."));
-  panels(target, series.slice(0, MOST_SCALING_CHARTS).map(({ title }) => title)).forEach((box, place) => {
+  panels(target, series.slice(0, MOST_PANELS).map(({ title }) => title)).forEach((box, place) => {
     const { sizes, unit } = series[place], lines = [...sizes.keys()].map((name) => byName.get(name));
     const work = unit === "FLOP/s" ? "flops" : "moved_bytes";
     const data = traces({ ...view, lines }, (cell, line) => ({ x: sizes.get(line.workload), y: unit ? (cell[work] ?? 0) / cell.median_ns : cell.median_ns }), "lines+markers");
@@ -115,7 +78,7 @@ function scalingChart(target, view) {
       yaxis: unit ? logAxis(`G${unit}; higher is faster`, y) : logAxis(inert(view.what), y, durationText),
     }), "There are no times.");
   });
-  if (series.length > MOST_SCALING_CHARTS) target.append(element("p", "quiet", "Filter the workloads to see the other shapes."));
+  if (series.length > MOST_PANELS) target.append(element("p", "quiet", "Filter the workloads to see the other shapes."));
 }
 
 function dispatchChart(target, view) {

@@ -17,18 +17,19 @@ function viewOf(report) {
     .map((other) => [other.metric, new Map(other.lines.map((line) => [line.workload, line]))]));
   const columns = allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name));
   const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
-  return {
+  const made = {
     ...report, allColumns, columns, allLines: report.lines, hasDetails: state.details,
-    lines: lines.map((line) => contestAmong(line, columns, report.margin)),
+    lines: lines.map((line) => contestAmong(line, columns)),
     cellOf: (metric, line, column) => siblings.get(metric)?.get(line.workload)?.cells[column.index],
   };
+  return { ...made, lines: sorted(made, state.sorting) };
 }
 
 const isNeeded = (report, index) => index === report.baseline || index === report.anchor;
 
-function change(changes, redraw = draw) {
+function change(changes, how) {
   history.replaceState(Object.assign(state, changes), "");
-  redraw();
+  draw(how);
 }
 
 function drawContenders() {
@@ -47,18 +48,18 @@ function drawAnswer(made) {
   // Under `diff`, each contender has a report of its own.
   const views = DATA.reports.filter((other) => other.metric === view.metric).map(viewOf).filter((own) => own.lines.length);
   const empty = view.allLines.length ? `No workload matches “${state.filter.trim()}”. Clear the filter to see all ${view.allLines.length}.` : "There are no results.";
-  const texts = views.length ? views.map((own) => headlineOf(own, overallOf(own))) : [empty];
+  const texts = views.length ? views.map(answerOf) : [empty];
   byId("answers").replaceChildren(...texts.map((text) => element("p", "answer", text)));
   byId("overall").replaceChildren(...overallChart(view, made));
   Object.assign(byId("empty"), { textContent: empty, hidden: view.lines.length > 0 });
   for (const part of document.querySelectorAll(".filtered")) part.hidden = !view.lines.length;
-  const isWhole = state.metric === "0" && view.lines.length === view.allLines.length;
+  const isWhole = state.metric === "0" && view.lines.length === view.allLines.length && view.columns.length === view.allColumns.length;
   for (const part of document.querySelectorAll(".unfiltered")) part.hidden = !isWhole;
 }
 
 function drawSettings() {
   const best = view.lines.filter((line) => line.best.length);
-  byId("settings").hidden = !best.length;
+  byId("settings").hidden = !best.length || view.columns.length < view.allColumns.length; // a hidden one may be the best
   byId("settings").querySelector("dl").replaceChildren(...best.flatMap((line) => [
     element("dt", "", line.workload), element("dd", "", line.best.map(([lane, text]) => `${lane} ${text}`).join("; ")),
   ]));
@@ -85,32 +86,48 @@ const nearScreen = new IntersectionObserver((entries) => {
   drawWaiting();
 }, { rootMargin: "100px" });
 
+function drawTable(lines) {
+  drawBody(view, state.sorting, lines);
+  // Only a table that is wider than the page scrolls in a box.
+  const box = byId("table").parentNode;
+  box.classList.toggle("scroll", byId("table").offsetWidth > box.offsetWidth);
+  keepHeadsInSight();
+}
+
+// A head sticks to the top of its box, which may itself have gone under the controls.
+function keepHeadsInSight() {
+  const edge = Math.max(byId("controls").getBoundingClientRect().bottom, 0);
+  for (const box of document.querySelectorAll(".scroll")) box.style.setProperty("--covered", `${Math.max(edge - box.getBoundingClientRect().top, 0)}px`);
+}
+
+function finishTable() {
+  if (byId("table").tBodies[0].rows.length < view.lines.length) drawTable();
+}
+
 function drawTheRest() {
-  if (view.lines.length > FIRST_LINES) drawBody(view, state.sorting);
+  finishTable();
   const charts = view.lines.length ? Object.keys(CHARTS).map(byId) : [];
   if (view.lines.length * view.columns.length > FEW_CELLS) return charts.forEach((chart) => nearScreen.observe(chart));
   waiting.push(...charts);
   drawWaiting();
 }
 
-function draw() {
+function draw({ keepsHead = false } = {}) {
   const dark = state.theme === "auto" ? darkScheme.matches : state.theme === "dark";
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   view = viewOf(DATA.reports[state.metric]);
   const made = overallOf(view), isStarred = (text) => text.startsWith("*");
+  // Further down the page, a table that grew afterwards would move what is being read.
+  const lines = keepsHead || scrollY || location.hash ? Infinity : FIRST_LINES;
   drawAnswer(made);
   drawSettings();
   byId("heading").textContent = `Median ${view.what}` + (view.allColumns.length > 1 ? `, and its ratio to ${view.allColumns[view.baseline].name}` : "");
   byId("method").textContent = view.method;
   byId("starred").textContent = view.legend.find(isStarred) ?? "";
   byId("legend").replaceChildren(...view.legend.filter((text) => !isStarred(text)).map((text) => element("li", "", text)));
-  document.body.classList.toggle("long", view.lines.length > FIRST_LINES);
-  drawHead(view, (key) => {
-    const sorting = { key, descending: state.sorting.key === key && !state.sorting.descending };
-    change({ sorting }, () => drawBody(view, sorting));
-  });
-  drawBody(view, state.sorting, FIRST_LINES);
+  if (!keepsHead) drawHead(view, (key) => change({ sorting: { key, descending: state.sorting.key === key && !state.sorting.descending } }, { keepsHead: true }));
   drawTotals(view, made);
+  drawTable(lines);
   nearScreen.disconnect();
   waiting.length = 0;
   for (const id of Object.keys(CHARTS)) byId(id).classList.add("stale");
@@ -130,8 +147,18 @@ for (const [name, input] of Object.entries(control)) {
     if (name === "metric") drawContenders();
   };
 }
-darkScheme.onchange = draw;
+darkScheme.onchange = () => draw();
+let drawnWidth = innerWidth;
+addEventListener("resize", () => {
+  if (innerWidth !== drawnWidth) draw({ keepsHead: true });
+  drawnWidth = innerWidth;
+});
+addEventListener("scroll", keepHeadsInSight);
+const noteControlsHeight = () => document.documentElement.style.setProperty("--controls", `${byId("controls").offsetHeight}px`);
+new ResizeObserver(noteControlsHeight).observe(byId("controls"));
+document.querySelector("nav").onclick = finishTable; // before the jump, since the sections lie below it
 byId("controls").onsubmit = (event) => event.preventDefault();
 addEventListener("hashchange", () => history.replaceState(state, "")); // a link within the page starts a new entry
 drawContenders();
+noteControlsHeight();
 draw();

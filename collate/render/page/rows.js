@@ -1,11 +1,13 @@
 "use strict";
 // Charts of ratios, a row for each name. They are plain HTML, so that names wrap, the axis stays in
 // sight, and the first screen need not wait for Plotly.
+const MOST_UNBOXED_ROWS = 25; // a longer chart scrolls in a box, so that the next one is near
 
 // A row has a `label`, perhaps a `text`, and `marks` with a `column`, `value`, `low`, `high` and `title`.
 function rowChart(rows, columns, tickText = (tick) => `${short(tick)}×`, line = 1) {
-  const hasBar = (mark) => mark.low && mark.high < WIDEST_SHOWN * mark.low;
-  const ends = rows.flatMap((row) => row.marks.flatMap((mark) => hasBar(mark) ? [mark.low, mark.high] : [mark.value]));
+  // The widest bars would squeeze all the others, so they end at the chart's edge, in an arrow.
+  const fits = (mark) => mark.low && mark.high < WIDEST_SHOWN * mark.low;
+  const ends = rows.flatMap((row) => row.marks.flatMap((mark) => fits(mark) ? [mark.low, mark.high] : [mark.value]));
   if (line) ends.push(line);
   const [least, most] = [Math.min, Math.max].map((pick) => Math.log(ends.reduce((a, b) => pick(a, b))));
   const pad = Math.max(0.07 * (most - least), 0.01);
@@ -16,20 +18,25 @@ function rowChart(rows, columns, tickText = (tick) => `${short(tick)}×`, line =
   };
   const ticks = ticksBetween(Math.exp(least - pad / 2), Math.exp(most + pad / 2), innerWidth < 700 ? 4 : 7);
   const axis = element("div", "track", ...ticks.map((tick) => placed(element("span", "tick", tickText(tick)), tick)));
-  const head = element("div", "row axis", ...(columns ? [legendOf(columns)] : []), element("div", "label"), axis);
+  const head = element("div", "row axis", element("div", "label"), axis);
   const chart = element("div", "rows", head, ...rows.map((row) => {
     const track = element("div", "track", ...row.marks.map((mark) => {
       const lane = element("div", "lane", placed(glyph(mark.column), mark.value));
       lane.title = mark.title ?? "";
-      if (hasBar(mark)) {
-        const bar = placed(element("span", "bar"), mark.low);
-        Object.assign(bar.style, { width: `${percent(mark.high) - percent(mark.low)}%`, background: colourOf(mark.column) });
+      if (mark.low) {
+        const [left, right] = [Math.max(percent(mark.low), 0), Math.min(percent(mark.high), 100)];
+        const bar = element("span", `bar${left ? "" : " past-left"}${right < 100 ? "" : " past-right"}`);
+        Object.assign(bar.style, { left: `${left}%`, width: `${right - left}%`, color: colourOf(mark.column) });
         lane.append(bar);
       }
       return lane;
     }));
     return element("div", "row", element("div", "label", row.label), element("div", "value", row.text ?? ""), track);
   }));
+  if (columns) { // a legend stays in sight with the axis, unless it would hide the rows
+    const legend = legendOf(columns);
+    (legend.textContent.length < innerWidth / 5 ? head : chart).prepend(legend);
+  }
   const rule = (value, colour) => `linear-gradient(var(${colour}) 0 0) ${percent(value)}% / 1px 100% no-repeat`;
   const rules = [...(line ? [rule(line, "--quiet")] : []), ...ticks.map((tick) => rule(tick, "--rule"))];
   chart.style.setProperty("--rules", rules.join(", "));
@@ -45,7 +52,7 @@ function overallChart(view, made) {
   }));
   const mean = made.lines.length > 1 ? `, as a geometric mean of ${made.lines.length} workloads` : "";
   const caption = `The ${view.what} over that of ${view.allColumns[view.anchor].name}${mean}. Left is faster.`;
-  return [rowChart(rows), element("p", "quiet clipped", caption)];
+  return [rowChart(rows), element("p", "quiet", caption)];
 }
 
 // Where there is no overall ratio, the first screen shows the first times.
@@ -70,7 +77,7 @@ function byWorkload(view, columns, markOf, ...axis) {
     }),
   })).filter((row) => row.marks.length);
   if (!rows.length) return element("p", "quiet", "There is nothing to draw.");
-  const box = element("div", "scroll by-workload", rowChart(rows, columns, ...axis));
+  const box = element("div", `by-workload${rows.length > MOST_UNBOXED_ROWS ? " scroll" : ""}`, rowChart(rows, columns, ...axis));
   Object.assign(box, { tabIndex: 0, role: "img", ariaLabel: "A chart of figures that are also in the table" });
   return box;
 }

@@ -1,16 +1,20 @@
 "use strict";
 // The table of results. Its cells take no focus, so that the keyboard gets past it at once.
+const LONGEST_CAUSE = 60; // in a cell, which links to all of it
+const outcomeText = (view, line) => view.allColumns[line.winner]?.name ?? view.whys[line.no_winner];
+
+// A contender's column goes by ratio. Results with only a time follow, and gaps are last either way.
 function sorted(view, { key, descending }) {
-  const valueOf = (line) => {
-    if (key === "workload") return line.workload;
-    if (key === "winner") return view.allColumns[line.winner]?.name;
-    return line.cells[key]?.[key === view.baseline ? "median_ns" : "ratio"];
+  const placeOf = (line) => {
+    if (key === "workload") return [0, line.workload];
+    if (key === "winner") return [line.winner === null ? 1 : 0, outcomeText(view, line)];
+    const { ratio, median_ns } = line.cells[key] ?? {};
+    return ratio && key !== view.baseline ? [0, ratio] : median_ns ? [1, median_ns] : [2, 0];
   };
   const names = new Intl.Collator("en", { numeric: true });
   return key === null ? view.lines : [...view.lines].sort((a, b) => {
-    const [x, y] = [valueOf(a), valueOf(b)];
-    if (x == null || y == null) return (x == null) - (y == null); // gaps go last either way
-    return (typeof x === "string" ? names.compare(x, y) : x - y) * (descending ? -1 : 1);
+    const [[ours, x], [theirs, y]] = [placeOf(a), placeOf(b)];
+    return ours - theirs || (typeof x === "string" ? names.compare(x, y) : x - y) * (descending ? -1 : 1);
   });
 }
 
@@ -32,9 +36,9 @@ function drawBody(view, sorting, lines) {
   for (const cell of table.tHead.rows[0].cells) {
     cell.ariaSort = cell.sortKey !== sorting.key ? null : sorting.descending ? "descending" : "ascending";
   }
-  table.tBodies[0].replaceChildren(...sorted(view, sorting).slice(0, lines).map((line) => tableRow(line.workload,
+  table.tBodies[0].replaceChildren(...view.lines.slice(0, lines).map((line) => tableRow(line.workload,
     view.columns.map((column) => resultCell(view, line, column)),
-    view.allColumns[line.winner]?.name ?? line.why)));
+    outcomeText(view, line))));
 }
 
 function tableRow(title, cells, last) {
@@ -43,8 +47,10 @@ function tableRow(title, cells, last) {
   return element("tr", "", heading, ...cells, element("td", "last", last));
 }
 
-function namedCell(column, className, text, ...below) {
-  const made = element("td", className, element("span", "figure", text), ...below.filter(Boolean).map((own) => element("small", "", own)));
+// A narrow column breaks a figure only between its parts.
+function namedCell(column, className, parts, ...below) {
+  const figure = parts.filter(Boolean).flatMap((part, place) => [place ? " " : "", element("span", "", part)]);
+  const made = element("td", className, element("span", "figure", ...figure), ...below.filter(Boolean).map((own) => element("small", "", own)));
   made.dataset.name = column.name;
   return made;
 }
@@ -53,17 +59,24 @@ function resultCell(view, line, column) {
   const cell = line.cells[column.index], won = line.winner === column.index;
   const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
-  if (status) return namedCell(column, cell.fault ? "lost" : "absent", status, ...details);
+  if (status && !cell.fault) return namedCell(column, "absent", [status], ...details);
+  if (status) return namedCell(column, "lost", [status], causeLink(cell), ...details);
   const against = column.index === view.baseline ? "" : `${ratio} ${beside(interval)}`.trim();
   const remarks = [!won && verdict, rate, ...cell.notes ?? []].filter(Boolean).join(", ");
-  return namedCell(column, won ? "winner" : cell.fault ? "lost" : "", [won ? `★ ${time}` : time, against].filter(Boolean).join(" · "), remarks, ...details);
+  const parts = [`${won ? "★ " : ""}${time}${against && " ·"}`, against];
+  return namedCell(column, won ? "winner" : cell.fault ? "lost" : "", parts, remarks, cell.fault && causeLink(cell), ...details);
+}
+
+function causeLink(cell) {
+  const cause = cell.shown.cause ?? "No cause was given", text = cause.length > LONGEST_CAUSE ? `${cause.slice(0, LONGEST_CAUSE)}…` : cause;
+  return Object.assign(element("a", "", text), { href: cell.link, tabIndex: -1 });
 }
 
 function drawTotals(view, made) {
   const cells = view.columns.map((column) => {
     const mean = made.means.find((own) => own.column === column);
     const text = mean ? `${ratioText(mean.ratio)} ${mean.interval ? beside(intervalText(...mean.interval)) : ""}` : "";
-    return namedCell(column, "", text, `wins ${winsOf(view, column)}`);
+    return namedCell(column, "", [text], `wins ${winsOf(view, column)}`);
   });
   const title = made.means.length ? `Geometric mean of ${counted(made.lines.length, "workload")}` : "Overall";
   byId("table").tFoot.replaceChildren(...(view.allColumns.length > 1 ? [tableRow(title, cells, "")] : []));

@@ -3,13 +3,16 @@
 import contextlib
 import json
 import random
+from itertools import combinations
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from collate import load
+from collate.render.cells import no_winner_text
 from collate.render.formats import Format, render
+from collate.render.headline import headline
 from collate.render.view import View
 from support.programs import ROOT, need, versus
 from support.rows import paired_run, stream, swept_run, write
@@ -19,6 +22,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)><a href='//e'>x</a>"
 QUICK = ROOT / "fixtures/quick-run"
 LONG_LABEL = "a-very-long-label-" * 5 + "xy"
 LONG_WORKLOAD = "fused_rmsnorm_rope_attention_with_a_long_name_bf16_128x4864x896x64x14_causal"
+BOXES = "all => all.map(one => one.getBoundingClientRect().toJSON())"
 MANY = [f"{kind}_f32_{n}" for kind in ("matmul", "scan", "gelu") for n in range(1, 101)]
 
 
@@ -61,6 +65,34 @@ def box(page, selector):
     return page.locator(selector).first.bounding_box()
 
 
+def overlap(a, b):
+    return all(
+        a[low] < b[high] and b[low] < a[high]
+        for low, high in (("left", "right"), ("top", "bottom"))
+    )
+
+
+def is_in_sight(page, selector):
+    """Nothing covers its first or its last corner."""
+    return page.locator(selector).first.evaluate("""one => {
+        const { left, top, right, bottom } = one.getBoundingClientRect();
+        return [[left + 2, top + 2], [right - 2, bottom - 2]].every((at) => one.contains(document.elementFromPoint(...at)));
+    }""")
+
+
+def scroll_to(page, y):
+    page.evaluate(
+        "y => new Promise(done => { scrollTo(0, y); requestAnimationFrame(() => requestAnimationFrame(done)); })",
+        y,
+    )
+
+
+def hide(page, *names):
+    page.locator("#controls details").evaluate("one => one.open = true")
+    for label in page.locator("#contenders label:has(:enabled)").all():
+        label.locator("input").set_checked(label.inner_text()[1:].strip() not in names)
+
+
 def large():
     rng = random.Random(0)
     times = [{name: rng.randint(10**4, 10**6) for name in MANY} for _ in range(12)]
@@ -70,7 +102,13 @@ def large():
 def test_the_first_screen_has_the_answer_a_chart_the_date_and_the_machine(opened):
     page = opened(QUICK)
     header = page.inner_text("header")
-    for words in ("asm is fastest overall", "0.378× ±6.6%", "2026-12-25", "AMD EPYC"):
+    for words in (
+        "asm is fastest overall",
+        "0.378× ±6.6%",
+        "2026-12-25",
+        "AMD EPYC",
+        "Nothing failed",
+    ):
         assert words in header
     assert page.locator("#overall .bar").count() == 2
     assert box(page, "header")["height"] < 800
@@ -82,8 +120,15 @@ def test_a_real_run_has_every_chart(opened):
         assert page.locator(f"#{chart} :is(.point, .lane)").count() > 0, chart
     assert page.locator("#scaling h3").all_inner_texts() == ["matmul_f32_NxNxN"]
     assert page.locator("#scaling .xtick").all_text_contents() == ["128", "256", "512"]
-    named = page.locator("#rooflines .annotation").all_text_contents()
-    assert {"236 GFLOP/s", "49.4 GB/s", "matmul"} <= set(named)
+    asm = page.locator("#rooflines .grid > div").last
+    timed = {name for name in workloads(page) if not name.startswith("gelu")}
+    assert set(asm.locator(".annotation").all_text_contents()) == {
+        "236 GFLOP/s",
+        "49.4 GB/s",
+        *timed,
+    }
+    names = asm.locator(".annotation-text").evaluate_all(BOXES)
+    assert not any(overlap(*pair) for pair in combinations(names, 2))
     colours = set()
     for theme in ("light", "dark"):
         page.select_option("#theme", theme)
@@ -95,10 +140,12 @@ def random_run(rng):
     """Contenders from level to far apart, some of them with holes, paired or not."""
     rows, names = [], [f"matmul_f32_{n}" for n in (8, 16, 24)] + ["scan_f32_8"]
     speeds = {f"c{n}": rng.choice([1, 1, 1.002, 1.05, 3]) for n in range(rng.randint(1, 4))}
-    noise, rounds = rng.choice([0.001, 0.03]), rng.choice([0, 1, 6, 6])
+    noise, rounds = rng.choice([0.001, 0.03, 0.3]), rng.choice([0, 1, 2, 6, 6])
     for name in names:
         turns = {
-            system: [[int(10**6 * speed * rng.gauss(1, noise))] for _ in range(rounds or 1)]
+            system: [
+                [int(10**6 * speed * rng.lognormvariate(0, noise))] for _ in range(rounds or 1)
+            ]
             for system, speed in speeds.items()
         }
         own = paired_run(turns, [name])
@@ -125,6 +172,16 @@ def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
         page.select_option("#metric", label=metric)
         page.fill("#filter", word)
         assert page.inner_text("#answers") in report["answer"]
+    page.fill("#filter", "")
+    if "c2" in page.inner_text("thead") and page.locator("#contenders input").nth(1).is_enabled():
+        hide(page, "c1")
+        kept = write("kept.jsonl", [row for row in rows if row["system"] != "c1"])
+        view = View(load(kept), None, None, 0.01)
+        assert page.inner_text("#answers") == f"Without c1: {headline(*view.overalls[0])}"
+        assert page.locator("tbody .last").all_inner_texts() == [
+            line.winner.name if line.winner else no_winner_text(line) or "no contest"
+            for line in view.reports()[0].lines
+        ]
 
 
 def test_hiding_a_contender_leaves_the_contest_to_the_others(opened):
@@ -136,8 +193,63 @@ def test_hiding_a_contender_leaves_the_contest_to_the_others(opened):
     assert page.inner_text("#answers").startswith("c is fastest overall")
     page.get_by_text("Contenders", exact=True).click()
     page.locator("#contenders input").last.uncheck()
-    assert page.inner_text("#answers").startswith("a is fastest overall: b takes 1.651×")
+    assert page.inner_text("#answers").startswith("Without c: a is fastest overall: b takes 1.651×")
     assert page.locator("tbody .last").all_inner_texts() == ["b", "a"]
+
+
+def test_nothing_is_said_for_the_sake_of_a_hidden_contender(opened):
+    page = opened(QUICK)
+    page.select_option("#metric", label="kernel_ns")  # only tiny has a device timer
+    assert set(page.locator("tbody .last").all_inner_texts()) == {"no winner, for timers differ"}
+    hide(page, "tiny")
+    report = load(*QUICK.glob("*torch*"), *QUICK.glob("*asm*")).report("kernel_ns")
+    winners = [line.winner and line.winner.name for line in report.lines]
+    shown = page.locator("tbody .last").all_inner_texts()
+    assert [name if name in ("torch", "asm") else None for name in shown] == winners
+    assert "asm" in winners
+    hide(page, "asm")
+    assert "No other contender's result compares with that of torch" in page.inner_text("#answers")
+    page.select_option("#metric", label="latency_ns")
+    hide(page, "tiny", "asm")
+    assert page.inner_text("#answers") == "Only torch is shown, so there is nothing to compare."
+    assert set(page.locator("tbody .last").all_inner_texts()) == {"no contest"}
+
+    hide(page)
+    page.select_option("#metric", label="kernel_ns")
+    page.get_by_role("button", name="tiny").click()  # its column has times, and no ratios
+    cells = load(QUICK).cells("kernel_ns")
+    by_time = sorted(cells, key=lambda name: cells[name][1].median_ns)
+    assert workloads(settled(page)) == by_time
+    assert page.locator("#spread .row:not(.axis) .label").all_inner_texts() == by_time
+
+
+def test_the_widest_interval_has_a_bar_that_ends_in_arrows(opened):
+    page = settled(
+        opened(write("a.jsonl", paired_run({"a": [[1000], [1000]], "b": [[500], [3000]]})))
+    )
+    assert "(a very wide interval)" in page.inner_text("#answers")
+    for chart in ("overall", "ratios"):
+        assert page.locator(f"#{chart} .bar.past-left.past-right").count() == 1
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_links_land_on_their_sections_and_causes(opened, width):
+    times = dict.fromkeys(MANY[:60], 1000)
+    failed = times | {MANY[0]: "error", MANY[1]: "failed"}
+    rows = [stream(name, times) for name in "abcd"]
+    page = opened(write("a.jsonl", *rows, stream("e", failed)), width=width)
+    for name in ("environments", "failures", "charts", "results"):
+        page.click(f"nav [href='#{name}']")
+        settled(page)
+        assert is_in_sight(page, f"#{name} h2") and box(page, f"#{name} h2")["y"] < 120, name
+    page.get_by_role("link", name="why error").click()
+    assert (
+        page.inner_text(":target") == f"CRASHED: e ended in an error on {MANY[0]}. Cause: why error"
+    )
+    assert is_in_sight(page, ":target") and "Nothing failed" not in page.inner_text("body")
+    if width > 700:
+        scroll_to(page, 2000)
+        assert is_in_sight(page, "thead th") and is_in_sight(page, "thead th:last-child")
 
 
 def test_totals_follow_the_filter_and_an_empty_one_says_so(opened):
@@ -193,6 +305,8 @@ def test_long_names_hide_no_number_and_collapse_no_chart(opened, width):
         assert figure.bounding_box()["x"] + figure.bounding_box()["width"] <= width
     for plot in ("#overall .track", "#ratios .track", "#scaling .nsewdrag", "#rooflines .nsewdrag"):
         assert box(page, plot)["width"] > 250, plot
+    assert page.evaluate("""[...document.querySelectorAll("header p, .key, th, td")].every(
+        (one) => one.scrollHeight <= one.clientHeight + 1 && one.getBoundingClientRect().right <= innerWidth)""")
     is_pinned = page.evaluate("getComputedStyle(controls).position") == "sticky"
     assert is_pinned == (width > 700)
 
@@ -204,10 +318,12 @@ def test_a_large_report_sorts_filters_and_keeps_its_headings_in_sight(opened):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.eval_on_selector("#results .scroll", "box => box.scrollTo(500, 3000)")
     assert box(page, "thead th")["x"] == box(page, "tbody th")["x"]
-    assert box(page, "thead th")["y"] == box(page, "#results .scroll")["y"]
+    scroll_to(page, box(page, "#results .scroll")["y"] + 200)
+    assert is_in_sight(page, "thead th") and is_in_sight(page, "thead th:last-child")
     page.locator("#ratios").scroll_into_view_if_needed()
     page.locator("#ratios .scroll").evaluate("box => box.scrollTo(0, 9000)")
-    assert box(page, "#ratios .axis")["y"] == box(page, "#ratios .scroll")["y"]
+    scroll_to(page, page.evaluate("scrollY") + box(page, "#ratios .scroll")["y"] + 200)
+    assert is_in_sight(page, "#ratios .axis")
     for _ in range(2):
         page.get_by_role("button", name="c0 (baseline)").click()
     assert workloads(page)[0] == max(MANY, key=times[0].get)
@@ -237,5 +353,5 @@ def test_text_from_rows_stays_text(opened):
     page = opened(write("a.jsonl", rows, stream("b", {HOSTILE: 9})))
     page.check("#details")
     assert workloads(settled(page))[0] == HOSTILE
-    assert page.locator("img, main a").count() == 0
+    assert page.locator("img, a:not([href^='#'])").count() == 0
     assert HOSTILE in page.locator("#ratios .label").all_inner_texts()
