@@ -37,6 +37,13 @@ def definition_of(root: Any) -> str:
     return "\n".join(_text_of(value, home) for value in used_by(root))
 
 
+def code_of(root: Any) -> str:
+    """As `definition_of`, without the values that it captures, such as random weights."""
+    home = _package_of(root)
+    parts = (part for part in used_by(root) if callable(part) or isinstance(part, ModuleType))
+    return "\n".join(_text_of(part, home) for part in parts)
+
+
 def _package_of(value: Any) -> str:
     """Which counts as the user's own even when it is installed, unless it is a framework."""
     package = str(getattr(value, "__module__", "")).partition(".")[0]
@@ -104,7 +111,7 @@ def _text_of(value: Any, home: str) -> str:
     if isinstance(value, _PLAIN):
         return repr(value)
     if isinstance(value, FunctionType) and _is_own(value, home):
-        return _code_of(value.__code__)
+        return _statements_of(value.__code__)
     if is_array(value):
         content = zlib.crc32(stored(value).tobytes()) if dtype_of(value) else ""
         return f"{tuple(value.shape)} {value.dtype} {content}"
@@ -124,7 +131,7 @@ class _Targets(ast.NodeTransformer):
         return ast.List(node.elts, node.ctx) if isinstance(node.ctx, ast.Store) else node
 
 
-def _code_of(code: CodeType) -> str:
+def _statements_of(code: CodeType) -> str:
     """Its parameters and statements, or where there is no source, its bytecode."""
     try:
         nodes = ast.walk(_Targets().visit(ast.parse("".join(linecache.getlines(code.co_filename)))))
