@@ -26,6 +26,10 @@ class Counters:
     def __init__(self) -> None:
         self.working: list[int] | None = None  # None stands for every thread
 
+    def waited_ns(self) -> int:
+        """For a core, by the working threads, since they began."""
+        return sum(waiting_ns for _, waiting_ns in _schedules(self.working).values())
+
     @contextlib.contextmanager
     def adding_to(self, growth: Counter[str]) -> Iterator[None]:
         """Counters that the system lacks stay at zero."""

@@ -166,7 +166,8 @@ def _of_samples(series: Series) -> Iterator[tuple[str, str]]:
 def _of_machine(series: Series) -> Iterator[tuple[str, str]]:
     counters = series.counters
     wall_ns = max(counters["wall_ns"], 1)
-    if (waited := counters["waited_ns"] / max(counters["cpu_ns"], wall_ns)) > _DISTURBED:
+    if counters["waited_ns"] > _DISTURBED * max(counters["cpu_ns"], wall_ns):
+        waited = counters["waited_ns"] / max(counters["cpu_ns"], 1)
         yield "preempted", f"threads waited for a core {waited:.0%} as long as they ran"
     if counters["stolen_ns"] > max(_DISTURBED * wall_ns, _STEAL_TICKS_NS):
         yield "steal", f"the hypervisor took {counters['stolen_ns'] / wall_ns:.0%} of the time"

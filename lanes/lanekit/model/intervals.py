@@ -91,6 +91,11 @@ def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
         median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
         for ours, theirs in rounds
     ]
+    return of_rounds(values)
+
+
+def of_rounds(values: Sequence[float]) -> Estimate:
+    """From a log ratio for each round."""
     mean, variance = _mean_and_variance_of_mean(values)
     return Estimate(mean, math.sqrt(variance), len(values) - 1, by_round=tuple(values))
 
@@ -103,7 +108,7 @@ class Runs:
     variance: float
 
     @classmethod
-    def of(cls, times: Sequence[int]) -> Runs:
+    def of(cls, times: Sequence[float]) -> Runs:
         logs = list(map(math.log, times if all(times) else [time or 1 for time in times]))
         # A median varies π/2 times as much as a mean does.
         return cls(len(logs), _mean_and_variance_of_mean(logs)[1] * math.pi / 2)

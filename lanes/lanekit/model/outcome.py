@@ -25,6 +25,7 @@ class Outcome:
             if more and more.fields.get("depth") == series.fields.get("depth"):
                 for turn in more.turns:
                     series.add(turn)
+                series.retaken += more.retaken
         self.fields["calls_checked"] += later.fields["calls_checked"]
         self.fields["passes"] = self.fields.get("passes", 1) + 1
         known = {own["name"] for own in (*self.flags, *self.fields.get("flags", []))}

@@ -13,7 +13,7 @@ from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.statistics import median_of_samples, quantiles
-from lanekit.model.turn import KERNEL, LATENCY, METRICS
+from lanekit.model.turn import FORWARD, KERNEL, LATENCY, METRICS
 
 _LONGEST_NOTE = 2000
 
@@ -72,6 +72,7 @@ class RowBuilder:
                 "median_ns": median_ns,
                 "p10_ns": p10_ns,
                 "p90_ns": p90_ns,
+                "mean_ns": series.mean_ns,
                 "flops": spec.flops,
                 "moved_bytes": spec.moved_bytes,
                 "timer": "device" if on_device else "wall",
@@ -79,6 +80,8 @@ class RowBuilder:
                 **outcome.fields,
                 "flags": [*noise, *doubts[metric], *of_worker, *outcome.flags],
             }
+            if FORWARD in measured:
+                row["forward_ns"] = measured[FORWARD].mean_ns
             if series.clocks_mhz:
                 row["clock_mhz"] = median_of_samples(series.clocks_mhz)
             if self._raw:

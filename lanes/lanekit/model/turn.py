@@ -6,6 +6,7 @@ from lanekit.model.wire import Message, Request
 
 METRICS = ("kernel_ns", "latency_ns", "dispatch_ns", "pipeline_ns")
 KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS
+FORWARD = "forward_ns"  # sampled like a metric, beside a backward pass; it has no row of its own
 PIPELINE_DEPTH = 16
 _DISTURBED = 0.1  # of a turn's time, for which one of its threads was denied a core
 
@@ -19,6 +20,8 @@ class Turn(Message):
     driver_ns: int = 0  # the whole turn, on the driver's own clock
     aside_ns: int = 0  # of that, for checking outputs or putting inputs back between calls
     clock_mhz: int | None = None  # the device's, as the turn ended
+    lead_in_ns: list[int] = field(default_factory=list)  # of the calls before its samples
+    stalled_ns: int = 0  # of those and the samples, for which the machine ran something else
 
     @property
     def is_disturbed(self) -> bool:
@@ -30,7 +33,7 @@ class Turn(Message):
 class TurnRequest(Request[Turn]):
     metric: str
     count: int
-    lead_in: int = 0  # untimed calls first, to win back caches after someone else's turn
+    lead_in: int = 0  # calls that are no samples, to win back caches after someone else's turn
     depth: int = 1  # calls in one pipeline sample
     prime: bool = False  # an untimed call before every pipeline sample
     warming: bool = False

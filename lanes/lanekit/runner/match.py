@@ -7,7 +7,16 @@ from dataclasses import replace
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.turn import DISPATCH, KERNEL, LATENCY, METRICS, PIPELINE, Turn, TurnRequest
+from lanekit.model.turn import (
+    DISPATCH,
+    FORWARD,
+    KERNEL,
+    LATENCY,
+    METRICS,
+    PIPELINE,
+    Turn,
+    TurnRequest,
+)
 from lanekit.model.worker_messages import Finish, Prepare
 from lanekit.runner.experience import Experience
 from lanekit.runner.order import balanced_order
@@ -16,7 +25,7 @@ from lanekit.timing.sampler import Retakes, sample
 from lanekit.timing.warm_up import WarmUp, warm_up
 from lanekit.worker.interface import Worker
 
-_SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE)
+_SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE, FORWARD)
 _CLOSE = 1.5  # times a contender's own call
 
 
@@ -56,7 +65,8 @@ class Match:
         for index in self._order(0):
             with self._awake(index) as worker:
                 precedent, pace = self._experiences[index].precedent, self._experiences[index].pace
-                self._requests[index] = Prepare(specs[index], seed, precedent)
+                is_first = not pace.medians_ns
+                self._requests[index] = Prepare(specs[index], seed, precedent, is_first)
                 prepared = worker.perform(self._requests[index])
                 warmed = warm_up(worker.perform, prepared.call_ns, worker.hello, pace)
                 self._warm_ups[index], self._checked_calls[index] = warmed, prepared.calls

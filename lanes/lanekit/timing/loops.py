@@ -53,8 +53,8 @@ def take_samples(
     cold: bool = False,
     clock: Callable[[], int] = time.perf_counter_ns,
     wait: Callable[[], None] | None = None,
-) -> list[int]:
-    """`wait` stands in for the device's `synchronize`."""
+) -> tuple[list[int], list[int]]:
+    """The times of the lead-in, and the samples. `wait` stands in for `device.synchronize`."""
     synchronize = wait or device.synchronize
 
     def run(metric: str, count: int, evicting: bool, prime: bool) -> list[int]:
@@ -67,14 +67,14 @@ def take_samples(
     collecting = gc.isenabled()
     gc.disable()  # the harness's own garbage must not be collected inside a sample
     try:
-        run(LATENCY, request.lead_in, False, False)
+        lead_in = run(LATENCY, request.lead_in, False, False)
         if request.metric == KERNEL:
             samples = _device_samples(request.count, lambda: function(*arguments), device, cold)
         else:
             samples = run(request.metric, request.count, cold, request.prime)
         if request.metric in (DISPATCH, KERNEL) and device.asynchronous:
             synchronize()
-        return [sample // request.depth for sample in samples]
+        return lead_in, [sample // request.depth for sample in samples]
     finally:
         if collecting:
             gc.enable()

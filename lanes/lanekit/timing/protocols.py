@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lanekit.model.settings import Settings
 from lanekit.model.turn import (
     DISPATCH,
+    FORWARD,
     KERNEL,
     LATENCY,
     PIPELINE,
@@ -19,7 +20,8 @@ _LONGEST_LED_IN_NS = 10_000_000  # a longer call wins its caches back early on
 _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
-_FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1}
+_FORWARD_SHARE = 0.25  # beyond the budget, and only where a backward pass is timed
+_FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1, FORWARD: 2}
 
 
 def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
@@ -33,7 +35,7 @@ def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
     if any(device.asynchronous for device in devices):
         shares[DISPATCH] = 0.1
     shares[PIPELINE] = 0.15
-    return {LATENCY: 1 - sum(shares.values()), **shares}
+    return {LATENCY: 1 - sum(shares.values()), **shares, FORWARD: _FORWARD_SHARE}
 
 
 def quotas_for(
@@ -81,5 +83,7 @@ def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> Tur
     if metric == PIPELINE:
         depth = max(2, min(PIPELINE_DEPTH, int(budget_ns / _FEWEST_SAMPLES / call_ns)))
     most = _MOST_QUEUED if metric in (DISPATCH, KERNEL) else _MOST_SAMPLES_A_TURN
+    if metric == FORWARD:  # `call_ns` is the backward pass's, and says nothing of this one
+        most = 1
     count = max(1, min(most, int(turn_ns / (call_ns * depth + evict_ns))))
     return TurnRequest(metric, count, lead_in=int(call_ns < _LONGEST_LED_IN_NS), depth=depth)

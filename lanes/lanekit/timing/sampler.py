@@ -7,6 +7,9 @@ from lanekit.model.series import Series
 from lanekit.model.turn import PIPELINE, Turn, TurnRequest
 from lanekit.timing.stopping import StoppingRule
 
+# In turns of one length, a slow call that recurs could always come first, and pass for a cold one.
+_SHIFT_EVERY = 4  # so one turn in so many has a further call
+
 
 @dataclass(frozen=True)
 class Quota:
@@ -48,9 +51,13 @@ def sample(
     while playing:
         turns = {}
         for index in filter(playing.__contains__, order(cycle)):
-            count = playing[index].rule.next_count(playing[index].turn.count, results[index])
-            turns[index] = take(index, replace(playing[index].turn, count=count, depth=depth))
+            usual = playing[index].turn
+            count = playing[index].rule.next_count(usual.count, results[index])
+            lead_in = usual.lead_in * (2 if cycle % _SHIFT_EVERY == 1 else 1)
+            turns[index] = take(index, replace(usual, count=count, depth=depth, lead_in=lead_in))
         if retakes and retakes.are_granted(turns.values()):
+            for index, turn in turns.items():
+                results[index].retaken.append(turn)
             continue
         for index, turn in turns.items():
             results[index].add(turn)

@@ -25,7 +25,7 @@ from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import tier_for
-from lanekit.model.turn import LATENCY, PIPELINE, Turn, TurnRequest
+from lanekit.model.turn import FORWARD, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.model.worker_messages import Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
@@ -34,6 +34,7 @@ from lanekit.verify.repeats import Repeats
 from lanekit.verify.waiting import refuse_if_download_works
 from lanekit.worker.profile import profile_call
 
+_TRIES_IN_PLACE = 4
 _PARTING_S = 0.0002  # for the driver to leave its core
 # What checking further calls may cost: a share of the budget, or this beside starting a process.
 _REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
@@ -58,7 +59,7 @@ def set_up(
 
 
 class Measurement:
-    """`verifier` makes one from a seed."""
+    """`verifier` makes one from a seed. `forward` runs what a backward pass follows."""
 
     def __init__(
         self,
@@ -67,14 +68,18 @@ class Measurement:
         settings: Settings,
         phases: Phases,
         clock: Clock,
+        forward: Callable[[], None] | None = None,
     ) -> None:
         self._binding, self._device, self._make_verifier = binding, binding.device, verifier
         self._settings, self._phases, self._clock = settings, phases, clock
         self._counters, self._has_pool = Counters(), False
+        self._forward, self._timer_calls = forward, 0
         self._lacks_room = binding.waiter.holds_results and settings.protocol != "fixed"
 
-    def prepare(self, seed: int, precedent: Precedent | None = None) -> Prepared:
-        self._verify(seed, precedent)
+    def prepare(
+        self, seed: int, precedent: Precedent | None = None, is_first: bool = True
+    ) -> Prepared:
+        self._verify(seed, precedent, is_first)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
         if self._binding.was_interpreted:
@@ -100,44 +105,82 @@ class Measurement:
             if times_ns:
                 aside_ns = self._clock.now_ns() - began_ns - sum(times_ns)
                 return Turn(times_ns, calls=len(times_ns), aside_ns=aside_ns)
+        if self._binding.inplace and request.metric in (PIPELINE, KERNEL):
+            return self._turn_in_place(request)
         if request.metric == PIPELINE and self._lacks_room:
             # A batch keeps all its results, and the first one pays for getting their memory.
             self._timed_turn(replace(request, count=1, warming=True))
             self._lacks_room = False
         return self._timed_turn(request)
 
+    def _turn_in_place(self, request: TurnRequest) -> Turn:
+        """No call may be timed on another's output. Without samples, the latency's stand in."""
+        if request.metric == KERNEL:
+            for _ in range(_TRIES_IN_PLACE):
+                self._timer_calls = 0
+                turn = self._timed_turn(request)
+                if self._timer_calls == len(turn.samples_ns) or not turn.samples_ns:
+                    return turn
+        return Turn([])
+
     def _timed_turn(self, request: TurnRequest) -> Turn:
-        now_ns, samples, calls = self._clock.now_ns, [], 0
+        now_ns, samples, lead_in, calls = self._clock.now_ns, [], [], 0
         growth: Counter[str] = Counter()
-        aside_ns, paused_ns = 0, now_ns()
+        aside_ns, waking_ns, paused_ns = 0, 0, now_ns()
         for part in self._verifier.parts(request):
             aside_ns += now_ns() - paused_ns
             calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
             self._phases.timing = True
-            rest = self._wake_pool(part) if self._has_pool else part
+            if self._has_pool:
+                first_ns, waited_ns = self._wake_pool(part)
+                lead_in, waking_ns = lead_in + first_ns, waking_ns + waited_ns
             with self._counters.adding_to(growth):
-                samples += self._samples(rest)
+                first_ns, times_ns = self._samples(
+                    replace(part, lead_in=0) if self._has_pool else part
+                )
+            lead_in += first_ns
+            samples += times_ns
             self._phases.timing, paused_ns = False, now_ns()
         if not self._device.threads_crowd:
             growth["denied_ns"] = denied_ns(growth, len(allowed_cores() or ()))
         # Threads that share a core use no more of it than one would, but they wait.
         wanted_ns = growth["cpu_ns"] + growth["waited_ns"]
         self._has_pool |= self._settings.protocol != "fixed" and wanted_ns > 1.2 * growth["wall_ns"]
-        return Turn(samples, dict(growth), self._device.throttling(), calls, aside_ns=aside_ns)
+        stalled_ns = (growth["denied_ns"] + growth["stolen_ns"] + waking_ns) // request.depth
+        return Turn(
+            samples,
+            dict(growth),
+            self._device.throttling(),
+            calls,
+            aside_ns=aside_ns,
+            lead_in_ns=lead_in if request.metric in (LATENCY, FORWARD) else [],  # timed alike
+            stalled_ns=0 if request.metric == KERNEL else stalled_ns,
+        )
 
-    def _wake_pool(self, turn: TurnRequest) -> TurnRequest:
-        """Make the untimed calls, give each thread a core, and return the rest of the turn."""
+    def _wake_pool(self, turn: TurnRequest) -> tuple[list[int], int]:
+        """Make the lead-in, and give each thread a core. Return its times, and their waiting."""
         self._clock.sleep(_PARTING_S)
-        self._samples(TurnRequest(LATENCY, 0, lead_in=turn.lead_in))
+        before_ns = self._counters.waited_ns()
+        lead_in, _ = self._samples(replace(turn, count=0))
+        waited_ns = self._counters.waited_ns() - before_ns
         part_threads(self._counters.working)
-        return replace(turn, lead_in=0)
+        return lead_in, max(waited_ns, 0)
 
-    def _samples(self, turn: TurnRequest) -> list[int]:
+    def _samples(self, turn: TurnRequest) -> tuple[list[int], list[int]]:
         binding, cold, now_ns = self._binding, self._settings.cold, self._clock.now_ns
         function, arguments, wait = binding.function, binding.arguments, binding.waiter.wait
+        if turn.metric == FORWARD and self._forward:
+            function, arguments = self._forward, ()
+        elif turn.metric == KERNEL and binding.inplace:
+            function = self._counted_call
         with binding.float_mode:
             return take_samples(turn, function, arguments, self._device, cold, now_ns, wait)
+
+    def _counted_call(self, *arguments: object) -> object:
+        """A device's timer calls again when its gate was too short."""
+        self._timer_calls += 1
+        return self._binding.function(*arguments)
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
@@ -166,10 +209,12 @@ class Measurement:
         peak_bytes = self._binding.first_call.get("peak_memory_bytes")
         if isinstance(peak_bytes, int) and peak_bytes > memory.LARGE_BYTES:
             memory.release_holes_if_large()
+        if self._binding.inplace:
+            next(self._verifier.parts(TurnRequest(LATENCY, 1)))  # which puts the inputs back
         with self._binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 
-    def _verify(self, seed: int, precedent: Precedent | None = None) -> None:
+    def _verify(self, seed: int, precedent: Precedent | None = None, is_first: bool = True) -> None:
         self._phases.enter("verify", "making inputs")
         with standard_mode():
             self._verifier = self._make_verifier(seed)
@@ -187,6 +232,7 @@ class Measurement:
             allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.precedent else allowance_s),
             call_ns=self._binding.last_call_ns,
             moved_bytes=self._binding.spec.moved_bytes,
+            is_first=is_first,
         )
 
     @contextlib.contextmanager

@@ -107,3 +107,9 @@ def test_a_row_has_the_gpus_clock_and_says_if_it_moved(first_mhz, names):
 def test_a_long_build_log_is_cut_to_its_errors():
     log = f"c++ {'-isystem /usr/include ' * 60}\nmain.cpp:3:9: error: no such name\nninja: stopped"
     assert one_line(RuntimeError(log)) == "RuntimeError: main.cpp:3:9: error: no such name"
+
+
+def test_waiting_is_told_as_a_share_of_the_time_that_threads_ran():
+    series = series_of(STEADY, waited_ns=2 * 10**8, cpu_ns=10**8)
+    (found,) = flags_for(series, 40, device_timer=False)
+    assert found["cause"] == "threads waited for a core 200% as long as they ran"

@@ -33,7 +33,7 @@ class Queue:
         self.now, self.events = self.now + 5000, self.events + "e"
 
     def take(self, request, cold=False):
-        return Turn(take_samples(request, self.call, [0], self, cold, lambda: self.now))
+        return Turn(take_samples(request, self.call, [0], self, cold, lambda: self.now)[1])
 
 
 class Scripted:
