@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from collate.analysis.columns import Column
 from collate.analysis.join import BEYOND_NOISE, Cell
+from collate.analysis.totals import FORWARD_PASS, SLOW_CALLS, total_time
 from lanekit.model import intervals
 
 DEFAULT_MARGIN = 0.01
@@ -19,6 +20,12 @@ MARKS = {  # those that need a legend
     "is no ratio. Have both import one definition",
     "cost": "its producer counts other flops or bytes",
     "unpaired": "not measured in turns with the baseline, so the machine's noise does not cancel",
+    "relative": "the machine's change of speed is taken out, by the paired turns with the control",
+    "control": "its code is the same on both sides, so its change is put down to the machine",
+    SLOW_CALLS: "on one side, some calls take far longer than the median shown, so the ratio and "
+    "the verdict are of the mean times",
+    FORWARD_PASS: "the forward passes differ, so the ratio and the verdict are of forward and "
+    "backward together. The times shown are the backward's",
 }
 
 
@@ -57,12 +64,17 @@ def compare(
         unseen = _DRIFT_BETWEEN_SESSIONS if few else 0.0
         ratio = cell.median_ns / base.median_ns
         estimate = intervals.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
-    interval = estimate.interval()
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
+    extremes, widest = (least, most), widest_bounds(cell, base)
+    if total := total_time(cell, base, pairs, estimate):
+        shift = total.estimate.ratio / estimate.ratio
+        extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
+        estimate, marks = total.estimate, (*marks, total.mark)
+    interval = estimate.interval()
     verdict = intervals.verdict(interval, margin)
     if verdict == "unclear":  # a gap far beyond noise needs no interval
-        verdict = intervals.verdict(widest_bounds(cell, base), margin)
+        verdict = intervals.verdict(widest, margin)
     low, high = interval or (None, None)
     return Comparison(
         ratio=estimate.ratio,
@@ -72,8 +84,13 @@ def compare(
         paired_rounds=len(pairs),
         marks=marks,
         _estimate=estimate,
-        _extremes=(least, most),
+        _extremes=extremes,
     )
+
+
+def _stretched(bounds: tuple[float, float], shift: float) -> tuple[float, float]:
+    """Bounds on the usual calls, made to hold for the total too."""
+    return bounds[0] * min(shift, 1), bounds[1] * max(shift, 1)
 
 
 def widest_bounds(cell: Cell, base: Cell) -> tuple[float, float]:

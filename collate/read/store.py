@@ -21,7 +21,7 @@ from collate.read.validate import undo_pandas
 from lanekit.model.rows import Row
 
 _UNTIMED = ""  # in place of a metric: such a row stands for all of them
-_NUMBERS_A_RECORD = 6  # workload, traits, median, p10, p90, samples
+_NUMBERS_A_RECORD = 8  # workload, traits, median, p10, p90, samples, mean, forward
 _PACKED = struct.Struct(f"{_NUMBERS_A_RECORD}q")
 _pack = _PACKED.pack
 _MEASURED = itemgetter("metric", "flops", "moved_bytes", "median_ns", "p10_ns", "p90_ns", "samples")
@@ -46,7 +46,9 @@ class Store:
     def add(self, stream: PackedStream, row: Row, text: bytes) -> None:
         """This runs for every row, so it is written for speed."""
         math, flags, status = row.get("math"), row.get("flags"), row["status"]
-        names = tuple(map(_NAME, flags)) if flags and "stream_id" in row else ()
+        is_ours = "stream_id" in row  # or else the schema does not vouch for its further fields
+        names = tuple(map(_NAME, flags)) if flags and is_ours else ()
+        mean = forward = 0
         if math is not None and type(math) is not str:
             math = None
         if "loaded_code" in row and stream.has_id:
@@ -54,6 +56,8 @@ class Store:
         if status == "ok":
             metric, flops, moved_bytes, median, p10, p90, samples = _MEASURED(row)
             timer = row.get("timer", "wall")
+            if is_ours:
+                mean, forward = row.get("mean_ns", 0), row.get("forward_ns", 0)
         else:
             metric, timer = _UNTIMED, "wall"
             flops = moved_bytes = median = p10 = p90 = samples = 0
@@ -65,10 +69,10 @@ class Store:
             shared = self._traits_numbers[traits] = len(self.traits)
             self.traits.append(Traits(status, timer, math, int(flops), int(moved_bytes), names))
         try:
-            record = _pack(workload, shared, median, p10, p90, samples)
+            record = _pack(workload, shared, median, p10, p90, samples, mean, forward)
         except struct.error:  # 20.0 is an integer to JSON Schema
-            times = (min(int(time), 2**63 - 1) for time in (median, p10, p90, samples))
-            record = _pack(workload, shared, *times)
+            times = (median, p10, p90, samples, mean, forward)
+            record = _pack(workload, shared, *(min(int(time), 2**63 - 1) for time in times))
         if (columns := stream.packed.get(metric)) is None:
             columns = stream.packed[metric] = (bytearray(), array("q"))
         columns[0].extend(record)
@@ -115,8 +119,8 @@ class PackedStream(Stream):
         packed, places = self.packed[metric]
         new = tuple.__new__  # several times as fast as Record(...)
         return [
-            (names[name], new(Record, (traits[shared], median, p10, p90, samples, self, place)))
-            for (name, shared, median, p10, p90, samples), place in zip(
+            (names[name], new(Record, (traits[shared], mid, p10, p90, n, mean, fore, self, place)))
+            for (name, shared, mid, p10, p90, n, mean, fore), place in zip(
                 _PACKED.iter_unpack(packed), places
             )
         ]

@@ -31,6 +31,8 @@ class Record(NamedTuple):
     p10_ns: int
     p90_ns: int
     samples: int
+    mean_ns: int  # 0 where the row has none,
+    forward_ns: int  # and likewise
     stream: Stream
     place: int  # by which its stream finds the row
 
