@@ -16,12 +16,15 @@ class Specs:
         self._stated: dict[str, Row] = {}
         self.digests: dict[str, set[str]] = {}  # by name, of each definition that it came with
         self._known: dict[str, WorkloadSpec | None] = {}
+        self._compared: set[str] = set()  # the names that `versus.compare` made
 
     def take_in(self, meta: Row) -> None:
         stated = meta.get("workload_specs", []) if "stream_id" in meta else []
         for index, fields in enumerate(stated):
             first = self._stated.setdefault(fields["name"], fields)
             self.digests.setdefault(fields["name"], set()).add(fields["digest"])
+            if meta.get("one_process"):
+                self._compared.add(fields["name"])
             if fields == first:
                 stated[index] = first  # thousands of streams then share one copy
 
@@ -40,4 +43,6 @@ class Specs:
     def identity(self, name: str) -> object:
         """The same for every spelling of one workload, such as 1k and 1024."""
         spec = self.of(name)
+        if spec and name in self._compared:  # whose `dims` are those of the first argument only
+            return spec.identity, spec.digest
         return spec.identity if spec else name

@@ -4,14 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from collate.analysis.standing import standings
 from lanekit.calls.task import Terms
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
+from lanekit.model.goal import Goal
 from versus.functions.contest import Contest, Entries
-from versus.functions.result import Compared, check_number
+from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
-_FEWEST_ROUNDS_TO_STOP_EARLY = 8  # fewer can agree by chance
 _MOST_FLOPS = 1e30  # that a row can hold
 _CLOCK = Clock()
 
@@ -35,12 +36,13 @@ def compare(
     """Check each function as `check` does, and time those that pass in paired turns.
 
     The first is the baseline, and by default the reference. A wrong one gets an entry without a
-    time. With `backward`, the backward pass is what is timed.
+    time. With `backward`, the times are the backward pass's, and a forward pass that differs
+    counts in the ratio. It waits for any other measurement on this machine to end.
 
     precision: sampling stops when each ratio is known to within this many percent,
     time_limit: or after this many seconds, by default 1.5.
     flops: of one call, for the rate.
-    name: the workload's, in the table and the rows.
+    name: the operation's, to which the table and the rows add the dtype and the shapes.
     """
     if not (isinstance(contenders, Mapping) and contenders):
         raise UsageError('contenders is a dict of functions, as in {"old": f, "new": g}')
@@ -65,13 +67,8 @@ def compare(
         flops=int(flops or 0),
     )
     contest = Contest(entries, _CLOCK)
-    contest.measure(lambda: _is_precise(contest, precision), time_limit or _SAMPLING_S)
+    goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
+    contest.measure(
+        goal, lambda report: not any(one.more_rounds for one in standings(report, goal))
+    )
     return Compared(contest, time_limit or _DECIDING_S)
-
-
-def _is_precise(contest: Contest, percent: float) -> bool:
-    if contest.rounds < _FEWEST_ROUNDS_TO_STOP_EARLY:
-        return False
-    estimates = filter(None, map(contest.estimate, contest.names[1:]))
-    intervals = filter(None, (estimate.interval() for estimate in estimates))
-    return all(high / low <= (1 + percent / 100) ** 2 for low, high in intervals)

@@ -3,28 +3,33 @@
 import contextlib
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from collate.analysis.report import Report
+from collate.analysis.results import Results
+from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.automatic.source import definition_of, packages_of
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
+from lanekit.host.lock import machine_held
 from lanekit.host.source import versions_of
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
 from lanekit.model.flags import remedy_for
-from lanekit.model.intervals import Estimate, paired
+from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal, OpenEnded, Stop
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
-from lanekit.model.rows import Pairing, Row
-from lanekit.model.specs import WorkloadSpec
-from lanekit.model.turn import LATENCY
+from lanekit.model.rows import Pairing, Row, to_line
+from lanekit.model.turn import FORWARD, METRICS
 from lanekit.runner.match import Match
 from lanekit.worker.meta import describe
 from versus.functions.check import check_cases, tasks_for
+from versus.functions.naming import workload_of
 from versus.functions.session import device_for, session
 from versus.functions.sharing import SharedArguments
 from versus.functions.worker import CallWorker
@@ -34,6 +39,7 @@ _TURN_NS = 1_000_000
 _ROUND_BUDGET_S = 0.08  # for each contender
 _WARM_UP_BUDGET_S = 0.64  # of which warming up takes half, and more if times still fall
 _FEWEST_ROUNDS = 3
+_BETWEEN_LOOKS = 1.1  # times the rounds; a look reads all of them
 _WROTE = "during timing, the kernel wrote to or beside its input {!r}; write to another buffer"
 _SOMEONE_WROTE = (
     "during timing, a contender wrote to or beside {!r}, which they all share; "
@@ -65,32 +71,33 @@ class Contest:
         self.lost: dict[str, NotMeasured] = {}
         self._rounds: dict[str, list[Outcome]] = {name: [] for name in self.names}
         self._meta: Row = {}
+        self._spent_s, self._is_met = 0.0, False
+        self.calls_checked: Counter[str] = Counter()
 
     @property
     def rounds(self) -> int:
         return max(map(len, self._rounds.values()))
 
-    def estimate(self, name: str) -> Estimate | None:
-        """Its latency over the baseline's."""
-        if name in self.lost or self.names[0] in self.lost:
-            return None
-        turns = (
-            [own.measured[LATENCY].turn_medians_ns for own in self._rounds[side]]
-            for side in (name, self.names[0])
-        )
-        return paired(list(zip(*turns)))
+    def results(self) -> Results:
+        return Results(read_rows(b"".join(map(to_line, self._rows()))))
 
-    def measure(self, is_enough: Callable[[], bool], limit_s: float) -> None:
-        """Verify, add rounds until they are enough or the time is up, and verify again."""
-        entries = self._entries
+    def measure(self, goal: Goal, is_met: Callable[[Report], bool]) -> None:
+        """Verify, add rounds until `goal` is met or its time is up, and verify again.
+
+        The rows record the goal, so that their intervals allow for having stopped on it.
+        """
+        entries, self._goal = self._entries, goal
         living = {n: own for n, own in entries.contenders.items() if n not in self.lost}
-        with session([*living.values(), entries.reference, entries.args], entries.terms):
+        with (
+            session([*living.values(), entries.reference, entries.args], entries.terms),
+            machine_held(f"versus.compare in process {os.getpid()}"),
+        ):
             task = Task(entries.reference, entries.args, entries.terms)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = tasks_for(
                 entries.reference, () if self.rounds else entries.cases, entries.terms
             )
-            self._play_unspoiled(living, task, is_enough, limit_s)
+            self._play_unspoiled(living, task, is_met)
             for name in (name for name in living if name not in self.lost):
                 try:
                     check_cases(living[name], cases)
@@ -99,24 +106,20 @@ class Contest:
                 except Exception as error:
                     self.lost[name] = not_measured(error)
 
-    def rows(self) -> list[Row]:
+    def to_jsonl(self) -> bytes:
+        """The rows, and for each contender the meta row that says why sampling ended."""
+        round_s = self._spent_s / max(self.rounds, 1)
+        stop = Stop(reason="goal" if self._is_met else "time", start_s=0, workload_s=round_s)
+        ends = (self._stream(name, max(self.rounds, 1), stop) for name in self.names)
+        return b"".join(map(to_line, [*self._rows(), *(end.meta_row([]) for end in ends)]))
+
+    def _rows(self) -> list[Row]:
         """A stream for each contender and round. One that was lost has no time from any round."""
         rows = []
-        for slot, name in enumerate(self.names):
-            meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
+        for name in self.names:
             outcomes = [Outcome(lost=self.lost[name])] if name in self.lost else self._rounds[name]
             for number, outcome in enumerate(outcomes):
-                pairing = Pairing(
-                    run=self._run,
-                    round=number,
-                    rounds=len(outcomes),
-                    slot=slot,
-                    box=None,
-                    contender=name,
-                    mode="turns",
-                    reason=None,
-                )
-                builder = RowBuilder(meta, pairing)
+                builder = self._stream(name, number)
                 rows.append(builder.meta_row([self._spec.name], [self._spec]))
                 if outcome.lost:
                     rows.append(builder.unmeasured_row(self._spec.name, outcome.lost))
@@ -126,8 +129,24 @@ class Contest:
             flag["remedy"] = remedy_for(flag["name"], paired=True, one_process=True)
         return rows
 
+    def _stream(self, name: str, number: int, stop: Stop | None = None) -> RowBuilder:
+        spent_s = self._spent_s * number / max(self.rounds, 1)  # rounds are about equally long
+        pairing = Pairing(
+            run=self._run,
+            round=number,
+            rounds=0,
+            slot=self.names.index(name),
+            box=None,
+            contender=name,
+            mode="turns",
+            reason=None,
+            open_ended=OpenEnded(self._goal, spent_s, stop),
+        )
+        meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
+        return RowBuilder(meta, pairing)
+
     def _play_unspoiled(
-        self, living: Functions, task: Task, is_enough: Callable[[], bool], limit_s: float
+        self, living: Functions, task: Task, is_met: Callable[[Report], bool]
     ) -> None:
         """Samples that were taken on changed arguments count for nobody."""
         before, shared = self.rounds, SharedArguments(task)
@@ -136,7 +155,7 @@ class Contest:
             for worker in workers:
                 stack.callback(worker.close)
             try:
-                self._play(list(living), Match(workers, paired=True), is_enough, limit_s)
+                self._play(list(living), Match(workers, paired=True), is_met)
             except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
                 self._drop_rounds(before)
                 raise
@@ -153,7 +172,7 @@ class Contest:
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
         if rest := {name: own for name, own in living.items() if name not in self.lost}:
-            self._play_unspoiled(rest, task, is_enough, limit_s)
+            self._play_unspoiled(rest, task, is_met)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
@@ -165,27 +184,32 @@ class Contest:
         if not self._meta:
             self._meta = describe(lane, Path("versus.compare"), device, kept=False)
             self._meta["one_process"] = True
-            self._spec = _named(task, self._entries)
+            self._spec = workload_of(task, self._entries.name, self._entries.flops)
             self._sources = {name: _source_of(own, self._meta) for name, own in living.items()}
         return [
             CallWorker(function, task, shared, lane, device, self._meta, self._clock)
             for function in living.values()
         ]
 
-    def _play(
-        self, names: list[str], match: Match, is_enough: Callable[[], bool], limit_s: float
-    ) -> None:
-        before = self.rounds
+    def _play(self, names: list[str], match: Match, is_met: Callable[[Report], bool]) -> None:
+        before, spent_before_s = self.rounds, self._spent_s
+        metrics = (*METRICS, FORWARD) if self._entries.terms.backward else METRICS
         match.prepare([self._spec] * len(names), self._entries.terms.seed)
-        deadline_ns = self._clock.now_ns() + limit_s * 1e9
-        while True:
-            self._record(names, match.take_samples(_ROUND_BUDGET_S))
-            is_over = self.rounds >= _FEWEST_ROUNDS and self._clock.now_ns() > deadline_ns
-            if is_over or len(self.lost) == len(self.names) or is_enough():
+        began_ns, self._is_met = self._clock.now_ns(), False
+        next_look: float = FEWEST_FOR_PRECISION if self._goal.precision else FEWEST_FOR_A_GATE
+        while not self._is_met and len(self.lost) < len(self.names):
+            self._record(names, match.take_samples(_ROUND_BUDGET_S, metrics))
+            spent_s = (self._clock.now_ns() - began_ns) / 1e9
+            self._spent_s = spent_before_s + spent_s
+            if self.rounds >= next_look:
+                self._is_met = is_met(self.results().report())
+                next_look = _BETWEEN_LOOKS * self.rounds
+            if self.rounds >= _FEWEST_ROUNDS and spent_s > (self._goal.time_limit_s or 0):
                 break
         for name, outcome in zip(names, match.finish()):
             for own in self._rounds[name][before:]:
                 own.fields = outcome.fields
+            self.calls_checked[name] += outcome.fields.get("calls_checked", 0)
             if outcome.lost:
                 self._lose(name, outcome.lost)
 
@@ -194,7 +218,9 @@ class Contest:
             if outcome.lost:
                 self._lose(name, outcome.lost)
             else:
-                self._rounds[name].append(Outcome(outcome.measured))
+                # Until the checks after timing, it has the math tier of the rounds that it joins.
+                rounds = self._rounds[name]
+                rounds.append(Outcome(outcome.measured, rounds[-1].fields if rounds else {}))
 
     def _lose(self, name: str, lost: NotMeasured) -> None:
         if lost.fields.get("at_fault") == "reference":
@@ -206,18 +232,6 @@ def _lane_on(device: Device) -> ConfiguredLane:
     lane = LaneDefinition("versus.compare", type(device)).configure([])
     lane.settings = replace(lane.settings, budget_s=_WARM_UP_BUDGET_S, turn_ns=_TURN_NS)
     return lane
-
-
-def _named(task: Task, entries: Entries) -> WorkloadSpec:
-    spec = task.spec
-    return replace(
-        spec,
-        name=entries.name or spec.name,
-        kind=entries.name or spec.kind,
-        flops=entries.flops,
-        compute_bound=entries.flops > 0,
-        digest=task.digest(),
-    )
 
 
 def _source_of(function: Callable[..., Any], meta: Row) -> Row:

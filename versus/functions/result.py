@@ -2,24 +2,27 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from collate.analysis.compare import DEFAULT_MARGIN
-from collate.analysis.results import Results
-from collate.read.sources import read_rows
+from collate.analysis.compare import DEFAULT_MARGIN, Comparison
+from collate.analysis.gate import bounds_of
+from collate.analysis.report import Report
+from collate.analysis.totals import COUNTING
 from collate.render import notebook
-from collate.render.formats import BY_SUFFIX, PICTURES, as_bytes
+from collate.render.formats import BY_SUFFIX, Format, as_bytes
 from collate.render.view import View
 from lanekit.host.files import write_atomically
+from lanekit.host.outputs import check_outputs
 from lanekit.model.errors import Status, UsageError, WrongResult
-from lanekit.model.rows import to_line
+from lanekit.model.flags import is_limit
+from lanekit.model.goal import Goal
+from lanekit.model.intervals import Stopping
 from versus.functions.contest import Contest
 
-# It looks after every round, so each look must be far stricter than one 95% interval.
-_ALPHA_OF_A_LOOK = 0.002
-_FEWEST_ROUNDS_TO_DECIDE = 5
+MOST_PERCENT = 1e9  # that a row can hold
 
 
 class Undecided(AssertionError):
@@ -38,6 +41,7 @@ class Entry:
     high: float | None
     verdict: str | None  # faster, slower, same or unclear
     flags: tuple[str, ...] = ()  # their names, as in the table
+    calls: int = 0  # those whose output was checked
 
 
 class Compared(Mapping[str, Entry]):
@@ -67,11 +71,18 @@ class Compared(Mapping[str, Entry]):
         return notebook.render(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a chart to a .png or .svg file. Any other gets the rows, for `versus collate`."""
-        form = BY_SUFFIX.get(Path(path).suffix.lower())
-        data = as_bytes(self._view, form) if form and form in PICTURES else self._text
+        """Write a report, in the format that the suffix names, as the commands' -o does.
+
+        Those are .html, .md, .csv, .json, .txt, .png and .svg. Any other, such as .jsonl, gets the
+        rows, for `versus collate` and `versus diff`.
+        """
+        output = Path(path).expanduser()
+        script = getattr(sys.modules["__main__"], "__file__", None)
+        check_outputs([output], [Path(script)] if script else [])
+        form = {**BY_SUFFIX, ".txt": Format.table}.get(output.suffix.lower())
+        data = as_bytes(self._view, form) if form else self._text
         try:
-            write_atomically(Path(path).expanduser(), data)
+            write_atomically(output.resolve(), data)
         except OSError as error:  # which would name the temporary file
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
@@ -89,18 +100,23 @@ class Compared(Mapping[str, Entry]):
         self._require_a_time(baseline)
         if name == baseline:
             raise UsageError(f"{name} is the baseline; name another contender")
+        if gained := [f for f in self[name].flags if is_limit(f) and f not in self[baseline].flags]:
+            raise AssertionError(f"{name} has a limit that {baseline} lacks: {', '.join(gained)}")
 
-        def is_decided() -> bool:
-            low, high = self._interval(name)
+        def is_decided(report: Report) -> bool:
+            low, high = self._bounds(name, report)
             return bool(self._contest.lost.keys() & {name, baseline}) or not low <= limit < high
 
-        if not is_decided():
-            self._contest.measure(is_decided, limit_s)
+        if not is_decided(self._view.reports()[0]):
+            goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
+            self._contest.measure(goal, is_decided)
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
-        low, high = self._interval(name)
+        report = self._view.reports()[0]
+        low, high = self._bounds(name, report)
         took = f"{name} takes {self[name].ratio:.3f}× the time of {baseline}"
+        took += "".join(COUNTING.get(mark, "") for mark in self._comparison(name, report).marks)
         if low > limit:
             raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
         if high > limit:
@@ -109,11 +125,14 @@ class Compared(Mapping[str, Entry]):
                 f"of {limit:g}×. Raise time_limit or percent, or quiet the machine"
             )
 
-    def _interval(self, name: str) -> tuple[float, float]:
-        estimate = self._contest.estimate(name)
-        if estimate is None or self._contest.rounds < _FEWEST_ROUNDS_TO_DECIDE:
-            return 0.0, math.inf
-        return estimate.interval(_ALPHA_OF_A_LOOK) or (0.0, math.inf)
+    def _bounds(self, name: str, report: Report) -> tuple[float, float]:
+        """Those of a gate, which hold however often they are looked at."""
+        comparison = self._comparison(name, report)
+        estimate = comparison._estimate and replace(comparison._estimate, stopping=Stopping.VERDICT)
+        return bounds_of(replace(comparison, _estimate=estimate), 0.05)
+
+    def _comparison(self, name: str, report: Report) -> Comparison:
+        return report.lines[0].comparisons[self._contest.names.index(name)]
 
     def _require_a_time(self, name: str) -> None:
         __tracebackhide__ = True
@@ -123,8 +142,8 @@ class Compared(Mapping[str, Entry]):
             raise fault(f"{name} has no time: {entry.note}")
 
     def _collate(self) -> None:
-        self._text = b"".join(map(to_line, self._contest.rows()))
-        self._view = View(Results(read_rows(self._text)), None, None, DEFAULT_MARGIN)
+        self._text = self._contest.to_jsonl()
+        self._view = View(self._contest.results(), None, None, DEFAULT_MARGIN)
         (line,) = self._view.reports()[0].lines
         self._entries = {
             name: Entry(
@@ -136,6 +155,7 @@ class Compared(Mapping[str, Entry]):
                 high=against.high,
                 verdict=against.verdict,
                 flags=tuple(flag["name"] for flag in cell.flags),
+                calls=self._contest.calls_checked[name],
             )
             for name, cell, against in zip(self._contest.names, line.cells, line.comparisons)
         }

@@ -77,6 +77,11 @@ class CallWorker(LocalWorker):
     def _begin(self, spec: WorkloadSpec) -> Measurement:
         verifier = CallVerifier(self._oracle, self._binding, self._task)
         self._measurement = Measurement(
-            self._binding, lambda _: verifier, self._lane.settings, self._phases, self._clock
+            self._binding,
+            lambda _: verifier,
+            self._lane.settings,
+            self._phases,
+            self._clock,
+            forward=self._binding._run_forward,
         )
         return self._measurement

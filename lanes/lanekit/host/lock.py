@@ -3,6 +3,15 @@
 import contextlib
 import fcntl
 import os
+import time
+from collections.abc import Iterator
+
+from lanekit.host.console import say
+
+HELD_VARIABLE = (
+    "VERSUS_MEASURING"  # set for whatever a measurement runs, which must not wait for it
+)
+_POLL_S = 0.05
 
 
 class MachineLock:
@@ -39,6 +48,30 @@ class MachineLock:
             with contextlib.suppress(OSError):
                 fcntl.flock(self._fd, fcntl.LOCK_UN)
 
+    def close(self) -> None:
+        self.release()  # a forked child may hold the file open
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
     def owner(self) -> str:
         text = os.pread(self._fd, 120, 0).decode(errors="replace") if self._fd is not None else ""
         return "".join(filter(str.isprintable, text)).strip()
+
+
+@contextlib.contextmanager
+def machine_held(owner: str) -> Iterator[None]:
+    """Wait for the machine, and keep it. Callers' threads must already exclude each other."""
+    if HELD_VARIABLE in os.environ:
+        yield
+        return
+    with contextlib.closing(MachineLock()) as lock:
+        if not lock.acquire(owner):
+            say(f"versus: waiting for {lock.owner() or 'another measurement'} to end")
+            while not lock.acquire(owner):
+                time.sleep(_POLL_S)
+        try:
+            os.environ[HELD_VARIABLE] = "1"
+            yield
+        finally:
+            os.environ.pop(HELD_VARIABLE, None)

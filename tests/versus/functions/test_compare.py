@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import os
 import re
 import sys
+import threading
 from pathlib import Path
 
 import matplotlib
@@ -12,9 +14,13 @@ import pytest
 import torch
 
 import versus
+from lanekit.calls.task import Task, Terms
 from lanekit.host.clock import Clock
+from lanekit.host.lock import HELD_VARIABLE, MachineLock
+from lanekit.model.intervals import Estimate, Stopping
 from support.programs import ROOT, run
 from versus import BadReference, Undecided, WrongResult, compare, load
+from versus.functions.naming import workload_of
 
 X = np.random.default_rng(0).random((4, 9), np.float32)
 
@@ -206,7 +212,7 @@ def test_assert_not_slower_samples_until_it_can_decide(time):
         result.assert_not_slower("b", percent=1, time_limit=1)
 
 
-def test_only_the_backward_pass_is_timed(time):
+def test_the_times_are_the_backward_passes(time):
     def slow_forwards(x):
         y = time.costing(7, torch.sin)(x)
         y.register_hook(time.costing(1, lambda gradient: None))
@@ -233,7 +239,7 @@ def test_saved_rows_collate_as_they_were_shown(time):
     result.save("rows.jsonl")
     results = load("rows.jsonl")
     (line,) = results.report().lines
-    assert (line.workload, line.comparisons[1].ratio) == ("mine", result["b"].ratio)
+    assert (line.workload, line.comparisons[1].ratio) == ("mine_f32_4x9", result["b"].ratio)
     assert (results.warnings, results.lost_rows) == ([], 0)
     assert {row["error_bound"] for row in line.cells[0].rows} == {"automatic"}
     assert "1.00 GFLOP/s" in str(result)
@@ -311,3 +317,128 @@ def test_in_a_real_jupyter_kernel():
     assert wrong["ename"] == "WrongResult" and "versus.compare" in redirected["evalue"]
     printed = "".join(own["text"] for own in contents if own.get("name") == "stdout")
     assert printed == "to the notebook\nstill alive\n"
+
+
+def test_a_kernel_with_rare_slow_calls_does_not_win(time):
+    calls = itertools.count()
+
+    def lumpy(x):
+        return time.costing(0.24 + 40 * (next(calls) % 20 == 0))(x)
+
+    result = timed({"steady": time.costing(1), "lumpy": lumpy})
+    assert result["lumpy"].median_ns == pytest.approx(0.24e6, rel=0.01)
+    assert result["lumpy"].verdict == "slower" and "steady is fastest" in str(result)
+    assert "some calls take far longer" in " ".join(str(result).split())
+    with pytest.raises(AssertionError, match="slow calls included, and at least"):
+        result.assert_not_slower("lumpy", percent=5)
+
+
+def test_work_that_moved_into_a_slower_forward_pass_does_not_win(time):
+    def costing(forward_ms, backward_ms):
+        def kernel(x):
+            y = time.costing(forward_ms, torch.sin)(x)
+            y.register_hook(time.costing(backward_ms, lambda gradient: None))
+            return y
+
+        return kernel
+
+    contenders = {"plain": costing(2, 8), "moved": costing(28, 2), "honest": costing(2, 4)}
+    result = compare(contenders, (torch.randn(9),), reference=torch.sin, backward=True)
+    assert [entry.ratio for entry in result.values()] == pytest.approx([1, 3, 0.5], rel=0.1)
+    assert "honest is fastest" in str(result) and "the forward passes differ" in str(result)
+
+
+def test_the_interval_holds_its_95_percent_though_its_width_stopped_the_sampling(time):
+    result = timed({name: time.costing(4, noise=0.02) for name in "ab"}, time_limit=60)
+    result.save("rows.jsonl")
+    against = load("rows.jsonl").report().lines[0].comparisons[1]
+    assert (against.low, against.high) == (result["b"].low, result["b"].high)
+
+    def miss_rate(stopping):
+        """Of simulated comparisons whose truth is 0, at the spread where it is worst."""
+        values, n = np.random.default_rng(0).standard_normal((20_000, 60)), np.arange(1, 61)
+        means = values.cumsum(1) / n
+        errors = np.sqrt(((values**2).cumsum(1) / n - means**2)[:, 7:] / (n[7:] - 1))
+        widths = [Estimate(0, 1, df, stopping).interval()[1] for df in range(7, 60)]
+        halves = errors * np.log(widths)
+        stop = np.arange(len(values)), (halves <= 0.5).argmax(1)
+        return np.mean(np.abs(means[:, 7:][stop]) > halves[stop])
+
+    assert miss_rate(against._estimate.stopping) < 0.05 < 0.06 < miss_rate(Stopping.COUNT)
+
+
+def test_the_machine_is_waited_for_and_held(time, capfd):
+    other, seen = MachineLock(), set()
+    assert other.acquire("someone else")
+    freed = threading.Event()
+
+    def free():
+        while "waiting for someone else" not in capfd.readouterr().err:
+            freed.wait(0.01)
+        time.sleep(100)
+        freed.set()
+        other.release()
+
+    def kernel(x):
+        seen.add((freed.is_set(), other.acquire("someone else")))
+        return time.costing(4, noise=0.1)(x)
+
+    threading.Thread(target=free, daemon=True).start()
+    result = timed({"a": kernel, "b": kernel})
+    assert time.ns > 101.5e9  # the wait took nothing from the time limit
+    with pytest.raises(Undecided):
+        result.assert_not_slower("b", percent=0.01, time_limit=0.1)
+    assert seen == {(True, False)}
+    assert other.acquire("someone else") and HELD_VARIABLE not in os.environ
+    other.close()
+
+
+def test_a_comparison_inside_another_does_not_wait_for_it(time):
+    inner = []
+
+    def tuned(x):
+        if not inner:
+            inner.append(timed({"a": time.costing(9)}, time_limit=0.01))
+        return time.costing(9)(x)
+
+    assert timed({"a": tuned}, time_limit=0.01)["a"].status == inner[0]["a"].status == "ok"
+
+
+def test_cases_that_differ_have_different_names():
+    def scaled(x, *others):
+        return x * 2
+
+    x, w = torch.rand(4, 8), torch.rand(8)
+    cases = [(x,), (x[:2],), (x.half(),), (x.T.contiguous().T,), (x, w), (x, w[:4]), (x, w.half())]
+    cases += [(x.half(), w.half()), (x, 8), (x, 1e-5), (x, "sum"), (x, "max"), (x, None), (x, [w])]
+    tasks = [Task(scaled, args, Terms.of(None, False, (), (), 0)) for args in cases]
+    tasks.append(Task(scaled, (x,), Terms.of(None, True, (), (), 0)))
+    modules = (torch.nn.Linear(8, 8), torch.nn.Linear(8, 16))
+    tasks += [Task(module, (x,), Terms.of(None, False, (), (), 0)) for module in modules]
+    specs = [workload_of(task, "rms", 0) for task in tasks]
+    assert len({spec.name for spec in specs}) == len(tasks)
+    assert len({(spec.identity, spec.digest) for spec in specs}) == len(tasks)
+    assert [specs[0].name, specs[4].name] == ["rms_f32_4x8", "rms_f32_4x8_8"]
+
+
+def test_saved_cases_stay_apart_when_collated(time):
+    for length in (1, 9):
+        contenders = dict.fromkeys("ab", time.costing(9, np.add))
+        result = compare(contenders, (X, X[0, :length]), reference=np.add, name="add")
+        result.save(f"{length}.jsonl")
+    results = load("1.jsonl", "9.jsonl")
+    assert (results.workloads, results.warnings) == (["add_f32_4x9_1", "add_f32_4x9_9"], [])
+
+
+def test_saving_follows_the_suffix_and_spares_scripts(time):
+    result = timed({"a": time.costing(9), "b": time.costing(18)})
+    starts = {"c.HTML": "<!doctype", "c.txt": "a is fastest", "c.log": '{"schema"'}
+    for name, start in starts.items():
+        result.save(name)
+        assert Path(name).read_text().lower().startswith(start)
+    Path("bench.py").write_text("mine")
+    Path("link.jsonl").symlink_to("bench.py")
+    for name in ("bench.py", "link.jsonl"):
+        with pytest.raises(ValueError, match="one of the inputs"):
+            result.save(name)
+    assert Path("bench.py").read_text() == "mine"
