@@ -32,7 +32,6 @@ from versus.runs.options import (
     DEFAULT_STALL_S,
     LIMITS,
     MOST_ROUNDS,
-    check_output_of_run,
 )
 from versus.runs.results import Question, after_measuring, exit_status_of
 
@@ -129,7 +128,7 @@ def run(
     from versus.commands.terminal import Terminal, given_options
     from versus.runs.api import NothingRan
 
-    _check_report(report, options.out)
+    _check_report(report)
     typed, bisecting = given_options(context), report.gate is GateMode.bisect
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
@@ -137,7 +136,12 @@ def run(
     question = Question(report.baseline, report.metric, report.fail_if_slower)
     try:
         results = versus.run(
-            contenders, workloads, **given, _surroundings=terminal.around, _question=question
+            contenders,
+            workloads,
+            **given,
+            _surroundings=terminal.around,
+            _output=report.output,
+            _question=question,
         )
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
@@ -152,9 +156,8 @@ def run(
     raise Exit(status if bisecting else max(status, exit_status_of(results)))
 
 
-def _check_report(report: ReportOptions, run_folder: Path | None) -> None:
+def _check_report(report: ReportOptions) -> None:
     """A mistake found after measuring would cost the report."""
     check_options(report)
-    check_output_of_run(report.output, run_folder)
     if report.metric and not {report.metric, f"{report.metric}_ns"} & set(METRICS):
         raise UsageError(f"there is no metric {report.metric!r}; choose from {', '.join(METRICS)}")

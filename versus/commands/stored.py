@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from collate.analysis.results import load
 from collate.read.sources import default_paths
 from lanekit.host.console import say
-from lanekit.model.text import counted
+from lanekit.model.text import counted, listed
 from versus.commands.options import ReportOptions, StrictOption, with_option_groups
 from versus.commands.showing import check_options, complain, show, view_of
 
@@ -31,6 +31,8 @@ def collate(
     """Join rows per workload, and report who is faster."""
     check_options(options)
     results = load(*(paths or default_paths()))
+    if not paths:
+        say(f"Read {listed(list(map(str, results._files)), most=20)}")
     if options.baseline is None and (prefer_torch or not paths):
         torch = next((c.label for c in results.columns if c.system == "torch"), None)
         options = replace(options, baseline=torch)

@@ -21,9 +21,9 @@ from versus.runs.options import (
     DEFAULT_PRECISION,
     DEFAULT_STALL_S,
     check_limits,
-    check_output_of_run,
     first_budget_s,
 )
+from versus.runs.outputs import check_outputs_of_run
 from versus.runs.results import Question, RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.sweeps import swept, values_in, values_of_run
@@ -70,6 +70,7 @@ def run(
     stall: float = DEFAULT_STALL_S,
     config: PathLike | None = None,
     _surroundings: Surroundings = _leave_signals_alone,
+    _output: Path | None = None,
     _question: Question = Question(),  # noqa: B008
 ) -> RunResults:
     """Measure contenders in paired turns, as the `versus run` command does.
@@ -96,7 +97,6 @@ def run(
     }  # fmt: skip
     given: dict[str, object] = {name: value for name, value in options.items() if value is not None}
     check_limits(given)
-    check_output_of_run(trace_path, out_path)
 
     shared = ["--ceilings"] if ceilings else []
     if trace:
@@ -123,6 +123,7 @@ def run(
             timeout_s=timeout,
             alternate=bool(alternate),
         )
+        check_outputs_of_run([_output, trace_path], plan, out_path, config_path)
         folder = RunFolder.create(out_path, plan)
     with contextlib.closing(folder):
         if resume:
@@ -134,6 +135,7 @@ def run(
             if patterns:
                 given["workload"] = select(patterns, folder.plan.contenders).names
             check_same_settings(folder, given)
+            check_outputs_of_run([_output, trace_path], folder.plan, folder.path, config_path)
             if stored := folder.last_goal():
                 goal = _goal(stored, precision, time_limit, _question)
                 folder.plan = replace(folder.plan, goal=goal)

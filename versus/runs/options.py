@@ -1,12 +1,9 @@
 """A run's defaults, and the checks on its options that come before any long work."""
 
 import math
-import os
 from collections.abc import Mapping
 from numbers import Integral
-from pathlib import Path
 
-from collate.read.gaps import MANIFEST
 from lanekit.model.errors import UsageError
 
 DEFAULT_PRECISION = 0.5
@@ -47,24 +44,3 @@ def first_budget_s(time_limit_s: float | None, results: int) -> float:
     """Under a short limit, warming up and the first round must leave time for the others."""
     share_s = (time_limit_s or math.inf) / (20 * max(results, 1))
     return round(min(DEFAULT_ROUND_BUDGET_S, max(0.08, share_s)), 3)
-
-
-def check_output(output: Path | None, inputs: list[Path]) -> None:
-    if output is None:
-        return
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        raise UsageError(f"cannot write {output}: name a file in a folder that exists")
-    if output.name == MANIFEST and output.exists():
-        raise UsageError(f"{output} belongs to a run; choose another name")
-    for path in inputs if output.exists() else ():
-        source = os.fstat(0) if str(path) == "-" else path.stat()
-        if os.path.samestat(source, output.stat()):
-            raise UsageError(f"{output} is one of the inputs; choose another name for -o")
-
-
-def check_output_of_run(output: Path | None, run_folder: Path | None) -> None:
-    """It may go into the run's folder, which need not exist yet."""
-    if not (output and run_folder and output.parent.resolve() == run_folder.resolve()):
-        check_output(output, [])
-    elif output.name == MANIFEST or ".jsonl" in output.suffixes:
-        raise UsageError(f"{output} could replace the run's own files; choose another name")

@@ -34,7 +34,7 @@ def files():
 def test_the_table_shows_time_ratio_rate_winner_and_each_gap(files):
     ran = versus("collate")
     lines = [" ".join(line.split()) for line in ran.out.splitlines()]
-    assert (ran.status, ran.err) == (0, "")
+    assert (ran.status, ran.err) == (0, "Read tiny.jsonl and torch.jsonl\n")
     for expected in (
         "torch 336 µs 100 GFLOP/s 1.000× winner",
         "tinygrad 3.36 ms 10.0 GFLOP/s 10.0× slower",
