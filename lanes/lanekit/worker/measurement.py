@@ -124,7 +124,8 @@ class Measurement:
         return Turn([])
 
     def _timed_turn(self, request: TurnRequest) -> Turn:
-        now_ns, samples, lead_in, calls = self._clock.now_ns, [], [], 0
+        now_ns, samples, calls = self._clock.now_ns, [], 0
+        lead_in: list[int] = []
         growth: Counter[str] = Counter()
         aside_ns, waking_ns, paused_ns = 0, 0, now_ns()
         for part in self._verifier.parts(request):
