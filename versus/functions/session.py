@@ -1,12 +1,17 @@
 """What surrounds a check or a comparison, and is put back afterwards."""
 
 import contextlib
+import gc
+import os
 import sys
+import threading
+import traceback
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
 
-from lanekit.calls.borrowing import state_kept
+from lanekit.calls.borrowing import keep_modules
 from lanekit.calls.gradients import graphs_retained
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
@@ -16,12 +21,17 @@ from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.tensors import torch
-from lanekit.devices.triton import untuned_if_interpreted
+from lanekit.devices.triton import stop_tuning_if_interpreted
 from lanekit.host.cpu import default_threads
 from lanekit.host.float_mode import standard_mode
 from lanekit.model.lazy import np
+from lanekit.model.undo import Undo
+from versus.functions.process_state import keep_generators, keep_switches
 
 _THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
+_lock, _this_thread = threading.RLock(), threading.local()
+
+Result = TypeVar("Result")
 
 
 class CallersNumpyDevice(NumpyDevice):
@@ -37,21 +47,89 @@ def device_for(task: Task) -> Device:
     return CallersNumpyDevice(Namespace(device="cpu", threads=default_threads()))
 
 
+def in_session(functions: Iterable[Any], terms: Terms, work: Callable[[], Result]) -> Result:
+    """Do `work` while no other thread does, and leave the process and all modules as they were.
+
+    It is no context manager, because Ctrl-C can come before `__exit__` has begun.
+    """
+    __tracebackhide__ = True
+    undo = Undo()
+    try:
+        try:
+            _take_the_lock(undo)
+            with _prepared(functions, terms, undo):
+                return work()
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                undo.append(partial(_close_abandoned, error))
+            raise
+        finally:
+            undo.run()
+    finally:
+        undo.run()  # in case that one was interrupted
+
+
 @contextlib.contextmanager
 def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(np.errstate(all="ignore"))  # probes overflow on purpose
-        if "torch" in sys.modules:
-            from lanekit.automatic.torch_precision import ordinary_tensors
+    undo = Undo()
+    try:
+        _take_the_lock(undo)
+        with _prepared(functions, terms, undo):
+            yield
+    finally:
+        undo.run()
 
-            first_vector_call()
-            # Threads inherit the mode of whoever starts them, so the reference must not be first.
-            torch.ones(_THREADED_ELEMENTS, device="cpu")
-            stack.enter_context(ordinary_tensors())
-            stack.enter_context(earlier_sizes_set_aside())
-            stack.enter_context(state_kept(functions))
-            if terms.backward:
-                stack.enter_context(graphs_retained())
-        stack.enter_context(untuned_if_interpreted())
-        stack.enter_context(standard_mode())
+
+def _take_the_lock(undo: Undo) -> None:
+    """A check lends out modules, and flips switches that all threads share."""
+    if getattr(_this_thread, "has_lock", False):  # a function under test calls `check`
+        return
+    lock = _lock
+
+    def release() -> None:
+        _this_thread.has_lock = False
+        with contextlib.suppress(RuntimeError):  # this thread does not hold it
+            lock.release()
+
+    undo.append(release)
+    lock.acquire()
+    _this_thread.has_lock = True
+
+
+def _renew_the_lock() -> None:
+    """The thread that held it does not exist in a forked child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_the_lock)
+
+
+@contextlib.contextmanager
+def _prepared(functions: Iterable[Any], terms: Terms, undo: Undo) -> Iterator[None]:
+    if "torch" in sys.modules:
+        from lanekit.automatic.torch_precision import use_ordinary_tensors
+
+        first_vector_call()
+        # Threads inherit the mode of whoever starts them, so the reference must not be first.
+        torch.ones(_THREADED_ELEMENTS, device="cpu")
+        use_ordinary_tensors(undo)
+        keep_modules(functions, undo)
+    keep_generators(undo)
+    stop_tuning_if_interpreted(undo)
+    steps = len(undo)
+    keep_switches(undo)
+    with (
+        np.errstate(all="ignore"),  # probes overflow on purpose
+        earlier_sizes_set_aside(),
+        graphs_retained() if terms.backward else contextlib.nullcontext(),
+        standard_mode(),
+    ):
         yield
+    del undo[steps:]  # each switch is back, unless another thread has set it since
+
+
+def _close_abandoned(interrupt: BaseException) -> None:
+    """A context manager whose exit was skipped would otherwise run it at some later time."""
+    traceback.clear_frames(interrupt.__traceback__)
+    gc.collect()

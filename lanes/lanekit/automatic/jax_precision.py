@@ -3,13 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import core  # Trace has no public name
+from jax._src import config, core  # Trace has no public name
 
 from lanekit.model.errors import BadReference
+from lanekit.model.undo import Undo
 
 _WIDER = {
     np.dtype(np.float32): np.dtype(np.float64),
@@ -94,3 +96,11 @@ def precision(wide: bool) -> Iterator[None]:
             stack.callback(_IS_WIDE.reset, _IS_WIDE.set(True))
             stack.enter_context(widening())
         yield
+
+
+def keep_precision(undo: Undo) -> None:
+    """All that `precision` changes. Each is the thread's own."""
+    for state in (jax.default_matmul_precision, jax.enable_x64, config.disable_jit):
+        undo.keep(state.get_local, state.set_local)
+    undo.keep(_IS_WIDE.get, _IS_WIDE.set)
+    undo.append(partial(core.trace_ctx.set_trace, core.trace_ctx.trace))

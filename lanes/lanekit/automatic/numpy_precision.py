@@ -89,6 +89,7 @@ class _Bfloat16(_Rounded):
 
 
 ROUNDED = {"f16": _Float16, "bf16": _Bfloat16}
+POSITIONS = ("arange", "linspace", "indices")  # NumPy's functions that make them
 
 
 @contextlib.contextmanager
@@ -106,7 +107,7 @@ def positions_watched(wide: bool) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         stack.callback(threads.clear)
-        for name in ("arange", "linspace", "indices"):
+        for name in POSITIONS:
             stack.callback(setattr, np, name, getattr(np, name))
             setattr(np, name, watching(getattr(np, name)))
         yield

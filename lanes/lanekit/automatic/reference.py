@@ -2,12 +2,12 @@
 
 import contextlib
 import sys
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lanekit.automatic.arrays import as_result, dtype_of, stored
+from lanekit.automatic.quiet import quietly
 from lanekit.devices.jax.arrays import has_x64, is_jax, require_x64
 from lanekit.host.memo import Memo
 from lanekit.model.dtypes import decode, encode, is_float
@@ -88,7 +88,7 @@ class Reference:
 
     def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
         """A cache may already hold what is written to it, and a clip may have nothing to do."""
-        with _quietly():
+        with quietly():
             others = [
                 np.asarray(x * (1000 + index)) if x.dtype.kind == "f" else x
                 for index, x in enumerate(values)
@@ -104,7 +104,7 @@ class Reference:
 
     def _run(self, inputs: list[Any], wide: bool) -> Any:
         try:
-            with _quietly(), _torch_precision(wide), _jax_precision(wide):
+            with quietly(), _torch_precision(wide), _jax_precision(wide):
                 result = self.function(inputs)
             if any(map(is_jax, leaves(result, "").values())):
                 require_x64()
@@ -120,7 +120,7 @@ class Reference:
             ) from error
 
     def _inputs(self, values: Sequence[Array], wide: bool, change: Change | None) -> list[Any]:
-        with _quietly():
+        with quietly():
             return [self._input(index, own, wide, change) for index, own in enumerate(values)]
 
     def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
@@ -168,14 +168,6 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
 def _values(leaf: Any) -> Array:
     array = as_result(leaf)
     return decode(stored(array), dtype_of(array) or "f64")
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Probes overflow on purpose, and a caller may have made warnings into errors."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:

@@ -3,13 +3,16 @@
 import contextlib
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
+from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.model.trees import mapped
+from lanekit.model.undo import Undo
 
 CONVOLUTION = torch.ops.aten.convolution.default
 _MOST_COLUMN_BYTES = 64 << 20
@@ -78,32 +81,58 @@ def precision(wide: bool) -> Iterator[None]:
         if wide:
             stack.enter_context(_Widening())  # type: ignore[no-untyped-call]
         else:
-            _switch_off_tf32(stack)
+            for read, write, exact in _tf32_switches():
+                if (before := read()) != exact:
+                    stack.callback(write, before)
+                    write(exact)
         yield
 
 
-@contextlib.contextmanager
-def ordinary_tensors() -> Iterator[None]:
+def use_ordinary_tensors(undo: Undo) -> None:
     """Under a caller's inference mode, casts would pass for views, and gradients be refused."""
-    with_gradients = torch.is_grad_enabled()
-    with torch.inference_mode(False), torch.set_grad_enabled(with_gradients):
-        yield
+    with_gradients, guard = torch.is_grad_enabled(), torch.inference_mode(False)
+
+    def leave() -> None:  # which also puts back the grad mode
+        with contextlib.suppress(AttributeError):  # it was never entered
+            guard.__exit__(None, None, None)
+
+    undo.append(leave)
+    guard.__enter__()
+    torch.set_grad_enabled(with_gradients)
 
 
-def _switch_off_tf32(stack: contextlib.ExitStack) -> None:
-    def change(owner: Any, name: str, value: object) -> None:
-        stack.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, value)
+def keep_precision(undo: Undo) -> None:
+    """All that `precision` changes, and the default dtype."""
+    depth = torch._C._len_torch_dispatch_stack()
+
+    def pop_modes() -> None:
+        while torch._C._len_torch_dispatch_stack() > depth:
+            _python_dispatch._pop_mode()  # type: ignore[no-untyped-call]
+
+    undo.append(pop_modes)
+    flags = [name for name in vars(_python_dispatch) if name.startswith("_is_in_")]
+    undo.keep_attributes(_python_dispatch, *flags)
+    if mirror := getattr(_python_dispatch, "set_is_in_mode_without_ignore_compile_internals", None):
+        undo.append(
+            partial(mirror, _python_dispatch.is_in_any_mode_without_ignore_compile_internals())
+        )
+    undo.keep(torch.get_default_dtype, torch.set_default_dtype)
+    for read, write, _ in _tf32_switches():
+        undo.keep(read, write)
+
+
+def _tf32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:
+    """How to read and write each, and the value with which float32 means float32."""
+
+    def switch(owner: Any, name: str, value: object) -> Any:
+        return partial(getattr, owner, name), partial(setattr, owner, name), value
 
     backends: Any = torch.backends
     try:
-        matmul, convolutions = torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
+        torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
     except RuntimeError:  # the caller uses the newer switches, and the two sets must not be mixed
-        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul):
-            change(owner, "fp32_precision", "ieee")
-        return
-    if matmul != "highest":
-        stack.callback(torch.set_float32_matmul_precision, matmul)
-        torch.set_float32_matmul_precision("highest")
-    if convolutions and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-        change(backends.cudnn, "allow_tf32", False)
+        owners = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
+        return [switch(owner, "fp32_precision", "ieee") for owner in owners]
+    matmul = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"
+    has_cuda = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    return [matmul, switch(backends.cudnn, "allow_tf32", False)] if has_cuda else [matmul]

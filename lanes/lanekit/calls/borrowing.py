@@ -2,10 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from lanekit.calls.modules import is_closure, modules_in
+from lanekit.calls.places import is_operand
 from lanekit.devices.torch.tensors import torch
+from lanekit.model.undo import Undo
 
 
 @contextlib.contextmanager
@@ -54,20 +57,42 @@ def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
                 _put_back(module._buffers, buffers)
 
 
-def _put_back(now: dict[str, Any], before: Mapping[str, Any]) -> None:
-    for name in now.keys() - before.keys():
+def _put_back(now: Any, before: Mapping[str, Any]) -> None:
+    for name in set(now.keys()) - before.keys():
         del now[name]
-    now.update(before)
+    for name, value in before.items():
+        if name not in now or now[name] is not value:
+            now[name] = value
 
 
-@contextlib.contextmanager
-def state_kept(functions: Iterable[Any]) -> Iterator[None]:
-    """What `functions` write to the buffers or attributes of any module is undone."""
+def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
+    """What a check, or `functions` themselves, do to any module that they use is undone."""
     modules = modules_in(list(functions))
-    buffers = {id(own): own for module in modules for own in module.buffers(recurse=False)}
-    copies = ((own, own.detach().clone()) for own in buffers.values())
-    with attributes_kept(modules), holding(copies, with_gradients=True):
-        yield
+    for module in modules:
+        _keep_members(module, undo)
+    weights = {id(x): x for module in modules for x in module.parameters(False) if is_operand(x)}
+    buffers = {id(x): x for module in modules for x in module.buffers(recurse=False)}
+    for tensor in (weights | buffers).values():
+        undo.keep(partial(getattr, tensor, "requires_grad"), tensor.requires_grad_)
+        undo.append(partial(setattr, tensor, "data", tensor.data))
+    for buffer in buffers.values():  # which a forward pass may write to
+        buffer.data = buffer.detach().clone()
+
+
+def _keep_members(module: Any, undo: Undo) -> None:
+    kind, attributes = type(module), dict(vars(module))
+    tables = [(table, dict(table.items())) for table in (module._parameters, module._buffers)]
+
+    def put_back() -> None:
+        if type(module) is not kind:  # a lazy module has become another for good
+            return
+        if isinstance(module._buffers, dict):  # unlike TorchScript's
+            _put_back(vars(module), attributes)
+        for table, tensors in tables:
+            _put_back(table, tensors)
+
+    undo.append(put_back)
+    undo.keep_attributes(module, "training")
 
 
 def with_weights(

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from lanekit.model.undo import Undo
+
 _FRAMES = "torch._dynamo.convert_frame"
 _CONFIGS = ("torch._dynamo.config", "torch._inductor.config")
 _LIMITS = ("cache_size_limit", "accumulated_cache_size_limit")  # names that every release knows
@@ -54,6 +56,14 @@ def earlier_sizes_set_aside() -> Iterator[None]:
             # What was compiled here must not leave the caller's next size to run eagerly.
             if count > before.get(code, 0) and count >= config.cache_size_limit:
                 sys.modules["torch._dynamo.eval_frame"].reset_code(code)
+
+
+def keep_settings(undo: Undo) -> None:
+    """Those that a check changes for a while."""
+    undo.keep_attributes(sys.modules.get(_CONFIGS[0]), *_LIMITS)
+    undo.keep_attributes(sys.modules.get("torch._functorch.config"), "donated_buffer")
+    undo.keep_attributes(sys.modules.get("torch._dynamo.eval_frame"), "_stance")
+    undo.keep_attributes(sys.modules.get("torch._dynamo.pgo"), "_CODE_STATE")
 
 
 def _versions() -> dict[CodeType, int]:

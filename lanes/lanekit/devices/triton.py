@@ -5,6 +5,9 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
+
+from lanekit.model.undo import Undo
 
 
 def last_interpreted_launch() -> object:
@@ -20,13 +23,20 @@ def last_interpreted_launch() -> object:
 @contextlib.contextmanager
 def untuned_if_interpreted() -> Iterator[None]:
     """Autotuning needs a GPU. Without it, all configurations tie, and the first is taken."""
-    with contextlib.ExitStack() as stack:
-        if _is_interpreting():
-            with contextlib.suppress(ImportError, AttributeError, KeyError):
-                tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
-                stack.callback(setattr, tuner, "do_bench", vars(tuner)["do_bench"])
-                tuner.do_bench = staticmethod(lambda *_, **__: [0.0] * 3)
+    undo = Undo()
+    try:
+        stop_tuning_if_interpreted(undo)
         yield
+    finally:
+        undo.run()
+
+
+def stop_tuning_if_interpreted(undo: Undo) -> None:
+    if _is_interpreting():
+        with contextlib.suppress(ImportError, AttributeError, KeyError):
+            tuner = importlib.import_module("triton.runtime.autotuner").Autotuner
+            undo.append(partial(setattr, tuner, "do_bench", vars(tuner)["do_bench"]))
+            tuner.do_bench = staticmethod(lambda *_, **__: [0.0] * 3)
 
 
 def _is_interpreting() -> bool:

@@ -6,6 +6,9 @@ values as the kernel, and agree with it.
 
 import ctypes
 import sys
+from functools import partial
+
+from lanekit.model.undo import Undo
 
 _LIBC = ctypes.CDLL(None)
 _Environment = ctypes.c_uint64 * 64  # ample for any platform's fenv_t
@@ -38,6 +41,10 @@ def standard_mode() -> FloatMode:
         else:
             _LIBC.fesetenv(ctypes.c_void_p(-1))
         return FloatMode()
+
+
+def keep_mode(undo: Undo) -> None:
+    undo.append(partial(_LIBC.fesetenv, _current()))
 
 
 def _current() -> ctypes.Array[ctypes.c_uint64]:

@@ -6,8 +6,10 @@ takes many milliseconds to part them, which is most of a turn.
 
 import contextlib
 import os
+from functools import partial
 
 from lanekit.host.files import read
+from lanekit.model.undo import Undo
 
 _CORE = 36  # in /proc/PID/task/TID/stat, after the name
 
@@ -25,6 +27,19 @@ def part_threads(threads: list[int] | None = None) -> None:
                     os.sched_setaffinity(thread, {target})
                     os.sched_setaffinity(thread, allowed)
         seen.add(core)
+
+
+def keep_cores(undo: Undo) -> None:
+    """`part_threads` pins a thread for a moment."""
+
+    def allow(thread: int, cores: set[int]) -> None:
+        with contextlib.suppress(OSError):
+            if os.sched_getaffinity(thread) != cores:
+                os.sched_setaffinity(thread, cores)
+
+    for thread in thread_ids():
+        with contextlib.suppress(OSError):
+            undo.append(partial(allow, thread, os.sched_getaffinity(thread)))
 
 
 def thread_ids() -> list[int]:

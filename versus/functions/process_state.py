@@ -1,0 +1,47 @@
+"""The state of the caller's process that a check may disturb."""
+
+import gc
+import random
+import sys
+from functools import partial
+
+from lanekit.automatic.quiet import keep_warnings
+from lanekit.devices import dynamo
+from lanekit.devices.jax.arrays import has_x64
+from lanekit.devices.torch.tensors import torch
+from lanekit.host import float_mode, placement
+from lanekit.model.lazy import np
+from lanekit.model.undo import Undo
+
+
+def keep_generators(undo: Undo) -> None:
+    """How often a function is called varies, and must not change a seeded program's numbers."""
+    undo.keep(random.getstate, random.setstate)
+    undo.append(partial(np.random.set_state, np.random.get_state(legacy=False)))
+    if "torch" in sys.modules:
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            undo.append(partial(generator.set_state, generator.get_state()))
+
+
+def keep_switches(undo: Undo) -> None:
+    """Whatever flips one of these also flips it back, unless it is interrupted."""
+    import numpy
+
+    from lanekit.automatic.numpy_precision import POSITIONS
+
+    undo.keep_attributes(numpy, *POSITIONS)
+    undo.keep(np.geterr, lambda before: np.seterr(**before))
+    keep_warnings(undo)
+    float_mode.keep_mode(undo)
+    placement.keep_cores(undo)
+    dynamo.keep_settings(undo)
+    if gc.isenabled():
+        undo.append(gc.enable)
+    if "torch" in sys.modules:
+        from lanekit.automatic import torch_precision
+
+        torch_precision.keep_precision(undo)
+    if has_x64():
+        from lanekit.automatic import jax_precision
+
+        jax_precision.keep_precision(undo)
