@@ -44,6 +44,11 @@ def method(report: Report) -> str:
     if any(comparison.verdict == "same" for comparison in comparisons):
         same = f" Same means within {report.margin * 100:g}%."
     if not (rounds := report._paired_rounds):
+        marks = {mark for comparison in comparisons for mark in comparison.marks}
+        if "relative" in marks and has_interval:
+            return f"± is a 95% interval, with room for what one session cannot show.{same}"
+        if "control" in marks:
+            return ""  # its legend says why it has no interval
         if has_interval:
             return f"The runs are unpaired; ± is a 95% interval over repeated runs.{same}"
         return (
