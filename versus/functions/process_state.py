@@ -5,7 +5,6 @@ import random
 import sys
 from functools import partial
 
-from lanekit.automatic.quiet import keep_warnings
 from lanekit.devices import dynamo
 from lanekit.devices.jax.arrays import has_x64
 from lanekit.devices.torch.tensors import torch
@@ -31,7 +30,6 @@ def keep_switches(undo: Undo) -> None:
 
     undo.keep_attributes(numpy, *POSITIONS)
     undo.keep(np.geterr, lambda before: np.seterr(**before))
-    keep_warnings(undo)
     float_mode.keep_mode(undo)
     placement.keep_cores(undo)
     dynamo.keep_settings(undo)

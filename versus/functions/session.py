@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
+from lanekit.automatic.quiet import keep_warnings
 from lanekit.calls.borrowing import keep_modules
 from lanekit.calls.gradients import graphs_retained
 from lanekit.calls.task import Task, Terms
@@ -116,6 +117,7 @@ def _prepared(functions: Iterable[Any], terms: Terms, undo: Undo) -> Iterator[No
         use_ordinary_tensors(undo)
         keep_modules(functions, undo)
     keep_generators(undo)
+    keep_warnings(undo)  # a package may add a filter as torch first imports it
     stop_tuning_if_interpreted(undo)
     steps = len(undo)
     keep_switches(undo)

@@ -4,6 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from lanekit.model.lazy import np
@@ -40,11 +41,6 @@ def quietly() -> Iterator[None]:
 
 def keep_warnings(undo: Undo) -> None:
     filters: Any = warnings.filters
-    count = filters.count(_FILTER)
-
-    def remove_ours() -> None:
-        while filters.count(_FILTER) > count:
-            filters.remove(_FILTER)
-
-    undo.append(remove_ours)
+    # In place, for another thread may meanwhile have put a list of its own in force.
+    undo.keep(filters.copy, partial(filters.__setitem__, slice(None)))
     undo.keep(_IS_QUIET.get, _IS_QUIET.set)
