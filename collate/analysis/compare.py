@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from collate.analysis.columns import Column
-from collate.analysis.join import BEYOND_NOISE, Cell
+from collate.analysis.join import BEYOND_NOISE, Cell, Control, Relative
 from collate.analysis.totals import FORWARD_PASS, SLOW_CALLS, total_time
 from lanekit.model import intervals
 
@@ -45,8 +45,12 @@ class Comparison:
 
 
 def compare(
-    ours: tuple[Column, Cell], theirs: tuple[Column, Cell], margin: float = DEFAULT_MARGIN
+    ours: tuple[Column, Cell],
+    theirs: tuple[Column, Cell],
+    margin: float = DEFAULT_MARGIN,
+    in_total: bool = False,
 ) -> Comparison:
+    """`in_total` asks for the ratio of total times, even where the medians' is much the same."""
     cell, base = ours[1], theirs[1]
     if not (cell.median_ns and base.median_ns):
         return Comparison()
@@ -67,10 +71,18 @@ def compare(
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
     extremes, widest = (least, most), widest_bounds(cell, base)
-    if total := total_time(cell, base, pairs, estimate):
+    if isinstance(cell._part, Relative) and isinstance(base._part, Relative):
+        by_the_clock, estimate = estimate.ratio, _through_a_control(cell._part, base._part)
+        shift = estimate.ratio / by_the_clock
+        extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
+        totals = dict.fromkeys([*cell._part.marks, *base._part.marks])
+        marks = (*(mark for mark in marks if mark != "unpaired"), "relative", *totals)
+    elif total := total_time(cell, base, pairs, estimate, in_total):
         shift = total.estimate.ratio / estimate.ratio
         extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
         estimate, marks = total.estimate, (*marks, total.mark)
+    if isinstance(cell._part, Control):  # its runs show the machine, and say nothing of its code
+        estimate, marks = intervals.Estimate(estimate.mean), (*marks, "control")
     interval = estimate.interval()
     verdict = intervals.verdict(interval, margin)
     if verdict == "unclear":  # a gap far beyond noise needs no interval
@@ -88,8 +100,13 @@ def compare(
     )
 
 
+def _through_a_control(ours: Relative, theirs: Relative) -> intervals.Estimate:
+    unseen = math.hypot(ours.unseen, theirs.unseen)
+    return intervals.unpaired(ours.ratio / theirs.ratio, ours.runs, theirs.runs, unseen)
+
+
 def _stretched(bounds: tuple[float, float], shift: float) -> tuple[float, float]:
-    """Bounds on the usual calls, made to hold for the total too."""
+    """Bounds on the usual calls, made to hold for a ratio that is `shift` times theirs too."""
     return bounds[0] * min(shift, 1), bounds[1] * max(shift, 1)
 
 

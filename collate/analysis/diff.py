@@ -1,11 +1,11 @@
 """Stored results, old against new."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any
 
 from collate.analysis.columns import Column
+from collate.analysis.controls import controlled
+from collate.analysis.counterparts import Counterparts, counterparts
 from collate.analysis.gate import Finding, Reason, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
@@ -29,10 +29,12 @@ class Diff:
     unmatched: list[Finding]  # on contenders that only one side has
 
 
+Table = dict[str, list[Cell]]
+
+
 def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
-    metric = new.report(metric).metric
-    pairs = _counterparts(old.columns, new.columns)
-    if not pairs:
+    metric, found = new.report(metric).metric, counterparts(old.columns, new.columns)
+    if not found.pairs:
         names = [", ".join(column.name for column in side.columns) for side in (old, new)]
         raise UsageError(
             f"OLD ({names[0]}) and NEW ({names[1]}) have no contender in common; "
@@ -42,66 +44,58 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
     def spec_of(name: str) -> WorkloadSpec | None:
         return new._specs.of(name) or old._specs.of(name)
 
-    tables, reports, changes = (old.cells(metric), new.cells(metric)), [], []
-    for before, after in pairs:
-        table = _side_by_side(
-            tables, (old.columns.index(before), new.columns.index(after)), spec_of
-        )
+    old_cells, new_cells = old._cells_of(found.old, metric), new._cells_of(found.new, metric)
+    spelled = {old._specs.identity(name): name for name in old_cells}
+    shown = {
+        name: name if name in old_cells else spelled.get(new._specs.identity(name), name)
+        for name in new_cells
+    }
+    tables = _side_by_side(found, old_cells, {shown[name]: new_cells[name] for name in new_cells})
+    reports, changes = [], []
+    for (before, after), table in zip(found.pairs, tables):
         columns = [
             replace(before, label=f"old {before.label}", name=f"old {before.name}"),
             replace(after, label=f"new {after.label}", name=f"new {after.name}"),
         ]
         report = build_report(metric, columns, table, columns[0], margin, spec_of)
-        ceilings = [ceilings_for(before, old.columns), ceilings_for(after, new.columns)]
+        ceilings = [ceilings_for(before, found.old), ceilings_for(after, found.new)]
         reports.append(replace(report, _ceilings=ceilings, _is_diff=True))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
+        changes += [
+            f"{column.label} has the runs of {count} builds, which count together"
+            for column, count in zip(columns, (found.builds[before], found.builds[after]))
+            if count > 1
+        ]
+    matched = {column for pair in found.pairs for column in pair}
     unmatched: list[Finding] = []
-    for column in old.columns:
-        if column not in (before for before, _ in pairs):
+    for index, column in enumerate(found.old):
+        if column not in matched:
             changes.append(f"contender {column.label} vanished")
-            if any(cells[old.columns.index(column)].median_ns for cells in tables[0].values()):
+            if any(cells[index].median_ns for cells in old_cells.values()):
                 unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
-    for index, column in enumerate(new.columns):
-        if column not in (after for _, after in pairs):
-            found = (fault_in(column, name, cells[index]) for name, cells in tables[1].items())
-            faults = list(filter(None, found))
+    for index, column in enumerate(found.new):
+        if column not in matched:
+            faults = [
+                f for n, cells in new_cells.items() if (f := fault_in(column, n, cells[index]))
+            ]
             changes += [f"contender {column.label} is new", *(fault.text for fault in faults)]
             unmatched += faults
     return Diff(reports, changes, unmatched)
 
 
-def _counterparts(old: list[Column], new: list[Column]) -> list[tuple[Column, Column]]:
-    """By label, then as written, then by system, wherever that leaves one on each side."""
-    if len(old) == len(new) == 1:
-        return [(old[0], new[0])]
-    pairs: list[tuple[Column, Column]] = []
-    for key in (attrgetter("label"), _written, attrgetter("system")):
-        matched = [column for pair in pairs for column in pair]
-        for name in filter(None, dict.fromkeys(map(key, old))):
-            left = [[c for c in side if key(c) == name and c not in matched] for side in (old, new)]
-            if len(left[0]) == len(left[1]) == 1:
-                pairs.append((left[0][0], left[1][0]))
-    return pairs
-
-
-def _written(column: Column) -> object:
-    return column._streams[0].pairing.get("contender")
-
-
-def _side_by_side(
-    tables: tuple[dict[str, list[Cell]], ...],
-    columns: tuple[int, int],
-    spec_of: Callable[[str], WorkloadSpec | None],
-) -> dict[str, list[Cell]]:
-    names: dict[object, str] = {}
-    table: dict[str, list[Cell]] = {}
-    for side, index in enumerate(columns):
-        for name, cells in tables[side].items():
-            spec = spec_of(name)
-            shown = names.setdefault(spec.identity if spec else name, name)
-            if cells[index].status != MISSING:
-                table.setdefault(shown, [Cell(MISSING), Cell(MISSING)])[side] = cells[index]
-    return table
+def _side_by_side(found: Counterparts, old: Table, new: Table) -> list[Table]:
+    """For each contender, the old and the new cell of each workload that either has."""
+    tables: list[Table] = [{} for _ in found.pairs]
+    for name in old | new:
+        cells = dict(zip(found.old, old.get(name, ()))) | dict(zip(found.new, new.get(name, ())))
+        changes = [
+            ((before, cells.get(before, Cell(MISSING))), (after, cells.get(after, Cell(MISSING))))
+            for before, after in found.pairs
+        ]
+        for table, both in zip(tables, controlled(changes)):
+            if any(cell.status != MISSING for cell in both):
+                table[name] = list(both)
+    return tables
 
 
 def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> list[str]:

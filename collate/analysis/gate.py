@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import WIDEST_SHOWN, Comparison
-from collate.analysis.join import BEYOND_NOISE, Cell
+from collate.analysis.join import BEYOND_NOISE, Cell, Control
 from collate.analysis.report import Report
+from collate.analysis.totals import COUNTING
 from lanekit.model.flags import is_limit
 from lanekit.model.text import counted, listed
 from lanekit.model.tiers import TIERS
@@ -60,6 +61,7 @@ class Gate:
     findings: list[Finding]
     compared: int
     percent: float
+    has_a_control: bool = False
 
     @property
     def verdict(self) -> str:
@@ -93,7 +95,8 @@ class Gate:
         limit = f"{self.percent:g}% slower"
         if not self.findings:
             compared = counted(self.compared, "comparison")
-            return f"Gate passed: in {compared}, nothing is more than {limit}."
+            but = ", with the control's change put down to the machine" * self.has_a_control
+            return f"Gate passed: in {compared}, nothing is more than {limit}{but}."
         parts = [_tally(reason, found) for reason in Reason if (found := self.because_of(reason))]
         return f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
 
@@ -126,7 +129,7 @@ def check(
     An old baseline that was wrong is no fault of the new results, so `diff` does not judge it.
     """
     findings = list(known)
-    comparisons: list[tuple[Column, str, Comparison]] = []
+    comparisons: list[tuple[Column, str, Cell, Comparison]] = []
     for report in reports:
         for line in report.lines:
             base = line.cells[report.columns.index(report.baseline)]
@@ -142,21 +145,22 @@ def check(
                 elif has_rival:
                     findings += (_about(column, line.workload, *s) for s in _shortfalls(cell, base))
                     if comparison.ratio:
-                        comparisons.append((column, line.workload, comparison))
+                        comparisons.append((column, line.workload, cell, comparison))
                 if "crashed" in cell.flag_names and not fault:
                     text = "a worker crashed, and fresh ones did not"
                     remedy = "find the cause of the crash, and start a new run"
                     findings.append(
                         _about(column, line.workload, Reason.CRASHED_ONCE, text, remedy)
                     )
-    for column, workload, comparison in comparisons:
+    for column, workload, cell, comparison in comparisons:
         bounds, limit = bounds_of(comparison, alpha_of(len(comparisons))), 1 + percent / 100
-        if found := _slowness(comparison, bounds, limit, more_rounds):
+        if found := _slowness(cell, comparison, bounds, limit, more_rounds):
             findings.append(_about(column, workload, *found))
     if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
         findings.append(Finding(Reason.UNUSABLE, text))
-    return Gate(findings, len(comparisons), percent)
+    has_a_control = any(isinstance(cell._part, Control) for _, _, cell, _ in comparisons)
+    return Gate(findings, len(comparisons), percent, has_a_control)
 
 
 def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -> Finding | None:
@@ -222,11 +226,18 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
 
 
 def _slowness(
-    comparison: Comparison, bounds: tuple[float, float], limit: float, more_rounds: str
+    cell: Cell, comparison: Comparison, bounds: tuple[float, float], limit: float, more_rounds: str
 ) -> _Said | None:
-    (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time"
+    assert comparison.ratio
+    counting = "".join(COUNTING.get(mark, "") for mark in comparison.marks)
+    (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time{counting}"
     if low > limit:
         return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""
+    if isinstance(cell._part, Control):
+        if min(comparison.ratio, cell._part.against_others) <= limit:
+            return None
+        doubt = "and the others did not slow down with it, although its code seems the same"
+        return Reason.UNSURE, f"{ratio}, {doubt}", _IN_ONE_RUN
     if high <= limit:
         return None
     if not comparison.low:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from collate.analysis.columns import Column
 from collate.analysis.timers import as_timed
 from collate.read.sources import Reading
-from collate.read.streams import Record
+from collate.read.streams import Record, Stream
 from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
@@ -26,11 +26,26 @@ _GRAVITY = ("unsupported", "timeout", "error", "failed")
 class Spread(NamedTuple):
     """What a cell's intervals are made of."""
 
-    runs: Runs  # one time for each process; repeats within one are not independent
+    runs: Runs  # one time for each process; repeats and rounds within one are not independent
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
-    rounds: dict[str, object]  # by pair: which round of which run it was in
+    rounds: dict[str, tuple[str, int]]  # by pair: which round of which run it was in
     goals: set[Goal]  # by which its runs could stop
+
+
+class Control(NamedTuple):
+    """In a diff, a result of unchanged code, by which the machine's change of speed is known."""
+
+    against_others: float  # how far its time grew against those that should have moved with it
+
+
+class Relative(NamedTuple):
+    """In a diff, a result's paired ratio to the control."""
+
+    ratio: float
+    runs: Runs
+    unseen: float  # the standard deviation of its logarithm that `runs` cannot show
+    marks: tuple[str, ...]  # why it is of total times, if it is
 
 
 @dataclass(slots=True)
@@ -54,6 +69,7 @@ class Cell:
     _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
     _digest: str | None = field(default=None, repr=False)  # of the workload's definition
+    _part: Control | Relative | None = field(default=None, repr=False)
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
     _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
@@ -102,7 +118,7 @@ class Cell:
         if self._known_spread is None:
             times = dict(map(_STREAM_AND_TIME, self._records))
             sessions, turns, goals = len(times), {}, set()
-            rounds: dict[str, object] = {}
+            rounds: dict[str, tuple[str, int]] = {}
             if self._may_be_paired:  # visiting every stream is slow
                 sessions = len({stream.pairing.get("run", stream) for stream in times})
                 for record in self._records:
@@ -111,7 +127,7 @@ class Cell:
                         turns[row["pair"]] = row["turns_ns"]
                         rounds[row["pair"]] = pairing["run"], pairing["round"]
                 goals = {stream.open_ended.goal for stream in times if stream.open_ended}
-            runs = Runs.of(list(times.values()))
+            runs = Runs.of(_by_process(times) if self._may_be_paired else list(times.values()))
             self._known_spread = Spread(runs, sessions, turns, rounds, goals)
         return self._known_spread
 
@@ -161,11 +177,11 @@ class Join:
     def defined_twice(self) -> list[str]:
         return [name for name, digests in self._digests.items() if len(digests) > 1]
 
-    def cells(self, metric: str) -> dict[str, list[Cell]]:
-        """For each workload, a cell for each column."""
+    def cells(self, metric: str, columns: list[Column] | None = None) -> dict[str, list[Cell]]:
+        """For each workload, a cell for each column. Other `columns` regroup the same streams."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
         missing = Cell(MISSING)
-        for column in self._columns:
+        for column in columns or self._columns:
             measured: dict[str, list[Record]] = defaultdict(list)
             unmeasured: dict[str, list[Record]] = defaultdict(list)
             for stream in column._streams:
@@ -233,6 +249,15 @@ class Join:
         stated = stream.detail("workload_specs", list, []) if stream.has_id else []
         found = (own["digest"] for own in stated if self._shown.get(own["name"]) == workload)
         return next(found, "unknown")
+
+
+def _by_process(times: dict[Stream, int]) -> list[int]:
+    """The rounds of one `versus.compare` are streams of one process."""
+    grouped = defaultdict(list)
+    for stream, time in times.items():
+        is_shared = stream.pairing and stream.detail("one_process", bool)
+        grouped[stream.pairing["run"] if is_shared else stream].append(time)
+    return list(map(median_of_runs, grouped.values()))
 
 
 def _gravity(record: Record) -> int:

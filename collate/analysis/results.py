@@ -54,6 +54,11 @@ class Results:
         return self._join.cells(self._metric(metric))
 
     @without_collections()
+    def _cells_of(self, columns: list[Column], metric: str) -> dict[str, list[Cell]]:
+        """For columns that group the same streams in another way."""
+        return self._join.cells(self._metric(metric), columns)
+
+    @without_collections()
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:

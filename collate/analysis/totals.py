@@ -31,8 +31,10 @@ class _Cost(NamedTuple):
     forward_ns: float
 
 
-def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) -> Total | None:
-    """The ratio of total times, if it departs from `usual`, which is that of the medians."""
+def total_time(
+    cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate, always: bool = False
+) -> Total | None:
+    """The ratio of total times, `always` or if it departs from `usual`, that of the medians."""
     if not all(record.mean_ns for side in (cell, base) for record in side._records):
         return None
     if pairs:
@@ -51,7 +53,7 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
         total = replace(usual, mean=log, error=math.hypot(usual.error, error.error))
     departure = abs(log - expected)
     least, _ = Estimate(min(departure, _FAR), error.error, error.df).interval(_ALPHA) or (0, 0)
-    if departure <= _FAR and least <= math.exp(share * _NEAR):
+    if not always and departure <= _FAR and least <= math.exp(share * _NEAR):
         return None
     by_slow_calls = share * abs(math.log(ours.timed_ns / theirs.timed_ns) - usual.mean)
     return Total(total, SLOW_CALLS if by_slow_calls > departure / 2 else FORWARD_PASS)

@@ -11,6 +11,7 @@ from collate.analysis.faults import Fault, fault_of
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
+from collate.analysis.totals import COUNTING
 from collate.render.numbers import interval_text, rate_text, ratio_text, work_of
 from collate.render.view import View
 from lanekit.model.text import counted, duration
@@ -104,6 +105,8 @@ def _mark_text(mark: str, column: Column, cell: Cell) -> str:
 
 def _puzzles(comparison: Comparison, cell: Cell, base: Cell) -> bool:
     if not (comparison.ratio and cell.median_ns and base.median_ns):
+        return False
+    if COUNTING.keys() & comparison.marks:  # their own legend explains it
         return False
     quotient = cell.median_ns / base.median_ns
     apart = abs(math.log(quotient / comparison.ratio))

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from collate.analysis.batch import Batch, batch_in
-from collate.analysis.diff import diff
+from collate.analysis.diff import Diff, diff
 from collate.analysis.faults import Fault, faults_in
 from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.overall import Overall, overall
@@ -36,7 +36,9 @@ class View:
         metric = metric or self.metric
         if metric not in self._reports:
             if self.old:
-                self._reports[metric] = diff(self.old, self.results, metric, self.margin).reports
+                is_shown = metric == self.metric
+                made = self._diff if is_shown else diff(self.old, self.results, metric, self.margin)
+                self._reports[metric] = made.reports
             else:
                 self._reports[metric] = [self.results.report(metric, self.baseline, self.margin)]
         return self._reports[metric]
@@ -53,9 +55,14 @@ class View:
     def bounds(self) -> Bounds:
         return {} if self.old else self.results._bounds
 
+    @cached_property
+    def _diff(self) -> Diff:
+        assert self.old
+        return diff(self.old, self.results, self.metric, self.margin)
+
     @property
     def changes(self) -> list[str]:
-        return diff(self.old, self.results, self.metric, self.margin).changes if self.old else []
+        return self._diff.changes if self.old else []
 
     @cached_property
     def overalls(self) -> list[tuple[Report, Overall]]:
@@ -89,7 +96,7 @@ class View:
         if not self.has_rows:
             return check([], self.fail_if_slower, known=known)
         if self.old:
-            known += diff(self.old, self.results, self.metric, self.margin).unmatched
+            known += self._diff.unmatched
         remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.outlook)
         return check(self.reports(), self.fail_if_slower, self.old is None, known, remedy)
 

@@ -1,0 +1,117 @@
+"""Taking the machine's change of speed out of a diff.
+
+A contender whose code is the same on both sides is the control. Each of the others took paired
+turns with it on both sides, so its ratio to the control moves only if it has changed itself.
+"""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from collate.analysis.builds import builds_in
+from collate.analysis.columns import Column, facets
+from collate.analysis.compare import Comparison, compare, shared_pairs
+from collate.analysis.join import Cell, Control, Relative
+from collate.analysis.totals import COUNTING, FORWARD_PASS
+from collate.read.streams import Stream
+from lanekit.model.intervals import Runs
+
+# The standard deviation of a paired ratio from one session to the next, which one cannot show.
+_BETWEEN_SESSIONS = 0.02
+_ENOUGH_SESSIONS = 3  # to show it
+_OF_THE_MACHINE = ("host", "machine", "detail")
+
+Part = Control | Relative
+Side = tuple[Column, Cell]
+Change = tuple[Side, Side]  # one contender's old and new result
+
+
+def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
+    """One workload's cells, for each contender, with their parts if there is a control."""
+    cells = [(old[1], new[1]) for old, new in changes]
+    timed = [i for i, change in enumerate(changes) if _has_a_ratio(change)]
+    if len(timed) < 2:
+        return cells
+    unchanged = [i for i in timed if _is_unchanged(changes[i], "sha256")]
+    # A function of `versus.compare` may capture other values in each process, such as a workspace.
+    unchanged = unchanged or [i for i in timed if _is_unchanged(changes[i], "code")]
+    if not unchanged:
+        return cells
+    control, *witnesses = unchanged
+    relatives = {
+        i: found for i in timed if i != control and (found := _to(changes[i], changes[control]))
+    }
+    if not relatives:
+        return cells
+    if (
+        control != timed[0]
+    ):  # it may be the kernel under test, changed in a way that is not recorded
+        witnesses = list(relatives)
+    against = [old.ratio / new.ratio for i, (old, new) in relatives.items() if i in witnesses]
+    part = Control(max(against, default=1.0))
+    parts: dict[int, tuple[Part, Part]] = {**relatives, control: (part, part)}
+    for i, (old, new) in parts.items():
+        cells[i] = replace(cells[i][0], _part=old), replace(cells[i][1], _part=new)
+    return cells
+
+
+def _has_a_ratio(change: Change) -> bool:
+    """Two sides that took turns with each other need no control."""
+    old, new = change
+    comparison = compare(new, old)
+    return bool(comparison.ratio) and not comparison.paired_rounds
+
+
+def _is_unchanged(change: Change, digest: str) -> bool:
+    """As far as the rows say. `digest` names the one of `source` that is to be the same."""
+    streams = list({record.stream: None for _, cell in change for record in cell._records})
+    if not all(map(_records_its_code, streams)):
+        return False
+    described = set()
+    for stream in streams:
+        source = stream.detail("source", dict, {})
+        found = facets(stream) | {"script hash": source.get(digest, source.get("sha256"))}
+        described.add(frozenset(f for f in found.items() if f[0] not in _OF_THE_MACHINE))
+    return len(described) == 1 and len(builds_in(streams, on_any_device=True)) == 1
+
+
+def _records_its_code(stream: Stream) -> bool:
+    """Other producers do not, and the first release left out what a lane imported."""
+    return bool(stream.detail("loaded_code", dict) or stream.detail("one_process", bool))
+
+
+def _to(change: Change, control: Change) -> tuple[Relative, Relative] | None:
+    """None unless every session on both sides was in turns with the control."""
+    sides = list(zip(change, control))
+    for (_, cell), (_, other) in sides:
+        paired = {cell._spread.rounds[pair][0] for pair in shared_pairs(cell, other)}
+        if len(paired) < cell._spread.sessions:
+            return None
+    found = [compare(*side) for side in sides]
+    if any(FORWARD_PASS in comparison.marks for comparison in found):  # so both must count it
+        found = [compare(*side, in_total=True) for side in sides]
+    if not all(comparison.ratio for comparison in found):
+        return None
+    old, new = (_relative(one, ours[1], theirs[1]) for one, (ours, theirs) in zip(found, sides))
+    return old, new
+
+
+def _relative(comparison: Comparison, cell: Cell, control: Cell) -> Relative:
+    assert comparison._estimate
+    by_round, by_session = comparison._estimate.by_round, defaultdict(list)
+    for pair, log in zip(shared_pairs(cell, control), by_round):
+        run, _ = cell._spread.rounds[pair]
+        by_session[run].append(log)
+    marks = tuple(mark for mark in comparison.marks if mark in COUNTING)
+    means = list(map(statistics.fmean, by_session.values()))
+    ratio = math.exp(statistics.fmean(means))
+    if len(means) >= _ENOUGH_SESSIONS:
+        return Relative(ratio, _as_runs(means), 0.0, marks)
+    unseen = max(_BETWEEN_SESSIONS**2 / len(means), _as_runs(means).variance)
+    return Relative(ratio, _as_runs(by_round), math.sqrt(unseen), marks)
+
+
+def _as_runs(logs: Sequence[float]) -> Runs:
+    return Runs(len(logs), statistics.variance(logs) / len(logs) if len(logs) > 1 else 0.0)

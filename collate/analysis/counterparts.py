@@ -1,0 +1,120 @@
+"""Which of the new results' columns stands for which of the old."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from collate.analysis.builds import digests_of
+from collate.analysis.columns import Column, facets
+from collate.analysis.names import name_columns
+from lanekit.model.rows import differences
+
+_OF_THE_CODE = ("script hash", "commits.", "versions.", "detail")  # how those facets' names begin
+
+Pair = tuple[Column, Column]
+
+
+@dataclass(frozen=True)
+class Counterparts:
+    """Each side has a column for each contender, which holds the runs of all its builds."""
+
+    old: list[Column]
+    new: list[Column]
+    pairs: list[Pair]
+    builds: dict[Column, int]  # how many a column holds
+
+
+def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
+    sides = _by_contender(old), _by_contender(new)
+    apart = [
+        pair
+        for contender, builds in sides[0].items()
+        for pair in _side_by_side_builds(builds, sides[1].get(contender, []))
+    ]
+    alone = {column for pair in apart for column in pair}
+    groups = [[column] for column in alone]
+    for builds in (*sides[0].values(), *sides[1].values()):
+        groups.append([column for column in builds if column not in alone])
+    pooled = {group[0]: _pooled(group) for group in groups if group}
+    before, after = ([pooled[c] for c in side if c in pooled] for side in (old, new))
+    name_columns(before)
+    name_columns(after)
+    pairs = _matched(before, after, [(pooled[first], pooled[second]) for first, second in apart])
+    counts = {pooled[group[0]]: len(group) for group in groups if group}
+    return Counterparts(before, after, sorted(pairs, key=lambda p: before.index(p[0])), counts)
+
+
+def _by_contender(columns: list[Column]) -> dict[object, list[Column]]:
+    """Columns that differ only in their code."""
+    groups: dict[object, list[Column]] = defaultdict(list)
+    slots: dict[object, list[int]] = defaultdict(list)
+    for column in columns:
+        stream = column._streams[0]
+        setting = frozenset(f for f in facets(stream).items() if not f[0].startswith(_OF_THE_CODE))
+        identity, twin = (column.system, _given_label(column), _written(column), setting), 0
+        if pairing := stream.pairing:  # a lane run against itself is two contenders
+            taken = slots[identity, pairing["run"]]
+            if pairing["slot"] not in taken:
+                taken.append(pairing["slot"])
+            twin = taken.index(pairing["slot"])
+        groups[identity, twin].append(column)
+    return groups
+
+
+def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
+    """Builds that both sides measured beside another one, as with two versions of a framework."""
+    pairs: list[Pair] = []
+    for before in old:
+        free = (column for column in new if column not in (after for _, after in pairs))
+        after = next((column for column in free if _is_one_build(before, column)), None)
+        if after and _workloads([before]) & _workloads(c for c in old if c is not before):
+            pairs.append((before, after))
+    paired = {column for pair in pairs for column in pair}
+    rests = [_workloads(c for c in side if c not in paired) for side in (old, new)]
+    # What is left must not seem to have lost a workload that its side does have.
+    return [] if (rests[0] ^ rests[1]) & _workloads(paired) else pairs
+
+
+def _is_one_build(ours: Column, theirs: Column) -> bool:
+    if ours.foreign:  # it says too little of its code
+        return ours.label == theirs.label
+    a, b = ours._streams[0], theirs._streams[0]
+    return facets(a) == facets(b) and not differences(digests_of(a), digests_of(b))
+
+
+def _workloads(columns: Iterable[Column]) -> set[str]:
+    return {name for column in columns for stream in column._streams for name in stream.workloads()}
+
+
+def _pooled(builds: list[Column]) -> Column:
+    """Yet to be named."""
+    return replace(
+        builds[0],
+        label=_given_label(builds[0]),
+        files=list(dict.fromkeys(file for build in builds for file in build.files)),
+        runs=sum(build.runs for build in builds),
+        _streams=[stream for build in builds for stream in build._streams],
+    )
+
+
+def _matched(old: list[Column], new: list[Column], pairs: list[Pair]) -> list[Pair]:
+    """By label, then as written, then by system, wherever that leaves one on each side."""
+    if len(old) == len(new) == 1:
+        return [(old[0], new[0])]
+    for key in (attrgetter("label"), _written, attrgetter("system")):
+        matched = [column for pair in pairs for column in pair]
+        for name in filter(None, dict.fromkeys(map(key, old))):
+            left = [[c for c in side if key(c) == name and c not in matched] for side in (old, new)]
+            if len(left[0]) == len(left[1]) == 1:
+                pairs.append((left[0][0], left[1][0]))
+    return pairs
+
+
+def _given_label(column: Column) -> str:
+    label: str = column._streams[0].detail("label", str) or column.system
+    return label
+
+
+def _written(column: Column) -> object:
+    return column._streams[0].pairing.get("contender")
