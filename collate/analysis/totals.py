@@ -49,7 +49,8 @@ def total_time(
         total = replace(of_rounds(_by_round(log, *rounds, weights)), stopping=usual.stopping)
         error = of_rounds([t - share * u for t, u in zip(total.by_round, usual.by_round)])
     else:
-        error = unpaired(1, *(Runs.of(list(map(_factor, side._records))) for side in (cell, base)))
+        runs = [Runs.of(list(map(_factor, side._records))) for side in (cell, base)]
+        error = unpaired(1, runs[0], runs[1])
         total = replace(usual, mean=log, error=math.hypot(usual.error, error.error))
     departure = abs(log - expected)
     least, _ = Estimate(min(departure, _FAR), error.error, error.df).interval(_ALPHA) or (0, 0)
