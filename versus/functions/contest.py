@@ -30,7 +30,7 @@ from lanekit.runner.match import Match
 from lanekit.worker.meta import describe
 from versus.functions.check import check_cases, tasks_for
 from versus.functions.naming import workload_of
-from versus.functions.session import device_for, session
+from versus.functions.session import device_for, in_session
 from versus.functions.sharing import SharedArguments
 from versus.functions.worker import CallWorker
 
@@ -88,10 +88,9 @@ class Contest:
         """
         entries, self._goal = self._entries, goal
         living = {n: own for n, own in entries.contenders.items() if n not in self.lost}
-        with (
-            session([*living.values(), entries.reference, entries.args], entries.terms),
-            machine_held(f"versus.compare in process {os.getpid()}"),
-        ):
+
+        @machine_held(f"versus.compare in process {os.getpid()}")
+        def play() -> None:
             task = Task(entries.reference, entries.args, entries.terms)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = tasks_for(
@@ -105,6 +104,9 @@ class Contest:
                     raise
                 except Exception as error:
                     self.lost[name] = not_measured(error)
+
+        used = [*living.values(), entries.reference, entries.args, entries.cases]
+        in_session(used, entries.terms, play)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""

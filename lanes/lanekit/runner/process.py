@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from lanekit.host.janitor import Janitor
+from lanekit.host.lock import HELD_VARIABLE
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.host.signals import CLOSING_S
@@ -63,6 +64,7 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
     # NumPy asks for huge pages, which other frameworks' buffers would then get only by chance.
     defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
     defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX leaves its rivals no GPU memory
+    defaults[HELD_VARIABLE] = "1"  # or a `versus.compare` in a worker would wait for its driver
     pools = dict.fromkeys(POOL_VARIABLES, str(threads))
     named = {name: value for name, value in (overrides or {}).items() if value or name not in pools}
     return {**defaults, **os.environ, **pools, **named}

@@ -18,6 +18,7 @@ from lanekit.calls.task import Task, Terms
 from lanekit.host.clock import Clock
 from lanekit.host.lock import HELD_VARIABLE, MachineLock
 from lanekit.model.intervals import Estimate, Stopping
+from lanekit.runner.process import worker_environment
 from support.programs import ROOT, run
 from versus import BadReference, Undecided, WrongResult, compare, load
 from versus.functions.naming import workload_of
@@ -402,6 +403,14 @@ def test_a_comparison_inside_another_does_not_wait_for_it(time):
         return time.costing(9)(x)
 
     assert timed({"a": tuned}, time_limit=0.01)["a"].status == inner[0]["a"].status == "ok"
+
+
+def test_a_comparison_in_a_worker_does_not_wait_for_its_driver(time, monkeypatch):
+    driver = MachineLock()
+    assert driver.acquire("versus run")
+    monkeypatch.setattr(os, "environ", worker_environment(threads=1))
+    assert timed({"a": time.costing(9)}, time_limit=0.01)["a"].status == "ok"
+    driver.close()
 
 
 def test_cases_that_differ_have_different_names():
