@@ -3,10 +3,15 @@
 import ast
 import hashlib
 import os
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 
+from lanekit.host.files import read
 from lanekit.host.programs import output_of
 
 
@@ -38,15 +43,37 @@ def package_version(name: str) -> tuple[str | None, str | None]:
 
 
 def _version_of(name: str) -> str | None:
-    version = getattr(sys.modules.get(name), "__version__", None)
+    version = attribute_of(sys.modules.get(name), "__version__")
     if version is None:
         from importlib import metadata
 
         try:
             version = metadata.version(name)
         except metadata.PackageNotFoundError:
-            return None
+            return _versions_by_module(tuple(sys.path)).get(name)
     return str(version)
+
+
+def attribute_of(module: object, name: str) -> object:
+    """Asking a lazy module in the usual way would load it."""
+    is_module = issubclass(type(module), ModuleType)
+    return object.__getattribute__(module, "__dict__").get(name) if is_module else None
+
+
+@cache
+def _versions_by_module(path: tuple[str, ...]) -> dict[str, str]:
+    """For a module that is not named as its distribution is. Several may share a namespace.
+
+    `metadata.packages_distributions` would take far longer, at the start of every worker.
+    """
+    found: dict[str, str] = {}
+    for folder in reversed(path):
+        versions = defaultdict(set)
+        for record in Path(folder).glob("*.dist-info/RECORD"):
+            for module in set(re.findall(r"(?m)^(\w+)[/.]", read(record))):
+                versions[module].add(record.parent.stem.partition("-")[2])
+        found |= {module: ",".join(sorted(several)) for module, several in versions.items()}
+    return found
 
 
 def versions_of(modules: Iterable[str], known: Iterable[str]) -> dict[str, str]:

@@ -11,9 +11,10 @@ import sysconfig
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 
 from lanekit.host.files import read
+from lanekit.host.source import attribute_of, versions_of
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
 from lanekit.model.rows import Digests
 
@@ -53,6 +54,7 @@ class LoadedCode:
         self._seen: set[str] = set()
         self._named = _sources_among(word.rpartition("=")[2] for word in sys.argv[1:])
         self._packages = _packages_built_here()
+        self._versioned = {"lanekit", *self._packages}
         prefixes = ("", "/usr", sys.prefix, sys.base_prefix)
         self._libraries = (
             f"{Path(__file__).resolve().parents[1]}/",
@@ -91,6 +93,19 @@ class LoadedCode:
                     found[_name(path, roots)] = digest_of(path)
         return found
 
+    def versions(self, described: Iterable[str]) -> Digests:
+        """Of the installed packages that the meta row lacks, however late they were imported."""
+        self._versioned.update(described)
+        new = {name for name in list(sys.modules) if "." not in name} - self._versioned
+        self._versioned |= new
+        installed = (name for name in new if name[:1] != "_" and self._is_installed(name))
+        return versions_of(installed, known=())
+
+    def _is_installed(self, name: str) -> bool:
+        module = sys.modules.get(name)
+        file, folders = attribute_of(module, "__file__"), attribute_of(module, "__path__")
+        return self._is_library(file) if isinstance(file, str) else folders is not None
+
     def _new_modules(self) -> Iterator[Path]:
         if str(self._script) not in self._seen:
             self._seen.add(str(self._script))
@@ -122,12 +137,8 @@ def _name(path: Path, roots: list[str]) -> str:
 
 def _python_files() -> set[str]:
     """Of modules, and of functions, since a file that is loaded by its path may be in no module."""
-    files = {
-        # Asking a lazy module for an attribute would load it.
-        object.__getattribute__(module, "__dict__").get("__file__")
-        for name, module in list(sys.modules.items())
-        if name != "__main__" and issubclass(type(module), ModuleType)
-    }
+    modules = (module for name, module in list(sys.modules.items()) if name != "__main__")
+    files = {attribute_of(module, "__file__") for module in modules}
     files |= {own.__code__.co_filename for own in gc.get_objects() if type(own) is FunctionType}
     return {file for file in files if isinstance(file, str) and not file.startswith("<")}
 

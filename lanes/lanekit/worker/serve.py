@@ -95,12 +95,13 @@ def _open(
 
 def _answer_all(worker: Worker, code: LoadedCode, requests: int, answers: int) -> None:
     gc.freeze()  # so that collecting between workloads skips the framework's own objects
+    described = [*worker.hello.meta["versions"], *worker.hello.meta.get("packages", ())]
     with open(requests, "rb") as lines:
         for line in lines:
             request = from_wire(line)
             answer = _answer(worker, request)
             if not isinstance(request, _LOADS_NOTHING):
-                send(answers, Loaded(code.modules() | code.others()))
+                send(answers, Loaded(code.modules() | code.others() | code.versions(described)))
             send(answers, answer)
 
 
