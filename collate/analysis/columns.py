@@ -120,12 +120,14 @@ def build_columns(streams: list[Stream]) -> list[Column]:
 
 
 def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:
-    """A resumed run may show a setting that its first rounds redacted. It is still the same."""
+    """A resumed run may show a setting in some rounds and redact it in others. It is the same."""
     hidden = {}
     for rounds in by_slot(streams).values():
-        names = set().union(*map(hidden_settings, rounds))
+        marks = dict.fromkeys(set().union(*map(hidden_settings, rounds)), REDACTED)
+        for stream in reversed(rounds):
+            marks |= stream.detail("fingerprints", dict, {})
         for stream in rounds:
-            hidden[stream] = {f"config.{name}": REDACTED for name in names}
+            hidden[stream] = {f"config.{name}": mark for name, mark in marks.items()}
     return hidden
 
 

@@ -20,9 +20,9 @@ def name_columns(columns: list[Column]) -> None:
         for column in columns:
             if column.host and "label" not in column.meta:
                 labels[column] += f"@{plain(column.host)}"
-    for column, label in _distinct(labels).items():
+    for column, label in _distinct(labels, _label_words).items():
         column.label = label
-    for column, name in _distinct({column: _name_of(column) for column in columns}).items():
+    for column, name in _distinct({column: _name_of(column) for column in columns}, _words).items():
         column.name = name
 
 
@@ -35,9 +35,9 @@ def _name_of(column: Column) -> str:
     return column.label.replace(stutter, f"{column.system}=", 1)
 
 
-def _distinct(names: Names) -> Names:
+def _distinct(names: Names, words_of: Callable[[Column], dict[str, str]]) -> Names:
     for namesakes in _group(names, names.get):
-        _tell_apart({column: _words(column) for column in namesakes}, names)
+        _tell_apart({column: words_of(column) for column in namesakes}, names)
     counts, used = Counter(names.values()), set(names.values())
     for column, base in names.items():
         if counts[base] > 1:
@@ -67,6 +67,12 @@ def _words(column: Column) -> dict[str, str]:
     else:
         words |= {"file": PurePath(column.files[0]).name, "path": column.files[0]}
     return {**words, "build": column._mark}
+
+
+def _label_words(column: Column) -> dict[str, str]:
+    """A fingerprint is the same in every run, as a number by the contenders' order is not."""
+    prints = column._streams[0].detail("fingerprints", dict, {})
+    return _words(column) | {f"hidden.{name}": f"{name}#{mark}" for name, mark in prints.items()}
 
 
 def _tell_apart(group: dict[Column, dict[str, str]], names: Names) -> None:

@@ -8,6 +8,7 @@ from collate.read.log import FileLog, Log
 from collate.read.specs import Specs
 from collate.read.store import PackedStream, Store
 from collate.read.validate import undo_pandas, valid_rows
+from lanekit.model.redaction import known_secrets
 from lanekit.model.rows import Row
 
 
@@ -54,8 +55,13 @@ def read_file(
     file: BinaryIO, name: str, store: Store, specs: Specs
 ) -> tuple[list[PackedStream], Log]:
     log, router = FileLog(file=name), _Router(name, store)
+    secrets = known_secrets()
     with contextlib.closing(read_lines(file)) as lines:
         for number, prefix, row, text in valid_rows(lines, log):
+            # Another producer, or an earlier release, may have stored what this shell keeps secret.
+            if secrets.values and (row.get("meta") or "note" in row):
+                row = secrets.from_fields(row)
+                text = secrets.from_json(text.decode()).encode()
             if row.get("meta"):
                 specs.take_in(row)
                 router.begin(number, prefix, row, undo_pandas(row))

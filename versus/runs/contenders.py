@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Box, Contender
-from lanekit.model.redaction import REDACTED, words_without_secrets
+from lanekit.model.redaction import REDACTED, text_without_secrets, words_without_secrets
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
@@ -25,7 +25,8 @@ def split(text: str | list[str] | None, what: str) -> list[str]:
     try:
         return shlex.split(text) if isinstance(text, str) else text or []
     except ValueError as error:
-        raise UsageError(f"cannot split {what} {text!r} into words: {error}") from None
+        shown = text_without_secrets(str(text).replace("'", "").replace('"', ""))
+        raise UsageError(f"cannot split {what} {shown!r} into words: {error}") from None
 
 
 def find_box(
@@ -138,7 +139,9 @@ def _parts(text: str, config: Config, folder: Path = Path()) -> _Written:
     if len(words) > 1 and _PYTHON.fullmatch(os.path.basename(words[0])):
         python = words.pop(0)
     if not words:
-        raise UsageError(f"the contender {text!r} names no lane; write it like 'HCQ2=1 tiny'")
+        raise UsageError(
+            f"the contender {redacted(text)!r} names no lane; write it like 'HCQ2=1 tiny'"
+        )
     word, *arguments = words
     if "@" not in word or word in config.contenders or os.path.exists(folder / word):
         return _Written(env, python, word, None, arguments)

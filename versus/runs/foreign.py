@@ -9,6 +9,7 @@ from lanekit.model.plan import Contender
 from lanekit.model.redaction import with_settings
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Row, finite
+from lanekit.model.run_secrets import unstored_variables
 
 
 def adopt(
@@ -24,7 +25,7 @@ def adopt(
     meta = {"host": output.host, **next(iter(metas), last_meta or unknown)}
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
-    meta = with_settings({"config": {}, **meta}, contender.env)
+    meta = with_settings({"config": {}, **meta}, contender.env, unstored_variables(contender))
     specs = Specs()
     builder = RowBuilder({**meta, "loaded_code": output.loaded_code}, output.pairing)
     rows = [

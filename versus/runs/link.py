@@ -17,6 +17,7 @@ from lanekit.host.pipes import Lines
 from lanekit.host.programs import signal_group
 from lanekit.model.agent_messages import BEAT_S, MARK, Done, Misuse, Note
 from lanekit.model.plan import Box, Plan
+from lanekit.model.run_secrets import secrets_of, without_secrets
 from lanekit.model.wire import Message, from_wire, to_wire
 from versus.runs.bundle import batch_files, make_bundle, script_files
 from versus.runs.faults import diagnose
@@ -111,7 +112,7 @@ class Link:
         """The plan's contenders share a box."""
         first = plan.contenders[0]
         box = self.box = first.box
-        self.contenders = plan.contenders
+        self.contenders, self._secrets = plan.contenders, secrets_of(plan)
         self._stall_s = None if box.is_here else stall_s
         self._unsent = memoryview(_shipment(box, replace(plan, stall_s=self._stall_s)))
         self._python = box.python or first.python or "python3"
@@ -187,7 +188,7 @@ class Link:
         out, err = self._pipes
         if err.fd in ready:
             for line in err.read():
-                self._errors.append(text := line.decode(errors="replace").strip())
+                self._errors.append(text := self._text_of(line))
                 if text and (self._greeted or (self.box.via and text.startswith("srun: job"))):
                     yield Note(text)
         if out.fd in ready:
@@ -208,9 +209,12 @@ class Link:
                     if not self._greeted:  # a login banner explains no later fault
                         self._errors.clear()
                     self._greeted, self._done = True, isinstance(message, Done)
-                    yield message
+                    yield without_secrets(message, self._secrets)
                 elif not self._greeted and line.strip():  # some launchers fail on stdout
-                    self._errors.appendleft(line.decode(errors="replace").strip())
+                    self._errors.appendleft(self._text_of(line))
+
+    def _text_of(self, line: bytes | bytearray) -> str:
+        return self._secrets.from_text(line.decode(errors="replace").strip())
 
     def _write(self) -> None:
         beat_is_due = self._stall_s and self._greeted and time.monotonic() - self._beat > BEAT_S
@@ -232,7 +236,7 @@ class Link:
         if self._done or self._fault or _ready(self.readers, [], 0):
             return
         if status is not None:
-            self._errors.append(self._pipes[1].rest.decode(errors="replace"))
+            self._errors.append(self._text_of(self._pipes[1].rest))
             self._fault = diagnose(
                 self.box, self._python, status, list(self._errors), self._greeted
             )

@@ -2,21 +2,24 @@
 
 import json
 from dataclasses import asdict, replace
+from functools import partial
 
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.redaction import without_secrets, words_without_secrets
+from lanekit.model.redaction import REDACTED, words_without_secrets
+from lanekit.model.run_secrets import unstored_variables
 from lanekit.model.wire import with_type
 
 _FORMAT = "accy.versus.run/1"
 
 
 def stored_form(contender: Contender) -> Contender:
+    cleaned = partial(words_without_secrets, env=contender.env)
     return replace(
         contender,
-        env={name: str(value) for name, value in without_secrets(contender.env).items()},
-        arguments=words_without_secrets(contender.arguments),
-        command=contender.command and words_without_secrets(contender.command),
-        box=replace(contender.box, via=tuple(words_without_secrets(contender.box.via))),
+        env=contender.env | dict.fromkeys(unstored_variables(contender), REDACTED),
+        arguments=cleaned(contender.arguments),
+        command=contender.command and cleaned(contender.command),
+        box=replace(contender.box, via=tuple(cleaned(contender.box.via))),
     )
 
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
-from lanekit.model.redaction import REDACTED, words_without_secrets
+from lanekit.model.redaction import REDACTED
 from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
+from versus.runs.manifest import stored_form
 
 
 def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
@@ -25,7 +26,8 @@ def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
         folder.plan = replace(folder.plan, contenders=resumed)
     if any(map(lacks_secrets, folder.plan.contenders)):
         raise UsageError(
-            "secrets are not stored with a run; name its contenders again, and any --via"
+            "secrets are not stored with a run, nor values that may be; "
+            "name its contenders again, and any --via"
         )
 
 
@@ -45,7 +47,7 @@ def _resumed(then: Contender, now: Contender) -> Contender:
     typed = now.arguments
     # The stored arguments stand, so only their secrets are taken from the typed ones.
     arguments = list(then.arguments)
-    for index, (stored, hidden) in enumerate(zip(arguments, words_without_secrets(typed))):
+    for index, (stored, hidden) in enumerate(zip(arguments, stored_form(now).arguments)):
         if stored == hidden:
             arguments[index] = typed[index]
     if then.box.via and not now.box.via:  # a launcher that is not named again still applies

@@ -10,6 +10,7 @@ from pathlib import Path
 from lanekit.devices.base import Span
 from lanekit.host.memory import peak_resident_bytes
 from lanekit.host.pipes import write_all
+from lanekit.model.redaction import known_secrets
 from lanekit.model.worker_messages import Phase
 
 _UNLIMITED = ("verify",)  # the kit's own work, to which `--timeout` does not apply
@@ -43,7 +44,7 @@ class Phases:
                 "monotonic_ns": time.monotonic_ns(),
                 "peak_rss_bytes": peak_resident_bytes(),
             }
-            write_all(self._log, json.dumps(event).encode() + b"\n")
+            write_all(self._log, json.dumps(known_secrets().from_fields(event)).encode() + b"\n")
 
     def range(self, name: str) -> contextlib.AbstractContextManager[None]:
         unwatched = self._log is None and self.spans is None

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from lanekit.host.pipes import write_all
 from lanekit.host.signals import Stopped, signals_held
 from lanekit.model.errors import EXIT_FAILED
+from lanekit.model.redaction import known_secrets
 from lanekit.model.text import plain
 
 
@@ -106,4 +107,4 @@ class Output:
 
 def say(message: str) -> None:
     with contextlib.suppress(OSError):  # a closed stderr is no reason to lose rows
-        os.write(2, plain(message).encode() + b"\n")
+        os.write(2, plain(known_secrets().from_text(message)).encode() + b"\n")

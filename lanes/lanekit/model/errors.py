@@ -5,6 +5,8 @@ import sys
 from enum import Enum
 from pathlib import Path
 
+from lanekit.model.redaction import known_secrets
+
 
 class Unsupported(Exception):
     """Raised by a kernel or its set-up to decline a workload. The row says `unsupported`."""
@@ -57,6 +59,7 @@ class NotMeasured(Exception):
     """A workload ended without a time. This becomes its one row."""
 
     def __init__(self, status: Status, note: str, fields: dict[str, object] | None = None) -> None:
+        note = known_secrets().from_text(note)  # here, before any limit can cut one
         super().__init__(note)
         self.status, self.note, self.fields = status, note, fields or {}
 
@@ -73,14 +76,14 @@ def one_line(error: BaseException) -> str:
     """The exception on one line, with the last place outside any library that it passed."""
     import traceback
 
-    said = str(error)
+    whole = said = known_secrets().from_text(str(error))
     if len(said) > _LONGEST:  # such as a build's log, which begins with the compiler's flags
         said = "\n".join(line for line in said.splitlines() if _FAULT.search(line)) or said
     text = f"{type(error).__name__}: {' '.join(said.split())[:_LONGEST]}".removesuffix(": ")
     if isinstance(error, BuildError | BadReference):
-        return str(error)
+        return whole
     if isinstance(error, MemoryError):
-        text = f"out of memory: {error}".removesuffix(": ")
+        text = f"out of memory: {whole}".removesuffix(": ")
     libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(libraries)]

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from lanekit.model.goal import OpenEnded
+from lanekit.model.redaction import known_secrets
 
 SCHEMA = "accy.versus/v2"
 Row = dict[str, Any]
@@ -26,7 +27,7 @@ def finite(value: Any) -> Any:
 
 
 def to_line(row: Row) -> bytes:
-    return json.dumps(finite(row), allow_nan=False).encode() + b"\n"
+    return json.dumps(finite(known_secrets().from_fields(row)), allow_nan=False).encode() + b"\n"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from lanekit.host.pipes import Lines
 from lanekit.host.signals import Stopped
 from lanekit.model.agent_messages import BEAT_S, MARK, Heartbeat, Waiting
 from lanekit.model.plan import Plan, Round
+from lanekit.model.run_secrets import secrets_of, without_secrets
+from lanekit.model.scrubbing import Secrets
 from lanekit.model.wire import Message, from_wire, to_wire
 
 
@@ -22,6 +24,7 @@ class Connection:
         self._heard = self._sent = time.monotonic()
         self._stall_s: float | None = None
         self._answers: list[bytes] = []
+        self._secrets = Secrets(())
 
     def read_plan(self) -> Plan:
         while not self._in.closed:
@@ -29,11 +32,12 @@ class Connection:
                 plan = from_wire(lines[0])
                 assert isinstance(plan, Plan)
                 self._heard, self._stall_s = time.monotonic(), plan.stall_s
+                self._secrets = secrets_of(plan)  # only this box knows what its shell exports
                 return plan
         raise Stopped(signal.SIGHUP)
 
     def send(self, message: Message) -> None:
-        data = memoryview(b"\n" + MARK + to_wire(message))
+        data = memoryview(b"\n" + MARK + to_wire(without_secrets(message, self._secrets)))
         while data:  # in pieces that cannot block, for a frozen connection takes nothing
             if select.select([], [self._out], [], 0.25)[1]:
                 try:

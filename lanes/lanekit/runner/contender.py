@@ -17,8 +17,9 @@ from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.problems import Assignment
-from lanekit.model.redaction import with_settings
+from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
+from lanekit.model.run_secrets import secret_variables, unstored_variables
 from lanekit.model.wire import to_wire
 from lanekit.model.worker_messages import Hello
 from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
@@ -111,7 +112,7 @@ class RunningContender:
     def _described(self, meta: Row) -> Row:
         contender = self.contender
         named = {"python": contender.python} if contender.python else {}
-        meta = with_settings(meta, {**contender.env, **named})
+        meta = with_settings(meta, {**contender.env, **named}, unstored_variables(contender))
         if contender.checkout:
             commit = folder_commit(Path(contender.checkout).expanduser())
             meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
@@ -129,6 +130,7 @@ class RunningContender:
             if not os.path.isdir(os.path.expanduser(checkout)):  # or the installed copy would run
                 raise CannotStart(f"its checkout {checkout} is not a folder")
         return environment | {
+            HIDDEN_VARIABLE: ",".join(secret_variables(self.contender, self._plan)),
             FILES_VARIABLE: str(self.files),
             MEMO_VARIABLE: str(self._memo),
             PROBLEMS_VARIABLE: str(self._assignment),

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import select
 import signal
 import subprocess
 import time
@@ -16,9 +15,11 @@ from lanekit.host.janitor import Janitor
 from lanekit.host.lock import HELD_VARIABLE
 from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
 from lanekit.host.programs import describe_exit, isolate, signal_group
+from lanekit.host.relay import Relay
 from lanekit.host.signals import CLOSING_S
 from lanekit.host.threads import POOL_VARIABLES
 from lanekit.model.errors import NotMeasured, Status, Unavailable
+from lanekit.model.redaction import secrets_of_process
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
@@ -75,17 +76,27 @@ def fresh_seed() -> int:
 
 
 def spawn(
-    command: Sequence[str], cores: Sequence[int] | None, janitor: Janitor, **popen: Any
-) -> subprocess.Popen[bytes]:
-    """Start a program in a group of its own, which the janitor watches."""
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cores: Sequence[int] | None,
+    janitor: Janitor,
+    **popen: Any,
+) -> tuple[subprocess.Popen[bytes], Relay]:
+    """Start a program in a group of its own, which the janitor watches.
+
+    Whatever it prints, from Python or C, goes to the relay, unless `stdout` is given.
+    """
+    relay = Relay(secrets_of_process(env, command))
+    streams = {"stdin": subprocess.DEVNULL, "stdout": relay.fd, "stderr": relay.fd, **popen}
     try:
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, preexec_fn=lambda: isolate(cores), **popen
-        )
+        process = subprocess.Popen(command, env=env, preexec_fn=lambda: isolate(cores), **streams)
     except OSError as error:
+        relay.close()
         raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
+    finally:
+        os.close(relay.fd)
     janitor.watch(process.pid)
-    return process
+    return process, relay
 
 
 class WorkerProcess:
@@ -108,8 +119,7 @@ class WorkerProcess:
         channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
         env, fds = {**environment, WORKER_VARIABLE: channel}, (their_requests, their_answers)
         try:
-            # Whatever a library prints, from Python or C, stays out of the rows.
-            self._process = spawn(command, cores, janitor, env=env, stdout=2, pass_fds=fds)
+            self._process, self._relay = spawn(command, env, cores, janitor, pass_fds=fds)
         except CannotStart:
             os.close(self._requests)
             os.close(answers)
@@ -222,6 +232,7 @@ class WorkerProcess:
             self._janitor.forget(self._process.pid)
             self._ends_within(10)  # it may be stuck inside a driver
             os.close(self._answers.fd)
+            self._relay.close()
 
     def crash_on_closing(self) -> Crashed | None:
         """For a worker that was idle when it was closed."""
@@ -231,9 +242,7 @@ class WorkerProcess:
         return Crashed(event, {}, self._entered, on_closing=True)
 
     def _ends_within(self, seconds: float) -> bool:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
-        return self._process.returncode is not None
+        return self._relay.wait_for(self._process, seconds)
 
     def _receive(self, limit_s: float) -> Message:
         deadline: float | None = time.monotonic() + limit_s
@@ -261,7 +270,7 @@ class WorkerProcess:
 
     def _read(self, wait_s: float) -> bool:
         """Take in what the worker has sent, and return whether there was anything."""
-        if self._answers.closed or not select.select([self._answers.fd], [], [], wait_s)[0]:
+        if self._answers.closed or not self._relay.wait(wait_s, self._answers.fd):
             return False
         for line in self._answers.read():
             try:

@@ -1,8 +1,6 @@
 """Running a foreign producer: a program that only prints rows."""
 
-import contextlib
 import signal
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -24,17 +22,17 @@ def run_producer(
 ) -> tuple[str, int | None]:
     """What it printed, and its exit status: None if it ran out of time."""
     with tempfile.TemporaryFile() as output:
-        process = spawn(command, cores, janitor, env=environment, stdout=output)
+        process, relay = spawn(command, environment, cores, janitor, stdout=output)
         deadline = time.monotonic() + limit_s
         try:
             while process.poll() is None and time.monotonic() < deadline:
                 tick()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(0.25)
+                relay.wait_for(process, 0.25)
             status = process.poll()
         finally:
             signal_group(process, signal.SIGKILL)
             janitor.forget(process.pid)
             process.wait()
+            relay.close()
         output.seek(0)
         return output.read(_MOST_BYTES).decode(errors="replace"), status

@@ -12,6 +12,7 @@ from lanekit.devices.base import Device, Span
 from lanekit.host.console import say
 from lanekit.host.files import write_atomically
 from lanekit.model.errors import Unsupported
+from lanekit.model.redaction import known_secrets
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.worker.files import place
@@ -61,7 +62,7 @@ def _profile(name: str, call: Callable[[], object], device: Device, phases: Phas
     spans = device.profile(marked)
     if spans is None:
         marked()
-    return [*calls, *(spans or [])]
+    return known_secrets().from_fields([*calls, *(spans or [])])
 
 
 def _launches(spans: Iterable[Span]) -> Row:
@@ -105,5 +106,5 @@ def _dump(folder: Path, sources: dict[str, str]) -> None:
     if not sources:
         raise Unsupported("this lane has no kernel sources")
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in sources.items():
+    for name, text in (map(known_secrets().from_setting, pair) for pair in sources.items()):
         write_atomically(folder / re.sub(r"[^\w.-]", "_", name)[-120:], text.encode())

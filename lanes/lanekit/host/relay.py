@@ -1,0 +1,85 @@
+"""Passing on to stderr what a child prints, less its secrets."""
+
+import contextlib
+import os
+import select
+import subprocess
+import time
+import tty
+
+from lanekit.model.scrubbing import Secrets
+
+_LONGEST_HELD = 1 << 20  # of a line that has not ended
+_LOOK_S = 0.05
+
+
+class Relay:
+    """The child writes to `fd`. It is read only during a wait, so the driver needs no thread."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets, self._held, self._unsent, self._ended = secrets, b"", b"", False
+        # A program buffers what it prints to a pipe, and a crash would lose that.
+        self._source, self.fd = os.openpty() if os.isatty(2) else os.pipe()
+        if os.isatty(self.fd):
+            tty.setraw(self.fd)
+
+    def wait(self, seconds: float, fd: int | None = None) -> bool:
+        """Return whether `fd` can be read. What the child printed before that comes first."""
+        deadline, watched = time.monotonic() + seconds, [] if fd is None else [fd]
+        while True:
+            left_s = max(0.0, deadline - time.monotonic())
+            sources = [] if self._unsent or self._ended else [self._source]
+            sinks = [2] if self._unsent else []  # a frozen connection must not block the driver
+            readable, writable, _ = select.select(watched + sources, sinks, [], left_s)
+            if writable:
+                self._write()
+            elif self._source in readable:
+                self._read()
+            else:
+                return fd in readable
+            if not left_s or (self._ended and not self._unsent and fd is None):
+                return fd in readable
+
+    def wait_for(self, process: subprocess.Popen[bytes], seconds: float) -> bool:
+        """Return whether it has ended."""
+        deadline = time.monotonic() + seconds
+        while process.poll() is None and (left_s := deadline - time.monotonic()) > 0:
+            if self._ended and not self._unsent:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(left_s)
+            else:
+                self.wait(min(left_s, _LOOK_S))
+        return process.returncode is not None
+
+    def close(self) -> None:
+        """After the child has ended. One of its own children may still hold the pipe."""
+        try:
+            if not (self._ended and not self._unsent):
+                self.wait(_LOOK_S)
+            self._pass_on(len(self._held))
+            while self._unsent and select.select([], [2], [], 1)[1]:
+                self._write()
+        finally:
+            os.close(self._source)
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self._source, 1 << 16)
+        except OSError:  # which is how a terminal ends
+            data = b""
+        self._held += data
+        self._ended = not data
+        if self._ended or len(self._held) > _LONGEST_HELD:
+            self._pass_on(len(self._held))
+        else:
+            self._pass_on(max(map(self._held.rfind, (b"\n", b"\r"))) + 1)
+
+    def _pass_on(self, count: int) -> None:
+        text, self._held = os.fsdecode(self._held[:count]), self._held[count:]
+        self._unsent += os.fsencode(self._secrets.from_text(text))
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(2, self._unsent[: select.PIPE_BUF]) :]
+        except OSError:  # a closed stderr is no reason to lose rows
+            self._unsent = b""

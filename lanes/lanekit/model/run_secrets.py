@@ -1,0 +1,48 @@
+"""The secrets that a run's contenders bring."""
+
+from dataclasses import replace
+
+from lanekit.model.agent_messages import ForeignOutput
+from lanekit.model.plan import Contender, Plan
+from lanekit.model.redaction import (
+    doubtful,
+    hidden_among,
+    hidden_variables,
+    known_secrets,
+    secrets_among,
+    secrets_in,
+)
+from lanekit.model.scrubbing import Secrets
+from lanekit.model.wire import Message
+
+
+def unstored_variables(contender: Contender) -> list[str]:
+    return hidden_variables(contender.env, contender.sweep.options if contender.sweep else ())
+
+
+def secret_variables(contender: Contender, plan: Plan) -> list[str]:
+    """Those that are not stored, unless the run shows the value anyway, as in a script's name."""
+    shown = [*plan.workloads, *(f"{other.written} {other.script}" for other in plan.contenders)]
+    return [
+        name
+        for name in unstored_variables(contender)
+        if not any(contender.env[name] in text for text in shown)
+    ]
+
+
+def secrets_of(plan: Plan) -> Secrets:
+    """With those of this process."""
+    values = list(known_secrets().values)
+    for contender in plan.contenders:
+        values += secrets_in(contender.env)
+        values += doubtful(contender.env[name] for name in secret_variables(contender, plan))
+        for words in (contender.arguments, contender.command or (), contender.box.via):
+            values += [*secrets_among(words), *doubtful(hidden_among(words))]
+    return Secrets(values)
+
+
+def without_secrets(message: Message, secrets: Secrets) -> Message:
+    """What a producer printed is JSON, whose numbers and names must stay as they are."""
+    if isinstance(message, ForeignOutput):
+        return replace(message, text=secrets.from_json(message.text))
+    return secrets.from_fields(message)
