@@ -208,10 +208,14 @@ def secrets_in(env: Mapping[str, str]) -> Iterator[str]:
 def secrets_among(words: Sequence[str]) -> Iterator[str]:
     """What was redacted, and the parts of it that a program would take out."""
     for word, hidden in zip(words, _all_redacted(words)):
+        if " " in word:
+            yield from secrets_among(word.split(" "))
         pattern = "(.*)".join(map(re.escape, hidden.split(REDACTED)))
         if hidden != word and (found := re.fullmatch(pattern, word, re.DOTALL)):
             for value in found.groups():
-                yield from {value, re.split("[ &;]", value)[0]} - {"Bearer", "Basic"}
+                # In `TOKEN=abc ./mine.py`, what follows the space is no part of it.
+                whole = value if hidden == REDACTED else value.partition(" ")[0]
+                yield from {whole, re.split("[&;]", whole)[0]} - {"Bearer", "Basic"}
         for login in _URL_WITH_LOGIN.findall(word):
             password = login.partition(":")[2] or login
             if ":" in login or not _PLAIN_WORDS.fullmatch(login):  # unlike git@

@@ -5,6 +5,7 @@ import pytest
 from lanekit.model.redaction import (
     REDACTED,
     is_harmless,
+    secrets_among,
     secrets_in,
     with_settings,
     words_without_secrets,
@@ -78,3 +79,8 @@ def test_secrets_are_taken_out_of_a_command_line(typed, stored):
 def test_a_secret_within_one_word_is_found(word):
     assert "abc" not in words_without_secrets(["--option", word])[1]
     assert with_settings({}, {"option": word})["config"] == {"option": REDACTED}
+
+
+def test_the_secrets_of_a_command_line_end_where_their_values_do():
+    words = ["A_TOKEN=abc B_PWD=def ./mine.py", "--password", "g h", "Authorization: Bearer ijk"]
+    assert set(secrets_among(words)) == {"abc", "def", "g h", "ijk"}
