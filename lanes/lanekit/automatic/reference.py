@@ -13,8 +13,9 @@ from lanekit.host.memo import Memo
 from lanekit.model.dtypes import decode, encode, is_float
 from lanekit.model.errors import BadReference, one_line
 from lanekit.model.lazy import Array, np
+from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
-from lanekit.model.trees import by_name, leaves
+from lanekit.model.trees import BadNesting, by_name, leaves
 
 # From a stored array that it may keep, to the array that the function takes.
 Maker = Callable[[Array], Any]
@@ -106,12 +107,16 @@ class Reference:
         try:
             with quietly(), _torch_precision(wide), _jax_precision(wide):
                 result = self.function(inputs)
-            if any(map(is_jax, leaves(result, "").values())):
+            if any(map(is_jax, leaves(result, "out").values())):
                 require_x64()
             return result
         except BadReference:
             raise
+        except BadNesting as error:
+            raise BadReference(f"the reference's result cannot be judged: {error}") from None
         except Exception as error:
+            if missing := missing_package(error):
+                raise BadReference(f"the reference cannot run: {missing}") from error
             how = "in float64" if wide else "in the arguments' own dtypes"
             advice = f". {self.advice}" if self.advice and wide else ""
             raise BadReference(

@@ -4,21 +4,38 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from lanekit.model.errors import UsageError, WrongResult
+
+_DEEPEST = 100  # which leaves room on Python's stack for `mapped`
+_FLATTEN = "Put the arrays in a flat tuple, list or dict"
+
+
+class BadNesting(UsageError):
+    """Containers that hold themselves, or are too deep to walk."""
+
 
 class Named(dict[str, Any]):
     """Results whose keys are their whole names."""
 
 
-def leaves(tree: Any, path: str) -> dict[str, Any]:
+def leaves(tree: Any, path: str, outer: tuple[int, ...] = ()) -> dict[str, Any]:
     """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
+    if id(tree) in outer:
+        raise BadNesting(f"{path} leads back to a container that holds it. {_FLATTEN}")
+    if len(outer) > _DEEPEST:
+        raise BadNesting(f"{path[:40]}... is nested more than {_DEEPEST} deep. {_FLATTEN}")
     if pytrees := _pytrees_with(tree):
-        pairs = pytrees.tree_flatten_with_path(tree)[0]
+        try:
+            pairs = pytrees.tree_flatten_with_path(tree)[0]
+        except RecursionError:
+            raise BadNesting(f"{path} holds itself, or is nested too deep. {_FLATTEN}") from None
         return {path + pytrees.keystr(keys): leaf for keys, leaf in pairs}
     if not isinstance(tree, tuple | list | Mapping):
         return {} if tree is None else {path: tree}
     found: dict[str, Any] = {}
     for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
-        found |= leaves(item, str(key) if isinstance(tree, Named) else f"{path}[{key!r}]")
+        name = str(key) if isinstance(tree, Named) else f"{path}[{key!r}]"
+        found |= leaves(item, name, (*outer, id(tree)))
     return found
 
 
@@ -50,7 +67,10 @@ def by_name(result: Any, names: Sequence[str]) -> list[Any] | None:
 
     Names are paths, or else plain words, for which a tuple in their order or a dict will do.
     """
-    found = leaves(result, "out")
+    try:
+        found = leaves(result, "out")
+    except BadNesting as error:
+        raise WrongResult(f"the result cannot be judged: {error}") from None
     if found.keys() == set(names):
         return [found[name] for name in names]
     if not all(name.isidentifier() for name in names):

@@ -1,0 +1,17 @@
+"""A package that is not installed is the environment's fault, and says nothing of the code."""
+
+import sys
+
+_DEEPEST = 20  # causes can form a cycle
+
+
+def missing_package(error: BaseException | None) -> str | None:
+    """The cause and the remedy, if `error` came of one. A wrong name in a package is no such."""
+    for _ in range(_DEEPEST):
+        if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+            return (
+                f"the package {error.name} is not installed. "
+                f"Run: {sys.executable} -m pip install {error.name}"
+            )
+        error = error and (error.__cause__ or error.__context__)
+    return None
