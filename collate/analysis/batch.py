@@ -8,6 +8,7 @@ from collate.analysis.compare import compare
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from lanekit.model.problems import NO_SOLUTION, RIGHT_BUT_INTERPRETED
+from lanekit.model.rows import Row
 
 RIGHT = "right"
 _OUTCOMES = {"ok": RIGHT, "failed": "wrong", "error": "with an error", "timeout": "timed out"}
@@ -22,8 +23,9 @@ class Score:
     verdicts: Counter[str] | None = None  # of the right ones; None without a baseline
     across_tiers: bool = False
 
-    def add(self, status: str, note: str) -> None:
-        self.outcomes[_OUTCOMES.get(status) or _BY_NOTE.get(note, "not measured")] += 1
+    def add(self, status: str, note: str, at_fault: object) -> None:
+        outcome = _OUTCOMES.get(status) or _BY_NOTE.get(note, "not measured")
+        self.outcomes["lacking a package" if at_fault == "environment" else outcome] += 1
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,15 @@ def _is_problem(line: Line) -> bool:
     )
 
 
+def blames_problem(row: Row) -> bool:
+    """A problem that lacks a package was never sized, and so has no digest."""
+    is_unsized = isinstance(problem := row.get("problem"), dict) and not problem.get("digest")
+    return row.get("at_fault") == "reference" or ("at_fault" in row and is_unsized)
+
+
 def _judges_nobody(line: Line) -> bool:
     """A solution can make its own worker's reference fail, so one good cell keeps the problem."""
-    at_fault = any(cell.first_row.get("at_fault") == "reference" for cell in line.cells)
+    at_fault = any(blames_problem(cell.first_row) for cell in line.cells)
     return at_fault and not any(cell.status in ("ok", "failed") for cell in line.cells)
 
 
@@ -93,7 +101,7 @@ def _add(score: Score, ours: tuple[Column, Cell], base: tuple[Column, Cell], mar
     cell = ours[1]
     # A crash in some of its rounds is no right result.
     status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
-    score.add(status, cell.note)
+    score.add(status, cell.note, cell.first_row.get("at_fault"))
     if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and score.verdicts is not None:
         comparison = compare(ours, base, margin)
         score.verdicts[comparison.verdict or "unclear"] += 1

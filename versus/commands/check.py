@@ -28,6 +28,7 @@ _WORDS = {
     Status.TIMEOUT: "TIMEOUT",
     Status.UNSUPPORTED: "skipped",
 }
+_FEW_CALLS = "It is slow, so only {} calls were checked. To look for a race, add --repeat."
 
 
 def check(
@@ -56,6 +57,7 @@ def check(
 ) -> None:
     """Verify contenders, and time nothing. Exit 1 if any is wrong."""
     from collate.render.batch import sentences
+    from lanekit.verify.repeats import LEAST_CALLS
     from versus.runs.checking import CheckSettings, Finding, batch_of, check_contenders
 
     settings = CheckSettings(
@@ -78,6 +80,8 @@ def check(
         if found.workload:
             findings[found.contender, found.workload] = found
             notes = [f"{own['name']}: {own['cause']} {own['remedy']}" for own in found.flags]
+            if found.calls_checked and found.calls_checked < LEAST_CALLS:
+                notes.append(_FEW_CALLS.format(found.calls_checked))
             heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
             sizes = found.sizes and f"At {found.sizes}."
             _print(heading, " ".join(filter(None, [sizes, found.note, *notes])))
@@ -86,7 +90,8 @@ def check(
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
     counts = Counter(own.status for own in findings.values())
     tally = [f"{counts[own]} {word.lower()}" for own, word in _WORDS.items() if counts[own]]
-    faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED]
+    lacking = sum(found.at_fault == "environment" for found in findings.values())
+    faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED] - lacking
     checked = faults + counts[Status.OK]
     print(f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.")
     if batch := batch_of(findings.values()):
@@ -94,7 +99,7 @@ def check(
             print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False))
     if faults:
         raise Exit(EXIT_FAILED)
-    if absent or not checked:
+    if absent or lacking or not checked:
         raise Exit(EXIT_UNAVAILABLE)
 
 

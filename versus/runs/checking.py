@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from collate.analysis.batch import Batch, Score
+from collate.analysis.batch import Batch, Score, blames_problem
 from lanekit.host.console import say
 from lanekit.model import agent_messages as agent
 from lanekit.model.errors import Status, UsageError
@@ -41,7 +41,9 @@ class Finding:
     note: str
     flags: Sequence[Flag] = ()
     is_problem: bool = False
-    blames_reference: bool = False
+    blames_problem: bool = False
+    at_fault: str | None = None
+    calls_checked: int | None = None
     sizes: str = ""
 
 
@@ -102,7 +104,9 @@ def check_contenders(
                     note,
                     flags,
                     is_problem=workload in problems,
-                    blames_reference=blames_reference,
+                    blames_problem=blames_problem(fields),
+                    at_fault=fields.get("at_fault"),
+                    calls_checked=fields.get("calls_checked") if status == Status.OK else None,
                     sizes=sizes,
                 )
             case Ended(fault) if fault:
@@ -115,10 +119,11 @@ def batch_of(findings: Collection[Finding]) -> Batch | None:
     if len({own.workload for own in problems}) < 2:
         return None
     judged = {own.workload for own in problems if own.status in (Status.OK, Status.FAILED)}
-    blamed = (str(own.workload) for own in problems if own.blames_reference)
+    blamed = (str(own.workload) for own in problems if own.blames_problem)
     left_out = [name for name in dict.fromkeys(blamed) if name not in judged]
     scores: dict[str, Score] = {}
     for own in problems:
         if own.workload not in left_out:
-            scores.setdefault(own.contender, Score(own.contender)).add(own.status.value, own.note)
+            score = scores.setdefault(own.contender, Score(own.contender))
+            score.add(own.status.value, own.note, own.at_fault)
     return Batch(list(scores.values()), left_out)

@@ -11,9 +11,10 @@ from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
 from lanekit.model.text import in_natural_order
+from lanekit.problems.folders import files_under, is_python, names_of, unused
 from lanekit.problems.selection import SOLUTION, searchable
 
-_GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py")
+_GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py", re.I)
 _OURS = re.compile(rb"accy\.versus|(import|from) lanekit")
 _TAKES_ARGUMENTS = re.compile(rb"\bargv\b|argparse")
 _MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
@@ -50,12 +51,13 @@ def prints_rows(contender: Contender) -> bool:
 
 def _script_of(contender: Contender) -> Path | None:
     words = contender.command or []
-    is_script = len(words) > 2 and words[1].endswith(".py") and os.path.isfile(words[1])
+    is_script = len(words) > 2 and is_python(Path(words[1])) and os.path.isfile(words[1])
     return Path(words[1]) if is_script else None
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.py"), *folder.glob("*/*.py")], key=in_natural_order)
+    near = [*folder.glob("*"), *folder.glob("*/*")]
+    return sorted(filter(is_python, near), key=in_natural_order)
 
 
 def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contender:
@@ -82,6 +84,8 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
                 "such as level_1_problem_23_sample_0_kernel.py"
             )
         found = {name: [path] for name in found}
+    if path.is_dir():
+        _name_the_unused(contender.written, path, [file for own in found.values() for file in own])
     if several := [own for own in found.values() if len(own) > 1]:
         say(
             f"{contender.written}: {len(several)} of the problems have several solutions, and the "
@@ -90,13 +94,24 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
     return replace(contender, solutions={name: str(own[0]) for name, own in found.items() if own})
 
 
+def _name_the_unused(written: str, folder: Path, used: list[Path]) -> None:
+    """Those with KernelBench's names come last, as they are likely for problems not asked for."""
+    left = unused(files_under(folder), used)
+    left.sort(key=lambda file: bool(_GENERATED.fullmatch(file.name)))
+    if left:
+        say(
+            f"{written}: left out, for matching no problem of this run: {names_of(left, folder)}. "
+            "A solution is a .py file with its problem's name"
+        )
+
+
 def _for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
     """Those of its name, or else those that KernelBench has named for it."""
     near = [
         own for own in files if top in (own, own.parent) or own.parent.name == problem.parent.name
     ]
-    if named := [own for own in near if own.name == problem.name]:
-        return named
+    if named := [own for own in near if own.name.lower() == problem.name.lower()]:
+        return [own for own in named if own.name == problem.name] or named
     number = re.match("[0-9]+(?=_)", problem.name)
     level = re.fullmatch("level_?([0-9]+)", problem.parent.name)
     generated = [

@@ -15,6 +15,7 @@ from lanekit.host.clock import Clock
 from lanekit.host.pipes import PROBLEMS_VARIABLE
 from lanekit.kinds.checks import Verifier
 from lanekit.model.errors import BadReference, NotMeasured, Status, Unsupported
+from lanekit.model.packages import missing_package
 from lanekit.model.problems import NO_SOLUTION, Assignment
 from lanekit.model.rows import Row
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
@@ -38,7 +39,9 @@ def assignment_for(lane: ConfiguredLane) -> Assignment:
     if not lane.definition.takes_problems:
         return Assignment()
     settings = lane.settings
-    return Assignment(list(named_by(settings.workloads, settings.sizes, settings.fit)[1].values()))
+    # Its driver has named the files that are left out.
+    _, problems = named_by(settings.workloads, settings.sizes, settings.fit, tell=lambda _: None)
+    return Assignment(list(problems.values()))
 
 
 class AssignedProblems:
@@ -73,8 +76,10 @@ class AssignedProblems:
             self._sized[name] = sized(problem, self._device)
         except BadReference as error:
             known = ProblemSpec(Path(problem.path).stem, fit_bytes=problem.fit_bytes)
-            fields: Row = {"at_fault": "reference", "problem": asdict(known)}
-            raise NotMeasured(Status.ERROR, str(error), fields) from None
+            missing = missing_package(error)
+            at_fault = "environment" if missing else "reference"
+            fields: Row = {"at_fault": at_fault, "problem": asdict(known)}
+            raise NotMeasured(Status.ERROR, missing or str(error), fields) from None
         return self._sized[name].spec(self._device)
 
     def set_up(

@@ -13,7 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lanekit.automatic.arrays import dtype_of, is_tensor
 from lanekit.automatic.torch_precision import CONVOLUTION, column_bytes
-from lanekit.model.errors import one_line
+from lanekit.model.errors import BadReference, one_line
+from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 
@@ -73,6 +74,8 @@ def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footpr
             model = problem.Model(*problem.get_init_inputs()).eval()
             _watch_forward(found, model, list(problem.get_inputs()))
     except Exception as error:
+        if missing_package(error):  # another contender's Python may have it
+            raise BadReference(one_line(error)) from error
         found.failure = one_line(error)
     return found
 

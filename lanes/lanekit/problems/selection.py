@@ -6,13 +6,15 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from lanekit.host.console import say
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import UsageError
 from lanekit.model.problems import Problem
 from lanekit.model.text import in_natural_order
+from lanekit.problems.folders import files_under, is_python, names_of, unused
 from lanekit.problems.source import Source
 
 SOLUTION = re.compile(rb"^\s*class ModelNew\b|^ModelNew\s*=|import .*\bModelNew\b", re.MULTILINE)
@@ -22,7 +24,10 @@ _LONGEST_SUFFIX = 60  # a name is also a folder's, under --dump-kernels
 
 
 def named_by(
-    patterns: Sequence[str], assignments: Sequence[str], fit: str | None
+    patterns: Sequence[str],
+    assignments: Sequence[str],
+    fit: str | None,
+    tell: Callable[[str], None] = say,
 ) -> tuple[list[str], dict[str, Problem]]:
     """`patterns` with the names of problems in place of their files, and those problems."""
     files = {pattern: _files_of(pattern) for pattern in patterns}
@@ -32,6 +37,12 @@ def named_by(
             "folder of them; name one with -w"
         )
     problems = _problems([file for own in files.values() for file in own], assignments, fit)
+    for pattern in (pattern for pattern in files if files[pattern]):
+        if left := _left_out(pattern, list(problems)):
+            tell(
+                f"warning: left out of {pattern}: {left}. A problem is a .py file in the folder "
+                "itself, with get_inputs and without ModelNew"
+            )
     names = [[problems[file].name for file in files[own]] or [own] for own in patterns]
     return [name for own in names for name in own], {own.name: own for own in problems.values()}
 
@@ -41,17 +52,17 @@ def _files_of(pattern: str) -> list[Path]:
     path = Path(os.path.expanduser(pattern))
     if pattern in SUITES or not pattern:
         return []
-    if path.suffix == ".py" and os.path.isfile(path):
+    if is_python(path) and os.path.isfile(path):
         _require_problem(path)
         return [path]
     if os.path.isdir(path):
-        files = list(path.glob("*.py"))
-    elif path.suffix == ".py" or "/" in pattern:
-        files = [Path(own) for own in glob.glob(str(path)) if own.endswith(".py")]
+        files = list(filter(is_python, path.iterdir()))
+    elif is_python(path) or "/" in pattern:
+        files = [Path(own) for own in glob.glob(str(path)) if is_python(Path(own))]
     else:
         return []
     found = sorted(filter(_looks_like_a_problem, files), key=in_natural_order)
-    if not found and (path.suffix == ".py" or "/" in pattern):
+    if not found and (is_python(path) or "/" in pattern):
         raise UsageError(
             f"{pattern} holds no KernelBench problem; name a folder of them, such as level1"
             if files or os.path.isdir(path)
@@ -60,9 +71,18 @@ def _files_of(pattern: str) -> list[Path]:
     return found
 
 
+def _left_out(pattern: str, used: list[Path]) -> str:
+    path = Path(os.path.expanduser(pattern))
+    if path.is_dir():
+        return names_of(unused(files_under(path), used), path)
+    # Where names tell upper case from lower, *.py would pass over 5_UP.PY.
+    matched = map(Path, sorted(glob.glob(re.sub(r"\.py$", ".[pP][yY]", str(path)))))
+    return names_of(unused(matched, used), Path())
+
+
 def searchable(path: Path) -> bytes:
     """Without zero bytes, so that a file in UTF-16 is recognised, and then told what is wrong."""
-    is_script = path.suffix == ".py" and path.is_file()
+    is_script = is_python(path) and path.is_file() and os.access(path, os.R_OK)
     return path.read_bytes().replace(b"\0", b"") if is_script else b""
 
 

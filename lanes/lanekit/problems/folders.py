@@ -1,0 +1,59 @@
+"""The files in a folder of problems or solutions, and those that seem meant but go unused."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from lanekit.model.text import in_natural_order, listed
+
+_MEANT = re.compile(r"^[0-9]+_|^level_[0-9]|\.(py|pyw|ipynb)\b", re.IGNORECASE)
+_MODEL = re.compile(rb"class Model(New)?\(")
+_IMPORT = re.compile(rb"^\s*(?:from|import) ([\w., ]+)", re.MULTILINE)
+_NOTES = (".md", ".rst", ".json", ".jsonl", ".log", ".csv", ".html")
+_MOST_NAMED, _HEAD_BYTES = 20, 1 << 16
+
+
+def is_python(path: Path) -> bool:
+    return path.suffix.lower() == ".py"
+
+
+def files_under(folder: Path) -> list[Path]:
+    """At any depth, less what is hidden or is Python's own."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        found += [Path(parent, name) for name in files if not name.startswith((".", "__"))]
+        if Path(parent) == folder:  # os.walk follows no link, and a level's folder may be one
+            links = (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
+            found += [file for link in links for file in link.glob("[!._]*") if file.is_file()]
+    return sorted(found, key=in_natural_order)
+
+
+def unused(files: Iterable[Path], used: Sequence[Path]) -> list[Path]:
+    """Those that look like problems or solutions. A module that a used file imports is used."""
+    left = [path for path in files if path not in used and _seems_meant(path)]
+    lines = (line for path in used if left for line in _IMPORT.findall(_head(path)))
+    imported = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
+    return [
+        path
+        for path in left
+        if path.suffix != ".py" or not imported & {path.stem, path.parent.name}
+    ]
+
+
+def names_of(files: Sequence[Path], folder: Path) -> str:
+    return listed([os.path.relpath(path, folder) for path in files], _MOST_NAMED)
+
+
+def _seems_meant(path: Path) -> bool:
+    if path.suffix.lower() in _NOTES:
+        return False
+    return bool(_MEANT.search(path.name) or _MODEL.search(_head(path)))
+
+
+def _head(path: Path) -> bytes:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(_HEAD_BYTES)
