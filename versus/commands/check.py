@@ -83,8 +83,8 @@ def check(
             if found.calls_checked and found.calls_checked < LEAST_CALLS:
                 notes.append(_FEW_CALLS.format(found.calls_checked))
             heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
-            sizes = found.sizes and f"At {found.sizes}."
-            _print(heading, " ".join(filter(None, [sizes, found.note, *notes])))
+            where = found.sizes and f"At {found.sizes}."
+            _print(heading, " ".join(filter(None, [where, found.note, *notes])))
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)

@@ -107,7 +107,7 @@ def keep_precision(undo: Undo) -> None:
 
     def pop_modes() -> None:
         while torch._C._len_torch_dispatch_stack() > depth:
-            _python_dispatch._pop_mode()  # type: ignore[no-untyped-call]
+            _python_dispatch._pop_mode()
 
     undo.append(pop_modes)
     flags = [name for name in vars(_python_dispatch) if name.startswith("_is_in_")]

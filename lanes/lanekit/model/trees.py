@@ -1,5 +1,6 @@
 """Arguments and results that are nested in tuples, lists, dicts and JAX's own pytrees."""
 
+import itertools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -20,23 +21,37 @@ class Named(dict[str, Any]):
 
 def leaves(tree: Any, path: str, outer: tuple[int, ...] = ()) -> dict[str, Any]:
     """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
-    if id(tree) in outer:
-        raise BadNesting(f"{path} leads back to a container that holds it. {_FLATTEN}")
-    if len(outer) > _DEEPEST:
-        raise BadNesting(f"{path[:40]}... is nested more than {_DEEPEST} deep. {_FLATTEN}")
+    outer = _entered(tree, path, outer)
     if pytrees := _pytrees_with(tree):
-        try:
-            pairs = pytrees.tree_flatten_with_path(tree)[0]
-        except RecursionError:
-            raise BadNesting(f"{path} holds itself, or is nested too deep. {_FLATTEN}") from None
-        return {path + pytrees.keystr(keys): leaf for keys, leaf in pairs}
+        return _pytree_leaves(pytrees, tree, path, outer)
     if not isinstance(tree, tuple | list | Mapping):
         return {} if tree is None else {path: tree}
     found: dict[str, Any] = {}
     for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
         name = str(key) if isinstance(tree, Named) else f"{path}[{key!r}]"
-        found |= leaves(item, name, (*outer, id(tree)))
+        found |= leaves(item, name, outer)
     return found
+
+
+def _pytree_leaves(pytrees: Any, tree: Any, path: str, outer: tuple[int, ...]) -> dict[str, Any]:
+    """One level at a time, for JAX follows a cycle until the stack is full."""
+    if pytrees.all_leaves([tree]):
+        return {path: tree}
+    found: dict[str, Any] = {}
+    visits = itertools.count()  # the first is to `tree` itself
+    for keys, item in pytrees.tree_flatten_with_path(tree, lambda _: next(visits) > 0)[0]:
+        name = path + pytrees.keystr(keys)
+        found |= _pytree_leaves(pytrees, item, name, _entered(item, name, outer))
+    return found
+
+
+def _entered(tree: Any, path: str, outer: tuple[int, ...]) -> tuple[int, ...]:
+    """`outer`, the ids of the containers around `tree`, with that of `tree`."""
+    if id(tree) in outer:
+        raise BadNesting(f"{path} leads back to a container that holds it. {_FLATTEN}")
+    if len(outer) > _DEEPEST:
+        raise BadNesting(f"{path[:40]}... is nested more than {_DEEPEST} deep. {_FLATTEN}")
+    return (*outer, id(tree))
 
 
 def mapped(tree: Any, change: Callable[[Any], Any]) -> Any:

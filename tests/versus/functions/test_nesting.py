@@ -61,5 +61,5 @@ def test_a_cycle_through_a_pytree_is_named():
 
     layer = Layer([X])
     layer.parts.append(layer)
-    with pytest.raises(UsageError, match="holds itself"):
+    with pytest.raises(UsageError, match=r"args\[0\].parts\[1\] leads back"):
         versus.check(id, id, (layer,))
