@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
 
-KINDS = ("wrong", "error", "timeout", "other", "reference")  # the gravest first
+KINDS = ("wrong", "error", "timeout", "other", "environment", "reference")  # the gravest first
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ def fault_of(cell: Cell) -> Fault | None:
     kind = row["status"] if row["status"] in ("error", "timeout") else "other"
     if cell._is_wrong:
         kind = "wrong"
-    elif row.get("at_fault") == "reference":
-        kind = "reference"
+    elif row.get("at_fault") in ("reference", "environment"):
+        kind = row["at_fault"]
     runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
     return Fault(kind, str(row.get("note", "")), runs)
 
