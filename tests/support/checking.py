@@ -1,7 +1,10 @@
 """`versus.check` with a fixed seed."""
 
+import itertools
+
 import pytest
 
+from lanekit.host.clock import Clock
 from versus import WrongResult, check
 
 
@@ -13,3 +16,8 @@ def refusal(*arguments, **keywords):
 
 def passes(*arguments, **keywords):
     return check(*arguments, **{"seed": 0, **keywords}).probes > 0
+
+
+def spare_repeats(monkeypatch):
+    """They take most of a check's time, and only look for races. To this clock, no call is quick."""
+    monkeypatch.setattr("versus.functions.check._CLOCK", Clock(itertools.count(0, 10**10).__next__))

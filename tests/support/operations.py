@@ -156,6 +156,7 @@ OPERATIONS = {
         lambda q, k, v, mask: attend(q, grouped(k), grouped(v), mask),
         lambda q, k, v, mask: sdpa(q, grouped(k), grouped(v), is_causal=True),
         lambda n: (heads(n, 4), heads(n), heads(n), causal(n(45, 512))),
+        {"fixed": [3]},
     ),
     "decode attention": Operation(
         attend,
@@ -288,7 +289,7 @@ OPERATIONS = {
         attend,
         lambda q, k, v, mask: sdpa(q, k, v, is_causal=True),
         lambda n: (*(heads(n, 2, n(45, 256)) for _ in range(3)), causal(n(45, 256))),
-        BACKWARD,
+        {"backward": True, "fixed": [3]},
     ),
     "cross-entropy backward": Operation(
         cross_entropy, F.cross_entropy, logits_and_labels, BACKWARD

@@ -25,7 +25,11 @@ class Role(Enum):
     ORDERED = auto()  # sorted or symmetric, so it is only scaled as a whole
     LABELS = auto()  # integers, drawn anew from their own values where no float can change
     FIXED = auto()
-    MASK = auto()  # fixed, and never rounded either
+    MASK = auto()  # two-valued; only a probe of its own draws it again, and it is never rounded
+
+
+# Inputs that are changed together: by position, the structure that each must keep.
+Group = Mapping[int, Role]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +38,9 @@ class Operation:
     reference: Reference
     timed: tuple[Array, ...]
     roles: Sequence[Role]
+    to_change: Sequence[Group] = ()  # a pass needs each changed, if the result depends on it
+    # From an input's position and values, the nearest that it can hold, as in a broadcast.
+    as_held: Callable[[int, Array], Array] = lambda _, values: values
     # By position, the inputs that each probe draws anew from a generator of the user's.
     draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
     own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
@@ -43,6 +50,10 @@ class Operation:
     carried: Collection[str] = ()
     rtol: float = 0.0
     atol: float = 0.0
+
+    def name_of(self, group: Group) -> str:
+        first, *others = (self.spec.inputs[index].name for index in group)
+        return f"{first} and {len(others)} more" if others[1:] else " and ".join([first, *others])
 
 
 def carried_in(spec: WorkloadSpec) -> set[str]:
@@ -59,7 +70,7 @@ def carried_in(spec: WorkloadSpec) -> set[str]:
 
 def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
     """Those not stated are read off the values, for a kernel may rely on their structure."""
-    roles = [stated.get(index) or _role_of(x) for index, x in enumerate(inputs)]
+    roles = [stated.get(index) or role_of(x) for index, x in enumerate(inputs)]
     if Role.FREE in roles:
         return [Role.FIXED if role is Role.LABELS else role for role in roles]
     # Alone, a sorted vector is more likely a handy linspace than a table to search.
@@ -67,16 +78,16 @@ def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
     return [Role.FREE if free else role for free, role in zip(sorted_vectors, roles)]
 
 
-def _role_of(x: Array) -> Role:
+def role_of(x: Array) -> Role:
     if x.dtype.kind != "f":
-        return Role.FIXED if x.ndim == 1 and _is_sorted(x) else Role.LABELS
+        return Role.FIXED if x.ndim == 1 and is_sorted(x) else Role.LABELS
     if x.size == 1:
         return Role.WEIGHT
     if is_mask(x):
         return Role.MASK
     if _are_shares(x):
         return Role.SHARES
-    if (x.ndim == 1 and _is_sorted(x)) or _is_symmetric(x):
+    if (x.ndim == 1 and is_sorted(x)) or _is_symmetric(x):
         return Role.ORDERED
     return Role.FREE
 
@@ -97,7 +108,7 @@ def _are_shares(x: Array) -> bool:
     return bool(np.all(np.abs(x.sum(-1, dtype=np.float64) - 1) < 2.0**-7) and x.min() >= 0)
 
 
-def _is_sorted(x: Array) -> bool:
+def is_sorted(x: Array) -> bool:
     if len(x) < 4 or x[0] == x[-1]:
         return False
     rising = x if x[0] < x[-1] else x[::-1]

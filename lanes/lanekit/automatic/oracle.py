@@ -5,42 +5,31 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from lanekit.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
 from lanekit.automatic.bounds import Bounds, FloatBounds, Tolerance, WholeBounds
+from lanekit.automatic.coverage import Coverage
 from lanekit.automatic.logits import Logits, find_logits, maskable
-from lanekit.automatic.operation import Operation, sentinel_in
-from lanekit.automatic.probes import Domain, Inputs, Probes
+from lanekit.automatic.operation import Group, Operation, sentinel_in
+from lanekit.automatic.probes import Domain, Inputs, Probe, Probes
 from lanekit.automatic.reference import Change
 from lanekit.automatic.shifts import Watched
 from lanekit.automatic.sums import LONG, SHORT, find_sums, largest_free
 from lanekit.automatic.ties import saturating
 from lanekit.automatic.trial import Trial
-from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import LARGEST, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
-from lanekit.model.tiers import looser_tiers
+from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 from lanekit.verify.blocks import LEVELS
 
 _FEWEST_IN_A_REDUCTION = 16  # elements in, for each element out
 _MOST_KEPT_ELEMENTS = 1 << 21  # in all operands; up to here, contenders share each probe's runs
 _MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN)
-
-
-@dataclass(frozen=True)
-class Probe(Case):
-    style: Style = Style.RANDOM
-    kept: float = 1.0  # the share of a sparse input that is not zero
-    rest: Change | None = None  # changes the terms that are not spikes
-    is_made_up: bool = True  # and so may be dropped, which the user's own inputs never are
-    is_control: bool = False  # a kernel that fails it is excused from it, and from the next one
-    # A copy with other inputs starts without one.
-    trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 
 
 def given_inputs(operation: Operation) -> Probe:
@@ -91,6 +80,7 @@ class AutomaticOracle:
         self._domain: Domain | None = None
         self._is_repeatable = False
         self.varies = False  # its outputs have been seen to depend on the inputs
+        self.stuck: Sequence[Group] = ()  # after the first draw, what it could not change
 
     def probes(self, draw: int) -> Iterator[Probe | None]:
         """The sharpest first. None stands for one that left the reference's domain."""
@@ -133,10 +123,24 @@ class AutomaticOracle:
         probes = Probes(self.operation, rng, self._tier)
         if draw == 0:  # the search draws numbers too, and later rounds need the same probes
             self._domain = None
+        coverage = Coverage(self.operation, self._probe_of, [self._seed, draw])
         if probes.can_vary:
-            yield self._random(probes)
+            if (first := self._random(probes)) and draw == 0:
+                coverage.start_from(first)
+            yield first
+            del first
         for case in self.operation.own_probes(rng):
-            yield Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
+            stated = Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
+            with np.errstate(all="ignore"):
+                self._trial(stated, self._noting_change(self._exact(stated)))
+            coverage.credit(stated)
+            yield stated
+            del stated
+        if draw == 0 or not self._domain:
+            yield from coverage.probes()
+        if draw == 0:
+            self.stuck = coverage.stuck
+        del coverage
         if any(self.operation.timed[index].size > 1 for index in self.operation.upstream.values()):
             name = "upstream gradients that follow the output"
             yield self._in_domain(
@@ -248,6 +252,9 @@ class AutomaticOracle:
                 return probe
         return None
 
+    def _probe_of(self, name: str, inputs: Inputs, style: Style) -> Probe | None:
+        return self._in_domain(_Planned(name, lambda: inputs, style))
+
     def _in_domain(self, planned: _Planned, is_control: bool = False) -> Probe | None:
         name, make, style, kept, rest = planned
         with np.errstate(all="ignore"):
@@ -271,8 +278,12 @@ class AutomaticOracle:
                 continue
             if own.unbounded > unbounded or own.largest > most >= largest:
                 return None
-        self.varies = self.varies or _checksum(expected) != self._first_checksum
+        self._noting_change(expected)
         return probe
+
+    def _noting_change(self, expected: list[Array]) -> list[Array]:
+        self.varies = self.varies or _checksum(expected) != self._first_checksum
+        return expected
 
     def _exact(self, probe: Probe) -> list[Array]:
         return self.operation.reference.exact(probe.inputs, self.operation.spec.outputs)
@@ -299,6 +310,7 @@ class AutomaticOracle:
                 seed,
                 rest=probe.rest,
                 runs_natively=probe.style not in STRICT,
+                is_coarse=self._tier in BLOCK_TIERS,
             )
             probe.trial.append(trial)
         return probe.trial[0]

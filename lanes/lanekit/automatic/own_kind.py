@@ -69,6 +69,11 @@ class OwnKind:
             reference=replace(plain, memo=Memo(spec.name, spec.digest), prime=prime),
             timed=timed,
             roles=roles,
+            to_change=[
+                {index: role}
+                for index, role in enumerate(roles)
+                if index not in made and timed[index].dtype.kind == "f"
+            ],
             draws={index: partial(self._draw, spec, index) for index in made},
             own_probes=partial(self._own_probes, spec, timed),
             carried=carried_in(spec) if tier == spec.dtype else (),

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from lanekit.automatic.allowance import Style
+from lanekit.automatic.moves import labels_like
 from lanekit.automatic.noise import factors, pool_size, scatter, size_of
 from lanekit.automatic.operation import Operation, Role, sentinel_in
 from lanekit.automatic.reference import Change
+from lanekit.automatic.trial import Trial
+from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import LARGEST, round_to
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
@@ -26,6 +30,17 @@ _MOST_F16_GAIN = 16.0  # products of two such values still add up in float16
 _LEAST_F16_SPIKE, _MOST_F16_SPIKE = 300.0, 768.0
 _MOST_F16_LEVEL = 8192.0
 _GRID_REACH = 2.0  # the largest of a few levels, over the usual size of a value
+
+
+@dataclass(frozen=True)
+class Probe(Case):
+    style: Style = Style.RANDOM
+    kept: float = 1.0  # the share of a sparse input that is not zero
+    rest: Change | None = None  # changes the terms that are not spikes
+    is_made_up: bool = True  # and so may be dropped, which the user's own inputs never are
+    is_control: bool = False  # a kernel that fails it is excused from it, and from the next one
+    # A copy with other inputs starts without one.
+    trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -298,9 +313,7 @@ class Probes:
         if role is Role.ORDERED:
             return round_to(given * rng.uniform(0.5, 1), self._dtypes[index])
         if role is Role.LABELS and given.ndim:
-            distinct = len(np.unique(given)) == given.size  # it may have to stay a permutation
-            drawn: Array = rng.choice(given.reshape(-1), given.shape, replace=not distinct)
-            return drawn
+            return labels_like(given, rng)
         if role is Role.SHARES:  # some rows' first and last shares become their largest
             x = np.roll(given, rng.integers(1, given.shape[-1]), -1)
             x[..., :: x.shape[-1] - 1] *= x.shape[-1] ** rng.random((*x.shape[:-1], 2))

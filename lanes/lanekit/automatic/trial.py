@@ -11,6 +11,7 @@ from lanekit.automatic.bounds import WIDE, Bounds, FloatBounds, WholeBounds
 from lanekit.automatic.noise import factors, one_sidedness, pool_size, scatter, size_of
 from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.reference import Change
+from lanekit.automatic.shifts import sample
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32
@@ -21,6 +22,7 @@ _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
 _CARRIED = 2.0**-10  # about the rounding of a float32 sum, over that of a 16-bit float
 _MOST_CHANGE = 2.0**-5  # beyond this a change is no longer small, and is scaled up instead
+_FAR, _FAR_ROUNDINGS = 0.25, 512  # a share of the result, and a multiple of its allowance
 
 
 class Trial:
@@ -36,8 +38,9 @@ class Trial:
         *,
         rest: Change | None = None,
         runs_natively: bool = True,
+        is_coarse: bool = False,  # its bounds may be as large as the values
     ) -> None:
-        self._rest = rest
+        self._rest, self._is_coarse = rest, is_coarse
         self._operation, self._inputs, self._seed = operation, inputs, seed
         self.bounds, self._allowances = bounds, list(allowances)
         self._change = min([_MOST_CHANGE, *(own.inputs for own in allowances if own)])
@@ -66,6 +69,34 @@ class Trial:
             miss = bounds.miss(got[index], own, own.inputs / self._change)
             misses.append(f"in {bounds.tensor.name}, {miss}")
         return "; ".join(misses)
+
+    def is_sound(self) -> bool:
+        """Whether a result that is outside the bounds would count against a kernel."""
+        if self._may_run_natively:
+            with np.errstate(all="ignore"):
+                self._run_natively()
+        return not self.is_unsound
+
+    def tells_from(self, other: Sequence[Array]) -> bool:
+        """Whether a kernel that gave `other` would fail."""
+        with np.errstate(all="ignore"):
+            if self._is_coarse:  # where the test of systematic error does that
+                return not all(bounds.repeats(y) for bounds, y in zip(self.bounds, other))
+            while outside := self.outside(other):
+                if any(self._is_far(at, other[at]) for at in outside) or not self.widen(outside):
+                    return True
+        return False
+
+    def _is_far(self, output: int, values: Array) -> bool:
+        """So far that the experiments need not be made."""
+        allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
+        assert allowance
+        if isinstance(self.bounds[output], WholeBounds):
+            return bool(np.mean(sample(values) != expected) > _FAR)
+        finite = np.isfinite(expected)
+        least = min(_FAR, _FAR_ROUNDINGS * (allowance.step + allowance.inputs))
+        apart = np.linalg.norm((sample(values) - expected)[finite])
+        return bool(apart > least * np.linalg.norm(expected[finite]))
 
     def widen(self, outside: Sequence[int]) -> bool:
         """Make the next experiment that could help these outputs, unless there is none left."""

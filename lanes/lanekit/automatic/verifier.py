@@ -9,7 +9,8 @@ from typing import Any
 
 from lanekit.automatic.allowance import STRICT, Style
 from lanekit.automatic.operation import Operation, Role
-from lanekit.automatic.oracle import AutomaticOracle, Probe, Verdict, given_inputs
+from lanekit.automatic.oracle import AutomaticOracle, Verdict, given_inputs
+from lanekit.automatic.probes import Probe
 from lanekit.host.memo import Memo
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
@@ -28,6 +29,7 @@ class AutomaticVerifier(ElementVerifier):
     # How a lane's user declares a tier, and keeps an input from the probes.
     how_to_declare = "`math`"
     how_to_fix = ""
+    how_to_change = "Give the kind `probes`, or the input `values`."  # where no probe could
     measures = True  # the rows' error figures
 
     def __init__(
@@ -63,7 +65,13 @@ class AutomaticVerifier(ElementVerifier):
         self.fields |= {"probes_checked": self.checked, "probes_dropped": self.dropped}
         if self._oracle.is_empty:  # its shape is all that can be wrong
             return
-        if self.checked and Role.FREE in self._operation.roles and not self._oracle.varies:
+        if stuck := [self._operation.name_of(group) for group in self._oracle.stuck]:
+            raise NothingToVerify(
+                f"nothing was verified: no other values were found for {', '.join(stuck)} on which "
+                "the reference is defined and gives another result, so a kernel that ignores "
+                f"{'them' if stuck[1:] else 'it'} would pass. {self.how_to_change}"
+            )
+        if (self._operation.to_change or self._operation.draws) and not self._oracle.varies:
             raise NothingToVerify(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
                 "Check the steps before the one that makes it constant"
@@ -92,7 +100,8 @@ class AutomaticVerifier(ElementVerifier):
     def _probes_again(self) -> Iterator[Case]:
         """Making them takes the oracle, so the run keeps them."""
         operation, is_lossy = self._operation, self._binding.device.lossy
-        key = operation.spec.name, self.seed, self.tier, is_lossy, operation.roles
+        changes = operation.roles, operation.to_change
+        key = operation.spec.name, self.seed, self.tier, is_lossy, changes
         return self._kept_probes.recall_each(
             key, lambda: (Case(probe.name, probe.inputs) for probe in self._probes(0))
         )

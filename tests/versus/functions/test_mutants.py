@@ -1,11 +1,9 @@
 """The automatic oracle on tables of right and wrong kernels. benchmarks/oracle.py has more seeds."""
 
-import itertools
-
 import pytest
 import torch
 
-from lanekit.host.clock import Clock
+from support.checking import spare_repeats
 from support.in_process import workload
 from support.mutants import mutants, right_pairs
 from support.operations import OPERATIONS, arguments
@@ -37,8 +35,7 @@ def is_accepted(kernel, reference, args, **keywords):
 )
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_right_kernels_pass(name, dtype, full, monkeypatch):
-    # To this clock every call is slow, which spares repeating kernels that have no race.
-    monkeypatch.setattr("versus.functions.check._CLOCK", Clock(itertools.count(0, 10**10).__next__))
+    spare_repeats(monkeypatch)
     operation = OPERATIONS[name]
     args, pairs = arguments(operation, dtype, 0, full), right_pairs(operation)
     for way in ("other", "steps", "fused and sequential"):

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn, randn
 
 from support import online
+from support.checking import spare_repeats
 from support.online import ONLINE
 from support.operations import attend, causal, logsumexp, normalised, sdpa, variance
 from versus import WrongResult, check, compare
@@ -20,7 +21,7 @@ LOWEST = torch.finfo(torch.float32).min
 @pytest.fixture(autouse=True)
 def _seeded(monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("versus.functions.check._SMALL_ELEMENTS", 0)  # which take most of the time
+    spare_repeats(monkeypatch)
 
 
 def in_f32(function):

@@ -6,6 +6,7 @@ import pytest
 from lanekit import decode, encode
 from lanekit.model.errors import WrongResult
 from lanekit.verify.blocks import in_blocks
+from support.checking import spare_repeats
 from support.coarse import FORMATS, at_every_step, at_the_ends, block_float
 from support.in_process import verify
 from support.right_kernels import PLAIN
@@ -92,7 +93,7 @@ def mean_square(a, b):
 
 @pytest.mark.parametrize("reference", [np.matmul, swiglu, mean_square])
 def test_a_users_operation_is_held_to_the_same(reference, monkeypatch):
-    monkeypatch.setattr("versus.functions.check._REPEATING_NS", 0)
+    spare_repeats(monkeypatch)
     args = tuple(np.random.default_rng(0).standard_normal((2, 48, 48), np.float32))
     for name, (tier, *_) in FORMATS.items():
         check(at_the_ends(reference, name), reference, args, math=tier, seed=0)

@@ -1,0 +1,122 @@
+"""Ways to change one input alone, each of which keeps the structure that its role names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from lanekit.automatic.noise import factors, pool_size, scatter
+from lanekit.automatic.operation import Role, is_sorted, sentinel_in
+from lanekit.model.lazy import Array, np
+
+_SIZED = (Role.FREE, Role.WEIGHT, Role.ORDERED)
+
+
+class Move(NamedTuple):
+    name: str  # of the probe; {} stands for the input
+    change: Callable[[Array, Role, np.random.Generator], Array]
+    roles: tuple[Role, ...] = tuple(Role)  # those that it suits
+
+
+def _drawn_again(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    if role is Role.MASK:
+        return _two_values(x, rng)
+    if x.dtype.kind != "f":
+        return _whole_numbers(x, rng)
+    if role is Role.ORDERED and x.ndim > 1:  # D·x·D is as symmetric and as definite as x
+        scales = rng.uniform(0.5, 1, x.shape[-1])
+        return _where_finite(x, x * np.outer(scales, scales))
+    is_blank = not (x.any() and np.isfinite(x).any())  # as a sum or a running maximum starts
+    noisy = _noisy(np.full_like(x, 0.5) if is_blank else x, rng)
+    if role is Role.ORDERED:
+        return np.sort(noisy)[:: 1 if x[0] < x[-1] else -1]
+    return noisy / noisy.sum(-1, keepdims=True) if role is Role.SHARES else noisy
+
+
+def _two_values(x: Array, rng: np.random.Generator) -> Array:
+    """Each row gets both values, so that a mask leaves it something. One-hot rows stay one-hot."""
+    low, high = x.min(), x.max()
+    rows = x.reshape(-1, x.shape[-1])
+    length, is_high = rows.shape[1], rows == high
+    is_identity = x.shape[-2:] == (length, length) and np.all(x == np.eye(length) * high)
+    is_one_hot = x.ndim > 1 and low == 0 and np.all(is_high.sum(1) == 1) and not is_identity
+    drawn = rng.random(rows.shape, np.float32) < (0 if is_one_hot else 0.5)
+    if length > 1:
+        numbers, places = np.arange(len(rows)), rng.integers(0, length, len(rows))
+        drawn[numbers, places], drawn[numbers, places - 1] = True, False
+    return np.where(drawn, high, low).reshape(x.shape)
+
+
+def _whole_numbers(x: Array, rng: np.random.Generator) -> Array:
+    """From its own values, so that an index stays in range. Offsets keep their order and ends."""
+    if x.ndim == 1 and is_sorted(x):
+        inner = np.sort(rng.choice(x, len(x) - 2))[:: 1 if x[0] < x[-1] else -1]
+        return np.concatenate([x[:1], inner, x[-1:]])
+    return labels_like(x, rng)
+
+
+def labels_like(x: Array, rng: np.random.Generator) -> Array:
+    distinct = len(np.unique(x)) == x.size  # it may have to stay a permutation
+    return np.asarray(rng.choice(x.reshape(-1), x.shape, replace=not distinct))
+
+
+def _noisy(x: Array, rng: np.random.Generator) -> Array:
+    pool = factors(rng, pool_size(x), signed=False)
+    return _where_finite(x, scatter(rng, pool, x, np.empty(x.shape, x.dtype)))
+
+
+def _where_finite(x: Array, changed: Array) -> Array:
+    """Infinities and their stand-ins, such as -1e9, stay as they are."""
+    return np.where(np.abs(x) < sentinel_in(x), changed, x)
+
+
+def _scaled(factor: float, x: Array, role: Role, rng: np.random.Generator) -> Array:
+    return _where_finite(x, x * factor)
+
+
+def _shrunk(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    return _where_finite(x, _noisy(x, rng) / 1.5)
+
+
+def _turned(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    noisy = _noisy(np.atleast_1d(x).astype(np.float64), rng)
+    before, after = (np.linalg.norm(y, axis=-1, keepdims=True) for y in (np.atleast_1d(x), noisy))
+    return _where_finite(x, (noisy * before / np.where(after, after, 1)).reshape(x.shape))
+
+
+def _nearer_the_mean(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    plain = x[np.abs(x) < sentinel_in(x)]
+    return _where_finite(x, (x + plain.sum() / max(plain.size, 1)) / 2)
+
+
+def _shuffled(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    return rng.permuted(x, axis=-1) if x.ndim else x
+
+
+def _rolled(axes: tuple[int, ...], x: Array, role: Role, rng: np.random.Generator) -> Array:
+    return np.roll(x, 1, axes) if x.ndim >= len(axes) else x
+
+
+REDRAW = Move("{} drawn again", _drawn_again)
+
+# Where a redraw moves the result by less than its bound.
+RESCALINGS = [
+    Move(f"{{}} multiplied by 2^{power}", partial(_scaled, 2.0**power), _SIZED)
+    for power in (4, 10, 16, -4, -10)
+]
+
+_UNORDERED = (Role.FREE, Role.SHARES, Role.MASK, Role.LABELS)
+# Where the reference refuses a redraw, as it may if it asserts a range, a norm or a count.
+NARROW = [
+    Move("smaller values in {}", _shrunk, (Role.FREE, Role.WEIGHT)),
+    Move("other rows of the same norm in {}", _turned, (Role.FREE,)),
+    Move("the values of {} nearer their mean", _nearer_the_mean, (Role.FREE, Role.ORDERED)),
+    Move("each row of {} shuffled", _shuffled, _UNORDERED),
+    Move("{} rolled along its first axis", partial(_rolled, (0,)), _UNORDERED),
+    Move("{} rolled along its last two axes", partial(_rolled, (-2, -1))),
+    *(
+        Move(f"{{}} multiplied by {factor}", partial(_scaled, factor), _SIZED)
+        for factor in (0.875, 1.125, 0.998, 1.002)
+    ),
+]
