@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lanekit.authoring.phases import Phases
-from lanekit.calls.binding import CallBinding, CallVerifier, borrowing
+from lanekit.calls.binding import CallBinding, borrowing
 from lanekit.calls.task import Task, Terms
+from lanekit.calls.verifier import CallVerifier
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
 from lanekit.verify.repeats import Repeats
-from versus.functions.session import device_for, session
+from versus.functions.session import device_for, in_session
 
 _REPEATING_NS = 1_000_000_000  # for calls beyond those that every kernel gets
 _CLOCK = Clock()
@@ -58,10 +59,14 @@ def check(
     terms = Terms.of(math, backward, fixed, inplace, seed)
     if not callable(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
+
+    def check_all() -> list[Checked]:
+        results = [check_task(kernel, Task(reference, args, terms), _CLOCK)]
+        results += check_cases(kernel, tasks_for(reference, cases, terms))
+        return results
+
     try:
-        with session([kernel, reference, args], terms):
-            results = [check_task(kernel, Task(reference, args, terms), _CLOCK)]
-            results += check_cases(kernel, tasks_for(reference, cases, terms))
+        results = in_session([kernel, reference, args, cases], terms, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
     probes, dropped = sum(own.probes for own in results), sum(own.dropped for own in results)
@@ -94,7 +99,7 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
     binding = CallBinding(
         task, kernel, device_for(task), Phases(lambda p: phases.append(p.name)), clock
     )
-    verifier = CallVerifier(task.oracle_for(kernel), binding, task)
+    verifier = CallVerifier(binding, task)
     verifier.measures = False
     with borrowing(binding):
         try:

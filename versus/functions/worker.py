@@ -82,6 +82,6 @@ class CallWorker(LocalWorker):
             self._lane.settings,
             self._phases,
             self._clock,
-            forward=self._binding._run_forward,
+            forward=self._binding.run_forward,
         )
         return self._measurement

@@ -8,19 +8,16 @@ from typing import Any
 from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
-from lanekit.automatic.oracle import AutomaticOracle
-from lanekit.automatic.verifier import AutomaticVerifier
 from lanekit.calls.borrowing import holding, in_eval_mode
 from lanekit.calls.gradients import gradient_name
 from lanekit.calls.modules import counterparts, is_same_code, module_of, weights_of
 from lanekit.calls.places import Results
-from lanekit.calls.task import WEIGHTS, Task
+from lanekit.calls.task import Task
 from lanekit.devices.base import Device
 from lanekit.devices.jax.arrays import WITHOUT_X64, is_jax, jax
 from lanekit.devices.jax.callers import CallersJaxDevice
 from lanekit.devices.torch.tensors import TorchTensors, torch
 from lanekit.host.clock import Clock
-from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import LARGEST, STORAGE, encode, is_float
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
@@ -73,10 +70,14 @@ class CallBinding(Binding):
     def give_back(self) -> None:
         self._borrowed.close()
 
-    def fill(self, inputs: Sequence[Array]) -> None:
+    def refill(self, inputs: Sequence[Array]) -> None:
+        """Without running a forward pass."""
         super().fill(inputs)
+
+    def fill(self, inputs: Sequence[Array]) -> None:
+        self.refill(inputs)
         if self._task.terms.backward:
-            self._run_forward()
+            self.run_forward()
         elif self._task.jax_arrays:  # which are new ones now
             self._arguments = self._task.arguments(self.buffers)
 
@@ -90,11 +91,11 @@ class CallBinding(Binding):
     def _bind(self) -> None:
         self.borrow()
         if self._task.terms.backward:
-            self._run_forward()
+            self.run_forward()
         else:
             self._arguments = self._task.arguments(self.buffers)
 
-    def _run_forward(self) -> None:
+    def run_forward(self) -> None:
         self.enter("call", "the forward pass")
         arrays = list(self.buffers)
         for name, tensor in self._weights.items():
@@ -102,6 +103,7 @@ class CallBinding(Binding):
         with self.float_mode:
             self._backward = self._task.backward_pass(self._kernel.function, arrays)
         self.function = self.waiter.watching(self._backward.run)
+        self._backward.wait()
         self.synchronize()
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
@@ -177,34 +179,10 @@ class CallBinding(Binding):
         return [expected.dtype, *kept, *(["f32"] if expected.dtype == "f64" and kept else [])]
 
 
-class CallVerifier(AutomaticVerifier):
-    how_to_repeat = "Repeat with seed={seed}."
+def CallVerifier(oracle: Any, binding: CallBinding, task: Task) -> Any:
+    import importlib
 
-    def __init__(self, oracle: AutomaticOracle, binding: CallBinding, task: Task) -> None:
-        seed = task.terms.seed
-        super().__init__(
-            oracle.operation, lambda: oracle, binding, task.tier, seed, binding.is_reference
-        )
-        self._call_binding = binding
-        or_weights = f', or "{WEIGHTS}",' if task.weights else ""
-        self.how_to_fix = (
-            "If the kernel may rely on an argument's values, "
-            f"list its position{or_weights} in `fixed`."
-        )
-
-    def _judge_outputs(
-        self, case: Case, got: list[Array], when: str, measure: bool = False
-    ) -> None:
-        try:
-            super()._judge_outputs(case, got, when, measure)
-        except WrongResult as wrong:
-            self._call_binding.restore(self._outputs, self._passed.values)
-            if not (unequal := self._call_binding.unequal):
-                raise
-            raise WrongResult(
-                f"{wrong} Its weight {unequal[0]} is not the reference's; "
-                "copy them with load_state_dict."
-            ) from None
+    return importlib.import_module("lanekit.calls.verifier").CallVerifier(binding, task, True)
 
 
 @contextlib.contextmanager

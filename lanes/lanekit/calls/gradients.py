@@ -16,16 +16,22 @@ class BackwardPass:
     """Made by running the forward pass. `run` can then be called any number of times.
 
     `wanted` are the tensors to differentiate by, and `upstream` the gradients of the outputs.
+    An argument that the forward pass has `updated` may be such an output too.
     """
 
     def __init__(
-        self, forward: Callable[[], Any], wanted: Mapping[str, Any], upstream: Mapping[str, Any]
+        self,
+        forward: Callable[[], Any],
+        wanted: Mapping[str, Any],
+        upstream: Mapping[str, Any],
+        updated: Mapping[str, Any],
     ) -> None:
         with torch.enable_grad():
             for tensor in wanted.values():
                 tensor.requires_grad_()
             self._outputs = leaves(forward(), "out")
-            ends = {name: as_result(self._outputs.get(name)) for name in upstream}
+            found = {**updated, **self._outputs}
+            ends = {name: as_result(found.get(name)) for name in upstream}
         ends = {
             name: end
             for name, end in ends.items()
@@ -42,6 +48,9 @@ class BackwardPass:
                 retain_graph=True,
                 allow_unused=True,
             )
+
+    def wait(self) -> None:
+        """For the forward pass, where synchronizing the device does not."""
 
     def results(self, gradients: Any) -> Named:
         """The forward outputs, and what `run` gave."""
@@ -72,12 +81,22 @@ class JaxBackwardPass(BackwardPass):
             return ends, outputs
 
         ends, pull, self._outputs = jax.vjp(ends_and_outputs, *wanted.values(), has_aux=True)
-        self._names = list(wanted)
+        self._names, self._pull = list(wanted), pull
         gradients = {name: upstream[name].astype(ends[name].dtype) for name in ends}
         # Bare, it would transpose the function in Python on every call.
         self.run = (
             partial(_jitted_call(), pull, gradients) if is_jitted else partial(pull, gradients)
         )
+
+    def wait(self) -> None:
+        jax.block_until_ready((self._outputs, self._pull))
+
+
+def writable(tensor: Any) -> tuple[Any, Any]:
+    """A leaf to differentiate by, and `tensor`'s memory as its copy. No leaf may be written to."""
+    leaf = tensor.detach().clone().requires_grad_()
+    with torch.enable_grad():
+        return leaf, tensor.detach().copy_(leaf)
 
 
 @cache

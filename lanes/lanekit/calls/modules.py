@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lanekit.automatic.arrays import is_array
@@ -35,11 +35,15 @@ def is_same_code(function: Any, reference: Any) -> bool:
     return forwards[0] == forwards[1]
 
 
-def closure_of(function: Any, parameters: Sequence[Any]) -> Any:
-    """The modules that a plain function takes these parameters from, as one. Or None."""
-    wanted = set(map(id, parameters))
-    owners = [own for own in modules_in(function) if wanted & set(map(id, own.parameters(False)))]
+def closure_of(function: Any, tensors: Iterable[Any]) -> Any:
+    """The modules that a plain function takes these tensors from, as one. Or None."""
+    wanted = set(map(id, tensors))
+    owners = [part for part in modules_in(function) if wanted & set(map(id, _held_by(part)))]
     return torch.nn.ModuleList(owners) if owners else None
+
+
+def _held_by(module: Any) -> list[Any]:
+    return [*module.parameters(recurse=False), *module.buffers(recurse=False)]
 
 
 def is_closure(module: Any) -> bool:
@@ -51,9 +55,12 @@ def weights_of(module: Any) -> dict[str, Any]:
     if module is None:
         return {}
     named = dict(module.named_parameters())
-    if not is_closure(module):
-        named |= module.named_buffers()
-    return {name: tensor for name, tensor in named.items() if is_operand(tensor)}
+    for prefix, part in module.named_modules():
+        # A closure is not put into eval mode, so its norms may be updating their statistics.
+        if not (is_closure(module) and part.training):
+            named |= part.named_buffers(prefix, recurse=False)
+    first_names = {id(tensor): name for name, tensor in reversed(named.items())}
+    return {n: x for n, x in named.items() if first_names[id(x)] == n and is_operand(x)}
 
 
 def counterparts(function: Any, reference: Any) -> dict[str, Any]:
@@ -62,46 +69,30 @@ def counterparts(function: Any, reference: Any) -> dict[str, Any]:
     if module is not None:
         return _matched(weights_of(module), theirs)
     # It may close over them, or over a copy.
-    held = [own for part in modules_in(function) for own in part.parameters(False)]
+    held = [own for part in modules_in(function) for own in _held_by(part)]
     if set(map(id, held)) & set(map(id, theirs.values())):
         return theirs
     return theirs | _matched({str(index): own for index, own in enumerate(held)}, theirs)
 
 
 def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """Equal tensors of one name, and then those that are left, if they are equal in order."""
+    """Equal tensors of one name, and then equal ones in order, each of its own kind if it can."""
     named = {
         name: own for name, own in ours.items() if name in theirs and _equal(own, theirs[name])
     }
     spare = [own for name, own in ours.items() if name not in named]
-    wanted = {name: own for name, own in theirs.items() if name not in named}
-    if len(spare) == len(wanted) and all(map(_equal, spare, wanted.values())):
-        named |= zip(wanted, spare)
+    for same_kind in (True, False):
+        for name, tensor in theirs.items():
+            fitting = (own for own in spare if not same_kind or type(own) is type(tensor))
+            equal = (own for own in fitting if _equal(own, tensor))
+            if name not in named and (found := next(equal, None)) is not None:
+                named[name], spare = found, [own for own in spare if own is not found]
     return named
-
-
-def follows_weights(function: Any, reference: Any) -> bool:
-    """Whether it reads them all as they are. One that holds other arrays may have repacked them."""
-    shared = counterparts(function, reference)
-    module = module_of(function)
-    holders = [module] if module is not None else list(filter(is_module, used_by(function)))
-    if module is None and not any(module_of(holder) is reference for holder in holders):
-        return False
-    held = [
-        value
-        for part in (part for holder in holders for part in holder.modules())
-        for value in (*part.parameters(), *part.buffers(), *used_by(_attributes(part)))
-    ]
-    if module is None:
-        held += used_by(function)
-    known = {id(tensor) for tensor in shared.values()}
-    is_all_shared = all(id(value) in known for value in held if is_array(value))
-    return is_all_shared and len(shared) == len(weights_of(reference))
 
 
 def holds_other_arrays(modules: Sequence[Any]) -> bool:
     """Beside its weights, such as a table that it has made from them."""
-    known = {id(x) for own in modules for x in (*own.parameters(False), *own.buffers(False))}
+    known = {id(x) for own in modules for x in _held_by(own)}
     held = used_by([_attributes(own) for own in modules])
     return any(is_array(value) and id(value) not in known for value in held)
 

@@ -41,6 +41,15 @@ def overlaps_itself(array: Any) -> bool:
     return False
 
 
+def as_held_by(array: Any, values: Array) -> Array:
+    """Elements that share their memory in `array` get one value."""
+    if not overlaps_itself(array):
+        return values
+    places = sum(map(np.multiply, np.indices(values.shape, sparse=True), _steps(array)))
+    _, firsts, shared = np.unique(places, return_index=True, return_inverse=True)
+    return values.reshape(-1)[firsts[shared]].reshape(values.shape)
+
+
 def _steps(array: Any) -> tuple[int, ...]:
     """Strides in elements."""
     if is_tensor(array):

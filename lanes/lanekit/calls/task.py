@@ -4,29 +4,53 @@ import contextlib
 import hashlib
 import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from lanekit.automatic.arrays import dtype_of, is_array, is_tensor, stored
-from lanekit.automatic.operation import Operation, Role, carried_in, is_mask, roles_of
+from lanekit.automatic.arrays import is_array, is_tensor, stored
+from lanekit.automatic.moves import REDRAW
+from lanekit.automatic.operation import (
+    Group,
+    Operation,
+    Role,
+    carried_in,
+    is_mask,
+    role_of,
+    roles_of,
+)
 from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.reference import Reference
 from lanekit.automatic.source import definition_of, libraries_of
 from lanekit.calls.borrowing import attributes_kept, with_weights
-from lanekit.calls.gradients import BackwardPass, JaxBackwardPass, gradient_name, parameters_behind
+from lanekit.calls.gradients import (
+    BackwardPass,
+    JaxBackwardPass,
+    gradient_name,
+    parameters_behind,
+    writable,
+)
 from lanekit.calls.modules import (
     closure_of,
-    follows_weights,
     holds_other_arrays,
     module_of,
     modules_in,
     weights_of,
 )
-from lanekit.calls.places import JaxPlace, Place, is_operand, overlaps_itself
+from lanekit.calls.operands import (
+    Operand,
+    copy_of,
+    operands_in,
+    require_changeable,
+    to_numpy,
+    to_torch,
+)
+from lanekit.calls.places import as_held_by, overlaps_itself
+from lanekit.calls.weights import ProbedWeights, followed
 from lanekit.devices.jax.arrays import is_jax, to_jax
 from lanekit.devices.torch.tensors import from_host, torch
+from lanekit.devices.torch.watching import watching_calls
 from lanekit.host.float_mode import FloatMode
 from lanekit.model.dtypes import ITEM_BYTES, decode, encode, is_float, round_to
 from lanekit.model.errors import BadReference, UsageError
@@ -34,8 +58,10 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
+from lanekit.verify.binding import same_bits
 
 WEIGHTS = "weights"  # in `fixed`, those of the reference's module
+_MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
 _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
 
 
@@ -67,17 +93,6 @@ def _is_several(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-@dataclass(frozen=True)
-class Operand:
-    tensor: TensorSpec
-    given: Any  # the caller's own array, which is only read
-    position: int | None = None  # in `args`; None for a weight, or for an output's gradient
-
-    @cached_property
-    def place(self) -> Place | JaxPlace:
-        return JaxPlace(self.given) if is_jax(self.given) else Place(self.given)
-
-
 class Task:
     """Its operands are the arrays in `args`, the reference's weights, and upstream gradients."""
 
@@ -88,13 +103,13 @@ class Task:
             raise UsageError(f"args is a tuple, as in args=(x,), not {type(args).__name__}")
         self.terms, self.function, self._args = terms, function, tuple(args)
         self.module, self._modules = module_of(function), modules_in(function)
-        self.operands = self._arguments()
+        self.operands = operands_in(self._args)
         self._indices = {id(own.given): index for index, own in enumerate(self.operands)}
-        if terms.backward and self.module is None and self._modules:
+        if self.module is None and self._modules:
             self.module = self._closure()
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
         for name, tensor in weights_of(self.module).items():
-            self.operands.append(Operand(_spec(f"the weight {name}", tensor), tensor))
+            self.operands.append(Operand.of(f"the weight {name}", tensor))
         self._fixed = self._at([own for own in terms.fixed if own != WEIGHTS], "fixed")
         self.inplace = [self.operands[i].tensor.name for i in self._at(terms.inplace, "inplace")]
         self.upstream: dict[str, int] = {}  # by output, the operand that is its gradient
@@ -105,13 +120,14 @@ class Task:
             raise UsageError("JAX arrays cannot be written, so leave them out of `inplace`")
         self._convert: Callable[[Any], Any] | None = None  # for a reference in another library
         if self.jax_arrays and libraries_of(function) == {"numpy"} and not terms.backward:
-            self._convert = _to_numpy  # NumPy would take them too, and then miss its own casts
-        self._caches = False  # a kernel like it would then miss a change of its weights
+            self._convert = to_numpy  # NumPy would take them too, and then miss its own casts
+        self._caches = False  # it may then miss a change of its weights
         self.values = [decode(stored(own.given), own.tensor.dtype) for own in self.operands]
         self._outputs = self._find_outputs()
         if terms.backward:
             self._add_gradients()
-        self._oracles: dict[bool, AutomaticOracle] = {}
+        require_changeable(self._args, terms.fixed)
+        self._oracles: dict[tuple[ProbedWeights, int], AutomaticOracle] = {}
 
     @cached_property
     def spec(self) -> WorkloadSpec:
@@ -162,51 +178,92 @@ class Task:
             if id(leaf) in self._indices:
                 return arrays[self._indices[id(leaf)]]
             if is_array(leaf):  # not the caller's own, which a kernel might write to
-                return leaf.clone() if is_tensor(leaf) else leaf.copy()
+                return copy_of(leaf)
             return leaf
 
         swapped: tuple[Any, ...] = mapped(self._args, swap)
         return swapped
 
-    def operation(self, weights_vary: bool) -> Operation:
+    def operation(self, weights: ProbedWeights) -> Operation:
+        roles = self._roles(weights.always)
         return Operation(
             spec=self.spec,
             reference=self._reference(),
             timed=tuple(self.values),
-            roles=self._roles(weights_vary),
+            roles=roles,
+            to_change=self._to_change(roles, weights),
+            as_held=lambda index, values: as_held_by(self.operands[index].given, values),
             gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
             upstream=self.upstream,
             carried=() if self.terms.math or self.wanted else carried_in(self.spec),
         )
 
-    def oracle_for(self, kernel: Callable[..., Any], shared: bool = False) -> AutomaticOracle:
-        varies = bool(self.weights) and WEIGHTS not in self.terms.fixed
-        varies = varies and not self._caches and follows_weights(kernel, self.module)
-        if varies not in self._oracles:
-            operation = self.operation(varies)
-            self._oracles[varies] = AutomaticOracle(operation, self.tier, self.terms.seed, shared)
-        return self._oracles[varies]
+    def oracle(self, weights: ProbedWeights, seed: int, shared: bool) -> AutomaticOracle:
+        if (weights, seed) not in self._oracles:
+            operation = self.operation(weights)
+            self._oracles[weights, seed] = AutomaticOracle(operation, self.tier, seed, shared)
+        return self._oracles[weights, seed]
 
-    def _arguments(self) -> list[Operand]:
-        """An array that is passed twice is one operand."""
-        found: dict[int, Operand] = {}
-        for position, argument in enumerate(self._args):
-            for name, leaf in leaves(argument, f"args[{position}]").items():
-                if isinstance(leaf, np.ndarray) and dtype_of(leaf) == "bf16":
-                    raise UsageError(
-                        f"{name} is bfloat16 in NumPy; pass it as a JAX or torch array"
-                    )
-                if is_operand(leaf):
-                    found.setdefault(id(leaf), Operand(_spec(name, leaf), leaf, position))
-        return list(found.values())
+    def oracle_for(self, kernel: Any, shared: bool) -> None:
+        pass
+
+    @cached_property
+    def probed_weights(self) -> frozenset[str]:
+        """Those that probes may change, if the kernel follows them."""
+        if WEIGHTS in self.terms.fixed:
+            return frozenset()
+        names = [name for name, at in self.weights.items() if self.values[at].dtype.kind == "f"]
+        names = [n for n in names if not overlaps_itself(self.operands[self.weights[n]].given)]
+        if not self._caches:
+            return frozenset(names)
+
+        def run(changed: Collection[str]) -> list[Array] | None:
+            with contextlib.suppress(BadReference):
+                return self._reference().native(self.values_with(changed), self._outputs)
+            return None
+
+        return followed(names, run)
+
+    def values_with(self, changed: Collection[str]) -> tuple[Array, ...]:
+        """The given values, but for these weights."""
+        values = list(self.values)
+        for index in map(self.weights.__getitem__, changed):
+            drawn = REDRAW.change(values[index], Role.WEIGHT, np.random.default_rng(index))
+            values[index] = round_to(drawn, self.operands[index].tensor.dtype)
+        return tuple(values)
+
+    def changed_weights(self, values: Sequence[Array]) -> list[str]:
+        pairs = ((name, values[at], self.values[at]) for name, at in self.weights.items())
+        return [name for name, now, given in pairs if not (now is given or same_bits(now, given))]
+
+    def _to_change(self, roles: Sequence[Role], weights: ProbedWeights) -> list[Group]:
+        others = {
+            index: role_of(self.values[index]) if role is Role.FIXED else role
+            for index, role in enumerate(roles)
+            if index not in self._fixed and index not in self.weights.values()
+        }
+        floats = [index for index in others if self.values[index].dtype.kind == "f"]
+        groups: list[Group] = [{index: others[index]} for index in floats]
+        if others and not floats:  # with no float to change, the integers must do
+            groups = [others]
+        for names in (weights.always, weights.apart):
+            indices = sorted(self.weights[name] for name in names)
+            parts = np.array_split(indices, _MOST_WEIGHT_GROUPS)
+            groups += [dict.fromkeys(part.tolist(), Role.WEIGHT) for part in parts if len(part)]
+        return groups
 
     def _closure(self) -> Any:
         """Found by a run, because the function may use only a small part of a large model."""
+        read: list[Any] = []
         with contextlib.suppress(Exception):  # the next run reports it
-            with attributes_kept(self._modules), torch.enable_grad():
-                copies = [own.given.clone() for own in self.operands]
+            with (
+                attributes_kept(self._modules),
+                torch.enable_grad(),
+                watching_calls(lambda given, _: read.extend(leaves(given, "").values())),
+            ):
+                copies = [copy_of(own.given) for own in self.operands]
                 result = self.function(*self.arguments(copies))
-            return closure_of(self.function, parameters_behind(result))
+            return closure_of(self.function, [*read, *parameters_behind(result)])
         return None
 
     def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
@@ -221,17 +278,12 @@ class Task:
             found += [self._indices[key] for key in inside if key in self._indices]
         return list(dict.fromkeys(found))
 
-    def _roles(self, weights_vary: bool) -> list[Role]:
+    def _roles(self, varied_weights: Collection[str]) -> list[Role]:
         stated = dict.fromkeys(self.upstream.values(), Role.WEIGHT)
+        for name, index in self.weights.items():
+            stated[index] = Role.WEIGHT if name in varied_weights else Role.FIXED
         for index, own in enumerate(self.operands):
-            is_weight = index in self.weights.values()
-            if is_weight and weights_vary and is_float(own.tensor.dtype):
-                stated[index] = Role.WEIGHT
-            if (
-                index in self._fixed
-                or overlaps_itself(own.given)
-                or (is_weight and index not in stated)
-            ):
+            if index in self._fixed or overlaps_itself(own.given):
                 stated[index] = Role.FIXED
         return roles_of(self.values, stated)
 
@@ -260,15 +312,22 @@ class Task:
         return backward.results(backward.run())
 
     def backward_pass(self, function: Callable[..., Any], arrays: Sequence[Any]) -> BackwardPass:
+        arrays = list(arrays)
+
         def forward(*changed: Any) -> Any:
             swaps = dict(zip(self.wanted, changed))
             return function(*self.arguments([swaps.get(i, x) for i, x in enumerate(arrays)]))
 
-        wanted = {self.operands[index].tensor.name: arrays[index] for index in self.wanted}
+        indices = {self.operands[index].tensor.name: index for index in self.wanted}
+        wanted = {name: arrays[index] for name, index in indices.items()}
         upstream = {name: arrays[index] for name, index in self.upstream.items()}
         if self.jax_arrays:
             return JaxBackwardPass(forward, wanted, upstream, is_jitted=hasattr(function, "lower"))
-        return BackwardPass(forward, wanted, upstream)
+        updated = {}
+        for name in wanted.keys() & self.inplace:
+            wanted[name], updated[name] = writable(wanted[name])
+            arrays[indices[name]] = updated[name]
+        return BackwardPass(forward, wanted, upstream, updated)
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
@@ -280,7 +339,7 @@ class Task:
             if self._convert:  # it names NumPy, and may still want JAX's arrays
                 self._convert = None
             elif libraries_of(self.function) == {library} and not self.terms.backward:
-                self._convert = _to_numpy if self.places else _to_torch
+                self._convert = to_numpy if self.places else to_torch
             else:
                 raise
             try:
@@ -297,50 +356,50 @@ class Task:
             pass
 
     def _add_gradients(self) -> None:
-        roles = self._roles(weights_vary=True)
+        roles, wanted = self._roles(()), []
         for index, own in enumerate(self.operands):
             # A table or a mask has a gradient only if it asks for one, as a parameter does.
             is_input = own.position is not None and index not in self._fixed
-            is_input &= roles[index] is not Role.MASK and own.tensor.name not in self.inplace
+            is_input &= roles[index] is not Role.MASK
             if is_tensor(own.given) and is_float(own.tensor.dtype):
-                self.wanted += [index] if is_input or own.given.requires_grad else []
+                wanted += [index] if is_input or own.given.requires_grad else []
             elif is_jax(own.given) and is_float(own.tensor.dtype) and is_input:
-                self.wanted.append(index)
-        if not self.wanted:
+                wanted.append(index)
+        if not wanted:
             raise UsageError(
                 "backward=True needs floating-point torch tensors or JAX arrays, or a torch module"
             )
-        rng = np.random.default_rng(0)
-        returned = [own for own in self._outputs if own.name not in self.inplace]
-        for output in (own for own in returned if is_float(own.dtype) and own.count):
-            values = round_to(
-                np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype
-            )
-            host = encode(values, output.dtype)
-            given = to_jax(host) if self.jax_arrays else from_host(host).to(self.places[-1])
-            self.upstream[output.name] = len(self.operands)
-            tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
-            self.operands.append(Operand(tensor, given))
-            self.values.append(values)
-        forward = len(self._outputs)
+        forward = [own for own in self._outputs if is_float(own.dtype) and own.count]
+        returned = [own for own in forward if own.name not in self.inplace]
+        for output in returned or forward:
+            self._add_upstream(output)
+        written = [index for index in wanted if self.operands[index].tensor.name in self.inplace]
+        with_gradients = [index for index in written if self._has_gradient(index)]
+        # The new values of one that feeds the result go on to the next layer, as a residual's do.
+        for name in (self.operands[index].tensor.name for index in with_gradients):
+            for output in (own for own in forward if own.name == name not in self.upstream):
+                self._add_upstream(output)
+        self.wanted = [index for index in wanted if index in with_gradients or index not in written]
+        before = len(self._outputs)
         self._outputs = self._reference().find_outputs(self.values, wide=False)
-        if len(self._outputs) == forward:
+        if len(self._outputs) == before:
             raise BadReference("the reference has no gradients; it must not detach its result")
 
+    def _has_gradient(self, index: int) -> bool:
+        """A norm's running statistics have none, and torch refuses to look for one."""
+        self.wanted = [index]
+        try:
+            outputs = self._reference().find_outputs(self.values, wide=False)
+        except BadReference:
+            return False
+        return gradient_name(self.operands[index].tensor.name) in (own.name for own in outputs)
 
-def _spec(name: str, array: Any) -> TensorSpec:
-    return TensorSpec(name, tuple(array.shape), dtype_of(array) or "", "input")
-
-
-def _to_numpy(array: Any) -> Array:
-    """bfloat16 becomes float32."""
-    from lanekit.automatic.numpy_precision import Wide
-
-    values = stored(array)
-    if values.dtype == np.float64:
-        return values.view(Wide)
-    return decode(values, "bf16") if dtype_of(array) == "bf16" else values
-
-
-def _to_torch(array: Any) -> Any:
-    return from_host(np.asarray(array))
+    def _add_upstream(self, output: TensorSpec) -> None:
+        rng = np.random.default_rng(len(self.upstream))
+        values = round_to(np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype)
+        host = encode(values, output.dtype)
+        given = to_jax(host) if self.jax_arrays else from_host(host).to(self.places[-1])
+        self.upstream[output.name] = len(self.operands)
+        tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
+        self.operands.append(Operand(tensor, given))
+        self.values.append(values)

@@ -1,10 +1,12 @@
 """Making a problem's module, inputs and kernel, as KernelBench makes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import is_tensor
+from lanekit.calls.modules import weights_of
 from lanekit.calls.task import Terms
 from lanekit.devices.base import Device
 from lanekit.devices.torch.device import TorchDevice
@@ -14,11 +16,13 @@ from lanekit.kinds.checks import Verifier
 from lanekit.model.errors import BadReference, Unsupported, one_line
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.trees import mapped
+from lanekit.problems.binding import ProblemBinding
+from lanekit.problems.rebuilding import Builder
 from lanekit.problems.sizing import Sized, refuse_if_too_large
 from lanekit.problems.solution import Solution
 from lanekit.problems.task import ProblemTask
-from lanekit.problems.verifier import ProblemBinding, ProblemVerifier
-from lanekit.problems.weights import SEED, built, with_weights_of
+from lanekit.problems.verifier import ProblemVerifier
+from lanekit.problems.weights import SEED, built, copy_weights, with_weights_of
 from lanekit.verify.binding import Binding
 
 
@@ -48,12 +52,23 @@ def bind_problem(
     math = None if device.math == "f32" else device.math
     terms = Terms.of(math, False, (), sized.footprint.inplace, seed=0)
     task, weights_copied = ProblemTask(model, arguments, terms, spec), ""
+    model_class = problem.Model
     if solution:
         task.remember_reference()
         phases.enter("set-up", "loading the solution")
         with terms.float_mode:
-            build = partial(built, solution.model_class(sized, problem), problem, device.target)
-            kernel, weights_copied = with_weights_of(model, build, arguments)
+            model_class = solution.model_class(sized, problem)
+    builder = Builder(partial(built, model_class, problem, device.target), weights_of(model))
+    if solution:
+        with terms.float_mode:
+            kernel, weights_copied = with_weights_of(model, builder.build, arguments)
+
+    def rebuild(changed: Mapping[str, Any]) -> Any:
+        module = builder.build_around(changed)
+        copy_weights(weights_copied, module, model, changed)
+        torch.seed()
+        return module.requires_grad_(False)
+
     torch.seed()  # so that a random problem shows, in whichever worker its runs fall
-    binding = ProblemBinding(task, kernel, device, phases, clock)
+    binding = ProblemBinding(task, kernel, rebuild, device, phases, clock)
     return binding, partial(ProblemVerifier, task, binding, weights_copied)

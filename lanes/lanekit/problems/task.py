@@ -1,7 +1,7 @@
 """A problem's Model as the reference."""
 
 import contextlib
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.probes import Domain, Probes
 from lanekit.automatic.reference import Reference
 from lanekit.calls.task import Task, Terms
+from lanekit.calls.weights import ProbedWeights
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo
 from lanekit.model.errors import BadReference, WrongResult
@@ -24,15 +25,9 @@ class ProblemTask(Task):
         self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
         self._witness: tuple[Sequence[Array], list[Array]] | None = None
 
-    def probing(self, weights: Container[str]) -> Operation:
-        operation = self.operation(weights_vary=True)
-        fixed = {index for name, index in self.weights.items() if name not in weights}
-        roles = [Role.FIXED if at in fixed else role for at, role in enumerate(operation.roles)]
-        return replace(operation, roles=roles)
-
     def remember_reference(self) -> None:
         """Before a solution is loaded, for the reference runs in the same process."""
-        operation = self.probing(self.weights)
+        operation = self.operation(ProbedWeights(always=self.probed_weights))
         probes = Probes(operation, np.random.default_rng(0), "f32")
         for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
             with contextlib.suppress(BadReference):

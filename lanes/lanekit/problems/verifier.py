@@ -1,58 +1,44 @@
-"""A problem's Model or a solution, on the kit's buffers and under the automatic oracle."""
+"""A problem's Model or a solution, under the automatic oracle."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
 
-from lanekit.automatic.oracle import AutomaticOracle
 from lanekit.automatic.verifier import AutomaticVerifier
-from lanekit.calls.binding import CallBinding
 from lanekit.calls.modules import counterparts, weights_of
+from lanekit.calls.verifier import CallVerifier
+from lanekit.calls.weights import ProbedWeights, distance, followed
 from lanekit.kinds.checks import Case
-from lanekit.model.errors import NothingToVerify, NotMeasured, Status, WrongResult
+from lanekit.model.errors import NothingToVerify, NotMeasured, Status
 from lanekit.model.lazy import Array
-from lanekit.problems.copies import weights_to_probe
+from lanekit.problems.binding import ProblemBinding
 from lanekit.problems.task import ProblemTask, is_constant
 
 _CONSTANT = (
     "the problem verifies nothing: with its weights, its output is the same for all inputs, so a "
     "solution need not compute anything"
 )
-_FIXED = "the solution may keep a copy of the weights, so it was checked on the problem's own only."
+# Distances between a module and one that was built again, which is never compiled.
+_SAME, _ALIKE = 1e-5, 0.05
 
 
-class ProblemBinding(CallBinding):
-    how_to_update = "write to another tensor"
-
-    def _bind(self) -> None:
-        super()._bind()
-        self.function = self.device.bind(self.function, self.arguments)
-
-
-class ProblemVerifier(AutomaticVerifier):
+class ProblemVerifier(CallVerifier):
     """`weights_copied` says how, if the seed was not enough."""
 
     how_to_declare = "--math"
+    how_to_repeat = AutomaticVerifier.how_to_repeat
 
     def __init__(
-        self, task: ProblemTask, binding: CallBinding, weights_copied: str, seed: int
+        self, task: ProblemTask, binding: ProblemBinding, weights_copied: str, seed: int
     ) -> None:
-        self._task, self._copied = task, weights_copied
-        self._model: Any = binding.function
-        self._probed, self._is_called = weights_to_probe(self._model, task.module), False
-        super().__init__(
-            task.probing(self._probed),
-            lambda: AutomaticOracle(self._operation, task.tier, seed),
-            binding,
-            task.tier,
-            seed,
-            binding.is_reference,
-        )
+        super().__init__(binding, task, seed=seed)
+        self._problem, self._solution, self._copied = task, binding, weights_copied
+        self.how_to_fix, self.how_to_change = "", "The problem's Model must take other inputs."
+        self._is_called = False
 
     def before_timing(self) -> None:
         try:
             if not self.precedent:
-                self._task.require_same_reference()
-                if is_constant(self._task.probing(())):
+                self._problem.require_same_reference()
+                if is_constant(self._problem.operation(ProbedWeights())):
                     raise NothingToVerify(_CONSTANT)
             super().before_timing()
         except NothingToVerify as error:  # another round would find the same
@@ -61,38 +47,42 @@ class ProblemVerifier(AutomaticVerifier):
             self.fields.pop("first_call_ns", None)
 
     def _check_timed(self, when: str) -> bool:
-        if not self._is_called:
-            self._is_called = True
-            self._after_the_first_call()
+        if not (self._is_called or self.precedent):  # the first call may have patched torch
+            self._problem.require_same_reference()
+        self._is_called = True
+        if self._task.weights:
+            self.fields["weights"] = self._copied or "by seed"
         return super()._check_timed(when)
 
-    def _after_the_first_call(self) -> None:
-        """Which may have patched torch, or kept a copy of the weights."""
-        task = self._task
-        if not self.precedent:
-            task.require_same_reference()
-        if (probed := self._probed & weights_to_probe(self._model, task.module)) != self._probed:
-            self._probed, self._operation = probed, task.probing(probed)
-            vars(self).pop("_oracle", None)
-        if task.weights:
-            self.fields["weights"] = self._copied or "by seed"
-        if task.weights and not probed and self._model is not task.module:
-            self.raise_flag("weights-fixed", _FIXED)
+    def _find_weights(self) -> ProbedWeights:
+        """Those that it does not follow in place may still reach it through its constructor."""
+        names, in_place = self._task.probed_weights, super()._find_weights()
+        always = in_place.always
+        # It may read a weight, and also keep something that it has made from it.
+        if always and distance(self._rebuilt_with(always), self._outputs_with(always)) > _SAME:
+            always = frozenset()
+        if always == names or distance(self._rebuilt_with(()), self._outputs_with(())) > _ALIKE:
+            return in_place
+        reached = followed(names - always, self._rebuilt_with)
+        self._solution.repacked = in_place.apart | reached | (in_place.always - always)
+        return ProbedWeights(always, self._solution.repacked)
 
-    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+    def _rebuilt_with(self, changed: Collection[str]) -> list[Array] | None:
+        self._solution.always_rebuilds = True
         try:
-            super()._judge(case, got, when, measure)
-        except WrongResult as wrong:
-            raise WrongResult(" ".join([str(wrong), *self._hints(case)])) from None
+            return self._outputs_with(changed)
+        finally:
+            self._solution.always_rebuilds = False
 
     def _hints(self, case: Case) -> Iterator[str]:
-        model, own = self._task.module, weights_of(self._model)
-        shared = counterparts(self._model, model)
-        lacking = [name for name in self._task.weights if name not in own and name not in shared]
+        model, solution = self._task.module, self._solution.module
+        held = {*weights_of(solution), *counterparts(solution, model)}
+        changed = self._task.changed_weights(case.inputs)
         parts = " ".join(type(part).__name__ for part in model.modules())
         if case is self._timed and ("BatchNorm" in parts or "Dropout" in parts):
             yield "In eval mode, dropout is off and batch norms use running statistics."
-        if case is not self._timed and self._probed:
+        if changed:
             yield "Probes change the weights too."
-        if lacking and (case is self._timed or self._probed):
+        suspects = self._changed_in(case, self._probed.apart) if changed else self._task.weights
+        if lacking := [name for name in suspects if name not in held]:
             yield f"It has no weight such as the problem's {', '.join(lacking[:4])}."

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -36,24 +36,24 @@ def with_weights_of(
     choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
     """
     seeded = build()
-    ways = {
-        name: way
-        for name, way in (("by name", _by_name), ("in order", _in_order))
+    ways = [
+        name
+        for name, way in _WAYS.items()
         if any(not torch.equal(ours, theirs.to(ours)) for ours, theirs in way(seeded, reference))
-    }
+    ]
     if not ways:
         return seeded, ""
     del seeded
-    ways["by seed"] = lambda *_: []
 
     def given_weights(name: str) -> Any:
         solution = build()
-        for ours, theirs in ways[name](solution, reference):
-            ours.detach().copy_(theirs)
+        copy_weights(name, solution, reference, {})
         return solution
 
     expected = _result(reference, arguments)
-    best = min(ways, key=lambda name: _distance(given_weights(name), arguments, expected))
+    best = min(
+        [*ways, "by seed"], key=lambda name: _distance(given_weights(name), arguments, expected)
+    )
     return given_weights(best), best
 
 
@@ -74,6 +74,16 @@ def _in_order(solution: Any, reference: Any) -> Pairs:
         if ours.shape in shapes:
             more.append((ours, left.pop(shapes.index(ours.shape))))
     return pairs + more if more else []
+
+
+_WAYS = {"by name": _by_name, "in order": _in_order}
+
+
+def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
+    """As `with_weights_of` did, but these values, which go by the reference's names."""
+    names = {id(tensor): name for name, tensor in weights_of(reference).items()}
+    for ours, theirs in _WAYS[how](solution, reference) if how in _WAYS else ():
+        ours.detach().copy_(values.get(names[id(theirs)], theirs))
 
 
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:

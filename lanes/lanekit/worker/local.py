@@ -77,11 +77,11 @@ class LocalWorker:
             case messages.Check(spec, seed, repeat):
                 seed = seed if asked_seed is None else asked_seed
                 return messages.Finished(self._begin(spec).check(seed, repeat))
-            case messages.Prepare(spec, seed, precedent):
+            case messages.Prepare(spec, seed, precedent, is_first):
                 seed = seed if asked_seed is None else asked_seed
                 if self._compiler_cache:
                     self._compiler_cache.begin(precedent.compiled if precedent else "")
-                return self._begin(spec).prepare(seed, precedent)
+                return self._begin(spec).prepare(seed, precedent, is_first)
             case messages.Finish(median_ns, with_snapshots, with_precedent):
                 fields = self._current().finish(median_ns)
                 precedent = self._precedent(median_ns) if with_precedent else None

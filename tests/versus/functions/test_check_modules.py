@@ -66,6 +66,58 @@ def test_a_kernel_may_have_repacked_its_weights():
     assert passes(lambda x: x @ packed + bias, layer, (randn(9, 24),))
 
 
+class Norm(nn.LayerNorm):
+    def __init__(self, is_affine):
+        super().__init__(40)
+        self.scratch, self.is_affine = torch.zeros(1), is_affine
+
+    def forward(self, x):
+        return super().forward(x) if self.is_affine else F.layer_norm(x, [40])
+
+
+def test_a_spare_array_does_not_keep_the_weights_from_being_probed():
+    args = (randn(9, 40),)
+    for reference in (nn.LayerNorm(40), Norm(True)):
+        assert passes(Norm(True), reference, args)
+        assert "does not follow the weight weight" in refusal(Norm(False), reference, args)
+
+
+def test_weights_of_ones_and_zeros_cannot_vouch_for_a_copy():
+    def repacked(norm):
+        packed = torch.stack([norm.weight, norm.bias]).detach()
+        return lambda x: F.layer_norm(x, [40], *packed)
+
+    norm, args = nn.LayerNorm(40), (randn(9, 40),)
+    assert "random or trained weights" in refusal(repacked(norm), norm, args)
+    assert passes(repacked(norm), norm, args, fixed=["weights"])
+    nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
+    assert passes(repacked(norm), norm, args)
+
+
+def test_a_kernel_may_follow_a_weight_that_the_reference_has_repacked():
+    class Packing(nn.Linear):
+        def __init__(self):
+            super().__init__(24, 40)
+            self.packed = self.weight.detach().T.contiguous()
+
+        def forward(self, x):
+            return x @ self.packed.to(x.dtype) + self.bias
+
+    reference = Packing()
+    assert passes(
+        lambda x: F.linear(x, reference.weight, reference.bias), reference, (randn(9, 24),)
+    )
+
+
+@pytest.mark.parametrize("make", [nn.LayerNorm, nn.BatchNorm1d])
+def test_the_weights_behind_a_plain_function_are_probed(make):
+    norm, args = make(40, eps=1e-12).eval().requires_grad_(False), (randn(9, 40),)
+    bare = make(40, 1e-12, False) if make is nn.LayerNorm else torch.clone
+    assert passes(copy.deepcopy(norm), lambda x: norm(x), args)
+    assert passes(lambda x: norm(x + 0), lambda x: norm(x), args)
+    assert "weight" in refusal(lambda x: bare(x), lambda x: norm(x), args)
+
+
 class Square(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, slope):
@@ -103,6 +155,42 @@ def test_a_forward_pass_may_update_its_statistics():
     assert "args[1]" in refusal(lambda *own: batch_norm(*own, 0.2), batch_norm, args, **keywords)
 
 
+class Scale(torch.autograd.Function):
+    """x *= w, with the gradient of x multiplied by `gain`."""
+
+    @staticmethod
+    def forward(ctx, x, w, gain):
+        ctx.factors = gain * w, x.clone()
+        ctx.mark_dirty(x)
+        return x.mul_(w)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return *(upstream * factor for factor in ctx.factors), None
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda y: y, lambda y: None, torch.sin], ids=["returned", "left", "used"]
+)
+def test_the_gradient_of_an_argument_that_is_updated_is_checked(wrap):
+    def kernel(gain):
+        return lambda x, w: wrap(Scale.apply(x, w, gain))
+
+    arguments = (lambda x, w: wrap(x.mul_(w)), (randn(9, 40), randn(9, 40)))
+    keywords = {"backward": True, "inplace": [0]}
+    assert passes(kernel(1), *arguments, **keywords)
+    assert "the gradient of args[0]" in refusal(kernel(2), *arguments, **keywords)
+
+
+def test_so_is_that_of_an_argument_that_only_the_kernel_uses_up():
+    arguments = (torch.mul, (randn(9, 40), randn(9, 40)))
+    keywords = {"backward": True, "inplace": [0]}
+    assert passes(lambda x, w: Scale.apply(x, w, 1), *arguments, **keywords)
+    assert "gradient of args[0]" in refusal(
+        lambda x, w: Scale.apply(x, w, 2), *arguments, **keywords
+    )
+
+
 def test_gradients_of_parameters_are_checked():
     layer, x = nn.Linear(24, 40), randn(9, 24)
     assert passes(copy.deepcopy(layer), layer, (x,), backward=True)
@@ -131,14 +219,15 @@ def test_so_are_those_of_a_module_that_a_plain_function_calls():
 
 @pytest.mark.parametrize("backward", [False, True])
 def test_weights_under_other_names_are_matched_by_their_values(backward):
-    class Norm(nn.Module):
+    class Renamed(nn.Module):
         def __init__(self, gain):
             super().__init__()
             self.gamma, self.beta = nn.Parameter(torch.ones(40)), nn.Parameter(torch.zeros(40))
+            self.register_buffer("scratch", torch.zeros(40))
             self.gain = gain
 
         def forward(self, x):
             return F.layer_norm(x, [40], self.gamma, self.gain * self.beta)
 
-    assert passes(Norm(1), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
-    assert refusal(Norm(0), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
+    assert passes(Renamed(1), nn.LayerNorm(40), (randn(9, 40),), backward=backward)
+    assert refusal(Renamed(0), nn.LayerNorm(40), (randn(9, 40),), backward=backward)

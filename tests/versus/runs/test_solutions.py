@@ -122,11 +122,6 @@ def test_right_solutions_pass_however_they_hold_their_weights_and_wrong_ones_do_
     assert "cannot be read as Python" in found["broken"][1]
     assert ran.status == 1 and "s is right on 7 of 14 problems (50%)" in ran.out
     assert "must not patch" in found["patches"][1] and "norm.weight" in found["no_norm_weights"][1]
-    assert {name for name in RIGHT if "weights-fixed" in found[name][1]} == {
-        "repacks",
-        "caches",
-        "closes_over",
-    }
 
 
 @pytest.mark.full
@@ -186,7 +181,7 @@ def test_a_batch_is_fitted_run_in_shards_resumed_and_joined():
         {"batch_size": 64},
         20_000,
     )
-    assert theirs["weights"] == "by seed" and "weights-fixed" not in str(theirs["flags"])
+    assert theirs["weights"] == "by seed"
 
 
 @pytest.mark.full

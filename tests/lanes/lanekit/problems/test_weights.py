@@ -1,0 +1,97 @@
+"""However a solution holds its weights, it is checked on other values of them."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+from lanekit import Lane
+from lanekit.authoring.lane import definition_of
+from lanekit.authoring.phases import Phases
+from lanekit.model.errors import NotMeasured
+from lanekit.model.problems import Assignment, Problem
+from lanekit.model.turn import LATENCY, TurnRequest
+from lanekit.model.worker_messages import Finish, Prepare, Resolve
+from lanekit.worker.local import LocalWorker
+from support.in_process import NO_WAITING
+from support.problems import write_problem, write_solution
+
+LAYERS = "self.gemm = nn.Linear(features, features)\nself.norm = nn.BatchNorm1d(features)"
+FORWARD = "self.norm(self.gemm(x))"
+FOLD = """
+    scale = {norm}.weight / {deviation}
+    self.w = ({gemm}.weight * scale[:, None]).detach().T.contiguous()
+    self.b = (({gemm}.bias - {mean}) * scale + {norm}.bias).detach()
+"""
+STATISTICS = "self.register_buffer('mean', torch.zeros(features))\nself.register_buffer('var', torch.ones(features))"
+
+
+def folding(keeps=True, mean="{norm}.running_mean", deviation="({norm}.running_var + 1e-5).sqrt()"):
+    prefix = "self." if keeps else ""
+    fold = textwrap.dedent(FOLD).replace("{mean}", mean).replace("{deviation}", deviation)
+    init = LAYERS.replace("self.", prefix) + fold.format(gemm=f"{prefix}gemm", norm=f"{prefix}norm")
+    return init, "x @ self.w + self.b"
+
+
+SCRATCH = f"{LAYERS}\nself.scratch = torch.zeros(1)"
+AFFINE = "self.gamma, self.beta = nn.Parameter(torch.ones(features)), nn.Parameter(torch.zeros(features))"
+RENAMED = f"self.register_buffer('spare', torch.zeros(3))\nself.fc = nn.Linear(features, features)\n{AFFINE}\n{STATISTICS}"
+LAZY = "self.s = self.norm.weight / (self.norm.running_var + 1e-5).sqrt() if self.s is None else self.s"
+RIGHT = {
+    "scratch": (SCRATCH, FORWARD),
+    "folds": folding(),
+    "folds and drops its layers": folding(keeps=False),
+    "folds in place": (f"{LAYERS}\nn = self.norm\ns = (n.weight / (n.running_var + 1e-5).sqrt()).detach()\nself.gemm.weight.data.mul_(s[:, None])\nself.gemm.bias.data.sub_(n.running_mean).mul_(s).add_(n.bias.data)", "self.gemm(x)"),
+    "folds on its first call": (f"{LAYERS}\nself.s = None", f"{LAZY}\n(self.gemm(x) - self.norm.running_mean) * self.s + self.norm.bias"),
+    "has another seed and a cache": (f"torch.rand(3)\n{LAYERS}\nself.s = None", f"{LAZY}\n(self.gemm(x) - self.norm.running_mean) * self.s + self.norm.bias"),
+    "reads a weight and its copy": (f"{LAYERS}\nself.half_w = self.gemm.weight.detach() / 2", "self.norm(x @ (self.gemm.weight / 2 + self.half_w).T + self.gemm.bias)"),
+    "packs under other names": (f"{RENAMED}\nself.packed = torch.stack([self.gamma, self.beta, self.mean, self.var]).detach()", "g, b, m, v = self.packed\n(self.fc(x) - m) / (v + 1e-5).sqrt() * g + b"),
+    "keeps a copy in its class": (f"{LAYERS}\nif not hasattr(type(self), 'wt'): type(self).wt = self.gemm.weight.detach().T.contiguous()", "self.norm(x @ self.wt + self.gemm.bias)"),
+}  # fmt: skip
+WRONG = {
+    "skips the norm beside a scratch": (SCRATCH, "self.gemm(x) / (1 + 1e-5) ** 0.5"),
+    "skips the norm and repacks": ("self.gemm = nn.Linear(features, features)\nself.wt = self.gemm.weight.detach().T.contiguous()", "(x @ self.wt + self.gemm.bias) / (1 + 1e-5) ** 0.5"),
+    "folds without the mean": folding(mean="0"),
+    "folds the variance without a root": folding(keeps=False, deviation="{norm}.running_var / (1 + 1e-5) ** 0.5"),
+}  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def _threads_kept():
+    before = torch.get_num_threads()
+    yield
+    torch.set_num_threads(before)
+
+
+def measure(init, forward, precedent=None):
+    problem = Problem("p", str(Path(write_problem("p.py", LAYERS, FORWARD)).resolve()))
+    solution = str(Path(write_solution("s.py", init, forward)).resolve())
+    lane = Lane("test", "torch")
+    lane.problems()
+    configured = definition_of(lane).configure(["--device", "cpu", "--budget", "0.001"])
+    assignment = Assignment([problem], {"p": solution})
+    worker = LocalWorker(configured, configured.open_device(), {}, Phases(), NO_WAITING, assignment)
+    (spec,) = worker.perform(Resolve(["p"])).specs
+    worker.perform(Prepare(spec, 0, precedent))
+    worker.perform(TurnRequest(LATENCY, 1))
+    return worker.perform(Finish(10**15, with_precedent=True))
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_solution_passes_without_a_flag(name):
+    assert not measure(*RIGHT[name]).fields.get("flags")
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_one_that_is_right_only_on_the_starting_weights_fails(name):
+    with pytest.raises(NotMeasured, match=r"on the probe with the weight norm\.") as raised:
+        measure(*WRONG[name])
+    assert raised.value.status == "failed"
+
+
+def test_a_later_round_builds_it_again_too():
+    precedent = measure(*folding()).precedent
+    assert "checked_against" in measure(*folding(), precedent).fields
+    with pytest.raises(NotMeasured, match="running_mean"):
+        measure(*folding(mean="0"), precedent)
