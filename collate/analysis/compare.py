@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from collate.analysis.columns import Column
 from collate.analysis.join import BEYOND_NOISE, Cell, Control, Relative
-from collate.analysis.totals import FORWARD_PASS, SLOW_CALLS, total_time
+from collate.analysis.totals import FORWARD_PASS, SLOW_CALLS, Total, total_time
 from lanekit.model import intervals
 
 DEFAULT_MARGIN = 0.01
@@ -42,6 +42,7 @@ class Comparison:
     _estimate: intervals.Estimate | None = field(default=None, repr=False)
     # Our p10 over their p90, and our p90 over their p10.
     _extremes: tuple[float, float] = field(default=(0.0, math.inf), repr=False)
+    _total: Total | None = field(default=None, repr=False)  # even where `ratio` is the medians'
 
 
 def compare(
@@ -71,13 +72,14 @@ def compare(
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
     extremes, widest = (least, most), widest_bounds(cell, base)
+    total = None
     if isinstance(cell._part, Relative) and isinstance(base._part, Relative):
         by_the_clock, estimate = estimate.ratio, _through_a_control(cell._part, base._part)
         shift = estimate.ratio / by_the_clock
         extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
         totals = dict.fromkeys([*cell._part.marks, *base._part.marks])
         marks = (*(mark for mark in marks if mark != "unpaired"), "relative", *totals)
-    elif total := total_time(cell, base, pairs, estimate, in_total):
+    elif (total := total_time(cell, base, pairs, estimate)) and (total.departs or in_total):
         shift = total.estimate.ratio / estimate.ratio
         extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
         estimate, marks = total.estimate, (*marks, total.mark)
@@ -97,6 +99,7 @@ def compare(
         marks=marks,
         _estimate=estimate,
         _extremes=extremes,
+        _total=total if pairs else None,
     )
 
 

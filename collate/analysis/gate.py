@@ -12,6 +12,7 @@ from collate.analysis.join import BEYOND_NOISE, Cell, Control
 from collate.analysis.report import Report
 from collate.analysis.totals import COUNTING
 from lanekit.model.flags import is_limit
+from lanekit.model.intervals import Estimate
 from lanekit.model.text import counted, listed
 from lanekit.model.tiers import TIERS
 
@@ -222,28 +223,43 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
         low = (estimate.interval(alpha) or (low, high))[0]
         high = (estimate.interval(ALPHA) or (low, high))[1]
     least, most = comparison._extremes  # samples that are apart by more than any noise
-    return max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
+    low, high = max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
+    if comparison._total:
+        # Means are too noisy to wait for their interval, but no pass may go against their evidence.
+        total = comparison._total.estimate
+        low = max(low, (total.interval(alpha) or (low, high))[0])
+        high = max(high, math.exp(total.mean - 2 * total.error))
+    return low, high
+
+
+def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
+    """The ratio that a doubt or a failure is about, and in words what it counts."""
+    assert comparison._estimate
+    if (total := comparison._total) and (comparison.high or math.inf) <= limit:
+        return total.estimate, COUNTING[total.mark]
+    return comparison._estimate, "".join(COUNTING.get(mark, "") for mark in comparison.marks)
 
 
 def _slowness(
     cell: Cell, comparison: Comparison, bounds: tuple[float, float], limit: float, more_rounds: str
 ) -> _Said | None:
-    assert comparison.ratio
-    counting = "".join(COUNTING.get(mark, "") for mark in comparison.marks)
-    (low, high), ratio = bounds, f"{comparison.ratio:.3f}× the baseline's time{counting}"
+    (low, high), (estimate, counting) = bounds, at_issue(comparison, limit)
+    ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
     if low > limit:
         return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""
     if isinstance(cell._part, Control):
-        if min(comparison.ratio, cell._part.against_others) <= limit:
+        if min(estimate.ratio, cell._part.against_others) <= limit:
             return None
         doubt = "and the others did not slow down with it, although its code seems the same"
         return Reason.UNSURE, f"{ratio}, {doubt}", _IN_ONE_RUN
     if high <= limit:
         return None
-    if not comparison.low:
+    least, most = estimate.interval(ALPHA) or (0.0, math.inf)
+    most = most if estimate is not comparison._estimate else high
+    if not least:
         doubt = "with too few runs to be sure"
-    elif high < WIDEST_SHOWN * comparison.low:
-        doubt = f"and perhaps {high:.3f}×"
+    elif most < WIDEST_SHOWN * least:
+        doubt = f"and perhaps {most:.3f}×"
     else:
         doubt = "with a very wide interval"
     unpaired = f"{_IN_ONE_RUN}, or give each side more separate runs: three at least"

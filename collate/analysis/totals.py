@@ -22,6 +22,7 @@ _NEAR, _ALPHA = math.log(1.05), 0.01  # a disagreement that is surely beyond thi
 class Total(NamedTuple):
     estimate: Estimate
     mark: str  # why it stands in for the medians
+    departs: bool  # from them, clearly
 
 
 class _Cost(NamedTuple):
@@ -31,10 +32,8 @@ class _Cost(NamedTuple):
     forward_ns: float
 
 
-def total_time(
-    cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate, always: bool = False
-) -> Total | None:
-    """The ratio of total times, `always` or if it departs from `usual`, that of the medians."""
+def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) -> Total | None:
+    """The ratio of total times, where the rows have them. `usual` is that of the medians."""
     if not all(record.mean_ns for side in (cell, base) for record in side._records):
         return None
     if pairs:
@@ -54,10 +53,9 @@ def total_time(
         total = replace(usual, mean=log, error=math.hypot(usual.error, error.error))
     departure = abs(log - expected)
     least, _ = Estimate(min(departure, _FAR), error.error, error.df).interval(_ALPHA) or (0, 0)
-    if not always and departure <= _FAR and least <= math.exp(share * _NEAR):
-        return None
+    departs = departure > _FAR or least > math.exp(share * _NEAR)
     by_slow_calls = share * abs(math.log(ours.timed_ns / theirs.timed_ns) - usual.mean)
-    return Total(total, SLOW_CALLS if by_slow_calls > departure / 2 else FORWARD_PASS)
+    return Total(total, SLOW_CALLS if by_slow_calls > departure / 2 else FORWARD_PASS, departs)
 
 
 def _expected(ratio: float, ours: _Cost, theirs: _Cost) -> tuple[float, float]:

@@ -228,3 +228,22 @@ def test_a_crash_that_did_not_come_again_keeps_it_from_passing():
     crashed = {"flags": [{"name": "crashed", "cause": "once, it died"}]}
     rows = stream("a", {"scan_f32_8": 900}), stream("b", {"scan_f32_8": 9}, each=crashed)
     assert gate_on(write("a.jsonl", *rows)).summary().startswith("Gate undecided: 1 crashed once")
+
+
+@pytest.mark.parametrize(
+    ("means", "verdict"),
+    [
+        ([1060, 1260, 1090, 1310], "undecided"),  # too noisy to replace the medians' ratio
+        ([1055, 1060, 1050, 1055], "failed"),  # too near it
+        ([1000, 1000, 1000, 1800], "passed"),  # one stall
+    ],
+)
+def test_equal_medians_do_not_pass_against_the_evidence_of_the_means(means, verdict):
+    rows = paired_run({"a": [[1000]] * 4, "b": [[1000]] * 4})
+    for row in (row for row in rows if "pair" in row):
+        row["mean_ns"] = means[int(row["pair"][1:])] if row["system"] == "b" else 1000
+    path = write("a.jsonl", rows)
+    gate = gate_on(path)
+    assert (load(path).report().lines[0].comparisons[1].ratio, gate.verdict) == (1, verdict)
+    assert all("slow calls included" in text for text in gate.failures + gate.doubts)
+    assert bool(gate.remedies) == (verdict == "undecided")
