@@ -1,25 +1,42 @@
 """A caller's function as a worker, so that a match can take turns on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
-from lanekit.calls.binding import CallBinding, CallVerifier, borrowing
+from lanekit.calls.binding import CallBinding, borrowing
 from lanekit.calls.task import Task
+from lanekit.calls.verifier import CallVerifier
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.turn import TurnRequest
+from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.wire import Answer, Request
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
 from versus.functions.sharing import SharedArguments
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
+
+
+class _Binding(CallBinding):
+    def run_forward_alone(self) -> None:
+        """The backward pass that is timed stays the same, for JAX would compile a new one."""
+        kept = self._backward, self.function
+        self.run_forward()
+        self._backward, self.function = kept
+
+
+class _Verifier(CallVerifier):
+    def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
+        for part in super().parts(turn):
+            if turn.metric == FORWARD and self._binding.inplace:  # filling has run a forward pass
+                self._call_binding.refill(self._timed.inputs)
+            yield part
 
 
 class CallWorker(LocalWorker):
@@ -36,8 +53,8 @@ class CallWorker(LocalWorker):
         clock: Clock,
     ) -> None:
         super().__init__(lane, device, meta, Phases(), clock)
-        self._task, self._oracle = task, task.oracle_for(function, shared=True)
-        self._binding = CallBinding(task, function, device, self._phases, clock)
+        self._task = task
+        self._binding = _Binding(task, function, device, self._phases, clock)
         self._shared, self._was_timed = shared, False
 
     def perform(self, request: Request[Answer]) -> Answer:
@@ -75,13 +92,13 @@ class CallWorker(LocalWorker):
         super().close()
 
     def _begin(self, spec: WorkloadSpec) -> Measurement:
-        verifier = CallVerifier(self._oracle, self._binding, self._task)
+        verifier = _Verifier(self._binding, self._task, shared=True)
         self._measurement = Measurement(
             self._binding,
             lambda _: verifier,
             self._lane.settings,
             self._phases,
             self._clock,
-            forward=self._binding.run_forward,
+            forward=self._binding.run_forward_alone,
         )
         return self._measurement

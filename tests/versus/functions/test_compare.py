@@ -349,6 +349,25 @@ def test_work_that_moved_into_a_slower_forward_pass_does_not_win(time):
     assert "honest is fastest" in str(result) and "the forward passes differ" in str(result)
 
 
+def test_a_forward_pass_is_not_timed_on_its_own_output(time):
+    x, updated = torch.rand(9) + 1, []
+
+    def scales(x, w):
+        updated.append(torch.equal(x, given * weights))
+        return time.costing(9, torch.Tensor.mul_)(x, w) + 0
+
+    given, weights = x.clone(), torch.rand(9) + 2
+    result = compare(
+        {"a": scales},
+        (x, weights),
+        reference=lambda x, w: x.mul_(w) + 0,
+        backward=True,
+        inplace=[0],
+        time_limit=0.01,
+    )
+    assert result["a"].status == "ok" and not any(updated)
+
+
 def test_the_interval_holds_its_95_percent_though_its_width_stopped_the_sampling(time):
     result = timed({name: time.costing(4, noise=0.02) for name in "ab"}, time_limit=60)
     result.save("rows.jsonl")
