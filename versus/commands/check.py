@@ -84,7 +84,7 @@ def check(
                 notes.append(_FEW_CALLS.format(found.calls_checked))
             heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
             where = found.sizes and f"At {found.sizes}."
-            _print(heading, " ".join(filter(None, [where, found.note, *notes])))
+            _print(heading, where, " ".join(filter(None, [found.note, *notes])))
         else:
             absent = True
             _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
@@ -103,9 +103,8 @@ def check(
         raise Exit(EXIT_UNAVAILABLE)
 
 
-def _print(heading: str, note: str) -> None:
+def _print(heading: str, *notes: str) -> None:
     indent = " " * 10
-    lines = textwrap.wrap(
-        plain(note), 80, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-    )
+    wrapper = textwrap.TextWrapper(80, indent, indent, break_on_hyphens=False)
+    lines = [line for note in notes for line in wrapper.wrap(plain(note))]
     print(plain(heading), *lines, sep="\n", flush=True)
