@@ -4,6 +4,7 @@ import gc
 import random
 import sys
 from functools import partial
+from typing import Any
 
 from lanekit.devices import dynamo
 from lanekit.devices.jax.arrays import has_x64
@@ -39,7 +40,21 @@ def keep_switches(undo: Undo) -> None:
         from lanekit.automatic import torch_precision
 
         torch_precision.keep_precision(undo)
+        _keep_function_modes(undo)
     if has_x64():
         from lanekit.automatic import jax_precision
 
         jax_precision.keep_precision(undo)
+
+
+def _keep_function_modes(undo: Undo) -> None:
+    """The caller's own, such as a default device, are off the stack during each torch call."""
+    overrides: Any = torch.overrides
+
+    def stack_up(modes: list[Any]) -> None:
+        while overrides._get_current_function_mode_stack():
+            overrides._pop_mode()
+        for mode in modes:
+            overrides._push_mode(mode)
+
+    undo.keep(overrides._get_current_function_mode_stack, stack_up)

@@ -70,17 +70,6 @@ def in_session(functions: Iterable[Any], terms: Terms, work: Callable[[], Result
         undo.run()  # in case that one was interrupted
 
 
-@contextlib.contextmanager
-def session(functions: Iterable[Any], terms: Terms) -> Iterator[None]:
-    undo = Undo()
-    try:
-        _take_the_lock(undo)
-        with _prepared(functions, terms, undo):
-            yield
-    finally:
-        undo.run()
-
-
 def _take_the_lock(undo: Undo) -> None:
     """A check lends out modules, and flips switches that all threads share."""
     if getattr(_this_thread, "has_lock", False):  # a function under test calls `check`

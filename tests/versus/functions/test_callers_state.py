@@ -22,7 +22,7 @@ from versus.functions import session
 DELICATE = (
     "contextlib", "session.py", "undo.py", "process_state.py", "borrowing.py", "_precision.py",
     "quiet.py", "float_mode.py", "dynamo.py", "_python_dispatch.py", "grad_mode.py", "stateless.py",
-    "_named_member_accessor.py", "loops.py",
+    "_named_member_accessor.py", "overrides.py",
 )  # fmt: skip
 
 
@@ -42,6 +42,7 @@ def state_of(module=None):
             torch._C._len_torch_dispatch_stack(),
             _python_dispatch.is_in_torch_dispatch_mode(),
         ),
+        "function modes": torch.overrides._get_current_function_mode_stack(),
         "grad": (torch.is_grad_enabled(), torch.is_inference_mode_enabled()),
         "matmul": torch.get_float32_matmul_precision(),
         "dynamo": dynamo and (dynamo.config.cache_size_limit, dynamo.eval_frame._stance),
@@ -124,6 +125,17 @@ def test_ctrl_c_in_a_check_leaves_all_as_it_was(unusual_settings, count):
         interrupt_everywhere(call, partial(state_of, module), count)
 
 
+@pytest.mark.parametrize("count", COUNTS)
+def test_ctrl_c_in_a_backward_check_of_a_closure_leaves_all_as_it_was(count):
+    module, x = model().eval(), torch.randn(3, 4)
+
+    def forward(x):
+        return module(x)
+
+    call = partial(versus.check, forward, forward, (x,), backward=True, seed=0)
+    interrupt_everywhere(call, partial(state_of, module), count // 2)
+
+
 def test_ctrl_c_in_a_comparison_leaves_all_as_it_was():
     module, x = model(), torch.randn(3, 4)
     before, calls = state_of(module), iter(range(300, -1, -1))
@@ -135,7 +147,7 @@ def test_ctrl_c_in_a_comparison_leaves_all_as_it_was():
         return module(x)
 
     with pytest.raises(KeyboardInterrupt):
-        versus.compare({"module": module, "kernel": kernel}, (x,), backward=False)
+        versus.compare({"module": module, "kernel": kernel}, (x,))
     assert state_of(module) == before and is_lock_free()
 
 
