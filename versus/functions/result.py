@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from collate.analysis.compare import DEFAULT_MARGIN, Comparison
-from collate.analysis.gate import bounds_of
+from collate.analysis.gate import ALPHA, at_issue, bounds_of
 from collate.analysis.report import Report
-from collate.analysis.totals import COUNTING
 from collate.render import notebook
 from collate.render.formats import BY_SUFFIX, Format, as_bytes
 from collate.render.view import View
@@ -104,7 +103,7 @@ class Compared(Mapping[str, Entry]):
             raise AssertionError(f"{name} has a limit that {baseline} lacks: {', '.join(gained)}")
 
         def is_decided(report: Report) -> bool:
-            low, high = self._bounds(name, report)
+            low, high = bounds_of(self._as_gated(name, report, limit), ALPHA)
             return bool(self._contest.lost.keys() & {name, baseline}) or not low <= limit < high
 
         if not is_decided(self._view.reports()[0]):
@@ -113,10 +112,12 @@ class Compared(Mapping[str, Entry]):
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
-        report = self._view.reports()[0]
-        low, high = self._bounds(name, report)
-        took = f"{name} takes {self[name].ratio:.3f}× the time of {baseline}"
-        took += "".join(COUNTING.get(mark, "") for mark in self._comparison(name, report).marks)
+        comparison = self._as_gated(name, self._view.reports()[0], limit)
+        (low, high), (estimate, counting) = (
+            bounds_of(comparison, ALPHA),
+            at_issue(comparison, limit),
+        )
+        took = f"{name} takes {estimate.ratio:.3f}× the time of {baseline}{counting}"
         if low > limit:
             raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
         if high > limit:
@@ -125,14 +126,18 @@ class Compared(Mapping[str, Entry]):
                 f"of {limit:g}×. Raise time_limit or percent, or quiet the machine"
             )
 
-    def _bounds(self, name: str, report: Report) -> tuple[float, float]:
-        """Those of a gate, which hold however often they are looked at."""
-        comparison = self._comparison(name, report)
-        estimate = comparison._estimate and replace(comparison._estimate, stopping=Stopping.VERDICT)
-        return bounds_of(replace(comparison, _estimate=estimate), 0.05)
-
-    def _comparison(self, name: str, report: Report) -> Comparison:
-        return report.lines[0].comparisons[self._contest.names.index(name)]
+    def _as_gated(self, name: str, report: Report, limit: float) -> Comparison:
+        """With a gate's intervals, which hold however often they are looked at."""
+        comparison = report.lines[0].comparisons[self._contest.names.index(name)]
+        estimate, total = comparison._estimate, comparison._total
+        if limit < 1:  # equal forward passes draw the total towards 1, which is no fault
+            total = None
+        stopping = Stopping.VERDICT
+        return replace(
+            comparison,
+            _estimate=estimate and replace(estimate, stopping=stopping),
+            _total=total and total._replace(estimate=replace(total.estimate, stopping=stopping)),
+        )
 
     def _require_a_time(self, name: str) -> None:
         __tracebackhide__ = True

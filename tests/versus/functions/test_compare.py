@@ -347,6 +347,9 @@ def test_work_that_moved_into_a_slower_forward_pass_does_not_win(time):
     result = compare(contenders, (torch.randn(9),), reference=torch.sin, backward=True)
     assert [entry.ratio for entry in result.values()] == pytest.approx([1, 3, 0.5], rel=0.1)
     assert "honest is fastest" in str(result) and "the forward passes differ" in str(result)
+    result.assert_not_slower("honest", percent=-45)
+    with pytest.raises(AssertionError, match="of plain with the forward pass, and at least"):
+        result.assert_not_slower("moved", percent=5)
 
 
 def test_a_forward_pass_is_not_timed_on_its_own_output(time):
