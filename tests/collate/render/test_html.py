@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from collate import load
+from collate.analysis.overall import overall
+from collate.analysis.winner import contest
 from collate.render.cells import no_winner_text
 from collate.render.formats import Format, render
 from collate.render.headline import headline
@@ -36,7 +39,7 @@ def browser():
 def opened(browser):
     faults = []
 
-    def open_(*words, width=1280, command="collate"):
+    def open_(*words, width=1280, command="collate", charts=True):
         assert versus(command, *words, "-o", "r.html").status == 0
         context = browser.new_context(offline=True, viewport={"width": width, "height": 800})
         page = stack.enter_context(context).new_page()
@@ -44,6 +47,8 @@ def opened(browser):
         page.on("dialog", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda asked: asked.url.startswith("file:") or faults.append(asked.url))
+        if not charts:  # they are drawn on a timer, and are most of a test's cost
+            page.add_init_script("window.setTimeout = () => 0")
         page.goto(Path("r.html").resolve().as_uri())
         return page
 
@@ -165,7 +170,7 @@ def random_run(rng):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
     rows = random_run(random.Random(seed))
-    page = opened(write("all.jsonl", rows))
+    page = opened(write("all.jsonl", rows), charts=seed < 4)
     for word, metric in [("", "latency_ns"), ("matmul", "kernel_ns"), ("f32_8", "latency_ns")]:
         kept = write("kept.jsonl", [row for row in rows if word in row.get("workload", word)])
         report = json.loads(render(View(load(kept), None, metric, 0.01), Format.json))
@@ -195,6 +200,50 @@ def test_hiding_a_contender_leaves_the_contest_to_the_others(opened):
     page.locator("#contenders input").last.uncheck()
     assert page.inner_text("#answers").startswith("Without c: a is fastest overall: b takes 1.651×")
     assert page.locator("tbody .last").all_inner_texts() == ["b", "a"]
+
+
+def test_any_choice_of_contenders_has_the_winners_that_python_finds(opened):
+    rng, rows, names = random.Random(0), [], "abcd"
+    for workload in MANY[:80]:
+        speeds = {name: rng.choice([1, 1, 1.03, 2]) for name in names}
+        noise = rng.choice([0.001, 0.03])
+        turns = {
+            name: [[int(10**6 * speed * rng.gauss(1, noise))] for _ in range(5)]
+            for name, speed in speeds.items()
+        }
+        quirks = {
+            name: rng.choice(["lumpy", "lumpy", "crashed", "math", "timer", *[""] * 12])
+            for name in names
+        }
+        for row in paired_run(turns, [workload]):
+            if "workload" in row:
+                quirk = quirks[row["system"]]
+                row["mean_ns"] = row["median_ns"] * (3 if quirk == "lumpy" else 1)
+                row["math"] = "tf32" if quirk == "math" else "f32"
+                row["timer"] = "device" if quirk == "timer" else "wall"
+                row["flags"] = [{"name": "crashed", "cause": "x", "remedy": "y"}] * (
+                    quirk == "crashed"
+                )
+            rows.append(row)
+    page, report = opened(write("a.jsonl", rows), charts=False), load("a.jsonl").report()
+    assert "ratios are of mean times" in page.inner_text("#answers")
+    assert page.inner_text("#answers") == headline(report, overall(report))
+    reasons = set()
+    for hidden in [*combinations("bcd", 1), *combinations("bcd", 2)]:
+        hide(page, *hidden)
+        page.evaluate("finishTable()")
+        expected = []
+        for line in report.lines:
+            entrants = zip(report.columns, line.cells, line.comparisons)
+            winner, reason, _ = contest(
+                [one for one in entrants if one[0].name not in hidden], 0.01
+            )
+            expected.append(
+                winner.name if winner else no_winner_text(replace(line, no_winner=reason))
+            )
+            reasons.add(reason)
+        assert page.locator("tbody .last").all_inner_texts() == expected, hidden
+    assert reasons == {None, "tie", "unclear", "crashed", "math tiers differ", "timers differ"}
 
 
 def test_nothing_is_said_for_the_sake_of_a_hidden_contender(opened):
