@@ -19,7 +19,7 @@ class Relay:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets, self._held, self._unsent, self._ended = secrets, b"", b"", False
         # A program buffers what it prints to a pipe, and a crash would lose that.
-        self._source, self.fd = os.openpty() if os.isatty(2) else os.pipe()
+        self.source, self.fd = os.openpty() if os.isatty(2) else os.pipe()
         if os.isatty(self.fd):
             tty.setraw(self.fd)
 
@@ -28,12 +28,12 @@ class Relay:
         deadline, watched = time.monotonic() + seconds, [] if fd is None else [fd]
         while True:
             left_s = max(0.0, deadline - time.monotonic())
-            sources = [] if self._unsent or self._ended else [self._source]
+            sources = [] if self._unsent or self._ended else [self.source]
             sinks = [2] if self._unsent else []  # a frozen connection must not block the driver
             readable, writable, _ = select.select(watched + sources, sinks, [], left_s)
             if writable:
                 self._write()
-            elif self._source in readable:
+            elif self.source in readable:
                 self._read()
             else:
                 return fd in readable
@@ -60,11 +60,11 @@ class Relay:
             while self._unsent and select.select([], [2], [], 1)[1]:
                 self._write()
         finally:
-            os.close(self._source)
+            os.close(self.source)
 
     def _read(self) -> None:
         try:
-            data = os.read(self._source, 1 << 16)
+            data = os.read(self.source, 1 << 16)
         except OSError:  # which is how a terminal ends
             data = b""
         self._held += data

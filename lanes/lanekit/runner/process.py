@@ -80,6 +80,7 @@ def spawn(
     env: Mapping[str, str],
     cores: Sequence[int] | None,
     janitor: Janitor,
+    fds: Sequence[int] = (),
     **popen: Any,
 ) -> tuple[subprocess.Popen[bytes], Relay]:
     """Start a program in a group of its own, which the janitor watches.
@@ -88,6 +89,8 @@ def spawn(
     """
     relay = Relay(secrets_of_process(env, command))
     streams = {"stdin": subprocess.DEVNULL, "stdout": relay.fd, "stderr": relay.fd, **popen}
+    # With both ends, it can still print as it closes its device after its driver was killed.
+    streams["pass_fds"] = (*fds, relay.source)
     try:
         process = subprocess.Popen(command, env=env, preexec_fn=lambda: isolate(cores), **streams)
     except OSError as error:
@@ -119,7 +122,7 @@ class WorkerProcess:
         channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
         env, fds = {**environment, WORKER_VARIABLE: channel}, (their_requests, their_answers)
         try:
-            self._process, self._relay = spawn(command, env, cores, janitor, pass_fds=fds)
+            self._process, self._relay = spawn(command, env, cores, janitor, fds)
         except CannotStart:
             os.close(self._requests)
             os.close(answers)

@@ -37,6 +37,7 @@ class Card(Device):
     def download(self, buffer): return np.array(buffer)
     def close(self):
         stall("closing")
+        print("closing", flush=True)
         log("close")
 
 lane = Lane("x", Card)
@@ -103,6 +104,7 @@ def test_after_ctrl_c_while_it_closes():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_after_a_signal_while_it_opens(number):
-    driver, _ = stalled("opening")
+    driver, worker = stalled("opening")
     driver.send_signal(number)
-    assert (driver.communicate(timeout=60)[1], events()) == (b"", ["idle"])
+    assert driver.communicate(timeout=60)[1] == b""
+    assert all_gone([worker]) and events() == ["idle"]
