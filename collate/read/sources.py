@@ -56,8 +56,8 @@ def _expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 def without_collections() -> Iterator[None]:
     """Reading and joining make no cycles, and the collector would rescan all that they keep."""
     collecting = gc.isenabled()
-    gc.disable()
     try:
+        gc.disable()
         yield
     finally:
         if collecting:

@@ -7,7 +7,6 @@ from pathlib import Path
 from lanekit.host.outputs import check_outputs, files_among, files_of_script, is_name_of_rows
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Plan
-from versus.runs.config import DEFAULT_PATH
 from versus.runs.lanes import ROOT
 
 
@@ -42,7 +41,8 @@ def _require_a_place(output: Path) -> None:
 
 
 def _inputs_of(plan: Plan, config: Path | None) -> Iterator[Path]:
-    yield config or DEFAULT_PATH
+    if config:  # versus.toml is known by its suffix
+        yield config
     scripts = [problem.path for problem in plan.problems]
     for contender in plan.contenders:
         command = contender.command or []

@@ -1,5 +1,6 @@
 """The secrets that a run's contenders bring."""
 
+import shlex
 from dataclasses import replace
 
 from lanekit.model.agent_messages import ForeignOutput
@@ -21,13 +22,15 @@ def unstored_variables(contender: Contender) -> list[str]:
 
 
 def secret_variables(contender: Contender, plan: Plan) -> list[str]:
-    """Those that are not stored, unless the run shows the value anyway, as in a script's name."""
-    shown = [*plan.workloads, *(f"{other.written} {other.script}" for other in plan.contenders)]
-    return [
-        name
-        for name in unstored_variables(contender)
-        if not any(contender.env[name] in text for text in shown)
-    ]
+    return [name for name in unstored_variables(contender) if not _shows(plan, contender.env[name])]
+
+
+def _shows(plan: Plan, value: str) -> bool:
+    """A value is no secret if the run has it in the open, as in a script's name."""
+    texts = [*plan.workloads]
+    for contender in plan.contenders:
+        texts += [*shlex.split(contender.written), contender.script or ""]
+    return any(value in text for text in texts)
 
 
 def secrets_of(plan: Plan) -> Secrets:
@@ -37,7 +40,8 @@ def secrets_of(plan: Plan) -> Secrets:
         values += secrets_in(contender.env)
         values += doubtful(contender.env[name] for name in secret_variables(contender, plan))
         for words in (contender.arguments, contender.command or (), contender.box.via):
-            values += [*secrets_among(words), *doubtful(hidden_among(words))]
+            values += secrets_among(words)
+            values += doubtful(value for value in hidden_among(words) if not _shows(plan, value))
     return Secrets(values)
 
 
