@@ -5,6 +5,7 @@ import sys
 from enum import Enum
 from pathlib import Path
 
+from lanekit.model.packages import missing_package
 from lanekit.model.redaction import known_secrets
 
 
@@ -97,5 +98,7 @@ def not_measured(error: BaseException) -> NotMeasured:
         return NotMeasured(Status.FAILED, str(error), error.fields)
     if isinstance(error, Unsupported):
         return NotMeasured(Status.UNSUPPORTED, str(error) or "declined by the lane")
+    if missing := missing_package(error):
+        return NotMeasured(Status.ERROR, missing, {"at_fault": "environment"})
     fields: dict[str, object] = {"at_fault": "reference"} if isinstance(error, BadReference) else {}
     return NotMeasured(Status.ERROR, one_line(error), fields)
