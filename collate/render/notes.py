@@ -11,6 +11,7 @@ from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
 from collate.render.cells import PUZZLING, Shown
 from lanekit.model.flags import POLICIES
+from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
 from lanekit.model.text import counted, listed
 
@@ -75,6 +76,7 @@ def _has_a_time(cells: Sequence[Cell]) -> bool:
 def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
+    yield from filter(None, [_few_calls(report)])
     if any(cell.ratio.endswith(PUZZLING) for cells in shown for cell in cells):
         yield PUZZLE
     left = {note for cells in shown for cell in cells for note in cell.notes}
@@ -88,6 +90,32 @@ def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
                 place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
                 cause = str(found.get("cause", "its producer flagged it")).removesuffix(".")
                 yield f"{found['name']}: for {place}, {cause}. {found.get('remedy', '')}".strip()
+
+
+def _few_calls(report: Report) -> str:
+    few = [
+        (calls, column.name, line.workload)
+        for line in report.lines
+        for column, cell in zip(report.columns, line.cells)
+        if (cell.median_ns or 0) >= QUICK_NS
+        if 0 < (calls := _calls_checked(cell, column)) < LEAST_CALLS
+    ]
+    if not few:
+        return ""
+    calls, name, workload = min(few)
+    others = f", and under {LEAST_CALLS} of {len(few) - 1} more" if few[1:] else ""
+    return f"Only {calls} calls of {name} on {workload} were checked{others}; a rare race may hide."
+
+
+def _calls_checked(cell: Cell, column: Column) -> int:
+    """Or as many of them as it takes to know that they are enough."""
+    calls = 0
+    # Every round of one process carries the number for them all.
+    for record in cell._records[: 1 if column.meta.get("one_process") is True else None]:
+        if column.foreign or calls >= LEAST_CALLS:
+            break
+        calls += record.row().get("calls_checked", 0)
+    return calls
 
 
 def _sizes(line: Line) -> str:

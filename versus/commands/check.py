@@ -57,7 +57,7 @@ def check(
 ) -> None:
     """Verify contenders, and time nothing. Exit 1 if any is wrong."""
     from collate.render.batch import sentences
-    from lanekit.verify.repeats import LEAST_CALLS
+    from lanekit.model.rows import LEAST_CALLS
     from versus.runs.checking import CheckSettings, Finding, batch_of, check_contenders
 
     settings = CheckSettings(

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Verifier
 from lanekit.model.lazy import Array, np
+from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.verify.binding import same_bits
 
 WANTED_CALLS = 400  # a kernel that is wrong on 2% of its calls passes them once in 3,000 runs
-# Whatever they cost, a quick kernel gets this many, and a slower one those that fit in this time.
-LEAST_CALLS, _QUICK_NS, _SLOW_ALLOWANCE_NS = 100, 20_000_000, 2_000_000_000
+_SLOW_ALLOWANCE_NS = 2_000_000_000  # for a kernel that is too slow to be given LEAST_CALLS
 _BATCH_NS = 10_000_000
 
 
@@ -91,7 +91,7 @@ class Repeats:
         # Other bits than an earlier round's are another variant of the kernel.
         if not (self._is_first or self._verifier.left_precedent):
             return count
-        if self._call_ns < _QUICK_NS:
+        if self._call_ns < QUICK_NS:
             return max(count, LEAST_CALLS - checked)
         return max(count, min(within(_SLOW_ALLOWANCE_NS), LEAST_CALLS - checked))
 

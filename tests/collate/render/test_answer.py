@@ -169,3 +169,12 @@ def test_markdown_shows_a_slowdown_whose_contender_also_crashed():
     rows = stream("a", {A: 100}), stream("b", {A: 900}, each=crashed)
     text = markdown.render(View(load(write("a.jsonl", *rows)), None, None, 0.01))
     assert "slower, CRASHED once" in text.partition("<details>")[0]
+
+
+def test_a_report_says_how_few_calls_of_a_slow_kernel_were_checked():
+    def run(system, calls):
+        return stream(system, {A: 10**8}, each={"calls_checked": calls})
+
+    said = shown(run("slow", 20), run("slow", 15), run("quick", 100))
+    assert f"Only 35 calls of slow on {A} were checked;" in said
+    assert "Only" not in shown(run("slow", 60), run("slow", 40), run("quick", 100))
