@@ -23,14 +23,6 @@ from versus.functions.sharing import SharedArguments
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 
 
-class _Binding(CallBinding):
-    def run_forward_alone(self) -> None:
-        """The backward pass that is timed stays the same, for JAX would compile a new one."""
-        kept = self._backward, self.function
-        self.run_forward()
-        self._backward, self.function = kept
-
-
 class _Verifier(CallVerifier):
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         for part in super().parts(turn):
@@ -54,7 +46,7 @@ class CallWorker(LocalWorker):
     ) -> None:
         super().__init__(lane, device, meta, Phases(), clock)
         self._task = task
-        self._binding = _Binding(task, function, device, self._phases, clock)
+        self._binding = CallBinding(task, function, device, self._phases, clock)
         self._shared, self._was_timed = shared, False
 
     def perform(self, request: Request[Answer]) -> Answer:
@@ -99,6 +91,6 @@ class CallWorker(LocalWorker):
             self._lane.settings,
             self._phases,
             self._clock,
-            forward=self._binding.run_forward_alone,
+            forward=self._binding.forward_pass,
         )
         return self._measurement

@@ -45,7 +45,7 @@ def _two_values(x: Array, rng: np.random.Generator) -> Array:
     if length > 1:
         numbers, places = np.arange(len(rows)), rng.integers(0, length, len(rows))
         drawn[numbers, places], drawn[numbers, places - 1] = True, False
-    return np.where(drawn, high, low).reshape(x.shape)
+    return np.asarray(np.where(drawn, high, low).reshape(x.shape))
 
 
 def _whole_numbers(x: Array, rng: np.random.Generator) -> Array:

@@ -9,7 +9,7 @@ from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
 from lanekit.calls.borrowing import holding, in_eval_mode
-from lanekit.calls.gradients import gradient_name
+from lanekit.calls.gradients import BackwardPass, gradient_name
 from lanekit.calls.modules import counterparts, is_same_code, module_of, weights_of
 from lanekit.calls.places import Results
 from lanekit.calls.task import Task
@@ -77,7 +77,7 @@ class CallBinding(Binding):
     def fill(self, inputs: Sequence[Array]) -> None:
         self.refill(inputs)
         if self._task.terms.backward:
-            self.run_forward()
+            self._run_forward()
         elif self._task.jax_arrays:  # which are new ones now
             self._arguments = self._task.arguments(self.buffers)
 
@@ -91,19 +91,24 @@ class CallBinding(Binding):
     def _bind(self) -> None:
         self.borrow()
         if self._task.terms.backward:
-            self.run_forward()
+            self._run_forward()
         else:
             self._arguments = self._task.arguments(self.buffers)
 
-    def run_forward(self) -> None:
-        self.enter("call", "the forward pass")
+    def forward_pass(self) -> BackwardPass:
+        """Run it to its end. The backward pass that is checked and timed stays as it is."""
         arrays = list(self.buffers)
         for name, tensor in self._weights.items():
             arrays[self._task.weights[name]] = tensor
+        backward = self._task.backward_pass(self._kernel.function, arrays)
+        backward.wait()
+        return backward
+
+    def _run_forward(self) -> None:
+        self.enter("call", "the forward pass")
         with self.float_mode:
-            self._backward = self._task.backward_pass(self._kernel.function, arrays)
+            self._backward = self.forward_pass()
         self.function = self.waiter.watching(self._backward.run)
-        self._backward.wait()
         self.synchronize()
 
     def _operand(self, tensor: TensorSpec) -> BoundTensor:
@@ -177,12 +182,6 @@ class CallBinding(Binding):
         kept = [own for own in narrower if TIERS.index(own) > TIERS.index(expected.dtype)]
         # Python's floats and a reference's float64 stand for float32 as well.
         return [expected.dtype, *kept, *(["f32"] if expected.dtype == "f64" and kept else [])]
-
-
-def CallVerifier(oracle: Any, binding: CallBinding, task: Task) -> Any:
-    import importlib
-
-    return importlib.import_module("lanekit.calls.verifier").CallVerifier(binding, task, True)
 
 
 @contextlib.contextmanager

@@ -58,35 +58,47 @@ class BackwardPass:
         return Named({**self._outputs, **dict(named)})
 
 
-class JaxBackwardPass(BackwardPass):
-    """`forward` takes the arrays that are `wanted`."""
+class JaxForwardPass:
+    """`function` takes a list of all the arrays. `wanted` and `upstream` are positions in it."""
 
     def __init__(
         self,
-        forward: Callable[..., Any],
-        wanted: Mapping[str, Any],
-        upstream: Mapping[str, Any],
+        function: Callable[[list[Any]], Any],
+        wanted: Mapping[str, int],
+        upstream: Mapping[str, int],
         is_jitted: bool,
     ) -> None:
+        self._function, self.wanted, self.upstream = function, wanted, upstream
+        self.is_jitted = is_jitted
+        # Traced anew, it would give a backward pass that has to be compiled anew.
+        self.run = jax.jit(self._run) if is_jitted else self._run
+
+    def _run(self, arrays: list[Any]) -> Any:
+        """The outputs that have a gradient, the function that pulls it back, and all outputs."""
         from lanekit.automatic.jax_precision import widening
 
-        def ends_and_outputs(*arrays: Any) -> tuple[Any, Any]:
+        def ends_and_outputs(*changed: Any) -> tuple[Any, Any]:
+            swaps = dict(zip(self.wanted.values(), changed))
             with widening():
-                outputs = leaves(forward(*arrays), "out")
+                result = self._function([swaps.get(index, x) for index, x in enumerate(arrays)])
+                outputs = leaves(result, "out")
+            shapes = {name: arrays[index].shape for name, index in self.upstream.items()}
             ends = {
-                name: end
-                for name, end in outputs.items()
-                if name in upstream and is_jax(end) and end.shape == upstream[name].shape
+                n: end for n, end in outputs.items() if is_jax(end) and end.shape == shapes.get(n)
             }
             return ends, outputs
 
-        ends, pull, self._outputs = jax.vjp(ends_and_outputs, *wanted.values(), has_aux=True)
-        self._names, self._pull = list(wanted), pull
-        gradients = {name: upstream[name].astype(ends[name].dtype) for name in ends}
+        return jax.vjp(ends_and_outputs, *(arrays[i] for i in self.wanted.values()), has_aux=True)
+
+
+class JaxBackwardPass(BackwardPass):
+    def __init__(self, forward: JaxForwardPass, arrays: list[Any]) -> None:
+        ends, self._pull, self._outputs = forward.run(arrays)
+        self._names = list(forward.wanted)
+        gradients = {name: arrays[forward.upstream[name]].astype(ends[name].dtype) for name in ends}
         # Bare, it would transpose the function in Python on every call.
-        self.run = (
-            partial(_jitted_call(), pull, gradients) if is_jitted else partial(pull, gradients)
-        )
+        pull = partial(_jitted_call(), self._pull) if forward.is_jitted else self._pull
+        self.run = partial(pull, gradients)
 
     def wait(self) -> None:
         jax.block_until_ready((self._outputs, self._pull))

@@ -27,6 +27,7 @@ from lanekit.calls.borrowing import attributes_kept, with_weights
 from lanekit.calls.gradients import (
     BackwardPass,
     JaxBackwardPass,
+    JaxForwardPass,
     gradient_name,
     parameters_behind,
     writable,
@@ -114,6 +115,7 @@ class Task:
         self.inplace = [self.operands[i].tensor.name for i in self._at(terms.inplace, "inplace")]
         self.upstream: dict[str, int] = {}  # by output, the operand that is its gradient
         self.wanted: list[int] = []  # the operands whose gradients are checked
+        self._jax_forwards: dict[int, JaxForwardPass] = {}  # by the id of the function
         self.places = [own.given.device for own in self.operands if is_tensor(own.given)]
         self.jax_arrays = [own.given for own in self.operands if is_jax(own.given)]
         if any(is_jax(own.given) and own.tensor.name in self.inplace for own in self.operands):
@@ -203,9 +205,6 @@ class Task:
             operation = self.operation(weights)
             self._oracles[weights, seed] = AutomaticOracle(operation, self.tier, seed, shared)
         return self._oracles[weights, seed]
-
-    def oracle_for(self, kernel: Any, shared: bool) -> None:
-        pass
 
     @cached_property
     def probed_weights(self) -> frozenset[str]:
@@ -313,21 +312,22 @@ class Task:
 
     def backward_pass(self, function: Callable[..., Any], arrays: Sequence[Any]) -> BackwardPass:
         arrays = list(arrays)
-
-        def forward(*changed: Any) -> Any:
-            swaps = dict(zip(self.wanted, changed))
-            return function(*self.arguments([swaps.get(i, x) for i, x in enumerate(arrays)]))
-
         indices = {self.operands[index].tensor.name: index for index in self.wanted}
-        wanted = {name: arrays[index] for name, index in indices.items()}
-        upstream = {name: arrays[index] for name, index in self.upstream.items()}
+
+        def forward(given: list[Any]) -> Any:
+            return function(*self.arguments(given))
+
         if self.jax_arrays:
-            return JaxBackwardPass(forward, wanted, upstream, is_jitted=hasattr(function, "lower"))
-        updated = {}
+            if id(function) not in self._jax_forwards:
+                terms = indices, self.upstream, hasattr(function, "lower")
+                self._jax_forwards[id(function)] = JaxForwardPass(forward, *terms)
+            return JaxBackwardPass(self._jax_forwards[id(function)], arrays)
+        wanted, updated = {name: arrays[index] for name, index in indices.items()}, {}
         for name in wanted.keys() & self.inplace:
             wanted[name], updated[name] = writable(wanted[name])
             arrays[indices[name]] = updated[name]
-        return BackwardPass(forward, wanted, upstream, updated)
+        upstream = {name: arrays[index] for name, index in self.upstream.items()}
+        return BackwardPass(lambda: forward(arrays), wanted, upstream, updated)
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:

@@ -68,7 +68,7 @@ class Measurement:
         settings: Settings,
         phases: Phases,
         clock: Clock,
-        forward: Callable[[], None] | None = None,
+        forward: Callable[[], object] | None = None,
     ) -> None:
         self._binding, self._device, self._make_verifier = binding, binding.device, verifier
         self._settings, self._phases, self._clock = settings, phases, clock

@@ -97,7 +97,11 @@ def test_gradients_are_checked(jax, jnp, x, w):
     def half_detached(x, w):
         return norm((x + jax.lax.stop_gradient(x)) / 2, w)
 
-    assert versus.check(jax.jit(norm), norm, (x, w), backward=True).probes
+    traces = []
+    counted = jax.custom_vjp(lambda y: y)
+    counted.defvjp(lambda y: (y, None), lambda _, upstream: traces.append(1) or (upstream,))
+    kernel = jax.jit(lambda x, w: counted(norm(x, w)))
+    assert versus.check(kernel, norm, (x, w), backward=True).probes and len(traces) == 1
     assert is_refused(half_detached, norm, (x, w), r"gradient of args\[0\]", backward=True)
 
 
