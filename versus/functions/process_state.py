@@ -3,6 +3,7 @@
 import gc
 import random
 import sys
+import threading
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,8 @@ from lanekit.model.undo import Undo
 
 def keep_generators(undo: Undo) -> None:
     """How often a function is called varies, and must not change a seeded program's numbers."""
+    if threading.active_count() > 1:  # another thread would draw the same numbers twice
+        return
     undo.keep(random.getstate, random.setstate)
     undo.append(partial(np.random.set_state, np.random.get_state(legacy=False)))
     if "torch" in sys.modules:
