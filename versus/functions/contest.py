@@ -13,7 +13,7 @@ from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
-from lanekit.automatic.source import code_of, definition_of, packages_of
+from lanekit.automatic.source import code_of, definition_of, imported_inside, packages_of
 from lanekit.calls.task import Task, Terms
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
@@ -242,5 +242,7 @@ def _source_of(function: Callable[..., Any], meta: Row) -> Row:
     digest, code = (hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
     return {
         "source": {"script": "versus.compare", "sha256": digest, "code": code},
-        "packages": versions_of(packages_of(function), known=meta["versions"]),
+        "packages": versions_of(
+            packages_of(function) | imported_inside(function), known=meta["versions"]
+        ),
     }

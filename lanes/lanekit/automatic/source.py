@@ -1,6 +1,7 @@
 """What a function's result depends on: its code, and the values and helpers that it uses."""
 
 import ast
+import dis
 import functools
 import inspect
 import linecache
@@ -162,6 +163,14 @@ def packages_of(function: Any) -> set[str]:
         for value in used_by(function)
     )
     return {str(name).partition(".")[0] for name in names if name}
+
+
+def imported_inside(root: Any) -> set[str]:
+    """The modules that its own functions import when they run."""
+    home = _package_of(root)
+    codes = [f.__code__ for f in used_by(root) if isinstance(f, FunctionType) and _is_own(f, home)]
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname == "IMPORT_NAME"}
 
 
 def libraries_of(function: Any) -> set[str]:

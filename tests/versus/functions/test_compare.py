@@ -473,3 +473,14 @@ def test_saving_follows_the_suffix_and_spares_scripts(time):
         with pytest.raises(ValueError, match="one of the inputs"):
             result.save(name)
     assert Path("bench.py").read_text() == "mine"
+
+
+def test_a_package_that_a_function_imports_as_it_runs_has_its_version(time):
+    def late(x):
+        import psutil
+
+        return np.sin(x) * bool(psutil)
+
+    compare({"a": time.costing(1), "late": time.costing(1, late)}, (X,)).save("c.jsonl")
+    rows = map(json.loads, Path("c.jsonl").read_text().splitlines())
+    assert {row["system"] for row in rows if "psutil" in row.get("packages", ())} == {"late"}
