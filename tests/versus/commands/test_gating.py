@@ -113,5 +113,5 @@ def test_the_baseline_may_be_named_with_its_secret_which_is_never_printed():
     write_lane(SUMS, "plain.py", 'lane = Lane("plain")')
     first, second = "COST=20 mine.py --token hunter2", "COST=10 mine.py --token hunter3"
     ran = versus("run", first, second, "plain.py --device x", *GATED, "--baseline", second)
-    assert "1 surely slower" in ran.out and "--resume" in ran.err
+    assert "1 surely slower" in " ".join(ran.out.split()) and "--resume" in ran.err
     assert "hunter" not in ran.out + ran.err

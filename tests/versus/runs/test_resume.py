@@ -128,7 +128,7 @@ def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
         '[contenders.slow]\nlane = "mine.py"\nenv = {COST = 90, MY_TOKEN = "hunter2"}'
     )
     out = "it's $HOME `x`"
-    contenders = ["COST=10 mine.py", f"PADDING={'x' * 20_000} slow"]  # the second fills up first
+    contenders = ["COST=10 mine.py", f"PADDING=/{'x' * 20_000} slow"]  # the second fills up first
     command = [*VERSUS, "run", *contenders, *SHORT, "--out", out, *BY_COST, "--fail-if-slower", "3"]
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (86_500, 86_500))
     process = start(*command, "-o", "r.md", "--no-wait", preexec_fn=limit)

@@ -9,13 +9,13 @@ from lanekit.model.turn import KERNEL, METRICS, PIPELINE, TurnRequest
 from support.in_process import measurement_of
 
 
-@kind(size="N", inputs={"x": "N"}, inplace=["x"])
 def sorted_in_place(x):
     x[:] = np.sort(x)
 
 
 def prepared(argv=()):
     """A measurement, and for each later call whether its input was sorted already."""
+    kind(size="N", inputs={"x": "N"}, inplace=["x"])(sorted_in_place)
     lane, stale = Lane("test"), []
 
     @lane.kernel("sorted_in_place")
