@@ -7,7 +7,8 @@ from typing import Any, cast
 
 from lanekit.authoring.phases import Phases
 from lanekit.calls.binding import CallBinding, borrowing
-from lanekit.calls.task import Task, Terms
+from lanekit.calls.task import Task
+from lanekit.calls.terms import Terms
 from lanekit.calls.verifier import CallVerifier
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from collate.analysis.standing import standings
-from lanekit.calls.task import Terms
+from lanekit.calls.terms import Terms
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal

@@ -14,7 +14,8 @@ from collate.analysis.results import Results
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.automatic.source import code_of, definition_of, imported_inside, packages_of
-from lanekit.calls.task import Task, Terms
+from lanekit.calls.task import Task
+from lanekit.calls.terms import Terms
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.host.lock import machine_held

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 from lanekit.automatic.quiet import keep_warnings
 from lanekit.calls.borrowing import keep_modules
 from lanekit.calls.gradients import graphs_retained
-from lanekit.calls.task import Task, Terms
+from lanekit.calls.task import Task
+from lanekit.calls.terms import Terms
 from lanekit.devices.base import Device
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.devices.jax.callers import CallersJaxDevice

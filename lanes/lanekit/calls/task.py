@@ -3,9 +3,8 @@
 import contextlib
 import hashlib
 import inspect
-import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -48,11 +47,11 @@ from lanekit.calls.operands import (
     to_torch,
 )
 from lanekit.calls.places import as_held_by, overlaps_itself
+from lanekit.calls.terms import WEIGHTS, Terms
 from lanekit.calls.weights import ProbedWeights, followed
 from lanekit.devices.jax.arrays import is_jax, to_jax
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.devices.torch.watching import watching_calls
-from lanekit.host.float_mode import FloatMode
 from lanekit.model.dtypes import ITEM_BYTES, decode, encode, is_float, round_to
 from lanekit.model.errors import BadReference, UsageError
 from lanekit.model.lazy import Array, np
@@ -61,37 +60,8 @@ from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
 from lanekit.verify.binding import same_bits
 
-WEIGHTS = "weights"  # in `fixed`, those of the reference's module
 _MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
 _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """The keywords that `check` and `compare` share."""
-
-    math: str | None
-    backward: bool
-    fixed: Sequence[int | str]
-    inplace: Sequence[int]
-    seed: int
-    float_mode: FloatMode = field(default_factory=FloatMode)  # the caller's, for its kernels
-
-    @classmethod
-    def of(
-        cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
-    ) -> "Terms":
-        if seed is None:
-            seed = int.from_bytes(os.urandom(4), "little")
-        if not isinstance(seed, int | np.integer) or seed < 0:
-            raise UsageError(f"seed is a whole number from 0, not {seed!r}")
-        tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
-        fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
-        return cls(math=math, backward=backward, fixed=fixed, inplace=inplace, seed=int(seed))
-
-
-def _is_several(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 class Task:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from lanekit.automatic.verifier import AutomaticVerifier
 from lanekit.calls.binding import CallBinding
-from lanekit.calls.task import WEIGHTS, Task
+from lanekit.calls.task import Task
+from lanekit.calls.terms import WEIGHTS
 from lanekit.calls.weights import ProbedWeights, followed, is_trivial
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import WrongResult

@@ -7,7 +7,7 @@ from typing import Any
 from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import is_tensor
 from lanekit.calls.modules import weights_of
-from lanekit.calls.task import Terms
+from lanekit.calls.terms import Terms
 from lanekit.devices.base import Device
 from lanekit.devices.torch.device import TorchDevice
 from lanekit.devices.torch.tensors import torch

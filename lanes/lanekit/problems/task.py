@@ -9,7 +9,8 @@ from typing import Any
 from lanekit.automatic.operation import Operation, Role
 from lanekit.automatic.probes import Domain, Probes
 from lanekit.automatic.reference import Reference
-from lanekit.calls.task import Task, Terms
+from lanekit.calls.task import Task
+from lanekit.calls.terms import Terms
 from lanekit.calls.weights import ProbedWeights
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo

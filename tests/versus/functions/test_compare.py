@@ -14,7 +14,8 @@ import pytest
 import torch
 
 import versus
-from lanekit.calls.task import Task, Terms
+from lanekit.calls.task import Task
+from lanekit.calls.terms import Terms
 from lanekit.host.clock import Clock
 from lanekit.host.lock import HELD_VARIABLE, MachineLock
 from lanekit.model.intervals import Estimate, Stopping
