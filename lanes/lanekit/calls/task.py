@@ -213,13 +213,11 @@ class Task:
         }
         floats = [index for index in others if self.values[index].dtype.kind == "f"]
         groups: list[Group] = [{index: others[index]} for index in floats]
-        if others and not floats:  # with no float to change, the integers must do
-            groups = [others]
         for names in (weights.always, weights.apart):
             indices = sorted(self.weights[name] for name in names)
             parts = np.array_split(indices, _MOST_WEIGHT_GROUPS)
             groups += [dict.fromkeys(part.tolist(), Role.WEIGHT) for part in parts if len(part)]
-        return groups
+        return groups or ([others] if others else [])  # with no float to change, integers must do
 
     def _closure(self) -> Any:
         """Found by a run, because the function may use only a small part of a large model."""

@@ -109,6 +109,11 @@ def test_an_argument_that_the_result_does_not_depend_on_need_not_matter():
     assert passes(lambda x, *_: x.softmax(1), lambda x, shift, *_: (x + shift).softmax(1), args)
 
 
+def test_integers_need_not_change_where_weights_do():
+    table = torch.nn.Embedding(9, 40)
+    assert passes(table, table, (torch.zeros(8, dtype=torch.int64),))
+
+
 def test_where_no_change_is_possible_nothing_is_verified():
     table = randn(40)
     reference = given_that(lambda x, t: torch.equal(t.float(), table), torch.mul)
