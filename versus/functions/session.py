@@ -24,8 +24,8 @@ from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.tensors import torch
 from lanekit.devices.triton import stop_tuning_if_interpreted
-from lanekit.host.cpu import default_threads
 from lanekit.host.float_mode import standard_mode
+from lanekit.host.threads import usual_threads
 from lanekit.model.lazy import np
 from lanekit.model.undo import Undo
 from versus.functions.process_state import keep_generators, keep_switches
@@ -46,7 +46,7 @@ def device_for(task: Task) -> Device:
         return CallersTorchDevice(task.places)
     if task.jax_arrays:
         return CallersJaxDevice(min(task.jax_arrays[0].devices(), key=lambda own: own.id))
-    return CallersNumpyDevice(Namespace(device="cpu", threads=default_threads()))
+    return CallersNumpyDevice(Namespace(device="cpu", threads=usual_threads()))
 
 
 def in_session(functions: Iterable[Any], terms: Terms, work: Callable[[], Result]) -> Result:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import Enum, auto
 
 from lanekit.automatic.allowance import Style
-from lanekit.automatic.moves import NARROW, REDRAW, RESCALINGS, Move
+from lanekit.automatic.moves import NARROW, REDRAW, STRONGER, Move, is_diagonal
 from lanekit.automatic.operation import Group, Operation, Role
 from lanekit.automatic.probes import Inputs, Probe
 from lanekit.model.dtypes import round_to
@@ -62,7 +62,7 @@ class Coverage:
 
     def _shows(self, probe: Probe, group: Group) -> bool:
         given = self._operation.timed
-        if all(probe.inputs[index] is given[index] for index in group):
+        if all(probe.inputs[i] is given[i] or is_diagonal(probe.inputs[i]) for i in group):
             return False
         undone = [given[i] if i in group else x for i, x in enumerate(probe.inputs)]
         try:
@@ -74,7 +74,7 @@ class Coverage:
         """Return whether the group was shown to matter, or not to."""
         effects = yield from self._try([REDRAW], group)
         if effects == {Effect.UNSEEN}:
-            yield from self._try(RESCALINGS, group, Style.UNEVEN)
+            yield from self._try(STRONGER, group, Style.UNEVEN)
             return True
         if Effect.SEEN not in effects:
             effects |= yield from self._try(NARROW, group)
@@ -116,7 +116,7 @@ class Coverage:
             with np.errstate(all="ignore"):
                 values = np.asarray(move.change(inputs[index], group[index], rng))
                 values = round_to(values, operation.spec.inputs[index].dtype)
-            overflows = move in RESCALINGS and np.any(np.isinf(values) > np.isinf(inputs[index]))
+            overflows = move in STRONGER and np.any(np.isinf(values) > np.isinf(inputs[index]))
             if not overflows:
                 inputs[index] = operation.as_held(index, np.array(values, order="C"))
         return tuple(inputs)

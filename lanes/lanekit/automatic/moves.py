@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from lanekit.automatic.noise import factors, pool_size, scatter
+from lanekit.automatic.noise import factors, pool_size, scatter, size_of
 from lanekit.automatic.operation import Role, is_sorted, sentinel_in
 from lanekit.model.lazy import Array, np
 
@@ -24,6 +25,9 @@ def _drawn_again(x: Array, role: Role, rng: np.random.Generator) -> Array:
         return _two_values(x, rng)
     if x.dtype.kind != "f":
         return _whole_numbers(x, rng)
+    if role is not Role.WEIGHT and is_diagonal(x):  # on which most products agree
+        spread = rng.uniform(-1, 1, x.shape) * size_of(x) / (4 * math.sqrt(x.shape[-1]))
+        return np.asarray(x + spread + spread.swapaxes(-1, -2))
     if role is Role.ORDERED and x.ndim > 1:  # D·x·D is as symmetric and as definite as x
         scales = rng.uniform(0.5, 1, x.shape[-1])
         return _where_finite(x, x * np.outer(scales, scales))
@@ -34,18 +38,27 @@ def _drawn_again(x: Array, role: Role, rng: np.random.Generator) -> Array:
     return noisy / noisy.sum(-1, keepdims=True) if role is Role.SHARES else noisy
 
 
+def is_diagonal(x: Array) -> bool:
+    if x.ndim < 2 or not x.shape[-1] == x.shape[-2] > 1:
+        return False
+    return bool(0 < np.count_nonzero(x) == np.count_nonzero(x.diagonal(0, -2, -1)))
+
+
 def _two_values(x: Array, rng: np.random.Generator) -> Array:
-    """Each row gets both values, so that a mask leaves it something. One-hot rows stay one-hot."""
+    """One-hot rows stay one-hot."""
     low, high = x.min(), x.max()
-    rows = x.reshape(-1, x.shape[-1])
-    length, is_high = rows.shape[1], rows == high
-    is_identity = x.shape[-2:] == (length, length) and np.all(x == np.eye(length) * high)
-    is_one_hot = x.ndim > 1 and low == 0 and np.all(is_high.sum(1) == 1) and not is_identity
-    drawn = rng.random(rows.shape, np.float32) < (0 if is_one_hot else 0.5)
+    is_one_hot = x.ndim > 1 and low == 0 and np.all((x == high).sum(-1) == 1) and not is_diagonal(x)
+    return np.asarray(np.where(_places(x, 0 if is_one_hot else 0.5, rng), high, low))
+
+
+def _places(x: Array, share: float, rng: np.random.Generator) -> Array:
+    """Each row has both a true and a false one, so that a mask leaves it something."""
+    length = x.shape[-1] if x.ndim else 1
+    drawn = rng.random((x.size // length, length), np.float32) < share
     if length > 1:
-        numbers, places = np.arange(len(rows)), rng.integers(0, length, len(rows))
-        drawn[numbers, places], drawn[numbers, places - 1] = True, False
-    return np.asarray(np.where(drawn, high, low).reshape(x.shape))
+        rows, places = np.arange(len(drawn)), rng.integers(0, length, len(drawn))
+        drawn[rows, places], drawn[rows, places - 1] = True, False
+    return drawn.reshape(x.shape)
 
 
 def _whole_numbers(x: Array, rng: np.random.Generator) -> Array:
@@ -75,6 +88,16 @@ def _scaled(factor: float, x: Array, role: Role, rng: np.random.Generator) -> Ar
     return _where_finite(x, x * factor)
 
 
+def _of_size(size: float, x: Array, role: Role, rng: np.random.Generator) -> Array:
+    drawn = _drawn_again(x, role, rng).astype(np.float64)
+    return _where_finite(drawn, drawn * size / (size_of(drawn, sentinel_in(drawn)) or 1.0))
+
+
+def _half_off(x: Array, role: Role, rng: np.random.Generator) -> Array:
+    """An array of ones or of zeros may be a mask that hides nothing."""
+    return np.asarray(np.where(_places(x, 0.5, rng), x if x.any() else 1, 0))
+
+
 def _shrunk(x: Array, role: Role, rng: np.random.Generator) -> Array:
     return _where_finite(x, _noisy(x, rng) / 1.5)
 
@@ -100,10 +123,17 @@ def _rolled(axes: tuple[int, ...], x: Array, role: Role, rng: np.random.Generato
 
 REDRAW = Move("{} drawn again", _drawn_again)
 
-# Where a redraw moves the result by less than its bound.
-RESCALINGS = [
-    Move(f"{{}} multiplied by 2^{power}", partial(_scaled, 2.0**power), _SIZED)
-    for power in (4, 10, 16, -4, -10)
+_HALF_OFF = Move("zeros in half of {}", _half_off, (Role.FREE,))
+
+# Where a redraw moves the result by less than its bound, as one of a limit or an epsilon may.
+STRONGER = [
+    Move("values of about 1 in {}", partial(_of_size, 1.0), _SIZED),
+    _HALF_OFF,
+    *(
+        Move(f"values of about 2^{power} in {{}}", partial(_of_size, 2.0**power), _SIZED)
+        for power in (-6, 6, -12, 12)
+    ),
+    Move("{} multiplied by 16", partial(_scaled, 16.0), _SIZED),
 ]
 
 _UNORDERED = (Role.FREE, Role.SHARES, Role.MASK, Role.LABELS)
@@ -116,7 +146,8 @@ NARROW = [
     Move("{} rolled along its first axis", partial(_rolled, (0,)), _UNORDERED),
     Move("{} rolled along its last two axes", partial(_rolled, (-2, -1))),
     *(
-        Move(f"{{}} multiplied by {factor}", partial(_scaled, factor), _SIZED)
+        Move(f"{{}} multiplied by {factor}", partial(_scaled, factor), (*_SIZED, Role.MASK))
         for factor in (0.875, 1.125, 0.998, 1.002)
     ),
+    _HALF_OFF,
 ]

@@ -10,8 +10,16 @@ from lanekit.authoring.phases import Phases
 from lanekit.automatic.arrays import as_result, dtype_of, is_tensor
 from lanekit.calls.borrowing import holding, in_eval_mode
 from lanekit.calls.gradients import BackwardPass, gradient_name
-from lanekit.calls.modules import counterparts, is_same_code, module_of, weights_of
-from lanekit.calls.places import Results
+from lanekit.calls.modules import (
+    arrays_of,
+    counterparts,
+    is_same_code,
+    may_hold_copies,
+    module_of,
+    views_of,
+    weights_of,
+)
+from lanekit.calls.places import Results, is_operand
 from lanekit.calls.task import Task
 from lanekit.devices.base import Device
 from lanekit.devices.jax.arrays import WITHOUT_X64, is_jax, jax
@@ -41,10 +49,15 @@ class CallBinding(Binding):
         self._weights = counterparts(function, task.module)
         own = weights_of(self._module)
         self.unequal = [name for name in own if name in task.weights and name not in self._weights]
-        self._private = [
-            (tensor, tensor.detach().clone())
-            for tensor in own.values()
-            if not any(tensor is shared for shared in self._weights.values())
+        shared = {id(tensor) for tensor in self._weights.values()}
+        self._private = [(x, x.detach().clone()) for x in own.values() if id(x) not in shared]
+        known = shared | set(map(id, own.values()))
+        others = [x for x in arrays_of(function) if is_tensor(x) and is_operand(x)]
+        others = [x for x in others if id(x) not in known]
+        self._views = [
+            (view, name, (view.data_ptr() - weight.data_ptr()) // weight.element_size())
+            for name, weight in self._weights.items()
+            for view in views_of(others, weight)
         ]
         self._arguments: Sequence[Any] = ()
         self._waits_for_jax = isinstance(device, CallersJaxDevice)
@@ -60,10 +73,21 @@ class CallBinding(Binding):
     def uses_up_inputs(self) -> bool:
         return super().uses_up_inputs or self._task.terms.backward  # `fill` runs the forward pass
 
+    def may_hold_copies(self) -> bool:
+        views = (view for view, *_ in self._views)
+        has_all = len(self._weights) == len(self._task.weights)
+        return not has_all or may_hold_copies(
+            self._kernel.function, [*self._weights.values(), *views]
+        )
+
     def borrow(self) -> None:
         self.give_back()
         shared = self._weights.items() if self.buffers else ()
         swaps = [(tensor, self.buffers[self._task.weights[name]]) for name, tensor in shared]
+        for view, name, offset in self._views if self.buffers else ():
+            buffer = self.buffers[self._task.weights[name]].detach()
+            place = view.shape, view.stride(), buffer.storage_offset() + offset
+            swaps.append((view, buffer.as_strided(*place)))
         self._borrowed.enter_context(in_eval_mode(self._module or self._task.module))
         self._borrowed.enter_context(holding(swaps + self._private, self._task.terms.backward))
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from lanekit.calls.modules import is_closure, modules_in
+from lanekit.automatic.arrays import is_tensor
+from lanekit.calls.modules import arrays_of, is_closure, modules_in
 from lanekit.calls.places import is_operand
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.undo import Undo
@@ -67,10 +68,13 @@ def _put_back(now: Any, before: Mapping[str, Any]) -> None:
 
 def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
     """What a check, or `functions` themselves, do to any module that they use is undone."""
-    modules = modules_in(list(functions))
+    functions = list(functions)
+    modules = modules_in(functions)
     for module in modules:
         _keep_members(module, undo)
-    weights = {id(x): x for module in modules for x in module.parameters(False) if is_operand(x)}
+    # Not only parameters, for a view of one is lent out with it.
+    weights = {id(x): x for x in arrays_of(functions) if modules and is_tensor(x) and is_operand(x)}
+    weights |= {id(x): x for module in modules for x in module.parameters(False) if is_operand(x)}
     buffers = {id(x): x for module in modules for x in module.buffers(recurse=False)}
     for tensor in (weights | buffers).values():
         undo.keep(partial(getattr, tensor, "requires_grad"), tensor.requires_grad_)

@@ -35,11 +35,18 @@ def is_same_code(function: Any, reference: Any) -> bool:
     return forwards[0] == forwards[1]
 
 
-def closure_of(function: Any, tensors: Iterable[Any]) -> Any:
-    """The modules that a plain function takes these tensors from, as one. Or None."""
+def closure_of(function: Any, tensors: Iterable[Any], updated: Iterable[Any]) -> Any:
+    """The modules that a plain function takes these tensors from, as one. Or None.
+
+    It is not put into eval mode, so it may have `updated` some buffers. Those are no weights.
+    """
     wanted = set(map(id, tensors))
     owners = [part for part in modules_in(function) if wanted & set(map(id, _held_by(part)))]
-    return torch.nn.ModuleList(owners) if owners else None
+    if not owners:
+        return None
+    closure = torch.nn.ModuleList(owners)
+    closure.updated = set(map(id, updated))
+    return closure
 
 
 def _held_by(module: Any) -> list[Any]:
@@ -54,13 +61,9 @@ def weights_of(module: Any) -> dict[str, Any]:
     """Parameters and buffers."""
     if module is None:
         return {}
-    named = dict(module.named_parameters())
-    for prefix, part in module.named_modules():
-        # A closure is not put into eval mode, so its norms may be updating their statistics.
-        if not (is_closure(module) and part.training):
-            named |= part.named_buffers(prefix, recurse=False)
-    first_names = {id(tensor): name for name, tensor in reversed(named.items())}
-    return {n: x for n, x in named.items() if first_names[id(x)] == n and is_operand(x)}
+    updated = module.updated if is_closure(module) else ()
+    named = dict(module.named_parameters()) | dict(module.named_buffers())
+    return {name: x for name, x in named.items() if is_operand(x) and id(x) not in updated}
 
 
 def counterparts(function: Any, reference: Any) -> dict[str, Any]:
@@ -88,6 +91,41 @@ def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, An
             if name not in named and (found := next(equal, None)) is not None:
                 named[name], spare = found, [own for own in spare if own is not found]
     return named
+
+
+def arrays_of(function: Any) -> list[Any]:
+    """All the arrays that it holds or closes over, its modules' included."""
+    modules = modules_in(function)
+    classes = [kind for part in modules for kind in type(part).__mro__]
+    holders = [*modules, *(kind for kind in classes if not kind.__module__.startswith("torch"))]
+    values = [value for holder in holders for value in vars(holder).values()]
+    found = (*used_by(function), *used_by(values))
+    return list({id(value): value for value in found if is_array(value)}.values())
+
+
+def may_hold_copies(function: Any, weights: Iterable[Any]) -> bool:
+    """Unless it has these weights and no other array, nor a cache that could hide one."""
+    known = set(map(id, weights))
+    held = set(map(id, arrays_of(function)))
+    methods = [value for part in modules_in(function) for value in vars(type(part)).values()]
+    caches = (value for value in used_by([function, methods]) if hasattr(type(value), "cache_info"))
+    is_frozen = getattr(sys.modules.get("torch._inductor.config"), "freezing", False)
+    return bool(known != held or is_frozen or any(caches))
+
+
+def views_of(tensors: Sequence[Any], weight: Any) -> list[Any]:
+    """Those others that lie in a weight's memory, as `weight.detach()` does."""
+    return [
+        x
+        for x in (tensors if weight.is_contiguous() else ())
+        if x is not weight and (x.dtype, x.device) == (weight.dtype, weight.device)
+        if weight.data_ptr() <= x.data_ptr() <= _last_address(x) <= _last_address(weight)
+    ]
+
+
+def _last_address(tensor: Any) -> int:
+    reach = sum(step * (length - 1) for step, length in zip(tensor.stride(), tensor.shape))
+    return int(tensor.data_ptr() + reach * tensor.element_size())
 
 
 def holds_other_arrays(modules: Sequence[Any]) -> bool:

@@ -46,7 +46,7 @@ from lanekit.calls.operands import (
     to_numpy,
     to_torch,
 )
-from lanekit.calls.places import as_held_by, overlaps_itself
+from lanekit.calls.places import as_held_by, is_operand, overlaps_itself
 from lanekit.calls.terms import WEIGHTS, Terms
 from lanekit.calls.weights import ProbedWeights, followed
 from lanekit.devices.jax.arrays import is_jax, to_jax
@@ -222,6 +222,8 @@ class Task:
     def _closure(self) -> Any:
         """Found by a run, because the function may use only a small part of a large model."""
         read: list[Any] = []
+        buffers = [x for part in self._modules for x in part.buffers(False) if is_operand(x)]
+        before = [buffer.clone() for buffer in buffers]
         with contextlib.suppress(Exception):  # the next run reports it
             with (
                 attributes_kept(self._modules),
@@ -230,7 +232,8 @@ class Task:
             ):
                 copies = [copy_of(own.given) for own in self.operands]
                 result = self.function(*self.arguments(copies))
-            return closure_of(self.function, [*read, *parameters_behind(result)])
+            updated = [x for x, old in zip(buffers, before) if not torch.equal(x, old)]
+            return closure_of(self.function, [*read, *parameters_behind(result)], updated)
         return None
 
     def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:

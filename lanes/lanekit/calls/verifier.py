@@ -57,6 +57,8 @@ class CallVerifier(AutomaticVerifier):
     def _find_weights(self) -> ProbedWeights:
         """A kernel may hold a repacked copy of a weight, and would not see it change."""
         task = self._task
+        if not (task.probed_weights and self._call_binding.may_hold_copies()):
+            return ProbedWeights(always=task.probed_weights)
         always = followed(task.probed_weights, self._outputs_with)
         others = task.probed_weights - always
         trivial = (name for name in others if is_trivial(task.values[task.weights[name]]))
@@ -85,7 +87,7 @@ class CallVerifier(AutomaticVerifier):
             yield f"Its weight {unequal[0]} is not the reference's; copy them with load_state_dict."
         elif ignored := self._changed_in(case, self._probed.apart):
             yield (
-                f"It does not follow the weight {ignored[0]}, whose given values cannot show "
+                f"It does not follow the weight {ignored[0]!r}, whose given values cannot show "
                 "whether it is used. If it holds a repacked copy, make that from random or trained "
                 "weights."
             )

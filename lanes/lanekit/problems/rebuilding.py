@@ -19,7 +19,7 @@ class _Registered:
     tensor: Any
 
 
-# Ways to tell that a solution's tensor stands for a problem's weight of its shape, the best first.
+# Ways to tell that a solution's tensor stands for a problem's weight of its size, the best first.
 _LIKENESSES: list[Callable[[_Registered, _Registered], bool]] = [
     lambda ours, theirs: ours.path == theirs.path,
     lambda ours, theirs: ours.name == theirs.name and _holds(ours.tensor, theirs.tensor),
@@ -60,7 +60,7 @@ class Builder:
                 place = places.get(name, len(made))
                 is_there = place < len(made) and _shares_memory(tensor, made[place][1])
                 if (is_there or name not in uniform) and _holds(tensor, self._given[name]):
-                    tensor.detach().copy_(values)
+                    tensor.detach().copy_(values.reshape(tensor.shape))
 
         with _registrations(offer) as made, watching_calls(lambda _, result: offer(result)):
             return self._build()
@@ -76,7 +76,7 @@ class Builder:
         for is_like in _LIKENESSES:
             for theirs in (weight for weight in self._uniform if weight.path not in places):
                 for place, ours in left.items():
-                    if ours.tensor.shape == theirs.tensor.shape and is_like(ours, theirs):
+                    if ours.tensor.numel() == theirs.tensor.numel() and is_like(ours, theirs):
                         places[theirs.path] = place
                         del left[place]
                         break
@@ -89,9 +89,9 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def _holds(tensor: Any, given: Any) -> bool:
-    if not _is_dense(tensor) or (tensor.shape, tensor.dtype) != (given.shape, given.dtype):
+    if not _is_dense(tensor) or (tensor.numel(), tensor.dtype) != (given.numel(), given.dtype):
         return False
-    return bool(torch.equal(tensor.detach().to(given.device), given))
+    return bool(torch.equal(tensor.detach().to(given.device).reshape(given.shape), given))
 
 
 def _is_alike(tensor: Any, given: Any) -> bool:

@@ -85,4 +85,7 @@ class ProblemVerifier(CallVerifier):
             yield "Probes change the weights too."
         suspects = self._changed_in(case, self._probed.apart) if changed else self._task.weights
         if lacking := [name for name in suspects if name not in held]:
-            yield f"It has no weight such as the problem's {', '.join(lacking[:4])}."
+            yield (
+                f"It has no weight such as the problem's {', '.join(lacking[:4])}; keep each as a "
+                "parameter or a registered buffer."
+            )

@@ -79,7 +79,7 @@ def test_a_spare_array_does_not_keep_the_weights_from_being_probed():
     args = (randn(9, 40),)
     for reference in (nn.LayerNorm(40), Norm(True)):
         assert passes(Norm(True), reference, args)
-        assert "does not follow the weight weight" in refusal(Norm(False), reference, args)
+        assert "does not follow the weight 'weight'" in refusal(Norm(False), reference, args)
 
 
 def test_weights_of_ones_and_zeros_cannot_vouch_for_a_copy():
@@ -116,6 +116,37 @@ def test_the_weights_behind_a_plain_function_are_probed(make):
     assert passes(copy.deepcopy(norm), lambda x: norm(x), args)
     assert passes(lambda x: norm(x + 0), lambda x: norm(x), args)
     assert "weight" in refusal(lambda x: bare(x), lambda x: norm(x), args)
+
+
+def test_buffers_behind_a_plain_function_are_probed_unless_it_updates_them():
+    shift, norm, args = nn.Module(), nn.BatchNorm1d(40), (randn(9, 40),)
+    shift.register_buffer("mean", torch.zeros(40))
+    assert refusal(torch.clone, lambda x: x - shift.mean, args)
+    assert passes(lambda x: norm(x + 0), lambda x: norm(x), args)
+
+
+def test_a_view_of_a_weight_follows_it_and_is_given_back():
+    norm = nn.LayerNorm(40)
+    gain, bias = norm.weight.detach()[None], norm.bias.data
+    assert passes(lambda x: F.layer_norm(x, [40]) * gain + bias, norm, (randn(9, 40),))
+    assert (gain.data_ptr(), bias.data_ptr()) == (norm.weight.data_ptr(), norm.bias.data_ptr())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_weight_that_a_tiny_one_hides_is_probed(dtype):
+    class Scaled(nn.Linear):
+        def __init__(self, uses_bias):
+            torch.manual_seed(0)
+            super().__init__(40, 40, dtype=dtype)
+            self.gain = nn.Parameter(torch.full((40,), 1e-6, dtype=dtype))
+            self.uses_bias = uses_bias
+
+        def forward(self, x):
+            return x + self.gain * F.linear(x, self.weight, self.bias if self.uses_bias else None)
+
+    arguments = Scaled(True), (randn(9, 40).to(dtype),)
+    assert passes(Scaled(True), *arguments)
+    assert refusal(Scaled(False), *arguments) and refusal(torch.clone, *arguments)
 
 
 class Square(torch.autograd.Function):

@@ -65,6 +65,12 @@ EXAMPLES = {
     "unit rows": (given_that(lambda x: is_one(x.norm(dim=1)), gram), lambda: (F.normalize(randn(9, 40)),)),
     "a narrow range": (given_that(lambda x: (x - 1).abs().max() < 0.01, torch.sum), lambda: (1 + rand(40) / 200,)),
     "a permutation matrix": (given_that(lambda p, x: is_one(p.sum(0)) and is_one(p.sum(1)), torch.matmul), lambda: (torch.eye(9), randn(9, 7))),
+    "a mask that hides nothing": (lambda x, m: x.masked_fill(m == 0, -1e9).softmax(-1), lambda: (randn(8, 9), torch.ones(1, 9))),
+    "a mask of zeros": (lambda x, m: x.masked_fill(m != 0, -math.inf).softmax(-1), lambda: (randn(8, 9), torch.zeros(1, 9))),
+    "a running maximum": (lambda x, m: torch.maximum(x.amax(1), m), lambda: (randn(8, 99), torch.full((8,), -math.inf))),
+    "a far limit": (torch.minimum, lambda: (rand(99), torch.tensor(1e30))),
+    "an epsilon": (lambda x, e: x / x.norm().clamp_min(e), lambda: (randn(99), torch.tensor(1e-12))),
+    "a definite identity": (torch.linalg.cholesky, lambda: (torch.eye(8),)),
     "offsets alone": (lambda x: x.cumsum(0), lambda: (torch.arange(40),)),
 }  # fmt: skip
 
@@ -81,6 +87,10 @@ def test_a_kernel_that_ignores_any_argument_is_refused(name):
 def test_two_valued_arguments_are_changed_together_too():
     eyes = torch.eye(8), torch.eye(8)
     assert "drawn again" in refusal(lambda a, b: b @ a, torch.matmul, eyes)
+
+
+def test_diagonal_matrices_are_filled_in():
+    assert refusal(torch.mul, torch.matmul, (randn(8).diag(), randn(8).diag()))
 
 
 def test_a_kernel_may_rely_on_a_mask_only_if_it_is_fixed():

@@ -47,6 +47,7 @@ RIGHT = {
     "has another seed and a cache": (f"torch.rand(3)\n{LAYERS}\nself.s = None", f"{LAZY}\n(self.gemm(x) - self.norm.running_mean) * self.s + self.norm.bias"),
     "reads a weight and its copy": (f"{LAYERS}\nself.half_w = self.gemm.weight.detach() / 2", "self.norm(x @ (self.gemm.weight / 2 + self.half_w).T + self.gemm.bias)"),
     "packs under other names": (f"{RENAMED}\nself.packed = torch.stack([self.gamma, self.beta, self.mean, self.var]).detach()", "g, b, m, v = self.packed\n(self.fc(x) - m) / (v + 1e-5).sqrt() * g + b"),
+    "has weights of other shapes": (RENAMED.replace("(features))", "(1, features))"), "(self.fc(x) - self.mean) / (self.var + 1e-5).sqrt() * self.gamma + self.beta"),
     "keeps a copy in its class": (f"{LAYERS}\nif not hasattr(type(self), 'wt'): type(self).wt = self.gemm.weight.detach().T.contiguous()", "self.norm(x @ self.wt + self.gemm.bias)"),
 }  # fmt: skip
 WRONG = {
