@@ -35,19 +35,19 @@ def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
     if len(timed) < 2:
         return cells
     unchanged = [i for i in timed if _is_unchanged(changes[i], "sha256")]
-    # A function of `versus.compare` may capture other values in each process, such as a workspace.
+    # A function of `versus.compare` may hold an array whose values vary, such as a workspace.
     unchanged = unchanged or [i for i in timed if _is_unchanged(changes[i], "code")]
     if not unchanged:
         return cells
     control, *witnesses = unchanged
-    relatives = {
-        i: found for i in timed if i != control and (found := _to(changes[i], changes[control]))
-    }
+    others = [
+        i for i in timed if i != control and not _share_a_script(changes[i], changes[control])
+    ]
+    relatives = {i: found for i in others if (found := _to(changes[i], changes[control]))}
     if not relatives:
         return cells
-    if (
-        control != timed[0]
-    ):  # it may be the kernel under test, changed in a way that is not recorded
+    # It may be the kernel under test, changed in a way that is not recorded.
+    if control != timed[0]:
         witnesses = list(relatives)
     against = [old.ratio / new.ratio for i, (old, new) in relatives.items() if i in witnesses]
     part = Control(max(against, default=1.0))
@@ -75,6 +75,13 @@ def _is_unchanged(change: Change, digest: str) -> bool:
         found = facets(stream) | {"script hash": source.get(digest, source.get("sha256"))}
         described.add(frozenset(f for f in found.items() if f[0] not in _OF_THE_MACHINE))
     return len(described) == 1 and len(builds_in(streams, on_any_device=True)) == 1
+
+
+def _share_a_script(change: Change, other: Change) -> bool:
+    """Two settings of one lane slow down together if a file that it reads has changed."""
+    ours, theirs = (new._streams[0] for _, (new, _) in (change, other))
+    is_lane = not ours.detail("one_process", bool)
+    return is_lane and ours.detail("source", dict) == theirs.detail("source", dict)
 
 
 def _records_its_code(stream: Stream) -> bool:

@@ -39,10 +39,12 @@ def definition_of(root: Any) -> str:
 
 
 def code_of(root: Any) -> str:
-    """As `definition_of`, without the values that it captures, such as random weights."""
+    """As `definition_of`, without what its arrays hold, which for a workspace is anything."""
     home = _package_of(root)
-    parts = (part for part in used_by(root) if callable(part) or isinstance(part, ModuleType))
-    return "\n".join(_text_of(part, home) for part in parts)
+    return "\n".join(
+        f"{tuple(part.shape)} {part.dtype}" if is_array(part) else _text_of(part, home)
+        for part in used_by(root)
+    )
 
 
 def _package_of(value: Any) -> str:

@@ -112,6 +112,11 @@ def test_another_version_of_the_framework_is_no_control():
     assert diffed([saved(EVEN)], [new]).gate.verdict == "undecided"
 
 
+def test_another_setting_of_one_lane_is_no_control():
+    old, new = (saved(EVEN, speed, one_process=False, sha256="x", code="x") for speed in (1, 1.47))
+    assert len(diffed([old], [new]).gate.failures) == 2
+
+
 def test_a_lane_that_did_not_record_its_imports_is_no_control():
     old, new = (saved(EVEN, speed, one_process=False) for speed in (1, 1.47))
     for row in (*old, *new):
@@ -200,12 +205,12 @@ def test_a_slower_forward_pass_is_held_to_the_old_total():
     assert (view.gate.verdict, ratio_of(view, 1).ratio) == ("failed", pytest.approx(2, rel=0.02))
 
 
-def test_a_saved_function_has_one_code_whatever_it_captures():
-    def doubling(workspace):
-        return lambda x: np.add(x, x, out=workspace).copy()
+def test_a_saved_function_has_one_code_whatever_its_arrays_hold():
+    def doubling(workspace, passes=1):
+        return lambda x: [np.add(x, x, out=workspace).copy() for _ in range(passes)][-1]
 
     functions = {str(fill): doubling(np.full(4, fill, np.float32)) for fill in (0, 1)}
-    functions["edited"] = lambda x: 2 * x
+    functions["edited"] = doubling(np.zeros(4, np.float32), passes=2)
     x = np.arange(4, dtype=np.float32)
     versus.compare(functions, (x,), reference=lambda x: x + x, time_limit=0.001).save("f.jsonl")
     first, again, edited = (column.meta["source"] for column in load("f.jsonl").columns)
