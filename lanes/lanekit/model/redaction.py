@@ -16,17 +16,19 @@ HIDDEN_VARIABLE = "VERSUS_HIDDEN"  # for a worker: more variables to keep secret
 
 # Names. A variable of the first two kinds is a secret even as a number or a path.
 _PASSWORD = re.compile(
-    r"(?<![a-z])(pat|psk|jwt|dsn|otp|webhook)(?![a-z])|_pw$|pwd|secret|passw|passphrase|passcode"
+    r"(?<![a-z])(pat|psk|jwt|dsn|otp|webhook)(?![a-z])|(^|_)pw$|pwd|secret|passw|passphrase|passcode"
     r"|credential"
 )
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|AUTH|COOKIE|(?<![A-Z])(PASS|PIN|LOGIN|CREDS?))_?\d*$")
+_SECRET_VARIABLE = re.compile(
+    r"(KEY|TOKEN|AUTH|COOKIE|(?<![A-Z])(PASS|PIN|LOGIN|CREDS?|LICEN[CS]E))_?\d*$"
+)
 _DOUBTFUL_VARIABLE = re.compile(r"KEY|TOKEN|PASS|AUTH|COOKIE")  # such as MAX_TOKENS
-_SECRET_WORD = re.compile(r"(^|_)(KEY|TOKEN|AUTH|COOKIE)_")
+_SECRET_WORD = re.compile(r"(^|_)(KEY|TOKEN|AUTH|COOKIE|CREDS?)_")
 _PATH_VARIABLE = re.compile(r"(.*_)?(\w*PATH|DIRS?|HOME|ROOT|FILE|SOCK)|(OLD)?PWD")
 _FRAMEWORK_VARIABLE = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|VECLIB|DNNL|ONEDNN|ATEN|NPY|NUMPY|NUMBA|MALLOC|POCL|CUDA"
     r"|CUBLAS\w*|CUDNN|NVIDIA|NCCL|HIP|HSA|ROCR|MIOPEN|TORCH|PYTORCH|TORCHINDUCTOR|TORCHDYNAMO"
-    r"|TRITON|XLA|JAX|TT|TTNN|LC)_\w+|LIBTPU_INIT_ARGS|GLIBC_TUNABLES|LD_PRELOAD|PYTHONMALLOC|LANG"
+    r"|TRITON|XLA|JAX|TT_(METAL|VISIBLE|LOGGER|MESH)|TTNN|LC)_\w+|LIBTPU_INIT_ARGS|GLIBC_TUNABLES|LD_PRELOAD|PYTHONMALLOC|LANG"
     r"|CC|CXX|(C|CXX|CPP|LD)FLAGS|ARCH_NAME|DEV|EMULATE|CACHEDB|DEFAULT_FLOAT|\w+_DTYPE|\w+_IFACE"
 )
 _SECRET_OPTION = re.compile(
@@ -46,6 +48,7 @@ _HARMLESS = re.compile(
 _PATH = re.compile(r"((~|\.\.?)?/[\w .+@~/-]*|\.\.?|~|[\w./-]+\.(py|[chsS]|cu|cpp|so|json|toml))")
 _WORD = r"(\d{1,10}|[A-Z]?[a-z]{1,12}|[a-z]{1,4}\d{1,2})"
 _PLAIN_WORDS = re.compile(rf"{_WORD}([-_,]{_WORD}){{0,3}}")
+_PROSE = re.compile(r"[A-Za-z]{1,12}|.{1,5}")
 _TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox[a-z]-|AKIA)(?=.*[A-Z])[\w-]{16,}")
 _LONG_RUN = re.compile(r"[A-Za-z0-9+/]{20,}")
 _URL_WITH_LOGIN = re.compile(r"://([^/\s]*)@")
@@ -75,7 +78,9 @@ def _names_a_secret(name: str, value: str) -> bool:
     if _PASSWORD.search(name.lower()):
         return not _SWITCH.fullmatch(value)
     if _COUNT.fullmatch(value):
-        return value.isdecimal() and len(value) > 3 and bool(_SECRET_VARIABLE.search(name))
+        digits = len(value) if value.isdecimal() else 0
+        is_named = digits > 3 and _SECRET_VARIABLE.search(name)
+        return bool(is_named or (digits > 5 and _SECRET_WORD.search(name)))
     if _SECRET_VARIABLE.search(name) or _SECRET_OPTION.search(name.lower()):
         return True
     if name.isupper() and _DOUBTFUL_VARIABLE.search(name):
@@ -84,9 +89,10 @@ def _names_a_secret(name: str, value: str) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Capitals, small letters and digits that change places more often than in a name or path."""
+    """Letters and digits that change places more often than in a name, and are no commit."""
     return any(
-        all(re.search(kind, run) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+        all(re.search(kind, run) for kind in ("[a-z]", "[g-zA-Z]", "[0-9]"))
+        and (re.search("[A-Z]", run) or "/" not in run[1:])
         and len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+", run)) > len(run) / 3
         for run in _LONG_RUN.findall(value)
     )
@@ -194,7 +200,8 @@ def secrets_in(env: Mapping[str, str]) -> Iterator[str]:
     for name, value in env.items():
         name, is_path = name.upper(), bool(_PATH.fullmatch(value))
         within = secrets_among([value])
-        yield from doubtful(within) if " " in value else within  # which may be prose
+        is_prose = " " in value
+        yield from (word for word in within if not (is_prose and _PROSE.fullmatch(word)))
         if _PATH_VARIABLE.fullmatch(name) or _SWITCH.fullmatch(value):
             continue
         is_plain = is_path or _HARMLESS.fullmatch(value) or _PLAIN_WORDS.fullmatch(value)
@@ -223,8 +230,8 @@ def secrets_among(words: Sequence[str]) -> Iterator[str]:
 
 
 def doubtful(values: Iterable[str]) -> list[str]:
-    """Of values that only may be secrets, those that are no plain word."""
-    return [value for value in values if not re.fullmatch(r"[A-Za-z]{1,12}|.{1,5}", value)]
+    """Of values that only may be secrets, those that are long enough to be a password."""
+    return [value for value in values if len(value) > 5]
 
 
 def hidden_among(words: Sequence[str]) -> list[str]:

@@ -3,10 +3,12 @@
 import pytest
 
 from lanekit.model.redaction import (
+    HIDDEN_VARIABLE,
     REDACTED,
     is_harmless,
     secrets_among,
     secrets_in,
+    secrets_of_process,
     with_settings,
     words_without_secrets,
 )
@@ -22,6 +24,7 @@ RANDOM = "q7Zk2Lw9Xb4Nv8Rt1Yc6Hm3P"  # made up, as all the secrets here are
         "MKL_ENABLE_INSTRUCTIONS=AVX2", "XLA_FLAGS=--xla_cpu_enable_fast_math=true",
         "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "CUDA_VISIBLE_DEVICES=0,1",
         "PYTHONPATH=old:new", "LIB=/opt/a b/lib:./lib", "KERNEL=./MatmulTiled128x128Fast.cu",
+        f"LIB=/builds/{'0a1b2c3d4e' * 4}/lib", "TT_METAL_LOGGER_LEVEL=DEBUG", "KEY_DIM=4096",
     ],
 )  # fmt: skip
 def test_a_plainly_harmless_value_is_stored(setting):
@@ -34,11 +37,18 @@ def test_a_plainly_harmless_value_is_stored(setting):
         "GITHUB_PAT=abc", "GITHUB_PAT=123456", "DB_PWD=42", "db_pwd=1234", "DB_PWD=/a/b",
         "PGPASSWORD=./x", "API_KEY=1234", "CARD_PIN=1234", "HF_TOKEN=hf_abc", "ANYTHING=sunshine",
         "ACCOUNT=4000123412341234", "URL=https://me:pw@host/", "HOOK=https://host/a/b",
-        f"BLOB=/{RANDOM}", f"TORCH_HUB={RANDOM}", "MKL_LICENSE_KEY=abc",
+        f"BLOB=/{RANDOM}", f"TORCH_HUB={RANDOM}", "MKL_LICENSE_KEY=abc", "PW=48213399",
+        "API_TOKEN_PROD=123456", "AWS_SK=/k3j9a8s7d6f5g4h3j2k1l0", "TT_LICENSE=zq81hhd72k",
     ],
 )  # fmt: skip
 def test_any_other_value_is_not(setting):
     assert not is_harmless(*setting.split("=", 1))
+
+
+@pytest.mark.parametrize("value", ["correcthorse", "XkQzPwRtLmNb"])
+def test_a_value_that_is_not_stored_is_removed_from_text_though_it_is_a_word(value):
+    secrets = secrets_of_process({"ODD": value, HIDDEN_VARIABLE: "ODD"}, [])
+    assert secrets.from_text(f"['login', '{value}'] failed") == f"['login', '{REDACTED}'] failed"
 
 
 def test_a_shells_secrets_are_told_from_the_rest_of_it():
