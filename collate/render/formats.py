@@ -23,7 +23,9 @@ BY_SUFFIX = {
     ".json": Format.json,
     ".csv": Format.csv,
     ".md": Format.markdown,
+    ".markdown": Format.markdown,
     ".html": Format.html,
+    ".htm": Format.html,
     ".png": Format.png,
     ".svg": Format.svg,
 }

@@ -17,7 +17,7 @@ _FAULTS = {
     "error": "CRASHED: {who} ended in an error on {where}.",
     "timeout": "TIMED OUT: {who} did not finish {where}.",
     "other": "NO RESULT: {who} reported a failure on {where}.",
-    "environment": "NOT RUN: {who} needs a package that is not installed, for {where}.",
+    "environment": "NOT RUN: {who} lacked a package on {where}.",
     "reference": "NOT JUDGED: the reference itself failed on {where}.",
 }
 

@@ -27,7 +27,7 @@ class Outlook:
     compared: int
     left: list[Standing]
     folder: Path | None  # in which the run can be resumed
-    options: list[str]  # that make it judge what this report shows
+    options: list[str]  # that make it judge what this report shows, and any contenders to name
 
     def more_s(self, awaited: Standing) -> float:
         """Until it is done, in a run that goes on with the other open ones too."""
@@ -106,6 +106,10 @@ def outlook_for(results: Results, report: Report, fail_if_slower: float | None) 
     options = [] if report.metric == LATENCY else ["--metric", report.metric]
     if report.baseline is not report.columns[0]:
         options += ["--baseline", report.baseline.name]
+    if any(column.meta.get("fingerprints") for column in results.columns):  # the run lacks those
+        pairings = (column._streams[0].pairing for column in results.columns)
+        written = {pairing.get("slot"): pairing.get("contender") for pairing in pairings}
+        options += filter(None, written.values())
     return Outlook(
         ended=ended,
         stop=stop,

@@ -27,7 +27,7 @@ def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
     if any(map(lacks_secrets, folder.plan.contenders)):
         raise UsageError(
             "secrets are not stored with a run, nor values that may be; "
-            "name its contenders again, and any --via"
+            f"name its contenders again, and any --via, with the values in place of {REDACTED}"
         )
 
 
