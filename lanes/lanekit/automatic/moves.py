@@ -27,7 +27,7 @@ def _drawn_again(x: Array, role: Role, rng: np.random.Generator) -> Array:
         return _whole_numbers(x, rng)
     if role is not Role.WEIGHT and is_diagonal(x):  # on which most products agree
         spread = rng.uniform(-1, 1, x.shape) * size_of(x) / (4 * math.sqrt(x.shape[-1]))
-        return np.asarray(x + spread + spread.swapaxes(-1, -2))
+        return np.asarray(x + spread + np.swapaxes(spread, -1, -2))
     if role is Role.ORDERED and x.ndim > 1:  # D·x·D is as symmetric and as definite as x
         scales = rng.uniform(0.5, 1, x.shape[-1])
         return _where_finite(x, x * np.outer(scales, scales))
