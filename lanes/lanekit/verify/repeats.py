@@ -77,9 +77,12 @@ class Repeats:
         return times_ns
 
     def complete(self) -> None:
+        """In batches that double, since each one also uploads the inputs and checks them."""
+        count = 0
         while True:
             each_ns = max(self._call_ns + self._check_ns, 1)
-            if not self._check(min(math.ceil(_BATCH_NS / each_ns), self._affordable(each_ns))):
+            count = min(max(math.ceil(_BATCH_NS / each_ns), 2 * count), self._affordable(each_ns))
+            if not self._check(count):
                 return
 
     def _affordable(self, each_ns: float) -> int:
