@@ -53,8 +53,7 @@ def catalogue(seed: int, full: bool) -> Iterator[Case]:
         for name, kernel in right_kernels.RIGHT[kind].items():
             yield Case(f"{kind}: {name}", True, partial(same, kernel), plain, args)
         for name, make in wrong_kernels.WRONG[kind].items():
-            if not (full and "after 40 calls" in name):  # only a small call is repeated so often
-                yield Case(f"{kind}: {name}", False, make, plain, args)
+            yield Case(f"{kind}: {name}", False, make, plain, args)
 
 
 def others(dtype: torch.dtype, seed: int, full: bool) -> Iterator[Case]:
