@@ -25,6 +25,7 @@ from versus.runs.contenders import resolve_all
 RELEASED = ROOT / "fixtures/released"
 FIRST, SECOND = "8e6a79e", "0edd995"
 RUNS = ["adaptive", "batch", "sweep", "compared.jsonl", "interrupted"]  # of the second
+RECORDERS_SWITCHES = ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]  # exported where the second ran
 
 
 def of(*releases):
@@ -126,6 +127,8 @@ def move_to_this_machine(folder):
         for meta in (row for row in rows if row.get("meta")):
             meta |= {name: here[name] for name in ("host", "device", "detail")}
             meta["versions"] |= {name: here["versions"][name] for name in ("python", "numpy")}
+            for name in RECORDERS_SWITCHES:
+                meta["config"].pop(name, None)
             meta["config"] |= {name: here["config"][name] for name in ("memory", *switches)}
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
