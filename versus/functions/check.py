@@ -105,6 +105,9 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
     with borrowing(binding):
         try:
             verifier.before_timing()
+            call_ns, moved_bytes = binding.last_call_ns, task.spec.moved_bytes
+            Repeats(verifier, clock, _REPEATING_NS, call_ns, moved_bytes).complete()
+            verifier.after_repeats()
         except (WrongResult, BadReference):
             raise
         except Exception as error:
@@ -114,8 +117,6 @@ def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
                 f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
                 + verifier.how_to_repeat.format(seed=verifier.seed)
             ) from error
-        call_ns, moved_bytes = binding.last_call_ns, task.spec.moved_bytes
-        Repeats(verifier, clock, _REPEATING_NS, call_ns, moved_bytes).complete()
     flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
     return Checked(
         verifier.checked, verifier.dropped, task.tier, verifier.seed, flags, verifier.calls_checked

@@ -100,6 +100,9 @@ class Verifier(ABC):
     def repeat(self, calls: int) -> list[int]:
         """Check at least so many more calls, cheaply, and return how long each took."""
 
+    def after_repeats(self) -> None:
+        """The last check where nothing is timed. A kernel with state has no probes to meet."""
+
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         """A kernel with state may need work between the parts of a turn."""
         yield turn

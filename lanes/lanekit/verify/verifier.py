@@ -111,6 +111,12 @@ class ElementVerifier(Verifier):
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)
 
+    def after_repeats(self) -> None:
+        """A kernel may turn to another variant once it is warm, or replay its last answer."""
+        when = f"after {self.calls_checked} right calls, "
+        self._run(self._timed)
+        self._check_probes(1, 1 if self._check_timed(when) else None, when)
+
     def as_precedent(self, median_ns: int) -> Precedent | None:
         if self.precedent:
             return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))

@@ -95,6 +95,7 @@ class Measurement:
             self._repeats.complete()
             if repeat:
                 self._verifier.repeat(repeat)
+            self._verifier.after_repeats()
         return self._untimed_fields()
 
     def turn(self, request: TurnRequest) -> Turn:

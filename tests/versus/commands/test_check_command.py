@@ -62,6 +62,19 @@ def test_repeat_finds_a_kernel_that_is_seldom_wrong():
     assert ran.status == 1 and "on repeating the call" in ran.out
 
 
+def test_a_kernel_that_replays_its_answer_once_it_is_warm_is_wrong():
+    body = """
+    answers = []
+
+    @lane.kernel("reduce")
+    def replays(x):
+        answers.append(x.sum() if len(answers) < 50 else answers[-1])
+        return answers[-1]
+    """
+    ran = versus("check", write_lane(body), "-w", "reduce_f32_99")
+    assert ran.status == 1 and "right calls, on " in ran.out
+
+
 def test_a_crash_is_reported_and_the_rest_is_checked():
     body = 'lane.kernel("scan")(lambda x: os.abort())\n' + RIGHT
     ran = versus("check", write_lane(body), "-w", "scan_f32_9", "-w", W)

@@ -261,7 +261,28 @@ def test_calls_of_any_size_are_repeated_but_slow_ones_not_for_long(
 
 def test_check_counts_its_calls_and_makes_enough_to_find_a_race(monkeypatch):
     monkeypatch.setattr("versus.functions.check._CLOCK", Clock(lambda: 0))
-    assert check(torch.sin, torch.sin, (randn(128, 1024),)).calls == 400
+    assert check(torch.sin, torch.sin, (randn(128, 1024),)).calls == 400 + 2  # the last checks
+
+
+def test_a_kernel_that_replays_its_answer_once_it_is_warm_is_wrong(monkeypatch):
+    monkeypatch.setattr("versus.functions.check._CLOCK", Clock(lambda: 0))
+    answers = []
+
+    def replays(x):
+        answers.append(x.sin() if len(answers) < 50 else answers[-1])
+        return answers[-1].clone()
+
+    assert "after 400 right calls, on the probe" in refusal(replays, torch.sin, (randn(99),))
+
+
+def test_a_kernel_whose_bits_change_once_it_is_warm_meets_every_probe_again(monkeypatch):
+    monkeypatch.setattr("versus.functions.check._CLOCK", Clock(lambda: 0))
+    calls = itertools.count()
+
+    def tuned(x):
+        return softmax(x) if next(calls) < 50 else x.exp() / x.exp().sum(-1, keepdim=True)
+
+    assert "after 400 right calls, on the probe" in refusal(tuned, softmax, (randn(9, 99),))
 
 
 def test_further_cases_are_checked():
