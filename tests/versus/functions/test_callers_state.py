@@ -1,6 +1,7 @@
 """The caller's process and modules stay as they were: with threads, and after Ctrl-C."""
 
 import gc
+import itertools
 import random
 import sys
 import threading
@@ -15,6 +16,7 @@ from torch.utils import _python_dispatch
 
 import versus
 from lanekit.host import float_mode
+from lanekit.host.clock import Clock
 from lanekit.model.undo import Undo
 from versus.functions import session
 
@@ -136,7 +138,9 @@ def test_ctrl_c_in_a_backward_check_of_a_closure_leaves_all_as_it_was(count):
     interrupt_everywhere(call, partial(state_of, module), count // 2)
 
 
-def test_ctrl_c_in_a_comparison_leaves_all_as_it_was():
+def test_ctrl_c_in_a_comparison_leaves_all_as_it_was(monkeypatch):
+    clock = Clock(partial(next, itertools.count(0, 10_000)))  # a busy machine makes fewer calls
+    monkeypatch.setattr("versus.functions.compare._CLOCK", clock)
     module, x = model(), torch.randn(3, 4)
     before, calls = state_of(module), iter(range(300, -1, -1))
 
