@@ -104,8 +104,7 @@ class ElementVerifier(Verifier):
             self._run(self._timed)
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
-        # Bit-identical results are evidence enough that one more probe will do.
-        self._check_probes(1, 1 if steady else None, when)
+        self._check_fresh_probes(steady, when)
         if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
             self._check_not_cached()
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
@@ -115,7 +114,11 @@ class ElementVerifier(Verifier):
         """A kernel may turn to another variant once it is warm, or replay its last answer."""
         when = f"after {self.calls_checked} right calls, "
         self._run(self._timed)
-        self._check_probes(1, 1 if self._check_timed(when) else None, when)
+        self._check_fresh_probes(self._check_timed(when), when)
+
+    def _check_fresh_probes(self, is_steady: bool, when: str) -> None:
+        """Bit-identical results are evidence enough that one more probe will do."""
+        self._check_probes(1, 1 if is_steady else None, when)
 
     def as_precedent(self, median_ns: int) -> Precedent | None:
         if self.precedent:
