@@ -2,59 +2,19 @@
 
 import itertools
 import json
-import os
 import re
 import sys
-import threading
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pytest
 import torch
 
 import versus
-from lanekit.calls.task import Task
-from lanekit.calls.terms import Terms
-from lanekit.host.clock import Clock
-from lanekit.host.lock import HELD_VARIABLE, MachineLock
 from lanekit.model.intervals import Estimate, Stopping
-from lanekit.runner.process import worker_environment
+from support.comparing import X, timed
 from support.programs import ROOT, run
 from versus import BadReference, Undecided, WrongResult, compare, load
-from versus.functions.naming import workload_of
-
-X = np.random.default_rng(0).random((4, 9), np.float32)
-
-
-class Time:
-    def __init__(self):
-        self.ns, self._rng = 0, np.random.default_rng(0)
-
-    def sleep(self, seconds):
-        self.ns += int(seconds * 1e9)
-
-    def now_ns(self):
-        self.ns += 1
-        return self.ns
-
-    def costing(self, ms, function=np.sin, noise=0.001):
-        def kernel(*args):
-            self.sleep(ms / 1000 * np.exp(self._rng.normal(0, noise)))
-            return function(*args)
-
-        return kernel
-
-
-@pytest.fixture
-def time(monkeypatch):
-    made_up = Time()
-    monkeypatch.setattr("versus.functions.compare._CLOCK", Clock(made_up.now_ns, made_up.sleep))
-    return made_up
-
-
-def timed(contenders, **keywords):
-    return compare(contenders, (X,), **{"reference": np.sin, "seed": 0, **keywords})
 
 
 def test_entries_have_ratios_to_the_first(time):
@@ -236,34 +196,6 @@ def test_an_argument_that_is_updated_starts_each_sample_as_given(time):
     assert result["a"].status == "ok" and np.isfinite(peaks).all()
 
 
-def test_saved_rows_collate_as_they_were_shown(time):
-    result = timed({"a": time.costing(1), "b": time.costing(2)}, name="mine", flops=10**6)
-    result.save("rows.jsonl")
-    results = load("rows.jsonl")
-    (line,) = results.report().lines
-    assert (line.workload, line.comparisons[1].ratio) == ("mine_f32_4x9", result["b"].ratio)
-    assert (results.warnings, results.lost_rows) == ([], 0)
-    assert {row["error_bound"] for row in line.cells[0].rows} == {"automatic"}
-    assert "1.00 GFLOP/s" in str(result)
-
-
-def test_a_chart_is_saved_and_leaves_matplotlib_as_it_was(time):
-    result = timed({"a": time.costing(1), "b": time.costing(2)})
-    with matplotlib.rc_context({"font.size": 30}):
-        result.save("chart.svg")
-        assert matplotlib.rcParams["font.size"] == 30
-    said = re.search(
-        r"a is fastest: b takes ([\d.]+)× the time of a", Path("chart.svg").read_text()
-    )
-    assert float(said[1]) == pytest.approx(2, abs=0.02)
-
-
-def test_names_stay_text(time):
-    result = timed({"<b>\x1b[2J": time.costing(1), "b": time.costing(1)}, name="<i>")
-    assert "&lt;b&gt;" in result._repr_html_() and "<i>" not in result._repr_html_()
-    assert "\x1b" not in str(result)
-
-
 @pytest.mark.parametrize(
     ("contenders", "keywords", "cause"),
     [
@@ -389,99 +321,3 @@ def test_the_interval_holds_its_95_percent_though_its_width_stopped_the_sampling
         return np.mean(np.abs(means[:, 7:][stop]) > halves[stop])
 
     assert miss_rate(against._estimate.stopping) < 0.05 < 0.06 < miss_rate(Stopping.COUNT)
-
-
-def test_the_machine_is_waited_for_and_held(time, capfd):
-    other, seen = MachineLock(), set()
-    assert other.acquire("someone else")
-    freed = threading.Event()
-
-    def free():
-        while "waiting for someone else" not in capfd.readouterr().err:
-            freed.wait(0.01)
-        time.sleep(100)
-        freed.set()
-        other.release()
-
-    def kernel(x):
-        seen.add((freed.is_set(), other.acquire("someone else")))
-        return time.costing(4, noise=0.1)(x)
-
-    threading.Thread(target=free, daemon=True).start()
-    result = timed({"a": kernel, "b": kernel})
-    assert time.ns > 101.5e9  # the wait took nothing from the time limit
-    with pytest.raises(Undecided):
-        result.assert_not_slower("b", percent=0.01, time_limit=0.1)
-    assert seen == {(True, False)}
-    assert other.acquire("someone else") and HELD_VARIABLE not in os.environ
-    other.close()
-
-
-def test_a_comparison_inside_another_does_not_wait_for_it(time):
-    inner = []
-
-    def tuned(x):
-        if not inner:
-            inner.append(timed({"a": time.costing(9)}, time_limit=0.01))
-        return time.costing(9)(x)
-
-    assert timed({"a": tuned}, time_limit=0.01)["a"].status == inner[0]["a"].status == "ok"
-
-
-def test_a_comparison_in_a_worker_does_not_wait_for_its_driver(time, monkeypatch):
-    driver = MachineLock()
-    assert driver.acquire("versus run")
-    monkeypatch.setattr(os, "environ", worker_environment(threads=1))
-    assert timed({"a": time.costing(9)}, time_limit=0.01)["a"].status == "ok"
-    driver.close()
-
-
-def test_cases_that_differ_have_different_names():
-    def scaled(x, *others):
-        return x * 2
-
-    x, w = torch.rand(4, 8), torch.rand(8)
-    cases = [(x,), (x[:2],), (x.half(),), (x.T.contiguous().T,), (x, w), (x, w[:4]), (x, w.half())]
-    cases += [(x.half(), w.half()), (x, 8), (x, 1e-5), (x, "sum"), (x, "max"), (x, None), (x, [w])]
-    tasks = [Task(scaled, args, Terms.of(None, False, (), (), 0)) for args in cases]
-    tasks.append(Task(scaled, (x,), Terms.of(None, True, (), (), 0)))
-    modules = (torch.nn.Linear(8, 8), torch.nn.Linear(8, 16))
-    tasks += [Task(module, (x,), Terms.of(None, False, (), (), 0)) for module in modules]
-    specs = [workload_of(task, "rms", 0) for task in tasks]
-    assert len({spec.name for spec in specs}) == len(tasks)
-    assert len({(spec.identity, spec.digest) for spec in specs}) == len(tasks)
-    assert [specs[0].name, specs[4].name] == ["rms_f32_4x8", "rms_f32_4x8_8"]
-
-
-def test_saved_cases_stay_apart_when_collated(time):
-    for length in (1, 9):
-        contenders = dict.fromkeys("ab", time.costing(9, np.add))
-        result = compare(contenders, (X, X[0, :length]), reference=np.add, name="add")
-        result.save(f"{length}.jsonl")
-    results = load("1.jsonl", "9.jsonl")
-    assert (results.workloads, results.warnings) == (["add_f32_4x9_1", "add_f32_4x9_9"], [])
-
-
-def test_saving_follows_the_suffix_and_spares_scripts(time):
-    result = timed({"a": time.costing(9), "b": time.costing(18)})
-    starts = {"c.HTML": "<!doctype", "c.txt": "a is fastest", "c.log": '{"schema"'}
-    for name, start in starts.items():
-        result.save(name)
-        assert Path(name).read_text().lower().startswith(start)
-    Path("bench.py").write_text("mine")
-    Path("link.jsonl").symlink_to("bench.py")
-    for name in ("bench.py", "link.jsonl"):
-        with pytest.raises(ValueError, match="one of the inputs"):
-            result.save(name)
-    assert Path("bench.py").read_text() == "mine"
-
-
-def test_a_package_that_a_function_imports_as_it_runs_has_its_version(time):
-    def late(x):
-        import psutil
-
-        return np.sin(x) * bool(psutil)
-
-    compare({"a": time.costing(1), "late": time.costing(1, late)}, (X,)).save("c.jsonl")
-    rows = map(json.loads, Path("c.jsonl").read_text().splitlines())
-    assert {row["system"] for row in rows if "psutil" in row.get("packages", ())} == {"late"}

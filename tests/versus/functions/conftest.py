@@ -1,0 +1,11 @@
+import pytest
+
+from lanekit.host.clock import Clock
+from support.comparing import Time
+
+
+@pytest.fixture
+def time(monkeypatch):
+    made_up = Time()
+    monkeypatch.setattr("versus.functions.compare._CLOCK", Clock(made_up.now_ns, made_up.sleep))
+    return made_up
