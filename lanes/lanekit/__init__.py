@@ -12,24 +12,24 @@ from lanekit.model.version import __version__ as __version__
 _HOMES = {
     "Device": "devices.base",
     "DeviceInfo": "devices.base",
-    "Input": "automatic.definition",
+    "Input": "workloads.user_kind.definition",
     "Job": "authoring.kernel",
     "Kernel": "authoring.kernel",
     "Lane": "authoring.lane",
-    "Output": "automatic.definition",
+    "Output": "workloads.user_kind.definition",
     "Span": "devices.base",
     "Training": "authoring.kernel",
-    "kind": "automatic.decorator",
+    "kind": "workloads.user_kind.decorator",
     "warp_constants": "kinds.images",
 }
 
 if TYPE_CHECKING:
     from lanekit.authoring.kernel import Job, Kernel, Training
     from lanekit.authoring.lane import Lane
-    from lanekit.automatic.decorator import kind
-    from lanekit.automatic.definition import Input, Output
     from lanekit.devices.base import Device, DeviceInfo, Span
     from lanekit.kinds.images import warp_constants
+    from lanekit.workloads.user_kind.decorator import kind
+    from lanekit.workloads.user_kind.definition import Input, Output
 else:
 
     def __getattr__(name: str) -> object:

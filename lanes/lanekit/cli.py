@@ -17,7 +17,7 @@ from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, Usag
 from lanekit.model.problems import Problem
 from lanekit.model.settings import Settings
 from lanekit.model.text import counted
-from lanekit.problems.selection import named_by
+from lanekit.workloads.kernelbench.selection import named_by
 
 
 def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) -> int:

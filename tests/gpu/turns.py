@@ -25,8 +25,8 @@ def play_round(supervisors, workload, run, number, rounds):
     specs = [own.open_for(workload)[1] for own in supervisors]
     for worker in workers:
         worker.pause()
-    experiences = [own.experiences[workload] for own in supervisors]
-    outcomes = Match(workers, True, number, experiences).play(specs, seed=0)
+    histories = [own.histories[workload] for own in supervisors]
+    outcomes = Match(workers, True, number, histories).play(specs, seed=0)
     for slot, (own, outcome, label) in enumerate(zip(supervisors, outcomes, TIMES)):
         pairing = Pairing(
             run=run,

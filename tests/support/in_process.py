@@ -8,7 +8,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.host.clock import Clock
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
-from lanekit.kinds.workload import Workload
+from lanekit.kinds.specs import Workload
 from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement, set_up

@@ -33,7 +33,7 @@ from versus.runs.options import (
     LIMITS,
     MOST_ROUNDS,
 )
-from versus.runs.results import Question, after_measuring, exit_status_of
+from versus.runs.results import ReportQuery, after_measuring, exit_status_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +133,7 @@ def run(
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
     terminal = Terminal(context, named_again, bisecting)
-    question = Question(report.baseline, report.metric, report.fail_if_slower)
+    question = ReportQuery(report.baseline, report.metric, report.fail_if_slower)
     try:
         results = versus.run(
             contenders,
@@ -141,7 +141,7 @@ def run(
             **given,
             _surroundings=terminal.around,
             _output=report.output,
-            _question=question,
+            _query=question,
         )
     except NothingRan as nothing:
         if report.fail_if_slower is not None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lanekit.authoring.phases import Phases
-from lanekit.calls.binding import CallBinding, borrowing
-from lanekit.calls.task import Task
-from lanekit.calls.terms import Terms
-from lanekit.calls.verifier import CallVerifier
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
 from lanekit.verify.repeats import Repeats
+from lanekit.workloads.function.call import CallBinding, borrowing
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.options import CheckOptions
+from lanekit.workloads.function.workload import CallVerifier
 from versus.functions.session import device_for, in_session
 
 _REPEATING_NS = 1_000_000_000  # for calls beyond those that every kernel gets
@@ -57,12 +57,12 @@ def check(
     seed: repeats the probes of an earlier failure.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    terms = Terms.of(math, backward, fixed, inplace, seed)
+    terms = CheckOptions.of(math, backward, fixed, inplace, seed)
     if not callable(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
 
     def check_all() -> list[Checked]:
-        results = [check_task(kernel, Task(reference, args, terms), _CLOCK)]
+        results = [check_task(kernel, Example(reference, args, terms), _CLOCK)]
         results += check_cases(kernel, tasks_for(reference, cases, terms))
         return results
 
@@ -78,13 +78,13 @@ def check(
     return Checked(probes, dropped, results[0].math, terms.seed, tuple(flags.values()), calls)
 
 
-def tasks_for(reference: Callable[..., Any], cases: Any, terms: Terms) -> list[Task]:
+def tasks_for(reference: Callable[..., Any], cases: Any, terms: CheckOptions) -> list[Example]:
     if not isinstance(cases, tuple | list) or not all(isinstance(c, tuple | list) for c in cases):
         raise UsageError("cases is a list of tuples, as in cases=[(x,), (y,)]")
-    return [Task(reference, case, terms) for case in cases]
+    return [Example(reference, case, terms) for case in cases]
 
 
-def check_cases(kernel: Callable[..., Any], tasks: Sequence[Task]) -> list[Checked]:
+def check_cases(kernel: Callable[..., Any], tasks: Sequence[Example]) -> list[Checked]:
     results = []
     for number, task in enumerate(tasks):
         try:
@@ -95,7 +95,7 @@ def check_cases(kernel: Callable[..., Any], tasks: Sequence[Task]) -> list[Check
     return results
 
 
-def check_task(kernel: Callable[..., Any], task: Task, clock: Clock) -> Checked:
+def check_task(kernel: Callable[..., Any], task: Example, clock: Clock) -> Checked:
     phases: list[str] = []
     binding = CallBinding(
         task, kernel, device_for(task), Phases(lambda p: phases.append(p.name)), clock

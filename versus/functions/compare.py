@@ -5,11 +5,11 @@ from numbers import Real
 from typing import Any
 
 from collate.analysis.standing import standings
-from lanekit.calls.terms import Terms
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
-from versus.functions.contest import Contest, Entries
+from lanekit.workloads.function.options import CheckOptions
+from versus.functions.benchmark import Benchmark, Entries
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
@@ -62,11 +62,11 @@ def compare(
         reference=next(iter(contenders.values())) if reference is None else reference,
         args=args,
         cases=cases,
-        terms=Terms.of(math, backward, fixed, inplace, seed),
+        terms=CheckOptions.of(math, backward, fixed, inplace, seed),
         name=name,
         flops=int(flops or 0),
     )
-    contest = Contest(entries, _CLOCK)
+    contest = Benchmark(entries, _CLOCK)
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
     contest.measure(
         goal, lambda report: not any(one.more_rounds for one in standings(report, goal))

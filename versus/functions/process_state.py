@@ -30,7 +30,7 @@ def keep_switches(undo: Undo) -> None:
     """Whatever flips one of these also flips it back, unless it is interrupted."""
     import numpy
 
-    from lanekit.automatic.numpy_precision import POSITIONS
+    from lanekit.devices.numpy.precision import POSITIONS
 
     undo.keep_attributes(numpy, *POSITIONS)
     undo.keep(np.geterr, lambda before: np.seterr(**before))
@@ -40,12 +40,12 @@ def keep_switches(undo: Undo) -> None:
     if gc.isenabled():
         undo.append(gc.enable)
     if "torch" in sys.modules:
-        from lanekit.automatic import torch_precision
+        from lanekit.devices.torch import precision as torch_precision
 
         torch_precision.keep_precision(undo)
         _keep_function_modes(undo)
     if has_x64():
-        from lanekit.automatic import jax_precision
+        from lanekit.devices.jax import precision as jax_precision
 
         jax_precision.keep_precision(undo)
 

@@ -19,7 +19,7 @@ from lanekit.model.errors import Status, UsageError, WrongResult
 from lanekit.model.flags import is_limit
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Stopping
-from versus.functions.contest import Contest
+from versus.functions.benchmark import Benchmark
 
 MOST_PERCENT = 1e9  # that a row can hold
 
@@ -46,7 +46,7 @@ class Entry:
 class Compared(Mapping[str, Entry]):
     """The entries by name. It prints as a table."""
 
-    def __init__(self, contest: Contest, deciding_s: float) -> None:
+    def __init__(self, contest: Benchmark, deciding_s: float) -> None:
         self._contest, self._deciding_s = contest, deciding_s
         self._collate()
 

@@ -11,23 +11,23 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from lanekit.automatic.quiet import keep_warnings
-from lanekit.calls.borrowing import keep_modules
-from lanekit.calls.gradients import graphs_retained
-from lanekit.calls.task import Task
-from lanekit.calls.terms import Terms
 from lanekit.devices.base import Device
 from lanekit.devices.dynamo import earlier_sizes_set_aside
+from lanekit.devices.gradients import graphs_retained
 from lanekit.devices.jax.callers import CallersJaxDevice
 from lanekit.devices.numpy.device import NumpyDevice
+from lanekit.devices.torch.borrowing import keep_modules
 from lanekit.devices.torch.callers import CallersTorchDevice
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.tensors import torch
 from lanekit.devices.triton import stop_tuning_if_interpreted
 from lanekit.host.float_mode import standard_mode
+from lanekit.host.quiet import keep_warnings
 from lanekit.host.threads import usual_threads
 from lanekit.model.lazy import np
 from lanekit.model.undo import Undo
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.options import CheckOptions
 from versus.functions.process_state import keep_generators, keep_switches
 
 _THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
@@ -41,7 +41,7 @@ class CallersNumpyDevice(NumpyDevice):
         """The process's peak is the caller's to read."""
 
 
-def device_for(task: Task) -> Device:
+def device_for(task: Example) -> Device:
     if task.places:
         return CallersTorchDevice(task.places)
     if task.jax_arrays:
@@ -49,7 +49,7 @@ def device_for(task: Task) -> Device:
     return CallersNumpyDevice(Namespace(device="cpu", threads=usual_threads()))
 
 
-def in_session(functions: Iterable[Any], terms: Terms, work: Callable[[], Result]) -> Result:
+def in_session(functions: Iterable[Any], terms: CheckOptions, work: Callable[[], Result]) -> Result:
     """Do `work` while no other thread does, and leave the process and all modules as they were.
 
     It is no context manager, because Ctrl-C can come before `__exit__` has begun.
@@ -97,9 +97,9 @@ os.register_at_fork(after_in_child=_renew_the_lock)
 
 
 @contextlib.contextmanager
-def _prepared(functions: Iterable[Any], terms: Terms, undo: Undo) -> Iterator[None]:
+def _prepared(functions: Iterable[Any], terms: CheckOptions, undo: Undo) -> Iterator[None]:
     if "torch" in sys.modules:
-        from lanekit.automatic.torch_precision import use_ordinary_tensors
+        from lanekit.devices.torch.precision import use_ordinary_tensors
 
         first_vector_call()
         # Threads inherit the mode of whoever starts them, so the reference must not be first.

@@ -6,9 +6,6 @@ from typing import Any
 
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
-from lanekit.calls.binding import CallBinding, borrowing
-from lanekit.calls.task import Task
-from lanekit.calls.verifier import CallVerifier
 from lanekit.devices.base import Device
 from lanekit.host.clock import Clock
 from lanekit.model.errors import NotMeasured, Status
@@ -18,7 +15,10 @@ from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.wire import Answer, Request
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement
-from versus.functions.sharing import SharedArguments
+from lanekit.workloads.function.call import CallBinding, borrowing
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.sharing import SharedArguments
+from lanekit.workloads.function.workload import CallVerifier
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 
@@ -37,7 +37,7 @@ class CallWorker(LocalWorker):
     def __init__(
         self,
         function: Callable[..., Any],
-        task: Task,
+        task: Example,
         shared: SharedArguments,
         lane: ConfiguredLane,
         device: Device,

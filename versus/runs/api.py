@@ -24,7 +24,7 @@ from versus.runs.options import (
     first_budget_s,
 )
 from versus.runs.outputs import check_outputs_of_run
-from versus.runs.results import Question, RunResults
+from versus.runs.results import ReportQuery, RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
@@ -71,7 +71,7 @@ def run(
     config: PathLike | None = None,
     _surroundings: Surroundings = _leave_signals_alone,
     _output: Path | None = None,
-    _question: Question = Question(),  # noqa: B008
+    _query: ReportQuery = ReportQuery(),  # noqa: B008
 ) -> RunResults:
     """Measure contenders in paired turns, as the `versus run` command does.
 
@@ -115,7 +115,7 @@ def run(
             problems=chosen.problems,
             shard=chosen.shard,
             rounds=int(rounds or 0),
-            goal=None if rounds else _goal(Goal(), precision, time_limit, _question),
+            goal=None if rounds else _goal(Goal(), precision, time_limit, _query),
             budget_s=budget or first_budget_s(time_limit, len(chosen.names) * len(resolved)),
             keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
@@ -137,11 +137,11 @@ def run(
             check_same_settings(folder, given)
             check_outputs_of_run([_output, trace_path], folder.plan, folder.path, config_path)
             if stored := folder.last_goal():
-                goal = _goal(stored, precision, time_limit, _question)
+                goal = _goal(stored, precision, time_limit, _query)
                 folder.plan = replace(folder.plan, goal=goal)
         folder.plan = replace(folder.plan, wait=wait)
         typed = [] if values else written  # by slot
-        judge = partial(_question.report, typed=typed)
+        judge = partial(_query.report, typed=typed)
         status = _measure(Coordinator(folder, stall, judge), folder, _surroundings)
         if trace_path:
             merge_traces(folder, trace_path)
@@ -149,7 +149,7 @@ def run(
 
 
 def _goal(
-    before: Goal, precision: float | None, time_limit: float | None, question: Question
+    before: Goal, precision: float | None, time_limit: float | None, question: ReportQuery
 ) -> Goal:
     """A gate takes the place of any precision but one that is given beside it."""
     gate = before.fail_if_slower if question.fail_if_slower is None else question.fail_if_slower

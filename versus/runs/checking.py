@@ -14,7 +14,7 @@ from lanekit.model.plan import CheckPlan
 from versus.runs.contenders import resolve_all
 from versus.runs.link import Ended, Link, messages
 from versus.runs.sweeps import swept, values_in
-from versus.runs.workloads import Strangers, edges_of, select_workloads
+from versus.runs.workloads import UnknownWorkloads, edges_of, select_workloads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +79,7 @@ def check_contenders(
         )
         for box in dict.fromkeys(own.box for own in contenders)
     ]
-    strangers = Strangers(contenders)
+    strangers = UnknownWorkloads(contenders)
     for link, message in filter(None, messages(links)):
         where = "" if link.box.is_here else f"{link.box}: "
         match message:

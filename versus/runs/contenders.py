@@ -11,10 +11,10 @@ from typing import NamedTuple
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Box, Contender
 from lanekit.model.redaction import REDACTED, text_without_secrets, words_without_secrets
+from lanekit.workloads.kernelbench.solutions import as_solution, is_solution
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
-from versus.runs.solutions import as_solution, is_solution
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")

@@ -24,7 +24,7 @@ from versus.runs.lanes import SYSTEMS
 from versus.runs.link import Ended, Link, messages
 from versus.runs.progress import Progress, TimedProgress
 from versus.runs.schedule import Evidence, Schedule
-from versus.runs.workloads import Strangers
+from versus.runs.workloads import UnknownWorkloads
 
 
 class Coordinator:
@@ -36,7 +36,7 @@ class Coordinator:
         self._folder, self._stall_s = folder, stall_s
         self._left: Counter[Box] = Counter()
         self._foreign_metas: dict[int, Row] = {}
-        self._strangers = Strangers(folder.plan.contenders)
+        self._unknown = UnknownWorkloads(folder.plan.contenders)
         self.status = 0
 
     def run(self, suspension: Suspension) -> None:
@@ -105,7 +105,7 @@ class Coordinator:
             case agent.FileChunk():
                 self._folder.keep(message)
             case agent.Unknown(slot, causes):
-                self._strangers.add(slot, causes)
+                self._unknown.add(slot, causes)
             case agent.CannotRun(slot, cause):
                 self._unavailable(self._folder.plan.contenders[slot], where, cause)
             case Ended(fault, greeted):

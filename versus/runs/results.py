@@ -24,7 +24,7 @@ class RunResults(Results):
 
 
 @dataclass(frozen=True)
-class Question:
+class ReportQuery:
     """What the report will be asked, which decides the comparisons that need more rounds."""
 
     baseline: str | None = None

@@ -18,9 +18,9 @@ from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Shard
-from lanekit.problems.selection import named_by
+from lanekit.workloads.kernelbench.selection import named_by
+from lanekit.workloads.kernelbench.solutions import prints_rows, with_solutions
 from versus.runs.lanes import SYSTEMS
-from versus.runs.solutions import prints_rows, with_solutions
 
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
 
@@ -116,7 +116,7 @@ def edges_of(name: str) -> list[str]:
     ]
 
 
-class Strangers:
+class UnknownWorkloads:
     """Finds a name that none of the contenders knows, which is a mistake and no gap."""
 
     def __init__(self, contenders: Sequence[Contender]) -> None:

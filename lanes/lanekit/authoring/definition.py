@@ -19,7 +19,7 @@ from lanekit.devices.base import Device
 from lanekit.host.threads import usual_threads
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
-from lanekit.kinds.workload import WorkloadName
+from lanekit.kinds.specs import WorkloadName
 from lanekit.model.errors import Unsupported
 from lanekit.model.specs import WorkloadSpec
 

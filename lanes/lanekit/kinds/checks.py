@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeVar, cast
 
 from lanekit.kinds.reach import Reach
 from lanekit.model.flags import Flag, flag
+from lanekit.model.golden import Golden
 from lanekit.model.lazy import Array, np
-from lanekit.model.precedent import Precedent
 from lanekit.model.specs import Shape, WorkloadSpec
 from lanekit.model.turn import TurnRequest
 
@@ -80,8 +80,8 @@ class Verifier(ABC):
         self.tier, self.seed = tier, seed
         self.fields: dict[str, object] = {"math": tier, "seed": seed}
         self.calls_checked = 0
-        self.precedent: Precedent | None = None  # for as long as the kernel's outputs match it
-        self.left_precedent = False  # it had one, and they did not
+        self.golden: Golden | None = None  # for as long as the kernel's outputs match it
+        self.left_golden = False  # it had one, and they did not
 
     def raise_flag(self, name: str, cause: str) -> None:
         """For all of the workload's rows. The first cause stands."""
@@ -107,7 +107,7 @@ class Verifier(ABC):
         """A kernel with state may need work between the parts of a turn."""
         yield turn
 
-    def as_precedent(self, median_ns: int) -> Precedent | None:
+    def as_golden(self, median_ns: int) -> Golden | None:
         """After the checks: what the next process of this build can be held to."""
         return None
 

@@ -19,7 +19,7 @@ _LONGEST_CANCELLING = 2**23  # terms; beyond it, float32 would round their parti
 
 
 class _Exact(Case):
-    """Terms so short that the tier rounds neither them nor their sums."""
+    """CheckOptions so short that the tier rounds neither them nor their sums."""
 
 
 class _SingleTerms(Case):

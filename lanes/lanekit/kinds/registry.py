@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.kind import Kind
-from lanekit.kinds.workload import WorkloadName, spec_of, tensors_of
+from lanekit.kinds.specs import WorkloadName, spec_of, tensors_of
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.specs import Shape, WorkloadSpec
 

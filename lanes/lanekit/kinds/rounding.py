@@ -15,7 +15,7 @@ def sum_error(terms: int, u: float) -> float:
     """Error of a sum in any order, relative to the sum of its terms' magnitudes.
 
     Independent roundings grow as √n (Higham and Mary, 2019); 4√n is about seven standard
-    deviations of a sequential sum. Terms near the total's last place round with a bias.
+    deviations of a sequential sum. CheckOptions near the total's last place round with a bias.
     """
     return min(terms * u, 4 * math.sqrt(terms) * u + math.pow(terms * u, 1.5))
 

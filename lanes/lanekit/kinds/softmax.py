@@ -61,7 +61,7 @@ class _Rows:
 def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float) -> Array:
     """The relative error of each weight, given the error in each row's logits."""
     weights, terms = rows.weights, rows.weights.shape[1]
-    # Terms under the total's last place are lost outright, which a √n bound does not cover.
+    # CheckOptions under the total's last place are lost outright, which a √n bound does not cover.
     u = precision.accumulate
     each = weights + 1e-300
     np.divide((2 * u) ** 2, each, out=each)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from lanekit.kinds.catalogue import LISTED, SEARCHED, SUITES
 from lanekit.kinds.ranges import expanded
 from lanekit.kinds.registry import Registry
-from lanekit.kinds.workload import WorkloadName
+from lanekit.kinds.specs import WorkloadName
 from lanekit.model.errors import UsageError
 
 

@@ -8,7 +8,7 @@ answer are in turn.py.
 from dataclasses import dataclass, field
 
 from lanekit.model.errors import Status
-from lanekit.model.precedent import Precedent
+from lanekit.model.golden import Golden
 from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
@@ -93,7 +93,7 @@ class Prepare(Request[Prepared]):
 
     spec: WorkloadSpec
     seed: int
-    precedent: Precedent | None = None
+    golden: Golden | None = None
     is_first: bool = True  # no earlier process of this build has been timed on it
 
 
@@ -101,7 +101,7 @@ class Prepare(Request[Prepared]):
 class Finished(Message):
     fields: Row  # for the rows
     snapshots: list[tuple[int, str]] = field(default_factory=list)  # by step, for runner/parity.py
-    precedent: Precedent | None = None
+    golden: Golden | None = None
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Finish(Request[Finished]):
 
     median_ns: int
     with_snapshots: bool = False
-    with_precedent: bool = False
+    with_golden: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from lanekit.model.rows import Row, to_line
 from lanekit.model.settings import Settings
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
-from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.match import Match
 from lanekit.runner.process import WorkerProcess, fresh_seed, worker_environment
+from lanekit.runner.retries import Outcomes, run_with_retries
 from lanekit.runner.supervisor import Supervisor
 
 Result = TypeVar("Result")
@@ -44,7 +44,7 @@ class _Driver:
             closing = [supervisor] if index == len(self._workloads) - 1 else []
             play = partial(self._measure, workload)
             played = self._redone_after_ctrl_z(
-                partial(play_to_the_end, workload, [supervisor], play, closing)
+                partial(run_with_retries, workload, [supervisor], play, closing)
             )
             for _, earlier, lost in played.withdrawn:
                 status = max(status, self._report(earlier, Outcome(lost=lost)))

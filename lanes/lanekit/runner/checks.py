@@ -10,10 +10,10 @@ from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import CheckPlan
 from lanekit.model.worker_messages import Check
-from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
 from lanekit.runner.process import CannotStart
+from lanekit.runner.retries import Outcomes, run_with_retries
 from lanekit.runner.supervisor import Supervisor
 
 
@@ -49,7 +49,7 @@ class Checks:
     def _check(self, running: RunningContender, workload: str, is_last: bool) -> None:
         own = [running.supervisor]
         closing = own if is_last else []
-        played = play_to_the_end(workload, own, partial(self._play, workload), closing)
+        played = run_with_retries(workload, own, partial(self._play, workload), closing)
         for _, earlier, lost in played.withdrawn:
             self._send(_result(running, earlier, Outcome(lost=lost)))
         self._send(_result(running, workload, played.outcomes[running.supervisor]))

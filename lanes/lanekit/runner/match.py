@@ -18,7 +18,7 @@ from lanekit.model.turn import (
     TurnRequest,
 )
 from lanekit.model.worker_messages import Finish, Prepare
-from lanekit.runner.experience import Experience
+from lanekit.runner.history import WorkloadHistory
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
 from lanekit.timing.sampler import Retakes, sample
@@ -33,7 +33,7 @@ class Match:
     """A worker that is lost costs only its own outcome.
 
     In a `paired` match the workers share a budget, and all but one are paused at any time.
-    `experiences`, one for each worker, spare it work, and gain what this match shows.
+    `histories`, one for each worker, spare it work, and gain what this match shows.
     """
 
     def __init__(
@@ -41,14 +41,14 @@ class Match:
         workers: Sequence[Worker],
         paired: bool,
         first_cycle: int = 0,
-        experiences: Sequence[Experience] = (),
+        histories: Sequence[WorkloadHistory] = (),
         retakes: Retakes | None = None,
     ) -> None:
         self._workers, self._paired, self._first_cycle = workers, paired, first_cycle
         self._outcomes = [Outcome() for _ in workers]
         self._calls_ns: dict[int, int] = {}  # by which turns are sized
-        self._experiences = list(experiences) or [Experience() for _ in workers]
-        self._is_learning, self._retakes = bool(experiences), retakes
+        self._histories = list(histories) or [WorkloadHistory() for _ in workers]
+        self._is_learning, self._retakes = bool(histories), retakes
         self._requests: dict[int, Prepare] = {}
         self._warm_ups: dict[int, WarmUp] = {}
         self._checked_calls: dict[int, int] = {}
@@ -64,9 +64,9 @@ class Match:
     def prepare(self, specs: Sequence[WorkloadSpec], seed: int) -> None:
         for index in self._order(0):
             with self._awake(index) as worker:
-                precedent, pace = self._experiences[index].precedent, self._experiences[index].pace
+                golden, pace = self._histories[index].golden, self._histories[index].pace
                 is_first = not pace.medians_ns
-                self._requests[index] = Prepare(specs[index], seed, precedent, is_first)
+                self._requests[index] = Prepare(specs[index], seed, golden, is_first)
                 prepared = worker.perform(self._requests[index])
                 warmed = warm_up(worker.perform, prepared.call_ns, worker.hello, pace)
                 self._warm_ups[index], self._checked_calls[index] = warmed, prepared.calls
@@ -100,16 +100,14 @@ class Match:
         for index in self._order(0):
             with self._awake(index) as worker:
                 outcome = self._outcomes[index]
-                latency, experience = outcome.measured[LATENCY], self._experiences[index]
+                latency, history = outcome.measured[LATENCY], self._histories[index]
                 recurs = self._is_learning or (profile and worker.hello.device.profiling_lingers)
                 finished = worker.perform(Finish(latency.median_ns, with_snapshots, recurs))
-                experience.precedent = finished.precedent
-                experience.pace.learn(self._checked_calls[index], self._warm_ups[index], latency)
+                history.golden = finished.golden
+                history.pace.learn(self._checked_calls[index], self._warm_ups[index], latency)
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
                 if profile:
-                    outcome.to_profile = replace(
-                        self._requests[index], precedent=finished.precedent
-                    )
+                    outcome.to_profile = replace(self._requests[index], golden=finished.golden)
         return self._outcomes
 
     def _call_ns(self, index: int) -> int:

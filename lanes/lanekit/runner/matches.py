@@ -13,14 +13,14 @@ from lanekit.model.plan import Plan, Round
 from lanekit.model.rows import Pairing
 from lanekit.model.turn import LATENCY, METRICS
 from lanekit.model.wire import Message
-from lanekit.runner.attempts import Outcomes, play_to_the_end
 from lanekit.runner.contender import MEMO_FOLDER, RunningContender
+from lanekit.runner.contention import Contention
 from lanekit.runner.lineup import Lineup
 from lanekit.runner.match import Match
-from lanekit.runner.neighbours import Neighbours
 from lanekit.runner.order import balanced_order
 from lanekit.runner.parity import compare_parameters
 from lanekit.runner.process import CannotStart, fresh_seed
+from lanekit.runner.retries import Outcomes, run_with_retries
 from lanekit.runner.supervisor import Supervisor
 
 Results = dict[RunningContender, Outcome]
@@ -34,7 +34,7 @@ class Matches:
         self.settled, self._is_open_ended = set(plan.settled), bool(plan.goal)
         self._most_budget_s = plan.budget_s
         self._forgotten: set[str] = set()  # workloads whose references were removed
-        self._neighbours = Neighbours(lambda text: send(Note(text)))
+        self._contention = Contention(lambda text: send(Note(text)))
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
     def in_turns(
@@ -67,14 +67,14 @@ class Matches:
 
     def _concluded(self, workload: str, results: Results) -> Results:
         compare_parameters(list(results.values()))
-        self._neighbours.notice(
+        self._contention.notice(
             (own.contender.written, own.supervisor.meta.get("threads"), outcome)
             for own, outcome in results.items()
         )
         timed = (own.supervisor for own, outcome in results.items() if not outcome.lost)
-        has_precedents = all(supervisor.experiences[workload].precedent for supervisor in timed)
+        all_have_golden = all(supervisor.histories[workload].golden for supervisor in timed)
         # Once only: a kernel whose bits then change needs the references in every round.
-        if has_precedents and workload not in self._forgotten:
+        if all_have_golden and workload not in self._forgotten:
             memo.forget(self._memo, workload)
             self._forgotten.add(workload)
         return results
@@ -89,7 +89,7 @@ class Matches:
     ) -> Results:
         owners = {running.supervisor: running for running in playing}
         match = partial(self._match, workload, round_, pass_)
-        played = play_to_the_end(workload, list(owners), match, [own.supervisor for own in ending])
+        played = run_with_retries(workload, list(owners), match, [own.supervisor for own in ending])
         for supervisor, earlier, lost in played.withdrawn:
             slot = owners[supervisor].slot
             self.settled.add((slot, earlier))
@@ -111,15 +111,13 @@ class Matches:
                 supervisor.forget_other_builds()
                 if paired:
                     workers[supervisor].pause()  # it may just have been started again
-        experiences = [supervisor.experiences[workload] for supervisor in workers]
-        spared = [supervisor for supervisor, own in zip(workers, experiences) if own.precedent]
-        is_new = not any(own.pace.medians_ns for own in experiences)
+        histories = [supervisor.histories[workload] for supervisor in workers]
+        spared = [supervisor for supervisor, own in zip(workers, histories) if own.golden]
+        is_new = not any(own.pace.medians_ns for own in histories)
         # A resumed run that is open-ended never goes back to its round 0.
         is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
         cycle = round_.number + pass_
-        match = Match(
-            list(workers.values()), paired, cycle, experiences, self._neighbours.retakes()
-        )
+        match = Match(list(workers.values()), paired, cycle, histories, self._contention.retakes())
         began = time.monotonic()
         match.prepare(specs, self._seed)
         budget_s = round_.budget_s

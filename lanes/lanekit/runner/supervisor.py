@@ -10,9 +10,9 @@ from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.worker_messages import MeasureCeilings, NoTime, Release, Resolve, Resolved
+from lanekit.runner.crash_blame import Trials
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.experience import Experiences
-from lanekit.runner.inquest import Trials
+from lanekit.runner.passed import BuildHistory
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.runner.profiling import Profiling, has_profile
 from lanekit.worker.interface import Worker
@@ -32,9 +32,9 @@ class Supervisor:
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
         self._pairing: Pairing | None = None
-        self.trials, self.experiences = Trials(launch), Experiences()
+        self.trials, self.histories = Trials(launch), BuildHistory()
         self._profiling = Profiling(launch)
-        self.history: dict[str, bool] = {}  # what the last worker ran, and whether it passed
+        self.passed: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
@@ -53,7 +53,7 @@ class Supervisor:
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
         if self._worker is None or not self._worker.alive:
-            self._worker, self.history = self._launch(), {}
+            self._worker, self.passed = self._launch(), {}
         return self._worker
 
     def open(self) -> WorkerProcess:
@@ -92,9 +92,9 @@ class Supervisor:
         return worker, self.specs[workload]
 
     def forget_other_builds(self) -> bool:
-        """Return whether the experiences were of another build than the present worker's."""
+        """Return whether the histories were of another build than the present worker's."""
         assert self._worker
-        return self.experiences.forget_unless_of(self.meta, self._worker.loaded_code)
+        return self.histories.forget_unless_of(self.meta, self._worker.loaded_code)
 
     def end_workload(self, workload: str, outcome: Outcome, close: bool) -> Crashed | None:
         """Profile it if that is due, and free it. Return a crash in any of its phases."""
@@ -110,7 +110,7 @@ class Supervisor:
             lost = self._crash_on_closing() or lost
         outcome.lost = outcome.lost or lost
         if not (outcome.lost and outcome.lost.status is Status.UNSUPPORTED):
-            self.history[workload] = outcome.lost is None
+            self.passed[workload] = outcome.lost is None
         return lost if isinstance(lost, Crashed) else None
 
     def _release(self, worker: WorkerProcess, outcome: Outcome, close: bool) -> None:

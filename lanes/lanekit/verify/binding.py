@@ -16,13 +16,13 @@ from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.float_mode import FloatMode
 from lanekit.host.memo import Memo, Value
+from lanekit.judge.derived.bounds import about
 from lanekit.model.dtypes import STORAGE, decode, encode, is_float
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.trees import by_name, leaves
 from lanekit.verify.layout import Layout
-from lanekit.verify.oracle import about
 
 
 def same_bits(a: Array, b: Array) -> bool:

@@ -92,7 +92,7 @@ class Repeats:
         checked = self._verifier.calls_checked
         count = min(within(self._allowance_ns), WANTED_CALLS - checked)
         # Other bits than an earlier round's are another variant of the kernel.
-        if not (self._is_first or self._verifier.left_precedent):
+        if not (self._is_first or self._verifier.left_golden):
             return count
         if self._call_ns < QUICK_NS:
             return max(count, LEAST_CALLS - checked)

@@ -9,8 +9,8 @@ from typing import Any
 from lanekit.host.memo import digest_of
 from lanekit.kinds.checks import Case, Verifier
 from lanekit.model.errors import BadReference, WrongResult, one_line
+from lanekit.model.golden import Golden
 from lanekit.model.lazy import Array, np
-from lanekit.model.precedent import Precedent
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import TurnRequest
@@ -40,9 +40,7 @@ class ElementVerifier(Verifier):
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
-        self._on_probes: list[tuple[str, str]] | None = (
-            None  # as in a precedent, once it has passed
-        )
+        self._on_probes: list[tuple[str, str]] | None = None  # as in a golden, once it has passed
         self._findings: Row = {}  # the fields that the checks before timing gave
 
     @abstractmethod
@@ -65,7 +63,7 @@ class ElementVerifier(Verifier):
         self._outputs = self._binding.start(self._timed.inputs)
         self.fields |= self._binding.first_call
         self._check_timed("")
-        if not self.precedent:
+        if not self.golden:
             self._check_other_inputs()
             self._findings = dict(self.fields)
 
@@ -84,10 +82,10 @@ class ElementVerifier(Verifier):
             yield replace(turn, count=1, lead_in=0)
 
     def after_timing(self, median_ns: float) -> None:
-        if self.precedent and self._still_follows(self.precedent, median_ns):
+        if self.golden and self._still_follows(self.golden, median_ns):
             return
         if self._on_probes is None:
-            self._leave_precedent()
+            self._leave_golden()
             self._check_other_inputs()
             self._findings = dict(self.fields)
         binding, when = self._binding, "after timing, "
@@ -120,30 +118,30 @@ class ElementVerifier(Verifier):
         """Bit-identical results are evidence enough that one more probe will do."""
         self._check_probes(1, 1 if is_steady else None, when)
 
-    def as_precedent(self, median_ns: int) -> Precedent | None:
-        if self.precedent:
-            return replace(self.precedent, median_ns=min(median_ns, self.precedent.median_ns))
+    def as_golden(self, median_ns: int) -> Golden | None:
+        if self.golden:
+            return replace(self.golden, median_ns=min(median_ns, self.golden.median_ns))
         # The test of systematic error draws probes until it is sure, so it has no digests.
         if not self._is_steady or self._on_probes is None or self.tier in BLOCK_TIERS:
             return None
         fields = self._findings | {"output": self.fields["output"]}
-        return Precedent(digest_of(self._passed.values), self._on_probes, fields, median_ns)
+        return Golden(digest_of(self._passed.values), self._on_probes, fields, median_ns)
 
-    def _leave_precedent(self) -> None:
-        self.left_precedent |= self.precedent is not None
-        self.precedent = None
+    def _leave_golden(self) -> None:
+        self.left_golden |= self.golden is not None
+        self.golden = None
 
-    def _still_follows(self, precedent: Precedent, median_ns: float) -> bool:
+    def _still_follows(self, golden: Golden, median_ns: float) -> bool:
         """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
         self._binding.check_inputs(self._timed.inputs)
-        if _CACHE_RATIO * median_ns < precedent.median_ns:  # it may have found a way round its work
+        if _CACHE_RATIO * median_ns < golden.median_ns:  # it may have found a way round its work
             self.repeat(2)
             self._check_not_cached()
-        names = {name for name, _ in precedent.on_probes}  # it may have been excused from others
+        names = {name for name, _ in golden.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
         # Not a loop, whose variable would keep two in memory while the next is made.
         cases = filter(lambda case: case.name in names, self._probes_again())
-        return list(map(self._digest_on, cases)) == precedent.on_probes
+        return list(map(self._digest_on, cases)) == golden.on_probes
 
     def _digest_on(self, case: Case) -> tuple[str, str]:
         self.calls_checked += 1
@@ -151,7 +149,7 @@ class ElementVerifier(Verifier):
             with np.errstate(all="ignore"):
                 self._run(case)
             digest = digest_of(self._binding.read(self._outputs))
-        except Exception:  # unless the precedent did too, the full checks follow and report it
+        except Exception:  # unless the golden did too, the full checks follow and report it
             self._binding.check_guards()
             digest = _RAISED
         self._binding.check_inputs(case.inputs)
@@ -199,13 +197,13 @@ class ElementVerifier(Verifier):
         got = self._binding.read(self._outputs)
         self.calls_checked += 1
         repeats = bool(self._passed.values) and self._passed.is_same(got)
-        precedent = None if self._passed.values else self.precedent
-        if precedent and digest_of(got) == precedent.on_timed_inputs:
-            self._passed, self.fields = PassedOutput(got), precedent.fields | self.fields
-            self._findings = precedent.fields
+        golden = None if self._passed.values else self.golden
+        if golden and digest_of(got) == golden.on_timed_inputs:
+            self._passed, self.fields = PassedOutput(got), golden.fields | self.fields
+            self._findings = golden.fields
             return True  # its inputs are checked after timing
         if not repeats:
-            self._leave_precedent()
+            self._leave_golden()
             self._judge_outputs(self._timed, got, when, measure=True)
             self._passed = PassedOutput(got)
         self._binding.check_inputs(self._timed.inputs)

@@ -17,17 +17,17 @@ from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
 from lanekit.model.dtypes import ITEM_BYTES
 from lanekit.model.errors import Unsupported, not_measured
-from lanekit.model.precedent import Precedent
+from lanekit.model.golden import Golden
 from lanekit.model.problems import Assignment
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
-from lanekit.problems.assigned import AssignedProblems
 from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.leftovers import Leftovers
 from lanekit.worker.measurement import Measurement, set_up
 from lanekit.worker.meta import traits_of
+from lanekit.workloads.kernelbench.source import AssignedProblems
 
 
 class LocalWorker:
@@ -77,16 +77,16 @@ class LocalWorker:
             case messages.Check(spec, seed, repeat):
                 seed = seed if asked_seed is None else asked_seed
                 return messages.Finished(self._begin(spec).check(seed, repeat))
-            case messages.Prepare(spec, seed, precedent, is_first):
+            case messages.Prepare(spec, seed, golden, is_first):
                 seed = seed if asked_seed is None else asked_seed
                 if self._compiler_cache:
-                    self._compiler_cache.begin(precedent.compiled if precedent else "")
-                return self._begin(spec).prepare(seed, precedent, is_first)
-            case messages.Finish(median_ns, with_snapshots, with_precedent):
+                    self._compiler_cache.begin(golden.compiled if golden else "")
+                return self._begin(spec).prepare(seed, golden, is_first)
+            case messages.Finish(median_ns, with_snapshots, with_golden):
                 fields = self._current().finish(median_ns)
-                precedent = self._precedent(median_ns) if with_precedent else None
+                golden = self._golden(median_ns) if with_golden else None
                 snapshots = self._current().snapshots() if with_snapshots else {}
-                return messages.Finished(fields, list(snapshots.items()), precedent)
+                return messages.Finished(fields, list(snapshots.items()), golden)
             case messages.Profile():
                 return messages.Profiled(self._current().profile())
             case messages.Release():
@@ -109,11 +109,11 @@ class LocalWorker:
             self._current().flag_recompile()
         return turn
 
-    def _precedent(self, median_ns: int) -> Precedent | None:
-        precedent = self._current().as_precedent(median_ns)
-        if precedent and self._compiler_cache and not precedent.compiled:
-            return replace(precedent, compiled=self._compiler_cache.export())
-        return precedent
+    def _golden(self, median_ns: int) -> Golden | None:
+        golden = self._current().as_golden(median_ns)
+        if golden and self._compiler_cache and not golden.compiled:
+            return replace(golden, compiled=self._compiler_cache.export())
+        return golden
 
     def _resolve(self, names: list[str]) -> messages.Resolved:
         resolved = messages.Resolved([])

@@ -16,10 +16,11 @@ from lanekit.host.counters import Counters, denied_ns, wait_until_idle
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.float_mode import FloatMode, standard_mode
 from lanekit.host.placement import part_threads
+from lanekit.judge.derived.judge import verifier_for
 from lanekit.kinds.checks import Verifier
-from lanekit.kinds.workload import Workload
+from lanekit.kinds.specs import Workload
 from lanekit.model.errors import Unsupported, WrongResult
-from lanekit.model.precedent import Precedent
+from lanekit.model.golden import Golden
 from lanekit.model.problems import RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
@@ -29,7 +30,6 @@ from lanekit.model.turn import FORWARD, KERNEL, LATENCY, PIPELINE, Turn, TurnReq
 from lanekit.model.worker_messages import Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
-from lanekit.verify.derived import verifier_for
 from lanekit.verify.repeats import Repeats
 from lanekit.verify.waiting import refuse_if_download_works
 from lanekit.worker.profile import profile_call
@@ -76,15 +76,13 @@ class Measurement:
         self._forward, self._timer_calls = forward, 0
         self._lacks_room = binding.waiter.holds_results and settings.protocol != "fixed"
 
-    def prepare(
-        self, seed: int, precedent: Precedent | None = None, is_first: bool = True
-    ) -> Prepared:
-        self._verify(seed, precedent, is_first)
+    def prepare(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> Prepared:
+        self._verify(seed, golden, is_first)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
         if self._binding.was_interpreted:
             raise Unsupported(RIGHT_BUT_INTERPRETED)
-        if not self._verifier.precedent:
+        if not self._verifier.golden:
             wait_until_idle(self._clock)
         return Prepared(max(self._binding.last_call_ns, 1), self._verifier.calls_checked)
 
@@ -191,9 +189,9 @@ class Measurement:
             self._repeats.complete()
         return {**self._binding.fields, **self._fields()}
 
-    def as_precedent(self, median_ns: int) -> Precedent | None:
+    def as_golden(self, median_ns: int) -> Golden | None:
         with self._verifying():
-            return self._verifier.as_precedent(median_ns)
+            return self._verifier.as_golden(median_ns)
 
     def flag_recompile(self) -> None:
         self._verifier.raise_flag("recompiled", "the kernel was compiled again during timing")
@@ -216,22 +214,22 @@ class Measurement:
         with self._binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 
-    def _verify(self, seed: int, precedent: Precedent | None = None, is_first: bool = True) -> None:
+    def _verify(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> None:
         self._phases.enter("verify", "making inputs")
         with standard_mode():
             self._verifier = self._make_verifier(seed)
         with self._verifying():
-            self._verifier.precedent = precedent
+            self._verifier.golden = golden
             self._verifier.before_timing()
             # Our own devices wait for everything before they download.
-            if not (self._device.is_built_in or self._verifier.precedent):
+            if not (self._device.is_built_in or self._verifier.golden):
                 refuse_if_download_works(self._binding)
                 self._verifier.repeat(1)  # which puts back whatever those calls changed
         allowance_s = max(_REPEATS_SHARE * self._settings.budget_s, _LEAST_REPEATS_S)
         self._repeats = Repeats(
             self._verifier,
             self._clock,
-            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.precedent else allowance_s),
+            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.golden else allowance_s),
             call_ns=self._binding.last_call_ns,
             moved_bytes=self._binding.spec.moved_bytes,
             is_first=is_first,
@@ -247,7 +245,7 @@ class Measurement:
 
     def _fields(self) -> Row:
         fields = {**self._verifier.fields, "calls_checked": self._verifier.calls_checked}
-        if self._verifier.precedent:
+        if self._verifier.golden:
             fields["checked_against"] = "earlier round"
         return fields
 

@@ -27,13 +27,13 @@ from lanekit.model.worker_messages import (
     Release,
     Resolve,
 )
-from lanekit.problems.assigned import assignment_for
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
 from lanekit.worker.leaving import Leaving
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
+from lanekit.workloads.kernelbench.source import assignment_for
 
 _LOADS_NOTHING = (TurnRequest, Resolve, ReadClock, Release)
 

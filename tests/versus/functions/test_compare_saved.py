@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from lanekit.calls.task import Task
-from lanekit.calls.terms import Terms
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.naming import workload_of
+from lanekit.workloads.function.options import CheckOptions
 from support.comparing import X, timed
 from versus import compare, load
-from versus.functions.naming import workload_of
 
 
 def test_saved_rows_collate_as_they_were_shown(time):
@@ -51,10 +51,10 @@ def test_cases_that_differ_have_different_names():
     x, w = torch.rand(4, 8), torch.rand(8)
     cases = [(x,), (x[:2],), (x.half(),), (x.T.contiguous().T,), (x, w), (x, w[:4]), (x, w.half())]
     cases += [(x.half(), w.half()), (x, 8), (x, 1e-5), (x, "sum"), (x, "max"), (x, None), (x, [w])]
-    tasks = [Task(scaled, args, Terms.of(None, False, (), (), 0)) for args in cases]
-    tasks.append(Task(scaled, (x,), Terms.of(None, True, (), (), 0)))
+    tasks = [Example(scaled, args, CheckOptions.of(None, False, (), (), 0)) for args in cases]
+    tasks.append(Example(scaled, (x,), CheckOptions.of(None, True, (), (), 0)))
     modules = (torch.nn.Linear(8, 8), torch.nn.Linear(8, 16))
-    tasks += [Task(module, (x,), Terms.of(None, False, (), (), 0)) for module in modules]
+    tasks += [Example(module, (x,), CheckOptions.of(None, False, (), (), 0)) for module in modules]
     specs = [workload_of(task, "rms", 0) for task in tasks]
     assert len({spec.name for spec in specs}) == len(tasks)
     assert len({(spec.identity, spec.digest) for spec in specs}) == len(tasks)

@@ -65,8 +65,8 @@ def test_right_kernels_pass_and_wrong_ones_do_not(jax, jnp, x, w):
 
 @in_own_process
 def test_a_reference_is_float64_whatever_it_casts_to(jax, jnp, x, w):
-    from lanekit.automatic.jax_precision import precision
     from lanekit.devices.jax.arrays import to_jax_reference
+    from lanekit.devices.jax.precision import precision
 
     def narrow(x):
         return x.astype("bfloat16").astype("float32") * jnp.ones(3, "float32")

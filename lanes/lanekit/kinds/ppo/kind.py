@@ -4,7 +4,7 @@ import math
 
 from lanekit.kinds.kind import Kind, operands
 from lanekit.kinds.ppo.reference import PARAMETERS
-from lanekit.kinds.ppo.verifier import TrainingVerifier
+from lanekit.verify.training import TrainingVerifier
 
 _WEIGHTS = sum(math.prod(shape) for name, shape in PARAMETERS.items() if name.endswith("weight"))
 

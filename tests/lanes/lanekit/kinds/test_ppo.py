@@ -6,8 +6,8 @@ import pytest
 from lanekit import Lane, Training
 from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.kinds.ppo import reference as ppo
-from lanekit.kinds.ppo.verifier import MOST_STEPS
 from lanekit.model.errors import WrongResult
+from lanekit.verify.training import MOST_STEPS
 from support.in_process import verify_lane
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lanekit.model.problems import Problem
-from lanekit.problems.sizing import sized
+from lanekit.workloads.kernelbench.sizing import sized
 from support.problems import write_problem, write_solution
 from support.programs import BRIEF, versus
 

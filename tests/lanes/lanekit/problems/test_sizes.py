@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from lanekit.model.errors import UsageError
-from lanekit.problems.fitting import Coupling, fitted
-from lanekit.problems.selection import named_by
-from lanekit.problems.source import Source
+from lanekit.workloads.kernelbench.fitting import Coupling, fitted
+from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.selection import named_by
 from support.problems import write_problem, write_solution
 
 SIZES = "a = b = 8\nc, (d, e) = 1, (2, 3)\nf: int = 4\nshape = (a, d, f)\na = 16\nlast = a\n"

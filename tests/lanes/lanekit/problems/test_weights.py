@@ -65,7 +65,7 @@ def _threads_kept():
     torch.set_num_threads(before)
 
 
-def measure(init, forward, precedent=None):
+def measure(init, forward, golden=None):
     problem = Problem("p", str(Path(write_problem("p.py", LAYERS, FORWARD)).resolve()))
     solution = str(Path(write_solution("s.py", init, forward)).resolve())
     lane = Lane("test", "torch")
@@ -74,9 +74,9 @@ def measure(init, forward, precedent=None):
     assignment = Assignment([problem], {"p": solution})
     worker = LocalWorker(configured, configured.open_device(), {}, Phases(), NO_WAITING, assignment)
     (spec,) = worker.perform(Resolve(["p"])).specs
-    worker.perform(Prepare(spec, 0, precedent))
+    worker.perform(Prepare(spec, 0, golden))
     worker.perform(TurnRequest(LATENCY, 1))
-    return worker.perform(Finish(10**15, with_precedent=True))
+    return worker.perform(Finish(10**15, with_golden=True))
 
 
 @pytest.mark.parametrize("name", RIGHT)
@@ -92,7 +92,7 @@ def test_one_that_is_right_only_on_the_starting_weights_fails(name):
 
 
 def test_a_later_round_builds_it_again_too():
-    precedent = measure(*folding()).precedent
-    assert "checked_against" in measure(*folding(), precedent).fields
+    golden = measure(*folding()).golden
+    assert "checked_against" in measure(*folding(), golden).fields
     with pytest.raises(NotMeasured, match="running_mean"):
-        measure(*folding(mean="0"), precedent)
+        measure(*folding(mean="0"), golden)

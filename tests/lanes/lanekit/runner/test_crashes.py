@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from lanekit.runner.inquest import culprits
+from lanekit.runner.crash_blame import find_crashing_workloads
 from support.programs import BRIEF, SUMS, lane, versus, write_lane
 
 SCAN, REDUCE = "scan_f32_9", "reduce_f32_9"
@@ -146,12 +146,12 @@ def test_the_inquest_names_every_cause_and_no_bystander():
     def after_a_or_c(names):
         return bool({"a", "c"} & set(names))
 
-    assert culprits("d", list("abc"), False, after_a_or_c) == ["a", "c"]
-    assert culprits("c", list("ab"), True, after_a_or_c) == ["c", "a"]
-    assert culprits("d", list("abc"), False, lambda names: False) == []
-    assert culprits("d", [], False, pytest.fail) == ["d"]
+    assert find_crashing_workloads("d", list("abc"), False, after_a_or_c) == ["a", "c"]
+    assert find_crashing_workloads("c", list("ab"), True, after_a_or_c) == ["c", "a"]
+    assert find_crashing_workloads("d", list("abc"), False, lambda names: False) == []
+    assert find_crashing_workloads("d", [], False, pytest.fail) == ["d"]
 
 
 def test_a_kernel_that_crashes_now_and_then_keeps_its_blame():
     crashes = iter([False, True, True])
-    assert culprits("b", ["a"], False, lambda names: next(crashes)) == ["b"]
+    assert find_crashing_workloads("b", ["a"], False, lambda names: next(crashes)) == ["b"]

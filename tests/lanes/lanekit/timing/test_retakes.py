@@ -8,7 +8,7 @@ import pytest
 from lanekit.host.counters import denied_ns
 from lanekit.model.outcome import Outcome
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
-from lanekit.runner.neighbours import Neighbours
+from lanekit.runner.contention import Contention
 from lanekit.runner.order import balanced_order
 from lanekit.timing.sampler import Quota, Retakes, sample
 from lanekit.timing.stopping import SharedBudget
@@ -48,7 +48,7 @@ def test_a_contender_whose_own_threads_fill_the_cores_is_not_disturbed():
 
 def test_a_neighbour_that_stays_is_told_of_once_and_not_waited_for_until_it_goes():
     told = []
-    neighbours = Neighbours(told.append)
+    neighbours = Contention(told.append)
 
     def match(disturbed):
         outcome = Outcome({LATENCY: play(disturbed, Retakes(MS))[0]})

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lanekit import decode, encode
+from lanekit.judge.blocks import in_blocks
 from lanekit.model.errors import WrongResult
-from lanekit.verify.blocks import in_blocks
 from support.checking import spare_repeats
 from support.coarse import FORMATS, at_every_step, at_the_ends, block_float
 from support.in_process import verify

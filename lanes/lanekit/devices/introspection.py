@@ -1,0 +1,179 @@
+"""What a function's result depends on: its code, and the values and helpers that it uses."""
+
+import ast
+import dis
+import functools
+import inspect
+import linecache
+import sysconfig
+import zlib
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from lanekit.devices.arrays import dtype_of, is_array, stored
+
+LIBRARIES = ("numpy", "torch", "jax")
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
+
+
+def used_by(root: Any) -> Iterator[Any]:
+    """`root`, and all that can be reached from it without entering a library."""
+    seen: dict[int, Any] = {}
+    home, waiting = _package_of(root), [root]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, _PLAIN):
+            yield value
+        elif id(value) not in seen:
+            seen[id(value)] = value  # held, so that no other value gets its id
+            yield value
+            waiting += reversed(_parts(value, home))
+
+
+def definition_of(root: Any) -> str:
+    """The same wherever `root` computes the same, whatever its comments or its file."""
+    home = _package_of(root)
+    return "\n".join(_text_of(value, home) for value in used_by(root))
+
+
+def code_of(root: Any) -> str:
+    """As `definition_of`, without what its arrays hold, which for a workspace is anything."""
+    home = _package_of(root)
+    return "\n".join(
+        f"{tuple(part.shape)} {part.dtype}" if is_array(part) else _text_of(part, home)
+        for part in used_by(root)
+    )
+
+
+def _package_of(value: Any) -> str:
+    """Which counts as the user's own even when it is installed, unless it is a framework."""
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return package if isinstance(value, FunctionType) and package not in LIBRARIES else ""
+
+
+def _is_own(value: Any, home: str) -> bool:
+    module = value if isinstance(value, ModuleType) else inspect.getmodule(value)
+    if isinstance(value, FunctionType):
+        file = value.__code__.co_filename
+    else:
+        file = vars(module).get("__file__", "") if module else ""
+    if module and module.__name__.partition(".")[0] in (home, "__main__"):
+        return True
+    if not file or file.startswith((sysconfig.get_path("stdlib"), "<frozen")):
+        return False
+    return not any(part in file for part in (*_INSTALLED, "/lanekit/"))
+
+
+def _parts(value: Any, home: str) -> list[Any]:
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, Mapping):
+        return [part for pair in value.items() for part in pair]
+    if isinstance(value, tuple | list):
+        return list(value)
+    if isinstance(value, ModuleType) or is_array(value):
+        return []
+    if isinstance(value, FunctionType) and _is_own(value, home):
+        return _named_in(value, home)
+    if isinstance(value, type):
+        methods = (vars(own).values() for own in value.__mro__ if _is_own(own, home))
+        functions = (getattr(one, "__func__", one) for several in methods for one in several)
+        return [function for function in functions if isinstance(function, FunctionType)]
+    attributes = getattr(value, "__dict__", {})
+    if "__wrapped__" in attributes:  # a decorator's, or torch.compile's
+        return [attributes["__wrapped__"]]
+    if _is_own(type(value), home) or type(value).__name__.endswith("Namespace"):
+        return [type(value), {k: v for k, v in attributes.items() if not k.startswith("_")}]
+    return []
+
+
+def _named_in(function: FunctionType, home: str) -> list[Any]:
+    names = list(dict.fromkeys(_names(function.__code__)))
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        try:
+            values.append(cell.cell_contents)
+        except ValueError:  # not assigned yet
+            continue
+    for module in [own for own in values if isinstance(own, ModuleType) and _is_own(own, home)]:
+        values += [vars(module)[name] for name in names if name in vars(module)]
+    return [*values, function.__defaults__, function.__kwdefaults__]
+
+
+def _names(code: CodeType) -> list[str]:
+    """Sorted, because their order differs between versions of Python."""
+    inner = (name for own in code.co_consts if isinstance(own, CodeType) for name in _names(own))
+    return sorted({*code.co_names, *inner})
+
+
+def _text_of(value: Any, home: str) -> str:
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if isinstance(value, FunctionType) and _is_own(value, home):
+        return _statements_of(value.__code__)
+    if is_array(value):
+        content = zlib.crc32(stored(value).tobytes()) if dtype_of(value) else ""
+        return f"{tuple(value.shape)} {value.dtype} {content}"
+    if isinstance(value, set | frozenset):
+        return repr(sorted(item for item in map(repr, value) if " at 0x" not in item))
+    if isinstance(value, ModuleType) or callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    is_value = type(value).__module__.partition(".")[0] in LIBRARIES  # a scalar or a dtype
+    return str(value) if is_value and " at 0x" not in str(value) else type(value).__name__
+
+
+class _Targets(ast.NodeTransformer):
+    """Python 3.10 alone would write `a, b = ...` with brackets."""
+
+    def visit_Tuple(self, node: ast.Tuple) -> ast.AST:
+        self.generic_visit(node)
+        return ast.List(node.elts, node.ctx) if isinstance(node.ctx, ast.Store) else node
+
+
+def _statements_of(code: CodeType) -> str:
+    """Its parameters and statements, or where there is no source, its bytecode."""
+    try:
+        nodes = ast.walk(_Targets().visit(ast.parse("".join(linecache.getlines(code.co_filename)))))
+    except (SyntaxError, ValueError):
+        nodes = iter(())
+    texts = []
+    for node in nodes:
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            texts.append(ast.unparse(node))
+        elif isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            first = min([node.lineno, *(own.lineno for own in node.decorator_list)])
+            if first == code.co_firstlineno:
+                body = node.body[ast.get_docstring(node) is not None :]
+                texts += [*code.co_varnames[: code.co_argcount], *map(ast.unparse, body)]
+    # Versions of Python differ in their spaces.
+    return "".join(" ".join(texts).split(" ")) or _bytecode_of(code)
+
+
+def _bytecode_of(code: CodeType) -> str:
+    constants = [_bytecode_of(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
+    return f"{code.co_code.hex()} {code.co_names} {constants}"
+
+
+def packages_of(function: Any) -> set[str]:
+    """Those that it names."""
+    names = (
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        for value in used_by(function)
+    )
+    return {str(name).partition(".")[0] for name in names if name}
+
+
+def imported_inside(root: Any) -> set[str]:
+    """The modules that its own functions import when they run."""
+    home = _package_of(root)
+    codes = [f.__code__ for f in used_by(root) if isinstance(f, FunctionType) and _is_own(f, home)]
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname == "IMPORT_NAME"}
+
+
+def libraries_of(function: Any) -> set[str]:
+    return packages_of(function) & set(LIBRARIES)

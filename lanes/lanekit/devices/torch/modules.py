@@ -1,0 +1,150 @@
+"""The torch modules behind a function, and their weights."""
+
+import inspect
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from lanekit.devices.arrays import is_array
+from lanekit.devices.buffers import is_operand
+from lanekit.devices.introspection import used_by
+from lanekit.devices.torch.tensors import torch
+
+
+def is_module(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, torch.nn.Module)
+
+
+def module_of(function: Any) -> Any:
+    """The module that `function` is, is a method of, or was compiled from. Or None."""
+    while not is_module(function) and hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    owner = function if is_module(function) else getattr(function, "__self__", None)
+    return getattr(owner, "_orig_mod", owner) if is_module(owner) else None
+
+
+def is_same_code(function: Any, reference: Any) -> bool:
+    """Whether it is the reference, a compiled form of it, or a copy of its module."""
+    ours, theirs = inspect.unwrap(function), inspect.unwrap(reference)
+    if not (is_module(ours) and is_module(theirs)):
+        return bool(ours == theirs)
+    forwards = [
+        [getattr(part.forward, "__func__", part.forward) for part in module_of(own).modules()]
+        for own in (ours, theirs)
+    ]
+    return forwards[0] == forwards[1]
+
+
+def closure_of(function: Any, tensors: Iterable[Any], updated: Iterable[Any]) -> Any:
+    """The modules that a plain function takes these tensors from, as one. Or None.
+
+    It is not put into eval mode, so it may have `updated` some buffers. Those are no weights.
+    """
+    wanted = set(map(id, tensors))
+    owners = [part for part in modules_in(function) if wanted & set(map(id, _held_by(part)))]
+    if not owners:
+        return None
+    closure = torch.nn.ModuleList(owners)
+    closure.updated = set(map(id, updated))
+    return closure
+
+
+def _held_by(module: Any) -> list[Any]:
+    return [*module.parameters(recurse=False), *module.buffers(recurse=False)]
+
+
+def is_closure(module: Any) -> bool:
+    return type(module) is torch.nn.ModuleList  # which nobody can call
+
+
+def weights_of(module: Any) -> dict[str, Any]:
+    """Parameters and buffers."""
+    if module is None:
+        return {}
+    updated = module.updated if is_closure(module) else ()
+    named = dict(module.named_parameters()) | dict(module.named_buffers())
+    return {name: x for name, x in named.items() if is_operand(x) and id(x) not in updated}
+
+
+def counterparts(function: Any, reference: Any) -> dict[str, Any]:
+    """By the reference's names, the tensors that `function` may read in place of its weights."""
+    theirs, module = weights_of(reference), module_of(function)
+    if module is not None:
+        return _matched(weights_of(module), theirs)
+    # It may close over them, or over a copy.
+    held = [own for part in modules_in(function) for own in _held_by(part)]
+    if set(map(id, held)) & set(map(id, theirs.values())):
+        return theirs
+    return theirs | _matched({str(index): own for index, own in enumerate(held)}, theirs)
+
+
+def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """Equal tensors of one name, and then equal ones in order, each of its own kind if it can."""
+    named = {
+        name: own for name, own in ours.items() if name in theirs and _equal(own, theirs[name])
+    }
+    spare = [own for name, own in ours.items() if name not in named]
+    for same_kind in (True, False):
+        for name, tensor in theirs.items():
+            fitting = (own for own in spare if not same_kind or type(own) is type(tensor))
+            equal = (own for own in fitting if _equal(own, tensor))
+            if name not in named and (found := next(equal, None)) is not None:
+                named[name], spare = found, [own for own in spare if own is not found]
+    return named
+
+
+def arrays_of(function: Any) -> list[Any]:
+    """All the arrays that it holds or closes over, its modules' included."""
+    modules = modules_in(function)
+    classes = [kind for part in modules for kind in type(part).__mro__]
+    holders = [*modules, *(kind for kind in classes if not kind.__module__.startswith("torch"))]
+    values = [value for holder in holders for value in vars(holder).values()]
+    found = (*used_by(function), *used_by(values))
+    return list({id(value): value for value in found if is_array(value)}.values())
+
+
+def may_hold_copies(function: Any, weights: Iterable[Any]) -> bool:
+    """Unless it has these weights and no other array, nor a cache that could hide one."""
+    known = set(map(id, weights))
+    held = set(map(id, arrays_of(function)))
+    methods = [value for part in modules_in(function) for value in vars(type(part)).values()]
+    caches = (value for value in used_by([function, methods]) if hasattr(type(value), "cache_info"))
+    is_frozen = getattr(sys.modules.get("torch._inductor.config"), "freezing", False)
+    return bool(known != held or is_frozen or any(caches))
+
+
+def views_of(tensors: Sequence[Any], weight: Any) -> list[Any]:
+    """Those others that lie in a weight's memory, as `weight.detach()` does."""
+    return [
+        x
+        for x in (tensors if weight.is_contiguous() else ())
+        if x is not weight and (x.dtype, x.device) == (weight.dtype, weight.device)
+        if weight.data_ptr() <= x.data_ptr() <= _last_address(x) <= _last_address(weight)
+    ]
+
+
+def _last_address(tensor: Any) -> int:
+    reach = sum(step * (length - 1) for step, length in zip(tensor.stride(), tensor.shape))
+    return int(tensor.data_ptr() + reach * tensor.element_size())
+
+
+def holds_other_arrays(modules: Sequence[Any]) -> bool:
+    """Beside its weights, such as a table that it has made from them."""
+    known = {id(x) for own in modules for x in _held_by(own)}
+    held = used_by([_attributes(own) for own in modules])
+    return any(is_array(value) and id(value) not in known for value in held)
+
+
+def _attributes(module: Any) -> list[Any]:
+    return [value for value in vars(module).values() if not callable(value)]
+
+
+def _equal(a: Any, b: Any) -> bool:
+    alike = (a.shape, a.dtype, a.device, a.stride()) == (b.shape, b.dtype, b.device, b.stride())
+    return a is b or (alike and torch.equal(a, b))
+
+
+def modules_in(root: Any) -> list[Any]:
+    """Those that `root` uses, with their parts."""
+    parts = (part for value in used_by(root) if is_module(value) for part in value.modules())
+    return list({id(part): part for part in parts}.values())

@@ -1,0 +1,288 @@
+"""One output's expected values, and the bound on each element as far as it is known."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lanekit.judge.automatic.allowance import Allowance
+from lanekit.kinds.kind import spans
+from lanekit.kinds.rounding import largest_of
+from lanekit.model.dtypes import LARGEST
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import Shape, TensorSpec
+
+_SMALLEST_GROUP, _LARGEST_GROUP = 32, 4096
+QUANTISED = ("i8", "u8", "i16")  # rounded from floats, and so never an index
+_MOST_STRAYS = 0.01
+WIDE = 8  # the last experiments change the inputs this many times more, to find jumps
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What the user allows beyond rounding."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+def group_width(shape: Shape) -> int:
+    """Contention in row-major order, which share a scale of error."""
+    width = 1
+    for length in reversed(shape):
+        if width < _SMALLEST_GROUP:
+            width *= max(length, 1)
+    if width <= _LARGEST_GROUP:
+        return width
+    return next((part for part in range(_LARGEST_GROUP, 255, -1) if width % part == 0), width)
+
+
+def _rms(rows: Array) -> Array:
+    squares: Array = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    if not np.isfinite(squares).all():  # float64 values whose squares it cannot hold
+        return np.asarray(np.abs(rows).max(1, keepdims=True), np.float64)
+    return np.asarray(np.sqrt(squares / rows.shape[1])[:, None])
+
+
+class Bounds(ABC):
+    """Experiments on the reference only ever widen them, so a pass at any point is final."""
+
+    def __init__(self, tensor: TensorSpec, expected: Array) -> None:
+        self.tensor, self._width = tensor, group_width(tensor.shape)
+        self.expected = expected.reshape(-1, self._width)
+        self.unbounded = 0  # elements that are infinite or NaN, or that the dtype cannot hold
+        self.largest = self.usual = 0.0  # of the bounded values here, and on the given inputs
+        self.largest_error = 0.0  # in the last comparison that passed
+        self._strays_left = 0
+        self._masked: Array | None = None  # such elements, kept out of their neighbours' bounds
+        self._moved: Array | None = None
+        self._jumped: Array | None = None
+
+    def repeats(self, values: Array) -> bool:
+        """Whether a second run agrees. A GPU's atomic sums differ a little from run to run."""
+        values = values.reshape(self.expected.shape)
+        for rows in self._blocks():
+            apart = np.abs(values[rows].astype(np.float64) - self.expected[rows])
+            if np.any(self._unmasked(rows, apart) > 1e-5 * self.largest):
+                return False
+        return True
+
+    @abstractmethod
+    def take_native(self, values: Array) -> bool:
+        """Learn from the reference in its own dtypes. Return whether it stayed finite."""
+
+    @abstractmethod
+    def is_natively_lost(self) -> bool:
+        """Whether, in that run, rounding changed the result altogether somewhere."""
+
+    @abstractmethod
+    def take_moved(self, values: Array, wide: bool) -> None:
+        """Learn from the reference on inputs that were changed a little."""
+
+    def take_jump(self, values: Array) -> None:
+        """Allow for a few times the distance to these values."""
+        self.take_moved(values, wide=False)
+
+    @abstractmethod
+    def _wrong(
+        self, rows: slice, got: Array, allowance: Allowance, gain: float
+    ) -> tuple[Array, Array, Array] | None:
+        """Which elements are wrong, their errors and their bounds."""
+
+    @abstractmethod
+    def _most_strays(self, allowance: Allowance) -> int:
+        """What experiments measure is a sample, so this many elements may pass it a little."""
+
+    def passes(self, got: Array, allowance: Allowance, gain: float) -> bool:
+        """`gain` is the allowance for the inputs, over the change that was tried on them."""
+        return next(self._wrong_blocks(got, allowance, gain), None) is None
+
+    def miss(self, got: Array, allowance: Allowance, gain: float) -> str:
+        count, worst, text = 0, -1.0, ""
+        for rows, (wrong, error, limit) in self._wrong_blocks(got, allowance, gain):
+            count += int(np.count_nonzero(wrong))
+            share = np.where(wrong, np.nan_to_num(error / limit, nan=math.inf), -1).reshape(-1)
+            if share[at := int(share.argmax())] > worst:
+                worst, place = share[at], rows.start * self._width + at
+                text = self._describe(got, place, error.flat[at], limit.flat[at])
+        return f"{count} of {got.size} elements are wrong, the worst {text}"
+
+    def _describe(self, got: Array, place: int, error: float, limit: float) -> str:
+        index = [int(i) for i in np.unravel_index(place, self.tensor.shape or 1)]
+        value, expected = got.flat[place], self.expected.flat[place]
+        form = ".9g" if got.dtype.kind == "f" and got.itemsize < 8 else ""
+        allowed = f"{limit:.2g}" if 0 < limit < math.inf else "none"
+        return (
+            f"at {index}: got {value:{form}}, expected {expected:{form}}, "
+            f"off by {error:.2g} where {allowed} is allowed"
+        )
+
+    def _wrong_blocks(
+        self, got: Array, allowance: Allowance, gain: float
+    ) -> Iterator[tuple[slice, tuple[Array, Array, Array]]]:
+        got, self.largest_error = got.reshape(self.expected.shape), 0.0
+        self._strays_left = self._most_strays(allowance)
+        for rows in self._blocks():
+            if found := self._wrong(rows, got[rows], allowance, gain):
+                yield rows, found
+
+    def _blocks(self) -> Iterator[slice]:
+        return spans(len(self.expected), self._width)
+
+    def _unmasked(self, rows: slice, values: Array) -> Array:
+        return values if self._masked is None else np.where(self._masked[rows], 0, values)
+
+
+class FloatBounds(Bounds):
+    def __init__(
+        self, tensor: TensorSpec, expected: Array, sentinel: float, tolerance: Tolerance
+    ) -> None:
+        super().__init__(tensor, np.asarray(expected, np.float64))
+        self._most, self._tolerance = LARGEST[tensor.dtype], tolerance
+        self.largest = largest_of(self.expected)
+        if not self.largest < min(self._most, sentinel):
+            sizes = np.abs(self.expected)
+            beyond = ~(sizes <= self._most)
+            self.unbounded = int(np.count_nonzero(beyond))
+            self._masked = beyond | ((sizes >= sentinel) & (sizes <= 4 * sentinel))
+            self.largest = float(sizes.max(initial=0, where=~self._masked))
+            # As with finfo(x.dtype).min, which is another number in float64.
+            overflows = beyond & np.isfinite(sizes)
+            self.expected = np.where(
+                overflows, np.copysign(self._most, self.expected), self.expected
+            )
+        self._spread = np.empty((len(self.expected), 1))
+        for rows in self._blocks():
+            self._spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
+        self._kept_as = np.float64 if tensor.dtype == "f64" else np.float32
+        self._native = np.zeros_like(self._spread)
+        self._moved_spread = np.zeros_like(self._spread)
+        self._jumped_spread = np.zeros_like(self._spread)
+
+    def take_native(self, values: Array) -> bool:
+        values, finite = values.reshape(self.expected.shape), True
+        for rows in self._blocks():
+            error = self._unmasked(rows, np.abs(values[rows] - self.expected[rows]))
+            if not error.max() < math.inf:
+                finite, error = False, np.nan_to_num(error, nan=0, posinf=0)
+            self._native[rows] = error.max(1, keepdims=True)
+        return finite
+
+    def take_jump(self, values: Array) -> None:
+        values = values.reshape(self.expected.shape)
+        self._jumped = np.empty(self.expected.shape, self._kept_as)
+        for rows in self._blocks():
+            self._jumped[rows] = np.nan_to_num(np.abs(values[rows] - self.expected[rows]))
+            self._jumped_spread[rows] = _rms(self._unmasked(rows, self._jumped[rows]))
+
+    def take_moved(self, values: Array, wide: bool) -> None:
+        values = values.reshape(self.expected.shape)
+        if self._moved is None:
+            self._moved = np.zeros(self.expected.shape, self._kept_as)
+        if wide and self._jumped is None:
+            self._jumped = np.zeros_like(self._moved)
+        for rows in self._blocks():
+            change, moved = np.abs(values[rows] - self.expected[rows]), self._moved[rows]
+            if not change.max() < self._most:
+                change[~(change < self._most)] = 0
+            if wide and self._jumped is not None:
+                smooth = change <= 3 * WIDE * (moved + self._moved_spread[rows])
+                jumped = self._jumped[rows]
+                np.maximum(jumped, np.where(smooth, 0, change), out=jumped)
+                self._jumped_spread[rows] = _rms(self._unmasked(rows, jumped))
+                change = np.where(smooth, change / WIDE, 0)
+            np.maximum(moved, change, out=moved)
+            self._moved_spread[rows] = _rms(self._unmasked(rows, moved))
+
+    def is_natively_lost(self) -> bool:
+        return bool(np.any(self._native > self._spread / 2))
+
+    def _row_norms(self, rows: slice) -> Array:
+        norms = math.sqrt(self._width) * self._spread[rows]
+        is_part_of_a_row = self._width < (self.tensor.shape or (1,))[-1]
+        return np.maximum(norms, self.largest) if is_part_of_a_row else norms
+
+    def _most_strays(self, allowance: Allowance) -> int:
+        one_a_row = len(self.expected) if allowance.residue else 0
+        return int(_MOST_STRAYS * self.expected.size) + one_a_row
+
+    def _wrong(
+        self, rows: slice, got: Array, allowance: Allowance, gain: float
+    ) -> tuple[Array, Array, Array] | None:
+        expected = self.expected[rows]
+        error = np.abs(got - expected)
+        shared = allowance.step * self._spread[rows] + 3 * self._native[rows]
+        shared += max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
+        shared += allowance.floor + self._tolerance.atol
+        worst = error.max(1, keepdims=True)
+        if not (worst < shared).all():
+            limit = np.abs(expected)
+            limit *= 2 * max(allowance.step, allowance.last) + self._tolerance.rtol
+            limit += shared
+            measured = 3 * self._native[rows]
+            if self._moved is not None:
+                # A few runs say less of a few elements than of many.
+                gain *= 1.5 if self._width < _SMALLEST_GROUP else 1
+                moved = gain * (self._moved[rows] + self._moved_spread[rows])
+                limit, measured = limit + moved, measured + moved
+            if self._jumped is not None:
+                limit += 1.5 * (self._jumped[rows] + self._jumped_spread[rows])
+            if not (error < limit).all():
+                right = (error < limit) | (got == expected) | (np.isnan(got) & np.isnan(expected))
+                overflows = np.isinf(got) & (np.abs(expected) + limit > self._most)
+                right |= overflows & (np.signbit(got) == np.signbit(expected))
+                residue = allowance.residue * self._row_norms(rows)
+                strays = ~right & (error < limit + 2 * measured + residue)
+                self._strays_left -= int(np.count_nonzero(strays))
+                if not (right | strays if self._strays_left >= 0 else right).all():
+                    return ~right, error, limit
+        if self._masked is not None or not worst.max() < math.inf:
+            worst = np.nan_to_num(self._unmasked(rows, error), posinf=0)
+        self.largest_error = max(self.largest_error, float(worst.max()))
+        return None
+
+
+class WholeBounds(Bounds):
+    """Integers and booleans are exact, but for those that rounding an input can change."""
+
+    def __init__(self, tensor: TensorSpec, expected: Array) -> None:
+        super().__init__(tensor, expected)
+        self.largest, self._largest_move = float(self.expected.size > 0), 0.0
+
+    def take_native(self, values: Array) -> bool:
+        self.take_moved(values, wide=False)
+        return True
+
+    def take_moved(self, values: Array, wide: bool) -> None:
+        change = np.abs(values.reshape(self.expected.shape).astype(np.float64) - self.expected)
+        change = change.astype(np.float32)
+        self._moved = change if self._moved is None else np.maximum(self._moved, change)
+        self._largest_move = float(self._moved.max())
+
+    def is_natively_lost(self) -> bool:
+        return self.tensor.dtype not in QUANTISED and self._largest_move > 0
+
+    def _most_strays(self, allowance: Allowance) -> int:
+        return 0 if self._moved is None else int(_MOST_STRAYS * np.count_nonzero(self._moved))
+
+    def _wrong(
+        self, rows: slice, got: Array, allowance: Allowance, gain: float
+    ) -> tuple[Array, Array, Array] | None:
+        wrong = got != self.expected[rows]
+        if not wrong.any():
+            return None
+        error = np.maximum(np.abs(got.astype(np.float64) - self.expected[rows]), wrong)
+        limit = np.zeros_like(error)
+        if self._moved is not None:
+            # At a near tie, an index may be that of any rival, not only of those that were seen.
+            limit += 2 * self._largest_move * (self._moved[rows] > 0)
+        if self.tensor.dtype in QUANTISED:
+            limit += 3 * allowance.step * np.abs(self.expected[rows].astype(np.float64))
+            limit += allowance.is_lenient
+        wrong &= error > limit
+        strays = wrong & (error <= self._largest_move)
+        self._strays_left -= int(np.count_nonzero(strays))
+        beyond = wrong & ~strays if self._strays_left >= 0 else wrong
+        return (wrong, error, limit) if beyond.any() else None

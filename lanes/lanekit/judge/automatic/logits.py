@@ -1,0 +1,190 @@
+"""Finding a softmax inside an operation, and the inputs that try its running maximum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from lanekit.judge.automatic.operation import Role, sentinel_in
+from lanekit.judge.automatic.probes import Inputs
+from lanekit.judge.automatic.shifts import Response, Watched, sample
+from lanekit.kinds.rounding import largest_of
+from lanekit.model.dtypes import LARGEST, round_to
+from lanekit.model.lazy import Array, np
+
+_MILD = 256.0  # a logit this far below another has no weight, and is still above any mask's value
+_MOST_F16_FACTOR = 2.0**15
+
+
+@dataclass(frozen=True)
+class Depth:
+    """A row's first logit is at -top, and the others are `gap` below it."""
+
+    top: float
+    gap: float
+
+
+# A power of two times log2(e) needs no rounding, which would overflow an exp at this size.
+_DEEPEST = Depth(2.0**101, 2.0**101)  # under -1e30
+_DEEP = Depth(2.0**31, 2.0**31)
+_ABOVE_MASKS = Depth(2.0**17, 2.0**17)  # for a reference whose own masks are -1e9
+_DEEP_IN_F16 = Depth(53248.0, 8192.0)
+
+
+@dataclass(frozen=True)
+class Logits:
+    """An input that a softmax takes, either itself or as the keys that `queries` multiply."""
+
+    watched: Watched
+    index: int
+    queries: int | None
+    axis: int = -1
+
+    def depth(self) -> Depth | None:
+        """The greatest at which the reference does what it does on mild logits."""
+        depths = [_DEEPEST, _DEEP, _ABOVE_MASKS]
+        if self._dtype == "f16":
+            depths = [_DEEP_IN_F16] if self.queries is None else [*depths[1:], _DEEP_IN_F16]
+        most = LARGEST[self.watched.operation.spec.outputs[self.watched.output].dtype]
+        mild = self._sampled(self.low(Depth(_MILD, _MILD)))
+        for depth in depths:
+            if mild is None or (deep := self._sampled(self.low(depth))) is None:
+                return None
+            # Weights stay as they are. Their logarithms grow with the logits, or with the gap.
+            is_same = np.isclose(deep, mild, 1e-3, 1e-3)
+            for size in (depth.top, depth.gap):
+                is_same |= np.isclose(deep * (_MILD / size), mild, 0.2)
+            if is_same.all() and largest_of(deep[np.isfinite(deep)]) <= most:
+                return depth
+        return None
+
+    def low(self, depth: Depth) -> Inputs:
+        """The first logit of each row is its largest by far, so no rounding can matter."""
+        return self._peaked(-depth.top, -depth.top - depth.gap)
+
+    def high(self, depth: Depth) -> Inputs:
+        """As large as `low`, with the same weights."""
+        return self._peaked(depth.top + depth.gap, depth.top)
+
+    def masked(self) -> Inputs | None:
+        """Most of each row is -inf. None unless the reference takes that as a very low logit."""
+        for kept in (0, 1):  # a causal mask needs the first place
+            soft = self._sampled(self._masked(kept, -_MILD))
+            inputs = self._masked(kept, -math.inf)
+            hard = self._sampled_if_defined(inputs)
+            if hard is None or soft is None:
+                continue
+            if np.all(np.isinf(hard) | np.isclose(hard, soft)):
+                return inputs
+        return None
+
+    @property
+    def _given(self) -> Inputs:
+        return self.watched.operation.timed
+
+    @property
+    def _dtype(self) -> str:
+        return self.watched.operation.spec.inputs[self.index].dtype
+
+    def _sampled_if_defined(self, inputs: Inputs) -> Array | None:
+        """Only a masked logit's own result may be infinite, as in a log-softmax."""
+        x, y = inputs[self.index], self.watched.on(inputs)
+        if y is None or not np.all(np.isfinite(y) | (y.shape == x.shape and y == x)):
+            return None
+        return sample(y)
+
+    def _masked(self, kept: int, value: float) -> Inputs:
+        x = self._given[self.index].copy()
+        rows, given = (np.moveaxis(own, self.axis, -1) for own in (x, self._given[self.index]))
+        length = rows.shape[-1]
+        turns = np.arange(x.size // length).reshape(rows.shape[:-1]) % 3
+        rows[turns == 0, kept : length - min(3, length // 2)] = value
+        rows[turns == 1, kept : length // 2] = value
+        rows[turns == 2, length // 2 :] = value
+        for labels in self._labels(rows):  # or the loss would be infinite
+            np.put_along_axis(rows, labels, np.take_along_axis(given, labels, -1), -1)
+        return self._with({self.index: x})
+
+    def _labels(self, rows: Array) -> Iterator[Array]:
+        for x in self._given:
+            if x.dtype.kind in "iu" and x.size * rows.shape[-1] == rows.size:
+                yield x.astype(np.int64).clip(0, rows.shape[-1] - 1).reshape(*rows.shape[:-1], 1)
+
+    def _peaked(self, first: float, others: float) -> Inputs:
+        changed, largest, gain = {}, max(abs(first), abs(others)), 1.0
+        if self.queries is not None:
+            if self._dtype == "f16" and largest > LARGEST["f16"]:
+                gain = largest / _MOST_F16_FACTOR
+            changed[self.queries] = _queries(self._given[self.queries], gain)
+        given = self._given[self.index]
+        x = np.full_like(given, others / gain)
+        np.moveaxis(x, self.axis, 0)[0] = first / gain
+        np.copyto(x, given, where=~(np.abs(given) < sentinel_in(given)))
+        return self._with({**changed, self.index: round_to(x, self._dtype)})
+
+    def _with(self, changed: dict[int, Array]) -> Inputs:
+        return tuple(changed.get(index, x) for index, x in enumerate(self._given))
+
+    def _sampled(self, inputs: Inputs) -> Array | None:
+        y = self.watched.on(inputs)
+        return None if y is None else sample(y)
+
+
+def _queries(given: Array, gain: float) -> Array:
+    """Each multiplies a key of equal values by `gain`, and makes up for attention's 1/√d."""
+    total = gain * 2.0 ** math.ceil(math.log2(given.shape[-1]) / 2)
+    each = min(total, _MOST_F16_FACTOR)
+    queries = np.zeros_like(given)
+    queries[..., : int(total / each)] = each
+    return queries
+
+
+def find_logits(watched: Watched) -> Logits | None:
+    """A softmax ignores a shift of a whole row, as a layer norm does, but also takes a -inf."""
+    operation = watched.operation
+    free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
+    for index in free[:2]:
+        x, first = operation.timed[index], operation.timed[free[0]]
+        are_keys = index != free[0] and x.ndim > 1 and first.shape[-1] in x.shape[-2:]
+        logits = Logits(watched, index, free[0] if are_keys else None)
+        response = watched.response(index)
+        if response and _takes_a_mask(logits, response):
+            return replace(logits, axis=_axis_of(logits))
+    return None
+
+
+def maskable(logits: Logits) -> Logits | None:
+    """Keys take no masks, but a bias that follows the queries, keys and values does."""
+    if logits.queries is None:
+        return logits
+    roles = logits.watched.operation.roles
+    for index in [index for index, role in enumerate(roles) if role is Role.FREE][3:4]:
+        if logits.watched.response(index) is Response.IGNORES:
+            return Logits(logits.watched, index, None)
+    return None
+
+
+def _takes_a_mask(logits: Logits, response: Response) -> bool:
+    def mask_one(index: int, x: Array) -> None:
+        if index == logits.index:
+            x.flat[-1] = -np.inf
+        elif index == logits.queries:
+            x[...] = 1
+
+    y = logits.watched.on(logits.watched.operation.timed, mask_one)
+    if y is None:
+        return False
+    return bool(np.isfinite(y).all() if response is Response.FOLLOWS else not np.isnan(y).any())
+
+
+def _axis_of(logits: Logits) -> int:
+    """The one along which whole rows may be shifted, each by itself."""
+    shape = logits.watched.operation.timed[logits.index].shape
+    *tried, last = [axis for axis in reversed(range(len(shape))) if shape[axis] > 1] or [-1]
+    for axis in tried:
+        rows = np.random.default_rng(0).integers(0, 2, (*shape[:axis], 1, *shape[axis + 1 :]))
+        rows.flat[0], rows.flat[-1] = 0, 1
+        if logits.watched.response(logits.index, rows):
+            return axis
+    return last

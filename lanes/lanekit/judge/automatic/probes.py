@@ -1,0 +1,373 @@
+"""Other inputs, made from the user's own, that bring a kernel's faults out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lanekit.judge.automatic.allowance import Style
+from lanekit.judge.automatic.moves import labels_like
+from lanekit.judge.automatic.noise import factors, pool_size, scatter, size_of
+from lanekit.judge.automatic.operation import Operation, Role, sentinel_in
+from lanekit.judge.automatic.reference import Change
+from lanekit.judge.automatic.trial import Trial
+from lanekit.judge.blocks import in_blocks, on_a_grid
+from lanekit.kinds.checks import Case
+from lanekit.model.dtypes import LARGEST, round_to
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import BLOCK_TIERS
+
+Inputs = tuple[Array, ...]
+
+_LARGE = 64.0  # values of this size overflow a float32 exp that is not shifted
+# TF32 rounds both of these down to 1, and their squares by nearly as much.
+_BETWEEN_TF32_VALUES = (1 + 0.7 * 2.0**-11, 1 + 0.6 * 2.0**-11)
+_MOST_F16_GAIN = 16.0  # products of two such values still add up in float16
+# Float16 cannot hold the square of either. The second also overflows a float64 exp, so a reference
+# that does not shift its exp drops the probe, and asks no more of a kernel.
+_LEAST_F16_SPIKE, _MOST_F16_SPIKE = 300.0, 768.0
+_MOST_F16_LEVEL = 8192.0
+_GRID_REACH = 2.0  # the largest of a few levels, over the usual size of a value
+
+
+@dataclass(frozen=True)
+class Probe(Case):
+    style: Style = Style.RANDOM
+    kept: float = 1.0  # the share of a sparse input that is not zero
+    rest: Change | None = None  # changes the terms that are not spikes
+    is_made_up: bool = True  # and so may be dropped, which the user's own inputs never are
+    is_control: bool = False  # a kernel that fails it is excused from it, and from the next one
+    # A copy with other inputs starts without one.
+    trial: list[Trial] = field(default_factory=list, init=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Domain:
+    """How far probes may go before the reference stops being defined."""
+
+    signed: frozenset[int] = frozenset()  # the inputs whose signs may change
+    grows: bool = True  # False where values may only shrink, as probabilities do
+    moves_only: bool = False  # not even that, so the given values only change places
+
+
+class Probes:
+    """Each method gives one set of inputs. Zeros, infinities and masked places stay as they are."""
+
+    def __init__(self, operation: Operation, rng: np.random.Generator, tier: str) -> None:
+        self._operation, self._given, self._rng = operation, operation.timed, rng
+        self._tier = tier
+        self._dtypes = [tensor.dtype for tensor in operation.spec.inputs]
+        self.free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
+
+    @property
+    def can_vary(self) -> bool:
+        fixed = (Role.FIXED, Role.MASK)
+        return bool(self._operation.draws) or any(r not in fixed for r in self._operation.roles)
+
+    @property
+    def other_matrices(self) -> list[Array]:
+        """The inputs that may multiply the first free one, and so make many values of one."""
+        return [
+            x
+            for index, (x, role) in enumerate(zip(self._given, self._operation.roles))
+            if index != self.free[0] and index not in self._operation.upstream.values()
+            if role is not Role.MASK and x.dtype.kind == "f" and x.squeeze().ndim > 1
+        ]
+
+    def domains(self) -> Iterator[Domain]:
+        """The widest first. An input that has one sign may be a variance or a probability."""
+        yield Domain(frozenset(self.free))
+        mixed = frozenset(i for i in self.free if self._given[i].min() < 0 < self._given[i].max())
+        one_signed = [index for index in self.free if index not in mixed]
+        narrower = [mixed | set(one_signed[:1]), mixed | set(one_signed[1:]), mixed]
+        yield from (Domain(own) for own in dict.fromkeys(narrower) if len(own) < len(self.free))
+        yield Domain(grows=False)
+        yield Domain(grows=False, moves_only=True)
+
+    def random(self, domain: Domain) -> Inputs:
+        def change(index: int, x: Array) -> None:
+            if domain.grows and index == self.free[0]:
+                # Small values alone would leave an activation in its linear part.
+                x *= max(1.0, 1 / self._sizes[index]) * self._rng.permuted(_ramp(x, -2, 2))
+
+        return self._make(domain, change)
+
+    def coarse(self, domain: Domain) -> Inputs:
+        """Like the given inputs, in values that the block tiers hold exactly."""
+        inputs = list(self._make(domain, lambda index, x: None))
+        for index, (x, role) in enumerate(zip(inputs, self._operation.roles)):
+            if role in (Role.FREE, Role.WEIGHT) and domain.grows and x.ndim:
+                size = size_of(x, self._sentinels[index]) or 1.0
+                inputs[index] = on_a_grid(x, _GRID_REACH * size)
+                if (held := self._held[index]) is not None:
+                    np.copyto(inputs[index], x, where=held)
+        return tuple(inputs)
+
+    def negative(self, domain: Domain) -> Inputs:
+        """Finds a maximum that starts from zero, and sums that lose their small terms."""
+
+        def change(index: int, x: Array) -> None:
+            if index in domain.signed:
+                np.copysign(x, -1, out=x)
+
+        return self._make(domain, change)
+
+    def spiked(self, domain: Domain, height: float, rows: int) -> Inputs:
+        """A few elements outweigh a long sum, so their rounding is not averaged away."""
+
+        def change(index: int, x: Array) -> None:
+            if index == self.free[0]:
+                spike = self._spike(index, height)
+                _add_spikes(x, spike, index in domain.signed)
+                others = x.reshape(-1, x.shape[-1])[1:-1][: rows - 1, 0]
+                others[...] = np.sign(others) * spike * self._rng.uniform(1, 2, len(others))
+
+        return self._make(domain, change)
+
+    def halving_the_rest(self, height: float) -> Change:
+        """Shows how much of a result the spikes leave to the other terms."""
+        least, shape = self._spike(self.free[0], height) / 2, self._given[self.free[0]].shape
+        rest = np.zeros(0, bool)
+
+        def change(index: int, x: Array) -> None:
+            nonlocal rest
+            if index == self.free[0]:
+                rest = np.abs(x) < least
+            if index in self.free and x.shape == shape:
+                np.multiply(x, 0.5, out=x, where=rest)
+
+        return change
+
+    def ends(self, domain: Domain, which: int) -> Inputs:
+        """The first and last term of any sum over one input outweigh the rest."""
+
+        def change(index: int, x: Array) -> None:
+            if index in domain.signed and x.ndim > 1:
+                # Positive rows have large products, as the last query and key then do.
+                stack = x.reshape(-1, *x.shape[-2:])
+                for rows in (stack[::2, -1], stack[1::2, 0]) if index == which else (stack[:, -1],):
+                    np.abs(rows, out=rows)
+            if index != which:
+                return
+            size, total = self._sizes[index], _raise_ends(x)
+            flat = x.reshape(-1)
+            if index in domain.signed and flat[-1]:  # as the peak of a softmax must be
+                flat[-1] = 3 * size * total
+            if not domain.grows:
+                x /= total
+            elif self._dtypes[index] == "f16":
+                np.clip(x, -_MOST_F16_GAIN * size, _MOST_F16_GAIN * size, out=x)
+
+        return self._make(domain, change)
+
+    def faint_ends(self, domain: Domain) -> Inputs:
+        """The same for a sum of logarithms, where values cannot grow."""
+
+        def change(index: int, x: Array) -> None:
+            if index == self.free[0]:
+                power = -7 if self._dtypes[index] == "f16" else -14
+                x[..., :: max(x.shape[-1] - 1, 1)] *= 2.0**power
+
+        return self._make(domain, change)
+
+    def tiny(self, domain: Domain) -> Inputs:
+        """So small that an epsilon counts: the first input, its like, and any variance."""
+
+        variances = set(self.free) - domain.signed if domain.signed else set()
+
+        def change(index: int, x: Array) -> None:
+            if index in variances or x.shape == self._given[self.free[0]].shape:
+                if self._dtypes[index] == "f16":
+                    scales = _ramp(x, -7, -3)
+                else:  # an epsilon that is added to a variance's root is the smallest in use
+                    scales = _ramp(x, -26 if variances else -14, -4)
+                    scales **= 2 if index in variances else 1
+                x *= scales / (self._sizes[index] if domain.grows else 1.0)
+
+        return self._make(domain, change)
+
+    def large(self, domain: Domain, which: int) -> Inputs:
+        """One input overflows a naive exp, and some of its rows are far from zero."""
+
+        def change(index: int, x: Array) -> None:
+            if index != which:
+                if index in domain.signed:  # so that its products with such a row are too
+                    np.abs(x, out=x)
+                return
+            x *= max(1.0, _LARGE / self._sizes[index])
+            rows = x.reshape(-1, x.shape[-1])
+            rows[:, :: max(x.shape[-1] - 1, 1)] *= 4
+            if index in domain.signed:
+                for sign, some in ((-1, rows[1::4]), (1, rows[3::4])):
+                    some[...] = np.where(some, sign * (2 * _LARGE + np.abs(some)), 0)
+
+        return self._make(domain, change)
+
+    def overflowing_squares(self, domain: Domain, which: int) -> Inputs:
+        """One value in each of a few rows, so that a variance or a product still fits float16."""
+        length = self._given[which].shape[-1]
+        height = min(max(200 * math.sqrt(length), _LEAST_F16_SPIKE), _MOST_F16_SPIKE)
+        if any(x.shape != self._given[self.free[0]].shape for x in self.other_matrices):
+            height = _LEAST_F16_SPIKE  # a gated layer multiplies two of their products
+
+        def change(index: int, x: Array) -> None:
+            if index == which:
+                for row in x.reshape(-1, length)[:8:2]:
+                    place = self._rng.choice(np.flatnonzero(row)) if row.any() else 0
+                    row[place] = np.sign(row[place]) * height
+
+        return self._make(domain, change)
+
+    def overflowing_sums(self, domain: Domain) -> Inputs:
+        """Values of one sign that lie close together, so that their variance fits float16."""
+        first = self.free[0]
+        terms = min((length for length in self._given[first].shape if length >= 16), default=1)
+        level = min(2 * LARGEST["f16"] / terms, _MOST_F16_LEVEL)
+
+        def change(index: int, x: Array) -> None:
+            if index == first:
+                signs = np.sign(x)
+                x *= min(_LARGE, level / 4) / self._sizes[index]
+                x += level * (np.abs(signs) if index in domain.signed else signs)
+
+        return self._make(domain, change)
+
+    def sparse(self, domain: Domain, which: int, share: float, terms: float) -> Inputs:
+        """Only a `share` of one input is not zero, which makes a long sum a short one."""
+
+        def change(index: int, x: Array) -> None:
+            if index == which:
+                flat = x.reshape(-1)
+                kept = self._rng.integers(0, x.size, math.ceil(share * x.size))
+                kept = np.append(kept, (0, x.shape[-1] - 1, -1))
+                values = flat[kept]
+                flat[:] = 0
+                flat[kept] = values
+                if domain.grows:
+                    _add_spikes(x, self._spike(index, math.sqrt(terms)), index in domain.signed)
+                if self._dtypes[index] != "f16":  # which shows an offset in the result
+                    x *= 2.0**-10
+            elif x.shape == self._given[which].shape and index in domain.signed:
+                # A power of two leaves a spike's digits in their product.
+                x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
+
+        return self._make(domain, change)
+
+    def aligned(self, outputs: Sequence[Array]) -> Inputs:
+        """Random upstream gradients hide the terms that are means of them, as in a norm.
+
+        These follow `outputs`, which are those of the given inputs, and are mostly positive.
+        """
+        inputs = list(self._given)
+        for tensor, y in zip(self._operation.spec.outputs, outputs):
+            if (index := self._operation.upstream.get(tensor.name)) is not None:
+                leaning = np.clip(np.nan_to_num(y / (size_of(y) or 1.0)), -4, 4) + 0.5
+                inputs[index] = round_to(
+                    np.asarray(inputs[index] / 2 + leaning), self._dtypes[index]
+                )
+        return tuple(inputs)
+
+    def _spike(self, index: int, height: float) -> float:
+        """A power of two, about `height` times the input's usual size."""
+        if self._dtypes[index] == "f16":
+            height = min(height, _MOST_F16_GAIN / 2)
+        return math.pow(2, math.ceil(math.log2(self._sizes[index] * height)))
+
+    def _make(self, domain: Domain, change: Callable[[int, Array], None]) -> Inputs:
+        inputs = []
+        for index, given in enumerate(self._given):
+            role, dtype = self._operation.roles[index], self._dtypes[index]
+            if draw := self._operation.draws.get(index):
+                inputs.append(draw(self._rng))
+            elif role in (Role.FREE, Role.WEIGHT) and not domain.moves_only:
+                x = self._noisy(index, domain)
+                if role is Role.FREE:
+                    change(index, x)
+                if (held := self._held[index]) is not None:
+                    np.copyto(x, given, where=held)
+                elif self._tier in BLOCK_TIERS and domain.grows:
+                    x = in_blocks(x, self._tier, least=1)
+                if dtype == "f16":
+                    np.clip(x, -LARGEST[dtype], LARGEST[dtype], out=x, where=np.isfinite(x))
+                inputs.append(round_to(x, dtype))
+            else:
+                inputs.append(self._with_its_structure(index))
+        return tuple(inputs)
+
+    def _noisy(self, index: int, domain: Domain) -> Array:
+        given = self._given[index]
+        is_weight = self._operation.roles[index] is Role.WEIGHT
+        signed = index in domain.signed
+        if not size_of(given) and not given.any():  # as a bias starts, which would hide its use
+            if not domain.grows:
+                return given.copy()
+            signed |= is_weight and bool(domain.signed) and given.size > 1
+            given = np.full_like(given, 0.5 if is_weight else 1.0)
+        pool = factors(self._rng, pool_size(given), signed)
+        return scatter(self._rng, pool if domain.grows else pool / 1.5, given, np.empty_like(given))
+
+    def _with_its_structure(self, index: int) -> Array:
+        given, role, rng = self._given[index], self._operation.roles[index], self._rng
+        if role is Role.ORDERED:
+            return round_to(given * rng.uniform(0.5, 1), self._dtypes[index])
+        if role is Role.LABELS and given.ndim:
+            return labels_like(given, rng)
+        if role is Role.SHARES:  # some rows' first and last shares become their largest
+            x = np.roll(given, rng.integers(1, given.shape[-1]), -1)
+            x[..., :: x.shape[-1] - 1] *= x.shape[-1] ** rng.random((*x.shape[:-1], 2))
+            return round_to(x / x.sum(-1, keepdims=True, dtype=np.float64), self._dtypes[index])
+        if role is Role.FREE:
+            return np.roll(given, rng.integers(1, max(given.shape[-1], 2)), -1)
+        return given
+
+    @cached_property
+    def _sentinels(self) -> list[float]:
+        varied = (Role.FREE, Role.WEIGHT)
+        pairs = zip(self._given, self._operation.roles)
+        return [sentinel_in(x) if role in varied else math.inf for x, role in pairs]
+
+    @cached_property
+    def _sizes(self) -> dict[int, float]:
+        return {i: size_of(self._given[i], self._sentinels[i]) or 1.0 for i in self.free}
+
+    @cached_property
+    def _held(self) -> list[Array | None]:
+        """Where an input is masked: infinite, NaN or a stand-in for infinity."""
+        held: list[Array | None] = []
+        for x, sentinel, role in zip(self._given, self._sentinels, self._operation.roles):
+            plain = (
+                role not in (Role.FREE, Role.WEIGHT) or -sentinel < x.min() <= x.max() < sentinel
+            )
+            held.append(None if plain else ~(np.abs(x) < sentinel))
+        return held
+
+
+def _ramp(x: Array, low: int, high: int) -> Array:
+    """A factor for each row, rising from 2^low to 2^high. A lone row gets the middle one."""
+    rows = math.prod(x.shape[:-1])
+    scales: Array = np.exp2(low + (high - low) * (np.arange(rows) + 0.5) / rows)
+    return scales.astype(x.dtype).reshape(*x.shape[:-1], 1)
+
+
+def _raise_ends(x: Array) -> float:
+    """Along every axis. Return the gain at the corners."""
+    total = 1.0
+    for axis, length in enumerate(x.shape):
+        if length > 2:
+            gain = 2 * math.sqrt(length)
+            x.swapaxes(0, axis)[:: length - 1] *= gain
+            total *= gain
+    return total
+
+
+def _spike_places(x: Array) -> list[int]:
+    """The first element, and the end of its row or else of the whole array."""
+    return [0, x.shape[-1] - 1] if x.shape[-1] > 2 else [0, -1]
+
+
+def _add_spikes(x: Array, spike: float, may_change_sign: bool) -> None:
+    flat, places = x.reshape(-1), _spike_places(x)
+    signs = np.sign(flat[places])
+    flat[places] = (np.abs(signs) if may_change_sign else signs) * spike * _BETWEEN_TF32_VALUES

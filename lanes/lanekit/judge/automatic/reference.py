@@ -1,0 +1,191 @@
+"""A user's plain function, run on given values in float64 or in their own dtypes."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.devices.arrays import as_result, dtype_of, stored
+from lanekit.devices.jax.arrays import has_x64, is_jax, require_x64
+from lanekit.host.memo import Memo
+from lanekit.host.quiet import quietly
+from lanekit.model.dtypes import decode, encode, is_float
+from lanekit.model.errors import BadReference, one_line
+from lanekit.model.lazy import Array, np
+from lanekit.model.packages import missing_package
+from lanekit.model.specs import TensorSpec
+from lanekit.model.trees import BadNesting, by_name, leaves
+
+# From a stored array that it may keep, to the array that the function takes.
+Maker = Callable[[Array], Any]
+# Changes one input's float64 values in place.
+Change = Callable[[int, Array], None]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`function` takes a list with an array for each input. All its faults are BadReference."""
+
+    function: Callable[[list[Any]], Any]
+    inputs: Sequence[TensorSpec]
+    makers: Sequence[Maker]
+    inplace: Sequence[str] = ()
+    emulates_narrow: bool = False  # its NumPy arrays stand for 16-bit ones
+    advice: str = ""  # on a failure in float64
+    memo: Memo | None = None  # which shares the float64 results among a run's workers
+    prime: Callable[[], object] = lambda: None  # calls `find_outputs`, unless that has been done
+
+    def find_outputs(self, values: Sequence[Array], wide: bool) -> list[TensorSpec]:
+        """What it returns, then the inputs that it updates.
+
+        Call this first, so that any table which the reference keeps for later is a plain array.
+        """
+        result, inputs = self._call(values, wide)
+        found = leaves(result, "out")
+        updated = self._updated(values, inputs) if found else set(self.inplace)
+        if len(updated) < len(self.inplace):
+            updated |= self._updated_on_other_values(values)
+        found |= {own.name: x for own, x in zip(self.inputs, inputs) if own.name in updated}
+        if not found:
+            raise BadReference(
+                "the reference returns nothing. Return its result, or declare the argument "
+                "that it updates with `inplace`"
+            )
+        return [_spec_of(name, leaf) for name, leaf in found.items()]
+
+    def exact(
+        self,
+        values: Sequence[Array],
+        outputs: Sequence[TensorSpec],
+        change: Change | None = None,
+        again: bool = False,
+    ) -> list[Array]:
+        """`again` asks for the result of a second run on these values."""
+        from lanekit.devices.numpy.precision import positions_watched
+
+        inputs = self._inputs(values, True, change)
+
+        def run() -> list[Array]:
+            self.prime()
+            with positions_watched(wide=True):
+                return self._read(self._run(inputs, True), inputs, outputs)
+
+        return self.memo.recall([again, *map(stored, inputs)], run) if self.memo else run()
+
+    def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
+        from lanekit.devices.numpy.precision import positions_watched
+
+        self.prime()
+        with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
+            return self._read(*self._call(values, False), outputs)
+
+    def _updated(self, before: Sequence[Array], after: Sequence[Any]) -> set[str]:
+        return {
+            own.name
+            for own, x, y in zip(self.inputs, before, after)
+            if own.name in self.inplace and not np.array_equal(x, _values(y), equal_nan=True)
+        }
+
+    def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
+        """A cache may already hold what is written to it, and a clip may have nothing to do."""
+        with quietly():
+            others = [
+                np.asarray(x * (1000 + index)) if x.dtype.kind == "f" else x
+                for index, x in enumerate(values)
+            ]
+        try:
+            return self._updated(others, self._call(others, wide=True)[1])
+        except BadReference:
+            return set()
+
+    def _call(self, values: Sequence[Array], wide: bool) -> tuple[Any, list[Any]]:
+        inputs = self._inputs(values, wide, None)
+        return self._run(inputs, wide), inputs
+
+    def _run(self, inputs: list[Any], wide: bool) -> Any:
+        try:
+            with quietly(), _torch_precision(wide), _jax_precision(wide):
+                result = self.function(inputs)
+            if any(map(is_jax, leaves(result, "out").values())):
+                require_x64()
+            return result
+        except BadReference:
+            raise
+        except BadNesting as error:
+            raise BadReference(f"the reference's result cannot be judged: {error}") from None
+        except Exception as error:
+            if missing := missing_package(error):
+                raise BadReference(f"the reference cannot run: {missing}") from error
+            how = "in float64" if wide else "in the arguments' own dtypes"
+            advice = f". {self.advice}" if self.advice and wide else ""
+            raise BadReference(
+                f"the reference is at fault, not the kernel: {how} it raised "
+                f"{one_line(error)}{advice}"
+            ) from error
+
+    def _inputs(self, values: Sequence[Array], wide: bool, change: Change | None) -> list[Any]:
+        with quietly():
+            return [self._input(index, own, wide, change) for index, own in enumerate(values)]
+
+    def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
+        from lanekit.devices.numpy.precision import ROUNDED, Wide
+
+        dtype, make = self.inputs[index].dtype, self.makers[index]
+        if wide and is_float(dtype):
+            copy = values.astype(np.float64)
+            if change:
+                change(index, copy)
+            array = make(copy)
+            return array.view(Wide) if isinstance(array, np.ndarray) else array
+        if self.emulates_narrow and dtype in ROUNDED:
+            return make(values.copy()).view(ROUNDED[dtype])
+        return make(np.array(encode(values, dtype)))
+
+    def _read(self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec]) -> list[Array]:
+        named = dict(zip((tensor.name for tensor in self.inputs), inputs))
+        names = [tensor.name for tensor in outputs if tensor.name not in self.inplace]
+        returned = by_name(result, names) if names else []
+        if returned is None:
+            raise BadReference(f"the reference does not return its outputs: {', '.join(names)}")
+        named |= zip(names, returned)
+        for tensor in outputs:
+            if (shape := _spec_of(tensor.name, named[tensor.name]).shape) != tensor.shape:
+                raise BadReference(
+                    f"the reference gives {tensor.name} the shape {shape}, not {tensor.shape}. "
+                    "It must be the same in float64, and for any values"
+                )
+        return [_values(named[tensor.name]) for tensor in outputs]
+
+
+def _spec_of(name: str, leaf: Any) -> TensorSpec:
+    array = as_result(leaf)
+    if array is None or (dtype := dtype_of(array)) is None:
+        what = type(leaf).__name__ if array is None else f"an array of {array.dtype}"
+        raise BadReference(
+            f"the reference gives {what} as {name}, which cannot be judged. Return NumPy, torch "
+            "or JAX arrays of 16 to 64-bit floats, integers or booleans, in tuples, lists or "
+            "dicts"
+        )
+    return TensorSpec(name, tuple(array.shape), dtype, "output")
+
+
+def _values(leaf: Any) -> Array:
+    array = as_result(leaf)
+    return decode(stored(array), dtype_of(array) or "f64")
+
+
+def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
+    if "torch" not in sys.modules:
+        return contextlib.nullcontext()
+    from lanekit.devices.torch.precision import precision
+
+    return precision(wide)
+
+
+def _jax_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
+    if not has_x64():
+        return contextlib.nullcontext()
+    from lanekit.devices.jax.precision import precision
+
+    return precision(wide)

@@ -1,0 +1,118 @@
+"""How long the sums behind each output are, found by changing inputs and watching."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.kinds.rounding import largest_of
+from lanekit.model.errors import BadReference
+from lanekit.model.lazy import Array, np
+
+SHORT = 256  # terms; the least allowance covers sums up to here
+LONG = 8192  # beyond this, what a sum in a poor order may lose would hide real faults
+_TOUCHED = 16  # elements of each large input
+
+
+@dataclass(frozen=True)
+class Sums:
+    terms: float = 1.0  # at most about so many go into one element
+    along_axis: float = 1.0  # those of them that one loop might add
+    per_element: float = 1.0  # elements of the largest input for each of this output
+    # Scaling the largest free input scales the output, so zeros there add nothing to it.
+    scales: bool = False
+    is_linear: bool = False  # it changes sign too
+    may_truncate: bool = False  # there are matrices to multiply, as tensor cores would
+
+
+def largest_free(operation: Operation) -> int | None:
+    free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
+    return max(free, key=lambda index: operation.timed[index].size, default=None)
+
+
+def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
+    """`expected` are the outputs on the timed inputs. It takes up to two runs of the reference."""
+    floats = [x for x in operation.timed if x.dtype.kind == "f"] or list(expected)
+    largest = max(x.size for x in floats)
+    axis = max((length for x in floats for length in x.shape), default=1)
+    # A convolution sums over all of a filter, and a group norm over much of a sample.
+    slab = max(math.prod(x.shape[1:]) for x in floats)
+    shares = [max(largest / max(y.size, 1), 1.0) for y in expected]
+    terms = [max(axis, min(slab, 16 * axis), share) for share in shares]
+    if max(terms) > SHORT and (reach := _reach(operation, expected, largest)):
+        terms = [
+            min(most, max(spread, 1) * share) for most, spread, share in zip(terms, reach, shares)
+        ]
+    gains = _gains(operation, expected) if max(terms) > SHORT else [None] * len(terms)
+    may_truncate = _may_multiply(floats, expected)
+    return [
+        Sums(
+            count,
+            min(count, axis),
+            share,
+            scales=gain is not None,
+            is_linear=gain == -2,
+            may_truncate=may_truncate,
+        )
+        for count, share, gain in zip(terms, shares, gains)
+    ]
+
+
+def _may_multiply(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Two oblong matrices of one shape that give no other shape are only combined row by row."""
+    shapes = [x.shape for x in inputs if x.ndim > 1]
+    if len(shapes) != 2:
+        return len(shapes) > 2
+    is_square = shapes[0][-1] == shapes[0][-2]
+    return is_square or len({*shapes, *(y.shape for y in outputs if y.ndim > 1)}) > 1
+
+
+def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> list[float] | None:
+    """How many elements of each output change with one element of a large input."""
+    rng, touched = np.random.default_rng(0), []
+
+    def touch(index: int, x: Array) -> None:
+        if 2 * x.size >= largest and operation.roles[index] is not Role.MASK:
+            places = rng.integers(0, x.size, _TOUCHED)
+            touched.append(np.count_nonzero(x.reshape(-1)[places]))
+            x.reshape(-1)[places] *= 0.75
+
+    try:
+        outputs = operation.reference.exact(operation.timed, operation.spec.outputs, touch)
+    except BadReference:
+        return None
+    if max(touched, default=0) < _TOUCHED / 4:
+        return None
+    changed = [np.count_nonzero((now != y) & (y == y)) for now, y in zip(outputs, expected)]
+    # Where most have changed, they may have changed many times over.
+    return [
+        math.inf if not count or 4 * count > y.size else count / max(touched)
+        for count, y in zip(changed, expected)
+    ]
+
+
+def _gains(operation: Operation, expected: Sequence[Array]) -> Sequence[int | None]:
+    """By how much each output is scaled when the largest free input is scaled by -2."""
+    which = largest_free(operation)
+
+    def scale(index: int, x: Array) -> None:
+        if index == which:
+            x *= -2
+
+    if which is not None:
+        with contextlib.suppress(BadReference):
+            outputs = operation.reference.exact(operation.timed, operation.spec.outputs, scale)
+            return [_gain(now, y) for now, y in zip(outputs, expected)]
+    return [None] * len(expected)
+
+
+def _gain(scaled: Array, y: Array) -> int | None:
+    if y.dtype.kind != "f":
+        return None
+    step = y.size // 4096 | 1
+    scaled, y = scaled.reshape(-1)[::step], y.reshape(-1)[::step]
+    size = largest_of(y)
+    return next((gain for gain in (-2, 2, 4) if largest_of(scaled - gain * y) < 1e-6 * size), None)

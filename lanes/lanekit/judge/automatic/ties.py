@@ -1,0 +1,37 @@
+"""Indices that extreme inputs would leave to chance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanekit.judge.automatic.bounds import QUANTISED
+from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.model.dtypes import is_float
+from lanekit.model.errors import BadReference
+from lanekit.model.lazy import Array, np
+
+_SCALES = (2.0**12, 2.0**-80)
+
+
+def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
+    """The outputs that hold indices, and change with the scale of the inputs.
+
+    The top two of a softmax do: beside a spike, all its other values are zero, and so tie.
+    """
+    outputs = operation.spec.outputs
+    indices = {
+        i for i, own in enumerate(outputs) if not is_float(own.dtype) and own.dtype not in QUANTISED
+    }
+    found: set[int] = set()
+    for scale in _SCALES if indices else ():
+
+        def change(index: int, x: Array, scale: float = scale) -> None:
+            if operation.roles[index] is Role.FREE:
+                x *= scale
+
+        try:
+            scaled = operation.reference.exact(operation.timed, outputs, change)
+        except BadReference:
+            return indices
+        found |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
+    return found

@@ -1,0 +1,202 @@
+"""The reference on one set of inputs, and the experiments that find its bounds."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+
+from lanekit.judge.automatic.allowance import Allowance
+from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, WholeBounds
+from lanekit.judge.automatic.noise import factors, one_sidedness, pool_size, scatter, size_of
+from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.reference import Change
+from lanekit.judge.automatic.shifts import sample
+from lanekit.model.errors import BadReference
+from lanekit.model.lazy import Array, np
+from lanekit.model.tiers import U32
+
+# Experiments, as a random pattern and a size. A wide change is tried both ways, so that an element
+# near a jump is seen to make it.
+_SMALL = [(pattern, 1) for pattern in range(4)]
+_WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
+_CARRIED = 2.0**-10  # about the rounding of a float32 sum, over that of a 16-bit float
+_MOST_CHANGE = 2.0**-5  # beyond this a change is no longer small, and is scaled up instead
+_FAR, _FAR_ROUNDINGS = 0.25, 512  # a share of the result, and a multiple of its allowance
+
+
+class Trial:
+    """Experiments are made only while a result is outside the bounds, so a right one is cheap."""
+
+    def __init__(
+        self,
+        operation: Operation,
+        inputs: Sequence[Array],
+        bounds: Sequence[Bounds],
+        allowances: Sequence[Allowance | None],  # None for an output that it does not judge
+        seed: Sequence[int],
+        *,
+        rest: Change | None = None,
+        runs_natively: bool = True,
+        is_coarse: bool = False,  # its bounds may be as large as the values
+    ) -> None:
+        self._rest, self._is_coarse = rest, is_coarse
+        self._operation, self._inputs, self._seed = operation, inputs, seed
+        self.bounds, self._allowances = bounds, list(allowances)
+        self._change = min([_MOST_CHANGE, *(own.inputs for own in allowances if own)])
+        self._left: dict[type, list[tuple[int, int]]] = {
+            FloatBounds: _SMALL + _WIDE,
+            WholeBounds: _WIDE.copy(),
+        }
+        self._may_run_natively, self._only_shrinks = runs_natively, False
+        self.is_unsound = False  # as when the reference itself overflows in its own dtypes
+
+    def outside(
+        self, got: Sequence[Array], allowances: Sequence[Allowance | None] | None = None
+    ) -> list[int]:
+        """The outputs that do not fit the bounds as they stand."""
+        return [
+            index
+            for index, own in enumerate(allowances or self._allowances)
+            if own and not self.bounds[index].passes(got[index], own, own.inputs / self._change)
+        ]
+
+    def failure(self, got: Sequence[Array]) -> str:
+        misses = []
+        for index in self.outside(got):
+            bounds, own = self.bounds[index], self._allowances[index]
+            assert own
+            miss = bounds.miss(got[index], own, own.inputs / self._change)
+            misses.append(f"in {bounds.tensor.name}, {miss}")
+        return "; ".join(misses)
+
+    def is_sound(self) -> bool:
+        """Whether a result that is outside the bounds would count against a kernel."""
+        if self._may_run_natively:
+            with np.errstate(all="ignore"):
+                self._run_natively()
+        return not self.is_unsound
+
+    def tells_from(self, other: Sequence[Array]) -> bool:
+        """Whether a kernel that gave `other` would fail."""
+        with np.errstate(all="ignore"):
+            if self._is_coarse:  # where the test of systematic error does that
+                return not all(bounds.repeats(y) for bounds, y in zip(self.bounds, other))
+            while outside := self.outside(other):
+                if any(self._is_far(at, other[at]) for at in outside) or not self.widen(outside):
+                    return True
+        return False
+
+    def _is_far(self, output: int, values: Array) -> bool:
+        """So far that the experiments need not be made."""
+        allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
+        assert allowance
+        if isinstance(self.bounds[output], WholeBounds):
+            return bool(np.mean(sample(values) != expected) > _FAR)
+        finite = np.isfinite(expected)
+        least = min(_FAR, _FAR_ROUNDINGS * (allowance.step + allowance.inputs))
+        apart = np.linalg.norm((sample(values) - expected)[finite])
+        return bool(apart > least * np.linalg.norm(expected[finite]))
+
+    def widen(self, outside: Sequence[int]) -> bool:
+        """Make the next experiment that could help these outputs, unless there is none left."""
+        if self._rest:
+            self._allow_for_the_rest(self._rest)
+            return True
+        if self._may_run_natively:
+            self._run_natively()
+            return True
+        # Whole numbers change only by jumps, so small changes would be wasted on them.
+        group = [own for own in self.bounds if isinstance(own, type(self.bounds[outside[0]]))]
+        left = self._left[type(group[0])]
+        if not (left and self._roundable()):
+            return False
+        pattern, gain = left.pop(0)
+        for own, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
+            if own in group:
+                own.take_moved(values, wide=abs(gain) > 1)
+        return True
+
+    def _allow_for_the_rest(self, change: Change) -> None:
+        """Beside a spike, the other terms of a sum may all be lost."""
+        self._rest = None
+        try:
+            outputs = self._operation.reference.exact(
+                self._inputs, self._operation.spec.outputs, change
+            )
+        except BadReference:
+            self.is_unsound = True
+            return
+        for own, values in zip(self.bounds, outputs):
+            own.take_jump(values)
+
+    def _run_natively(self) -> None:
+        self._may_run_natively = False
+        with contextlib.suppress(BadReference):  # it may be written for float64 alone
+            outputs = self._operation.reference.native(self._inputs, self._operation.spec.outputs)
+            finite = [own.take_native(values) for own, values in zip(self.bounds, outputs)]
+            self.is_unsound |= not all(finite)
+            for index, own in enumerate(self._allowances):
+                if own and own.may_tie and self.bounds[index].is_natively_lost():
+                    self._allowances[index] = None
+
+    def _roundable(self) -> list[int]:
+        pairs = enumerate(zip(self._inputs, self._operation.roles))
+        return [
+            index for index, (x, role) in pairs if x.dtype.kind == "f" and role is not Role.MASK
+        ]
+
+    def _moved(self, size: float, pattern: int) -> list[Array]:
+        rng, roundable = np.random.default_rng([*self._seed, pattern]), self._roundable()
+        adds_one = any(own and own.adds_one for own in self._allowances)
+
+        def change(index: int, x: Array) -> None:
+            if index in roundable:
+                is_carried = self._operation.spec.inputs[index].name in self._operation.carried
+                _jiggle(
+                    rng, x, size * _CARRIED if is_carried else size, self._only_shrinks, adds_one
+                )
+
+        try:
+            outputs = self._operation.reference.exact(
+                self._inputs, self._operation.spec.outputs, change
+            )
+            left_the_domain = any(map(_has_new_nans, outputs, self.bounds))
+        except BadReference:
+            outputs, left_the_domain = [], True
+        if left_the_domain and not self._only_shrinks:  # as a probability just under 1 would
+            self._only_shrinks = True
+            return self._moved(size, pattern)
+        return outputs
+
+
+def _has_new_nans(values: Array, bounds: Bounds) -> bool:
+    return values.dtype.kind == "f" and int(np.count_nonzero(np.isnan(values))) > bounds.unbounded
+
+
+def _jiggle(
+    rng: np.random.Generator, x: Array, size: float, only_shrinks: bool, adds_one: bool
+) -> None:
+    """Change `x` in place, as roundings of relative `size` would."""
+
+    def around_one(count: int, weight: float) -> Array:
+        change = weight * size * factors(rng, count, signed=True)
+        return 1 - 2 * np.abs(change) * (change < 0) if only_shrinks else 1 + change
+
+    scatter(rng, around_one(pool_size(x), 0.8), x, out=x)
+    if x.ndim > 1:
+        # Changes that a whole row or column shares stand for the rounding of its sums. Those
+        # count most where terms have one sign, for then their own changes average out.
+        weight = 0.45 + 0.9 * one_sidedness(x)
+        for shape in _slab_shapes(x.shape):
+            x *= around_one(math.prod(shape), weight).reshape(shape)
+    if adds_one and not only_shrinks and size_of(x) < 1:
+        shift = math.copysign(min(2 * U32, 2.0**-15 * size_of(x)), size)
+        x += scatter(rng, shift * factors(rng, pool_size(x), signed=True), x != 0, np.empty_like(x))
+
+
+def _slab_shapes(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    yield (*shape[:-1], 1)
+    yield (shape[-1],)
+    if len(shape) > 2:
+        yield (shape[0],) + (1,) * (len(shape) - 1)

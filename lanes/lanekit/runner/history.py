@@ -1,0 +1,36 @@
+"""What earlier rounds have shown of a contender, which makes its later rounds cheap."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from lanekit.model.golden import Golden
+from lanekit.model.rows import Digests, Row, same_build
+from lanekit.timing.warm_up import Pace
+
+
+@dataclass
+class WorkloadHistory:
+    """With one workload."""
+
+    golden: Golden | None = None
+    pace: Pace = field(default_factory=Pace)
+
+
+class BuildHistory:
+    """By workload. They hold for one build."""
+
+    def __init__(self) -> None:
+        self._by_workload: dict[str, WorkloadHistory] = defaultdict(WorkloadHistory)
+        self._meta: Row = {}
+        self._code: Digests = {}
+
+    def __getitem__(self, workload: str) -> WorkloadHistory:
+        return self._by_workload[workload]
+
+    def forget_unless_of(self, meta: Row, loaded_code: Digests) -> bool:
+        """Return whether they were of another build."""
+        changed = bool(self._meta) and not same_build((meta, loaded_code), (self._meta, self._code))
+        if changed:
+            self._by_workload.clear()
+        self._meta, self._code = meta, self._code | loaded_code
+        return changed

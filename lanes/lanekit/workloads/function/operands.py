@@ -1,0 +1,88 @@
+"""The arrays among a caller's arguments, which probes can change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lanekit.devices.arrays import dtype_of, is_array, is_tensor, stored
+from lanekit.devices.buffers import JaxPlace, Place, is_operand
+from lanekit.devices.introspection import used_by
+from lanekit.devices.jax.arrays import is_jax
+from lanekit.devices.torch.modules import is_module
+from lanekit.devices.torch.tensors import from_host
+from lanekit.model.dtypes import decode
+from lanekit.model.errors import NothingToVerify, UsageError
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec
+from lanekit.model.trees import leaves
+
+
+@dataclass(frozen=True)
+class Operand:
+    tensor: TensorSpec
+    given: Any  # the caller's own array, which is only read
+    position: int | None = None  # in `args`; None for a weight, or for an output's gradient
+
+    @classmethod
+    def of(cls, name: str, array: Any, position: int | None = None) -> "Operand":
+        tensor = TensorSpec(name, tuple(array.shape), dtype_of(array) or "", "input")
+        return cls(tensor, array, position)
+
+    @cached_property
+    def place(self) -> Place | JaxPlace:
+        return JaxPlace(self.given) if is_jax(self.given) else Place(self.given)
+
+
+def operands_in(args: Sequence[Any]) -> list[Operand]:
+    """An array that is passed twice is one operand."""
+    found: dict[int, Operand] = {}
+    for position, name, leaf in _leaves_of(args):
+        if isinstance(leaf, np.ndarray) and dtype_of(leaf) == "bf16":
+            raise UsageError(f"{name} is bfloat16 in NumPy; pass it as a JAX or torch array")
+        if is_operand(leaf):
+            found.setdefault(id(leaf), Operand.of(name, leaf, position))
+    return list(found.values())
+
+
+def require_changeable(args: Sequence[Any], fixed: Sequence[int | str]) -> None:
+    """Floats that are no operand are passed as they are, which only the user can allow."""
+    allowed = {position % len(args) for position in fixed if isinstance(position, int)}
+    for position, name, leaf in _leaves_of(args):
+        if position not in allowed and not is_operand(leaf) and (dtype := _floats_in(leaf)):
+            raise NothingToVerify(
+                f"nothing was verified: probes cannot change the {dtype} values in {name}, a "
+                f"{type(leaf).__name__}, so a kernel that ignores them would pass. Pass them as "
+                f"plain arrays of 16 to 64-bit floats, or list {position} in `fixed`"
+            )
+
+
+def _leaves_of(args: Sequence[Any]) -> Iterator[tuple[int, str, Any]]:
+    for position, argument in enumerate(args):
+        for name, leaf in leaves(argument, f"args[{position}]").items():
+            yield position, name, leaf
+
+
+def _floats_in(leaf: Any) -> str | None:
+    """Their dtype, if it is an array of floats or an object that holds one."""
+    inside = leaf.parameters() if is_module(leaf) else () if callable(leaf) else used_by(leaf)
+    dtypes = (str(array.dtype) for array in inside if is_array(array) and 0 not in array.shape)
+    return next((dtype for dtype in dtypes if "float" in dtype or "complex" in dtype), None)
+
+
+def copy_of(array: Any) -> Any:
+    return array.clone() if is_tensor(array) else array.copy()
+
+
+def to_numpy(array: Any) -> Array:
+    """bfloat16 becomes float32."""
+    from lanekit.devices.numpy.precision import Wide
+
+    values = stored(array)
+    if values.dtype == np.float64:
+        return values.view(Wide)
+    return decode(values, "bf16") if dtype_of(array) == "bf16" else values
+
+
+def to_torch(array: Any) -> Any:
+    return from_host(np.asarray(array))

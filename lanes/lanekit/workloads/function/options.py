@@ -1,0 +1,39 @@
+"""The keywords that `check` and `compare` share."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanekit.host.float_mode import FloatMode
+from lanekit.model.errors import UsageError
+from lanekit.model.lazy import np
+from lanekit.model.tiers import tier_for
+
+WEIGHTS = "weights"  # in `fixed`, those of the reference's module
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    math: str | None
+    backward: bool
+    fixed: Sequence[int | str]
+    inplace: Sequence[int]
+    seed: int
+    float_mode: FloatMode = field(default_factory=FloatMode)  # the caller's, for its kernels
+
+    @classmethod
+    def of(
+        cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
+    ) -> "CheckOptions":
+        if seed is None:
+            seed = int.from_bytes(os.urandom(4), "little")
+        if not isinstance(seed, int | np.integer) or seed < 0:
+            raise UsageError(f"seed is a whole number from 0, not {seed!r}")
+        tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
+        fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
+        return cls(math=math, backward=backward, fixed=fixed, inplace=inplace, seed=int(seed))
+
+
+def _is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)

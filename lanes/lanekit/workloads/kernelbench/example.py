@@ -1,0 +1,96 @@
+"""A problem's Model as the reference."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lanekit.devices.torch.tensors import torch
+from lanekit.host.memo import Memo
+from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.probes import Domain, Probes
+from lanekit.judge.automatic.reference import Reference
+from lanekit.model.errors import BadReference, WrongResult
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import WorkloadSpec
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.options import CheckOptions
+from lanekit.workloads.function.weights import ProbedWeights
+
+
+class ProblemExample(Example):
+    def __init__(self, model: Any, arguments: Any, terms: CheckOptions, spec: WorkloadSpec) -> None:
+        self._memo = Memo(spec.name, spec.digest)
+        super().__init__(model, arguments, terms)
+        self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
+        self._witness: tuple[Sequence[Array], list[Array]] | None = None
+
+    def remember_reference(self) -> None:
+        """Before a solution is loaded, for the reference runs in the same process."""
+        operation = self.operation(ProbedWeights(always=self.probed_weights))
+        probes = Probes(operation, np.random.default_rng(0), "f32")
+        for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
+            with contextlib.suppress(BadReference):
+                self._witness = inputs, self._seeded(operation.reference, inputs)
+                return
+
+    def require_same_reference(self) -> None:
+        if self._witness is None:
+            return
+        inputs, before = self._witness
+        with contextlib.suppress(BadReference):
+            now = self._seeded(replace(self._reference(), memo=None), inputs)
+            if all(map(_is_same, now, before)):
+                return
+        raise WrongResult(
+            "the solution has changed what the problem's own Model computes, so nothing can judge "
+            "it. It must not patch torch or Model"
+        )
+
+    def _seeded(self, reference: Reference, inputs: Sequence[Array]) -> list[Array]:
+        """Or a problem that draws random numbers would seem to have been patched."""
+        torch.manual_seed(0)
+        try:
+            return reference.exact(inputs, self.spec.outputs)
+        finally:
+            torch.seed()  # or two later runs could agree, and it would seem repeatable
+
+    def _reference(self) -> Reference:
+        """What a problem leaves in its arguments is no part of its result."""
+        return replace(super()._reference(), inplace=(), memo=self._memo, advice="")
+
+
+def _is_same(ours: Array, theirs: Array) -> bool:
+    """Another process may have summed in another order."""
+    size = np.abs(theirs, dtype=np.float64).max(initial=0, where=np.isfinite(theirs))
+    return bool(np.allclose(ours, theirs, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
+
+
+def is_constant(operation: Operation) -> bool:
+    """Whether other inputs move the output by no more than its own rounding does."""
+    if not any(own.count for own in operation.spec.outputs):
+        return True
+    if Role.FREE not in operation.roles:
+        return False
+    reference, outputs = operation.reference, operation.spec.outputs
+    probes = Probes(operation, np.random.default_rng(0), "f32")
+    domain = Domain(frozenset(probes.free))
+    expected = reference.exact(operation.timed, outputs)
+    noise = _largest_gaps(reference.native(operation.timed, outputs), expected)
+    large = partial(probes.large, which=probes.free[0])
+    for make in (probes.random, probes.negative, probes.tiny, large):
+        try:
+            gaps = _largest_gaps(reference.exact(make(domain), outputs), expected)
+        except BadReference:  # it has looked at its inputs, and refused them
+            return False
+        if not all(gap <= own < np.inf for gap, own in zip(gaps, noise)):
+            return False
+    # A random problem is not constant, and the oracle has other words for it.
+    return all(map(_is_same, reference.exact(operation.timed, outputs, again=True), expected))
+
+
+def _largest_gaps(ours: list[Array], theirs: list[Array]) -> list[float]:
+    with np.errstate(all="ignore"):
+        gaps = (np.subtract(a, b, dtype=np.float64) for a, b in zip(ours, theirs))
+        return [float(np.abs(gap).max(initial=0)) for gap in gaps]

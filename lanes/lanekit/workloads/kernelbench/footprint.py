@@ -1,0 +1,117 @@
+"""What a problem would allocate, found on torch's meta device, which allocates nothing."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
+
+from lanekit.devices.arrays import dtype_of, is_tensor
+from lanekit.devices.torch.precision import CONVOLUTION, column_bytes
+from lanekit.model.errors import BadReference, one_line
+from lanekit.model.packages import missing_package
+from lanekit.model.specs import TensorSpec
+from lanekit.model.trees import leaves
+
+
+@dataclass
+class Footprint:
+    tensors: list[TensorSpec] = field(default_factory=list)  # with all the weights as one
+    input_bytes: int = 0  # weights included
+    output_bytes: int = 0
+    largest_bytes: int = 0  # of all that the forward pass makes
+    column_bytes: int = 0  # that a float64 convolution needs for one sample
+    flops: int = 0
+    inplace: list[int] = field(default_factory=list)  # positions of the arguments that it changes
+    failure: str = ""  # why the rest is unknown
+
+    @property
+    def size_bytes(self) -> int:
+        """What --fit limits."""
+        return self.input_bytes + max(self.output_bytes, self.largest_bytes)
+
+
+class _Watching(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    def __init__(self, footprint: Footprint, on_meta: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._footprint, self._on_meta = footprint, on_meta
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, found = kwargs or {}, self._footprint
+        if self._on_meta and kwargs.get("device"):  # a problem may name its device
+            kwargs = {**kwargs, "device": torch.device("meta")}
+        result = func(*args, **kwargs)
+        if not func.is_view:
+            found.largest_bytes = max(found.largest_bytes, _bytes_of(result))
+        if func is CONVOLUTION:
+            found.column_bytes = max(found.column_bytes, column_bytes(*args))
+        return result
+
+
+@contextlib.contextmanager
+def watched(found: Footprint, on_meta: bool = True) -> Iterator[None]:
+    with (
+        torch.device("meta" if on_meta else "cpu"),
+        _Watching(found, on_meta),
+        torch.no_grad(),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # the real run gives them, once
+        yield
+
+
+def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footprint:
+    """An operation that needs values fails on the meta device, and so does a bad size."""
+    found = Footprint()
+    try:
+        with watched(found, on_meta):
+            problem = load()
+            model = problem.Model(*problem.get_init_inputs()).eval()
+            _watch_forward(found, model, list(problem.get_inputs()))
+    except Exception as error:
+        if missing_package(error):  # another contender's Python may have it
+            raise BadReference(one_line(error)) from error
+        found.failure = one_line(error)
+    return found
+
+
+def _watch_forward(found: Footprint, model: Any, arguments: list[Any]) -> None:
+    weights = [*model.parameters(), *model.buffers()]
+    found.tensors = _specs(arguments, "args", "input")
+    if floats := [own for own in weights if own.is_floating_point()]:
+        count = sum(own.numel() for own in floats)
+        found.tensors.append(TensorSpec("weights", (count,), dtype_of(floats[0]) or "", "input"))
+    found.input_bytes, found.largest_bytes = _bytes_of([arguments, weights]), 0
+    before = list(map(_versions, arguments))
+    with FlopCounterMode(display=False) as counter:
+        result = model(*arguments)
+    found.tensors += _specs(result, "out", "output")
+    found.output_bytes, found.flops = _bytes_of(result), counter.get_total_flops()
+    found.inplace = [
+        index for index, own in enumerate(arguments) if _versions(own) != before[index]
+    ]
+
+
+def tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
+    return {name: leaf for name, leaf in leaves(tree, path).items() if is_tensor(leaf)}
+
+
+def _bytes_of(tree: Any) -> int:
+    return sum(own.numel() * own.element_size() for own in tensors_in(tree).values())
+
+
+def _versions(tree: Any) -> list[int]:
+    return [own._version for own in tensors_in(tree).values()]
+
+
+def _specs(tree: Any, path: str, role: str) -> list[TensorSpec]:
+    return [
+        TensorSpec(name, tuple(own.shape), dtype, role)
+        for name, own in tensors_in(tree, path).items()
+        if (dtype := dtype_of(own))
+    ]

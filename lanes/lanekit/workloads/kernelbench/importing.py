@@ -1,0 +1,63 @@
+"""Importing a solution, which may build an extension."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lanekit.devices.torch.tensors import torch
+from lanekit.host.files import cache_folder
+from lanekit.model.errors import BuildError
+from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.sizing import Sized
+
+_EXTENSIONS = "TORCH_EXTENSIONS_DIR"
+_USERS_EXTENSIONS = os.environ.get(_EXTENSIONS)
+
+
+class Solution:
+    """It is imported once, or it would register its operators twice."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._module: ModuleType | None = None
+
+    def model_class(self, sized: Sized, problem: ModuleType) -> Any:
+        self._module = self._module or self._imported(sized, problem)
+        return getattr(self._module, "ModelNew", self._module.Model)
+
+    def _imported(self, sized: Sized, problem: ModuleType) -> ModuleType:
+        """As in KernelBench, it sees the problem's globals."""
+        try:
+            source = Source(self._path)
+        except (OSError, ValueError) as error:
+            raise BuildError(str(error)) from None
+        inherited = {name: value for name, value in vars(problem).items() if name[:2] != "__"}
+        sys.path.append(str(self._path.parent))
+        with _own_build_folder(source):
+            module = source.run("versus_solution", sized.after, inherited, only_where=sized.before)
+        if getattr(module, "ModelNew", module.Model) is problem.Model:
+            raise BuildError(f"{self._path.name} defines no class ModelNew")
+        return module
+
+
+@contextlib.contextmanager
+def _own_build_folder(source: Source) -> Iterator[None]:
+    """torch files an extension under its name alone, and many solutions choose the same."""
+    build = f"{source.text}{sys.version}{torch.version.__file__}{torch.__version__}"
+    base = Path(_USERS_EXTENSIONS or cache_folder() / "extensions")
+    folder = base / hashlib.sha256(build.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.environ[_EXTENSIONS] = str(folder)
+    os.environ["PATH"] = f"{os.environ.get('PATH', '')}:{Path(sys.executable).parent}"  # for ninja
+    with open(folder / "building", "w") as building:
+        with contextlib.suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(building, fcntl.LOCK_EX)
+            for lock in folder.glob("*/lock"):  # of a build that was killed; torch would wait on it
+                lock.unlink()
+        yield

@@ -1,0 +1,120 @@
+"""Building a solution around other weights, so that a constructor that repacks them sees them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.devices.arrays import is_tensor
+from lanekit.devices.torch.tensors import torch
+from lanekit.devices.torch.watching import watching_calls
+
+
+@dataclass(frozen=True)
+class _Registered:
+    """A parameter or buffer. `path` is empty if the finished module does not keep it."""
+
+    path: str
+    name: str
+    tensor: Any
+
+
+# Ways to tell that a solution's tensor stands for a problem's weight of its size, the best first.
+_LIKENESSES: list[Callable[[_Registered, _Registered], bool]] = [
+    lambda ours, theirs: ours.path == theirs.path,
+    lambda ours, theirs: ours.name == theirs.name and _holds(ours.tensor, theirs.tensor),
+    lambda ours, theirs: _is_alike(ours.tensor, theirs.tensor),
+    lambda ours, theirs: _holds(ours.tensor, theirs.tensor),
+]
+
+
+class Builder:
+    """Random weights are known by their values. Ones and zeros are known by their places."""
+
+    def __init__(self, build: Callable[[], Any], weights: Mapping[str, Any]) -> None:
+        self._build = build
+        self._given = {name: tensor.detach() for name, tensor in weights.items()}
+        self._uniform = [
+            _Registered(name, name.rpartition(".")[2], tensor)
+            for name, tensor in weights.items()
+            if tensor.min() == tensor.max()
+        ]
+        self._places: dict[str, int] | None = None  # of those, among all that a build registers
+
+    def build(self) -> Any:
+        with _registrations(lambda tensor: None) as made:
+            module = self._build()
+        if self._places is None:
+            self._places = self._find_places(module, made)
+        return module
+
+    def build_around(self, changed: Mapping[str, Any]) -> Any:
+        """Each tensor that comes to hold one of these weights gets its new values at once."""
+        if self._places is None:
+            self.build()
+        places = self._places or {}
+        uniform = {weight.path for weight in self._uniform}
+
+        def offer(tensor: Any) -> None:
+            for name, values in changed.items() if is_tensor(tensor) else ():
+                place = places.get(name, len(made))
+                is_there = place < len(made) and _shares_memory(tensor, made[place][1])
+                if (is_there or name not in uniform) and _holds(tensor, self._given[name]):
+                    tensor.detach().copy_(values.reshape(tensor.shape))
+
+        with _registrations(offer) as made, watching_calls(lambda _, result: offer(result)):
+            return self._build()
+
+    def _find_places(self, module: Any, made: list[tuple[str, Any]]) -> dict[str, int]:
+        kept = [*module.named_parameters(), *module.named_buffers()]
+        paths = {id(tensor): path for path, tensor in kept}
+        left = {
+            place: _Registered(paths.get(id(tensor), ""), name, tensor)
+            for place, (name, tensor) in enumerate(made)
+        }
+        places: dict[str, int] = {}
+        for is_like in _LIKENESSES:
+            for theirs in (weight for weight in self._uniform if weight.path not in places):
+                for place, ours in left.items():
+                    if ours.tensor.numel() == theirs.tensor.numel() and is_like(ours, theirs):
+                        places[theirs.path] = place
+                        del left[place]
+                        break
+        return places
+
+
+def _is_dense(tensor: Any) -> bool:
+    is_plain = tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_quantized)
+    return is_plain and not torch.nn.parameter.is_lazy(tensor)
+
+
+def _holds(tensor: Any, given: Any) -> bool:
+    if not _is_dense(tensor) or (tensor.numel(), tensor.dtype) != (given.numel(), given.dtype):
+        return False
+    return bool(torch.equal(tensor.detach().to(given.device).reshape(given.shape), given))
+
+
+def _is_alike(tensor: Any, given: Any) -> bool:
+    return type(tensor) is type(given) and _holds(tensor, given)
+
+
+def _shares_memory(tensor: Any, other: Any) -> bool:
+    return _is_dense(tensor) and _is_dense(other) and tensor.data_ptr() == other.data_ptr()
+
+
+@contextlib.contextmanager
+def _registrations(notify: Callable[[Any], None]) -> Iterator[list[tuple[str, Any]]]:
+    """The name and tensor of each parameter and buffer that any module is given, in order."""
+    made: list[tuple[str, Any]] = []
+
+    def hook(module: Any, name: str, tensor: Any) -> None:
+        if tensor is not None and _is_dense(tensor):
+            made.append((name, tensor))
+            notify(tensor)
+
+    hooks = torch.nn.modules.module
+    with (
+        hooks.register_module_parameter_registration_hook(hook),
+        hooks.register_module_buffer_registration_hook(hook),
+    ):
+        yield made

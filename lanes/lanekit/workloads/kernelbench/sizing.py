@@ -1,0 +1,165 @@
+"""A problem at the size that was asked for, and its spec."""
+
+import ast
+import contextlib
+import hashlib
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lanekit.devices.base import Device
+from lanekit.host import memory
+from lanekit.host.memo import Memo
+from lanekit.model.dtypes import is_float
+from lanekit.model.errors import BadReference
+from lanekit.model.problems import Problem
+from lanekit.model.specs import ProblemSpec, WorkloadSpec
+from lanekit.model.text import size
+from lanekit.model.tiers import TIERS
+from lanekit.workloads.kernelbench.coupling import coupling_between
+from lanekit.workloads.kernelbench.fitting import Changes, Coupling, fitted
+from lanekit.workloads.kernelbench.footprint import Footprint, footprint_of, watched
+from lanekit.workloads.kernelbench.script import Source
+
+_SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
+_LIVE = 3  # results of the forward pass that are held at once
+
+
+@dataclass(frozen=True)
+class Sized:
+    problem: Problem
+    source: Source
+    settings: dict[str, Any]  # the user's, and those that made it fit
+    before: dict[str, Any]  # the file's own values, of all the names that those change
+    after: dict[str, Any]
+    footprint: Footprint
+
+    def load(self) -> ModuleType:
+        return _load(self.source, self.settings)
+
+    def spec(self, device: Device) -> WorkloadSpec:
+        found, problem = self.footprint, self.problem
+        definition = f"{self.source.text}{sorted(self.settings.items())}"
+        digest = hashlib.sha256(definition.encode()).hexdigest()[:12]
+        settings = json.loads(json.dumps(self.settings, default=repr))
+        dtypes = [own.dtype for own in found.tensors if is_float(own.dtype)]
+        moved_bytes = found.input_bytes + found.output_bytes
+        return WorkloadSpec(
+            name=problem.name,
+            kind=problem.name,
+            dtype=max(dtypes, key=TIERS.index, default="f32"),
+            dims=(),
+            tensors=tuple(found.tensors),
+            flops=found.flops,
+            moved_bytes=moved_bytes,
+            host_bytes=_host_bytes(found, device),
+            compute_bound=found.flops > 10 * moved_bytes,
+            digest=digest,
+            problem=ProblemSpec(self.source.path.stem, digest, settings, problem.fit_bytes),
+        )
+
+
+def sized(problem: Problem, device: Device) -> Sized:
+    """Raise BadReference if it does not run, or cannot be made to fit."""
+    try:
+        source = Source(Path(problem.path))
+    except (OSError, ValueError) as error:
+        raise BadReference(str(error)) from None
+    key = [problem.settings, problem.fit_bytes, problem.fitted]
+    found = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
+    if isinstance(found, str):
+        raise BadReference(found)
+    return Sized(problem, source, *found)
+
+
+def refuse_if_too_large(found: Footprint, device: Device) -> None:
+    on_device = 4 * (found.input_bytes + found.output_bytes) + 2 * _LIVE * found.largest_bytes
+    on_host = _host_bytes(found, device)
+    try:
+        memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
+        memory.refuse_if_over(on_device, device.free_bytes(), "device memory", _SMALLER)
+    except MemoryError as error:
+        raise BadReference(f"the problem is too large, and was {error}") from None
+
+
+def _host_bytes(found: Footprint, device: Device) -> int:
+    """Copies and probes of the operands, and on a CPU the reference's own float64 results."""
+    reference = 2 * _LIVE * found.largest_bytes + found.column_bytes
+    operands = 8 * found.input_bytes + 12 * found.output_bytes
+    return operands + (0 if device.info.type == "cuda" else reference)
+
+
+def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] | str:
+    """The last fields of a Sized, or why there is none. Either is worth remembering."""
+    settings = {name: ast.literal_eval(text) for name, text in problem.settings.items()}
+    if problem.fitted:  # JSON has made lists of its tuples
+        given = _values(source, settings)
+        kept = (name for name in problem.fitted if name in given and name not in settings)
+        settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
+    found = footprint_of(partial(_load, source, settings))
+    if problem.fit_bytes and found.size_bytes > problem.fit_bytes:
+        settings |= _fitted(source, settings, problem.fit_bytes, found.failure)
+        found = footprint_of(partial(_load, source, settings))
+        if found.size_bytes > problem.fit_bytes:
+            return (
+                f"halving the problem's top-level sizes brings it only to {size(found.size_bytes)}."
+                " Raise --fit, or choose its sizes with --set"
+            )
+    if found.failure:  # it may only need real values
+        refuse_if_too_large(found, device)
+        found = footprint_of(partial(_load, source, settings), on_meta=False)
+    if found.failure:
+        with_settings = f" with {problem.settings}" if problem.settings else ""
+        return f"the problem is at fault: it raised {found.failure}{with_settings}"
+    before, after = (_values(source, own) if settings else {} for own in ({}, settings))
+    changed = [name for name in before if name in after and before[name] != after[name]]
+    return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, found
+
+
+def _fitted(source: Source, settings: Changes, limit_bytes: int, failure: str) -> Changes:
+    """`failure` is what the meta device says of the problem at its own size."""
+    measured: dict[str, int | None] = {}
+
+    def bytes_at(changes: Changes) -> int | None:
+        if repr(changes) not in measured:
+            trial = footprint_of(partial(_load, source, settings | changes))
+            measured[repr(changes)] = trial.size_bytes if trial.failure in ("", failure) else None
+        return measured[repr(changes)]
+
+    def coupling(*sizes: Changes) -> Coupling:
+        return coupling_between(*(partial(_load, source, settings | changes) for changes in sizes))
+
+    values = _values(source, settings)
+    free = [name for name in source.plain_names() if name in values and name not in settings]
+    return fitted({name: values[name] for name in free}, limit_bytes, bytes_at, coupling)
+
+
+def _values(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The plain values that the file's names end up with."""
+    values = {}
+    with contextlib.suppress(Exception), watched(Footprint()):  # its footprint says what failed
+        module = _load(source, settings)
+        for name in source.names():
+            with contextlib.suppress(SyntaxError, ValueError, KeyError):
+                values[name] = ast.literal_eval(repr(vars(module)[name]))
+    return values
+
+
+def _load(source: Source, settings: Mapping[str, Any]) -> ModuleType:
+    with _importing_from(source.path.parent):
+        return source.run("versus_problem", settings)
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Only meanwhile, or a problem and a solution of one name would pass for one file."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))

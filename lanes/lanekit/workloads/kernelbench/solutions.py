@@ -1,0 +1,127 @@
+"""KernelBench solutions as contenders, and which problem each one solves."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lanekit.host.console import say
+from lanekit.model.errors import UsageError
+from lanekit.model.plan import Contender
+from lanekit.model.problems import Problem
+from lanekit.model.text import in_natural_order
+from lanekit.workloads.kernelbench.folders import files_under, is_python, names_of, unused
+from lanekit.workloads.kernelbench.selection import SOLUTION, searchable
+
+_GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py", re.I)
+_OURS = re.compile(rb"accy\.versus|(import|from) lanekit")
+_TAKES_ARGUMENTS = re.compile(rb"\bargv\b|argparse")
+_MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
+
+
+def is_solution(path: Path) -> bool:
+    """A folder of them counts too."""
+    if path.is_dir():
+        return bool(_files_in(path))
+    text = searchable(path)
+    is_model = _MODEL in text and not _TAKES_ARGUMENTS.search(text)
+    return not _OURS.search(text) and bool(SOLUTION.search(text) or is_model)
+
+
+def as_solution(contender: Contender, path: Path, word: str, arguments: list[str]) -> Contender:
+    label = contender.label or os.path.normpath(word)
+    return replace(
+        contender,
+        script="torchlane.py",
+        command=None,
+        arguments=arguments,
+        solution=str(path),
+        label=label,
+    )
+
+
+def prints_rows(contender: Contender) -> bool:
+    """Whether it is surely a foreign producer. Any other script may be meant as a solution."""
+    script = _script_of(contender)
+    text = searchable(script) if script else b""
+    is_producer = _OURS.search(text) or (_TAKES_ARGUMENTS.search(text) and _MODEL not in text)
+    return bool(contender.command and (is_producer or not script))
+
+
+def _script_of(contender: Contender) -> Path | None:
+    words = contender.command or []
+    is_script = len(words) > 2 and is_python(Path(words[1])) and os.path.isfile(words[1])
+    return Path(words[1]) if is_script else None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    near = [*folder.glob("*"), *folder.glob("*/*")]
+    return sorted(filter(is_python, near), key=in_natural_order)
+
+
+def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contender:
+    if problems and (script := _script_of(contender)) and not prints_rows(contender):
+        if _MODEL not in searchable(script):
+            raise UsageError(f"{contender.written} is no solution: it defines no class ModelNew")
+        arguments = (contender.command or [])[2:-1]
+        contender = as_solution(contender, script, os.path.relpath(script), arguments)
+    if not contender.solution:
+        return contender
+    if not problems:
+        raise UsageError(
+            f"{contender.written} holds KernelBench solutions; name their problems with -w"
+            if Path(contender.solution).is_dir()
+            else f"{contender.written} is a KernelBench solution; name its problem with -w FILE.py"
+        )
+    path = Path(contender.solution)
+    files = _files_in(path) if path.is_dir() else [path]
+    found = {own.name: _for(Path(own.path), files, path) for own in problems}
+    if not any(found.values()):
+        if path.is_dir():
+            raise UsageError(
+                f"no file in {path} matches a problem. Give each its problem's file name, or one "
+                "such as level_1_problem_23_sample_0_kernel.py"
+            )
+        found = {name: [path] for name in found}
+    if path.is_dir():
+        _name_the_unused(contender.written, path, [file for own in found.values() for file in own])
+    if several := [own for own in found.values() if len(own) > 1]:
+        say(
+            f"{contender.written}: {len(several)} of the problems have several solutions, and the "
+            f"first of each is taken, such as {several[0][0].name}"
+        )
+    return replace(contender, solutions={name: str(own[0]) for name, own in found.items() if own})
+
+
+def _name_the_unused(written: str, folder: Path, used: list[Path]) -> None:
+    """Those with KernelBench's names come last, as they are likely for problems not asked for."""
+    left = unused(files_under(folder), used)
+    left.sort(key=lambda file: bool(_GENERATED.fullmatch(file.name)))
+    if left:
+        say(
+            f"{written}: left out, for matching no problem of this run: {names_of(left, folder)}. "
+            "A solution is a .py file with its problem's name"
+        )
+
+
+def _for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
+    """Those of its name, or else those that KernelBench has named for it."""
+    near = [
+        own for own in files if top in (own, own.parent) or own.parent.name == problem.parent.name
+    ]
+    if named := [own for own in near if own.name.lower() == problem.name.lower()]:
+        return [own for own in named if own.name == problem.name] or named
+    number = re.match("[0-9]+(?=_)", problem.name)
+    level = re.fullmatch("level_?([0-9]+)", problem.parent.name)
+    generated = [
+        (own, int(found[1]))
+        for own in near
+        if (found := _GENERATED.fullmatch(own.name)) and number and int(found[2]) == int(number[0])
+    ]
+    if not level and len({own for _, own in generated}) > 1:
+        raise UsageError(
+            f"{top} has solutions for problem {problem.name} of several levels; "
+            "keep the problems in a folder such as level1"
+        )
+    return [own for own, own_level in generated if not level or own_level == int(level[1])]

@@ -1,0 +1,101 @@
+"""Giving a solution its problem's weights."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from lanekit.devices.arrays import is_tensor
+from lanekit.devices.torch.modules import weights_of
+from lanekit.devices.torch.tensors import torch
+from lanekit.model.trees import leaves
+
+SEED = 42  # KernelBench's, on which some solutions rely for their weights
+
+Pairs = list[tuple[Any, Any]]  # a solution's weight, and the problem's
+
+
+def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
+    """In KernelBench's order, so that the same seed gives the same weights."""
+    torch.manual_seed(SEED)
+    arguments = problem.get_init_inputs()
+    torch.manual_seed(SEED)
+    model = model_class(*arguments)
+    model.to(place)  # a solution's own `to` or `train` may return nothing
+    model.eval()
+    return model
+
+
+def with_weights_of(
+    reference: Any, build: Callable[[], Any], arguments: Sequence[Any]
+) -> tuple[Any, str]:
+    """A solution, and how its weights were copied, unless the seed has made them the same.
+
+    A constructor may have repacked its weights, and a copy would undo that. So where there is a
+    choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
+    """
+    seeded = build()
+    ways = [
+        name
+        for name, way in _WAYS.items()
+        if any(not torch.equal(ours, theirs.to(ours)) for ours, theirs in way(seeded, reference))
+    ]
+    if not ways:
+        return seeded, ""
+    del seeded
+
+    def given_weights(name: str) -> Any:
+        solution = build()
+        copy_weights(name, solution, reference, {})
+        return solution
+
+    expected = _result(reference, arguments)
+    best = min(
+        [*ways, "by seed"], key=lambda name: _distance(given_weights(name), arguments, expected)
+    )
+    return given_weights(best), best
+
+
+def _by_name(solution: Any, reference: Any) -> Pairs:
+    theirs = weights_of(reference)
+    pairs = ((own, theirs[name]) for name, own in weights_of(solution).items() if name in theirs)
+    return [(ours, theirs) for ours, theirs in pairs if ours.shape == theirs.shape]
+
+
+def _in_order(solution: Any, reference: Any) -> Pairs:
+    """By name where that is possible, and then each takes the next one left of its shape."""
+    pairs = _by_name(solution, reference)
+    taken = {id(own) for pair in pairs for own in pair}
+    left = [own for own in weights_of(reference).values() if id(own) not in taken]
+    more = []
+    for ours in (own for own in weights_of(solution).values() if id(own) not in taken):
+        shapes = [own.shape for own in left]
+        if ours.shape in shapes:
+            more.append((ours, left.pop(shapes.index(ours.shape))))
+    return pairs + more if more else []
+
+
+_WAYS = {"by name": _by_name, "in order": _in_order}
+
+
+def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
+    """As `with_weights_of` did, but these values, which go by the reference's names."""
+    names = {id(tensor): name for name, tensor in weights_of(reference).items()}
+    for ours, theirs in _WAYS[how](solution, reference) if how in _WAYS else ():
+        ours.detach().copy_(values.get(names[id(theirs)], theirs))
+
+
+def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
+    with torch.no_grad():
+        result = model(*copy.deepcopy(arguments))
+    return [own.cpu().double() for own in leaves(result, "").values() if is_tensor(own)]
+
+
+def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:
+    try:
+        pairs = zip(_result(solution, arguments), expected, strict=True)
+        total = sum(float((ours - theirs).nan_to_num(math.inf).norm()) for ours, theirs in pairs)
+    except Exception:  # the checks will report it
+        return math.inf
+    return total

@@ -1,0 +1,1 @@
+"""Kinds that a user defines with `kind`, from a plain reference."""

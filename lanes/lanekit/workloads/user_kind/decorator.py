@@ -1,0 +1,175 @@
+"""`kind`: a user's own operation, defined by a plain reference."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lanekit.kinds.catalogue import KINDS
+from lanekit.kinds.kind import Kind, Operand
+from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
+from lanekit.kinds.specs import evaluate
+from lanekit.model.dtypes import STORAGE, WORKLOAD_DTYPES, is_float
+from lanekit.workloads.user_kind.definition import Definition, Input, Output, called
+
+if TYPE_CHECKING:
+    from lanekit.workloads.user_kind.workload import OwnKind
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kind(
+    *,
+    size: str,
+    inputs: Mapping[str, str | Input],
+    outputs: Mapping[str, str | Output] | None = None,
+    flops: str | Callable[..., int] = "0",
+    name: str | None = None,
+    dtypes: Sequence[str] = WORKLOAD_DTYPES,
+    inplace: Sequence[str] = (),
+    probes: Callable[..., Iterable[Mapping[str, Any]]] | None = None,
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    library: str | None = None,
+) -> Callable[[Function], Function]:
+    """Define the workloads NAME_DTYPE_SIZE, with the decorated function as their reference.
+
+    docs/own-operations.md describes each keyword.
+    """
+    sizes = _size_names(size)
+    declared = {key: Input(own) if isinstance(own, str) else own for key, own in inputs.items()}
+    results = {
+        k: Output(own) if isinstance(own, str) else own for k, own in (outputs or {}).items()
+    }
+    inplace, dtypes = (_words(own) for own in (inplace, dtypes))
+    _check_tensors(declared, results, inplace)
+    if not dtypes or not set(dtypes) <= set(WORKLOAD_DTYPES):
+        raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
+    if not (rtol >= 0 and atol >= 0 and rtol < 0.5 and atol < float("inf")):
+        raise ValueError("rtol is from 0 to under 0.5, and atol is finite and not negative")
+    if library not in (None, "numpy", "torch", "jax"):
+        raise ValueError(f'library is "numpy", "torch" or "jax", not {library!r}')
+    if isinstance(flops, str):
+        _check_expression(flops, sizes)
+
+    def count_flops(*dims: int) -> int:
+        named = dict(zip(sizes, dims))
+        return int(evaluate(flops, named) if isinstance(flops, str) else called(flops, named))
+
+    def define(reference: Function) -> Function:
+        title = _kind_name(name or getattr(reference, "__name__", ""))
+        _check_parameters(reference, list(declared), sizes)
+        definition = Definition(
+            reference=reference,
+            sizes=sizes,
+            inputs=declared,
+            inplace=inplace,
+            probes=probes,
+            rtol=rtol,
+            atol=atol,
+            library=library,
+        )
+        # Those that are updated in place come last, as a binding has them.
+        ordered = dict(sorted(results.items(), key=lambda item: item[0] in inplace))
+        home = SHIPPED if getattr(reference, "__module__", None) == SHIPPED_MODULE else DEFINED
+        home[title] = Kind(
+            name=title,
+            summary=(inspect.getdoc(reference) or "").partition("\n")[0],
+            dims=sizes,
+            inputs=_operands(declared, sizes),
+            outputs=_operands(ordered, sizes),
+            find_outputs=None if results else lambda spec: _at_work(definition).outputs(spec),
+            flops=count_flops,
+            checks=lambda *bound: _at_work(definition).verifier(*bound),
+            dtypes=dtypes,
+            inplace=inplace,
+            compute_bound=None,
+            copies=(7, 12),
+            source=lambda: _at_work(definition).source(),
+        )
+        return reference
+
+    return define
+
+
+def _at_work(definition: Definition) -> OwnKind:
+    """Imported late, because a lane's driver only parses names."""
+    from lanekit.workloads.user_kind.workload import OwnKind
+
+    return OwnKind(definition)
+
+
+def _words(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _size_names(size: str) -> tuple[str, ...]:
+    names = tuple(size.split("x"))
+    plain = all(name.isidentifier() and not keyword.iskeyword(name) for name in names)
+    if not plain or len(set(names)) < len(names):
+        raise ValueError(f'size is different names with x between them, as "TxD", not {size!r}')
+    return names
+
+
+def _kind_name(name: str) -> str:
+    if not (name.isidentifier() and name.isascii()):
+        raise ValueError(f"a kind's name has letters, digits and _, unlike {name!r}; pass name=")
+    if any(name == built_in.name for built_in in KINDS):
+        raise ValueError(f"{name} is a built-in kind; choose another name")
+    return name
+
+
+def _check_tensors(
+    inputs: Mapping[str, Input], outputs: Mapping[str, Output], inplace: Sequence[str]
+) -> None:
+    tensors: list[tuple[str, object]] = [*inputs.items(), *outputs.items()]
+    for name, own in tensors:
+        if not isinstance(own, Input | Output):
+            raise ValueError(f'{name} is a shape such as "T,D", an Input or an Output, not {own!r}')
+        if not name.isidentifier() or own.dtype not in (None, *STORAGE):
+            raise ValueError(f"{name!r} needs a plain name, and a dtype among {', '.join(STORAGE)}")
+        if isinstance(own, Input) and not (own.values or is_float(own.dtype or "f32")):
+            raise ValueError(f"{name} holds {own.dtype}, so it needs `values` to make them")
+    if not inputs or "out" in inputs:
+        raise ValueError('a kind needs inputs, and none may be called "out"')
+    if unknown := set(inplace) - set(inputs):
+        raise ValueError(f"inplace names {unknown.pop()!r}; the inputs are {', '.join(inputs)}")
+    if both := (set(inputs) & set(outputs)) - set(inplace):
+        raise ValueError(f"{both.pop()!r} is an input and an output; rename one, or use `inplace`")
+
+
+def _check_parameters(
+    reference: Callable[..., Any], inputs: list[str], sizes: Sequence[str]
+) -> None:
+    signature = inspect.signature(reference)
+    names = list(signature.parameters)
+    try:
+        signature.bind(*inputs, **{name: 1 for name in names[len(inputs) :] if name in sizes})
+    except TypeError as error:
+        raise ValueError(f"the reference must take {', '.join(inputs)}: {error}") from None
+    if any(ours != theirs and theirs in inputs for ours, theirs in zip(inputs, names)):
+        raise ValueError(f"the reference must take its inputs in their order: {', '.join(inputs)}")
+
+
+def _operands(tensors: Mapping[str, Input | Output], sizes: Sequence[str]) -> dict[str, Operand]:
+    found = {}
+    for name, own in tensors.items():
+        extents = tuple(filter(None, "".join(own.shape.split()).split(",")))
+        for extent in extents:
+            _check_expression(extent, sizes)
+        found[name] = Operand(extents, own.dtype)
+    return found
+
+
+def _check_expression(text: str, sizes: Sequence[str]) -> None:
+    try:
+        names = compile(text, "<size>", "eval").co_names
+    except SyntaxError:
+        names = (text,)
+    if unknown := [name for name in names if name not in sizes]:
+        raise ValueError(
+            f"{unknown[0]!r} is not in the size {'x'.join(sizes)}; "
+            f'write a shape with commas, as in "{sizes[0]},2*{sizes[-1]}"'
+        )

@@ -1,0 +1,251 @@
+"""Functions measured in rounds of paired turns, in this process."""
+
+import contextlib
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from collate.analysis.report import Report
+from collate.analysis.results import Results
+from collate.read.sources import read_rows
+from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
+from lanekit.devices.base import Device
+from lanekit.devices.introspection import code_of, definition_of, imported_inside, packages_of
+from lanekit.host.clock import Clock
+from lanekit.host.lock import machine_held
+from lanekit.host.source import versions_of
+from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
+from lanekit.model.flags import remedy_for
+from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal, OpenEnded, Stop
+from lanekit.model.outcome import Outcome
+from lanekit.model.row_builder import RowBuilder
+from lanekit.model.rows import Pairing, Row, to_line
+from lanekit.model.turn import FORWARD, METRICS
+from lanekit.runner.match import Match
+from lanekit.worker.meta import describe
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.naming import workload_of
+from lanekit.workloads.function.options import CheckOptions
+from lanekit.workloads.function.sharing import SharedArguments
+from versus.functions.check import check_cases, tasks_for
+from versus.functions.session import device_for, in_session
+from versus.functions.worker import CallWorker
+
+# No process has to be woken between turns, so they can be short, and so share more of their noise.
+_TURN_NS = 1_000_000
+_ROUND_BUDGET_S = 0.08  # for each contender
+_WARM_UP_BUDGET_S = 0.64  # of which warming up takes half, and more if times still fall
+_FEWEST_ROUNDS = 3
+_BETWEEN_LOOKS = 1.1  # times the rounds; a look reads all of them
+_WROTE = "during timing, the kernel wrote to or beside its input {!r}; write to another buffer"
+_SOMEONE_WROTE = (
+    "during timing, a contender wrote to or beside {!r}, which they all share; "
+    "compare them one at a time to find which"
+)
+
+Functions = Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entries:
+    """What `compare` was given."""
+
+    contenders: Functions
+    reference: Callable[..., Any]
+    args: Sequence[Any]
+    cases: Sequence[Sequence[Any]]
+    terms: CheckOptions
+    name: str | None
+    flops: int
+
+
+class Benchmark:
+    """The first contender is the baseline. It can be measured again, which adds rounds."""
+
+    def __init__(self, entries: Entries, clock: Clock) -> None:
+        self._entries, self._clock, self._run = entries, clock, os.urandom(6).hex()
+        self.names = list(entries.contenders)
+        self.lost: dict[str, NotMeasured] = {}
+        self._rounds: dict[str, list[Outcome]] = {name: [] for name in self.names}
+        self._meta: Row = {}
+        self._spent_s, self._is_met = 0.0, False
+        self.calls_checked: Counter[str] = Counter()
+
+    @property
+    def rounds(self) -> int:
+        return max(map(len, self._rounds.values()))
+
+    def results(self) -> Results:
+        return Results(read_rows(b"".join(map(to_line, self._rows()))))
+
+    def measure(self, goal: Goal, is_met: Callable[[Report], bool]) -> None:
+        """Verify, add rounds until `goal` is met or its time is up, and verify again.
+
+        The rows record the goal, so that their intervals allow for having stopped on it.
+        """
+        entries, self._goal = self._entries, goal
+        living = {n: own for n, own in entries.contenders.items() if n not in self.lost}
+
+        @machine_held(f"versus.compare in process {os.getpid()}")
+        def play() -> None:
+            task = Example(entries.reference, entries.args, entries.terms)
+            # These come last, for other shapes could make a compiled function generic and slow.
+            cases = tasks_for(
+                entries.reference, () if self.rounds else entries.cases, entries.terms
+            )
+            self._time_again_without_writers(living, task, is_met)
+            for name in (name for name in living if name not in self.lost):
+                try:
+                    check_cases(living[name], cases)
+                except BadReference:
+                    raise
+                except Exception as error:
+                    self.lost[name] = not_measured(error)
+
+        used = [*living.values(), entries.reference, entries.args, entries.cases]
+        in_session(used, entries.terms, play)
+
+    def to_jsonl(self) -> bytes:
+        """The rows, and for each contender the meta row that says why sampling ended."""
+        round_s = self._spent_s / max(self.rounds, 1)
+        stop = Stop(reason="goal" if self._is_met else "time", start_s=0, workload_s=round_s)
+        ends = (self._stream(name, max(self.rounds, 1), stop) for name in self.names)
+        return b"".join(map(to_line, [*self._rows(), *(end.meta_row([]) for end in ends)]))
+
+    def _rows(self) -> list[Row]:
+        """A stream for each contender and round. One that was lost has no time from any round."""
+        rows = []
+        for name in self.names:
+            outcomes = [Outcome(lost=self.lost[name])] if name in self.lost else self._rounds[name]
+            for number, outcome in enumerate(outcomes):
+                builder = self._stream(name, number)
+                rows.append(builder.meta_row([self._spec.name], [self._spec]))
+                if outcome.lost:
+                    rows.append(builder.unmeasured_row(self._spec.name, outcome.lost))
+                else:
+                    rows += builder.measured_rows(self._spec, outcome, f"{self._run}-{number}")
+        for flag in (flag for row in rows for flag in row.get("flags", ())):
+            flag["remedy"] = remedy_for(flag["name"], paired=True, one_process=True)
+        return rows
+
+    def _stream(self, name: str, number: int, stop: Stop | None = None) -> RowBuilder:
+        spent_s = self._spent_s * number / max(self.rounds, 1)  # rounds are about equally long
+        pairing = Pairing(
+            run=self._run,
+            round=number,
+            rounds=0,
+            slot=self.names.index(name),
+            box=None,
+            contender=name,
+            mode="turns",
+            reason=None,
+            open_ended=OpenEnded(self._goal, spent_s, stop),
+        )
+        meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
+        return RowBuilder(meta, pairing)
+
+    def _time_again_without_writers(
+        self, living: Functions, task: Example, is_met: Callable[[Report], bool]
+    ) -> None:
+        """Samples that were taken on changed arguments count for nobody."""
+        before, shared = self.rounds, SharedArguments(task)
+        with contextlib.ExitStack() as stack:
+            workers = self._workers(living, task, shared)
+            for worker in workers:
+                stack.callback(worker.close)
+            try:
+                self._play(list(living), Match(workers, paired=True), is_met)
+            except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
+                self._drop_rounds(before)
+                raise
+            if not (shared.inspect() or shared.spoiled):
+                return
+            self._drop_rounds(before)
+            writes = {name: worker.find_write() for name, worker in zip(living, workers)}
+        for name, written in writes.items():
+            if written:
+                self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
+            elif not any(writes.values()):
+                unknown = NotMeasured(Status.ERROR, _SOMEONE_WROTE.format(shared.spoiled))
+                self.lost.setdefault(name, unknown)
+            elif name in self.lost and self.lost[name].status == Status.ERROR:
+                del self.lost[name]  # the changed argument may be what made it raise
+        if rest := {name: own for name, own in living.items() if name not in self.lost}:
+            self._time_again_without_writers(rest, task, is_met)
+
+    def _drop_rounds(self, first: int) -> None:
+        for outcomes in self._rounds.values():
+            del outcomes[first:]
+
+    def _workers(
+        self, living: Functions, task: Example, shared: SharedArguments
+    ) -> list[CallWorker]:
+        device = device_for(task)
+        lane = _lane_on(device)
+        if not self._meta:
+            self._meta = describe(lane, Path("versus.compare"), device, kept=False)
+            self._meta["one_process"] = True
+            self._spec = workload_of(task, self._entries.name, self._entries.flops)
+            self._sources = {name: _source_of(own, self._meta) for name, own in living.items()}
+        return [
+            CallWorker(function, task, shared, lane, device, self._meta, self._clock)
+            for function in living.values()
+        ]
+
+    def _play(self, names: list[str], match: Match, is_met: Callable[[Report], bool]) -> None:
+        before, spent_before_s = self.rounds, self._spent_s
+        metrics = (*METRICS, FORWARD) if self._entries.terms.backward else METRICS
+        match.prepare([self._spec] * len(names), self._entries.terms.seed)
+        began_ns, self._is_met = self._clock.now_ns(), False
+        next_look: float = FEWEST_FOR_PRECISION if self._goal.precision else FEWEST_FOR_A_GATE
+        while not self._is_met and len(self.lost) < len(self.names):
+            self._record(names, match.take_samples(_ROUND_BUDGET_S, metrics))
+            spent_s = (self._clock.now_ns() - began_ns) / 1e9
+            self._spent_s = spent_before_s + spent_s
+            if self.rounds >= next_look:
+                self._is_met = is_met(self.results().report())
+                next_look = _BETWEEN_LOOKS * self.rounds
+            if self.rounds >= _FEWEST_ROUNDS and spent_s > (self._goal.time_limit_s or 0):
+                break
+        for name, outcome in zip(names, match.finish()):
+            for own in self._rounds[name][before:]:
+                own.fields = outcome.fields
+            self.calls_checked[name] += outcome.fields.get("calls_checked", 0)
+            if outcome.lost:
+                self._lose(name, outcome.lost)
+
+    def _record(self, names: list[str], outcomes: list[Outcome]) -> None:
+        for name, outcome in zip(names, outcomes):
+            if outcome.lost:
+                self._lose(name, outcome.lost)
+            else:
+                # Until the checks after timing, it has the math tier of the rounds that it joins.
+                rounds = self._rounds[name]
+                rounds.append(Outcome(outcome.measured, rounds[-1].fields if rounds else {}))
+
+    def _lose(self, name: str, lost: NotMeasured) -> None:
+        if lost.fields.get("at_fault") == "reference":
+            raise BadReference(lost.note)
+        self.lost[name] = lost
+
+
+def _lane_on(device: Device) -> ConfiguredLane:
+    lane = LaneDefinition("versus.compare", type(device)).configure([])
+    lane.settings = replace(lane.settings, budget_s=_WARM_UP_BUDGET_S, turn_ns=_TURN_NS)
+    return lane
+
+
+def _source_of(function: Callable[..., Any], meta: Row) -> Row:
+    """Two edits of a function are two builds."""
+    texts = definition_of(function), code_of(function)
+    digest, code = (hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+    return {
+        "source": {"script": "versus.compare", "sha256": digest, "code": code},
+        "packages": versions_of(
+            packages_of(function) | imported_inside(function), known=meta["versions"]
+        ),
+    }
