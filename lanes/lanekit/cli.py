@@ -17,7 +17,9 @@ from lanekit.model.errors import EXIT_UNAVAILABLE, EXIT_USAGE, Unavailable, Usag
 from lanekit.model.problems import Problem
 from lanekit.model.settings import Settings
 from lanekit.model.text import counted
-from lanekit.workloads.kernelbench.selection import named_by
+from lanekit.model.worker_messages import Assign
+from lanekit.workloads.base import Selection
+from lanekit.workloads.registry import with_files
 
 
 def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) -> int:
@@ -55,10 +57,11 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
         from lanekit.runner.alone import run_alone
         from lanekit.worker.files import begin_files
 
-        inputs = [file for path in (script, *problems) for file in files_of_script(path)]
+        files = [Path(problem.path) for problem in problems]
+        inputs = [file for path in (script, *files) for file in files_of_script(path)]
         inputs += files_among(sys.argv[1:] if argv is None else argv)
         begin_files(settings, names, inputs)
-        return run_alone(names, settings)
+        return run_alone(names, Assign(problems), settings)
     except (UsageError, Unavailable) as error:
         say(f"{definition.system}: {error}")
         return EXIT_USAGE if isinstance(error, UsageError) else EXIT_UNAVAILABLE
@@ -66,12 +69,12 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
 
 def _workloads(
     definition: LaneDefinition, settings: Settings, unless_named: Sequence[str]
-) -> tuple[list[str], list[str], list[Path]]:
-    """Those that are named, with problems last; those that the lane covers; the problems' files."""
-    patterns, problems = settings.workloads or unless_named, dict[str, Problem]()
+) -> tuple[list[str], list[str], list[Problem]]:
+    """Those that are named, with problems last; those that the lane covers; the problems."""
+    chosen = Selection(settings.workloads or unless_named, sizes=settings.sizes, fit=settings.fit)
     if definition.takes_problems:
-        patterns, problems = named_by(patterns, settings.sizes, settings.fit)
-    specs = select([name for name in patterns if name not in problems], definition.kinds)
+        chosen = with_files(chosen)
+    in_files = [problem.name for problem in chosen.problems]
+    specs = select([name for name in chosen.names if name not in in_files], definition.kinds)
     covered = [spec.name for spec in specs if definition.covers(spec)]
-    files = [Path(problem.path) for problem in problems.values()]
-    return [*(spec.name for spec in specs), *problems], [*covered, *problems], files
+    return [*(spec.name for spec in specs), *in_files], [*covered, *in_files], list(chosen.problems)

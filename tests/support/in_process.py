@@ -6,28 +6,20 @@ from lanekit import Lane
 from lanekit.authoring.lane import definition_of
 from lanekit.authoring.phases import Phases
 from lanekit.host.clock import Clock
-from lanekit.kinds.catalogue import KINDS
-from lanekit.kinds.registry import Registry
-from lanekit.kinds.specs import Workload
 from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.worker.local import LocalWorker
-from lanekit.worker.measurement import Measurement, set_up
+from lanekit.worker.measurement import Measurement
+from lanekit.workloads.base import Context
+from lanekit.workloads.registry import sources
 
 NO_WAITING = Clock(sleep=lambda seconds: None)
 
 
-def workload(name):
-    kinds = Registry(KINDS)
-    spec = kinds.resolve(name)
-    return Workload(kinds[spec.kind], spec)
-
-
 def measurement_of(lane, name, argv=(), clock=NO_WAITING):
     configured = definition_of(lane).configure(argv)
-    spec = configured.definition.kinds.resolve(name)
-    phases = Phases()
-    binding, verifier = set_up(configured, configured.open_device(), spec, phases, clock)
-    return Measurement(binding, verifier, configured.settings, phases, clock)
+    context = Context(configured, configured.open_device(), Phases())
+    source = next(source for make in sources() if (source := make(context)).claims(name))
+    return Measurement(source.set_up(source.resolve(name)), configured.settings, clock)
 
 
 def verify_lane(lane, name, seed=0, calls=0, argv=()):
@@ -49,6 +41,5 @@ def verify(name, function, seed=0, calls=0, **settings):
 
 def local_worker(lane, argv=()):
     configured = definition_of(lane).configure(argv)
-    return LocalWorker(
-        configured, configured.open_device(), {"system": lane.system}, Phases(), NO_WAITING
-    )
+    context = Context(configured, configured.open_device(), Phases())
+    return LocalWorker(context, {"system": lane.system}, NO_WAITING)

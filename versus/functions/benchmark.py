@@ -1,7 +1,6 @@
 """Functions measured in rounds of paired turns, in this process."""
 
 import contextlib
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -13,11 +12,13 @@ from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
+from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.introspection import code_of, definition_of, imported_inside, packages_of
 from lanekit.host.clock import Clock
 from lanekit.host.lock import machine_held
 from lanekit.host.source import versions_of
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
 from lanekit.model.flags import remedy_for
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal, OpenEnded, Stop
@@ -26,14 +27,17 @@ from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row, to_line
 from lanekit.model.turn import FORWARD, METRICS
 from lanekit.runner.match import Match
+from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
+from lanekit.workloads.base import Context
+from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.naming import workload_of
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.sharing import SharedArguments
-from versus.functions.check import check_cases, tasks_for
-from versus.functions.session import device_for, in_session
-from versus.functions.worker import CallWorker
+from lanekit.workloads.function.workload import FunctionSource, FunctionWorkload
+from versus.functions.check import check_cases, examples_for
+from versus.functions.session import in_session
 
 # No process has to be woken between turns, so they can be short, and so share more of their noise.
 _TURN_NS = 1_000_000
@@ -51,14 +55,14 @@ Functions = Mapping[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entries:
+class Arguments:
     """What `compare` was given."""
 
     contenders: Functions
     reference: Callable[..., Any]
     args: Sequence[Any]
     cases: Sequence[Sequence[Any]]
-    terms: CheckOptions
+    options: CheckOptions
     name: str | None
     flops: int
 
@@ -66,9 +70,9 @@ class Entries:
 class Benchmark:
     """The first contender is the baseline. It can be measured again, which adds rounds."""
 
-    def __init__(self, entries: Entries, clock: Clock) -> None:
-        self._entries, self._clock, self._run = entries, clock, os.urandom(6).hex()
-        self.names = list(entries.contenders)
+    def __init__(self, given: Arguments, clock: Clock) -> None:
+        self._given, self._clock, self._run = given, clock, os.urandom(6).hex()
+        self.names = list(given.contenders)
         self.lost: dict[str, NotMeasured] = {}
         self._rounds: dict[str, list[Outcome]] = {name: [] for name in self.names}
         self._meta: Row = {}
@@ -87,17 +91,15 @@ class Benchmark:
 
         The rows record the goal, so that their intervals allow for having stopped on it.
         """
-        entries, self._goal = self._entries, goal
-        living = {n: own for n, own in entries.contenders.items() if n not in self.lost}
+        given, self._goal = self._given, goal
+        living = {n: own for n, own in given.contenders.items() if n not in self.lost}
 
         @machine_held(f"versus.compare in process {os.getpid()}")
         def play() -> None:
-            task = Example(entries.reference, entries.args, entries.terms)
+            example = Example(given.reference, given.args, given.options)
             # These come last, for other shapes could make a compiled function generic and slow.
-            cases = tasks_for(
-                entries.reference, () if self.rounds else entries.cases, entries.terms
-            )
-            self._time_again_without_writers(living, task, is_met)
+            cases = examples_for(given.reference, () if self.rounds else given.cases, given.options)
+            self._time_again_without_writers(living, example, is_met)
             for name in (name for name in living if name not in self.lost):
                 try:
                     check_cases(living[name], cases)
@@ -106,8 +108,8 @@ class Benchmark:
                 except Exception as error:
                     self.lost[name] = not_measured(error)
 
-        used = [*living.values(), entries.reference, entries.args, entries.cases]
-        in_session(used, entries.terms, play)
+        used = [*living.values(), given.reference, given.args, given.cases]
+        in_session(used, given.options, play)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""
@@ -149,12 +151,14 @@ class Benchmark:
         return RowBuilder(meta, pairing)
 
     def _time_again_without_writers(
-        self, living: Functions, task: Example, is_met: Callable[[Report], bool]
+        self, living: Functions, example: Example, is_met: Callable[[Report], bool]
     ) -> None:
         """Samples that were taken on changed arguments count for nobody."""
-        before, shared = self.rounds, SharedArguments(task)
+        before, shared = self.rounds, SharedArguments(example)
         with contextlib.ExitStack() as stack:
-            workers = self._workers(living, task, shared)
+            device = example.callers_device()
+            calls = [FunctionCall(example, f, device, Phases(), shared) for f in living.values()]
+            workers = list(map(self._worker_for, calls))
             for worker in workers:
                 stack.callback(worker.close)
             try:
@@ -165,7 +169,7 @@ class Benchmark:
             if not (shared.inspect() or shared.spoiled):
                 return
             self._drop_rounds(before)
-            writes = {name: worker.find_write() for name, worker in zip(living, workers)}
+            writes = {name: call.find_write(self._clock) for name, call in zip(living, calls)}
         for name, written in writes.items():
             if written:
                 self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
@@ -175,31 +179,27 @@ class Benchmark:
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
         if rest := {name: own for name, own in living.items() if name not in self.lost}:
-            self._time_again_without_writers(rest, task, is_met)
+            self._time_again_without_writers(rest, example, is_met)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
             del outcomes[first:]
 
-    def _workers(
-        self, living: Functions, task: Example, shared: SharedArguments
-    ) -> list[CallWorker]:
-        device = device_for(task)
-        lane = _lane_on(device)
+    def _worker_for(self, call: FunctionCall) -> LocalWorker:
+        lane = _lane_on(call.device)
         if not self._meta:
-            self._meta = describe(lane, Path("versus.compare"), device, kept=False)
+            self._meta = describe(lane, Path("versus.compare"), call.device, kept=False)
             self._meta["one_process"] = True
-            self._spec = workload_of(task, self._entries.name, self._entries.flops)
-            self._sources = {name: _source_of(own, self._meta) for name, own in living.items()}
-        return [
-            CallWorker(function, task, shared, lane, device, self._meta, self._clock)
-            for function in living.values()
-        ]
+            self._spec = workload_of(call.example, self._given.name, self._given.flops)
+            contenders = self._given.contenders.items()
+            self._sources = {name: _source_of(f, self._meta) for name, f in contenders}
+        source = FunctionSource(FunctionWorkload(call))
+        return LocalWorker(Context(lane, call.device, call.phases), self._meta, self._clock, source)
 
     def _play(self, names: list[str], match: Match, is_met: Callable[[Report], bool]) -> None:
         before, spent_before_s = self.rounds, self._spent_s
-        metrics = (*METRICS, FORWARD) if self._entries.terms.backward else METRICS
-        match.prepare([self._spec] * len(names), self._entries.terms.seed)
+        metrics = (*METRICS, FORWARD) if self._given.options.backward else METRICS
+        match.prepare([self._spec] * len(names), self._given.options.seed)
         began_ns, self._is_met = self._clock.now_ns(), False
         next_look: float = FEWEST_FOR_PRECISION if self._goal.precision else FEWEST_FOR_A_GATE
         while not self._is_met and len(self.lost) < len(self.names):
@@ -242,7 +242,7 @@ def _lane_on(device: Device) -> ConfiguredLane:
 def _source_of(function: Callable[..., Any], meta: Row) -> Row:
     """Two edits of a function are two builds."""
     texts = definition_of(function), code_of(function)
-    digest, code = (hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+    digest, code = (short_digest(text) for text in texts)
     return {
         "source": {"script": "versus.compare", "sha256": digest, "code": code},
         "packages": versions_of(

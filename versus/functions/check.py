@@ -3,21 +3,24 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
+from lanekit.judge.automatic.probes import Probe
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.flags import Flag
-from lanekit.verify.repeats import Repeats
-from lanekit.workloads.function.call import CallBinding, borrowing
+from lanekit.model.rows import Row
+from lanekit.model.settings import Settings
+from lanekit.worker.measurement import Measurement
+from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
-from lanekit.workloads.function.workload import CallVerifier
-from versus.functions.session import device_for, in_session
+from lanekit.workloads.function.workload import FunctionWorkload
+from versus.functions.session import in_session
 
-_REPEATING_NS = 1_000_000_000  # for calls beyond those that every kernel gets
+_REPEATS_S = 1.0  # for calls beyond those that every kernel gets
 _CLOCK = Clock()
 
 
@@ -57,67 +60,67 @@ def check(
     seed: repeats the probes of an earlier failure.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    terms = CheckOptions.of(math, backward, fixed, inplace, seed)
+    options = CheckOptions.of(math, backward, fixed, inplace, seed)
     if not callable(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
 
-    def check_all() -> list[Checked]:
-        results = [check_task(kernel, Example(reference, args, terms), _CLOCK)]
-        results += check_cases(kernel, tasks_for(reference, cases, terms))
-        return results
+    def check_all() -> list[Row]:
+        first = _check_on(kernel, Example(reference, args, options))
+        return [first, *check_cases(kernel, examples_for(reference, cases, options))]
 
     try:
-        results = in_session([kernel, reference, args, cases], terms, check_all)
+        rows = in_session([kernel, reference, args, cases], options, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
-    probes, dropped = sum(own.probes for own in results), sum(own.dropped for own in results)
-    flags = {flag["name"]: flag for own in reversed(results) for flag in own.flags}
+    flags = {flag["name"]: flag for row in reversed(rows) for flag in row.get("flags", ())}
     for flag in flags.values():
         warnings.warn(f"{flag['name']}: {flag['cause']} {flag['remedy']}", stacklevel=2)
-    calls = sum(own.calls for own in results)
-    return Checked(probes, dropped, results[0].math, terms.seed, tuple(flags.values()), calls)
+    return Checked(
+        probes=sum(row["probes_checked"] for row in rows),
+        dropped=sum(row["probes_dropped"] for row in rows),
+        math=rows[0]["math"],
+        seed=options.seed,
+        flags=tuple(flags.values()),
+        calls=sum(row["calls_checked"] for row in rows),
+    )
 
 
-def tasks_for(reference: Callable[..., Any], cases: Any, terms: CheckOptions) -> list[Example]:
+def examples_for(reference: Callable[..., Any], cases: Any, options: CheckOptions) -> list[Example]:
     if not isinstance(cases, tuple | list) or not all(isinstance(c, tuple | list) for c in cases):
         raise UsageError("cases is a list of tuples, as in cases=[(x,), (y,)]")
-    return [Example(reference, case, terms) for case in cases]
+    return [Example(reference, case, options) for case in cases]
 
 
-def check_cases(kernel: Callable[..., Any], tasks: Sequence[Example]) -> list[Checked]:
-    results = []
-    for number, task in enumerate(tasks):
+def check_cases(kernel: Callable[..., Any], examples: Sequence[Example]) -> list[Row]:
+    rows = []
+    for number, example in enumerate(examples):
         try:
             with earlier_sizes_set_aside():
-                results.append(check_task(kernel, task, _CLOCK))
+                rows.append(_check_on(kernel, example))
         except (WrongResult, BadReference) as fault:
             raise type(fault)(f"for cases[{number}], {fault}") from fault.__cause__
-    return results
+    return rows
 
 
-def check_task(kernel: Callable[..., Any], task: Example, clock: Clock) -> Checked:
-    phases: list[str] = []
-    binding = CallBinding(
-        task, kernel, device_for(task), Phases(lambda p: phases.append(p.name)), clock
+def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
+    call, seed = (
+        FunctionCall(example, kernel, example.callers_device(), Phases()),
+        example.options.seed,
     )
-    verifier = CallVerifier(binding, task)
-    verifier.measures = False
-    with borrowing(binding):
-        try:
-            verifier.before_timing()
-            call_ns, moved_bytes = binding.last_call_ns, task.spec.moved_bytes
-            Repeats(verifier, clock, _REPEATING_NS, call_ns, moved_bytes).complete()
-            verifier.after_repeats()
-        except (WrongResult, BadReference):
+    workload = FunctionWorkload(call, measures=False)
+    measurement = Measurement(workload, Settings(), _CLOCK)
+    measurement.repeats_s = _REPEATS_S
+    try:
+        return measurement.check(seed)
+    except (WrongResult, BadReference):
+        raise
+    except Exception as error:
+        probe, advice = measurement.binding.raised_on, workload.advice
+        if not (isinstance(probe, Probe) and probe.is_made_up):
             raise
-        except Exception as error:
-            if not phases[-1].startswith("a call on the probe"):
-                raise
-            raise WrongResult(
-                f"in {phases[-1]}, the kernel raised {one_line(error)}. {verifier.how_to_fix} "
-                + verifier.how_to_repeat.format(seed=verifier.seed)
-            ) from error
-    flags = tuple(cast(list[Flag], verifier.fields.get("flags", ())))
-    return Checked(
-        verifier.checked, verifier.dropped, task.tier, verifier.seed, flags, verifier.calls_checked
-    )
+        raise WrongResult(
+            f"in a call on {probe.name}, the kernel raised {one_line(error)}. {advice.to_fix} "
+            + advice.to_repeat.format(seed=seed)
+        ) from error
+    finally:
+        call.pause()

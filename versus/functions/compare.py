@@ -9,7 +9,7 @@ from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
 from lanekit.workloads.function.options import CheckOptions
-from versus.functions.benchmark import Benchmark, Entries
+from versus.functions.benchmark import Arguments, Benchmark
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
@@ -57,18 +57,18 @@ def compare(
         raise UsageError(f"flops is a number from 0, not {flops!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
-    entries = Entries(
+    given = Arguments(
         contenders=dict(contenders),
         reference=next(iter(contenders.values())) if reference is None else reference,
         args=args,
         cases=cases,
-        terms=CheckOptions.of(math, backward, fixed, inplace, seed),
+        options=CheckOptions.of(math, backward, fixed, inplace, seed),
         name=name,
         flops=int(flops or 0),
     )
-    contest = Benchmark(entries, _CLOCK)
+    benchmark = Benchmark(given, _CLOCK)
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
-    contest.measure(
+    benchmark.measure(
         goal, lambda report: not any(one.more_rounds for one in standings(report, goal))
     )
-    return Compared(contest, time_limit or _DECIDING_S)
+    return Compared(benchmark, time_limit or _DECIDING_S)

@@ -46,8 +46,8 @@ class Entry:
 class Compared(Mapping[str, Entry]):
     """The entries by name. It prints as a table."""
 
-    def __init__(self, contest: Benchmark, deciding_s: float) -> None:
-        self._contest, self._deciding_s = contest, deciding_s
+    def __init__(self, benchmark: Benchmark, deciding_s: float) -> None:
+        self._benchmark, self._deciding_s = benchmark, deciding_s
         self._collate()
 
     def __getitem__(self, name: str) -> Entry:
@@ -94,7 +94,7 @@ class Compared(Mapping[str, Entry]):
         check_number("percent", percent, above=-100)
         limit_s = self._deciding_s if time_limit is None else time_limit
         check_number("time_limit", limit_s)
-        limit, baseline = 1 + percent / 100, self._contest.names[0]
+        limit, baseline = 1 + percent / 100, self._benchmark.names[0]
         self._require_a_time(name)
         self._require_a_time(baseline)
         if name == baseline:
@@ -104,11 +104,11 @@ class Compared(Mapping[str, Entry]):
 
         def is_decided(report: Report) -> bool:
             low, high = bounds_of(self._as_gated(name, report, limit), ALPHA)
-            return bool(self._contest.lost.keys() & {name, baseline}) or not low <= limit < high
+            return bool(self._benchmark.lost.keys() & {name, baseline}) or not low <= limit < high
 
         if not is_decided(self._view.reports()[0]):
             goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
-            self._contest.measure(goal, is_decided)
+            self._benchmark.measure(goal, is_decided)
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
@@ -122,13 +122,13 @@ class Compared(Mapping[str, Entry]):
             raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
         if high > limit:
             raise Undecided(
-                f"{took}, but after {self._contest.rounds} rounds it may still be on either side "
+                f"{took}, but after {self._benchmark.rounds} rounds it may still be on either side "
                 f"of {limit:g}×. Raise time_limit or percent, or quiet the machine"
             )
 
     def _as_gated(self, name: str, report: Report, limit: float) -> Comparison:
         """With a gate's intervals, which hold however often they are looked at."""
-        comparison = report.lines[0].comparisons[self._contest.names.index(name)]
+        comparison = report.lines[0].comparisons[self._benchmark.names.index(name)]
         estimate, total = comparison._estimate, comparison._total
         if limit < 1:  # equal forward passes draw the total towards 1, which is no fault
             total = None
@@ -147,8 +147,8 @@ class Compared(Mapping[str, Entry]):
             raise fault(f"{name} has no time: {entry.note}")
 
     def _collate(self) -> None:
-        self._text = self._contest.to_jsonl()
-        self._view = View(self._contest.results(), None, None, DEFAULT_MARGIN)
+        self._text = self._benchmark.to_jsonl()
+        self._view = View(self._benchmark.results(), None, None, DEFAULT_MARGIN)
         (line,) = self._view.reports()[0].lines
         self._entries = {
             name: Entry(
@@ -160,9 +160,9 @@ class Compared(Mapping[str, Entry]):
                 high=against.high,
                 verdict=against.verdict,
                 flags=tuple(flag["name"] for flag in cell.flags),
-                calls=self._contest.calls_checked[name],
+                calls=self._benchmark.calls_checked[name],
             )
-            for name, cell, against in zip(self._contest.names, line.cells, line.comparisons)
+            for name, cell, against in zip(self._benchmark.names, line.cells, line.comparisons)
         }
 
 

@@ -3,53 +3,31 @@
 import contextlib
 import gc
 import os
-import sys
+import random
 import threading
 import traceback
-from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
-from lanekit.devices.base import Device
-from lanekit.devices.dynamo import earlier_sizes_set_aside
-from lanekit.devices.gradients import graphs_retained
-from lanekit.devices.jax.callers import CallersJaxDevice
-from lanekit.devices.numpy.device import NumpyDevice
-from lanekit.devices.torch.borrowing import keep_modules
-from lanekit.devices.torch.callers import CallersTorchDevice
-from lanekit.devices.torch.device import first_vector_call
-from lanekit.devices.torch.tensors import torch
-from lanekit.devices.triton import stop_tuning_if_interpreted
-from lanekit.host.float_mode import standard_mode
-from lanekit.host.quiet import keep_warnings
-from lanekit.host.threads import usual_threads
-from lanekit.model.lazy import np
-from lanekit.model.undo import Undo
-from lanekit.workloads.function.example import Example
-from lanekit.workloads.function.options import CheckOptions
-from versus.functions.process_state import keep_generators, keep_switches
+import numpy as np
 
-_THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
+from lanekit.devices import dynamo
+from lanekit.devices.arrays import imported_frameworks
+from lanekit.devices.triton import stop_tuning_if_interpreted
+from lanekit.host import float_mode, placement
+from lanekit.host.quiet import keep_warnings
+from lanekit.model.undo import Undo
+from lanekit.workloads.function.options import CheckOptions
+
 _lock, _this_thread = threading.RLock(), threading.local()
 
 Result = TypeVar("Result")
 
 
-class CallersNumpyDevice(NumpyDevice):
-    def reset_peak_memory(self) -> None:
-        """The process's peak is the caller's to read."""
-
-
-def device_for(task: Example) -> Device:
-    if task.places:
-        return CallersTorchDevice(task.places)
-    if task.jax_arrays:
-        return CallersJaxDevice(min(task.jax_arrays[0].devices(), key=lambda own: own.id))
-    return CallersNumpyDevice(Namespace(device="cpu", threads=usual_threads()))
-
-
-def in_session(functions: Iterable[Any], terms: CheckOptions, work: Callable[[], Result]) -> Result:
+def in_session(
+    functions: Iterable[Any], options: CheckOptions, work: Callable[[], Result]
+) -> Result:
     """Do `work` while no other thread does, and leave the process and all modules as they were.
 
     It is no context manager, because Ctrl-C can come before `__exit__` has begun.
@@ -59,7 +37,7 @@ def in_session(functions: Iterable[Any], terms: CheckOptions, work: Callable[[],
     try:
         try:
             _take_the_lock(undo)
-            with _prepared(functions, terms, undo):
+            with _prepared(functions, options, undo):
                 return work()
         except BaseException as error:
             if not isinstance(error, Exception):
@@ -97,28 +75,37 @@ os.register_at_fork(after_in_child=_renew_the_lock)
 
 
 @contextlib.contextmanager
-def _prepared(functions: Iterable[Any], terms: CheckOptions, undo: Undo) -> Iterator[None]:
-    if "torch" in sys.modules:
-        from lanekit.devices.torch.precision import use_ordinary_tensors
-
-        first_vector_call()
-        # Threads inherit the mode of whoever starts them, so the reference must not be first.
-        torch.ones(_THREADED_ELEMENTS, device="cpu")
-        use_ordinary_tensors(undo)
-        keep_modules(functions, undo)
-    keep_generators(undo)
+def _prepared(functions: Iterable[Any], options: CheckOptions, undo: Undo) -> Iterator[None]:
+    frameworks = imported_frameworks()
+    for framework in frameworks:
+        framework.begin_session(functions, options.backward, undo)
+    # How often a function is called varies, and must not change a seeded program's numbers.
+    if threading.active_count() == 1:  # or another thread would draw the same numbers twice
+        undo.keep(random.getstate, random.setstate)
+        for framework in frameworks:
+            framework.keep_generators(undo)
     keep_warnings(undo)  # a package may add a filter as torch first imports it
     stop_tuning_if_interpreted(undo)
     steps = len(undo)
-    keep_switches(undo)
+    _keep_switches(undo)
     with (
         np.errstate(all="ignore"),  # probes overflow on purpose
-        earlier_sizes_set_aside(),
-        graphs_retained() if terms.backward else contextlib.nullcontext(),
-        standard_mode(),
+        dynamo.earlier_sizes_set_aside(),
+        float_mode.standard_mode(),
     ):
         yield
     del undo[steps:]  # each switch is back, unless another thread has set it since
+
+
+def _keep_switches(undo: Undo) -> None:
+    """Whatever flips one of these also flips it back, unless it is interrupted."""
+    float_mode.keep_mode(undo)
+    placement.keep_cores(undo)
+    dynamo.keep_settings(undo)
+    if gc.isenabled():
+        undo.append(gc.enable)
+    for framework in imported_frameworks():
+        framework.keep_switches(undo)
 
 
 def _close_abandoned(interrupt: BaseException) -> None:

@@ -13,7 +13,6 @@ from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.goal import Goal
-from lanekit.model.plan import Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
@@ -108,15 +107,11 @@ def run(
         folder = RunFolder.reopen(out_path or newest_run())
     else:
         chosen = select(patterns or ["quick"], resolved)
-        plan = Plan(
-            run=os.urandom(6).hex(),
-            contenders=chosen.contenders,
-            workloads=chosen.names,
-            problems=chosen.problems,
-            shard=chosen.shard,
+        plan = replace(
+            chosen,
             rounds=int(rounds or 0),
             goal=None if rounds else _goal(Goal(), precision, time_limit, _query),
-            budget_s=budget or first_budget_s(time_limit, len(chosen.names) * len(resolved)),
+            budget_s=budget or first_budget_s(time_limit, len(chosen.workloads) * len(resolved)),
             keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
             cooldown_s=cooldown or 0.0,
@@ -133,7 +128,7 @@ def run(
             if (set or fit or shard) and not patterns:
                 raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
             if patterns:
-                given["workload"] = select(patterns, folder.plan.contenders).names
+                given["workload"] = select(patterns, folder.plan.contenders).workloads
             check_same_settings(folder, given)
             check_outputs_of_run([_output, trace_path], folder.plan, folder.path, config_path)
             if stored := folder.last_goal():

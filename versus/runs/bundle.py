@@ -3,7 +3,6 @@
 import ast
 import base64
 import contextlib
-import hashlib
 import io
 import os
 import zipfile
@@ -14,6 +13,7 @@ from pathlib import Path
 from lanekit.host.files import cache_folder, write_atomically
 from lanekit.host.janitor import BUNDLE_VARIABLE
 from lanekit.host.toolchain import SOURCE_SUFFIXES
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import UsageError
 from versus.runs.lanes import ROOT
 
@@ -126,7 +126,7 @@ def unpack(script: Path) -> list[Path]:
     text = script.read_bytes()
     if not text.startswith(_UNPACKER.partition("\n")[0].encode()):
         return [script]
-    folder, places = cache_folder() / "bundles" / hashlib.sha256(text).hexdigest()[:16], {}
+    folder, places = cache_folder() / "bundles" / short_digest(text, 16), {}
     try:
         constants = (node for node in ast.parse(text).body if isinstance(node, ast.Assign))
         values = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in constants}

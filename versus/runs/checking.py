@@ -55,7 +55,7 @@ def check_contenders(
     chosen = select_workloads(patterns, contenders, settings.sizes, settings.fit, settings.shard)
     if foreign := [own.written for own in chosen.contenders if own.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
-    names, contenders = chosen.names, chosen.contenders
+    names, contenders = chosen.workloads, chosen.contenders
     problems = {own.name for own in chosen.problems}
     if settings.edges and problems:
         say("--edges leaves KernelBench problems as they are; give them ragged sizes with --set")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Box, Contender
 from lanekit.model.redaction import REDACTED, text_without_secrets, words_without_secrets
-from lanekit.workloads.kernelbench.solutions import as_solution, is_solution
+from lanekit.workloads.registry import as_contender
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
 from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
@@ -109,8 +109,9 @@ def _with_target(
     contender: Contender, word: str, folder: Path, arguments: list[str], config: Config
 ) -> Contender:
     path = built_in_script(word) or (folder / os.path.expanduser(word)).resolve()
-    if word and path.exists() and is_solution(path):
-        return as_solution(contender, path, word, arguments)
+    with_arguments = replace(contender, arguments=arguments)
+    if word and path.exists() and (taken := as_contender(with_arguments, path, word)):
+        return taken
     if not path.is_file():
         raise no_such_lane(word, config.contenders)
     if path.suffix == ".py" and _LANE.search(path.read_bytes()):

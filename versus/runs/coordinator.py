@@ -104,8 +104,8 @@ class Coordinator:
                 self._adopt(message)
             case agent.FileChunk():
                 self._folder.keep(message)
-            case agent.Unknown(slot, causes):
-                self._unknown.add(slot, causes)
+            case agent.Unknown(slot, workloads):
+                self._unknown.add(slot, workloads)
             case agent.CannotRun(slot, cause):
                 self._unavailable(self._folder.plan.contenders[slot], where, cause)
             case Ended(fault, greeted):
@@ -169,5 +169,5 @@ class Coordinator:
 
 def _system_of(contender: Contender) -> str:
     """For a row that no worker made."""
-    stem = PurePath(contender.solution or contender.script or "").stem
-    return SYSTEMS.get(stem, stem) or contender.written
+    stem = PurePath(contender.script or "").stem
+    return contender.system or SYSTEMS.get(stem, stem) or contender.written

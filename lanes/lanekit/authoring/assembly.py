@@ -1,7 +1,6 @@
 """A user's own assembly as a kernel."""
 
 import ctypes
-import hashlib
 import platform
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,7 @@ from lanekit.authoring.kernel import Job, Kernel
 from lanekit.devices.routine import Routine
 from lanekit.devices.tinygrad.launcher import TinygradLauncher
 from lanekit.host.toolchain import c_compiler, cached, tool, with_includes, zig
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import BuildError, Unsupported
 from lanekit.model.lazy import Array
 
@@ -83,7 +83,7 @@ class Assembly:
 
     def digest(self) -> str:
         files = with_includes([self.source]) if self.source.is_file() else []
-        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+        return short_digest(b"".join(path.read_bytes() for path in files))
 
     def _check_runs_on(self, device: Any) -> None:
         backend = device.backend if isinstance(device, TinygradLauncher) else "CPU"

@@ -23,14 +23,25 @@ class Phases:
     ) -> None:
         self._tell = tell
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666) if log else None
-        self._logged = ""
+        self._logged, self._is_held = "", False
         self.workload: str | None = None
         self.timing = False
         self.spans: list[Span] | None = None  # a list while a trace is being taken
 
     def enter(self, phase: str, detail: str | None = None) -> None:
-        self._tell(Phase(detail or phase, limited=phase not in _UNLIMITED))
-        self.log(phase, detail)
+        if not self._is_held:
+            self._tell(Phase(detail or phase, limited=phase not in _UNLIMITED))
+            self.log(phase, detail)
+
+    @contextlib.contextmanager
+    def as_one(self, phase: str, detail: str) -> Iterator[None]:
+        """Telling the driver of each step would take longer than a short kernel does."""
+        self.enter(phase, detail)
+        was_held, self._is_held = self._is_held, True
+        try:
+            yield
+        finally:
+            self._is_held = was_held
 
     def log(self, phase: str, detail: str | None = None) -> None:
         """Unbuffered, so that the last line says where a killed process was."""

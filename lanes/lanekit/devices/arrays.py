@@ -1,48 +1,235 @@
-"""The arrays that a user's function takes and gives, in NumPy, torch or JAX."""
+"""The interface to a framework's arrays, as a user's function takes and gives them."""
 
+from __future__ import annotations
+
+import contextlib
 import sys
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, ClassVar
 
-from lanekit.devices.jax.arrays import from_jax, is_jax, jax
-from lanekit.devices.torch.tensors import torch
-from lanekit.model.dtypes import STORAGE
+from lanekit.devices.base import Device
+from lanekit.devices.gradients import BackwardPass
+from lanekit.model.dtypes import decode, dtype_called
 from lanekit.model.lazy import Array, np
+from lanekit.model.undo import Undo
 
-_BY_NAME = {("bfloat16" if dtype == "bf16" else name): dtype for dtype, name in STORAGE.items()}
+# By the module that a user imports. Where arguments are of several, the first one leads.
+FRAMEWORKS = {
+    "torch": "lanekit.devices.torch.arrays:TorchArrays",
+    "jax": "lanekit.devices.jax.arrays:JaxArrays",
+    "numpy": "lanekit.devices.numpy.arrays:NumpyArrays",
+}
+
+Forward = Callable[[list[Any]], Any]  # takes an array for each operand
+Differentiated = Callable[[list[Any]], BackwardPass]  # the same, and runs the forward pass
 
 
-def is_tensor(value: object) -> bool:
-    return "torch" in sys.modules and isinstance(value, torch.Tensor)
+class ArgumentCopy(Device):
+    """Holds the kit's copy of one argument, laid out as the user's own array is."""
+
+    def __init__(self, given: Any, framework: Arrays) -> None:
+        self._given, self._framework = given, framework
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        return self._framework.from_host(host, dtype)
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        self._framework.fill(buffer, host)
+        return buffer
+
+    def download(self, buffer: Any) -> Array:
+        return self._framework.download(buffer)
+
+    def for_reference(self, host: Array, dtype: str) -> Any:
+        """An array for one run of the reference. It may keep `host`'s memory."""
+        return self._framework.for_reference(host, dtype)
+
+
+class Arrays(ABC):
+    """A host array is NumPy's, in the form that `encode` gives.
+
+    A framework needs only the abstract methods. The others suit plain arrays in host memory.
+    """
+
+    title: ClassVar[str]
+    # By name, the Device that times its functions in the caller's process. It gets the locations.
+    callers_device: ClassVar[str] = "lanekit.devices.numpy.device:CallersNumpyDevice"
+    is_immutable = False
+    has_gradients = False
+    waits_by_result = False  # it has no queues to wait on, so `wait` must get each result
+    numpy_takes_them = False  # NumPy's functions accept them, and then miss their own casts
+    float64_hint = ""  # follows the message on a result that should have been float64
+
+    # Recognising arrays
+
+    @abstractmethod
+    def holds(self, value: object) -> bool: ...
+
+    def is_plain(self, array: Any) -> bool:
+        """Whether a copy with the same values, dtype and strides can stand for it."""
+        return True
+
+    def may_defer(self, array: Any) -> bool:
+        """Whether it is of a subclass that could put off its work until it is read."""
+        return False
+
+    def dtype_name(self, array: Any) -> str:
+        return str(array.dtype)
+
+    def narrowed(self, dtype: str) -> str | None:
+        """The dtype that this framework gives in its place, unless it is told otherwise."""
+        return None
+
+    def strides(self, array: Any) -> tuple[int, ...] | None:
+        """In the framework's own unit. None if it is in row-major order."""
+        return None
+
+    def steps(self, array: Any) -> tuple[int, ...] | None:
+        """Strides in elements. None if it has no memory that the user lays out."""
+        return None
+
+    def address(self, array: Any) -> int | None:
+        return None
+
+    def location(self, array: Any) -> Any:
+        """The framework's name for the device that it is on."""
+
+    # Copying and filling them
+
+    @abstractmethod
+    def from_host(self, host: Array, dtype: str) -> Any:
+        """It may keep `host`'s memory."""
+
+    @abstractmethod
+    def to_host(self, array: Any) -> Array:
+        """On the array's own memory, where that is possible."""
+
+    def download(self, array: Any) -> Array:
+        """As `to_host`, but always a copy."""
+        return np.array(self.to_host(array))
+
+    def copy(self, array: Any) -> Any:
+        return array.copy()
+
+    def fill(self, array: Any, host: Array) -> None:
+        """Overwrite it, unless it cannot be written."""
+
+    def moved(self, array: Any, location: Any) -> Any:
+        return array
+
+    def as_real(self, array: Any) -> Any:
+        """A complex array gains a last axis of two."""
+        return array
+
+    def argument_copy(self, given: Any) -> ArgumentCopy:
+        return ArgumentCopy(given, self)
+
+    # Waiting for them
+
+    def is_awaited(self, array: Any, device: Device) -> bool:
+        """Whether waiting for `device` also waits for this result."""
+        return True
+
+    def is_ready(self, array: Any) -> bool | None:
+        """None if it cannot be asked."""
+        return None
+
+    def wait(self, result: Any) -> Any:
+        return result
+
+    # Running a reference on them
+
+    def for_reference(self, host: Array, dtype: str) -> Any:
+        """As `from_host`, but float64 stays so, whatever the process has set."""
+        return self.from_host(host, dtype)
+
+    def converted(self, array: Any) -> Any:
+        """Another framework's array, for a reference that is written in this one."""
+        return self.for_reference(to_host(array), dtype_of(array) or "")
+
+    def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
+        """Code runs eagerly, in float64 if `wide`, or else with float32 meaning float32."""
+        return contextlib.nullcontext()
+
+    def require_float64(self) -> None:
+        """Raise BadReference if `precision` can do nothing in this version."""
+
+    def wants_gradient(self, array: Any) -> bool:
+        return False
+
+    def differentiated(
+        self,
+        forward: Forward,
+        wanted: Mapping[str, int],
+        upstream: Mapping[str, int],
+        inplace: Collection[str],
+        function: Callable[..., Any],
+    ) -> Differentiated:
+        """`wanted` and `upstream` give positions among the operands. `forward` calls `function`."""
+        raise TypeError(f"{self.title} has no gradients")
+
+    # Leaving the caller's process as it was
+
+    def begin_session(self, functions: Iterable[Any], backward: bool, undo: Undo) -> None:
+        """Make ready to check `functions`."""
+
+    def keep_generators(self, undo: Undo) -> None: ...
+
+    def keep_switches(self, undo: Undo) -> None:
+        """All that `precision` changes, which Ctrl-C could leave so."""
+
+    def device_for(self, locations: Sequence[Any]) -> Device:
+        device: Device = resolve_name(self.callers_device)(locations)
+        return device
+
+
+@cache
+def framework_named(name: str) -> Arrays:
+    framework: Arrays = resolve_name(FRAMEWORKS[name])()
+    return framework
+
+
+def imported_frameworks() -> list[Arrays]:
+    return [framework_named(name) for name in FRAMEWORKS if name in sys.modules]
+
+
+def framework_of(array: Any) -> Arrays:
+    return next(framework for framework in imported_frameworks() if framework.holds(array))
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_tensor(value) or is_jax(value)
+    return any(framework.holds(value) for framework in imported_frameworks())
+
+
+def is_operand(value: Any) -> bool:
+    """Whether probes can change it. Any other argument is passed as it is."""
+    if not is_array(value) or not dtype_of(value) or 0 in value.shape:
+        return False
+    return framework_of(value).is_plain(value)
 
 
 def dtype_of(array: Any) -> str | None:
-    """None for one that the kit cannot hold, such as float8."""
-    return _BY_NAME.get(str(array.dtype).removeprefix("torch."))
+    """None for one that is not in the table of dtypes."""
+    return dtype_called(framework_of(array).dtype_name(array))
+
+
+def to_host(array: Any) -> Array:
+    return framework_of(array).to_host(array)
+
+
+def values_of(array: Any) -> Array:
+    return decode(to_host(array), dtype_of(array) or "f64")
+
+
+def copy_of(array: Any) -> Any:
+    return framework_of(array).copy(array)
 
 
 def as_result(leaf: Any) -> Any:
     """One output as a real array. None if it is neither an array nor a number."""
-    if is_tensor(leaf):
-        return torch.view_as_real(leaf.resolve_conj()) if leaf.is_complex() else leaf
-    if is_jax(leaf):
-        return jax.numpy.stack([leaf.real, leaf.imag], -1) if jax.numpy.iscomplexobj(leaf) else leaf
-    if not isinstance(leaf, np.ndarray | np.generic | bool | int | float | complex):
-        return None
-    array = np.asarray(leaf)
-    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
-
-
-def stored(array: Any) -> Array:
-    """In the form that `encode` gives, and on the array's own memory where that is possible."""
-    if is_jax(array):
-        return from_jax(array)
-    if not is_tensor(array):
-        return np.asarray(array, order="C")
-    tensor = array.detach().cpu().resolve_neg().contiguous()
-    narrow = tensor.dtype == torch.bfloat16
-    host: Array = tensor.view(torch.int16).numpy().view(np.uint16) if narrow else tensor.numpy()
-    return host
+    if isinstance(leaf, np.generic | bool | int | float | complex):
+        leaf = np.asarray(leaf)
+    return framework_of(leaf).as_real(leaf) if is_array(leaf) else None

@@ -5,14 +5,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from lanekit.model.dtypes import ITEM_BYTES
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 
 GUARD_BYTES = 1 << 17  # a few rows of a large matrix, and a multiple of any allocator's alignment
 
-# Signalling NaNs: reading one spoils a result, and even adding zero to it changes it.
-_NANS = {"f16": 0xFD80_FD80_FD80_FD80, "f64": 0xFFF5_FF80_FF80_FF80}
-_USUAL_NAN = 0xFF80_FF80_FF80_FF80  # with a mark, in both f32 and bf16
 # Each buffer's NaN has a mark of its own, for a kernel with no mask may copy one guard to another.
 _MARKS = itertools.cycle(mark * 0x0001_0001_0001_0001 for mark in range(1, 64))
 _F64_EXPONENT = 0xFFFF << 48
@@ -31,8 +28,8 @@ class Guards:
     ) -> None:
         self._before, self._after, self._read, self._write = before, after, read, write
         mark = next(_MARKS) & ~_F64_EXPONENT if dtype == "f64" else next(_MARKS)
-        self._word = np.uint64(_NANS.get(dtype, _USUAL_NAN) | mark)
-        self._item_bytes = ITEM_BYTES[dtype]
+        self._word = np.uint64(DTYPES[dtype].guard_word | mark)
+        self._item_bytes = DTYPES[dtype].bytes
         self.renew()
 
     def renew(self) -> None:

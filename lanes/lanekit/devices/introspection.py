@@ -11,9 +11,8 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from lanekit.devices.arrays import dtype_of, is_array, stored
+from lanekit.devices.arrays import FRAMEWORKS, dtype_of, is_array, to_host
 
-LIBRARIES = ("numpy", "torch", "jax")
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
 
@@ -50,10 +49,10 @@ def code_of(root: Any) -> str:
 def _package_of(value: Any) -> str:
     """Which counts as the user's own even when it is installed, unless it is a framework."""
     package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return package if isinstance(value, FunctionType) and package not in LIBRARIES else ""
+    return package if isinstance(value, FunctionType) and package not in FRAMEWORKS else ""
 
 
-def _is_own(value: Any, home: str) -> bool:
+def _is_users(value: Any, home: str) -> bool:
     module = value if isinstance(value, ModuleType) else inspect.getmodule(value)
     if isinstance(value, FunctionType):
         file = value.__code__.co_filename
@@ -77,16 +76,16 @@ def _parts(value: Any, home: str) -> list[Any]:
         return list(value)
     if isinstance(value, ModuleType) or is_array(value):
         return []
-    if isinstance(value, FunctionType) and _is_own(value, home):
+    if isinstance(value, FunctionType) and _is_users(value, home):
         return _named_in(value, home)
     if isinstance(value, type):
-        methods = (vars(own).values() for own in value.__mro__ if _is_own(own, home))
+        methods = (vars(base).values() for base in value.__mro__ if _is_users(base, home))
         functions = (getattr(one, "__func__", one) for several in methods for one in several)
         return [function for function in functions if isinstance(function, FunctionType)]
     attributes = getattr(value, "__dict__", {})
     if "__wrapped__" in attributes:  # a decorator's, or torch.compile's
         return [attributes["__wrapped__"]]
-    if _is_own(type(value), home) or type(value).__name__.endswith("Namespace"):
+    if _is_users(type(value), home) or type(value).__name__.endswith("Namespace"):
         return [type(value), {k: v for k, v in attributes.items() if not k.startswith("_")}]
     return []
 
@@ -99,30 +98,30 @@ def _named_in(function: FunctionType, home: str) -> list[Any]:
             values.append(cell.cell_contents)
         except ValueError:  # not assigned yet
             continue
-    for module in [own for own in values if isinstance(own, ModuleType) and _is_own(own, home)]:
+    for module in [v for v in values if isinstance(v, ModuleType) and _is_users(v, home)]:
         values += [vars(module)[name] for name in names if name in vars(module)]
     return [*values, function.__defaults__, function.__kwdefaults__]
 
 
 def _names(code: CodeType) -> list[str]:
     """Sorted, because their order differs between versions of Python."""
-    inner = (name for own in code.co_consts if isinstance(own, CodeType) for name in _names(own))
+    inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
     return sorted({*code.co_names, *inner})
 
 
 def _text_of(value: Any, home: str) -> str:
     if isinstance(value, _PLAIN):
         return repr(value)
-    if isinstance(value, FunctionType) and _is_own(value, home):
+    if isinstance(value, FunctionType) and _is_users(value, home):
         return _statements_of(value.__code__)
     if is_array(value):
-        content = zlib.crc32(stored(value).tobytes()) if dtype_of(value) else ""
+        content = zlib.crc32(to_host(value).tobytes()) if dtype_of(value) else ""
         return f"{tuple(value.shape)} {value.dtype} {content}"
     if isinstance(value, set | frozenset):
         return repr(sorted(item for item in map(repr, value) if " at 0x" not in item))
     if isinstance(value, ModuleType) or callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
-    is_value = type(value).__module__.partition(".")[0] in LIBRARIES  # a scalar or a dtype
+    is_value = type(value).__module__.partition(".")[0] in FRAMEWORKS  # a scalar or a dtype
     return str(value) if is_value and " at 0x" not in str(value) else type(value).__name__
 
 
@@ -145,7 +144,7 @@ def _statements_of(code: CodeType) -> str:
         if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
             texts.append(ast.unparse(node))
         elif isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min([node.lineno, *(own.lineno for own in node.decorator_list)])
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             if first == code.co_firstlineno:
                 body = node.body[ast.get_docstring(node) is not None :]
                 texts += [*code.co_varnames[: code.co_argcount], *map(ast.unparse, body)]
@@ -170,10 +169,13 @@ def packages_of(function: Any) -> set[str]:
 def imported_inside(root: Any) -> set[str]:
     """The modules that its own functions import when they run."""
     home = _package_of(root)
-    codes = [f.__code__ for f in used_by(root) if isinstance(f, FunctionType) and _is_own(f, home)]
+    codes = [
+        f.__code__ for f in used_by(root) if isinstance(f, FunctionType) and _is_users(f, home)
+    ]
     steps = (step for code in codes for step in dis.get_instructions(code))
     return {step.argval for step in steps if step.opname == "IMPORT_NAME"}
 
 
-def libraries_of(function: Any) -> set[str]:
-    return packages_of(function) & set(LIBRARIES)
+def frameworks_of(function: Any) -> set[str]:
+    """Those that it names."""
+    return packages_of(function) & set(FRAMEWORKS)

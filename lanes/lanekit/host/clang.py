@@ -1,6 +1,5 @@
 """Finding a clang, on a machine that may have neither clang nor root."""
 
-import hashlib
 import importlib.util
 import shlex
 import shutil
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from lanekit.host.files import cache_folder, write_atomically
 from lanekit.host.programs import output_of
+from lanekit.model.digests import short_digest
 
 INSTALL_CLANG = "install clang, or without root: pip install ziglang"
 
@@ -27,7 +27,7 @@ def _zig_clang() -> str | None:
         return None
     # Callers want one program name, and `zig cc` rewrites the target, so wrap `zig clang`.
     script = f'#!/bin/sh\nexec {shlex.quote(str(Path(spec.origin).with_name("zig")))} clang "$@"\n'
-    path = cache_folder() / f"zig-clang-{hashlib.sha256(script.encode()).hexdigest()[:12]}"
+    path = cache_folder() / f"zig-clang-{short_digest(script)}"
     if not path.exists():
         write_atomically(path, script.encode(), 0o755)
     return str(path)

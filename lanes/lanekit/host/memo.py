@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import pickle
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +11,17 @@ from typing import Any, BinaryIO, TypeVar
 from lanekit.host import memory
 from lanekit.model.lazy import np
 
-MEMO_VARIABLE = "VERSUS_MEMO"  # under `versus run`, a private folder that ends with the run
 _MOST_BYTES = 4 << 30
 _PROTOCOL = 5
 
 Value = TypeVar("Value")
+_shared_folder: str | None = None
+
+
+def share_in(folder: str | None) -> None:
+    """Under `versus run`, workers get a private folder that ends with the run."""
+    global _shared_folder
+    _shared_folder = folder
 
 
 def digest_of(parts: Iterable[Any]) -> str:
@@ -38,8 +43,8 @@ class Memo:
     """Outside `versus run`, or when there is no room, everything is simply computed."""
 
     def __init__(self, topic: str, definition: str) -> None:
-        folder = os.environ.get(MEMO_VARIABLE)
-        self._folder, self._definition = Path(folder, topic) if folder else None, definition
+        self._folder = Path(_shared_folder, topic) if _shared_folder else None
+        self._definition = definition
 
     @property
     def is_shared(self) -> bool:

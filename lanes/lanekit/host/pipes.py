@@ -11,7 +11,6 @@ from lanekit.model.wire import Message, to_wire
 
 WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID,STARTED_NS"
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
-PROBLEMS_VARIABLE = "VERSUS_PROBLEMS"  # under `versus run`, a file that holds an Assignment
 # Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
 WHERE_SIGNAL = signal.SIGURG
 

@@ -1,7 +1,6 @@
 """Which version and commit of a package is running."""
 
 import ast
-import hashlib
 import os
 import re
 import sys
@@ -13,6 +12,7 @@ from types import ModuleType
 
 from lanekit.host.files import read
 from lanekit.host.programs import output_of
+from lanekit.model.digests import short_digest
 
 
 def checkout_commit(path: Path) -> str | None:
@@ -31,7 +31,7 @@ def folder_commit(folder: Path) -> str | None:
     changes = output_of("git", "--no-optional-locks", "-C", str(folder), "diff", "HEAD")
     if not commit or not changes:
         return commit
-    return f"{commit}+{hashlib.sha256(changes.encode()).hexdigest()[:8]}"
+    return f"{commit}+{short_digest(changes, 8)}"
 
 
 def package_version(name: str) -> tuple[str | None, str | None]:

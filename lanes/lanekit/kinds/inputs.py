@@ -1,6 +1,9 @@
 """The input stream that every producer of v2 rows times its kernels on."""
 
+from lanekit.kinds.checks import Case
+from lanekit.model.dtypes import round_to
 from lanekit.model.lazy import Array, np
+from lanekit.model.specs import WorkloadSpec
 
 _CHUNK = 1 << 16
 
@@ -20,3 +23,13 @@ def input_stream(start: int, count: int) -> Array:
         part *= np.float32(2.0**-24)
         part -= np.float32(0.5)
     return out
+
+
+def timed_case(spec: WorkloadSpec) -> Case:
+    """Consecutive runs of the input stream, each rounded to its tensor's dtype."""
+    inputs, start = [], 0
+    for tensor in spec.inputs:
+        values = input_stream(start, tensor.count)
+        inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
+        start += tensor.count
+    return Case("the timed inputs", tuple(inputs), independent=False)

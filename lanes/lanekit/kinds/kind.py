@@ -1,12 +1,12 @@
 """What defines a kind of workload."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from lanekit.kinds.checks import BoundKernel, Oracle, Verifier
+from lanekit.kinds.checks import Oracle
+from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 
@@ -35,7 +35,8 @@ class Kind:
     # In place of `outputs`, from a spec that has only the inputs. It may take long.
     find_outputs: Callable[[WorkloadSpec], Sequence[TensorSpec]] | None = None
     flops: Callable[..., int]  # of the size's numbers
-    checks: Oracle | Callable[[BoundKernel, str, int], Verifier]  # made from a tier and a seed
+    checks: Oracle | None = None  # a user's kind has its definition instead
+    is_training: bool = False  # a step that updates parameters, which has checks of its own
     dtypes: tuple[str, ...] = WORKLOAD_DTYPES
     inplace: tuple[str, ...] = ()  # the inputs that a kernel may write to
     square: bool = False  # one number may stand for all
@@ -48,7 +49,7 @@ class Kind:
 
     @property
     def bitwise(self) -> bool:
-        return isinstance(self.checks, Oracle) and self.checks.bitwise
+        return self.checks is not None and self.checks.bitwise
 
     @property
     def size_grammar(self) -> str:
@@ -58,7 +59,7 @@ class Kind:
     @cached_property
     def digest(self) -> str:
         definition = [self.name, self.dims, self.inputs, self.outputs, self.source()]
-        return hashlib.sha256(json.dumps(definition, default=vars).encode()).hexdigest()[:12]
+        return short_digest(json.dumps(definition, default=vars))
 
 
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:

@@ -1,4 +1,4 @@
-"""How far from zero the probes go. docs/oracle.md states the range."""
+"""How far from zero the probes go. docs/reference.md states the range."""
 
 from dataclasses import dataclass
 

@@ -8,6 +8,7 @@ from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.kind import Kind
 from lanekit.kinds.specs import WorkloadName, spec_of, tensors_of
 from lanekit.model.dtypes import WORKLOAD_DTYPES
+from lanekit.model.errors import UnknownKind
 from lanekit.model.specs import Shape, WorkloadSpec
 
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
@@ -77,7 +78,7 @@ class Registry:
             raise ValueError("a name is KIND_DTYPE_SIZE")
         kind_name, dtype, size = parts
         if kind_name not in self._kinds:
-            raise ValueError(f"there is no kind {kind_name!r}")
+            raise UnknownKind(f"there is no kind {kind_name!r}")
         if dtype not in WORKLOAD_DTYPES:
             raise ValueError(f"the dtype is one of {', '.join(WORKLOAD_DTYPES)}")
         kind = self._kinds[kind_name]

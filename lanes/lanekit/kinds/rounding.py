@@ -1,4 +1,4 @@
-"""How far correct float32 arithmetic can stray. docs/oracle.md derives each term."""
+"""How far correct float32 arithmetic can stray. docs/reference.md derives each term."""
 
 import math
 

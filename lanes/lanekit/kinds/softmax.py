@@ -12,7 +12,7 @@ from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
 from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import SPLIT_PRODUCT, TRUNCATION, norms, sum_error
-from lanekit.model.dtypes import LARGEST
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 from lanekit.model.tiers import U32, Precision
@@ -71,7 +71,9 @@ def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float)
     per_depth = 3 * U32 + precision.step + precision.operand
     mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
     of_logits = np.where(rows.settled, 0, 2 * logit_error)
-    of_peak = 4 * U32 * np.minimum(rows.height, LARGEST["f16"])  # any higher is a power of two
+    of_peak = (
+        4 * U32 * np.minimum(rows.height, DTYPES["f16"].largest)
+    )  # any higher is a power of two
     of_row = total_error + of_logits + per_depth * mean_depth + of_peak
     of_row += precision.step * np.log(rows.total)  # exp(log_softmax) rounds this into its argument
     error: Array = np.multiply(rows.depth, per_depth, out=each)
@@ -147,7 +149,7 @@ def _attention_bound(
 def _lowest_logits(reach: Reach) -> tuple[float, float]:
     """A peak and the logits under it, which the tier holds exactly."""
     if reach.tier == "f16":
-        return -65280.0, -LARGEST["f16"]
+        return -65280.0, -DTYPES["f16"].largest
     return (-(2.0**14), -(2.0**15)) if reach.is_f16 else _LOWEST
 
 

@@ -1,38 +1,13 @@
-"""A workload is a kind at one dtype and size."""
+"""The spec of a kind at one dtype and size."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from lanekit.kinds.checks import Case, Oracle
-from lanekit.kinds.inputs import input_stream
 from lanekit.kinds.kind import Kind
-from lanekit.kinds.reach import Reach
-from lanekit.model.dtypes import ITEM_BYTES, round_to
-from lanekit.model.lazy import np
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.specs import Shape, TensorSpec, WorkloadSpec
-
-
-@dataclass(frozen=True)
-class Workload:
-    kind: Kind
-    spec: WorkloadSpec
-
-    def timed_case(self) -> Case:
-        """Consecutive runs of the input stream, each rounded to its tensor's dtype."""
-        inputs, start = [], 0
-        for tensor in self.spec.inputs:
-            values = input_stream(start, tensor.count)
-            inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
-            start += tensor.count
-        return Case("the timed inputs", tuple(inputs), independent=False)
-
-    def probe_cases(self, rng: np.random.Generator, tier: str) -> Iterator[Case]:
-        assert isinstance(self.kind.checks, Oracle)
-        for case in self.kind.checks.probes(self.spec.dims, Reach(self.spec.dtype, tier), rng):
-            pairs = zip(case.inputs, self.spec.inputs, strict=True)
-            yield replace(case, inputs=tuple(round_to(x, tensor.dtype) for x, tensor in pairs))
 
 
 @dataclass(frozen=True)
@@ -84,11 +59,11 @@ def _spec_with(
 ) -> WorkloadSpec:
     dims = named.dims
     if kind.moved:
-        moved_bytes = ITEM_BYTES[named.dtype] * kind.moved(*dims)
+        moved_bytes = DTYPES[named.dtype].bytes * kind.moved(*dims)
     else:
         crosses_link = any(tensor.place != "device" for tensor in inputs + outputs)
         moved = inputs if crosses_link else inputs + outputs  # a link carries each byte once
-        moved_bytes = sum(ITEM_BYTES[tensor.dtype] * tensor.count for tensor in moved)
+        moved_bytes = sum(DTYPES[tensor.dtype].bytes * tensor.count for tensor in moved)
     counts = [sum(tensor.count for tensor in tensors) for tensors in (inputs, outputs)]
     copies = sum(count * each for count, each in zip(counts, kind.copies))
     flops = kind.flops(*dims)

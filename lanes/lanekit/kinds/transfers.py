@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.kinds.kind import Kind, Operand, spans
 from lanekit.kinds.reach import Reach
-from lanekit.model.dtypes import ITEM_BYTES, STORAGE, decode
+from lanekit.model.dtypes import DTYPES, decode
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape
 
@@ -19,7 +19,7 @@ def _same(case: Case) -> Iterator[Block]:
 
 def _any_bits(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     dtype = reach.dtype
-    raw = np.frombuffer(rng.bytes(dims[0] * ITEM_BYTES[dtype]), STORAGE[dtype])
+    raw = np.frombuffer(rng.bytes(dims[0] * DTYPES[dtype].bytes), DTYPES[dtype].storage)
     with np.errstate(invalid="ignore"):
         x = decode(raw, dtype).copy()
     x[~np.isfinite(x)] = -0.0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from lanekit.model.errors import Status
 from lanekit.model.rows import Digests, Pairing, Row
 from lanekit.model.wire import Message
+from lanekit.model.worker_messages import Unresolved
 
 MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0
@@ -54,10 +55,10 @@ class CannotRun(Message):
 
 @dataclass(frozen=True)
 class Unknown(Message):
-    """The workloads that a contender has no definition of, each with the reason."""
+    """The workloads that a contender has no definition of."""
 
     slot: int
-    causes: dict[str, str]
+    workloads: list[Unresolved]
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,127 @@
-"""The types that tensors are stored in, and converting values to and from them."""
+"""The table of dtypes, and converting values to and from them. A new dtype is one record."""
+
+from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 
 from lanekit.model.lazy import Array, np
 
-WORKLOAD_DTYPES = ("f32", "f16", "bf16")  # a single tensor may have any of STORAGE
 
-# NumPy has no bfloat16, so its bit patterns travel as uint16.
-STORAGE = {
-    "f32": "float32", "f16": "float16", "bf16": "uint16", "f64": "float64", "bool": "bool",
-    "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64",
-    "u8": "uint8", "u32": "uint32", "u64": "uint64",
-}  # fmt: skip
+@dataclass(frozen=True)
+class Codec:
+    """For a format that NumPy lacks, whose bit patterns travel as unsigned integers."""
 
-ITEM_BYTES = {dtype: 1 if dtype == "bool" else int(dtype.lstrip("bfiu")) // 8 for dtype in STORAGE}
+    encode: Callable[[Array], Array]  # rounds float32 values, in one dimension
+    decode: Callable[[Array], Array]  # gives float32
 
-# The floating-point dtypes, each with its largest finite value.
-LARGEST = {
-    "f64": sys.float_info.max,
-    "f32": (2 - 2.0**-23) * 2.0**127,
-    "f16": 65504.0,
-    "bf16": (2 - 2.0**-7) * 2.0**127,
-}
+
+@dataclass(frozen=True)
+class Dtype:
+    name: str
+    full_name: str  # as the frameworks call it
+    bytes: int
+    _: KW_ONLY
+    roundoff: float = 0.0  # the relative error of one rounding; 0 for whole numbers
+    underflow: float = 0.0  # the absolute error that a tiny value may have
+    largest: float = 0.0
+    codec: Codec | None = None
+    # Fills guard regions. It is a signalling NaN, which even adding zero changes.
+    guard_word: int = 0xFF80_FF80_FF80_FF80
+    names_workloads: bool = False  # as in KIND_DTYPE_SIZE; otherwise only single tensors have it
+
+    @property
+    def storage(self) -> str:
+        """The NumPy dtype that holds it."""
+        return f"uint{8 * self.bytes}" if self.codec else self.full_name
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is a float that is narrower than float32."""
+        return bool(self.roundoff) and self.bytes < 4
+
+
+def _to_bf16(values: Array) -> Array:
+    bits = values.view(np.uint32)
+    rounded: Array = ((bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).astype(np.uint16)
+    rounded[np.isnan(values)] = 0x7FC0  # rounding could carry a NaN into a number
+    return rounded
+
+
+def _from_bf16(stored: Array) -> Array:
+    bits = stored.astype(np.uint32)
+    bits <<= np.uint32(16)
+    return bits.view(np.float32)
+
+
+_RECORDS = (
+    Dtype(
+        "f32", "float32", 4, roundoff=2.0**-24, underflow=2.0**-126,
+        largest=(2 - 2.0**-23) * 2.0**127, names_workloads=True,
+    ),
+    Dtype(
+        "f16", "float16", 2, roundoff=2.0**-11, underflow=2.0**-24,
+        largest=65504.0, guard_word=0xFD80_FD80_FD80_FD80, names_workloads=True,
+    ),
+    Dtype(
+        "bf16", "bfloat16", 2, roundoff=2.0**-8, underflow=2.0**-126,
+        largest=(2 - 2.0**-7) * 2.0**127, codec=Codec(_to_bf16, _from_bf16), names_workloads=True,
+    ),
+    Dtype(
+        "f64", "float64", 8, roundoff=2.0**-53, underflow=2.0**-1022,
+        largest=sys.float_info.max, guard_word=0xFFF5_FF80_FF80_FF80,
+    ),
+    Dtype("bool", "bool", 1),
+    Dtype("i8", "int8", 1),
+    Dtype("i16", "int16", 2),
+    Dtype("i32", "int32", 4),
+    Dtype("i64", "int64", 8),
+    Dtype("u8", "uint8", 1),
+    Dtype("u32", "uint32", 4),
+    Dtype("u64", "uint64", 8),
+)  # fmt: skip
+
+DTYPES = {record.name: record for record in _RECORDS}
+WORKLOAD_DTYPES = tuple(record.name for record in _RECORDS if record.names_workloads)
+_BY_FULL_NAME = {record.full_name: record.name for record in _RECORDS}
+
+
+def dtype_called(full_name: str) -> str | None:
+    """None for one that is not in the table."""
+    return _BY_FULL_NAME.get(full_name)
 
 
 def is_float(dtype: str) -> bool:
-    return dtype in LARGEST
+    return dtype in DTYPES and bool(DTYPES[dtype].roundoff)
+
+
+def travels_as_bits(dtype: str | None) -> bool:
+    return dtype in DTYPES and DTYPES[dtype].codec is not None
 
 
 def encode(values: Array, dtype: str) -> Array:
     """Round `values` to nearest-even in `dtype`. bf16 comes back as uint16 bit patterns."""
-    if dtype != "bf16":
-        return np.asarray(values, dtype=STORAGE[dtype])
+    record = DTYPES[dtype]
+    if record.codec is None:
+        return np.asarray(values, dtype=record.storage)
     wide = np.asarray(values, dtype=np.float32)
-    bits = wide.reshape(-1).view(np.uint32)
-    rounded = ((bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).astype(np.uint16)
-    rounded[np.isnan(wide.reshape(-1))] = 0x7FC0  # rounding could carry a NaN into a number
-    return rounded.reshape(wide.shape)
+    return record.codec.encode(wide.reshape(-1)).reshape(wide.shape)
 
 
 def decode(stored: Array, dtype: str) -> Array:
     """The values of an array that holds `dtype`: float32 for f32, f16 and bf16."""
-    if dtype != "bf16":
-        return np.asarray(stored, dtype=np.float32 if dtype == "f16" else STORAGE[dtype])
-    bits = np.asarray(stored).astype(np.uint32)
-    bits <<= np.uint32(16)
-    return bits.view(np.float32)
+    record = DTYPES[dtype]
+    if record.codec:
+        return record.codec.decode(np.asarray(stored))
+    return np.asarray(stored, dtype=np.float32 if record.is_narrow else record.storage)
 
 
 def round_to(values: Array, dtype: str) -> Array:
     """The values nearest to `values` that `dtype` can hold."""
     return decode(encode(values, dtype), dtype)
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    bits = f"u{a.itemsize}"
+    return bool(np.array_equal(a.reshape(-1).view(bits), b.reshape(-1).view(bits)))

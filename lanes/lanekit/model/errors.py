@@ -21,6 +21,18 @@ class UsageError(ValueError):
     """The command was written wrongly. Exit status 2."""
 
 
+class UnknownKind(ValueError):
+    """A workload's name is well formed, but no such kind is defined."""
+
+
+class UnknownWorkload(Exception):
+    """A worker has no definition of it. If it `has_kind`, the fault is in the rest of the name."""
+
+    def __init__(self, cause: str, has_kind: bool = True) -> None:
+        super().__init__(cause)
+        self.has_kind = has_kind
+
+
 class BuildError(Exception):
     """The assembler's or compiler's own words, with file and line."""
 
@@ -87,8 +99,8 @@ def one_line(error: BaseException) -> str:
         text = f"out of memory: {whole}".removesuffix(": ")
     libraries = (str(Path(__file__).parents[1]), sys.prefix + "/lib", sys.base_prefix + "/lib", "<")
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
-    return f"{text} ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else text
+    users = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    return f"{text} ({Path(users[-1].filename).name}:{users[-1].lineno})" if users else text
 
 
 def not_measured(error: BaseException) -> NotMeasured:

@@ -1,4 +1,4 @@
-"""What a later round may hold a kernel to, in place of the reference."""
+"""Golden outputs, which a later round may hold a kernel to in place of the reference."""
 
 from dataclasses import dataclass
 

@@ -1,13 +1,18 @@
 """What `versus run` asks of one box."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePath
 
 from lanekit.model.goal import Goal
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Shard, Sweep
+from lanekit.model.settings import DEFAULT_BUDGET_S
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
+from lanekit.model.worker_messages import Assign
+
+_BUILD_TIMEOUT_S = 300.0  # a solution may compile an extension
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,19 @@ class Contender:
     box: Box = Box()
     files: list[str] = field(default_factory=list)  # to ship beside its script
     optional: bool = False  # left out quietly if it cannot run
-    solution: str | None = None  # a KernelBench solution, or a folder of them, that `script` runs
+    solution: str | None = None  # a solution, or a folder of them, that `script` runs
     solutions: dict[str, str] = field(default_factory=dict)  # by workload; paths as `script` is
     sweep: Sweep | None = None
+
+    @property
+    def system(self) -> str | None:
+        """Its name in rows, where that is not its lane's."""
+        return PurePath(self.solution).stem if self.solution else None
+
+    @property
+    def usual_timeout_s(self) -> float | None:
+        """In place of its lane's own."""
+        return _BUILD_TIMEOUT_S if self.solution else None
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,8 @@ class Plan(Message):
     run: str
     contenders: list[Contender]
     workloads: list[str]
-    rounds: int  # 0 if it has a goal
-    budget_s: float  # for each contender, workload and round
+    rounds: int = 1  # 0 if it has a goal
+    budget_s: float = DEFAULT_BUDGET_S  # for each contender, workload and round
     threads: int | None = None
     cooldown_s: float = 0.0
     timeout_s: float | None = None
@@ -66,6 +81,19 @@ class Plan(Message):
     keeps_budget: bool = True  # or else rounds are short, and `budget_s` only sizes the first
     problems: list[Problem] = field(default_factory=list)  # the workloads that are files
     shard: Shard | None = None
+
+    def only(self, workloads: list[str]) -> "Plan":
+        """With no other workloads, nor their files."""
+        contenders = [
+            replace(c, solutions={n: path for n, path in c.solutions.items() if n in workloads})
+            for c in self.contenders
+        ]
+        problems = [problem for problem in self.problems if problem.name in workloads]
+        return replace(self, workloads=workloads, contenders=contenders, problems=problems)
+
+    def assignment(self, contender: Contender, memo_folder: str) -> Assign:
+        solutions = contender.solutions if contender.solution else None
+        return Assign(self.problems, solutions, memo_folder)
 
 
 @dataclass(frozen=True)

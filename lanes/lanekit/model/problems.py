@@ -1,8 +1,6 @@
-"""KernelBench problems as plain data."""
+"""A problem is a workload that is given as a file, and a solution is such a kernel for it."""
 
 from dataclasses import dataclass, field
-
-from lanekit.model.wire import Message
 
 # Notes of rows without a time, which a batch's summary tells apart.
 NO_SOLUTION = "there is no solution for it"
@@ -18,11 +16,4 @@ class Problem:
     settings: dict[str, str] = field(default_factory=dict)  # Python literals, by name
     fit_bytes: int | None = None
     fitted: dict[str, object] | None = None  # on resuming, the settings of its earlier rounds
-
-
-@dataclass(frozen=True)
-class Assignment(Message):
-    """The problems that one worker may be given."""
-
-    problems: list[Problem] = field(default_factory=list)
-    solutions: dict[str, str] | None = None  # paths by workload; None runs each problem's Model
+    source: str = "kernelbench"  # the source of workloads that reads it

@@ -1,7 +1,7 @@
 """What a workload is, as plain data."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 Shape = tuple[int, ...]
 
@@ -63,6 +63,15 @@ class WorkloadSpec:
         shapes = ["x".join(map(str, x.shape)) for x in self.inputs if x.name != "weights"]
         inputs = ", ".join(filter(None, shapes))
         return f"{settings}, with inputs of {inputs}" if inputs else settings
+
+    @property
+    def row_fields(self) -> dict[str, object]:
+        """For each of its rows, measured or not."""
+        return {"problem": asdict(self.problem)} if self.problem else {}
+
+    def about(self, output: TensorSpec, fault: str) -> str:
+        """`fault`, with the output's name if there are several."""
+        return fault if len(self.outputs) == 1 else f"in {output.name!r}, {fault}"
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass
 
-U32 = 2.0**-24  # unit roundoff of float32
+from lanekit.model.dtypes import DTYPES
 
+U32 = DTYPES["f32"].roundoff
 
-# Tier: (unit roundoff, absolute error from underflow). Most exact first.
-_TIERS = {
-    "f64": (2.0**-53, 2.0**-1022),  # only for a function whose arguments are float64
-    "f32": (U32, 2.0**-126),
+# Tier: (unit roundoff, absolute error from underflow). Each float dtype is one, and so are these.
+_FORMATS = {
     "tf32": (2.0**-11, 2.0**-126),
-    "f16": (2.0**-11, 2.0**-24),
-    "bf16": (2.0**-8, 2.0**-126),
     "bf8": (2.0**-7, 2.0**-126),
     "lofi": (2.0**-5, 2.0**-126),
     "bf4": (2.0**-3, 2.0**-126),
-}
+} | {name: (dtype.roundoff, dtype.underflow) for name, dtype in DTYPES.items() if dtype.roundoff}
+_TIERS = dict(sorted(_FORMATS.items(), key=lambda item: item[1]))  # most exact first
 TIERS = tuple(_TIERS)
 # In these, neighbours share an exponent, so a value's error follows the largest near it.
 BLOCK_TIERS = ("bf8", "lofi", "bf4")

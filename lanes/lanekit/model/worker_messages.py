@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from lanekit.model.errors import Status
 from lanekit.model.golden import Golden
+from lanekit.model.problems import Problem
 from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
 from lanekit.model.specs import WorkloadSpec
@@ -70,9 +71,30 @@ class NoTime(Message):
 
 
 @dataclass(frozen=True)
+class Assigned(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class Assign(Request[Assigned]):
+    """The first request, with what a worker cannot find from a workload's name."""
+
+    problems: list[Problem] = field(default_factory=list)
+    solutions: dict[str, str] | None = None  # paths by workload; None runs each problem itself
+    memo_folder: str | None = None  # where the workers of a run share what they compute
+
+
+@dataclass(frozen=True)
+class Unresolved:
+    name: str
+    cause: str
+    has_kind: bool  # and so can say what is wrong with the rest of the name
+
+
+@dataclass(frozen=True)
 class Resolved(Message):
     specs: list[WorkloadSpec]  # for the names that the lane knows
-    unknown: dict[str, str] = field(default_factory=dict)  # the others, each with the reason
+    unknown: list[Unresolved] = field(default_factory=list)
     failed: list[tuple[str, NoTime]] = field(default_factory=list)  # known, but without a spec
 
 

@@ -20,6 +20,7 @@ from lanekit.model.rows import Row, to_line
 from lanekit.model.settings import Settings
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
+from lanekit.model.worker_messages import Assign
 from lanekit.runner.match import Match
 from lanekit.runner.process import WorkerProcess, fresh_seed, worker_environment
 from lanekit.runner.retries import Outcomes, run_with_retries
@@ -29,7 +30,10 @@ Result = TypeVar("Result")
 
 
 class _Driver:
-    def __init__(self, workloads: list[str], settings: Settings, suspension: Suspension) -> None:
+    def __init__(
+        self, workloads: list[str], assigned: Assign, settings: Settings, suspension: Suspension
+    ) -> None:
+        self._assigned = assigned
         self._workloads, self._settings, self._suspension = workloads, settings, suspension
         self._output, self._lock, self._janitor = Output(), MachineLock(), Janitor()
         self._supervisor = Supervisor(self._launch, workloads)
@@ -88,7 +92,9 @@ class _Driver:
     def _launch(self) -> WorkerProcess:
         command = [sys.executable, *sys.orig_argv[1:]]
         environment = worker_environment(self._settings.threads)
-        return WorkerProcess(command, environment, self._janitor, self._tick)
+        return WorkerProcess(
+            command, environment, self._janitor, self._tick, assigned=self._assigned
+        )
 
     def _print(self, rows: list[Row]) -> None:
         self._output.write(b"".join(map(to_line, rows)))
@@ -114,11 +120,11 @@ def _summary(rows: list[Row]) -> str:
     return duration(latency["median_ns"]) + (f" ({flags})" if flags else "")
 
 
-def run_alone(workloads: list[str], settings: Settings) -> int:
+def run_alone(workloads: list[str], assigned: Assign, settings: Settings) -> int:
     """Print the rows, and return the exit status."""
     raise_on_stop_signals()
     with Suspension() as suspension:
-        driver, grace_s = _Driver(workloads, settings, suspension), 0.5
+        driver, grace_s = _Driver(workloads, assigned, settings, suspension), 0.5
         try:
             status = driver.run()
             grace_s = 5

@@ -35,7 +35,7 @@ class Checks:
                 continue
             for text in running.supervisor.warnings:
                 self._send(Note(f"warning: {running.contender.written}: {text}"))
-            self._send(Unknown(running.slot, running.supervisor.unknown))
+            self._send(Unknown(running.slot, list(running.supervisor.unknown.values())))
             edges = self._plan.edges
             names = [name for own in self._plan.workloads for name in (own, *edges.get(own, ()))]
             for number, name in enumerate(names, 1):

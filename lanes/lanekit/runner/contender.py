@@ -8,19 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from lanekit.host.janitor import Janitor
-from lanekit.host.memo import MEMO_VARIABLE
-from lanekit.host.pipes import FILES_VARIABLE, PROBLEMS_VARIABLE
+from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.host.programs import describe_exit
 from lanekit.host.source import folder_commit
 from lanekit.host.threads import check_exported_threads, threads_set_for, usual_threads
 from lanekit.model.agent_messages import ForeignOutput
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.problems import Assignment
 from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
-from lanekit.model.wire import to_wire
 from lanekit.model.worker_messages import Hello
 from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
 from lanekit.runner.producer import run_producer
@@ -30,7 +27,6 @@ from lanekit.worker.loaded import program_digests
 MEMO_FOLDER = "memo"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
-_BUILD_TIMEOUT_S = 300.0  # a solution may compile an extension
 
 
 class RunningContender:
@@ -46,15 +42,15 @@ class RunningContender:
         self._plan, self._janitor, self._tick = plan, janitor, tick
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
-        self._memo, self._assignment = folder / MEMO_FOLDER, folder / f"{self.slot}.json"
-        solutions = contender.solutions if contender.solution else None
-        self._assignment.write_bytes(to_wire(Assignment(plan.problems, solutions)))
-        its_option = int(_own(contender, "--threads") or 0)
+        self._assigned = plan.assignment(contender, str(folder / MEMO_FOLDER))
+        its_option = int(_option_of(contender, "--threads") or 0)
         count = threads_set_for(contender.written, contender.env, its_option, plan.threads)
         if plan.workloads and not count:
             check_exported_threads()
         self.threads = count or usual_threads()
-        self.has_own_quota = bool(_own(contender, "--budget") or _own(contender, "--samples"))
+        self.has_own_quota = bool(
+            _option_of(contender, "--budget") or _option_of(contender, "--samples")
+        )
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
         self.supervisor = Supervisor(self._launch, plan.workloads, self._described)
@@ -104,10 +100,12 @@ class RunningContender:
         script = _PACKAGE.parent / self.contender.script
         command = [self._python, str(_PACKAGE / "launch.py"), str(script)]
         command += ["--threads", str(self.threads), "--budget", str(self._plan.budget_s)]
-        if timeout_s := self._plan.timeout_s or (self.contender.solution and _BUILD_TIMEOUT_S):
+        if timeout_s := self._plan.timeout_s or self.contender.usual_timeout_s:
             command += ["--timeout", str(timeout_s)]
         command += self.contender.arguments
-        return WorkerProcess(command, self._environment(), self._janitor, self._tick, self.cores)
+        return WorkerProcess(
+            command, self._environment(), self._janitor, self._tick, self.cores, self._assigned
+        )
 
     def _described(self, meta: Row) -> Row:
         contender = self.contender
@@ -116,8 +114,8 @@ class RunningContender:
         if contender.checkout:
             commit = folder_commit(Path(contender.checkout).expanduser())
             meta["commits"] = {"checkout": commit or "unknown", **meta["commits"]}
-        if contender.solution:
-            meta["system"] = Path(contender.solution).stem
+        if contender.system:
+            meta["system"] = contender.system
         if contender.label and "label" not in meta:
             meta["label"] = contender.label
         return meta
@@ -132,12 +130,10 @@ class RunningContender:
         return environment | {
             HIDDEN_VARIABLE: ",".join(secret_variables(self.contender, self._plan)),
             FILES_VARIABLE: str(self.files),
-            MEMO_VARIABLE: str(self._memo),
-            PROBLEMS_VARIABLE: str(self._assignment),
         }
 
 
-def _own(contender: Contender, option: str) -> float | None:
+def _option_of(contender: Contender, option: str) -> float | None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument(option, dest="value", type=int if option == "--threads" else float)
     try:

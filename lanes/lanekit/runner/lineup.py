@@ -64,7 +64,7 @@ class Lineup:
             for text in running.supervisor.warnings:
                 self._send(Note(f"warning: {written}: {text}"))
             if running.supervisor.unknown:
-                self._send(Unknown(running.slot, running.supervisor.unknown))
+                self._send(Unknown(running.slot, list(running.supervisor.unknown.values())))
             if needed_room:
                 reason = f"{written} cannot open its device beside the others"
             if hello.device.exclusive:

@@ -25,6 +25,7 @@ from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
 from lanekit.model.worker_messages import (
     OPENING,
+    Assign,
     CannotOpen,
     Check,
     Finish,
@@ -112,8 +113,9 @@ class WorkerProcess:
         janitor: Janitor,
         tick: Callable[[], None] = lambda: None,
         cores: Sequence[int] | None = None,
+        assigned: Assign | None = None,
     ) -> None:
-        self._janitor, self._tick = janitor, tick
+        self._janitor, self._tick, self._assigned = janitor, tick, assigned
         their_requests, self._requests = os.pipe()
         answers, their_answers = os.pipe()
         self._answers, self._pending = Lines(answers), deque[Message]()
@@ -156,6 +158,11 @@ class WorkerProcess:
         assert isinstance(first, Hello)
         self._hello, self._timeout_s = first, first.settings.timeout_s
         self.loaded_code |= first.meta["loaded_code"]
+        try:
+            if self._assigned:
+                self.perform(self._assigned)
+        except NotMeasured as lost:
+            raise CannotStart(lost.note) from None
 
     def perform(self, request: Request[Answer]) -> Answer:
         if isinstance(request, TurnRequest):

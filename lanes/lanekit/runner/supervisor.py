@@ -1,7 +1,6 @@
 """The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured, Status
@@ -9,10 +8,17 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.worker_messages import MeasureCeilings, NoTime, Release, Resolve, Resolved
+from lanekit.model.worker_messages import (
+    MeasureCeilings,
+    NoTime,
+    Release,
+    Resolve,
+    Resolved,
+    Unresolved,
+)
 from lanekit.runner.crash_blame import Trials
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.passed import BuildHistory
+from lanekit.runner.history import BuildHistory
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.runner.profiling import Profiling, has_profile
 from lanekit.worker.interface import Worker
@@ -38,7 +44,7 @@ class Supervisor:
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
-        self.unknown: dict[str, str] = {}  # why it has no definition of these workloads
+        self.unknown: dict[str, Unresolved] = {}
         self._failed: dict[str, NoTime] = {}
         self._raw = False
 
@@ -87,8 +93,9 @@ class Supervisor:
             self._take_in(worker.perform(Resolve([workload])))
         if failed := self._failed.get(workload):
             raise NotMeasured(failed.status, failed.note, failed.fields)
-        if cause := self.unknown.get(workload):
-            raise NotMeasured(Status.UNSUPPORTED, f"this lane does not know the workload: {cause}")
+        if unknown := self.unknown.get(workload):
+            note = f"this lane does not know the workload: {unknown.cause}"
+            raise NotMeasured(Status.UNSUPPORTED, note)
         return worker, self.specs[workload]
 
     def forget_other_builds(self) -> bool:
@@ -158,14 +165,14 @@ class Supervisor:
             rows = [self._rows.unmeasured_row(workload, outcome.lost)]
         else:
             rows = self._rows.measured_rows(self.specs[workload], outcome, pair)
-        if (spec := self.specs.get(workload)) and spec.problem:
-            rows = [{**row, "problem": asdict(spec.problem)} for row in rows]
+        if spec := self.specs.get(workload):
+            rows = [row | spec.row_fields for row in rows]
         self._rows.list_new_code(rows[0], self._worker.loaded_code)
         return rows
 
     def _take_in(self, resolved: Resolved) -> None:
         self.specs |= {spec.name: spec for spec in resolved.specs}
-        self.unknown |= resolved.unknown
+        self.unknown |= {unknown.name: unknown for unknown in resolved.unknown}
         self._failed |= dict(resolved.failed)
 
 

@@ -2,32 +2,23 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lanekit.authoring.kernel import Constants, Kernel, Training
-from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
-from lanekit.devices.numpy.device import HostMemory
 from lanekit.devices.triton import last_interpreted_launch
 from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
-from lanekit.host.float_mode import FloatMode
-from lanekit.host.memo import Memo, Value
-from lanekit.judge.derived.bounds import about
-from lanekit.model.dtypes import STORAGE, decode, encode, is_float
+from lanekit.kinds.checks import Case
+from lanekit.model.dtypes import DTYPES, decode, encode, is_float, same_bits, travels_as_bits
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
-from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import by_name, leaves
 from lanekit.verify.layout import Layout
-
-
-def same_bits(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}"
-    return bool(np.array_equal(a.reshape(-1).view(bits), b.reshape(-1).view(bits)))
+from lanekit.workloads.base import Workload
 
 
 @dataclass(frozen=True)
@@ -49,63 +40,60 @@ class BoundTensor:
             return np.full(self.layout.shape, encode(np.array(np.nan), dtype))
         if dtype == "bool":
             return np.full(self.layout.shape, bool(turn % 2))
-        limits = np.iinfo(STORAGE[dtype])
-        return np.full(self.layout.shape, limits.min if turn % 2 else limits.max, STORAGE[dtype])
+        limits = np.iinfo(DTYPES[dtype].storage)
+        return np.full(
+            self.layout.shape, limits.min if turn % 2 else limits.max, DTYPES[dtype].storage
+        )
 
 
 class Binding:
-    """Calls give a list of output buffers, one for each of the kind's outputs.
+    """Calls give a list of output buffers, one for each output of the spec."""
 
-    The kernel may write to the inputs named in `inplace`. An output that has the name of one is
-    that input after the call, and comes after the outputs that are returned.
-    """
-
-    how_to_update = "write to another buffer"
-
-    def __init__(
-        self,
-        spec: WorkloadSpec,
-        kernel: Kernel,
-        device: Device,
-        phases: Phases,
-        clock: Clock,
-        inplace: Sequence[str] = (),
-        constants: Constants | None = None,
-    ) -> None:
-        self._constants = Constants() if constants is None else constants
-        self.spec, self.device, self.enter, self.inplace = spec, device, phases.enter, inplace
-        self._kernel, self.clock, self._poisonings = kernel, clock, 0
-        self.waiter = Waiter(device)
-        self.float_mode = FloatMode()  # the kernel's; it may flush subnormals
-        names = [tensor.name for tensor in spec.tensors]
-        if unknown := set(kernel.layout) - set(names):
+    def __init__(self, workload: Workload, clock: Clock) -> None:
+        call = self._call = workload.call
+        self.spec, self.device, self.clock = call.spec, call.device, clock
+        self._kernel, self._how_to_update = call.kernel, workload.advice.to_update
+        self.inplace, self.float_mode, self.is_lossy = (
+            call.inplace,
+            call.float_mode,
+            call.device.lossy,
+        )
+        self.waiter = Waiter(self.device)
+        names = [tensor.name for tensor in self.spec.tensors]
+        if unknown := set(self._kernel.layout) - set(names):
             raise ValueError(f"layout names {sorted(unknown)}; the operands are {names}")
-        if device.immutable and (kernel.out or inplace):
+        if self.device.immutable and (self._kernel.out or self.inplace):
             raise Unsupported(
                 "this device's arrays cannot be written, as out=True or inplace needs"
             )
-        self._inputs = [self._operand(tensor) for tensor in spec.inputs]
-        self._outputs = [self._operand(tensor) for tensor in spec.outputs]
-        self.function: Callable[..., Any] = kernel.function
-        self.buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
+        self._inputs = list(map(self._bound, self.spec.inputs))
+        self._outputs = list(map(self._bound, self.spec.outputs))
+        self._buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
+        self._poisonings = 0
+        self.held: list[Any] = []  # the last checked outputs, to be poisoned and recognised
         self.last_call_ns = 0
         self.last_call_was_cold = False  # its workspace had been given back to the system
         self.was_interpreted = False  # by Triton
+        self.raised_on: Case | None = None  # the inputs of the last `run`, if its call raised
         self.first_call: dict[str, object] = {}
 
     @property
+    def function(self) -> Callable[..., Any]:
+        return self.waiter.watching(self._call.function)
+
+    @property
     def arguments(self) -> Sequence[Any]:
-        return self.buffers
+        return self._call.arguments
 
     @property
     def uses_up_inputs(self) -> bool:
         """Whether a call that is to be checked needs `fill` first."""
-        return bool(self.inplace)
+        return bool(self.inplace) or self._call.is_backward
 
     @property
     def fields(self) -> dict[str, object]:
         """What the rows say of the kernel."""
-        moved = [own.tensor.name for own in self._inputs + self._outputs if own.layout.moves]
+        moved = [bound.tensor.name for bound in self._inputs + self._outputs if bound.layout.moves]
         fields = {"kernel": self._kernel.name, "note": self._kernel.note, "laid_out": moved}
         return {name: value for name, value in fields.items() if value}
 
@@ -116,14 +104,13 @@ class Binding:
             self._upload(inputs)
         self.enter("compile", "the first call")
         began = self.clock.now_ns()
-        if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
-            with self.float_mode:
-                self._bind()
-        self.function = self.waiter.watching(self.function)
+        with self.float_mode:
+            self._call.bind(self._buffers)
         if self.inplace:  # binding may have called it
             self.fill(inputs)
         outputs = self.call("the first call", "compile")
-        self.first_call["first_call_ns"] = self.clock.now_ns() - began
+        if not self._call.was_called:
+            self.first_call["first_call_ns"] = self.clock.now_ns() - began
         for _ in range(self.device.priming_calls):
             outputs = self.call("compiling", "compile")
         if self.device.priming_calls:  # what earlier calls left there must not count
@@ -137,11 +124,11 @@ class Binding:
     def call(self, detail: str, phase: str = "call") -> list[Any]:
         self.enter(phase, detail)
         self.last_call_was_cold = memory.release_holes_if_large()
-        return self._call()
+        return self._call_once()
 
     def call_and_read(self) -> tuple[list[Any], list[Array]]:
         """With nothing in between, in which work that was not awaited could finish."""
-        outputs = self._call()
+        outputs = self._call_once()
         return outputs, self._values_of(outputs)
 
     def burst(self, most: int, duration_ns: int) -> tuple[list[Any], list[int]]:
@@ -157,37 +144,50 @@ class Binding:
                     break
         return self._outputs_in(result), [b - a for a, b in itertools.pairwise(readings_ns)]
 
-    @contextlib.contextmanager
-    def as_one_phase(self, detail: str) -> Iterator[None]:
-        """Telling the driver of each step would take longer than a short kernel does."""
-        self.enter("call", detail)
-        enter, self.enter = self.enter, lambda phase, detail=None: None
-        try:
-            yield
-        finally:
-            self.enter = enter
+    def enter(self, phase: str, detail: str | None = None) -> None:
+        self._call.phases.enter(phase, detail)
 
-    def _call(self) -> list[Any]:
-        arguments, launch = self.arguments, last_interpreted_launch()
+    def as_one_phase(self, detail: str) -> contextlib.AbstractContextManager[None]:
+        return self._call.phases.as_one("call", detail)
+
+    def run(self, case: Case) -> None:
+        """Call it on these inputs, with nothing left of its last outputs, and hold the new ones."""
+        self.poison(self.held)
+        self.held, self.raised_on = [], None
+        self.fill(case.inputs)
+        self.raised_on = case
+        self.held = self.call(f"a call on {case.name}")
+        self.raised_on = None
+
+    def outputs_on(self, case: Case) -> list[Array]:
+        with np.errstate(all="ignore"):  # probes overflow on purpose
+            self.run(case)
+        return self.read(self.held)
+
+    def _call_once(self) -> list[Any]:
+        function, arguments, launch = self.function, self.arguments, last_interpreted_launch()
         with self.float_mode:
             began = self.clock.now_ns()
-            result = self.function(*arguments)
+            result = function(*arguments)
             self.synchronize()
             self.last_call_ns = self.clock.now_ns() - began
         self.was_interpreted |= last_interpreted_launch() is not launch
         return self._outputs_in(result)
 
-    def fill(self, inputs: Sequence[Array]) -> None:
+    def fill(self, inputs: Sequence[Array], for_forward: bool = False) -> None:
+        """A forward pass that is to be timed must find them as they are given."""
         self.enter("upload")
-        for index, (own, values) in enumerate(zip(self._inputs, inputs)):
-            self.buffers[index] = own.owner.refill(self.buffers[index], own.laid_out(values))
+        for index, (bound, values) in enumerate(zip(self._inputs, inputs)):
+            self._buffers[index] = bound.owner.refill(self._buffers[index], bound.laid_out(values))
+        if not for_forward:
+            self._call.after_fill(inputs)
         self.synchronize()
 
     def as_stored(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
         """What is left of `inputs` in a device format that is narrower than their dtype."""
         return tuple(
-            own.restored(self.device.quantised(own.laid_out(values), own.tensor.dtype))
-            for own, values in zip(self._inputs, inputs)
+            bound.restored(self.device.quantised(bound.laid_out(values), bound.tensor.dtype))
+            for bound, values in zip(self._inputs, inputs)
         )
 
     def read(self, outputs: Sequence[Any]) -> list[Array]:
@@ -199,105 +199,93 @@ class Binding:
         return values
 
     def download(self, outputs: Sequence[Any]) -> list[Array]:
-        return [own.owner.download(buffer) for own, buffer in zip(self._outputs, outputs)]
+        return [bound.owner.download(buffer) for bound, buffer in zip(self._outputs, outputs)]
 
     def overwritten(self, outputs: Sequence[Any]) -> list[Any]:
         """`outputs`, or buffers like them, holding values that no kernel made."""
-        buffers = [own.owner.refill(old, own.poison()) for own, old in zip(self._outputs, outputs)]
+        buffers = [
+            bound.owner.refill(old, bound.poison()) for bound, old in zip(self._outputs, outputs)
+        ]
         self.synchronize()
         return buffers
 
     def blank_outputs(self) -> list[Any]:
-        buffers = [own.owner.upload(own.poison(), own.tensor.dtype) for own in self._outputs]
+        buffers = [
+            bound.owner.upload(bound.poison(), bound.tensor.dtype) for bound in self._outputs
+        ]
         self.synchronize()
         return buffers
 
     def _values_of(self, outputs: Sequence[Any]) -> list[Array]:
         stored = self.download(outputs)
-        for own, buffer, values in zip(self._outputs, outputs, stored):
-            if fault := self._wrong_form(own, buffer, values):
-                raise WrongResult(about(own.tensor, self.spec, fault))
-        return [own.restored(values) for own, values in zip(self._outputs, stored)]
+        for bound, buffer, values in zip(self._outputs, outputs, stored):
+            if fault := self._wrong_form(bound, buffer, values):
+                raise WrongResult(self.spec.about(bound.tensor, fault))
+        return [bound.restored(values) for bound, values in zip(self._outputs, stored)]
 
     def check_guards(self) -> None:
-        for own, buffer in zip(self._inputs + self._outputs, self.buffers):
-            if stray := own.owner.stray_write(buffer):
-                raise WrongResult(f"the kernel wrote outside {own.tensor.name!r}, {stray}")
-        for buffer in list(self._constants.values()):
+        for bound, buffer in zip(self._inputs + self._outputs, self._buffers):
+            if stray := bound.owner.stray_write(buffer):
+                raise WrongResult(f"the kernel wrote outside {bound.tensor.name!r}, {stray}")
+        for buffer in list(self._call.constants.values()):
             if stray := self.device.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside a buffer from job.constant, {stray}")
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
         if name := self.changed_input(inputs):
-            raise WrongResult(f"the kernel changed its input {name!r}; {self.how_to_update}")
+            raise WrongResult(f"the kernel changed its input {name!r}; {self._how_to_update}")
 
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
-        for own, values, buffer in zip(self._inputs, inputs, self.buffers):
-            if own.tensor.name in self.inplace:
+        for bound, values, buffer in zip(self._inputs, inputs, self._buffers):
+            if bound.tensor.name in self.inplace:
                 continue
-            host, now = own.laid_out(values), own.owner.download(buffer)
+            host, now = bound.laid_out(values), bound.owner.download(buffer)
             if self.device.lossy:
-                host = self.device.quantised(host, own.tensor.dtype)
+                host = self.device.quantised(host, bound.tensor.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
-                return own.tensor.name
+                return bound.tensor.name
         return None
 
     def poison(self, outputs: Sequence[Any]) -> None:
         """Fill `outputs` with NaN. They may be views of inputs, so refill those afterwards."""
         self.enter("upload")
         self._poisonings += 1
-        for index, (own, buffer) in enumerate(zip(self._outputs, outputs)):
-            if own.tensor.name not in self.inplace:
-                poisoned = own.owner.refill(buffer, own.poison(self._poisonings))
+        for index, (bound, buffer) in enumerate(zip(self._outputs, outputs)):
+            if bound.tensor.name not in self.inplace:
+                poisoned = bound.owner.refill(buffer, bound.poison(self._poisonings))
                 if self._kernel.out:
-                    self.buffers[len(self._inputs) + index] = poisoned
+                    self._buffers[len(self._inputs) + index] = poisoned
+
+    def unpoison(self, values: Sequence[Array]) -> None:
+        """Held outputs that stayed poisoned may be arrays that the user computed beforehand."""
+        for bound, buffer, before in zip(self._outputs, self.held, values):
+            poison = bound.restored(bound.poison(self._poisonings))
+            if np.array_equal(bound.restored(bound.owner.download(buffer)), poison, equal_nan=True):
+                bound.owner.refill(buffer, bound.laid_out(before))
 
     def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
-        for own, now, before in zip(self._outputs, outputs, earlier):
-            address = own.owner.address(now)
-            if now is before or (address is not None and address == own.owner.address(before)):
+        for bound, now, before in zip(self._outputs, outputs, earlier):
+            address = bound.owner.address(now)
+            if now is before or (address is not None and address == bound.owner.address(before)):
                 return True
         return False
 
-    def recall(self, key: Iterable[Any], compute: Callable[[], Value]) -> Value:
-        """A reference's result, which a run's workers share."""
-        return Memo(self.spec.name, self.spec.digest).recall(key, compute)
-
-    def parameters(self) -> list[Array]:
-        return [self.device.download(buffer) for buffer in self._training().parameters]
-
-    def restart(self, parameters: Sequence[Array]) -> None:
-        """Write a training step's parameters, and have its optimizers forget."""
-        self.enter("upload", "restarting training")
-        buffers = self._training().parameters
-        for index, values in enumerate(parameters):
-            filled = self.device.refill(buffers[index], values)
-            if filled is buffers[index]:
-                continue
-            if not isinstance(buffers, MutableSequence):
-                raise TypeError(
-                    "this device's refill makes new buffers, so `parameters` must be "
-                    "the list that the step reads them from"
-                )
-            buffers[index] = filled
-        self._training().reset()
-        self.synchronize()
-
-    def _training(self) -> Training:
-        if not isinstance(self._kernel, Training):
-            raise TypeError("the set-up of a training step must return a Training")
-        return self._kernel
-
-    def _bind(self) -> None:
-        self.function = self.device.bind(self._kernel.function, self.buffers)
-
     def _outputs_in(self, result: Any) -> list[Any]:
-        inputs = {own.tensor.name: buffer for own, buffer in zip(self._inputs, self.buffers)}
-        updated = [inputs[own.name] for own in self.spec.outputs if own.name in self.inplace]
-        names = [own.name for own in self.spec.outputs if own.name not in self.inplace]
+        outputs = []
+        for index, output in enumerate(self._in_order(self._call.outputs_in(result))):
+            buffer, dtype = self._call.as_output(self.spec.outputs[index], output)
+            if dtype and dtype != (bound := self._outputs[index]).tensor.dtype:
+                self._outputs[index] = replace(bound, tensor=replace(bound.tensor, dtype=dtype))
+            outputs.append(buffer)
+        return outputs
+
+    def _in_order(self, result: Any) -> list[Any]:
+        inputs = {bound.tensor.name: buffer for bound, buffer in zip(self._inputs, self._buffers)}
+        updated = [inputs[y.name] for y in self.spec.outputs if y.name in self.inplace]
+        names = [y.name for y in self.spec.outputs if y.name not in self.inplace]
         if self._kernel.out or not names:
-            return self.buffers[len(inputs) :] + updated
+            return self._buffers[len(inputs) :] + updated
         if result is None and len(names) == len(self.inplace):  # it left them in its arguments
             return [inputs[name] for name in self.inplace] + updated
         if (returned := by_name(result, names)) is None:
@@ -308,36 +296,37 @@ class Binding:
             )
         return returned + updated
 
-    def _operand(self, tensor: TensorSpec) -> BoundTensor:
+    def _bound(self, tensor: TensorSpec) -> BoundTensor:
         layout = Layout(tensor.name, tensor.shape, self._kernel.layout.get(tensor.name))
-        owner = HostMemory() if tensor.place == "host" else self.device
+        owner = self._call.owner_of(tensor)
         return BoundTensor(replace(tensor, dtype=owner.held_as(tensor.dtype)), layout, owner)
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
-        for own, given, values in zip(self._inputs, self.spec.inputs, inputs):
-            held = own.tensor.dtype
+        for bound, given, values in zip(self._inputs, self.spec.inputs, inputs):
+            held = bound.tensor.dtype
             if held != given.dtype and (encode(values, held) != values).any():
                 raise Unsupported(f"this device holds {given.name} as {held}, which is too narrow")
-        self.buffers = [
-            own.owner.upload(own.laid_out(values), own.tensor.dtype)
-            for own, values in zip(self._inputs, inputs)
+        self._buffers = [
+            bound.owner.upload(bound.laid_out(values), bound.tensor.dtype)
+            for bound, values in zip(self._inputs, inputs)
         ]
         if self._kernel.out:
-            for own in (own for own in self._outputs if own.tensor.name not in self.inplace):
-                to_peer = own.tensor.place == "peer"
-                upload = own.owner.upload_to_peer if to_peer else own.owner.upload
-                self.buffers.append(upload(own.poison(), own.tensor.dtype))
+            for bound in (y for y in self._outputs if y.tensor.name not in self.inplace):
+                to_peer = bound.tensor.place == "peer"
+                upload = bound.owner.upload_to_peer if to_peer else bound.owner.upload
+                self._buffers.append(upload(bound.poison(), bound.tensor.dtype))
         self.synchronize()
 
-    def _wrong_form(self, own: BoundTensor, buffer: Any, stored: Array) -> str | None:
-        dtype, shape = own.tensor.dtype, own.layout.shape
-        if stored.dtype != STORAGE[dtype]:
-            expected = "bf16 (in NumPy, uint16 bits)" if dtype == "bf16" else STORAGE[dtype]
+    def _wrong_form(self, bound: BoundTensor, buffer: Any, stored: Array) -> str | None:
+        dtype, shape = bound.tensor.dtype, bound.layout.shape
+        if stored.dtype != DTYPES[dtype].storage:
+            storage = DTYPES[dtype].storage
+            expected = f"{dtype} (in NumPy, {storage} bits)" if travels_as_bits(dtype) else storage
             return f"the output's dtype is {stored.dtype}, expected {expected}"
         if stored.shape != shape and (stored.shape, shape) != ((1,), ()):
             return f"the output's shape is {stored.shape}, expected {shape}"
-        if own.tensor.place == "peer" and not self.device.is_on_peer(buffer):
+        if bound.tensor.place == "peer" and not self.device.is_on_peer(buffer):
             return "the output is not on the second device"
         return None
 

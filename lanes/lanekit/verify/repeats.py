@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from lanekit.host.clock import Clock
-from lanekit.kinds.checks import Verifier
+from lanekit.model.dtypes import same_bits
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
-from lanekit.verify.binding import same_bits
+from lanekit.verify.checks import Checks
 
 WANTED_CALLS = 400  # a kernel that is wrong on 2% of its calls passes them once in 3,000 runs
 _SLOW_ALLOWANCE_NS = 2_000_000_000  # for a kernel that is too slow to be given LEAST_CALLS
@@ -58,7 +58,7 @@ class Repeats:
 
     def __init__(
         self,
-        verifier: Verifier,
+        verifier: Checks,
         clock: Clock,
         allowance_ns: float,
         call_ns: int,

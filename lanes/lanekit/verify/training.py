@@ -3,15 +3,19 @@
 import base64
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from lanekit.kinds.checks import BoundKernel, Verifier
+from lanekit.authoring.kernel import Training
+from lanekit.host.memo import Memo
 from lanekit.kinds.ppo import reference
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.turn import TurnRequest
+from lanekit.verify.binding import Binding
+from lanekit.verify.checks import Checks
+from lanekit.workloads.base import Workload
 
 # Adam's moments of a dead unit shrink by 0.9 a step, and would be subnormal, and slow, after 600.
 MOST_STEPS = 100
@@ -31,17 +35,21 @@ _F32_LIMITS = _Limits(loss=5e-5, squares=1e-4, update=0.05)
 _NARROW_LIMITS = _Limits(loss=2e-2, squares=1e-3, update=0.25)
 
 
-class TrainingVerifier(Verifier):
-    def __init__(self, binding: BoundKernel, tier: str, seed: int) -> None:
-        super().__init__(tier, seed)
-        self._binding = binding
+class TrainingChecks(Checks):
+    def __init__(self, workload: Workload, binding: Binding, seed: int) -> None:
+        super().__init__(workload, seed)
+        if not isinstance(workload.call.kernel, Training):
+            raise TypeError("the set-up of a training step must return a Training")
+        self._training, self._binding, self._seed = workload.call.kernel, binding, seed
+        self._limits = _F32_LIMITS if workload.tier == "f32" else _NARROW_LIMITS
+        self._how_to_repeat = workload.advice.to_repeat.format(seed=seed)
         self._standard = reference.standard_episode(*binding.spec.dims)
         self._standard_result = self._trained(self._standard)
         self._steps = 0
 
     def before_timing(self) -> None:
         binding = self._binding
-        if [p.shape for p in binding.parameters()] != list(reference.PARAMETERS.values()):
+        if [p.shape for p in self._parameters()] != list(reference.PARAMETERS.values()):
             raise WrongResult(f"the parameters must be, in order, {reference.PARAMETERS}")
         self._restart(self._standard)
         binding.start(self._standard.batches[0])
@@ -80,7 +88,7 @@ class TrainingVerifier(Verifier):
             for _ in range(steps):
                 self._binding.call("further steps")
             self._check_normal()
-            flat = np.concatenate([p.reshape(-1) for p in self._binding.parameters()])
+            flat = np.concatenate([p.reshape(-1) for p in self._parameters()])
             taken[reference.STEPS + steps] = base64.b64encode(
                 flat.astype(np.float32).tobytes()
             ).decode()
@@ -88,15 +96,33 @@ class TrainingVerifier(Verifier):
 
     def _probe(self, draw: int) -> reference.Episode:
         return reference.probe_episode(
-            self._binding.spec.dims[0], np.random.default_rng([self.seed, draw])
+            self._binding.spec.dims[0], np.random.default_rng([self._seed, draw])
         )
 
     def _trained(self, episode: reference.Episode) -> tuple[list[float], list[Array]]:
         key = itertools.chain(episode.parameters, *episode.batches)
-        return self._binding.recall(key, lambda: reference.train(episode))
+        spec = self._binding.spec
+        return Memo(spec.name, spec.digest).recall(key, lambda: reference.train(episode))
+
+    def _parameters(self) -> list[Array]:
+        return list(map(self._binding.device.download, self._training.parameters))
 
     def _restart(self, episode: reference.Episode) -> None:
-        self._binding.restart(episode.parameters)
+        """Write the parameters, and have the optimizers forget."""
+        self._binding.enter("upload", "restarting training")
+        buffers = self._training.parameters
+        for index, values in enumerate(episode.parameters):
+            filled = self._binding.device.refill(buffers[index], values)
+            if filled is buffers[index]:
+                continue
+            if not isinstance(buffers, MutableSequence):
+                raise TypeError(
+                    "this device's refill makes new buffers, so `parameters` must be "
+                    "the list that the step reads them from"
+                )
+            buffers[index] = filled
+        self._training.reset()
+        self._binding.synchronize()
         self._steps = 0
 
     def _check(self, episode: reference.Episode, when: str) -> dict[str, object]:
@@ -109,7 +135,7 @@ class TrainingVerifier(Verifier):
             times_ns.append(binding.last_call_ns)
             binding.check_inputs(batch)
         self._steps = reference.STEPS
-        got = [p.astype(np.float64) for p in self._binding.parameters()]
+        got = [p.astype(np.float64) for p in self._parameters()]
         binding.enter("verify")
         self.calls_checked += len(losses)
         is_standard = episode is self._standard
@@ -120,7 +146,7 @@ class TrainingVerifier(Verifier):
         if faults := self._faults(losses, expected_losses, got, expected, errors[worst[0]]):
             raise WrongResult(
                 f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
-                f"{named}. {self.how_to_repeat.format(seed=self.seed)}"
+                f"{named}. {self._how_to_repeat}"
             )
         squares = sum(((a - b) ** 2).sum() for a, b in zip(got, expected))
         return {
@@ -138,7 +164,7 @@ class TrainingVerifier(Verifier):
         expected: list[Array],
         update: float,
     ) -> list[str]:
-        limits = _F32_LIMITS if self.tier == "f32" else _NARROW_LIMITS
+        limits = self._limits
         faults = [
             f"step {step}'s loss is {loss:.7g}, expected {wanted:.7g}"
             for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
@@ -152,7 +178,7 @@ class TrainingVerifier(Verifier):
         return faults
 
     def _check_normal(self) -> None:
-        for name, values in zip(reference.PARAMETERS, self._binding.parameters()):
+        for name, values in zip(reference.PARAMETERS, self._parameters()):
             if not np.all(np.isfinite(values) & ((values == 0) | (np.abs(values) >= 2.0**-126))):
                 raise WrongResult(f"during timing, {name} stopped being finite and normal")
 

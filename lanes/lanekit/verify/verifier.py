@@ -1,22 +1,22 @@
 """The checks around timing, in the order that leaves a wrong kernel nowhere to hide."""
 
 import itertools
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from lanekit.host.memo import digest_of
-from lanekit.kinds.checks import Case, Verifier
+from lanekit.kinds.checks import Case
 from lanekit.model.errors import BadReference, WrongResult, one_line
 from lanekit.model.golden import Golden
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
-from lanekit.model.turn import TurnRequest
+from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.verify.binding import Binding
+from lanekit.verify.checks import Checks
 from lanekit.verify.repeats import PassedOutput
-from lanekit.verify.waiting import refuse_if_changing
+from lanekit.verify.waiting import unfinished_work
+from lanekit.workloads.base import Workload
 
 # A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
@@ -29,48 +29,55 @@ _BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
 _REST_S = 0.001  # and one that keeps up even with those is slow to wake, once its core has idled
 
 
-class ElementVerifier(Verifier):
-    """For a kernel without state. A subclass makes the probes, and judges the elements."""
+class Verifier(Checks):
+    """For a kernel without state, from any source. Its judge says what is right."""
 
-    def __init__(self, timed: Case, binding: Binding, tier: str, seed: int) -> None:
-        super().__init__(tier, seed)
-        self._timed, self._binding = timed, binding
-        self._outputs: list[Any] = []  # held, so that they can be poisoned and recognised
+    def __init__(self, workload: Workload, binding: Binding, seed: int) -> None:
+        super().__init__(workload, seed)
+        self._workload, self._binding = workload, binding
+        self._judge = workload.judge(binding, seed)
+        self._timed = self._judge.timed
+        self.fields |= self._judge.fields
         self._passed = PassedOutput([])  # on the timed inputs
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
-        self._on_probes: list[tuple[str, str]] | None = None  # as in a golden, once it has passed
+        self._on_probes: list[tuple[str, str]] | None = None  # their digests, once all have passed
         self._findings: Row = {}  # the fields that the checks before timing gave
 
-    @abstractmethod
-    def _probes(self, draw: int) -> Iterator[Case]:
-        """The sharpest first."""
-
-    @abstractmethod
-    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
-        """Raise WrongResult. With `measure`, put the error figures into `fields`."""
-
-    @abstractmethod
-    def _unseen(self, trial: int) -> Sequence[Array]:
-        """Inputs like the timed ones, and new for each trial but 0, which is they themselves."""
-
-    @abstractmethod
-    def _check_systematic_error(self, draw: int, when: str) -> None:
-        """Raise WrongResult for a gain or an offset, which the coarsest tiers' bounds let by."""
-
     def before_timing(self) -> None:
-        self._outputs = self._binding.start(self._timed.inputs)
-        self.fields |= self._binding.first_call
-        self._check_timed("")
-        if not self.golden:
+        if self.golden:
+            self._start()
+            self._check_first_outputs()
+        if self.golden:  # which those have matched
+            return
+        with self._workload.first_checks():
+            if not self.left_golden:
+                self._judge.prepare()
+                self._start()
+                self._workload.after_first_call()
+                self._check_first_outputs()
             self._check_other_inputs()
-            self._findings = dict(self.fields)
+
+    def _start(self) -> None:
+        self._binding.held = self._binding.start(self._timed.inputs)
+        self.fields |= self._binding.first_call
+
+    def _check_first_outputs(self) -> None:
+        self._check_timed("")
+        if not self._judge.expects_a_copy:
+            return
+        self._binding.poison(self._binding.held)
+        if self._binding.changed_input(self._timed.inputs):
+            raise WrongResult("the output shares the input's memory, so nothing was moved")
 
     def _check_other_inputs(self) -> None:
         self._on_probes = self._check_probes(0, None, "")
-        self._run(self._timed)
+        self._binding.run(self._timed)
         self._check_timed("after other inputs, ")
+        self._judge.require_proof()
+        self.fields |= self._judge.counts()
+        self._findings = dict(self.fields)
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
         """Values that are updated again and again would overflow, or turn slow subnormals."""
@@ -78,7 +85,7 @@ class ElementVerifier(Verifier):
             yield turn
             return
         for _ in range(min(turn.count, _MOST_REFILLS_A_TURN)):
-            self._binding.fill(self._timed.inputs)
+            self._binding.fill(self._timed.inputs, for_forward=turn.metric == FORWARD)
             yield replace(turn, count=1, lead_in=0)
 
     def after_timing(self, median_ns: float) -> None:
@@ -87,19 +94,18 @@ class ElementVerifier(Verifier):
         if self._on_probes is None:
             self._leave_golden()
             self._check_other_inputs()
-            self._findings = dict(self.fields)
         binding, when = self._binding, "after timing, "
         if binding.inplace:
             binding.fill(self._timed.inputs)
         # Nothing else is touched first, so this call is no different from the timed ones.
-        before, self._outputs = self._outputs, binding.call("checking again")
+        before, binding.held = binding.held, binding.call("checking again")
         # Page faults that the kit causes slow the calls on new and on timed inputs alike.
         repeated_ns = binding.last_call_ns if binding.last_call_was_cold else median_ns
-        self.fields["output"] = "reused" if binding.share_memory(self._outputs, before) else "fresh"
+        self.fields["output"] = "reused" if binding.share_memory(binding.held, before) else "fresh"
         del before
         steady = self._check_timed(when)
         if self.fields["output"] == "reused":  # it may merely have been left as it was
-            self._run(self._timed)
+            self._binding.run(self._timed)
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
         self._check_fresh_probes(steady, when)
@@ -111,8 +117,9 @@ class ElementVerifier(Verifier):
     def after_repeats(self) -> None:
         """A kernel may turn to another variant once it is warm, or replay its last answer."""
         when = f"after {self.calls_checked} right calls, "
-        self._run(self._timed)
+        self._binding.run(self._timed)
         self._check_fresh_probes(self._check_timed(when), when)
+        self.fields |= self._judge.counts()
 
     def _check_fresh_probes(self, is_steady: bool, when: str) -> None:
         """Bit-identical results are evidence enough that one more probe will do."""
@@ -122,8 +129,9 @@ class ElementVerifier(Verifier):
         if self.golden:
             return replace(self.golden, median_ns=min(median_ns, self.golden.median_ns))
         # The test of systematic error draws probes until it is sure, so it has no digests.
-        if not self._is_steady or self._on_probes is None or self.tier in BLOCK_TIERS:
+        if not self._is_steady or self._on_probes is None or self._workload.tier in BLOCK_TIERS:
             return None
+        self._judge.keep_probes()  # while the reference's results are still kept
         fields = self._findings | {"output": self.fields["output"]}
         return Golden(digest_of(self._passed.values), self._on_probes, fields, median_ns)
 
@@ -140,24 +148,18 @@ class ElementVerifier(Verifier):
         names = {name for name, _ in golden.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
         # Not a loop, whose variable would keep two in memory while the next is made.
-        cases = filter(lambda case: case.name in names, self._probes_again())
+        cases = filter(lambda case: case.name in names, self._judge.kept_probes())
         return list(map(self._digest_on, cases)) == golden.on_probes
 
     def _digest_on(self, case: Case) -> tuple[str, str]:
         self.calls_checked += 1
         try:
-            with np.errstate(all="ignore"):
-                self._run(case)
-            digest = digest_of(self._binding.read(self._outputs))
-        except Exception:  # unless the golden did too, the full checks follow and report it
+            digest = digest_of(self._binding.outputs_on(case))
+        except Exception:  # unless it did so before too, the full checks follow and report it
             self._binding.check_guards()
             digest = _RAISED
         self._binding.check_inputs(case.inputs)
         return case.name, digest
-
-    def _probes_again(self) -> Iterator[Case]:
-        """The first draw, for a process that only has to repeat its outputs."""
-        return self._probes(0)
 
     def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
@@ -165,16 +167,16 @@ class ElementVerifier(Verifier):
         for index in range(calls):
             with binding.as_one_phase("repeating the call"):
                 if after_bursts:
-                    self._outputs = binding.burst(_BURST_CALLS, _BURST_NS)[0]
-                binding.poison(self._outputs)
-                self._outputs = []
+                    binding.held = binding.burst(_BURST_CALLS, _BURST_NS)[0]
+                binding.poison(binding.held)
+                binding.held = []
                 if self._refills is None:  # an output may be a view of an input
                     self._refills = binding.uses_up_inputs or bool(binding.changed_input(inputs))
                 if self._refills:
                     binding.fill(inputs)
                 if after_bursts and index % 2:
                     binding.clock.sleep(_REST_S)
-                self._outputs, got = binding.call_and_read()
+                binding.held, got = binding.call_and_read()
             times_ns.append(binding.last_call_ns)
             self.calls_checked += 1
             if not self._passed.vouches_for(got):
@@ -186,15 +188,9 @@ class ElementVerifier(Verifier):
         binding.check_inputs(inputs)
         return times_ns
 
-    def _run(self, case: Case) -> None:
-        self._binding.poison(self._outputs)
-        self._outputs = []
-        self._binding.fill(case.inputs)
-        self._outputs = self._binding.call(f"a call on {case.name}")
-
     def _check_timed(self, when: str) -> bool:
         """Return whether the output repeats, bit for bit, the one that passed before."""
-        got = self._binding.read(self._outputs)
+        got = self._binding.read(self._binding.held)
         self.calls_checked += 1
         repeats = bool(self._passed.values) and self._passed.is_same(got)
         golden = None if self._passed.values else self.golden
@@ -213,38 +209,41 @@ class ElementVerifier(Verifier):
         """Return each one's name, and the digest of its outputs."""
         digests = []
         self._binding.enter("verify", "making inputs")
-        for case in itertools.islice(self._probes(draw), limit):
+        for case in itertools.islice(self._judge.probes(draw), limit):
             digests.append((case.name, self._check_probe(case, when)))
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
             del case  # or two would be in memory while the next is made
-        if limit is None and self.tier in BLOCK_TIERS:
-            self._check_systematic_error(draw, when)
+        is_coarse = self._workload.tier in BLOCK_TIERS
+        if limit is None and is_coarse and (fault := self._judge.systematic_error(draw)):
+            raise WrongResult(when + fault)
         return digests
 
     def _judge_outputs(
         self, case: Case, got: list[Array], when: str, measure: bool = False
     ) -> None:
-        """`got` was just read from the outputs."""
-        outputs = self._outputs
-        try:
-            self._judge(case, got, when, measure)
-        except WrongResult as wrong:
-            if self._outputs is outputs and not case.flag:  # judging may call the kernel again
-                refuse_if_changing(self._binding, outputs, got)
-            if self._binding.was_interpreted and self._binding.spec.dtype == "bf16":
-                raise WrongResult(f"{wrong} {_NO_BF16}") from None
-            raise
+        """`got` was just read from the held outputs."""
+        binding, outputs = self._binding, self._binding.held
+        binding.enter("verify")
+        judgement = self._judge.judge(case, got, measure)
+        self.fields |= judgement.fields
+        if not judgement.fault:
+            return
+        fault = when + judgement.fault
+        if binding.was_interpreted and binding.spec.dtype == "bf16":
+            fault += f" {_NO_BF16}"
+        if binding.held is outputs and not case.flag:  # judging may call the kernel again
+            fault = unfinished_work(binding, outputs, got) or fault
+        binding.unpoison(self._passed.values)
+        raise WrongResult(" ".join([fault, *self._workload.hints(case, case is self._timed)]))
 
     def _check_probe(self, case: Case, when: str) -> str:
         """Return the outputs' digest. The kernel may be wrong on a flag's probe, or refuse it."""
         fields, digest = dict(self.fields), _RAISED
         try:
-            with np.errstate(all="ignore"):  # probes overflow on purpose
-                self._run(case)
+            got = self._binding.outputs_on(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
             self.calls_checked += 1
-            got = self._binding.read(self._outputs)
             digest = digest_of(got)
             self._judge_outputs(case, got, when)
         except Exception as error:
@@ -259,10 +258,10 @@ class ElementVerifier(Verifier):
     def _check_not_cached(self) -> None:
         """Time new inputs against repeated ones. A cache keyed on content gives right answers."""
         binding, misses, ratios = self._binding, 0, []
-        self._outputs = []
+        binding.held = []
         for trial in range(_CACHE_TRIALS):
             # Made first, or making them would leave the caches cold for that call alone.
-            times, unseen, seen = [], self._unseen(trial + 1), self._unseen(0)
+            times, unseen, seen = [], self._judge.unseen(trial + 1), self._judge.unseen(0)
             # The same steps each time. The timed inputs come first, and often, to warm any cache.
             for inputs in (seen, seen, seen, unseen):
                 binding.fill(inputs)

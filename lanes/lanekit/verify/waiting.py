@@ -4,14 +4,16 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+from lanekit.devices.arrays import framework_of, is_array
+from lanekit.model.dtypes import same_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.statistics import median_of_samples
-from lanekit.verify.binding import Binding, same_bits
+from lanekit.verify.binding import Binding
 
 _PAUSE_S, _PAUSE_IF_UNWRITTEN_S = 0.005, 0.1
 # Each trial scores a point for or against. Noise would rarely win one, and never so many more.
-_GUILTY, _CLEARED, _CLEARED_AFTER_NS = 8, -4, 500_000_000
+_PROVEN, _CLEARED, _CLEARED_AFTER_NS = 8, -4, 500_000_000
 _BURST_CALLS, _BURST_NS = 64, 20_000_000
 _SLOWER_THAN_SETTLED, _SLOWER_THAN_A_COPY = 2, 4
 # An honest first download can take this much longer, as a framework's threads wind down.
@@ -24,17 +26,16 @@ _FOR_A_DEVICE = (
 )
 
 
-def refuse_if_changing(binding: Binding, outputs: Sequence[Any], got: list[Array]) -> None:
-    """For a wrong result: name the cause if `outputs` were still being written when read."""
-    is_unwritten = any(not own.any() or np.isnan(own).any() for own in got)
+def unfinished_work(binding: Binding, outputs: Sequence[Any], got: list[Array]) -> str | None:
+    """For a wrong result: the cause, if `outputs` were still being written when they were read."""
+    is_unwritten = any(not values.any() or np.isnan(values).any() for values in got)
     binding.clock.sleep(_PAUSE_IF_UNWRITTEN_S if is_unwritten else _PAUSE_S)
-    if not all(map(same_bits, binding.read(outputs), got)):
-        remedy = "wait for its threads or queues before it returns"
-        if not binding.device.is_built_in:
-            remedy += f", or {_FOR_A_DEVICE}"
-        raise WrongResult(
-            f"the kernel returns before its work is done: its output changed afterwards; {remedy}"
-        ) from None
+    if all(map(same_bits, binding.read(outputs), got)):
+        return None
+    remedy = "wait for its threads or queues before it returns"
+    if not binding.device.is_built_in:
+        remedy += f", or {_FOR_A_DEVICE}"
+    return f"the kernel returns before its work is done: its output changed afterwards; {remedy}"
 
 
 def refuse_if_download_works(binding: Binding) -> None:
@@ -48,22 +49,22 @@ def refuse_if_download_works(binding: Binding) -> None:
 
 
 def _says_it_is_not_ready(binding: Binding) -> bool:
-    """JAX's arrays can be asked, which shows even work that is too short to time."""
+    """Some frameworks' arrays can be asked, which shows even work that is too short to time."""
     with binding.as_one_phase(_PHASE):
         began_ns = binding.clock.now_ns()
         for _ in range(_ASKINGS):
             outputs = binding.burst(1, 0)[0]
-            arrays = [own for own in outputs if type(own).__module__.startswith("jaxlib")]
-            if not all(own.is_ready() for own in arrays):
+            answers = {framework_of(y).is_ready(y) for y in outputs if is_array(y)}
+            if False in answers:
                 return True
-            if not arrays or binding.clock.now_ns() - began_ns > _BURST_NS:
+            if True not in answers or binding.clock.now_ns() - began_ns > _BURST_NS:
                 break
     return False
 
 
 def _download_keeps_working(binding: Binding) -> bool:
     score, began_ns = 0, binding.clock.now_ns()
-    while score < _GUILTY:
+    while score < _PROVEN:
         score += 1 if _download_works(binding) else -1
         is_late = binding.clock.now_ns() - began_ns > _CLEARED_AFTER_NS
         if score <= _CLEARED or (score < 0 and is_late):

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import hashlib
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from types import FunctionType
 from lanekit.host.files import read
 from lanekit.host.source import attribute_of, versions_of
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
+from lanekit.model.digests import short_digest
 from lanekit.model.rows import Digests
 
 _LARGEST_READ = 16 << 20  # a larger file goes by its size and time
@@ -30,7 +30,7 @@ def digest_of(path: Path) -> str:
     status = path.stat()
     large = status.st_size > _LARGEST_READ
     content = f"{status.st_size} {status.st_mtime_ns}".encode() if large else path.read_bytes()
-    return hashlib.sha256(content).hexdigest()[:12]
+    return short_digest(content)
 
 
 def program_digests(command: Sequence[str]) -> Digests:
@@ -172,6 +172,6 @@ def _packages_built_here() -> Digests:
             # RECORD has a line for each file, with its digest.
             files = re.findall(r"(?m)^(([^\W_]\w*)[^,]*,sha\S+)", read(origin.with_name("RECORD")))
             code = "".join(line for line, _ in files if ".dist-info/" not in line)
-            digest = hashlib.sha256(code.encode()).hexdigest()[:12]
+            digest = short_digest(code)
             found |= {top: digest for _, top in files}
     return found

@@ -1,52 +1,42 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
-import gc
+import contextlib
 from dataclasses import replace
 from typing import cast
 
-from lanekit.authoring.definition import ConfiguredLane
-from lanekit.authoring.phases import Phases
-from lanekit.devices import dynamo
-from lanekit.devices.base import Device
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.triton import untuned_if_interpreted
-from lanekit.host import memory
+from lanekit.host import memo
 from lanekit.host.clock import Clock
-from lanekit.host.heap import exercise_heap
-from lanekit.kinds.suites import why_unknown
 from lanekit.model import worker_messages as messages
-from lanekit.model.dtypes import ITEM_BYTES
-from lanekit.model.errors import Unsupported, not_measured
+from lanekit.model.errors import UnknownWorkload, Unsupported, not_measured
 from lanekit.model.golden import Golden
-from lanekit.model.problems import Assignment
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.worker.ceilings import lower_bounds
-from lanekit.worker.leftovers import Leftovers
-from lanekit.worker.measurement import Measurement, set_up
+from lanekit.worker.cleanup import Cleanup
+from lanekit.worker.measurement import Measurement
 from lanekit.worker.meta import traits_of
-from lanekit.workloads.kernelbench.source import AssignedProblems
+from lanekit.workloads.base import Context, Source
+from lanekit.workloads.registry import sources
 
 
 class LocalWorker:
+    """One that is given a `source` is a guest in its caller's process, and cleans nothing up."""
+
     def __init__(
-        self,
-        lane: ConfiguredLane,
-        device: Device,
-        meta: Row,
-        phases: Phases,
-        clock: Clock,
-        assignment: Assignment | None = None,
+        self, context: Context, meta: Row, clock: Clock, source: Source | None = None
     ) -> None:
-        self._problems = AssignedProblems(assignment or Assignment(), lane, device)
-        self._lane, self._device, self._phases, self._clock = lane, device, phases, clock
+        self._context, self._clock = context, clock
+        self._settings, self._device = context.lane.settings, context.device
+        self._sources = [source] if source else [make(context) for make in sources()]
+        self._cleanup = None if source else Cleanup(self._device)
         self._measurement: Measurement | None = None
-        self._leftovers, self._is_released = Leftovers(device), False
-        self._output_sizes: list[int] = []  # of the last workload, in bytes
+        device = self._device
         self._compiler_cache = device.compiler_cache if isinstance(device, Instrumented) else None
-        self.hello = messages.Hello(meta, lane.settings, traits_of(device, lane.settings))
+        self.hello = messages.Hello(meta, self._settings, traits_of(device, self._settings))
 
     def perform(self, request: Request[Answer]) -> Answer:
         try:
@@ -57,31 +47,37 @@ class LocalWorker:
 
     def pause(self) -> None:
         """Its threads are the caller's, and cannot be stopped."""
+        if self._measurement:
+            self._measurement.call.pause()
 
     def resume(self) -> None:
-        pass
+        if self._measurement:
+            self._measurement.call.resume()
 
     def close(self) -> None:
         """Free the workload's buffers. Whoever opened the device closes it."""
+        self.pause()
         self._measurement = None
 
     def _answer(self, request: Message) -> Message:
-        kinds, asked_seed = self._lane.definition.kinds, self._lane.settings.seed
         match request:
             case TurnRequest():
                 return self._turn(request)
             case messages.ReadClock():
                 return messages.ClockRead(self._clock.now_ns())
+            case messages.Assign():
+                memo.share_in(request.memo_folder)
+                context = replace(self._context, assigned=request)
+                self._sources = [make(context) for make in sources()]
+                return messages.Assigned()
             case messages.Resolve(names):
                 return self._resolve(names)
             case messages.Check(spec, seed, repeat):
-                seed = seed if asked_seed is None else asked_seed
-                return messages.Finished(self._begin(spec).check(seed, repeat))
+                return messages.Finished(self._begin(spec).check(self._seed(seed), repeat))
             case messages.Prepare(spec, seed, golden, is_first):
-                seed = seed if asked_seed is None else asked_seed
                 if self._compiler_cache:
                     self._compiler_cache.begin(golden.compiled if golden else "")
-                return self._begin(spec).prepare(seed, golden, is_first)
+                return self._begin(spec).prepare(self._seed(seed), golden, is_first)
             case messages.Finish(median_ns, with_snapshots, with_golden):
                 fields = self._current().finish(median_ns)
                 golden = self._golden(median_ns) if with_golden else None
@@ -90,14 +86,19 @@ class LocalWorker:
             case messages.Profile():
                 return messages.Profiled(self._current().profile())
             case messages.Release():
-                self._release()
-                is_spent = self._leftovers.any() or self._problems.needs_fresh_worker
+                self._measurement = None
+                is_spent = bool(self._cleanup and self._cleanup.release())
+                is_spent |= any(source.needs_fresh_worker for source in self._sources)
                 return messages.Released(retire=is_spent)
             case messages.MeasureCeilings():
+                kinds = self._context.lane.definition.kinds
                 return messages.Ceilings(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")
+
+    def _seed(self, drivers_seed: int) -> int:
+        return drivers_seed if self._settings.seed is None else self._settings.seed
 
     def _turn(self, request: TurnRequest) -> Turn:
         compilations, began_ns = self._device.compilations(), self._clock.now_ns()
@@ -118,62 +119,28 @@ class LocalWorker:
     def _resolve(self, names: list[str]) -> messages.Resolved:
         resolved = messages.Resolved([])
         for name in names:
-            if cause := self._why_unknown(name):
-                resolved.unknown[name] = cause
-                continue
             try:
-                resolved.specs.append(self._spec_of(name))
+                resolved.specs.append(self._source_of(name).resolve(name))
+            except UnknownWorkload as error:
+                resolved.unknown.append(messages.Unresolved(name, str(error), error.has_kind))
             except Exception as error:
                 lost = not_measured(error)
                 resolved.failed.append((name, messages.NoTime(lost.status, lost.note, lost.fields)))
         return resolved
 
-    def _why_unknown(self, name: str) -> str | None:
-        if (cause := self._problems.why_unknown(name)) or name in self._problems:
-            return cause
-        try:
-            self._lane.definition.kinds.parse(name)
-        except ValueError as error:
-            return why_unknown(name, error, self._lane.definition.kinds)
-        return None
-
-    def _spec_of(self, name: str) -> WorkloadSpec:
-        kinds = self._lane.definition.kinds
-        if name in self._problems:
-            self._phases.enter("verify", f"sizing {name}")
-            return self._problems.resolve(name)
-        if kinds[kinds.parse(name).kind].find_outputs:
-            self._phases.enter("verify", "running the reference")
-        return kinds.resolve(name)
+    def _source_of(self, name: str) -> Source:
+        return next(source for source in self._sources if source.claims(name))
 
     def _current(self) -> Measurement:
         assert self._measurement, "no workload is prepared"
         return self._measurement
 
-    def _release(self) -> None:
-        self._measurement = None
-        dynamo.forget()
-        gc.collect()
-        if self._device.asynchronous:  # which is where a GPU reports a fault
-            self._device.synchronize()
-        self._device.release()
-        exercise_heap(self._output_sizes)
-        memory.release_freed_memory()
-        self._is_released = True
-
     def _begin(self, spec: WorkloadSpec) -> Measurement:
-        if not self._is_released:
-            self._release()
-        self._is_released = False
-        self._output_sizes = [own.count * ITEM_BYTES[own.dtype] for own in spec.outputs]
-        lane, device, phases, clock = self._lane, self._device, self._phases, self._clock
-        phases.workload = spec.name
-        if lane.settings.cold and not device.evict_cache():
-            raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-        with self._leftovers.watching_set_up():
-            if spec.name in self._problems:
-                binding, verifier = self._problems.set_up(spec, phases, clock)
-            else:
-                binding, verifier = set_up(lane, device, spec, phases, clock)
-        self._measurement = Measurement(binding, verifier, lane.settings, phases, clock)
+        self._measurement, device = None, self._device
+        with self._cleanup.setting_up(spec) if self._cleanup else contextlib.nullcontext():
+            self._context.phases.workload = spec.name
+            if self._settings.cold and not device.evict_cache():
+                raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
+            workload = self._source_of(spec.name).set_up(spec)
+        self._measurement = Measurement(workload, self._settings, self._clock)
         return self._measurement

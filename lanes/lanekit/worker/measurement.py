@@ -2,37 +2,30 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-from lanekit.authoring.definition import ConfiguredLane
-from lanekit.authoring.kernel import Constants
-from lanekit.authoring.phases import Phases
-from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.counters import Counters, denied_ns, wait_until_idle
 from lanekit.host.cpu import allowed_cores
-from lanekit.host.float_mode import FloatMode, standard_mode
+from lanekit.host.float_mode import standard_mode
 from lanekit.host.placement import part_threads
-from lanekit.judge.derived.judge import verifier_for
-from lanekit.kinds.checks import Verifier
-from lanekit.kinds.specs import Workload
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.golden import Golden
 from lanekit.model.problems import RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
-from lanekit.model.specs import WorkloadSpec
-from lanekit.model.tiers import tier_for
 from lanekit.model.turn import FORWARD, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
 from lanekit.model.worker_messages import Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.repeats import Repeats
+from lanekit.verify.training import TrainingChecks
+from lanekit.verify.verifier import Verifier
 from lanekit.verify.waiting import refuse_if_download_works
 from lanekit.worker.profile import profile_call
+from lanekit.workloads.base import Workload
 
 _TRIES_IN_PLACE = 4
 _PARTING_S = 0.0002  # for the driver to leave its core
@@ -41,52 +34,27 @@ _REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
 _LATER_REPEATS_S = 0.004  # in each of the many processes that follow one that had all those
 
 
-def set_up(
-    lane: ConfiguredLane, device: Device, spec: WorkloadSpec, phases: Phases, clock: Clock
-) -> tuple[Binding, Callable[[int], Verifier]]:
-    """Call the lane's set-up. Return its kernel, and what makes a verifier from a seed."""
-    workload = Workload(lane.definition.kinds[spec.kind], spec)
-    if lane.definition.covers(spec):
-        memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
-        memory.refuse_if_over(spec.moved_bytes, device.free_bytes(), "device memory")
-    phases.enter("set-up")
-    with FloatMode():  # what a set-up switches on is for its own kernel, not for the next
-        constants = Constants()
-        kernel = lane.kernel_for(spec, device, phases, constants)
-        binding = Binding(spec, kernel, device, phases, clock, workload.kind.inplace, constants)
-    tier = _tier_of(workload, kernel.math or device.math)
-    return binding, partial(verifier_for, workload, binding, tier)
-
-
 class Measurement:
-    """`verifier` makes one from a seed. `forward` runs what a backward pass follows."""
-
-    def __init__(
-        self,
-        binding: Binding,
-        verifier: Callable[[int], Verifier],
-        settings: Settings,
-        phases: Phases,
-        clock: Clock,
-        forward: Callable[[], object] | None = None,
-    ) -> None:
-        self._binding, self._device, self._make_verifier = binding, binding.device, verifier
-        self._settings, self._phases, self._clock = settings, phases, clock
-        self._counters, self._has_pool = Counters(), False
-        self._forward, self._timer_calls = forward, 0
-        self._lacks_room = binding.waiter.holds_results and settings.protocol != "fixed"
+    def __init__(self, workload: Workload, settings: Settings, clock: Clock) -> None:
+        self._workload, self.call, self.binding = workload, workload.call, Binding(workload, clock)
+        self._device, self._phases = self.call.device, self.call.phases
+        self._settings, self._clock = settings, clock
+        self._counters, self._has_pool, self._timer_calls = Counters(), False, 0
+        self._lacks_room = self.binding.waiter.holds_results and settings.protocol != "fixed"
+        self.repeats_s = max(_REPEATS_SHARE * settings.budget_s, _LEAST_REPEATS_S)
 
     def prepare(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> Prepared:
-        self._verify(seed, golden, is_first)
+        with self.call.checking():
+            self._verify(seed, golden, is_first)
         if self._device.info.simulated:
             raise Unsupported("the result is right, but a simulated device is never timed")
-        if self._binding.was_interpreted:
+        if self.binding.was_interpreted:
             raise Unsupported(RIGHT_BUT_INTERPRETED)
         if not self._verifier.golden:
             wait_until_idle(self._clock)
-        return Prepared(max(self._binding.last_call_ns, 1), self._verifier.calls_checked)
+        return Prepared(max(self.binding.last_call_ns, 1), self._verifier.calls_checked)
 
-    def check(self, seed: int, repeat: int) -> Row:
+    def check(self, seed: int, repeat: int = 0) -> Row:
         """Verify the kernel and so many more calls of it, with nothing timed."""
         self._verify(seed)
         with self._verifying():
@@ -104,7 +72,7 @@ class Measurement:
             if times_ns:
                 aside_ns = self._clock.now_ns() - began_ns - sum(times_ns)
                 return Turn(times_ns, calls=len(times_ns), aside_ns=aside_ns)
-        if self._binding.inplace and request.metric in (PIPELINE, KERNEL):
+        if self.binding.inplace and request.metric in (PIPELINE, KERNEL):
             return self._turn_in_place(request)
         if request.metric == PIPELINE and self._lacks_room:
             # A batch keeps all its results, and the first one pays for getting their memory.
@@ -168,10 +136,10 @@ class Measurement:
         return lead_in, max(waited_ns, 0)
 
     def _samples(self, turn: TurnRequest) -> tuple[list[int], list[int]]:
-        binding, cold, now_ns = self._binding, self._settings.cold, self._clock.now_ns
+        binding, cold, now_ns = self.binding, self._settings.cold, self._clock.now_ns
         function, arguments, wait = binding.function, binding.arguments, binding.waiter.wait
-        if turn.metric == FORWARD and self._forward:
-            function, arguments = self._forward, ()
+        if turn.metric == FORWARD:
+            function, arguments = self.call.forward, ()
         elif turn.metric == KERNEL and binding.inplace:
             function = self._counted_call
         with binding.float_mode:
@@ -180,14 +148,14 @@ class Measurement:
     def _counted_call(self, *arguments: object) -> object:
         """A device's timer calls again when its gate was too short."""
         self._timer_calls += 1
-        return self._binding.function(*arguments)
+        return self.binding.function(*arguments)
 
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
-        with self._verifying():
+        with self.call.checking(), self._verifying():
             self._verifier.after_timing(median_ns)
             self._repeats.complete()
-        return {**self._binding.fields, **self._fields()}
+        return {**self.binding.fields, **self._fields()}
 
     def as_golden(self, median_ns: int) -> Golden | None:
         with self._verifying():
@@ -201,37 +169,37 @@ class Measurement:
 
     def profile(self) -> Row:
         def call() -> None:
-            self._binding.function(*self._binding.arguments)
-            self._binding.synchronize()
+            self.binding.function(*self.binding.arguments)
+            self.binding.synchronize()
 
-        name = self._binding.spec.name
+        name = self.binding.spec.name
         # The profiler splits the heap too. A smaller workspace is spared the page faults.
-        peak_bytes = self._binding.first_call.get("peak_memory_bytes")
+        peak_bytes = self.binding.first_call.get("peak_memory_bytes")
         if isinstance(peak_bytes, int) and peak_bytes > memory.LARGE_BYTES:
             memory.release_holes_if_large()
-        if self._binding.inplace:
+        if self.binding.inplace:
             next(self._verifier.parts(TurnRequest(LATENCY, 1)))  # which puts the inputs back
-        with self._binding.float_mode:
+        with self.binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 
     def _verify(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> None:
         self._phases.enter("verify", "making inputs")
         with standard_mode():
-            self._verifier = self._make_verifier(seed)
+            checks = TrainingChecks if self._workload.is_training else Verifier
+            self._verifier = checks(self._workload, self.binding, seed)
         with self._verifying():
             self._verifier.golden = golden
             self._verifier.before_timing()
             # Our own devices wait for everything before they download.
             if not (self._device.is_built_in or self._verifier.golden):
-                refuse_if_download_works(self._binding)
+                refuse_if_download_works(self.binding)
                 self._verifier.repeat(1)  # which puts back whatever those calls changed
-        allowance_s = max(_REPEATS_SHARE * self._settings.budget_s, _LEAST_REPEATS_S)
         self._repeats = Repeats(
             self._verifier,
             self._clock,
-            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.golden else allowance_s),
-            call_ns=self._binding.last_call_ns,
-            moved_bytes=self._binding.spec.moved_bytes,
+            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.golden else self.repeats_s),
+            call_ns=self.binding.last_call_ns,
+            moved_bytes=self.binding.spec.moved_bytes,
             is_first=is_first,
         )
 
@@ -241,6 +209,7 @@ class Measurement:
             with standard_mode():
                 yield
         except WrongResult as failure:  # no time is printed for a wrong result
+            self.call.after_failure()
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
     def _fields(self) -> Row:
@@ -251,8 +220,3 @@ class Measurement:
 
     def _untimed_fields(self) -> Row:
         return {k: v for k, v in self._fields().items() if not k.endswith("_ns")}
-
-
-def _tier_of(workload: Workload, declared: str) -> str:
-    tier = tier_for(workload.spec.dtype, declared)
-    return workload.spec.dtype if workload.kind.bitwise else tier

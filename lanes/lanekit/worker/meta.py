@@ -1,6 +1,5 @@
 """What a worker says of itself: everything needed to repeat and judge a run."""
 
-import hashlib
 import os
 import platform
 import re
@@ -11,6 +10,7 @@ from lanekit.authoring.definition import ConfiguredLane
 from lanekit.devices.base import Device
 from lanekit.host import cpu, memory
 from lanekit.host.source import checkout_commit, imported_by, package_version, versions_of
+from lanekit.model.digests import short_digest
 from lanekit.model.redaction import with_settings
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
@@ -38,7 +38,7 @@ def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> 
             commits[package] = commit
     source = {"script": script.name}
     if script.is_file():  # two edits of one script are two builds
-        source["sha256"] = hashlib.sha256(script.read_bytes()).hexdigest()[:12]
+        source["sha256"] = short_digest(script.read_bytes())
         source["sha256"] += "".join(
             f"+{routine.digest()}" for routine in lane.definition.assemblies
         )

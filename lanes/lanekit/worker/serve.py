@@ -19,6 +19,7 @@ from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
 from lanekit.model.worker_messages import (
     OPENING,
+    Assign,
     CannotOpen,
     Loaded,
     NoTime,
@@ -33,9 +34,9 @@ from lanekit.worker.leaving import Leaving
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
-from lanekit.workloads.kernelbench.source import assignment_for
+from lanekit.workloads.base import Context
 
-_LOADS_NOTHING = (TurnRequest, Resolve, ReadClock, Release)
+_LOADS_NOTHING = (TurnRequest, Assign, Resolve, ReadClock, Release)
 
 
 def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
@@ -83,7 +84,7 @@ def _open(
             leaving.end_orderly()
         __import__("numpy")
         meta = {**describe(lane, script, device, kept), "loaded_code": imports}
-        worker = LocalWorker(lane, device, meta, phases, Clock(), assignment_for(lane))
+        worker = LocalWorker(Context(lane, device, phases), meta, Clock())
     except Exception as error:
         cause = str(error) if isinstance(error, Unavailable) else one_line(error)
         python = None if imported else checkout_python(lane.device_type.venv)

@@ -22,7 +22,7 @@ from versus.functions import session
 
 # Where state is changed or put back. A point among all lines would seldom be in one of these.
 DELICATE = (
-    "contextlib", "session.py", "undo.py", "process_state.py", "borrowing.py", "_precision.py",
+    "contextlib", "session.py", "undo.py", "arrays.py", "borrowing.py", "precision.py",
     "quiet.py", "float_mode.py", "dynamo.py", "_python_dispatch.py", "grad_mode.py", "stateless.py",
     "_named_member_accessor.py", "overrides.py",
 )  # fmt: skip

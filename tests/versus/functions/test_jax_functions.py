@@ -65,13 +65,13 @@ def test_right_kernels_pass_and_wrong_ones_do_not(jax, jnp, x, w):
 
 @in_own_process
 def test_a_reference_is_float64_whatever_it_casts_to(jax, jnp, x, w):
-    from lanekit.devices.jax.arrays import to_jax_reference
+    from lanekit.devices.jax.arrays import JaxArrays
     from lanekit.devices.jax.precision import precision
 
     def narrow(x):
         return x.astype("bfloat16").astype("float32") * jnp.ones(3, "float32")
 
-    third = to_jax_reference(np.full(3, 1 / 3))
+    third = JaxArrays().for_reference(np.full(3, 1 / 3), "f64")
     scanned = lambda x: jax.lax.scan(lambda carry, _: (narrow(carry), None), x, length=2)[0]  # noqa: E731
     for function in (
         narrow,

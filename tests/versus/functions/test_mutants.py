@@ -3,11 +3,12 @@
 import pytest
 import torch
 
+from lanekit.kinds.inputs import timed_case
 from support.checking import spare_repeats
-from support.in_process import workload
 from support.mutants import mutants, right_pairs
 from support.operations import OPERATIONS, arguments
 from support.right_kernels import PLAIN, RIGHT
+from support.rows import BUILT_IN
 from support.sizes import ODD
 from support.wrong_kernels import WRONG
 from versus import WrongResult, check
@@ -60,7 +61,7 @@ def test_few_mutants_are_accepted(dtype, most):
 def test_the_built_in_kinds_are_judged_from_a_plain_reference_too():
     accepted = {}
     for kind, plain in PLAIN.items():
-        args = workload(f"{kind}_f32_{ODD[kind]}").timed_case().inputs
+        args = timed_case(BUILT_IN.resolve(f"{kind}_f32_{ODD[kind]}")).inputs
         assert all(is_accepted(kernel, plain, args) for kernel in RIGHT[kind].values())
         for fault, make in WRONG[kind].items():
             accepted[kind, fault] = is_accepted(make(), plain, args)

@@ -26,7 +26,7 @@ def test_case_does_not_matter(capfd):
     files = [Path(write_solution(f"s/{name}")).resolve() for name in names]
     chosen = select("level1")
     assert chosen.contenders[0].solutions == dict(zip(["5_UP", "6_b", "7_c"], map(str, files)))
-    assert select("level1/5_UP.PY").names == ["5_UP"]
+    assert select("level1/5_UP.PY").workloads == ["5_UP"]
     assert "level1" not in capfd.readouterr().err
 
 
@@ -41,7 +41,7 @@ def test_a_file_that_seems_meant_is_named(capfd):
     others = ["p/shapes.py", "p/README.md", "p/._1_a.py", "s/__init__.py", "s/kernels/gemm.py"]
     for name in others:
         Path(name).touch()
-    assert select("p").names == ["1_a"]
+    assert select("p").workloads == ["1_a"]
     said = capfd.readouterr().err
     assert all(name[2:] in said for name in [*meant, "p/5_empty.py", "p/6_link.py"]), said
     assert not any(name[2:] in said for name in others), said
@@ -49,7 +49,7 @@ def test_a_file_that_seems_meant_is_named(capfd):
 
 def test_a_glob_names_what_only_its_case_left_out(capfd):
     write_problem("p/1_a.py"), write_problem("p/5_UP.PY"), write_solution("s/1_a.py")
-    assert select("p/*.py").names == ["1_a"] and "5_UP.PY" in capfd.readouterr().err
+    assert select("p/*.py").workloads == ["1_a"] and "5_UP.PY" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(("name", "at_fault"), [(ABSENT, "environment"), ("json.absent", None)])

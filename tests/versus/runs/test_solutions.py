@@ -60,8 +60,8 @@ def test_a_mistake_is_named(written, pattern, cause):
 def test_shards_part_the_workloads_among_them():
     contenders = resolve_all(["torch"], None, None, [])
     shards = [select_workloads(["quick"], contenders, shard=f"{i}/3") for i in (1, 2, 3)]
-    names = [name for own in shards for name in own.names]
-    assert sorted(names) == sorted(select_workloads(["quick"], contenders).names)
+    names = [name for own in shards for name in own.workloads]
+    assert sorted(names) == sorted(select_workloads(["quick"], contenders).workloads)
     assert len({own.shard.batch for own in shards}) == 1
     for shard, cause in (("0/3", "--array=1-N"), ("4/3", "from 1 to N"), ("1/14", "too few")):
         with pytest.raises(UsageError, match=cause):

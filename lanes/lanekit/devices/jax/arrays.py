@@ -1,46 +1,149 @@
-"""Moving values in and out of JAX's arrays."""
+"""JAX's arrays."""
 
-import sys
+import contextlib
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from lanekit.model.errors import BadReference
+from lanekit.devices.arrays import ArgumentCopy, Arrays, Differentiated, Forward, dtype_of
+from lanekit.devices.base import Device
+from lanekit.model.dtypes import DTYPES, same_bits, travels_as_bits
+from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, deferred, np
+from lanekit.model.undo import Undo
 
 jax = deferred("jax")
-WITHOUT_X64 = {"i64": "i32", "u64": "u32"}
+_WITHOUT_X64 = {"i64": "i32", "u64": "u32"}
 
 
-def is_jax(value: object) -> bool:
-    return "jax" in sys.modules and isinstance(value, jax.Array)
+class JaxArrays(Arrays):
+    title = "JAX"
+    callers_device = "lanekit.devices.jax.callers:CallersJaxDevice"
+    is_immutable = has_gradients = waits_by_result = numpy_takes_them = True
+    float64_hint = "; JAX has float64 only with jax_enable_x64"
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, jax.Array)
+
+    def narrowed(self, dtype: str) -> str | None:
+        return _WITHOUT_X64.get(dtype)
+
+    def location(self, array: Any) -> Any:
+        return min(array.devices(), key=lambda device: device.id)
+
+    def from_host(self, host: Array, dtype: str, location: Any = None) -> Any:
+        """A copy, for on a CPU the array might otherwise be the host's own memory."""
+        values = np.array(host)
+        if travels_as_bits(dtype):
+            values = values.view(getattr(jax.numpy, DTYPES[dtype].full_name))
+        return jax.device_put(values, location).block_until_ready()
+
+    def to_host(self, array: Any) -> Array:
+        values, dtype = np.array(array, order="C"), dtype_of(array) or ""
+        return values.view(DTYPES[dtype].storage) if travels_as_bits(dtype) else values
+
+    def download(self, array: Any) -> Array:
+        return self.to_host(array)
+
+    def as_real(self, array: Any) -> Any:
+        is_complex = jax.numpy.iscomplexobj(array)
+        return jax.numpy.stack([array.real, array.imag], -1) if is_complex else array
+
+    def argument_copy(self, given: Any) -> ArgumentCopy:
+        return _ArrayCopy(given, self)
+
+    def is_awaited(self, array: Any, device: Device) -> bool:
+        return "jax" in device.requires
+
+    def is_ready(self, array: Any) -> bool | None:
+        return bool(array.is_ready())
+
+    def wait(self, result: Any) -> Any:
+        return jax.block_until_ready(result)
+
+    def for_reference(self, host: Array, dtype: str, location: Any = None) -> Any:
+        if dtype != "f64":
+            return self.from_host(host, dtype, location)
+        self.require_float64()
+        if jax.default_backend() == "tpu":  # which has no float64
+            location = jax.devices("cpu")[0]
+        with jax.enable_x64(True):
+            return self.from_host(host, dtype, location)
+
+    def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
+        if not _has_float64():
+            return contextlib.nullcontext()
+        from lanekit.devices.jax.precision import precision
+
+        return precision(wide)
+
+    def require_float64(self) -> None:
+        if not _has_float64():
+            raise BadReference(
+                f"jax {jax.__version__} is too old for a reference; pip install -U jax"
+            )
+
+    def differentiated(
+        self,
+        forward: Forward,
+        wanted: Mapping[str, int],
+        upstream: Mapping[str, int],
+        inplace: Collection[str],
+        function: Callable[..., Any],
+    ) -> Differentiated:
+        from lanekit.devices.jax.gradients import differentiated
+
+        return differentiated(forward, wanted, upstream, is_jitted=hasattr(function, "lower"))
+
+    def keep_switches(self, undo: Undo) -> None:
+        if _has_float64():
+            from lanekit.devices.jax.precision import keep_precision
+
+            keep_precision(undo)
 
 
-def to_jax(host: Array, place: Any = None) -> Any:
-    """A copy, for on a CPU the array might otherwise be the host's own memory."""
-    values = np.array(host)
-    narrow = values.view(jax.numpy.bfloat16) if values.dtype == np.uint16 else values
-    return jax.device_put(narrow, place).block_until_ready()
+def _has_float64() -> bool:
+    return hasattr(jax, "enable_x64")
 
 
-def has_x64() -> bool:
-    """Whether a JAX has been imported that can run a reference in float64."""
-    return hasattr(sys.modules.get("jax"), "enable_x64")
+class _ArrayCopy(ArgumentCopy):
+    """The arrays cannot be written, so each fill makes one. The given values have one copy."""
 
+    _framework: JaxArrays
 
-def require_x64() -> None:
-    if not hasattr(jax, "enable_x64"):
-        raise BadReference(f"jax {jax.__version__} is too old for a reference; pip install -U jax")
+    def __init__(self, given: Any, framework: JaxArrays) -> None:
+        super().__init__(given, framework)
+        self._dtype = dtype_of(given) or ""
+        self._values, self._shared = framework.to_host(given), None
+        # An array that was never placed may meet others anywhere, and jit compiles for that too.
+        self._location = given.sharding if given.committed else None
+        self._is_weak = given.weak_type
 
+    def upload(self, host: Array, dtype: str) -> Any:
+        """Apart from the shared copy, which a kernel that donates would take from the others."""
+        return self._typed(self._framework.from_host(host, dtype, self._location))
 
-def to_jax_reference(host: Array, place: Any = None) -> Any:
-    """float64 stays so, whatever the process has set. A TPU has none."""
-    if host.dtype != np.float64:
-        return to_jax(host, place)
-    require_x64()
-    with jax.enable_x64(True):
-        return to_jax(host, jax.devices("cpu")[0] if jax.default_backend() == "tpu" else place)
+    def refill(self, buffer: Any, host: Array) -> Any:
+        if not same_bits(host, self._values):
+            return self.upload(host, self._dtype)
+        if self._shared is None:
+            self._shared = self.upload(host, self._dtype)
+        return self._shared
 
+    def download(self, buffer: Any) -> Array:
+        if buffer.is_deleted():
+            raise WrongResult(
+                "the kernel donates an argument, so it cannot be called again on it; "
+                "pass it without donate_argnums"
+            )
+        return super().download(buffer)
 
-def from_jax(array: Any) -> Array:
-    """A copy, in the form that `encode` gives."""
-    values = np.array(array, order="C")
-    return values.view(np.uint16) if values.dtype == jax.numpy.bfloat16 else values
+    def for_reference(self, host: Array, dtype: str) -> Any:
+        array = self._framework.for_reference(host, dtype, self._location)
+        return array if dtype == "f64" else self._typed(array)
+
+    def _typed(self, array: Any) -> Any:
+        """One that was made from a Python number takes on the dtype of what it meets."""
+        if not self._is_weak:
+            return array
+        convert = jax.lax.convert_element_type_p.bind
+        return convert(array, new_dtype=array.dtype, weak_type=True, sharding=None)

@@ -1,5 +1,6 @@
 """JAX as the caller has set it up, for functions that run in the caller's process."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lanekit.devices.jax.arrays import jax
@@ -13,9 +14,9 @@ class CallersJaxDevice(HostMemory):
     requires = ("jax",)
     asynchronous = True
 
-    def __init__(self, place: Any) -> None:
+    def __init__(self, locations: Sequence[Any]) -> None:
         super().__init__()
-        self.info = describe(place, threads=None)
+        self.info = describe(locations[0], threads=None)
 
     def wait_for_result(self, result: Any) -> None:
         jax.block_until_ready(result)

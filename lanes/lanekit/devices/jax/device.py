@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.devices.arrays import dtype_of
 from lanekit.devices.base import Span
 from lanekit.devices.instruments import Instrumented
-from lanekit.devices.jax.arrays import WITHOUT_X64, from_jax, is_jax, jax, to_jax
+from lanekit.devices.jax.arrays import JaxArrays, jax
 from lanekit.devices.jax.choice import choose, describe
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
+_ARRAYS = JaxArrays()
 # JAX's own default is TF32 on a GPU, and bfloat16 on a TPU.
 _PRECISIONS = {"f32": "highest", "tf32": "tensorfloat32", "bf16": "bfloat16"}
 _COMPILED = "/jax/core/compile/backend_compile_duration"
@@ -67,18 +69,18 @@ class JaxDevice(Instrumented):
             return dtype
         if dtype == "f64":
             raise Unsupported("JAX holds float64 only with JAX_ENABLE_X64=1")
-        return WITHOUT_X64.get(dtype, dtype)
+        return _ARRAYS.narrowed(dtype) or dtype
 
     def upload(self, host: Array, dtype: str) -> Any:
-        return to_jax(host, self.target)
+        return _ARRAYS.from_host(host, dtype, self.target)
 
     def refill(self, buffer: Any, host: Array) -> Any:
-        return to_jax(host, self.target)
+        return self.upload(host, dtype_of(buffer) or "")
 
     def download(self, buffer: Any) -> Array:
-        if not is_jax(buffer):
+        if not _ARRAYS.holds(buffer):
             raise TypeError(f"the kernel returned {type(buffer).__name__}, not a JAX array")
-        return from_jax(buffer)
+        return _ARRAYS.to_host(buffer)
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         jitted = jax.jit(function)

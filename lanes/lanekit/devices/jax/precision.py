@@ -10,14 +10,13 @@ import jax
 import numpy as np
 from jax._src import config, core  # Trace has no public name
 
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES
 from lanekit.model.errors import BadReference
 from lanekit.model.undo import Undo
 
-_WIDER = {
-    np.dtype(np.float32): np.dtype(np.float64),
-    np.dtype(np.float16): np.dtype(np.float64),
-    np.dtype(jax.numpy.bfloat16): np.dtype(np.float64),
-    np.dtype(np.complex64): np.dtype(np.complex128),
+_WIDER = {np.dtype(np.complex64): np.dtype(np.complex128)} | {
+    np.dtype(getattr(jax.numpy, DTYPES[dtype].full_name)): np.dtype(np.float64)
+    for dtype in WORKLOAD_DTYPES
 }
 _ON_BITS = ("bitcast_convert_type", "convert_element_type", "nextafter")
 _OTHER_DRAWS = (

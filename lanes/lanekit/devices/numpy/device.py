@@ -1,11 +1,13 @@
 """Plain NumPy arrays on the host."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.guards import GUARD_BYTES, Guards, attach, stray_write
 from lanekit.host.cpu import cpu_name
+from lanekit.host.threads import usual_threads
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, np
 
@@ -52,3 +54,13 @@ class NumpyDevice(HostMemory):
         if options.device.lower() not in ("auto", "cpu"):
             raise Unavailable(f"this lane has no device {options.device!r}; use --device cpu")
         self.info = DeviceInfo(cpu_name(), "cpu", threads=options.threads)
+
+
+class CallersNumpyDevice(NumpyDevice):
+    """For functions that run in the caller's process."""
+
+    def __init__(self, locations: Sequence[Any]) -> None:
+        super().__init__(Namespace(device="cpu", threads=usual_threads()))
+
+    def reset_peak_memory(self) -> None:
+        """The process's peak is the caller's to read."""

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,26 +77,18 @@ class _Rounded(_Watched):
         return self.view(np.ndarray).astype(dtype, *others, **options)
 
 
-class _Float32(_Rounded):
-    rounded_to = "f32"
+@cache
+def rounding_to(dtype: str) -> type[_Rounded]:
+    return type(f"Rounded_{dtype}", (_Rounded,), {"rounded_to": dtype})
 
 
-class _Float16(_Rounded):
-    rounded_to = "f16"
-
-
-class _Bfloat16(_Rounded):
-    rounded_to = "bf16"
-
-
-ROUNDED = {"f16": _Float16, "bf16": _Bfloat16}
 POSITIONS = ("arange", "linspace", "indices")  # NumPy's functions that make them
 
 
 @contextlib.contextmanager
 def positions_watched(wide: bool) -> Iterator[None]:
     """Coordinates and angles come from no input. They are float64 if `wide`, or else float32."""
-    adopt = (Wide if wide else _Float32).adopt
+    adopt = (Wide if wide else rounding_to("f32")).adopt
     threads = {threading.get_ident()}  # emptied afterwards, for a module may keep what it imported
 
     def watching(make: Callable[..., Any]) -> Callable[..., Any]:

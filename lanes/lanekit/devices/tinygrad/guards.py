@@ -10,7 +10,7 @@ from typing import Any
 from lanekit.devices import guards
 from lanekit.devices.guards import GUARD_BYTES, Guards
 from lanekit.devices.tinygrad.setup import copy_in, tinygrad
-from lanekit.model.dtypes import STORAGE
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, deferred, np
 
 runtime = deferred("tinygrad.device")
@@ -21,7 +21,7 @@ _UNGUARDED = ("WEBGPU", "NULL")  # the first cannot address a part of a buffer; 
 
 
 def guarded_tensor(host: Array, dtype: str, device: str) -> Any:
-    element = getattr(tinygrad.dtypes, "bfloat16" if dtype == "bf16" else STORAGE[dtype])
+    element = getattr(tinygrad.dtypes, DTYPES[dtype].full_name)
     tensor = tinygrad.Tensor.empty(host.shape, dtype=element, device=device)
     allocate_guarded(tensor.uop.base.buffer, dtype)
     copy_in(tensor.uop.base.buffer, host)

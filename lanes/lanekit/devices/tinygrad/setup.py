@@ -1,6 +1,5 @@
 """Choosing and opening a tinygrad device. tinygrad reads its settings once, on import."""
 
-import hashlib
 import os
 from typing import Any
 
@@ -19,6 +18,7 @@ from lanekit.host.cpu import cpu_name
 from lanekit.host.files import cache_folder
 from lanekit.host.gpus import refuse_if_busy
 from lanekit.host.nvidia import NvidiaGpu
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, deferred, np
 
@@ -100,7 +100,7 @@ def _configure(request: str, threads: int, beam: int | None) -> str | None:
         os.environ["CC"] = found[0]
     if found and request.split(":")[0] in ("", "CPU"):
         # tinygrad's cache does not tell compilers apart, and its helper processes fill it too.
-        digest = hashlib.sha256(found[1].encode()).hexdigest()[:12]
+        digest = short_digest(found[1])
         os.environ.setdefault("CACHEDB", str(cache_folder() / f"tinygrad-{digest}.db"))
     elif not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
         os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))

@@ -1,12 +1,12 @@
 """tinygrad's switches, and keeping one build's search results from another."""
 
-import hashlib
 import os
 import re
 import sys
 from pathlib import Path
 
 from lanekit.devices.base import DeviceInfo
+from lanekit.model.digests import short_digest
 from lanekit.model.lazy import deferred
 
 helpers = deferred("tinygrad.helpers")
@@ -38,7 +38,7 @@ def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
     files = [(path, path.stat().st_mtime_ns) for path in sorted(package.rglob("*.py"))]
     settings = sorted(info.settings.items())
     build = (files, settings, info.name, info.detail, info.driver, info.threads, info.versions)
-    digest = hashlib.sha256(repr(build).encode()).hexdigest()[:12]
+    digest = short_digest(repr(build))
     module = sys.modules["tinygrad.helpers"]
     vars(module)["VERSION"] = f"{digest}_{str(module.VERSION).rpartition('_')[2]}"
     getattr(module, "_db_tables", set()).clear()  # those that it believes it has made

@@ -1,19 +1,102 @@
 """Borrowing a caller's torch modules, and giving them back as they were."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import is_tensor
-from lanekit.devices.buffers import is_operand
-from lanekit.devices.torch.modules import arrays_of, is_closure, modules_in
+from lanekit.devices.arrays import is_operand
+from lanekit.devices.torch.gradients import parameters_behind
+from lanekit.devices.torch.modules import (
+    arrays_of,
+    closure_of,
+    counterparts,
+    is_closure,
+    may_hold_copies,
+    module_of,
+    modules_in,
+    views_of,
+    weights_of,
+)
 from lanekit.devices.torch.tensors import torch
+from lanekit.devices.torch.watching import watching_calls
+from lanekit.model.trees import leaves
 from lanekit.model.undo import Undo
 
 
+class KernelWeights:
+    """The tensors of a kernel that stand for the weights of the reference's module.
+
+    `indices` gives the place of each weight, by the reference's name, among a call's buffers.
+    """
+
+    def __init__(self, kernel: Any, reference: Any, indices: Mapping[str, int]) -> None:
+        self._kernel, self._indices = kernel, indices
+        module = module_of(kernel)
+        self._module = reference if module is None else module
+        self._shared, held = counterparts(kernel, reference), weights_of(module)
+        self.unequal = [name for name in held if name in indices and name not in self._shared]
+        shared_ids = set(map(id, self._shared.values()))
+        self._private = [(x, x.detach().clone()) for x in held.values() if id(x) not in shared_ids]
+        known = shared_ids | set(map(id, held.values()))
+        others = [x for x in arrays_of(kernel) if id(x) not in known] if self._shared else []
+        others = [x for x in others if torch.is_tensor(x) and is_operand(x)]
+        self._views = [
+            (view, name, (view.data_ptr() - weight.data_ptr()) // weight.element_size())
+            for name, weight in self._shared.items()
+            for view in views_of(others, weight)
+        ]
+        self._borrowed = contextlib.ExitStack()
+
+    def may_hold_copies(self) -> bool:
+        tensors = [*self._shared.values(), *(view for view, *_ in self._views)]
+        return len(self._shared) != len(self._indices) or may_hold_copies(self._kernel, tensors)
+
+    def among(self, buffers: Sequence[Any]) -> list[Any]:
+        """`buffers`, with the kernel's tensors in the weights' places, for autograd to find."""
+        swaps = {self._indices[name]: tensor for name, tensor in self._shared.items()}
+        return [swaps.get(index, buffer) for index, buffer in enumerate(buffers)]
+
+    def borrow(self, buffers: Sequence[Any], with_gradients: bool) -> None:
+        """Until `give_back`, the module is in eval mode, and its weights lie in `buffers`."""
+        self.give_back()
+        swaps = []
+        if buffers:
+            swaps += [(x, buffers[self._indices[name]]) for name, x in self._shared.items()]
+            for view, name, offset in self._views:
+                buffer = buffers[self._indices[name]].detach()
+                place = view.shape, view.stride(), buffer.storage_offset() + offset
+                swaps.append((view, buffer.as_strided(*place)))
+        self._borrowed.enter_context(_in_eval_mode(self._module))
+        self._borrowed.enter_context(_holding(swaps + self._private, with_gradients))
+
+    def give_back(self) -> None:
+        self._borrowed.close()
+
+
+def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
+    """As one module, those whose weights a plain function reads. Or None.
+
+    They are found by a run, because the function may use only a small part of a large model.
+    """
+    read: list[Any] = []
+    modules = modules_in(function)
+    buffers = [x for part in modules for x in part.buffers(False) if is_operand(x)]
+    before = [buffer.clone() for buffer in buffers]
+    with contextlib.suppress(Exception):  # the next run reports it
+        with (
+            attributes_kept(modules),
+            torch.enable_grad(),
+            watching_calls(lambda given, _: read.extend(leaves(given, "").values())),
+        ):
+            result = function(*arguments())
+        updated = [x for x, old in zip(buffers, before) if not torch.equal(x, old)]
+        return closure_of(function, [*read, *parameters_behind(result)], updated)
+    return None
+
+
 @contextlib.contextmanager
-def in_eval_mode(module: Any) -> Iterator[None]:
+def _in_eval_mode(module: Any) -> Iterator[None]:
     """Dropout is off, and a batch norm uses the statistics that it has."""
     parts = () if module is None or is_closure(module) else module.modules()
     training = [part for part in parts if part.training]
@@ -27,7 +110,7 @@ def in_eval_mode(module: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
+def _holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
     """Each first tensor holds the second's memory, so that closures over it see that too."""
     before = []
     try:
@@ -47,8 +130,8 @@ def holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[
 @contextlib.contextmanager
 def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    plain = (own for own in modules if isinstance(own._buffers, dict))  # unlike TorchScript's
-    before = [(own, type(own), dict(vars(own)), dict(own._buffers)) for own in plain]
+    plain = (m for m in modules if isinstance(m._buffers, dict))  # unlike TorchScript's
+    before = [(m, type(m), dict(vars(m)), dict(m._buffers)) for m in plain]
     try:
         yield
     finally:
@@ -73,7 +156,9 @@ def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
     for module in modules:
         _keep_members(module, undo)
     # Not only parameters, for a view of one is lent out with it.
-    weights = {id(x): x for x in arrays_of(functions) if modules and is_tensor(x) and is_operand(x)}
+    weights = {
+        id(x): x for x in arrays_of(functions) if modules and torch.is_tensor(x) and is_operand(x)
+    }
     weights |= {id(x): x for module in modules for x in module.parameters(False) if is_operand(x)}
     buffers = {id(x): x for module in modules for x in module.buffers(recurse=False)}
     for tensor in (weights | buffers).values():
@@ -110,7 +195,7 @@ def with_weights(
     renamed = {f"inner.{name}": tensor for name, tensor in weights.items()}
 
     def call(*args: Any) -> Any:
-        with in_eval_mode(module):
+        with _in_eval_mode(module):
             return torch.func.functional_call(holder, renamed, args)
 
     return call

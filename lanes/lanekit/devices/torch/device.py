@@ -134,7 +134,7 @@ class TorchDevice(TorchTensors):
         return other
 
     def upload_to_peer(self, host: Array, dtype: str) -> Any:
-        return guarded_copy(from_host(host), dtype, self.peer())
+        return guarded_copy(from_host(host, dtype), dtype, self.peer())
 
     def is_on_peer(self, buffer: Any) -> bool:
         return bool(buffer.device != self.target)

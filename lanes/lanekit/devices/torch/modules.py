@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from lanekit.devices.arrays import is_array
-from lanekit.devices.buffers import is_operand
+from lanekit.devices.arrays import is_array, is_operand
 from lanekit.devices.introspection import used_by
 from lanekit.devices.torch.tensors import torch
 
@@ -29,8 +28,8 @@ def is_same_code(function: Any, reference: Any) -> bool:
     if not (is_module(ours) and is_module(theirs)):
         return bool(ours == theirs)
     forwards = [
-        [getattr(part.forward, "__func__", part.forward) for part in module_of(own).modules()]
-        for own in (ours, theirs)
+        [getattr(part.forward, "__func__", part.forward) for part in module_of(side).modules()]
+        for side in (ours, theirs)
     ]
     return forwards[0] == forwards[1]
 
@@ -72,24 +71,22 @@ def counterparts(function: Any, reference: Any) -> dict[str, Any]:
     if module is not None:
         return _matched(weights_of(module), theirs)
     # It may close over them, or over a copy.
-    held = [own for part in modules_in(function) for own in _held_by(part)]
+    held = [x for part in modules_in(function) for x in _held_by(part)]
     if set(map(id, held)) & set(map(id, theirs.values())):
         return theirs
-    return theirs | _matched({str(index): own for index, own in enumerate(held)}, theirs)
+    return theirs | _matched({str(index): x for index, x in enumerate(held)}, theirs)
 
 
 def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
     """Equal tensors of one name, and then equal ones in order, each of its own kind if it can."""
-    named = {
-        name: own for name, own in ours.items() if name in theirs and _equal(own, theirs[name])
-    }
-    spare = [own for name, own in ours.items() if name not in named]
+    named = {name: x for name, x in ours.items() if name in theirs and _equal(x, theirs[name])}
+    spare = [x for name, x in ours.items() if name not in named]
     for same_kind in (True, False):
         for name, tensor in theirs.items():
-            fitting = (own for own in spare if not same_kind or type(own) is type(tensor))
-            equal = (own for own in fitting if _equal(own, tensor))
+            fitting = (x for x in spare if not same_kind or type(x) is type(tensor))
+            equal = (x for x in fitting if _equal(x, tensor))
             if name not in named and (found := next(equal, None)) is not None:
-                named[name], spare = found, [own for own in spare if own is not found]
+                named[name], spare = found, [x for x in spare if x is not found]
     return named
 
 
@@ -130,8 +127,8 @@ def _last_address(tensor: Any) -> int:
 
 def holds_other_arrays(modules: Sequence[Any]) -> bool:
     """Beside its weights, such as a table that it has made from them."""
-    known = {id(x) for own in modules for x in _held_by(own)}
-    held = used_by([_attributes(own) for own in modules])
+    known = {id(x) for module in modules for x in _held_by(module)}
+    held = used_by(list(map(_attributes, modules)))
     return any(is_array(value) and id(value) not in known for value in held)
 
 

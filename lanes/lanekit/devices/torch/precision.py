@@ -11,17 +11,15 @@ import torch
 from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES
 from lanekit.model.trees import mapped
 from lanekit.model.undo import Undo
 
 CONVOLUTION = torch.ops.aten.convolution.default
 _MOST_COLUMN_BYTES = 64 << 20
 # A cast to float8 or to an integer is part of what the operation means, and stays.
-_WIDER = {
-    torch.float32: torch.float64,
-    torch.float16: torch.float64,
-    torch.bfloat16: torch.float64,
-    torch.complex64: torch.complex128,
+_WIDER = {torch.complex64: torch.complex128} | {
+    getattr(torch, DTYPES[dtype].full_name): torch.float64 for dtype in WORKLOAD_DTYPES
 }
 
 
@@ -50,8 +48,8 @@ class _Widening(TorchDispatchMode):  # type: ignore[no-untyped-call]
         # Random numbers from one seed differ with their dtype.
         widen = _wide_tensor if torch.Tag.nondeterministic_seeded in func.tags else _wide
         formal = func._schema.arguments
-        written = {own.name for own in formal if own.alias_info and own.alias_info.is_write}
-        args = [x if own.name in written else mapped(x, widen) for own, x in zip(formal, args)]
+        written = {a.name for a in formal if a.alias_info and a.alias_info.is_write}
+        args = [x if a.name in written else mapped(x, widen) for a, x in zip(formal, args)]
         kwargs = {name: x if name in written else mapped(x, widen) for name, x in kwargs.items()}
         result = _convolution(*args) if func is CONVOLUTION else func(*args, **kwargs)
         return result if written else mapped(result, _wide_tensor)
@@ -119,6 +117,19 @@ def keep_precision(undo: Undo) -> None:
     undo.keep(torch.get_default_dtype, torch.set_default_dtype)
     for read, write, _ in _tf32_switches():
         undo.keep(read, write)
+
+
+def keep_function_modes(undo: Undo) -> None:
+    """The caller's own, such as a default device, are off the stack during each torch call."""
+    overrides: Any = torch.overrides
+
+    def stack_up(modes: list[Any]) -> None:
+        while overrides._get_current_function_mode_stack():
+            overrides._pop_mode()
+        for mode in modes:
+            overrides._push_mode(mode)
+
+    undo.keep(overrides._get_current_function_mode_stack, stack_up)
 
 
 def _tf32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:

@@ -1,12 +1,12 @@
 """PyTorch's process-wide switches that change what a kernel computes, or how fast."""
 
-import hashlib
 import os
 import tempfile
 import warnings
 from operator import attrgetter
 
 from lanekit.host.source import package_version
+from lanekit.model.digests import short_digest
 from lanekit.model.lazy import deferred
 
 torch = deferred("torch")
@@ -37,7 +37,7 @@ def keep_tuning_apart() -> None:
     switches = {k: v for k, v in sorted(os.environ.items()) if k.startswith("TORCHINDUCTOR_")}
     base = switches.pop(_CACHE, None) or tempfile.gettempdir()
     build = (torch.version.__file__, torch.version.git_version, package_version("torch"), switches)
-    digest = hashlib.sha256(repr((build, torch.get_num_threads())).encode()).hexdigest()[:12]
+    digest = short_digest(repr((build, torch.get_num_threads())))
     os.environ[_CACHE] = os.path.join(base, f"torchinductor_{os.getuid()}_{digest}")
 
 

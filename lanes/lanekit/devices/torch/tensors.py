@@ -6,6 +6,7 @@ from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.settings import process_settings
+from lanekit.model.dtypes import DTYPES, dtype_called, travels_as_bits
 from lanekit.model.lazy import Array, deferred, np
 
 torch = deferred("torch")
@@ -15,13 +16,13 @@ class TorchTensors(Instrumented):
     target: Any  # a torch.device
 
     def upload(self, host: Array, dtype: str) -> Any:
-        return guarded_copy(from_host(host), dtype, self.target)
+        return guarded_copy(from_host(host, dtype), dtype, self.target)
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
             return buffer  # an expanded view cannot be written
         with torch.inference_mode():  # which alone may write to outputs made under it
-            buffer.copy_(from_host(host).reshape(buffer.shape))
+            buffer.copy_(from_host(host, _dtype_of(buffer)).reshape(buffer.shape))
         return buffer
 
     def download(self, buffer: Any) -> Array:
@@ -30,10 +31,7 @@ class TorchTensors(Instrumented):
             raise TypeError(f"the kernel returned {type(buffer).__name__}, not a plain Tensor")
         if not self.waits_for(buffer.device):
             raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
-        copy = buffer.detach().to("cpu", copy=True).contiguous()
-        narrow = copy.dtype == torch.bfloat16
-        host: Array = copy.view(torch.int16).numpy().view(np.uint16) if narrow else copy.numpy()
-        return host
+        return to_host(buffer.detach().to("cpu", copy=True))
 
     def stray_write(self, buffer: Any) -> str | None:
         return stray_write(buffer)
@@ -45,9 +43,27 @@ class TorchTensors(Instrumented):
         return bool(place.type == self.target.type)
 
 
-def from_host(host: Array) -> Any:
+def dtype_name(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def from_host(host: Array, dtype: str | None) -> Any:
     """A tensor on the same memory."""
     host = np.require(host, requirements=("C", "W"))
-    if host.dtype == np.uint16:
-        return torch.from_numpy(host.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(host)
+    if not (dtype and travels_as_bits(dtype)):
+        return torch.from_numpy(host)
+    bits = torch.from_numpy(host.view(f"i{host.itemsize}"))
+    return bits.view(getattr(torch, DTYPES[dtype].full_name))
+
+
+def to_host(tensor: Any) -> Array:
+    """On the tensor's own memory, where that is possible."""
+    tensor, dtype = tensor.detach().cpu().resolve_neg().contiguous(), _dtype_of(tensor)
+    if dtype and travels_as_bits(dtype):
+        bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
+        return np.asarray(bits.numpy()).view(DTYPES[dtype].storage)
+    return np.asarray(tensor.numpy())
+
+
+def _dtype_of(tensor: Any) -> str | None:
+    return dtype_called(dtype_name(tensor))

@@ -1,1 +1,1 @@
-"""The oracle for a plain reference, which finds its bounds by experiment. See docs/oracle.md."""
+"""Bounds and probes that are found by experiment on a plain reference. See docs/reference.md."""

@@ -1,4 +1,4 @@
-"""How much rounding a right kernel may show. docs/oracle.md gives the reasons."""
+"""How much rounding a right kernel may show. docs/reference.md gives the reasons."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from lanekit.judge.automatic.sums import LONG, Sums
 from lanekit.kinds.rounding import TRUNCATION
-from lanekit.model.dtypes import is_float
+from lanekit.model.dtypes import DTYPES, is_float
 from lanekit.model.tiers import U32, precision_of, tier_for
 
 _LEAST_ROUNDINGS = 32
@@ -71,7 +71,7 @@ def allowance_for(
 ) -> Allowance:
     """`kept` is the share of terms that are not zero."""
     dtype = dtype if is_float(dtype) else "f64"
-    stored = precision_of(dtype, tier_for(dtype, tier) if dtype in ("f16", "bf16") else tier)
+    stored = precision_of(dtype, tier_for(dtype, tier) if DTYPES[dtype].is_narrow else tier)
     unit = stored.step if tier == "f64" else U32
     narrowing = 0.0 if stored.step == unit else stored.step
     chance, bias = _sum_errors(sums, unit, style, kept)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.kinds.kind import spans
 from lanekit.kinds.rounding import largest_of
-from lanekit.model.dtypes import LARGEST
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape, TensorSpec
 
@@ -140,7 +140,7 @@ class FloatBounds(Bounds):
         self, tensor: TensorSpec, expected: Array, sentinel: float, tolerance: Tolerance
     ) -> None:
         super().__init__(tensor, np.asarray(expected, np.float64))
-        self._most, self._tolerance = LARGEST[tensor.dtype], tolerance
+        self._most, self._tolerance = DTYPES[tensor.dtype].largest, tolerance
         self.largest = largest_of(self.expected)
         if not self.largest < min(self._most, sentinel):
             sizes = np.abs(self.expected)

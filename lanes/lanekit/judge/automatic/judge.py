@@ -1,11 +1,10 @@
-"""The usual checks around timing, with the automatic oracle as their judge."""
+"""The judge of any operation that has a plain reference."""
 
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from lanekit.host.memo import Memo
 from lanekit.judge.accuracy import Errors
@@ -13,63 +12,62 @@ from lanekit.judge.automatic.allowance import STRICT, Style
 from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.judge.automatic.oracle import AutomaticOracle, Verdict, given_inputs
 from lanekit.judge.automatic.probes import Probe
+from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Leeway, Sample, systematic_error
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
-from lanekit.model.errors import BadReference, NothingToVerify, WrongResult
-from lanekit.model.golden import Golden
+from lanekit.model.errors import BadReference, NothingToVerify
 from lanekit.model.lazy import Array, np
+from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
-from lanekit.verify.binding import Binding
-from lanekit.verify.verifier import ElementVerifier
 
 
-class AutomaticVerifier(ElementVerifier):
-    # How a lane's user declares a tier, and keeps an input from the probes.
-    how_to_declare = "`math`"
-    how_to_fix = ""
-    how_to_change = "Give the kind `probes`, or the input `values`."  # where no probe could
-    measures = True  # the rows' error figures
-
+class AutomaticJudge(Judge):
     def __init__(
         self,
+        kernel: BoundKernel,
         operation: Operation,
-        make_oracle: Callable[[], AutomaticOracle],
-        binding: Binding,
         tier: str,
         seed: int,
+        *,
+        advice: Advice,
+        oracle_for: Callable[[Operation], AutomaticOracle],
         is_reference: bool,
+        to_probe: Callable[[], Operation] | None = None,
+        measures: bool = True,
     ) -> None:
-        super().__init__(given_inputs(operation), binding, tier, seed)
-        self._operation, self._make_oracle = operation, make_oracle
-        self.checked = self.dropped = 0  # probes
-        self._has_told = self._failed_control = False
+        """`to_probe` gives the operation again once the kernel has run, and has shown which of its
+        inputs it follows. Without `measures`, no time goes into error figures.
+        """
+        super().__init__(kernel, given_inputs(operation), tier, seed, advice)
+        self._operation, self._oracle_for, self._to_probe = operation, oracle_for, to_probe
         self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
-        self._kept_probes = Memo("probes", operation.spec.digest)
-        stated = self._operation.rtol or self._operation.atol
-        self.fields["error_bound"] = "stated" if stated else "automatic"
+        self._measures = measures
+        self._checked = self._dropped = 0  # probes
+        self._has_told = self._failed_control = False
+        self._memo = Memo("probes", operation.spec.digest)
+        self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
 
     @cached_property
     def _oracle(self) -> AutomaticOracle:
-        """Making it takes several runs of the reference, which a golden spares."""
-        return self._make_oracle()
+        """Making it takes several runs of the reference, which golden outputs spare."""
+        return self._oracle_for(self._operation)
 
-    def before_timing(self) -> None:
-        if not self.golden:
-            _ = self._oracle  # a faulty reference shows before the kernel is compiled
-        super().before_timing()
+    def prepare(self) -> None:
+        _ = self._oracle
 
-    def _check_other_inputs(self) -> None:
-        super()._check_other_inputs()
-        self.fields |= {"probes_checked": self.checked, "probes_dropped": self.dropped}
+    def counts(self) -> Row:
+        return {"probes_checked": self._checked, "probes_dropped": self._dropped}
+
+    def require_proof(self) -> None:
         if self._oracle.is_empty:  # its shape is all that can be wrong
             return
         if stuck := [self._operation.name_of(group) for group in self._oracle.stuck]:
             raise NothingToVerify(
                 f"nothing was verified: no other values were found for {', '.join(stuck)} on which "
                 "the reference is defined and gives another result, so a kernel that ignores "
-                f"{'them' if stuck[1:] else 'it'} would pass. {self.how_to_change}"
+                f"{'them' if stuck[1:] else 'it'} would pass. {self._advice.to_vary}"
             )
         if (self._operation.to_change or self._operation.draws) and not self._oracle.varies:
             raise NothingToVerify(
@@ -82,32 +80,37 @@ class AutomaticVerifier(ElementVerifier):
                 "its own rounding error. Check the steps before the one that cancels"
             )
 
-    def _probes(self, draw: int) -> Iterator[Case]:
+    def probes(self, draw: int) -> Iterator[Case]:
+        self._settle_operation()
         for probe in self._oracle.probes(draw):
             is_excused, self._failed_control = self._failed_control, False
             if probe is None or is_excused:
-                self.dropped += 1
-            elif not (probe.flag and self._binding.device.lossy):  # block floats have no infinity
+                self._dropped += 1
+            elif not (probe.flag and self._kernel.is_lossy):  # block floats have no infinity
                 yield probe
             del probe
 
-    def as_golden(self, median_ns: int) -> Golden | None:
-        golden = super().as_golden(median_ns)
-        if golden and not self.golden and self._kept_probes.is_shared:
-            deque(self._probes_again(), 0)  # while the reference's results are still kept
-        return golden
+    def keep_probes(self) -> None:
+        if self._memo.is_shared:
+            deque(self.kept_probes(), 0)
 
-    def _probes_again(self) -> Iterator[Case]:
-        """Making them takes the oracle, so the run keeps them."""
-        operation, is_lossy = self._operation, self._binding.device.lossy
+    def kept_probes(self) -> Iterator[Case]:
+        self._settle_operation()
+        operation = self._operation
         changes = operation.roles, operation.to_change
-        key = operation.spec.name, self.seed, self.tier, is_lossy, changes
-        return self._kept_probes.recall_each(
-            key, lambda: (Case(probe.name, probe.inputs) for probe in self._probes(0))
+        key = operation.spec.name, self.seed, self.tier, self._kernel.is_lossy, changes
+        return self._memo.recall_each(
+            key, lambda: (Case(probe.name, probe.inputs) for probe in self.probes(0))
         )
 
-    def _unseen(self, trial: int) -> Sequence[Array]:
-        inputs = list(self._timed.inputs)
+    def _settle_operation(self) -> None:
+        to_probe, self._to_probe = self._to_probe, None
+        if to_probe and (operation := to_probe()) is not self._operation:
+            self._operation = operation
+            vars(self).pop("_oracle", None)
+
+    def unseen(self, trial: int) -> Sequence[Array]:
+        inputs = list(self.timed.inputs)
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
             if role in (Role.FREE, Role.WEIGHT, Role.ORDERED):
                 inputs[index] = np.asarray(x * (1 - trial / 64), x.dtype)
@@ -117,48 +120,47 @@ class AutomaticVerifier(ElementVerifier):
                 inputs[index] = draw(np.random.default_rng([self.seed, trial]))
         return inputs
 
-    def _judge(self, case: Case, got: list[Array], when: str, measure: bool = False) -> None:
+    def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)
-        self._binding.enter("verify")
-        if is_timed := case is self._timed:
+        if is_timed := case is self.timed:
             case = self._oracle.timed  # which has the reference's result
-        probe = case
-        if self._binding.device.lossy:
-            probe = replace(case, inputs=self._binding.as_stored(case.inputs))
-        verdict = self._oracle.judge(probe, got)
+        stored = case
+        if self._kernel.is_lossy:
+            stored = replace(case, inputs=self._kernel.as_stored(case.inputs))
+        verdict = self._oracle.judge(stored, got)
         if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
             verdict, self._failed_control = Verdict(dropped=True), case.is_control
-        if self.measures and (measure or verdict.failure):
-            self.fields |= self._errors(probe, got)
+        fields = (
+            self._errors(stored, got) if self._measures and (measure or verdict.failure) else {}
+        )
         self._oracle.forget(case)
         if verdict.failure:
-            notes = [f"{when}on {case.name}: {verdict.failure}."]
-            if case.flag:
-                raise WrongResult(notes[0])
-            if case.style is Style.OVERFLOWING:
-                notes.append("Compute squares and sums in float32.")
-            elif verdict.looser_tier:
-                notes.append(
-                    f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
-                    f"coarser on purpose, declare that with {self.how_to_declare}."
-                )
-            elif case.is_made_up and self.how_to_fix:
-                notes.append(self.how_to_fix)
-            raise WrongResult(" ".join([*notes, self.how_to_repeat.format(seed=self.seed)]))
+            notes = () if case.flag else (self._remedy(case, verdict), self._how_to_repeat)
+            fault = f"on {case.name}: {verdict.failure}."
+            return Judgement(" ".join([fault, *filter(None, notes)]), fields)
         self._has_told |= verdict.telling
         if not is_timed:
-            self.checked += not verdict.dropped
-            self.dropped += verdict.dropped
+            self._checked += not verdict.dropped
+            self._dropped += verdict.dropped
+        return Judgement(fields=fields)
 
-    def _check_systematic_error(self, draw: int, when: str) -> None:
+    def _remedy(self, probe: Probe, verdict: Verdict) -> str:
+        if probe.style is Style.OVERFLOWING:
+            return "Compute squares and sums in float32."
+        if verdict.looser_tier:
+            return (
+                f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
+                f"coarser on purpose, declare that with {self._advice.to_declare}."
+            )
+        return self._advice.to_fix if probe.is_made_up else ""
+
+    def systematic_error(self, draw: int) -> str | None:
         operation = self._operation
         leeway = Leeway(self.tier, not self._oracle.is_linear, operation.rtol, operation.atol)
 
         def of_kernel(probe: Probe) -> list[Array]:
-            with np.errstate(all="ignore"):
-                self._run(probe)
-            got = self._binding.read(self._outputs)
-            self._binding.check_inputs(probe.inputs)
+            got = self._kernel.outputs_on(probe)
+            self._kernel.check_inputs(probe.inputs)
             return got
 
         def of_reference(probe: Probe) -> list[Array]:
@@ -168,12 +170,11 @@ class AutomaticVerifier(ElementVerifier):
             return systematic_error(self._coarse_draws(draw, run), leeway)
 
         if not (fault := fault_in(of_kernel)):
-            return
+            return None
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
             if fault_in(of_reference):  # a kernel may use the reference's formula
-                return
-        repeat = self.how_to_repeat.format(seed=self.seed)
-        raise WrongResult(f"{when}on {PROBE_NAME}: {fault}. {repeat}")
+                return None
+        return f"on {PROBE_NAME}: {fault}. {self._how_to_repeat}"
 
     def _coarse_draws(
         self, draw: int, run: Callable[[Probe], list[Array]]
@@ -181,13 +182,13 @@ class AutomaticVerifier(ElementVerifier):
         for probe in self._oracle.coarse_probes(draw):
             outputs = zip(self._operation.spec.outputs, run(probe), self._oracle.expected(probe))
             yield {
-                own.name: Sample.of([(got.reshape(-1), y.reshape(-1))], own.count, self.tier)
-                for own, got, y in outputs
-                if is_float(own.dtype)
+                tensor.name: Sample.of([(got.reshape(-1), y.reshape(-1))], tensor.count, self.tier)
+                for tensor, got, y in outputs
+                if is_float(tensor.dtype)
             }
             del probe, outputs
 
-    def _errors(self, probe: Probe, got: list[Array]) -> dict[str, Any]:
+    def _errors(self, probe: Probe, got: list[Array]) -> Row:
         """Over the floating-point elements that are expected to be finite."""
         errors = Errors()
         with np.errstate(all="ignore"):

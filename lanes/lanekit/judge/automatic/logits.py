@@ -10,7 +10,7 @@ from lanekit.judge.automatic.operation import Role, sentinel_in
 from lanekit.judge.automatic.probes import Inputs
 from lanekit.judge.automatic.shifts import Response, Watched, sample
 from lanekit.kinds.rounding import largest_of
-from lanekit.model.dtypes import LARGEST, round_to
+from lanekit.model.dtypes import DTYPES, round_to
 from lanekit.model.lazy import Array, np
 
 _MILD = 256.0  # a logit this far below another has no weight, and is still above any mask's value
@@ -46,7 +46,7 @@ class Logits:
         depths = [_DEEPEST, _DEEP, _ABOVE_MASKS]
         if self._dtype == "f16":
             depths = [_DEEP_IN_F16] if self.queries is None else [*depths[1:], _DEEP_IN_F16]
-        most = LARGEST[self.watched.operation.spec.outputs[self.watched.output].dtype]
+        most = DTYPES[self.watched.operation.spec.outputs[self.watched.output].dtype].largest
         mild = self._sampled(self.low(Depth(_MILD, _MILD)))
         for depth in depths:
             if mild is None or (deep := self._sampled(self.low(depth))) is None:
@@ -114,7 +114,7 @@ class Logits:
     def _peaked(self, first: float, others: float) -> Inputs:
         changed, largest, gain = {}, max(abs(first), abs(others)), 1.0
         if self.queries is not None:
-            if self._dtype == "f16" and largest > LARGEST["f16"]:
+            if self._dtype == "f16" and largest > DTYPES["f16"].largest:
                 gain = largest / _MOST_F16_FACTOR
             changed[self.queries] = _queries(self._given[self.queries], gain)
         given = self._given[self.index]

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from lanekit.judge.automatic.reference import Reference
 from lanekit.kinds.checks import Case
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
@@ -32,7 +33,7 @@ class Role(Enum):
 Group = Mapping[int, Role]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Operation:
     spec: WorkloadSpec
     reference: Reference
@@ -58,7 +59,7 @@ class Operation:
 
 def carried_in(spec: WorkloadSpec) -> set[str]:
     """Wide inputs and outputs of one shape, such as float32 weights beside a bfloat16 gradient."""
-    wider = TIERS[: TIERS.index(spec.dtype)] if spec.dtype in ("f16", "bf16") else ()
+    wider = TIERS[: TIERS.index(spec.dtype)] if DTYPES[spec.dtype].is_narrow else ()
     return {
         tensor.name
         for x in spec.inputs

@@ -21,7 +21,7 @@ from lanekit.judge.automatic.sums import LONG, SHORT, find_sums, largest_free
 from lanekit.judge.automatic.ties import saturating
 from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import LEVELS
-from lanekit.model.dtypes import LARGEST, is_float
+from lanekit.model.dtypes import DTYPES, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
@@ -272,7 +272,7 @@ class AutomaticOracle:
                 return None
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
-        most = LARGEST[self.operation.spec.dtype]
+        most = DTYPES[self.operation.spec.dtype].largest
         for own, (unbounded, largest) in zip(bounds, self._given_ranges):
             if self._ignores(probe, own.tensor):
                 continue

@@ -15,7 +15,7 @@ from lanekit.judge.automatic.reference import Change
 from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import in_blocks, on_a_grid
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import LARGEST, round_to
+from lanekit.model.dtypes import DTYPES, round_to
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
 
@@ -224,7 +224,7 @@ class Probes:
         """Values of one sign that lie close together, so that their variance fits float16."""
         first = self.free[0]
         terms = min((length for length in self._given[first].shape if length >= 16), default=1)
-        level = min(2 * LARGEST["f16"] / terms, _MOST_F16_LEVEL)
+        level = min(2 * DTYPES["f16"].largest / terms, _MOST_F16_LEVEL)
 
         def change(index: int, x: Array) -> None:
             if index == first:
@@ -290,7 +290,13 @@ class Probes:
                 elif self._tier in BLOCK_TIERS and domain.grows:
                     x = in_blocks(x, self._tier, least=1)
                 if dtype == "f16":
-                    np.clip(x, -LARGEST[dtype], LARGEST[dtype], out=x, where=np.isfinite(x))
+                    np.clip(
+                        x,
+                        -DTYPES[dtype].largest,
+                        DTYPES[dtype].largest,
+                        out=x,
+                        where=np.isfinite(x),
+                    )
                 inputs.append(round_to(x, dtype))
             else:
                 inputs.append(self._with_its_structure(index))

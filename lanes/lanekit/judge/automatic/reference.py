@@ -1,24 +1,31 @@
 """A user's plain function, run on given values in float64 or in their own dtypes."""
 
 import contextlib
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lanekit.devices.arrays import as_result, dtype_of, stored
-from lanekit.devices.jax.arrays import has_x64, is_jax, require_x64
+from lanekit.devices.arrays import (
+    as_result,
+    dtype_of,
+    framework_of,
+    imported_frameworks,
+    is_array,
+    to_host,
+    values_of,
+)
+from lanekit.devices.numpy.precision import Wide, positions_watched, rounding_to
 from lanekit.host.memo import Memo
 from lanekit.host.quiet import quietly
-from lanekit.model.dtypes import decode, encode, is_float
+from lanekit.model.dtypes import DTYPES, encode, is_float
 from lanekit.model.errors import BadReference, one_line
 from lanekit.model.lazy import Array, np
 from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
-# From a stored array that it may keep, to the array that the function takes.
-Maker = Callable[[Array], Any]
+# From a host array that it may keep, and its dtype, to the array that the function takes.
+Maker = Callable[[Array, str], Any]
 # Changes one input's float64 values in place.
 Change = Callable[[int, Array], None]
 
@@ -46,7 +53,7 @@ class Reference:
         updated = self._updated(values, inputs) if found else set(self.inplace)
         if len(updated) < len(self.inplace):
             updated |= self._updated_on_other_values(values)
-        found |= {own.name: x for own, x in zip(self.inputs, inputs) if own.name in updated}
+        found |= {t.name: x for t, x in zip(self.inputs, inputs) if t.name in updated}
         if not found:
             raise BadReference(
                 "the reference returns nothing. Return its result, or declare the argument "
@@ -62,8 +69,6 @@ class Reference:
         again: bool = False,
     ) -> list[Array]:
         """`again` asks for the result of a second run on these values."""
-        from lanekit.devices.numpy.precision import positions_watched
-
         inputs = self._inputs(values, True, change)
 
         def run() -> list[Array]:
@@ -71,20 +76,18 @@ class Reference:
             with positions_watched(wide=True):
                 return self._read(self._run(inputs, True), inputs, outputs)
 
-        return self.memo.recall([again, *map(stored, inputs)], run) if self.memo else run()
+        return self.memo.recall([again, *map(to_host, inputs)], run) if self.memo else run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
-        from lanekit.devices.numpy.precision import positions_watched
-
         self.prime()
         with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
             return self._read(*self._call(values, False), outputs)
 
     def _updated(self, before: Sequence[Array], after: Sequence[Any]) -> set[str]:
         return {
-            own.name
-            for own, x, y in zip(self.inputs, before, after)
-            if own.name in self.inplace and not np.array_equal(x, _values(y), equal_nan=True)
+            tensor.name
+            for tensor, x, y in zip(self.inputs, before, after)
+            if tensor.name in self.inplace and not np.array_equal(x, _values(y), equal_nan=True)
         }
 
     def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
@@ -105,10 +108,12 @@ class Reference:
 
     def _run(self, inputs: list[Any], wide: bool) -> Any:
         try:
-            with quietly(), _torch_precision(wide), _jax_precision(wide):
+            with quietly(), contextlib.ExitStack() as stack:
+                for framework in imported_frameworks():
+                    stack.enter_context(framework.precision(wide))
                 result = self.function(inputs)
-            if any(map(is_jax, leaves(result, "out").values())):
-                require_x64()
+            for array in filter(is_array, leaves(result, "out").values()):
+                framework_of(array).require_float64()
             return result
         except BadReference:
             raise
@@ -126,21 +131,19 @@ class Reference:
 
     def _inputs(self, values: Sequence[Array], wide: bool, change: Change | None) -> list[Any]:
         with quietly():
-            return [self._input(index, own, wide, change) for index, own in enumerate(values)]
+            return [self._input(index, x, wide, change) for index, x in enumerate(values)]
 
     def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
-        from lanekit.devices.numpy.precision import ROUNDED, Wide
-
         dtype, make = self.inputs[index].dtype, self.makers[index]
         if wide and is_float(dtype):
             copy = values.astype(np.float64)
             if change:
                 change(index, copy)
-            array = make(copy)
+            array = make(copy, "f64")
             return array.view(Wide) if isinstance(array, np.ndarray) else array
-        if self.emulates_narrow and dtype in ROUNDED:
-            return make(values.copy()).view(ROUNDED[dtype])
-        return make(np.array(encode(values, dtype)))
+        if self.emulates_narrow and DTYPES[dtype].is_narrow:
+            return make(values.copy(), "f32").view(rounding_to(dtype))
+        return make(np.array(encode(values, dtype)), dtype)
 
     def _read(self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec]) -> list[Array]:
         named = dict(zip((tensor.name for tensor in self.inputs), inputs))
@@ -171,21 +174,4 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
 
 
 def _values(leaf: Any) -> Array:
-    array = as_result(leaf)
-    return decode(stored(array), dtype_of(array) or "f64")
-
-
-def _torch_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
-    if "torch" not in sys.modules:
-        return contextlib.nullcontext()
-    from lanekit.devices.torch.precision import precision
-
-    return precision(wide)
-
-
-def _jax_precision(wide: bool) -> contextlib.AbstractContextManager[None]:
-    if not has_x64():
-        return contextlib.nullcontext()
-    from lanekit.devices.jax.precision import precision
-
-    return precision(wide)
+    return values_of(as_result(leaf))

@@ -9,7 +9,6 @@ from lanekit.host.memo import Memo
 from lanekit.judge.accuracy import Errors
 from lanekit.judge.systematic import Sample
 from lanekit.kinds.checks import Block, Case, Oracle
-from lanekit.kinds.specs import Workload
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
@@ -21,10 +20,6 @@ _NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
 class Verdict:
     failure: str | None  # where and by how much; None is a pass
     accuracy: dict[str, Any]  # the row's error fields, if they were asked for
-
-
-def about(output: TensorSpec, spec: WorkloadSpec, fault: str) -> str:
-    return fault if len(spec.outputs) == 1 else f"in {output.name!r}, {fault}"
 
 
 class _Output:
@@ -75,27 +70,28 @@ def _distance(got: Array, expected: Array) -> Array:
     return np.abs(error, out=error)
 
 
-def _reference(workload: Workload, case: Case) -> Iterator[Block]:
-    oracle, spec = workload.kind.checks, workload.spec
-    assert isinstance(oracle, Oracle)
+def _reference(oracle: Oracle, spec: WorkloadSpec, case: Case) -> Iterator[Block]:
     return Memo(spec.name, spec.digest).recall_each(case.inputs, lambda: oracle.reference(case))
 
 
-def judge(
-    workload: Workload, case: Case, values: Sequence[Array], tier: str, measure: bool = False
+def judge_outputs(
+    oracle: Oracle,
+    spec: WorkloadSpec,
+    case: Case,
+    values: Sequence[Array],
+    tier: str,
+    measure: bool = False,
 ) -> Verdict:
     """Compare `values`, float32 in the outputs' shapes, with the reference for `case`."""
-    spec, oracle, errors = workload.spec, workload.kind.checks, Errors()
-    assert isinstance(oracle, Oracle)
-    precision = precision_of(spec.dtype, tier)
-    outputs = [_Output(tensor, own, precision) for tensor, own in zip(spec.outputs, values)]
+    precision, errors = precision_of(spec.dtype, tier), Errors()
+    outputs = [_Output(tensor, got, precision) for tensor, got in zip(spec.outputs, values)]
     if precision.shared:
         # A block's neighbours depend on the layout, so allow for the largest value anywhere.
-        for block in _reference(workload, case):
+        for block in _reference(oracle, spec, case):
             output, largest = outputs[block.output], float(np.abs(block.expected).max())
             output.shared_error = max(output.shared_error, 2 * precision.shared * largest)
     with np.errstate(all="ignore"):
-        for block in _reference(workload, case):
+        for block in _reference(oracle, spec, case):
             output, expected = outputs[block.output], block.expected.reshape(-1)
             got = output.next_values(expected.size)
             error = _distance(got, expected)
@@ -113,23 +109,23 @@ def judge(
                 limit += output.floor + output.shared_error
             output.compare(got, expected, error, limit, signs=oracle.bitwise)
         accuracy = errors.fields() if measure else {}
-    faults = [about(own.tensor, spec, fault) for own in outputs if (fault := own.failure())]
+    faults = [spec.about(y.tensor, fault) for y in outputs if (fault := y.failure())]
     return Verdict("; ".join(faults) or None, accuracy)
 
 
 def samples_of(
-    workload: Workload, case: Case, values: Sequence[Array], tier: str
+    oracle: Oracle, spec: WorkloadSpec, case: Case, values: Sequence[Array], tier: str
 ) -> dict[str, Sample]:
     """By output, some of `values` beside what the reference gives."""
 
     def blocks(output: int) -> Iterator[tuple[Array, Array]]:
         flat, end = values[output].reshape(-1), 0
-        for block in _reference(workload, case):
+        for block in _reference(oracle, spec, case):
             if block.output == output:
                 start, end = end, end + block.expected.size
                 yield flat[start:end], block.expected.reshape(-1)
 
     return {
         tensor.name: Sample.of(blocks(index), tensor.count, tier)
-        for index, tensor in enumerate(workload.spec.outputs)
+        for index, tensor in enumerate(spec.outputs)
     }

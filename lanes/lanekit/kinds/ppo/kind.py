@@ -4,7 +4,6 @@ import math
 
 from lanekit.kinds.kind import Kind, operands
 from lanekit.kinds.ppo.reference import PARAMETERS
-from lanekit.verify.training import TrainingVerifier
 
 _WEIGHTS = sum(math.prod(shape) for name, shape in PARAMETERS.items() if name.endswith("weight"))
 
@@ -17,7 +16,7 @@ PPO = Kind(
     inputs=operands(states="b8", actions="b2", old_logprobs="b", advantages="b", returns="b"),
     outputs=operands(out=""),
     flops=lambda b: 6 * b * _WEIGHTS,
-    checks=TrainingVerifier,
+    is_training=True,
     compute_bound=True,
     dtypes=("f32",),
     moved=lambda b: 13 * b + 6 * _COUNT,

@@ -1,222 +1,163 @@
-"""A caller's function on copies of the caller's arguments."""
+"""A user's function, called on the kit's copies of its arguments."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
-from lanekit.devices.arrays import as_result, dtype_of, is_tensor
+from lanekit.devices.arrays import Arrays, as_result, dtype_of, framework_of, is_array
 from lanekit.devices.base import Device
-from lanekit.devices.buffers import Results, is_operand
+from lanekit.devices.buffers import Results
 from lanekit.devices.gradients import BackwardPass, gradient_name
-from lanekit.devices.jax.arrays import WITHOUT_X64, is_jax, jax
-from lanekit.devices.jax.callers import CallersJaxDevice
-from lanekit.devices.torch.borrowing import holding, in_eval_mode
-from lanekit.devices.torch.modules import (
-    arrays_of,
-    counterparts,
-    is_same_code,
-    may_hold_copies,
-    module_of,
-    views_of,
-    weights_of,
-)
-from lanekit.devices.torch.tensors import TorchTensors, torch
+from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
-from lanekit.model.dtypes import LARGEST, STORAGE, encode, is_float
+from lanekit.model.dtypes import DTYPES, is_float, travels_as_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import TIERS
 from lanekit.model.trees import Named
-from lanekit.verify.binding import Binding, BoundTensor
-from lanekit.verify.layout import Layout
+from lanekit.workloads.call import Call
 from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.sharing import SharedArguments
+
+_SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 
 
-class CallBinding(Binding):
-    """Its module holds this binding's weights only between `borrow` and `give_back`."""
-
-    how_to_update = "if it is meant to, list its position in `inplace`"
+class FunctionCall(Call):
+    """Rivals may share a module, so it holds this call's weights only until `pause`."""
 
     def __init__(
         self,
-        task: Example,
+        example: Example,
         function: Callable[..., Any],
         device: Device,
         phases: Phases,
-        clock: Clock,
+        shared: SharedArguments | None = None,
     ) -> None:
-        self._task, self._module = task, module_of(function)
-        self.is_reference = is_same_code(function, task.function)
-        self._weights = counterparts(function, task.module)
-        own = weights_of(self._module)
-        self.unequal = [name for name in own if name in task.weights and name not in self._weights]
-        shared = {id(tensor) for tensor in self._weights.values()}
-        self._private = [(x, x.detach().clone()) for x in own.values() if id(x) not in shared]
-        known = shared | set(map(id, own.values()))
-        others = [x for x in arrays_of(function) if is_tensor(x) and is_operand(x)]
-        others = [x for x in others if id(x) not in known]
-        self._views = [
-            (view, name, (view.data_ptr() - weight.data_ptr()) // weight.element_size())
-            for name, weight in self._weights.items()
-            for view in views_of(others, weight)
-        ]
-        self._arguments: Sequence[Any] = ()
-        self._waits_for_jax = isinstance(device, CallersJaxDevice)
-        self._borrowed = contextlib.ExitStack()
-        with task.terms.float_mode:
-            super().__init__(task.spec, Kernel(function), device, phases, clock, task.inplace)
+        with example.options.float_mode:
+            super().__init__(example.spec, Kernel(function), device, phases, example.inplace)
+        self.example, self.shared, self.is_backward = example, shared, example.options.backward
+        self.weights = KernelWeights(function, example.module, example.weights)
+        if self.is_backward:
+            self._differentiated = example.differentiated(
+                lambda arrays: function(*example.arguments(arrays)), function
+            )
+        self._buffers: list[Any] = []
+        self._passed: list[Any] = []  # the buffers that `arguments` was made from
+        self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
+        self._has_passed = False
 
-    @property
-    def arguments(self) -> Sequence[Any]:
-        return self._arguments
+    def owner_of(self, tensor: TensorSpec) -> Device:
+        copies = (operand.copy for operand in self.example.operands if operand.tensor is tensor)
+        return next(copies, Results())
 
-    @property
-    def uses_up_inputs(self) -> bool:
-        return super().uses_up_inputs or self._task.terms.backward  # `fill` runs the forward pass
+    def bind(self, buffers: list[Any]) -> None:
+        self._buffers = buffers
+        self.resume()
+        self._renew()
 
-    def may_hold_copies(self) -> bool:
-        views = (view for view, *_ in self._views)
-        has_all = len(self._weights) == len(self._task.weights)
-        return not has_all or may_hold_copies(
-            self._kernel.function, [*self._weights.values(), *views]
-        )
+    def after_fill(self, inputs: Sequence[Array]) -> None:
+        if self.is_backward or not all(map(operator.is_, self._buffers, self._passed)):
+            self._renew()
 
-    def borrow(self) -> None:
-        self.give_back()
-        shared = self._weights.items() if self.buffers else ()
-        swaps = [(tensor, self.buffers[self._task.weights[name]]) for name, tensor in shared]
-        for view, name, offset in self._views if self.buffers else ():
-            buffer = self.buffers[self._task.weights[name]].detach()
-            place = view.shape, view.stride(), buffer.storage_offset() + offset
-            swaps.append((view, buffer.as_strided(*place)))
-        self._borrowed.enter_context(in_eval_mode(self._module or self._task.module))
-        self._borrowed.enter_context(holding(swaps + self._private, self._task.terms.backward))
-
-    def give_back(self) -> None:
-        self._borrowed.close()
-
-    def refill(self, inputs: Sequence[Array]) -> None:
-        """Without running a forward pass."""
-        super().fill(inputs)
-
-    def fill(self, inputs: Sequence[Array]) -> None:
-        self.refill(inputs)
-        if self._task.terms.backward:
-            self._run_forward()
-        elif self._task.jax_arrays:  # which are new ones now
-            self._arguments = self._task.arguments(self.buffers)
-
-    def restore(self, outputs: Sequence[Any], values: Sequence[Array]) -> None:
-        """Outputs that stayed poisoned may be arrays that the caller computed beforehand."""
-        for own, buffer, before in zip(self._outputs, outputs, values):
-            poison = own.restored(own.poison(self._poisonings))
-            if np.array_equal(own.restored(own.owner.download(buffer)), poison, equal_nan=True):
-                own.owner.refill(buffer, encode(before, own.tensor.dtype))
-
-    def _bind(self) -> None:
-        self.borrow()
-        if self._task.terms.backward:
-            self._run_forward()
+    def _renew(self) -> None:
+        if self.is_backward:
+            self.phases.enter("call", "the forward pass")
+            with self.float_mode:
+                self._backward = self.forward()
+            self.function = self._backward.run
         else:
-            self._arguments = self._task.arguments(self.buffers)
+            self._passed = list(self._buffers)
+            self.arguments = self.example.arguments(self._buffers)
 
-    def forward_pass(self) -> BackwardPass:
-        """Run it to its end. The backward pass that is checked and timed stays as it is."""
-        arrays = list(self.buffers)
-        for name, tensor in self._weights.items():
-            arrays[self._task.weights[name]] = tensor
-        backward = self._task.backward_pass(self._kernel.function, arrays)
+    def forward(self) -> BackwardPass:
+        """The backward pass that is checked and timed stays as it is."""
+        backward = self._differentiated(self.weights.among(self._buffers))
         backward.wait()
         return backward
 
-    def _run_forward(self) -> None:
-        self.enter("call", "the forward pass")
-        with self.float_mode:
-            self._backward = self.forward_pass()
-        self.function = self.waiter.watching(self._backward.run)
-        self.synchronize()
-
-    def _operand(self, tensor: TensorSpec) -> BoundTensor:
-        owner = next((own.place for own in self._task.operands if own.tensor is tensor), Results())
-        return BoundTensor(tensor, Layout(tensor.name, tensor.shape, None), owner)
-
-    def _outputs_in(self, result: Any) -> list[Any]:
-        if self._task.terms.backward:
-            result = self._with_gradients(result)
-        outputs = []
-        for index, leaf in enumerate(super()._outputs_in(result)):
-            expected = self.spec.outputs[index]
-            outputs.append(self._as_array(expected, leaf))
-            allowed = self._dtypes_for(expected)
-            if is_jax(leaf) and expected.dtype in WITHOUT_X64:
-                allowed.append(WITHOUT_X64[expected.dtype])
-            if (dtype := dtype_of(outputs[-1])) not in allowed:
-                needs_x64 = is_jax(leaf) and expected.dtype == "f64"
-                raise WrongResult(
-                    f"in {expected.name}, the dtype is {outputs[-1].dtype}, and the "
-                    f"reference's is {STORAGE[expected.dtype].replace('uint16', 'bfloat16')}"
-                    + ("; JAX has float64 only with jax_enable_x64" if needs_x64 else "")
-                )
-            self._outputs[index] = replace(
-                self._outputs[index], tensor=replace(expected, dtype=dtype)
-            )
-        return outputs
-
-    def _with_gradients(self, gradients: Any) -> Named:
-        found = self._backward.results(gradients)
-        names = [own.name for own in self.spec.outputs if own.name not in self.inplace]
+    def outputs_in(self, result: Any) -> Any:
+        if not self.is_backward:
+            return result
+        found = self._backward.results(result)
+        names = [tensor.name for tensor in self.spec.outputs if tensor.name not in self.inplace]
         if missing := [name for name in names if found.get(name) is None]:
             raise WrongResult(f"the kernel does not give {missing[0]}, and the reference does")
-        unused = {gradient_name(own.tensor.name) for own in self._task.operands} - set(names)
+        unused = {gradient_name(tensor.name) for tensor in self.spec.inputs} - set(names)
         return Named({name: value for name, value in found.items() if name not in unused})
 
-    def _as_array(self, expected: TensorSpec, leaf: Any) -> Any:
-        if type(leaf) is float and is_float(expected.dtype):  # it has no dtype of its own
-            return np.array(
-                leaf, np.float32 if expected.dtype == "bf16" else STORAGE[expected.dtype]
-            )
-        array = as_result(leaf)
-        # A subclass could put off its work until it is read, outside the timing.
-        if array is None or (
-            is_tensor(leaf) and type(leaf) not in (torch.Tensor, torch.nn.Parameter)
-        ):
+    def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
+        if type(output) is float and is_float(tensor.dtype):  # it has no dtype of its own
+            held = "f32" if travels_as_bits(tensor.dtype) else tensor.dtype
+            output = np.array(output, DTYPES[held].storage)
+        may_defer = is_array(output) and framework_of(output).may_defer(output)
+        if may_defer or (array := as_result(output)) is None:
             raise WrongResult(
-                f"the kernel gives {type(leaf).__name__} as {expected.name}, "
+                f"the kernel gives {type(output).__name__} as {tensor.name}, "
                 "not a plain NumPy array, torch tensor or JAX array"
             )
-        if is_jax(leaf) and not self._waits_for_jax:  # on other arguments than JAX's
-            unawaited, self._waits_for_jax = self.function, True
-            self.function = lambda *arguments: jax.block_until_ready(unawaited(*arguments))
-        if is_tensor(array) and not self._waits_for(array.device):
+        framework = framework_of(array)
+        if framework not in self._awaited and not framework.is_awaited(array, self.device):
+            self._await(framework, tensor, array)
+        dtype, allowed = dtype_of(array), self._dtypes_for(tensor)
+        if not dtype or dtype not in (*allowed, framework.narrowed(tensor.dtype)):
+            hint = framework.float64_hint if tensor.dtype == "f64" else ""
             raise WrongResult(
-                f"{expected.name} is on {array.device}, where neither the arguments nor the "
-                "reference's result are, so its work would not be awaited"
+                f"in {tensor.name}, the dtype is {array.dtype}, and the "
+                f"reference's is {DTYPES[tensor.dtype].full_name}{hint}"
             )
-        return array
+        return array, dtype
 
-    def _waits_for(self, place: Any) -> bool:
-        if isinstance(self.device, TorchTensors):
-            return self.device.waits_for(place)
-        return bool(place.type == "cpu")
+    def _await(self, framework: Arrays, tensor: TensorSpec, array: Any) -> None:
+        if not framework.waits_by_result:
+            raise WrongResult(
+                f"{tensor.name} is on {framework.location(array)}, where neither the arguments "
+                "nor the reference's result are, so its work would not be awaited"
+            )
+        unawaited, wait = self.function, framework.wait
+        self.function = lambda *arguments: wait(unawaited(*arguments))
+        self._awaited.append(framework)
 
     def _dtypes_for(self, expected: TensorSpec) -> list[str]:
         """A reference may work, and so answer, in more than the arguments' precision."""
         if not is_float(expected.dtype):
             return [expected.dtype]
-        narrower = [own for own in (self.spec.dtype, self._task.tier) if own in LARGEST]
-        kept = [own for own in narrower if TIERS.index(own) > TIERS.index(expected.dtype)]
+        narrower = filter(is_float, (self.spec.dtype, self.example.tier))
+        kept = [dtype for dtype in narrower if TIERS.index(dtype) > TIERS.index(expected.dtype)]
         # Python's floats and a reference's float64 stand for float32 as well.
         return [expected.dtype, *kept, *(["f32"] if expected.dtype == "f64" and kept else [])]
 
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        with self.shared.lent() if self.shared else contextlib.nullcontext():
+            yield
+        self._has_passed = True
 
-@contextlib.contextmanager
-def borrowing(binding: CallBinding) -> Iterator[None]:
-    try:
-        binding.borrow()
-        yield
-    finally:
-        binding.give_back()
+    def after_failure(self) -> None:
+        if self.shared:
+            self.shared.restore()
+
+    def find_write(self, clock: Clock) -> str | None:
+        """If it was timed, call it alone, and name a shared argument that it writes to."""
+        assert self.shared
+        deadline_ns = clock.now_ns() + _SEARCH_NS
+        try:
+            self.resume()
+            while self._has_passed and clock.now_ns() < deadline_ns:
+                with contextlib.suppress(Exception), self.float_mode:  # it may write first
+                    self.function(*self.arguments)
+                    self.device.synchronize()
+                if name := self.shared.inspect():
+                    return name
+        finally:
+            self.pause()
+        return None
+
+    def pause(self) -> None:
+        self.weights.give_back()
+
+    def resume(self) -> None:
+        self.weights.borrow(self._buffers, with_gradients=self.is_backward)

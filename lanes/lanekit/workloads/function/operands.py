@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from lanekit.devices.arrays import dtype_of, is_array, is_tensor, stored
-from lanekit.devices.buffers import JaxPlace, Place, is_operand
+from lanekit.devices.arrays import ArgumentCopy, dtype_of, framework_of, is_array, is_operand
 from lanekit.devices.introspection import used_by
-from lanekit.devices.jax.arrays import is_jax
 from lanekit.devices.torch.modules import is_module
-from lanekit.devices.torch.tensors import from_host
-from lanekit.model.dtypes import decode
+from lanekit.model.dtypes import travels_as_bits
 from lanekit.model.errors import NothingToVerify, UsageError
-from lanekit.model.lazy import Array, np
+from lanekit.model.lazy import np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 
@@ -30,16 +27,16 @@ class Operand:
         return cls(tensor, array, position)
 
     @cached_property
-    def place(self) -> Place | JaxPlace:
-        return JaxPlace(self.given) if is_jax(self.given) else Place(self.given)
+    def copy(self) -> ArgumentCopy:
+        return framework_of(self.given).argument_copy(self.given)
 
 
 def operands_in(args: Sequence[Any]) -> list[Operand]:
     """An array that is passed twice is one operand."""
     found: dict[int, Operand] = {}
     for position, name, leaf in _leaves_of(args):
-        if isinstance(leaf, np.ndarray) and dtype_of(leaf) == "bf16":
-            raise UsageError(f"{name} is bfloat16 in NumPy; pass it as a JAX or torch array")
+        if isinstance(leaf, np.ndarray) and travels_as_bits(dtype_of(leaf)):
+            raise UsageError(f"{name} is {leaf.dtype} in NumPy; pass it as a JAX or torch array")
         if is_operand(leaf):
             found.setdefault(id(leaf), Operand.of(name, leaf, position))
     return list(found.values())
@@ -68,21 +65,3 @@ def _floats_in(leaf: Any) -> str | None:
     inside = leaf.parameters() if is_module(leaf) else () if callable(leaf) else used_by(leaf)
     dtypes = (str(array.dtype) for array in inside if is_array(array) and 0 not in array.shape)
     return next((dtype for dtype in dtypes if "float" in dtype or "complex" in dtype), None)
-
-
-def copy_of(array: Any) -> Any:
-    return array.clone() if is_tensor(array) else array.copy()
-
-
-def to_numpy(array: Any) -> Array:
-    """bfloat16 becomes float32."""
-    from lanekit.devices.numpy.precision import Wide
-
-    values = stored(array)
-    if values.dtype == np.float64:
-        return values.view(Wide)
-    return decode(values, "bf16") if dtype_of(array) == "bf16" else values
-
-
-def to_torch(array: Any) -> Any:
-    return from_host(np.asarray(array))

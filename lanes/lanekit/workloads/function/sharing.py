@@ -7,14 +7,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from lanekit.model.dtypes import encode
-from lanekit.verify.binding import same_bits
+from lanekit.model.dtypes import encode, same_bits
 from lanekit.workloads.function.example import Example
 
 
 class SharedArguments:
-    def __init__(self, task: Example) -> None:
-        self._task = task
+    def __init__(self, example: Example) -> None:
+        self._example = example
         self._buffers: list[Any] = []
         self.spoiled: str | None = None  # an argument that a call wrote to, outside the checks
         self.restore()
@@ -37,15 +36,17 @@ class SharedArguments:
 
     def restore(self) -> None:
         self._buffers = [
-            own.place.upload(encode(values, own.tensor.dtype), own.tensor.dtype)
-            for own, values in zip(self._task.operands, self._task.values)
+            operand.copy.upload(encode(values, operand.tensor.dtype), operand.tensor.dtype)
+            for operand, values in zip(self._example.operands, self._example.values)
         ]
 
     def _changed(self) -> str | None:
-        for own, values, buffer in zip(self._task.operands, self._task.values, self._buffers):
-            is_right = own.tensor.name in self._task.inplace or same_bits(
-                own.place.download(buffer), encode(values, own.tensor.dtype)
+        for operand, values, buffer in zip(
+            self._example.operands, self._example.values, self._buffers
+        ):
+            is_right = operand.tensor.name in self._example.inplace or same_bits(
+                operand.copy.download(buffer), encode(values, operand.tensor.dtype)
             )
-            if not is_right or own.place.stray_write(buffer):
-                return own.tensor.name
+            if not is_right or operand.copy.stray_write(buffer):
+                return operand.tensor.name
         return None

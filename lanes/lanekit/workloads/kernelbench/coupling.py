@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from lanekit.devices.arrays import is_tensor
 from lanekit.devices.torch.precision import precision
 from lanekit.model.trees import mapped
 from lanekit.workloads.kernelbench.fitting import Coupling
@@ -67,7 +66,9 @@ class _Instance:
             operand.copy_(before)
 
     def _run(self) -> list[Any]:
-        arguments = mapped(self._arguments, lambda leaf: leaf.clone() if is_tensor(leaf) else leaf)
+        arguments = mapped(
+            self._arguments, lambda leaf: leaf.clone() if torch.is_tensor(leaf) else leaf
+        )
         torch.default_generator.manual_seed(0)
         with precision(wide=True):
             result = self._model(*arguments)
@@ -132,7 +133,7 @@ def _others(operand: Any) -> list[Any]:
 
 
 def _wide(leaf: Any) -> Any:
-    if not is_tensor(leaf):
+    if not torch.is_tensor(leaf):
         return leaf
     dtype = torch.float64 if leaf.is_floating_point() else leaf.dtype
     return leaf.detach().to("cpu", dtype).clone(memory_format=torch.contiguous_format)

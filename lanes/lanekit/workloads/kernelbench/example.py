@@ -20,9 +20,11 @@ from lanekit.workloads.function.weights import ProbedWeights
 
 
 class ProblemExample(Example):
-    def __init__(self, model: Any, arguments: Any, terms: CheckOptions, spec: WorkloadSpec) -> None:
+    def __init__(
+        self, model: Any, arguments: Any, options: CheckOptions, spec: WorkloadSpec
+    ) -> None:
         self._memo = Memo(spec.name, spec.digest)
-        super().__init__(model, arguments, terms)
+        super().__init__(model, arguments, options)
         self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
         self._witness: tuple[Sequence[Array], list[Array]] | None = None
 

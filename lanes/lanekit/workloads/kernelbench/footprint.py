@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from lanekit.devices.arrays import dtype_of, is_tensor
+from lanekit.devices.arrays import dtype_of
 from lanekit.devices.torch.precision import CONVOLUTION, column_bytes
 from lanekit.model.errors import BadReference, one_line
 from lanekit.model.packages import missing_package
@@ -98,7 +98,7 @@ def _watch_forward(found: Footprint, model: Any, arguments: list[Any]) -> None:
 
 
 def tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
-    return {name: leaf for name, leaf in leaves(tree, path).items() if is_tensor(leaf)}
+    return {name: leaf for name, leaf in leaves(tree, path).items() if torch.is_tensor(leaf)}
 
 
 def _bytes_of(tree: Any) -> int:

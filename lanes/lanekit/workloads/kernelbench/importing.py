@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -12,8 +11,9 @@ from typing import Any
 
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.files import cache_folder
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import BuildError
-from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.script import Script
 from lanekit.workloads.kernelbench.sizing import Sized
 
 _EXTENSIONS = "TORCH_EXTENSIONS_DIR"
@@ -34,7 +34,7 @@ class Solution:
     def _imported(self, sized: Sized, problem: ModuleType) -> ModuleType:
         """As in KernelBench, it sees the problem's globals."""
         try:
-            source = Source(self._path)
+            source = Script(self._path)
         except (OSError, ValueError) as error:
             raise BuildError(str(error)) from None
         inherited = {name: value for name, value in vars(problem).items() if name[:2] != "__"}
@@ -47,11 +47,11 @@ class Solution:
 
 
 @contextlib.contextmanager
-def _own_build_folder(source: Source) -> Iterator[None]:
+def _own_build_folder(source: Script) -> Iterator[None]:
     """torch files an extension under its name alone, and many solutions choose the same."""
     build = f"{source.text}{sys.version}{torch.version.__file__}{torch.__version__}"
     base = Path(_USERS_EXTENSIONS or cache_folder() / "extensions")
-    folder = base / hashlib.sha256(build.encode()).hexdigest()[:16]
+    folder = base / short_digest(build, 16)
     folder.mkdir(parents=True, exist_ok=True)
     os.environ[_EXTENSIONS] = str(folder)
     os.environ["PATH"] = f"{os.environ.get('PATH', '')}:{Path(sys.executable).parent}"  # for ninja

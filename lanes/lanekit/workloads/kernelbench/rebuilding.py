@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lanekit.devices.arrays import is_tensor
 from lanekit.devices.torch.tensors import torch
 from lanekit.devices.torch.watching import watching_calls
 
@@ -56,7 +55,7 @@ class Builder:
         uniform = {weight.path for weight in self._uniform}
 
         def offer(tensor: Any) -> None:
-            for name, values in changed.items() if is_tensor(tensor) else ():
+            for name, values in changed.items() if torch.is_tensor(tensor) else ():
                 place = places.get(name, len(made))
                 is_there = place < len(made) and _shares_memory(tensor, made[place][1])
                 if (is_there or name not in uniform) and _holds(tensor, self._given[name]):

@@ -11,7 +11,7 @@ from typing import Any
 _UNREADABLE = "{} cannot be read as Python ({}). Mend it, and save it as UTF-8"
 
 
-class Source:
+class Script:
     """Read once, so that an edit cannot fall between a digest and a run."""
 
     def __init__(self, path: Path) -> None:

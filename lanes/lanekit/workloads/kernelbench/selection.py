@@ -2,20 +2,20 @@
 
 import ast
 import glob
-import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from lanekit.host.console import say
 from lanekit.kinds.catalogue import SUITES
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import UsageError
 from lanekit.model.problems import Problem
 from lanekit.model.text import in_natural_order
 from lanekit.workloads.kernelbench.folders import files_under, is_python, names_of, unused
-from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.script import Script
 
 SOLUTION = re.compile(rb"^\s*class ModelNew\b|^ModelNew\s*=|import .*\bModelNew\b", re.MULTILINE)
 _PARTS = ("Model", "get_inputs", "get_init_inputs")
@@ -24,11 +24,8 @@ _LONGEST_SUFFIX = 60  # a name is also a folder's, under --dump-kernels
 
 
 def named_by(
-    patterns: Sequence[str],
-    assignments: Sequence[str],
-    fit: str | None,
-    tell: Callable[[str], None] = say,
-) -> tuple[list[str], dict[str, Problem]]:
+    patterns: Sequence[str], assignments: Sequence[str], fit: str | None
+) -> tuple[list[str], list[Problem]]:
     """`patterns` with the names of problems in place of their files, and those problems."""
     files = {pattern: _files_of(pattern) for pattern in patterns}
     if (assignments or fit) and not any(files.values()):
@@ -39,12 +36,14 @@ def named_by(
     problems = _problems([file for own in files.values() for file in own], assignments, fit)
     for pattern in (pattern for pattern in files if files[pattern]):
         if left := _left_out(pattern, list(problems)):
-            tell(
+            say(
                 f"warning: left out of {pattern}: {left}. A problem is a .py file in the folder "
                 "itself, with get_inputs and without ModelNew"
             )
     names = [[problems[file].name for file in files[own]] or [own] for own in patterns]
-    return [name for own in names for name in own], {own.name: own for own in problems.values()}
+    return [name for own in names for name in own], list(
+        {problem.name: problem for problem in problems.values()}.values()
+    )
 
 
 def _files_of(pattern: str) -> list[Path]:
@@ -93,7 +92,7 @@ def _looks_like_a_problem(path: Path) -> bool:
 
 def _require_problem(path: Path) -> None:
     try:
-        text = Source(path).text
+        text = Script(path).text
     except ValueError as error:
         raise UsageError(str(error)) from None
     if missing := [part for part in _PARTS if not re.search(rf"\b{part}\b", text)]:
@@ -129,7 +128,7 @@ def _problems(
 
 def _names_in(path: Path) -> list[str]:
     try:
-        return Source(path).names()
+        return Script(path).names()
     except ValueError:  # one broken file of a folder costs only its own row
         return []
 
@@ -160,7 +159,7 @@ def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
     parts = [f"{name}={value.replace(' ', '')}" for name, value in settings.items()]
     text = ",".join(parts)
     if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):
-        parts = [f"set={hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}"]
+        parts = [f"set={short_digest(repr(settings), 8)}"]
     if fit_bytes:
         unit = next(own for own in ("g", "gi", "m", "mi", "k", "") if fit_bytes % _UNITS[own] == 0)
         parts.append(f"fit={fit_bytes // _UNITS[unit]}{unit.capitalize().replace('K', 'k')}B")

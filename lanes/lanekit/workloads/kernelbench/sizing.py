@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import hashlib
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,7 @@ from typing import Any
 from lanekit.devices.base import Device
 from lanekit.host import memory
 from lanekit.host.memo import Memo
+from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.problems import Problem
@@ -24,7 +24,7 @@ from lanekit.model.tiers import TIERS
 from lanekit.workloads.kernelbench.coupling import coupling_between
 from lanekit.workloads.kernelbench.fitting import Changes, Coupling, fitted
 from lanekit.workloads.kernelbench.footprint import Footprint, footprint_of, watched
-from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.script import Script
 
 _SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
 _LIVE = 3  # results of the forward pass that are held at once
@@ -33,7 +33,7 @@ _LIVE = 3  # results of the forward pass that are held at once
 @dataclass(frozen=True)
 class Sized:
     problem: Problem
-    source: Source
+    source: Script
     settings: dict[str, Any]  # the user's, and those that made it fit
     before: dict[str, Any]  # the file's own values, of all the names that those change
     after: dict[str, Any]
@@ -45,7 +45,7 @@ class Sized:
     def spec(self, device: Device) -> WorkloadSpec:
         found, problem = self.footprint, self.problem
         definition = f"{self.source.text}{sorted(self.settings.items())}"
-        digest = hashlib.sha256(definition.encode()).hexdigest()[:12]
+        digest = short_digest(definition)
         settings = json.loads(json.dumps(self.settings, default=repr))
         dtypes = [own.dtype for own in found.tensors if is_float(own.dtype)]
         moved_bytes = found.input_bytes + found.output_bytes
@@ -67,7 +67,7 @@ class Sized:
 def sized(problem: Problem, device: Device) -> Sized:
     """Raise BadReference if it does not run, or cannot be made to fit."""
     try:
-        source = Source(Path(problem.path))
+        source = Script(Path(problem.path))
     except (OSError, ValueError) as error:
         raise BadReference(str(error)) from None
     key = [problem.settings, problem.fit_bytes, problem.fitted]
@@ -94,7 +94,7 @@ def _host_bytes(found: Footprint, device: Device) -> int:
     return operands + (0 if device.info.type == "cuda" else reference)
 
 
-def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] | str:
+def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] | str:
     """The last fields of a Sized, or why there is none. Either is worth remembering."""
     settings = {name: ast.literal_eval(text) for name, text in problem.settings.items()}
     if problem.fitted:  # JSON has made lists of its tuples
@@ -121,7 +121,7 @@ def _size(source: Source, problem: Problem, device: Device) -> tuple[Any, ...] |
     return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, found
 
 
-def _fitted(source: Source, settings: Changes, limit_bytes: int, failure: str) -> Changes:
+def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -> Changes:
     """`failure` is what the meta device says of the problem at its own size."""
     measured: dict[str, int | None] = {}
 
@@ -139,7 +139,7 @@ def _fitted(source: Source, settings: Changes, limit_bytes: int, failure: str) -
     return fitted({name: values[name] for name in free}, limit_bytes, bytes_at, coupling)
 
 
-def _values(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _values(source: Script, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The plain values that the file's names end up with."""
     values = {}
     with contextlib.suppress(Exception), watched(Footprint()):  # its footprint says what failed
@@ -150,7 +150,7 @@ def _values(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _load(source: Source, settings: Mapping[str, Any]) -> ModuleType:
+def _load(source: Script, settings: Mapping[str, Any]) -> ModuleType:
     with _importing_from(source.path.parent):
         return source.run("versus_problem", settings)
 

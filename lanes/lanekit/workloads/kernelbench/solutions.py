@@ -29,16 +29,9 @@ def is_solution(path: Path) -> bool:
     return not _OURS.search(text) and bool(SOLUTION.search(text) or is_model)
 
 
-def as_solution(contender: Contender, path: Path, word: str, arguments: list[str]) -> Contender:
-    label = contender.label or os.path.normpath(word)
-    return replace(
-        contender,
-        script="torchlane.py",
-        command=None,
-        arguments=arguments,
-        solution=str(path),
-        label=label,
-    )
+def as_solution(contender: Contender, path: Path, written: str) -> Contender:
+    label = contender.label or os.path.normpath(written)
+    return replace(contender, script="torchlane.py", command=None, solution=str(path), label=label)
 
 
 def prints_rows(contender: Contender) -> bool:
@@ -64,8 +57,8 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
     if problems and (script := _script_of(contender)) and not prints_rows(contender):
         if _MODEL not in searchable(script):
             raise UsageError(f"{contender.written} is no solution: it defines no class ModelNew")
-        arguments = (contender.command or [])[2:-1]
-        contender = as_solution(contender, script, os.path.relpath(script), arguments)
+        contender = replace(contender, arguments=(contender.command or [])[2:-1])
+        contender = as_solution(contender, script, os.path.relpath(script))
     if not contender.solution:
         return contender
     if not problems:

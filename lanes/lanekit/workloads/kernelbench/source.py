@@ -1,97 +1,104 @@
-"""The problems that one worker may be given. torch is imported only when it is given one."""
+"""KernelBench as a source of workloads. torch is imported only when a worker is given one."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable
+import contextlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lanekit.authoring.definition import ConfiguredLane
-from lanekit.authoring.phases import Phases
-from lanekit.devices.base import Device
-from lanekit.host.clock import Clock
-from lanekit.host.pipes import PROBLEMS_VARIABLE
-from lanekit.kinds.checks import Verifier
-from lanekit.model.errors import BadReference, NotMeasured, Status, Unsupported
+from lanekit.model.errors import (
+    BadReference,
+    NotMeasured,
+    Status,
+    UnknownWorkload,
+    Unsupported,
+    UsageError,
+)
 from lanekit.model.packages import missing_package
-from lanekit.model.problems import NO_SOLUTION, Assignment
+from lanekit.model.plan import Contender
+from lanekit.model.problems import NO_SOLUTION, Problem
 from lanekit.model.rows import Row
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
-from lanekit.model.wire import from_wire
-from lanekit.verify.binding import Binding
+from lanekit.workloads.base import Context, Selection, Source, Workload
 from lanekit.workloads.kernelbench.selection import named_by
+from lanekit.workloads.kernelbench.solutions import (
+    as_solution,
+    is_solution,
+    prints_rows,
+    with_solutions,
+)
 
 if TYPE_CHECKING:
     from lanekit.workloads.kernelbench.importing import Solution
     from lanekit.workloads.kernelbench.sizing import Sized
 
-_HOME = Path(__file__).resolve().parents[2]
+_HOME = Path(__file__).resolve().parents[3]  # which a bundle's paths are relative to
 
 
-def assignment_for(lane: ConfiguredLane) -> Assignment:
-    """From the agent under `versus run`, or else from the lane's own command line."""
-    if file := os.environ.pop(PROBLEMS_VARIABLE, None):
-        assignment = from_wire(Path(file).read_bytes())
-        assert isinstance(assignment, Assignment)
-        return assignment
-    if not lane.definition.takes_problems:
-        return Assignment()
-    settings = lane.settings
-    # Its driver has named the files that are left out.
-    _, problems = named_by(settings.workloads, settings.sizes, settings.fit, tell=lambda _: None)
-    return Assignment(list(problems.values()))
+class KernelBenchSource(Source):
+    @classmethod
+    def select(cls, selection: Selection) -> Selection:
+        names, sizes, fit = selection.names, selection.sizes, selection.fit
+        producers, problems = list(map(prints_rows, selection.contenders)), list[Problem]()
+        if sizes or fit or not any(producers):
+            names, problems = named_by(names, sizes, fit)
+        elif not all(producers):
+            with contextlib.suppress(UsageError):  # a producer's own workloads may look like paths
+                names, problems = named_by(names, sizes, fit)
+        return replace(
+            selection,
+            names=names,
+            problems=[*selection.problems, *problems],
+            contenders=[with_solutions(contender, problems) for contender in selection.contenders],
+        )
 
+    @classmethod
+    def as_contender(cls, contender: Contender, path: Path, written: str) -> Contender | None:
+        return as_solution(contender, path, written) if is_solution(path) else None
 
-class AssignedProblems:
-    def __init__(self, assignment: Assignment, lane: ConfiguredLane, device: Device) -> None:
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._problems = {
-            own.name: replace(own, path=str(_HOME / own.path)) for own in assignment.problems
+            problem.name: replace(problem, path=str(_HOME / problem.path))
+            for problem in context.assigned.problems
+            if problem.source == Problem.source
         }
-        self._solutions, self._lane, self._device = assignment.solutions, lane, device
+        self._solutions = context.assigned.solutions
         self._sized: dict[str, Sized] = {}
-        self._loaded: dict[str, Solution] = {}
+        self._imported: dict[str, Solution] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._problems
-
-    @property
-    def needs_fresh_worker(self) -> bool:
-        """What one solution patches, registers or corrupts must not reach the next."""
-        return bool(self._loaded) and len(self._solutions or ()) > 1
-
-    def why_unknown(self, name: str) -> str | None:
-        if name in self and not self._lane.definition.takes_problems:
-            return "a KernelBench problem takes the contender torch, or a solution"
-        if name not in self and self._solutions is not None:
-            return "a solution runs only KernelBench problems"
-        return None
+    def claims(self, name: str) -> bool:
+        return name in self._problems or self._solutions is not None
 
     def resolve(self, name: str) -> WorkloadSpec:
+        if name not in self._problems:
+            raise UnknownWorkload("a solution runs only KernelBench problems")
+        if not self.context.lane.definition.takes_problems:
+            raise UnknownWorkload("a KernelBench problem takes the contender torch, or a solution")
+        self.context.phases.enter("verify", f"sizing {name}")
         from lanekit.workloads.kernelbench.sizing import sized
 
-        problem = self._problems[name]
+        problem, device = self._problems[name], self.context.device
         try:
-            self._sized[name] = sized(problem, self._device)
+            self._sized[name] = sized(problem, device)
         except BadReference as error:
             known = ProblemSpec(Path(problem.path).stem, fit_bytes=problem.fit_bytes)
             missing = missing_package(error)
             at_fault = "environment" if missing else "reference"
             fields: Row = {"at_fault": at_fault, "problem": asdict(known)}
             raise NotMeasured(Status.ERROR, missing or str(error), fields) from None
-        return self._sized[name].spec(self._device)
+        return self._sized[name].spec(device)
 
-    def set_up(
-        self, spec: WorkloadSpec, phases: Phases, clock: Clock
-    ) -> tuple[Binding, Callable[[int], Verifier]]:
-        """The kernel, and what makes its verifier from a seed."""
+    def set_up(self, spec: WorkloadSpec) -> Workload:
         from lanekit.workloads.kernelbench.importing import Solution
-        from lanekit.workloads.kernelbench.set_up import bind_problem
+        from lanekit.workloads.kernelbench.set_up import set_up
 
-        if self._solutions is not None and spec.name not in self._loaded:
+        if self._solutions is not None and spec.name not in self._imported:
             if spec.name not in self._solutions:
                 raise Unsupported(NO_SOLUTION)
-            self._loaded[spec.name] = Solution(_HOME / self._solutions[spec.name])
-        solution = self._loaded.get(spec.name)
-        return bind_problem(self._sized[spec.name], spec, solution, self._device, phases, clock)
+            self._imported[spec.name] = Solution(_HOME / self._solutions[spec.name])
+            # What one solution patches, registers or corrupts must not reach the next.
+            self.needs_fresh_worker = len(self._solutions) > 1
+        solution, context = self._imported.get(spec.name), self.context
+        return set_up(self._sized[spec.name], spec, solution, context.device, context.phases)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from lanekit.devices.arrays import is_tensor
 from lanekit.devices.torch.modules import weights_of
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.trees import leaves
@@ -89,7 +88,7 @@ def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, A
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
     with torch.no_grad():
         result = model(*copy.deepcopy(arguments))
-    return [own.cpu().double() for own in leaves(result, "").values() if is_tensor(own)]
+    return [own.cpu().double() for own in leaves(result, "").values() if torch.is_tensor(own)]
 
 
 def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:

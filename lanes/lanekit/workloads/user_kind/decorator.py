@@ -5,17 +5,17 @@ from __future__ import annotations
 import inspect
 import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
+from lanekit.devices.arrays import FRAMEWORKS
 from lanekit.kinds.catalogue import KINDS
-from lanekit.kinds.kind import Kind, Operand
+from lanekit.kinds.kind import Operand
 from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
 from lanekit.kinds.specs import evaluate
-from lanekit.model.dtypes import STORAGE, WORKLOAD_DTYPES, is_float
-from lanekit.workloads.user_kind.definition import Definition, Input, Output, called
-
-if TYPE_CHECKING:
-    from lanekit.workloads.user_kind.workload import OwnKind
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_float
+from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.workloads.user_kind.definition import Definition, Input, Output, UserKind, called
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,21 +36,31 @@ def kind(
 ) -> Callable[[Function], Function]:
     """Define the workloads NAME_DTYPE_SIZE, with the decorated function as their reference.
 
-    docs/own-operations.md describes each keyword.
+    size: the names of the size's parts, as in "TxD". The reference may take any as parameters.
+    inputs: each input's shape, such as "T,2*D", or an Input, in the order of the arguments.
+    outputs: each output's shape, or an Output. By default the reference is run to find them.
+    flops: an expression such as "5*T*D", or a function of the size's names. Without it, the
+        rate is in bytes.
+    name: the kind's name, by default the function's. In this lane it replaces an LLM kind.
+    dtypes: those that its workloads may have.
+    inplace: the inputs that the kernel updates. It gets them anew before every timed call.
+    probes: a function of `rng` and the size's names that returns further probes, as a list of
+        dicts with values for some of the inputs.
+    rtol, atol: added to the bound, for a kernel that approximates on purpose.
+    library: "numpy", "torch" or "jax", whose arrays the reference gets. By default, the one
+        that it uses.
     """
     sizes = _size_names(size)
-    declared = {key: Input(own) if isinstance(own, str) else own for key, own in inputs.items()}
-    results = {
-        k: Output(own) if isinstance(own, str) else own for k, own in (outputs or {}).items()
-    }
-    inplace, dtypes = (_words(own) for own in (inplace, dtypes))
+    declared = {key: Input(x) if isinstance(x, str) else x for key, x in inputs.items()}
+    results = {key: Output(y) if isinstance(y, str) else y for key, y in (outputs or {}).items()}
+    inplace, dtypes = _words(inplace), _words(dtypes)
     _check_tensors(declared, results, inplace)
     if not dtypes or not set(dtypes) <= set(WORKLOAD_DTYPES):
         raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
     if not (rtol >= 0 and atol >= 0 and rtol < 0.5 and atol < float("inf")):
         raise ValueError("rtol is from 0 to under 0.5, and atol is finite and not negative")
-    if library not in (None, "numpy", "torch", "jax"):
-        raise ValueError(f'library is "numpy", "torch" or "jax", not {library!r}')
+    if library not in (None, *FRAMEWORKS):
+        raise ValueError(f"library is one of {', '.join(FRAMEWORKS)}, not {library!r}")
     if isinstance(flops, str):
         _check_expression(flops, sizes)
 
@@ -74,31 +84,36 @@ def kind(
         # Those that are updated in place come last, as a binding has them.
         ordered = dict(sorted(results.items(), key=lambda item: item[0] in inplace))
         home = SHIPPED if getattr(reference, "__module__", None) == SHIPPED_MODULE else DEFINED
-        home[title] = Kind(
+        home[title] = UserKind(
             name=title,
             summary=(inspect.getdoc(reference) or "").partition("\n")[0],
             dims=sizes,
             inputs=_operands(declared, sizes),
             outputs=_operands(ordered, sizes),
-            find_outputs=None if results else lambda spec: _at_work(definition).outputs(spec),
+            find_outputs=None if results else partial(_find_outputs, definition),
             flops=count_flops,
-            checks=lambda *bound: _at_work(definition).verifier(*bound),
+            definition=definition,
             dtypes=dtypes,
             inplace=inplace,
             compute_bound=None,
             copies=(7, 12),
-            source=lambda: _at_work(definition).source(),
+            source=partial(_source_of, definition),
         )
         return reference
 
     return define
 
 
-def _at_work(definition: Definition) -> OwnKind:
-    """Imported late, because a lane's driver only parses names."""
-    from lanekit.workloads.user_kind.workload import OwnKind
+def _find_outputs(definition: Definition, spec: WorkloadSpec) -> list[TensorSpec]:
+    from lanekit.workloads.user_kind.workload import find_outputs  # a driver only parses names
 
-    return OwnKind(definition)
+    return find_outputs(definition, spec)
+
+
+def _source_of(definition: Definition) -> str:
+    from lanekit.workloads.user_kind.workload import source_of
+
+    return source_of(definition)
 
 
 def _words(given: Sequence[str]) -> tuple[str, ...]:
@@ -125,13 +140,15 @@ def _check_tensors(
     inputs: Mapping[str, Input], outputs: Mapping[str, Output], inplace: Sequence[str]
 ) -> None:
     tensors: list[tuple[str, object]] = [*inputs.items(), *outputs.items()]
-    for name, own in tensors:
-        if not isinstance(own, Input | Output):
-            raise ValueError(f'{name} is a shape such as "T,D", an Input or an Output, not {own!r}')
-        if not name.isidentifier() or own.dtype not in (None, *STORAGE):
-            raise ValueError(f"{name!r} needs a plain name, and a dtype among {', '.join(STORAGE)}")
-        if isinstance(own, Input) and not (own.values or is_float(own.dtype or "f32")):
-            raise ValueError(f"{name} holds {own.dtype}, so it needs `values` to make them")
+    for name, tensor in tensors:
+        if not isinstance(tensor, Input | Output):
+            raise ValueError(
+                f'{name} is a shape such as "T,D", an Input or an Output, not {tensor!r}'
+            )
+        if not name.isidentifier() or tensor.dtype not in (None, *DTYPES):
+            raise ValueError(f"{name!r} needs a plain name, and a dtype among {', '.join(DTYPES)}")
+        if isinstance(tensor, Input) and not (tensor.values or is_float(tensor.dtype or "f32")):
+            raise ValueError(f"{name} holds {tensor.dtype}, so it needs `values` to make them")
     if not inputs or "out" in inputs:
         raise ValueError('a kind needs inputs, and none may be called "out"')
     if unknown := set(inplace) - set(inputs):
@@ -155,11 +172,11 @@ def _check_parameters(
 
 def _operands(tensors: Mapping[str, Input | Output], sizes: Sequence[str]) -> dict[str, Operand]:
     found = {}
-    for name, own in tensors.items():
-        extents = tuple(filter(None, "".join(own.shape.split()).split(",")))
+    for name, tensor in tensors.items():
+        extents = tuple(filter(None, "".join(tensor.shape.split()).split(",")))
         for extent in extents:
             _check_expression(extent, sizes)
-        found[name] = Operand(extents, own.dtype)
+        found[name] = Operand(extents, tensor.dtype)
     return found
 
 

@@ -5,10 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from lanekit.kinds.kind import Kind
+
 
 @dataclass(frozen=True)
 class Output:
-    """`shape` is written in the size's names, as in "T,2*D". `dtype` defaults to the workload's."""
+    """`shape` is written in the size's names, as in "T,2*D".
+
+    `dtype` is a short name, such as f64, i32, u8 or bool, and defaults to the workload's.
+    """
 
     shape: str
     dtype: str | None = None
@@ -40,6 +45,11 @@ class Definition:
     rtol: float
     atol: float
     library: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserKind(Kind):
+    definition: Definition
 
 
 def called(function: Callable[..., Any], offered: Mapping[str, Any], *first: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A user's kind at work: its inputs, its outputs and its verifier."""
+"""A user's kind at one size: its inputs, its outputs and its judge."""
 
 from __future__ import annotations
 
@@ -9,142 +9,155 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from lanekit.devices.arrays import is_tensor, stored
-from lanekit.devices.introspection import definition_of, libraries_of
-from lanekit.devices.jax.arrays import to_jax_reference
-from lanekit.devices.torch.tensors import from_host
+from lanekit.devices.arrays import FRAMEWORKS, framework_named, is_operand, values_of
+from lanekit.devices.introspection import definition_of, frameworks_of
 from lanekit.host import memory
 from lanekit.host.memo import Memo
-from lanekit.judge.automatic.judge import AutomaticVerifier
+from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.operation import Operation, Role, carried_in, roles_of
 from lanekit.judge.automatic.oracle import AutomaticOracle
-from lanekit.judge.automatic.reference import Maker, Reference
-from lanekit.kinds.checks import BoundKernel, Case, Verifier
+from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.base import BoundKernel, Judge
+from lanekit.kinds.checks import Case
 from lanekit.kinds.inputs import input_stream
 from lanekit.model.dtypes import is_float, round_to
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.verify.binding import Binding
+from lanekit.workloads.base import Workload
+from lanekit.workloads.call import Call
 from lanekit.workloads.user_kind.definition import Definition, called
 
 
-class OwnKind:
-    def __init__(self, definition: Definition) -> None:
+class UserKindWorkload(Workload):
+    def __init__(self, call: Call, tier: str, definition: Definition) -> None:
+        super().__init__(call, tier)
         self._definition = definition
 
-    def source(self) -> str:
-        """All that decides which results are right, and which inputs are timed."""
-        own = self._definition
-        parts = [own.reference, own.probes, own.inplace, own.rtol, own.atol]
-        parts += [part for one in own.inputs.values() for part in (one.values, one.scale)]
-        return "\n".join(map(definition_of, parts))
-
-    def outputs(self, spec: WorkloadSpec) -> list[TensorSpec]:
-        """Found by running the reference. `spec` has only the inputs."""
-        memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
-        found = Memo("outputs", spec.digest).recall(
-            [spec.name], lambda: self._reference(spec).find_outputs(self._timed(spec), wide=True)
-        )
-        dtypes = {tensor.name: tensor.dtype for tensor in spec.inputs}
-        return [
-            replace(own, dtype=dtypes.get(own.name, spec.dtype)) if is_float(own.dtype) else own
-            for own in found
-        ]
-
-    def verifier(self, binding: BoundKernel, tier: str, seed: int) -> Verifier:
-        assert isinstance(binding, Binding)
-        spec, definition = binding.spec, self._definition
-        timed = self._timed(spec)
-        made = [index for index, own in enumerate(definition.inputs.values()) if own.values]
-        roles = roles_of(
-            timed, {i: Role.FREE for i, x in enumerate(timed) if i not in made and x.ndim}
-        )
-        for index in made:
-            roles[index] = Role.MASK if roles[index] is Role.MASK else Role.FIXED
-        plain = self._reference(spec)
-        prime = cache(partial(plain.find_outputs, timed, wide=True))
-        operation = Operation(
-            spec=spec,
-            reference=replace(plain, memo=Memo(spec.name, spec.digest), prime=prime),
-            timed=timed,
-            roles=roles,
-            to_change=[
-                {index: role}
-                for index, role in enumerate(roles)
-                if index not in made and timed[index].dtype.kind == "f"
-            ],
-            draws={index: partial(self._draw, spec, index) for index in made},
-            own_probes=partial(self._own_probes, spec, timed),
-            carried=carried_in(spec) if tier == spec.dtype else (),
-            rtol=definition.rtol,
-            atol=definition.atol,
-        )
-        is_reference = inspect.unwrap(binding.function) is inspect.unwrap(definition.reference)
-        oracle = partial(_oracle_for, operation, tier, seed)
-        return AutomaticVerifier(operation, oracle, binding, tier, seed, is_reference)
-
-    def _reference(self, spec: WorkloadSpec) -> Reference:
-        function, sizes = self._definition.reference, self._sizes(spec)
-        library = self._library()
-        makers: dict[str, Maker] = {"torch": from_host, "jax": to_jax_reference}
-        return Reference(
-            lambda arrays: called(function, sizes, *arrays),
-            spec.inputs,
-            [makers.get(library, np.asarray)] * len(spec.inputs),
-            self._definition.inplace,
-            emulates_narrow=library == "numpy",
-            advice=f"It was given {library} arrays, which `library=` changes",
+    def judge(self, kernel: BoundKernel, seed: int) -> Judge:
+        functions = self.call.kernel.function, self._definition.reference
+        return AutomaticJudge(
+            kernel,
+            _operation(self._definition, self.spec, self.tier),
+            self.tier,
+            seed,
+            advice=self.advice,
+            oracle_for=partial(_oracle_for, tier=self.tier, seed=seed),
+            is_reference=inspect.unwrap(functions[0]) is inspect.unwrap(functions[1]),
         )
 
-    def _library(self) -> str:
-        """The one that the reference names, or else torch if its module has imported that."""
-        reference = self._definition.reference
-        named = libraries_of(reference)
-        if not named:
-            imported = getattr(reference, "__globals__", {}).values()
-            modules = [value for value in imported if isinstance(value, ModuleType)]
-            named = libraries_of(modules) - {"jax"}
-        frameworks = [name for name in ("torch", "jax") if name in named]
-        return self._definition.library or next(iter(frameworks), "numpy")
 
-    def _sizes(self, spec: WorkloadSpec) -> dict[str, int]:
-        return dict(zip(self._definition.sizes, spec.dims))
+def source_of(definition: Definition) -> str:
+    """All that decides which results are right, and which inputs are timed."""
+    parts: list[object] = [definition.reference, definition.probes, definition.inplace]
+    parts += [definition.rtol, definition.atol]
+    parts += [part for x in definition.inputs.values() for part in (x.values, x.scale)]
+    return "\n".join(map(definition_of, parts))
 
-    def _timed(self, spec: WorkloadSpec) -> tuple[Array, ...]:
-        """Consecutive runs of the input stream, as a built-in kind has."""
-        inputs, start = [], 0
-        for index, (tensor, own) in enumerate(zip(spec.inputs, self._definition.inputs.values())):
-            if own.values:
-                inputs.append(self._draw(spec, index, np.random.default_rng(index)))
-            else:
-                values = input_stream(start, tensor.count)
-                values *= own.scale
-                inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
-            start += tensor.count
-        return tuple(inputs)
 
-    def _draw(self, spec: WorkloadSpec, index: int, rng: np.random.Generator) -> Array:
-        tensor = spec.inputs[index]
-        make = self._definition.inputs[tensor.name].values
-        assert make
-        offered = {**self._sizes(spec), "rng": rng, "shape": tensor.shape}
-        return _as_input(called(make, offered), tensor)
+def find_outputs(definition: Definition, spec: WorkloadSpec) -> list[TensorSpec]:
+    """By running the reference. `spec` has only the inputs."""
+    memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
+    found = Memo("outputs", spec.digest).recall(
+        [spec.name],
+        lambda: _reference(definition, spec).find_outputs(_timed(definition, spec), wide=True),
+    )
+    dtypes = {tensor.name: tensor.dtype for tensor in spec.inputs}
+    return [
+        replace(y, dtype=dtypes.get(y.name, spec.dtype)) if is_float(y.dtype) else y for y in found
+    ]
 
-    def _own_probes(
-        self, spec: WorkloadSpec, timed: Sequence[Array], rng: np.random.Generator
-    ) -> Iterator[Case]:
-        make = self._definition.probes
-        probes = called(make, {**self._sizes(spec), "rng": rng}) if make else ()
-        for number, values in enumerate(probes, 1):
-            if not (isinstance(values, dict) and values.keys() <= self._definition.inputs.keys()):
-                names = ", ".join(self._definition.inputs)
-                raise BadReference(f"each of a kind's probes is a dict, with keys among {names}")
-            inputs = (
-                _as_input(values[tensor.name], tensor) if tensor.name in values else usual
-                for tensor, usual in zip(spec.inputs, timed)
-            )
-            yield Case(f"the kind's own probe {number}", tuple(inputs))
+
+def _operation(definition: Definition, spec: WorkloadSpec, tier: str) -> Operation:
+    timed = _timed(definition, spec)
+    made = [index for index, x in enumerate(definition.inputs.values()) if x.values]
+    roles = roles_of(timed, {i: Role.FREE for i, x in enumerate(timed) if i not in made and x.ndim})
+    for index in made:
+        roles[index] = Role.MASK if roles[index] is Role.MASK else Role.FIXED
+    plain = _reference(definition, spec)
+    prime = cache(partial(plain.find_outputs, timed, wide=True))
+    return Operation(
+        spec=spec,
+        reference=replace(plain, memo=Memo(spec.name, spec.digest), prime=prime),
+        timed=timed,
+        roles=roles,
+        to_change=[
+            {index: role}
+            for index, role in enumerate(roles)
+            if index not in made and timed[index].dtype.kind == "f"
+        ],
+        draws={index: partial(_draw, definition, spec, index) for index in made},
+        own_probes=partial(_stated_probes, definition, spec, timed),
+        carried=carried_in(spec) if tier == spec.dtype else (),
+        rtol=definition.rtol,
+        atol=definition.atol,
+    )
+
+
+def _reference(definition: Definition, spec: WorkloadSpec) -> Reference:
+    sizes, library = _sizes(definition, spec), definition.library or _library_of(definition)
+    return Reference(
+        lambda arrays: called(definition.reference, sizes, *arrays),
+        spec.inputs,
+        [framework_named(library).for_reference] * len(spec.inputs),
+        definition.inplace,
+        emulates_narrow=library == "numpy",
+        advice=f"It was given {library} arrays, which `library=` changes",
+    )
+
+
+def _library_of(definition: Definition) -> str:
+    """The one that the reference names, or else torch if its module has imported that."""
+    named = frameworks_of(definition.reference)
+    if not named:
+        imported = getattr(definition.reference, "__globals__", {}).values()
+        named = frameworks_of([value for value in imported if isinstance(value, ModuleType)])
+        named &= {"torch"}
+    return next((name for name in FRAMEWORKS if name in named), "numpy")
+
+
+def _sizes(definition: Definition, spec: WorkloadSpec) -> dict[str, int]:
+    return dict(zip(definition.sizes, spec.dims))
+
+
+def _timed(definition: Definition, spec: WorkloadSpec) -> tuple[Array, ...]:
+    """Consecutive runs of the input stream, as a built-in kind has."""
+    inputs, start = [], 0
+    for index, (tensor, declared) in enumerate(zip(spec.inputs, definition.inputs.values())):
+        if declared.values:
+            inputs.append(_draw(definition, spec, index, np.random.default_rng(index)))
+        else:
+            values = input_stream(start, tensor.count)
+            values *= declared.scale
+            inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
+        start += tensor.count
+    return tuple(inputs)
+
+
+def _draw(
+    definition: Definition, spec: WorkloadSpec, index: int, rng: np.random.Generator
+) -> Array:
+    tensor = spec.inputs[index]
+    make = definition.inputs[tensor.name].values
+    assert make
+    offered = {**_sizes(definition, spec), "rng": rng, "shape": tensor.shape}
+    return _as_input(called(make, offered), tensor)
+
+
+def _stated_probes(
+    definition: Definition, spec: WorkloadSpec, timed: Sequence[Array], rng: np.random.Generator
+) -> Iterator[Case]:
+    make = definition.probes
+    probes = called(make, {**_sizes(definition, spec), "rng": rng}) if make else ()
+    for number, values in enumerate(probes, 1):
+        if not (isinstance(values, dict) and values.keys() <= definition.inputs.keys()):
+            names = ", ".join(definition.inputs)
+            raise BadReference(f"each of a kind's probes is a dict, with keys among {names}")
+        inputs = (
+            _as_input(values[tensor.name], tensor) if tensor.name in values else usual
+            for tensor, usual in zip(spec.inputs, timed)
+        )
+        yield Case(f"the kind's own probe {number}", tuple(inputs))
 
 
 def _oracle_for(operation: Operation, tier: str, seed: int) -> AutomaticOracle:
@@ -158,8 +171,8 @@ def _oracle_for(operation: Operation, tier: str, seed: int) -> AutomaticOracle:
 
 
 def _as_input(values: Any, tensor: TensorSpec) -> Array:
-    if is_tensor(values):
-        values = stored(values.double() if values.is_floating_point() else values)
+    if is_operand(values) and not isinstance(values, np.ndarray):
+        values = values_of(values)
     try:
         return np.array(round_to(np.broadcast_to(values, tensor.shape), tensor.dtype), order="C")
     except ValueError:

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from lanekit.host import memo
-from lanekit.host.memo import MEMO_VARIABLE, Memo
+from lanekit.host.memo import Memo, share_in
 
 
 @pytest.fixture
-def counted(monkeypatch, tmp_path):
-    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path / "memo"))
+def counted(shared_memo):
     calls = []
 
     def blocks():
@@ -46,7 +45,7 @@ def test_without_a_place_to_keep_it_a_result_is_computed_again(counted, monkeypa
     if fault == "no room":
         monkeypatch.setattr(memo, "_MOST_BYTES", 1500)
     elif fault == "no folder":
-        monkeypatch.setenv(MEMO_VARIABLE, "/dev/null/memo")
+        share_in("/dev/null/memo")
     else:
-        monkeypatch.delenv(MEMO_VARIABLE)
+        share_in(None)
     assert sums(blocks) == sums(blocks) == [0, 100, 200] and len(calls) == 2

@@ -6,12 +6,11 @@ import pytest
 from lanekit import decode, encode
 from lanekit.kinds.catalogue import KINDS, SUITES
 from lanekit.kinds.checks import Oracle
-from lanekit.kinds.inputs import input_stream
+from lanekit.kinds.inputs import input_stream, timed_case
 from lanekit.kinds.ppo import reference as ppo
 from lanekit.kinds.registry import Registry
 from lanekit.kinds.suites import select
 from lanekit.model.errors import UsageError
-from support.in_process import workload
 from support.programs import ROOT
 from support.rows import BUILT_IN
 
@@ -31,9 +30,9 @@ def test_battery_is_the_original_in_order():
 @pytest.mark.full
 @pytest.mark.parametrize("name", VECTORS["workloads"])
 def test_costs_and_reference_agree_with_the_vectors(name):
-    own, expected = workload(name), VECTORS["workloads"][name]
-    assert (own.spec.flops, own.spec.moved_bytes) == (expected["flops"], expected["moved_bytes"])
-    blocks = own.kind.checks.reference(own.timed_case())
+    spec, expected = BUILT_IN.resolve(name), VECTORS["workloads"][name]
+    assert (spec.flops, spec.moved_bytes) == (expected["flops"], expected["moved_bytes"])
+    blocks = BUILT_IN[spec.kind].checks.reference(timed_case(spec))
     output = np.concatenate([block.expected.reshape(-1) for block in blocks])
     assert np.linalg.norm(output) == pytest.approx(expected["output_l2"], rel=1e-9)
     for at, value in expected["output_at"].items():

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from lanekit import Lane, kind
-from lanekit.host.memo import MEMO_VARIABLE, forget
+from lanekit.host.memo import forget
 from lanekit.judge.derived import judge as derived
 from lanekit.model.errors import WrongResult
 from lanekit.model.turn import LATENCY, TurnRequest
+from lanekit.verify.verifier import Verifier
 from support.in_process import measurement_of
 
 W = "scan_f32_64"
@@ -32,7 +33,7 @@ def play(function, golden=None, name=W, median_ns=SLOW):
 
 def test_the_same_bits_need_no_reference_and_keep_their_error_figures(monkeypatch):
     first, golden = play(scan)
-    monkeypatch.setattr(derived, "judge", None)
+    monkeypatch.setattr(derived, "judge_outputs", None)
     later, again = play(scan, golden)
     assert "checked_against" not in first and later["checked_against"] == "earlier round"
     assert later["rel_l2_error"] == first["rel_l2_error"] and again == golden
@@ -78,21 +79,20 @@ def test_a_later_process_that_is_wrong_is_refused(make):
 def test_a_later_process_that_is_much_faster_is_searched_for_a_cache(monkeypatch):
     _, golden = play(scan)
     searches = []
-    monkeypatch.setattr(derived.DerivedVerifier, "_check_not_cached", lambda _: searches.append(1))
+    monkeypatch.setattr(Verifier, "_check_not_cached", lambda _: searches.append(1))
     play(scan, golden, median_ns=SLOW * 9 // 10)
     assert not searches
     assert play(scan, golden, median_ns=SLOW // 2)[1] == replace(golden, median_ns=SLOW // 2)
     assert searches
 
 
-def test_a_kernel_whose_last_bits_vary_sets_no_precedent():
+def test_a_kernel_whose_last_bits_vary_has_no_golden_outputs():
     rng = np.random.default_rng(0)
     fields, golden = play(lambda x: np.nextafter(scan(x), rng.choice(np.float32([-9, 9]), 64)))
     assert golden is None and "rel_l2_error" in fields
 
 
-def test_a_users_kind_runs_no_reference_later(monkeypatch, tmp_path):
-    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
+def test_a_users_kind_runs_no_reference_later(shared_memo):
     runs = []
 
     @kind(size="N", inputs={"x": "N"})
@@ -102,7 +102,7 @@ def test_a_users_kind_runs_no_reference_later(monkeypatch, tmp_path):
 
     first, golden = play(lambda x: x + x, name="doubled_f32_64")
     runs.clear()
-    forget(tmp_path, "doubled_f32_64")
+    forget(shared_memo, "doubled_f32_64")
     later, _ = play(lambda x: x + x, golden, "doubled_f32_64")
     assert not runs and later["probes_checked"] == first["probes_checked"] > 0
     with pytest.raises(WrongResult):
@@ -132,21 +132,19 @@ def normalising(lowest_peak=-np.inf, takes_masks=True):
 
 
 @pytest.mark.parametrize("name", ["softmax_f32_8x64", "normalised_f32_8x64"])
-def test_a_later_variant_meets_the_last_probes_too(name, monkeypatch, tmp_path):
-    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
+def test_a_later_variant_meets_the_last_probes_too(name, shared_memo):
     kind(size="TxD", inputs={"x": "T,D"}, name="normalised")(lambda x: normalising()(x))
     _, golden = play(normalising(), name=name)
     assert play(normalising(), golden, name)[0]["checked_against"] == "earlier round"
     with pytest.raises(WrongResult):
         play(normalising(lowest_peak=-5e4), golden, name)
-    limited, its_precedent = play(normalising(takes_masks=False), golden, name)
-    again, _ = play(normalising(takes_masks=False), its_precedent, name)
+    limited, its_golden = play(normalising(takes_masks=False), golden, name)
+    again, _ = play(normalising(takes_masks=False), its_golden, name)
     assert "no-masks" in str(limited["flags"]) and "no-masks" in str(again["flags"])
     assert limited["calls_checked"] >= 100 and "checked_against" in again
 
 
-def test_probes_are_the_same_in_later_rounds_where_the_domain_is_narrow(monkeypatch, tmp_path):
-    monkeypatch.setenv(MEMO_VARIABLE, str(tmp_path))
+def test_probes_are_the_same_in_later_rounds_where_the_domain_is_narrow(shared_memo):
 
     @kind(size="N", inputs={"x": "N"})
     def arcsine(x):

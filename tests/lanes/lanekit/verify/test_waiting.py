@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -88,8 +89,8 @@ def test_a_little_lazy_work_are_refused():
 
 def test_a_result_that_says_it_is_not_ready_is_refused_however_short_the_work(monkeypatch):
     assert measure(work_ns=1).turn(TurnRequest(LATENCY, 1)).samples_ns == [LAUNCH_NS]
-    monkeypatch.setattr(Future, "__module__", "jaxlib._jax")
-    monkeypatch.setattr(Future, "is_ready", lambda self: False, raising=False)
+    framework = SimpleNamespace(holds=lambda x: isinstance(x, Future), is_ready=lambda x: False)
+    monkeypatch.setattr("lanekit.devices.arrays.imported_frameworks", lambda: [framework])
     with pytest.raises(WrongResult, match="before its work is done"):
         measure(work_ns=1)
 

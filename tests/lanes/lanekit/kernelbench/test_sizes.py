@@ -7,7 +7,7 @@ import pytest
 
 from lanekit.model.errors import UsageError
 from lanekit.workloads.kernelbench.fitting import Coupling, fitted
-from lanekit.workloads.kernelbench.script import Source
+from lanekit.workloads.kernelbench.script import Script
 from lanekit.workloads.kernelbench.selection import named_by
 from support.problems import write_problem, write_solution
 
@@ -16,13 +16,13 @@ SIZES = "a = b = 8\nc, (d, e) = 1, (2, 3)\nf: int = 4\nshape = (a, d, f)\na = 16
 
 def run(text, settings, **keywords):
     Path("p.py").write_text(text)
-    return Source(Path("p.py")).run("made_up_problem", settings, **keywords)
+    return Script(Path("p.py")).run("made_up_problem", settings, **keywords)
 
 
 def test_a_setting_reaches_whatever_is_computed_from_it():
     module = run(SIZES, {"a": 5, "d": 6, "f": 7})
     assert (module.shape, module.last, module.b, module.e) == ((5, 6, 7), 5, 8, 3)
-    assert Source(Path("p.py")).plain_names() == ["a", "b", "c", "d", "e", "f"]
+    assert Script(Path("p.py")).plain_names() == ["a", "b", "c", "d", "e", "f"]
 
 
 def test_a_solution_keeps_a_name_that_means_something_else_to_it():
@@ -83,7 +83,7 @@ def test_a_mistake_is_named(pattern, sizes, fit, cause):
 def test_a_file_from_windows_is_the_same_text():
     clean = Path(write_problem("p.py")).read_text()
     Path("q.py").write_bytes(clean.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert Source(Path("q.py")).text == clean
+    assert Script(Path("q.py")).text == clean
 
 
 def fit(values, limit, counted, is_valid=lambda sizes: True):

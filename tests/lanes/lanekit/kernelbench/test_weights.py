@@ -7,14 +7,11 @@ import pytest
 import torch
 
 from lanekit import Lane
-from lanekit.authoring.lane import definition_of
-from lanekit.authoring.phases import Phases
 from lanekit.model.errors import NotMeasured
-from lanekit.model.problems import Assignment, Problem
+from lanekit.model.problems import Problem
 from lanekit.model.turn import LATENCY, TurnRequest
-from lanekit.model.worker_messages import Finish, Prepare, Resolve
-from lanekit.worker.local import LocalWorker
-from support.in_process import NO_WAITING
+from lanekit.model.worker_messages import Assign, Finish, Prepare, Resolve
+from support.in_process import local_worker
 from support.problems import write_problem, write_solution
 
 LAYERS = "self.gemm = nn.Linear(features, features)\nself.norm = nn.BatchNorm1d(features)"
@@ -70,9 +67,8 @@ def measure(init, forward, golden=None):
     solution = str(Path(write_solution("s.py", init, forward)).resolve())
     lane = Lane("test", "torch")
     lane.problems()
-    configured = definition_of(lane).configure(["--device", "cpu", "--budget", "0.001"])
-    assignment = Assignment([problem], {"p": solution})
-    worker = LocalWorker(configured, configured.open_device(), {}, Phases(), NO_WAITING, assignment)
+    worker = local_worker(lane, ["--device", "cpu", "--budget", "0.001"])
+    worker.perform(Assign([problem], {"p": solution}))
     (spec,) = worker.perform(Resolve(["p"])).specs
     worker.perform(Prepare(spec, 0, golden))
     worker.perform(TurnRequest(LATENCY, 1))

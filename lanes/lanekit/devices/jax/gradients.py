@@ -1,0 +1,48 @@
+"""Backward passes by jax.vjp."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+
+from lanekit.devices.arrays import Differentiated, Forward
+from lanekit.devices.gradients import BackwardPass
+from lanekit.devices.jax.precision import widening
+from lanekit.model.trees import leaves
+
+_jitted_call = jax.jit(lambda function, argument: function(argument))
+
+
+def differentiated(
+    forward: Forward, wanted: Mapping[str, int], upstream: Mapping[str, int], is_jitted: bool
+) -> Differentiated:
+    def linearized(arrays: list[Any]) -> Any:
+        """The outputs that have a gradient, the function that pulls it back, and all outputs."""
+
+        def ends_and_outputs(*changed: Any) -> tuple[Any, Any]:
+            swaps = dict(zip(wanted.values(), changed))
+            with widening():
+                outputs = leaves(forward([swaps.get(i, x) for i, x in enumerate(arrays)]), "out")
+            shapes = {name: arrays[index].shape for name, index in upstream.items()}
+            ends = {
+                name: end
+                for name, end in outputs.items()
+                if isinstance(end, jax.Array) and end.shape == shapes.get(name)
+            }
+            return ends, outputs
+
+        return jax.vjp(ends_and_outputs, *(arrays[i] for i in wanted.values()), has_aux=True)
+
+    # Traced anew, it would give a backward pass that has to be compiled anew.
+    run_forward = jax.jit(linearized) if is_jitted else linearized
+
+    def backward_pass(arrays: list[Any]) -> BackwardPass:
+        ends, pull, outputs = run_forward(arrays)
+        gradients = {name: arrays[upstream[name]].astype(end.dtype) for name, end in ends.items()}
+        # Without jit, every call would transpose the function in Python.
+        run = partial(_jitted_call, pull, gradients) if is_jitted else partial(pull, gradients)
+        wait = partial(jax.block_until_ready, (outputs, pull))
+        return BackwardPass(outputs, list(wanted), run, wait)
+
+    return backward_pass

@@ -1,0 +1,89 @@
+"""NumPy's arrays."""
+
+from functools import partial
+from typing import Any
+
+from lanekit.devices.arrays import Arrays, dtype_of, to_host
+from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
+from lanekit.devices.guards import Guards, guards_of
+from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.numpy.precision import POSITIONS, Wide
+from lanekit.model.dtypes import DTYPES, decode, travels_as_bits
+from lanekit.model.lazy import Array, np
+from lanekit.model.undo import Undo
+
+
+class NumpyArrays(Arrays):
+    title = "NumPy"
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def is_plain(self, array: Array) -> bool:
+        return type(array) in (np.ndarray, np.memmap)
+
+    def strides(self, array: Array) -> tuple[int, ...] | None:
+        return None if array.flags.c_contiguous else tuple(array.strides)
+
+    def steps(self, array: Array) -> tuple[int, ...]:
+        return tuple(stride // array.itemsize for stride in array.strides)
+
+    def address(self, array: Array) -> int:
+        return array.ctypes.data
+
+    def from_host(self, host: Array, dtype: str) -> Array:
+        return host
+
+    def to_host(self, array: Array) -> Array:
+        return np.asarray(array, order="C")
+
+    def download(self, array: Array) -> Array:
+        return np.array(array, order="C")
+
+    def fill(self, array: Array, host: Array) -> None:
+        array, host = without_broadcast(array, host)
+        if array.flags.writeable:
+            array[...] = host
+
+    def as_real(self, array: Array) -> Array:
+        array = np.asarray(array)
+        return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+
+    def argument_copy(self, given: Array) -> StridedCopy:
+        return _ArrayCopy(given, self)
+
+    def converted(self, array: Any) -> Array:
+        """A dtype that NumPy lacks becomes float32."""
+        host, dtype = to_host(array), dtype_of(array) or ""
+        if dtype == "f64":
+            return host.view(Wide)
+        return decode(host, dtype) if travels_as_bits(dtype) else host
+
+    def keep_generators(self, undo: Undo) -> None:
+        undo.append(partial(np.random.set_state, np.random.get_state(legacy=False)))
+
+    def keep_switches(self, undo: Undo) -> None:
+        import numpy  # the module itself, and no stand-in
+
+        undo.keep_attributes(numpy, *POSITIONS)
+        undo.keep(np.geterr, lambda before: np.seterr(**before))
+
+
+class _ArrayCopy(StridedCopy):
+    def _allocate(self, dtype: str) -> tuple[Array, Guards]:
+        integers = np.broadcast_to(np.zeros((), f"i{DTYPES[dtype].bytes}"), self._count)
+        span = HostMemory().upload(integers, dtype)
+        guards = guards_of(span)
+        assert guards
+        return span, guards
+
+    def _new_view(self, host: Array) -> Array:
+        return self._host_view(self._span, host.dtype)
+
+    def for_reference(self, host: Array, dtype: str) -> Array:
+        """With its axes in the given order, but without gaps."""
+        if self._given.flags.c_contiguous or overlaps_itself(self._given):
+            return host
+        array: Array = np.empty_like(self._given, host.dtype, subok=False)
+        array[...] = host
+        return array

@@ -1,0 +1,149 @@
+"""PyTorch's tensors."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from lanekit.devices.arrays import Arrays, Differentiated, Forward, dtype_of
+from lanekit.devices.base import Device
+from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
+from lanekit.devices.guards import GUARD_BYTES, Guards
+from lanekit.devices.torch import precision
+from lanekit.devices.torch.borrowing import keep_modules
+from lanekit.devices.torch.device import first_vector_call
+from lanekit.devices.torch.gradients import backward_pass
+from lanekit.devices.torch.guards import guards_in
+from lanekit.devices.torch.tensors import TorchTensors, dtype_name, from_host, to_host, torch
+from lanekit.model.dtypes import DTYPES
+from lanekit.model.lazy import Array
+from lanekit.model.undo import Undo
+
+_PAGE_BYTES = 4096  # speed depends on the place in a page, so every copy has the caller's
+_THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
+
+
+class TorchArrays(Arrays):
+    title = "torch"
+    callers_device = "lanekit.devices.torch.callers:CallersTorchDevice"
+    has_gradients = True
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor)
+
+    def is_plain(self, array: Any) -> bool:
+        return not self.may_defer(array) and array.layout == torch.strided
+
+    def may_defer(self, array: Any) -> bool:
+        return type(array) not in (torch.Tensor, torch.nn.Parameter)
+
+    def dtype_name(self, array: Any) -> str:
+        return dtype_name(array)
+
+    def strides(self, array: Any) -> tuple[int, ...] | None:
+        return None if array.is_contiguous() else self.steps(array)
+
+    def steps(self, array: Any) -> tuple[int, ...]:
+        return tuple(array.stride())
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def location(self, array: Any) -> Any:
+        return array.device
+
+    def from_host(self, host: Array, dtype: str) -> Any:
+        return from_host(host, dtype)
+
+    def to_host(self, array: Any) -> Array:
+        return to_host(array)
+
+    def download(self, array: Any) -> Array:
+        return to_host(array.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
+
+    def fill(self, array: Any, host: Array) -> None:
+        array, host = without_broadcast(array, host)
+        with torch.inference_mode():  # which alone may write to outputs made under it
+            array.detach().copy_(from_host(host, dtype_of(array)))
+
+    def moved(self, array: Any, location: Any) -> Any:
+        return array.to(location)
+
+    def as_real(self, array: Any) -> Any:
+        return torch.view_as_real(array.resolve_conj()) if array.is_complex() else array
+
+    def argument_copy(self, given: Any) -> StridedCopy:
+        return _TensorCopy(given, self)
+
+    def is_awaited(self, array: Any, device: Device) -> bool:
+        if isinstance(device, TorchTensors):
+            return device.waits_for(array.device)
+        return bool(array.is_cpu)
+
+    def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
+        return precision.precision(wide)
+
+    def wants_gradient(self, array: Any) -> bool:
+        return bool(array.requires_grad)
+
+    def differentiated(
+        self,
+        forward: Forward,
+        wanted: Mapping[str, int],
+        upstream: Mapping[str, int],
+        inplace: Collection[str],
+        function: Callable[..., Any],
+    ) -> Differentiated:
+        return partial(backward_pass, forward, wanted, upstream, inplace)
+
+    def begin_session(self, functions: Iterable[Any], backward: bool, undo: Undo) -> None:
+        first_vector_call()
+        # Threads inherit the float mode of whoever starts them, so the reference must not be first.
+        torch.ones(_THREADED_ELEMENTS, device="cpu")
+        precision.use_ordinary_tensors(undo)
+        keep_modules(functions, undo)
+        config: Any = sys.modules.get("torch._functorch.config")
+        if backward and hasattr(config, "donated_buffer"):
+            # A compiled backward pass would otherwise overwrite what the forward pass saved.
+            undo.keep_attributes(config, "donated_buffer")
+            config.donated_buffer = False
+
+    def keep_generators(self, undo: Undo) -> None:
+        for generator in (torch.default_generator, *torch.cuda.default_generators):
+            undo.append(partial(generator.set_state, generator.get_state()))
+
+    def keep_switches(self, undo: Undo) -> None:
+        precision.keep_precision(undo)
+        precision.keep_function_modes(undo)
+
+
+class _TensorCopy(StridedCopy):
+    def _allocate(self, dtype: str) -> tuple[Any, Guards]:
+        size, given = DTYPES[dtype].bytes, self._given.detach()
+        integer, room = getattr(torch, f"int{8 * size}"), (_PAGE_BYTES + 2 * GUARD_BYTES) // size
+        memory = given.new_empty(room + self._count, dtype=integer)
+        if memory.is_cpu:  # a kernel can then not free it under the others
+            memory = torch.from_dlpack(memory)
+        start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
+        guards = guards_in(memory.view(torch.uint8), start * size, self._count * size, dtype)
+        return memory[start : start + self._count], guards
+
+    def _new_view(self, host: Array) -> Any:
+        """Not as_strided, for autograd would see the writes through the other views."""
+        storage, offset = self._span.untyped_storage(), self._span.storage_offset()
+        view = self._given.detach().new_empty(0)
+        view.set_(storage, offset, self._shape, self._steps)
+        return view.requires_grad_(self._given.requires_grad)
+
+    def for_reference(self, host: Array, dtype: str) -> Any:
+        """With its axes in the given order, but without gaps."""
+        given, tensor = self._given, from_host(host, dtype)
+        device = "cpu" if given.is_mps and dtype == "f64" else given.device  # Metal has no float64
+        if given.is_contiguous() or overlaps_itself(given):
+            return tensor.to(device).requires_grad_(given.requires_grad)
+        array = torch.empty_like(given, dtype=tensor.dtype, device=device)
+        return self.refill(array.requires_grad_(given.requires_grad), host)

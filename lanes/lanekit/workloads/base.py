@@ -1,0 +1,97 @@
+"""The interfaces of a workload, and of a source of workloads."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lanekit.authoring.definition import ConfiguredLane
+from lanekit.authoring.phases import Phases
+from lanekit.devices.base import Device
+from lanekit.judge.base import Advice, BoundKernel, Judge
+from lanekit.kinds.checks import Case
+from lanekit.model.plan import Contender
+from lanekit.model.problems import Problem
+from lanekit.model.rows import Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.worker_messages import Assign
+from lanekit.workloads.call import Call
+
+
+class Workload(ABC):
+    """A workload that has been set up: its kernel, and the judge that has its inputs."""
+
+    advice = Advice()
+    is_training = False  # a step with state has no probes, and so no judge
+
+    def __init__(self, call: Call, tier: str) -> None:
+        self.call, self.spec, self.tier = call, call.spec, tier
+        self.fields: Row = {}  # for the rows
+
+    @abstractmethod
+    def judge(self, kernel: BoundKernel, seed: int) -> Judge: ...
+
+    def hints(self, failed: Case, is_timed: bool) -> Iterable[str]:
+        """Sentences on what may have caused a wrong result."""
+        return ()
+
+    def first_checks(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds the checks before timing, unless an earlier round has made them."""
+        return contextlib.nullcontext()
+
+    def after_first_call(self) -> None:
+        """Within those, raise WrongResult if the kernel has tampered with its reference."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The worker that a source serves."""
+
+    lane: ConfiguredLane
+    device: Device
+    phases: Phases
+    assigned: Assign = field(default_factory=Assign)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a user has named. A problem's file travels to a box, with the files that it uses."""
+
+    names: Sequence[str]  # or patterns, where no source has taken them yet
+    contenders: Sequence[Contender] = ()
+    problems: Sequence[Problem] = ()
+    sizes: Sequence[str] = ()  # --set
+    fit: str | None = None
+
+
+class Source(ABC):
+    """The class methods run on the user's machine, and an instance in a worker."""
+
+    needs_fresh_worker = False  # its last workload has left the process changed
+
+    @classmethod
+    def select(cls, selection: Selection) -> Selection:
+        """Turn the names of its files into problems, and give contenders their solutions."""
+        return selection
+
+    @classmethod
+    def as_contender(cls, contender: Contender, path: Path, written: str) -> Contender | None:
+        """With the lane that runs it, if `path` holds solutions of this source's problems."""
+        return None
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def claims(self, name: str) -> bool:
+        """The first source in the registry that claims a name gets it."""
+
+    @abstractmethod
+    def resolve(self, name: str) -> WorkloadSpec:
+        """Raise UnknownWorkload if this worker has no definition of it."""
+
+    @abstractmethod
+    def set_up(self, spec: WorkloadSpec) -> Workload: ...

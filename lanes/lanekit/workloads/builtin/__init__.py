@@ -1,0 +1,1 @@
+"""The kinds of the catalogue, on the kernels that a lane has registered."""

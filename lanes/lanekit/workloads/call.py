@@ -1,0 +1,76 @@
+"""How a kernel is called on the kit's buffers."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanekit.authoring.kernel import Constants, Kernel
+from lanekit.authoring.phases import Phases
+from lanekit.devices.base import Device
+from lanekit.devices.numpy.device import HostMemory
+from lanekit.host.float_mode import FloatMode
+from lanekit.model.lazy import Array
+from lanekit.model.specs import TensorSpec, WorkloadSpec
+
+
+class Call:
+    """`function(*arguments)` is what is checked and timed. A lane's kernel just gets the buffers.
+
+    The kernel may write to the inputs named in `inplace`. An output that has the name of one is
+    that input after the call, and comes after the outputs that are returned.
+    """
+
+    is_backward = False  # each fill is then followed by a forward pass, which a check uses up
+    was_called = False  # by its set-up, so the time of its first call is unknown
+
+    def __init__(
+        self,
+        spec: WorkloadSpec,
+        kernel: Kernel,
+        device: Device,
+        phases: Phases,
+        inplace: Sequence[str] = (),
+        constants: Constants | None = None,
+    ) -> None:
+        self.spec, self.kernel, self.device, self.phases = spec, kernel, device, phases
+        self.inplace = inplace
+        self.constants = Constants() if constants is None else constants
+        self.float_mode = FloatMode()  # the kernel's; it may flush subnormals
+        self.function: Callable[..., Any] = kernel.function
+        self.arguments: Sequence[Any] = ()
+
+    def owner_of(self, tensor: TensorSpec) -> Device:
+        return HostMemory() if tensor.place == "host" else self.device
+
+    def bind(self, buffers: list[Any]) -> None:
+        """Called once. The list stays the same, though a fill may put new buffers into it."""
+        self.arguments = buffers
+        if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
+            self.function = self.device.bind(self.kernel.function, buffers)
+
+    def after_fill(self, inputs: Sequence[Array]) -> None:
+        pass
+
+    def forward(self) -> object:
+        """Run the forward pass of a call that `is_backward`."""
+
+    def outputs_in(self, result: Any) -> Any:
+        """What a call gave, nested as the spec names its outputs."""
+        return result
+
+    def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
+        """One output as a buffer, and its dtype if that need not be the tensor's."""
+        return output, None
+
+    def checking(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds checks that fill the buffers with probes."""
+        return contextlib.nullcontext()
+
+    def after_failure(self) -> None:
+        """Undo what a wrong kernel did to buffers that its rivals share."""
+
+    def pause(self) -> None:
+        """Give back whatever it has borrowed from its process, for a rival's turn."""
+
+    def resume(self) -> None:
+        pass

@@ -1,0 +1,30 @@
+"""The sources of workloads that go by a name. A function is handed to its worker directly."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+
+from lanekit.model.plan import Contender
+from lanekit.workloads.base import Selection, Source
+
+SOURCES = [
+    "lanekit.workloads.kernelbench.source:KernelBenchSource",
+    "lanekit.workloads.user_kind.source:UserKindSource",
+    "lanekit.workloads.builtin.source:BuiltinSource",  # last, for it claims every name
+]
+
+
+def sources() -> list[type[Source]]:
+    return list(map(resolve_name, SOURCES))
+
+
+def with_files(selection: Selection) -> Selection:
+    """Each source takes the files that are its own."""
+    for source in sources():
+        selection = source.select(selection)
+    return selection
+
+
+def as_contender(contender: Contender, path: Path, written: str) -> Contender | None:
+    """None unless a source can run what `path` holds."""
+    taken = (source.as_contender(contender, path, written) for source in sources())
+    return next(filter(None, taken), None)
