@@ -58,19 +58,29 @@ SweepOption = Annotated[
     Option(
         metavar="NAME=A,B,C",
         help="A contender for each value of a lane's option, or of a VARIABLE in capitals. "
-        "Repeat it for a grid.",
+        "A range such as 16..128 doubles. Repeat it for a grid.",
     ),
 ]
 
 
 SetOption = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Change a size before a problem's file runs."),
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a top-level name before a problem's file runs, as in batch_size=64 or "
+        "'input_shape=(1000,)'. Repeat for more.",
+    ),
 ]
 
 
 FitOption = Annotated[
-    str | None, Option(metavar="SIZE", help="Shrink each problem to this, such as 64MB.")
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="Shrink each problem until its inputs, weights and largest result fit in this, "
+        "such as 64MB or 2GiB.",
+    ),
 ]
 
 
@@ -112,7 +122,11 @@ class ReportOptions:
     ] = None
     metric: Annotated[
         str | None,
-        Option(metavar="NAME", help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns."),
+        Option(
+            metavar="NAME",
+            help="latency_ns (default), kernel_ns, dispatch_ns or pipeline_ns. "
+            "JSON and CSV hold all four unless you name one.",
+        ),
     ] = None
     margin: Annotated[
         float, number_option("PERCENT", 0, 1000, "Times this close are the same.")

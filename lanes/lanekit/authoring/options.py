@@ -21,7 +21,11 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
         f"{', '.join(SUITES)} (default: battery)",
     )
     add("--list", action="store_true", help="print the workloads that this lane covers")
-    add("--device", default="auto", help="cpu, cuda, metal or the framework's name (default: best)")
+    add(
+        "--device",
+        default="auto",
+        help="cpu, cuda, metal or the framework's name, with :N for an index (default: best)",
+    )
     add(
         "--threads",
         type=at_least(int, 1),
@@ -48,7 +52,8 @@ def shared_parser(system: str) -> argparse.ArgumentParser:
         "--timeout",
         type=at_least(float, 0.001),
         metavar="SECONDS",
-        help="limit for one call or compile (default: 60, more for compiling and searching modes)",
+        help="limit for one call or compile (default: 60; 300 for torch.compile and ttnn, and "
+        "900 for a beam search)",
     )
     add(
         "--cache",
