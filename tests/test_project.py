@@ -25,13 +25,18 @@ def test_the_docs_name_the_whole_public_api(module):
     assert [name for name in module.__all__ if not re.search(rf"`{name}\b", text)] == []
 
 
-def test_links_in_the_docs_lead_somewhere():
-    links = [
-        (path, link)
-        for path in DOCS
-        for link in re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text())
-    ]
-    assert links and [link for path, link in links if not (path.parent / link).exists()] == []
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    for name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_in(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize("path", SCRIPTS, ids=lambda path: path.name)
