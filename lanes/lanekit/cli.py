@@ -33,14 +33,14 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
     try:
         unless_named = LISTED if settings.list_only else ["battery"]
         names, covered, problems = _workloads(definition, settings, unless_named)
-        own = ", ".join(definition.kinds.own_patterns())
+        users_kinds = ", ".join(definition.kinds.own_patterns())
         if settings.list_only:
             print(*covered, sep="\n")
-            if own:
-                say(f"Its own kinds take any size: {own}")
+            if users_kinds:
+                say(f"Its own kinds take any size: {users_kinds}")
             return 0
-        if own and not (covered or settings.workloads):
-            raise UsageError(f"name a workload, with numbers for its size: {own}")
+        if users_kinds and not (covered or settings.workloads):
+            raise UsageError(f"name a workload, with numbers for its size: {users_kinds}")
         if sys.argv[0] in ("", "-"):
             raise UsageError(
                 "a lane cannot run from stdin, for it starts itself again as a worker; "

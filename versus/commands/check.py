@@ -1,16 +1,23 @@
 """The check command."""
 
-import textwrap
-from collections import Counter
+import secrets
+import sys
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
-from lanekit.model.text import plain
+from collate.render.formats import Format
+from lanekit.host.console import say
+from lanekit.host.signals import raise_on_stop_signals
+from lanekit.model.errors import UsageError
+from lanekit.model.plan import Untimed
 from versus.commands.options import (
     ConfigOption,
     FitOption,
+    FormatOption,
+    OutputOption,
+    ReportOptions,
     SetOption,
     ShardOption,
     StallOption,
@@ -19,16 +26,8 @@ from versus.commands.options import (
     WorkloadsOption,
     number_option,
 )
+from versus.commands.showing import check_options, view_of, write_report
 from versus.runs.options import DEFAULT_STALL_S, LIMITS
-
-_WORDS = {
-    Status.OK: "right",
-    Status.FAILED: "WRONG",
-    Status.ERROR: "ERROR",
-    Status.TIMEOUT: "TIMEOUT",
-    Status.UNSUPPORTED: "skipped",
-}
-_FEW_CALLS = "It is slow, so only {} calls were checked. To look for a race, add --repeat."
 
 
 def check(
@@ -54,57 +53,40 @@ def check(
     via: ViaOption = None,
     stall: StallOption = DEFAULT_STALL_S,
     config: ConfigOption = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
 ) -> None:
     """Verify contenders, and time nothing. Exit 1 if any is wrong."""
-    from collate.render.batch import sentences
-    from lanekit.model.rows import LEAST_CALLS
-    from versus.runs.checking import CheckSettings, Finding, batch_of, check_contenders
+    # These would slow the start of every other command.
+    from versus.commands.verdicts import Verdicts
+    from versus.runs.api import run_untimed
+    from versus.runs.contenders import resolve_all
+    from versus.runs.outputs import check_outputs_of_run
+    from versus.runs.sweeps import swept, values_in
+    from versus.runs.workloads import select_workloads, with_edges
 
-    settings = CheckSettings(
-        sweep=sweep or (),
-        sizes=sizes or (),
-        fit=fit,
-        shard=shard,
-        edges=edges,
+    report = ReportOptions(form=form, output=output)
+    check_options(report)
+    resolved = swept(resolve_all(contenders, config, via, shared=[]), values_in(sweep or ()))
+    named = select_workloads(workloads or ["quick"], resolved, sizes or (), fit, shard)
+    if foreign := [contender.written for contender in named.contenders if contender.command]:
+        raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
+    if edges and named.problems:
+        say("--edges leaves KernelBench problems as they are; give them ragged sizes with --set")
+    names = with_edges(named) if edges else named.workloads
+    untimed = Untimed(
+        seed=secrets.randbits(32) if seed is None else seed,
         repeat=repeat,
-        seed=seed,
-        threads=threads,
-        timeout=timeout,
-        via=via,
-        stall=stall,
-        config=config,
+        edges=[name for name in names if name not in named.workloads],
     )
-    findings: dict[tuple[str, str], Finding] = {}  # a later crash can withdraw a result
-    absent = False
-    for found in check_contenders(contenders, workloads or ["quick"], settings):
-        if found.workload:
-            findings[found.contender, found.workload] = found
-            notes = [f"{own['name']}: {own['cause']} {own['remedy']}" for own in found.flags]
-            if found.calls_checked and found.calls_checked < LEAST_CALLS:
-                notes.append(_FEW_CALLS.format(found.calls_checked))
-            heading = f"{_WORDS[found.status]:8}{found.contender}  {found.workload}"
-            where = found.sizes and f"At {found.sizes}."
-            _print(heading, where, " ".join(filter(None, [found.note, *notes])))
-        else:
-            absent = True
-            _print(f"{'ERROR':8}{found.contender} cannot run", found.note)
-    counts = Counter(own.status for own in findings.values())
-    tally = [f"{counts[own]} {word.lower()}" for own, word in _WORDS.items() if counts[own]]
-    lacking = sum(found.at_fault == "environment" for found in findings.values())
-    faults = counts.total() - counts[Status.OK] - counts[Status.UNSUPPORTED] - lacking
-    checked = faults + counts[Status.OK]
-    print(f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.")
-    if batch := batch_of(findings.values()):
-        for sentence in sentences(batch):
-            print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False))
-    if faults:
-        raise Exit(EXIT_FAILED)
-    if absent or lacking or not checked:
-        raise Exit(EXIT_UNAVAILABLE)
-
-
-def _print(heading: str, *notes: str) -> None:
-    indent = " " * 10
-    wrapper = textwrap.TextWrapper(80, indent, indent, break_on_hyphens=False)
-    lines = [line for note in notes for line in wrapper.wrap(plain(note))]
-    print(plain(heading), *lines, sep="\n", flush=True)
+    plan = replace(named, workloads=names, threads=threads, timeout_s=timeout, untimed=untimed)
+    check_outputs_of_run([output], plan, None, config)
+    has_report = bool(output) or form not in (None, Format.table)
+    verdicts = Verdicts(sys.stderr if has_report and not output else sys.stdout)
+    raise_on_stop_signals()
+    with run_untimed(plan, stall, verdicts) as results:
+        view = view_of(results, report)
+        status = verdicts.conclude(view.summary if view.has_rows else [])
+        if has_report:
+            write_report(view, report)
+    raise Exit(status)

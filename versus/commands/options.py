@@ -96,27 +96,29 @@ StallOption = Annotated[
     float,
     number_option("SECONDS", *LIMITS["stall"], "Give up on a remote box that is silent this long."),
 ]
+FormatOption = Annotated[
+    Format | None,
+    Option(
+        "--format",
+        metavar="FORMAT",
+        help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
+    ),
+]
+OutputOption = Annotated[
+    Path | None,
+    Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write here, not to stdout. A .png or .svg file gets a chart, and .jsonl the rows.",
+    ),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    form: Annotated[
-        Format | None,
-        Option(
-            "--format",
-            metavar="FORMAT",
-            help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
-        ),
-    ] = None
-    output: Annotated[
-        Path | None,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="Write here, not to stdout. A .png or .svg file gets a chart.",
-        ),
-    ] = None
+    form: FormatOption = None
+    output: OutputOption = None
     baseline: Annotated[
         str | None, Option(metavar="NAME", help="A contender's name. Default: the first.")
     ] = None
@@ -170,14 +172,14 @@ def with_option_groups(
             continue
         group = groups[name] = parameter.annotation
         hints = get_type_hints(group, include_extras=True)
-        own = signature(groups[name]).parameters.values()
-        flat += [p.replace(annotation=hints[p.name]) for p in own if p.name not in without]
+        members = signature(groups[name]).parameters.values()
+        flat += [p.replace(annotation=hints[p.name]) for p in members if p.name not in without]
 
     @functools.wraps(command)
     def spread(**arguments: object) -> None:
         for name, group in groups.items():
-            taken = [own.name for own in fields(group) if own.name not in without]
-            arguments[name] = group(**{own: arguments.pop(own) for own in taken})
+            taken = [field.name for field in fields(group) if field.name not in without]
+            arguments[name] = group(**{key: arguments.pop(key) for key in taken})
         command(**arguments)
 
     spread.__signature__ = Signature(flat)  # type: ignore[attr-defined]

@@ -133,7 +133,7 @@ def run(
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
     terminal = Terminal(context, named_again, bisecting)
-    question = ReportQuery(report.baseline, report.metric, report.fail_if_slower)
+    query = ReportQuery(report.baseline, report.metric, report.fail_if_slower)
     try:
         results = versus.run(
             contenders,
@@ -141,7 +141,7 @@ def run(
             **given,
             _surroundings=terminal.around,
             _output=report.output,
-            _query=question,
+            _query=query,
         )
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
@@ -150,7 +150,7 @@ def run(
     if results._run_status:
         terminal.say_how_to_resume()
     if report.fail_if_slower is None:  # a resumed run keeps its gate
-        gates = (own.goal.fail_if_slower for own in results._open_ended.values())
+        gates = (end.goal.fail_if_slower for end in results._open_ended.values())
         report = replace(report, fail_if_slower=next(gates, None))
     status = show(after_measuring(view_of(results, report), results), report, after_a_run=True)
     raise Exit(status if bisecting else max(status, exit_status_of(results)))

@@ -10,6 +10,7 @@ from typing import Any
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
+from collate.analysis.standing import standings
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.authoring.phases import Phases
@@ -21,7 +22,7 @@ from lanekit.host.source import versions_of
 from lanekit.model.digests import short_digest
 from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
 from lanekit.model.flags import remedy_for
-from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal, OpenEnded, Stop
+from lanekit.model.goal import Goal, OpenEnded, Stop
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row, to_line
@@ -44,7 +45,6 @@ _TURN_NS = 1_000_000
 _ROUND_BUDGET_S = 0.08  # for each contender
 _WARM_UP_BUDGET_S = 0.64  # of which warming up takes half, and more if times still fall
 _FEWEST_ROUNDS = 3
-_BETWEEN_LOOKS = 1.1  # times the rounds; a look reads all of them
 _WROTE = "during timing, the kernel wrote to or beside its input {!r}; write to another buffer"
 _SOMEONE_WROTE = (
     "during timing, a contender wrote to or beside {!r}, which they all share; "
@@ -84,22 +84,29 @@ class Benchmark:
         return max(map(len, self._rounds.values()))
 
     def results(self) -> Results:
-        return Results(read_rows(b"".join(map(to_line, self._rows()))))
+        return self._results_of(self.names, self._goal)
 
-    def measure(self, goal: Goal, is_met: Callable[[Report], bool]) -> None:
-        """Verify, add rounds until `goal` is met or its time is up, and verify again.
+    def report(self, names: Sequence[str], goal: Goal) -> Report:
+        """On these contenders, with intervals that allow for stopping on `goal`."""
+        return self._results_of(names, goal).report()
+
+    def has_met(self, names: Sequence[str], goal: Goal) -> bool:
+        return not any(need.more_rounds for need in standings(self.report(names, goal), goal))
+
+    def measure(self, names: Sequence[str], goal: Goal) -> None:
+        """Verify, add rounds until `names` have met `goal` or its time is up, and verify again.
 
         The rows record the goal, so that their intervals allow for having stopped on it.
         """
-        given, self._goal = self._given, goal
-        living = {n: own for n, own in given.contenders.items() if n not in self.lost}
+        given, self._goal, self._judged = self._given, goal, names
+        living = {n: f for n, f in given.contenders.items() if n not in self.lost}
 
         @machine_held(f"versus.compare in process {os.getpid()}")
-        def play() -> None:
+        def verify_and_time() -> None:
             example = Example(given.reference, given.args, given.options)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = examples_for(given.reference, () if self.rounds else given.cases, given.options)
-            self._time_again_without_writers(living, example, is_met)
+            self._time_again_without_writers(living, example)
             for name in (name for name in living if name not in self.lost):
                 try:
                     check_cases(living[name], cases)
@@ -109,22 +116,27 @@ class Benchmark:
                     self.lost[name] = not_measured(error)
 
         used = [*living.values(), given.reference, given.args, given.cases]
-        in_session(used, given.options, play)
+        in_session(used, given.options, verify_and_time)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""
         round_s = self._spent_s / max(self.rounds, 1)
         stop = Stop(reason="goal" if self._is_met else "time", start_s=0, workload_s=round_s)
-        ends = (self._stream(name, max(self.rounds, 1), stop) for name in self.names)
-        return b"".join(map(to_line, [*self._rows(), *(end.meta_row([]) for end in ends)]))
+        ends = (self._stream(name, max(self.rounds, 1), self._goal, stop) for name in self.names)
+        return b"".join(
+            map(to_line, [*self._rows(self.names, self._goal), *(end.meta_row([]) for end in ends)])
+        )
 
-    def _rows(self) -> list[Row]:
+    def _results_of(self, names: Sequence[str], goal: Goal) -> Results:
+        return Results(read_rows(b"".join(map(to_line, self._rows(names, goal)))))
+
+    def _rows(self, names: Sequence[str], goal: Goal) -> list[Row]:
         """A stream for each contender and round. One that was lost has no time from any round."""
         rows = []
-        for name in self.names:
+        for name in names:
             outcomes = [Outcome(lost=self.lost[name])] if name in self.lost else self._rounds[name]
             for number, outcome in enumerate(outcomes):
-                builder = self._stream(name, number)
+                builder = self._stream(name, number, goal)
                 rows.append(builder.meta_row([self._spec.name], [self._spec]))
                 if outcome.lost:
                     rows.append(builder.unmeasured_row(self._spec.name, outcome.lost))
@@ -134,7 +146,7 @@ class Benchmark:
             flag["remedy"] = remedy_for(flag["name"], paired=True, one_process=True)
         return rows
 
-    def _stream(self, name: str, number: int, stop: Stop | None = None) -> RowBuilder:
+    def _stream(self, name: str, number: int, goal: Goal, stop: Stop | None = None) -> RowBuilder:
         spent_s = self._spent_s * number / max(self.rounds, 1)  # rounds are about equally long
         pairing = Pairing(
             run=self._run,
@@ -145,14 +157,12 @@ class Benchmark:
             contender=name,
             mode="turns",
             reason=None,
-            open_ended=OpenEnded(self._goal, spent_s, stop),
+            open_ended=OpenEnded(goal, spent_s, stop),
         )
         meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
         return RowBuilder(meta, pairing)
 
-    def _time_again_without_writers(
-        self, living: Functions, example: Example, is_met: Callable[[Report], bool]
-    ) -> None:
+    def _time_again_without_writers(self, living: Functions, example: Example) -> None:
         """Samples that were taken on changed arguments count for nobody."""
         before, shared = self.rounds, SharedArguments(example)
         with contextlib.ExitStack() as stack:
@@ -162,11 +172,11 @@ class Benchmark:
             for worker in workers:
                 stack.callback(worker.close)
             try:
-                self._play(list(living), Match(workers, paired=True), is_met)
+                self._time(list(living), Match(workers, paired=True))
             except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
                 self._drop_rounds(before)
                 raise
-            if not (shared.inspect() or shared.spoiled):
+            if not (shared.inspect() or shared.overwritten):
                 return
             self._drop_rounds(before)
             writes = {name: call.find_write(self._clock) for name, call in zip(living, calls)}
@@ -174,12 +184,12 @@ class Benchmark:
             if written:
                 self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
             elif not any(writes.values()):
-                unknown = NotMeasured(Status.ERROR, _SOMEONE_WROTE.format(shared.spoiled))
+                unknown = NotMeasured(Status.ERROR, _SOMEONE_WROTE.format(shared.overwritten))
                 self.lost.setdefault(name, unknown)
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
-        if rest := {name: own for name, own in living.items() if name not in self.lost}:
-            self._time_again_without_writers(rest, example, is_met)
+        if rest := {name: f for name, f in living.items() if name not in self.lost}:
+            self._time_again_without_writers(rest, example)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
@@ -196,24 +206,24 @@ class Benchmark:
         source = FunctionSource(FunctionWorkload(call))
         return LocalWorker(Context(lane, call.device, call.phases), self._meta, self._clock, source)
 
-    def _play(self, names: list[str], match: Match, is_met: Callable[[Report], bool]) -> None:
+    def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s
         metrics = (*METRICS, FORWARD) if self._given.options.backward else METRICS
         match.prepare([self._spec] * len(names), self._given.options.seed)
         began_ns, self._is_met = self._clock.now_ns(), False
-        next_look: float = FEWEST_FOR_PRECISION if self._goal.precision else FEWEST_FOR_A_GATE
+        next_look = self._goal.fewest_rounds
         while not self._is_met and len(self.lost) < len(self.names):
             self._record(names, match.take_samples(_ROUND_BUDGET_S, metrics))
             spent_s = (self._clock.now_ns() - began_ns) / 1e9
             self._spent_s = spent_before_s + spent_s
             if self.rounds >= next_look:
-                self._is_met = is_met(self.results().report())
-                next_look = _BETWEEN_LOOKS * self.rounds
+                self._is_met = self.has_met(self._judged, self._goal)
+                next_look = self._goal.next_look(self.rounds)
             if self.rounds >= _FEWEST_ROUNDS and spent_s > (self._goal.time_limit_s or 0):
                 break
         for name, outcome in zip(names, match.finish()):
-            for own in self._rounds[name][before:]:
-                own.fields = outcome.fields
+            for earlier in self._rounds[name][before:]:
+                earlier.fields = outcome.fields
             self.calls_checked[name] += outcome.fields.get("calls_checked", 0)
             if outcome.lost:
                 self._lose(name, outcome.lost)

@@ -1,15 +1,16 @@
 """`versus.compare`: which of these functions is faster?"""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
-from collate.analysis.standing import standings
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
 from lanekit.workloads.function.options import CheckOptions
-from versus.functions.benchmark import Arguments, Benchmark
+from versus.functions.benchmark import Arguments, Benchmark, Functions
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
@@ -18,9 +19,9 @@ _CLOCK = Clock()
 
 
 def compare(
-    contenders: Mapping[str, Callable[..., Any]],
-    args: Sequence[Any] = (),
-    *,
+    *functions_and_args: Any,
+    contenders: Functions | Sequence[Callable[..., Any]] | None = None,
+    args: Sequence[Any] | None = None,
     reference: Callable[..., Any] | None = None,
     math: str | None = None,
     backward: bool = False,
@@ -35,6 +36,10 @@ def compare(
 ) -> Compared:
     """Check each function as `check` does, and time those that pass in paired turns.
 
+        compare({"old": f, "new": g}, (x,))
+        compare([f, g], (x,))    # named after themselves
+        compare(f, g, (x,))      # the same
+
     The first is the baseline, and by default the reference. A wrong one gets an entry without a
     time. With `backward`, the times are the backward pass's, and a forward pass that differs
     counts in the ratio. It waits for any other measurement on this machine to end.
@@ -44,13 +49,9 @@ def compare(
     flops: of one call, for the rate.
     name: the operation's, to which the table and the rows add the dtype and the shapes.
     """
-    if not (isinstance(contenders, Mapping) and contenders):
-        raise UsageError('contenders is a dict of functions, as in {"old": f, "new": g}')
-    for label, function in contenders.items():
-        if not (isinstance(label, str) and label.strip() and callable(function)):
-            raise UsageError(
-                f"contenders maps names to functions, unlike {label!r}: {function!r:.60}"
-            )
+    if contenders is not None:
+        functions_and_args = (contenders, *functions_and_args)
+    named, args = _parsed(functions_and_args, args)
     check_number("precision", precision)
     check_number("time_limit", _SAMPLING_S if time_limit is None else time_limit)
     if flops is not None and not (isinstance(flops, Real) and 0 <= float(flops) < _MOST_FLOPS):
@@ -58,8 +59,8 @@ def compare(
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
     given = Arguments(
-        contenders=dict(contenders),
-        reference=next(iter(contenders.values())) if reference is None else reference,
+        contenders=named,
+        reference=next(iter(named.values())) if reference is None else reference,
         args=args,
         cases=cases,
         options=CheckOptions.of(math, backward, fixed, inplace, seed),
@@ -68,7 +69,36 @@ def compare(
     )
     benchmark = Benchmark(given, _CLOCK)
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
-    benchmark.measure(
-        goal, lambda report: not any(one.more_rounds for one in standings(report, goal))
-    )
+    benchmark.measure(benchmark.names, goal)
     return Compared(benchmark, time_limit or _DECIDING_S)
+
+
+def _parsed(positional: Sequence[Any], args: Any) -> tuple[Functions, Any]:
+    """The contenders by name, and their arguments."""
+    leading = list(itertools.takewhile(callable, positional))
+    contenders = leading or next(iter(positional), None)
+    rest = [*positional[len(leading) or 1 :], *([] if args is None else [args])]
+    if not (isinstance(contenders, Mapping | list | tuple) and contenders):
+        raise UsageError(
+            'contenders is a list of functions, or a dict such as {"old": f, "new": g}'
+        )
+    if len(rest) > 1:
+        raise UsageError("the arguments go into one tuple, as in compare([f, g], (x, w))")
+    named = dict(contenders) if isinstance(contenders, Mapping) else _by_name(contenders)
+    for label, function in named.items():
+        if not (isinstance(label, str) and label.strip() and callable(function)):
+            raise UsageError(
+                f"contenders are functions with names, unlike {label!r}: {function!r:.60}"
+            )
+    return named, rest[0] if rest else ()
+
+
+def _by_name(functions: Sequence[Any]) -> Functions:
+    """Two of one name, such as a function and its compiled form, become f and f 2."""
+    named: dict[str, Any] = {}
+    for function in functions:
+        inner = function.func if isinstance(function, partial) else function
+        name = str(getattr(inner, "__name__", "")).strip("<> ") or type(inner).__name__
+        labels = itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
+        named[next(label for label in labels if label not in named)] = function
+    return named

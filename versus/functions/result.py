@@ -4,12 +4,11 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from collate.analysis.compare import DEFAULT_MARGIN, Comparison
-from collate.analysis.gate import ALPHA, at_issue, bounds_of
-from collate.analysis.report import Report
+from collate.analysis.compare import DEFAULT_MARGIN
+from collate.analysis.gate import GateVerdict, at_issue, bounds_of, limit_verdict
 from collate.render import notebook
 from collate.render.formats import BY_SUFFIX, Format, as_bytes
 from collate.render.view import View
@@ -18,7 +17,6 @@ from lanekit.host.outputs import check_outputs
 from lanekit.model.errors import Status, UsageError, WrongResult
 from lanekit.model.flags import is_limit
 from lanekit.model.goal import Goal
-from lanekit.model.intervals import Stopping
 from versus.functions.benchmark import Benchmark
 
 MOST_PERCENT = 1e9  # that a row can hold
@@ -101,43 +99,27 @@ class Compared(Mapping[str, Entry]):
             raise UsageError(f"{name} is the baseline; name another contender")
         if gained := [f for f in self[name].flags if is_limit(f) and f not in self[baseline].flags]:
             raise AssertionError(f"{name} has a limit that {baseline} lacks: {', '.join(gained)}")
-
-        def is_decided(report: Report) -> bool:
-            low, high = bounds_of(self._as_gated(name, report, limit), ALPHA)
-            return bool(self._benchmark.lost.keys() & {name, baseline}) or not low <= limit < high
-
-        if not is_decided(self._view.reports()[0]):
-            goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
-            self._benchmark.measure(goal, is_decided)
+        names = [baseline, name]
+        goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
+        if not self._benchmark.has_met(names, goal):
+            self._benchmark.measure(names, goal)
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
-        comparison = self._as_gated(name, self._view.reports()[0], limit)
-        (low, high), (estimate, counting) = (
-            bounds_of(comparison, ALPHA),
+        comparison = self._benchmark.report(names, goal).lines[0].comparisons[1]
+        verdict, (estimate, counting) = (
+            limit_verdict(comparison, limit),
             at_issue(comparison, limit),
         )
         took = f"{name} takes {estimate.ratio:.3f}× the time of {baseline}{counting}"
-        if low > limit:
+        if verdict is GateVerdict.FAILED:
+            low = bounds_of(comparison, limit)[0]
             raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
-        if high > limit:
+        if verdict is GateVerdict.UNDECIDED:
             raise Undecided(
                 f"{took}, but after {self._benchmark.rounds} rounds it may still be on either side "
                 f"of {limit:g}×. Raise time_limit or percent, or quiet the machine"
             )
-
-    def _as_gated(self, name: str, report: Report, limit: float) -> Comparison:
-        """With a gate's intervals, which hold however often they are looked at."""
-        comparison = report.lines[0].comparisons[self._benchmark.names.index(name)]
-        estimate, total = comparison._estimate, comparison._total
-        if limit < 1:  # equal forward passes draw the total towards 1, which is no fault
-            total = None
-        stopping = Stopping.VERDICT
-        return replace(
-            comparison,
-            _estimate=estimate and replace(estimate, stopping=stopping),
-            _total=total and total._replace(estimate=replace(total.estimate, stopping=stopping)),
-        )
 
     def _require_a_time(self, name: str) -> None:
         __tracebackhide__ = True

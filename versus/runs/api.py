@@ -2,17 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.goal import Goal
+from lanekit.model.plan import Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
@@ -23,6 +26,7 @@ from versus.runs.options import (
     first_budget_s,
 )
 from versus.runs.outputs import check_outputs_of_run
+from versus.runs.progress import Progress
 from versus.runs.results import ReportQuery, RunResults
 from versus.runs.resume import check_same_settings, name_again
 from versus.runs.sweeps import swept, values_in, values_of_run
@@ -143,11 +147,22 @@ def run(
         return RunResults(folder.path, typed, status)
 
 
+@contextlib.contextmanager
+def run_untimed(plan: Plan, stall_s: float, progress: Progress) -> Iterator[Results]:
+    """Its folder is temporary, so the results last only for the `with` block."""
+    with (
+        tempfile.TemporaryDirectory(prefix="versus-check-") as path,
+        contextlib.closing(RunFolder.create(Path(path), plan)) as folder,
+    ):
+        Coordinator(folder, stall_s, progress=progress).run(Suspension())
+        yield Results(folder.read())
+
+
 def _goal(
-    before: Goal, precision: float | None, time_limit: float | None, question: ReportQuery
+    before: Goal, precision: float | None, time_limit: float | None, query: ReportQuery
 ) -> Goal:
     """A gate takes the place of any precision but one that is given beside it."""
-    gate = before.fail_if_slower if question.fail_if_slower is None else question.fail_if_slower
+    gate = before.fail_if_slower if query.fail_if_slower is None else query.fail_if_slower
     if precision is None and gate == before.fail_if_slower:
         precision = before.precision or (DEFAULT_PRECISION if gate is None else None)
     limit_s = time_limit or before.time_limit_s

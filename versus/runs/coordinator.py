@@ -11,7 +11,7 @@ from collate.analysis.results import Results
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspended, Suspension
 from lanekit.model import agent_messages as agent
-from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, UsageError
+from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status, UsageError
 from lanekit.model.goal import OpenEnded
 from lanekit.model.plan import Box, Contender, Round
 from lanekit.model.problems import Problem
@@ -22,21 +22,27 @@ from versus.runs.folder import RunFolder
 from versus.runs.foreign import adopt
 from versus.runs.lanes import SYSTEMS
 from versus.runs.link import Ended, Link, messages
-from versus.runs.progress import Progress, TimedProgress
+from versus.runs.progress import CountedProgress, Progress, TimedProgress
 from versus.runs.schedule import Evidence, Schedule
 from versus.runs.workloads import UnknownWorkloads
 
 
 class Coordinator:
+    """`report` is for a run that has a goal. Without `progress`, it shows a bar or plain lines."""
+
     def __init__(
-        self, folder: RunFolder, stall_s: float, judge: Callable[[Results], Report]
+        self,
+        folder: RunFolder,
+        stall_s: float,
+        report: Callable[[Results], Report] = Results.report,
+        progress: Progress | None = None,
     ) -> None:
-        self._evidence = Evidence(folder.read, judge)
+        self._evidence, self._given_progress = Evidence(folder.read, report), progress
         self._schedules: dict[Box, Schedule] = {}
         self._folder, self._stall_s = folder, stall_s
         self._left: Counter[Box] = Counter()
         self._foreign_metas: dict[int, Row] = {}
-        self._unknown = UnknownWorkloads(folder.plan.contenders)
+        self._unknown = UnknownWorkloads(folder.plan)
         self.status = 0
 
     def run(self, suspension: Suspension) -> None:
@@ -58,11 +64,13 @@ class Coordinator:
             plan = replace(self._folder.remaining(contenders), problems=problems)
             self._left[box] = plan.rounds * len(plan.workloads) - len(plan.done)
             if plan.goal:
-                slots = [own.slot for own in contenders if self._folder.takes_part(own)]
+                slots = [c.slot for c in contenders if self._folder.takes_part(c)]
                 self._schedules[box] = Schedule(plan, slots, self._evidence)
             if self._left[box] or (plan.goal and not self._schedules[box].is_over):
                 links.append(Link(plan, self._stall_s))
-        self._progress = TimedProgress() if self._schedules else Progress(self._left.total())
+        self._progress = self._given_progress or (
+            TimedProgress() if self._schedules else CountedProgress(self._left.total())
+        )
         with contextlib.ExitStack() as stack:
             stack.callback(self._folder.discard_partial_files)
             stack.callback(self._progress.close)
@@ -87,7 +95,7 @@ class Coordinator:
     def _handle(self, link: Link, message: Message) -> None:
         where = "" if link.box.is_here else f"{link.box}: "
         match message:
-            case agent.Misuse(text):
+            case agent.BadUsage(text):
                 raise UsageError(where + text)
             case agent.Note(text):
                 self._progress.say(where + text)
@@ -124,7 +132,7 @@ class Coordinator:
         end = OpenEnded(plan.goal, schedule.spent_s, stop=step)
         able = [plan.contenders[slot] for slot in waiting.slots]
         last = max(schedule.number - 1, 0)
-        rows = [stop_row(plan, own, _system_of(own), last, end) for own in able]
+        rows = [stop_row(plan, c, _system_of(c), last, end) for c in able]
         self._folder.append([(slot, [row]) for slot, row in zip(waiting.slots, rows)])
         link.send(Round(schedule.number, work=[]))
 
@@ -135,27 +143,31 @@ class Coordinator:
         self._record([(slot, rows)])
 
     def _lose(self, link: Link, fault: str, greeted: bool) -> None:
-        self._progress.say(f"{link.box}: {fault}")
+        self._progress.box_lost(link.box, fault)
         self._fail(EXIT_FAILED if greeted else EXIT_UNAVAILABLE)
         what = "was lost" if greeted else "did not start"
         for contender in filter(self._folder.takes_part, link.contenders):
             self._hold_place(contender, f"{what}: {fault}")
 
     def _record(self, results: list[tuple[int, list[Row]]]) -> None:
+        results = [(slot, list(map(self._as_stored, rows))) for slot, rows in results]
         self._folder.append(results)
         for slot, rows in results:
-            for row in rows:
-                if row.get("status", "ok") not in ("ok", "unsupported"):
-                    name = self._folder.plan.contenders[slot].written
-                    self._progress.say(
-                        f"{name}, {row['workload']}: {row['status']}: {row.get('note', '')}"
-                    )
+            self._progress.rows_stored(self._folder.plan.contenders[slot], rows)
+
+    def _as_stored(self, row: Row) -> Row:
+        """The operation itself may be undefined at a size that the user never named."""
+        untimed = self._folder.plan.untimed
+        if untimed and row.get("at_fault") == "reference" and row["workload"] in untimed.edges:
+            note = "the reference is undefined at this size"
+            return row | {"status": Status.UNSUPPORTED.value, "note": note}
+        return row
 
     def _unavailable(self, contender: Contender, where: str, cause: str) -> None:
         if not self._folder.takes_part(contender):
             self._progress.say(f"{where}leaving out {contender.written}: {cause}")
             return
-        self._progress.say(f"{where}{contender.written} cannot run: {cause}")
+        self._progress.cannot_run(contender, where, cause)
         self._fail(EXIT_UNAVAILABLE)
         self._hold_place(contender, f"did not start: {cause}")
 

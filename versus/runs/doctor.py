@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from lanekit.model.agent_messages import Misuse
+from lanekit.model.agent_messages import BadUsage
 from lanekit.model.errors import Unavailable, UsageError
 from lanekit.model.plan import Box, Plan
 from lanekit.model.wire import Message
@@ -21,7 +21,7 @@ def examine(
     contenders = resolve_all(written, config, via, shared=[])
     plan = Plan("doctor", contenders, workloads=[], rounds=1, budget_s=1.0)
     for link, message in filter(None, messages([Link(plan, stall_s)])):
-        if isinstance(message, Misuse):
+        if isinstance(message, BadUsage):
             raise UsageError(f"{link.box}: {message.text}")
         if isinstance(message, Ended) and message.fault:
             raise Unavailable(f"{link.box}: {message.fault}")

@@ -103,7 +103,7 @@ class RunFolder:
         if self.plan.goal is None:
             return None
         ends = self.read().open_ended.values()
-        return max(ends, key=lambda own: own.spent_s).goal if ends else self.plan.goal
+        return max(ends, key=lambda end: end.spent_s).goal if ends else self.plan.goal
 
     def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""
@@ -118,13 +118,13 @@ class RunFolder:
             (round_, workload)
             for round_ in range(self.plan.rounds)
             for workload in self.plan.workloads
-            if measured and all(own.has(workload, round_) for own in measured.values())
+            if measured and all(rounds.has(workload, round_) for rounds in measured.values())
         ]
         settled = [
             (slot, workload)
-            for slot, own in measured.items()
+            for slot, rounds in measured.items()
             for workload in self.plan.workloads
-            if own.is_settled(workload)
+            if rounds.is_settled(workload)
         ]
         return replace(self.plan, contenders=contenders, done=done, settled=settled)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from lanekit.host.pipes import Lines
 from lanekit.host.programs import signal_group
-from lanekit.model.agent_messages import BEAT_S, MARK, Done, Misuse, Note
+from lanekit.model.agent_messages import BEAT_S, MARK, BadUsage, Done, Note
 from lanekit.model.plan import Box, Plan
 from lanekit.model.run_secrets import secrets_of, without_secrets
 from lanekit.model.wire import Message, from_wire, to_wire
@@ -196,7 +196,7 @@ class Link:
             for line in out.read():
                 if line.rstrip().endswith(_STARTED):
                     if self._started:  # each would measure everything, beside the others
-                        yield Misuse(_SEVERAL_TASKS)
+                        yield BadUsage(_SEVERAL_TASKS)
                     self._started = True
                     continue
                 _, mark, text_of_message = line.partition(MARK)

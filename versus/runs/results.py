@@ -25,7 +25,7 @@ class RunResults(Results):
 
 @dataclass(frozen=True)
 class ReportQuery:
-    """What the report will be asked, which decides the comparisons that need more rounds."""
+    """The options of the report, which decide the comparisons that need more rounds."""
 
     baseline: str | None = None
     metric: str | None = None

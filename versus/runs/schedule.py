@@ -21,7 +21,6 @@ _PASS_BUDGET_S, _LEAST_BUDGET_S = 0.09, 0.045
 _SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
 _LONGEST_FOR_A_GATE = 2.0  # what keeps a gate open is mostly what differs between processes
 _ROUNDS_WANTED = 12  # with fewer, the interval pays for how little it knows of their spread
-_LOOKS = 16  # reading all the rows after every round would come to take longer than the rounds
 
 Work = dict[str, list[int]]  # the slots that are to play each workload
 
@@ -48,8 +47,8 @@ class Schedule:
         self.is_over = bool(ends) and all(map(self._is_final, ends))
         self._spent_before_s = max((end.spent_s for end in ends if end), default=0.0)
         self._absent = {slot for slot, end in zip(slots, ends) if not end}
-        own = (stream.pairing for stream in reading.streams if stream.open_ended)
-        numbers = [pairing["round"] for pairing in own if pairing["slot"] in slots]
+        pairings = (stream.pairing for stream in reading.streams if stream.open_ended)
+        numbers = [pairing["round"] for pairing in pairings if pairing["slot"] in slots]
         self.number = self._first = self._next_look = int(max(numbers, default=-1)) + 1
         self.spent_s = self.limit_s = self._spent_before_s
         self._work: Work = {}
@@ -60,7 +59,7 @@ class Schedule:
     def next(self, waiting: Waiting) -> Round | Stop:
         self.spent_s = self._spent_before_s + waiting.spent_s
         self._waits.append(waiting)
-        start_s = statistics.median_high(own.start_s for own in self._waits)
+        start_s = statistics.median_high(waiting.start_s for waiting in self._waits)
         latest_s = self.spent_s + self._plan.cooldown_s + 1.2 * start_s
         if self.number >= self._next_look or latest_s > self._limit_s(waiting.slots, start_s):
             self._look(waiting.slots)
@@ -113,7 +112,7 @@ class Schedule:
         return report
 
     def _look(self, slots: list[int]) -> None:
-        self._next_look = self.number + 1 + self.number // _LOOKS
+        self._next_look = self._goal.next_look(self.number)
         reading = self._evidence.read()
         report = self._judge(reading)
         self._metric = report.metric if report else LATENCY
@@ -125,7 +124,7 @@ class Schedule:
         paired, wanted = _paired_and_wanted(report, self._plan) if report else (set(), set())
         self._work, self._unmeasured = {}, set()
         for name in self._plan.workloads:
-            live = [slot for slot, own in measured.items() if not own.is_settled(name)]
+            live = [slot for slot, rounds in measured.items() if not rounds.is_settled(name)]
             counts = {slot: measured[slot].count(name) for slot in live}
             if 0 in counts.values():
                 self._unmeasured.add(name)
@@ -153,7 +152,7 @@ class Schedule:
     def _stop(self, reason: str, start_s: float) -> Stop:
         # The first round is longer than the others, and the last may have been cut short.
         workload_s = statistics.median(
-            own.workload_s for own in self._waits[-5:][1:] or self._waits
+            waiting.workload_s for waiting in self._waits[-5:][1:] or self._waits
         )
         return Stop(reason=reason, start_s=start_s + self._plan.cooldown_s, workload_s=workload_s)
 
@@ -164,9 +163,9 @@ def _paired_and_wanted(report: Report, plan: Plan) -> tuple[set[tuple[str, int]]
     paired, wanted = set(), set()
     # A contender that changed has several columns, and only its last can gain rounds.
     present = {column._streams[0].pairing["slot"]: column for column in report.columns}
-    for own in standings(report, plan.goal):
-        sides = {(own.workload, c._streams[0].pairing["slot"]) for c in (own.column, own.rival)}
-        if own.column in present.values() and own.rival in present.values():
+    for need in standings(report, plan.goal):
+        sides = {(need.workload, c._streams[0].pairing["slot"]) for c in (need.column, need.rival)}
+        if need.column in present.values() and need.rival in present.values():
             paired |= sides
-            wanted |= sides if own.more_rounds else set()
+            wanted |= sides if need.more_rounds else set()
     return paired, wanted

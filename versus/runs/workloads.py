@@ -88,8 +88,15 @@ def _of_users_kind(name: str) -> tuple[str, str, tuple[int, ...]] | None:
     return (kind, dtype, dims) if is_users and (dims := numbers_in(size)) else None
 
 
-def edges_of(name: str) -> list[str]:
-    """Small and ragged sizes around a workload's own."""
+def with_edges(plan: Plan) -> list[str]:
+    """Its workloads, each followed by small and ragged sizes. Problems stay as they are."""
+    problems, names = {problem.name for problem in plan.problems}, []
+    for name in plan.workloads:
+        names += [name] if name in problems else [name, *_edges_of(name)]
+    return list(dict.fromkeys(names))
+
+
+def _edges_of(name: str) -> list[str]:
     kind, dtype, dims = _of_users_kind(name) or all_built_in().parse(name).identity
     primes = tuple(_SMALL_PRIMES[axis % len(_SMALL_PRIMES)] for axis in range(len(dims)))
     sizes = [primes, (1,) * len(dims)]
@@ -106,14 +113,15 @@ def edges_of(name: str) -> list[str]:
 class UnknownWorkloads:
     """A workload that no contender knows is a usage error."""
 
-    def __init__(self, contenders: Sequence[Contender]) -> None:
-        self._count = len(contenders)
+    def __init__(self, plan: Plan) -> None:
+        self._count = len(plan.contenders)
+        self._not_named = plan.untimed.edges if plan.untimed else []
         self._by_name: dict[str, dict[int, Unresolved]] = defaultdict(dict)
 
     def add(self, slot: int, workloads: Iterable[Unresolved]) -> None:
         for workload in workloads:
             by_slot = self._by_name[workload.name]
             by_slot[slot] = workload
-            if len(by_slot) == self._count:
+            if len(by_slot) == self._count and workload.name not in self._not_named:
                 best = max(by_slot.values(), key=lambda unresolved: unresolved.has_kind)
                 raise UsageError(f"unknown workload {best.name!r}: {best.cause}")

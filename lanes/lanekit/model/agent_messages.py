@@ -5,7 +5,6 @@ The agent gets one `Plan`, a `Round` for each `Waiting`, and blank lines as a he
 
 from dataclasses import dataclass
 
-from lanekit.model.errors import Status
 from lanekit.model.rows import Digests, Pairing, Row
 from lanekit.model.wire import Message
 from lanekit.model.worker_messages import Unresolved
@@ -33,7 +32,7 @@ class Note(Message):
 
 
 @dataclass(frozen=True)
-class Misuse(Message):
+class BadUsage(Message):
     """A `UsageError`, which ends the run."""
 
     text: str
@@ -59,16 +58,6 @@ class Unknown(Message):
 
     slot: int
     workloads: list[Unresolved]
-
-
-@dataclass(frozen=True)
-class CheckResult(Message):
-    slot: int
-    workload: str
-    status: Status
-    note: str
-    fields: Row
-    sizes: str = ""  # of a problem, if they are not its file's own
 
 
 @dataclass(frozen=True)

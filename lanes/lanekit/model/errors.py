@@ -55,6 +55,7 @@ class WrongResult(AssertionError):
 
 class Status(str, Enum):
     OK = "ok"
+    RIGHT = "right"  # verified, in a run without timing
     FAILED = "failed"  # the result was wrong
     UNSUPPORTED = "unsupported"
     TIMEOUT = "timeout"

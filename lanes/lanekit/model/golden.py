@@ -7,7 +7,7 @@ from lanekit.model.rows import Row
 
 @dataclass(frozen=True)
 class Golden:
-    """From a process of the same build, which passed every check and whose outputs repeated."""
+    """Outputs of a process of the same build, which passed every check and repeated its bits."""
 
     on_timed_inputs: str  # the digest of its outputs
     on_probes: list[tuple[str, str]]  # and on each probe that it was given, by name

@@ -28,7 +28,7 @@ class Outcome:
                 series.retaken += more.retaken
         self.fields["calls_checked"] += later.fields["calls_checked"]
         self.fields["passes"] = self.fields.get("passes", 1) + 1
-        known = {own["name"] for own in (*self.flags, *self.fields.get("flags", []))}
+        known = {flag["name"] for flag in (*self.flags, *self.fields.get("flags", []))}
         raised = (*later.flags, *later.fields.get("flags", []))
-        self.flags += [own for own in raised if own["name"] not in known]
+        self.flags += [flag for flag in raised if flag["name"] not in known]
         return self

@@ -62,6 +62,15 @@ class Contender:
         return _BUILD_TIMEOUT_S if self.solution else None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Untimed:
+    """What a run without timing does in its place."""
+
+    seed: int
+    repeat: int = 0  # further calls to check
+    edges: list[str] = field(default_factory=list)  # the workloads that the user did not name
+
+
 @dataclass(frozen=True)
 class Plan(Message):
     run: str
@@ -81,6 +90,7 @@ class Plan(Message):
     keeps_budget: bool = True  # or else rounds are short, and `budget_s` only sizes the first
     problems: list[Problem] = field(default_factory=list)  # the workloads that are files
     shard: Shard | None = None
+    untimed: Untimed | None = None
 
     def only(self, workloads: list[str]) -> "Plan":
         """With no other workloads, nor their files."""
@@ -111,12 +121,3 @@ class Round(Message):
     @cached_property
     def slots(self) -> dict[str, list[int]]:
         return dict(self.work)
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckPlan(Plan):
-    """What `versus check` asks."""
-
-    edges: dict[str, list[str]]  # further sizes, for each workload
-    repeat: int
-    seed: int

@@ -48,6 +48,12 @@ class RowBuilder:
         head = _head(workload, LATENCY, lost.status, oracle)
         return self._row({**head, "note": lost.note[:_LONGEST_NOTE], **lost.fields})
 
+    def right_row(self, workload: str, outcome: Outcome) -> Row:
+        """The format keeps the status `ok`, and the oracle's `passed`, for rows with times."""
+        flags = [*outcome.fields.get("flags", ()), *outcome.flags]
+        head = {"workload": workload, "metric": LATENCY, "status": Status.RIGHT.value}
+        return self._row({**head, **outcome.fields, "flags": flags})
+
     def measured_rows(
         self, spec: WorkloadSpec, outcome: Outcome, pair: str | None = None
     ) -> list[Row]:

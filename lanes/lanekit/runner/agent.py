@@ -9,24 +9,10 @@ from pathlib import Path
 from lanekit.host.console import describe_os_error, say
 from lanekit.host.janitor import Janitor
 from lanekit.host.signals import Stopped, raise_on_stop_signals
-from lanekit.model.agent_messages import Done, Greeting, Misuse
+from lanekit.model.agent_messages import BadUsage, Done, Greeting
 from lanekit.model.errors import EXIT_FAILED, UsageError
-from lanekit.model.plan import CheckPlan, Plan
-from lanekit.runner.checks import Checks
 from lanekit.runner.connection import Connection
 from lanekit.runner.rounds import Rounds
-
-
-def _work(plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
-    work: Checks | Rounds
-    if isinstance(plan, CheckPlan):
-        work = Checks(plan, connection, folder, janitor)
-    else:
-        work = Rounds(plan, connection, folder, janitor)
-    try:
-        work.run()
-    finally:
-        work.close(grace_s=0.5)
 
 
 def main() -> int:
@@ -40,9 +26,10 @@ def main() -> int:
             contextlib.closing(Janitor(folder)) as janitor,
         ):
             try:
-                _work(plan, connection, Path(folder), janitor)
+                with contextlib.closing(Rounds(plan, connection, Path(folder), janitor)) as rounds:
+                    rounds.run()
             except UsageError as error:
-                connection.send(Misuse(str(error)))
+                connection.send(BadUsage(str(error)))
         connection.send(Done())
     except Stopped as stopped:
         return stopped.status

@@ -14,12 +14,12 @@ class Contention:
         self._tell, self._are_busy, self._told = tell, False, False
 
     def retakes(self) -> Retakes:
-        """None while they have been of no use, for they would only take the time."""
+        """No turn is taken again while doing so has not helped, since it would only cost time."""
         return Retakes(0 if self._are_busy else _PATIENCE_NS)
 
     def notice(self, outcomes: Iterable[tuple[str, int | None, Outcome]]) -> None:
         """Each outcome comes with its contender's name and threads."""
-        crowded = [(name, threads) for name, threads, own in outcomes if _is_crowded(own)]
+        crowded = [(name, threads) for name, threads, outcome in outcomes if _is_crowded(outcome)]
         self._are_busy = bool(crowded)
         if crowded and not self._told:
             name, threads = crowded[0]

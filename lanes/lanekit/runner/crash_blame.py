@@ -26,7 +26,7 @@ def find_crashing_workloads(
         return [workload]
     suspects = earlier[-_MOST_SUSPECTS:]
     if crashes([workload]):  # and a fault that only closing shows may be the others' too
-        return [workload, *(own for own in suspects if on_closing and crashes([own]))]
+        return [workload, *(suspect for suspect in suspects if on_closing and crashes([suspect]))]
     found = []
     for suspect in suspects:
         if not crashes([suspect, workload]):
@@ -39,7 +39,7 @@ def find_crashing_workloads(
     return found
 
 
-class Trials:
+class CrashTrials:
     """Workloads tried in workers of their own, which make no rows."""
 
     def __init__(self, launch: Callable[[], WorkerProcess]) -> None:

@@ -10,14 +10,14 @@ from lanekit.timing.warm_up import Pace
 
 @dataclass
 class WorkloadHistory:
-    """With one workload."""
+    """Of one contender on one workload."""
 
     golden: Golden | None = None
     pace: Pace = field(default_factory=Pace)
 
 
 class BuildHistory:
-    """By workload. They hold for one build."""
+    """The history of each workload. It is forgotten when the contender's build changes."""
 
     def __init__(self) -> None:
         self._by_workload: dict[str, WorkloadHistory] = defaultdict(WorkloadHistory)
@@ -28,7 +28,7 @@ class BuildHistory:
         return self._by_workload[workload]
 
     def forget_unless_of(self, meta: Row, loaded_code: Digests) -> bool:
-        """Return whether they were of another build."""
+        """Return whether it was of another build."""
         changed = bool(self._meta) and not same_build((meta, loaded_code), (self._meta, self._code))
         if changed:
             self._by_workload.clear()

@@ -18,7 +18,7 @@ class Lineup:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
         self._plan, self._send = plan, connection.send
         self.all = [
-            RunningContender(own, plan, folder, janitor, connection.tick) for own in plan.contenders
+            RunningContender(c, plan, folder, janitor, connection.tick) for c in plan.contenders
         ]
         self.able = list(self.all)  # less those that could not start
         cores, most = allowed_cores(), max(running.threads for running in self.all)
@@ -39,6 +39,16 @@ class Lineup:
         self.no_turns = self._open_for_the_first_time()
         if self.no_turns and len(self.able) > 1:
             self._send(Note(f"whole processes alternate, because {self.no_turns}"))
+
+    def open_alone(self, running: RunningContender) -> bool:
+        """Return whether it can run."""
+        try:
+            running.open()
+        except CannotStart as error:
+            self.give_up(running, error)
+            return False
+        self._introduce(running)
+        return True
 
     def close(self, grace_s: float = 5.0) -> None:
         for running in self.all:
@@ -61,10 +71,7 @@ class Lineup:
                 self.give_up(running, error)
                 continue
             devices.append(hello.device)
-            for text in running.supervisor.warnings:
-                self._send(Note(f"warning: {written}: {text}"))
-            if running.supervisor.unknown:
-                self._send(Unknown(running.slot, list(running.supervisor.unknown.values())))
+            self._introduce(running)
             if needed_room:
                 reason = f"{written} cannot open its device beside the others"
             if hello.device.exclusive:
@@ -74,6 +81,12 @@ class Lineup:
             if hello.settings.workloads:
                 raise UsageError(f"name workloads with -w, not in {written!r}")
         return reason or self._too_little_memory(devices)
+
+    def _introduce(self, running: RunningContender) -> None:
+        for text in running.supervisor.warnings:
+            self._send(Note(f"warning: {running.contender.written}: {text}"))
+        if unknown := list(running.supervisor.unknown.values()):
+            self._send(Unknown(running.slot, unknown))
 
     def _open_making_room(self, running: RunningContender) -> tuple[Hello, bool]:
         """Also return whether the others had to be closed first."""

@@ -17,7 +17,7 @@ from lanekit.model.turn import (
     Turn,
     TurnRequest,
 )
-from lanekit.model.worker_messages import Finish, Prepare
+from lanekit.model.worker_messages import Check, Finish, Prepare
 from lanekit.runner.history import WorkloadHistory
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
@@ -60,6 +60,14 @@ class Match:
         self.prepare(specs, seed)
         self.take_samples()
         return self.finish(profile=profile)
+
+    def check(self, specs: Sequence[WorkloadSpec], seed: int, repeat: int) -> list[Outcome]:
+        """In place of all the other steps, where nothing is timed."""
+        for index in self._order(0):
+            with self._awake(index) as worker:
+                checked = worker.perform(Check(specs[index], seed, repeat))
+                self._outcomes[index].fields = checked.fields
+        return self._outcomes
 
     def prepare(self, specs: Sequence[WorkloadSpec], seed: int) -> None:
         for index in self._order(0):

@@ -32,7 +32,7 @@ class Matches:
     ) -> None:
         self._lineup, self._send, self._memo = lineup, send, folder / MEMO_FOLDER
         self.settled, self._is_open_ended = set(plan.settled), bool(plan.goal)
-        self._most_budget_s = plan.budget_s
+        self._most_budget_s, self._untimed = plan.budget_s, plan.untimed
         self._forgotten: set[str] = set()  # workloads whose references were removed
         self._contention = Contention(lambda text: send(Note(text)))
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
@@ -63,15 +63,17 @@ class Matches:
                 self._run_foreign(running, workload, pair, pairing(running))
             else:
                 results |= self._play([running], workload, round_, 0, ending=[running])
-        return self._concluded(workload, {own: results[own] for own in playing if own in results})
+        return self._concluded(
+            workload, {running: results[running] for running in playing if running in results}
+        )
 
     def _concluded(self, workload: str, results: Results) -> Results:
         compare_parameters(list(results.values()))
         self._contention.notice(
-            (own.contender.written, own.supervisor.meta.get("threads"), outcome)
-            for own, outcome in results.items()
+            (running.contender.written, running.supervisor.meta.get("threads"), outcome)
+            for running, outcome in results.items()
         )
-        timed = (own.supervisor for own, outcome in results.items() if not outcome.lost)
+        timed = (running.supervisor for running, outcome in results.items() if not outcome.lost)
         all_have_golden = all(supervisor.histories[workload].golden for supervisor in timed)
         # Once only: a kernel whose bits then change needs the references in every round.
         if all_have_golden and workload not in self._forgotten:
@@ -89,12 +91,14 @@ class Matches:
     ) -> Results:
         owners = {running.supervisor: running for running in playing}
         match = partial(self._match, workload, round_, pass_)
-        played = run_with_retries(workload, list(owners), match, [own.supervisor for own in ending])
-        for supervisor, earlier, lost in played.withdrawn:
+        attempt = run_with_retries(
+            workload, list(owners), match, [running.supervisor for running in ending]
+        )
+        for supervisor, earlier, lost in attempt.withdrawn:
             slot = owners[supervisor].slot
             self.settled.add((slot, earlier))
             self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
-        return {owners[supervisor]: outcome for supervisor, outcome in played.outcomes.items()}
+        return {owners[supervisor]: outcome for supervisor, outcome in attempt.outcomes.items()}
 
     def _match(
         self, workload: str, round_: Round, pass_: int, supervisors: Sequence[Supervisor]
@@ -111,9 +115,16 @@ class Matches:
                 supervisor.forget_other_builds()
                 if paired:
                     workers[supervisor].pause()  # it may just have been started again
+        if untimed := self._untimed:
+            checked = Match(list(workers.values()), paired).check(
+                specs, untimed.seed, untimed.repeat
+            )
+            return outcomes | dict(zip(workers, checked))
         histories = [supervisor.histories[workload] for supervisor in workers]
-        spared = [supervisor for supervisor, own in zip(workers, histories) if own.golden]
-        is_new = not any(own.pace.medians_ns for own in histories)
+        with_golden = [
+            supervisor for supervisor, history in zip(workers, histories) if history.golden
+        ]
+        is_new = not any(history.pace.medians_ns for history in histories)
         # A resumed run that is open-ended never goes back to its round 0.
         is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
         cycle = round_.number + pass_
@@ -127,10 +138,10 @@ class Matches:
         match.take_samples(budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
         outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
         # A module that a set-up imports shows only now whether it was edited.
-        rebuilt = [own for own in workers if own.forget_other_builds() and own in spared]
+        rebuilt = [s for s in workers if s.forget_other_builds() and s in with_golden]
         if rebuilt:
             living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
-            for supervisor in (own for own in rebuilt if own in living):
+            for supervisor in (s for s in rebuilt if s in living):
                 supervisor.close()  # it has been given what the other build compiled
             outcomes |= self._match(workload, round_, pass_, living)
         return outcomes

@@ -42,6 +42,9 @@ class Rounds:
         if not self._plan.workloads:
             self._lineup.examine()
             return
+        if self._plan.untimed:
+            self._without_timing()
+            return
         self._claim_machine()
         began = time.monotonic()
         self._lineup.open()
@@ -54,8 +57,16 @@ class Rounds:
                 self._connection.sleep(self._plan.cooldown_s)
             self._round(round_, deadline, is_open=not count)
 
-    def close(self, grace_s: float = 5.0) -> None:
-        self._lineup.close(grace_s)
+    def close(self) -> None:
+        """Any worker that is still alive has been interrupted."""
+        self._lineup.close(grace_s=0.5)
+
+    def _without_timing(self) -> None:
+        """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
+        for running in self._lineup.all:
+            if self._lineup.open_alone(running):
+                work = [(name, [running.slot]) for name in self._plan.workloads]
+                self._round(Round(0, work), math.inf, is_open=True)
 
     def _claim_machine(self) -> None:
         me, waiting = f"versus run {self._plan.run}", False
@@ -103,7 +114,7 @@ class Rounds:
         self._workload_s = (time.monotonic() - opened) / len(round_.work)
         if not is_open:
             self._start_s = opened - began
-        self.close()
+        self._lineup.close()
         self._send_files()  # those that workers wrote as they closed
 
     def _once(self, round_: Round, deadline: float) -> None:
@@ -116,8 +127,8 @@ class Rounds:
                 pairing = partial(self._pairing, round_)
                 results = self._matches.one_by_one(playing, workload, round_, pair, pairing)
             else:
-                staying = {own for name in left for own in self._playing(name, round_)}
-                ending = [own for own in playing if own not in staying]
+                staying = {running for name in left for running in self._playing(name, round_)}
+                ending = [running for running in playing if running not in staying]
                 results = self._matches.in_turns(playing, workload, round_, 0, ending)
             self._renew_streams(workload, results)
             self._send_rows(workload, results, pair)
@@ -133,23 +144,23 @@ class Rounds:
             playing = self._playing(workload, round_)
             results = self._matches.in_turns(playing, workload, round_, pass_, ending=[])
             is_another_build = self._renew_streams(workload, results)
-            if lost := {running: own for running, own in results.items() if own.lost}:
+            if lost := {running: outcome for running, outcome in results.items() if outcome.lost}:
                 self._send_rows(workload, lost)
             if is_another_build:
                 return  # no stream could hold the passes of both
             held[workload] = {
-                running: held[workload][running].continued_by(own) if pass_ else own
-                for running, own in results.items()
-                if not own.lost
+                running: held[workload][running].continued_by(outcome) if pass_ else outcome
+                for running, outcome in results.items()
+                if not outcome.lost
             }
             if not any(self._playing(name, round_) for name in round_.slots):
                 return
         for workload, results in held.items():
             standing = self._playing(workload, round_)  # a later crash may have withdrawn some
-            self._send_rows(workload, {own: results[own] for own in standing})
+            self._send_rows(workload, {running: results[running] for running in standing})
 
     def _playing(self, workload: str, round_: Round) -> list[RunningContender]:
-        return [own for own in self._lineup.able if self._plays(own, workload, round_)]
+        return [running for running in self._lineup.able if self._plays(running, workload, round_)]
 
     def _plays(self, running: RunningContender, workload: str, round_: Round) -> bool:
         entry = running.slot, workload
@@ -158,7 +169,7 @@ class Rounds:
 
     def _renew_streams(self, workload: str, results: Results) -> bool:
         """Return whether any contender's build has changed."""
-        metas = [(own.slot, own.supervisor.renew_stream([workload])) for own in results]
+        metas = [(running.slot, running.supervisor.renew_stream([workload])) for running in results]
         if renewed := [(slot, rows) for slot, rows in metas if rows]:
             self._send(Rows(renewed))
         return bool(renewed)
@@ -176,9 +187,13 @@ class Rounds:
 
     def _begin_streams(self, round_: Round) -> None:
         asked = {slot for _, slots in round_.work for slot in slots}
-        lanes = [own for own in self._lineup.able if own.contender.script and own.slot in asked]
+        lanes = [
+            running
+            for running in self._lineup.able
+            if running.contender.script and running.slot in asked
+        ]
         if self._lineup.no_turns:
-            self.close()
+            self._lineup.close()
         else:
             for running in lanes:  # frameworks import side by side
                 with contextlib.suppress(CannotStart):

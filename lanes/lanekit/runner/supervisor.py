@@ -16,7 +16,7 @@ from lanekit.model.worker_messages import (
     Resolved,
     Unresolved,
 )
-from lanekit.runner.crash_blame import Trials
+from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.history import BuildHistory
 from lanekit.runner.process import CannotStart, WorkerProcess
@@ -38,7 +38,7 @@ class Supervisor:
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
         self._pairing: Pairing | None = None
-        self.trials, self.histories = Trials(launch), BuildHistory()
+        self.trials, self.histories = CrashTrials(launch), BuildHistory()
         self._profiling = Profiling(launch)
         self.passed: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
@@ -99,7 +99,7 @@ class Supervisor:
         return worker, self.specs[workload]
 
     def forget_other_builds(self) -> bool:
-        """Return whether the histories were of another build than the present worker's."""
+        """Return whether the history was of another build than the present worker's."""
         assert self._worker
         return self.histories.forget_unless_of(self.meta, self._worker.loaded_code)
 
@@ -163,6 +163,8 @@ class Supervisor:
         assert self._rows and self._worker
         if outcome.lost:
             rows = [self._rows.unmeasured_row(workload, outcome.lost)]
+        elif not outcome.measured:
+            rows = [self._rows.right_row(workload, outcome)]
         else:
             rows = self._rows.measured_rows(self.specs[workload], outcome, pair)
         if spec := self.specs.get(workload):

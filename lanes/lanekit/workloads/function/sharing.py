@@ -15,7 +15,7 @@ class SharedArguments:
     def __init__(self, example: Example) -> None:
         self._example = example
         self._buffers: list[Any] = []
-        self.spoiled: str | None = None  # an argument that a call wrote to, outside the checks
+        self.overwritten: str | None = None  # an argument that a call wrote to, outside the checks
         self.restore()
 
     @contextlib.contextmanager
@@ -30,7 +30,7 @@ class SharedArguments:
     def inspect(self) -> str | None:
         """Name an argument that was written to since it was last restored, and restore it."""
         if name := self._changed():
-            self.spoiled = name
+            self.overwritten = name
             self.restore()
         return name
 

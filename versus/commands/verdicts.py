@@ -1,0 +1,83 @@
+"""What `versus check` prints: each verdict as it arrives, and then their count."""
+
+import textwrap
+from collections import Counter
+from typing import TextIO
+
+from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
+from lanekit.model.plan import Box, Contender
+from lanekit.model.rows import LEAST_CALLS, Row
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.text import plain
+from lanekit.model.wire import with_type
+from versus.runs.progress import Progress
+
+_WORDS = {
+    Status.RIGHT: "right",
+    Status.FAILED: "WRONG",
+    Status.ERROR: "ERROR",
+    Status.TIMEOUT: "TIMEOUT",
+    Status.UNSUPPORTED: "skipped",
+}
+_FEW_CALLS = "It is slow, so only {} calls were checked. To look for a race, add --repeat."
+
+
+class Verdicts(Progress):
+    def __init__(self, out: TextIO) -> None:
+        self._out, self._has_absent = out, False
+        self._rows: dict[tuple[int, str], Row] = {}  # a later crash can withdraw a result
+        self._sizes: dict[tuple[int, str], str] = {}
+
+    def rows_stored(self, contender: Contender, rows: list[Row]) -> None:
+        for row in rows:
+            for spec in row.get("workload_specs", ()):
+                self._sizes[contender.slot, spec["name"]] = with_type(
+                    WorkloadSpec, spec
+                ).chosen_sizes
+            if not row.get("meta"):
+                key = contender.slot, row["workload"]
+                self._rows[key], sizes = row, self._sizes.get(key, "")
+                heading = f"{_WORDS[Status(row['status'])]:8}{contender.written}  {row['workload']}"
+                self._print(heading, sizes and f"At {sizes}.", _notes_on(row))
+
+    def cannot_run(self, contender: Contender, where: str, cause: str) -> None:
+        self._absent(contender.written, cause)
+
+    def box_lost(self, box: Box, cause: str) -> None:
+        self._absent(str(box), cause)
+
+    def conclude(self, summary: list[str]) -> int:
+        """Print the count and the `summary`, and return the exit status."""
+        rows = self._rows.values()
+        counts = Counter(Status(row["status"]) for row in rows)
+        tally = [f"{counts[s]} {word.lower()}" for s, word in _WORDS.items() if counts[s]]
+        lacking = sum(row.get("at_fault") == "environment" for row in rows)
+        faults = counts.total() - counts[Status.RIGHT] - counts[Status.UNSUPPORTED] - lacking
+        checked = faults + counts[Status.RIGHT]
+        print(
+            f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.", file=self._out
+        )
+        for sentence in summary:
+            print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False), file=self._out)
+        if faults:
+            return EXIT_FAILED
+        return EXIT_UNAVAILABLE if self._has_absent or lacking or not checked else 0
+
+    def _absent(self, name: str, cause: str) -> None:
+        self._has_absent = True
+        self._print(f"{'ERROR':8}{name} cannot run", cause)
+
+    def _print(self, heading: str, *notes: str) -> None:
+        indent = " " * 10
+        wrapper = textwrap.TextWrapper(80, indent, indent, break_on_hyphens=False)
+        lines = [line for note in notes for line in wrapper.wrap(plain(note))]
+        print(plain(heading), *lines, sep="\n", file=self._out, flush=True)
+
+
+def _notes_on(row: Row) -> str:
+    if row["status"] != Status.RIGHT:
+        return str(row["note"])
+    notes = [f"{flag['name']}: {flag['cause']} {flag['remedy']}" for flag in row["flags"]]
+    if row["calls_checked"] < LEAST_CALLS:
+        notes.append(_FEW_CALLS.format(row["calls_checked"]))
+    return " ".join(notes)
