@@ -223,10 +223,13 @@ def ppo(job: Job) -> Training:
         with job.phase("backward"):
             gradients = loss.gradient(*actor, *critic)
         with job.phase("clip"):
-            for group, own in ((actor, gradients[: len(actor)]), (critic, gradients[len(actor) :])):
-                norm = tinygrad.Tensor.stack(*(g.square().sum() for g in own)).sum().sqrt()
+            for group, grads in (
+                (actor, gradients[: len(actor)]),
+                (critic, gradients[len(actor) :]),
+            ):
+                norm = tinygrad.Tensor.stack(*(g.square().sum() for g in grads)).sum().sqrt()
                 scale = (0.5 / (norm + 1e-6)).minimum(1)
-                for parameter, gradient in zip(group, own):
+                for parameter, gradient in zip(group, grads):
                     parameter.grad = gradient * scale
         with job.phase("step"), training_mode():
             return loss.realize(*(t for o in optimizers for t in o.schedule_step()))

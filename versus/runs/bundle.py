@@ -144,13 +144,13 @@ def unpack(script: Path) -> list[Path]:
 
 
 def _files_under(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+    paths = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [file for file in paths if file.is_file() and "__pycache__" not in file.parts]
 
 
 def _imports(files: dict[str, Path]) -> set[str]:
     names: set[str] = set()
-    for path in (own for own in files.values() if own.suffix == ".py"):
+    for path in (file for file in files.values() if file.suffix == ".py"):
         with contextlib.suppress(UsageError):  # a broken solution
             names.update(_mentions(path)[0])
     return names

@@ -34,8 +34,8 @@ def diagnose(box: Box, python: str, status: int, printed: list[str], greeted: bo
     if greeted:
         what = "the agent" if box.is_here else "the connection was cut, and its launcher"
         return f"{what} {describe_exit(status)}{last}"
-    if own := [line for line in lines if line.startswith("versus: ")]:
-        return own[-1].removeprefix("versus: ")
+    if messages := [line for line in lines if line.startswith("versus: ")]:
+        return messages[-1].removeprefix("versus: ")
     for pattern, cause in _CAUSES if status == 255 else ():
         if re.search(pattern, text):
             return cause.format(host=box.host)

@@ -21,7 +21,7 @@ def adopt(
     good = [finite(row) for _, _, row, _ in valid_rows(lines, log)]  # as they will be stored
 
     unknown = {"system": contender.label or contender.written, "device": "unknown", "detail": ""}
-    metas = [_own_fields(row, "meta_details") for row in good if row.get("meta")]
+    metas = [_with_clashes_renamed(row, "meta_details") for row in good if row.get("meta")]
     meta = {"host": output.host, **next(iter(metas), last_meta or unknown)}
     meta = {name: value for name, value in meta.items() if name not in ("schema", "meta")}
     meta |= {"label": contender.label} if contender.label else {}
@@ -29,7 +29,7 @@ def adopt(
     specs = Specs()
     builder = RowBuilder({**meta, "loaded_code": output.loaded_code}, output.pairing)
     rows = [
-        builder.adopted_row(_own_fields(row, "row_details"), output.pair)
+        builder.adopted_row(_with_clashes_renamed(row, "row_details"), output.pair)
         for row in good
         if not row.get("meta") and specs.identity(row["workload"]) == specs.identity(workload)
     ]
@@ -45,12 +45,12 @@ def adopt(
     return [builder.meta_row(planned), *rows]
 
 
-def _own_fields(row: Row, details: str) -> Row:
+def _with_clashes_renamed(row: Row, details: str) -> Row:
     """With a `stream_id` our optional names bind, so a producer's own uses of them step aside."""
     if "stream_id" in row:
         return row
-    ours = schema()["$defs"][details]["properties"].keys() - {"host", "math", "threads"}
-    kept = {f"their_{name}" if name in ours else name: value for name, value in row.items()}
+    reserved = schema()["$defs"][details]["properties"].keys() - {"host", "math", "threads"}
+    kept = {f"their_{name}" if name in reserved else name: value for name, value in row.items()}
     if fast_validator().is_valid({**kept, "stream_id": "s"}):
         return kept
     return {f"their_{n}" if n in ("host", "math", "threads") else n: v for n, v in kept.items()}

@@ -43,18 +43,18 @@ def lacks_secrets(contender: Contender) -> bool:
     return any(REDACTED in word for word in (*words, *contender.box.via))
 
 
-def _resumed(then: Contender, now: Contender) -> Contender:
-    typed = now.arguments
+def _resumed(old: Contender, new: Contender) -> Contender:
+    typed = new.arguments
     # The stored arguments stand, so only their secrets are taken from the typed ones.
-    arguments = list(then.arguments)
-    for index, (stored, hidden) in enumerate(zip(arguments, stored_form(now).arguments)):
+    arguments = list(old.arguments)
+    for index, (stored, hidden) in enumerate(zip(arguments, stored_form(new).arguments)):
         if stored == hidden:
             arguments[index] = typed[index]
-    if then.box.via and not now.box.via:  # a launcher that is not named again still applies
-        return replace(then, env=now.env, arguments=arguments)
+    if old.box.via and not new.box.via:  # a launcher that is not named again still applies
+        return replace(old, env=new.env, arguments=arguments)
     # `written` names its file.
     return replace(
-        now, written=then.written, arguments=arguments, solutions=then.solutions, sweep=then.sweep
+        new, written=old.written, arguments=arguments, solutions=old.solutions, sweep=old.sweep
     )
 
 

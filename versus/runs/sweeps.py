@@ -29,14 +29,14 @@ Values = dict[str, list[str]]  # by option
 def values_in(texts: Sequence[str]) -> Values:
     values: Values = {}
     for text in texts:
-        found = _SWEEP.fullmatch(text.strip())
-        words = [word.strip() for word in found[2].strip("{}").split(",")] if found else []
-        if not (found and all(words)):
+        match = _SWEEP.fullmatch(text.strip())
+        words = [word.strip() for word in match[2].strip("{}").split(",")] if match else []
+        if not (match and all(words)):
             raise UsageError(f"--sweep is NAME=A,B,C, such as block=16,32,64; not {text[:80]!r}")
-        name = found[1]
+        name = match[1]
         if name in values:
             raise UsageError(f"--sweep names {name} twice; give all its values in one")
-        values[name] = list(dict.fromkeys(own for word in words for own in _values_of(word)))
+        values[name] = list(dict.fromkeys(value for word in words for value in _values_of(word)))
         _require_few(math.prod(map(len, values.values())))
         if any(is_secret(name, value) for value in values[name]):
             raise UsageError(f"{name} looks like a secret, which --sweep would store; set it once")
@@ -58,30 +58,34 @@ def _require_few(count: int) -> None:
 def swept(contenders: list[Contender], values: Values) -> list[Contender]:
     """Each contender that has an option gives way to one for each of its values."""
     flags = {name: _flags_for(name, contenders) for name in values}
-    made = []
+    expanded = []
     for contender in contenders:
-        own = {name: flag[contender.slot] for name, flag in flags.items() if contender.slot in flag}
-        for chosen in itertools.product(*(values[name] for name in own)):
-            made.append(_with(contender, dict(zip(own, chosen)), own) if own else contender)
+        taken = {
+            name: flag[contender.slot] for name, flag in flags.items() if contender.slot in flag
+        }
+        for chosen in itertools.product(*(values[name] for name in taken)):
+            expanded.append(
+                _with(contender, dict(zip(taken, chosen)), taken) if taken else contender
+            )
     if values:
-        _require_few(len(made))
-    return [replace(contender, slot=slot) for slot, contender in enumerate(made)]
+        _require_few(len(expanded))
+    return [replace(contender, slot=slot) for slot, contender in enumerate(expanded)]
 
 
 def _flags_for(name: str, contenders: list[Contender]) -> dict[int, str]:
     """By slot, how those that take it spell it. Without a dash it is an environment variable."""
     spellings = [f"--{name}", f"--{name.replace('_', '-')}", f"-{name}"]
-    options = {own.slot: _options_of(own) for own in contenders}
+    options = {contender.slot: _options_of(contender) for contender in contenders}
     flags = {
         slot: flag
         for slot, known in options.items()
-        if (flag := next((own for own in spellings if own in known), None))
+        if (flag := next((spelling for spelling in spellings if spelling in known), None))
     }
     if not flags and name.isupper() and name.isidentifier():
         readers = [slot for slot, known in options.items() if name in known]
         flags = dict.fromkeys(readers or options, name)
     if not flags:  # a user's program may make up its options as it runs, or else it will say so
-        flags = {own.slot: spellings[0] for own in contenders if not _built_in_name(own)}
+        flags = {c.slot: spellings[0] for c in contenders if not _built_in_name(c)}
     if not flags:
         raise UsageError(
             f"--sweep: there is no option --{name} in {listed([c.written for c in contenders])}. "
@@ -98,7 +102,7 @@ def _sets(contender: Contender, flag: str) -> bool:
 
 
 def _built_in_name(contender: Contender) -> str | None:
-    return next((name for name, own in BUILT_IN.items() if contender.script == f"{own}.py"), None)
+    return next((name for name, stem in BUILT_IN.items() if contender.script == f"{stem}.py"), None)
 
 
 def _options_of(contender: Contender) -> set[str]:
@@ -114,7 +118,7 @@ def _options_of(contender: Contender) -> set[str]:
     if not contender.script:
         return set()
     files = script_files(Path(contender.script), (), under="").values()
-    quoted = {own.decode() for file in files for own in _IN_QUOTES.findall(file.read_bytes())}
+    quoted = {word.decode() for file in files for word in _IN_QUOTES.findall(file.read_bytes())}
     return quoted | set(_OPTION.findall(shared_parser("").format_usage()))
 
 
@@ -134,7 +138,7 @@ def _with(contender: Contender, options: dict[str, str], flags: dict[str, str]) 
 
 def values_of_run(contenders: list[Contender]) -> Values:
     values: Values = {}
-    for options in (own.sweep.options for own in contenders if own.sweep):
+    for options in (contender.sweep.options for contender in contenders if contender.sweep):
         for name, value in options.items():
             values[name] = list(dict.fromkeys([*values.get(name, ()), value]))
     return values

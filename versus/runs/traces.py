@@ -16,14 +16,14 @@ def merge_traces(folder: RunFolder, target: Path) -> None:
         if not path.is_file():
             say(f"{name} gave no trace")
             continue
-        own = json.loads(path.read_bytes())["traceEvents"]
-        origin = min((event["ts"] for event in own if "ts" in event), default=0)
-        for event in own:
+        trace = json.loads(path.read_bytes())["traceEvents"]
+        origin = min((event["ts"] for event in trace if "ts" in event), default=0)
+        for event in trace:
             event["pid"] = slot + 1
             if "ts" in event:  # boxes have clocks of their own, so each starts at zero
                 event["ts"] -= origin
             if event["name"] == "process_name":
                 event["args"]["name"] = name
-        events += own
+        events += trace
     with writing_to(target):
         write_atomically(target, json.dumps({"traceEvents": events}).encode())

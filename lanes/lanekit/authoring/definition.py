@@ -86,9 +86,9 @@ class ConfiguredLane:
         job = Job(
             spec.name, spec.kind, spec.dtype, spec.dims, self._options, device, phases, constants
         )
-        made = lane.setups[spec.kind, spec.dtype](job)
-        if isinstance(made, Kernel):
-            return made
-        if not callable(made):
-            raise TypeError(f"set-up returned {type(made).__name__}, not a function or a Kernel")
-        return Kernel(made)
+        kernel = lane.setups[spec.kind, spec.dtype](job)
+        if isinstance(kernel, Kernel):
+            return kernel
+        if not callable(kernel):
+            raise TypeError(f"set-up returned {type(kernel).__name__}, not a function or a Kernel")
+        return Kernel(kernel)

@@ -51,10 +51,10 @@ class Guards:
 
     def _changed(self, region: Any) -> tuple[int, int] | None:
         """Where the elements that did begin and end, in bytes."""
-        found = self._read(region)
-        if (found.view(np.uint64) == self._word).all():
+        contents = self._read(region)
+        if (contents.view(np.uint64) == self._word).all():
             return None
-        changed = np.flatnonzero(found != self._pattern()) // self._item_bytes
+        changed = np.flatnonzero(contents != self._pattern()) // self._item_bytes
         return int(changed[0]) * self._item_bytes, int(changed[-1] + 1) * self._item_bytes
 
     def _pattern(self) -> Array:

@@ -80,7 +80,7 @@ def _parts(value: Any, home: str) -> list[Any]:
         return _named_in(value, home)
     if isinstance(value, type):
         methods = (vars(base).values() for base in value.__mro__ if _is_users(base, home))
-        functions = (getattr(one, "__func__", one) for several in methods for one in several)
+        functions = (getattr(item, "__func__", item) for items in methods for item in items)
         return [function for function in functions if isinstance(function, FunctionType)]
     attributes = getattr(value, "__dict__", {})
     if "__wrapped__" in attributes:  # a decorator's, or torch.compile's

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from lanekit.model.lazy import Array, np
 
-_RUN = 8192  # on a longer one OpenBLAS wakes its threads, which then spin beside the kernel
+_CHUNK = 8192  # on a longer one OpenBLAS wakes its threads, which then spin beside the kernel
 
 
 def _dot(a: Array, b: Array) -> float:
-    return float(sum(a[at : at + _RUN] @ b[at : at + _RUN] for at in range(0, a.size, _RUN)))
+    return float(sum(a[i : i + _CHUNK] @ b[i : i + _CHUNK] for i in range(0, a.size, _CHUNK)))
 
 
 @dataclass

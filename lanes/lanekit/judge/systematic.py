@@ -106,9 +106,9 @@ def systematic_error(draws: Iterator[Mapping[str, Sample]], leeway: Leeway) -> s
         for name, sample in draw.items():
             so_far = outputs[name].all.joined(sample) if name in outputs else sample
             outputs[name] = _Averages(so_far, leeway)
-        if all(own.is_settled(count) for own in outputs.values()):
+        if all(output.is_settled(count) for output in outputs.values()):
             break
-    faults = ((name, own.fault(_STANDARD_ERRORS)) for name, own in outputs.items())
+    faults = ((name, output.fault(_STANDARD_ERRORS)) for name, output in outputs.items())
     return "; ".join(f"in {name}, {fault}" for name, fault in faults if fault) or None
 
 
@@ -134,10 +134,10 @@ class _Averages:
         low, high = large.means_of_roundings(signs, self._inner_gains)
         scatter = max(large.scatter(), self.all.scatter())  # a few values may agree by chance
         slack = standard_errors * scatter / math.sqrt(large.got.size) + self._leeway.atol
-        if low - slack <= (found := float(np.mean(signs * large.got))) <= high + slack:
+        if low - slack <= (mean := float(np.mean(signs * large.got))) <= high + slack:
             return None
         return (
-            f"the large results are on average {found / size:.2f} times what they should be, "
+            f"the large results are on average {mean / size:.2f} times what they should be, "
             f"where rounding explains {(low - slack) / size:.2f} to {(high + slack) / size:.2f}"
         )
 
@@ -148,10 +148,10 @@ class _Averages:
         shared = (1 - self._inner_gains[0]) * _rms(sample.expected)
         slack = standard_errors * sample.scatter() / math.sqrt(sample.got.size) + self._leeway.atol
         low, high = min(low - usual, -shared) - slack, max(high - usual, shared) + slack
-        if low <= (found := float(sample.got.mean()) - usual) <= high:
+        if low <= (offset := float(sample.got.mean()) - usual) <= high:
             return None
         return (
-            f"the results are on average off by {found:+.2g}, "
+            f"the results are on average off by {offset:+.2g}, "
             f"where rounding explains {low:+.2g} to {high:+.2g}"
         )
 

@@ -65,4 +65,4 @@ class Kind:
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:
     """Cut `count` rows of `width` elements into blocks of about `elements`."""
     rows = max(1, elements // width)
-    return (slice(at, min(at + rows, count)) for at in range(0, count, rows))
+    return (slice(start, min(start + rows, count)) for start in range(0, count, rows))

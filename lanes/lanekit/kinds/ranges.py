@@ -22,14 +22,14 @@ def expanded(word: str) -> list[str]:
     waiting = [word]
     while waiting:
         name = waiting.pop()
-        if found := _LIST.search(name):
-            parts = [part.strip() for part in found[1].split(",")]
-        elif found := _RANGE.search(name):
-            parts = doubling(found[1], found[2])
+        if match := _LIST.search(name):
+            parts = [part.strip() for part in match[1].split(",")]
+        elif match := _RANGE.search(name):
+            parts = doubling(match[1], match[2])
         else:
             names.append(name)
             continue
-        waiting += [name[: found.start()] + part + name[found.end() :] for part in reversed(parts)]
+        waiting += [name[: match.start()] + part + name[match.end() :] for part in reversed(parts)]
         if len(names) + len(waiting) > MOST_NAMES:
             raise UsageError(f"{word[:80]} makes over {MOST_NAMES} workloads; name fewer")
     return names
@@ -49,7 +49,7 @@ def doubling(first: str, last: str) -> list[str]:
             f"a range doubles, so {first[:30]}..{last[:30]} never reaches its end; end it at "
             f"{values[-1]} or {2 * values[-1]}, or list the values with commas"
         )
-    return [str(own) if (first + last).isdigit() else with_suffix(own) for own in values]
+    return [str(n) if (first + last).isdigit() else with_suffix(n) for n in values]
 
 
 def with_suffix(value: int) -> str:

@@ -47,8 +47,8 @@ class Registry:
 
     def own_patterns(self) -> list[str]:
         """How the workloads of users' kinds are written."""
-        own = (kind for kind in self._kinds.values() if kind.name in DEFINED)
-        return [f"{kind.name}_{kind.dtypes[0]}_{kind.size_grammar}" for kind in own]
+        users_kinds = (kind for kind in self._kinds.values() if kind.name in DEFINED)
+        return [f"{kind.name}_{kind.dtypes[0]}_{kind.size_grammar}" for kind in users_kinds]
 
     def __iter__(self) -> Iterator[Kind]:
         return iter(self._kinds.values())

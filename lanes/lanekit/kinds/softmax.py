@@ -94,7 +94,7 @@ def _softmax_bound(case: Case, precision: Precision, weights: Array, rows: _Rows
 
 
 @dataclass(frozen=True)
-class _Memory:
+class _KeysAndValues:
     """What the bound needs of the keys and values."""
 
     longest_key: float
@@ -106,12 +106,12 @@ def _attention(case: Case) -> Iterator[Block]:
     q, kt, v = (x.astype(np.float64) for x in case.inputs)
     length, width = q.shape
     q /= math.sqrt(width)
-    memory = _Memory(norms(kt.T).max(), np.abs(v), v.max(0) - v.min(0))
+    kv = _KeysAndValues(norms(kt.T).max(), np.abs(v), v.max(0) - v.min(0))
     for span in spans(length, length, 1 << 17):
         scores = q[span] @ kt
         largest = np.abs(scores).max(1, keepdims=True)
         rows = _Rows.of(scores)
-        yield Block(rows.weights @ v, (rows, norms(q[span]), largest, memory))
+        yield Block(rows.weights @ v, (rows, norms(q[span]), largest, kv))
 
 
 def _attention_bound(
@@ -121,7 +121,7 @@ def _attention_bound(
     rows: _Rows,
     query_norms: Array,
     largest_score: Array,
-    memory: _Memory,
+    kv: _KeysAndValues,
 ) -> Array:
     length, width = case.inputs[0].shape
     of_norms, of_result = dot_error(width, case.independent, precision)
@@ -131,16 +131,16 @@ def _attention_bound(
     of_values += max(precision.operand, SPLIT_PRODUCT)
     of_weights = length * (precision.accumulate + precision.floor) + 16 * U32 + 3 * precision.step
     # Scaling may round q and k before the product, and the scores after it.
-    of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
+    of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * kv.longest_key
     score_error = of_keys * query_norms + (of_result + precision.step) * largest_score
     if isinstance(case, _FewKeys):
         of_product = max(SPLIT_PRODUCT, precision.operand + precision.step)
         score_error = np.full_like(score_error, 2 * of_product * _FEW_KEYS_SCORE)
     moved = rows.weights * _weight_error(rows, precision, score_error) + precision.floor
-    mass = rows.weights @ memory.magnitudes
+    mass = rows.weights @ kv.magnitudes
     # Errors in the scores only move weight between values, so they cancel where those agree.
     of_scores = np.minimum(
-        moved @ memory.magnitudes, moved.sum(1, keepdims=True) * memory.extent + of_weights * mass
+        moved @ kv.magnitudes, moved.sum(1, keepdims=True) * kv.extent + of_weights * mass
     )
     bound: Array = of_scores + of_values * mass
     return bound

@@ -21,8 +21,8 @@ def matching(pattern: str) -> list[str]:
     if not any(character in pattern for character in "*?["):
         return [pattern]
     for names in SEARCHED:
-        if found := [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
-            return found
+        if matches := [name for name in names if fnmatch.fnmatchcase(name, pattern)]:
+            return matches
     raise UsageError(f"no listed workload matches {pattern!r}. {_nearest(pattern)}")
 
 
@@ -43,8 +43,8 @@ def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadName]:
 
 def why_unknown(name: str, error: ValueError, kinds: Registry) -> str:
     """The cause, and what may have been meant."""
-    own = ", ".join(kinds.own_patterns())
-    return f"{error}. The lane's own kinds are {own}" if own else f"{error}. {_nearest(name)}"
+    listed = ", ".join(kinds.own_patterns())
+    return f"{error}. The lane's own kinds are {listed}" if listed else f"{error}. {_nearest(name)}"
 
 
 def _nearest(text: str) -> str:

@@ -140,14 +140,14 @@ def flags_for(
     series: Series, floor_ns: int | None, device_timer: bool, paired: bool = False
 ) -> list[Flag]:
     """`floor_ns` is that of the clock that took the samples."""
-    floor_ns, doubts = floor_ns or _USUAL_TIMER_FLOOR_NS, list(_of_samples(series))
+    floor_ns, causes = floor_ns or _USUAL_TIMER_FLOOR_NS, list(_of_samples(series))
     if device_timer and series.median_ns < _TIMER_FLOORS * floor_ns:
         cause = f"the device's timer reads {floor_ns} ns for no work, a tenth or more of the median"
-        doubts.append(("clock-floor", cause))  # its steps are fine, so noise still shows
+        causes.append(("clock-floor", cause))  # its steps are fine, so noise still shows
     elif not device_timer and series.median_ns < _CLOCK_STEPS * floor_ns:
         cause = f"the median is within {_CLOCK_STEPS} steps of a {floor_ns} ns clock"
-        doubts = [("clock-floor", cause)]
-    return [flag(name, cause, paired) for name, cause in (*doubts, *_of_machine(series))]
+        causes = [("clock-floor", cause)]
+    return [flag(name, cause, paired) for name, cause in (*causes, *_of_machine(series))]
 
 
 def _of_samples(series: Series) -> Iterator[tuple[str, str]]:

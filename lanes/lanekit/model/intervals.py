@@ -88,8 +88,8 @@ def _at_any_time(alpha: float, n: int) -> float:
 def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     values = [
-        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
-        for ours, theirs in rounds
+        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(first, second)])
+        for first, second in rounds
     ]
     return of_rounds(values)
 
@@ -114,14 +114,14 @@ class Runs:
         return cls(len(logs), _mean_and_variance_of_mean(logs)[1] * math.pi / 2)
 
 
-def unpaired(ratio: float, ours: Runs, theirs: Runs, unseen: float = 0.0) -> Estimate:
+def unpaired(ratio: float, first: Runs, second: Runs, unseen: float = 0.0) -> Estimate:
     """Welch's interval around `ratio`.
 
     `unseen` is the standard deviation of drift between the two sides that their runs cannot show.
     """
-    if min(ours.count, theirs.count) < 3:
+    if min(first.count, second.count) < 3:
         return Estimate(math.log(ratio))
-    parts = [(side.variance, side.count - 1) for side in (ours, theirs)]
+    parts = [(side.variance, side.count - 1) for side in (first, second)]
     variance = sum(part for part, _ in parts) + unseen**2
     weight = sum(part**2 / df for part, df in parts)
     df = min(int(variance**2 / weight), 200) if weight > 1e-300 else 200

@@ -113,14 +113,14 @@ def with_settings(
 ) -> dict[str, Any]:
     """`meta` with `settings` in its config, and a fingerprint for each secret or `hidden` one."""
     known = known_secrets()
-    prints = {
+    fingerprints = {
         name: _fingerprint(name, text)
         for name, text in zip(settings, map(str, settings.values()))
         if name in hidden or is_secret(name, text) or known.from_setting(text) != text
     }
-    config = {name: REDACTED if name in prints else value for name, value in settings.items()}
+    config = {name: REDACTED if name in fingerprints else value for name, value in settings.items()}
     merged = dict(meta)
-    for field, new in (("config", config), ("fingerprints", prints)):
+    for field, new in (("config", config), ("fingerprints", fingerprints)):
         if new:
             old = meta.get(field)
             merged[field] = {**old, **new} if isinstance(old, dict) else new
@@ -148,14 +148,14 @@ def text_without_secrets(text: str) -> str:
 
 def _hidden_assignments(words: Sequence[str]) -> Iterator[tuple[int, str, str]]:
     """Each that sets a variable to what may not be stored: its place, stored form and value."""
-    found = None
+    match = None
     for index, (before, word) in enumerate(zip(["", *words], words)):
-        may_be_one = bool(found) or before in _BEFORE_A_VARIABLE
-        found = _VARIABLE.fullmatch(word)
-        if found and not (may_be_one or found[1]):
-            found = None
-        if found and not is_harmless(found[2], found[3]):
-            yield index, word[: found.start(3)] + REDACTED, found[3]
+        may_assign = bool(match) or before in _BEFORE_A_VARIABLE
+        match = _VARIABLE.fullmatch(word)
+        if match and not (may_assign or match[1]):
+            match = None
+        if match and not is_harmless(match[2], match[3]):
+            yield index, word[: match.start(3)] + REDACTED, match[3]
 
 
 def _all_redacted(words: Sequence[str]) -> list[str]:
@@ -218,8 +218,8 @@ def secrets_among(words: Sequence[str]) -> Iterator[str]:
         if " " in word:
             yield from secrets_among(word.split(" "))
         pattern = "(.*)".join(map(re.escape, hidden.split(REDACTED)))
-        if hidden != word and (found := re.fullmatch(pattern, word, re.DOTALL)):
-            for value in found.groups():
+        if hidden != word and (match := re.fullmatch(pattern, word, re.DOTALL)):
+            for value in match.groups():
                 # In `TOKEN=abc ./mine.py`, what follows the space is no part of it.
                 whole = value if hidden == REDACTED else value.partition(" ")[0]
                 yield from {whole, re.split("[&;]", whole)[0]} - {"Bearer", "Basic"}

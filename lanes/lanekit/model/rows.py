@@ -72,12 +72,12 @@ class Pairing:
 Digests = dict[str, str]
 
 
-def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+def differences(first: Mapping[str, str], second: Mapping[str, str]) -> list[str]:
     """A file that only one side loaded is no difference: workloads load different ones."""
-    return [name for name, digest in ours.items() if theirs.get(name, digest) != digest]
+    return [name for name, digest in first.items() if second.get(name, digest) != digest]
 
 
-def same_build(ours: tuple[Row, Digests], theirs: tuple[Row, Digests]) -> bool:
+def same_build(first: tuple[Row, Digests], second: tuple[Row, Digests]) -> bool:
     """Each side is a worker's meta, and the code that it has loaded."""
-    alike = all(ours[0].get(name) == theirs[0].get(name) for name in _BUILD)
-    return alike and not differences(ours[1], theirs[1])
+    alike = all(first[0].get(name) == second[0].get(name) for name in _BUILD)
+    return alike and not differences(first[1], second[1])

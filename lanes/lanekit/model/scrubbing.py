@@ -56,7 +56,7 @@ class Secrets:
     def from_text(self, text: str) -> str:
         """Also a secret that is a plain word, and the beginning or the end of one."""
         spans = list(self._wholes_in(text))
-        spans += (found.span() for word in self._words for found in word.finditer(text))
+        spans += (match.span() for word in self._words for match in word.finditer(text))
         for secret in self._opaque:
             spans += _beginnings(secret, text)
             ends = _beginnings(secret[::-1], text[::-1])
@@ -71,13 +71,13 @@ class Secrets:
     def from_json(self, text: str) -> str:
         """The same for rows that are not parsed yet, and may be untidy."""
 
-        def cleaned(found: re.Match[str]) -> str:
+        def cleaned(match: re.Match[str]) -> str:
             try:
-                before = json.loads(found[3] or '""')
+                before = json.loads(match[3] or '""')
             except ValueError:
-                return self.from_text(found[0])
-            after = self._walk(found[2] or "", before, self.from_text)
-            return found[0] if after == before else (found[1] or "") + json.dumps(after)
+                return self.from_text(match[0])
+            after = self._walk(match[2] or "", before, self.from_text)
+            return match[0] if after == before else (match[1] or "") + json.dumps(after)
 
         return _JSON_STRING.sub(cleaned, text) if self.values else text
 
@@ -104,10 +104,10 @@ class Secrets:
 
 def _spellings(values: Iterable[str]) -> set[str]:
     """Quoted up to twice, as in the repr of a command that holds JSON."""
-    found = set(values)
+    spellings = set(values)
     for _ in range(2):
-        found |= {quoting(text) for text in found for quoting in _QUOTINGS}
-    return found
+        spellings |= {quoting(text) for text in spellings for quoting in _QUOTINGS}
+    return spellings
 
 
 def _places(part: str, text: str) -> Iterator[int]:

@@ -26,23 +26,23 @@ def leaves(tree: Any, path: str, outer: tuple[int, ...] = ()) -> dict[str, Any]:
         return _pytree_leaves(pytrees, tree, path, outer)
     if not isinstance(tree, tuple | list | Mapping):
         return {} if tree is None else {path: tree}
-    found: dict[str, Any] = {}
+    by_path: dict[str, Any] = {}
     for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
         name = str(key) if isinstance(tree, Named) else f"{path}[{key!r}]"
-        found |= leaves(item, name, outer)
-    return found
+        by_path |= leaves(item, name, outer)
+    return by_path
 
 
 def _pytree_leaves(pytrees: Any, tree: Any, path: str, outer: tuple[int, ...]) -> dict[str, Any]:
     """One level at a time, for JAX follows a cycle until the stack is full."""
     if pytrees.all_leaves([tree]):
         return {path: tree}
-    found: dict[str, Any] = {}
+    by_path: dict[str, Any] = {}
     visits = itertools.count()  # the first is to `tree` itself
     for keys, item in pytrees.tree_flatten_with_path(tree, lambda _: next(visits) > 0)[0]:
         name = path + pytrees.keystr(keys)
-        found |= _pytree_leaves(pytrees, item, name, _entered(item, name, outer))
-    return found
+        by_path |= _pytree_leaves(pytrees, item, name, _entered(item, name, outer))
+    return by_path
 
 
 def _entered(tree: Any, path: str, outer: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,11 +83,11 @@ def by_name(result: Any, names: Sequence[str]) -> list[Any] | None:
     Names are paths, or else plain words, for which a tuple in their order or a dict will do.
     """
     try:
-        found = leaves(result, "out")
+        by_path = leaves(result, "out")
     except BadNesting as error:
         raise WrongResult(f"the result cannot be judged: {error}") from None
-    if found.keys() == set(names):
-        return [found[name] for name in names]
+    if by_path.keys() == set(names):
+        return [by_path[name] for name in names]
     if not all(name.isidentifier() for name in names):
         return None
     if isinstance(result, Mapping) and result.keys() == set(names):

@@ -47,12 +47,12 @@ def sample(
     # One depth for all, or their pipeline samples would mean different things.
     depth = min((quota.turn.depth for quota in quotas.values()), default=1)
     results = {index: Series() for index in quotas}
-    playing, cycle = dict(quotas), 0
-    while playing:
+    active, cycle = dict(quotas), 0
+    while active:
         turns = {}
-        for index in filter(playing.__contains__, order(cycle)):
-            usual = playing[index].turn
-            count = playing[index].rule.next_count(usual.count, results[index])
+        for index in filter(active.__contains__, order(cycle)):
+            usual = active[index].turn
+            count = active[index].rule.next_count(usual.count, results[index])
             lead_in = usual.lead_in * (2 if cycle % _SHIFT_EVERY == 1 else 1)
             turns[index] = take(index, replace(usual, count=count, depth=depth, lead_in=lead_in))
         if retakes and retakes.are_granted(turns.values()):
@@ -62,19 +62,19 @@ def sample(
         for index, turn in turns.items():
             results[index].add(turn)
             if not turn.samples_ns:
-                del playing[index], results[index]
-        for index, reason in _those_who_stop(playing, results).items():
-            if playing.pop(index).turn.metric == PIPELINE:
+                del active[index], results[index]
+        for index, reason in _stop_reasons(active, results).items():
+            if active.pop(index).turn.metric == PIPELINE:
                 results[index].fields["depth"] = depth
             results[index].fields["stop"] = reason
         cycle += 1
     return results
 
 
-def _those_who_stop(playing: Mapping[int, Quota], results: Mapping[int, Series]) -> dict[int, str]:
+def _stop_reasons(active: Mapping[int, Quota], results: Mapping[int, Series]) -> dict[int, str]:
     reasons = {}
-    for index, quota in playing.items():
-        alike = [results[other] for other in playing if playing[other].rule == quota.rule]
+    for index, quota in active.items():
+        alike = [results[other] for other in active if active[other].rule == quota.rule]
         if reason := quota.rule.reason_to_stop(results[index], alike):
             reasons[index] = reason
     return reasons

@@ -15,13 +15,13 @@ _FALLEN = 0.03  # the last turn is this much under the median
 
 class StoppingRule(ABC):
     @abstractmethod
-    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+    def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
         """The row's `stop`, or None to go on.
 
         `alike` are the series of all who are still sampling under an equal rule, `own` included.
         """
 
-    def next_count(self, usual: int, own: Series) -> int:
+    def next_count(self, usual: int, series: Series) -> int:
         """How many samples the next turn takes."""
         return usual
 
@@ -33,12 +33,12 @@ class Count(StoppingRule):
     samples: int
     fewest_turns: int = 1
 
-    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
-        return "count" if len(own.samples_ns) >= self.samples else None
+    def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
+        return "count" if len(series.samples_ns) >= self.samples else None
 
-    def next_count(self, usual: int, own: Series) -> int:
+    def next_count(self, usual: int, series: Series) -> int:
         spread_out = math.ceil(self.samples / self.fewest_turns)
-        return min(usual, spread_out, self.samples - len(own.samples_ns))
+        return min(usual, spread_out, self.samples - len(series.samples_ns))
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Converged(StoppingRule):
     budget_ns: float
     fewest_samples: int
 
-    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+    def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
         # Using a part of the budget at least keeps a calm instant from passing for the truth.
-        long_enough = own.spent_ns >= self.budget_ns / 4
-        if long_enough and len(own.turns) >= _FEWEST_TURNS_TO_CONVERGE and _is_tight(own):
+        long_enough = series.spent_ns >= self.budget_ns / 4
+        if long_enough and len(series.turns) >= _FEWEST_TURNS_TO_CONVERGE and _is_tight(series):
             return "converged"
-        out_of_time = own.spent_ns + own.turns[-1].driver_ns > self.budget_ns
-        return "budget" if out_of_time and len(own.samples_ns) >= self.fewest_samples else None
+        out_of_time = series.spent_ns + series.turns[-1].driver_ns > self.budget_ns
+        return "budget" if out_of_time and len(series.samples_ns) >= self.fewest_samples else None
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,9 @@ class SharedBudget(StoppingRule):
     budget_ns: float
     fewest_turns: int
 
-    def reason_to_stop(self, own: Series, alike: Sequence[Series]) -> str | None:
+    def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
         out_of_time = sum(series.spent_ns for series in alike) >= self.budget_ns * len(alike)
-        return "budget" if out_of_time and len(own.turns) >= self.fewest_turns else None
+        return "budget" if out_of_time and len(series.turns) >= self.fewest_turns else None
 
 
 def _is_tight(series: Series) -> bool:

@@ -170,9 +170,11 @@ class TrainingChecks(Checks):
             for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
             if not abs(loss - wanted) <= limits.loss * max(1, abs(wanted) / 2)
         ]
-        ours, theirs = _sum_of_squares(got), _sum_of_squares(expected)
-        if not abs(ours - theirs) <= limits.squares * theirs:
-            faults.append(f"the parameters' sum of squares is {ours:.7g}, expected {theirs:.7g}")
+        total, wanted_total = _sum_of_squares(got), _sum_of_squares(expected)
+        if not abs(total - wanted_total) <= limits.squares * wanted_total:
+            faults.append(
+                f"the parameters' sum of squares is {total:.7g}, expected {wanted_total:.7g}"
+            )
         if update > limits.update:
             faults.append(f"an update is off by more than {limits.update:.0%}")
         return faults
@@ -187,10 +189,10 @@ def update_errors(
     start: Sequence[Array], got: Sequence[Array], expected: Sequence[Array]
 ) -> dict[str, float]:
     errors = {}
-    for name, before, ours, theirs in zip(reference.PARAMETERS, start, got, expected):
-        size = max(float(np.abs(theirs - before).mean()), reference.RATE / 10)
+    for name, before, actual, wanted in zip(reference.PARAMETERS, start, got, expected):
+        size = max(float(np.abs(wanted - before).mean()), reference.RATE / 10)
         errors[name] = float(
-            np.nan_to_num(np.abs(ours - theirs).mean() / size, nan=1e9, posinf=1e9)
+            np.nan_to_num(np.abs(actual - wanted).mean() / size, nan=1e9, posinf=1e9)
         )
     return errors
 

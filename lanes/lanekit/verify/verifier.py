@@ -89,7 +89,7 @@ class Verifier(Checks):
             yield replace(turn, count=1, lead_in=0)
 
     def after_timing(self, median_ns: float) -> None:
-        if self.golden and self._still_follows(self.golden, median_ns):
+        if self.golden and self._still_matches(self.golden, median_ns):
             return
         if self._on_probes is None:
             self._leave_golden()
@@ -139,7 +139,7 @@ class Verifier(Checks):
         self.left_golden |= self.golden is not None
         self.golden = None
 
-    def _still_follows(self, golden: Golden, median_ns: float) -> bool:
+    def _still_matches(self, golden: Golden, median_ns: float) -> bool:
         """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
         self._binding.check_inputs(self._timed.inputs)
         if _CACHE_RATIO * median_ns < golden.median_ns:  # it may have found a way round its work

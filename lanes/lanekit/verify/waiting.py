@@ -18,9 +18,9 @@ _BURST_CALLS, _BURST_NS = 64, 20_000_000
 _SLOWER_THAN_SETTLED, _SLOWER_THAN_A_COPY = 2, 4
 # An honest first download can take this much longer, as a framework's threads wind down.
 _NOISE_CALLS, _MOST_NOISE_NS = 8, 100_000
-_ASKINGS = 32
+_READY_POLLS = 32
 _PHASE = "checking that its work is awaited"
-_FOR_A_DEVICE = (
+_DEVICE_REMEDY = (
     "set `asynchronous = True` on its Device, and implement `synchronize` or `wait_for_result` "
     "so that they wait for all of it"
 )
@@ -34,25 +34,25 @@ def unfinished_work(binding: Binding, outputs: Sequence[Any], got: list[Array]) 
         return None
     remedy = "wait for its threads or queues before it returns"
     if not binding.device.is_built_in:
-        remedy += f", or {_FOR_A_DEVICE}"
+        remedy += f", or {_DEVICE_REMEDY}"
     return f"the kernel returns before its work is done: its output changed afterwards; {remedy}"
 
 
 def refuse_if_download_works(binding: Binding) -> None:
     """A download that waits for a result, or computes it, gives right answers and false times."""
-    if not (_says_it_is_not_ready(binding) or _download_keeps_working(binding)):
+    if not (_reports_not_ready(binding) or _download_does_work_repeatedly(binding)):
         return
     raise WrongResult(
         f"the kernel returns before its work is done, and `download` waits for it or does it; "
-        f"{_FOR_A_DEVICE}. If `download` only copies, do not serve uploaded values from a cache"
+        f"{_DEVICE_REMEDY}. If `download` only copies, do not serve uploaded values from a cache"
     )
 
 
-def _says_it_is_not_ready(binding: Binding) -> bool:
+def _reports_not_ready(binding: Binding) -> bool:
     """Some frameworks' arrays can be asked, which shows even work that is too short to time."""
     with binding.as_one_phase(_PHASE):
         began_ns = binding.clock.now_ns()
-        for _ in range(_ASKINGS):
+        for _ in range(_READY_POLLS):
             outputs = binding.burst(1, 0)[0]
             answers = {framework_of(y).is_ready(y) for y in outputs if is_array(y)}
             if False in answers:
@@ -62,17 +62,17 @@ def _says_it_is_not_ready(binding: Binding) -> bool:
     return False
 
 
-def _download_keeps_working(binding: Binding) -> bool:
+def _download_does_work_repeatedly(binding: Binding) -> bool:
     score, began_ns = 0, binding.clock.now_ns()
     while score < _PROVEN:
-        score += 1 if _download_works(binding) else -1
+        score += 1 if _download_does_work(binding) else -1
         is_late = binding.clock.now_ns() - began_ns > _CLEARED_AFTER_NS
         if score <= _CLEARED or (score < 0 and is_late):
             return False
     return True
 
 
-def _download_works(binding: Binding) -> bool:
+def _download_does_work(binding: Binding) -> bool:
     """Calls run back to back, as timed ones do, so whatever they leave undone adds up."""
     with binding.as_one_phase(_PHASE):
         outputs, times_ns = binding.burst(_BURST_CALLS, _BURST_NS)

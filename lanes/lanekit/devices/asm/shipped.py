@@ -42,8 +42,8 @@ def build(compiler: Tool, machine: str, target: Path, *link: str | Path) -> None
     else:
         units = [(FOLDER / "arm64_gemm.S", [])]
     objects = [target.with_name(f"{index}.o") for index in range(len(units))]
-    for (source, flags), made in zip(units, objects):
-        compiler.run(f"-I{FOLDER}", *flags, "-c", source, "-o", made)
+    for (source, flags), object_file in zip(units, objects):
+        compiler.run(f"-I{FOLDER}", *flags, "-c", source, "-o", object_file)
     compiler.run(*_FLAGS, *sorted(FOLDER.glob("*.c")), *objects, *link, "-lm", "-o", target)
 
 

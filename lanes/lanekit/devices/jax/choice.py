@@ -28,8 +28,8 @@ def choose(request: str) -> tuple[Any, list[str]]:
         refuse_if_busy("JAX", cause)
         raise Unavailable(f"JAX cannot open its device ({cause}). Try --device cpu") from None
     try:
-        found = best if name == "auto" else jax.local_devices(backend=name)
-        device = found[int(number or 0)]
+        devices = best if name == "auto" else jax.local_devices(backend=name)
+        device = devices[int(number or 0)]
     except (RuntimeError, ValueError, IndexError):
         present = " or ".join(dict.fromkeys([best[0].platform, "cpu"]))
         raise Unavailable(

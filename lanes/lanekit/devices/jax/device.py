@@ -21,7 +21,7 @@ _COMPILED = "/jax/core/compile/backend_compile_duration"
 _SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit")
 
 
-class _Hlo:
+class _HloSources:
     """In place of a profiler: the program that XLA compiled."""
 
     lower: Callable[[], Any] | None = None
@@ -39,7 +39,7 @@ class JaxDevice(Instrumented):
     asynchronous = True
     immutable = True
     threads_crowd = True  # the caller's works beside a whole pool
-    profiler: _Hlo
+    profiler: _HloSources
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -55,14 +55,14 @@ class JaxDevice(Instrumented):
         # Or another thread would allocate a CPU's results, and glibc keeps none over 64 MB for it.
         asked = os.environ.get("JAX_CPU_ENABLE_ASYNC_DISPATCH", "")  # JAX itself does not read it
         jax.config.update("jax_cpu_enable_async_dispatch", asked.lower() in ("1", "true"))
-        self.target, doubts = choose(options.device)
-        self.math, self.profiler, self._compilations = options.math, _Hlo(), 0
+        self.target, warnings = choose(options.device)
+        self.math, self.profiler, self._compilations = options.math, _HloSources(), 0
         self.exclusive = self.target.platform == "tpu"
         jax.config.update("jax_default_device", self.target)
         jax.config.update("jax_default_matmul_precision", _PRECISIONS[self.math])
         jax.monitoring.register_event_duration_secs_listener(self._count)
         info = describe(self.target, options.threads, f"jit, math {self.math}")
-        self.info = replace(info, warnings=doubts)
+        self.info = replace(info, warnings=warnings)
 
     def held_as(self, dtype: str) -> str:
         if jax.config.jax_enable_x64:

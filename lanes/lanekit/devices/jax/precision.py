@@ -19,7 +19,7 @@ _WIDER = {np.dtype(np.complex64): np.dtype(np.complex128)} | {
     for dtype in WORKLOAD_DTYPES
 }
 _ON_BITS = ("bitcast_convert_type", "convert_element_type", "nextafter")
-_OTHER_DRAWS = (
+_RANDOM_DIFFERS = (
     "the reference is at fault, not the kernel: in float64, jax.random draws other numbers from "
     "the same key. Pass its random numbers in as an argument, or draw them in a 32-bit dtype"
 )
@@ -47,7 +47,7 @@ class _Widening(core.Trace):  # type: ignore[misc]
 
     def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
         if primitive.name == "random_bits" and params["bit_width"] == 64:
-            raise BadReference(_OTHER_DRAWS)
+            raise BadReference(_RANDOM_DIFFERS)
         if "jaxpr" in params and primitive.name.startswith(("remat", "checkpoint")):
             with core.set_current_trace(self):
                 return core.eval_jaxpr(params["jaxpr"], (), *args)
@@ -63,12 +63,12 @@ class _Widening(core.Trace):  # type: ignore[misc]
             return function.call_wrapped(*args)
 
     def process_custom_jvp_call(self, *call: Any, **options: Any) -> Any:
-        return self._with_its_own_rule(self._parent.process_custom_jvp_call, call, options)
+        return self._process_custom_rule(self._parent.process_custom_jvp_call, call, options)
 
     def process_custom_vjp_call(self, *call: Any, **options: Any) -> Any:
-        return self._with_its_own_rule(self._parent.process_custom_vjp_call, call, options)
+        return self._process_custom_rule(self._parent.process_custom_vjp_call, call, options)
 
-    def _with_its_own_rule(self, process: Any, call: Any, options: Any) -> Any:
+    def _process_custom_rule(self, process: Any, call: Any, options: Any) -> Any:
         if self._parent is core.eval_trace:  # nothing is being differentiated
             return self.process_call(call[0], call[1], call[-1], {})
         return process(*call, **options)

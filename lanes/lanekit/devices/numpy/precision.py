@@ -93,8 +93,8 @@ def positions_watched(wide: bool) -> Iterator[None]:
 
     def watching(make: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **options: Any) -> Any:
-            made = make(*arguments, **options)
-            return mapped(made, adopt) if threading.get_ident() in threads else made
+            result = make(*arguments, **options)
+            return mapped(result, adopt) if threading.get_ident() in threads else result
 
         return watched
 

@@ -80,8 +80,8 @@ def each_launch_timed_by(timer: GatedTimer) -> Iterator[None]:
         return (timer.time_ns(launch) or 0) / 1e9 if enable else launch()
 
     module: Any = importlib.import_module(_OPS)
-    own, module.cu_time_execution = module.cu_time_execution, seconds
+    original, module.cu_time_execution = module.cu_time_execution, seconds
     try:
         yield
     finally:
-        module.cu_time_execution = own
+        module.cu_time_execution = original

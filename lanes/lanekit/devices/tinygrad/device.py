@@ -103,11 +103,11 @@ class TinygradDevice(Instrumented):
         def realized(*inputs: Any) -> Any:
             buffers = [tensor.uop.base for tensor in inputs]
             result = function(*inputs)
-            assigned = [own for own, buffer in zip(inputs, buffers) if own.uop.base is not buffer]
+            assigned = [x for x, buffer in zip(inputs, buffers) if x.uop.base is not buffer]
 
             def stored(output: Any) -> Any:
                 _require_tensor(output)
-                if any(output is own for own in assigned):
+                if any(output is x for x in assigned):
                     return output
                 # A view or a constant would leave its work to whoever reads it.
                 if output.uop.base in buffers or output.uop.base.op.name == "CONST":

@@ -31,7 +31,7 @@ class TinygradProfiler:
 
     def profile(self, call: Callable[[], object]) -> list[Span]:
         """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
-        self._take_graphs_apart(call)
+        self._recapture_without_graphs(call)
         with helpers.Context(PROFILE=1):
             events = _events_of(call)
             spans = list(_device_spans(events))
@@ -40,9 +40,9 @@ class TinygradProfiler:
                 with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed), self._gated():
                     events = _events_of(call)
                 spans = list(_serial_spans(events, printed.getvalue()))
-        return [*_host_spans(events), *self._told_apart(spans)]
+        return [*_host_spans(events), *self._with_unique_names(spans)]
 
-    def _take_graphs_apart(self, call: Callable[[], object]) -> None:
+    def _recapture_without_graphs(self, call: Callable[[], object]) -> None:
         """A graph has no times for its kernels, or on Metal evenly spaced ones that are made up."""
         calls = self.jit.captured.linear.src if self.jit and self.jit.captured else ()
         if any(
@@ -80,7 +80,7 @@ class TinygradProfiler:
                 known.append(source)
             yield program, f"-{place + 1}" if (place := known.index(source)) else ""
 
-    def _told_apart(self, spans: list[Span]) -> Iterator[Span]:
+    def _with_unique_names(self, spans: list[Span]) -> Iterator[Span]:
         marks: dict[str, list[str]] = defaultdict(list)
         for program, mark in self._launched():
             marks[_name(program.arg.name)].append(mark)
@@ -164,10 +164,10 @@ def _device_spans(events: Sequence[Any]) -> Iterator[Span]:
         ]
         yield from entries
         for track in dict.fromkeys(entry.track for entry in entries):
-            if len(own := [entry for entry in entries if entry.track == track]) > 1:
-                start_ns = min(entry.start_ns for entry in own)
-                end_ns = max(entry.start_ns + entry.duration_ns for entry in own)
-                yield Span(f"graph of {len(own)}", "graph", track, start_ns, end_ns - start_ns)
+            if len(spans := [entry for entry in entries if entry.track == track]) > 1:
+                start_ns = min(entry.start_ns for entry in spans)
+                end_ns = max(entry.start_ns + entry.duration_ns for entry in spans)
+                yield Span(f"graph of {len(spans)}", "graph", track, start_ns, end_ns - start_ns)
 
 
 def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:

@@ -35,9 +35,9 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
     try:
         if request:
             device = tinygrad.Device[f"{tinygrad.Device.DEFAULT.split(':')[0]}:{index or 0}"]
-            doubts: list[str] = []
+            warnings: list[str] = []
         else:
-            device, doubts = best_device()
+            device, warnings = best_device()
         renderer = type(device.renderer).__name__
     except Unavailable:
         raise
@@ -71,7 +71,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
         or backend in ("NULL", "PYTHON")
         or "MOCKGPU" in os.environ,
         identity=identity,
-        warnings=[*doubts, *ignored_selection(device)],
+        warnings=[*warnings, *ignored_selection(device)],
     )
     keep_results_apart(info, is_users_cache)
     return device, info
@@ -95,16 +95,16 @@ def _configure(request: str, threads: int, beam: int | None) -> str | None:
         os.environ["BEAM"] = str(beam)
     for name in ("CPU_COUNT", "NUM_CPU_THREADS", "POCL_MAX_PTHREAD_COUNT"):
         os.environ[name] = str(threads)
-    found = find_clang(os.environ.get("CC"))
-    if found:
-        os.environ["CC"] = found[0]
-    if found and request.split(":")[0] in ("", "CPU"):
+    clang = find_clang(os.environ.get("CC"))
+    if clang:
+        os.environ["CC"] = clang[0]
+    if clang and request.split(":")[0] in ("", "CPU"):
         # tinygrad's cache does not tell compilers apart, and its helper processes fill it too.
-        digest = short_digest(found[1])
+        digest = short_digest(clang[1])
         os.environ.setdefault("CACHEDB", str(cache_folder() / f"tinygrad-{digest}.db"))
     elif not os.access(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~"), os.W_OK):
         os.environ.setdefault("CACHEDB", str(cache_folder() / "tinygrad.db"))
-    return found[1] if found else None
+    return clang[1] if clang else None
 
 
 def _name(device: Any, backend: str, gpu: NvidiaGpu | None) -> str:

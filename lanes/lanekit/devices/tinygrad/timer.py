@@ -94,10 +94,10 @@ class StampTimer(Timer):
 
     def floor_ns(self) -> int | None:
         """An empty call has no stamps, so this is the least of kernels."""
-        return self.time_ns(self._least_kernel)
+        return self.time_ns(self._smallest_kernel)
 
     @cached_property
-    def _least_kernel(self) -> Callable[[], object]:
+    def _smallest_kernel(self) -> Callable[[], object]:
         x = tinygrad.Tensor.empty(1, device=self._device.device).realize()
         jit = tinygrad.TinyJit(lambda x: (x + 1).realize())
         with helpers.Context(BEAM=0):

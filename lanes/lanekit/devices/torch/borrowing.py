@@ -68,7 +68,7 @@ class KernelWeights:
                 place = view.shape, view.stride(), buffer.storage_offset() + offset
                 swaps.append((view, buffer.as_strided(*place)))
         self._borrowed.enter_context(_in_eval_mode(self._module))
-        self._borrowed.enter_context(_holding(swaps + self._private, with_gradients))
+        self._borrowed.enter_context(_swapped_data(swaps + self._private, with_gradients))
 
     def give_back(self) -> None:
         self._borrowed.close()
@@ -110,7 +110,7 @@ def _in_eval_mode(module: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _holding(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
+def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
     """Each first tensor holds the second's memory, so that closures over it see that too."""
     before = []
     try:
@@ -137,11 +137,11 @@ def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     finally:
         for module, kind, attributes, buffers in before:
             if type(module) is kind:  # a lazy module has become another for good
-                _put_back(vars(module), attributes)
-                _put_back(module._buffers, buffers)
+                _restore(vars(module), attributes)
+                _restore(module._buffers, buffers)
 
 
-def _put_back(now: Any, before: Mapping[str, Any]) -> None:
+def _restore(now: Any, before: Mapping[str, Any]) -> None:
     for name in set(now.keys()) - before.keys():
         del now[name]
     for name, value in before.items():
@@ -172,15 +172,15 @@ def _keep_members(module: Any, undo: Undo) -> None:
     kind, attributes = type(module), dict(vars(module))
     tables = [(table, dict(table.items())) for table in (module._parameters, module._buffers)]
 
-    def put_back() -> None:
+    def restore() -> None:
         if type(module) is not kind:  # a lazy module has become another for good
             return
         if isinstance(module._buffers, dict):  # unlike TorchScript's
-            _put_back(vars(module), attributes)
+            _restore(vars(module), attributes)
         for table, tensors in tables:
-            _put_back(table, tensors)
+            _restore(table, tensors)
 
-    undo.append(put_back)
+    undo.append(restore)
     undo.keep_attributes(module, "training")
 
 

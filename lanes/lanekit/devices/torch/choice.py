@@ -32,7 +32,7 @@ def choose(request: str) -> tuple[Any, list[str]]:
     name, is_auto = _NAMES.get(name, name), name == "auto"
     if name in ("auto", "cuda") and not counts["cuda"]:
         refuse_if_busy("torch", complaint)
-    present = [own for own, count in counts.items() if count]
+    present = [backend for backend, count in counts.items() if count]
     name = present[0] if is_auto else name
     if not (number or "0").isdigit() or (index := int(number or 0)) >= counts.get(name, 0):
         gpu = installed_gpu() if counts.get(name) == 0 and present == ["cpu"] else None

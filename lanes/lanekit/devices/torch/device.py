@@ -57,12 +57,12 @@ class TorchDevice(TorchTensors):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
-        self.target, doubts = choose(options.device)
+        self.target, warnings = choose(options.device)
         self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
             refusal = "--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile"
-            raise Unavailable(". As it is, ".join([refusal, *doubts]))
+            raise Unavailable(". As it is, ".join([refusal, *warnings]))
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
@@ -77,7 +77,7 @@ class TorchDevice(TorchTensors):
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
         info = self._describe()
-        self.info = replace(info, warnings=[*doubts, *info.warnings])
+        self.info = replace(info, warnings=[*warnings, *info.warnings])
         self.release()
 
     def _describe(self) -> DeviceInfo:
@@ -93,10 +93,10 @@ class TorchDevice(TorchTensors):
         else:
             versions["cuda"], identity = str(torch.version.cuda), cuda_uuid(self.target.index)
             driver = gpu.driver if (gpu := NvidiaGpu.find(identity)) else None
-        versions["cudnn"], doubts = _cudnn_version()
+        versions["cudnn"], warnings = _cudnn_version()
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(
-            name, "cuda", None, driver, detail, versions, identity=identity, warnings=doubts
+            name, "cuda", None, driver, detail, versions, identity=identity, warnings=warnings
         )
 
     @property
@@ -187,10 +187,10 @@ def first_vector_call() -> None:
 
 
 def _pci_address(device: Any) -> str | None:
-    found = torch.cuda.get_device_properties(device)
-    if not hasattr(found, "pci_bus_id"):  # in older releases
+    gpu = torch.cuda.get_device_properties(device)
+    if not hasattr(gpu, "pci_bus_id"):  # in older releases
         return None
-    return pci_address(found.pci_domain_id, found.pci_bus_id, found.pci_device_id)
+    return pci_address(gpu.pci_domain_id, gpu.pci_bus_id, gpu.pci_device_id)
 
 
 def _cudnn_version() -> tuple[str, list[str]]:

@@ -24,12 +24,12 @@ def module_of(function: Any) -> Any:
 
 def is_same_code(function: Any, reference: Any) -> bool:
     """Whether it is the reference, a compiled form of it, or a copy of its module."""
-    ours, theirs = inspect.unwrap(function), inspect.unwrap(reference)
-    if not (is_module(ours) and is_module(theirs)):
-        return bool(ours == theirs)
+    kernel, original = inspect.unwrap(function), inspect.unwrap(reference)
+    if not (is_module(kernel) and is_module(original)):
+        return bool(kernel == original)
     forwards = [
         [getattr(part.forward, "__func__", part.forward) for part in module_of(side).modules()]
-        for side in (ours, theirs)
+        for side in (kernel, original)
     ]
     return forwards[0] == forwards[1]
 
@@ -67,26 +67,26 @@ def weights_of(module: Any) -> dict[str, Any]:
 
 def counterparts(function: Any, reference: Any) -> dict[str, Any]:
     """By the reference's names, the tensors that `function` may read in place of its weights."""
-    theirs, module = weights_of(reference), module_of(function)
+    weights, module = weights_of(reference), module_of(function)
     if module is not None:
-        return _matched(weights_of(module), theirs)
+        return _matched(weights_of(module), weights)
     # It may close over them, or over a copy.
     held = [x for part in modules_in(function) for x in _held_by(part)]
-    if set(map(id, held)) & set(map(id, theirs.values())):
-        return theirs
-    return theirs | _matched({str(index): x for index, x in enumerate(held)}, theirs)
+    if set(map(id, held)) & set(map(id, weights.values())):
+        return weights
+    return weights | _matched({str(index): x for index, x in enumerate(held)}, weights)
 
 
-def _matched(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+def _matched(tensors: Mapping[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
     """Equal tensors of one name, and then equal ones in order, each of its own kind if it can."""
-    named = {name: x for name, x in ours.items() if name in theirs and _equal(x, theirs[name])}
-    spare = [x for name, x in ours.items() if name not in named]
+    named = {name: x for name, x in tensors.items() if name in weights and _equal(x, weights[name])}
+    spare = [x for name, x in tensors.items() if name not in named]
     for same_kind in (True, False):
-        for name, tensor in theirs.items():
+        for name, tensor in weights.items():
             fitting = (x for x in spare if not same_kind or type(x) is type(tensor))
             equal = (x for x in fitting if _equal(x, tensor))
-            if name not in named and (found := next(equal, None)) is not None:
-                named[name], spare = found, [x for x in spare if x is not found]
+            if name not in named and (match := next(equal, None)) is not None:
+                named[name], spare = match, [x for x in spare if x is not match]
     return named
 
 
@@ -96,8 +96,8 @@ def arrays_of(function: Any) -> list[Any]:
     classes = [kind for part in modules for kind in type(part).__mro__]
     holders = [*modules, *(kind for kind in classes if not kind.__module__.startswith("torch"))]
     values = [value for holder in holders for value in vars(holder).values()]
-    found = (*used_by(function), *used_by(values))
-    return list({id(value): value for value in found if is_array(value)}.values())
+    reachable = (*used_by(function), *used_by(values))
+    return list({id(value): value for value in reachable if is_array(value)}.values())
 
 
 def may_hold_copies(function: Any, weights: Iterable[Any]) -> bool:

@@ -31,7 +31,7 @@ class TtnnSettings:
 
     @classmethod
     def of(cls, options: Namespace) -> TtnnSettings:
-        return cls(**{own.name: getattr(options, own.name) for own in fields(cls)})
+        return cls(**{field.name: getattr(options, field.name) for field in fields(cls)})
 
 
 def add_options(parser: ArgumentParser) -> None:

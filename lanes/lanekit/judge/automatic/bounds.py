@@ -125,8 +125,8 @@ class Bounds(ABC):
         got, self.largest_error = got.reshape(self.expected.shape), 0.0
         self._strays_left = self._most_strays(allowance)
         for rows in self._blocks():
-            if found := self._wrong(rows, got[rows], allowance, gain):
-                yield rows, found
+            if mismatch := self._wrong(rows, got[rows], allowance, gain):
+                yield rows, mismatch
 
     def _blocks(self) -> Iterator[slice]:
         return spans(len(self.expected), self._width)
@@ -205,8 +205,8 @@ class FloatBounds(Bounds):
         return np.maximum(norms, self.largest) if is_part_of_a_row else norms
 
     def _most_strays(self, allowance: Allowance) -> int:
-        one_a_row = len(self.expected) if allowance.residue else 0
-        return int(_MOST_STRAYS * self.expected.size) + one_a_row
+        one_per_row = len(self.expected) if allowance.residue else 0
+        return int(_MOST_STRAYS * self.expected.size) + one_per_row
 
     def _wrong(
         self, rows: slice, got: Array, allowance: Allowance, gain: float

@@ -111,8 +111,8 @@ class Coverage:
         operation, inputs = self._operation, list(self._inputs)
         for index in (index for index, role in group.items() if role in move.roles):
             # One shuffle for all that move together; otherwise each has numbers of its own.
-            own_part = [index] if move is REDRAW else []
-            rng = np.random.default_rng([*self._seed, zlib.crc32(move.name.encode()), *own_part])
+            per_input = [index] if move is REDRAW else []
+            rng = np.random.default_rng([*self._seed, zlib.crc32(move.name.encode()), *per_input])
             with np.errstate(all="ignore"):
                 values = np.asarray(move.change(inputs[index], group[index], rng))
                 values = round_to(values, operation.spec.inputs[index].dtype)

@@ -44,8 +44,8 @@ class AutomaticJudge(Judge):
         self._operation, self._oracle_for, self._to_probe = operation, oracle_for, to_probe
         self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
         self._measures = measures
-        self._checked = self._dropped = 0  # probes
-        self._has_told = self._failed_control = False
+        self._probes_checked = self._probes_dropped = 0  # probes
+        self._has_informative_pass = self._failed_control = False
         self._memo = Memo("probes", operation.spec.digest)
         self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
 
@@ -58,7 +58,7 @@ class AutomaticJudge(Judge):
         _ = self._oracle
 
     def counts(self) -> Row:
-        return {"probes_checked": self._checked, "probes_dropped": self._dropped}
+        return {"probes_checked": self._probes_checked, "probes_dropped": self._probes_dropped}
 
     def require_proof(self) -> None:
         if self._oracle.is_empty:  # its shape is all that can be wrong
@@ -74,7 +74,7 @@ class AutomaticJudge(Judge):
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
                 "Check the steps before the one that makes it constant"
             )
-        if not self._has_told and self.tier not in BLOCK_TIERS:
+        if not self._has_informative_pass and self.tier not in BLOCK_TIERS:
             raise NothingToVerify(
                 "the reference verifies nothing: on every input, its output is zero or is lost in "
                 "its own rounding error. Check the steps before the one that cancels"
@@ -85,7 +85,7 @@ class AutomaticJudge(Judge):
         for probe in self._oracle.probes(draw):
             is_excused, self._failed_control = self._failed_control, False
             if probe is None or is_excused:
-                self._dropped += 1
+                self._probes_dropped += 1
             elif not (probe.flag and self._kernel.is_lossy):  # block floats have no infinity
                 yield probe
             del probe
@@ -138,10 +138,10 @@ class AutomaticJudge(Judge):
             notes = () if case.flag else (self._remedy(case, verdict), self._how_to_repeat)
             fault = f"on {case.name}: {verdict.failure}."
             return Judgement(" ".join([fault, *filter(None, notes)]), fields)
-        self._has_told |= verdict.telling
+        self._has_informative_pass |= verdict.telling
         if not is_timed:
-            self._checked += not verdict.dropped
-            self._dropped += verdict.dropped
+            self._probes_checked += not verdict.dropped
+            self._probes_dropped += verdict.dropped
         return Judgement(fields=fields)
 
     def _remedy(self, probe: Probe, verdict: Verdict) -> str:
@@ -194,8 +194,8 @@ class AutomaticJudge(Judge):
         with np.errstate(all="ignore"):
             for values, expected in zip(got, self._oracle.expected(probe)):
                 for span in spans(values.size) if values.dtype.kind == "f" else ():
-                    ours, theirs = values.reshape(-1)[span], expected.reshape(-1)[span]
-                    if (finite := np.isfinite(theirs)).any():
-                        ours, theirs = ours[finite], theirs[finite]
-                        errors.add(ours, theirs, np.abs(ours - theirs))
+                    actual, wanted = values.reshape(-1)[span], expected.reshape(-1)[span]
+                    if (finite := np.isfinite(wanted)).any():
+                        actual, wanted = actual[finite], wanted[finite]
+                        errors.add(actual, wanted, np.abs(actual - wanted))
             return errors.fields() if errors.count else {}

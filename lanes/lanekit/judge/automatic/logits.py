@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from lanekit.judge.automatic.operation import Role, sentinel_in
 from lanekit.judge.automatic.probes import Inputs
-from lanekit.judge.automatic.shifts import Response, Watched, sample
+from lanekit.judge.automatic.shifts import Response, WatchedOutput, sample
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import DTYPES, round_to
 from lanekit.model.lazy import Array, np
@@ -36,7 +36,7 @@ _DEEP_IN_F16 = Depth(53248.0, 8192.0)
 class Logits:
     """An input that a softmax takes, either itself or as the keys that `queries` multiply."""
 
-    watched: Watched
+    watched: WatchedOutput
     index: int
     queries: int | None
     axis: int = -1
@@ -96,7 +96,7 @@ class Logits:
 
     def _masked(self, kept: int, value: float) -> Inputs:
         x = self._given[self.index].copy()
-        rows, given = (np.moveaxis(own, self.axis, -1) for own in (x, self._given[self.index]))
+        rows, given = (np.moveaxis(array, self.axis, -1) for array in (x, self._given[self.index]))
         length = rows.shape[-1]
         turns = np.arange(x.size // length).reshape(rows.shape[:-1]) % 3
         rows[turns == 0, kept : length - min(3, length // 2)] = value
@@ -140,7 +140,7 @@ def _queries(given: Array, gain: float) -> Array:
     return queries
 
 
-def find_logits(watched: Watched) -> Logits | None:
+def find_logits(watched: WatchedOutput) -> Logits | None:
     """A softmax ignores a shift of a whole row, as a layer norm does, but also takes a -inf."""
     operation = watched.operation
     free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]

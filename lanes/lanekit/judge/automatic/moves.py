@@ -20,11 +20,11 @@ class Move(NamedTuple):
     roles: tuple[Role, ...] = tuple(Role)  # those that it suits
 
 
-def _drawn_again(x: Array, role: Role, rng: np.random.Generator) -> Array:
+def _redraw(x: Array, role: Role, rng: np.random.Generator) -> Array:
     if role is Role.MASK:
-        return _two_values(x, rng)
+        return _redraw_mask(x, rng)
     if x.dtype.kind != "f":
-        return _whole_numbers(x, rng)
+        return _redraw_integers(x, rng)
     if role is not Role.WEIGHT and is_diagonal(x):  # on which most products agree
         spread = rng.uniform(-1, 1, x.shape) * size_of(x) / (4 * math.sqrt(x.shape[-1]))
         return np.asarray(x + spread + np.swapaxes(spread, -1, -2))
@@ -44,14 +44,14 @@ def is_diagonal(x: Array) -> bool:
     return bool(0 < np.count_nonzero(x) == np.count_nonzero(x.diagonal(0, -2, -1)))
 
 
-def _two_values(x: Array, rng: np.random.Generator) -> Array:
+def _redraw_mask(x: Array, rng: np.random.Generator) -> Array:
     """One-hot rows stay one-hot."""
     low, high = x.min(), x.max()
     is_one_hot = x.ndim > 1 and low == 0 and np.all((x == high).sum(-1) == 1) and not is_diagonal(x)
-    return np.asarray(np.where(_places(x, 0 if is_one_hot else 0.5, rng), high, low))
+    return np.asarray(np.where(_random_mask(x, 0 if is_one_hot else 0.5, rng), high, low))
 
 
-def _places(x: Array, share: float, rng: np.random.Generator) -> Array:
+def _random_mask(x: Array, share: float, rng: np.random.Generator) -> Array:
     """Each row has both a true and a false one, so that a mask leaves it something."""
     length = x.shape[-1] if x.ndim else 1
     drawn = rng.random((x.size // length, length), np.float32) < share
@@ -61,7 +61,7 @@ def _places(x: Array, share: float, rng: np.random.Generator) -> Array:
     return drawn.reshape(x.shape)
 
 
-def _whole_numbers(x: Array, rng: np.random.Generator) -> Array:
+def _redraw_integers(x: Array, rng: np.random.Generator) -> Array:
     """From its own values, so that an index stays in range. Offsets keep their order and ends."""
     if x.ndim == 1 and is_sorted(x):
         inner = np.sort(rng.choice(x, len(x) - 2))[:: 1 if x[0] < x[-1] else -1]
@@ -89,20 +89,20 @@ def _scaled(factor: float, x: Array, role: Role, rng: np.random.Generator) -> Ar
 
 
 def _of_size(size: float, x: Array, role: Role, rng: np.random.Generator) -> Array:
-    drawn = _drawn_again(x, role, rng).astype(np.float64)
+    drawn = _redraw(x, role, rng).astype(np.float64)
     return _where_finite(drawn, drawn * size / (size_of(drawn, sentinel_in(drawn)) or 1.0))
 
 
-def _half_off(x: Array, role: Role, rng: np.random.Generator) -> Array:
+def _zero_half(x: Array, role: Role, rng: np.random.Generator) -> Array:
     """An array of ones or of zeros may be a mask that hides nothing."""
-    return np.asarray(np.where(_places(x, 0.5, rng), x if x.any() else 1, 0))
+    return np.asarray(np.where(_random_mask(x, 0.5, rng), x if x.any() else 1, 0))
 
 
 def _shrunk(x: Array, role: Role, rng: np.random.Generator) -> Array:
     return _where_finite(x, _noisy(x, rng) / 1.5)
 
 
-def _turned(x: Array, role: Role, rng: np.random.Generator) -> Array:
+def _same_norm(x: Array, role: Role, rng: np.random.Generator) -> Array:
     noisy = _noisy(np.atleast_1d(x).astype(np.float64), rng)
     before, after = (np.linalg.norm(y, axis=-1, keepdims=True) for y in (np.atleast_1d(x), noisy))
     return _where_finite(x, (noisy * before / np.where(after, after, 1)).reshape(x.shape))
@@ -121,14 +121,14 @@ def _rolled(axes: tuple[int, ...], x: Array, role: Role, rng: np.random.Generato
     return np.roll(x, 1, axes) if x.ndim >= len(axes) else x
 
 
-REDRAW = Move("{} drawn again", _drawn_again)
+REDRAW = Move("{} drawn again", _redraw)
 
-_HALF_OFF = Move("zeros in half of {}", _half_off, (Role.FREE,))
+_ZERO_HALF = Move("zeros in half of {}", _zero_half, (Role.FREE,))
 
 # Where a redraw moves the result by less than its bound, as one of a limit or an epsilon may.
 STRONGER = [
     Move("values of about 1 in {}", partial(_of_size, 1.0), _SIZED),
-    _HALF_OFF,
+    _ZERO_HALF,
     *(
         Move(f"values of about 2^{power} in {{}}", partial(_of_size, 2.0**power), _SIZED)
         for power in (-6, 6, -12, 12)
@@ -140,7 +140,7 @@ _UNORDERED = (Role.FREE, Role.SHARES, Role.MASK, Role.LABELS)
 # Where the reference refuses a redraw, as it may if it asserts a range, a norm or a count.
 NARROW = [
     Move("smaller values in {}", _shrunk, (Role.FREE, Role.WEIGHT)),
-    Move("other rows of the same norm in {}", _turned, (Role.FREE,)),
+    Move("other rows of the same norm in {}", _same_norm, (Role.FREE,)),
     Move("the values of {} nearer their mean", _nearer_the_mean, (Role.FREE, Role.ORDERED)),
     Move("each row of {} shuffled", _shuffled, _UNORDERED),
     Move("{} rolled along its first axis", partial(_rolled, (0,)), _UNORDERED),
@@ -149,5 +149,5 @@ NARROW = [
         Move(f"{{}} multiplied by {factor}", partial(_scaled, factor), (*_SIZED, Role.MASK))
         for factor in (0.875, 1.125, 0.998, 1.002)
     ),
-    _HALF_OFF,
+    _ZERO_HALF,
 ]

@@ -13,7 +13,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
-_GLANCE = 4096  # elements that rule most roles out
+_PREFIX = 4096  # elements that rule most roles out
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
 
 
@@ -95,7 +95,7 @@ def role_of(x: Array) -> Role:
 
 def is_mask(x: Array) -> bool:
     """Two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
-    if len(np.unique(x.reshape(-1)[:_GLANCE])) > 2:
+    if len(np.unique(x.reshape(-1)[:_PREFIX])) > 2:
         return False
     low, high = x.min(), x.max()
     return bool(
@@ -104,7 +104,7 @@ def is_mask(x: Array) -> bool:
 
 
 def _are_shares(x: Array) -> bool:
-    if x.shape[-1] < 2 or not x.reshape(-1)[:_GLANCE].min() >= 0:
+    if x.shape[-1] < 2 or not x.reshape(-1)[:_PREFIX].min() >= 0:
         return False
     return bool(np.all(np.abs(x.sum(-1, dtype=np.float64) - 1) < 2.0**-7) and x.min() >= 0)
 
@@ -113,7 +113,7 @@ def is_sorted(x: Array) -> bool:
     if len(x) < 4 or x[0] == x[-1]:
         return False
     rising = x if x[0] < x[-1] else x[::-1]
-    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_GLANCE], rising))
+    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_PREFIX], rising))
 
 
 def _is_symmetric(x: Array) -> bool:

@@ -16,7 +16,7 @@ from lanekit.judge.automatic.logits import Logits, find_logits, maskable
 from lanekit.judge.automatic.operation import Group, Operation, sentinel_in
 from lanekit.judge.automatic.probes import Domain, Inputs, Probe, Probes
 from lanekit.judge.automatic.reference import Change
-from lanekit.judge.automatic.shifts import Watched
+from lanekit.judge.automatic.shifts import WatchedOutput
 from lanekit.judge.automatic.sums import LONG, SHORT, find_sums, largest_free
 from lanekit.judge.automatic.ties import saturating
 from lanekit.judge.automatic.trial import Trial
@@ -67,12 +67,12 @@ class AutomaticOracle:
             self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]
             self._sums = find_sums(operation, expected)
             self._saturating = saturating(operation, expected)
-            self._watched = Watched.of(operation, expected)
+            self._watched = WatchedOutput.of(operation, expected)
             self._first_checksum = _checksum(expected)
             given = self._trial(self.timed, expected).bounds
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
         self.is_empty = not any(bounds.tensor.count for bounds in given)
-        if not self.is_empty and all(own.unbounded == own.tensor.count for own in given):
+        if not self.is_empty and all(bounds.unbounded == bounds.tensor.count for bounds in given):
             raise BadReference(
                 "the reference gives no finite value on the given inputs, so it verifies "
                 "nothing. Use inputs in its domain"
@@ -108,7 +108,7 @@ class AutomaticOracle:
                     return Verdict(dropped=True)
                 if not trial.widen(outside):
                     return Verdict(trial.failure(got), self._tier_that_fits(probe, trial, got))
-        return Verdict(telling=any(2 * own.largest_error < own.largest for own in trial.bounds))
+        return Verdict(telling=any(2 * y.largest_error < y.largest for y in trial.bounds))
 
     def expected(self, probe: Probe) -> list[Array]:
         return [bounds.expected for bounds in self._trial(probe).bounds]
@@ -167,7 +167,7 @@ class AutomaticOracle:
         is_reduction = any(sums.per_element >= _FEWEST_IN_A_REDUCTION for sums in self._sums)
         if domain.grows and (is_reduction or terms > SHORT):
             # Spikes in several rows would average out in one total.
-            rows = 1 if min(own.count for own in self.operation.spec.outputs) < 8 else 16
+            rows = 1 if min(tensor.count for tensor in self.operation.spec.outputs) < 8 else 16
             if terms <= LONG:
                 make = partial(probes.spiked, domain, math.sqrt(terms), rows)
                 yield _Planned("spikes", make, Style.SPIKED)
@@ -273,10 +273,10 @@ class AutomaticOracle:
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
         most = DTYPES[self.operation.spec.dtype].largest
-        for own, (unbounded, largest) in zip(bounds, self._given_ranges):
-            if self._ignores(probe, own.tensor):
+        for output, (unbounded, largest) in zip(bounds, self._given_ranges):
+            if self._ignores(probe, output.tensor):
                 continue
-            if own.unbounded > unbounded or own.largest > most >= largest:
+            if output.unbounded > unbounded or output.largest > most >= largest:
                 return None
         self._noting_change(expected)
         return probe
@@ -298,8 +298,8 @@ class AutomaticOracle:
                 else WholeBounds(tensor, y)
                 for (tensor, y), sentinel in zip(outputs, self._sentinels)
             ]
-            for own, (_, largest) in zip(bounds, self._given_ranges):
-                own.usual = largest
+            for output, (_, largest) in zip(bounds, self._given_ranges):
+                output.usual = largest
             seed = (self._seed, zlib.crc32(probe.name.encode()))
             allowances = self._allowances(probe, self._tier)
             trial = Trial(
@@ -316,7 +316,7 @@ class AutomaticOracle:
         return probe.trial[0]
 
     def _allowances(self, probe: Probe, tier: str) -> list[Allowance | None]:
-        found: list[Allowance | None] = []
+        allowances: list[Allowance | None] = []
         for index, (tensor, sums) in enumerate(zip(self.operation.spec.outputs, self._sums)):
             is_judged = sums.scales or probe.style is not Style.SPARSE
             is_gradient = tensor.name in self.operation.gradients
@@ -324,11 +324,13 @@ class AutomaticOracle:
                 is_judged &= probe.style in _MILD  # a gradient goes where the index points
             is_judged &= not self._ignores(probe, tensor)
             terms = (sums, probe.style, probe.kept, is_gradient)
-            own = allowance_for(tensor.dtype, tier, *terms)
+            allowance = allowance_for(tensor.dtype, tier, *terms)
             if tensor.name in self.operation.carried:
-                own = replace(allowance_for(tensor.dtype, "f32", *terms), inputs=own.inputs)
-            found.append(own if is_judged else None)
-        return found
+                allowance = replace(
+                    allowance_for(tensor.dtype, "f32", *terms), inputs=allowance.inputs
+                )
+            allowances.append(allowance if is_judged else None)
+        return allowances
 
     def _ignores(self, probe: Probe, output: TensorSpec) -> bool:
         """At the ends of a range, indices tie and gradients vanish."""

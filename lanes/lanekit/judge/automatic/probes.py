@@ -82,7 +82,9 @@ class Probes:
         mixed = frozenset(i for i in self.free if self._given[i].min() < 0 < self._given[i].max())
         one_signed = [index for index in self.free if index not in mixed]
         narrower = [mixed | set(one_signed[:1]), mixed | set(one_signed[1:]), mixed]
-        yield from (Domain(own) for own in dict.fromkeys(narrower) if len(own) < len(self.free))
+        yield from (
+            Domain(signed) for signed in dict.fromkeys(narrower) if len(signed) < len(self.free)
+        )
         yield Domain(grows=False)
         yield Domain(grows=False, moves_only=True)
 
@@ -101,8 +103,8 @@ class Probes:
             if role in (Role.FREE, Role.WEIGHT) and domain.grows and x.ndim:
                 size = size_of(x, self._sentinels[index]) or 1.0
                 inputs[index] = on_a_grid(x, _GRID_REACH * size)
-                if (held := self._held[index]) is not None:
-                    np.copyto(inputs[index], x, where=held)
+                if (masked := self._masked[index]) is not None:
+                    np.copyto(inputs[index], x, where=masked)
         return tuple(inputs)
 
     def negative(self, domain: Domain) -> Inputs:
@@ -285,8 +287,8 @@ class Probes:
                 x = self._noisy(index, domain)
                 if role is Role.FREE:
                     change(index, x)
-                if (held := self._held[index]) is not None:
-                    np.copyto(x, given, where=held)
+                if (masked := self._masked[index]) is not None:
+                    np.copyto(x, given, where=masked)
                 elif self._tier in BLOCK_TIERS and domain.grows:
                     x = in_blocks(x, self._tier, least=1)
                 if dtype == "f16":
@@ -339,15 +341,15 @@ class Probes:
         return {i: size_of(self._given[i], self._sentinels[i]) or 1.0 for i in self.free}
 
     @cached_property
-    def _held(self) -> list[Array | None]:
+    def _masked(self) -> list[Array | None]:
         """Where an input is masked: infinite, NaN or a stand-in for infinity."""
-        held: list[Array | None] = []
+        masked: list[Array | None] = []
         for x, sentinel, role in zip(self._given, self._sentinels, self._operation.roles):
             plain = (
                 role not in (Role.FREE, Role.WEIGHT) or -sentinel < x.min() <= x.max() < sentinel
             )
-            held.append(None if plain else ~(np.abs(x) < sentinel))
-        return held
+            masked.append(None if plain else ~(np.abs(x) < sentinel))
+        return masked
 
 
 def _ramp(x: Array, low: int, high: int) -> Array:

@@ -49,17 +49,17 @@ class Reference:
         Call this first, so that any table which the reference keeps for later is a plain array.
         """
         result, inputs = self._call(values, wide)
-        found = leaves(result, "out")
-        updated = self._updated(values, inputs) if found else set(self.inplace)
+        outputs = leaves(result, "out")
+        updated = self._updated(values, inputs) if outputs else set(self.inplace)
         if len(updated) < len(self.inplace):
             updated |= self._updated_on_other_values(values)
-        found |= {t.name: x for t, x in zip(self.inputs, inputs) if t.name in updated}
-        if not found:
+        outputs |= {t.name: x for t, x in zip(self.inputs, inputs) if t.name in updated}
+        if not outputs:
             raise BadReference(
                 "the reference returns nothing. Return its result, or declare the argument "
                 "that it updates with `inplace`"
             )
-        return [_spec_of(name, leaf) for name, leaf in found.items()]
+        return [_spec_of(name, leaf) for name, leaf in outputs.items()]
 
     def exact(
         self,

@@ -23,7 +23,7 @@ class Response(Enum):
 
 
 @dataclass(frozen=True)
-class Watched:
+class WatchedOutput:
     """The first floating-point output of an operation."""
 
     operation: Operation
@@ -31,9 +31,9 @@ class Watched:
     usual: Array  # a sample of it on the timed inputs
 
     @classmethod
-    def of(cls, operation: Operation, expected: Sequence[Array]) -> Watched | None:
-        for index, own in enumerate(operation.spec.outputs):
-            if is_float(own.dtype) and own.count and own.name not in operation.gradients:
+    def of(cls, operation: Operation, expected: Sequence[Array]) -> WatchedOutput | None:
+        for index, tensor in enumerate(operation.spec.outputs):
+            if is_float(tensor.dtype) and tensor.count and tensor.name not in operation.gradients:
                 return cls(operation, index, sample(expected[index]))
         return None
 

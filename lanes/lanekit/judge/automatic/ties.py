@@ -20,9 +20,9 @@ def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
     """
     outputs = operation.spec.outputs
     indices = {
-        i for i, own in enumerate(outputs) if not is_float(own.dtype) and own.dtype not in QUANTISED
+        i for i, y in enumerate(outputs) if not is_float(y.dtype) and y.dtype not in QUANTISED
     }
-    found: set[int] = set()
+    unstable: set[int] = set()
     for scale in _SCALES if indices else ():
 
         def change(index: int, x: Array, scale: float = scale) -> None:
@@ -33,5 +33,5 @@ def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
             scaled = operation.reference.exact(operation.timed, outputs, change)
         except BadReference:
             return indices
-        found |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
-    return found
+        unstable |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
+    return unstable

@@ -43,7 +43,7 @@ class Trial:
         self._rest, self._is_coarse = rest, is_coarse
         self._operation, self._inputs, self._seed = operation, inputs, seed
         self.bounds, self._allowances = bounds, list(allowances)
-        self._change = min([_MOST_CHANGE, *(own.inputs for own in allowances if own)])
+        self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
         self._left: dict[type, list[tuple[int, int]]] = {
             FloatBounds: _SMALL + _WIDE,
             WholeBounds: _WIDE.copy(),
@@ -57,16 +57,17 @@ class Trial:
         """The outputs that do not fit the bounds as they stand."""
         return [
             index
-            for index, own in enumerate(allowances or self._allowances)
-            if own and not self.bounds[index].passes(got[index], own, own.inputs / self._change)
+            for index, allowed in enumerate(allowances or self._allowances)
+            if allowed
+            and not self.bounds[index].passes(got[index], allowed, allowed.inputs / self._change)
         ]
 
     def failure(self, got: Sequence[Array]) -> str:
         misses = []
         for index in self.outside(got):
-            bounds, own = self.bounds[index], self._allowances[index]
-            assert own
-            miss = bounds.miss(got[index], own, own.inputs / self._change)
+            bounds, allowed = self.bounds[index], self._allowances[index]
+            assert allowed
+            miss = bounds.miss(got[index], allowed, allowed.inputs / self._change)
             misses.append(f"in {bounds.tensor.name}, {miss}")
         return "; ".join(misses)
 
@@ -83,7 +84,7 @@ class Trial:
             if self._is_coarse:  # where the test of systematic error does that
                 return not all(bounds.repeats(y) for bounds, y in zip(self.bounds, other))
             while outside := self.outside(other):
-                if any(self._is_far(at, other[at]) for at in outside) or not self.widen(outside):
+                if any(self._is_far(i, other[i]) for i in outside) or not self.widen(outside):
                     return True
         return False
 
@@ -107,14 +108,16 @@ class Trial:
             self._run_natively()
             return True
         # Whole numbers change only by jumps, so small changes would be wasted on them.
-        group = [own for own in self.bounds if isinstance(own, type(self.bounds[outside[0]]))]
+        group = [
+            bounds for bounds in self.bounds if isinstance(bounds, type(self.bounds[outside[0]]))
+        ]
         left = self._left[type(group[0])]
         if not (left and self._roundable()):
             return False
         pattern, gain = left.pop(0)
-        for own, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
-            if own in group:
-                own.take_moved(values, wide=abs(gain) > 1)
+        for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
+            if bounds in group:
+                bounds.take_moved(values, wide=abs(gain) > 1)
         return True
 
     def _allow_for_the_rest(self, change: Change) -> None:
@@ -127,17 +130,17 @@ class Trial:
         except BadReference:
             self.is_unsound = True
             return
-        for own, values in zip(self.bounds, outputs):
-            own.take_jump(values)
+        for bounds, values in zip(self.bounds, outputs):
+            bounds.take_jump(values)
 
     def _run_natively(self) -> None:
         self._may_run_natively = False
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
             outputs = self._operation.reference.native(self._inputs, self._operation.spec.outputs)
-            finite = [own.take_native(values) for own, values in zip(self.bounds, outputs)]
+            finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
             self.is_unsound |= not all(finite)
-            for index, own in enumerate(self._allowances):
-                if own and own.may_tie and self.bounds[index].is_natively_lost():
+            for index, allowance in enumerate(self._allowances):
+                if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
                     self._allowances[index] = None
 
     def _roundable(self) -> list[int]:
@@ -148,12 +151,12 @@ class Trial:
 
     def _moved(self, size: float, pattern: int) -> list[Array]:
         rng, roundable = np.random.default_rng([*self._seed, pattern]), self._roundable()
-        adds_one = any(own and own.adds_one for own in self._allowances)
+        adds_one = any(allowance and allowance.adds_one for allowance in self._allowances)
 
         def change(index: int, x: Array) -> None:
             if index in roundable:
                 is_carried = self._operation.spec.inputs[index].name in self._operation.carried
-                _jiggle(
+                _perturb(
                     rng, x, size * _CARRIED if is_carried else size, self._only_shrinks, adds_one
                 )
 
@@ -174,7 +177,7 @@ def _has_new_nans(values: Array, bounds: Bounds) -> bool:
     return values.dtype.kind == "f" and int(np.count_nonzero(np.isnan(values))) > bounds.unbounded
 
 
-def _jiggle(
+def _perturb(
     rng: np.random.Generator, x: Array, size: float, only_shrinks: bool, adds_one: bool
 ) -> None:
     """Change `x` in place, as roundings of relative `size` would."""

@@ -13,7 +13,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
 
-_NEXT_TO_NOTHING = 2.0**-200  # a limit that can be divided by
+_TINY_LIMIT = 2.0**-200  # a limit that can be divided by
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class _Output:
             self._bad += expected.size - int(np.count_nonzero(share <= 1))
         if used > self._worst:
             index = [int(i) for i in np.unravel_index(self._start + at, self.tensor.shape or 1)]
-            allowed = f"{limit[at]:.2g}" if limit[at] > _NEXT_TO_NOTHING else "none"
+            allowed = f"{limit[at]:.2g}" if limit[at] > _TINY_LIMIT else "none"
             self._worst = used
             self._worst_text = (
                 f"at {index}: got {got[at]:.9g}, expected {expected[at]:.9g}, "
@@ -100,7 +100,7 @@ def judge_outputs(
             if oracle.bitwise or (case.exact_unit and tier == "f32"):
                 # Two last places allow mean · n, and stay under the least change in a term.
                 limit = np.minimum(4 * output.last_step * np.abs(expected), case.exact_unit / 2)
-                limit += _NEXT_TO_NOTHING
+                limit += _TINY_LIMIT
             else:  # the last rounding may truncate, which costs a whole last place
                 bound = oracle.bound(case, precision, block.expected, *block.terms)
                 if np.all(error.reshape(block.expected.shape) < bound):

@@ -30,7 +30,7 @@ class _Instance:
         torch.default_generator.manual_seed(0)
         problem = load()
         self._model = problem.Model(*problem.get_init_inputs()).eval().to("cpu", torch.float64)
-        self._arguments = mapped(list(problem.get_inputs()), _wide)
+        self._arguments = mapped(list(problem.get_inputs()), _in_float64)
         weights = dict([*self._model.named_parameters(), *self._model.named_buffers()])
         self.operands = tensors_in(self._arguments, "args") | tensors_in(weights, "weights")
         self.results = self._run()
@@ -38,15 +38,15 @@ class _Instance:
     def reach(self, part: Slices) -> list[Any]:
         """For each result, the elements that depend on `part`."""
         reached = [torch.zeros_like(result, dtype=torch.bool) for result in self.results]
-        for other in _others(self.operands[part[0]]):
+        for other in _other_values(self.operands[part[0]]):
             with contextlib.suppress(Exception):  # a Model may refuse values outside its domain
-                for found, a, b in zip(reached, self._run_with(other, part), self.results):
-                    found |= ~_close(a, b)
+                for mask, a, b in zip(reached, self._run_with(other, part), self.results):
+                    mask |= ~_close(a, b)
         return reached
 
     def adds_up(self, first: Slices, second: Slices, index: int) -> bool:
         """Whether one result changes by the sum of what each part changes it by."""
-        for other in _others(self.operands[first[0]]):
+        for other in _other_values(self.operands[first[0]]):
             with contextlib.suppress(Exception):
                 a, b = (self._run_with(other, part)[index] for part in (first, second))
                 both = self._run_with(other, first, second)[index]
@@ -93,14 +93,14 @@ def _worst_coupling(small: _Instance, doubled: _Instance) -> Coupling:
     """One name may set several axes."""
     if _count(doubled) <= _count(small) and _count(small) > len(small.results):
         return Coupling.SUMMED  # it is in no result, and the result is no loss
-    found = set()
+    couplings = set()
     for name, operand in small.operands.items():
         for axis, (short, long) in enumerate(zip(operand.shape, doubled.operands[name].shape)):
             if short != long:
-                found |= set(_couplings(small, doubled, name, axis))
-            if Coupling.SUMMED in found:
+                couplings |= set(_couplings(small, doubled, name, axis))
+            if Coupling.SUMMED in couplings:
                 return Coupling.SUMMED
-    return max(found, default=Coupling.SUMMED)
+    return max(couplings, default=Coupling.SUMMED)
 
 
 def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> Iterator[Coupling]:
@@ -121,7 +121,7 @@ def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> It
             yield Coupling.INDEPENDENT
 
 
-def _others(operand: Any) -> list[Any]:
+def _other_values(operand: Any) -> list[Any]:
     """Other values for it: in its range, above, below, and NaN, which no clamp or decay hides."""
     operand = operand.detach()
     if not operand.is_floating_point():  # indices must stay in their range
@@ -132,7 +132,7 @@ def _others(operand: Any) -> list[Any]:
     return [low + noise * (high - low), high + step, low - step, operand * math.nan]
 
 
-def _wide(leaf: Any) -> Any:
+def _in_float64(leaf: Any) -> Any:
     if not torch.is_tensor(leaf):
         return leaf
     dtype = torch.float64 if leaf.is_floating_point() else leaf.dtype

@@ -26,7 +26,7 @@ class ProblemExample(Example):
         self._memo = Memo(spec.name, spec.digest)
         super().__init__(model, arguments, options)
         self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
-        self._witness: tuple[Sequence[Array], list[Array]] | None = None
+        self._remembered: tuple[Sequence[Array], list[Array]] | None = None
 
     def remember_reference(self) -> None:
         """Before a solution is loaded, for the reference runs in the same process."""
@@ -34,13 +34,13 @@ class ProblemExample(Example):
         probes = Probes(operation, np.random.default_rng(0), "f32")
         for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
             with contextlib.suppress(BadReference):
-                self._witness = inputs, self._seeded(operation.reference, inputs)
+                self._remembered = inputs, self._seeded(operation.reference, inputs)
                 return
 
     def require_same_reference(self) -> None:
-        if self._witness is None:
+        if self._remembered is None:
             return
-        inputs, before = self._witness
+        inputs, before = self._remembered
         with contextlib.suppress(BadReference):
             now = self._seeded(replace(self._reference(), memo=None), inputs)
             if all(map(_is_same, now, before)):
@@ -63,15 +63,15 @@ class ProblemExample(Example):
         return replace(super()._reference(), inplace=(), memo=self._memo, advice="")
 
 
-def _is_same(ours: Array, theirs: Array) -> bool:
+def _is_same(actual: Array, expected: Array) -> bool:
     """Another process may have summed in another order."""
-    size = np.abs(theirs, dtype=np.float64).max(initial=0, where=np.isfinite(theirs))
-    return bool(np.allclose(ours, theirs, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
+    size = np.abs(expected, dtype=np.float64).max(initial=0, where=np.isfinite(expected))
+    return bool(np.allclose(actual, expected, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
 
 
 def is_constant(operation: Operation) -> bool:
     """Whether other inputs move the output by no more than its own rounding does."""
-    if not any(own.count for own in operation.spec.outputs):
+    if not any(tensor.count for tensor in operation.spec.outputs):
         return True
     if Role.FREE not in operation.roles:
         return False
@@ -86,13 +86,13 @@ def is_constant(operation: Operation) -> bool:
             gaps = _largest_gaps(reference.exact(make(domain), outputs), expected)
         except BadReference:  # it has looked at its inputs, and refused them
             return False
-        if not all(gap <= own < np.inf for gap, own in zip(gaps, noise)):
+        if not all(gap <= limit < np.inf for gap, limit in zip(gaps, noise)):
             return False
     # A random problem is not constant, and the oracle has other words for it.
     return all(map(_is_same, reference.exact(operation.timed, outputs, again=True), expected))
 
 
-def _largest_gaps(ours: list[Array], theirs: list[Array]) -> list[float]:
+def _largest_gaps(actual: list[Array], expected: list[Array]) -> list[float]:
     with np.errstate(all="ignore"):
-        gaps = (np.subtract(a, b, dtype=np.float64) for a, b in zip(ours, theirs))
+        gaps = (np.subtract(a, b, dtype=np.float64) for a, b in zip(actual, expected))
         return [float(np.abs(gap).max(initial=0)) for gap in gaps]

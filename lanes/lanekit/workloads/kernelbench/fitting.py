@@ -71,7 +71,9 @@ def _shrunk(
 ) -> Sizes:
     while (now_bytes := measure(sizes)) > limit_bytes:
         trials = _smaller(sizes, first, couplings)
-        if (smaller := next((one for one in trials if measure(one) < now_bytes), None)) is None:
+        if (
+            smaller := next((trial for trial in trials if measure(trial) < now_bytes), None)
+        ) is None:
             break
         sizes = smaller
     return sizes
@@ -102,7 +104,7 @@ def _halved(sizes: Sizes, places: list[Place]) -> Sizes:
         place
         for place, groups in sizes.items()
         if _GROUPS.search(place[0]) and groups >= _LEAST
-        if any(own % groups == 0 and own // 2 < _LEAST_IN_A_GROUP * groups for own in channels)
+        if any(n % groups == 0 and n // 2 < _LEAST_IN_A_GROUP * groups for n in channels)
     ]
     return sizes | {place: sizes[place] // 2 for place in (*places, *crowded)}
 
@@ -112,7 +114,7 @@ def _changes(values: Mapping[str, Any], sizes: Sizes) -> Changes:
     for name, value in values.items():
         new: object
         if isinstance(value, tuple | list):
-            new = type(value)(sizes.get((name, index), own) for index, own in enumerate(value))
+            new = type(value)(sizes.get((name, index), item) for index, item in enumerate(value))
         else:
             new = sizes.get((name, 0), value)
         if new != value:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lanekit.model.text import in_natural_order, listed
 
-_MEANT = re.compile(r"^[0-9]+_|^level_[0-9]|\.(py|pyw|ipynb)\b", re.IGNORECASE)
+_LIKELY_NAME = re.compile(r"^[0-9]+_|^level_[0-9]|\.(py|pyw|ipynb)\b", re.IGNORECASE)
 _MODEL = re.compile(rb"class Model(New)?\(")
 _IMPORT = re.compile(rb"^\s*(?:from|import) ([\w., ]+)", re.MULTILINE)
 _NOTES = (".md", ".rst", ".json", ".jsonl", ".log", ".csv", ".html")
@@ -20,19 +20,19 @@ def is_python(path: Path) -> bool:
 
 def files_under(folder: Path) -> list[Path]:
     """At any depth, less what is hidden or is Python's own."""
-    found = []
+    paths = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        found += [Path(parent, name) for name in files if not name.startswith((".", "__"))]
+        paths += [Path(parent, name) for name in files if not name.startswith((".", "__"))]
         if Path(parent) == folder:  # os.walk follows no link, and a level's folder may be one
             links = (Path(parent, name) for name in folders if Path(parent, name).is_symlink())
-            found += [file for link in links for file in link.glob("[!._]*") if file.is_file()]
-    return sorted(found, key=in_natural_order)
+            paths += [file for link in links for file in link.glob("[!._]*") if file.is_file()]
+    return sorted(paths, key=in_natural_order)
 
 
 def unused(files: Iterable[Path], used: Sequence[Path]) -> list[Path]:
     """Those that look like problems or solutions. A module that a used file imports is used."""
-    left = [path for path in files if path not in used and _seems_meant(path)]
+    left = [path for path in files if path not in used and _is_likely_workload_file(path)]
     lines = (line for path in used if left for line in _IMPORT.findall(_head(path)))
     imported = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
     return [
@@ -46,10 +46,10 @@ def names_of(files: Sequence[Path], folder: Path) -> str:
     return listed([os.path.relpath(path, folder) for path in files], _MOST_NAMED)
 
 
-def _seems_meant(path: Path) -> bool:
+def _is_likely_workload_file(path: Path) -> bool:
     if path.suffix.lower() in _NOTES:
         return False
-    return bool(_MEANT.search(path.name) or _MODEL.search(_head(path)))
+    return bool(_LIKELY_NAME.search(path.name) or _MODEL.search(_head(path)))
 
 
 def _head(path: Path) -> bytes:

@@ -36,28 +36,28 @@ class Footprint:
         return self.input_bytes + max(self.output_bytes, self.largest_bytes)
 
 
-class _Watching(TorchDispatchMode):  # type: ignore[no-untyped-call]
+class _AllocationWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, footprint: Footprint, on_meta: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._footprint, self._on_meta = footprint, on_meta
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, found = kwargs or {}, self._footprint
+        kwargs, footprint = kwargs or {}, self._footprint
         if self._on_meta and kwargs.get("device"):  # a problem may name its device
             kwargs = {**kwargs, "device": torch.device("meta")}
         result = func(*args, **kwargs)
         if not func.is_view:
-            found.largest_bytes = max(found.largest_bytes, _bytes_of(result))
+            footprint.largest_bytes = max(footprint.largest_bytes, _bytes_of(result))
         if func is CONVOLUTION:
-            found.column_bytes = max(found.column_bytes, column_bytes(*args))
+            footprint.column_bytes = max(footprint.column_bytes, column_bytes(*args))
         return result
 
 
 @contextlib.contextmanager
-def watched(found: Footprint, on_meta: bool = True) -> Iterator[None]:
+def watched(footprint: Footprint, on_meta: bool = True) -> Iterator[None]:
     with (
         torch.device("meta" if on_meta else "cpu"),
-        _Watching(found, on_meta),
+        _AllocationWatcher(footprint, on_meta),
         torch.no_grad(),
         warnings.catch_warnings(),
     ):
@@ -67,33 +67,35 @@ def watched(found: Footprint, on_meta: bool = True) -> Iterator[None]:
 
 def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footprint:
     """An operation that needs values fails on the meta device, and so does a bad size."""
-    found = Footprint()
+    footprint = Footprint()
     try:
-        with watched(found, on_meta):
+        with watched(footprint, on_meta):
             problem = load()
             model = problem.Model(*problem.get_init_inputs()).eval()
-            _watch_forward(found, model, list(problem.get_inputs()))
+            _watch_forward(footprint, model, list(problem.get_inputs()))
     except Exception as error:
         if missing_package(error):  # another contender's Python may have it
             raise BadReference(one_line(error)) from error
-        found.failure = one_line(error)
-    return found
+        footprint.failure = one_line(error)
+    return footprint
 
 
-def _watch_forward(found: Footprint, model: Any, arguments: list[Any]) -> None:
+def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> None:
     weights = [*model.parameters(), *model.buffers()]
-    found.tensors = _specs(arguments, "args", "input")
-    if floats := [own for own in weights if own.is_floating_point()]:
-        count = sum(own.numel() for own in floats)
-        found.tensors.append(TensorSpec("weights", (count,), dtype_of(floats[0]) or "", "input"))
-    found.input_bytes, found.largest_bytes = _bytes_of([arguments, weights]), 0
+    footprint.tensors = _specs(arguments, "args", "input")
+    if floats := [tensor for tensor in weights if tensor.is_floating_point()]:
+        count = sum(tensor.numel() for tensor in floats)
+        footprint.tensors.append(
+            TensorSpec("weights", (count,), dtype_of(floats[0]) or "", "input")
+        )
+    footprint.input_bytes, footprint.largest_bytes = _bytes_of([arguments, weights]), 0
     before = list(map(_versions, arguments))
     with FlopCounterMode(display=False) as counter:
         result = model(*arguments)
-    found.tensors += _specs(result, "out", "output")
-    found.output_bytes, found.flops = _bytes_of(result), counter.get_total_flops()
-    found.inplace = [
-        index for index, own in enumerate(arguments) if _versions(own) != before[index]
+    footprint.tensors += _specs(result, "out", "output")
+    footprint.output_bytes, footprint.flops = _bytes_of(result), counter.get_total_flops()
+    footprint.inplace = [
+        index for index, tensor in enumerate(arguments) if _versions(tensor) != before[index]
     ]
 
 
@@ -102,16 +104,16 @@ def tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
 
 
 def _bytes_of(tree: Any) -> int:
-    return sum(own.numel() * own.element_size() for own in tensors_in(tree).values())
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(tree).values())
 
 
 def _versions(tree: Any) -> list[int]:
-    return [own._version for own in tensors_in(tree).values()]
+    return [tensor._version for tensor in tensors_in(tree).values()]
 
 
 def _specs(tree: Any, path: str, role: str) -> list[TensorSpec]:
     return [
-        TensorSpec(name, tuple(own.shape), dtype, role)
-        for name, own in tensors_in(tree, path).items()
-        if (dtype := dtype_of(own))
+        TensorSpec(name, tuple(tensor.shape), dtype, role)
+        for name, tensor in tensors_in(tree, path).items()
+        if (dtype := dtype_of(tensor))
     ]

@@ -39,7 +39,7 @@ class Solution:
             raise BuildError(str(error)) from None
         inherited = {name: value for name, value in vars(problem).items() if name[:2] != "__"}
         sys.path.append(str(self._path.parent))
-        with _own_build_folder(source):
+        with _private_build_folder(source):
             module = source.run("versus_solution", sized.after, inherited, only_where=sized.before)
         if getattr(module, "ModelNew", module.Model) is problem.Model:
             raise BuildError(f"{self._path.name} defines no class ModelNew")
@@ -47,7 +47,7 @@ class Solution:
 
 
 @contextlib.contextmanager
-def _own_build_folder(source: Script) -> Iterator[None]:
+def _private_build_folder(source: Script) -> Iterator[None]:
     """torch files an extension under its name alone, and many solutions choose the same."""
     build = f"{source.text}{sys.version}{torch.version.__file__}{torch.__version__}"
     base = Path(_USERS_EXTENSIONS or cache_folder() / "extensions")

@@ -19,11 +19,11 @@ class _Registered:
 
 
 # Ways to tell that a solution's tensor stands for a problem's weight of its size, the best first.
-_LIKENESSES: list[Callable[[_Registered, _Registered], bool]] = [
-    lambda ours, theirs: ours.path == theirs.path,
-    lambda ours, theirs: ours.name == theirs.name and _holds(ours.tensor, theirs.tensor),
-    lambda ours, theirs: _is_alike(ours.tensor, theirs.tensor),
-    lambda ours, theirs: _holds(ours.tensor, theirs.tensor),
+_MATCHERS: list[Callable[[_Registered, _Registered], bool]] = [
+    lambda new, weight: new.path == weight.path,
+    lambda new, weight: new.name == weight.name and _holds(new.tensor, weight.tensor),
+    lambda new, weight: _is_alike(new.tensor, weight.tensor),
+    lambda new, weight: _holds(new.tensor, weight.tensor),
 ]
 
 
@@ -41,10 +41,10 @@ class Builder:
         self._places: dict[str, int] | None = None  # of those, among all that a build registers
 
     def build(self) -> Any:
-        with _registrations(lambda tensor: None) as made:
+        with _registrations(lambda tensor: None) as registered:
             module = self._build()
         if self._places is None:
-            self._places = self._find_places(module, made)
+            self._places = self._find_places(module, registered)
         return module
 
     def build_around(self, changed: Mapping[str, Any]) -> Any:
@@ -56,27 +56,27 @@ class Builder:
 
         def offer(tensor: Any) -> None:
             for name, values in changed.items() if torch.is_tensor(tensor) else ():
-                place = places.get(name, len(made))
-                is_there = place < len(made) and _shares_memory(tensor, made[place][1])
+                place = places.get(name, len(registered))
+                is_there = place < len(registered) and _shares_memory(tensor, registered[place][1])
                 if (is_there or name not in uniform) and _holds(tensor, self._given[name]):
                     tensor.detach().copy_(values.reshape(tensor.shape))
 
-        with _registrations(offer) as made, watching_calls(lambda _, result: offer(result)):
+        with _registrations(offer) as registered, watching_calls(lambda _, result: offer(result)):
             return self._build()
 
-    def _find_places(self, module: Any, made: list[tuple[str, Any]]) -> dict[str, int]:
+    def _find_places(self, module: Any, registered: list[tuple[str, Any]]) -> dict[str, int]:
         kept = [*module.named_parameters(), *module.named_buffers()]
         paths = {id(tensor): path for path, tensor in kept}
         left = {
             place: _Registered(paths.get(id(tensor), ""), name, tensor)
-            for place, (name, tensor) in enumerate(made)
+            for place, (name, tensor) in enumerate(registered)
         }
         places: dict[str, int] = {}
-        for is_like in _LIKENESSES:
-            for theirs in (weight for weight in self._uniform if weight.path not in places):
-                for place, ours in left.items():
-                    if ours.tensor.numel() == theirs.tensor.numel() and is_like(ours, theirs):
-                        places[theirs.path] = place
+        for matches in _MATCHERS:
+            for original in (weight for weight in self._uniform if weight.path not in places):
+                for place, new in left.items():
+                    if new.tensor.numel() == original.tensor.numel() and matches(new, original):
+                        places[original.path] = place
                         del left[place]
                         break
         return places
@@ -104,11 +104,11 @@ def _shares_memory(tensor: Any, other: Any) -> bool:
 @contextlib.contextmanager
 def _registrations(notify: Callable[[Any], None]) -> Iterator[list[tuple[str, Any]]]:
     """The name and tensor of each parameter and buffer that any module is given, in order."""
-    made: list[tuple[str, Any]] = []
+    registered: list[tuple[str, Any]] = []
 
     def hook(module: Any, name: str, tensor: Any) -> None:
         if tensor is not None and _is_dense(tensor):
-            made.append((name, tensor))
+            registered.append((name, tensor))
             notify(tensor)
 
     hooks = torch.nn.modules.module
@@ -116,4 +116,4 @@ def _registrations(notify: Callable[[Any], None]) -> Iterator[list[tuple[str, An
         hooks.register_module_parameter_registration_hook(hook),
         hooks.register_module_buffer_registration_hook(hook),
     ):
-        yield made
+        yield registered

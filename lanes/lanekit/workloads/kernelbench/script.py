@@ -68,5 +68,5 @@ def _bound_by(node: ast.stmt) -> list[str]:
         targets = [node.target]
     else:
         return []
-    names = (own for target in targets for own in ast.walk(target) if isinstance(own, ast.Name))
-    return [own.id for own in names if isinstance(own.ctx, ast.Store)]
+    names = (part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]

@@ -33,14 +33,14 @@ def named_by(
             f"--set and --fit are for KernelBench problems, and {patterns[0]!r} is no file or "
             "folder of them; name one with -w"
         )
-    problems = _problems([file for own in files.values() for file in own], assignments, fit)
+    problems = _problems([file for paths in files.values() for file in paths], assignments, fit)
     for pattern in (pattern for pattern in files if files[pattern]):
         if left := _left_out(pattern, list(problems)):
             say(
                 f"warning: left out of {pattern}: {left}. A problem is a .py file in the folder "
                 "itself, with get_inputs and without ModelNew"
             )
-    names = [[problems[file].name for file in files[own]] or [own] for own in patterns]
+    names = [[problems[file].name for file in files[pattern]] or [pattern] for pattern in patterns]
     return [name for own in names for name in own], list(
         {problem.name: problem for problem in problems.values()}.values()
     )
@@ -57,17 +57,17 @@ def _files_of(pattern: str) -> list[Path]:
     if os.path.isdir(path):
         files = list(filter(is_python, path.iterdir()))
     elif is_python(path) or "/" in pattern:
-        files = [Path(own) for own in glob.glob(str(path)) if is_python(Path(own))]
+        files = [Path(name) for name in glob.glob(str(path)) if is_python(Path(name))]
     else:
         return []
-    found = sorted(filter(_looks_like_a_problem, files), key=in_natural_order)
-    if not found and (is_python(path) or "/" in pattern):
+    problems = sorted(filter(_looks_like_a_problem, files), key=in_natural_order)
+    if not problems and (is_python(path) or "/" in pattern):
         raise UsageError(
             f"{pattern} holds no KernelBench problem; name a folder of them, such as level1"
             if files or os.path.isdir(path)
             else f"{pattern} does not exist"
         )
-    return found
+    return problems
 
 
 def _left_out(pattern: str, used: list[Path]) -> str:
@@ -109,7 +109,7 @@ def _problems(
     settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
     paths = {file: Path(os.path.abspath(file)) for file in files}
     names = {path: _names_in(path) if settings else [] for path in paths.values()}
-    known = list(dict.fromkeys(name for own in names.values() for name in own))
+    known = list(dict.fromkeys(name for in_file in names.values() for name in in_file))
     if unknown := [name for name in settings if name not in known]:
         who = f"{files[0].name} does not set" if len(names) == 1 else "no problem sets"
         raise UsageError(
@@ -118,10 +118,10 @@ def _problems(
         )
     stems, problems = Counter(path.stem for path in names), {}
     for file, path in paths.items():
-        own = {name: value for name, value in sorted(settings.items()) if name in names[path]}
+        applied = {name: value for name, value in sorted(settings.items()) if name in names[path]}
         stem = path.stem if stems[path.stem] == 1 else f"{path.parent.name}.{path.stem}"
-        problems[file] = Problem(stem + _suffix(own, fit_bytes), str(path), own, fit_bytes)
-    if len({own.name for own in problems.values()}) < len(names):
+        problems[file] = Problem(stem + _suffix(applied, fit_bytes), str(path), applied, fit_bytes)
+    if len({problem.name for problem in problems.values()}) < len(names):
         raise UsageError("two problems have the same file and folder name; rename one")
     return problems
 
@@ -147,8 +147,8 @@ def _setting(assignment: str) -> tuple[str, str]:
 
 
 def _bytes_in(size: str) -> int:
-    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?)?b?", size.strip().lower())
-    count = round(float(found[1]) * _UNITS[found[2] or ""]) if found else 0
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?)?b?", size.strip().lower())
+    count = round(float(match[1]) * _UNITS[match[2] or ""]) if match else 0
     if count < 1000:
         raise UsageError(f"--fit takes a size of 1kB or more, such as 64MB or 2GB, not {size!r}")
     return count
@@ -161,6 +161,8 @@ def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
     if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):
         parts = [f"set={short_digest(repr(settings), 8)}"]
     if fit_bytes:
-        unit = next(own for own in ("g", "gi", "m", "mi", "k", "") if fit_bytes % _UNITS[own] == 0)
+        unit = next(
+            name for name in ("g", "gi", "m", "mi", "k", "") if fit_bytes % _UNITS[name] == 0
+        )
         parts.append(f"fit={fit_bytes // _UNITS[unit]}{unit.capitalize().replace('K', 'k')}B")
     return f"[{','.join(parts)}]" if parts else ""

@@ -43,22 +43,22 @@ class Sized:
         return _load(self.source, self.settings)
 
     def spec(self, device: Device) -> WorkloadSpec:
-        found, problem = self.footprint, self.problem
+        footprint, problem = self.footprint, self.problem
         definition = f"{self.source.text}{sorted(self.settings.items())}"
         digest = short_digest(definition)
         settings = json.loads(json.dumps(self.settings, default=repr))
-        dtypes = [own.dtype for own in found.tensors if is_float(own.dtype)]
-        moved_bytes = found.input_bytes + found.output_bytes
+        dtypes = [tensor.dtype for tensor in footprint.tensors if is_float(tensor.dtype)]
+        moved_bytes = footprint.input_bytes + footprint.output_bytes
         return WorkloadSpec(
             name=problem.name,
             kind=problem.name,
             dtype=max(dtypes, key=TIERS.index, default="f32"),
             dims=(),
-            tensors=tuple(found.tensors),
-            flops=found.flops,
+            tensors=tuple(footprint.tensors),
+            flops=footprint.flops,
             moved_bytes=moved_bytes,
-            host_bytes=_host_bytes(found, device),
-            compute_bound=found.flops > 10 * moved_bytes,
+            host_bytes=_host_bytes(footprint, device),
+            compute_bound=footprint.flops > 10 * moved_bytes,
             digest=digest,
             problem=ProblemSpec(self.source.path.stem, digest, settings, problem.fit_bytes),
         )
@@ -71,15 +71,17 @@ def sized(problem: Problem, device: Device) -> Sized:
     except (OSError, ValueError) as error:
         raise BadReference(str(error)) from None
     key = [problem.settings, problem.fit_bytes, problem.fitted]
-    found = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
-    if isinstance(found, str):
-        raise BadReference(found)
-    return Sized(problem, source, *found)
+    result = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
+    if isinstance(result, str):
+        raise BadReference(result)
+    return Sized(problem, source, *result)
 
 
-def refuse_if_too_large(found: Footprint, device: Device) -> None:
-    on_device = 4 * (found.input_bytes + found.output_bytes) + 2 * _LIVE * found.largest_bytes
-    on_host = _host_bytes(found, device)
+def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
+    on_device = (
+        4 * (footprint.input_bytes + footprint.output_bytes) + 2 * _LIVE * footprint.largest_bytes
+    )
+    on_host = _host_bytes(footprint, device)
     try:
         memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
         memory.refuse_if_over(on_device, device.free_bytes(), "device memory", _SMALLER)
@@ -87,10 +89,10 @@ def refuse_if_too_large(found: Footprint, device: Device) -> None:
         raise BadReference(f"the problem is too large, and was {error}") from None
 
 
-def _host_bytes(found: Footprint, device: Device) -> int:
+def _host_bytes(footprint: Footprint, device: Device) -> int:
     """Copies and probes of the operands, and on a CPU the reference's own float64 results."""
-    reference = 2 * _LIVE * found.largest_bytes + found.column_bytes
-    operands = 8 * found.input_bytes + 12 * found.output_bytes
+    reference = 2 * _LIVE * footprint.largest_bytes + footprint.column_bytes
+    operands = 8 * footprint.input_bytes + 12 * footprint.output_bytes
     return operands + (0 if device.info.type == "cuda" else reference)
 
 
@@ -101,24 +103,24 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
         given = _values(source, settings)
         kept = (name for name in problem.fitted if name in given and name not in settings)
         settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
-    found = footprint_of(partial(_load, source, settings))
-    if problem.fit_bytes and found.size_bytes > problem.fit_bytes:
-        settings |= _fitted(source, settings, problem.fit_bytes, found.failure)
-        found = footprint_of(partial(_load, source, settings))
-        if found.size_bytes > problem.fit_bytes:
+    footprint = footprint_of(partial(_load, source, settings))
+    if problem.fit_bytes and footprint.size_bytes > problem.fit_bytes:
+        settings |= _fitted(source, settings, problem.fit_bytes, footprint.failure)
+        footprint = footprint_of(partial(_load, source, settings))
+        if footprint.size_bytes > problem.fit_bytes:
             return (
-                f"halving the problem's top-level sizes brings it only to {size(found.size_bytes)}."
+                f"halving the problem's top-level sizes brings it only to {size(footprint.size_bytes)}."
                 " Raise --fit, or choose its sizes with --set"
             )
-    if found.failure:  # it may only need real values
-        refuse_if_too_large(found, device)
-        found = footprint_of(partial(_load, source, settings), on_meta=False)
-    if found.failure:
+    if footprint.failure:  # it may only need real values
+        refuse_if_too_large(footprint, device)
+        footprint = footprint_of(partial(_load, source, settings), on_meta=False)
+    if footprint.failure:
         with_settings = f" with {problem.settings}" if problem.settings else ""
-        return f"the problem is at fault: it raised {found.failure}{with_settings}"
-    before, after = (_values(source, own) if settings else {} for own in ({}, settings))
+        return f"the problem is at fault: it raised {footprint.failure}{with_settings}"
+    before, after = (_values(source, overrides) if settings else {} for overrides in ({}, settings))
     changed = [name for name in before if name in after and before[name] != after[name]]
-    return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, found
+    return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, footprint
 
 
 def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -> Changes:

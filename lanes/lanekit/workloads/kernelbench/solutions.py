@@ -15,7 +15,7 @@ from lanekit.workloads.kernelbench.folders import files_under, is_python, names_
 from lanekit.workloads.kernelbench.selection import SOLUTION, searchable
 
 _GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py", re.I)
-_OURS = re.compile(rb"accy\.versus|(import|from) lanekit")
+_IS_VERSUS = re.compile(rb"accy\.versus|(import|from) lanekit")
 _TAKES_ARGUMENTS = re.compile(rb"\bargv\b|argparse")
 _MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
 
@@ -26,7 +26,7 @@ def is_solution(path: Path) -> bool:
         return bool(_files_in(path))
     text = searchable(path)
     is_model = _MODEL in text and not _TAKES_ARGUMENTS.search(text)
-    return not _OURS.search(text) and bool(SOLUTION.search(text) or is_model)
+    return not _IS_VERSUS.search(text) and bool(SOLUTION.search(text) or is_model)
 
 
 def as_solution(contender: Contender, path: Path, written: str) -> Contender:
@@ -38,7 +38,7 @@ def prints_rows(contender: Contender) -> bool:
     """Whether it is surely a foreign producer. Any other script may be meant as a solution."""
     script = _script_of(contender)
     text = searchable(script) if script else b""
-    is_producer = _OURS.search(text) or (_TAKES_ARGUMENTS.search(text) and _MODEL not in text)
+    is_producer = _IS_VERSUS.search(text) or (_TAKES_ARGUMENTS.search(text) and _MODEL not in text)
     return bool(contender.command and (is_producer or not script))
 
 
@@ -69,25 +69,31 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
         )
     path = Path(contender.solution)
     files = _files_in(path) if path.is_dir() else [path]
-    found = {own.name: _for(Path(own.path), files, path) for own in problems}
-    if not any(found.values()):
+    matches = {
+        problem.name: _solutions_for(Path(problem.path), files, path) for problem in problems
+    }
+    if not any(matches.values()):
         if path.is_dir():
             raise UsageError(
                 f"no file in {path} matches a problem. Give each its problem's file name, or one "
                 "such as level_1_problem_23_sample_0_kernel.py"
             )
-        found = {name: [path] for name in found}
+        matches = {name: [path] for name in matches}
     if path.is_dir():
-        _name_the_unused(contender.written, path, [file for own in found.values() for file in own])
-    if several := [own for own in found.values() if len(own) > 1]:
+        _report_unused(
+            contender.written, path, [file for paths in matches.values() for file in paths]
+        )
+    if several := [paths for paths in matches.values() if len(paths) > 1]:
         say(
             f"{contender.written}: {len(several)} of the problems have several solutions, and the "
             f"first of each is taken, such as {several[0][0].name}"
         )
-    return replace(contender, solutions={name: str(own[0]) for name, own in found.items() if own})
+    return replace(
+        contender, solutions={name: str(paths[0]) for name, paths in matches.items() if paths}
+    )
 
 
-def _name_the_unused(written: str, folder: Path, used: list[Path]) -> None:
+def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
     """Those with KernelBench's names come last, as they are likely for problems not asked for."""
     left = unused(files_under(folder), used)
     left.sort(key=lambda file: bool(_GENERATED.fullmatch(file.name)))
@@ -98,23 +104,25 @@ def _name_the_unused(written: str, folder: Path, used: list[Path]) -> None:
         )
 
 
-def _for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
+def _solutions_for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
     """Those of its name, or else those that KernelBench has named for it."""
     near = [
-        own for own in files if top in (own, own.parent) or own.parent.name == problem.parent.name
+        file
+        for file in files
+        if top in (file, file.parent) or file.parent.name == problem.parent.name
     ]
-    if named := [own for own in near if own.name.lower() == problem.name.lower()]:
-        return [own for own in named if own.name == problem.name] or named
+    if named := [file for file in near if file.name.lower() == problem.name.lower()]:
+        return [file for file in named if file.name == problem.name] or named
     number = re.match("[0-9]+(?=_)", problem.name)
     level = re.fullmatch("level_?([0-9]+)", problem.parent.name)
     generated = [
-        (own, int(found[1]))
-        for own in near
-        if (found := _GENERATED.fullmatch(own.name)) and number and int(found[2]) == int(number[0])
+        (file, int(match[1]))
+        for file in near
+        if (match := _GENERATED.fullmatch(file.name)) and number and int(match[2]) == int(number[0])
     ]
     if not level and len({own for _, own in generated}) > 1:
         raise UsageError(
             f"{top} has solutions for problem {problem.name} of several levels; "
             "keep the problems in a folder such as level1"
         )
-    return [own for own, own_level in generated if not level or own_level == int(level[1])]
+    return [file for file, file_level in generated if not level or file_level == int(level[1])]

@@ -38,7 +38,9 @@ def with_weights_of(
     ways = [
         name
         for name, way in _WAYS.items()
-        if any(not torch.equal(ours, theirs.to(ours)) for ours, theirs in way(seeded, reference))
+        if any(
+            not torch.equal(target, source.to(target)) for target, source in way(seeded, reference)
+        )
     ]
     if not ways:
         return seeded, ""
@@ -65,13 +67,13 @@ def _by_name(solution: Any, reference: Any) -> Pairs:
 def _in_order(solution: Any, reference: Any) -> Pairs:
     """By name where that is possible, and then each takes the next one left of its shape."""
     pairs = _by_name(solution, reference)
-    taken = {id(own) for pair in pairs for own in pair}
-    left = [own for own in weights_of(reference).values() if id(own) not in taken]
+    taken = {id(weight) for pair in pairs for weight in pair}
+    left = [weight for weight in weights_of(reference).values() if id(weight) not in taken]
     more = []
-    for ours in (own for own in weights_of(solution).values() if id(own) not in taken):
-        shapes = [own.shape for own in left]
-        if ours.shape in shapes:
-            more.append((ours, left.pop(shapes.index(ours.shape))))
+    for target in (weight for weight in weights_of(solution).values() if id(weight) not in taken):
+        shapes = [weight.shape for weight in left]
+        if target.shape in shapes:
+            more.append((target, left.pop(shapes.index(target.shape))))
     return pairs + more if more else []
 
 
@@ -81,20 +83,20 @@ _WAYS = {"by name": _by_name, "in order": _in_order}
 def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
     """As `with_weights_of` did, but these values, which go by the reference's names."""
     names = {id(tensor): name for name, tensor in weights_of(reference).items()}
-    for ours, theirs in _WAYS[how](solution, reference) if how in _WAYS else ():
-        ours.detach().copy_(values.get(names[id(theirs)], theirs))
+    for target, source in _WAYS[how](solution, reference) if how in _WAYS else ():
+        target.detach().copy_(values.get(names[id(source)], source))
 
 
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
     with torch.no_grad():
         result = model(*copy.deepcopy(arguments))
-    return [own.cpu().double() for own in leaves(result, "").values() if torch.is_tensor(own)]
+    return [y.cpu().double() for y in leaves(result, "").values() if torch.is_tensor(y)]
 
 
 def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:
     try:
         pairs = zip(_result(solution, arguments), expected, strict=True)
-        total = sum(float((ours - theirs).nan_to_num(math.inf).norm()) for ours, theirs in pairs)
+        total = sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
     except Exception:  # the checks will report it
         return math.inf
     return total
