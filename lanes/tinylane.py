@@ -185,7 +185,7 @@ def download(x: Tensor) -> np.ndarray:
 
 
 def training_mode() -> Any:
-    """The context that tinygrad's optimizers need. Older versions spell it the second way."""
+    """The context that tinygrad's optimizers need. Older versions call it `Tensor.train`."""
     if hasattr(helpers, "TRAINING"):
         return helpers.Context(TRAINING=1)
     return tinygrad.Tensor.train()  # type: ignore[attr-defined, unused-ignore]

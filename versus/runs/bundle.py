@@ -17,7 +17,7 @@ from lanekit.model.digests import short_digest
 from lanekit.model.errors import UsageError
 from versus.runs.lanes import ROOT
 
-# In syntax that any Python can read, so that an old one gets to say that it is too old.
+# This uses syntax that any Python can parse, so an old one can report that it is too old.
 _UNPACKER = '''\
 """A versus bundle. Run it as `python3 - WORKLOAD...` on stdin, or as a file."""
 import base64, io, os, runpy, shutil, signal, sys, tempfile, zipfile
@@ -80,14 +80,14 @@ def script_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, P
 
 
 def batch_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, Path]:
-    """The same for a problem or a solution. One that is broken must cost only its own row."""
+    """`script_files` for a problem or a solution. A broken one must fail only its own row."""
     if _is_python(script):
         return script_files(script, extra, under)
     return {f"{under}/{script.name}": script}
 
 
 def _short_names(paths: list[Path], folder: Path) -> dict[Path, Path]:
-    """Files from outside `folder`, by the names that only one of them could go by inside it."""
+    """Unambiguous short names, inside `folder`, for the files that lie outside it."""
     claims = defaultdict(set)
     for path in paths:
         for file in _files_under(path):
@@ -119,9 +119,9 @@ def make_bundle(entry: str, files: dict[str, Path]) -> str:
 
 
 def unpack(script: Path) -> list[Path]:
-    """A bundle's files, its lane first, less its lanekit, whose messages may not be ours.
+    """A bundle's files, lane first, without its lanekit, which may be of another version.
 
-    Any other script is its only file.
+    For a script that is not a bundle, the list holds only that script.
     """
     text = script.read_bytes()
     if not text.startswith(_UNPACKER.partition("\n")[0].encode()):

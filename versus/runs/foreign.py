@@ -41,12 +41,12 @@ def adopt(
         status = Status.TIMEOUT if output.exit_status is None else Status.ERROR
         lost = NotMeasured(status, f"it {why} and {output.ending}")
         rows.append(builder.unmeasured_row(workload, lost))
-    planned = [workload] if last_meta else workloads  # once in full, so that a cut shows
+    planned = [workload] if last_meta else workloads  # list them all once, so a truncated run shows
     return [builder.meta_row(planned), *rows]
 
 
 def _with_clashes_renamed(row: Row, details: str) -> Row:
-    """With a `stream_id` our optional names bind, so a producer's own uses of them step aside."""
+    """Prefix a producer's fields with their_ if they clash with ours once it has a `stream_id`."""
     if "stream_id" in row:
         return row
     reserved = schema()["$defs"][details]["properties"].keys() - {"host", "math", "threads"}

@@ -88,7 +88,7 @@ class Progress:
 
 
 class TimedProgress(Progress):
-    """For an open-ended run, whose measure is its time limit."""
+    """Progress of an open-ended run, measured against its time limit."""
 
     def __init__(self) -> None:
         self._began, self._limit_s, self._printed = time.monotonic(), 0.0, -math.inf
@@ -104,6 +104,6 @@ class TimedProgress(Progress):
 
     def _state(self) -> tuple[float, float, str]:
         spent_s = time.monotonic() - self._began
-        if spent_s > self._limit_s:  # before the box has begun, or in a round that is owed
+        if spent_s > self._limit_s:  # before the box starts, or in a required round past the limit
             return self._limit_s, self._limit_s, f"{spent_s:.0f} s"
         return spent_s, self._limit_s, f"{spent_s:.0f} s of at most {self._limit_s:.0f}"

@@ -14,7 +14,7 @@ from versus.runs.manifest import stored_form
 
 
 def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
-    """`contenders`, if named again, bring their secrets and whatever was mended in versus.toml."""
+    """Take secrets, and any fixes to versus.toml, from the contenders that were named again."""
     before = [redacted(contender.written) for contender in folder.plan.contenders]
     typed = [contender.written for contender in contenders]
     if typed and not (len(typed) == len(before) and all(map(_matches, before, typed))):
@@ -52,7 +52,7 @@ def _resumed(old: Contender, new: Contender) -> Contender:
             arguments[index] = typed[index]
     if old.box.via and not new.box.via:  # a launcher that is not named again still applies
         return replace(old, env=new.env, arguments=arguments)
-    # `written` names its file.
+    # Keep `written`, because the contender's stored file is named after it.
     return replace(
         new, written=old.written, arguments=arguments, solutions=old.solutions, sweep=old.sweep
     )

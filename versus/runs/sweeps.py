@@ -56,7 +56,7 @@ def _require_few(count: int) -> None:
 
 
 def swept(contenders: list[Contender], values: Values) -> list[Contender]:
-    """Each contender that has an option gives way to one for each of its values."""
+    """Replace each contender that has a swept option with one for each of its values."""
     flags = {name: _flags_for(name, contenders) for name in values}
     expanded = []
     for contender in contenders:
@@ -73,7 +73,7 @@ def swept(contenders: list[Contender], values: Values) -> list[Contender]:
 
 
 def _flags_for(name: str, contenders: list[Contender]) -> dict[int, str]:
-    """By slot, how those that take it spell it. Without a dash it is an environment variable."""
+    """Each slot's spelling of the option, if it has it. Without a dash it is a variable."""
     spellings = [f"--{name}", f"--{name.replace('_', '-')}", f"-{name}"]
     options = {contender.slot: _options_of(contender) for contender in contenders}
     flags = {
@@ -84,7 +84,7 @@ def _flags_for(name: str, contenders: list[Contender]) -> dict[int, str]:
     if not flags and name.isupper() and name.isidentifier():
         readers = [slot for slot, known in options.items() if name in known]
         flags = dict.fromkeys(readers or options, name)
-    if not flags:  # a user's program may make up its options as it runs, or else it will say so
+    if not flags:  # a user's script may build its options at run time; if not, it will complain
         flags = {c.slot: spellings[0] for c in contenders if not _built_in_name(c)}
     if not flags:
         raise UsageError(
@@ -106,9 +106,9 @@ def _built_in_name(contender: Contender) -> str | None:
 
 
 def _options_of(contender: Contender) -> set[str]:
-    """And the variables that a user's script names.
+    """The contender's options, and the environment variables that a user's script names.
 
-    That is read and not run, for its framework may be on another box.
+    The script is searched and not run, since its framework may be on another box.
     """
     from lanekit.authoring.lane import definition_of
     from lanekit.authoring.options import shared_parser

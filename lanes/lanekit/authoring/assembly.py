@@ -19,7 +19,7 @@ from lanekit.model.lazy import Array
 
 Sizes = Sequence[int] | Callable[..., Sequence[int]]
 
-_CPUS = {"x86_64": "jmp", "arm64": "b"}  # and how each jumps to the entry
+_CPUS = {"x86_64": "jmp", "arm64": "b"}  # each CPU's jump instruction
 _INSTALL = "run: pip install ziglang"
 
 
@@ -41,7 +41,7 @@ class Assembly:
     source: Path
     entry: str
     target: str
-    order: Sequence[int]  # of the kind's operands, as the routine takes them
+    order: Sequence[int]  # indices of the kind's operands, in the routine's order
     scalars: Sizes
     groups: Sizes
     group_size: Sizes
@@ -107,7 +107,7 @@ class Assembly:
         """What tinygrad's runtime loads: an ELF object, PTX text, or for NV a cubin."""
         if self.target == "ptx":
             return self._ptx(cubin_for)
-        # Zig's clang first, for a system's may be too old to know the GPU.
+        # Prefer Zig's clang, since the system's may be too old to know the GPU.
         clang = zig("clang") or tool("clang")
         if clang is None:
             raise Unsupported(f"assembling for {self.target} needs clang; {_INSTALL}")

@@ -58,7 +58,7 @@ class LaneDefinition:
 
 
 class ConfiguredLane:
-    """The raw options stay in here, and go only to the user's own hooks and set-ups."""
+    """Keeps the raw options private, and passes them only to the user's hooks and set-ups."""
 
     def __init__(self, definition: LaneDefinition, options: Namespace) -> None:
         self.definition, self._options = definition, options

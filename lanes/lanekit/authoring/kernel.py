@@ -13,7 +13,7 @@ from lanekit.devices.base import Device
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
 
-Constants = WeakValueDictionary[int, Any]  # by id; those that the kernel has kept
+Constants = WeakValueDictionary[int, Any]  # the constants that the kernel still holds, by id
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Job:
     _constants: Constants = field(repr=False)
 
     def phase(self, name: str) -> AbstractContextManager[None]:
-        """Name a part of the kernel for `--event-log` and `--trace`. Idle in timed calls."""
+        """Name a part of the kernel for `--event-log` and `--trace`. A no-op in timed calls."""
         return self._phases.range(name)
 
     def constant(self, values: Array, dtype: str | None = None) -> Any:

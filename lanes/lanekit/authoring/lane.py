@@ -47,7 +47,7 @@ class Lane:
             raise ValueError(f"device is one of {', '.join(DEVICES)}, or a subclass of Device")
         is_interactive = hasattr(sys, "ps1") or hasattr(builtins, "__IPYTHON__")
         if sys._getframe(1).f_globals.get("__name__") == "__main__" and not is_interactive:
-            hold_stdout()  # what the rest of the script prints must not get among the rows
+            hold_stdout()  # keep the script's own prints out of the rows
             quiet_ctrl_c()
         self.system = system
         adapter = resolve_name(DEVICES[device]) if isinstance(device, str) else device
@@ -77,7 +77,7 @@ class Lane:
         self, kind: str, *, dtypes: Sequence[str] = ("f32",)
     ) -> Callable[[Function], Function]:
         """Register an untimed function from a Job to a Kernel, or to a plain function to time."""
-        kind = self._kind(kind).name  # which refuses one that it lacks
+        kind = self._kind(kind).name  # raises for an unknown kind
         dtypes = (dtypes,) if isinstance(dtypes, str) else dtypes
         if not set(dtypes) <= set(WORKLOAD_DTYPES):
             raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
@@ -169,7 +169,7 @@ class Lane:
 
 
 def definition_of(lane: Lane) -> LaneDefinition:
-    """The kit's way in, which keeps Lane's own methods to those that are public."""
+    """The lane's definition. It is not a method, so that all of Lane's methods are public."""
     lane._definition.kinds.add_defined([*DEFINED, *shipped_kinds()])
     return replace(lane._definition, system=lane.system)
 

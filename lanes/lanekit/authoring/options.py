@@ -109,7 +109,7 @@ def settings_of(options: argparse.Namespace) -> Settings:
     )
 
 
-# These leave the thing measured as it is, or have fields of their own in the meta row.
+# These options do not change what is measured, or have their own fields in the meta row.
 _NOT_CONFIG = {
     "workloads", "list", "device", "threads", "label", "warmup", "samples", "budget", "timeout",
     "seed", "raw", "ok_only", "ceilings", "dump_kernels", "trace", "event_log", "clock_skew",

@@ -1,4 +1,4 @@
-"""What a worker is doing: told to its driver, to `--event-log`, and to a trace."""
+"""Reports what a worker is doing to its driver, to `--event-log` and to a trace."""
 
 import contextlib
 import json
@@ -35,7 +35,7 @@ class Phases:
 
     @contextlib.contextmanager
     def as_one(self, phase: str, detail: str) -> Iterator[None]:
-        """Telling the driver of each step would take longer than a short kernel does."""
+        """Report the block as one phase, since reports take longer than a short kernel does."""
         self.enter(phase, detail)
         was_held, self._is_held = self._is_held, True
         try:

@@ -16,7 +16,7 @@ from lanekit.model.dtypes import decode, dtype_called
 from lanekit.model.lazy import Array, np
 from lanekit.model.undo import Undo
 
-# By the module that a user imports. Where arguments are of several, the first one leads.
+# The key is the module that a user imports. If arguments mix frameworks, the first listed wins.
 FRAMEWORKS = {
     "torch": "lanekit.devices.torch.arrays:TorchArrays",
     "jax": "lanekit.devices.jax.arrays:JaxArrays",
@@ -24,7 +24,7 @@ FRAMEWORKS = {
 }
 
 Forward = Callable[[list[Any]], Any]  # takes an array for each operand
-Differentiated = Callable[[list[Any]], BackwardPass]  # the same, and runs the forward pass
+Differentiated = Callable[[list[Any]], BackwardPass]  # runs the forward pass on the operands
 
 
 class ArgumentCopy(Device):
@@ -55,13 +55,13 @@ class Arrays(ABC):
     """
 
     title: ClassVar[str]
-    # By name, the Device that times its functions in the caller's process. It gets the locations.
+    # The Device that times this framework's functions in the caller's process, given locations.
     callers_device: ClassVar[str] = "lanekit.devices.numpy.device:CallersNumpyDevice"
     is_immutable = False
     has_gradients = False
     waits_by_result = False  # it has no queues to wait on, so `wait` must get each result
-    numpy_takes_them = False  # NumPy's functions accept them, and then miss their own casts
-    float64_hint = ""  # follows the message on a result that should have been float64
+    numpy_takes_them = False  # NumPy's functions accept its arrays, but then skip their casts
+    float64_hint = ""  # added to the error for a result that should have been float64
 
     # Recognising arrays
 
@@ -80,7 +80,7 @@ class Arrays(ABC):
         return str(array.dtype)
 
     def narrowed(self, dtype: str) -> str | None:
-        """The dtype that this framework gives in its place, unless it is told otherwise."""
+        """The narrower dtype that this framework substitutes for `dtype` by default, if any."""
         return None
 
     def strides(self, array: Any) -> tuple[int, ...] | None:
@@ -105,7 +105,7 @@ class Arrays(ABC):
 
     @abstractmethod
     def to_host(self, array: Any) -> Array:
-        """On the array's own memory, where that is possible."""
+        """A host array that shares the array's memory, where that is possible."""
 
     def download(self, array: Any) -> Array:
         """As `to_host`, but always a copy."""
@@ -147,7 +147,7 @@ class Arrays(ABC):
         return self.from_host(host, dtype)
 
     def converted(self, array: Any) -> Any:
-        """Another framework's array, for a reference that is written in this one."""
+        """Convert another framework's array, for a reference that is written in this one."""
         return self.for_reference(to_host(array), dtype_of(array) or "")
 
     def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
@@ -155,7 +155,7 @@ class Arrays(ABC):
         return contextlib.nullcontext()
 
     def require_float64(self) -> None:
-        """Raise BadReference if `precision` can do nothing in this version."""
+        """Raise BadReference if this version of the framework cannot be switched to float64."""
 
     def wants_gradient(self, array: Any) -> bool:
         return False
@@ -179,7 +179,7 @@ class Arrays(ABC):
     def keep_generators(self, undo: Undo) -> None: ...
 
     def keep_switches(self, undo: Undo) -> None:
-        """All that `precision` changes, which Ctrl-C could leave so."""
+        """Save the switches that `precision` changes, since Ctrl-C could leave them changed."""
 
     def device_for(self, locations: Sequence[Any]) -> Device:
         device: Device = resolve_name(self.callers_device)(locations)

@@ -57,8 +57,8 @@ class Device(ABC):
     exclusive = False  # only one process at a time can open it
     immutable = False  # a kernel cannot write to a buffer
     asynchronous = False  # a call may return before its work is done
-    threads_crowd = False  # its own threads wait for cores, which then tells of no other program
-    has_timer = False  # `device_time_ns` is worth asking
+    threads_crowd = False  # its threads compete for cores, so waits don't imply another program
+    has_timer = False  # `device_time_ns` is implemented
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
     lossy = False  # buffers hold less than their dtype; see `quantised`
     profiling_lingers = False  # `profile` slows later calls, so that process is not timed again
@@ -131,7 +131,7 @@ class Device(ABC):
         return None
 
     def timer_floor_ns(self) -> int | None:
-        """What that timer reads for next to no work."""
+        """The timer's reading for a nearly empty call."""
         return None
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
@@ -139,7 +139,7 @@ class Device(ABC):
         return None
 
     def kernel_sources(self) -> dict[str, str]:
-        """Text by file name, of what the call just profiled ran."""
+        """The source of the kernels that the last profiled call ran, by file name."""
         return {}
 
     def ceilings(self) -> dict[str, object] | None:
@@ -179,7 +179,7 @@ class Device(ABC):
         return self.info.type == "cpu"
 
     def free_bytes(self) -> int | None:
-        """Free memory on a device that has its own."""
+        """Free bytes, on a device that has its own memory."""
         return None
 
     def reset_peak_memory(self) -> None:

@@ -1,4 +1,4 @@
-"""Buffers for a user's function: copies with its arguments' strides, and its own results."""
+"""Buffers for a user's function: copies of its arguments with their strides, and its results."""
 
 import math
 from abc import abstractmethod
@@ -15,7 +15,7 @@ _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to re
 
 
 def overlaps_itself(array: Any) -> bool:
-    """As a broadcast or a sliding window does."""
+    """Whether some elements share memory, as in a broadcast or a sliding window."""
     reach, steps = 0, framework_of(array).steps(array) or ()
     for step, length in sorted(zip(map(abs, steps), array.shape)):
         if length > 1 and step <= reach:
@@ -35,7 +35,7 @@ def as_held_by(array: Any, values: Array) -> Array:
 
 
 def without_broadcast(array: Any, host: Array) -> tuple[Any, Array]:
-    """Both in one shape, in which a broadcast axis has only the one element that it holds."""
+    """Both arrays in the same shape, with each broadcast axis reduced to its one element."""
     host, steps = host.reshape(array.shape), framework_of(array).steps(array) or ()
     if 0 not in steps:
         return array, host
@@ -70,19 +70,19 @@ class StridedCopy(ArgumentCopy):
         super().__init__(given, framework)
         self._shape, self._steps = tuple(given.shape), framework.steps(given) or ()
         reaches = [step * (length - 1) for step, length in zip(self._steps, self._shape)]
-        self._first = -sum(min(reach, 0) for reach in reaches)  # in `_span`
+        self._first = -sum(min(reach, 0) for reach in reaches)  # first element's index in `_span`
         self._count = sum(map(abs, reaches)) + 1
-        self._span: Any = None  # from its lowest element to its highest, as integers
+        self._span: Any = None  # the memory that the elements span, viewed as integers
         self._guards: Guards | None = None
         self._gap = 0
 
     @abstractmethod
     def _allocate(self, dtype: str) -> tuple[Any, Guards]:
-        """The span, and the guard regions around it."""
+        """Allocate the span, and the guard regions around it."""
 
     @abstractmethod
     def _new_view(self, host: Array) -> Any:
-        """Of the span, with the given array's dtype, shape and strides."""
+        """A view of the span with the given array's dtype, shape and strides."""
 
     def upload(self, host: Array, dtype: str) -> Any:
         if self._guards is None:
@@ -99,7 +99,7 @@ class StridedCopy(ArgumentCopy):
         return self._guards.stray_write() or self._write_in_gaps()
 
     def _write_in_gaps(self) -> str | None:
-        """In the caller's array, the gaps hold other data."""
+        """Report a write between the strides, where the caller's array holds other data."""
         elements = math.prod(self._shape)
         if not elements < self._count <= _MOST_SPREAD * elements + _FEW_ELEMENTS:
             return None

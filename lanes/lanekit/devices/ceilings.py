@@ -1,4 +1,4 @@
-"""What every measurement of a device's limits needs."""
+"""Helpers for measuring a device's peak compute and bandwidth."""
 
 import time
 from collections.abc import Callable

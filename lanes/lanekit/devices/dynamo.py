@@ -20,7 +20,7 @@ def compilations() -> int:
     """A count that changes with each compilation."""
     if (frames := sys.modules.get(_FRAMES)) is None:
         return 0
-    # The first misses a compilation without a graph. The second starts again at a reset.
+    # `unique_graphs` misses compilations without a graph, and the frame counter restarts on reset.
     graphs = sys.modules["torch._dynamo.utils"].counters.get("stats", {}).get("unique_graphs", 0)
     return int(graphs + sum(getattr(frames, "FRAME_COMPILE_COUNTER", {}).values()))
 
@@ -32,14 +32,14 @@ def configuration() -> list[str]:
 
 
 def forget() -> None:
-    """Or a function's second size would be compiled for any size, and its ninth not at all."""
+    """Reset Dynamo, or it would compile a second size as dynamic, and a ninth not at all."""
     if _FRAMES in sys.modules:
         sys.modules["torch._dynamo"].reset()
 
 
 @contextlib.contextmanager
 def earlier_sizes_set_aside() -> Iterator[None]:
-    """In place of `forget`, where the process and what it has compiled are someone else's."""
+    """Like `forget`, but temporary, for a caller's process whose compiled code must be kept."""
     if _FRAMES not in sys.modules:
         yield
         return
@@ -53,13 +53,13 @@ def earlier_sizes_set_aside() -> Iterator[None]:
             yield
     finally:
         for code, count in _versions().items():
-            # What was compiled here must not leave the caller's next size to run eagerly.
+            # Don't let our compilations use up the limit, or the caller's next size runs eagerly.
             if count > before.get(code, 0) and count >= config.cache_size_limit:
                 sys.modules["torch._dynamo.eval_frame"].reset_code(code)
 
 
 def keep_settings(undo: Undo) -> None:
-    """Those that a check changes for a while."""
+    """Save the Dynamo settings that a check changes, so that `undo` restores them."""
     undo.keep_attributes(sys.modules.get(_CONFIGS[0]), *_LIMITS)
     undo.keep_attributes(sys.modules.get("torch._functorch.config"), "donated_buffer")
     undo.keep_attributes(sys.modules.get("torch._dynamo.eval_frame"), "_stance")

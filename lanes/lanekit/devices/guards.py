@@ -10,7 +10,7 @@ from lanekit.model.lazy import Array, np
 
 GUARD_BYTES = 1 << 17  # a few rows of a large matrix, and a multiple of any allocator's alignment
 
-# Each buffer's NaN has a mark of its own, for a kernel with no mask may copy one guard to another.
+# Each buffer's NaN has a different payload, since a kernel may copy one guard over another.
 _MARKS = itertools.cycle(mark * 0x0001_0001_0001_0001 for mark in range(1, 64))
 _F64_EXPONENT = 0xFFFF << 48
 
@@ -50,7 +50,7 @@ class Guards:
         return None
 
     def _changed(self, region: Any) -> tuple[int, int] | None:
-        """Where the elements that did begin and end, in bytes."""
+        """The byte offsets at which the changed elements begin and end, or None."""
         contents = self._read(region)
         if (contents.view(np.uint64) == self._word).all():
             return None
@@ -61,7 +61,7 @@ class Guards:
         return np.full(GUARD_BYTES // 8, self._word).view(np.uint8)
 
 
-_attached: dict[int, Guards] = {}  # by the id of a living buffer, which need not be hashable
+_attached: dict[int, Guards] = {}  # keyed by id, since a buffer need not be hashable
 
 
 def attach(buffer: object, guards: Guards) -> None:

@@ -1,4 +1,4 @@
-"""A device's timer, profiler and compiler cache, as objects of their own."""
+"""The interfaces of a device's timer, profiler and compiler cache."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,11 +17,11 @@ class Timer(ABC):
         """Run `call` to its end. None if the device's clock could not time it."""
 
     def floor_ns(self) -> int | None:
-        """One reading with next to no work."""
+        """The timer's reading for a nearly empty call."""
         return self.time_ns(lambda: None)
 
     def reset(self) -> None:
-        """Forget what the last kernel needed."""
+        """Discard any state that was adapted to the last kernel."""
 
 
 class Profiler(Protocol):
@@ -29,17 +29,17 @@ class Profiler(Protocol):
         """Run `call`, and return what ran. None if it was not run."""
 
     def sources(self) -> dict[str, str]:
-        """Text by file name, of what the call just profiled ran."""
+        """The source of the kernels that the last profiled call ran, by file name."""
 
 
 class CompilerCache(Protocol):
     """Carries what a framework compiled to a later process of the same build."""
 
     def begin(self, exported: str) -> None:
-        """Before a workload, with what an earlier process exported for it, if anything."""
+        """Load what an earlier process exported for the next workload, if anything."""
 
     def export(self) -> str:
-        """What the workload has added."""
+        """Serialise what the workload has added to the cache."""
 
 
 class Instrumented(Device):

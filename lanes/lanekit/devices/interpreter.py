@@ -31,7 +31,7 @@ def require(device: type[Device]) -> None:
 
 
 def ensure_framework(device: type[Device]) -> None:
-    """Return if this interpreter can run the lane, or else restart in the checkout's own."""
+    """Return if this interpreter can run the lane, or else restart in the checkout's Python."""
     restarted = os.environ.pop(_RESTARTED, None)
     try:
         require(device)

@@ -26,19 +26,19 @@ def used_by(root: Any) -> Iterator[Any]:
         if isinstance(value, _PLAIN):
             yield value
         elif id(value) not in seen:
-            seen[id(value)] = value  # held, so that no other value gets its id
+            seen[id(value)] = value  # keep a reference, so that its id is not reused
             yield value
             waiting += reversed(_parts(value, home))
 
 
 def definition_of(root: Any) -> str:
-    """The same wherever `root` computes the same, whatever its comments or its file."""
+    """Text that identifies what `root` computes, regardless of its comments or its file."""
     home = _package_of(root)
     return "\n".join(_text_of(value, home) for value in used_by(root))
 
 
 def code_of(root: Any) -> str:
-    """As `definition_of`, without what its arrays hold, which for a workspace is anything."""
+    """Like `definition_of`, but without arrays' contents, which are arbitrary in a workspace."""
     home = _package_of(root)
     return "\n".join(
         f"{tuple(part.shape)} {part.dtype}" if is_array(part) else _text_of(part, home)
@@ -47,7 +47,7 @@ def code_of(root: Any) -> str:
 
 
 def _package_of(value: Any) -> str:
-    """Which counts as the user's own even when it is installed, unless it is a framework."""
+    """A function's package, which counts as user code even if installed, unless a framework."""
     package = str(getattr(value, "__module__", "")).partition(".")[0]
     return package if isinstance(value, FunctionType) and package not in FRAMEWORKS else ""
 
@@ -83,7 +83,7 @@ def _parts(value: Any, home: str) -> list[Any]:
         functions = (getattr(item, "__func__", item) for items in methods for item in items)
         return [function for function in functions if isinstance(function, FunctionType)]
     attributes = getattr(value, "__dict__", {})
-    if "__wrapped__" in attributes:  # a decorator's, or torch.compile's
+    if "__wrapped__" in attributes:  # set by a decorator or by torch.compile
         return [attributes["__wrapped__"]]
     if _is_users(type(value), home) or type(value).__name__.endswith("Namespace"):
         return [type(value), {k: v for k, v in attributes.items() if not k.startswith("_")}]
@@ -126,7 +126,7 @@ def _text_of(value: Any, home: str) -> str:
 
 
 class _Targets(ast.NodeTransformer):
-    """Python 3.10 alone would write `a, b = ...` with brackets."""
+    """Turns tuple targets into lists, as only Python 3.10 unparses `a, b = ...` in brackets."""
 
     def visit_Tuple(self, node: ast.Tuple) -> ast.AST:
         self.generic_visit(node)
@@ -158,7 +158,7 @@ def _bytecode_of(code: CodeType) -> str:
 
 
 def packages_of(function: Any) -> set[str]:
-    """Those that it names."""
+    """The top-level packages that `function` refers to."""
     names = (
         value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
         for value in used_by(function)
@@ -177,5 +177,5 @@ def imported_inside(root: Any) -> set[str]:
 
 
 def frameworks_of(function: Any) -> set[str]:
-    """Those that it names."""
+    """The frameworks that `function` refers to."""
     return packages_of(function) & set(FRAMEWORKS)

@@ -37,9 +37,9 @@ class RoutineProfiler:
     """A routine is one kernel, so its profile is one span."""
 
     track: str
-    timer: Timer | None = None  # or the host's clock
+    timer: Timer | None = None  # None means the host's clock
     routine: Routine | None = None
-    launch: Callable[[], object] = lambda: None  # for the timer, which must see no wait
+    launch: Callable[[], object] = lambda: None  # launches without waiting, for the timer
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
         if self.routine is None:

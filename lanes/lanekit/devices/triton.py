@@ -11,11 +11,11 @@ from lanekit.model.undo import Undo
 
 
 def last_interpreted_launch() -> object:
-    """Another object after each such launch."""
+    """A token that is a different object after each interpreted launch."""
     if (interpreter := sys.modules.get("triton.runtime.interpreter")) is None:
         return None
     builder = getattr(interpreter, "interpreter_builder", None)
-    if not hasattr(builder, "set_grid_dim"):  # in another version, any call may be one
+    if not hasattr(builder, "set_grid_dim"):  # in other versions, assume that any call launched
         return object() if _is_interpreting() else None
     return getattr(builder, "grid_dim", None)
 

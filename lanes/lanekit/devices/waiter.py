@@ -15,7 +15,7 @@ class Waiter:
 
     @property
     def wait(self) -> Callable[[], None]:
-        """Where it can, the device's own method, so that a sample holds no further call."""
+        """The device's own method if possible, so that a sample includes no extra call."""
         return self._wait_for_all if self.holds_results else self._device.synchronize
 
     def watching(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,7 +32,7 @@ class Waiter:
         return watched
 
     def _wait_for_all(self) -> None:
-        # Not just the last, for calls that share no data may end in any order.
+        # Wait for every result, since calls that share no data may finish in any order.
         for result in self._pending:
             self._device.wait_for_result(result)
         self._pending.clear()

@@ -1,1 +1,1 @@
-"""What is right: the inputs that a kernel meets, and the bounds on its outputs."""
+"""Judges choose the inputs that a kernel is tested on, and bound the error of its outputs."""

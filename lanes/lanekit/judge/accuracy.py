@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lanekit.model.lazy import Array, np
 
-_CHUNK = 8192  # on a longer one OpenBLAS wakes its threads, which then spin beside the kernel
+_CHUNK = 8192  # a longer dot product wakes OpenBLAS's threads, which spin beside the kernel
 
 
 def _dot(a: Array, b: Array) -> float:

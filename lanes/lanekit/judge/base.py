@@ -16,9 +16,9 @@ class Advice:
 
     to_repeat: str = "Repeat with --seed {seed}, a lane's option."
     to_update: str = "write to another buffer"
-    to_declare: str = "`math`"  # a tier
-    to_fix: str = ""  # an input's values, so that probes leave them
-    to_vary: str = "Give the kind `probes`, or the input `values`."  # where no probe could
+    to_declare: str = "`math`"  # how to declare a tier
+    to_fix: str = ""  # how to fix an input's values so that probes leave them alone
+    to_vary: str = "Give the kind `probes`, or the input `values`."  # if no probe could vary it
 
 
 class BoundKernel(Protocol):
@@ -53,19 +53,19 @@ class Judge(ABC):
 
     @abstractmethod
     def probes(self, draw: int) -> Iterator[Case]:
-        """The sharpest first."""
+        """The probes of one random draw, most sensitive first."""
 
     @abstractmethod
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
-        """It has error figures with `measure`, or with a fault."""
+        """Judge the outputs. Error figures are included with `measure`, or if there is a fault."""
 
     @abstractmethod
     def unseen(self, trial: int) -> Sequence[Array]:
-        """Inputs like the timed ones, and new for each trial but 0, which is they themselves."""
+        """Inputs like the timed ones that differ for each trial. Trial 0 gives the timed ones."""
 
     @abstractmethod
     def systematic_error(self, draw: int) -> str | None:
-        """A gain or an offset in the kernel's results, which the coarsest tiers' bounds let by."""
+        """Describe any gain or offset in the results, which the coarsest tiers' bounds miss."""
 
     def prepare(self) -> None:
         """Raise BadReference for a faulty reference, before any time goes into the kernel."""

@@ -8,7 +8,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import precision_of
 
 LEVELS = 7  # every block tier holds the whole numbers up to this, times any one power of two
-_WIDEST_BLOCK = 32  # Tenstorrent's have 16 values, and the MX formats' 32
+_WIDEST_BLOCK = 32  # a block has 16 values on Tenstorrent, and 32 in the MX formats
 
 
 def on_a_grid(x: Array, largest: float) -> Array:
@@ -19,7 +19,7 @@ def on_a_grid(x: Array, largest: float) -> Array:
 
 
 def in_blocks(x: Array, tier: str, least: int = 0) -> Array:
-    """`x` rounded as the tier's blocks along its rows are, but to no fewer than `least` places.
+    """Round `x` as the tier does in blocks along its rows, to at least `least` quantisation steps.
 
     A small value beside a large one loses all its digits, which no relative bound allows for.
     """

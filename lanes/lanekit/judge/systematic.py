@@ -18,14 +18,15 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import INNER_LOSS, precision_of
 
 PROBE_NAME = "the probe with values of three bits"
-_MOST_KEPT = 1 << 16  # elements of one output
-_FEWEST_DRAWS, _MOST_DRAWS = 6, 32  # where each gives only a few large values
-_FEWEST_TO_PASS, _ENOUGH = 32, 1024  # large values
+_MOST_KEPT = 1 << 16  # elements sampled from one output
+_FEWEST_DRAWS, _MOST_DRAWS = 6, 32  # used if each draw gives only a few large values
+_FEWEST_TO_PASS, _ENOUGH = 32, 1024  # counts of large values
 _STANDARD_ERRORS = 4
 _MOST_LOSS = 0.35  # four truncations to bf4; much more could not be told from half the answer
-_FEW_PLACES = 12  # large results in bf4 have up to 7, and those in finer formats at least 16
-_MOST_GAIN = 1.65  # as many in a divisor, and still short of twice the answer truncated
-# Relative L2. Zeros have 1, and half of the rows 0.71. Small values may be lost outright.
+_FEW_PLACES = 12  # large results span up to 7 steps in bf4, and at least 16 in finer formats
+_MOST_GAIN = 1.65  # four truncations of a divisor, yet less than twice the answer, truncated
+# Limits on relative L2 error. All zeros give 1, and zeros in half of the rows give 0.71. The first
+# limit is looser because small values may be lost entirely.
 _MOST_ERROR, _MOST_LARGE_ERROR = 0.75, 0.65
 
 Gains = tuple[float, float]  # the least and the most
@@ -36,7 +37,7 @@ class Leeway:
     """What a right kernel may show, beside the rounding of its last step."""
 
     tier: str
-    is_chain: bool = False  # it may store many results in the tier, each made from the one before
+    is_chain: bool = False  # the kernel may round many intermediate results to the tier
     rtol: float = 0.0
     atol: float = 0.0
 
@@ -72,7 +73,7 @@ class Sample:
         )
 
     def large(self) -> Sample:
-        """A block float may lose all of a small value, but only a part of these."""
+        """The elements with large expected values, which a block float cannot lose entirely."""
         chosen = np.abs(self.expected) > largest_of(self.expected) / 2
         return Sample(self.got[chosen], self.expected[chosen], self.places[chosen])
 
@@ -83,7 +84,7 @@ class Sample:
         return _rms(got - gain * expected)
 
     def means_of_roundings(self, weights: Array | float, gains: Gains) -> tuple[float, float]:
-        """The least and the most, where the last step rounds or truncates."""
+        """The lowest and highest weighted mean, whether the last step rounds or truncates."""
         means = [
             float(np.mean(weights * last(gain * self.expected / self.places) * self.places))
             for gain in gains
@@ -113,7 +114,7 @@ def systematic_error(draws: Iterator[Mapping[str, Sample]], leeway: Leeway) -> s
 
 
 class _Averages:
-    """Of one output, over the draws so far."""
+    """The averages of one output over the draws so far."""
 
     def __init__(self, sample: Sample, leeway: Leeway) -> None:
         self.all, self._large, self._leeway = sample, sample.large(), leeway
@@ -156,7 +157,7 @@ class _Averages:
         )
 
     def _noise(self) -> str | None:
-        """Results that have little to do with the right ones would excuse any average."""
+        """Reject very noisy results, whose scatter would excuse any gain or offset."""
         limits = (
             ("large results", self._large, _MOST_LARGE_ERROR),
             ("results", self.all, _MOST_ERROR),
@@ -169,12 +170,12 @@ class _Averages:
 
     @cached_property
     def _inner_gains(self) -> Gains:
-        """Of the steps before the last. What a divisor loses, the result gains."""
+        """The range of gain from the steps before the last. A truncated divisor raises it."""
         large, leeway = self._large, self._leeway
         size, place = _rms(large.expected), float(np.median(large.places))
         if leeway.is_chain and place > _rms(large.got) / _FEW_PLACES:
             return 1 - _MOST_LOSS - leeway.rtol, _MOST_GAIN + leeway.rtol
-        # A truncation scatters values as it shrinks them, so scatter is a sign of more of them.
+        # Truncation both shrinks and scatters values, so more scatter implies more loss.
         inner_scatter = math.sqrt(max(large.scatter() ** 2 - place**2 / 12, 0))
         loss = min(INNER_LOSS[leeway.tier] + inner_scatter / size, _MOST_LOSS) + leeway.rtol
         return 1 - loss, 1 + loss

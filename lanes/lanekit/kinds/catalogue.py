@@ -30,7 +30,7 @@ _SUITES = {
         "gelutanh_f32_256k",
     ),
 }  # fmt: skip
-# Of the kinds in lanekit/llm.py, in the shapes of Llama-3-8B and of Qwen2.5-0.5B.
+# These use the kinds in lanekit/llm.py, in the shapes of Llama-3-8B and of Qwen2.5-0.5B.
 _LLM_SUITES = {
     "llm": (
         "linear_bf16_2048x4096x6144", "linear_bf16_2048x4096x4096", "linear_bf16_2048x4096x28672",

@@ -20,16 +20,16 @@ class Case:
     independent: bool = True  # False for the timed inputs, whose terms may line up in a sum
     # If not 0, all values are multiples of this, and float32 sums them exactly in any order.
     exact_unit: float = 0.0
-    # If set, a kernel need not take these inputs. One that cannot keeps its time, with this flag.
+    # If set, a kernel that fails on these inputs is still timed, and its rows get this flag.
     flag: str = ""
 
 
 @dataclass(frozen=True)
 class Block:
-    """The next run of an output in row-major order, in float64. No tier has a part in it."""
+    """The next part of an output in row-major order, in float64. It is the same for all tiers."""
 
     expected: Array
-    terms: tuple[Any, ...] = ()  # what the reference found on its way, for the bound
+    terms: tuple[Any, ...] = ()  # the reference's intermediate values, for the bound
     output: int = 0  # which of the kind's outputs
 
 

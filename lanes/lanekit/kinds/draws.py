@@ -27,7 +27,7 @@ def signs(rng: np.random.Generator, *shape: int) -> Array:
 
 
 def row_roles(rows: int, roles: int, elements: int) -> Iterator[Array]:
-    """Deal roles to rows, once for each probe: all appear, and in small inputs on every row."""
+    """Yield each probe's role for every row. All roles appear; in small inputs, on every row."""
     stride = 1 if elements <= _SMALL else rows
     for first in range(0, roles, stride):
         yield (np.arange(rows) + first) % roles

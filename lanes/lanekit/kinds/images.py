@@ -83,14 +83,14 @@ def _warp2d_bound(
 def _noise(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
     for _ in range(1 if math.prod(dims) >= 64 else 4):
         yield Case("noise about a mean", (uniform(rng, *dims) + np.float32(0.5),))
-    # At f32, whatever passes through f16 already fails by its rounding.
+    # At tier f32, a kernel that narrows to f16 already fails because of its rounding.
     if reach.has_extremes and reach.tier != "f32":
         large = signs(rng, *dims) * (7 + uniform(rng, *dims)) * np.float32(reach.large / 8)
         yield Case("large values, whose sums and differences overflow f16", (large,))
 
 
 def _warp_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Case]:
-    # On a gentle slope coordinates hardly matter, so the bound is tight on the blend itself.
+    # On a smooth image, coordinate errors hardly matter, so the bound on the blend is tight.
     m, n = dims
     down, across = (np.arange(count) / max(m, n) * rng.uniform(1, 2) for count in (m, n))
     smooth = np.sin(down + rng.random())[:, None] * np.cos(across - rng.random())

@@ -16,7 +16,7 @@ BLOCK_ELEMENTS = 1 << 15
 
 @dataclass(frozen=True)
 class Operand:
-    shape: Sequence[str]  # in the names of the kind's `dims`; a string has an extent a letter
+    shape: Sequence[str]  # expressions in the kind's `dims`; in a string, each letter is one axis
     dtype: str | None = None  # if not the workload's
     place: str = "device"
 
@@ -32,19 +32,19 @@ class Kind:
     dims: Sequence[str]  # a name for each number in the size
     inputs: Mapping[str, Operand]
     outputs: Mapping[str, Operand]  # a kernel returns several as a tuple
-    # In place of `outputs`, from a spec that has only the inputs. It may take long.
+    # Replaces `outputs`, and finds them from a spec that has only the inputs. It may be slow.
     find_outputs: Callable[[WorkloadSpec], Sequence[TensorSpec]] | None = None
-    flops: Callable[..., int]  # of the size's numbers
+    flops: Callable[..., int]  # takes the size's numbers
     checks: Oracle | None = None  # a user's kind has its definition instead
     is_training: bool = False  # a step that updates parameters, which has checks of its own
     dtypes: tuple[str, ...] = WORKLOAD_DTYPES
     inplace: tuple[str, ...] = ()  # the inputs that a kernel may write to
     square: bool = False  # one number may stand for all
     compute_bound: bool | None = False  # None: by its flops and bytes
-    moved: Callable[..., int] | None = None  # elements, if not those of the operands
+    moved: Callable[..., int] | None = None  # elements moved, if not the operands' total
     workspace: Callable[..., int] = lambda *_: 0  # host bytes beyond the operands
     copies: tuple[int, int] = (5, 4)  # float32 copies of each input and output in a worker
-    # What else defines it. A built-in kind means the same in every release.
+    # More text for the digest. A built-in kind needs none, as its meaning never changes.
     source: Callable[[], str] = str
 
     @property

@@ -19,7 +19,7 @@ _LONGEST_CANCELLING = 2**23  # terms; beyond it, float32 would round their parti
 
 
 class _Exact(Case):
-    """CheckOptions so short that the tier rounds neither them nor their sums."""
+    """Terms with so few bits that the tier rounds neither them nor their sums."""
 
 
 class _SingleTerms(Case):
@@ -90,8 +90,8 @@ def _dense(case: Case) -> Iterator[Block]:
 def _dense_bound(
     case: Case, precision: Precision, expected: Array, z: Array, bias: Array, product: Block
 ) -> Array:
-    # The bias may start the accumulator, and so be rounded with every addition. Even one
-    # term takes 3×TF32 three steps.
+    # The bias may initialise the accumulator, and so be rounded with every addition. 3×TF32 takes
+    # three steps even for a single term.
     terms = _terms(case) + 1
     of_bias = sum_error(terms, precision.accumulate) + (terms + 4) * TRUNCATION
     of_bias += precision.operand + 2 * precision.step
@@ -121,7 +121,7 @@ def _beyond_f16(reach: Reach) -> float:
 def _cancelling(
     dims: Shape, reach: Reach, rng: np.random.Generator, *bias: Array
 ) -> Iterator[Case]:
-    """Each product fits f16 and no two do together. The second half takes back the first."""
+    """Each product fits f16, but a sum of two does not. The second half cancels the first."""
     m, k, n = dims
     if not (reach.has_extremes and reach.is_f16 and 4 <= k <= _LONGEST_CANCELLING):
         return
@@ -140,7 +140,7 @@ def _single_terms(
     for draw in range(1 if m >= 4 and m * n >= 64 else 4):
         a, places = np.zeros((m, k), np.float32), rng.integers(0, k, m)
         role = (np.arange(m) + draw) % 4
-        places[role == 0], places[role == 1] = k - 1, 0  # the ends often have code of their own
+        places[role == 0], places[role == 1] = k - 1, 0  # the ends often have special code
         a[np.arange(m), places] = signs(rng, m) * scales(rng, -1, 1, m)
         inputs = (a, uniform(rng, k, n), *([uniform(rng, n)] if with_bias else []))
         yield _SingleTerms("rows with a single term", inputs, independent=False)
@@ -157,7 +157,7 @@ def _matmul_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Itera
     m, k, n = dims
     yield Case("rows and columns of differing scale", _scaled(dims, rng, 1, _beyond_f16(reach)))
     yield from _single_terms(dims, reach, rng)
-    # Rounding bounds lose their edge on long sums, and on too few outputs to show a bad one.
+    # Rounding bounds are too loose on long sums, and a few outputs may all pass them by chance.
     if reach.dtype == "f32" and k <= 2**24 and (k > 4096 or m * n < 4096):
         yield Case("values that sum exactly", _summing_exactly(dims, rng), exact_unit=2.0**-14)
     yield from _cancelling(dims, reach, rng)
@@ -173,7 +173,7 @@ def _dense_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterat
     yield from _single_terms(dims, reach, rng, with_bias=True)
     if reach.tier == "f32" and 4096 < k <= 2**24:
         a, b = _summing_exactly(dims, rng)
-        b *= np.float32(2.0 ** -math.ceil(math.log2(norms(a).max())))  # onto tanh's slope
+        b *= np.float32(2.0 ** -math.ceil(math.log2(norms(a).max())))  # avoid tanh's flat ends
         yield _Exact("values that sum exactly", (a, b, np.zeros(n, np.float32)))
     if m * n * k <= 2**30:
         a, b = _scaled(dims, rng, 64 * gain, _beyond_f16(reach) if m > 1 else 1)

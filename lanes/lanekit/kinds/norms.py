@@ -74,7 +74,7 @@ def _layernorm_bound(
 
 
 def _large_rows(m: int, n: int, reach: Reach, rng: np.random.Generator) -> Array:
-    """In f16 their squares and their sums overflow. The ends keep the variance near the mean's."""
+    """Rows whose squares and sums overflow f16. A 0 and a 1 at the ends keep the variance large."""
     x = np.abs(uniform(rng, m, n))
     x[:, -1] = 0
     x[:, 0] = 1

@@ -82,7 +82,7 @@ def _probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[Cas
             between = len(x[4::32])
             x[4::32] = signs(rng, between) * scales(rng, 5, int(math.log2(reach.large)), between)
             x[6::64], x[7::64] = reach.large, -reach.large
-        yield Case("values from tiny to large", (x[shift:],))  # a short one gets each in turn
+        yield Case("values from tiny to large", (x[shift:],))  # shifts vary a short input
 
 
 def _pointwise(name: str, summary: str, flops: int, checks: Oracle) -> Kind:

@@ -12,7 +12,7 @@ _WORD = re.compile(r"(?:\{[^{}]*\}|[^,\s])+")
 
 
 def words_in(text: str) -> list[str]:
-    """Commas and spaces part them, except within braces."""
+    """Split at commas and spaces, except within braces."""
     return _WORD.findall(text)
 
 
@@ -36,7 +36,7 @@ def expanded(word: str) -> list[str]:
 
 
 def doubling(first: str, last: str) -> list[str]:
-    """From `first` to `last`. With k or m if either has one."""
+    """The sizes that double from `first` to `last`, with k or m if either end has one."""
     ends = numbers_in(first) + numbers_in(last)
     if len(ends) != 2 or ends[0] > ends[1]:
         raise UsageError(

@@ -14,9 +14,9 @@ from lanekit.model.specs import Shape, WorkloadSpec
 _NUMBER = re.compile(r"([1-9][0-9]{0,17})([km]?)")
 _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
 
-# What `kind` has defined in this process. A lane takes each as it is when the lane first names it.
+# The kinds that `kind` has defined in this process. A lane keeps the version that it first used.
 DEFINED: dict[str, Kind] = {}
-# The same for the LLM suite's. A user's kind of one of their names takes its place.
+# The LLM suite's kinds. A user's kind of the same name replaces one of these.
 SHIPPED_MODULE = "lanekit.llm"
 SHIPPED: dict[str, Kind] = {}
 

@@ -5,7 +5,7 @@ import math
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32, Precision
 
-# A tensor core cuts its sum off, so its errors all go one way: this much of the total a term.
+# A tensor core truncates its sums, so errors all go one way: this share of the total per term.
 TRUNCATION = U32
 # 3×TF32 splits each factor in two, rounds the low parts, and leaves out their product.
 SPLIT_PRODUCT = 32 * U32
@@ -14,8 +14,8 @@ SPLIT_PRODUCT = 32 * U32
 def sum_error(terms: int, u: float) -> float:
     """Error of a sum in any order, relative to the sum of its terms' magnitudes.
 
-    Independent roundings grow as √n (Higham and Mary, 2019); 4√n is about seven standard
-    deviations of a sequential sum. CheckOptions near the total's last place round with a bias.
+    Independent roundings grow as √n (Higham and Mary, 2019); 4√n is about seven standard deviations
+    of a sequential sum. Terms near the total's last place round with a bias.
     """
     return min(terms * u, 4 * math.sqrt(terms) * u + math.pow(terms * u, 1.5))
 

@@ -19,7 +19,7 @@ from lanekit.model.tiers import U32, Precision
 
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
 _DEEPEST = 600.0  # a logit this far under its peak has no weight; exp is slow where it underflows
-# Only the very low probes have a peak beyond this. It stands alone, by a gap no rounding closes.
+# Only the very low probes have a peak beyond this, and no rounding can close the gap below it.
 _FAR = 2.0**12
 # A peak, and the logits under it. Both stay finite when multiplied by log2(e), and being powers
 # of two they do so exactly, so a fused multiply-subtract leaves no remainder to overflow exp.
@@ -61,13 +61,13 @@ class _Rows:
 def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float) -> Array:
     """The relative error of each weight, given the error in each row's logits."""
     weights, terms = rows.weights, rows.weights.shape[1]
-    # CheckOptions under the total's last place are lost outright, which a √n bound does not cover.
+    # Terms under the total's last place are lost outright, which a √n bound does not cover.
     u = precision.accumulate
     each = weights + 1e-300
     np.divide((2 * u) ** 2, each, out=each)
     lost = np.minimum(weights, each, out=each).sum(1, keepdims=True)
     total_error = np.minimum(terms * u, sum_error(terms, u) + lost)
-    # An error in exp's argument is a relative error in its result, above and below the bar.
+    # An error in exp's argument is a relative error in both the numerator and the denominator.
     per_depth = 3 * U32 + precision.step + precision.operand
     mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
     of_logits = np.where(rows.settled, 0, 2 * logit_error)
@@ -125,7 +125,7 @@ def _attention_bound(
 ) -> Array:
     length, width = case.inputs[0].shape
     of_norms, of_result = dot_error(width, case.independent, precision)
-    # A term far under the total's last place can lose only itself, so peaked rows stay sharp.
+    # A term far below the total's last place loses at most itself, so peaked rows stay tight.
     truncated = np.minimum(16 * rows.weights, TRUNCATION).sum(1, keepdims=True)
     of_values = sum_error(length, precision.accumulate) + truncated
     of_values += max(precision.operand, SPLIT_PRODUCT)
@@ -154,7 +154,7 @@ def _lowest_logits(reach: Reach) -> tuple[float, float]:
 
 
 def _masked(dims: Shape, rng: np.random.Generator) -> Iterator[Case]:
-    """Every row keeps a logit, for a softmax of nothing is undefined."""
+    """Masked rows. Each keeps one logit, since a softmax of a fully masked row is undefined."""
     m, n = dims
     for role in row_roles(m, 4, m * n):
         x = uniform(rng, m, n)
@@ -176,7 +176,7 @@ def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iter
         x += uniform(rng, m, 1)
         x[role == 1] += np.float32(_OVERFLOW)
         x[role == 2] -= np.float32(_OVERFLOW)
-        # A peak shows a maximum or a sum that skips its place: either end, or any other.
+        # A peak at either end, or anywhere else, shows a maximum or a sum that skips that position.
         x[role == 3, -1] = _OVERFLOW
         x[role == 4, 0] = 12 + math.log(n)
         x[role == 5, rng.integers(0, n, np.count_nonzero(role == 5))] = _OVERFLOW
@@ -189,14 +189,14 @@ def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iter
             x[role == 9, : n * 3 // 4] = under  # a finite mask
         yield Case("rows of differing scale, from very low logits to ones that overflow exp", (x,))
     if reach.has_extremes and n > 1:
-        del x  # or it would stay in memory beside the next
+        del x  # free it before the next probe is made
         yield from _masked(dims, rng)
 
 
 def _very_low_scores(dims: Shape, reach: Reach, rng: np.random.Generator) -> Case:
     """Every query points away from every key, and least so from one of them."""
     s, d = dims
-    width = 1 << d.bit_length() - 1  # so many equal terms sum to a power of two
+    width = 1 << d.bit_length() - 1  # a power of two, so that equal terms sum exactly
     if reach.tier == "f16":  # each product fits, and so does the score, but only once it is scaled
         dot, further = -reach.large * math.sqrt(d), 1 + 1 / 16
     else:

@@ -1,4 +1,4 @@
-"""reduce and scan. No rounding bound is sharp on a long sum, so the probes sum exactly."""
+"""reduce and scan. Rounding bounds are loose on a long sum, so the probes sum exactly."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
             np.float32
         )
         return
-    for start in range(0, count, _EXACT):  # too many to count at once: take them in turns
+    for start in range(0, count, _EXACT):  # too many to sum exactly, so cover one part at a time
         x = np.zeros(count, np.float32)
         x[start : start + _EXACT] = 1
         yield x
@@ -73,7 +73,7 @@ def _sparse(count: int, among: int, rng: np.random.Generator) -> Array:
 
 
 def _up_and_down(count: int) -> Array:
-    """The second half takes back what the first adds, so only the total is small."""
+    """The second half cancels the first, so partial sums are large and the total is small."""
     x, half = np.zeros(count, np.float32), min(count // 2, _EXACT // 4)
     x[:half], x[count - half :] = 3, -3
     return x
@@ -91,7 +91,7 @@ def _probes(
     rng: np.random.Generator,
 ) -> Iterator[Case]:
     (count,) = dims
-    # A narrow total hides a skipped element of a dense probe, so more places are sampled instead.
+    # A narrow total hides a skipped element of a dense probe, so use more sparse probes instead.
     counts = [30] if reach.dtype == "f32" else [30] + [250] * 12
     for among in counts:
         x = _sparse(count, among, rng) * _UNIT
@@ -99,7 +99,7 @@ def _probes(
     for x in _counting(count, rng):
         x *= np.float32(_UNIT)
         yield Case("positive values that sum exactly", (x,), exact_unit=_UNIT)
-    # At f32, whatever passes through f16 already fails by its rounding.
+    # At tier f32, a kernel that narrows to f16 already fails because of its rounding.
     if not reach.has_extremes or reach.tier == "f32":
         return
     if reach.is_f16:

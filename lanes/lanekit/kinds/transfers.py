@@ -23,7 +23,7 @@ def _any_bits(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iterator[C
     with np.errstate(invalid="ignore"):
         x = decode(raw, dtype).copy()
     x[~np.isfinite(x)] = -0.0
-    x[-1] = -0.0  # which adding zero, or a trip through an integer, would turn into +0
+    x[-1] = -0.0  # adding zero, or converting to an integer, would turn this into +0
     yield Case("random bits, subnormals among them", (x,))
 
 

@@ -1,4 +1,4 @@
-"""Short names for contents."""
+"""Short digests of contents."""
 
 import hashlib
 

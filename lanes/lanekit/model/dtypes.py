@@ -88,7 +88,7 @@ _BY_FULL_NAME = {record.full_name: record.name for record in _RECORDS}
 
 
 def dtype_called(full_name: str) -> str | None:
-    """None for one that is not in the table."""
+    """Our name for the dtype that frameworks call `full_name`, or None if it is unknown."""
     return _BY_FULL_NAME.get(full_name)
 
 

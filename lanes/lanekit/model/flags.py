@@ -28,7 +28,7 @@ class Policy:
     in_a_run: str | None = None  # under `versus run`
     in_process: str | None = None  # under `versus.compare`, which has no command line
     is_noise: bool = False  # it blurs the time, and casts no doubt on what was measured
-    always_counts: bool = False  # one run that has it marks the cell, not only half of them
+    always_counts: bool = False  # one flagged run marks the cell; other flags need half the runs
     is_limit: bool = False  # the kernel is wrong on inputs that its reference takes
 
 
@@ -127,7 +127,7 @@ def is_limit(name: str) -> bool:
 
 
 def flags_that_count(runs: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """The flags of a cell, from its runs'. Noise in a minority does not move their median."""
+    """A cell's flags, from those of its runs. Noise in a minority does not move the median."""
     counts = Counter(name for names in runs for name in names)
     return tuple(
         name
@@ -143,7 +143,7 @@ def flags_for(
     floor_ns, causes = floor_ns or _USUAL_TIMER_FLOOR_NS, list(_of_samples(series))
     if device_timer and series.median_ns < _TIMER_FLOORS * floor_ns:
         cause = f"the device's timer reads {floor_ns} ns for no work, a tenth or more of the median"
-        causes.append(("clock-floor", cause))  # its steps are fine, so noise still shows
+        causes.append(("clock-floor", cause))  # keep the others, as this timer still resolves noise
     elif not device_timer and series.median_ns < _CLOCK_STEPS * floor_ns:
         cause = f"the median is within {_CLOCK_STEPS} steps of a {floor_ns} ns clock"
         causes = [("clock-floor", cause)]
@@ -186,7 +186,7 @@ def timer_missed_work(measured: Mapping[str, Series]) -> bool:
     """Work on a side stream is inside the latency, but no event on the main stream sees it."""
     if DISPATCH not in measured:
         return False
-    # They are sampled at different times, so each gets the benefit of the machine's noise.
+    # The metrics are sampled at different times, so allow for noise in each of them.
     explained_ns = sum(quantiles(measured[metric].samples_ns)[2] for metric in (KERNEL, DISPATCH))
     latency = measured[LATENCY]
     waited_ns = latency.counters["waited_ns"] / len(latency.samples_ns)

@@ -1,4 +1,4 @@
-"""Golden outputs, which a later round may hold a kernel to in place of the reference."""
+"""Golden outputs, which a later round can compare a kernel with in place of the reference."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ class Golden:
     """From a process of the same build, which passed every check and whose outputs repeated."""
 
     on_timed_inputs: str  # the digest of its outputs
-    on_probes: list[tuple[str, str]]  # and on each probe that it was given, by name
-    fields: Row  # what the reference showed of those outputs
+    on_probes: list[tuple[str, str]]  # each probe's name, and the digest of the outputs on it
+    fields: Row  # the row fields that the full checks gave
     median_ns: int  # the least of any round
     compiled: str = ""  # as its device's compiler cache exported it

@@ -13,15 +13,15 @@ from lanekit.model.statistics import median_of_log_ratios
 # A run that stops once its interval is narrow tends to stop where the spread looks small. With
 # alpha cut to this share, no ratio of spread to precision misses more than alpha in simulation.
 _SHARE_OF_ALPHA = 0.55
-_FAR = 1.5  # times the precision
+_FAR = 1.5  # an interval this many times the precision was not close to stopping the run
 _MIXING = 0.2  # the precision of the prior on mean over spread; it suits 4 to 100 rounds
 _MOST_DF = 200  # beyond this, t hardly changes
 
 
 class Stopping(IntEnum):
-    """What had a say in the number of rounds. Each one's interval also serves those before it."""
+    """What decided the number of rounds. Each member's interval is also valid for earlier ones."""
 
-    COUNT = 0  # nothing
+    COUNT = 0  # a fixed count
     WIDTH = 1  # the interval's width
     VERDICT = 2  # where the interval lies
 
@@ -34,7 +34,7 @@ class Estimate:
     error: float = 0.0
     df: int = 0
     stopping: Stopping = Stopping.COUNT
-    by_round: tuple[float, ...] = ()  # the values that `mean` is of, if it is from pairs
+    by_round: tuple[float, ...] = ()  # the per-round values behind `mean`, if paired
 
     @property
     def ratio(self) -> float:
@@ -50,7 +50,7 @@ class Estimate:
     def stopped_by(self, stopping: Stopping, precision: float) -> Estimate:
         """`precision` is the half width, of the log ratio, at which the run would have stopped."""
         is_far = _critical(0.05, self.df, Stopping.COUNT) * self.error > _FAR * precision
-        # The time ran out long before its width could have had a say.
+        # The time ran out long before the interval was narrow enough to stop the run.
         is_by_time = stopping is Stopping.WIDTH and is_far
         return replace(self, stopping=Stopping.COUNT if is_by_time else stopping)
 
@@ -66,7 +66,7 @@ class Estimate:
 
 
 def _critical(alpha: float, df: int, stopping: Stopping) -> float:
-    """Half an interval, in standard errors."""
+    """The critical value: half an interval's width, in standard errors."""
     if df < 1:
         return math.inf
     if stopping is Stopping.VERDICT:

@@ -1,4 +1,4 @@
-"""A package that is not installed is the environment's fault, and says nothing of the code."""
+"""A package that is not installed is the environment's fault, and not the code's."""
 
 import sys
 
@@ -6,7 +6,7 @@ _DEEPEST = 20  # causes can form a cycle
 
 
 def missing_package(error: BaseException | None) -> str | None:
-    """The cause and the remedy, if `error` came of one. A wrong name in a package is no such."""
+    """The cause and remedy, if `error` came from a missing top-level package."""
     for _ in range(_DEEPEST):
         if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
             return (

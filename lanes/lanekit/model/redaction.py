@@ -12,9 +12,9 @@ from urllib.parse import unquote
 from lanekit.model.scrubbing import REDACTED as REDACTED
 from lanekit.model.scrubbing import Secrets
 
-HIDDEN_VARIABLE = "VERSUS_HIDDEN"  # for a worker: more variables to keep secret, with commas
+HIDDEN_VARIABLE = "VERSUS_HIDDEN"  # tells a worker more variables to hide, comma-separated
 
-# Names. A variable of the first two kinds is a secret even as a number or a path.
+# Patterns of names. A variable that matches the first two is a secret even as a number or a path.
 _PASSWORD = re.compile(
     r"(?<![a-z])(pat|psk|jwt|dsn|otp|webhook)(?![a-z])|(^|_)pw$|pwd|secret|passw|passphrase|passcode"
     r"|credential"
@@ -36,7 +36,7 @@ _SECRET_OPTION = re.compile(
 )
 _DOUBTFUL_OPTION = re.compile(r"(keys?|token|(?<![a-z])pass)(?![a-z])")  # such as --sort-key
 
-# Values.
+# Patterns of values.
 _SWITCH = re.compile(r"[01]?|true|false|none|yes|no|on|off", re.IGNORECASE)
 _COUNT = re.compile(rf"\d{{1,6}}|{_SWITCH.pattern}", re.IGNORECASE)  # such as PASSES=3
 _NUMBER = r"[-+]?(\d{1,12}(\.\d{1,17})?|\.\d{1,17})(e[-+]?\d{1,3})?([kmgt]i?b?|[mun]?s|%)?"
@@ -58,13 +58,13 @@ _BEFORE_A_VARIABLE = ("", "env", "/usr/bin/env", "-e", "--env", "export")
 
 
 def is_secret(name: str, value: object) -> bool:
-    """By its name or its form. Any other value of an option may be stored."""
+    """Whether an option's name or value marks it as a secret. Any other may be stored."""
     text = str(value)
     return _names_a_secret(name, text) or _redacted(text, "") != text
 
 
 def is_harmless(name: str, value: str) -> bool:
-    """Only such a value of a contender's variable is stored."""
+    """Whether this value of a contender's environment variable is safe to store."""
     name = name.upper()
     if is_secret(name, value) or _looks_random(value):
         return False
@@ -89,7 +89,7 @@ def _names_a_secret(name: str, value: str) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Letters and digits that change places more often than in a name, and are no commit."""
+    """Whether letters and digits alternate more than in a name, in what is not a commit hash."""
     return any(
         all(re.search(kind, run) for kind in ("[a-z]", "[g-zA-Z]", "[0-9]"))
         and (re.search("[A-Z]", run) or "/" not in run[1:])
@@ -99,7 +99,7 @@ def _looks_random(value: str) -> bool:
 
 
 def hidden_variables(env: Mapping[str, str], swept: Collection[str] = ()) -> list[str]:
-    """The values of a sweep are there to be shown, and `--sweep` has refused any secret."""
+    """The variables not to store. Swept ones are stored, as `--sweep` has refused any secret."""
     known = Secrets([*known_secrets().values, *secrets_in(env)])
     return [
         name
@@ -129,7 +129,7 @@ def with_settings(
 
 @cache
 def _fingerprint(name: str, value: str) -> str:
-    """Slow to compute and short, so that it tells two values apart and does little else."""
+    """A short, slow hash, which tells two values apart but makes them hard to guess."""
     secret, salt = (text.encode(errors="surrogateescape") for text in (value, f"versus {name}"))
     return hashlib.pbkdf2_hmac("sha256", secret, salt, 100_000, dklen=4).hex()
 
@@ -142,12 +142,12 @@ def words_without_secrets(words: Sequence[str], env: Mapping[str, str] | None = 
 
 
 def text_without_secrets(text: str) -> str:
-    """A command line in one piece."""
+    """The same as `words_without_secrets`, for a command line in one string."""
     return " ".join(words_without_secrets(text.split(" ")))
 
 
 def _hidden_assignments(words: Sequence[str]) -> Iterator[tuple[int, str, str]]:
-    """Each that sets a variable to what may not be stored: its place, stored form and value."""
+    """The index, redacted form and value of each assignment that may not be stored."""
     match = None
     for index, (before, word) in enumerate(zip(["", *words], words)):
         may_assign = bool(match) or before in _BEFORE_A_VARIABLE
@@ -159,7 +159,7 @@ def _hidden_assignments(words: Sequence[str]) -> Iterator[tuple[int, str, str]]:
 
 
 def _all_redacted(words: Sequence[str]) -> list[str]:
-    """Less the secrets in `--name VALUE`, `NAME=VALUE`, headers and URLs."""
+    """The words, with secrets redacted in `--name VALUE`, `NAME=VALUE`, headers and URLs."""
     return [_redacted(word, before) for before, word in zip(["", *words], words)]
 
 
@@ -180,7 +180,7 @@ def _redacted(word: str, before: str) -> str:
 
 
 def known_secrets() -> Secrets:
-    """Those of this process's environment and command line."""
+    """The secrets in this process's environment and command line."""
     return secrets_of_process(os.environ, sys.argv[1:])
 
 
@@ -196,7 +196,7 @@ def _secrets_of_process(pairs: tuple[tuple[str, str], ...], command: tuple[str, 
 
 
 def secrets_in(env: Mapping[str, str]) -> Iterator[str]:
-    """A shell exports much else, so these are the values that name or form give away."""
+    """The values whose name or form marks them as secrets. Most of an environment is not."""
     for name, value in env.items():
         name, is_path = name.upper(), bool(_PATH.fullmatch(value))
         within = secrets_among([value])

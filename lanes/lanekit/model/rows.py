@@ -10,7 +10,7 @@ from lanekit.model.goal import OpenEnded
 from lanekit.model.redaction import known_secrets
 
 SCHEMA = "accy.versus/v2"
-LEAST_CALLS, QUICK_NS = 100, 20_000_000  # are checked for a race, if a call takes less than this
+LEAST_CALLS, QUICK_NS = 100, 20_000_000  # a call quicker than this is checked so many times
 Row = dict[str, Any]
 _BUILD = (
     "device", "device_identity", "detail", "driver", "threads", "versions", "commits", "config",

@@ -26,7 +26,7 @@ def secret_variables(contender: Contender, plan: Plan) -> list[str]:
 
 
 def _shows(plan: Plan, value: str) -> bool:
-    """A value is no secret if the run has it in the open, as in a script's name."""
+    """Whether the run shows the value anyway, as in a script's name, so it is no secret."""
     texts = [*plan.workloads]
     for contender in plan.contenders:
         texts += [*shlex.split(contender.written), contender.script or ""]
@@ -34,7 +34,7 @@ def _shows(plan: Plan, value: str) -> bool:
 
 
 def secrets_of(plan: Plan) -> Secrets:
-    """With those of this process."""
+    """The contenders' secrets, together with those of this process."""
     values = list(known_secrets().values)
     for contender in plan.contenders:
         values += secrets_in(contender.env)

@@ -13,7 +13,7 @@ REDACTED = "<redacted>"
 Value = TypeVar("Value")
 
 _SHORTEST = 4  # a shorter value cannot be told from ordinary text
-_SHORTEST_PART = 8  # of a value that was cut
+_SHORTEST_PART = 8  # the shortest piece of a truncated secret that is removed
 _WORD = re.compile(r"[A-Za-z]{1,12}|\d{1,10}|.{1,5}")  # may occur by chance
 _HAS_COMMON_ENDS = re.compile(r"^[/~.][\w./~-]*$|://|\n")  # a path, a URL or a PEM file
 _JSON_STRING = re.compile(r'("(\w+)"\s*:\s*)?("(?:[^"\\\n]|\\.)*")(?!\s*:)|"(?:[^"\\\n]|\\.)*"')
@@ -36,7 +36,7 @@ _IDENTIFIERS = frozenset({
     "started", "device_type", "versions", "packages", "commits", "source", "loaded_code",
     "fingerprints", "base64",
 })  # fmt: skip
-# These tell columns apart, so a word that only happens to be a secret stays in them.
+# These fields tell columns apart, so a plain word that happens to equal a secret stays in them.
 _SETTINGS = frozenset({"config", "label", "pairing", "device", "machine", "name"})
 
 
@@ -54,7 +54,7 @@ class Secrets:
         return _without(text, self._wholes_in(text))
 
     def from_text(self, text: str) -> str:
-        """Also a secret that is a plain word, and the beginning or the end of one."""
+        """Also remove secrets that are plain words, and the beginnings or ends of secrets."""
         spans = list(self._wholes_in(text))
         spans += (match.span() for word in self._words for match in word.finditer(text))
         for secret in self._opaque:
@@ -117,7 +117,7 @@ def _places(part: str, text: str) -> Iterator[int]:
 
 
 def _beginnings(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    """Those that are long, and more than a word that the secret begins with."""
+    """Where prefixes of `secret` occur, if they are long and go beyond its first word."""
     word = _WORD.match(secret)
     least = max(_SHORTEST_PART, word.end() + 2 if word else 0)
     for start in _places(secret[:least], text):

@@ -29,7 +29,7 @@ class Series:
     def mean_ns(self) -> int:
         """Over every call of every turn, since a rare slow one may fall anywhere."""
         turns, median_ns = [*self.turns, *self.retaken], self.median_ns
-        # Winning back the caches is a cost of taking turns, so the usual price of it is let off.
+        # A turn's first call is slow because caches are cold, so subtract its usual extra time.
         firsts_ns = [turn.lead_in_ns[0] for turn in turns if turn.lead_in_ns]
         cold_ns = max(0, statistics.median_low(firsts_ns or [0]) - median_ns)
         total_ns = calls = 0
@@ -37,7 +37,7 @@ class Series:
             times_ns = [*turn.lead_in_ns, *turn.samples_ns]
             spent_ns, usual_ns = sum(times_ns), len(times_ns) * median_ns
             excused_ns = turn.stalled_ns + (cold_ns if turn.lead_in_ns else 0)
-            # Several threads may have waited at once, so no turn is made quicker than usual.
+            # Threads' stalls may overlap, so never correct a turn to below the usual time.
             total_ns += max(spent_ns - excused_ns, min(spent_ns, usual_ns))
             calls += len(times_ns)
         return total_ns // calls

@@ -56,7 +56,7 @@ class WorkloadSpec:
 
     @property
     def chosen_sizes(self) -> str:
-        """In words, those that --set or --fit gave a problem. Empty if it has its file's own."""
+        """The sizes that --set or --fit gave a problem, in words. Empty if none was changed."""
         if not (self.problem and self.problem.settings):
             return ""
         settings = settings_text(self.problem.settings)

@@ -16,7 +16,7 @@ def median_of_samples(samples: Sequence[int]) -> int:
 
 
 def median_of_runs(times: Sequence[int]) -> int:
-    """Between the middle two. Taking the upper would count against whoever ran twice."""
+    """The geometric mean of the middle two. The upper would penalise an even number of runs."""
     ordered = sorted(times)
     return math.isqrt(ordered[len(times) // 2] * ordered[(len(times) - 1) // 2])
 

@@ -12,15 +12,15 @@ _FLATTEN = "Put the arrays in a flat tuple, list or dict"
 
 
 class BadNesting(UsageError):
-    """Containers that hold themselves, or are too deep to walk."""
+    """Raised for containers that contain themselves, or are too deep to walk."""
 
 
 class Named(dict[str, Any]):
-    """Results whose keys are their whole names."""
+    """Results whose keys are their full names, with no path added."""
 
 
 def leaves(tree: Any, path: str, outer: tuple[int, ...] = ()) -> dict[str, Any]:
-    """What is not a container, by its path, such as out[0]['mean']. None is no leaf."""
+    """The items that are not containers or None, by path, such as out[0]['mean']."""
     outer = _entered(tree, path, outer)
     if pytrees := _pytrees_with(tree):
         return _pytree_leaves(pytrees, tree, path, outer)
@@ -34,7 +34,7 @@ def leaves(tree: Any, path: str, outer: tuple[int, ...] = ()) -> dict[str, Any]:
 
 
 def _pytree_leaves(pytrees: Any, tree: Any, path: str, outer: tuple[int, ...]) -> dict[str, Any]:
-    """One level at a time, for JAX follows a cycle until the stack is full."""
+    """Flatten one level at a time, since JAX would follow a cycle until the stack overflows."""
     if pytrees.all_leaves([tree]):
         return {path: tree}
     by_path: dict[str, Any] = {}

@@ -8,7 +8,7 @@ METRICS = ("kernel_ns", "latency_ns", "dispatch_ns", "pipeline_ns")
 KERNEL, LATENCY, DISPATCH, PIPELINE = METRICS
 FORWARD = "forward_ns"  # sampled like a metric, beside a backward pass; it has no row of its own
 PIPELINE_DEPTH = 16
-_DISTURBED = 0.1  # of a turn's time, for which one of its threads was denied a core
+_DISTURBED = 0.1  # a turn is disturbed if a thread was denied a core for this share of it
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,14 @@ class Turn(Message):
     throttling: list[str] = field(default_factory=list)
     calls: int = 0
     driver_ns: int = 0  # the whole turn, on the driver's own clock
-    aside_ns: int = 0  # of that, for checking outputs or putting inputs back between calls
+    aside_ns: int = 0  # the part of that spent checking outputs or restoring inputs
     clock_mhz: int | None = None  # the device's, as the turn ended
     lead_in_ns: list[int] = field(default_factory=list)  # of the calls before its samples
-    stalled_ns: int = 0  # of those and the samples, for which the machine ran something else
+    stalled_ns: int = 0  # how long the machine ran something else during all these calls
 
     @property
     def is_disturbed(self) -> bool:
-        """By another program. Its times have no say in this, or retakes would favour fast turns."""
+        """Whether another program interfered. Times are ignored, or retakes would favour speed."""
         return self.counters.get("denied_ns", 0) > _DISTURBED * self.counters.get("wall_ns", 0)
 
 
@@ -33,7 +33,7 @@ class Turn(Message):
 class TurnRequest(Request[Turn]):
     metric: str
     count: int
-    lead_in: int = 0  # calls that are no samples, to win back caches after someone else's turn
+    lead_in: int = 0  # unsampled calls that warm the caches after another contender's turn
     depth: int = 1  # calls in one pipeline sample
     prime: bool = False  # an untimed call before every pipeline sample
     warming: bool = False

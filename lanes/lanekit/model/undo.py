@@ -1,4 +1,4 @@
-"""Putting things back, even if Ctrl-C falls in the middle of changing or of restoring them."""
+"""Restores state, even if Ctrl-C arrives while it is being changed or restored."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,13 +15,13 @@ class Undo(list[Callable[[], object]]):
         self.append(lambda: read() == before or write(before))
 
     def keep_attributes(self, owner: Any, *names: str) -> None:
-        """Of those that this version of `owner` has."""
+        """Save those of the attributes that this version of `owner` has."""
         for name in names:
             if hasattr(owner, name):
                 self.keep(partial(getattr, owner, name), partial(setattr, owner, name))
 
     def run(self) -> None:
-        """All steps, the last first. One that is interrupted starts again."""
+        """Run all steps in reverse order. A step that is interrupted is run again."""
         raised: BaseException | None = None
         while self:
             try:

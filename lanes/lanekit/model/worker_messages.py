@@ -88,7 +88,7 @@ class Assign(Request[Assigned]):
 class Unresolved:
     name: str
     cause: str
-    has_kind: bool  # and so can say what is wrong with the rest of the name
+    has_kind: bool  # the lane knows its kind, so `cause` explains the rest of the name
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.timing.sampler import Quota
 from lanekit.timing.stopping import Converged, Count, SharedBudget, StoppingRule
 
-_LONGEST_LED_IN_NS = 10_000_000  # a longer call wins its caches back early on
+_LONGEST_LED_IN_NS = 10_000_000  # a longer call warms its own caches early, so needs no lead-in
 _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
@@ -25,9 +25,9 @@ _FEWEST_PAIRED_TURNS = {LATENCY: 4, KERNEL: 2, DISPATCH: 2, PIPELINE: 1, FORWARD
 
 
 def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
-    """The metrics that need samples of their own. The others are the latency by definition.
+    """Each sampled metric's share of the budget. Any other metric equals the latency.
 
-    Whatever one contender needs, all take, so that every metric has pairs.
+    All contenders sample a metric if any one needs it, so that every metric has pairs.
     """
     shares = {}
     if any(device.has_timer for device in devices):
@@ -77,7 +77,7 @@ def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -
 def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> TurnRequest:
     """A turn of about the usual length, or of one sample if that takes longer."""
     call_ns, turn_ns, evict_ns = max(call_ns, 1), hello.settings.turn_ns, hello.device.evict_ns
-    if metric != LATENCY:  # or a short round would give these as much time as what it ranks by
+    if metric != LATENCY:  # keep these short, or a short round gives them as long as latency
         turn_ns = min(turn_ns, int(budget_ns / _FEWEST_PAIRED_TURNS[metric]))
     depth = 1
     if metric == PIPELINE:

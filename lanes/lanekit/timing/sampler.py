@@ -1,4 +1,4 @@
-"""The one loop that gathers samples: turns go round until each contender's rule stops it."""
+"""The sampling loop: contenders take turns until each one's stopping rule is met."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from lanekit.model.series import Series
 from lanekit.model.turn import PIPELINE, Turn, TurnRequest
 from lanekit.timing.stopping import StoppingRule
 
-# In turns of one length, a slow call that recurs could always come first, and pass for a cold one.
-_SHIFT_EVERY = 4  # so one turn in so many has a further call
+# With turns of one length, a periodic slow call could always come first, and look like a cold one.
+_SHIFT_EVERY = 4  # so every fourth turn has an extra lead-in call
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Retakes:
     left_ns: float = 0
 
     def are_granted(self, cycle: Collection[Turn]) -> bool:
-        """All contenders lose the cycle, so that they still share the moments that count."""
+        """Whether to discard this cycle. All contenders do, so that their samples stay paired."""
         is_whole = all(turn.samples_ns for turn in cycle)
         if self.left_ns <= 0 or not (is_whole and any(turn.is_disturbed for turn in cycle)):
             return False

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from lanekit.model.series import Series
 from lanekit.model.statistics import median_half_width
 
-_TIGHT = 0.01  # the median is known well enough at this share of it
+_TIGHT = 0.01  # stop when the median's interval is within this share of it
 _FEWEST_TURNS_TO_CONVERGE = 8
-_FALLEN = 0.03  # the last turn is this much under the median
+_FALLEN = 0.03  # keep going if the last turn is this much below the median
 
 
 class StoppingRule(ABC):
@@ -18,7 +18,7 @@ class StoppingRule(ABC):
     def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
         """The row's `stop`, or None to go on.
 
-        `alike` are the series of all who are still sampling under an equal rule, `own` included.
+        `alike` are the series of all who are still sampling under an equal rule, with `series`.
         """
 
     def next_count(self, usual: int, series: Series) -> int:
@@ -49,7 +49,7 @@ class Converged(StoppingRule):
     fewest_samples: int
 
     def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
-        # Using a part of the budget at least keeps a calm instant from passing for the truth.
+        # Spend at least a quarter of the budget, so that one quiet moment cannot decide the result.
         long_enough = series.spent_ns >= self.budget_ns / 4
         if long_enough and len(series.turns) >= _FEWEST_TURNS_TO_CONVERGE and _is_tight(series):
             return "converged"
@@ -59,7 +59,7 @@ class Converged(StoppingRule):
 
 @dataclass(frozen=True)
 class SharedBudget(StoppingRule):
-    """Those with equal budgets pool them, and so take equal numbers of turns."""
+    """Contenders with equal budgets pool them, and so take equal numbers of turns."""
 
     budget_ns: float
     fewest_turns: int

@@ -11,12 +11,12 @@ from lanekit.model.turn import DISPATCH, LATENCY, Turn, TurnRequest
 from lanekit.model.worker_messages import Hello
 from lanekit.timing.protocols import turn_for
 
-_SETTLED, _CALM_TURNS = 0.02, 2  # so many turns in a row are at most so much faster than the last
-_LONGEST_PLATEAU_NS = 320_000_000  # a cold clock holds steady too, so calm alone proves nothing
+_SETTLED, _CALM_TURNS = 0.02, 2  # settled when 2 turns in a row speed up by at most 2%
+_LONGEST_PLATEAU_NS = 320_000_000  # the least warm-up, since a cold clock also holds steady
 _FIXED_CALLS = 3
-_WARM = 1.05  # times a kernel's steady time
-_SUSPECT = 1.15  # times its slowest round so far
-_SPARE = 1.25  # times the calls that it needed
+_WARM = 1.05  # a kernel is warm within this multiple of its steady time
+_SUSPECT = 1.15  # above this multiple of its slowest round, it may still be cold
+_SPARE = 1.25  # a safety factor on the calls that it needed before
 
 Take = Callable[[TurnRequest], Turn]
 
@@ -46,7 +46,7 @@ class Pace:
         return statistics.median_low(self.medians_ns)
 
     def learn(self, checked_calls: int, warmed: WarmUp, latency: Series) -> None:
-        """The checks' calls warmed it too, and a later round makes only one of them."""
+        """Record a round. Its checks' calls count as warm-up, as a later round makes just one."""
         steady_ns = sorted(latency.turn_medians_ns)[len(latency.turns) // 4]
         calls = checked_calls - 1
         for turn in (*warmed.turns, *latency.turns):
@@ -58,7 +58,7 @@ class Pace:
         self.clocks_mhz += latency.clocks_mhz
 
     def awaits_clock(self, warming: Series) -> bool:
-        """A GPU slows down while it idles, which the host's share of a short call may hide."""
+        """Whether the GPU's clock is still low after idling, which a short call's time may hide."""
         latest_mhz = warming.clocks_mhz[-1] if warming.clocks_mhz else 0
         return bool(self.clocks_mhz) and _WARM * latest_mhz < statistics.median(self.clocks_mhz)
 
@@ -92,7 +92,7 @@ def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
         count = turn_for(LATENCY, call_ns, budget_ns, hello).count
         series.add(turn := take(TurnRequest(LATENCY, count, warming=True, checking=True)))
         previous_ns, call_ns = call_ns, median_of_samples(turn.samples_ns)
-        worked_ns += len(turn.samples_ns) * call_ns  # a neighbour's time on the core warms nothing
+        worked_ns += len(turn.samples_ns) * call_ns  # time spent preempted does not count
         spent_ns += turn.driver_ns - turn.aside_ns
         clocks_mhz = series.clocks_mhz[-2:] or [0]
         is_speeding_up = call_ns < previous_ns * (1 - _SETTLED)
@@ -102,7 +102,7 @@ def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
 
 
 def _as_needed_before(take: Take, call_ns: int, hello: Hello, pace: Pace) -> WarmUp:
-    """Noise misleads any one round, so the need is the median of all of theirs."""
+    """Warm up for the median number of calls that earlier rounds needed, as each is noisy."""
     needed, series = math.ceil(_SPARE * statistics.median_high(pace.cold_calls)), Series()
     while call_ns > _WARM * pace.usual_ns or pace.awaits_clock(series):
         is_suspect = call_ns > _SUSPECT * max(pace.medians_ns) or pace.awaits_clock(series)

@@ -1,4 +1,4 @@
-"""One kernel bound to buffers that the kit owns: the very callable that is checked and timed."""
+"""A kernel bound to the kit's buffers. The same callable is both checked and timed."""
 
 import contextlib
 import itertools
@@ -25,7 +25,7 @@ from lanekit.workloads.base import Workload
 class BoundTensor:
     tensor: TensorSpec
     layout: Layout
-    owner: Device  # whose buffer it is
+    owner: Device  # the device that holds its buffer
 
     def laid_out(self, values: Array) -> Array:
         return self.layout.apply(encode(values, self.tensor.dtype))
@@ -34,7 +34,7 @@ class BoundTensor:
         return self.layout.undo(decode(stored, self.tensor.dtype))
 
     def poison(self, turn: int = 0) -> Array:
-        """NaN. Integers and booleans have none, so they get each end of their range in turn."""
+        """An array of NaN. Integers and booleans alternate between the ends of their range."""
         dtype = self.tensor.dtype
         if is_float(dtype):
             return np.full(self.layout.shape, encode(np.array(np.nan), dtype))
@@ -72,7 +72,7 @@ class Binding:
         self._poisonings = 0
         self.held: list[Any] = []  # the last checked outputs, to be poisoned and recognised
         self.last_call_ns = 0
-        self.last_call_was_cold = False  # its workspace had been given back to the system
+        self.last_call_was_cold = False  # the call's scratch memory had been freed before it
         self.was_interpreted = False  # by Triton
         self.raised_on: Case | None = None  # the inputs of the last `run`, if its call raised
         self.first_call: dict[str, object] = {}
@@ -92,7 +92,7 @@ class Binding:
 
     @property
     def fields(self) -> dict[str, object]:
-        """What the rows say of the kernel."""
+        """The row fields that describe the kernel."""
         moved = [bound.tensor.name for bound in self._inputs + self._outputs if bound.layout.moves]
         fields = {"kernel": self._kernel.name, "note": self._kernel.note, "laid_out": moved}
         return {name: value for name, value in fields.items() if value}
@@ -127,7 +127,7 @@ class Binding:
         return self._call_once()
 
     def call_and_read(self) -> tuple[list[Any], list[Array]]:
-        """With nothing in between, in which work that was not awaited could finish."""
+        """Read the outputs right after the call, so unawaited work has no time to finish."""
         outputs = self._call_once()
         return outputs, self._values_of(outputs)
 
@@ -151,7 +151,7 @@ class Binding:
         return self._call.phases.as_one("call", detail)
 
     def run(self, case: Case) -> None:
-        """Call it on these inputs, with nothing left of its last outputs, and hold the new ones."""
+        """Poison the last outputs, call the kernel on these inputs, and hold the new outputs."""
         self.poison(self.held)
         self.held, self.raised_on = [], None
         self.fill(case.inputs)
@@ -175,7 +175,7 @@ class Binding:
         return self._outputs_in(result)
 
     def fill(self, inputs: Sequence[Array], for_forward: bool = False) -> None:
-        """A forward pass that is to be timed must find them as they are given."""
+        """Upload the inputs. `for_forward` skips `after_fill`, to time a forward pass on them."""
         self.enter("upload")
         for index, (bound, values) in enumerate(zip(self._inputs, inputs)):
             self._buffers[index] = bound.owner.refill(self._buffers[index], bound.laid_out(values))
@@ -191,7 +191,7 @@ class Binding:
         )
 
     def read(self, outputs: Sequence[Any]) -> list[Array]:
-        """Copies in the kind's layout, once their shapes and dtypes are right."""
+        """Download the outputs in the kind's layout, checking their shapes, dtypes and guards."""
         self.enter("download")
         values = self._values_of(outputs)
         self.check_guards()
@@ -258,7 +258,7 @@ class Binding:
                     self._buffers[len(self._inputs) + index] = poisoned
 
     def unpoison(self, values: Sequence[Array]) -> None:
-        """Held outputs that stayed poisoned may be arrays that the user computed beforehand."""
+        """Restore held outputs that are still poisoned: they may be the user's own arrays."""
         for bound, buffer, before in zip(self._outputs, self.held, values):
             poison = bound.restored(bound.poison(self._poisonings))
             if np.array_equal(bound.restored(bound.owner.download(buffer)), poison, equal_nan=True):
@@ -286,7 +286,7 @@ class Binding:
         names = [y.name for y in self.spec.outputs if y.name not in self.inplace]
         if self._kernel.out or not names:
             return self._buffers[len(inputs) :] + updated
-        if result is None and len(names) == len(self.inplace):  # it left them in its arguments
+        if result is None and len(names) == len(self.inplace):  # results are in its arguments
             return [inputs[name] for name in self.inplace] + updated
         if (returned := by_name(result, names)) is None:
             gave = ", ".join(leaves(result, "out")) or "nothing"

@@ -11,18 +11,18 @@ from lanekit.workloads.base import Workload
 
 
 class Checks(ABC):
-    """They raise WrongResult. Only a training step, which has state, needs other checks than the
-    Verifier's.
+    """The checks raise WrongResult. `Verifier` does them for every workload but a training step,
+    which has state.
     """
 
     def __init__(self, workload: Workload, seed: int) -> None:
         self.fields: Row = {"math": workload.tier, "seed": seed, **workload.fields}  # for the rows
         self.calls_checked = 0
-        self.golden: Golden | None = None  # for as long as the kernel's outputs match them
-        self.left_golden = False  # it had such outputs, and did not match them
+        self.golden: Golden | None = None  # known outputs, kept while the kernel's match them
+        self.left_golden = False  # the kernel's outputs did not match the golden ones
 
     def raise_flag(self, name: str, cause: str) -> None:
-        """For all of the workload's rows. The first cause stands."""
+        """Add a flag to all of the workload's rows. If it is raised twice, keep the first cause."""
         flags = self.fields.get("flags", [])
         if all(raised["name"] != name for raised in flags):
             self.fields["flags"] = [*flags, flag(name, cause)]
@@ -33,7 +33,7 @@ class Checks(ABC):
 
     @abstractmethod
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
-        """A kernel that changes its inputs or its state needs work between the parts of a turn."""
+        """Split a turn so that a kernel's inputs or state can be restored between the parts."""
 
     @abstractmethod
     def after_timing(self, median_ns: float) -> None: ...
@@ -46,7 +46,7 @@ class Checks(ABC):
         """The last check where nothing is timed."""
 
     def as_golden(self, median_ns: int) -> Golden | None:
-        """After the checks: what the next process of this build can be held to."""
+        """After the checks, the outputs that the next process of this build must reproduce."""
         return None
 
     def snapshots(self) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""Many more calls, each held to an output that passed. This is what shows a race."""
+"""Repeats a call many times and compares each output with one that passed, to find races."""
 
 import math
 from collections.abc import Sequence
@@ -15,11 +15,11 @@ _BATCH_NS = 10_000_000
 
 
 class PassedOutput:
-    """Spares the oracle, even where a kernel's last bits vary, as those of atomic sums do."""
+    """An output that passed. Others near it need no oracle, as when atomic sums vary slightly."""
 
     def __init__(self, values: list[Array]) -> None:
         self.values = values
-        self._furthest = 0.0  # of the other outputs that passed
+        self._furthest = 0.0  # the greatest distance of any other output that passed
 
     def is_same(self, got: Sequence[Array]) -> bool:
         return all(map(same_bits, got, self.values))
@@ -28,7 +28,7 @@ class PassedOutput:
         return self.is_same(got) or self._distance(got) <= self._furthest
 
     def admit(self, got: Sequence[Array]) -> None:
-        """The oracle has passed `got` too."""
+        """Record that the oracle has passed `got` too."""
         if math.isfinite(distance := self._distance(got)):
             self._furthest = max(self._furthest, distance)
 
@@ -43,7 +43,7 @@ def _relative_distance(got: Array, passed: Array) -> float:
         return math.inf
     differs = (got != passed) & ~(np.isnan(got) & np.isnan(passed))
     with np.errstate(all="ignore"):
-        # Where terms cancel, honest noise is large beside the element, and would excuse too much.
+        # Add a typical size, or the noise in an element whose terms cancel would excuse too much.
         typical = np.median(np.abs(passed[np.isfinite(passed)])) if np.isfinite(passed).any() else 0
         change = np.abs(got[differs] - passed[differs]) / (np.abs(passed[differs]) + typical)
     largest = float(change.max(initial=0))
@@ -71,13 +71,13 @@ class Repeats:
         self._check_ns: float = moved_bytes  # a first guess, of a nanosecond a byte
 
     def in_place_of(self, calls: int) -> list[int]:
-        """The times of up to so many calls that were due anyway, so that only checking costs."""
+        """Check up to `calls` calls that were due anyway, charging only the checks' time."""
         times_ns = self._check(min(calls, self._affordable(self._check_ns)))
         self._spent_ns -= sum(times_ns)
         return times_ns
 
     def complete(self) -> None:
-        """In batches that double, since each one also uploads the inputs and checks them."""
+        """Check the remaining calls in batches that double, as each has a fixed cost."""
         count = 0
         while True:
             each_ns = max(self._call_ns + self._check_ns, 1)
@@ -91,7 +91,7 @@ class Repeats:
 
         checked = self._verifier.calls_checked
         count = min(within(self._allowance_ns), WANTED_CALLS - checked)
-        # Other bits than an earlier round's are another variant of the kernel.
+        # If the bits differ from an earlier round's, this is a new variant and needs the minimum.
         if not (self._is_first or self._verifier.left_golden):
             return count
         if self._call_ns < QUICK_NS:

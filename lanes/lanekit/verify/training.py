@@ -26,8 +26,8 @@ FURTHER_STEPS = 20
 class _Limits:
     loss: float
     squares: float
-    # Adam turns a gradient near zero into a whole step either way, so an update is judged by its
-    # mean error, against its mean size.
+    # Adam turns a gradient near zero into a full step in either direction, so this limits an
+    # update's mean error relative to its mean size.
     update: float
 
 
@@ -108,7 +108,7 @@ class TrainingChecks(Checks):
         return list(map(self._binding.device.download, self._training.parameters))
 
     def _restart(self, episode: reference.Episode) -> None:
-        """Write the parameters, and have the optimizers forget."""
+        """Write the episode's initial parameters, and reset the optimizers."""
         self._binding.enter("upload", "restarting training")
         buffers = self._training.parameters
         for index, values in enumerate(episode.parameters):

@@ -1,4 +1,4 @@
-"""The checks around timing, in the order that leaves a wrong kernel nowhere to hide."""
+"""The checks before and after timing, ordered so that a wrong kernel cannot evade them."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,15 +18,16 @@ from lanekit.verify.repeats import PassedOutput
 from lanekit.verify.waiting import unfinished_work
 from lanekit.workloads.base import Workload
 
-# A cache of answers is fast on repeated inputs only. Chance does not win 14 of 16 by this much.
+# A kernel that caches answers is fast only on repeated inputs. Noise does not make those 1.5 times
+# faster in 14 of 16 trials.
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
 _NO_BF16 = "Triton's interpreter has no bf16 arithmetic, so check f16 or f32 there."
 _RAISED = "raised"  # in place of a digest
 _RACE = "(a race or leftover state, which a seed may not repeat)"
-# A thread that keeps up with single calls falls behind those that come as fast as timed ones.
+# A background thread may keep up with single calls, but not with a burst like the timed ones.
 _BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
-_REST_S = 0.001  # and one that keeps up even with those is slow to wake, once its core has idled
+_REST_S = 0.001  # after this pause, such a thread's core has idled and it is slow to wake
 
 
 class Verifier(Checks):
@@ -42,14 +43,14 @@ class Verifier(Checks):
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
-        self._on_probes: list[tuple[str, str]] | None = None  # their digests, once all have passed
+        self._on_probes: list[tuple[str, str]] | None = None  # digests, once all probes have passed
         self._findings: Row = {}  # the fields that the checks before timing gave
 
     def before_timing(self) -> None:
         if self.golden:
             self._start()
             self._check_first_outputs()
-        if self.golden:  # which those have matched
+        if self.golden:  # the first outputs matched the golden ones
             return
         with self._workload.first_checks():
             if not self.left_golden:
@@ -80,7 +81,7 @@ class Verifier(Checks):
         self._findings = dict(self.fields)
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
-        """Values that are updated again and again would overflow, or turn slow subnormals."""
+        """Refill inputs that are updated in place, or they would overflow or become subnormal."""
         if not self._binding.inplace:
             yield turn
             return
@@ -122,7 +123,7 @@ class Verifier(Checks):
         self.fields |= self._judge.counts()
 
     def _check_fresh_probes(self, is_steady: bool, when: str) -> None:
-        """Bit-identical results are evidence enough that one more probe will do."""
+        """One new probe is enough if the outputs have stayed identical bit for bit."""
         self._check_probes(1, 1 if is_steady else None, when)
 
     def as_golden(self, median_ns: int) -> Golden | None:
@@ -140,14 +141,14 @@ class Verifier(Checks):
         self.golden = None
 
     def _still_matches(self, golden: Golden, median_ns: float) -> bool:
-        """A probe shows stale, unwritten and drifting outputs, and another variant of a kernel."""
+        """Rerun the probes, which shows stale, unwritten or drifting outputs, or a new variant."""
         self._binding.check_inputs(self._timed.inputs)
-        if _CACHE_RATIO * median_ns < golden.median_ns:  # it may have found a way round its work
+        if _CACHE_RATIO * median_ns < golden.median_ns:  # it may be skipping its work
             self.repeat(2)
             self._check_not_cached()
         names = {name for name, _ in golden.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
-        # Not a loop, whose variable would keep two in memory while the next is made.
+        # A for loop's variable would keep one probe in memory while the next is made.
         cases = filter(lambda case: case.name in names, self._judge.kept_probes())
         return list(map(self._digest_on, cases)) == golden.on_probes
 
@@ -155,7 +156,7 @@ class Verifier(Checks):
         self.calls_checked += 1
         try:
             digest = digest_of(self._binding.outputs_on(case))
-        except Exception:  # unless it did so before too, the full checks follow and report it
+        except Exception:  # if this is new, the digests differ and the full checks report it
             self._binding.check_guards()
             digest = _RAISED
         self._binding.check_inputs(case.inputs)
@@ -206,14 +207,14 @@ class Verifier(Checks):
         return repeats
 
     def _check_probes(self, draw: int, limit: int | None, when: str) -> list[tuple[str, str]]:
-        """Return each one's name, and the digest of its outputs."""
+        """Return each probe's name and the digest of its outputs."""
         digests = []
         self._binding.enter("verify", "making inputs")
         for case in itertools.islice(self._judge.probes(draw), limit):
             digests.append((case.name, self._check_probe(case, when)))
             self._binding.check_inputs(case.inputs)
             self._binding.enter("verify", "making inputs")
-            del case  # or two would be in memory while the next is made
+            del case  # free it before the next one is made
         is_coarse = self._workload.tier in BLOCK_TIERS
         if limit is None and is_coarse and (fault := self._judge.systematic_error(draw)):
             raise WrongResult(when + fault)
@@ -260,7 +261,7 @@ class Verifier(Checks):
         binding, misses, ratios = self._binding, 0, []
         binding.held = []
         for trial in range(_CACHE_TRIALS):
-            # Made first, or making them would leave the caches cold for that call alone.
+            # Make the inputs first, or making them would leave the CPU's caches cold for one call.
             times, unseen, seen = [], self._judge.unseen(trial + 1), self._judge.unseen(0)
             # The same steps each time. The timed inputs come first, and often, to warm any cache.
             for inputs in (seen, seen, seen, unseen):

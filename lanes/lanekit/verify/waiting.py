@@ -1,4 +1,4 @@
-"""Work that is still under way when a call is taken to have ended."""
+"""Detects work that is still running after a call has returned."""
 
 import contextlib
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from lanekit.model.statistics import median_of_samples
 from lanekit.verify.binding import Binding
 
 _PAUSE_S, _PAUSE_IF_UNWRITTEN_S = 0.005, 0.1
-# Each trial scores a point for or against. Noise would rarely win one, and never so many more.
+# Each trial adds or subtracts a point. Noise rarely adds one, and never reaches the upper score.
 _PROVEN, _CLEARED, _CLEARED_AFTER_NS = 8, -4, 500_000_000
 _BURST_CALLS, _BURST_NS = 64, 20_000_000
 _SLOWER_THAN_SETTLED, _SLOWER_THAN_A_COPY = 2, 4
@@ -49,7 +49,7 @@ def refuse_if_download_works(binding: Binding) -> None:
 
 
 def _reports_not_ready(binding: Binding) -> bool:
-    """Some frameworks' arrays can be asked, which shows even work that is too short to time."""
+    """Ask the arrays if they are ready, which shows even work that is too short to time."""
     with binding.as_one_phase(_PHASE):
         began_ns = binding.clock.now_ns()
         for _ in range(_READY_POLLS):

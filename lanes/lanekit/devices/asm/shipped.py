@@ -32,7 +32,7 @@ class _Call(ctypes.Structure):
 
 
 def build(compiler: Tool, machine: str, target: Path, *link: str | Path) -> None:
-    """Build the kernels for `machine` into `target`, with `link` saying as what."""
+    """Build the kernels for `machine` into `target`. `link` holds the linker's arguments."""
     if machine == "x86_64":
         units = [
             (path, flags)
@@ -109,14 +109,14 @@ class ShippedDevice(NativeDevice):
         )
 
     def ceilings(self) -> dict[str, object]:
-        count = 2 * streaming_elements(self)  # a read alone has only one buffer to keep
+        count = 2 * streaming_elements(self)  # a read has one buffer, so it must be twice as large
         x, out = (self.upload(np.ones(count, np.float32), "f32") for _ in range(2))
         moves: list[tuple[int, Callable[[], object]]] = [(8 * count, lambda: np.copyto(out, x))]
-        if self._isa != "neon":  # which has no streaming loops of ours
+        if self._isa != "neon":  # there are no streaming kernels for Arm
             copy, read = (self._bind(f"{n}_f32", [count], (), [x, out]) for n in ("copy", "reduce"))
             moves = [(8 * count, copy), (4 * count, read)]
         peak, flops_per_s, bytes_per_s = self._library.versus_peak, 0.0, 0.0
-        for _ in range(3):  # spread over time, for a shared machine has slow seconds
+        for _ in range(3):  # repeat over time, since a shared machine has slow periods
             flops_per_s = max(flops_per_s, peak() / best_seconds(peak))
             bytes_per_s = max(bytes_per_s, *(size / best_seconds(move) for size, move in moves))
         exact = self._isa != "neon"

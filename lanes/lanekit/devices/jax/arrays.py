@@ -31,7 +31,7 @@ class JaxArrays(Arrays):
         return min(array.devices(), key=lambda device: device.id)
 
     def from_host(self, host: Array, dtype: str, location: Any = None) -> Any:
-        """A copy, for on a CPU the array might otherwise be the host's own memory."""
+        """Copy `host` first, since on a CPU the JAX array might share its memory."""
         values = np.array(host)
         if travels_as_bits(dtype):
             values = values.view(getattr(jax.numpy, DTYPES[dtype].full_name))
@@ -106,7 +106,7 @@ def _has_float64() -> bool:
 
 
 class _ArrayCopy(ArgumentCopy):
-    """The arrays cannot be written, so each fill makes one. The given values have one copy."""
+    """JAX arrays are immutable, so each fill makes a new one. The given values are cached."""
 
     _framework: JaxArrays
 
@@ -114,12 +114,12 @@ class _ArrayCopy(ArgumentCopy):
         super().__init__(given, framework)
         self._dtype = dtype_of(given) or ""
         self._values, self._shared = framework.to_host(given), None
-        # An array that was never placed may meet others anywhere, and jit compiles for that too.
+        # Keep an uncommitted array uncommitted, since jit compiles differently for one.
         self._location = given.sharding if given.committed else None
         self._is_weak = given.weak_type
 
     def upload(self, host: Array, dtype: str) -> Any:
-        """Apart from the shared copy, which a kernel that donates would take from the others."""
+        """Make a new array, since a kernel that donates it would delete the cached one."""
         return self._typed(self._framework.from_host(host, dtype, self._location))
 
     def refill(self, buffer: Any, host: Array) -> Any:
@@ -142,7 +142,7 @@ class _ArrayCopy(ArgumentCopy):
         return array if dtype == "f64" else self._typed(array)
 
     def _typed(self, array: Any) -> Any:
-        """One that was made from a Python number takes on the dtype of what it meets."""
+        """Restore a weak type, with which an array takes the dtype of the other operand."""
         if not self._is_weak:
             return array
         convert = jax.lax.convert_element_type_p.bind

@@ -9,7 +9,7 @@ from lanekit.devices.numpy.device import HostMemory
 
 
 class CallersJaxDevice(HostMemory):
-    """It changes no setting. The caller's arrays have their own places, so it holds none."""
+    """It changes no setting, and holds no arrays, since the caller's have their own devices."""
 
     requires = ("jax",)
     asynchronous = True
@@ -22,4 +22,4 @@ class CallersJaxDevice(HostMemory):
         jax.block_until_ready(result)
 
     def reset_peak_memory(self) -> None:
-        """The process's peak is the caller's to read."""
+        """Leave the peak alone, since the caller may be measuring it."""

@@ -54,7 +54,7 @@ def describe(device: Any, threads: int | None, detail: str = "") -> DeviceInfo:
     gpu = NvidiaGpu.find(identity) if identity else None
     return DeviceInfo(
         device.device_kind,
-        "cuda" if device.platform == "gpu" else device.platform,  # as torch calls ROCm too
+        "cuda" if device.platform == "gpu" else device.platform,  # torch also calls ROCm cuda
         driver=gpu.driver if gpu else None,
         detail=detail,
         versions=versions,

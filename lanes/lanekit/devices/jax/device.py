@@ -22,7 +22,7 @@ _SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit"
 
 
 class _HloSources:
-    """In place of a profiler: the program that XLA compiled."""
+    """Stands in for a profiler, and gives only the program that XLA compiled."""
 
     lower: Callable[[], Any] | None = None
 
@@ -38,7 +38,7 @@ class JaxDevice(Instrumented):
     install = "pip install jax"
     asynchronous = True
     immutable = True
-    threads_crowd = True  # the caller's works beside a whole pool
+    threads_crowd = True  # the calling thread works beside a full thread pool
     profiler: _HloSources
 
     @classmethod
@@ -52,7 +52,7 @@ class JaxDevice(Instrumented):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
-        # Or another thread would allocate a CPU's results, and glibc keeps none over 64 MB for it.
+        # Async dispatch allocates results in another thread, where glibc reuses none over 64 MB.
         asked = os.environ.get("JAX_CPU_ENABLE_ASYNC_DISPATCH", "")  # JAX itself does not read it
         jax.config.update("jax_cpu_enable_async_dispatch", asked.lower() in ("1", "true"))
         self.target, warnings = choose(options.device)

@@ -34,7 +34,7 @@ def differentiated(
 
         return jax.vjp(ends_and_outputs, *(arrays[i] for i in wanted.values()), has_aux=True)
 
-    # Traced anew, it would give a backward pass that has to be compiled anew.
+    # Jit it once, since tracing it again would also recompile the backward pass.
     run_forward = jax.jit(linearized) if is_jitted else linearized
 
     def backward_pass(arrays: list[Any]) -> BackwardPass:

@@ -36,7 +36,7 @@ def _wide_option(value: Any) -> Any:
 
 
 class _Widening(core.Trace):  # type: ignore[misc]
-    """It sees each primitive before `parent` does, and so also the arrays that are closed over."""
+    """Intercepts each primitive before `parent`, so it also widens closed-over arrays."""
 
     def __init__(self, parent: Any) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ class _Widening(core.Trace):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def widening() -> Iterator[None]:
-    """Within a float64 run. Enter it again inside jax.vjp, which must see the wider casts."""
+    """Widen casts if in a float64 run. Enter it again inside jax.vjp, which must see them."""
     with contextlib.ExitStack() as stack:
         if _IS_WIDE.get():
             parent = stack.enter_context(core.take_current_trace())
@@ -98,7 +98,7 @@ def precision(wide: bool) -> Iterator[None]:
 
 
 def keep_precision(undo: Undo) -> None:
-    """All that `precision` changes. Each is the thread's own."""
+    """Save the thread-local settings that `precision` changes, so `undo` restores them."""
     for state in (jax.default_matmul_precision, jax.enable_x64, config.disable_jit):
         undo.keep(state.get_local, state.set_local)
     undo.keep(_IS_WIDE.get, _IS_WIDE.set)

@@ -63,7 +63,7 @@ class NumpyArrays(Arrays):
         undo.append(partial(np.random.set_state, np.random.get_state(legacy=False)))
 
     def keep_switches(self, undo: Undo) -> None:
-        import numpy  # the module itself, and no stand-in
+        import numpy  # the real module, since `np` is a lazy proxy
 
         undo.keep_attributes(numpy, *POSITIONS)
         undo.keep(np.geterr, lambda before: np.seterr(**before))
@@ -81,7 +81,7 @@ class _ArrayCopy(StridedCopy):
         return self._host_view(self._span, host.dtype)
 
     def for_reference(self, host: Array, dtype: str) -> Array:
-        """With its axes in the given order, but without gaps."""
+        """A dense array whose axes are in the same memory order as the given array's."""
         if self._given.flags.c_contiguous or overlaps_itself(self._given):
             return host
         array: Array = np.empty_like(self._given, host.dtype, subok=False)

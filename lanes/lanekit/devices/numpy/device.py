@@ -11,11 +11,11 @@ from lanekit.host.threads import usual_threads
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, np
 
-_ALIGNMENT = 4096  # a page, as in tinygrad; buffers a few lines apart in one suffer 4K aliasing
+_ALIGNMENT = 4096  # a page, as in tinygrad; buffers at nearly equal page offsets suffer 4K aliasing
 
 
 class HostMemory(Device):
-    """Also the host's side of an upload or a download."""
+    """Buffers in host memory, which are also the host's side of an upload or a download."""
 
     def __init__(self, options: Namespace | None = None) -> None:
         super().__init__(options or Namespace())
@@ -63,4 +63,4 @@ class CallersNumpyDevice(NumpyDevice):
         super().__init__(Namespace(device="cpu", threads=usual_threads()))
 
     def reset_peak_memory(self) -> None:
-        """The process's peak is the caller's to read."""
+        """Leave the peak alone, since the caller may be measuring it."""

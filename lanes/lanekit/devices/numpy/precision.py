@@ -73,7 +73,7 @@ class _Rounded(_Watched):
         return result.view(cls)
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
-        """A reference that casts up means the steps that follow to be exact."""
+        """Stop rounding after a cast, since a reference casts up to make later steps exact."""
         return self.view(np.ndarray).astype(dtype, *others, **options)
 
 
@@ -82,14 +82,14 @@ def rounding_to(dtype: str) -> type[_Rounded]:
     return type(f"Rounded_{dtype}", (_Rounded,), {"rounded_to": dtype})
 
 
-POSITIONS = ("arange", "linspace", "indices")  # NumPy's functions that make them
+POSITIONS = ("arange", "linspace", "indices")  # NumPy's functions that make coordinates
 
 
 @contextlib.contextmanager
 def positions_watched(wide: bool) -> Iterator[None]:
-    """Coordinates and angles come from no input. They are float64 if `wide`, or else float32."""
+    """Make coordinates, which derive from no input, float64 if `wide`, or else float32."""
     adopt = (Wide if wide else rounding_to("f32")).adopt
-    threads = {threading.get_ident()}  # emptied afterwards, for a module may keep what it imported
+    threads = {threading.get_ident()}  # emptied on exit, as a module may keep the wrapper
 
     def watching(make: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*arguments: Any, **options: Any) -> Any:

@@ -10,7 +10,7 @@ tinygrad = deferred("tinygrad")
 
 _ACCELERATORS = ("METAL", "AMD", "NV", "CUDA", "QCOM", "CL")  # in tinygrad's own order
 _USUAL_BACKEND = {gpus.NVIDIA: "CUDA", gpus.AMD: "AMD", gpus.APPLE: "METAL"}
-# These talk to the hardware without the vendor's runtime, and so without its variables.
+# These back ends bypass the vendor's runtime, and so ignore its environment variables.
 _OWN_DRIVERS = {"NV": gpus.NVIDIA, "AMD": gpus.AMD}
 _CPU_OPENCL = ("pthread", "cpu-")  # how PoCL's device names begin
 
@@ -60,7 +60,7 @@ def ignored_selection(device: Any) -> list[str]:
 
 
 def cause_of(error: BaseException) -> str:
-    """tinygrad tries several ways to a device, and groups the errors of them all."""
+    """tinygrad tries several ways to open a device, and raises a group of all their errors."""
     if inner := getattr(error, "exceptions", None):
         return "; ".join(dict.fromkeys(map(cause_of, inner)))
     return str(error).strip().partition("\n")[0] or type(error).__name__
@@ -79,7 +79,7 @@ def is_cpu_opencl(device: Any) -> bool:
 
 
 def identity_of(device: Any) -> str | None:
-    """In the form that the torch device gives for the same GPU."""
+    """The device's identity, in the form that the torch device gives for the same GPU."""
     if backend_of(device) == "CUDA":
         return cuda_uuid(index_of(device))
     interface: Any = getattr(device, "iface", None)

@@ -42,7 +42,7 @@ class CudaStream:
         self._start, self._end = self._cuda.CUevent(), self._cuda.CUevent()
         for event in (self._start, self._end):
             self._call("cuEventCreate", ctypes.byref(event), 0)
-        self.has_started()  # a driver that cannot be asked should fail now
+        self.has_started()  # fail now if the driver cannot query events
         module, self._gate = self._cuda.CUmodule(), self._cuda.CUfunction()
         self._call("cuModuleLoadData", ctypes.byref(module), GATE)
         self._call("cuModuleGetFunction", ctypes.byref(self._gate), module, b"gate")
@@ -74,7 +74,7 @@ class CudaStream:
 
 @contextlib.contextmanager
 def each_launch_timed_by(timer: GatedTimer) -> Iterator[None]:
-    """In place of tinygrad's own events, between which Python makes the launch."""
+    """Replace tinygrad's event timing, which also counts the time Python takes to launch."""
 
     def seconds(launch: Callable[[], object], enable: bool = False) -> object:
         return (timer.time_ns(launch) or 0) / 1e9 if enable else launch()

@@ -79,7 +79,7 @@ class TinygradDevice(Instrumented):
     def upload(self, host: Array, dtype: str) -> Any:
         before_bytes = tinygrad.GlobalCounters.mem_used
         tensor = guarded_tensor(host, dtype, self.runtime.device)
-        # The guards are no part of the kernel's peak.
+        # The guard regions do not count towards the kernel's peak memory.
         self._used_bytes += tinygrad.GlobalCounters.mem_used - before_bytes - host.nbytes
         return tensor
 

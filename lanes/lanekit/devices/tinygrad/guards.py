@@ -17,7 +17,7 @@ runtime = deferred("tinygrad.device")
 cl = deferred("tinygrad.runtime.autogen.opencl")
 ops_cl = deferred("tinygrad.runtime.ops_cl")
 
-_UNGUARDED = ("WEBGPU", "NULL")  # the first cannot address a part of a buffer; NULL has no memory
+_UNGUARDED = ("WEBGPU", "NULL")  # WEBGPU cannot address part of a buffer; NULL has no memory
 
 
 def guarded_tensor(host: Array, dtype: str, device: str) -> Any:

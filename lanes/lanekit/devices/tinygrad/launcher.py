@@ -40,7 +40,7 @@ class TinygradLauncher(Instrumented):
         self.synchronize = self._device.synchronize  # type: ignore[method-assign]
         usual = None if info.simulated else timer_for(self._device, self.synchronize)
         self._launches = LaunchTimer(usual)
-        # tinygrad adds up the stamps only of the kernels that it launches itself.
+        # tinygrad adds up timestamps only for the kernels that it launches itself.
         self.timer = self._launches if isinstance(usual, StampTimer) else usual
         self.has_timer = bool(self.timer)
         self.profiler = RoutineProfiler(self._device.device, self.timer)

@@ -1,4 +1,4 @@
-"""tinygrad's own account of a call: its profile events, and the sources that it compiled."""
+"""Profiles a call from tinygrad's profile events, and gives the sources that it compiled."""
 
 import contextlib
 import io
@@ -30,7 +30,7 @@ class TinygradProfiler:
         self.jit: Any = None  # the TinyJit of the workload at hand
 
     def profile(self, call: Callable[[], object]) -> list[Span]:
-        """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
+        """Spans on the host's clock. If the device has no timestamps, rerun kernel by kernel."""
         self._recapture_without_graphs(call)
         with helpers.Context(PROFILE=1):
             events = _events_of(call)
@@ -43,7 +43,7 @@ class TinygradProfiler:
         return [*_host_spans(events), *self._with_unique_names(spans)]
 
     def _recapture_without_graphs(self, call: Callable[[], object]) -> None:
-        """A graph has no times for its kernels, or on Metal evenly spaced ones that are made up."""
+        """A graph has no times for its kernels. On Metal it has made-up, evenly spaced ones."""
         calls = self.jit.captured.linear.src if self.jit and self.jit.captured else ()
         if any(
             own.src[0].op.name == "CUSTOM_FUNCTION" and own.src[0].arg == "graph" for own in calls
@@ -70,7 +70,7 @@ class TinygradProfiler:
         return {**files, "launches.txt": "".join(listing)} if files else {}
 
     def _launched(self) -> Iterator[tuple[Any, str]]:
-        """A name gives only a kernel's shape, so the second of one name is marked -2."""
+        """Each program and a suffix such as -2, since different kernels may share a name."""
         sources: dict[str, list[str]] = defaultdict(list)
         for program in (
             _programs(self.jit.captured.linear) if self.jit and self.jit.captured else ()
@@ -103,7 +103,7 @@ def _events_of(call: Callable[[], object]) -> list[Any]:
 
 
 def _collect_stamps() -> None:
-    """A device hands over its ranges when it is synchronized, also one that a call only visits."""
+    """A device reports its ranges only when synchronized, so synchronize every open one."""
     for name in list(tinygrad.Device._opened_devices):
         tinygrad.Device[name].synchronize()
 
@@ -174,7 +174,7 @@ def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
     """Each kernel's measured time, placed at its launch. A batch has one launch time for all."""
     end_ns = 0
     lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
-    # A download is a launch too, but tinygrad keeps no account of it.
+    # A download is a launch too, but tinygrad prints no line for it.
     for launch, line in zip(_launches(events), lines, strict=bool(printed)):
         elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
         start_ns = max(int(launch.ts * 1000), end_ns)
@@ -183,7 +183,7 @@ def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
 
 
 def _programs(node: Any) -> Iterator[Any]:
-    """In launch order, also inside graphs and HCQ2's command buffers."""
+    """The programs in launch order, including those in graphs and HCQ2's command buffers."""
     if node.op.name == "PROGRAM":
         yield node
     elif node.op.name == "CALL":

@@ -11,7 +11,7 @@ codegen = deferred("tinygrad.codegen")
 
 
 class LoweredPrograms:
-    """Where a release keeps them in another way, they are lowered again."""
+    """Caches lowered programs. If a release stores them differently, they are lowered again."""
 
     def __init__(self) -> None:
         self._earlier: set[object] = set()

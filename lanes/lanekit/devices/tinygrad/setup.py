@@ -122,7 +122,7 @@ def _threads(device: Any, backend: str, asked: int) -> int:
 
 
 def copy_in(buffer: Any, host: Array) -> None:
-    """Overwrite a tinygrad Buffer. A view of a larger one cannot be written alone, and stays."""
+    """Overwrite a tinygrad Buffer. Do nothing if `host` is only a view of part of it."""
     data = np.require(host, requirements=("C", "W")).reshape(-1).view(np.uint8).data
     if len(data) == buffer.nbytes:
         device = tinygrad.Device[buffer.device]

@@ -17,7 +17,7 @@ from lanekit.host.console import say
 from lanekit.model.text import plain
 
 _PATIENCE_S = 1.0  # a call that has not returned by then is waiting for the device
-# Of what DEBUG=2 prints, copies are timed on the host, and so are graphs except on Metal.
+# Matches DEBUG=2 lines that are timed on the host: copies, and graphs except on Metal.
 _ON_THE_HOST = re.compile(r"\*\*\* (\S+ +\d+ (copy|xfer)|(?!METAL)\S+ +\d+ batched) ")
 
 
@@ -65,7 +65,7 @@ class QueueTimer(Timer):
         return elapsed_ns if held and elapsed_ns > 0 else None
 
     def _queue(self) -> Any:
-        """One that begins when all earlier work has ended."""
+        """A queue that starts when all earlier work has ended."""
         device = self._device
         return device.hw_compute_queue_t().wait(device.timeline_signal, device.timeline_value - 1)
 
@@ -77,7 +77,7 @@ class QueueTimer(Timer):
 
 
 class StampTimer(Timer):
-    """Where the runtime stamps each kernel. Under DEBUG=2, tinygrad adds up those times."""
+    """For runtimes that timestamp each kernel. Under DEBUG=2, tinygrad adds up those times."""
 
     def __init__(self, device: Any, synchronize: Callable[[], None]) -> None:
         self._device, self._synchronize = device, synchronize
@@ -93,7 +93,7 @@ class StampTimer(Timer):
         return round(counters.time_sum_s * 1e9) or None
 
     def floor_ns(self) -> int | None:
-        """An empty call has no stamps, so this is the least of kernels."""
+        """An empty call has no timestamps, so time the smallest possible kernel."""
         return self.time_ns(self._smallest_kernel)
 
     @cached_property
@@ -107,7 +107,7 @@ class StampTimer(Timer):
 
 
 class LaunchTimer(Timer):
-    """A program that is launched with `wait` returns its time, which the launch leaves here."""
+    """A program launched with `wait` returns its time, which the launch stores in `seconds`."""
 
     def __init__(self, stamps: Timer | None) -> None:
         self.wait, self._stamps = False, stamps

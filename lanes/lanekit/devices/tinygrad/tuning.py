@@ -11,7 +11,7 @@ from lanekit.model.lazy import deferred
 
 helpers = deferred("tinygrad.helpers")
 
-# Those that change kernels or launches, and are not among its context variables.
+# These switches change kernels or launches, but are not among tinygrad's context variables.
 _SWITCHES = re.compile(
     r"HCQ2|THREADS|MV|JITBEAM|IGNORE_JIT_FIRST_BEAM|NOLOCALS|ALIGNED|ALLOW_HALF8|SUM_DTYPE|LLVMOPT"
     r"|GRAPH_ONE_KERNEL|AMD_AQL|(BEAM|MV|REDUCEOP_SPLIT)_\w+"
@@ -20,7 +20,7 @@ _NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in o
 
 
 def switches() -> dict[str, object]:
-    """Those that the environment sets."""
+    """The tinygrad switches that are set in the environment."""
     variables = {*getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
     return {k: v for k, v in os.environ.items() if k in variables or _SWITCHES.fullmatch(k)}
 
@@ -30,9 +30,9 @@ def will_search(beam: int | None) -> bool:
 
 
 def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
-    """tinygrad keys its searches by kernel and back end alone, so a rival would get them too.
+    """Give this build its own search results, which tinygrad keys only by kernel and back end.
 
-    Its cache's version is in every table's name. With the build in it, no table is shared.
+    The cache's version is in every table's name, so the build's digest is added to the version.
     """
     package = Path(sys.modules["tinygrad"].__path__[0])
     files = [(path, path.stat().st_mtime_ns) for path in sorted(package.rglob("*.py"))]
@@ -41,6 +41,6 @@ def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
     digest = short_digest(repr(build))
     module = sys.modules["tinygrad.helpers"]
     vars(module)["VERSION"] = f"{digest}_{str(module.VERSION).rpartition('_')[2]}"
-    getattr(module, "_db_tables", set()).clear()  # those that it believes it has made
-    if is_users_cache:  # its helper processes know nothing of this, and would mix compilers' output
+    getattr(module, "_db_tables", set()).clear()  # so that it creates the tables again
+    if is_users_cache:  # helper processes miss the new version, and would mix compilers' output
         os.environ["CCACHE"] = "0"

@@ -20,8 +20,8 @@ from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array
 from lanekit.model.undo import Undo
 
-_PAGE_BYTES = 4096  # speed depends on the place in a page, so every copy has the caller's
-_THREADED_ELEMENTS = 1 << 16  # more than torch gives to one thread
+_PAGE_BYTES = 4096  # speed depends on the offset in a page, so copies keep the caller's
+_THREADED_ELEMENTS = 1 << 16  # enough elements that torch starts its thread pool
 
 
 class TorchArrays(Arrays):
@@ -67,7 +67,7 @@ class TorchArrays(Arrays):
 
     def fill(self, array: Any, host: Array) -> None:
         array, host = without_broadcast(array, host)
-        with torch.inference_mode():  # which alone may write to outputs made under it
+        with torch.inference_mode():  # its outputs are read-only outside inference mode
             array.detach().copy_(from_host(host, dtype_of(array)))
 
     def moved(self, array: Any, location: Any) -> Any:
@@ -102,7 +102,7 @@ class TorchArrays(Arrays):
 
     def begin_session(self, functions: Iterable[Any], backward: bool, undo: Undo) -> None:
         first_vector_call()
-        # Threads inherit the float mode of whoever starts them, so the reference must not be first.
+        # Start torch's threads now: they inherit the float mode, and must not get the reference's.
         torch.ones(_THREADED_ELEMENTS, device="cpu")
         precision.use_ordinary_tensors(undo)
         keep_modules(functions, undo)
@@ -126,21 +126,21 @@ class _TensorCopy(StridedCopy):
         size, given = DTYPES[dtype].bytes, self._given.detach()
         integer, room = getattr(torch, f"int{8 * size}"), (_PAGE_BYTES + 2 * GUARD_BYTES) // size
         memory = given.new_empty(room + self._count, dtype=integer)
-        if memory.is_cpu:  # a kernel can then not free it under the others
+        if memory.is_cpu:  # so that a kernel cannot resize or free the shared storage
             memory = torch.from_dlpack(memory)
         start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
         guards = guards_in(memory.view(torch.uint8), start * size, self._count * size, dtype)
         return memory[start : start + self._count], guards
 
     def _new_view(self, host: Array) -> Any:
-        """Not as_strided, for autograd would see the writes through the other views."""
+        """Use `set_`, as with `as_strided` autograd would see writes through the other views."""
         storage, offset = self._span.untyped_storage(), self._span.storage_offset()
         view = self._given.detach().new_empty(0)
         view.set_(storage, offset, self._shape, self._steps)
         return view.requires_grad_(self._given.requires_grad)
 
     def for_reference(self, host: Array, dtype: str) -> Any:
-        """With its axes in the given order, but without gaps."""
+        """A dense tensor whose axes are in the same memory order as the given tensor's."""
         given, tensor = self._given, from_host(host, dtype)
         device = "cpu" if given.is_mps and dtype == "f64" else given.device  # Metal has no float64
         if given.is_contiguous() or overlaps_itself(given):

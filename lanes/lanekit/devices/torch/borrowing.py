@@ -75,7 +75,7 @@ class KernelWeights:
 
 
 def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
-    """As one module, those whose weights a plain function reads. Or None.
+    """The modules whose weights a plain function reads, wrapped as one module, or None.
 
     They are found by a run, because the function may use only a small part of a large model.
     """
@@ -111,7 +111,7 @@ def _in_eval_mode(module: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
-    """Each first tensor holds the second's memory, so that closures over it see that too."""
+    """Point each tensor at its replacement's memory, so that closures see the change too."""
     before = []
     try:
         for tensor, replacement in swaps:
@@ -130,13 +130,13 @@ def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Ite
 @contextlib.contextmanager
 def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    plain = (m for m in modules if isinstance(m._buffers, dict))  # unlike TorchScript's
+    plain = (m for m in modules if isinstance(m._buffers, dict))  # TorchScript's are not dicts
     before = [(m, type(m), dict(vars(m)), dict(m._buffers)) for m in plain]
     try:
         yield
     finally:
         for module, kind, attributes, buffers in before:
-            if type(module) is kind:  # a lazy module has become another for good
+            if type(module) is kind:  # a lazy module changes class permanently
                 _restore(vars(module), attributes)
                 _restore(module._buffers, buffers)
 
@@ -150,12 +150,12 @@ def _restore(now: Any, before: Mapping[str, Any]) -> None:
 
 
 def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
-    """What a check, or `functions` themselves, do to any module that they use is undone."""
+    """Have `undo` restore every module that `functions` use, whatever a check does to it."""
     functions = list(functions)
     modules = modules_in(functions)
     for module in modules:
         _keep_members(module, undo)
-    # Not only parameters, for a view of one is lent out with it.
+    # Include plain tensors, since a view of a parameter is swapped along with it.
     weights = {
         id(x): x for x in arrays_of(functions) if modules and torch.is_tensor(x) and is_operand(x)
     }
@@ -173,9 +173,9 @@ def _keep_members(module: Any, undo: Undo) -> None:
     tables = [(table, dict(table.items())) for table in (module._parameters, module._buffers)]
 
     def restore() -> None:
-        if type(module) is not kind:  # a lazy module has become another for good
+        if type(module) is not kind:  # a lazy module changes class permanently
             return
-        if isinstance(module._buffers, dict):  # unlike TorchScript's
+        if isinstance(module._buffers, dict):  # TorchScript's are not dicts
             _restore(vars(module), attributes)
         for table, tensors in tables:
             _restore(table, tensors)

@@ -51,7 +51,7 @@ def choose(request: str) -> tuple[Any, list[str]]:
 
 
 def _device_counts() -> tuple[dict[str, int], str]:
-    """The best first. Also what torch had to say while it looked."""
+    """Device counts by type, best type first, and any warning that torch gave."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         counts = {
@@ -66,7 +66,7 @@ def _gpu_that_runs_kernels(device: Any, is_auto: bool) -> tuple[Any, list[str]]:
     """torch counts GPUs that are busy, and those that this build has no code for."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of the same fault, at length
+            warnings.simplefilter("ignore")  # they repeat the error at length
             torch.cuda.set_device(device)
             torch.ones(1, device=device)
             torch.cuda.synchronize()

@@ -104,7 +104,7 @@ class TorchDevice(TorchTensors):
         return False  # these GPUs' drivers are in the kernel, and clean up after any exit
 
     def upload(self, host: Array, dtype: str) -> Any:
-        self._allocated_bytes += 2 * GUARD_BYTES  # they are no part of the kernel's peak
+        self._allocated_bytes += 2 * GUARD_BYTES  # guards don't count towards the kernel's peak
         return super().upload(host, dtype)
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
@@ -179,7 +179,7 @@ class TorchDevice(TorchTensors):
 
 
 def first_vector_call() -> None:
-    """If threads race to MKL 2024.2's first one, some may take a less accurate routine.
+    """Call MKL once on one thread. In 2024.2, racing first calls may pick a less exact routine.
 
     https://github.com/pytorch/pytorch/issues/188792
     """

@@ -19,7 +19,7 @@ def guarded_copy(source: Any, dtype: str, place: Any) -> Any:
     size = source.numel() * source.element_size()
     whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=place)
     storage, offset = whole.untyped_storage(), 0
-    if place.type == "mps":  # its storage is a Metal object, and no address that could be moved
+    if place.type == "mps":  # a Metal storage is an object, and cannot be sliced
         offset = GUARD_BYTES // source.element_size()
     else:
         storage = storage[GUARD_BYTES : GUARD_BYTES + size]
@@ -30,7 +30,7 @@ def guarded_copy(source: Any, dtype: str, place: Any) -> Any:
 
 
 def guards_in(whole: Any, start: int, size: int, dtype: str) -> Guards:
-    """Around `size` bytes from `start`, in a tensor of bytes."""
+    """The guards around `size` bytes from `start`, in a tensor of bytes."""
     before, after = whole[start - GUARD_BYTES : start], whole[start + size :][:GUARD_BYTES]
     return Guards(dtype, before, after, _read, _write)
 
@@ -41,5 +41,5 @@ def _read(region: Any) -> Array:
 
 
 def _write(region: Any, pattern: Array) -> None:
-    with torch.inference_mode():  # which alone may write to tensors made under it
+    with torch.inference_mode():  # its tensors are read-only outside inference mode
         region.copy_(torch.from_numpy(pattern))

@@ -35,9 +35,9 @@ def is_same_code(function: Any, reference: Any) -> bool:
 
 
 def closure_of(function: Any, tensors: Iterable[Any], updated: Iterable[Any]) -> Any:
-    """The modules that a plain function takes these tensors from, as one. Or None.
+    """The modules that a plain function takes these tensors from, as one module, or None.
 
-    It is not put into eval mode, so it may have `updated` some buffers. Those are no weights.
+    They are not put into eval mode, so the buffers that a run `updated` do not count as weights.
     """
     wanted = set(map(id, tensors))
     owners = [part for part in modules_in(function) if wanted & set(map(id, _held_by(part)))]
@@ -53,7 +53,7 @@ def _held_by(module: Any) -> list[Any]:
 
 
 def is_closure(module: Any) -> bool:
-    return type(module) is torch.nn.ModuleList  # which nobody can call
+    return type(module) is torch.nn.ModuleList  # no user's function is one: it isn't callable
 
 
 def weights_of(module: Any) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def counterparts(function: Any, reference: Any) -> dict[str, Any]:
 
 
 def _matched(tensors: Mapping[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
-    """Equal tensors of one name, and then equal ones in order, each of its own kind if it can."""
+    """Match equal tensors by name, then in order, preferring those of the same type."""
     named = {name: x for name, x in tensors.items() if name in weights and _equal(x, weights[name])}
     spare = [x for name, x in tensors.items() if name not in named]
     for same_kind in (True, False):
@@ -101,7 +101,7 @@ def arrays_of(function: Any) -> list[Any]:
 
 
 def may_hold_copies(function: Any, weights: Iterable[Any]) -> bool:
-    """Unless it has these weights and no other array, nor a cache that could hide one."""
+    """False only if it holds just these weights, and no cache that could hide another array."""
     known = set(map(id, weights))
     held = set(map(id, arrays_of(function)))
     methods = [value for part in modules_in(function) for value in vars(type(part)).values()]
@@ -111,7 +111,7 @@ def may_hold_copies(function: Any, weights: Iterable[Any]) -> bool:
 
 
 def views_of(tensors: Sequence[Any], weight: Any) -> list[Any]:
-    """Those others that lie in a weight's memory, as `weight.detach()` does."""
+    """Those of `tensors` that are views of the weight's memory, as `weight.detach()` is."""
     return [
         x
         for x in (tensors if weight.is_contiguous() else ())
@@ -126,7 +126,7 @@ def _last_address(tensor: Any) -> int:
 
 
 def holds_other_arrays(modules: Sequence[Any]) -> bool:
-    """Beside its weights, such as a table that it has made from them."""
+    """Whether they hold arrays beside their weights, such as a table computed from those."""
     known = {id(x) for module in modules for x in _held_by(module)}
     held = used_by(list(map(_attributes, modules)))
     return any(is_array(value) and id(value) not in known for value in held)

@@ -63,7 +63,7 @@ def column_bytes(x: Any, weight: Any, *options: Any) -> int:
 
 
 def _convolution(x: Any, *others: Any) -> Any:
-    """In parts, for it would unfold the whole batch at once."""
+    """Convolve a few samples at a time, since torch would unfold the whole batch at once."""
     samples = max(1, _MOST_COLUMN_BYTES // max(1, column_bytes(x, *others)))
     if not x.is_cpu or len(x) <= samples:
         return CONVOLUTION(x, *others)
@@ -87,7 +87,7 @@ def precision(wide: bool) -> Iterator[None]:
 
 
 def use_ordinary_tensors(undo: Undo) -> None:
-    """Under a caller's inference mode, casts would pass for views, and gradients be refused."""
+    """Leave the caller's inference mode, where casts look like views and gradients fail."""
     with_gradients, guard = torch.is_grad_enabled(), torch.inference_mode(False)
 
     def leave() -> None:  # which also puts back the grad mode
@@ -100,7 +100,7 @@ def use_ordinary_tensors(undo: Undo) -> None:
 
 
 def keep_precision(undo: Undo) -> None:
-    """All that `precision` changes, and the default dtype."""
+    """Save what `precision` changes, and the default dtype, so that `undo` restores them."""
     depth = torch._C._len_torch_dispatch_stack()
 
     def pop_modes() -> None:
@@ -120,7 +120,7 @@ def keep_precision(undo: Undo) -> None:
 
 
 def keep_function_modes(undo: Undo) -> None:
-    """The caller's own, such as a default device, are off the stack during each torch call."""
+    """Save the caller's function modes, which torch pops off the stack during each call."""
     overrides: Any = torch.overrides
 
     def stack_up(modes: list[Any]) -> None:
@@ -133,7 +133,7 @@ def keep_function_modes(undo: Undo) -> None:
 
 
 def _tf32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:
-    """How to read and write each, and the value with which float32 means float32."""
+    """For each TF32 switch: its getter, its setter, and the value that turns TF32 off."""
 
     def switch(owner: Any, name: str, value: object) -> Any:
         return partial(getattr, owner, name), partial(setattr, owner, name), value

@@ -65,7 +65,7 @@ def _record(call: Callable[[], object], gpu: str | None) -> list[Span]:
 
 
 def spans_of(events: list[dict[str, Any]], began_ns: int, gpu: str | None) -> Iterator[Span]:
-    """Kineto has all on one clock; the marked range ties that clock to the host's."""
+    """Kineto's events share one clock, which the marked range ties to the host's."""
     origin_us = next(
         e["ts"] for e in events if e["name"] == _MARK and e.get("cat") == "user_annotation"
     )

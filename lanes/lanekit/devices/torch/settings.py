@@ -33,7 +33,7 @@ _SWITCHES = (
 
 
 def keep_tuning_apart() -> None:
-    """Inductor keys its choice of a matmul by GPU and Triton alone, so a rival would get it."""
+    """Give this build its own Inductor cache, as tuning is keyed only by GPU and Triton."""
     switches = {k: v for k, v in sorted(os.environ.items()) if k.startswith("TORCHINDUCTOR_")}
     base = switches.pop(_CACHE, None) or tempfile.gettempdir()
     build = (torch.version.__file__, torch.version.git_version, package_version("torch"), switches)

@@ -21,7 +21,7 @@ class TorchTensors(Instrumented):
     def refill(self, buffer: Any, host: Array) -> Any:
         if any(step == 0 and size > 1 for step, size in zip(buffer.stride(), buffer.shape)):
             return buffer  # an expanded view cannot be written
-        with torch.inference_mode():  # which alone may write to outputs made under it
+        with torch.inference_mode():  # its outputs are read-only outside inference mode
             buffer.copy_(from_host(host, _dtype_of(buffer)).reshape(buffer.shape))
         return buffer
 
@@ -57,7 +57,7 @@ def from_host(host: Array, dtype: str | None) -> Any:
 
 
 def to_host(tensor: Any) -> Array:
-    """On the tensor's own memory, where that is possible."""
+    """A host array that shares the tensor's memory, where that is possible."""
     tensor, dtype = tensor.detach().cpu().resolve_neg().contiguous(), _dtype_of(tensor)
     if dtype and travels_as_bits(dtype):
         bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))

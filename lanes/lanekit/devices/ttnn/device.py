@@ -55,7 +55,7 @@ class TtnnDevice(Device):
             raise Unavailable(
                 f"ttnn has no device {options.device!r}; choose a card with --device-id"
             )
-        os.environ.setdefault("TT_METAL_LOGS_PATH", str(cache_folder() / "ttnn"))  # or ./generated
+        os.environ.setdefault("TT_METAL_LOGS_PATH", str(cache_folder() / "ttnn"))  # not ./generated
         os.environ.setdefault("TT_LOGGER_LEVEL", "warn")
         self._trace, self._dtype = None, "f32"
         self._uploaded: str | None = None  # the dtype of this workload's tensors so far
@@ -64,7 +64,7 @@ class TtnnDevice(Device):
         self.card = _open(options)
         try:
             architecture = self.card.arch().name.lower()
-            # Set-ups read it from the options too.
+            # Store it in the options, where the lane's set-ups read it.
             options.fidelity = options.fidelity or default_fidelity(architecture, options.fp32_acc)
             self._settings = TtnnSettings.of(options)
             self._configure(self._settings, architecture)
@@ -100,7 +100,7 @@ class TtnnDevice(Device):
         )
 
     def tier(self, *, matrix: bool, approximates: bool, at_best: str = "f32") -> str:
-        """Of a kernel that may use the matrix unit and approximate functions, on these settings."""
+        """The math tier of a kernel that may use the matrix unit or approximate functions."""
         return ttnn_options.tier_of(
             self._settings, matrix=matrix, approximates=approximates, at_best=at_best
         )
@@ -219,7 +219,7 @@ def _declining() -> Iterator[None]:
 
 
 def _open(options: Namespace) -> Any:
-    """Import ttnn and open the card, keeping back the pages that a failure prints from C++."""
+    """Import ttnn and open the card, hiding the pages of C++ output that a failure prints."""
     saved = {fd: os.dup(fd) for fd in (1, 2)}
     try:
         with tempfile.TemporaryFile() as sink:
@@ -255,6 +255,6 @@ def _how_to_install_sfpi() -> str:
 
 
 def _commit() -> str | None:
-    """Of a source build. For a wheel, the release tag v<version> names the commit."""
+    """The commit of a source build. For a wheel, the release tag v<version> names it."""
     home = os.environ.get("TT_METAL_HOME")
     return folder_commit(Path(home)) if home and Path(home, ".git").exists() else None

@@ -27,7 +27,7 @@ class ProgramTimer:
 
         handle = ttnn.device.RegisterProgramRealtimeProfilerCallback(receive)
         try:
-            _wait_for_silence(times_ns, patience=1)  # records of earlier calls
+            _wait_for_silence(times_ns, patience=1)  # drain the records of earlier calls
             times_ns.clear()
             dropped.clear()
             call()
@@ -39,7 +39,7 @@ class ProgramTimer:
 
 
 def _wait_for_silence(records: list[float], patience: int) -> None:
-    """Return once 10 ms bring nothing new; wait `patience` times that for a first record."""
+    """Return after 10 ms with no new record, or `patience` times that if there is none yet."""
     for waits in range(1, 100):
         count = len(records)
         time.sleep(0.01)

@@ -10,23 +10,23 @@ from lanekit.model.dtypes import DTYPES, is_float
 from lanekit.model.tiers import U32, precision_of, tier_for
 
 _LEAST_ROUNDINGS = 32
-_SATURATED = 16  # large inputs flatten a gradient, and multiply what is left of its terms
+_SATURATED = 16  # large inputs shrink a gradient, but magnify the rounding left in its terms
 
 
 class Style(Enum):
     """What is known of a set of inputs."""
 
-    GIVEN = auto()  # nothing, so its terms may line up
+    GIVEN = auto()  # nothing is known, so rounding errors may all go one way
     RANDOM = auto()
     ONE_SIGN = auto()
     SPIKED = auto()
-    DOMINATED = auto()  # by its spikes; what the other terms add is measured, and allowed for
+    DOMINATED = auto()  # spikes dominate; the other terms' share is measured and allowed for
     SPARSE = auto()
-    # These are ill-conditioned on purpose, and good only for gross faults.
+    # These three are ill-conditioned on purpose, so they show only gross faults.
     UNEVEN = auto()
     TINY = auto()
     LARGE = auto()
-    # At the ends of a range, where it is no excuse that the reference overflows in its own dtypes.
+    # These two test the ends of a range. A kernel must pass even if the reference overflows there.
     OVERFLOWING = auto()
     PEAKED = auto()
 
@@ -34,7 +34,7 @@ class Style(Enum):
 STRICT = (Style.OVERFLOWING, Style.PEAKED)
 
 
-# How many times the usual rounding of its inputs a narrow kernel is allowed.
+# A narrow kernel is allowed this multiple of the usual rounding of its inputs.
 _LENIENCY = {
     Style.GIVEN: 2,
     Style.ONE_SIGN: 2,
@@ -49,13 +49,13 @@ _LENIENCY = {
 class Allowance:
     """Relative errors, for one output on one set of inputs."""
 
-    step: float  # of the output's own value
-    inputs: float  # of every input, however much that moves the output
-    last: float  # its last rounding
-    of_largest: float  # of the output's largest value
-    of_usual: float  # of its largest on the given inputs
+    step: float  # relative to the element's expected value
+    inputs: float  # relative to every input, however much that changes the output
+    last: float  # the error of the output's final rounding
+    of_largest: float  # relative to the output's largest value
+    of_usual: float  # relative to the output's largest value on the given inputs
     floor: float  # absolute, from underflow
-    residue: float  # of a row's norm, in a few elements: what is left of a sum that should cancel
+    residue: float  # what a sum that should cancel may leave in a few elements, over the row's norm
     is_lenient: bool
     may_tie: bool  # the inputs are so small that rounding may make different values equal
     adds_one: bool  # a formula may add 1 to a small input, and so round it as coarsely as 1
@@ -105,26 +105,26 @@ def allowance_for(
 
 
 def _truncation(sums: Sums, style: Style, kept: float) -> float:
-    """A step counts three times in a bound: twice of the element, and once of its row."""
-    if not sums.may_truncate or style is Style.RANDOM:  # whose partial sums stay small
+    """The error from truncating sums. A bound counts it twice per element and once per row."""
+    if not sums.may_truncate or style is Style.RANDOM:  # random signs keep sums small
         return 0.0
-    if style is Style.SPARSE:  # each term has a tensor core's steps to itself
+    if style is Style.SPARSE:  # each nonzero term may be truncated in a separate tensor core step
         return kept * sums.terms * TRUNCATION
     return sums.along_axis * TRUNCATION / 2
 
 
 def _sum_errors(sums: Sums, unit: float, style: Style, kept: float) -> tuple[float, float]:
-    """From roundings that are independent, and from those that all go one way."""
+    """The relative errors from independent roundings, and from roundings that all go one way."""
     least, chance = _LEAST_ROUNDINGS * unit, 2 * math.sqrt(kept * sums.terms) * unit
     if style is Style.SPARSE:
         # In a variance, zeros become equal terms, which all round the same way.
         equal_terms = 0.0 if sums.is_linear else min(sums.terms * unit, 16 / sums.terms)
         return max(least, chance), equal_terms
     if style is Style.DOMINATED:
-        # So do the terms beside a spike, which has shifted their mean.
+        # A spike shifts the mean, so the other terms are nearly equal and round the same way.
         equal_terms = 0.0 if sums.is_linear else min(sums.terms * unit, 1 / sums.terms)
         return 2 * math.sqrt(min(sums.terms, LONG)) * unit, equal_terms
-    if sums.is_linear:  # the sparse probe is sharp, so the others may allow the worst
+    if sums.is_linear:  # the sparse probe is tight, so the others can allow the worst case
         terms, most = sums.terms, math.inf
     else:
         terms, most, chance = sums.along_axis, 2.0**-10, min(chance, 2.0**-13)

@@ -29,7 +29,7 @@ class Tolerance:
 
 
 def group_width(shape: Shape) -> int:
-    """Contention in row-major order, which share a scale of error."""
+    """How many consecutive elements, in row-major order, share one scale of error."""
     width = 1
     for length in reversed(shape):
         if width < _SMALLEST_GROUP:
@@ -41,13 +41,13 @@ def group_width(shape: Shape) -> int:
 
 def _rms(rows: Array) -> Array:
     squares: Array = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
-    if not np.isfinite(squares).all():  # float64 values whose squares it cannot hold
+    if not np.isfinite(squares).all():  # the squares overflow float64
         return np.asarray(np.abs(rows).max(1, keepdims=True), np.float64)
     return np.asarray(np.sqrt(squares / rows.shape[1])[:, None])
 
 
 class Bounds(ABC):
-    """Experiments on the reference only ever widen them, so a pass at any point is final."""
+    """Experiments on the reference only widen the bounds, so a pass at any point is final."""
 
     def __init__(self, tensor: TensorSpec, expected: Array) -> None:
         self.tensor, self._width = tensor, group_width(tensor.shape)
@@ -56,7 +56,7 @@ class Bounds(ABC):
         self.largest = self.usual = 0.0  # of the bounded values here, and on the given inputs
         self.largest_error = 0.0  # in the last comparison that passed
         self._strays_left = 0
-        self._masked: Array | None = None  # such elements, kept out of their neighbours' bounds
+        self._masked: Array | None = None  # marks those, to keep them out of neighbours' bounds
         self._moved: Array | None = None
         self._jumped: Array | None = None
 
@@ -75,7 +75,7 @@ class Bounds(ABC):
 
     @abstractmethod
     def is_natively_lost(self) -> bool:
-        """Whether, in that run, rounding changed the result altogether somewhere."""
+        """Whether rounding changed some result completely in the run given to `take_native`."""
 
     @abstractmethod
     def take_moved(self, values: Array, wide: bool) -> None:
@@ -93,10 +93,10 @@ class Bounds(ABC):
 
     @abstractmethod
     def _most_strays(self, allowance: Allowance) -> int:
-        """What experiments measure is a sample, so this many elements may pass it a little."""
+        """How many elements may exceed their bounds a little, since experiments only sample."""
 
     def passes(self, got: Array, allowance: Allowance, gain: float) -> bool:
-        """`gain` is the allowance for the inputs, over the change that was tried on them."""
+        """`gain` is the inputs' allowed error divided by the change that experiments applied."""
         return next(self._wrong_blocks(got, allowance, gain), None) is None
 
     def miss(self, got: Array, allowance: Allowance, gain: float) -> str:
@@ -148,7 +148,7 @@ class FloatBounds(Bounds):
             self.unbounded = int(np.count_nonzero(beyond))
             self._masked = beyond | ((sizes >= sentinel) & (sizes <= 4 * sentinel))
             self.largest = float(sizes.max(initial=0, where=~self._masked))
-            # As with finfo(x.dtype).min, which is another number in float64.
+            # Clamp to the dtype's range, since finfo(x.dtype).min is much lower in float64.
             overflows = beyond & np.isfinite(sizes)
             self.expected = np.where(
                 overflows, np.copysign(self._most, self.expected), self.expected
@@ -223,7 +223,7 @@ class FloatBounds(Bounds):
             limit += shared
             measured = 3 * self._native[rows]
             if self._moved is not None:
-                # A few runs say less of a few elements than of many.
+                # A few experiments estimate a small group's error less well than a large group's.
                 gain *= 1.5 if self._width < _SMALLEST_GROUP else 1
                 moved = gain * (self._moved[rows] + self._moved_spread[rows])
                 limit, measured = limit + moved, measured + moved
@@ -245,7 +245,7 @@ class FloatBounds(Bounds):
 
 
 class WholeBounds(Bounds):
-    """Integers and booleans are exact, but for those that rounding an input can change."""
+    """Integers and booleans must be exact, except where rounding an input can change them."""
 
     def __init__(self, tensor: TensorSpec, expected: Array) -> None:
         super().__init__(tensor, expected)
@@ -276,7 +276,7 @@ class WholeBounds(Bounds):
         error = np.maximum(np.abs(got.astype(np.float64) - self.expected[rows]), wrong)
         limit = np.zeros_like(error)
         if self._moved is not None:
-            # At a near tie, an index may be that of any rival, not only of those that were seen.
+            # At a near tie, any close candidate may win, not only those that experiments saw.
             limit += 2 * self._largest_move * (self._moved[rows] > 0)
         if self.tensor.dtype in QUANTISED:
             limit += 3 * allowance.step * np.abs(self.expected[rows].astype(np.float64))

@@ -25,7 +25,7 @@ class Effect(Enum):
 
 
 class Coverage:
-    """`make` gives a probe, or None outside the reference's domain."""
+    """`make` builds a probe, or returns None if its inputs are outside the reference's domain."""
 
     def __init__(
         self,
@@ -34,24 +34,24 @@ class Coverage:
         seed: Sequence[int],
     ) -> None:
         self._operation, self._make, self._seed = operation, make, seed
-        self._inputs = operation.timed  # from which the next move starts
-        self._expected: list[Array] | None = None  # on those
+        self._inputs = operation.timed  # the next move starts from these
+        self._expected: list[Array] | None = None  # the reference's outputs on `_inputs`
         self._waiting = list(operation.to_change)
-        self.stuck: list[Group] = []  # no move was possible that could show these
+        self.stuck: list[Group] = []  # groups for which no move was possible that showed an effect
 
     def credit(self, probe: Probe) -> None:
-        """Strike off the groups whose given values would fail this probe."""
+        """Mark as covered each group that a kernel could not ignore and still pass this probe."""
         if self._waiting and probe.trial[0].is_sound():
             self._waiting = [group for group in self._waiting if not self._shows(probe, group)]
 
     def start_from(self, probe: Probe) -> None:
-        """On the given inputs, zeros in one may hide another."""
+        """Start later moves from this probe, as zeros in one given input may hide another input."""
         self.credit(probe)
         if self._waiting and probe.trial[0].is_sound():
             self._inputs = probe.inputs
 
     def probes(self) -> Iterator[Probe]:
-        """One for each group that is left, unless the result does not depend on it."""
+        """Yield a probe for each uncovered group, unless the result does not depend on it."""
         for group in self._waiting:
             if not (yield from self._search(group)):
                 self.stuck.append(group)
@@ -71,7 +71,7 @@ class Coverage:
             return False
 
     def _search(self, group: Group) -> Generator[Probe, None, bool]:
-        """Return whether the group was shown to matter, or not to."""
+        """Return whether the search settled if the result depends on the group."""
         effects = yield from self._try([REDRAW], group)
         if effects == {Effect.UNSEEN}:
             yield from self._try(STRONGER, group, Style.UNEVEN)
@@ -86,7 +86,7 @@ class Coverage:
     def _try(
         self, moves: Sequence[Move], group: Group, style: Style = Style.GIVEN
     ) -> Generator[Probe, None, set[Effect]]:
-        """Yield the first move that is seen, as a probe."""
+        """Try the moves in order, and yield a probe for the first that changes the result."""
         effects = set()
         for move in moves:
             inputs = self._moved(move, group)
@@ -110,7 +110,7 @@ class Coverage:
     def _moved(self, move: Move, group: Group) -> Inputs:
         operation, inputs = self._operation, list(self._inputs)
         for index in (index for index, role in group.items() if role in move.roles):
-            # One shuffle for all that move together; otherwise each has numbers of its own.
+            # Inputs that move together share one shuffle, but each is redrawn independently.
             per_input = [index] if move is REDRAW else []
             rng = np.random.default_rng([*self._seed, zlib.crc32(move.name.encode()), *per_input])
             with np.errstate(all="ignore"):

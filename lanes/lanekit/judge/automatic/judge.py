@@ -37,12 +37,12 @@ class AutomaticJudge(Judge):
         to_probe: Callable[[], Operation] | None = None,
         measures: bool = True,
     ) -> None:
-        """`to_probe` gives the operation again once the kernel has run, and has shown which of its
-        inputs it follows. Without `measures`, no time goes into error figures.
+        """`to_probe` returns an updated operation after the kernel has run, when it is known which
+        inputs the kernel reads. If `measures` is false, no error figures are computed.
         """
         super().__init__(kernel, given_inputs(operation), tier, seed, advice)
         self._operation, self._oracle_for, self._to_probe = operation, oracle_for, to_probe
-        self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
+        self._is_reference = is_reference  # the reference passes even if it overflows natively
         self._measures = measures
         self._probes_checked = self._probes_dropped = 0  # probes
         self._has_informative_pass = self._failed_control = False
@@ -51,7 +51,7 @@ class AutomaticJudge(Judge):
 
     @cached_property
     def _oracle(self) -> AutomaticOracle:
-        """Making it takes several runs of the reference, which golden outputs spare."""
+        """Made lazily, since it takes several runs of the reference that golden outputs avoid."""
         return self._oracle_for(self._operation)
 
     def prepare(self) -> None:
@@ -61,7 +61,7 @@ class AutomaticJudge(Judge):
         return {"probes_checked": self._probes_checked, "probes_dropped": self._probes_dropped}
 
     def require_proof(self) -> None:
-        if self._oracle.is_empty:  # its shape is all that can be wrong
+        if self._oracle.is_empty:  # only the shape of an empty output can be wrong
             return
         if stuck := [self._operation.name_of(group) for group in self._oracle.stuck]:
             raise NothingToVerify(
@@ -123,7 +123,7 @@ class AutomaticJudge(Judge):
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)
         if is_timed := case is self.timed:
-            case = self._oracle.timed  # which has the reference's result
+            case = self._oracle.timed  # this copy holds the reference's result
         stored = case
         if self._kernel.is_lossy:
             stored = replace(case, inputs=self._kernel.as_stored(case.inputs))
@@ -189,7 +189,7 @@ class AutomaticJudge(Judge):
             del probe, outputs
 
     def _errors(self, probe: Probe, got: list[Array]) -> Row:
-        """Over the floating-point elements that are expected to be finite."""
+        """The error figures, over the floating-point elements that are expected to be finite."""
         errors = Errors()
         with np.errstate(all="ignore"):
             for values, expected in zip(got, self._oracle.expected(probe)):

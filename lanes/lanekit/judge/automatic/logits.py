@@ -1,4 +1,4 @@
-"""Finding a softmax inside an operation, and the inputs that try its running maximum."""
+"""Finds a softmax inside an operation, and makes inputs that test its running maximum."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _DEEP_IN_F16 = Depth(53248.0, 8192.0)
 
 @dataclass(frozen=True)
 class Logits:
-    """An input that a softmax takes, either itself or as the keys that `queries` multiply."""
+    """An input of a softmax: either the logits, or the keys that `queries` multiply."""
 
     watched: WatchedOutput
     index: int
@@ -42,7 +42,7 @@ class Logits:
     axis: int = -1
 
     def depth(self) -> Depth | None:
-        """The greatest at which the reference does what it does on mild logits."""
+        """The greatest depth at which the reference still behaves as it does on mild logits."""
         depths = [_DEEPEST, _DEEP, _ABOVE_MASKS]
         if self._dtype == "f16":
             depths = [_DEEP_IN_F16] if self.queries is None else [*depths[1:], _DEEP_IN_F16]
@@ -51,7 +51,7 @@ class Logits:
         for depth in depths:
             if mild is None or (deep := self._sampled(self.low(depth))) is None:
                 return None
-            # Weights stay as they are. Their logarithms grow with the logits, or with the gap.
+            # Softmax weights stay the same. Their logarithms grow with the logits or the gap.
             is_same = np.isclose(deep, mild, 1e-3, 1e-3)
             for size in (depth.top, depth.gap):
                 is_same |= np.isclose(deep * (_MILD / size), mild, 0.2)
@@ -60,16 +60,16 @@ class Logits:
         return None
 
     def low(self, depth: Depth) -> Inputs:
-        """The first logit of each row is its largest by far, so no rounding can matter."""
+        """Very low logits. The first in each row is by far the largest, so rounding is harmless."""
         return self._peaked(-depth.top, -depth.top - depth.gap)
 
     def high(self, depth: Depth) -> Inputs:
-        """As large as `low`, with the same weights."""
+        """Logits as high as those of `low` are low, which give the same softmax weights."""
         return self._peaked(depth.top + depth.gap, depth.top)
 
     def masked(self) -> Inputs | None:
-        """Most of each row is -inf. None unless the reference takes that as a very low logit."""
-        for kept in (0, 1):  # a causal mask needs the first place
+        """Inputs with -inf in most of each row, or None unless that acts as a very low logit."""
+        for kept in (0, 1):  # a causal mask needs the first logit to stay unmasked
             soft = self._sampled(self._masked(kept, -_MILD))
             inputs = self._masked(kept, -math.inf)
             hard = self._sampled_if_defined(inputs)
@@ -102,7 +102,7 @@ class Logits:
         rows[turns == 0, kept : length - min(3, length // 2)] = value
         rows[turns == 1, kept : length // 2] = value
         rows[turns == 2, length // 2 :] = value
-        for labels in self._labels(rows):  # or the loss would be infinite
+        for labels in self._labels(rows):  # a masked label would make the loss infinite
             np.put_along_axis(rows, labels, np.take_along_axis(given, labels, -1), -1)
         return self._with({self.index: x})
 
@@ -132,7 +132,7 @@ class Logits:
 
 
 def _queries(given: Array, gain: float) -> Array:
-    """Each multiplies a key of equal values by `gain`, and makes up for attention's 1/√d."""
+    """Queries that multiply a key of equal values by `gain`, after attention's factor of 1/√d."""
     total = gain * 2.0 ** math.ceil(math.log2(given.shape[-1]) / 2)
     each = min(total, _MOST_F16_FACTOR)
     queries = np.zeros_like(given)
@@ -141,7 +141,7 @@ def _queries(given: Array, gain: float) -> Array:
 
 
 def find_logits(watched: WatchedOutput) -> Logits | None:
-    """A softmax ignores a shift of a whole row, as a layer norm does, but also takes a -inf."""
+    """A softmax ignores a shift of a whole row, as a layer norm does, but also accepts -inf."""
     operation = watched.operation
     free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
     for index in free[:2]:
@@ -155,7 +155,7 @@ def find_logits(watched: WatchedOutput) -> Logits | None:
 
 
 def maskable(logits: Logits) -> Logits | None:
-    """Keys take no masks, but a bias that follows the queries, keys and values does."""
+    """The input that can hold a mask. In attention that is the bias after q, k and v, if any."""
     if logits.queries is None:
         return logits
     roles = logits.watched.operation.roles
@@ -179,7 +179,7 @@ def _takes_a_mask(logits: Logits, response: Response) -> bool:
 
 
 def _axis_of(logits: Logits) -> int:
-    """The one along which whole rows may be shifted, each by itself."""
+    """The softmax's axis, along which each row can be shifted independently of the others."""
     shape = logits.watched.operation.timed[logits.index].shape
     *tried, last = [axis for axis in reversed(range(len(shape))) if shape[axis] > 1] or [-1]
     for axis in tried:

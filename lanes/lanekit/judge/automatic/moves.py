@@ -1,4 +1,4 @@
-"""Ways to change one input alone, each of which keeps the structure that its role names."""
+"""Ways to change a single input while keeping the structure that its role requires."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ _SIZED = (Role.FREE, Role.WEIGHT, Role.ORDERED)
 
 
 class Move(NamedTuple):
-    name: str  # of the probe; {} stands for the input
+    name: str  # the probe's name, in which {} stands for the input
     change: Callable[[Array, Role, np.random.Generator], Array]
-    roles: tuple[Role, ...] = tuple(Role)  # those that it suits
+    roles: tuple[Role, ...] = tuple(Role)  # the roles of the inputs that it applies to
 
 
 def _redraw(x: Array, role: Role, rng: np.random.Generator) -> Array:
@@ -25,13 +25,13 @@ def _redraw(x: Array, role: Role, rng: np.random.Generator) -> Array:
         return _redraw_mask(x, rng)
     if x.dtype.kind != "f":
         return _redraw_integers(x, rng)
-    if role is not Role.WEIGHT and is_diagonal(x):  # on which most products agree
+    if role is not Role.WEIGHT and is_diagonal(x):  # a diagonal matrix hides most wrong products
         spread = rng.uniform(-1, 1, x.shape) * size_of(x) / (4 * math.sqrt(x.shape[-1]))
         return np.asarray(x + spread + np.swapaxes(spread, -1, -2))
     if role is Role.ORDERED and x.ndim > 1:  # D·x·D is as symmetric and as definite as x
         scales = rng.uniform(0.5, 1, x.shape[-1])
         return _where_finite(x, x * np.outer(scales, scales))
-    is_blank = not (x.any() and np.isfinite(x).any())  # as a sum or a running maximum starts
+    is_blank = not (x.any() and np.isfinite(x).any())  # like a fresh sum or running maximum
     noisy = _noisy(np.full_like(x, 0.5) if is_blank else x, rng)
     if role is Role.ORDERED:
         return np.sort(noisy)[:: 1 if x[0] < x[-1] else -1]
@@ -45,14 +45,14 @@ def is_diagonal(x: Array) -> bool:
 
 
 def _redraw_mask(x: Array, rng: np.random.Generator) -> Array:
-    """One-hot rows stay one-hot."""
+    """Redraw where a mask has each of its two values. One-hot rows stay one-hot."""
     low, high = x.min(), x.max()
     is_one_hot = x.ndim > 1 and low == 0 and np.all((x == high).sum(-1) == 1) and not is_diagonal(x)
     return np.asarray(np.where(_random_mask(x, 0 if is_one_hot else 0.5, rng), high, low))
 
 
 def _random_mask(x: Array, share: float, rng: np.random.Generator) -> Array:
-    """Each row has both a true and a false one, so that a mask leaves it something."""
+    """Random booleans. Each row has a true and a false value, so none is masked entirely."""
     length = x.shape[-1] if x.ndim else 1
     drawn = rng.random((x.size // length, length), np.float32) < share
     if length > 1:
@@ -62,7 +62,7 @@ def _random_mask(x: Array, share: float, rng: np.random.Generator) -> Array:
 
 
 def _redraw_integers(x: Array, rng: np.random.Generator) -> Array:
-    """From its own values, so that an index stays in range. Offsets keep their order and ends."""
+    """Draw from `x` itself, so indices stay in range. Sorted offsets keep their order and ends."""
     if x.ndim == 1 and is_sorted(x):
         inner = np.sort(rng.choice(x, len(x) - 2))[:: 1 if x[0] < x[-1] else -1]
         return np.concatenate([x[:1], inner, x[-1:]])
@@ -125,7 +125,7 @@ REDRAW = Move("{} drawn again", _redraw)
 
 _ZERO_HALF = Move("zeros in half of {}", _zero_half, (Role.FREE,))
 
-# Where a redraw moves the result by less than its bound, as one of a limit or an epsilon may.
+# These are tried if a redraw changes the result by less than its bound, as for an epsilon.
 STRONGER = [
     Move("values of about 1 in {}", partial(_of_size, 1.0), _SIZED),
     _ZERO_HALF,
@@ -137,7 +137,7 @@ STRONGER = [
 ]
 
 _UNORDERED = (Role.FREE, Role.SHARES, Role.MASK, Role.LABELS)
-# Where the reference refuses a redraw, as it may if it asserts a range, a norm or a count.
+# These are tried if the reference rejects a redraw, say by asserting a range, a norm or a count.
 NARROW = [
     Move("smaller values in {}", _shrunk, (Role.FREE, Role.WEIGHT)),
     Move("other rows of the same norm in {}", _same_norm, (Role.FREE,)),

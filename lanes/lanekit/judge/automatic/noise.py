@@ -8,7 +8,7 @@ _BLOCK, _SAMPLE = 1 << 15, 1 << 12
 
 
 def factors(rng: np.random.Generator, count: int, signed: bool) -> Array:
-    """Between 0.5 and 1.5 in size."""
+    """Random factors whose magnitudes are between 0.5 and 1.5."""
     values = rng.uniform(-1, 1, count)
     values += np.copysign(0.5, values)
     return values if signed else np.abs(values)
@@ -19,7 +19,7 @@ def pool_size(x: Array) -> int:
 
 
 def scatter(rng: np.random.Generator, pool: Array, x: Array, out: Array) -> Array:
-    """Multiply each element of `x` by one of `pool`. Each block starts somewhere else in it."""
+    """Multiply each element of `x` by a factor from `pool`, read at a new offset for each block."""
     flat, flat_out, pool = x.reshape(-1), out.reshape(-1), pool.astype(out.dtype, copy=False)
     starts = range(0, x.size, _BLOCK)
     offsets = rng.integers(0, len(pool) - min(x.size, _BLOCK) + 1, len(starts))
@@ -40,7 +40,7 @@ def size_of(x: Array, below: float = float("inf")) -> float:
 
 
 def one_sidedness(x: Array) -> float:
-    """From 0 where signs are even, to 1 where all are the same."""
+    """0 if half of the values have each sign, rising to 1 if all have the same sign."""
     signs = np.sign(np.nan_to_num(_sample(x)))
     return abs(float(signs.sum())) / max(int(np.count_nonzero(signs)), 1)
 

@@ -13,7 +13,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
-_PREFIX = 4096  # elements that rule most roles out
+_PREFIX = 4096  # checking this many leading elements rules out most roles cheaply
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
 
 
@@ -22,14 +22,14 @@ class Role(Enum):
 
     FREE = auto()  # any sign and size at which the reference is defined
     WEIGHT = auto()  # keeps its sign, and about its size
-    SHARES = auto()  # each row adds up to 1, and goes on doing so
+    SHARES = auto()  # each row adds up to 1, and must still do so in a probe
     ORDERED = auto()  # sorted or symmetric, so it is only scaled as a whole
-    LABELS = auto()  # integers, drawn anew from their own values where no float can change
+    LABELS = auto()  # integers, redrawn from their own values if no input is FREE
     FIXED = auto()
-    MASK = auto()  # two-valued; only a probe of its own draws it again, and it is never rounded
+    MASK = auto()  # two-valued; it is redrawn only in a dedicated probe, and never rounded
 
 
-# Inputs that are changed together: by position, the structure that each must keep.
+# A group is inputs that change together. It maps each one's position to the role that it keeps.
 Group = Mapping[int, Role]
 
 
@@ -39,14 +39,14 @@ class Operation:
     reference: Reference
     timed: tuple[Array, ...]
     roles: Sequence[Role]
-    to_change: Sequence[Group] = ()  # a pass needs each changed, if the result depends on it
-    # From an input's position and values, the nearest that it can hold, as in a broadcast.
+    to_change: Sequence[Group] = ()  # each must vary in some probe if the result depends on it
+    # Maps an input's position and values to the nearest values that it can hold, as if broadcast.
     as_held: Callable[[int, Array], Array] = lambda _, values: values
-    # By position, the inputs that each probe draws anew from a generator of the user's.
+    # The user's generators, by input position. Each probe draws those inputs again.
     draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
     own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
-    upstream: Mapping[str, int] = field(default_factory=dict)  # by output, its gradient's position
+    upstream: Mapping[str, int] = field(default_factory=dict)  # output name to gradient position
     # Names of tensors that keep their own precision, though others are narrower.
     carried: Collection[str] = ()
     rtol: float = 0.0
@@ -70,11 +70,11 @@ def carried_in(spec: WorkloadSpec) -> set[str]:
 
 
 def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
-    """Those not stated are read off the values, for a kernel may rely on their structure."""
+    """Roles not in `stated` are inferred from the values, whose structure a kernel may rely on."""
     roles = [stated.get(index) or role_of(x) for index, x in enumerate(inputs)]
     if Role.FREE in roles:
         return [Role.FIXED if role is Role.LABELS else role for role in roles]
-    # Alone, a sorted vector is more likely a handy linspace than a table to search.
+    # With no other free input, a sorted vector is more likely a linspace than a lookup table.
     sorted_vectors = [role is Role.ORDERED and x.ndim == 1 for role, x in zip(roles, inputs)]
     return [Role.FREE if free else role for free, role in zip(sorted_vectors, roles)]
 
@@ -94,7 +94,7 @@ def role_of(x: Array) -> Role:
 
 
 def is_mask(x: Array) -> bool:
-    """Two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
+    """Whether `x` holds just two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
     if len(np.unique(x.reshape(-1)[:_PREFIX])) > 2:
         return False
     low, high = x.min(), x.max()
@@ -125,9 +125,9 @@ def _is_symmetric(x: Array) -> bool:
 
 
 def sentinel_in(x: Array) -> float:
-    """The size from which values stand for infinity, as -1e9 does in a mask.
+    """The magnitude from which values stand for infinity, as -1e9 does in a mask.
 
-    They are large, and far above all the others. Infinity itself if there are none.
+    Such values are large, and far above all the others. If there are none, this is infinity.
     """
     if max(x.max(initial=0), -x.min(initial=0)) < _LEAST_SENTINEL:
         return np.inf

@@ -27,8 +27,8 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 
-_FEWEST_IN_A_REDUCTION = 16  # elements in, for each element out
-_MOST_KEPT_ELEMENTS = 1 << 21  # in all operands; up to here, contenders share each probe's runs
+_FEWEST_IN_A_REDUCTION = 16  # input elements for each output element
+_MOST_KEPT_ELEMENTS = 1 << 21  # up to this total size, contenders share the reference's results
 _MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN)
 
 
@@ -47,13 +47,13 @@ class _Planned(NamedTuple):
 @dataclass(frozen=True)
 class Verdict:
     failure: str | None = None  # where and by how much
-    looser_tier: str | None = None  # one whose bounds the failure would fit
+    looser_tier: str | None = None  # a tier whose bounds the result would fit
     dropped: bool = False
     telling: bool = False  # the result is closer to the reference than zeros would be
 
 
 class AutomaticOracle:
-    """With `shared`, it keeps what it has computed for the next contender."""
+    """With `shared`, it caches the reference's results for the next contender."""
 
     def __init__(self, operation: Operation, tier: str, seed: int, shared: bool = False) -> None:
         self.operation, self._tier, self._seed = operation, tier, seed
@@ -80,10 +80,10 @@ class AutomaticOracle:
         self._domain: Domain | None = None
         self._is_repeatable = False
         self.varies = False  # its outputs have been seen to depend on the inputs
-        self.stuck: Sequence[Group] = ()  # after the first draw, what it could not change
+        self.stuck: Sequence[Group] = ()  # inputs that the first draw could not change
 
     def probes(self, draw: int) -> Iterator[Probe | None]:
-        """The sharpest first. None stands for one that left the reference's domain."""
+        """The probes, most sensitive first. None stands for one outside the reference's domain."""
         if not self._keeps:
             return self._drawn(draw)
         if draw not in self._kept:
@@ -91,7 +91,7 @@ class AutomaticOracle:
         return iter(self._kept[draw])
 
     def coarse_probes(self, draw: int) -> Iterator[Probe]:
-        """For the test of systematic error. They end where the reference is undefined on one."""
+        """Probes for the test of systematic error, until one is outside the reference's domain."""
         rng = np.random.default_rng([self._seed, draw, LEVELS])
         probes = Probes(self.operation, rng, self._tier)
         planned = _Planned("values of three bits", partial(probes.coarse, self._domain or Domain()))
@@ -121,7 +121,7 @@ class AutomaticOracle:
     def _drawn(self, draw: int) -> Iterator[Probe | None]:
         rng = np.random.default_rng([self._seed, draw])
         probes = Probes(self.operation, rng, self._tier)
-        if draw == 0:  # the search draws numbers too, and later rounds need the same probes
+        if draw == 0:  # finding the domain uses `rng`, so redo it to get the same probes each time
             self._domain = None
         coverage = Coverage(self.operation, self._probe_of, [self._seed, draw])
         if probes.can_vary:
@@ -183,7 +183,7 @@ class AutomaticOracle:
         if not domain.grows:
             name = "tiny first and last values"
             yield _Planned(name, partial(probes.faint_ends, domain), Style.RANDOM)
-        # One input at a time, or their products would be too ill-conditioned to judge.
+        # Enlarge one input at a time, or their products would be too ill-conditioned to judge.
         first, *others = probes.free
         for index in [first, *sorted(others, key=lambda i: -self.operation.timed[i].size)[:1]]:
             name = f"large first and last values in {names[index]}"
@@ -200,7 +200,7 @@ class AutomaticOracle:
             yield _Planned(name, partial(probes.overflowing_sums, domain), Style.OVERFLOWING)
 
     def _may_overflow_sums(self, probes: Probes) -> bool:
-        """Not where a matrix or a softmax's temperature may take the values out of float16."""
+        """False if a matrix or a softmax's temperature could scale the values beyond float16."""
         first = probes.free[0]
         if self.operation.spec.inputs[first].dtype != "f16" or not self._watched or self._logits:
             return False
@@ -208,7 +208,7 @@ class AutomaticOracle:
 
     @cached_property
     def is_linear(self) -> bool:
-        """In its largest input, as one sum of products is."""
+        """Whether the operation is linear in its largest input, as a sum of products is."""
         which = largest_free(self.operation)
         with np.errstate(all="ignore"):
             return bool(self._watched and which is not None and self._watched.is_linear_in(which))
@@ -219,7 +219,7 @@ class AutomaticOracle:
             return find_logits(self._watched) if self._watched else None
 
     def _low_logits(self, logits: Logits) -> Iterator[Probe | None]:
-        """A kernel whose scores cannot be so large at all, as in float16, need not take them."""
+        """A kernel that fails on very high logits, as in float16, is excused from very low ones."""
         with np.errstate(all="ignore"):
             depth = logits.depth()
         if not depth:
@@ -240,11 +240,11 @@ class AutomaticOracle:
             if not (inputs := logits.masked()):
                 return
             probe = Probe(name, inputs, False, flag="no-masks", style=Style.GIVEN)
-            self._trial(probe)  # before the kernel's outputs are in memory too
+            self._trial(probe)  # run the reference before the kernel's outputs take memory too
         yield probe
 
     def _random(self, probes: Probes) -> Probe | None:
-        """The first of these finds the domain that the other probes keep to."""
+        """A random probe. The first call also finds the domain that later probes stay in."""
         for domain in [self._domain] if self._domain else probes.domains():
             name = "random signs and sizes" if domain.signed else "random values"
             if probe := self._in_domain(_Planned(name, partial(probes.random, domain))):
@@ -333,14 +333,14 @@ class AutomaticOracle:
         return allowances
 
     def _ignores(self, probe: Probe, output: TensorSpec) -> bool:
-        """At the ends of a range, indices tie and gradients vanish."""
+        """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
         is_extreme = probe.style in STRICT or bool(probe.flag)
         return is_extreme and (
             output.name in self.operation.gradients or not is_float(output.dtype)
         )
 
     def _tier_that_fits(self, probe: Probe, trial: Trial, got: Sequence[Array]) -> str | None:
-        tiers = [tier for tier in looser_tiers(self._tier) if tier != "f16"]  # as coarse as tf32
+        tiers = [tier for tier in looser_tiers(self._tier) if tier != "f16"]  # tf32 stands for f16
         return next((t for t in tiers if not trial.outside(got, self._allowances(probe, t))), None)
 
     def _refuse_if_random(self, probe: Probe, trial: Trial) -> None:

@@ -1,4 +1,4 @@
-"""Other inputs, made from the user's own, that bring a kernel's faults out."""
+"""Variations of the user's inputs that expose a kernel's faults."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _LARGE = 64.0  # values of this size overflow a float32 exp that is not shifted
 # TF32 rounds both of these down to 1, and their squares by nearly as much.
 _BETWEEN_TF32_VALUES = (1 + 0.7 * 2.0**-11, 1 + 0.6 * 2.0**-11)
 _MOST_F16_GAIN = 16.0  # products of two such values still add up in float16
-# Float16 cannot hold the square of either. The second also overflows a float64 exp, so a reference
-# that does not shift its exp drops the probe, and asks no more of a kernel.
+# The square of either spike overflows float16. The larger also overflows a float64 exp, so the
+# probe is dropped if the reference does not shift its exp, and the kernel need not do so either.
 _LEAST_F16_SPIKE, _MOST_F16_SPIKE = 300.0, 768.0
 _MOST_F16_LEVEL = 8192.0
-_GRID_REACH = 2.0  # the largest of a few levels, over the usual size of a value
+_GRID_REACH = 2.0  # a coarse probe's largest value, as a multiple of the input's usual size
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Probe(Case):
     style: Style = Style.RANDOM
     kept: float = 1.0  # the share of a sparse input that is not zero
     rest: Change | None = None  # changes the terms that are not spikes
-    is_made_up: bool = True  # and so may be dropped, which the user's own inputs never are
-    is_control: bool = False  # a kernel that fails it is excused from it, and from the next one
-    # A copy with other inputs starts without one.
+    is_made_up: bool = True  # such a probe may be dropped; the user's own inputs never are
+    is_control: bool = False  # a kernel that fails a control is excused from it and the next probe
+    # This caches the probe's one Trial. A copy made by `replace` starts empty.
     trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 
 
@@ -49,7 +49,7 @@ class Domain:
 
     signed: frozenset[int] = frozenset()  # the inputs whose signs may change
     grows: bool = True  # False where values may only shrink, as probabilities do
-    moves_only: bool = False  # not even that, so the given values only change places
+    moves_only: bool = False  # values may only be permuted
 
 
 class Probes:
@@ -68,7 +68,7 @@ class Probes:
 
     @property
     def other_matrices(self) -> list[Array]:
-        """The inputs that may multiply the first free one, and so make many values of one."""
+        """The inputs that may multiply the first free input, and so spread one value over many."""
         return [
             x
             for index, (x, role) in enumerate(zip(self._given, self._operation.roles))
@@ -77,7 +77,7 @@ class Probes:
         ]
 
     def domains(self) -> Iterator[Domain]:
-        """The widest first. An input that has one sign may be a variance or a probability."""
+        """The domains to try, widest first. A one-signed input may be a variance or probability."""
         yield Domain(frozenset(self.free))
         mixed = frozenset(i for i in self.free if self._given[i].min() < 0 < self._given[i].max())
         one_signed = [index for index in self.free if index not in mixed]
@@ -97,7 +97,7 @@ class Probes:
         return self._make(domain, change)
 
     def coarse(self, domain: Domain) -> Inputs:
-        """Like the given inputs, in values that the block tiers hold exactly."""
+        """Inputs like the given ones, with values that the block tiers hold exactly."""
         inputs = list(self._make(domain, lambda index, x: None))
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles)):
             if role in (Role.FREE, Role.WEIGHT) and domain.grows and x.ndim:
@@ -129,7 +129,7 @@ class Probes:
         return self._make(domain, change)
 
     def halving_the_rest(self, height: float) -> Change:
-        """Shows how much of a result the spikes leave to the other terms."""
+        """Halves all but the spikes, to measure how much the other terms add to the result."""
         least, shape = self._spike(self.free[0], height) / 2, self._given[self.free[0]].shape
         rest = np.zeros(0, bool)
 
@@ -147,7 +147,7 @@ class Probes:
 
         def change(index: int, x: Array) -> None:
             if index in domain.signed and x.ndim > 1:
-                # Positive rows have large products, as the last query and key then do.
+                # Positive rows have a large dot product, such as the last query with the last key.
                 stack = x.reshape(-1, *x.shape[-2:])
                 for rows in (stack[::2, -1], stack[1::2, 0]) if index == which else (stack[:, -1],):
                     np.abs(rows, out=rows)
@@ -155,7 +155,7 @@ class Probes:
                 return
             size, total = self._sizes[index], _raise_ends(x)
             flat = x.reshape(-1)
-            if index in domain.signed and flat[-1]:  # as the peak of a softmax must be
+            if index in domain.signed and flat[-1]:  # a softmax's peak must be positive
                 flat[-1] = 3 * size * total
             if not domain.grows:
                 x /= total
@@ -165,7 +165,7 @@ class Probes:
         return self._make(domain, change)
 
     def faint_ends(self, domain: Domain) -> Inputs:
-        """The same for a sum of logarithms, where values cannot grow."""
+        """Tiny first and last terms dominate a sum of logarithms, where values may not grow."""
 
         def change(index: int, x: Array) -> None:
             if index == self.free[0]:
@@ -175,7 +175,7 @@ class Probes:
         return self._make(domain, change)
 
     def tiny(self, domain: Domain) -> Inputs:
-        """So small that an epsilon counts: the first input, its like, and any variance."""
+        """Shrinks the first input, others of its shape, and any variance, so an epsilon matters."""
 
         variances = set(self.free) - domain.signed if domain.signed else set()
 
@@ -183,7 +183,7 @@ class Probes:
             if index in variances or x.shape == self._given[self.free[0]].shape:
                 if self._dtypes[index] == "f16":
                     scales = _ramp(x, -7, -3)
-                else:  # an epsilon that is added to a variance's root is the smallest in use
+                else:  # a variance must get very small to show an epsilon added to its root
                     scales = _ramp(x, -26 if variances else -14, -4)
                     scales **= 2 if index in variances else 1
                 x *= scales / (self._sizes[index] if domain.grows else 1.0)
@@ -195,7 +195,7 @@ class Probes:
 
         def change(index: int, x: Array) -> None:
             if index != which:
-                if index in domain.signed:  # so that its products with such a row are too
+                if index in domain.signed:  # positive values keep the products large too
                     np.abs(x, out=x)
                 return
             x *= max(1.0, _LARGE / self._sizes[index])
@@ -208,7 +208,7 @@ class Probes:
         return self._make(domain, change)
 
     def overflowing_squares(self, domain: Domain, which: int) -> Inputs:
-        """One value in each of a few rows, so that a variance or a product still fits float16."""
+        """Spikes one value in each of a few rows, so a variance or a product still fits float16."""
         length = self._given[which].shape[-1]
         height = min(max(200 * math.sqrt(length), _LEAST_F16_SPIKE), _MOST_F16_SPIKE)
         if any(x.shape != self._given[self.free[0]].shape for x in self.other_matrices):
@@ -249,18 +249,18 @@ class Probes:
                 flat[kept] = values
                 if domain.grows:
                     _add_spikes(x, self._spike(index, math.sqrt(terms)), index in domain.signed)
-                if self._dtypes[index] != "f16":  # which shows an offset in the result
+                if self._dtypes[index] != "f16":  # small values expose an offset in the result
                     x *= 2.0**-10
             elif x.shape == self._given[which].shape and index in domain.signed:
-                # A power of two leaves a spike's digits in their product.
+                # Multiplying a spike by a power of two keeps its mantissa unchanged.
                 x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
 
         return self._make(domain, change)
 
     def aligned(self, outputs: Sequence[Array]) -> Inputs:
-        """Random upstream gradients hide the terms that are means of them, as in a norm.
+        """Inputs whose upstream gradients are mostly positive and follow the given `outputs`.
 
-        These follow `outputs`, which are those of the given inputs, and are mostly positive.
+        Random gradients average to zero, which hides terms that use their mean, as in a norm.
         """
         inputs = list(self._given)
         for tensor, y in zip(self._operation.spec.outputs, outputs):
@@ -308,7 +308,7 @@ class Probes:
         given = self._given[index]
         is_weight = self._operation.roles[index] is Role.WEIGHT
         signed = index in domain.signed
-        if not size_of(given) and not given.any():  # as a bias starts, which would hide its use
+        if not size_of(given) and not given.any():  # a bias of zeros would hide whether it is used
             if not domain.grows:
                 return given.copy()
             signed |= is_weight and bool(domain.signed) and given.size > 1
@@ -360,7 +360,7 @@ def _ramp(x: Array, low: int, high: int) -> Array:
 
 
 def _raise_ends(x: Array) -> float:
-    """Along every axis. Return the gain at the corners."""
+    """Enlarge the first and last slice along every axis. Return the gain at the corners."""
     total = 1.0
     for axis, length in enumerate(x.shape):
         if length > 2:
@@ -371,7 +371,7 @@ def _raise_ends(x: Array) -> float:
 
 
 def _spike_places(x: Array) -> list[int]:
-    """The first element, and the end of its row or else of the whole array."""
+    """The flat indices of the first element and the end of its row, or of the array's end."""
     return [0, x.shape[-1] - 1] if x.shape[-1] > 2 else [0, -1]
 
 

@@ -24,7 +24,7 @@ from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
-# From a host array that it may keep, and its dtype, to the array that the function takes.
+# Converts a host array, which it may keep, and a dtype to the array that the function takes.
 Maker = Callable[[Array, str], Any]
 # Changes one input's float64 values in place.
 Change = Callable[[int, Array], None]
@@ -32,21 +32,21 @@ Change = Callable[[int, Array], None]
 
 @dataclass(frozen=True)
 class Reference:
-    """`function` takes a list with an array for each input. All its faults are BadReference."""
+    """`function` takes a list with an array for each input. Any failure raises BadReference."""
 
     function: Callable[[list[Any]], Any]
     inputs: Sequence[TensorSpec]
     makers: Sequence[Maker]
     inplace: Sequence[str] = ()
     emulates_narrow: bool = False  # its NumPy arrays stand for 16-bit ones
-    advice: str = ""  # on a failure in float64
-    memo: Memo | None = None  # which shares the float64 results among a run's workers
+    advice: str = ""  # added to the message if the reference fails in float64
+    memo: Memo | None = None  # shares the float64 results among a run's workers
     prime: Callable[[], object] = lambda: None  # calls `find_outputs`, unless that has been done
 
     def find_outputs(self, values: Sequence[Array], wide: bool) -> list[TensorSpec]:
-        """What it returns, then the inputs that it updates.
+        """The specs of what the reference returns, then of the inputs that it updates.
 
-        Call this first, so that any table which the reference keeps for later is a plain array.
+        Call this first, so that any table which the reference caches is a plain array.
         """
         result, inputs = self._call(values, wide)
         outputs = leaves(result, "out")
@@ -68,7 +68,7 @@ class Reference:
         change: Change | None = None,
         again: bool = False,
     ) -> list[Array]:
-        """`again` asks for the result of a second run on these values."""
+        """The outputs in float64. `again` asks for a second run, not the first's cached result."""
         inputs = self._inputs(values, True, change)
 
         def run() -> list[Array]:
@@ -91,7 +91,7 @@ class Reference:
         }
 
     def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
-        """A cache may already hold what is written to it, and a clip may have nothing to do."""
+        """Retry on other values, as a cache write or a clip may leave the given ones unchanged."""
         with quietly():
             others = [
                 np.asarray(x * (1000 + index)) if x.dtype.kind == "f" else x

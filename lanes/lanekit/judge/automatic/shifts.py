@@ -1,4 +1,4 @@
-"""What shifting or scaling an input does, which shows a mean, a softmax or a plain sum."""
+"""Shifts or scales an input to find out if the operation is a mean, a softmax or a plain sum."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class WatchedOutput:
 
     operation: Operation
     output: int
-    usual: Array  # a sample of it on the timed inputs
+    usual: Array  # a sample of the output on the timed inputs
 
     @classmethod
     def of(cls, operation: Operation, expected: Sequence[Array]) -> WatchedOutput | None:
@@ -38,7 +38,7 @@ class WatchedOutput:
         return None
 
     def on(self, inputs: Sequence[Array], change: Change | None = None) -> Array | None:
-        """None where the reference raises."""
+        """The output on these inputs, or None if the reference raises."""
         operation = self.operation
         try:
             return operation.reference.exact(inputs, operation.spec.outputs, change)[self.output]
@@ -46,7 +46,7 @@ class WatchedOutput:
             return None
 
     def response(self, which: int, where: Array | int = 1) -> Response | None:
-        """To a shift of one input, in the places where `where` is 1."""
+        """How the output responds to a shift of input `which`, wherever `where` is 1."""
 
         def shift(index: int, x: Array) -> None:
             if index == which:

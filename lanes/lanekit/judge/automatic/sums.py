@@ -12,19 +12,19 @@ from lanekit.kinds.rounding import largest_of
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 
-SHORT = 256  # terms; the least allowance covers sums up to here
-LONG = 8192  # beyond this, what a sum in a poor order may lose would hide real faults
-_TOUCHED = 16  # elements of each large input
+SHORT = 256  # the smallest allowance covers sums of up to this many terms
+LONG = 8192  # beyond this many terms, allowing for the worst order of addition would hide faults
+_TOUCHED = 16  # this many elements of each large input are changed to see what they affect
 
 
 @dataclass(frozen=True)
 class Sums:
-    terms: float = 1.0  # at most about so many go into one element
-    along_axis: float = 1.0  # those of them that one loop might add
+    terms: float = 1.0  # roughly the most terms that go into one element
+    along_axis: float = 1.0  # how many of those terms one loop might add
     per_element: float = 1.0  # elements of the largest input for each of this output
     # Scaling the largest free input scales the output, so zeros there add nothing to it.
     scales: bool = False
-    is_linear: bool = False  # it changes sign too
+    is_linear: bool = False  # negating that input also negates the output
     may_truncate: bool = False  # there are matrices to multiply, as tensor cores would
 
 
@@ -62,7 +62,7 @@ def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
 
 
 def _may_multiply(inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
-    """Two oblong matrices of one shape that give no other shape are only combined row by row."""
+    """Whether there may be a matrix product, which two oblong matrices of one shape rule out."""
     shapes = [x.shape for x in inputs if x.ndim > 1]
     if len(shapes) != 2:
         return len(shapes) > 2
@@ -87,7 +87,7 @@ def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> lis
     if max(touched, default=0) < _TOUCHED / 4:
         return None
     changed = [np.count_nonzero((now != y) & (y == y)) for now, y in zip(outputs, expected)]
-    # Where most have changed, they may have changed many times over.
+    # If many elements changed, each may have changed several times, so the count is unreliable.
     return [
         math.inf if not count or 4 * count > y.size else count / max(touched)
         for count, y in zip(changed, expected)

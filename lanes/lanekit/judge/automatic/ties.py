@@ -1,4 +1,4 @@
-"""Indices that extreme inputs would leave to chance."""
+"""Finds index outputs that extreme inputs would make arbitrary by causing ties."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ _SCALES = (2.0**12, 2.0**-80)
 
 
 def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
-    """The outputs that hold indices, and change with the scale of the inputs.
+    """The outputs that hold indices which change with the scale of the inputs.
 
-    The top two of a softmax do: beside a spike, all its other values are zero, and so tie.
+    An example is the top two of a softmax: beside a spike, all other values are zero and tie.
     """
     outputs = operation.spec.outputs
     indices = {

@@ -16,12 +16,12 @@ from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32
 
-# Experiments, as a random pattern and a size. A wide change is tried both ways, so that an element
-# near a jump is seen to make it.
+# Each experiment is a random pattern's number and a size. A wide change is tried in both
+# directions, so that an element near a discontinuity crosses it.
 _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
-_CARRIED = 2.0**-10  # about the rounding of a float32 sum, over that of a 16-bit float
-_MOST_CHANGE = 2.0**-5  # beyond this a change is no longer small, and is scaled up instead
+_CARRIED = 2.0**-10  # about the ratio of a float32 sum's rounding to a 16-bit float's
+_MOST_CHANGE = 2.0**-5  # a larger change is not applied; its effect is extrapolated from this one
 _FAR, _FAR_ROUNDINGS = 0.25, 512  # a share of the result, and a multiple of its allowance
 
 
@@ -38,7 +38,7 @@ class Trial:
         *,
         rest: Change | None = None,
         runs_natively: bool = True,
-        is_coarse: bool = False,  # its bounds may be as large as the values
+        is_coarse: bool = False,  # the bounds may be as large as the values
     ) -> None:
         self._rest, self._is_coarse = rest, is_coarse
         self._operation, self._inputs, self._seed = operation, inputs, seed
@@ -49,7 +49,7 @@ class Trial:
             WholeBounds: _WIDE.copy(),
         }
         self._may_run_natively, self._only_shrinks = runs_natively, False
-        self.is_unsound = False  # as when the reference itself overflows in its own dtypes
+        self.is_unsound = False  # set if the bounds are unreliable, as when the reference overflows
 
     def outside(
         self, got: Sequence[Array], allowances: Sequence[Allowance | None] | None = None
@@ -81,7 +81,7 @@ class Trial:
     def tells_from(self, other: Sequence[Array]) -> bool:
         """Whether a kernel that gave `other` would fail."""
         with np.errstate(all="ignore"):
-            if self._is_coarse:  # where the test of systematic error does that
+            if self._is_coarse:  # the test of systematic error catches any real difference
                 return not all(bounds.repeats(y) for bounds, y in zip(self.bounds, other))
             while outside := self.outside(other):
                 if any(self._is_far(i, other[i]) for i in outside) or not self.widen(outside):
@@ -89,7 +89,7 @@ class Trial:
         return False
 
     def _is_far(self, output: int, values: Array) -> bool:
-        """So far that the experiments need not be made."""
+        """Whether `values` are so far off that no experiment could widen the bounds enough."""
         allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
         assert allowance
         if isinstance(self.bounds[output], WholeBounds):
@@ -107,7 +107,7 @@ class Trial:
         if self._may_run_natively:
             self._run_natively()
             return True
-        # Whole numbers change only by jumps, so small changes would be wasted on them.
+        # Integers change only by jumps, so each class of bounds has its own list of experiments.
         group = [
             bounds for bounds in self.bounds if isinstance(bounds, type(self.bounds[outside[0]]))
         ]
@@ -167,7 +167,7 @@ class Trial:
             left_the_domain = any(map(_has_new_nans, outputs, self.bounds))
         except BadReference:
             outputs, left_the_domain = [], True
-        if left_the_domain and not self._only_shrinks:  # as a probability just under 1 would
+        if left_the_domain and not self._only_shrinks:  # a probability just under 1 may not grow
             self._only_shrinks = True
             return self._moved(size, pattern)
         return outputs
@@ -188,8 +188,8 @@ def _perturb(
 
     scatter(rng, around_one(pool_size(x), 0.8), x, out=x)
     if x.ndim > 1:
-        # Changes that a whole row or column shares stand for the rounding of its sums. Those
-        # count most where terms have one sign, for then their own changes average out.
+        # A change shared by a whole row or column models the rounding of its sum. It matters most
+        # if the terms have one sign, since their separate changes then average out.
         weight = 0.45 + 0.9 * one_sidedness(x)
         for shape in _slab_shapes(x.shape):
             x *= around_one(math.prod(shape), weight).reshape(shape)

@@ -13,7 +13,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
 
-_TINY_LIMIT = 2.0**-200  # a limit that can be divided by
+_TINY_LIMIT = 2.0**-200  # stands for a limit of zero, but can be divided by
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Output:
             )
 
     def failure(self) -> str | None:
-        if self._end != self._flat.size:  # or the rest would pass unseen
+        if self._end != self._flat.size:  # elements without a reference value would pass unchecked
             covered = f"{self._end} of the {self._flat.size} elements of {self.tensor.name!r}"
             raise ValueError(f"the reference gives {covered}")
         if not self._bad:
@@ -98,13 +98,13 @@ def judge_outputs(
             if measure:
                 errors.add(got, expected, error)
             if oracle.bitwise or (case.exact_unit and tier == "f32"):
-                # Two last places allow mean · n, and stay under the least change in a term.
+                # Allow two ulps, for a sum computed as mean · n, but less than any term's change.
                 limit = np.minimum(4 * output.last_step * np.abs(expected), case.exact_unit / 2)
                 limit += _TINY_LIMIT
             else:  # the last rounding may truncate, which costs a whole last place
                 bound = oracle.bound(case, precision, block.expected, *block.terms)
                 if np.all(error.reshape(block.expected.shape) < bound):
-                    continue  # as most blocks do, and the rest only adds to the limit
+                    continue  # most blocks pass here, and the terms below only raise the limit
                 limit = (2 * output.last_step * np.abs(block.expected) + bound).reshape(-1)
                 limit += output.floor + output.shared_error
             output.compare(got, expected, error, limit, signs=oracle.bitwise)
@@ -116,7 +116,7 @@ def judge_outputs(
 def samples_of(
     oracle: Oracle, spec: WorkloadSpec, case: Case, values: Sequence[Array], tier: str
 ) -> dict[str, Sample]:
-    """By output, some of `values` beside what the reference gives."""
+    """For each output, a sample of `values` paired with the reference's values."""
 
     def blocks(output: int) -> Iterator[tuple[Array, Array]]:
         flat, end = values[output].reshape(-1), 0

@@ -16,10 +16,10 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 
-# These are many steps in a row, which need not be fused.
+# These kinds are sequences of steps that need not be fused.
 _CHAINS = ("ewchain", "softmax", "attention")
-# Between a coarse probe's values. The first makes them as large as the timed inputs. With the
-# second, a softmax is no longer nearly flat.
+# The spacings of a coarse probe's values. The first makes them as large as the timed inputs, and
+# the second keeps a softmax from being nearly flat.
 _STEPS = (1 / 16, 1 / 4)
 
 
@@ -82,7 +82,7 @@ class DerivedJudge(Judge):
             got = self._kernel.outputs_on(case)
             self._kernel.check_inputs(case.inputs)
             yield samples_of(self._oracle, self._spec, case, got, self.tier)
-            del case, got  # or two would be in memory while the next is made
+            del case, got  # free these before the next draw is made
 
     def _tier_that_passes(self, failed: Case, got: list[Array]) -> str | None:
         looser = looser_tiers(self.tier)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 
-STEPS = 3  # that are checked
+STEPS = 3  # the number of steps that are checked
 _WIDTHS = {"actor": (8, 128, 128, 128, 128, 2), "critic": (8, 128, 128, 128, 128, 1)}
 _CLIP, _ENTROPY, _MOST_NORM = 0.2, 0.001, 0.5
 RATE, _BETAS, _EPSILON = 1e-3, (0.9, 0.999), 1e-8

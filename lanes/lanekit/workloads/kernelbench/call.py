@@ -1,4 +1,4 @@
-"""A problem's Model or a solution, which is built again around weights that it repacks."""
+"""The call of a problem's Model or a solution, rebuilt when weights that it repacks change."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from lanekit.workloads.function.example import Example
 
 
 class RebuildingCall(FunctionCall):
-    """`rebuild` gives another such module, around the weights that have changed."""
+    """`rebuild` builds the module again with the weights that have changed."""
 
     def __init__(
         self,
@@ -25,7 +25,7 @@ class RebuildingCall(FunctionCall):
     ) -> None:
         super().__init__(example, module, device, phases)
         self._rebuild = rebuild
-        self.repacked: Collection[str] = ()  # a change of these weights takes another module
+        self.repacked: Collection[str] = ()  # changing these weights requires a rebuild
         self.always_rebuilds = False
 
     def bind(self, buffers: list[Any]) -> None:

@@ -14,9 +14,9 @@ from lanekit.model.trees import mapped
 from lanekit.workloads.kernelbench.fitting import Coupling
 from lanekit.workloads.kernelbench.footprint import tensors_in
 
-_HEAD = 2  # slices, for an exclusive scan ignores one
+_HEAD = 2  # two slices, since an exclusive scan ignores one
 _ROUNDING = 1e-9  # relative, and far above float64's, so that all machines agree
-# Of its former share of a result, a slice of a doubled axis reaches half, or all if it is summed.
+# Doubling an axis halves the share of a result that one slice affects, unless the axis is summed.
 _THINNED = 0.75
 
 Load = Callable[[], ModuleType]
@@ -55,7 +55,7 @@ class _Instance:
         return True
 
     def _run_with(self, other: Any, *parts: Slices) -> list[Any]:
-        """With the values of `other` in these parts of one operand."""
+        """Run the Model with the values of `other` in these parts of one operand."""
         operand = self.operands[parts[0][0]].detach()
         before = operand.clone()
         try:
@@ -76,7 +76,7 @@ class _Instance:
 
 
 def coupling_between(small: Load, doubled: Load) -> Coupling:
-    """Of the size in which they differ."""
+    """The coupling of the one size in which the two problems differ."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -90,9 +90,9 @@ def coupling_between(small: Load, doubled: Load) -> Coupling:
 
 
 def _worst_coupling(small: _Instance, doubled: _Instance) -> Coupling:
-    """One name may set several axes."""
+    """The worst coupling among all the axes that the size sets."""
     if _count(doubled) <= _count(small) and _count(small) > len(small.results):
-        return Coupling.SUMMED  # it is in no result, and the result is no loss
+        return Coupling.SUMMED  # no result grows with the size, and they are not scalar losses
     couplings = set()
     for name, operand in small.operands.items():
         for axis, (short, long) in enumerate(zip(operand.shape, doubled.operands[name].shape)):
@@ -104,7 +104,7 @@ def _worst_coupling(small: _Instance, doubled: _Instance) -> Coupling:
 
 
 def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> Iterator[Coupling]:
-    """One for each result that depends on the axis."""
+    """Yield a coupling for each result that depends on the axis."""
     head = name, axis, slice(_HEAD)
     tail = name, axis, slice(-math.ceil(doubled.operands[name].shape[axis] / 4), None)
     reaches = zip(small.reach(head), doubled.reach(head), doubled.reach(tail), strict=True)
@@ -114,7 +114,7 @@ def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> It
         if by_head.numel() == 1:
             is_loss = bool(by_head & by_tail) and doubled.adds_up(head, tail, index)
             yield Coupling.AVERAGED if is_loss else Coupling.SUMMED
-        # The ends meet in a scan. They do not in a norm of groups, but the groups grow.
+        # In a scan, both ends affect one element. In a group norm they don't, but the groups grow.
         elif (by_head & by_tail).any() or _share(by_head) > _THINNED * _share(before):
             yield Coupling.SUMMED
         else:
@@ -122,7 +122,7 @@ def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> It
 
 
 def _other_values(operand: Any) -> list[Any]:
-    """Other values for it: in its range, above, below, and NaN, which no clamp or decay hides."""
+    """Values within its range, above it and below it, and NaN, which no clamp or decay hides."""
     operand = operand.detach()
     if not operand.is_floating_point():  # indices must stay in their range
         return [end.expand(operand.shape) for end in (operand.min(), operand.max())]

@@ -29,7 +29,7 @@ class ProblemExample(Example):
         self._remembered: tuple[Sequence[Array], list[Array]] | None = None
 
     def remember_reference(self) -> None:
-        """Before a solution is loaded, for the reference runs in the same process."""
+        """Record a result before loading a solution, which could patch the reference."""
         operation = self.operation(ProbedWeights(always=self.probed_weights))
         probes = Probes(operation, np.random.default_rng(0), "f32")
         for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
@@ -51,12 +51,12 @@ class ProblemExample(Example):
         )
 
     def _seeded(self, reference: Reference, inputs: Sequence[Array]) -> list[Array]:
-        """Or a problem that draws random numbers would seem to have been patched."""
+        """Seed the run, or a problem that draws random numbers would seem to be patched."""
         torch.manual_seed(0)
         try:
             return reference.exact(inputs, self.spec.outputs)
         finally:
-            torch.seed()  # or two later runs could agree, and it would seem repeatable
+            torch.seed()  # reseed, or a random problem could repeat its result and seem steady
 
     def _reference(self) -> Reference:
         """What a problem leaves in its arguments is no part of its result."""
@@ -64,7 +64,7 @@ class ProblemExample(Example):
 
 
 def _is_same(actual: Array, expected: Array) -> bool:
-    """Another process may have summed in another order."""
+    """Equal within rounding, since another process may have summed in another order."""
     size = np.abs(expected, dtype=np.float64).max(initial=0, where=np.isfinite(expected))
     return bool(np.allclose(actual, expected, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
 
@@ -88,7 +88,7 @@ def is_constant(operation: Operation) -> bool:
             return False
         if not all(gap <= limit < np.inf for gap, limit in zip(gaps, noise)):
             return False
-    # A random problem is not constant, and the oracle has other words for it.
+    # A random problem is not constant. The oracle reports it with a message of its own.
     return all(map(_is_same, reference.exact(operation.timed, outputs, again=True), expected))
 
 

@@ -1,4 +1,4 @@
-"""Shrinking a problem until it fits: sizes are halved, and those that are summed over last."""
+"""Shrinks a problem until it fits by halving its sizes. Sizes that are summed over go last."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from typing import Any
 
-# These say what the operation is, and not how much of it there is.
+# These names define the operation and not its size, so they are never shrunk.
 _NO_SIZE = re.compile(r"kernel|stride|pad|dilation|pool|factor|seed", re.IGNORECASE)
 _GROUPS = re.compile(r"group|heads?$", re.IGNORECASE)
 _NOT_GROUPED = re.compile(r"batch|height|width|depth|length|seq|^[dhw]$", re.IGNORECASE)
@@ -24,7 +24,7 @@ class Coupling(IntEnum):
 
     INDEPENDENT = 0  # each result depends on a few neighbouring slices, however many there are
     AVERAGED = 1  # they meet only in the final sum of a loss
-    SUMMED = 2  # in any other way, or nobody knows
+    SUMMED = 2  # they meet in some other way, or it is unknown how
 
 
 def fitted(
@@ -33,7 +33,7 @@ def fitted(
     bytes_at: Callable[[Changes], int | None],
     coupling_between: Callable[[Changes, Changes], Coupling],
 ) -> Changes:
-    """Those of `values` that had to change. They may still not fit.
+    """The entries of `values` that had to change. The problem may still not fit.
 
     `bytes_at` gives the problem's size with some changes, or None if it cannot run with them.
     `coupling_between` is given a small problem, and the same with one size doubled.
@@ -80,7 +80,7 @@ def _shrunk(
 
 
 def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) -> Iterator[Sizes]:
-    """The best first. Sizes that began equal stay so if they can, as a solution may need."""
+    """Smaller sizes to try, best first. Equal sizes stay equal, as a solution may need."""
     large = [
         place
         for place in sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -94,11 +94,11 @@ def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) ->
             equal.setdefault((first[place], sizes[place]), []).append(place)
         yield from (_halved(sizes, places) for places in equal.values())
         yield from (_halved(sizes, [place]) for place in alike)
-    yield _halved(sizes, large)  # one may have to stay twice another
+    yield _halved(sizes, large)  # one size may have to stay twice another
 
 
 def _halved(sizes: Sizes, places: list[Place]) -> Sizes:
-    """With them, any number of groups that would be left too small."""
+    """Halve these sizes, and any number of groups whose groups would become too small."""
     channels = [sizes[place] for place in places if not _NOT_GROUPED.search(place[0])]
     crowded = [
         place

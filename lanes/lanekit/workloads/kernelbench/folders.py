@@ -1,4 +1,4 @@
-"""The files in a folder of problems or solutions, and those that seem meant but go unused."""
+"""Lists the files in a folder of problems or solutions, and finds likely ones that go unused."""
 
 import os
 import re
@@ -19,7 +19,7 @@ def is_python(path: Path) -> bool:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth, less what is hidden or is Python's own."""
+    """The files at any depth, except hidden ones and those such as `__pycache__`."""
     paths = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
@@ -31,7 +31,7 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def unused(files: Iterable[Path], used: Sequence[Path]) -> list[Path]:
-    """Those that look like problems or solutions. A module that a used file imports is used."""
+    """Unused files that look like problems or solutions. One that a used file imports is used."""
     left = [path for path in files if path not in used and _is_likely_workload_file(path)]
     lines = (line for path in used if left for line in _IMPORT.findall(_head(path)))
     imported = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}

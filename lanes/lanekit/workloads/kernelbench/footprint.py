@@ -21,11 +21,11 @@ from lanekit.model.trees import leaves
 
 @dataclass
 class Footprint:
-    tensors: list[TensorSpec] = field(default_factory=list)  # with all the weights as one
+    tensors: list[TensorSpec] = field(default_factory=list)  # all the weights count as one
     input_bytes: int = 0  # weights included
     output_bytes: int = 0
-    largest_bytes: int = 0  # of all that the forward pass makes
-    column_bytes: int = 0  # that a float64 convolution needs for one sample
+    largest_bytes: int = 0  # the largest tensor that the forward pass makes
+    column_bytes: int = 0  # the workspace of a float64 convolution, for one sample
     flops: int = 0
     inplace: list[int] = field(default_factory=list)  # positions of the arguments that it changes
     failure: str = ""  # why the rest is unknown

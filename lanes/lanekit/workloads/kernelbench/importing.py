@@ -32,7 +32,7 @@ class Solution:
         return getattr(self._module, "ModelNew", self._module.Model)
 
     def _imported(self, sized: Sized, problem: ModuleType) -> ModuleType:
-        """As in KernelBench, it sees the problem's globals."""
+        """Import the solution with the problem's globals in scope, as KernelBench does."""
         try:
             source = Script(self._path)
         except (OSError, ValueError) as error:
@@ -48,7 +48,7 @@ class Solution:
 
 @contextlib.contextmanager
 def _private_build_folder(source: Script) -> Iterator[None]:
-    """torch files an extension under its name alone, and many solutions choose the same."""
+    """torch caches an extension by its name alone, and many solutions choose the same name."""
     build = f"{source.text}{sys.version}{torch.version.__file__}{torch.__version__}"
     base = Path(_USERS_EXTENSIONS or cache_folder() / "extensions")
     folder = base / short_digest(build, 16)
@@ -58,6 +58,6 @@ def _private_build_folder(source: Script) -> Iterator[None]:
     with open(folder / "building", "w") as building:
         with contextlib.suppress(OSError):  # some network file systems have no locks
             fcntl.flock(building, fcntl.LOCK_EX)
-            for lock in folder.glob("*/lock"):  # of a build that was killed; torch would wait on it
+            for lock in folder.glob("*/lock"):  # torch would wait for the lock of a killed build
                 lock.unlink()
         yield

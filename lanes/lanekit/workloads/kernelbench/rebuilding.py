@@ -1,4 +1,4 @@
-"""Building a solution around other weights, so that a constructor that repacks them sees them."""
+"""Builds a solution with other weights, so that a constructor that repacks them sees those."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -18,7 +18,7 @@ class _Registered:
     tensor: Any
 
 
-# Ways to tell that a solution's tensor stands for a problem's weight of its size, the best first.
+# Tests of whether a solution's tensor is a problem's weight of the same size, most reliable first.
 _MATCHERS: list[Callable[[_Registered, _Registered], bool]] = [
     lambda new, weight: new.path == weight.path,
     lambda new, weight: new.name == weight.name and _holds(new.tensor, weight.tensor),
@@ -28,7 +28,7 @@ _MATCHERS: list[Callable[[_Registered, _Registered], bool]] = [
 
 
 class Builder:
-    """Random weights are known by their values. Ones and zeros are known by their places."""
+    """Random weights are recognised by value, and uniform ones by their order of registration."""
 
     def __init__(self, build: Callable[[], Any], weights: Mapping[str, Any]) -> None:
         self._build = build
@@ -38,7 +38,7 @@ class Builder:
             for name, tensor in weights.items()
             if tensor.min() == tensor.max()
         ]
-        self._places: dict[str, int] | None = None  # of those, among all that a build registers
+        self._places: dict[str, int] | None = None  # each uniform weight's index in that order
 
     def build(self) -> Any:
         with _registrations(lambda tensor: None) as registered:
@@ -48,7 +48,7 @@ class Builder:
         return module
 
     def build_around(self, changed: Mapping[str, Any]) -> Any:
-        """Each tensor that comes to hold one of these weights gets its new values at once."""
+        """Build it, overwriting each tensor as soon as it holds one of the changed weights."""
         if self._places is None:
             self.build()
         places = self._places or {}

@@ -41,9 +41,9 @@ class Script:
         inherited: Mapping[str, Any] | None = None,
         only_where: Mapping[str, Any] | None = None,
     ) -> ModuleType:
-        """Import it with each of `settings` put in right after its own value.
+        """Import the file, overriding each name in `settings` right after the file assigns it.
 
-        With `only_where`, a name is changed only if its own value is the one given there.
+        With `only_where`, a name is overridden only if the file assigned the value given there.
         """
         body = []
         for node in self._tree.body:

@@ -1,4 +1,4 @@
-"""From the files, folders and options that a user names, to problems."""
+"""Turns the files, folders and options that a user names into problems."""
 
 import ast
 import glob
@@ -47,7 +47,7 @@ def named_by(
 
 
 def _files_of(pattern: str) -> list[Path]:
-    """Those that a file, a folder or a glob stands for. Any other workload stands for none."""
+    """The problem files that a file, folder or glob names. Any other workload names none."""
     path = Path(os.path.expanduser(pattern))
     if pattern in SUITES or not pattern:
         return []
@@ -74,13 +74,13 @@ def _left_out(pattern: str, used: list[Path]) -> str:
     path = Path(os.path.expanduser(pattern))
     if path.is_dir():
         return names_of(unused(files_under(path), used), path)
-    # Where names tell upper case from lower, *.py would pass over 5_UP.PY.
+    # On a case-sensitive file system, *.py would miss 5_UP.PY.
     matched = map(Path, sorted(glob.glob(re.sub(r"\.py$", ".[pP][yY]", str(path)))))
     return names_of(unused(matched, used), Path())
 
 
 def searchable(path: Path) -> bytes:
-    """Without zero bytes, so that a file in UTF-16 is recognised, and then told what is wrong."""
+    """The file's bytes without NULs, so a UTF-16 file is recognised and its encoding reported."""
     is_script = is_python(path) and path.is_file() and os.access(path, os.R_OK)
     return path.read_bytes().replace(b"\0", b"") if is_script else b""
 
@@ -129,7 +129,7 @@ def _problems(
 def _names_in(path: Path) -> list[str]:
     try:
         return Script(path).names()
-    except ValueError:  # one broken file of a folder costs only its own row
+    except ValueError:  # a broken file in a folder fails only its own row
         return []
 
 
@@ -137,7 +137,7 @@ def _setting(assignment: str) -> tuple[str, str]:
     name, _, text = assignment.partition("=")
     try:
         value = repr(ast.literal_eval(text.strip()))
-        ast.literal_eval(value)  # which 1e999 fails
+        ast.literal_eval(value)  # 1e999 becomes inf, which is not a literal
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         raise UsageError(
             f"--set takes a name and a Python value, as in batch_size=64 or 'shape=(8,8)', "
@@ -155,7 +155,7 @@ def _bytes_in(size: str) -> int:
 
 
 def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
-    """Two sizes of a problem are two workloads."""
+    """The suffix that makes each size of a problem a separate workload."""
     parts = [f"{name}={value.replace(' ', '')}" for name, value in settings.items()]
     text = ",".join(parts)
     if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):

@@ -64,5 +64,5 @@ def set_up(
         torch.seed()
         return module.requires_grad_(False)
 
-    torch.seed()  # so that a random problem shows, in whichever worker its runs fall
+    torch.seed()  # a random problem must differ between runs, in any worker
     return ProblemWorkload(RebuildingCall(example, kernel, rebuild, device, phases), weights_copied)

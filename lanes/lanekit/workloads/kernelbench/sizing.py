@@ -27,7 +27,7 @@ from lanekit.workloads.kernelbench.footprint import Footprint, footprint_of, wat
 from lanekit.workloads.kernelbench.script import Script
 
 _SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
-_LIVE = 3  # results of the forward pass that are held at once
+_LIVE = 3  # the forward pass is assumed to hold this many results at once
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Sized:
     problem: Problem
     source: Script
     settings: dict[str, Any]  # the user's, and those that made it fit
-    before: dict[str, Any]  # the file's own values, of all the names that those change
+    before: dict[str, Any]  # the file's original values, for every name that the settings change
     after: dict[str, Any]
     footprint: Footprint
 
@@ -90,14 +90,14 @@ def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
 
 
 def _host_bytes(footprint: Footprint, device: Device) -> int:
-    """Copies and probes of the operands, and on a CPU the reference's own float64 results."""
+    """Memory for operands' copies and probes, and on a CPU for the reference's float64 results."""
     reference = 2 * _LIVE * footprint.largest_bytes + footprint.column_bytes
     operands = 8 * footprint.input_bytes + 12 * footprint.output_bytes
     return operands + (0 if device.info.type == "cuda" else reference)
 
 
 def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] | str:
-    """The last fields of a Sized, or why there is none. Either is worth remembering."""
+    """The last four fields of a Sized, or the reason for failure. The caller caches either."""
     settings = {name: ast.literal_eval(text) for name, text in problem.settings.items()}
     if problem.fitted:  # JSON has made lists of its tuples
         given = _values(source, settings)
@@ -124,7 +124,7 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
 
 
 def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -> Changes:
-    """`failure` is what the meta device says of the problem at its own size."""
+    """`failure` is the error, if any, that the unshrunk problem raises on the meta device."""
     measured: dict[str, int | None] = {}
 
     def bytes_at(changes: Changes) -> int | None:
@@ -144,7 +144,7 @@ def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -
 def _values(source: Script, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The plain values that the file's names end up with."""
     values = {}
-    with contextlib.suppress(Exception), watched(Footprint()):  # its footprint says what failed
+    with contextlib.suppress(Exception), watched(Footprint()):  # `footprint_of` reports errors
         module = _load(source, settings)
         for name in source.names():
             with contextlib.suppress(SyntaxError, ValueError, KeyError):
@@ -159,7 +159,7 @@ def _load(source: Script, settings: Mapping[str, Any]) -> ModuleType:
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Only meanwhile, or a problem and a solution of one name would pass for one file."""
+    """Add it briefly, or a solution with its problem's file name would be confused with it."""
     sys.path.append(str(folder))
     try:
         yield

@@ -21,7 +21,7 @@ _MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
 
 
 def is_solution(path: Path) -> bool:
-    """A folder of them counts too."""
+    """Whether `path` is a solution, or a folder of them."""
     if path.is_dir():
         return bool(_files_in(path))
     text = searchable(path)
@@ -94,7 +94,7 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
 
 
 def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
-    """Those with KernelBench's names come last, as they are likely for problems not asked for."""
+    """List KernelBench's generated names last, as they likely solve problems not asked for."""
     left = unused(files_under(folder), used)
     left.sort(key=lambda file: bool(_GENERATED.fullmatch(file.name)))
     if left:
@@ -105,7 +105,7 @@ def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
 
 
 def _solutions_for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
-    """Those of its name, or else those that KernelBench has named for it."""
+    """The files with the problem's name, or else those whose generated name has its number."""
     near = [
         file
         for file in files

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lanekit.workloads.kernelbench.importing import Solution
     from lanekit.workloads.kernelbench.sizing import Sized
 
-_HOME = Path(__file__).resolve().parents[3]  # which a bundle's paths are relative to
+_HOME = Path(__file__).resolve().parents[3]  # a bundle's paths are relative to this
 
 
 class KernelBenchSource(Source):

@@ -29,7 +29,7 @@ def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
 def with_weights_of(
     reference: Any, build: Callable[[], Any], arguments: Sequence[Any]
 ) -> tuple[Any, str]:
-    """A solution, and how its weights were copied, unless the seed has made them the same.
+    """A solution with the reference's weights, and how they were copied ("" if seeding sufficed).
 
     A constructor may have repacked its weights, and a copy would undo that. So where there is a
     choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
@@ -65,7 +65,7 @@ def _by_name(solution: Any, reference: Any) -> Pairs:
 
 
 def _in_order(solution: Any, reference: Any) -> Pairs:
-    """By name where that is possible, and then each takes the next one left of its shape."""
+    """Pair by name where possible, and give each other weight the next unused one of its shape."""
     pairs = _by_name(solution, reference)
     taken = {id(weight) for pair in pairs for weight in pair}
     left = [weight for weight in weights_of(reference).values() if id(weight) not in taken]
@@ -81,7 +81,7 @@ _WAYS = {"by name": _by_name, "in order": _in_order}
 
 
 def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
-    """As `with_weights_of` did, but these values, which go by the reference's names."""
+    """Copy weights as `with_weights_of` did, overriding some by name with `values`."""
     names = {id(tensor): name for name, tensor in weights_of(reference).items()}
     for target, source in _WAYS[how](solution, reference) if how in _WAYS else ():
         target.detach().copy_(values.get(names[id(source)], source))

@@ -23,12 +23,12 @@ _CONSTANT = (
     "the problem verifies nothing: with its weights, its output is the same for all inputs, so a "
     "solution need not compute anything"
 )
-# Distances between a module and one that was built again, which is never compiled.
+# Limits on the distance between a module's outputs and those of a rebuilt, uncompiled copy.
 _SAME, _ALIKE = 1e-5, 0.05
 
 
 class ProblemWorkload(FunctionWorkload):
-    """`weights_copied` says how, if the seed was not enough."""
+    """`weights_copied` says how the weights were copied, if seeding did not make them equal."""
 
     call: RebuildingCall
     _example: ProblemExample
@@ -36,7 +36,7 @@ class ProblemWorkload(FunctionWorkload):
     def __init__(self, call: RebuildingCall, weights_copied: str) -> None:
         super().__init__(call)
         self.advice = _ADVICE
-        call.was_called = bool(weights_copied)  # to choose how
+        call.was_called = bool(weights_copied)  # choosing how to copy them called the kernel
         if call.example.weights:
             self.fields["weights"] = weights_copied or "by seed"
 
@@ -70,11 +70,11 @@ class ProblemWorkload(FunctionWorkload):
             )
 
     def _find_weights(self, kernel: BoundKernel) -> ProbedWeights:
-        """Those that it does not follow in place may still reach it through its constructor."""
+        """A weight that the kernel ignores in place may still reach it through its constructor."""
         names, in_place = self._example.probed_weights, super()._find_weights(kernel)
         as_built, rebuilt = partial(self._outputs_with, kernel), partial(self._rebuilt_with, kernel)
         always = in_place.always
-        # It may read a weight, and also keep something that it has made from it.
+        # A kernel may read a weight in place, and also keep something computed from it.
         if always and distance(rebuilt(always), as_built(always)) > _SAME:
             always = frozenset()
         if always == names or distance(rebuilt(()), as_built(())) > _ALIKE:
