@@ -1,6 +1,7 @@
 """What a function's result depends on: its code, and the values and helpers that it uses."""
 
 import ast
+import contextlib
 import dis
 import functools
 import inspect
@@ -94,10 +95,8 @@ def _named_in(function: FunctionType, home: str) -> list[Any]:
     names = list(dict.fromkeys(_names(function.__code__)))
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
-        try:
+        with contextlib.suppress(ValueError):  # the cell is not assigned yet
             values.append(cell.cell_contents)
-        except ValueError:  # not assigned yet
-            continue
     for module in [v for v in values if isinstance(v, ModuleType) and _is_users(v, home)]:
         values += [vars(module)[name] for name in names if name in vars(module)]
     return [*values, function.__defaults__, function.__kwdefaults__]

@@ -1,6 +1,7 @@
 """The three medians, each for one purpose, and the quantiles that rows carry."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 
@@ -12,7 +13,7 @@ def quantiles(samples: Sequence[int]) -> tuple[int, int, int]:
 
 def median_of_samples(samples: Sequence[int]) -> int:
     """The upper of the middle two, as in a row: always a time that was really measured."""
-    return sorted(samples)[len(samples) // 2]
+    return statistics.median_high(samples)
 
 
 def median_of_runs(times: Sequence[int]) -> int:
@@ -23,8 +24,7 @@ def median_of_runs(times: Sequence[int]) -> int:
 
 def median_of_log_ratios(values: Sequence[float]) -> float:
     """Halfway between the middle two, so that swapping the sides only changes its sign."""
-    ordered = sorted(values)
-    return (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+    return statistics.median(values)
 
 
 def median_half_width(samples: Sequence[int]) -> float:

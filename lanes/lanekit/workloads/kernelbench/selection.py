@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from lanekit.host.console import say
@@ -33,7 +34,7 @@ def named_by(
             f"--set and --fit are for KernelBench problems, and {patterns[0]!r} is no file or "
             "folder of them; name one with -w"
         )
-    problems = _problems([file for paths in files.values() for file in paths], assignments, fit)
+    problems = _problems(list(chain.from_iterable(files.values())), assignments, fit)
     for pattern in (pattern for pattern in files if files[pattern]):
         if left := _left_out(pattern, list(problems)):
             say(
@@ -41,9 +42,8 @@ def named_by(
                 "itself, with get_inputs and without ModelNew"
             )
     names = [[problems[file].name for file in files[pattern]] or [pattern] for pattern in patterns]
-    return [name for own in names for name in own], list(
-        {problem.name: problem for problem in problems.values()}.values()
-    )
+    unique = {problem.name: problem for problem in problems.values()}
+    return list(chain.from_iterable(names)), list(unique.values())
 
 
 def _files_of(pattern: str) -> list[Path]:
@@ -109,7 +109,7 @@ def _problems(
     settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
     paths = {file: Path(os.path.abspath(file)) for file in files}
     names = {path: _names_in(path) if settings else [] for path in paths.values()}
-    known = list(dict.fromkeys(name for in_file in names.values() for name in in_file))
+    known = list(dict.fromkeys(chain.from_iterable(names.values())))
     if unknown := [name for name in settings if name not in known]:
         who = f"{files[0].name} does not set" if len(names) == 1 else "no problem sets"
         raise UsageError(
@@ -161,8 +161,7 @@ def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
     if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):
         parts = [f"set={short_digest(repr(settings), 8)}"]
     if fit_bytes:
-        unit = next(
-            name for name in ("g", "gi", "m", "mi", "k", "") if fit_bytes % _UNITS[name] == 0
-        )
+        units = ("g", "gi", "m", "mi", "k", "")
+        unit = next(name for name in units if fit_bytes % _UNITS[name] == 0)
         parts.append(f"fit={fit_bytes // _UNITS[unit]}{unit.capitalize().replace('K', 'k')}B")
     return f"[{','.join(parts)}]" if parts else ""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from lanekit.host.console import say
@@ -80,17 +81,14 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
             )
         matches = {name: [path] for name in matches}
     if path.is_dir():
-        _report_unused(
-            contender.written, path, [file for paths in matches.values() for file in paths]
-        )
+        _report_unused(contender.written, path, list(chain.from_iterable(matches.values())))
     if several := [paths for paths in matches.values() if len(paths) > 1]:
         say(
             f"{contender.written}: {len(several)} of the problems have several solutions, and the "
             f"first of each is taken, such as {several[0][0].name}"
         )
-    return replace(
-        contender, solutions={name: str(paths[0]) for name, paths in matches.items() if paths}
-    )
+    solutions = {name: str(paths[0]) for name, paths in matches.items() if paths}
+    return replace(contender, solutions=solutions)
 
 
 def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
@@ -106,21 +104,18 @@ def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
 
 def _solutions_for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
     """The files with the problem's name, or else those whose generated name has its number."""
-    near = [
-        file
-        for file in files
-        if top in (file, file.parent) or file.parent.name == problem.parent.name
-    ]
+    folder = problem.parent.name
+    near = [file for file in files if top in (file, file.parent) or file.parent.name == folder]
     if named := [file for file in near if file.name.lower() == problem.name.lower()]:
         return [file for file in named if file.name == problem.name] or named
     number = re.match("[0-9]+(?=_)", problem.name)
-    level = re.fullmatch("level_?([0-9]+)", problem.parent.name)
+    level = re.fullmatch("level_?([0-9]+)", folder)
     generated = [
         (file, int(match[1]))
         for file in near
         if (match := _GENERATED.fullmatch(file.name)) and number and int(match[2]) == int(number[0])
     ]
-    if not level and len({own for _, own in generated}) > 1:
+    if not level and len({file_level for _, file_level in generated}) > 1:
         raise UsageError(
             f"{top} has solutions for problem {problem.name} of several levels; "
             "keep the problems in a folder such as level1"
