@@ -223,10 +223,8 @@ def ppo(job: Job) -> Training:
         with job.phase("backward"):
             gradients = loss.gradient(*actor, *critic)
         with job.phase("clip"):
-            for group, grads in (
-                (actor, gradients[: len(actor)]),
-                (critic, gradients[len(actor) :]),
-            ):
+            split = len(actor)
+            for group, grads in ((actor, gradients[:split]), (critic, gradients[split:])):
                 norm = tinygrad.Tensor.stack(*(g.square().sum() for g in grads)).sum().sqrt()
                 scale = (0.5 / (norm + 1e-6)).minimum(1)
                 for parameter, gradient in zip(group, grads):

@@ -60,13 +60,11 @@ def swept(contenders: list[Contender], values: Values) -> list[Contender]:
     flags = {name: _flags_for(name, contenders) for name in values}
     expanded = []
     for contender in contenders:
-        taken = {
-            name: flag[contender.slot] for name, flag in flags.items() if contender.slot in flag
-        }
-        for chosen in itertools.product(*(values[name] for name in taken)):
-            expanded.append(
-                _with(contender, dict(zip(taken, chosen)), taken) if taken else contender
-            )
+        slot = contender.slot
+        its_flags = {name: flag[slot] for name, flag in flags.items() if slot in flag}
+        for chosen in itertools.product(*(values[name] for name in its_flags)):
+            options = dict(zip(its_flags, chosen))
+            expanded.append(_with(contender, options, its_flags) if options else contender)
     if values:
         _require_few(len(expanded))
     return [replace(contender, slot=slot) for slot, contender in enumerate(expanded)]

@@ -71,9 +71,8 @@ def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float)
     per_depth = 3 * U32 + precision.step + precision.operand
     mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
     of_logits = np.where(rows.settled, 0, 2 * logit_error)
-    of_peak = (
-        4 * U32 * np.minimum(rows.height, DTYPES["f16"].largest)
-    )  # any higher is a power of two
+    # A peak beyond the range of f16 is a power of two, which scales exactly.
+    of_peak = 4 * U32 * np.minimum(rows.height, DTYPES["f16"].largest)
     of_row = total_error + of_logits + per_depth * mean_depth + of_peak
     of_row += precision.step * np.log(rows.total)  # exp(log_softmax) rounds this into its argument
     error: Array = np.multiply(rows.depth, per_depth, out=each)

@@ -67,6 +67,7 @@ def _spec_with(
     counts = [sum(tensor.count for tensor in tensors) for tensors in (inputs, outputs)]
     copies = sum(count * each for count, each in zip(counts, kind.copies))
     flops = kind.flops(*dims)
+    is_intense = flops > 10 * moved_bytes
     return WorkloadSpec(
         name=named.name,
         kind=kind.name,
@@ -77,8 +78,6 @@ def _spec_with(
         moved_bytes=moved_bytes,
         # The reference's rows come on top of the operands' copies.
         host_bytes=4 * copies + 64 * max(dims[1:], default=0) + kind.workspace(*dims),
-        compute_bound=flops > 10 * moved_bytes
-        if kind.compute_bound is None
-        else kind.compute_bound,
+        compute_bound=is_intense if kind.compute_bound is None else kind.compute_bound,
         digest=kind.digest,
     )

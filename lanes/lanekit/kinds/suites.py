@@ -43,8 +43,9 @@ def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadName]:
 
 def why_unknown(name: str, error: ValueError, kinds: Registry) -> str:
     """The cause, and what may have been meant."""
-    listed = ", ".join(kinds.own_patterns())
-    return f"{error}. The lane's own kinds are {listed}" if listed else f"{error}. {_nearest(name)}"
+    if patterns := ", ".join(kinds.own_patterns()):
+        return f"{error}. The lane's own kinds are {patterns}"
+    return f"{error}. {_nearest(name)}"
 
 
 def _nearest(text: str) -> str:

@@ -54,9 +54,8 @@ def _reduce(case: Case) -> Iterator[Block]:
 def _counting(count: int, rng: np.random.Generator) -> Iterator[Array]:
     """Positive integers, so that whatever is skipped or counted twice shows in the total."""
     if count <= _EXACT:
-        yield rng.integers(1, max(1, _EXACT // 8 // count) + 1, count, dtype=np.int32).astype(
-            np.float32
-        )
+        largest = max(1, _EXACT // 8 // count)
+        yield rng.integers(1, largest + 1, count, dtype=np.int32).astype(np.float32)
         return
     for start in range(0, count, _EXACT):  # too many to sum exactly, so cover one part at a time
         x = np.zeros(count, np.float32)

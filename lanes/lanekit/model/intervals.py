@@ -124,7 +124,7 @@ def unpaired(ratio: float, first: Runs, second: Runs, unseen: float = 0.0) -> Es
     parts = [(side.variance, side.count - 1) for side in (first, second)]
     variance = sum(part for part, _ in parts) + unseen**2
     weight = sum(part**2 / df for part, df in parts)
-    df = min(int(variance**2 / weight), 200) if weight > 1e-300 else 200
+    df = min(int(variance**2 / weight), _MOST_DF) if weight > 1e-300 else _MOST_DF
     return Estimate(math.log(ratio), math.sqrt(variance), max(df, 1))
 
 

@@ -65,7 +65,7 @@ class SharedBudget(StoppingRule):
     fewest_turns: int
 
     def reason_to_stop(self, series: Series, alike: Sequence[Series]) -> str | None:
-        out_of_time = sum(series.spent_ns for series in alike) >= self.budget_ns * len(alike)
+        out_of_time = sum(other.spent_ns for other in alike) >= self.budget_ns * len(alike)
         return "budget" if out_of_time and len(series.turns) >= self.fewest_turns else None
 
 

@@ -41,9 +41,7 @@ class BoundTensor:
         if dtype == "bool":
             return np.full(self.layout.shape, bool(turn % 2))
         limits = np.iinfo(DTYPES[dtype].storage)
-        return np.full(
-            self.layout.shape, limits.min if turn % 2 else limits.max, DTYPES[dtype].storage
-        )
+        return np.full(self.layout.shape, limits.min if turn % 2 else limits.max, limits.dtype)
 
 
 class Binding:
@@ -53,11 +51,8 @@ class Binding:
         call = self._call = workload.call
         self.spec, self.device, self.clock = call.spec, call.device, clock
         self._kernel, self._how_to_update = call.kernel, workload.advice.to_update
-        self.inplace, self.float_mode, self.is_lossy = (
-            call.inplace,
-            call.float_mode,
-            call.device.lossy,
-        )
+        self.inplace, self.float_mode = call.inplace, call.float_mode
+        self.is_lossy = call.device.lossy
         self.waiter = Waiter(self.device)
         names = [tensor.name for tensor in self.spec.tensors]
         if unknown := set(self._kernel.layout) - set(names):

@@ -89,9 +89,8 @@ class TrainingChecks(Checks):
                 self._binding.call("further steps")
             self._check_normal()
             flat = np.concatenate([p.reshape(-1) for p in self._parameters()])
-            taken[reference.STEPS + steps] = base64.b64encode(
-                flat.astype(np.float32).tobytes()
-            ).decode()
+            encoded = base64.b64encode(flat.astype(np.float32).tobytes())
+            taken[reference.STEPS + steps] = encoded.decode()
         return taken
 
     def _probe(self, draw: int) -> reference.Episode:
@@ -170,11 +169,9 @@ class TrainingChecks(Checks):
             for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
             if not abs(loss - wanted) <= limits.loss * max(1, abs(wanted) / 2)
         ]
-        total, wanted_total = _sum_of_squares(got), _sum_of_squares(expected)
-        if not abs(total - wanted_total) <= limits.squares * wanted_total:
-            faults.append(
-                f"the parameters' sum of squares is {total:.7g}, expected {wanted_total:.7g}"
-            )
+        total, wanted = _sum_of_squares(got), _sum_of_squares(expected)
+        if not abs(total - wanted) <= limits.squares * wanted:
+            faults.append(f"the parameters' sum of squares is {total:.7g}, expected {wanted:.7g}")
         if update > limits.update:
             faults.append(f"an update is off by more than {limits.update:.0%}")
         return faults
@@ -191,9 +188,8 @@ def update_errors(
     errors = {}
     for name, before, actual, wanted in zip(reference.PARAMETERS, start, got, expected):
         size = max(float(np.abs(wanted - before).mean()), reference.RATE / 10)
-        errors[name] = float(
-            np.nan_to_num(np.abs(actual - wanted).mean() / size, nan=1e9, posinf=1e9)
-        )
+        error = np.abs(actual - wanted).mean() / size
+        errors[name] = float(np.nan_to_num(error, nan=1e9, posinf=1e9))
     return errors
 
 

@@ -72,9 +72,8 @@ class TinygradDevice(Instrumented):
     def _wait_for(self, place: str | tuple[str, ...]) -> None:
         """A result on other devices, or sharded over them, is not ready until they are."""
         names = [place] if isinstance(place, str) else place
-        self._runtimes = list(
-            dict.fromkeys([*self._runtimes, *(tinygrad.Device[n] for n in names)])
-        )
+        others = (tinygrad.Device[name] for name in names)
+        self._runtimes = list(dict.fromkeys([*self._runtimes, *others]))
 
     def upload(self, host: Array, dtype: str) -> Any:
         before_bytes = tinygrad.GlobalCounters.mem_used

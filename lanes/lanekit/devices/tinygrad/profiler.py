@@ -45,9 +45,8 @@ class TinygradProfiler:
     def _recapture_without_graphs(self, call: Callable[[], object]) -> None:
         """A graph has no times for its kernels. On Metal it has made-up, evenly spaced ones."""
         calls = self.jit.captured.linear.src if self.jit and self.jit.captured else ()
-        if any(
-            own.src[0].op.name == "CUSTOM_FUNCTION" and own.src[0].arg == "graph" for own in calls
-        ):
+        targets = (node.src[0] for node in calls)
+        if any(target.op.name == "CUSTOM_FUNCTION" and target.arg == "graph" for target in targets):
             self.jit.reset()
             with helpers.Context(JIT=2):
                 for _ in range(2):  # to run and to capture
@@ -72,9 +71,8 @@ class TinygradProfiler:
     def _launched(self) -> Iterator[tuple[Any, str]]:
         """Each program and a suffix such as -2, since different kernels may share a name."""
         sources: dict[str, list[str]] = defaultdict(list)
-        for program in (
-            _programs(self.jit.captured.linear) if self.jit and self.jit.captured else ()
-        ):
+        captured = self.jit and self.jit.captured
+        for program in _programs(captured.linear) if captured else ():
             known = sources[program.arg.function_name]
             if (source := _source_of(program)) not in known:
                 known.append(source)

@@ -71,9 +71,8 @@ class QueueTimer(Timer):
 
     def _stamp(self, queue: Any, signal: Any) -> None:
         device = self._device
-        queue.timestamp(signal).signal(device.timeline_signal, device.next_timeline()).submit(
-            device
-        )
+        stamped = queue.timestamp(signal)
+        stamped.signal(device.timeline_signal, device.next_timeline()).submit(device)
 
 
 class StampTimer(Timer):

@@ -20,7 +20,7 @@ from lanekit.host.cpu import cpu_name
 from lanekit.host.files import read
 from lanekit.host.gpus import pci_address
 from lanekit.host.nvidia import NvidiaGpu, cuda_uuid
-from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array
 
 _UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that PyTorch reports
@@ -122,7 +122,7 @@ class TorchDevice(TorchTensors):
 
     def peer(self) -> Any:
         if not self._cuda or torch.cuda.device_count() < 2:
-            raise Unsupported(f"there is no second device beside {self.info.name}")
+            return super().peer()
         other = torch.device("cuda", int(self.target.index == 0))
 
         def both() -> None:
@@ -147,9 +147,8 @@ class TorchDevice(TorchTensors):
             return super().evict_cache()
         if self._eviction_buffer is None:
             l2_bytes = getattr(torch.cuda.get_device_properties(self.target), "L2_cache_size", 0)
-            size = 2 * max(
-                l2_bytes, _UNKNOWN_CACHE_BYTES if torch.version.hip or not l2_bytes else 0
-            )
+            is_unknown = torch.version.hip or not l2_bytes
+            size = 2 * max(l2_bytes, _UNKNOWN_CACHE_BYTES if is_unknown else 0)
             self._eviction_buffer = torch.ones(size // 4, device=self.target)
         self._eviction_buffer.sum()  # a read leaves no dirty lines for the kernel to write back
         self.synchronize()

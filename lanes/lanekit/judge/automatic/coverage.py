@@ -66,7 +66,7 @@ class Coverage:
             return False
         undone = [given[i] if i in group else x for i, x in enumerate(probe.inputs)]
         try:
-            return probe.trial[0].tells_from(self._exact(undone))
+            return probe.trial[0].tells_from(self._operation.exact(undone))
         except BadReference:
             return False
 
@@ -97,7 +97,7 @@ class Coverage:
             if probe is None or not probe.trial[0].is_sound():
                 effects.add(Effect.REFUSED)
                 continue
-            self._expected = self._expected or self._exact(self._inputs)
+            self._expected = self._expected or self._operation.exact(self._inputs)
             if not probe.trial[0].tells_from(self._expected):
                 effects.add(Effect.UNSEEN)
                 continue
@@ -120,6 +120,3 @@ class Coverage:
             if not overflows:
                 inputs[index] = operation.as_held(index, np.array(values, order="C"))
         return tuple(inputs)
-
-    def _exact(self, inputs: Sequence[Array]) -> list[Array]:
-        return self._operation.reference.exact(inputs, self._operation.spec.outputs)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
@@ -51,6 +51,9 @@ class Operation:
     carried: Collection[str] = ()
     rtol: float = 0.0
     atol: float = 0.0
+
+    def exact(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
+        return self.reference.exact(inputs, self.spec.outputs, change)
 
     def name_of(self, group: Group) -> str:
         first, *others = (self.spec.inputs[index].name for index in group)

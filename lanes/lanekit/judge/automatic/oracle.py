@@ -172,10 +172,8 @@ class AutomaticOracle:
                 make = partial(probes.spiked, domain, math.sqrt(terms), rows)
                 yield _Planned("spikes", make, Style.SPIKED)
             else:
-                make, rest = (
-                    partial(probes.spiked, domain, terms, rows),
-                    probes.halving_the_rest(terms),
-                )
+                make = partial(probes.spiked, domain, terms, rows)
+                rest = probes.halving_the_rest(terms)
                 yield _Planned("spikes", make, Style.DOMINATED, rest=rest)
         if domain.signed:
             yield _Planned("negative values", partial(probes.negative, domain), Style.ONE_SIGN)
@@ -286,7 +284,7 @@ class AutomaticOracle:
         return expected
 
     def _exact(self, probe: Probe) -> list[Array]:
-        return self.operation.reference.exact(probe.inputs, self.operation.spec.outputs)
+        return self.operation.exact(probe.inputs)
 
     def _trial(self, probe: Probe, expected: list[Array] | None = None) -> Trial:
         if not probe.trial:
@@ -326,9 +324,8 @@ class AutomaticOracle:
             terms = (sums, probe.style, probe.kept, is_gradient)
             allowance = allowance_for(tensor.dtype, tier, *terms)
             if tensor.name in self.operation.carried:
-                allowance = replace(
-                    allowance_for(tensor.dtype, "f32", *terms), inputs=allowance.inputs
-                )
+                in_f32 = allowance_for(tensor.dtype, "f32", *terms)
+                allowance = replace(in_f32, inputs=allowance.inputs)
             allowances.append(allowance if is_judged else None)
         return allowances
 

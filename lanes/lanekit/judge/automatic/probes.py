@@ -82,9 +82,9 @@ class Probes:
         mixed = frozenset(i for i in self.free if self._given[i].min() < 0 < self._given[i].max())
         one_signed = [index for index in self.free if index not in mixed]
         narrower = [mixed | set(one_signed[:1]), mixed | set(one_signed[1:]), mixed]
-        yield from (
-            Domain(signed) for signed in dict.fromkeys(narrower) if len(signed) < len(self.free)
-        )
+        for signed in dict.fromkeys(narrower):
+            if len(signed) < len(self.free):
+                yield Domain(signed)
         yield Domain(grows=False)
         yield Domain(grows=False, moves_only=True)
 
@@ -292,13 +292,8 @@ class Probes:
                 elif self._tier in BLOCK_TIERS and domain.grows:
                     x = in_blocks(x, self._tier, least=1)
                 if dtype == "f16":
-                    np.clip(
-                        x,
-                        -DTYPES[dtype].largest,
-                        DTYPES[dtype].largest,
-                        out=x,
-                        where=np.isfinite(x),
-                    )
+                    largest = DTYPES[dtype].largest
+                    np.clip(x, -largest, largest, out=x, where=np.isfinite(x))
                 inputs.append(round_to(x, dtype))
             else:
                 inputs.append(self._with_its_structure(index))

@@ -39,9 +39,8 @@ class WatchedOutput:
 
     def on(self, inputs: Sequence[Array], change: Change | None = None) -> Array | None:
         """The output on these inputs, or None if the reference raises."""
-        operation = self.operation
         try:
-            return operation.reference.exact(inputs, operation.spec.outputs, change)[self.output]
+            return self.operation.exact(inputs, change)[self.output]
         except BadReference:
             return None
 

@@ -81,7 +81,7 @@ def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> lis
             x.reshape(-1)[places] *= 0.75
 
     try:
-        outputs = operation.reference.exact(operation.timed, operation.spec.outputs, touch)
+        outputs = operation.exact(operation.timed, touch)
     except BadReference:
         return None
     if max(touched, default=0) < _TOUCHED / 4:
@@ -104,7 +104,7 @@ def _gains(operation: Operation, expected: Sequence[Array]) -> Sequence[int | No
 
     if which is not None:
         with contextlib.suppress(BadReference):
-            outputs = operation.reference.exact(operation.timed, operation.spec.outputs, scale)
+            outputs = operation.exact(operation.timed, scale)
             return [_gain(now, y) for now, y in zip(outputs, expected)]
     return [None] * len(expected)
 

@@ -18,10 +18,8 @@ def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
 
     An example is the top two of a softmax: beside a spike, all other values are zero and tie.
     """
-    outputs = operation.spec.outputs
-    indices = {
-        i for i, y in enumerate(outputs) if not is_float(y.dtype) and y.dtype not in QUANTISED
-    }
+    dtypes = [tensor.dtype for tensor in operation.spec.outputs]
+    indices = {i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)}
     unstable: set[int] = set()
     for scale in _SCALES if indices else ():
 
@@ -30,7 +28,7 @@ def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
                 x *= scale
 
         try:
-            scaled = operation.reference.exact(operation.timed, outputs, change)
+            scaled = operation.exact(operation.timed, change)
         except BadReference:
             return indices
         unstable |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}

@@ -108,15 +108,13 @@ class Trial:
             self._run_natively()
             return True
         # Integers change only by jumps, so each class of bounds has its own list of experiments.
-        group = [
-            bounds for bounds in self.bounds if isinstance(bounds, type(self.bounds[outside[0]]))
-        ]
-        left = self._left[type(group[0])]
+        kind = type(self.bounds[outside[0]])
+        left = self._left[kind]
         if not (left and self._roundable()):
             return False
         pattern, gain = left.pop(0)
         for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
-            if bounds in group:
+            if isinstance(bounds, kind):
                 bounds.take_moved(values, wide=abs(gain) > 1)
         return True
 
@@ -124,9 +122,7 @@ class Trial:
         """Beside a spike, the other terms of a sum may all be lost."""
         self._rest = None
         try:
-            outputs = self._operation.reference.exact(
-                self._inputs, self._operation.spec.outputs, change
-            )
+            outputs = self._operation.exact(self._inputs, change)
         except BadReference:
             self.is_unsound = True
             return
@@ -156,14 +152,11 @@ class Trial:
         def change(index: int, x: Array) -> None:
             if index in roundable:
                 is_carried = self._operation.spec.inputs[index].name in self._operation.carried
-                _perturb(
-                    rng, x, size * _CARRIED if is_carried else size, self._only_shrinks, adds_one
-                )
+                scaled = size * _CARRIED if is_carried else size
+                _perturb(rng, x, scaled, self._only_shrinks, adds_one)
 
         try:
-            outputs = self._operation.reference.exact(
-                self._inputs, self._operation.spec.outputs, change
-            )
+            outputs = self._operation.exact(self._inputs, change)
             left_the_domain = any(map(_has_new_nans, outputs, self.bounds))
         except BadReference:
             outputs, left_the_domain = [], True

@@ -135,9 +135,8 @@ def train(episode: Episode) -> tuple[list[float], list[Array]]:
                 parameters[network], gradients[network], moments[network]
             ):
                 for power, beta in enumerate(_BETAS):
-                    moment[power] = beta * moment[power] + (1 - beta) * (gradient * scale) ** (
-                        power + 1
-                    )
+                    term = (gradient * scale) ** (power + 1)
+                    moment[power] = beta * moment[power] + (1 - beta) * term
                 mean, square = (
                     moment[power] / (1 - beta**step) for power, beta in enumerate(_BETAS)
                 )

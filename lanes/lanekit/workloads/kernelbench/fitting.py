@@ -71,9 +71,8 @@ def _shrunk(
 ) -> Sizes:
     while (now_bytes := measure(sizes)) > limit_bytes:
         trials = _smaller(sizes, first, couplings)
-        if (
-            smaller := next((trial for trial in trials if measure(trial) < now_bytes), None)
-        ) is None:
+        smaller = next((trial for trial in trials if measure(trial) < now_bytes), None)
+        if smaller is None:
             break
         sizes = smaller
     return sizes

@@ -84,10 +84,8 @@ def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> No
     weights = [*model.parameters(), *model.buffers()]
     footprint.tensors = _specs(arguments, "args", "input")
     if floats := [tensor for tensor in weights if tensor.is_floating_point()]:
-        count = sum(tensor.numel() for tensor in floats)
-        footprint.tensors.append(
-            TensorSpec("weights", (count,), dtype_of(floats[0]) or "", "input")
-        )
+        count, dtype = sum(tensor.numel() for tensor in floats), dtype_of(floats[0]) or ""
+        footprint.tensors.append(TensorSpec("weights", (count,), dtype, "input"))
     footprint.input_bytes, footprint.largest_bytes = _bytes_of([arguments, weights]), 0
     before = list(map(_versions, arguments))
     with FlopCounterMode(display=False) as counter:
@@ -95,7 +93,7 @@ def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> No
     footprint.tensors += _specs(result, "out", "output")
     footprint.output_bytes, footprint.flops = _bytes_of(result), counter.get_total_flops()
     footprint.inplace = [
-        index for index, tensor in enumerate(arguments) if _versions(tensor) != before[index]
+        index for index, argument in enumerate(arguments) if _versions(argument) != before[index]
     ]
 
 

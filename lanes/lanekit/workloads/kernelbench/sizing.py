@@ -78,9 +78,8 @@ def sized(problem: Problem, device: Device) -> Sized:
 
 
 def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
-    on_device = (
-        4 * (footprint.input_bytes + footprint.output_bytes) + 2 * _LIVE * footprint.largest_bytes
-    )
+    operand_bytes = footprint.input_bytes + footprint.output_bytes
+    on_device = 4 * operand_bytes + 2 * _LIVE * footprint.largest_bytes
     on_host = _host_bytes(footprint, device)
     try:
         memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
@@ -109,8 +108,8 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
         footprint = footprint_of(partial(_load, source, settings))
         if footprint.size_bytes > problem.fit_bytes:
             return (
-                f"halving the problem's top-level sizes brings it only to {size(footprint.size_bytes)}."
-                " Raise --fit, or choose its sizes with --set"
+                "halving the problem's top-level sizes brings it only to "
+                f"{size(footprint.size_bytes)}. Raise --fit, or choose its sizes with --set"
             )
     if footprint.failure:  # it may only need real values
         refuse_if_too_large(footprint, device)

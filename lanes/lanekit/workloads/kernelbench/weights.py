@@ -59,9 +59,9 @@ def with_weights_of(
 
 
 def _by_name(solution: Any, reference: Any) -> Pairs:
-    theirs = weights_of(reference)
-    pairs = ((own, theirs[name]) for name, own in weights_of(solution).items() if name in theirs)
-    return [(ours, theirs) for ours, theirs in pairs if ours.shape == theirs.shape]
+    sources, targets = weights_of(reference), weights_of(solution)
+    pairs = ((target, sources[name]) for name, target in targets.items() if name in sources)
+    return [(target, source) for target, source in pairs if target.shape == source.shape]
 
 
 def _in_order(solution: Any, reference: Any) -> Pairs:
