@@ -19,7 +19,7 @@ from lanekit.model.tiers import U32, Precision
 
 _OVERFLOW = 110.0  # exp leaves float32's range at +89 and at -104
 _DEEPEST = 600.0  # a logit this far under its peak has no weight; exp is slow where it underflows
-# Only the very low probes have a peak beyond this. It stands alone, by a gap no rounding closes.
+# Only the very low probes have a peak beyond this, and no rounding can close the gap below it.
 _FAR = 2.0**12
 # A peak, and the logits under it. Both stay finite when multiplied by log2(e), and being powers
 # of two they do so exactly, so a fused multiply-subtract leaves no remainder to overflow exp.
@@ -61,19 +61,18 @@ class _Rows:
 def _weight_error(rows: _Rows, precision: Precision, logit_error: Array | float) -> Array:
     """The relative error of each weight, given the error in each row's logits."""
     weights, terms = rows.weights, rows.weights.shape[1]
-    # CheckOptions under the total's last place are lost outright, which a √n bound does not cover.
+    # Terms under the total's last place are lost outright, which a √n bound does not cover.
     u = precision.accumulate
     each = weights + 1e-300
     np.divide((2 * u) ** 2, each, out=each)
     lost = np.minimum(weights, each, out=each).sum(1, keepdims=True)
     total_error = np.minimum(terms * u, sum_error(terms, u) + lost)
-    # An error in exp's argument is a relative error in its result, above and below the bar.
+    # An error in exp's argument is a relative error in both the numerator and the denominator.
     per_depth = 3 * U32 + precision.step + precision.operand
     mean_depth = np.einsum("ij,ij->i", weights, rows.depth)[:, None]
     of_logits = np.where(rows.settled, 0, 2 * logit_error)
-    of_peak = (
-        4 * U32 * np.minimum(rows.height, DTYPES["f16"].largest)
-    )  # any higher is a power of two
+    # A peak beyond the range of f16 is a power of two, which scales exactly.
+    of_peak = 4 * U32 * np.minimum(rows.height, DTYPES["f16"].largest)
     of_row = total_error + of_logits + per_depth * mean_depth + of_peak
     of_row += precision.step * np.log(rows.total)  # exp(log_softmax) rounds this into its argument
     error: Array = np.multiply(rows.depth, per_depth, out=each)
@@ -94,7 +93,7 @@ def _softmax_bound(case: Case, precision: Precision, weights: Array, rows: _Rows
 
 
 @dataclass(frozen=True)
-class _Memory:
+class _KeysAndValues:
     """What the bound needs of the keys and values."""
 
     longest_key: float
@@ -106,12 +105,12 @@ def _attention(case: Case) -> Iterator[Block]:
     q, kt, v = (x.astype(np.float64) for x in case.inputs)
     length, width = q.shape
     q /= math.sqrt(width)
-    memory = _Memory(norms(kt.T).max(), np.abs(v), v.max(0) - v.min(0))
+    kv = _KeysAndValues(norms(kt.T).max(), np.abs(v), v.max(0) - v.min(0))
     for span in spans(length, length, 1 << 17):
         scores = q[span] @ kt
         largest = np.abs(scores).max(1, keepdims=True)
         rows = _Rows.of(scores)
-        yield Block(rows.weights @ v, (rows, norms(q[span]), largest, memory))
+        yield Block(rows.weights @ v, (rows, norms(q[span]), largest, kv))
 
 
 def _attention_bound(
@@ -121,26 +120,26 @@ def _attention_bound(
     rows: _Rows,
     query_norms: Array,
     largest_score: Array,
-    memory: _Memory,
+    kv: _KeysAndValues,
 ) -> Array:
     length, width = case.inputs[0].shape
     of_norms, of_result = dot_error(width, case.independent, precision)
-    # A term far under the total's last place can lose only itself, so peaked rows stay sharp.
+    # A term far below the total's last place loses at most itself, so peaked rows stay tight.
     truncated = np.minimum(16 * rows.weights, TRUNCATION).sum(1, keepdims=True)
     of_values = sum_error(length, precision.accumulate) + truncated
     of_values += max(precision.operand, SPLIT_PRODUCT)
     of_weights = length * (precision.accumulate + precision.floor) + 16 * U32 + 3 * precision.step
     # Scaling may round q and k before the product, and the scores after it.
-    of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * memory.longest_key
+    of_keys = (of_norms + 2 * precision.step / math.sqrt(width)) * kv.longest_key
     score_error = of_keys * query_norms + (of_result + precision.step) * largest_score
     if isinstance(case, _FewKeys):
         of_product = max(SPLIT_PRODUCT, precision.operand + precision.step)
         score_error = np.full_like(score_error, 2 * of_product * _FEW_KEYS_SCORE)
     moved = rows.weights * _weight_error(rows, precision, score_error) + precision.floor
-    mass = rows.weights @ memory.magnitudes
+    mass = rows.weights @ kv.magnitudes
     # Errors in the scores only move weight between values, so they cancel where those agree.
     of_scores = np.minimum(
-        moved @ memory.magnitudes, moved.sum(1, keepdims=True) * memory.extent + of_weights * mass
+        moved @ kv.magnitudes, moved.sum(1, keepdims=True) * kv.extent + of_weights * mass
     )
     bound: Array = of_scores + of_values * mass
     return bound
@@ -154,7 +153,7 @@ def _lowest_logits(reach: Reach) -> tuple[float, float]:
 
 
 def _masked(dims: Shape, rng: np.random.Generator) -> Iterator[Case]:
-    """Every row keeps a logit, for a softmax of nothing is undefined."""
+    """Masked rows. Each keeps one logit, since a softmax of a fully masked row is undefined."""
     m, n = dims
     for role in row_roles(m, 4, m * n):
         x = uniform(rng, m, n)
@@ -176,7 +175,7 @@ def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iter
         x += uniform(rng, m, 1)
         x[role == 1] += np.float32(_OVERFLOW)
         x[role == 2] -= np.float32(_OVERFLOW)
-        # A peak shows a maximum or a sum that skips its place: either end, or any other.
+        # A peak at either end, or anywhere else, shows a maximum or a sum that skips that position.
         x[role == 3, -1] = _OVERFLOW
         x[role == 4, 0] = 12 + math.log(n)
         x[role == 5, rng.integers(0, n, np.count_nonzero(role == 5))] = _OVERFLOW
@@ -189,14 +188,14 @@ def _softmax_probes(dims: Shape, reach: Reach, rng: np.random.Generator) -> Iter
             x[role == 9, : n * 3 // 4] = under  # a finite mask
         yield Case("rows of differing scale, from very low logits to ones that overflow exp", (x,))
     if reach.has_extremes and n > 1:
-        del x  # or it would stay in memory beside the next
+        del x  # free it before the next probe is made
         yield from _masked(dims, rng)
 
 
 def _very_low_scores(dims: Shape, reach: Reach, rng: np.random.Generator) -> Case:
     """Every query points away from every key, and least so from one of them."""
     s, d = dims
-    width = 1 << d.bit_length() - 1  # so many equal terms sum to a power of two
+    width = 1 << d.bit_length() - 1  # a power of two, so that equal terms sum exactly
     if reach.tier == "f16":  # each product fits, and so does the score, but only once it is scaled
         dot, further = -reach.large * math.sqrt(d), 1 + 1 / 16
     else:

@@ -13,15 +13,15 @@ from lanekit.model.statistics import median_of_log_ratios
 # A run that stops once its interval is narrow tends to stop where the spread looks small. With
 # alpha cut to this share, no ratio of spread to precision misses more than alpha in simulation.
 _SHARE_OF_ALPHA = 0.55
-_FAR = 1.5  # times the precision
+_FAR = 1.5  # an interval this many times the precision was not close to stopping the run
 _MIXING = 0.2  # the precision of the prior on mean over spread; it suits 4 to 100 rounds
 _MOST_DF = 200  # beyond this, t hardly changes
 
 
 class Stopping(IntEnum):
-    """What had a say in the number of rounds. Each one's interval also serves those before it."""
+    """What decided the number of rounds. Each member's interval is also valid for earlier ones."""
 
-    COUNT = 0  # nothing
+    COUNT = 0  # a fixed count
     WIDTH = 1  # the interval's width
     VERDICT = 2  # where the interval lies
 
@@ -34,7 +34,7 @@ class Estimate:
     error: float = 0.0
     df: int = 0
     stopping: Stopping = Stopping.COUNT
-    by_round: tuple[float, ...] = ()  # the values that `mean` is of, if it is from pairs
+    by_round: tuple[float, ...] = ()  # the per-round values behind `mean`, if paired
 
     @property
     def ratio(self) -> float:
@@ -50,7 +50,7 @@ class Estimate:
     def stopped_by(self, stopping: Stopping, precision: float) -> Estimate:
         """`precision` is the half width, of the log ratio, at which the run would have stopped."""
         is_far = _critical(0.05, self.df, Stopping.COUNT) * self.error > _FAR * precision
-        # The time ran out long before its width could have had a say.
+        # The time ran out long before the interval was narrow enough to stop the run.
         is_by_time = stopping is Stopping.WIDTH and is_far
         return replace(self, stopping=Stopping.COUNT if is_by_time else stopping)
 
@@ -66,7 +66,7 @@ class Estimate:
 
 
 def _critical(alpha: float, df: int, stopping: Stopping) -> float:
-    """Half an interval, in standard errors."""
+    """The critical value: half an interval's width, in standard errors."""
     if df < 1:
         return math.inf
     if stopping is Stopping.VERDICT:
@@ -88,8 +88,8 @@ def _at_any_time(alpha: float, n: int) -> float:
 def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     values = [
-        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(ours, theirs)])
-        for ours, theirs in rounds
+        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(first, second)])
+        for first, second in rounds
     ]
     return of_rounds(values)
 
@@ -114,17 +114,17 @@ class Runs:
         return cls(len(logs), _mean_and_variance_of_mean(logs)[1] * math.pi / 2)
 
 
-def unpaired(ratio: float, ours: Runs, theirs: Runs, unseen: float = 0.0) -> Estimate:
+def unpaired(ratio: float, first: Runs, second: Runs, unseen: float = 0.0) -> Estimate:
     """Welch's interval around `ratio`.
 
     `unseen` is the standard deviation of drift between the two sides that their runs cannot show.
     """
-    if min(ours.count, theirs.count) < 3:
+    if min(first.count, second.count) < 3:
         return Estimate(math.log(ratio))
-    parts = [(side.variance, side.count - 1) for side in (ours, theirs)]
+    parts = [(side.variance, side.count - 1) for side in (first, second)]
     variance = sum(part for part, _ in parts) + unseen**2
     weight = sum(part**2 / df for part, df in parts)
-    df = min(int(variance**2 / weight), 200) if weight > 1e-300 else 200
+    df = min(int(variance**2 / weight), _MOST_DF) if weight > 1e-300 else _MOST_DF
     return Estimate(math.log(ratio), math.sqrt(variance), max(df, 1))
 
 

@@ -1,4 +1,4 @@
-"""The one loop that gathers samples: turns go round until each contender's rule stops it."""
+"""The sampling loop: contenders take turns until each one's stopping rule is met."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from lanekit.model.series import Series
 from lanekit.model.turn import PIPELINE, Turn, TurnRequest
 from lanekit.timing.stopping import StoppingRule
 
-# In turns of one length, a slow call that recurs could always come first, and pass for a cold one.
-_SHIFT_EVERY = 4  # so one turn in so many has a further call
+# With turns of one length, a periodic slow call could always come first, and look like a cold one.
+_SHIFT_EVERY = 4  # so every fourth turn has an extra lead-in call
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Retakes:
     left_ns: float = 0
 
     def are_granted(self, cycle: Collection[Turn]) -> bool:
-        """All contenders lose the cycle, so that they still share the moments that count."""
+        """Whether to discard this cycle. All contenders do, so that their samples stay paired."""
         is_whole = all(turn.samples_ns for turn in cycle)
         if self.left_ns <= 0 or not (is_whole and any(turn.is_disturbed for turn in cycle)):
             return False
@@ -47,12 +47,12 @@ def sample(
     # One depth for all, or their pipeline samples would mean different things.
     depth = min((quota.turn.depth for quota in quotas.values()), default=1)
     results = {index: Series() for index in quotas}
-    playing, cycle = dict(quotas), 0
-    while playing:
+    active, cycle = dict(quotas), 0
+    while active:
         turns = {}
-        for index in filter(playing.__contains__, order(cycle)):
-            usual = playing[index].turn
-            count = playing[index].rule.next_count(usual.count, results[index])
+        for index in filter(active.__contains__, order(cycle)):
+            usual = active[index].turn
+            count = active[index].rule.next_count(usual.count, results[index])
             lead_in = usual.lead_in * (2 if cycle % _SHIFT_EVERY == 1 else 1)
             turns[index] = take(index, replace(usual, count=count, depth=depth, lead_in=lead_in))
         if retakes and retakes.are_granted(turns.values()):
@@ -62,19 +62,19 @@ def sample(
         for index, turn in turns.items():
             results[index].add(turn)
             if not turn.samples_ns:
-                del playing[index], results[index]
-        for index, reason in _those_who_stop(playing, results).items():
-            if playing.pop(index).turn.metric == PIPELINE:
+                del active[index], results[index]
+        for index, reason in _stop_reasons(active, results).items():
+            if active.pop(index).turn.metric == PIPELINE:
                 results[index].fields["depth"] = depth
             results[index].fields["stop"] = reason
         cycle += 1
     return results
 
 
-def _those_who_stop(playing: Mapping[int, Quota], results: Mapping[int, Series]) -> dict[int, str]:
+def _stop_reasons(active: Mapping[int, Quota], results: Mapping[int, Series]) -> dict[int, str]:
     reasons = {}
-    for index, quota in playing.items():
-        alike = [results[other] for other in playing if playing[other].rule == quota.rule]
+    for index, quota in active.items():
+        alike = [results[other] for other in active if active[other].rule == quota.rule]
         if reason := quota.rule.reason_to_stop(results[index], alike):
             reasons[index] = reason
     return reasons

@@ -26,8 +26,8 @@ FURTHER_STEPS = 20
 class _Limits:
     loss: float
     squares: float
-    # Adam turns a gradient near zero into a whole step either way, so an update is judged by its
-    # mean error, against its mean size.
+    # Adam turns a gradient near zero into a full step in either direction, so this limits an
+    # update's mean error relative to its mean size.
     update: float
 
 
@@ -89,9 +89,8 @@ class TrainingChecks(Checks):
                 self._binding.call("further steps")
             self._check_normal()
             flat = np.concatenate([p.reshape(-1) for p in self._parameters()])
-            taken[reference.STEPS + steps] = base64.b64encode(
-                flat.astype(np.float32).tobytes()
-            ).decode()
+            encoded = base64.b64encode(flat.astype(np.float32).tobytes())
+            taken[reference.STEPS + steps] = encoded.decode()
         return taken
 
     def _probe(self, draw: int) -> reference.Episode:
@@ -108,7 +107,7 @@ class TrainingChecks(Checks):
         return list(map(self._binding.device.download, self._training.parameters))
 
     def _restart(self, episode: reference.Episode) -> None:
-        """Write the parameters, and have the optimizers forget."""
+        """Write the episode's initial parameters, and reset the optimizers."""
         self._binding.enter("upload", "restarting training")
         buffers = self._training.parameters
         for index, values in enumerate(episode.parameters):
@@ -170,9 +169,9 @@ class TrainingChecks(Checks):
             for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
             if not abs(loss - wanted) <= limits.loss * max(1, abs(wanted) / 2)
         ]
-        ours, theirs = _sum_of_squares(got), _sum_of_squares(expected)
-        if not abs(ours - theirs) <= limits.squares * theirs:
-            faults.append(f"the parameters' sum of squares is {ours:.7g}, expected {theirs:.7g}")
+        total, wanted = _sum_of_squares(got), _sum_of_squares(expected)
+        if not abs(total - wanted) <= limits.squares * wanted:
+            faults.append(f"the parameters' sum of squares is {total:.7g}, expected {wanted:.7g}")
         if update > limits.update:
             faults.append(f"an update is off by more than {limits.update:.0%}")
         return faults
@@ -187,11 +186,10 @@ def update_errors(
     start: Sequence[Array], got: Sequence[Array], expected: Sequence[Array]
 ) -> dict[str, float]:
     errors = {}
-    for name, before, ours, theirs in zip(reference.PARAMETERS, start, got, expected):
-        size = max(float(np.abs(theirs - before).mean()), reference.RATE / 10)
-        errors[name] = float(
-            np.nan_to_num(np.abs(ours - theirs).mean() / size, nan=1e9, posinf=1e9)
-        )
+    for name, before, actual, wanted in zip(reference.PARAMETERS, start, got, expected):
+        size = max(float(np.abs(wanted - before).mean()), reference.RATE / 10)
+        error = np.abs(actual - wanted).mean() / size
+        errors[name] = float(np.nan_to_num(error, nan=1e9, posinf=1e9))
     return errors
 
 

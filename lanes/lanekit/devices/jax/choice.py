@@ -28,8 +28,8 @@ def choose(request: str) -> tuple[Any, list[str]]:
         refuse_if_busy("JAX", cause)
         raise Unavailable(f"JAX cannot open its device ({cause}). Try --device cpu") from None
     try:
-        found = best if name == "auto" else jax.local_devices(backend=name)
-        device = found[int(number or 0)]
+        devices = best if name == "auto" else jax.local_devices(backend=name)
+        device = devices[int(number or 0)]
     except (RuntimeError, ValueError, IndexError):
         present = " or ".join(dict.fromkeys([best[0].platform, "cpu"]))
         raise Unavailable(
@@ -54,7 +54,7 @@ def describe(device: Any, threads: int | None, detail: str = "") -> DeviceInfo:
     gpu = NvidiaGpu.find(identity) if identity else None
     return DeviceInfo(
         device.device_kind,
-        "cuda" if device.platform == "gpu" else device.platform,  # as torch calls ROCm too
+        "cuda" if device.platform == "gpu" else device.platform,  # torch also calls ROCm cuda
         driver=gpu.driver if gpu else None,
         detail=detail,
         versions=versions,

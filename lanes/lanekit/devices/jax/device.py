@@ -21,8 +21,8 @@ _COMPILED = "/jax/core/compile/backend_compile_duration"
 _SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit")
 
 
-class _Hlo:
-    """In place of a profiler: the program that XLA compiled."""
+class _HloSources:
+    """Stands in for a profiler, and gives only the program that XLA compiled."""
 
     lower: Callable[[], Any] | None = None
 
@@ -38,8 +38,8 @@ class JaxDevice(Instrumented):
     install = "pip install jax"
     asynchronous = True
     immutable = True
-    threads_crowd = True  # the caller's works beside a whole pool
-    profiler: _Hlo
+    threads_crowd = True  # the calling thread works beside a full thread pool
+    profiler: _HloSources
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -52,17 +52,17 @@ class JaxDevice(Instrumented):
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
-        # Or another thread would allocate a CPU's results, and glibc keeps none over 64 MB for it.
+        # Async dispatch allocates results in another thread, where glibc reuses none over 64 MB.
         asked = os.environ.get("JAX_CPU_ENABLE_ASYNC_DISPATCH", "")  # JAX itself does not read it
         jax.config.update("jax_cpu_enable_async_dispatch", asked.lower() in ("1", "true"))
-        self.target, doubts = choose(options.device)
-        self.math, self.profiler, self._compilations = options.math, _Hlo(), 0
+        self.target, warnings = choose(options.device)
+        self.math, self.profiler, self._compilations = options.math, _HloSources(), 0
         self.exclusive = self.target.platform == "tpu"
         jax.config.update("jax_default_device", self.target)
         jax.config.update("jax_default_matmul_precision", _PRECISIONS[self.math])
         jax.monitoring.register_event_duration_secs_listener(self._count)
         info = describe(self.target, options.threads, f"jit, math {self.math}")
-        self.info = replace(info, warnings=doubts)
+        self.info = replace(info, warnings=warnings)
 
     def held_as(self, dtype: str) -> str:
         if jax.config.jax_enable_x64:

@@ -72,14 +72,13 @@ class TinygradDevice(Instrumented):
     def _wait_for(self, place: str | tuple[str, ...]) -> None:
         """A result on other devices, or sharded over them, is not ready until they are."""
         names = [place] if isinstance(place, str) else place
-        self._runtimes = list(
-            dict.fromkeys([*self._runtimes, *(tinygrad.Device[n] for n in names)])
-        )
+        others = (tinygrad.Device[name] for name in names)
+        self._runtimes = list(dict.fromkeys([*self._runtimes, *others]))
 
     def upload(self, host: Array, dtype: str) -> Any:
         before_bytes = tinygrad.GlobalCounters.mem_used
         tensor = guarded_tensor(host, dtype, self.runtime.device)
-        # The guards are no part of the kernel's peak.
+        # The guard regions do not count towards the kernel's peak memory.
         self._used_bytes += tinygrad.GlobalCounters.mem_used - before_bytes - host.nbytes
         return tensor
 
@@ -103,11 +102,11 @@ class TinygradDevice(Instrumented):
         def realized(*inputs: Any) -> Any:
             buffers = [tensor.uop.base for tensor in inputs]
             result = function(*inputs)
-            assigned = [own for own, buffer in zip(inputs, buffers) if own.uop.base is not buffer]
+            assigned = [x for x, buffer in zip(inputs, buffers) if x.uop.base is not buffer]
 
             def stored(output: Any) -> Any:
                 _require_tensor(output)
-                if any(output is own for own in assigned):
+                if any(output is x for x in assigned):
                     return output
                 # A view or a constant would leave its work to whoever reads it.
                 if output.uop.base in buffers or output.uop.base.op.name == "CONST":

@@ -1,4 +1,4 @@
-"""tinygrad's own account of a call: its profile events, and the sources that it compiled."""
+"""Profiles a call from tinygrad's profile events, and gives the sources that it compiled."""
 
 import contextlib
 import io
@@ -30,8 +30,8 @@ class TinygradProfiler:
         self.jit: Any = None  # the TinyJit of the workload at hand
 
     def profile(self, call: Callable[[], object]) -> list[Span]:
-        """Ranges on the host's clock. A device that stamps none runs again, kernel by kernel."""
-        self._take_graphs_apart(call)
+        """Spans on the host's clock. If the device has no timestamps, rerun kernel by kernel."""
+        self._recapture_without_graphs(call)
         with helpers.Context(PROFILE=1):
             events = _events_of(call)
             spans = list(_device_spans(events))
@@ -40,14 +40,13 @@ class TinygradProfiler:
                 with helpers.Context(DEBUG=2), contextlib.redirect_stdout(printed), self._gated():
                     events = _events_of(call)
                 spans = list(_serial_spans(events, printed.getvalue()))
-        return [*_host_spans(events), *self._told_apart(spans)]
+        return [*_host_spans(events), *self._with_unique_names(spans)]
 
-    def _take_graphs_apart(self, call: Callable[[], object]) -> None:
-        """A graph has no times for its kernels, or on Metal evenly spaced ones that are made up."""
+    def _recapture_without_graphs(self, call: Callable[[], object]) -> None:
+        """A graph has no times for its kernels. On Metal it has made-up, evenly spaced ones."""
         calls = self.jit.captured.linear.src if self.jit and self.jit.captured else ()
-        if any(
-            own.src[0].op.name == "CUSTOM_FUNCTION" and own.src[0].arg == "graph" for own in calls
-        ):
+        targets = (node.src[0] for node in calls)
+        if any(target.op.name == "CUSTOM_FUNCTION" and target.arg == "graph" for target in targets):
             self.jit.reset()
             with helpers.Context(JIT=2):
                 for _ in range(2):  # to run and to capture
@@ -70,17 +69,16 @@ class TinygradProfiler:
         return {**files, "launches.txt": "".join(listing)} if files else {}
 
     def _launched(self) -> Iterator[tuple[Any, str]]:
-        """A name gives only a kernel's shape, so the second of one name is marked -2."""
+        """Each program and a suffix such as -2, since different kernels may share a name."""
         sources: dict[str, list[str]] = defaultdict(list)
-        for program in (
-            _programs(self.jit.captured.linear) if self.jit and self.jit.captured else ()
-        ):
+        captured = self.jit and self.jit.captured
+        for program in _programs(captured.linear) if captured else ():
             known = sources[program.arg.function_name]
             if (source := _source_of(program)) not in known:
                 known.append(source)
             yield program, f"-{place + 1}" if (place := known.index(source)) else ""
 
-    def _told_apart(self, spans: list[Span]) -> Iterator[Span]:
+    def _with_unique_names(self, spans: list[Span]) -> Iterator[Span]:
         marks: dict[str, list[str]] = defaultdict(list)
         for program, mark in self._launched():
             marks[_name(program.arg.name)].append(mark)
@@ -103,7 +101,7 @@ def _events_of(call: Callable[[], object]) -> list[Any]:
 
 
 def _collect_stamps() -> None:
-    """A device hands over its ranges when it is synchronized, also one that a call only visits."""
+    """A device reports its ranges only when synchronized, so synchronize every open one."""
     for name in list(tinygrad.Device._opened_devices):
         tinygrad.Device[name].synchronize()
 
@@ -164,17 +162,17 @@ def _device_spans(events: Sequence[Any]) -> Iterator[Span]:
         ]
         yield from entries
         for track in dict.fromkeys(entry.track for entry in entries):
-            if len(own := [entry for entry in entries if entry.track == track]) > 1:
-                start_ns = min(entry.start_ns for entry in own)
-                end_ns = max(entry.start_ns + entry.duration_ns for entry in own)
-                yield Span(f"graph of {len(own)}", "graph", track, start_ns, end_ns - start_ns)
+            if len(spans := [entry for entry in entries if entry.track == track]) > 1:
+                start_ns = min(entry.start_ns for entry in spans)
+                end_ns = max(entry.start_ns + entry.duration_ns for entry in spans)
+                yield Span(f"graph of {len(spans)}", "graph", track, start_ns, end_ns - start_ns)
 
 
 def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
     """Each kernel's measured time, placed at its launch. A batch has one launch time for all."""
     end_ns = 0
     lines = filter(None, (_DEBUG_LINE.search(plain(line)) for line in printed.splitlines()))
-    # A download is a launch too, but tinygrad keeps no account of it.
+    # A download is a launch too, but tinygrad prints no line for it.
     for launch, line in zip(_launches(events), lines, strict=bool(printed)):
         elapsed_ns = round(float(line[3]) * _UNIT_NS[line[4]])
         start_ns = max(int(launch.ts * 1000), end_ns)
@@ -183,7 +181,7 @@ def _serial_spans(events: Sequence[Any], printed: str) -> Iterator[Span]:
 
 
 def _programs(node: Any) -> Iterator[Any]:
-    """In launch order, also inside graphs and HCQ2's command buffers."""
+    """The programs in launch order, including those in graphs and HCQ2's command buffers."""
     if node.op.name == "PROGRAM":
         yield node
     elif node.op.name == "CALL":

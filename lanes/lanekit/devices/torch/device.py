@@ -20,7 +20,7 @@ from lanekit.host.cpu import cpu_name
 from lanekit.host.files import read
 from lanekit.host.gpus import pci_address
 from lanekit.host.nvidia import NvidiaGpu, cuda_uuid
-from lanekit.model.errors import Unavailable, Unsupported
+from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array
 
 _UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that PyTorch reports
@@ -57,12 +57,12 @@ class TorchDevice(TorchTensors):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
-        self.target, doubts = choose(options.device)
+        self.target, warnings = choose(options.device)
         self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
             refusal = "--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile"
-            raise Unavailable(". As it is, ".join([refusal, *doubts]))
+            raise Unavailable(". As it is, ".join([refusal, *warnings]))
         if options.math == "bf16" and self._cuda:  # it would quietly be TF32
             raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
@@ -77,7 +77,7 @@ class TorchDevice(TorchTensors):
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
         info = self._describe()
-        self.info = replace(info, warnings=[*doubts, *info.warnings])
+        self.info = replace(info, warnings=[*warnings, *info.warnings])
         self.release()
 
     def _describe(self) -> DeviceInfo:
@@ -93,10 +93,10 @@ class TorchDevice(TorchTensors):
         else:
             versions["cuda"], identity = str(torch.version.cuda), cuda_uuid(self.target.index)
             driver = gpu.driver if (gpu := NvidiaGpu.find(identity)) else None
-        versions["cudnn"], doubts = _cudnn_version()
+        versions["cudnn"], warnings = _cudnn_version()
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(
-            name, "cuda", None, driver, detail, versions, identity=identity, warnings=doubts
+            name, "cuda", None, driver, detail, versions, identity=identity, warnings=warnings
         )
 
     @property
@@ -104,7 +104,7 @@ class TorchDevice(TorchTensors):
         return False  # these GPUs' drivers are in the kernel, and clean up after any exit
 
     def upload(self, host: Array, dtype: str) -> Any:
-        self._allocated_bytes += 2 * GUARD_BYTES  # they are no part of the kernel's peak
+        self._allocated_bytes += 2 * GUARD_BYTES  # guards don't count towards the kernel's peak
         return super().upload(host, dtype)
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
@@ -122,7 +122,7 @@ class TorchDevice(TorchTensors):
 
     def peer(self) -> Any:
         if not self._cuda or torch.cuda.device_count() < 2:
-            raise Unsupported(f"there is no second device beside {self.info.name}")
+            return super().peer()
         other = torch.device("cuda", int(self.target.index == 0))
 
         def both() -> None:
@@ -147,9 +147,8 @@ class TorchDevice(TorchTensors):
             return super().evict_cache()
         if self._eviction_buffer is None:
             l2_bytes = getattr(torch.cuda.get_device_properties(self.target), "L2_cache_size", 0)
-            size = 2 * max(
-                l2_bytes, _UNKNOWN_CACHE_BYTES if torch.version.hip or not l2_bytes else 0
-            )
+            is_unknown = torch.version.hip or not l2_bytes
+            size = 2 * max(l2_bytes, _UNKNOWN_CACHE_BYTES if is_unknown else 0)
             self._eviction_buffer = torch.ones(size // 4, device=self.target)
         self._eviction_buffer.sum()  # a read leaves no dirty lines for the kernel to write back
         self.synchronize()
@@ -179,7 +178,7 @@ class TorchDevice(TorchTensors):
 
 
 def first_vector_call() -> None:
-    """If threads race to MKL 2024.2's first one, some may take a less accurate routine.
+    """Call MKL once on one thread. In 2024.2, racing first calls may pick a less exact routine.
 
     https://github.com/pytorch/pytorch/issues/188792
     """
@@ -187,10 +186,10 @@ def first_vector_call() -> None:
 
 
 def _pci_address(device: Any) -> str | None:
-    found = torch.cuda.get_device_properties(device)
-    if not hasattr(found, "pci_bus_id"):  # in older releases
+    gpu = torch.cuda.get_device_properties(device)
+    if not hasattr(gpu, "pci_bus_id"):  # in older releases
         return None
-    return pci_address(found.pci_domain_id, found.pci_bus_id, found.pci_device_id)
+    return pci_address(gpu.pci_domain_id, gpu.pci_bus_id, gpu.pci_device_id)
 
 
 def _cudnn_version() -> tuple[str, list[str]]:

@@ -37,31 +37,31 @@ class AutomaticJudge(Judge):
         to_probe: Callable[[], Operation] | None = None,
         measures: bool = True,
     ) -> None:
-        """`to_probe` gives the operation again once the kernel has run, and has shown which of its
-        inputs it follows. Without `measures`, no time goes into error figures.
+        """`to_probe` returns an updated operation after the kernel has run, when it is known which
+        inputs the kernel reads. If `measures` is false, no error figures are computed.
         """
         super().__init__(kernel, given_inputs(operation), tier, seed, advice)
         self._operation, self._oracle_for, self._to_probe = operation, oracle_for, to_probe
-        self._is_reference = is_reference  # which passes, even where it overflows in its own dtypes
+        self._is_reference = is_reference  # the reference passes even if it overflows natively
         self._measures = measures
-        self._checked = self._dropped = 0  # probes
-        self._has_told = self._failed_control = False
+        self._probes_checked = self._probes_dropped = 0  # probes
+        self._has_informative_pass = self._failed_control = False
         self._memo = Memo("probes", operation.spec.digest)
         self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
 
     @cached_property
     def _oracle(self) -> AutomaticOracle:
-        """Making it takes several runs of the reference, which golden outputs spare."""
+        """Made lazily, since it takes several runs of the reference that golden outputs avoid."""
         return self._oracle_for(self._operation)
 
     def prepare(self) -> None:
         _ = self._oracle
 
     def counts(self) -> Row:
-        return {"probes_checked": self._checked, "probes_dropped": self._dropped}
+        return {"probes_checked": self._probes_checked, "probes_dropped": self._probes_dropped}
 
     def require_proof(self) -> None:
-        if self._oracle.is_empty:  # its shape is all that can be wrong
+        if self._oracle.is_empty:  # only the shape of an empty output can be wrong
             return
         if stuck := [self._operation.name_of(group) for group in self._oracle.stuck]:
             raise NothingToVerify(
@@ -74,7 +74,7 @@ class AutomaticJudge(Judge):
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
                 "Check the steps before the one that makes it constant"
             )
-        if not self._has_told and self.tier not in BLOCK_TIERS:
+        if not self._has_informative_pass and self.tier not in BLOCK_TIERS:
             raise NothingToVerify(
                 "the reference verifies nothing: on every input, its output is zero or is lost in "
                 "its own rounding error. Check the steps before the one that cancels"
@@ -85,7 +85,7 @@ class AutomaticJudge(Judge):
         for probe in self._oracle.probes(draw):
             is_excused, self._failed_control = self._failed_control, False
             if probe is None or is_excused:
-                self._dropped += 1
+                self._probes_dropped += 1
             elif not (probe.flag and self._kernel.is_lossy):  # block floats have no infinity
                 yield probe
             del probe
@@ -123,7 +123,7 @@ class AutomaticJudge(Judge):
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)
         if is_timed := case is self.timed:
-            case = self._oracle.timed  # which has the reference's result
+            case = self._oracle.timed  # this copy holds the reference's result
         stored = case
         if self._kernel.is_lossy:
             stored = replace(case, inputs=self._kernel.as_stored(case.inputs))
@@ -138,10 +138,10 @@ class AutomaticJudge(Judge):
             notes = () if case.flag else (self._remedy(case, verdict), self._how_to_repeat)
             fault = f"on {case.name}: {verdict.failure}."
             return Judgement(" ".join([fault, *filter(None, notes)]), fields)
-        self._has_told |= verdict.telling
+        self._has_informative_pass |= verdict.telling
         if not is_timed:
-            self._checked += not verdict.dropped
-            self._dropped += verdict.dropped
+            self._probes_checked += not verdict.dropped
+            self._probes_dropped += verdict.dropped
         return Judgement(fields=fields)
 
     def _remedy(self, probe: Probe, verdict: Verdict) -> str:
@@ -189,13 +189,13 @@ class AutomaticJudge(Judge):
             del probe, outputs
 
     def _errors(self, probe: Probe, got: list[Array]) -> Row:
-        """Over the floating-point elements that are expected to be finite."""
+        """The error figures, over the floating-point elements that are expected to be finite."""
         errors = Errors()
         with np.errstate(all="ignore"):
             for values, expected in zip(got, self._oracle.expected(probe)):
                 for span in spans(values.size) if values.dtype.kind == "f" else ():
-                    ours, theirs = values.reshape(-1)[span], expected.reshape(-1)[span]
-                    if (finite := np.isfinite(theirs)).any():
-                        ours, theirs = ours[finite], theirs[finite]
-                        errors.add(ours, theirs, np.abs(ours - theirs))
+                    actual, wanted = values.reshape(-1)[span], expected.reshape(-1)[span]
+                    if (finite := np.isfinite(wanted)).any():
+                        actual, wanted = actual[finite], wanted[finite]
+                        errors.add(actual, wanted, np.abs(actual - wanted))
             return errors.fields() if errors.count else {}

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
-_GLANCE = 4096  # elements that rule most roles out
+_PREFIX = 4096  # checking this many leading elements rules out most roles cheaply
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
 
 
@@ -22,14 +22,14 @@ class Role(Enum):
 
     FREE = auto()  # any sign and size at which the reference is defined
     WEIGHT = auto()  # keeps its sign, and about its size
-    SHARES = auto()  # each row adds up to 1, and goes on doing so
+    SHARES = auto()  # each row adds up to 1, and must still do so in a probe
     ORDERED = auto()  # sorted or symmetric, so it is only scaled as a whole
-    LABELS = auto()  # integers, drawn anew from their own values where no float can change
+    LABELS = auto()  # integers, redrawn from their own values if no input is FREE
     FIXED = auto()
-    MASK = auto()  # two-valued; only a probe of its own draws it again, and it is never rounded
+    MASK = auto()  # two-valued; it is redrawn only in a dedicated probe, and never rounded
 
 
-# Inputs that are changed together: by position, the structure that each must keep.
+# A group is inputs that change together. It maps each one's position to the role that it keeps.
 Group = Mapping[int, Role]
 
 
@@ -39,18 +39,21 @@ class Operation:
     reference: Reference
     timed: tuple[Array, ...]
     roles: Sequence[Role]
-    to_change: Sequence[Group] = ()  # a pass needs each changed, if the result depends on it
-    # From an input's position and values, the nearest that it can hold, as in a broadcast.
+    to_change: Sequence[Group] = ()  # each must vary in some probe if the result depends on it
+    # Maps an input's position and values to the nearest values that it can hold, as if broadcast.
     as_held: Callable[[int, Array], Array] = lambda _, values: values
-    # By position, the inputs that each probe draws anew from a generator of the user's.
+    # The user's generators, by input position. Each probe draws those inputs again.
     draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
     own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
-    upstream: Mapping[str, int] = field(default_factory=dict)  # by output, its gradient's position
+    upstream: Mapping[str, int] = field(default_factory=dict)  # output name to gradient position
     # Names of tensors that keep their own precision, though others are narrower.
     carried: Collection[str] = ()
     rtol: float = 0.0
     atol: float = 0.0
+
+    def exact(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
+        return self.reference.exact(inputs, self.spec.outputs, change)
 
     def name_of(self, group: Group) -> str:
         first, *others = (self.spec.inputs[index].name for index in group)
@@ -70,11 +73,11 @@ def carried_in(spec: WorkloadSpec) -> set[str]:
 
 
 def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
-    """Those not stated are read off the values, for a kernel may rely on their structure."""
+    """Roles not in `stated` are inferred from the values, whose structure a kernel may rely on."""
     roles = [stated.get(index) or role_of(x) for index, x in enumerate(inputs)]
     if Role.FREE in roles:
         return [Role.FIXED if role is Role.LABELS else role for role in roles]
-    # Alone, a sorted vector is more likely a handy linspace than a table to search.
+    # With no other free input, a sorted vector is more likely a linspace than a lookup table.
     sorted_vectors = [role is Role.ORDERED and x.ndim == 1 for role, x in zip(roles, inputs)]
     return [Role.FREE if free else role for free, role in zip(sorted_vectors, roles)]
 
@@ -94,8 +97,8 @@ def role_of(x: Array) -> Role:
 
 
 def is_mask(x: Array) -> bool:
-    """Two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
-    if len(np.unique(x.reshape(-1)[:_GLANCE])) > 2:
+    """Whether `x` holds just two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
+    if len(np.unique(x.reshape(-1)[:_PREFIX])) > 2:
         return False
     low, high = x.min(), x.max()
     return bool(
@@ -104,7 +107,7 @@ def is_mask(x: Array) -> bool:
 
 
 def _are_shares(x: Array) -> bool:
-    if x.shape[-1] < 2 or not x.reshape(-1)[:_GLANCE].min() >= 0:
+    if x.shape[-1] < 2 or not x.reshape(-1)[:_PREFIX].min() >= 0:
         return False
     return bool(np.all(np.abs(x.sum(-1, dtype=np.float64) - 1) < 2.0**-7) and x.min() >= 0)
 
@@ -113,7 +116,7 @@ def is_sorted(x: Array) -> bool:
     if len(x) < 4 or x[0] == x[-1]:
         return False
     rising = x if x[0] < x[-1] else x[::-1]
-    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_GLANCE], rising))
+    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_PREFIX], rising))
 
 
 def _is_symmetric(x: Array) -> bool:
@@ -125,9 +128,9 @@ def _is_symmetric(x: Array) -> bool:
 
 
 def sentinel_in(x: Array) -> float:
-    """The size from which values stand for infinity, as -1e9 does in a mask.
+    """The magnitude from which values stand for infinity, as -1e9 does in a mask.
 
-    They are large, and far above all the others. Infinity itself if there are none.
+    Such values are large, and far above all the others. If there are none, this is infinity.
     """
     if max(x.max(initial=0), -x.min(initial=0)) < _LEAST_SENTINEL:
         return np.inf

@@ -1,4 +1,4 @@
-"""What shifting or scaling an input does, which shows a mean, a softmax or a plain sum."""
+"""Shifts or scales an input to find out if the operation is a mean, a softmax or a plain sum."""
 
 from __future__ import annotations
 
@@ -23,30 +23,29 @@ class Response(Enum):
 
 
 @dataclass(frozen=True)
-class Watched:
+class WatchedOutput:
     """The first floating-point output of an operation."""
 
     operation: Operation
     output: int
-    usual: Array  # a sample of it on the timed inputs
+    usual: Array  # a sample of the output on the timed inputs
 
     @classmethod
-    def of(cls, operation: Operation, expected: Sequence[Array]) -> Watched | None:
-        for index, own in enumerate(operation.spec.outputs):
-            if is_float(own.dtype) and own.count and own.name not in operation.gradients:
+    def of(cls, operation: Operation, expected: Sequence[Array]) -> WatchedOutput | None:
+        for index, tensor in enumerate(operation.spec.outputs):
+            if is_float(tensor.dtype) and tensor.count and tensor.name not in operation.gradients:
                 return cls(operation, index, sample(expected[index]))
         return None
 
     def on(self, inputs: Sequence[Array], change: Change | None = None) -> Array | None:
-        """None where the reference raises."""
-        operation = self.operation
+        """The output on these inputs, or None if the reference raises."""
         try:
-            return operation.reference.exact(inputs, operation.spec.outputs, change)[self.output]
+            return self.operation.exact(inputs, change)[self.output]
         except BadReference:
             return None
 
     def response(self, which: int, where: Array | int = 1) -> Response | None:
-        """To a shift of one input, in the places where `where` is 1."""
+        """How the output responds to a shift of input `which`, wherever `where` is 1."""
 
         def shift(index: int, x: Array) -> None:
             if index == which:

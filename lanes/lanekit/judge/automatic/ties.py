@@ -1,4 +1,4 @@
-"""Indices that extreme inputs would leave to chance."""
+"""Finds index outputs that extreme inputs would make arbitrary by causing ties."""
 
 from __future__ import annotations
 
@@ -14,15 +14,13 @@ _SCALES = (2.0**12, 2.0**-80)
 
 
 def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
-    """The outputs that hold indices, and change with the scale of the inputs.
+    """The outputs that hold indices which change with the scale of the inputs.
 
-    The top two of a softmax do: beside a spike, all its other values are zero, and so tie.
+    An example is the top two of a softmax: beside a spike, all other values are zero and tie.
     """
-    outputs = operation.spec.outputs
-    indices = {
-        i for i, own in enumerate(outputs) if not is_float(own.dtype) and own.dtype not in QUANTISED
-    }
-    found: set[int] = set()
+    dtypes = [tensor.dtype for tensor in operation.spec.outputs]
+    indices = {i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)}
+    unstable: set[int] = set()
     for scale in _SCALES if indices else ():
 
         def change(index: int, x: Array, scale: float = scale) -> None:
@@ -30,8 +28,8 @@ def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
                 x *= scale
 
         try:
-            scaled = operation.reference.exact(operation.timed, outputs, change)
+            scaled = operation.exact(operation.timed, change)
         except BadReference:
             return indices
-        found |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
-    return found
+        unstable |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
+    return unstable

@@ -14,9 +14,9 @@ from lanekit.model.trees import mapped
 from lanekit.workloads.kernelbench.fitting import Coupling
 from lanekit.workloads.kernelbench.footprint import tensors_in
 
-_HEAD = 2  # slices, for an exclusive scan ignores one
+_HEAD = 2  # two slices, since an exclusive scan ignores one
 _ROUNDING = 1e-9  # relative, and far above float64's, so that all machines agree
-# Of its former share of a result, a slice of a doubled axis reaches half, or all if it is summed.
+# Doubling an axis halves the share of a result that one slice affects, unless the axis is summed.
 _THINNED = 0.75
 
 Load = Callable[[], ModuleType]
@@ -30,7 +30,7 @@ class _Instance:
         torch.default_generator.manual_seed(0)
         problem = load()
         self._model = problem.Model(*problem.get_init_inputs()).eval().to("cpu", torch.float64)
-        self._arguments = mapped(list(problem.get_inputs()), _wide)
+        self._arguments = mapped(list(problem.get_inputs()), _in_float64)
         weights = dict([*self._model.named_parameters(), *self._model.named_buffers()])
         self.operands = tensors_in(self._arguments, "args") | tensors_in(weights, "weights")
         self.results = self._run()
@@ -38,15 +38,15 @@ class _Instance:
     def reach(self, part: Slices) -> list[Any]:
         """For each result, the elements that depend on `part`."""
         reached = [torch.zeros_like(result, dtype=torch.bool) for result in self.results]
-        for other in _others(self.operands[part[0]]):
+        for other in _other_values(self.operands[part[0]]):
             with contextlib.suppress(Exception):  # a Model may refuse values outside its domain
-                for found, a, b in zip(reached, self._run_with(other, part), self.results):
-                    found |= ~_close(a, b)
+                for mask, a, b in zip(reached, self._run_with(other, part), self.results):
+                    mask |= ~_close(a, b)
         return reached
 
     def adds_up(self, first: Slices, second: Slices, index: int) -> bool:
         """Whether one result changes by the sum of what each part changes it by."""
-        for other in _others(self.operands[first[0]]):
+        for other in _other_values(self.operands[first[0]]):
             with contextlib.suppress(Exception):
                 a, b = (self._run_with(other, part)[index] for part in (first, second))
                 both = self._run_with(other, first, second)[index]
@@ -55,7 +55,7 @@ class _Instance:
         return True
 
     def _run_with(self, other: Any, *parts: Slices) -> list[Any]:
-        """With the values of `other` in these parts of one operand."""
+        """Run the Model with the values of `other` in these parts of one operand."""
         operand = self.operands[parts[0][0]].detach()
         before = operand.clone()
         try:
@@ -76,7 +76,7 @@ class _Instance:
 
 
 def coupling_between(small: Load, doubled: Load) -> Coupling:
-    """Of the size in which they differ."""
+    """The coupling of the one size in which the two problems differ."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -90,21 +90,21 @@ def coupling_between(small: Load, doubled: Load) -> Coupling:
 
 
 def _worst_coupling(small: _Instance, doubled: _Instance) -> Coupling:
-    """One name may set several axes."""
+    """The worst coupling among all the axes that the size sets."""
     if _count(doubled) <= _count(small) and _count(small) > len(small.results):
-        return Coupling.SUMMED  # it is in no result, and the result is no loss
-    found = set()
+        return Coupling.SUMMED  # no result grows with the size, and they are not scalar losses
+    couplings = set()
     for name, operand in small.operands.items():
         for axis, (short, long) in enumerate(zip(operand.shape, doubled.operands[name].shape)):
             if short != long:
-                found |= set(_couplings(small, doubled, name, axis))
-            if Coupling.SUMMED in found:
+                couplings |= set(_couplings(small, doubled, name, axis))
+            if Coupling.SUMMED in couplings:
                 return Coupling.SUMMED
-    return max(found, default=Coupling.SUMMED)
+    return max(couplings, default=Coupling.SUMMED)
 
 
 def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> Iterator[Coupling]:
-    """One for each result that depends on the axis."""
+    """Yield a coupling for each result that depends on the axis."""
     head = name, axis, slice(_HEAD)
     tail = name, axis, slice(-math.ceil(doubled.operands[name].shape[axis] / 4), None)
     reaches = zip(small.reach(head), doubled.reach(head), doubled.reach(tail), strict=True)
@@ -114,15 +114,15 @@ def _couplings(small: _Instance, doubled: _Instance, name: str, axis: int) -> It
         if by_head.numel() == 1:
             is_loss = bool(by_head & by_tail) and doubled.adds_up(head, tail, index)
             yield Coupling.AVERAGED if is_loss else Coupling.SUMMED
-        # The ends meet in a scan. They do not in a norm of groups, but the groups grow.
+        # In a scan, both ends affect one element. In a group norm they don't, but the groups grow.
         elif (by_head & by_tail).any() or _share(by_head) > _THINNED * _share(before):
             yield Coupling.SUMMED
         else:
             yield Coupling.INDEPENDENT
 
 
-def _others(operand: Any) -> list[Any]:
-    """Other values for it: in its range, above, below, and NaN, which no clamp or decay hides."""
+def _other_values(operand: Any) -> list[Any]:
+    """Values within its range, above it and below it, and NaN, which no clamp or decay hides."""
     operand = operand.detach()
     if not operand.is_floating_point():  # indices must stay in their range
         return [end.expand(operand.shape) for end in (operand.min(), operand.max())]
@@ -132,7 +132,7 @@ def _others(operand: Any) -> list[Any]:
     return [low + noise * (high - low), high + step, low - step, operand * math.nan]
 
 
-def _wide(leaf: Any) -> Any:
+def _in_float64(leaf: Any) -> Any:
     if not torch.is_tensor(leaf):
         return leaf
     dtype = torch.float64 if leaf.is_floating_point() else leaf.dtype

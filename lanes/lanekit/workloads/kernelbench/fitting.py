@@ -1,4 +1,4 @@
-"""Shrinking a problem until it fits: sizes are halved, and those that are summed over last."""
+"""Shrinks a problem until it fits by halving its sizes. Sizes that are summed over go last."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from typing import Any
 
-# These say what the operation is, and not how much of it there is.
+# These names define the operation and not its size, so they are never shrunk.
 _NO_SIZE = re.compile(r"kernel|stride|pad|dilation|pool|factor|seed", re.IGNORECASE)
 _GROUPS = re.compile(r"group|heads?$", re.IGNORECASE)
 _NOT_GROUPED = re.compile(r"batch|height|width|depth|length|seq|^[dhw]$", re.IGNORECASE)
@@ -24,7 +24,7 @@ class Coupling(IntEnum):
 
     INDEPENDENT = 0  # each result depends on a few neighbouring slices, however many there are
     AVERAGED = 1  # they meet only in the final sum of a loss
-    SUMMED = 2  # in any other way, or nobody knows
+    SUMMED = 2  # they meet in some other way, or it is unknown how
 
 
 def fitted(
@@ -33,7 +33,7 @@ def fitted(
     bytes_at: Callable[[Changes], int | None],
     coupling_between: Callable[[Changes, Changes], Coupling],
 ) -> Changes:
-    """Those of `values` that had to change. They may still not fit.
+    """The entries of `values` that had to change. The problem may still not fit.
 
     `bytes_at` gives the problem's size with some changes, or None if it cannot run with them.
     `coupling_between` is given a small problem, and the same with one size doubled.
@@ -71,14 +71,15 @@ def _shrunk(
 ) -> Sizes:
     while (now_bytes := measure(sizes)) > limit_bytes:
         trials = _smaller(sizes, first, couplings)
-        if (smaller := next((one for one in trials if measure(one) < now_bytes), None)) is None:
+        smaller = next((trial for trial in trials if measure(trial) < now_bytes), None)
+        if smaller is None:
             break
         sizes = smaller
     return sizes
 
 
 def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) -> Iterator[Sizes]:
-    """The best first. Sizes that began equal stay so if they can, as a solution may need."""
+    """Smaller sizes to try, best first. Equal sizes stay equal, as a solution may need."""
     large = [
         place
         for place in sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -92,17 +93,17 @@ def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) ->
             equal.setdefault((first[place], sizes[place]), []).append(place)
         yield from (_halved(sizes, places) for places in equal.values())
         yield from (_halved(sizes, [place]) for place in alike)
-    yield _halved(sizes, large)  # one may have to stay twice another
+    yield _halved(sizes, large)  # one size may have to stay twice another
 
 
 def _halved(sizes: Sizes, places: list[Place]) -> Sizes:
-    """With them, any number of groups that would be left too small."""
+    """Halve these sizes, and any number of groups whose groups would become too small."""
     channels = [sizes[place] for place in places if not _NOT_GROUPED.search(place[0])]
     crowded = [
         place
         for place, groups in sizes.items()
         if _GROUPS.search(place[0]) and groups >= _LEAST
-        if any(own % groups == 0 and own // 2 < _LEAST_IN_A_GROUP * groups for own in channels)
+        if any(n % groups == 0 and n // 2 < _LEAST_IN_A_GROUP * groups for n in channels)
     ]
     return sizes | {place: sizes[place] // 2 for place in (*places, *crowded)}
 
@@ -112,7 +113,7 @@ def _changes(values: Mapping[str, Any], sizes: Sizes) -> Changes:
     for name, value in values.items():
         new: object
         if isinstance(value, tuple | list):
-            new = type(value)(sizes.get((name, index), own) for index, own in enumerate(value))
+            new = type(value)(sizes.get((name, index), item) for index, item in enumerate(value))
         else:
             new = sizes.get((name, 0), value)
         if new != value:

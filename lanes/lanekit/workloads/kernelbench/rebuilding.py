@@ -1,4 +1,4 @@
-"""Building a solution around other weights, so that a constructor that repacks them sees them."""
+"""Builds a solution with other weights, so that a constructor that repacks them sees those."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -18,17 +18,17 @@ class _Registered:
     tensor: Any
 
 
-# Ways to tell that a solution's tensor stands for a problem's weight of its size, the best first.
-_LIKENESSES: list[Callable[[_Registered, _Registered], bool]] = [
-    lambda ours, theirs: ours.path == theirs.path,
-    lambda ours, theirs: ours.name == theirs.name and _holds(ours.tensor, theirs.tensor),
-    lambda ours, theirs: _is_alike(ours.tensor, theirs.tensor),
-    lambda ours, theirs: _holds(ours.tensor, theirs.tensor),
+# Tests of whether a solution's tensor is a problem's weight of the same size, most reliable first.
+_MATCHERS: list[Callable[[_Registered, _Registered], bool]] = [
+    lambda new, weight: new.path == weight.path,
+    lambda new, weight: new.name == weight.name and _holds(new.tensor, weight.tensor),
+    lambda new, weight: _is_alike(new.tensor, weight.tensor),
+    lambda new, weight: _holds(new.tensor, weight.tensor),
 ]
 
 
 class Builder:
-    """Random weights are known by their values. Ones and zeros are known by their places."""
+    """Random weights are recognised by value, and uniform ones by their order of registration."""
 
     def __init__(self, build: Callable[[], Any], weights: Mapping[str, Any]) -> None:
         self._build = build
@@ -38,17 +38,17 @@ class Builder:
             for name, tensor in weights.items()
             if tensor.min() == tensor.max()
         ]
-        self._places: dict[str, int] | None = None  # of those, among all that a build registers
+        self._places: dict[str, int] | None = None  # each uniform weight's index in that order
 
     def build(self) -> Any:
-        with _registrations(lambda tensor: None) as made:
+        with _registrations(lambda tensor: None) as registered:
             module = self._build()
         if self._places is None:
-            self._places = self._find_places(module, made)
+            self._places = self._find_places(module, registered)
         return module
 
     def build_around(self, changed: Mapping[str, Any]) -> Any:
-        """Each tensor that comes to hold one of these weights gets its new values at once."""
+        """Build it, overwriting each tensor as soon as it holds one of the changed weights."""
         if self._places is None:
             self.build()
         places = self._places or {}
@@ -56,27 +56,27 @@ class Builder:
 
         def offer(tensor: Any) -> None:
             for name, values in changed.items() if torch.is_tensor(tensor) else ():
-                place = places.get(name, len(made))
-                is_there = place < len(made) and _shares_memory(tensor, made[place][1])
+                place = places.get(name, len(registered))
+                is_there = place < len(registered) and _shares_memory(tensor, registered[place][1])
                 if (is_there or name not in uniform) and _holds(tensor, self._given[name]):
                     tensor.detach().copy_(values.reshape(tensor.shape))
 
-        with _registrations(offer) as made, watching_calls(lambda _, result: offer(result)):
+        with _registrations(offer) as registered, watching_calls(lambda _, result: offer(result)):
             return self._build()
 
-    def _find_places(self, module: Any, made: list[tuple[str, Any]]) -> dict[str, int]:
+    def _find_places(self, module: Any, registered: list[tuple[str, Any]]) -> dict[str, int]:
         kept = [*module.named_parameters(), *module.named_buffers()]
         paths = {id(tensor): path for path, tensor in kept}
         left = {
             place: _Registered(paths.get(id(tensor), ""), name, tensor)
-            for place, (name, tensor) in enumerate(made)
+            for place, (name, tensor) in enumerate(registered)
         }
         places: dict[str, int] = {}
-        for is_like in _LIKENESSES:
-            for theirs in (weight for weight in self._uniform if weight.path not in places):
-                for place, ours in left.items():
-                    if ours.tensor.numel() == theirs.tensor.numel() and is_like(ours, theirs):
-                        places[theirs.path] = place
+        for matches in _MATCHERS:
+            for original in (weight for weight in self._uniform if weight.path not in places):
+                for place, new in left.items():
+                    if new.tensor.numel() == original.tensor.numel() and matches(new, original):
+                        places[original.path] = place
                         del left[place]
                         break
         return places
@@ -104,11 +104,11 @@ def _shares_memory(tensor: Any, other: Any) -> bool:
 @contextlib.contextmanager
 def _registrations(notify: Callable[[Any], None]) -> Iterator[list[tuple[str, Any]]]:
     """The name and tensor of each parameter and buffer that any module is given, in order."""
-    made: list[tuple[str, Any]] = []
+    registered: list[tuple[str, Any]] = []
 
     def hook(module: Any, name: str, tensor: Any) -> None:
         if tensor is not None and _is_dense(tensor):
-            made.append((name, tensor))
+            registered.append((name, tensor))
             notify(tensor)
 
     hooks = torch.nn.modules.module
@@ -116,4 +116,4 @@ def _registrations(notify: Callable[[Any], None]) -> Iterator[list[tuple[str, An
         hooks.register_module_parameter_registration_hook(hook),
         hooks.register_module_buffer_registration_hook(hook),
     ):
-        yield made
+        yield registered

@@ -41,9 +41,9 @@ class Script:
         inherited: Mapping[str, Any] | None = None,
         only_where: Mapping[str, Any] | None = None,
     ) -> ModuleType:
-        """Import it with each of `settings` put in right after its own value.
+        """Import the file, overriding each name in `settings` right after the file assigns it.
 
-        With `only_where`, a name is changed only if its own value is the one given there.
+        With `only_where`, a name is overridden only if the file assigned the value given there.
         """
         body = []
         for node in self._tree.body:
@@ -68,5 +68,5 @@ def _bound_by(node: ast.stmt) -> list[str]:
         targets = [node.target]
     else:
         return []
-    names = (own for target in targets for own in ast.walk(target) if isinstance(own, ast.Name))
-    return [own.id for own in names if isinstance(own.ctx, ast.Store)]
+    names = (part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]

@@ -27,7 +27,7 @@ from lanekit.workloads.kernelbench.footprint import Footprint, footprint_of, wat
 from lanekit.workloads.kernelbench.script import Script
 
 _SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
-_LIVE = 3  # results of the forward pass that are held at once
+_LIVE = 3  # the forward pass is assumed to hold this many results at once
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Sized:
     problem: Problem
     source: Script
     settings: dict[str, Any]  # the user's, and those that made it fit
-    before: dict[str, Any]  # the file's own values, of all the names that those change
+    before: dict[str, Any]  # the file's original values, for every name that the settings change
     after: dict[str, Any]
     footprint: Footprint
 
@@ -43,22 +43,22 @@ class Sized:
         return _load(self.source, self.settings)
 
     def spec(self, device: Device) -> WorkloadSpec:
-        found, problem = self.footprint, self.problem
+        footprint, problem = self.footprint, self.problem
         definition = f"{self.source.text}{sorted(self.settings.items())}"
         digest = short_digest(definition)
         settings = json.loads(json.dumps(self.settings, default=repr))
-        dtypes = [own.dtype for own in found.tensors if is_float(own.dtype)]
-        moved_bytes = found.input_bytes + found.output_bytes
+        dtypes = [tensor.dtype for tensor in footprint.tensors if is_float(tensor.dtype)]
+        moved_bytes = footprint.input_bytes + footprint.output_bytes
         return WorkloadSpec(
             name=problem.name,
             kind=problem.name,
             dtype=max(dtypes, key=TIERS.index, default="f32"),
             dims=(),
-            tensors=tuple(found.tensors),
-            flops=found.flops,
+            tensors=tuple(footprint.tensors),
+            flops=footprint.flops,
             moved_bytes=moved_bytes,
-            host_bytes=_host_bytes(found, device),
-            compute_bound=found.flops > 10 * moved_bytes,
+            host_bytes=_host_bytes(footprint, device),
+            compute_bound=footprint.flops > 10 * moved_bytes,
             digest=digest,
             problem=ProblemSpec(self.source.path.stem, digest, settings, problem.fit_bytes),
         )
@@ -71,15 +71,16 @@ def sized(problem: Problem, device: Device) -> Sized:
     except (OSError, ValueError) as error:
         raise BadReference(str(error)) from None
     key = [problem.settings, problem.fit_bytes, problem.fitted]
-    found = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
-    if isinstance(found, str):
-        raise BadReference(found)
-    return Sized(problem, source, *found)
+    result = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
+    if isinstance(result, str):
+        raise BadReference(result)
+    return Sized(problem, source, *result)
 
 
-def refuse_if_too_large(found: Footprint, device: Device) -> None:
-    on_device = 4 * (found.input_bytes + found.output_bytes) + 2 * _LIVE * found.largest_bytes
-    on_host = _host_bytes(found, device)
+def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
+    operand_bytes = footprint.input_bytes + footprint.output_bytes
+    on_device = 4 * operand_bytes + 2 * _LIVE * footprint.largest_bytes
+    on_host = _host_bytes(footprint, device)
     try:
         memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
         memory.refuse_if_over(on_device, device.free_bytes(), "device memory", _SMALLER)
@@ -87,42 +88,42 @@ def refuse_if_too_large(found: Footprint, device: Device) -> None:
         raise BadReference(f"the problem is too large, and was {error}") from None
 
 
-def _host_bytes(found: Footprint, device: Device) -> int:
-    """Copies and probes of the operands, and on a CPU the reference's own float64 results."""
-    reference = 2 * _LIVE * found.largest_bytes + found.column_bytes
-    operands = 8 * found.input_bytes + 12 * found.output_bytes
+def _host_bytes(footprint: Footprint, device: Device) -> int:
+    """Memory for operands' copies and probes, and on a CPU for the reference's float64 results."""
+    reference = 2 * _LIVE * footprint.largest_bytes + footprint.column_bytes
+    operands = 8 * footprint.input_bytes + 12 * footprint.output_bytes
     return operands + (0 if device.info.type == "cuda" else reference)
 
 
 def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] | str:
-    """The last fields of a Sized, or why there is none. Either is worth remembering."""
+    """The last four fields of a Sized, or the reason for failure. The caller caches either."""
     settings = {name: ast.literal_eval(text) for name, text in problem.settings.items()}
     if problem.fitted:  # JSON has made lists of its tuples
         given = _values(source, settings)
         kept = (name for name in problem.fitted if name in given and name not in settings)
         settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
-    found = footprint_of(partial(_load, source, settings))
-    if problem.fit_bytes and found.size_bytes > problem.fit_bytes:
-        settings |= _fitted(source, settings, problem.fit_bytes, found.failure)
-        found = footprint_of(partial(_load, source, settings))
-        if found.size_bytes > problem.fit_bytes:
+    footprint = footprint_of(partial(_load, source, settings))
+    if problem.fit_bytes and footprint.size_bytes > problem.fit_bytes:
+        settings |= _fitted(source, settings, problem.fit_bytes, footprint.failure)
+        footprint = footprint_of(partial(_load, source, settings))
+        if footprint.size_bytes > problem.fit_bytes:
             return (
-                f"halving the problem's top-level sizes brings it only to {size(found.size_bytes)}."
-                " Raise --fit, or choose its sizes with --set"
+                "halving the problem's top-level sizes brings it only to "
+                f"{size(footprint.size_bytes)}. Raise --fit, or choose its sizes with --set"
             )
-    if found.failure:  # it may only need real values
-        refuse_if_too_large(found, device)
-        found = footprint_of(partial(_load, source, settings), on_meta=False)
-    if found.failure:
+    if footprint.failure:  # it may only need real values
+        refuse_if_too_large(footprint, device)
+        footprint = footprint_of(partial(_load, source, settings), on_meta=False)
+    if footprint.failure:
         with_settings = f" with {problem.settings}" if problem.settings else ""
-        return f"the problem is at fault: it raised {found.failure}{with_settings}"
-    before, after = (_values(source, own) if settings else {} for own in ({}, settings))
+        return f"the problem is at fault: it raised {footprint.failure}{with_settings}"
+    before, after = (_values(source, overrides) if settings else {} for overrides in ({}, settings))
     changed = [name for name in before if name in after and before[name] != after[name]]
-    return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, found
+    return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, footprint
 
 
 def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -> Changes:
-    """`failure` is what the meta device says of the problem at its own size."""
+    """`failure` is the error, if any, that the unshrunk problem raises on the meta device."""
     measured: dict[str, int | None] = {}
 
     def bytes_at(changes: Changes) -> int | None:
@@ -142,7 +143,7 @@ def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -
 def _values(source: Script, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The plain values that the file's names end up with."""
     values = {}
-    with contextlib.suppress(Exception), watched(Footprint()):  # its footprint says what failed
+    with contextlib.suppress(Exception), watched(Footprint()):  # `footprint_of` reports errors
         module = _load(source, settings)
         for name in source.names():
             with contextlib.suppress(SyntaxError, ValueError, KeyError):
@@ -157,7 +158,7 @@ def _load(source: Script, settings: Mapping[str, Any]) -> ModuleType:
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Only meanwhile, or a problem and a solution of one name would pass for one file."""
+    """Add it briefly, or a solution with its problem's file name would be confused with it."""
     sys.path.append(str(folder))
     try:
         yield

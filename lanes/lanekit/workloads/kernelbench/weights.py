@@ -29,7 +29,7 @@ def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
 def with_weights_of(
     reference: Any, build: Callable[[], Any], arguments: Sequence[Any]
 ) -> tuple[Any, str]:
-    """A solution, and how its weights were copied, unless the seed has made them the same.
+    """A solution with the reference's weights, and how they were copied ("" if seeding sufficed).
 
     A constructor may have repacked its weights, and a copy would undo that. So where there is a
     choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
@@ -38,7 +38,9 @@ def with_weights_of(
     ways = [
         name
         for name, way in _WAYS.items()
-        if any(not torch.equal(ours, theirs.to(ours)) for ours, theirs in way(seeded, reference))
+        if any(
+            not torch.equal(target, source.to(target)) for target, source in way(seeded, reference)
+        )
     ]
     if not ways:
         return seeded, ""
@@ -57,21 +59,21 @@ def with_weights_of(
 
 
 def _by_name(solution: Any, reference: Any) -> Pairs:
-    theirs = weights_of(reference)
-    pairs = ((own, theirs[name]) for name, own in weights_of(solution).items() if name in theirs)
-    return [(ours, theirs) for ours, theirs in pairs if ours.shape == theirs.shape]
+    sources, targets = weights_of(reference), weights_of(solution)
+    pairs = ((target, sources[name]) for name, target in targets.items() if name in sources)
+    return [(target, source) for target, source in pairs if target.shape == source.shape]
 
 
 def _in_order(solution: Any, reference: Any) -> Pairs:
-    """By name where that is possible, and then each takes the next one left of its shape."""
+    """Pair by name where possible, and give each other weight the next unused one of its shape."""
     pairs = _by_name(solution, reference)
-    taken = {id(own) for pair in pairs for own in pair}
-    left = [own for own in weights_of(reference).values() if id(own) not in taken]
+    taken = {id(weight) for pair in pairs for weight in pair}
+    left = [weight for weight in weights_of(reference).values() if id(weight) not in taken]
     more = []
-    for ours in (own for own in weights_of(solution).values() if id(own) not in taken):
-        shapes = [own.shape for own in left]
-        if ours.shape in shapes:
-            more.append((ours, left.pop(shapes.index(ours.shape))))
+    for target in (weight for weight in weights_of(solution).values() if id(weight) not in taken):
+        shapes = [weight.shape for weight in left]
+        if target.shape in shapes:
+            more.append((target, left.pop(shapes.index(target.shape))))
     return pairs + more if more else []
 
 
@@ -79,22 +81,22 @@ _WAYS = {"by name": _by_name, "in order": _in_order}
 
 
 def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
-    """As `with_weights_of` did, but these values, which go by the reference's names."""
+    """Copy weights as `with_weights_of` did, overriding some by name with `values`."""
     names = {id(tensor): name for name, tensor in weights_of(reference).items()}
-    for ours, theirs in _WAYS[how](solution, reference) if how in _WAYS else ():
-        ours.detach().copy_(values.get(names[id(theirs)], theirs))
+    for target, source in _WAYS[how](solution, reference) if how in _WAYS else ():
+        target.detach().copy_(values.get(names[id(source)], source))
 
 
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
     with torch.no_grad():
         result = model(*copy.deepcopy(arguments))
-    return [own.cpu().double() for own in leaves(result, "").values() if torch.is_tensor(own)]
+    return [y.cpu().double() for y in leaves(result, "").values() if torch.is_tensor(y)]
 
 
 def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:
     try:
         pairs = zip(_result(solution, arguments), expected, strict=True)
-        total = sum(float((ours - theirs).nan_to_num(math.inf).norm()) for ours, theirs in pairs)
+        total = sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
     except Exception:  # the checks will report it
         return math.inf
     return total
