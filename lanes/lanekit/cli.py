@@ -33,7 +33,7 @@ def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) ->
     try:
         unless_named = LISTED if settings.list_only else ["battery"]
         names, covered, problems = _workloads(definition, settings, unless_named)
-        users_kinds = ", ".join(definition.kinds.own_patterns())
+        users_kinds = ", ".join(definition.kinds.user_patterns())
         if settings.list_only:
             print(*covered, sep="\n")
             if users_kinds:

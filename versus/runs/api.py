@@ -28,7 +28,7 @@ from versus.runs.options import (
 from versus.runs.outputs import check_outputs_of_run
 from versus.runs.progress import Progress
 from versus.runs.results import ReportQuery, RunResults
-from versus.runs.resume import check_same_settings, name_again
+from versus.runs.resume import apply_named_contenders, check_same_settings
 from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
 from versus.runs.workloads import select_workloads
@@ -128,7 +128,7 @@ def run(
         if resume:
             if values and values != values_of_run(folder.plan.contenders):
                 raise UsageError("a resumed run keeps its --sweep; leave the option out")
-            name_again(folder, resolved)
+            apply_named_contenders(folder, resolved)
             if (set or fit or shard) and not patterns:
                 raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
             if patterns:

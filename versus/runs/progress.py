@@ -5,6 +5,8 @@ import sys
 import time
 
 from lanekit.host.console import say
+from lanekit.model.plan import Box, Contender
+from lanekit.model.rows import Row
 from lanekit.model.text import plain
 
 _REDRAW_S = 1.0  # drawing takes CPU time from the workers
@@ -12,6 +14,31 @@ _PRINT_S = 5.0  # between plain lines, where rounds may be hundreds
 
 
 class Progress:
+    """What a run tells its user as it goes. This one tells only of faults, on stderr."""
+
+    def say(self, message: str) -> None:
+        say(message)
+
+    def rows_stored(self, contender: Contender, rows: list[Row]) -> None:
+        for row in rows:
+            if row.get("status", "ok") not in ("ok", "unsupported"):
+                where = f"{contender.written}, {row['workload']}"
+                self.say(f"{where}: {row['status']}: {row.get('note', '')}")
+
+    def cannot_run(self, contender: Contender, where: str, cause: str) -> None:
+        self.say(f"{where}{contender.written} cannot run: {cause}")
+
+    def box_lost(self, box: Box, cause: str) -> None:
+        self.say(f"{box}: {cause}")
+
+    def begin(self, doing: str) -> None: ...
+    def advance(self, count: int = 1) -> None: ...
+    def drop(self, count: int) -> None: ...
+    def idle(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class CountedProgress(Progress):
     def __init__(self, total: int) -> None:
         self._total, self._done, self._doing = total, 0, "starting"
         self._drawn = time.monotonic()
@@ -87,7 +114,7 @@ class Progress:
         self._drawn = time.monotonic()
 
 
-class TimedProgress(Progress):
+class TimedProgress(CountedProgress):
     """Progress of an open-ended run, measured against its time limit."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from versus.runs.folder import RunFolder
 from versus.runs.manifest import stored_form
 
 
-def name_again(folder: RunFolder, contenders: list[Contender]) -> None:
+def apply_named_contenders(folder: RunFolder, contenders: list[Contender]) -> None:
     """Take secrets, and any fixes to versus.toml, from the contenders that were named again."""
     before = [redacted(contender.written) for contender in folder.plan.contenders]
     typed = [contender.written for contender in contenders]

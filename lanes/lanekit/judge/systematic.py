@@ -33,7 +33,7 @@ Gains = tuple[float, float]  # the least and the most
 
 
 @dataclass(frozen=True)
-class Leeway:
+class SystematicTolerance:
     """What a right kernel may show, beside the rounding of its last step."""
 
     tier: str
@@ -100,7 +100,9 @@ def _lowest_bits(x: Array) -> Array:
     return np.where(digits, np.ldexp(digits & -digits, exponents - 53), np.inf)
 
 
-def systematic_error(draws: Iterator[Mapping[str, Sample]], leeway: Leeway) -> str | None:
+def systematic_error(
+    draws: Iterator[Mapping[str, Sample]], leeway: SystematicTolerance
+) -> str | None:
     """Each draw has a call's outputs, by name. More are taken only while a verdict is in doubt."""
     outputs: dict[str, _Averages] = {}
     for count, draw in enumerate(itertools.islice(draws, _MOST_DRAWS), 1):
@@ -116,7 +118,7 @@ def systematic_error(draws: Iterator[Mapping[str, Sample]], leeway: Leeway) -> s
 class _Averages:
     """The averages of one output over the draws so far."""
 
-    def __init__(self, sample: Sample, leeway: Leeway) -> None:
+    def __init__(self, sample: Sample, leeway: SystematicTolerance) -> None:
         self.all, self._large, self._leeway = sample, sample.large(), leeway
 
     def is_settled(self, draws: int) -> bool:

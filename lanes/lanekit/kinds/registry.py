@@ -45,7 +45,7 @@ class Registry:
         defined = shipped_kinds() | DEFINED
         self._kinds |= {n: defined[n] for n in names if n in defined and n not in self._kinds}
 
-    def own_patterns(self) -> list[str]:
+    def user_patterns(self) -> list[str]:
         """How the workloads of users' kinds are written."""
         users_kinds = (kind for kind in self._kinds.values() if kind.name in DEFINED)
         return [f"{kind.name}_{kind.dtypes[0]}_{kind.size_grammar}" for kind in users_kinds]

@@ -43,7 +43,7 @@ def select(patterns: Iterable[str], kinds: Registry) -> list[WorkloadName]:
 
 def why_unknown(name: str, error: ValueError, kinds: Registry) -> str:
     """The cause, and what may have been meant."""
-    if patterns := ", ".join(kinds.own_patterns()):
+    if patterns := ", ".join(kinds.user_patterns()):
         return f"{error}. The lane's own kinds are {patterns}"
     return f"{error}. {_nearest(name)}"
 

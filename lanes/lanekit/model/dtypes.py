@@ -96,7 +96,7 @@ def is_float(dtype: str) -> bool:
     return dtype in DTYPES and bool(DTYPES[dtype].roundoff)
 
 
-def travels_as_bits(dtype: str | None) -> bool:
+def is_stored_as_bits(dtype: str | None) -> bool:
     return dtype in DTYPES and DTYPES[dtype].codec is not None
 
 

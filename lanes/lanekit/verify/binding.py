@@ -12,7 +12,7 @@ from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import DTYPES, decode, encode, is_float, same_bits, travels_as_bits
+from lanekit.model.dtypes import DTYPES, decode, encode, is_float, is_stored_as_bits, same_bits
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
@@ -317,7 +317,9 @@ class Binding:
         dtype, shape = bound.tensor.dtype, bound.layout.shape
         if stored.dtype != DTYPES[dtype].storage:
             storage = DTYPES[dtype].storage
-            expected = f"{dtype} (in NumPy, {storage} bits)" if travels_as_bits(dtype) else storage
+            expected = (
+                f"{dtype} (in NumPy, {storage} bits)" if is_stored_as_bits(dtype) else storage
+            )
             return f"the output's dtype is {stored.dtype}, expected {expected}"
         if stored.shape != shape and (stored.shape, shape) != ((1,), ()):
             return f"the output's shape is {stored.shape}, expected {shape}"

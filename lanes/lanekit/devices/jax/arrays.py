@@ -6,7 +6,7 @@ from typing import Any
 
 from lanekit.devices.arrays import ArgumentCopy, Arrays, Differentiated, Forward, dtype_of
 from lanekit.devices.base import Device
-from lanekit.model.dtypes import DTYPES, same_bits, travels_as_bits
+from lanekit.model.dtypes import DTYPES, is_stored_as_bits, same_bits
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.undo import Undo
@@ -33,13 +33,13 @@ class JaxArrays(Arrays):
     def from_host(self, host: Array, dtype: str, location: Any = None) -> Any:
         """Copy `host` first, since on a CPU the JAX array might share its memory."""
         values = np.array(host)
-        if travels_as_bits(dtype):
+        if is_stored_as_bits(dtype):
             values = values.view(getattr(jax.numpy, DTYPES[dtype].full_name))
         return jax.device_put(values, location).block_until_ready()
 
     def to_host(self, array: Any) -> Array:
         values, dtype = np.array(array, order="C"), dtype_of(array) or ""
-        return values.view(DTYPES[dtype].storage) if travels_as_bits(dtype) else values
+        return values.view(DTYPES[dtype].storage) if is_stored_as_bits(dtype) else values
 
     def download(self, array: Any) -> Array:
         return self.to_host(array)

@@ -8,7 +8,7 @@ from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadc
 from lanekit.devices.guards import Guards, guards_of
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.devices.numpy.precision import POSITIONS, Wide
-from lanekit.model.dtypes import DTYPES, decode, travels_as_bits
+from lanekit.model.dtypes import DTYPES, decode, is_stored_as_bits
 from lanekit.model.lazy import Array, np
 from lanekit.model.undo import Undo
 
@@ -57,7 +57,7 @@ class NumpyArrays(Arrays):
         host, dtype = to_host(array), dtype_of(array) or ""
         if dtype == "f64":
             return host.view(Wide)
-        return decode(host, dtype) if travels_as_bits(dtype) else host
+        return decode(host, dtype) if is_stored_as_bits(dtype) else host
 
     def keep_generators(self, undo: Undo) -> None:
         undo.append(partial(np.random.set_state, np.random.get_state(legacy=False)))

@@ -6,7 +6,7 @@ from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.settings import process_settings
-from lanekit.model.dtypes import DTYPES, dtype_called, travels_as_bits
+from lanekit.model.dtypes import DTYPES, dtype_called, is_stored_as_bits
 from lanekit.model.lazy import Array, deferred, np
 
 torch = deferred("torch")
@@ -50,7 +50,7 @@ def dtype_name(tensor: Any) -> str:
 def from_host(host: Array, dtype: str | None) -> Any:
     """A tensor on the same memory."""
     host = np.require(host, requirements=("C", "W"))
-    if not (dtype and travels_as_bits(dtype)):
+    if not (dtype and is_stored_as_bits(dtype)):
         return torch.from_numpy(host)
     bits = torch.from_numpy(host.view(f"i{host.itemsize}"))
     return bits.view(getattr(torch, DTYPES[dtype].full_name))
@@ -59,7 +59,7 @@ def from_host(host: Array, dtype: str | None) -> Any:
 def to_host(tensor: Any) -> Array:
     """A host array that shares the tensor's memory, where that is possible."""
     tensor, dtype = tensor.detach().cpu().resolve_neg().contiguous(), _dtype_of(tensor)
-    if dtype and travels_as_bits(dtype):
+    if dtype and is_stored_as_bits(dtype):
         bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
         return np.asarray(bits.numpy()).view(DTYPES[dtype].storage)
     return np.asarray(tensor.numpy())

@@ -244,7 +244,7 @@ class FloatBounds(Bounds):
         return None
 
 
-class WholeBounds(Bounds):
+class IntegerBounds(Bounds):
     """Integers and booleans must be exact, except where rounding an input can change them."""
 
     def __init__(self, tensor: TensorSpec, expected: Array) -> None:

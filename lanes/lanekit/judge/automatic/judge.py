@@ -13,7 +13,7 @@ from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.judge.automatic.oracle import AutomaticOracle, Verdict, given_inputs
 from lanekit.judge.automatic.probes import Probe
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
-from lanekit.judge.systematic import PROBE_NAME, Leeway, Sample, systematic_error
+from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
@@ -138,7 +138,7 @@ class AutomaticJudge(Judge):
             notes = () if case.flag else (self._remedy(case, verdict), self._how_to_repeat)
             fault = f"on {case.name}: {verdict.failure}."
             return Judgement(" ".join([fault, *filter(None, notes)]), fields)
-        self._has_informative_pass |= verdict.telling
+        self._has_informative_pass |= verdict.is_informative
         if not is_timed:
             self._probes_checked += not verdict.dropped
             self._probes_dropped += verdict.dropped
@@ -156,7 +156,9 @@ class AutomaticJudge(Judge):
 
     def systematic_error(self, draw: int) -> str | None:
         operation = self._operation
-        leeway = Leeway(self.tier, not self._oracle.is_linear, operation.rtol, operation.atol)
+        leeway = SystematicTolerance(
+            self.tier, not self._oracle.is_linear, operation.rtol, operation.atol
+        )
 
         def of_kernel(probe: Probe) -> list[Array]:
             got = self._kernel.outputs_on(probe)

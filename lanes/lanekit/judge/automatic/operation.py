@@ -44,7 +44,7 @@ class Operation:
     as_held: Callable[[int, Array], Array] = lambda _, values: values
     # The user's generators, by input position. Each probe draws those inputs again.
     draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
-    own_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
+    user_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
     upstream: Mapping[str, int] = field(default_factory=dict)  # output name to gradient position
     # Names of tensors that keep their own precision, though others are narrower.

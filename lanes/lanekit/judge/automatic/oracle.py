@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from lanekit.judge.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
-from lanekit.judge.automatic.bounds import Bounds, FloatBounds, Tolerance, WholeBounds
+from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds, Tolerance
 from lanekit.judge.automatic.coverage import Coverage
 from lanekit.judge.automatic.logits import Logits, find_logits, maskable
 from lanekit.judge.automatic.operation import Group, Operation, sentinel_in
@@ -49,7 +49,7 @@ class Verdict:
     failure: str | None = None  # where and by how much
     looser_tier: str | None = None  # a tier whose bounds the result would fit
     dropped: bool = False
-    telling: bool = False  # the result is closer to the reference than zeros would be
+    is_informative: bool = False  # the result is closer to the reference than zeros would be
 
 
 class AutomaticOracle:
@@ -108,7 +108,7 @@ class AutomaticOracle:
                     return Verdict(dropped=True)
                 if not trial.widen(outside):
                     return Verdict(trial.failure(got), self._tier_that_fits(probe, trial, got))
-        return Verdict(telling=any(2 * y.largest_error < y.largest for y in trial.bounds))
+        return Verdict(is_informative=any(2 * y.largest_error < y.largest for y in trial.bounds))
 
     def expected(self, probe: Probe) -> list[Array]:
         return [bounds.expected for bounds in self._trial(probe).bounds]
@@ -129,7 +129,7 @@ class AutomaticOracle:
                 coverage.start_from(first)
             yield first
             del first
-        for case in self.operation.own_probes(rng):
+        for case in self.operation.user_probes(rng):
             stated = Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
             with np.errstate(all="ignore"):
                 self._trial(stated, self._noting_change(self._exact(stated)))
@@ -293,7 +293,7 @@ class AutomaticOracle:
             bounds: list[Bounds] = [
                 FloatBounds(tensor, y, sentinel, tolerance)
                 if is_float(tensor.dtype)
-                else WholeBounds(tensor, y)
+                else IntegerBounds(tensor, y)
                 for (tensor, y), sentinel in zip(outputs, self._sentinels)
             ]
             for output, (_, largest) in zip(bounds, self._given_ranges):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from lanekit.judge.automatic.allowance import Allowance
-from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, WholeBounds
+from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds
 from lanekit.judge.automatic.noise import factors, one_sidedness, pool_size, scatter, size_of
 from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.judge.automatic.reference import Change
@@ -46,7 +46,7 @@ class Trial:
         self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
         self._left: dict[type, list[tuple[int, int]]] = {
             FloatBounds: _SMALL + _WIDE,
-            WholeBounds: _WIDE.copy(),
+            IntegerBounds: _WIDE.copy(),
         }
         self._may_run_natively, self._only_shrinks = runs_natively, False
         self.is_unsound = False  # set if the bounds are unreliable, as when the reference overflows
@@ -92,7 +92,7 @@ class Trial:
         """Whether `values` are so far off that no experiment could widen the bounds enough."""
         allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
         assert allowance
-        if isinstance(self.bounds[output], WholeBounds):
+        if isinstance(self.bounds[output], IntegerBounds):
             return bool(np.mean(sample(values) != expected) > _FAR)
         finite = np.isfinite(expected)
         least = min(_FAR, _FAR_ROUNDINGS * (allowance.step + allowance.inputs))

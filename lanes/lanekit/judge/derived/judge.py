@@ -7,7 +7,7 @@ from dataclasses import replace
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.blocks import LEVELS, in_blocks
 from lanekit.judge.derived.bounds import Verdict, judge_outputs, samples_of
-from lanekit.judge.systematic import PROBE_NAME, Leeway, Sample, systematic_error
+from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case, Oracle
 from lanekit.kinds.inputs import timed_case
 from lanekit.kinds.reach import Reach
@@ -53,7 +53,7 @@ class DerivedJudge(Judge):
         return Judgement(f"{fault} {self._how_to_repeat}", fields)
 
     def systematic_error(self, draw: int) -> str | None:
-        leeway = Leeway(self.tier, is_chain=self._spec.kind in _CHAINS)
+        leeway = SystematicTolerance(self.tier, is_chain=self._spec.kind in _CHAINS)
         for step in _STEPS:
             if fault := systematic_error(self._coarse_draws(draw, step), leeway):
                 return f"on {PROBE_NAME}: {fault}. {self._how_to_repeat}"

@@ -13,7 +13,7 @@ from lanekit.devices.buffers import Results
 from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
-from lanekit.model.dtypes import DTYPES, is_float, travels_as_bits
+from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
@@ -91,7 +91,7 @@ class FunctionCall(Call):
 
     def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
         if type(output) is float and is_float(tensor.dtype):  # it has no dtype of its own
-            held = "f32" if travels_as_bits(tensor.dtype) else tensor.dtype
+            held = "f32" if is_stored_as_bits(tensor.dtype) else tensor.dtype
             output = np.array(output, DTYPES[held].storage)
         may_defer = is_array(output) and framework_of(output).may_defer(output)
         if may_defer or (array := as_result(output)) is None:

@@ -8,7 +8,7 @@ from typing import Any
 from lanekit.devices.arrays import ArgumentCopy, dtype_of, framework_of, is_array, is_operand
 from lanekit.devices.introspection import used_by
 from lanekit.devices.torch.modules import is_module
-from lanekit.model.dtypes import travels_as_bits
+from lanekit.model.dtypes import is_stored_as_bits
 from lanekit.model.errors import NothingToVerify, UsageError
 from lanekit.model.lazy import np
 from lanekit.model.specs import TensorSpec
@@ -35,7 +35,7 @@ def operands_in(args: Sequence[Any]) -> list[Operand]:
     """An array that is passed twice is one operand."""
     found: dict[int, Operand] = {}
     for position, name, leaf in _leaves_of(args):
-        if isinstance(leaf, np.ndarray) and travels_as_bits(dtype_of(leaf)):
+        if isinstance(leaf, np.ndarray) and is_stored_as_bits(dtype_of(leaf)):
             raise UsageError(f"{name} is {leaf.dtype} in NumPy; pass it as a JAX or torch array")
         if is_operand(leaf):
             found.setdefault(id(leaf), Operand.of(name, leaf, position))

@@ -87,7 +87,7 @@ def _operation(definition: Definition, spec: WorkloadSpec, tier: str) -> Operati
             if index not in made and timed[index].dtype.kind == "f"
         ],
         draws={index: partial(_draw, definition, spec, index) for index in made},
-        own_probes=partial(_stated_probes, definition, spec, timed),
+        user_probes=partial(_stated_probes, definition, spec, timed),
         carried=carried_in(spec) if tier == spec.dtype else (),
         rtol=definition.rtol,
         atol=definition.atol,
