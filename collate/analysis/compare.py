@@ -115,12 +115,7 @@ def _stretched(bounds: tuple[float, float], shift: float) -> tuple[float, float]
 
 def widest_bounds(cell: Cell, base: Cell) -> tuple[float, float]:
     """What the ratio could be, by the samples of every run and the worst noise that was seen."""
-
-    def span(own: Cell) -> tuple[int, int]:
-        lows, highs = zip(*((record.p10_ns, record.p90_ns) for record in own._records))
-        return max(min(lows), 1), max(*highs, 1)
-
-    (low, high), (base_low, base_high) = span(cell), span(base)
+    (low, high), (base_low, base_high) = cell._range_ns, base._range_ns
     return low / base_high / BEYOND_NOISE, high / base_low * BEYOND_NOISE
 
 

@@ -1,14 +1,15 @@
 """Joining streams per workload. Repeated runs are combined, and a wrong result outranks them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.timers import as_timed
+from collate.analysis.timers import counts_launches, with_true_timer
 from collate.read.sources import Reading
-from collate.read.streams import Record, Stream
+from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
 from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
@@ -19,8 +20,8 @@ from lanekit.model.tiers import TIERS
 MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.
 BEYOND_NOISE = 2.0
-_STREAM_AND_TIME = attrgetter("stream", "median_ns")
-_GRAVITY = ("unsupported", "timeout", "error", "failed")
+_NO_RECORDS = Records.of([])
+_BY_SEVERITY = ("unsupported", "timeout", "error", "failed")
 
 
 class Spread(NamedTuple):
@@ -66,8 +67,9 @@ class Cell:
     flops: int = 0
     moved_bytes: int = 0
     flag_names: tuple[str, ...] = ()
-    _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
+    _records: Records = field(default=_NO_RECORDS, repr=False, compare=False)  # behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
+    _range_ns: tuple[int, int] = field(default=(1, 1), repr=False)  # lowest p10, highest p90
     _digest: str | None = field(default=None, repr=False)  # of the workload's definition
     _part: Control | Relative | None = field(default=None, repr=False)
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
@@ -100,7 +102,7 @@ class Cell:
             runs = counted(len(self._others), "run")
             found["incomplete"] = flag("incomplete", f"{what} in {runs}: {why}")
         if "runs-differ" in self.flag_names and "runs-differ" not in found:
-            times = [record.median_ns for record in self._records]
+            times = self._records.values("median_ns")
             span = f"{duration(min(times))} to {duration(max(times))}"
             found["runs-differ"] = flag("runs-differ", f"its runs range from {span}")
         return [self._with_fitting_remedy(found[name]) for name in self.flag_names]
@@ -116,7 +118,7 @@ class Cell:
     @property
     def _spread(self) -> Spread:
         if self._known_spread is None:
-            times = dict(map(_STREAM_AND_TIME, self._records))
+            times = dict(zip(self._records.values("stream"), self._records.values("median_ns")))
             sessions, turns, goals = len(times), {}, set()
             rounds: dict[str, tuple[str, int]] = {}
             if self._may_be_paired:  # visiting every stream is slow
@@ -182,55 +184,48 @@ class Join:
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
         missing = Cell(MISSING)
         for column in columns or self._columns:
-            measured: dict[str, list[Record]] = defaultdict(list)
-            unmeasured: dict[str, list[Record]] = defaultdict(list)
-            for stream in column._streams:
-                for name, record in as_timed(stream, stream.times(metric)):
-                    measured[self._shown[name]].append(record)
-                for name, record in stream.untimed():
-                    unmeasured[self._shown[name]].append(record)
+            records = timed_records(column._streams, metric)
+            if any(map(counts_launches, column._streams)):
+                records = Records.of(list(map(with_true_timer, records)))
+            timed = self._by_workload(records)
+            untimed = self._by_workload(untimed_records(column._streams))
             for name, cells in table.items():
-                good, bad = measured.get(name, []), unmeasured.get(name, [])
+                good, bad = timed.get(name, _NO_RECORDS), untimed.get(name, _NO_RECORDS)
                 cells.append(self._combine(name, good, bad) if good or bad else missing)
         return table
 
-    def _combine(self, workload: str, good: list[Record], bad: list[Record]) -> Cell:
-        bad = sorted(bad, key=_gravity, reverse=True)
+    def _by_workload(self, records: Records) -> dict[str, Records]:
+        return records.grouped([self._shown[t.workload] for t in records.values("traits")])
+
+    def _combine(self, workload: str, good: Records, untimed: Records) -> Cell:
+        bad = sorted(untimed, key=_severity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
-            status = bad[0].traits.status
-            return Cell(
-                status, runs=len(bad), _records=bad, _others=good, _may_be_paired=self._has_pairing
-            )
+            status, records = bad[0].traits.status, Records.of(bad)
+            return Cell(status, runs=len(bad), _records=records, _others=list(good))
         # Times of another definition, clock or tier would not belong in one median.
         digest = next(iter(self._digests[workload]), None)
         if len(self._digests[workload]) > 1:
-            by_digest = defaultdict(list)
-            for record in good:
-                by_digest[self._digest_of(record, workload)].append(record)
-            digest = max(by_digest, key=lambda own: len(by_digest[own]))
-            good = by_digest.pop(digest)
-            bad += [record for records in by_digest.values() for record in records]
-        all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
-        alike = all_traits.count(all_traits[0]) == len(good)
-        if not alike:
-            groups = defaultdict(list)
-            for record in good:
-                groups[record.traits.timer, record.traits.math].append(record)
-            good, *rest = sorted(groups.values(), key=len, reverse=True)
-            bad += [record for records in rest for record in records]
-            all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
-        traits = good[0].traits
-        flags = traits.flags if alike else flags_that_count([own.flags for own in all_traits])
+            good, rest = _largest_group(good, [self._digest_of(r, workload) for r in good])
+            digest = self._digest_of(good[0], workload)
+            bad += rest
+        all_traits = good.values("traits")
+        traits, flags = all_traits[0], all_traits[0].flags
+        if all_traits.count(traits) < len(good):
+            good, rest = _largest_group(good, map(attrgetter("timer", "math"), all_traits))
+            traits = good[0].traits
+            flags = flags_that_count([run.flags for run in good.values("traits")])
+            bad += rest
+        medians, p10s, p90s = (sorted(good.values(n)) for n in ("median_ns", "p10_ns", "p90_ns"))
         if bad:
             flags += ("incomplete",)
-        if max(medians) > BEYOND_NOISE * min(medians):
+        if medians[-1] > BEYOND_NOISE * medians[0]:
             flags += ("runs-differ",)
         return Cell(
             status="ok",
             median_ns=median_of_runs(medians),
             p10_ns=median_of_runs(p10s),
             p90_ns=median_of_runs(p90s),
-            samples=sum(samples),
+            samples=sum(good.values("samples")),
             runs=len(good),
             timer=traits.timer,
             math=traits.math or _dtype_in(workload),
@@ -239,6 +234,7 @@ class Join:
             flag_names=flags,
             _records=good,
             _others=bad,
+            _range_ns=(max(p10s[0], 1), max(p90s[-1], 1)),
             _digest=digest,
             _may_be_paired=self._has_pairing,
         )
@@ -260,8 +256,15 @@ def _by_process(times: dict[Stream, int]) -> list[int]:
     return list(map(median_of_runs, grouped.values()))
 
 
-def _gravity(record: Record) -> int:
-    return _GRAVITY.index(record.traits.status) if record.traits.status in _GRAVITY else 1
+def _largest_group(records: Records, keys: Iterable[object]) -> tuple[Records, list[Record]]:
+    """The largest group of records with equal keys, and all the others."""
+    largest, *others = sorted(records.grouped(keys).values(), key=len, reverse=True)
+    return largest, [record for group in others for record in group]
+
+
+def _severity(record: Record) -> int:
+    status = record.traits.status
+    return _BY_SEVERITY.index(status if status in _BY_SEVERITY else "timeout")
 
 
 def _dtype_in(name: str) -> str | None:

@@ -13,6 +13,7 @@ from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
 from collate.read.sources import Reading, read_all, without_collections
+from collate.read.streams import timed_records
 from lanekit.model.errors import UsageError
 from lanekit.model.text import counted
 from lanekit.model.turn import LATENCY, METRICS
@@ -112,9 +113,9 @@ class Results:
         defined_twice = set(self._join.defined_twice)
         for column in self.columns:
             stream = column._streams[0]
-            for name, record in stream.times(next(iter(stream.metrics), LATENCY)):
-                ours, theirs = self._specs.of(name), record.traits
-                costs = (theirs.flops, theirs.moved_bytes)
+            for record in timed_records([stream], next(iter(stream.metrics), LATENCY)):
+                name = record.traits.workload
+                ours, costs = self._specs.of(name), (record.traits.flops, record.traits.moved_bytes)
                 if ours and name not in defined_twice and costs != (ours.flops, ours.moved_bytes):
                     yield (
                         f"{column.name} counts {costs[0]} flops and {costs[1]} bytes for {name}, "

@@ -15,11 +15,8 @@ def counts_launches(stream: Stream) -> bool | None:
     return "timer_floor_ns" not in (stream.meta or {})
 
 
-def as_timed(stream: Stream, times: list[tuple[str, Record]]) -> list[tuple[str, Record]]:
-    return [(name, _relabelled(own)) for name, own in times] if counts_launches(stream) else times
-
-
-def _relabelled(record: Record) -> Record:
-    if record.traits.timer != "device":
+def with_true_timer(record: Record) -> Record:
+    """Rename the timer of a device time that includes launches, so that it gets no ratio."""
+    if record.traits.timer != "device" or not counts_launches(record.stream):
         return record
     return record._replace(traits=record.traits._replace(timer=_WITH_LAUNCHES))

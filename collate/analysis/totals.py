@@ -85,7 +85,7 @@ def _pooled(records: Sequence[Record], weights: Sequence[int]) -> _Cost:
 
 def _scaled(cell: Cell) -> _Cost:
     """At the speed of the cell's median, so that one slow process counts no more than it does."""
-    records, median_ns = cell._records, cell.median_ns or 0
+    records, median_ns = list(cell._records), cell.median_ns or 0
     weights = [record.samples or 1 for record in records]
     scale = median_ns / _weighted([record.median_ns or 1 for record in records], weights)
     return _Cost(*(scale * part for part in _pooled(records, weights)))

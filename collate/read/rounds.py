@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from collate.read.specs import Specs
-from collate.read.streams import Stream
+from collate.read.streams import Stream, untimed_records
 from lanekit.model.errors import FINAL_STATUSES
 from lanekit.model.goal import OpenEnded
 from lanekit.model.turn import METRICS
@@ -79,7 +79,7 @@ def measured_by(streams: list[Stream], specs: Specs) -> Measured:
             whole -= stream.workloads(METRICS[0]) - stream.workloads(METRICS[-1])
         for name in whole:
             measured.rounds[specs.identity(name)].add(stream.pairing["round"])
-        for name, record in stream.untimed():
-            if record.traits.status in FINAL_STATUSES:
-                measured.settled.add(specs.identity(name))
+        for traits in untimed_records([stream]).values("traits"):
+            if traits.status in FINAL_STATUSES:
+                measured.settled.add(specs.identity(traits.workload))
     return measured

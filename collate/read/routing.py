@@ -6,7 +6,8 @@ from typing import BinaryIO
 from collate.read.lines import read_lines
 from collate.read.log import FileLog, Log
 from collate.read.specs import Specs
-from collate.read.store import PackedStream, Store
+from collate.read.store import Store
+from collate.read.streams import Stream
 from collate.read.validate import undo_pandas, valid_rows
 from lanekit.model.redaction import known_secrets
 from lanekit.model.rows import Row
@@ -17,15 +18,15 @@ class _Router:
 
     def __init__(self, file: str, store: Store) -> None:
         self._file, self._store = file, store
-        self.streams: list[PackedStream] = []
-        self.open: dict[tuple[str, str | None, str], PackedStream] = {}
-        self._latest: dict[tuple[str, str | None], PackedStream] = {}
+        self.streams: list[Stream] = []
+        self.open: dict[tuple[str, str | None, str], Stream] = {}
+        self._latest: dict[tuple[str, str | None], Stream] = {}
 
-    def begin(self, number: int, prefix: str, row: Row, meta: Row | None) -> PackedStream:
+    def begin(self, number: int, prefix: str, row: Row, meta: Row | None) -> Stream:
         key = (row["system"], row.get("stream_id"), prefix)
         stream = self.open.get(key)
         if not (stream and stream.has_id and stream.meta is None):  # its rows came first
-            stream = PackedStream(
+            stream = Stream(
                 system=row["system"],
                 file=self._file,
                 line=number,
@@ -38,7 +39,7 @@ class _Router:
         self.open[key] = self._latest[key[:2]] = stream
         return stream
 
-    def stream_for(self, number: int, prefix: str, row: Row) -> PackedStream:
+    def stream_for(self, number: int, prefix: str, row: Row) -> Stream:
         """For a row that no open stream matches. Text such as `INFO: ` may pose as a prefix."""
         key = (row["system"], row.get("stream_id"))
         if stream := self.open.get((*key, "")):
@@ -51,9 +52,7 @@ class _Router:
         return self.begin(number, prefix, row, None)
 
 
-def read_file(
-    file: BinaryIO, name: str, store: Store, specs: Specs
-) -> tuple[list[PackedStream], Log]:
+def read_file(file: BinaryIO, name: str, store: Store, specs: Specs) -> tuple[list[Stream], Log]:
     log, router = FileLog(file=name), _Router(name, store)
     secrets = known_secrets()
     with contextlib.closing(read_lines(file)) as lines:
@@ -67,7 +66,10 @@ def read_file(
                 router.begin(number, prefix, row, undo_pandas(row))
             else:
                 stream = router.open.get((row["system"], row.get("stream_id"), prefix))
-                store.add(stream or router.stream_for(number, prefix, row), row, text)
+                stream = stream or router.stream_for(number, prefix, row)
+                store.add(stream.packed, row, text)
+                if stream.has_id and "loaded_code" in row:
+                    stream.loaded_later |= row["loaded_code"]
 
     if router.streams or log.saw_row_text:
         return router.streams, log

@@ -14,7 +14,7 @@ from collate.read.log import Log
 from collate.read.rounds import Slot, by_slot, drop_replaced_times, latest
 from collate.read.routing import read_file
 from collate.read.specs import Specs
-from collate.read.store import PackedStream, Store
+from collate.read.store import Store
 from collate.read.streams import Stream
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import OpenEnded
@@ -79,11 +79,11 @@ class Reading:
 def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
     """Read files, folders or "-". A contender that is missing from a run's folder is a gap."""
     files, store, specs, log = _expand(paths), Store(), Specs(), Log()
-    found: list[PackedStream] = []
+    found: list[Stream] = []
     for path in files:
-        own_streams, own_log = _read_path(path, store, specs)
-        found += own_streams
-        log.absorb(own_log)
+        file_streams, file_log = _read_path(path, store, specs)
+        found += file_streams
+        log.absorb(file_log)
     streams = _without_copies(found, log)
     open_ended = {}
     for slot, rounds in by_slot(streams).items():
@@ -99,10 +99,10 @@ def read_rows(text: bytes) -> Reading:
     """Whole rows that this process has just made."""
     store, specs = Store(), Specs()
     streams, log = read_file(io.BytesIO(text), "memory", store, specs)
-    return Reading([], list(streams), store.workloads, specs, log)
+    return Reading([], streams, store.workloads, specs, log)
 
 
-def _read_path(path: Path, store: Store, specs: Specs) -> tuple[list[PackedStream], Log]:
+def _read_path(path: Path, store: Store, specs: Specs) -> tuple[list[Stream], Log]:
     if str(path) == "-":
         return read_file(sys.stdin.buffer, "stdin", store, specs)
     try:
@@ -112,9 +112,9 @@ def _read_path(path: Path, store: Store, specs: Specs) -> tuple[list[PackedStrea
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _without_copies(streams: list[PackedStream], log: Log) -> list[Stream]:
+def _without_copies(streams: list[Stream], log: Log) -> list[Stream]:
     """A file given twice is one run. With a `stream_id`, so is a partial copy of it."""
-    originals: dict[object, PackedStream] = {}
+    originals: dict[object, Stream] = {}
     kept: list[Stream] = []
     copied = {}
     for stream in streams:

@@ -1,48 +1,92 @@
-"""A stream is the rows of one process. This is all that the analysis knows of how they are kept."""
+"""A stream is the rows of one process. A record is what the analysis needs of one row."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from collate.read.store import FIELDS, RECORD, UNTIMED, Store, Traits, field_of, without_places
 from lanekit.model.goal import OpenEnded
 from lanekit.model.rows import Row
 from lanekit.model.wire import with_type
 
-
-class Traits(NamedTuple):
-    """The parts of a row that many rows share."""
-
-    status: str
-    timer: str
-    math: str | None
-    flops: int
-    moved_bytes: int
-    flags: tuple[str, ...]
+Key = TypeVar("Key")
 
 
 class Record(NamedTuple):
-    """What joining needs of one row."""
-
     traits: Traits
     median_ns: int
     p10_ns: int
     p90_ns: int
     samples: int
-    mean_ns: int  # 0 where the row has none,
-    forward_ns: int  # and likewise
+    mean_ns: int  # 0 if the row has none
+    forward_ns: int  # 0 if the row has none
+    place: int  # in the store
     stream: Stream
-    place: int  # by which its stream finds the row
 
     def row(self) -> Row:
         """The whole row, unknown fields included."""
-        return self.stream.row_at(self.place)
+        return self.stream.store.row_at(self.place)
 
 
 @dataclass(eq=False)
-class Stream(ABC):
+class Records:
+    """Records kept field by field. Making a `Record` for each of a million rows is slow."""
+
+    _fields: Mapping[str, Sequence[Any]]  # by the names of Record's fields; may hold further rows
+    _indices: Sequence[int]  # which of those rows these are
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> Records:
+        by_field = {name: [getattr(record, name) for record in records] for name in Record._fields}
+        return cls(by_field, range(len(records)))
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, position: int) -> Record:
+        index = self._indices[position]
+        return Record._make([values[index] for values in self._fields.values()])
+
+    def values(self, name: str) -> list[Any]:
+        """One field of every record."""
+        values = self._fields[name]
+        return [values[index] for index in self._indices]
+
+    def grouped(self, keys: Iterable[Key]) -> dict[Key, Records]:
+        """`keys` has one for each record."""
+        groups = defaultdict(list)
+        for key, index in zip(keys, self._indices):
+            groups[key].append(index)
+        return {key: Records(self._fields, indices) for key, indices in groups.items()}
+
+
+def timed_records(streams: Sequence[Stream], metric: str) -> Records:
+    """The rows that have a time for `metric`. The streams must be from one reading."""
+    packed, owners = bytearray(), []
+    for stream in streams:
+        if rows := stream.packed.get(metric):
+            packed += rows
+            owners += [stream] * (len(rows) // RECORD.size)
+    fields: dict[str, Sequence[Any]] = {name: field_of(packed, name) for name in FIELDS}
+    fields["traits"] = list(map(streams[0].store.traits.__getitem__, fields["traits"]))
+    return Records({**fields, "stream": owners}, range(len(owners)))
+
+
+def untimed_records(streams: Sequence[Stream]) -> Records:
+    """The rows that say why there is no time. Each stands for every metric."""
+    return timed_records(streams, UNTIMED)
+
+
+@dataclass(eq=False)
+class Stream:
+    store: Store = field(repr=False)
     system: str
     file: str
     line: int
@@ -50,6 +94,7 @@ class Stream(ABC):
     meta: Row | None = None
     has_id: bool = False
     loaded_later: dict[str, str] = field(default_factory=dict)  # its rows' `loaded_code`
+    packed: dict[str, bytearray] = field(default_factory=dict, repr=False)  # its rows, by metric
 
     def detail(self, name: str, expected: type[Any], default: Any = None) -> Any:
         """An optional meta field. Without `stream_id` the schema does not vouch for its type."""
@@ -70,33 +115,42 @@ class Stream(ABC):
         return found
 
     @property
-    @abstractmethod
     def metrics(self) -> list[str]:
-        """Those that it has times for, as they came."""
+        """Those that it has times for, in the order of their first rows."""
+        return [metric for metric in self.packed if metric != UNTIMED]
 
     @property
-    @abstractmethod
     def has_rows(self) -> bool:
-        """Beside its meta row."""
+        """Whether it has any besides its meta row."""
+        return bool(self.packed)
 
-    @abstractmethod
-    def times(self, metric: str) -> list[tuple[str, Record]]:
-        """Its rows that have a time for `metric`, each with its workload."""
-
-    @abstractmethod
-    def untimed(self) -> list[tuple[str, Record]]:
-        """Its rows that say why there is no time. Each stands for every metric."""
-
-    @abstractmethod
     def count(self, metric: str) -> int:
-        """The length of `times(metric)`."""
+        return len(self.packed.get(metric, b"")) // RECORD.size
 
-    @abstractmethod
     def workloads(self, metric: str | None = None) -> set[str]:
         """Those with a time for `metric`, or by default with any row."""
+        parts = self.packed.values() if metric is None else [self.packed.get(metric, b"")]
+        traits = self.store.traits
+        return {traits[index].workload for index in set(field_of(b"".join(parts), "traits"))}
 
-    @abstractmethod
-    def drop_times(self, workloads: set[str]) -> None: ...
+    def drop_times(self, workloads: set[str]) -> None:
+        for metric in self.metrics:
+            rows = RECORD.iter_unpack(self.packed[metric])
+            kept = (row for row in rows if self.store.traits[row[0]].workload not in workloads)
+            self.packed[metric] = bytearray().join(RECORD.pack(*row) for row in kept)
 
-    @abstractmethod
-    def row_at(self, place: int) -> Row: ...
+    def content(self) -> object:
+        """Equal for two streams with the same records."""
+        return frozenset((metric, without_places(rows)) for metric, rows in self.packed.items())
+
+    def merge_copy(self, copy: Stream) -> bool:
+        """If one of the two begins with all of the other, keep the longer and return True."""
+        longer = {}
+        for metric in self.packed | copy.packed:
+            both = (stream.packed.get(metric, bytearray()) for stream in (copy, self))
+            shorter, longer[metric] = sorted(both, key=len)
+            if not without_places(longer[metric]).startswith(without_places(shorter)):
+                return False
+        self.packed = longer
+        self.loaded_later |= copy.loaded_later
+        return True

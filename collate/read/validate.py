@@ -56,8 +56,10 @@ def undo_pandas(row: Row) -> Row:
 
 
 def _has_huge_number(text: bytes) -> bool:
-    zeroed = text.translate(_DIGITS_AS_ZEROS)
-    return _TOO_MANY in zeroed and _TOO_MANY in _STRINGS.sub(b"", zeroed)
+    # So long a run of digits also shows in every 28th byte, which is far quicker to search.
+    if b"0" * (_FLOAT_DIGITS // 28) not in text[::28].translate(_DIGITS_AS_ZEROS):
+        return False
+    return _TOO_MANY in _STRINGS.sub(b"", text.translate(_DIGITS_AS_ZEROS))
 
 
 def _out_of_order(row: Row) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column
@@ -111,7 +112,7 @@ def _calls_checked(cell: Cell, column: Column) -> int:
     """Or as many of them as it takes to know that they are enough."""
     calls = 0
     # Every round of one process carries the number for them all.
-    for record in cell._records[: 1 if column.meta.get("one_process") is True else None]:
+    for record in islice(cell._records, 1 if column.meta.get("one_process") is True else None):
         if column.foreign or calls >= LEAST_CALLS:
             break
         calls += record.row().get("calls_checked", 0)
