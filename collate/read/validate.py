@@ -1,5 +1,10 @@
-"""Which lines are valid rows. The schema file decides, but for two rules that it cannot hold."""
+"""Which lines are valid rows.
 
+The schema file decides, except for two rules that JSON Schema cannot express: the order of the
+quantiles, and the length of a number in an unknown field.
+"""
+
+import copy
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -38,6 +43,18 @@ def fast_validator() -> Any:
     return jsonschema_rs.Draft202012Validator(schema())
 
 
+@cache
+def _int64_validator() -> Any:
+    """Accepts only valid rows, and nearly all of them. A maximum beyond 64 bits is slow to test."""
+    import jsonschema_rs
+
+    stricter = copy.deepcopy(schema())
+    for name in ("flops", "moved_bytes"):
+        rule = stricter["$defs"]["measured"]["properties"][name]
+        rule["maximum"] = min(rule["maximum"], 2**63 - 1)
+    return jsonschema_rs.Draft202012Validator(stricter)
+
+
 def _is_about_something_else(value: Row) -> bool:
     if str(value.get("schema", "")).startswith("accy.versus"):
         return False
@@ -68,7 +85,11 @@ def _out_of_order(row: Row) -> str:
 
 
 def _explain(row: Row) -> str:
-    """Why the schema rejects `row`, by the reference validator."""
+    """Why the schema rejects `row`.
+
+    `jsonschema` is the reference validator, which a producer can run to get the same message. It
+    is a hundred times slower than `jsonschema_rs`, so it sees only the rejected rows.
+    """
     if row.get("schema", SCHEMA) != SCHEMA:
         return f"its schema is {str(row['schema'])[:60]!r}, and this version reads only {SCHEMA}"
     from jsonschema import Draft202012Validator
@@ -86,7 +107,7 @@ def _explain(row: Row) -> str:
 
 
 def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
-    is_valid = fast_validator().is_valid
+    is_valid = _int64_validator().is_valid
     for number, prefix, row, text in _objects(lines, log):
         is_long = len(text) > _FLOAT_DIGITS
         if is_long and _has_huge_number(text) and not _is_about_something_else(row):
@@ -99,7 +120,7 @@ def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
                 continue
             if None in row.values():
                 row = undo_pandas(row)
-            if not is_valid(row):
+            if not fast_validator().is_valid(row):
                 log.lose(number, "" if log.is_full else _explain(row))  # explaining is slow
                 continue
         has_time = not row.get("meta") and row["status"] == "ok"

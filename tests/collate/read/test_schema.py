@@ -64,6 +64,17 @@ def test_both_validators_reject_a_bad_row_and_the_cause_is_named(row, cause):
     assert results.cells()["scan_f32_9"][0].median_ns == 1000
 
 
+@pytest.mark.parametrize(("flops", "lost"), [(2**63, 0), (10**30, 0), (10**30 + 1, 1)])
+def test_flops_beyond_64_bits_are_valid_up_to_the_schemas_maximum(flops, lost):
+    assert load(write("a.jsonl", [GOOD, {**GOOD, "flops": flops}])).lost_rows == lost
+
+
+@pytest.mark.parametrize("padding", range(28))
+def test_a_number_of_309_digits_is_refused_wherever_it_starts(padding):
+    rows = [{"x": "x" * padding, "y": 10**digits - 1, **GOOD} for digits in (308, 309)]
+    assert [problem.line for problem in load(write("a.jsonl", rows)).problems] == [2]
+
+
 def test_quantiles_out_of_order_lose_the_row():
     assert (
         "p10_ns <= median_ns"
