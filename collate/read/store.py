@@ -8,6 +8,7 @@ import struct
 import tempfile
 import weakref
 from array import array
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -43,8 +44,8 @@ class Store:
         self._spool = tempfile.SpooledTemporaryFile(32 << 20, buffering=1 << 20)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._unwritten: list[bytes] = []
-        self._size, self._written = 0, 0
-        self._offsets = array("q", [0])  # where each row starts, and where the last one ends
+        self._count, self._room = 0, _BATCH_BYTES
+        self._offsets = array("q", [0])  # where each written row starts, and the last one ends
 
     @property
     def workloads(self) -> list[str]:
@@ -74,7 +75,7 @@ class Store:
             self.traits.append(
                 Traits(*key)._replace(flops=int(flops), moved_bytes=int(moved_bytes))
             )
-        place = len(self._offsets) - 1
+        place = self._count
         try:
             record = RECORD.pack(traits, median, p10, p90, samples, mean, forward, place)
         except struct.error:  # 20.0 is an integer to JSON Schema
@@ -84,10 +85,10 @@ class Store:
             packed[metric] += record
         else:
             packed[metric] = bytearray(record)
-        self._size += len(text)
-        self._offsets.append(self._size)
         self._unwritten.append(text)
-        if self._size - self._written > _BATCH_BYTES:
+        self._count = place + 1
+        self._room -= len(text)
+        if self._room < 0:
             self._flush()
 
     def row_at(self, place: int) -> Row:
@@ -100,8 +101,9 @@ class Store:
         if self._unwritten:
             self._spool.seek(0, 2)
             self._spool.write(b"".join(self._unwritten))
+            self._offsets.extend(accumulate(map(len, self._unwritten), initial=self._offsets.pop()))
             self._unwritten.clear()
-            self._written = self._size
+            self._room = _BATCH_BYTES
 
 
 def field_of(packed: bytes | bytearray, name: str) -> "array[int]":
