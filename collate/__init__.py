@@ -5,12 +5,7 @@ TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this f
 __all__ = ["Cell", "Column", "Comparison", "Line", "Problem", "Report", "Results", "load"]
 
 if TYPE_CHECKING:
-    from collate.analysis.columns import Column
-    from collate.analysis.compare import Comparison
-    from collate.analysis.join import Cell
-    from collate.analysis.report import Line, Report
-    from collate.analysis.results import Results, load
-    from collate.read.log import Problem
+    from collate._api import Cell, Column, Comparison, Line, Problem, Report, Results, load
 else:
 
     def __getattr__(name: str) -> object:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from collate.analysis.timers import counts_launches
+from collate.grouping import grouped
 from collate.read.rounds import is_foreign
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
@@ -38,7 +39,10 @@ def _mark(stream: Stream, name: str) -> str:
     if name == _TIMER:
         return "(old timer)" if counts_launches(stream) else "(new timer)"
     if name == _DEVICE:
-        return "on " + str(identity_of(stream)).removeprefix("GPU-").partition("-")[0]
+        return (
+            "on "
+            + str(stream.checked("device_identity", str)).removeprefix("GPU-").partition("-")[0]
+        )
     if name in stream.detail("fingerprints", dict, {}):
         return f"(another {name})"
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
@@ -48,34 +52,22 @@ def digests_of(stream: Stream) -> Digests:
     """Of its device, timer and packages, its redacted settings, and the code that it loaded."""
     if not stream.has_id:
         return {}
-    device = {_DEVICE: identity} if (identity := identity_of(stream)) else {}
+    device = {_DEVICE: identity} if (identity := stream.checked("device_identity", str)) else {}
     if (is_old := counts_launches(stream)) is not None:
         device[_TIMER] = str(is_old)
-    packages = {f"the version of {name}": own for name, own in packages_of(stream).items()}
+    packages = {
+        f"the version of {name}": own for name, own in stream.checked("packages", dict).items()
+    }
     return {**device, **packages, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
 
 
-def packages_of(stream: Stream) -> dict[str, str]:
-    packages: dict[str, str] = stream.detail("packages", dict, {}) if stream.has_id else {}
-    return packages
-
-
-def identity_of(stream: Stream) -> str | None:
-    identity: str | None = stream.detail("device_identity", str) if stream.has_id else None
-    return identity
-
-
 def _code_of(stream: Stream) -> Digests:
-    if not stream.has_id:
-        return {}
-    return {**stream.detail("loaded_code", dict, {}), **stream.loaded_later}
+    return {**stream.checked("loaded_code", dict), **stream.loaded_later}
 
 
 def hidden_settings(stream: Stream) -> set[str]:
     """Those that were redacted without a fingerprint."""
-    redacted = {
-        name for name, value in stream.detail("config", dict, {}).items() if value == REDACTED
-    }
+    redacted = {name for name, value in stream.config.items() if value == REDACTED}
     return redacted - set(stream.detail("fingerprints", dict, {}))
 
 
@@ -92,7 +84,7 @@ def _differences(stream: Stream, digests: Digests, build: Build) -> list[str]:
 
 
 def _imports(stream: Stream) -> set[str]:
-    recorded = stream.detail("loaded_code", dict, {}) if stream.has_id else {}
+    recorded = stream.checked("loaded_code", dict)
     return set() if stream.pairing else {name for name in recorded if not os.path.isabs(name)}
 
 
@@ -101,9 +93,7 @@ def _by_file_if_unsure(build: Build) -> list[Build]:
     first = build.streams[0]
     if first.pairing or (first.meta and not is_foreign(first) and not hidden_settings(first)):
         return [build]
-    by_file: dict[str, list[Stream]] = {}
-    for stream in build.streams:
-        by_file.setdefault(stream.file, []).append(stream)
+    by_file = grouped((stream.file, stream) for stream in build.streams)
     measured = [set().union(*(stream.workloads() for stream in part)) for part in by_file.values()]
     if sum(map(len, measured)) == len(set().union(*measured)):
         return [build]

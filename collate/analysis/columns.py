@@ -1,21 +1,18 @@
 """Which streams share a column."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from collate.analysis.builds import (
-    builds_in,
-    digests_of,
-    hidden_settings,
-    identity_of,
-)
+from collate.analysis.builds import builds_in, digests_of, hidden_settings
+from collate.grouping import Value
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.shards import on_any_host
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
-from lanekit.model.rows import differences
+from lanekit.model.rows import Row, differences
 
 
 @dataclass(eq=False)
@@ -38,22 +35,21 @@ class Column:
 
     @cached_property
     def _ceilings(self) -> list[dict[str, Any]]:
-        found = (stream.detail("ceilings", dict) for stream in self._streams if stream.has_id)
-        return list(filter(None, found))
+        return [found for stream in self._streams if (found := stream.checked("ceilings", dict))]
 
     @property
-    def _config(self) -> dict[str, Any]:
-        config: dict[str, Any] = self._streams[0].detail("config", dict, {})
-        return config
+    def _first(self) -> Stream:
+        """Its streams agree on what describes the column, so one speaks for all."""
+        return self._streams[0]
 
     @cached_property
     def _identity(self) -> str | None:
-        found = set(filter(None, map(identity_of, self._streams)))
+        found = {stream.checked("device_identity", str) for stream in self._streams} - {""}
         return found.pop() if len(found) == 1 else None  # shards may have run on several
 
     @property
     def _swept_lane(self) -> str | None:
-        lane: str | None = self._streams[0].pairing.get("sweep", {}).get("lane")
+        lane: str | None = self._first.pairing.get("sweep", {}).get("lane")
         return lane
 
     @property
@@ -62,8 +58,7 @@ class Column:
 
     @property
     def _warnings(self) -> list[str]:
-        ours = (stream for stream in self._streams if stream.has_id)
-        return list(dict.fromkeys(t for own in ours for t in own.detail("warnings", list, [])))
+        return list(dict.fromkeys(t for s in self._streams for t in s.checked("warnings", list)))
 
     def _is_on_another_device(self, other: "Column") -> bool:
         """What is not known is no difference. Two frameworks may have two names for one GPU."""
@@ -79,7 +74,7 @@ def facets(stream: Stream) -> dict[str, str]:
     """All that tells one column from another, most telling first, each as it reads in a label."""
     found = {"host": f"@{host}" if (host := _host(stream)) else ""}
     found["device"] = stream.detail("device", str, "")
-    for name, value in sorted(stream.detail("config", dict, {}).items()):
+    for name, value in sorted(stream.config.items()):
         found[f"config.{name}"] = f"{name}={value}"
     if threads := stream.detail("threads", int):
         found["threads"] = f"threads={threads}"
@@ -98,25 +93,28 @@ def facets(stream: Stream) -> dict[str, str]:
 
 
 def build_columns(streams: list[Stream]) -> list[Column]:
-    groups: dict[object, list[Stream]] = defaultdict(list)
-    slots: dict[object, list[int]] = defaultdict(list)
-    hidden = _hidden_in_some_round(streams)
-    anywhere = on_any_host(streams)
-    for stream in _in_order(streams):
-        own = facets(stream) | hidden.get(stream, {})
+    hidden, anywhere = _hidden_in_some_round(streams), on_any_host(streams)
+
+    def identity(stream: Stream) -> object:
+        found = facets(stream) | hidden.get(stream, {})
         if stream in anywhere:
-            own |= dict.fromkeys(("host", "machine"), stream.pairing["shard"]["batch"])
-        described = frozenset(own.items())
-        identity = stream.system, stream.detail("label", str), described
-        twin = 0
-        if pairing := stream.pairing:  # a lane run against itself is two columns
-            taken = slots[identity, pairing["run"]]
-            if pairing["slot"] not in taken:
-                taken.append(pairing["slot"])
-            twin = taken.index(pairing["slot"])
-        groups[identity, twin].append(stream)
+            found |= dict.fromkeys(("host", "machine"), stream.pairing["shard"]["batch"])
+        return stream.system, stream.detail("label", str), frozenset(found.items())
+
+    groups = by_contender((identity(s), s.pairing, s) for s in _in_order(streams))
     builds = [b for group in groups.values() for b in builds_in(group, group[0] in anywhere)]
     return [_column(build.streams, build.mark) for build in builds]
+
+
+def by_contender(items: Iterable[tuple[object, Row, Value]]) -> dict[object, list[Value]]:
+    """Group values by identity, given their `pairing`. A lane run against itself is two groups."""
+    groups: dict[object, list[Value]] = defaultdict(list)
+    slots: dict[object, dict[int, int]] = defaultdict(dict)
+    for identity, pairing, value in items:
+        taken = slots[identity, pairing.get("run")]
+        twin = taken.setdefault(pairing.get("slot", 0), len(taken))
+        groups[identity, twin].append(value)
+    return groups
 
 
 def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:

@@ -124,8 +124,8 @@ def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tupl
         return {
             "threads": column.threads,
             "math": cell.math,
-            "cache": column._config.get("cache", "warm"),
-            "memory": column._config.get("memory") if column.threads else None,
+            "cache": column._first.config.get("cache", "warm"),
+            "memory": column._first.config.get("memory") if column.threads else None,
             "timer": cell.timer,
             "definition": cell._digest,
             "cost": (cell.flops, cell.moved_bytes),

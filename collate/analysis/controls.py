@@ -6,7 +6,6 @@ turns with it on both sides, so its ratio to the control moves only if it has ch
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from collate.analysis.columns import Column, facets
 from collate.analysis.compare import Comparison, compare, shared_pairs
 from collate.analysis.join import Cell, Control, Relative
 from collate.analysis.totals import COUNTING, FORWARD_PASS
+from collate.grouping import grouped
 from collate.read.streams import Stream
 from lanekit.model.intervals import Runs
 
@@ -79,7 +79,7 @@ def _is_unchanged(change: Change, digest: str) -> bool:
 
 def _share_a_script(change: Change, other: Change) -> bool:
     """Two settings of one lane slow down together if a file that it reads has changed."""
-    ours, theirs = (new._streams[0] for _, (new, _) in (change, other))
+    ours, theirs = (new._first for _, (new, _) in (change, other))
     is_lane = not ours.detail("one_process", bool)
     return is_lane and ours.detail("source", dict) == theirs.detail("source", dict)
 
@@ -107,10 +107,9 @@ def _to(change: Change, control: Change) -> tuple[Relative, Relative] | None:
 
 def _relative(comparison: Comparison, cell: Cell, control: Cell) -> Relative:
     assert comparison._estimate
-    by_round, by_session = comparison._estimate.by_round, defaultdict(list)
-    for pair, log in zip(shared_pairs(cell, control), by_round):
-        run, _ = cell._spread.rounds[pair]
-        by_session[run].append(log)
+    by_round = comparison._estimate.by_round
+    sessions = (cell._spread.rounds[pair][0] for pair in shared_pairs(cell, control))
+    by_session = grouped(zip(sessions, by_round))
     marks = tuple(mark for mark in comparison.marks if mark in COUNTING)
     means = list(map(statistics.fmean, by_session.values()))
     ratio = math.exp(statistics.fmean(means))

@@ -1,12 +1,11 @@
 """Which of the new results' columns stands for which of the old."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from collate.analysis.builds import digests_of
-from collate.analysis.columns import Column, facets
+from collate.analysis.columns import Column, by_contender, facets
 from collate.analysis.names import name_columns
 from lanekit.model.rows import differences
 
@@ -26,7 +25,7 @@ class Counterparts:
 
 
 def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
-    sides = _by_contender(old), _by_contender(new)
+    sides = [by_contender((_identity(c), c._first.pairing, c) for c in side) for side in (old, new)]
     apart = [
         pair
         for contender, builds in sides[0].items()
@@ -45,21 +44,10 @@ def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
     return Counterparts(before, after, sorted(pairs, key=lambda p: before.index(p[0])), counts)
 
 
-def _by_contender(columns: list[Column]) -> dict[object, list[Column]]:
-    """Columns that differ only in their code."""
-    groups: dict[object, list[Column]] = defaultdict(list)
-    slots: dict[object, list[int]] = defaultdict(list)
-    for column in columns:
-        stream = column._streams[0]
-        setting = frozenset(f for f in facets(stream).items() if not f[0].startswith(_OF_THE_CODE))
-        identity, twin = (column.system, _given_label(column), _written(column), setting), 0
-        if pairing := stream.pairing:  # a lane run against itself is two contenders
-            taken = slots[identity, pairing["run"]]
-            if pairing["slot"] not in taken:
-                taken.append(pairing["slot"])
-            twin = taken.index(pairing["slot"])
-        groups[identity, twin].append(column)
-    return groups
+def _identity(column: Column) -> object:
+    """Equal for columns that differ only in their code."""
+    setting = (f for f in facets(column._first).items() if not f[0].startswith(_OF_THE_CODE))
+    return column.system, _given_label(column), _written(column), frozenset(setting)
 
 
 def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
@@ -79,7 +67,7 @@ def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
 def _is_one_build(ours: Column, theirs: Column) -> bool:
     if ours.foreign:  # it says too little of its code
         return ours.label == theirs.label
-    a, b = ours._streams[0], theirs._streams[0]
+    a, b = ours._first, theirs._first
     return facets(a) == facets(b) and not differences(digests_of(a), digests_of(b))
 
 
@@ -112,9 +100,9 @@ def _matched(old: list[Column], new: list[Column], pairs: list[Pair]) -> list[Pa
 
 
 def _given_label(column: Column) -> str:
-    label: str = column._streams[0].detail("label", str) or column.system
+    label: str = column._first.detail("label", str) or column.system
     return label
 
 
 def _written(column: Column) -> object:
-    return column._streams[0].pairing.get("contender")
+    return column._first.pairing.get("contender")

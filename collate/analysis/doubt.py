@@ -9,7 +9,7 @@ _WITHIN_THE_CLOCK = 1.1  # `clock-floor` means that the clock is up to a tenth o
 
 def flags_that_matter(report: Report, line: Line) -> list[tuple[str, ...]]:
     """For each cell. Flags that are not about noise always matter."""
-    base = report.columns.index(report.baseline)
+    base = report._base
     doubted, close = set[int](), set[int]()
     if line.no_winner == "unclear":
         doubted |= set(map(report.columns.index, line._close))

@@ -133,14 +133,14 @@ def check(
     comparisons: list[tuple[Column, str, Cell, Comparison]] = []
     for report in reports:
         for line in report.lines:
-            base = line.cells[report.columns.index(report.baseline)]
+            base = line.cells[report._base]
             for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
                 is_baseline = column is report.baseline
                 if is_baseline and not judge_baseline:
                     continue
                 has_rival = not is_baseline and base.status == "ok"
                 # `versus run` exits 1 on any crash, and its folder must read the same later.
-                from_a_run = judge_baseline and bool(column._streams[0].pairing)
+                from_a_run = judge_baseline and bool(column._first.pairing)
                 if fault := fault_in(column, line.workload, cell, has_rival or from_a_run):
                     findings.append(fault)
                 elif has_rival:
@@ -169,7 +169,7 @@ def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -
     if cell._is_wrong:
         return _about(column, workload, Reason.WRONG, "failed its oracle")
     # `versus run` also exits 1 on a status that only its producer knows.
-    crashes = cell._faults if column._streams[0].pairing else cell._faults & {"error", "timeout"}
+    crashes = cell._faults if column._first.pairing else cell._faults & {"error", "timeout"}
     if not crashes:
         return None
     if must_run:

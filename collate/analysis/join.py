@@ -1,13 +1,14 @@
 """Joining streams per workload. Repeated runs are combined, and a wrong result outranks them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
 from collate.analysis.timers import counts_launches, with_true_timer
+from collate.grouping import grouped
 from collate.read.sources import Reading
 from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
 from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
@@ -49,7 +50,7 @@ class Relative(NamedTuple):
     marks: tuple[str, ...]  # why it is of total times, if it is
 
 
-@dataclass(slots=True)
+@dataclass
 class Cell:
     """One column's result for one workload and metric. Times are None unless `status` is ok.
 
@@ -73,7 +74,6 @@ class Cell:
     _digest: str | None = field(default=None, repr=False)  # of the workload's definition
     _part: Control | Relative | None = field(default=None, repr=False)
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
-    _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -115,23 +115,22 @@ class Cell:
         one_process = stream.detail("one_process", bool, False)
         return {**found, "remedy": remedy_for(found["name"], True, one_process)}
 
-    @property
+    @cached_property
     def _spread(self) -> Spread:
-        if self._known_spread is None:
-            times = dict(zip(self._records.values("stream"), self._records.values("median_ns")))
-            sessions, turns, goals = len(times), {}, set()
-            rounds: dict[str, tuple[str, int]] = {}
-            if self._may_be_paired:  # visiting every stream is slow
-                sessions = len({stream.pairing.get("run", stream) for stream in times})
-                for record in self._records:
-                    pairing = record.stream.pairing
-                    if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
-                        turns[row["pair"]] = row["turns_ns"]
-                        rounds[row["pair"]] = pairing["run"], pairing["round"]
-                goals = {stream.open_ended.goal for stream in times if stream.open_ended}
-            runs = Runs.of(_by_process(times) if self._may_be_paired else list(times.values()))
-            self._known_spread = Spread(runs, sessions, turns, rounds, goals)
-        return self._known_spread
+        times = dict(zip(self._records.values("stream"), self._records.values("median_ns")))
+        if not self._may_be_paired:  # then there is no need to visit every stream, which is slow
+            return Spread(Runs.of(list(times.values())), len(times), {}, {}, set())
+        by_process = grouped((_process_of(stream), time) for stream, time in times.items())
+        runs = Runs.of(list(map(median_of_runs, by_process.values())))
+        sessions = len({stream.pairing.get("run", stream) for stream in times})
+        turns, rounds = {}, {}
+        for record in self._records:
+            pairing = record.stream.pairing
+            if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
+                turns[row["pair"]] = row["turns_ns"]
+                rounds[row["pair"]] = pairing["run"], pairing["round"]
+        goals = {stream.open_ended.goal for stream in times if stream.open_ended}
+        return Spread(runs, sessions, turns, rounds, goals)
 
     @property
     def _statuses(self) -> set[str]:
@@ -162,8 +161,7 @@ class Join:
     def __init__(self, reading: Reading, columns: list[Column]) -> None:
         self._columns = columns
         self._has_pairing = any(stream.pairing for stream in reading.streams)
-        ours = (stream for stream in reading.streams if stream.has_id)
-        planned = (name for stream in ours for name in stream.detail("planned", list, []))
+        planned = (name for stream in reading.streams for name in stream.checked("planned", list))
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
         self._shown = {
@@ -241,19 +239,15 @@ class Join:
 
     def _digest_of(self, record: Record, workload: str) -> str:
         """A stream that states none may mean either definition, so it is compared with neither."""
-        stream = record.stream
-        stated = stream.detail("workload_specs", list, []) if stream.has_id else []
+        stated = record.stream.checked("workload_specs", list)
         found = (own["digest"] for own in stated if self._shown.get(own["name"]) == workload)
         return next(found, "unknown")
 
 
-def _by_process(times: dict[Stream, int]) -> list[int]:
+def _process_of(stream: Stream) -> object:
     """The rounds of one `versus.compare` are streams of one process."""
-    grouped = defaultdict(list)
-    for stream, time in times.items():
-        is_shared = stream.pairing and stream.detail("one_process", bool)
-        grouped[stream.pairing["run"] if is_shared else stream].append(time)
-    return list(map(median_of_runs, grouped.values()))
+    is_shared = stream.pairing and stream.detail("one_process", bool)
+    return stream.pairing["run"] if is_shared else stream
 
 
 def _largest_group(records: Records, keys: Iterable[object]) -> tuple[Records, list[Record]]:

@@ -1,12 +1,12 @@
 """What to call each column: a label for data, and a name for people."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePath
 
-from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column, facets
+from collate.grouping import grouped
 from lanekit.model.text import plain
 
 _BRANDING = re.compile(r"\((R|TM)\)|\b(NVIDIA|GeForce|Processor|\d+-Core)\b|(CPU )?@ [\d.]+GHz")
@@ -28,7 +28,7 @@ def name_columns(columns: list[Column]) -> None:
 
 def _name_of(column: Column) -> str:
     """As it was typed, unless the user gave it a label. A lane that ran alone was not typed."""
-    written, label = column._streams[0].pairing.get("contender"), column.meta.get("label")
+    written, label = column._first.pairing.get("contender"), column.meta.get("label")
     if written and (not label or (str(label) in written and "--label" not in written)):
         return plain(f"{column._swept_lane} {column._setting}" if column.sweep else written)
     stutter = f"{column.system} {column.system}="  # from an option that is named as its lane is
@@ -36,7 +36,7 @@ def _name_of(column: Column) -> str:
 
 
 def _distinct(names: Names, words_of: Callable[[Column], dict[str, str]]) -> Names:
-    for namesakes in _group(names, names.get):
+    for namesakes in grouped((name, column) for column, name in names.items()).values():
         _tell_apart({column: words_of(column) for column in namesakes}, names)
     counts, used = Counter(names.values()), set(names.values())
     for column, base in names.items():
@@ -47,20 +47,13 @@ def _distinct(names: Names, words_of: Callable[[Column], dict[str, str]]) -> Nam
     return names
 
 
-def _group(columns: Iterable[Column], key: Callable[[Column], object]) -> list[list[Column]]:
-    groups = defaultdict(list)
-    for column in columns:
-        groups[key(column)].append(column)
-    return list(groups.values())
-
-
 def _words(column: Column) -> dict[str, str]:
     """What may go into a name. Free text is too long, so a file's name stands in for it."""
-    words, pairing = facets(column._streams[0]), column._streams[0].pairing
+    words, pairing = facets(column._first), column._first.pairing
     words.pop("detail", None)
     if "device" in words:
         words["device"] = " ".join(_BRANDING.sub("", words["device"]).split()) or words["device"]
-    for name, version in packages_of(column._streams[0]).items():
+    for name, version in column._first.checked("packages", dict).items():
         words[f"packages.{name}"] = f"{name}={version}"
     if pairing:
         words["written"] = " ".join(pairing.get("contender", "").split()[1:])
@@ -71,7 +64,7 @@ def _words(column: Column) -> dict[str, str]:
 
 def _label_words(column: Column) -> dict[str, str]:
     """A fingerprint is the same in every run, as a number by the contenders' order is not."""
-    prints = column._streams[0].detail("fingerprints", dict, {})
+    prints = column._first.detail("fingerprints", dict, {})
     return _words(column) | {f"hidden.{name}": f"{name}#{mark}" for name, mark in prints.items()}
 
 
@@ -83,9 +76,9 @@ def _tell_apart(group: dict[Column, dict[str, str]], names: Names) -> None:
     rank = {"host": 0, "device": 1, "config": 2}
     found = dict.fromkeys(facet for words in group.values() for facet in words)
     for facet in sorted(found, key=lambda facet: rank.get(facet.partition(".")[0], 3)):
-        parts = _group(group, lambda column: group[column].get(facet))  # noqa: B023
+        parts = grouped((words.get(facet), column) for column, words in group.items())
         if len(parts) > 1:
-            for part in parts:
+            for part in parts.values():
                 for column in part:
                     word = plain(group[column].get(facet, ""))
                     names[column] += word if word[:1] in ("", "@") else f" {word}"

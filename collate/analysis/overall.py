@@ -119,7 +119,7 @@ Point = tuple[LogRatio, tuple[str, ...]]  # and what differs from the anchor
 
 def log_ratios(report: Report) -> tuple[Column, list[list[Point | None]]]:
     """The anchor, and for each workload and column the ratio to it, where both may win."""
-    base = report.columns.index(report.baseline)
+    base = report._base
     order = (base, *range(len(report.columns)))
     anchor = next((index for index in order if _ever_counts(report, index)), base)
 

@@ -1,9 +1,9 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import geometric_mean
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
@@ -39,6 +39,11 @@ class Report:
     _ceilings: list[Ceilings | None]
     _is_diff: bool = False  # of one contender's old and new results
 
+    @property
+    def _base(self) -> int:
+        """The baseline's index."""
+        return self.columns.index(self.baseline)
+
     @cached_property
     def _paired_rounds(self) -> int:
         return max((c.paired_rounds for line in self.lines for c in line.comparisons), default=0)
@@ -65,22 +70,17 @@ def build_report(
             Line(workload, cells, comparisons, won.winner, won.reason, spec_of(workload), won.close)
         )
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
-    geomeans = [_geomean(common, index) for index in range(len(columns))]
+    ratios = ([line.comparisons[i].ratio or 1 for line in common] for i in range(len(columns)))
     return Report(
         metric=metric,
         columns=columns,
         baseline=baseline,
         margin=margin,
         lines=lines,
-        geomeans=geomeans,
+        geomeans=[geometric_mean(column) if column else None for column in ratios],
         common=[line.workload for line in common],
         _ceilings=[ceilings_for(column, columns) for column in columns],
     )
-
-
-def _geomean(lines: list[Line], index: int) -> float | None:
-    logs = [math.log(line.comparisons[index].ratio or 1) for line in lines]
-    return math.exp(math.fsum(logs) / len(logs)) if logs else None
 
 
 def _against_baseline(

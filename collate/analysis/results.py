@@ -112,7 +112,7 @@ class Results:
     def _cost_warnings(self) -> Iterator[str]:
         defined_twice = set(self._join.defined_twice)
         for column in self.columns:
-            stream = column._streams[0]
+            stream = column._first
             for record in timed_records([stream], next(iter(stream.metrics), LATENCY)):
                 name = record.traits.workload
                 ours, costs = self._specs.of(name), (record.traits.flops, record.traits.moved_bytes)

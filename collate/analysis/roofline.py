@@ -48,7 +48,7 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     used = [(own, other) for threads, own, other in found if fewest in (None, threads)]
     measured = [own for own, _ in used]
     best = (max(used, key=lambda pair: pair[0][rate])[1] for rate in ("flops_per_s", "bytes_per_s"))
-    cache = found[0][2]._streams[0].detail("machine", dict, {}).get("cache_bytes")
+    cache = found[0][2]._first.detail("machine", dict, {}).get("cache_bytes")
     return Ceilings(
         max(ceilings["flops_per_s"] for ceilings in measured),
         max(ceilings["bytes_per_s"] for ceilings in measured),
@@ -67,7 +67,9 @@ def roof(
     compute = cell.flops / ceilings.flops_per_s / seconds
     memory = cell.moved_bytes / ceilings.bytes_per_s / seconds
     # A cache keeps part of a working set of up to a few times its size.
-    cached = column._config.get("cache") != "cold" and cell.moved_bytes <= 3 * ceilings.cache_bytes
+    cached = (
+        column._first.config.get("cache") != "cold" and cell.moved_bytes <= 3 * ceilings.cache_bytes
+    )
     # Other kinds' flops are nominal, and narrow math has faster units than the float32 ceiling.
     counted = spec is not None and spec.compute_bound and cell.math == "f32"
     beyond = (counted and compute > _SLACK) or (not cached and memory > _SLACK)

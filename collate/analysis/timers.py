@@ -10,7 +10,7 @@ _TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
 
 def counts_launches(stream: Stream) -> bool | None:
     """Lanes from before `timer_floor_ns` did so on tinygrad's GPUs. None on any other device."""
-    if not (stream.has_id and _TINYGRAD_GPU.search(stream.detail("detail", str, ""))):
+    if not _TINYGRAD_GPU.search(stream.checked("detail", str)):
         return None
     return "timer_floor_ns" not in (stream.meta or {})
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from collate.grouping import grouped
 from collate.read.specs import Specs
 from collate.read.streams import Stream, untimed_records
 from lanekit.model.errors import FINAL_STATUSES
@@ -13,11 +14,7 @@ Slot = tuple[str, int]  # a run's id, and a contender's place in it
 
 
 def by_slot(streams: list[Stream]) -> dict[Slot, list[Stream]]:
-    slots = defaultdict(list)
-    for stream in streams:
-        if stream.pairing:
-            slots[stream.pairing["run"], stream.pairing["slot"]].append(stream)
-    return slots
+    return grouped(((s.pairing["run"], s.pairing["slot"]), s) for s in streams if s.pairing)
 
 
 def latest(streams: list[Stream]) -> OpenEnded | None:

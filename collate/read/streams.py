@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from collate.grouping import Key, grouped
 from collate.read.store import FIELDS, RECORD, UNTIMED, Store, Traits, field_of, without_places
 from lanekit.model.goal import OpenEnded
 from lanekit.model.rows import Row
 from lanekit.model.wire import with_type
-
-Key = TypeVar("Key")
 
 
 class Record(NamedTuple):
@@ -61,9 +59,7 @@ class Records:
 
     def grouped(self, keys: Iterable[Key]) -> dict[Key, Records]:
         """`keys` has one for each record."""
-        groups = defaultdict(list)
-        for key, index in zip(keys, self._indices):
-            groups[key].append(index)
+        groups = grouped(zip(keys, self._indices))
         return {key: Records(self._fields, indices) for key, indices in groups.items()}
 
 
@@ -103,10 +99,19 @@ class Stream:
             return int(value)
         return value if isinstance(value, expected) else default
 
+    def checked(self, name: str, expected: type[Any]) -> Any:
+        """An optional meta field that the schema has checked, or else `expected()`."""
+        return self.detail(name, expected, expected()) if self.has_id else expected()
+
+    @property
+    def config(self) -> Row:
+        config: Row = self.detail("config", dict, {})
+        return config
+
     @cached_property
     def pairing(self) -> Row:
         """Read it only once the stream is whole."""
-        found: Row = self.detail("pairing", dict, {}) if self.has_id else {}
+        found: Row = self.checked("pairing", dict)
         return found
 
     @cached_property

@@ -72,7 +72,7 @@ def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Sho
     if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once
         notes.remove("unpaired")
     work, unit = work_of(line._spec, cell, report.metric)
-    base = line.cells[report.columns.index(report.baseline)]
+    base = line.cells[report._base]
     return Shown(
         time=duration(cell.median_ns),
         rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
@@ -99,7 +99,7 @@ def _mark_text(mark: str, column: Column, cell: Cell) -> str:
         "threads": counted(column.threads or 0, "thread"),
         "device": "other device",
         "math": f"{cell.math} math",
-        "cache": f"{column._config.get('cache', 'warm')} cache",
+        "cache": f"{column._first.config.get('cache', 'warm')} cache",
     }.get(mark, mark)
 
 

@@ -89,7 +89,7 @@ def _changes(view: View, results: list[_Result]) -> str:
     sure.sort(key=lambda own: (log_ratio(own) < 0, -abs(log_ratio(own))))
     rows = []
     for own in sure[:_MOST_CHANGES]:
-        base = own.shown[own.report.columns.index(own.report.baseline)]
+        base = own.shown[own.report._base]
         verdict = own.line.comparisons[own.place].verdict or ""
         rows.append(_row(own, base.time, [verdict, *own.shown[own.place].notes]))
     header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]

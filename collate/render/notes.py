@@ -1,15 +1,14 @@
 """What stands below the results: the method, the legend, and where they were measured."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column
 from collate.analysis.compare import MARKS
 from collate.analysis.join import Cell
 from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
+from collate.grouping import grouped
 from collate.render.cells import PUZZLING, Shown
 from lanekit.model.flags import POLICIES
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
@@ -37,7 +36,7 @@ def method(report: Report) -> str:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
         timed = [own for own in zip(*(line.cells for line in report.lines)) if _has_a_time(own)]
-        base = report.columns.index(report.baseline)
+        base = report._base
         if len(timed) < 2 or _has_a_time([line.cells[base] for line in report.lines]):
             return ""
         return "The baseline has no time, so the table has no ratios. Choose another `--baseline`."
@@ -57,7 +56,7 @@ def method(report: Report) -> str:
             "The runs are unpaired and too few for an interval, so a gap under 2× may be chance. "
             "`versus run` pairs them, and can tell a few percent."
         )
-    pairings = [column._streams[0].pairing for column in report.columns]
+    pairings = [column._first.pairing for column in report.columns]
     reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
     how = f"whole processes alternated, because {reason}" if reason else "paired turns"
     if not has_interval:
@@ -133,15 +132,12 @@ def _sizes(line: Line) -> str:
 def environment(columns: Sequence[Column]) -> str:
     """In one paragraph. A contender is named only for what sets it apart."""
     facts = {column: _facts(column) for column in columns}
-    values: dict[str, set[str]] = defaultdict(set)
-    for own in facts.values():
-        for key, text in own.items():
-            values[key].add(text)
-    agreed = {key: texts.pop() for key, texts in values.items() if len(texts) == 1}
-    names = defaultdict(list)
-    for column, own in facts.items():
-        apart = (text for key, text in own.items() if text and key not in agreed)
-        names[", ".join(apart)].append(column.name)
+    values = grouped(fact for found in facts.values() for fact in found.items())
+    agreed = {key: texts[0] for key, texts in values.items() if len(set(texts)) == 1}
+    names = grouped(
+        (", ".join(text for key, text in found.items() if text and key not in agreed), column.name)
+        for column, found in facts.items()
+    )
     where = f" on {agreed['machine']}" if "machine" in agreed else ""
     shown = [text for key, text in agreed.items() if text and key not in {"machine", *_BACKGROUND}]
     using = f" with {listed(shown)}" if shown else ""
@@ -150,8 +146,8 @@ def environment(columns: Sequence[Column]) -> str:
 
 
 def _facts(column: Column) -> dict[str, str]:
-    stream = column._streams[0]
-    versions = {**stream.detail("versions", dict, {}), **packages_of(stream)}
+    stream = column._first
+    versions = {**stream.detail("versions", dict, {}), **stream.checked("packages", dict)}
     facts = {
         "machine": machine(column),
         "threads": counted(column.threads, "thread") if column.threads else "",
@@ -176,14 +172,13 @@ def describe(column: Column) -> str:
     """All that the lane said of itself, for --explain."""
     threads = counted(column.threads, "thread") if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
-    packages = [f"{name}={own}" for name, own in packages_of(column._streams[0]).items()]
-    detail = column._streams[0].detail("detail", str)
+    packages = [f"{name}={own}" for name, own in column._first.checked("packages", dict).items()]
+    detail = column._first.detail("detail", str)
     parts = (machine(column), column._identity, threads, *packages, detail, runs)
     return ", ".join(filter(None, parts))
 
 
 def date(columns: Sequence[Column]) -> str:
     """When they were measured, in UTC; empty if the rows do not say."""
-    streams = (stream for column in columns for stream in column._streams if stream.has_id)
-    days = sorted({stream.detail("started", str, "")[:10] for stream in streams} - {""})
+    days = sorted({s.checked("started", str)[:10] for c in columns for s in c._streams} - {""})
     return f"Date: {' to '.join(dict.fromkeys([days[0], days[-1]]))}." if days else ""

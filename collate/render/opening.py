@@ -1,12 +1,12 @@
 """What every report says first: what went wrong, and then the answer."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from collate.analysis.faults import KINDS, Fault
 from collate.analysis.gate import Reason
 from collate.analysis.settings import BestSetting, best_settings
+from collate.grouping import grouped
 from collate.render.headline import headline
 from collate.render.view import View
 from lanekit.model.text import listed
@@ -66,12 +66,9 @@ def gate_reasons(view: View) -> list[str]:
 
 def _faults(view: View) -> Iterator[str]:
     """Contenders that failed alike are told together."""
-    places: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for name, workload, fault in view.failures:
-        places[fault.kind, name].append(_place(workload, fault))
-    names: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for kind, name in sorted(places, key=lambda own: KINDS.index(own[0])):
-        names[kind, tuple(places[kind, name])].append(name)
+    failures = sorted(view.failures, key=lambda failure: KINDS.index(failure[2].kind))
+    places = grouped(((f.kind, name), _place(workload, f)) for name, workload, f in failures)
+    names = grouped(((kind, tuple(where)), name) for (kind, name), where in places.items())
     for (kind, where), who in names.items():
         yield _FAULTS[kind].format(who=listed(who), where=listed(where, _NAMED))
 
@@ -82,9 +79,7 @@ def _place(workload: str, fault: Fault) -> str:
 
 def causes(view: View) -> list[str]:
     """Each failure by name, with its cause. Those of one cause are told together."""
-    places: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for name, workload, fault in view.failures:
-        places[name, fault.kind, fault.note].append(_place(workload, fault))
+    places = grouped(((name, f.kind, f.note), _place(on, f)) for name, on, f in view.failures)
     return [
         f"{_FAULTS[kind].format(who=name, where=listed(where))} {note and f'Cause: {note}'}".strip()
         for (name, kind, note), where in places.items()
@@ -93,10 +88,8 @@ def causes(view: View) -> list[str]:
 
 def settings(view: View) -> dict[str, list[tuple[str, str]]]:
     """By heading, each workload and its best setting."""
-    found = defaultdict(list)
-    for best in () if view.old else best_settings(view.reports()[0]):
-        found[f"Best setting of {best.lane}"].append((best.line.workload, setting_text(best)))
-    return found
+    found = [] if view.old else best_settings(view.reports()[0])
+    return grouped((f"Best setting of {b.lane}", (b.line.workload, setting_text(b))) for b in found)
 
 
 def setting_text(best: BestSetting) -> str:

@@ -74,15 +74,8 @@ class Outlook:
         if self.goal.fail_if_slower is not None:  # it stops when decided, so ample time is free
             more_s = max(2 * more_s, GATE_TIME_LIMIT_S)
         limit_s = 10 * math.ceil((self.ended.spent_s + more_s) / 10)
-        words = [
-            "versus",
-            "run",
-            "--resume",
-            "--out",
-            str(self.folder),
-            "--time-limit",
-            str(limit_s),
-        ]
+        words = ["versus", "run", "--resume", "--out", str(self.folder)]
+        words += ["--time-limit", str(limit_s)]
         if self.goal != self.ended.goal:
             words += ["--fail-if-slower", f"{self.goal.fail_if_slower:g}"]
         return shlex.join([*words, *self.options])
@@ -107,7 +100,7 @@ def outlook_for(results: Results, report: Report, fail_if_slower: float | None) 
     if report.baseline is not report.columns[0]:
         options += ["--baseline", report.baseline.name]
     if any(column.meta.get("fingerprints") for column in results.columns):  # the run lacks those
-        pairings = (column._streams[0].pairing for column in results.columns)
+        pairings = (column._first.pairing for column in results.columns)
         written = {pairing.get("slot"): pairing.get("contender") for pairing in pairings}
         options += filter(None, written.values())
     return Outlook(

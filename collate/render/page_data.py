@@ -47,7 +47,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
         "time": plain(time_text(report)),
         "margin": report.margin,
         "is_diff": report._is_diff,
-        "baseline": report.columns.index(report.baseline),
+        "baseline": report._base,
         "anchor": report.columns.index(anchor),
         "method": _quoted(notes.method(report)),
         "legend": list(map(_quoted, notes.legend(report, shown))),
