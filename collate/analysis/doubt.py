@@ -2,6 +2,7 @@
 
 from collate.analysis.join import Cell
 from collate.analysis.report import Line, Report
+from collate.analysis.winner import NoWinner
 from lanekit.model.flags import is_noise
 
 _WITHIN_THE_CLOCK = 1.1  # `clock-floor` means that the clock is up to a tenth of the reading
@@ -11,7 +12,7 @@ def flags_that_matter(report: Report, line: Line) -> list[tuple[str, ...]]:
     """For each cell. Flags that are not about noise always matter."""
     base = report._base
     doubted, close = set[int](), set[int]()
-    if line.no_winner == "unclear":
+    if line.no_winner is NoWinner.UNCLEAR:
         doubted |= set(map(report.columns.index, line._close))
     for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
         if not (comparison.verdict and comparison.ratio):

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
 
 from collate.analysis.columns import Column
 from collate.analysis.join import Cell
 
-KINDS = ("wrong", "error", "timeout", "other", "environment", "reference")  # the gravest first
+
+class FaultKind(str, Enum):
+    """The most severe first."""
+
+    WRONG = "wrong"
+    ERROR = "error"
+    TIMEOUT = "timeout"
+    OTHER = "other"  # a status that only its producer knows
+    ENVIRONMENT = "environment"
+    REFERENCE = "reference"
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str
+    kind: FaultKind
     note: str
     runs: tuple[int, int] | None = None  # how many of how many, if the others gave a time
 
@@ -21,13 +31,15 @@ def fault_of(cell: Cell) -> Fault | None:
         if "crashed" not in cell.flag_names:
             return None
         flag = next(own for own in cell.flags if own["name"] == "crashed")
-        return Fault("error", f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}")
+        return Fault(
+            FaultKind.ERROR, f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
+        )
     row = lost[0].row()
-    kind = row["status"] if row["status"] in ("error", "timeout") else "other"
+    kind = FaultKind(row["status"]) if row["status"] in ("error", "timeout") else FaultKind.OTHER
     if cell._is_wrong:
-        kind = "wrong"
+        kind = FaultKind.WRONG
     elif row.get("at_fault") in ("reference", "environment"):
-        kind = row["at_fault"]
+        kind = FaultKind(row["at_fault"])
     runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
     return Fault(kind, str(row.get("note", "")), runs)
 

@@ -21,6 +21,14 @@ _NAMED = 3  # in the headline, for each reason to doubt
 _LISTED = 10  # doubts below it
 
 
+class GateVerdict(str, Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+
+    __str__ = str.__str__
+
+
 class Reason(Enum):
     """What keeps the gate from passing, as the headline says it after a count."""
 
@@ -65,10 +73,10 @@ class Gate:
     has_a_control: bool = False
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> GateVerdict:
         if self.failures:
-            return "failed"
-        return "undecided" if self.doubts else "passed"
+            return GateVerdict.FAILED
+        return GateVerdict.UNDECIDED if self.doubts else GateVerdict.PASSED
 
     @property
     def failures(self) -> list[str]:
@@ -153,9 +161,9 @@ def check(
                     findings.append(
                         _about(column, line.workload, Reason.CRASHED_ONCE, text, remedy)
                     )
+    limit, alpha = 1 + percent / 100, alpha_of(len(comparisons))
     for column, workload, cell, comparison in comparisons:
-        bounds, limit = bounds_of(comparison, alpha_of(len(comparisons))), 1 + percent / 100
-        if found := _slowness(cell, comparison, bounds, limit, more_rounds):
+        if found := _slowness(cell, comparison, limit, alpha, more_rounds):
             findings.append(_about(column, workload, *found))
     if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
@@ -232,6 +240,14 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
     return low, high
 
 
+def limit_verdict(comparison: Comparison, limit: float, alpha: float = ALPHA) -> GateVerdict:
+    """Whether one ratio is surely over the limit, surely within it, or neither."""
+    low, high = bounds_of(comparison, alpha)
+    if low > limit:
+        return GateVerdict.FAILED
+    return GateVerdict.PASSED if high <= limit else GateVerdict.UNDECIDED
+
+
 def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
     """The ratio that a doubt or a failure is about, and in words what it counts."""
     assert comparison._estimate
@@ -241,18 +257,19 @@ def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
 
 
 def _slowness(
-    cell: Cell, comparison: Comparison, bounds: tuple[float, float], limit: float, more_rounds: str
+    cell: Cell, comparison: Comparison, limit: float, alpha: float, more_rounds: str
 ) -> _Said | None:
-    (low, high), (estimate, counting) = bounds, at_issue(comparison, limit)
+    verdict, (low, high) = limit_verdict(comparison, limit, alpha), bounds_of(comparison, alpha)
+    estimate, counting = at_issue(comparison, limit)
     ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
-    if low > limit:
+    if verdict is GateVerdict.FAILED:
         return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""
     if isinstance(cell._part, Control):
         if min(estimate.ratio, cell._part.against_others) <= limit:
             return None
         doubt = "and the others did not slow down with it, although its code seems the same"
         return Reason.UNSURE, f"{ratio}, {doubt}", _IN_ONE_RUN
-    if high <= limit:
+    if verdict is GateVerdict.PASSED:
         return None
     least, most = estimate.interval(ALPHA) or (0.0, math.inf)
     most = most if estimate is not comparison._estimate else high

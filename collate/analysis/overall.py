@@ -9,7 +9,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
 from collate.analysis.join import Cell
 from collate.analysis.report import Line, Report
-from collate.analysis.winner import TIERS_DIFFER
+from collate.analysis.winner import NoWinner
 from lanekit.model import intervals
 
 
@@ -99,13 +99,13 @@ def overall(report: Report) -> Overall:
 
 def _verdict(means: list[Mean], lines: list[Line], margin: float) -> tuple[str, Mean]:
     first, *others = means
-    if any(line.no_winner == TIERS_DIFFER for line in lines):
+    if any(line.no_winner is NoWinner.TIERS_DIFFER for line in lines):
         return "tiers", others[0]
     if all(line.winner is first.column for line in lines):
         return "fastest", others[0]
     close = [own for own in means if len(lines) == 1 and own.column in lines[0]._close]
     if len(close) > 1 and close[0] is first:  # its own contest has compared them directly
-        return "same" if lines[0].no_winner == "tie" else "unclear", close[1]
+        return "same" if lines[0].no_winner is NoWinner.TIE else "unclear", close[1]
     gaps = (_gap(first.log, other.log) for other in others)
     verdicts = [intervals.verdict(gap.bounds, margin) for gap in gaps]
     for verdict in ("unclear", "same"):

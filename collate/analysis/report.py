@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import geometric_mean
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.join import Cell
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
-from collate.analysis.winner import contest
+from collate.analysis.winner import Entrant, NoWinner, Outcome, contest
 from lanekit.model.specs import WorkloadSpec
 
 
@@ -21,10 +21,9 @@ class Line:
     cells: list[Cell]
     comparisons: list[Comparison]
     winner: Column | None
-    # Why not: tie, unclear, no contest, crashed, or that definitions, math tiers or timers differ.
-    no_winner: str | None
+    no_winner: NoWinner | None  # why not; also a string
     _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
-    _close: tuple[Column, ...] = field(default=(), repr=False, compare=False)
+    _close: list[Column] = field(default_factory=list, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,17 @@ def build_report(
     lines = []
     for workload, cells in table.items():
         comparisons = _against_baseline(columns, cells, base, margin)
-        won = contest(list(zip(columns, cells, comparisons)), margin)
+        won = outcome_among(list(zip(columns, cells, comparisons)), margin)
         lines.append(
-            Line(workload, cells, comparisons, won.winner, won.reason, spec_of(workload), won.close)
+            Line(
+                workload,
+                cells,
+                comparisons,
+                won.winner,
+                won.no_winner,
+                spec_of(workload),
+                won.close,
+            )
         )
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
     ratios = ([line.comparisons[i].ratio or 1 for line in common] for i in range(len(columns)))
@@ -81,6 +88,22 @@ def build_report(
         common=[line.workload for line in common],
         _ceilings=[ceilings_for(column, columns) for column in columns],
     )
+
+
+def outcome_among(results: list[tuple[Column, Cell, Comparison]], margin: float) -> Outcome:
+    """Who wins one workload. Each result comes with its comparison to the baseline."""
+    cells = {column: cell for column, cell, _ in results}
+
+    @cache
+    def verdict_of(ours: Column, theirs: Column) -> str | None:
+        return compare((ours, cells[ours]), (theirs, cells[theirs]), margin).verdict
+
+    return contest([entrant(*result) for result in results if result[1].median_ns], verdict_of)
+
+
+def entrant(column: Column, cell: Cell, comparison: Comparison) -> Entrant:
+    time = comparison.ratio or cell.median_ns or 0
+    return Entrant(column, time, cell._may_win, cell._digest, cell.math, cell.timer)
 
 
 def _against_baseline(

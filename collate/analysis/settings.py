@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from collate.analysis.columns import Column
-from collate.analysis.report import Line, Report
-from collate.analysis.winner import Outcome, contest
+from collate.analysis.report import Line, Report, outcome_among
+from collate.analysis.winner import NoWinner, Outcome
+from collate.grouping import grouped
 
 
 @dataclass(frozen=True)
@@ -15,18 +16,18 @@ class BestSetting:
 
 
 def best_settings(report: Report) -> list[BestSetting]:
-    lanes = dict.fromkeys(filter(None, (column._swept_lane for column in report.columns)))
+    by_lane = grouped((column._swept_lane, column) for column in report.columns)
     return [
-        BestSetting(lane, line, _outcome(report, line, own))
-        for lane in lanes
-        if len(own := [column for column in report.columns if column._swept_lane == lane]) > 1
+        BestSetting(lane, line, _outcome(report, line, settings))
+        for lane, settings in by_lane.items()
+        if lane and len(settings) > 1
         for line in report.lines
     ]
 
 
 def _outcome(report: Report, line: Line, settings: list[Column]) -> Outcome:
-    entrants = zip(report.columns, line.cells, line.comparisons)
-    sound = [own for own in entrants if own[0] in settings and own[1]._may_win]
+    results = zip(report.columns, line.cells, line.comparisons)
+    sound = [result for result in results if result[0] in settings and result[1]._may_win]
     if len(sound) == 1:
-        return Outcome(sound[0][0], reason="no contest")
-    return contest(sound, report.margin)
+        return Outcome(sound[0][0], NoWinner.NO_CONTEST, [])
+    return outcome_among(sound, report.margin)

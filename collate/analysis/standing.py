@@ -5,7 +5,15 @@ from dataclasses import dataclass, replace
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
-from collate.analysis.gate import ALPHA, Reason, alpha_of, at_issue, bounds_of, check
+from collate.analysis.gate import (
+    ALPHA,
+    GateVerdict,
+    Reason,
+    alpha_of,
+    at_issue,
+    check,
+    limit_verdict,
+)
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report
 from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal
@@ -76,8 +84,7 @@ def _rounds_for_precision(comparison: Comparison, goal: Goal) -> float:
 
 
 def _rounds_to_decide(comparison: Comparison, goal: Goal, alpha: float) -> float:
-    low, high = bounds_of(comparison, alpha)
-    if not low <= goal.limit < high:
+    if limit_verdict(comparison, goal.limit, alpha) is not GateVerdict.UNDECIDED:
         return 0
     estimate = replace(at_issue(comparison, goal.limit)[0], stopping=goal.stopping)
     gap = estimate.mean - math.log(goal.limit)

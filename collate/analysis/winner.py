@@ -1,49 +1,71 @@
-"""Who wins one workload. It takes evidence against every rival."""
+"""Who wins one workload. A winner must be surely faster than every rival."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
 
 from collate.analysis.columns import Column
-from collate.analysis.compare import Comparison, compare
-from collate.analysis.join import Cell
-
-TIERS_DIFFER = "math tiers differ"
-Entrant = tuple[Column, Cell, Comparison]
 
 
-class Outcome(NamedTuple):
-    winner: Column | None = None
-    reason: str | None = None  # why there is none
-    close: tuple[Column, ...] = ()  # then the quickest, and those that it does not surely beat
+class NoWinner(str, Enum):
+    TIE = "tie"
+    UNCLEAR = "unclear"
+    NO_CONTEST = "no contest"
+    CRASHED = "crashed"
+    DEFINITIONS_DIFFER = "definitions differ"
+    TIERS_DIFFER = "math tiers differ"
+    TIMERS_DIFFER = "timers differ"
+
+    __str__ = str.__str__
 
 
-def contest(entrants: Sequence[Entrant], margin: float) -> Outcome:
-    timed = [own for own in entrants if own[1].median_ns]
-    if len(timed) < 2:
-        return Outcome(reason="no contest")
-    cells = [cell for _, cell, _ in timed]
-    if len({cell._digest for cell in cells} - {None}) > 1:
-        return Outcome(reason="definitions differ")
-    for trait, reason in (("math", TIERS_DIFFER), ("timer", "timers differ")):
-        if len({getattr(cell, trait) for cell in cells}) > 1:
-            return Outcome(reason=reason)
-    timed.sort(key=lambda own: own[2].ratio or own[1].median_ns or 0)
-    sound = [own for own in timed if own[1]._may_win]
+@dataclass(frozen=True)
+class Entrant:
+    """One contender that has a time for the workload."""
+
+    column: Column
+    time: float  # to sort by: its ratio to the baseline, or else its median
+    may_win: bool
+    definition: str | None
+    math: str | None
+    timer: str | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    winner: Column | None
+    no_winner: NoWinner | None
+    close: list[Column]  # if tied or unclear: the quickest, then those that it does not surely beat
+
+
+def contest(entrants: list[Entrant], verdict_of: Callable[[Column, Column], str | None]) -> Outcome:
+    """`verdict_of` says whether one column is faster than another, slower, the same or unclear."""
+    if len(entrants) < 2:
+        return Outcome(None, NoWinner.NO_CONTEST, [])
+    if _differ([entrant.definition for entrant in entrants if entrant.definition is not None]):
+        return Outcome(None, NoWinner.DEFINITIONS_DIFFER, [])
+    if _differ([entrant.math for entrant in entrants]):
+        return Outcome(None, NoWinner.TIERS_DIFFER, [])
+    if _differ([entrant.timer for entrant in entrants]):
+        return Outcome(None, NoWinner.TIMERS_DIFFER, [])
+    by_time = sorted(entrants, key=lambda entrant: entrant.time)
+    sound = [entrant for entrant in by_time if entrant.may_win]
     # One that crashed is a rival only where there is no other.
-    field = sound if len(sound) > 1 else timed
-    best = field[0]
-    verdicts = _duels(best, field, margin)
-    # Medians may rank two contenders the other way from their paired turns, which know better.
-    if better := next((own for own in field if verdicts.get(own[0]) == "slower"), None):
-        best, verdicts = better, _duels(better, field, margin)
-    if not best[1]._may_win:
-        return Outcome(reason="crashed")
-    close = [column for column, verdict in verdicts.items() if verdict != "faster"]
+    rivals = sound if len(sound) > 1 else by_time
+    # Medians may rank two contenders the other way from their paired turns, which are more exact.
+    ahead = [
+        rival for rival in rivals[1:] if verdict_of(rivals[0].column, rival.column) == "slower"
+    ]
+    best = ahead[0] if ahead else rivals[0]
+    if not best.may_win:
+        return Outcome(None, NoWinner.CRASHED, [])
+    others = [rival.column for rival in rivals if rival is not best]
+    close = [column for column in others if verdict_of(best.column, column) != "faster"]
     if not close:
-        return Outcome(best[0])
-    is_tie = all(verdicts[column] == "same" for column in close)
-    return Outcome(reason="tie" if is_tie else "unclear", close=(best[0], *close))
+        return Outcome(best.column, None, [])
+    is_tie = all(verdict_of(best.column, column) == "same" for column in close)
+    return Outcome(None, NoWinner.TIE if is_tie else NoWinner.UNCLEAR, [best.column, *close])
 
 
-def _duels(one: Entrant, field: Sequence[Entrant], margin: float) -> dict[Column, str | None]:
-    return {own[0]: compare(one[:2], own[:2], margin).verdict for own in field if own is not one}
+def _differ(values: list[str | None]) -> bool:
+    return any(value != values[0] for value in values)

@@ -7,24 +7,29 @@ from dataclasses import dataclass
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
 from collate.analysis.doubt import flags_that_matter
-from collate.analysis.faults import Fault, fault_of
+from collate.analysis.faults import Fault, FaultKind, fault_of
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
 from collate.analysis.totals import COUNTING
+from collate.analysis.winner import NoWinner
 from collate.render.numbers import interval_text, rate_text, ratio_text, work_of
 from collate.render.view import View
 from lanekit.model.text import counted, duration
 
-PUZZLING = "*"  # after a ratio that is not the quotient of the times shown
+STAR = "*"  # after a ratio that is not the quotient of the times shown
 _ROUNDING, _FAR = 0.012, 0.05  # of that quotient from the ratio
 _NO_WINNER = {
-    "tie": "a tie",
-    "unclear": "no clear winner",
-    "crashed": "no winner, for the fastest crashed",
-    "no contest": "",
+    NoWinner.TIE: "a tie",
+    NoWinner.UNCLEAR: "no clear winner",
+    NoWinner.CRASHED: "no winner, for the fastest crashed",
+    NoWinner.NO_CONTEST: "",
 }
-_IN_SOME_RUNS = {"wrong": "WRONG", "timeout": "TIMED OUT", "reference": "NOT JUDGED"}
+_IN_SOME_RUNS = {
+    FaultKind.WRONG: "WRONG",
+    FaultKind.TIMEOUT: "TIMED OUT",
+    FaultKind.REFERENCE: "NOT JUDGED",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Shown:
     time: str = ""
     rate: str = ""
     ratio: str = ""
+    is_starred: bool = False
     interval: str = ""
     verdict: str = ""
     roof: str = ""
@@ -47,17 +53,15 @@ def show(report: Report, line: Line, explain: bool = False) -> list[Shown]:
     return [_show(report, line, index, own) for index, own in enumerate(flags)]
 
 
-def no_winner_text(line: Line) -> str:
-    if not line.no_winner:
-        return ""
-    return _NO_WINNER.get(line.no_winner, f"no winner, for {line.no_winner}")
+def no_winner_text(reason: NoWinner | None) -> str:
+    return _NO_WINNER.get(reason, f"no winner, for {reason}") if reason else ""
 
 
 def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Shown:
     column, cell, comparison = report.columns[index], line.cells[index], line.comparisons[index]
     fault = fault_of(cell)
     if cell.median_ns is None:
-        status = "FAILED: wrong result" if fault and fault.kind == "wrong" else cell.status
+        status = "FAILED: wrong result" if fault and fault.kind is FaultKind.WRONG else cell.status
         cause = "" if cell.status == MISSING else cell.note
         return Shown(status=status, cause=cause, is_fault=bool(fault))
     roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
@@ -72,11 +76,12 @@ def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Sho
     if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once
         notes.remove("unpaired")
     work, unit = work_of(line._spec, cell, report.metric)
-    base = line.cells[report._base]
+    is_starred = _differs_from_quotient(comparison, cell, line.cells[report._base])
     return Shown(
         time=duration(cell.median_ns),
         rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
-        ratio=ratio_text(comparison.ratio) + (PUZZLING if _puzzles(comparison, cell, base) else ""),
+        ratio=ratio_text(comparison.ratio) + STAR * is_starred,
+        is_starred=is_starred,
         interval=interval_text(comparison.low, comparison.high),
         verdict="winner" if column is line.winner else "" if fault else comparison.verdict or "",
         roof=_roof_text(roof),
@@ -103,7 +108,7 @@ def _mark_text(mark: str, column: Column, cell: Cell) -> str:
     }.get(mark, mark)
 
 
-def _puzzles(comparison: Comparison, cell: Cell, base: Cell) -> bool:
+def _differs_from_quotient(comparison: Comparison, cell: Cell, base: Cell) -> bool:
     if not (comparison.ratio and cell.median_ns and base.median_ns):
         return False
     if COUNTING.keys() & comparison.marks:  # their own legend explains it

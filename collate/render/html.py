@@ -7,8 +7,8 @@ from jinja2 import Environment, FileSystemLoader
 
 from collate.analysis.diff import flat_meta
 from collate.render import notes
-from collate.render.headline import SAID_MARKS, SENTENCES, TOTAL_MARKS, headline
-from collate.render.opening import causes, gaps, gate_reasons, troubles
+from collate.render.headline import SAID_MARKS, SENTENCES, TOTAL_MARKS
+from collate.render.opening import causes, failures_and_warnings, gaps, gate_reasons
 from collate.render.page_data import report_data
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -39,8 +39,8 @@ def render(view: View) -> str:
         data=finite(data),
         gate=view.gate,
         gate_reasons=gate_reasons(view),
-        troubles=troubles(view),
-        headlines=[headline(*own) for own in view.overalls],
+        alerts=failures_and_warnings(view),
+        headlines=view.headlines,
         summary=view.summary,
         where=f"{notes.date(columns)} {notes.environment(columns)}",
         outlook=view.outlook and view.outlook.sentences(),

@@ -10,7 +10,7 @@ from collate.analysis.records import flat_records
 from collate.analysis.report import Report
 from collate.analysis.settings import best_settings
 from collate.render import batch
-from collate.render.opening import cautions, opening
+from collate.render.opening import cautions, first_lines
 from collate.render.outlook import Outlook
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -23,7 +23,7 @@ def render(view: View) -> str:
     columns = {column.label: column for report in reports for column in report.columns}
     document = {
         "format": FORMAT,
-        "answer": [said.text for said in opening(view)],
+        "answer": [said.text for said in first_lines(view)],
         "faults": [
             {"name": name, "workload": workload, "kind": fault.kind, "note": fault.note}
             for name, workload, fault in view.failures

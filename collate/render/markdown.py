@@ -4,14 +4,15 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from collate.analysis.report import Line, Report
-from collate.analysis.winner import TIERS_DIFFER
+from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import PUZZLING, Shown, details, show
+from collate.render.cells import Shown, details, show
 from collate.render.numbers import metric_text
-from collate.render.opening import causes, gate_reasons, opening, settings
+from collate.render.opening import Statement, Tone, causes, first_lines, gate_reasons, settings
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -50,11 +51,9 @@ def render(view: View) -> str:
         for line, cells in zip(report.lines, lines)
         for place in range(len(cells))
     ]
-    # Each tone has a share of its own, so that many failures cannot crowd out the answer.
-    top = [
-        _fitted([f"**{text(own.text)}**\n" if tone else f"{text(own.text)}\n" for own in said])
-        for tone, said in groupby(opening(view), lambda own: own.tone)
-    ]
+    # Each tone gets a separate share of the bytes, so that many failures cannot crowd out the answer.
+    by_tone = groupby(first_lines(view), attrgetter("tone"))
+    top = [_fitted(list(map(_paragraph, statements))) for _, statements in by_tone]
     top += [_bullets(gate_reasons(view)), _best_settings(view), _changes(view, results)]
     legends = [line for report, lines in shown for line in notes.legend(report, lines)]
     folded = [
@@ -67,6 +66,11 @@ def render(view: View) -> str:
     rows = (_row(own, own.shown[own.place].rate, _remarks(view, own)) for own in results)
     table = _folded("All results", _table(header, list(rows), room)) if results else ""
     return "\n\n".join(part.strip() for part in (*top, table, *folded) if part) + "\n"
+
+
+def _paragraph(statement: Statement) -> str:
+    bold = "" if statement.tone is Tone.PLAIN else "**"
+    return f"{bold}{text(statement.text)}{bold}\n"
 
 
 def _changes(view: View, results: list[_Result]) -> str:
@@ -96,8 +100,8 @@ def _changes(view: View, results: list[_Result]) -> str:
     parts = [_table(header, rows)]
     if len(sure) > _MOST_CHANGES:
         parts.append(f"Those are {_MOST_CHANGES} of {len(sure)} sure changes, slowdowns first.")
-    if any(own.shown[own.place].ratio.endswith(PUZZLING) for own in sure[:_MOST_CHANGES]):
-        parts.append(text(notes.PUZZLE))
+    if any(own.shown[own.place].is_starred for own in sure[:_MOST_CHANGES]):
+        parts.append(text(notes.STAR_NOTE))
     return "\n\n".join(parts)
 
 
@@ -112,7 +116,7 @@ def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
 def _remarks(view: View, result: _Result) -> Iterator[str]:
     cell = result.shown[result.place]
     yield from (cell.verdict, *cell.notes, cell.roof and f"roof {cell.roof}")
-    if cell.error and result.line.no_winner == TIERS_DIFFER:
+    if cell.error and result.line.no_winner is NoWinner.TIERS_DIFFER:
         yield f"error {cell.error}"
     if not cell.is_fault:
         yield cell.cause

@@ -6,7 +6,7 @@ from html import escape
 from collate.render import notes
 from collate.render.cells import show
 from collate.render.numbers import metric_text
-from collate.render.opening import opening
+from collate.render.opening import first_lines
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -19,7 +19,7 @@ def render(view: View) -> str:
     for column, cell in zip(report.columns, cells):
         figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
         rows.append(_row("td", (column.name, *figures, cell.cause or ", ".join(cell.notes))))
-    above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in opening(view))
+    above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in first_lines(view))
 
     below = "".join(f"<p>{_text(note)}</p>" for note in notes.footnotes(report, [cells]))
     # The class keeps Jupyter from reading text between dollar signs as mathematics.

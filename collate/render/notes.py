@@ -9,7 +9,7 @@ from collate.analysis.join import Cell
 from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
 from collate.grouping import grouped
-from collate.render.cells import PUZZLING, Shown
+from collate.render.cells import STAR, Shown
 from lanekit.model.flags import POLICIES
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
@@ -21,7 +21,7 @@ _MEANINGS = {
     "impossible": "faster than the device's measured ceilings allow. "
     + POLICIES["impossible"].remedy,
 }
-PUZZLE = f"{PUZZLING} Trust this ratio over the two times, which moved with the machine's speed."
+STAR_NOTE = f"{STAR} Trust this ratio over the two times, which moved with the machine's speed."
 # The tools behind a framework. They are named only where contenders differ in them.
 _BACKGROUND = {
     "python", "lanekit", "numpy", "cc", "kernels", "clang", "torch_commit", "jaxlib", "xla_runtime",
@@ -73,12 +73,14 @@ def _has_a_time(cells: Sequence[Cell]) -> bool:
     return any(cell.median_ns for cell in cells)
 
 
-def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
+def legend(
+    report: Report, shown: Sequence[Sequence[Shown]], with_star: bool = True
+) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
     yield from filter(None, [_few_calls(report)])
-    if any(cell.ratio.endswith(PUZZLING) for cells in shown for cell in cells):
-        yield PUZZLE
+    if with_star and any(cell.is_starred for cells in shown for cell in cells):
+        yield STAR_NOTE
     left = {note for cells in shown for cell in cells for note in cell.notes}
     yield from (f"{name}: {text}" for name, text in _MEANINGS.items() if name in left)
     left -= _MEANINGS.keys()

@@ -1,48 +1,53 @@
 """What every report says first: what went wrong, and then the answer."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
-from collate.analysis.faults import KINDS, Fault
+from collate.analysis.faults import Fault, FaultKind
 from collate.analysis.gate import Reason
 from collate.analysis.settings import BestSetting, best_settings
+from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
-from collate.render.headline import headline
 from collate.render.view import View
 from lanekit.model.text import listed
 
 _NAMED = 3  # workloads in one sentence; the results name them all
 _FAULTS = {
-    "wrong": "WRONG: {who} gave a wrong result on {where}.",
-    "error": "CRASHED: {who} ended in an error on {where}.",
-    "timeout": "TIMED OUT: {who} did not finish {where}.",
-    "other": "NO RESULT: {who} reported a failure on {where}.",
-    "environment": "NOT RUN: {who} lacked a package on {where}.",
-    "reference": "NOT JUDGED: the reference itself failed on {where}.",
+    FaultKind.WRONG: "WRONG: {who} gave a wrong result on {where}.",
+    FaultKind.ERROR: "CRASHED: {who} ended in an error on {where}.",
+    FaultKind.TIMEOUT: "TIMED OUT: {who} did not finish {where}.",
+    FaultKind.OTHER: "NO RESULT: {who} reported a failure on {where}.",
+    FaultKind.ENVIRONMENT: "NOT RUN: {who} lacked a package on {where}.",
+    FaultKind.REFERENCE: "NOT JUDGED: the reference itself failed on {where}.",
 }
 
 
-class Said(NamedTuple):
+class Tone(Enum):
+    BAD = auto()
+    ANSWER = auto()
+    PLAIN = auto()  # what supports the other two
+
+
+class Statement(NamedTuple):
     text: str
-    tone: str = ""  # bad, answer, or none for what supports those
+    tone: Tone
 
 
-def opening(view: View) -> list[Said]:
-    said = []
+def first_lines(view: View) -> Iterator[Statement]:
     if gate := view.gate:
-        said.append(Said(gate.summary(), "bad" if gate.failures else "answer"))
-    said += [Said(text, "bad") for text in troubles(view)]
-    said += [Said(headline(report, made), "answer") for report, made in view.overalls]
-    return said + [Said(text) for text in view.summary]
+        yield Statement(gate.summary(), Tone.BAD if gate.failures else Tone.ANSWER)
+    yield from (Statement(text, Tone.BAD) for text in failures_and_warnings(view))
+    yield from (Statement(text, Tone.ANSWER) for text in view.headlines)
+    yield from (Statement(text, Tone.PLAIN) for text in view.summary)
 
 
 def answer(view: View) -> list[str]:
-    """The opening for stderr, where the gaps and the gate's verdict have lines of their own."""
-    headlines = [headline(report, made) for report, made in view.overalls]
-    return [*_faults(view), *cautions(view), *headlines, *view.summary]
+    """The first lines for stderr, without the gaps and the gate's verdict, printed separately."""
+    return [*_faults(view), *cautions(view), *view.headlines, *view.summary]
 
 
-def troubles(view: View) -> list[str]:
+def failures_and_warnings(view: View) -> list[str]:
     return [*_faults(view), *gaps(view), *cautions(view)]
 
 
@@ -57,16 +62,20 @@ def cautions(view: View) -> list[str]:
 
 
 def gate_reasons(view: View) -> list[str]:
-    """Those that the opening has not given."""
+    """Those that the first lines have not given."""
     if not view.gate:
         return []
-    told = {*view.gaps, *view.gate.because_of(Reason.WRONG), *view.gate.because_of(Reason.CRASHED)}
-    return view.gate.reasons(without=told)
+    already_shown = {
+        *view.gaps,
+        *view.gate.because_of(Reason.WRONG),
+        *view.gate.because_of(Reason.CRASHED),
+    }
+    return view.gate.reasons(without=already_shown)
 
 
 def _faults(view: View) -> Iterator[str]:
-    """Contenders that failed alike are told together."""
-    failures = sorted(view.failures, key=lambda failure: KINDS.index(failure[2].kind))
+    """Contenders that failed alike share a sentence."""
+    failures = sorted(view.failures, key=lambda failure: list(FaultKind).index(failure[2].kind))
     places = grouped(((f.kind, name), _place(workload, f)) for name, workload, f in failures)
     names = grouped(((kind, tuple(where)), name) for (kind, name), where in places.items())
     for (kind, where), who in names.items():
@@ -78,7 +87,7 @@ def _place(workload: str, fault: Fault) -> str:
 
 
 def causes(view: View) -> list[str]:
-    """Each failure by name, with its cause. Those of one cause are told together."""
+    """Each failure by name, with its cause. Those of one cause share a sentence."""
     places = grouped(((name, f.kind, f.note), _place(on, f)) for name, on, f in view.failures)
     return [
         f"{_FAULTS[kind].format(who=name, where=listed(where))} {note and f'Cause: {note}'}".strip()
@@ -93,11 +102,11 @@ def settings(view: View) -> dict[str, list[tuple[str, str]]]:
 
 
 def setting_text(best: BestSetting) -> str:
-    winner, reason, close = best.outcome
+    winner, reason, close = best.outcome.winner, best.outcome.no_winner, best.outcome.close
     if winner:
         return f"{winner._setting}, the only one with a sound time" if reason else winner._setting
     if not close:
-        return "none has a sound time" if reason == "no contest" else f"none, for {reason}"
+        return "none has a sound time" if reason is NoWinner.NO_CONTEST else f"none, for {reason}"
     first, *others = (column._setting for column in close)
-    how = "level with" if reason == "tie" else "but not surely ahead of"
+    how = "level with" if reason is NoWinner.TIE else "but not surely ahead of"
     return f"{first}, {how} {listed(others, _NAMED)}"

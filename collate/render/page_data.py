@@ -3,18 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, replace
-from itertools import chain, count
+from dataclasses import asdict
+from itertools import count
 from typing import Any
 
 from collate.analysis.columns import Column
-from collate.analysis.faults import fault_of
+from collate.analysis.faults import FaultKind, fault_of
 from collate.analysis.join import Cell
 from collate.analysis.overall import Point, log_ratios
-from collate.analysis.report import Line, Report
+from collate.analysis.report import Line, Report, outcome_among
 from collate.analysis.series import series_in
 from collate.analysis.settings import best_settings
-from collate.analysis.winner import contest
+from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import Shown, details, no_winner_text, show
 from collate.render.headline import time_text
@@ -36,12 +36,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
         best[own.line.workload].append((plain(own.lane), plain(setting_text(own))))
     duels = [_duels(report, line) for line in report.lines]
     return {
-        "whys": {
-            reason: no_winner_text(replace(line, no_winner=reason)) or reason
-            for line, table in zip(report.lines, duels)
-            for reason in {line.no_winner, "no contest", "unclear", *chain(*table)}
-            if isinstance(reason, str)
-        },
+        "whys": {reason: no_winner_text(reason) or reason for reason in NoWinner},
         "metric": plain(report.metric),
         "what": plain(metric_text(report.metric)),
         "time": plain(time_text(report)),
@@ -50,7 +45,8 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
         "baseline": report._base,
         "anchor": report.columns.index(anchor),
         "method": _quoted(notes.method(report)),
-        "legend": list(map(_quoted, notes.legend(report, shown))),
+        "legend": [_quoted(text) for text in notes.legend(report, shown, with_star=False)],
+        "starred": notes.STAR_NOTE * any(cell.is_starred for cells in shown for cell in cells),
         "columns": [
             {
                 "name": column.name,
@@ -105,8 +101,8 @@ def _duels(report: Report, line: Line) -> list[list[int | str | None]]:
     entrants = list(zip(report.columns, line.cells, line.comparisons))
 
     def duel(first: int, second: int) -> int | str | None:
-        outcome = contest([entrants[first], entrants[second]], report.margin)
-        return report.columns.index(outcome.winner) if outcome.winner else outcome.reason
+        outcome = outcome_among([entrants[first], entrants[second]], report.margin)
+        return report.columns.index(outcome.winner) if outcome.winner else outcome.no_winner
 
     return [[duel(first, second) for first in range(second)] for second in range(len(entrants))]
 
@@ -133,7 +129,7 @@ def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
 
 
 def _link(
-    column: Column, cell: Cell, anchors: Mapping[tuple[str, str, str], str]
+    column: Column, cell: Cell, anchors: Mapping[tuple[str, FaultKind, str], str]
 ) -> dict[str, str]:
     if not (fault := fault_of(cell)):
         return {}

@@ -1,55 +1,58 @@
-"""The terminal table. Contenders go down and not across, so any number fit 80 columns."""
+"""The terminal table. Contenders go down and not across, so any number fit 80 columns.
+
+Rich measures and colours the text. Its `Table` has no rows that span the columns, which the
+workloads' headings and the notes under a result need.
+"""
 
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.style import Style
 
 from collate.analysis.overall import Overall
 from collate.analysis.report import Report
-from collate.analysis.winner import TIERS_DIFFER
+from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import PUZZLING, Shown, details, no_winner_text, show
+from collate.render.cells import Shown, details, no_winner_text, show
 from collate.render.numbers import interval_text, ratio_text
-from collate.render.opening import gate_reasons, opening, settings
+from collate.render.opening import Tone, first_lines, gate_reasons, settings
 from collate.render.view import View
 from lanekit.model.text import counted, plain
 
 _LONGEST_LABEL = 30
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
 _HEADER = Shown(rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
-_STYLES = {
-    "heading": "\x1b[1m", "answer": "\x1b[1m", "winner": "\x1b[32m", "bad": "\x1b[31m",
-    "quiet": "\x1b[2m",
-}  # fmt: skip
+_PLAIN, _BOLD, _QUIET = Style(), Style(bold=True), Style(dim=True)
+_BAD, _WINNER = Style(color="red"), Style(color="green")
+_BY_TONE = {Tone.BAD: _BAD, Tone.ANSWER: _BOLD, Tone.PLAIN: _PLAIN}
 
-Styled = tuple[str, str]
-_BLANK = ("", "")
+Styled = tuple[str, Style]
+_BLANK = ("", _PLAIN)
 
 
 def render(view: View, width: int = 80, colour: bool = False, height: int | None = None) -> str:
     """`height` is a terminal's. An answer that would scroll out of it is said again at the end."""
-    top = [own for text, tone in opening(view) for own in _wrapped(text, width, tone, hang="  ")]
+    top: list[Styled] = []
+    for text, tone in first_lines(view):
+        top += _wrapped(text, width, _BY_TONE[tone], hang="  ")
     top += _paragraphs(gate_reasons(view), width)
     for heading, best in settings(view).items():
-        top += [_BLANK, *_wrapped(heading, width, "heading"), *_pairs(best, width)]
+        top += [_BLANK, *_wrapped(heading, width, _BOLD), *_pairs(best, width)]
     lines = list(top)
     for report, made in view.overalls:
         lines += [_BLANK, *_report(view, report, made, width)]
     if view.old:
-        lines += [_BLANK, ("What changed", "heading")]
+        lines += [_BLANK, ("What changed", _BOLD)]
         lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)
     if height and len(lines) > height:
         lines += [_BLANK, *top]
-    painted = (
-        f"{_STYLES[style]}{text}\x1b[0m" if colour and style else text for text, style in lines
-    )
-    return "\n".join(painted) + "\n"
+    return "".join(f"{style.render(text) if colour else text}\n" for text, style in lines)
 
 
 def _wrapped(
-    text: str, width: int, style: str = "", indent: str = "", hang: str = ""
+    text: str, width: int, style: Style = _PLAIN, indent: str = "", hang: str = ""
 ) -> Iterator[Styled]:
     pieces = textwrap.wrap(
         plain(text),
@@ -61,7 +64,7 @@ def _wrapped(
     return ((part, style) for piece in pieces for part in chop_cells(piece, width))  # wide letters
 
 
-def _paragraphs(texts: Iterable[str], width: int, style: str = "") -> Iterator[Styled]:
+def _paragraphs(texts: Iterable[str], width: int, style: Style = _PLAIN) -> Iterator[Styled]:
     for text in texts:
         yield from _wrapped(text, width, style, "  ", "  ")
 
@@ -77,9 +80,9 @@ class _Grid:
         """`title` goes in the header, above the names, if it fits."""
         self._width = width
         self._header = replace(_HEADER, time=report.metric.removesuffix("_ns")[:12])
-        self._has_stars = any(cell.ratio.endswith(PUZZLING) for cell in cells)
+        self._has_stars = any(cell.is_starred for cell in cells)
         # Error is the other half of a trade only where precision is what varies.
-        trades = any(line.no_winner == TIERS_DIFFER for line in report.lines)
+        trades = any(line.no_winner is NoWinner.TIERS_DIFFER for line in report.lines)
         trades |= any(column.system == "ttnn" for column in report.columns)
         hidden = {*(() if trades else ["error"]), *(() if len(report.columns) > 1 else ["ratio"])}
         self._widths = {
@@ -93,17 +96,17 @@ class _Grid:
         self._label = max([0, cell_len(self._title) - 2, *(own for own in names if own <= room)])
 
     def header(self, title: str) -> Iterator[Styled]:
-        text = self._title + " " * (2 + self._label - cell_len(self._title))
+        text = set_cell_size(self._title, 2 + self._label)
         if text := (text + self._fields(self._header)).rstrip():
-            yield text, "heading"
+            yield text, _BOLD
         if not self._title:
-            yield from _wrapped(title, self._width, "heading")
+            yield from _wrapped(title, self._width, _BOLD)
 
-    def row(self, label: str, cell: Shown, style: str = "") -> Iterator[Styled]:
+    def row(self, label: str, cell: Shown, style: Style = _PLAIN) -> Iterator[Styled]:
         if cell_len(label) > self._label:
             yield from _wrapped(label, self._width, style, "  ", "  ")
             label = ""
-        text = "  " + label + " " * (self._label - cell_len(label))
+        text = "  " + set_cell_size(label, self._label)
         remark = plain(", ".join(cell.notes))
         if cell.status:
             text += f"  {plain(cell.status)[:40]}"
@@ -114,7 +117,7 @@ class _Grid:
             yield f"{text}  {remark}".rstrip(), style
         else:
             yield text.rstrip(), style
-            yield from _wrapped(remark, self._width, style if cell.is_fault else "quiet", "    ")
+            yield from _wrapped(remark, self._width, style if cell.is_fault else _QUIET, "    ")
 
     def _fields(self, cell: Shown) -> str:
         text = ""
@@ -125,7 +128,7 @@ class _Grid:
 
     def _text(self, cell: Shown, name: str) -> str:
         text = plain(getattr(cell, name))
-        is_unstarred = name == "ratio" and self._has_stars and not text.endswith(PUZZLING)
+        is_unstarred = name == "ratio" and self._has_stars and not cell.is_starred
         return f"{text} " if is_unstarred else text
 
 
@@ -139,20 +142,20 @@ def _report(view: View, report: Report, made: Overall, width: int) -> Iterator[S
     told = set()
     for line, row in zip(report.lines, shown):
         if not only:
-            why = no_winner_text(line)
-            yield from _wrapped(line.workload + (f"  ({why})" if why else ""), width, "heading")
+            why = no_winner_text(line.no_winner)
+            yield from _wrapped(line.workload + (f"  ({why})" if why else ""), width, _BOLD)
         for index, (column, cell) in enumerate(zip(report.columns, row)):
-            style = "bad" if cell.is_fault else "winner" if column is line.winner else ""
+            style = _BAD if cell.is_fault else _WINNER if column is line.winner else _PLAIN
             yield from grid.row(column.name, cell, style)
             below = list(details(view, line, index, view.explain))
             if cell.is_fault and cell.cause:
                 below.insert(0, "as above" if (column, cell.cause) in told else cell.cause)
                 told.add((column, cell.cause))
             for text in below:
-                yield from _wrapped(text, width, "quiet", "    ", "  ")
+                yield from _wrapped(text, width, _QUIET, "    ", "  ")
     if totals:
         heading = f"Overall: the geometric mean of {counted(len(made.lines), 'workload')}"
-        yield from (_BLANK, (heading if made.means else "Overall", "heading"))
+        yield from (_BLANK, (heading if made.means else "Overall", _BOLD))
         for name, cell in totals:
             yield from grid.row(name, cell)
     if not only or len(report.columns) > 2:
@@ -178,11 +181,11 @@ def _footnotes(
     view: View, report: Report, shown: list[list[Shown]], width: int
 ) -> Iterator[Styled]:
     for text in notes.footnotes(report, shown):
-        yield from _wrapped(text, width, "quiet", hang="  ")
+        yield from _wrapped(text, width, _QUIET, hang="  ")
     if view.explain:
         described = (f"{column.name}: {notes.describe(column)}" for column in report.columns)
-        yield from _paragraphs(described, width, "quiet")
+        yield from _paragraphs(described, width, _QUIET)
     if outlook := view.outlook:
-        yield from _wrapped(outlook.sentences(), width, "quiet", hang="  ")
+        yield from _wrapped(outlook.sentences(), width, _QUIET, hang="  ")
         if command := outlook.command():
-            yield f"Go on: {plain(command)}", "quiet"  # whole, to be pasted
+            yield f"Go on: {plain(command)}", _QUIET  # whole, to be pasted

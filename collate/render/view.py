@@ -15,6 +15,7 @@ from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
+from collate.render.headline import headline
 from collate.render.outlook import Outlook, more_rounds_for, outlook_for
 from lanekit.model.text import counted
 
@@ -67,6 +68,10 @@ class View:
     @cached_property
     def overalls(self) -> list[tuple[Report, Overall]]:
         return [(report, overall(report)) for report in self.reports()]
+
+    @property
+    def headlines(self) -> list[str]:
+        return [headline(report, ranking) for report, ranking in self.overalls]
 
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:

@@ -12,12 +12,13 @@ from matplotlib.figure import Figure, FigureBase
 
 from collate.analysis.report import Line, Report
 from collate.analysis.series import series_in
+from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import show
 from collate.render.chart.curves import draw_sweep
 from collate.render.chart.looks import BAD, QUIET
 from collate.render.chart.rows import Rows
-from collate.render.opening import opening, settings
+from collate.render.opening import Tone, first_lines, settings
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -79,7 +80,7 @@ def _figure(view: View) -> Figure:
 
 def _has_unlike_times(line: Line) -> bool:
     """They have no ratio, so they must not share an axis either."""
-    return line.no_winner in ("timers differ", "definitions differ")
+    return line.no_winner in (NoWinner.TIMERS_DIFFER, NoWinner.DEFINITIONS_DIFFER)
 
 
 def _notes(report: Report) -> list[str]:
@@ -90,11 +91,11 @@ def _notes(report: Report) -> list[str]:
 
 
 def _title(view: View) -> list[Text]:
-    said = opening(view)
-    bad = _wrapped([own.text for own in said if own.tone == "bad"], BAD, _LETTERS)
+    lines = list(first_lines(view))
+    bad = _wrapped([text for text, tone in lines if tone is Tone.BAD], BAD, _LETTERS)
     if len(bad) > _MOST_TITLE_LINES:
         bad[_MOST_TITLE_LINES:] = [("The table lists the other failures.", BAD)]
-    return bad + _wrapped([own.text for own in said if own.tone != "bad"], "black", _LETTERS)
+    return bad + _wrapped([text for text, tone in lines if tone is not Tone.BAD], "black", _LETTERS)
 
 
 def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:

@@ -9,7 +9,7 @@ from matplotlib.markers import CARETLEFT, CARETRIGHT
 from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.overall import Overall
 from collate.analysis.report import Line, Report
-from collate.render.cells import PUZZLING, show
+from collate.render.cells import show
 from collate.render.chart.looks import BAD, QUIET, log_scale, look, short
 from collate.render.numbers import interval_text, metric_text, ratio_text
 from lanekit.model.text import duration
@@ -95,7 +95,7 @@ class Rows:
             text = words.time
             if self._has_ratios:
                 span = (own.low, own.ratio, own.high)
-                text = f"{words.ratio.rstrip(PUZZLING) or 'no ratio'} {words.interval}".strip()
+                text = f"{ratio_text(own.ratio) or 'no ratio'} {words.interval}".strip()
             text = ", ".join(filter(None, [words.status or text, words.verdict, *words.notes]))
             self._draw_row(place, span, short(text, 48), words.is_fault)
 

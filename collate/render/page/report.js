@@ -116,15 +116,15 @@ function draw({ keepsHead = false } = {}) {
   const dark = state.theme === "auto" ? darkScheme.matches : state.theme === "dark";
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   view = viewOf(DATA.reports[state.metric]);
-  const made = overallOf(view), isStarred = (text) => text.startsWith("*");
+  const made = overallOf(view);
   // Further down the page, a table that grew afterwards would move what is being read.
   const lines = keepsHead || scrollY || location.hash ? Infinity : FIRST_LINES;
   drawAnswer(made);
   drawSettings();
   byId("heading").textContent = `Median ${view.what}` + (view.allColumns.length > 1 ? `, and its ratio to ${view.allColumns[view.baseline].name}` : "");
   byId("method").textContent = view.method;
-  byId("starred").textContent = view.legend.find(isStarred) ?? "";
-  byId("legend").replaceChildren(...view.legend.filter((text) => !isStarred(text)).map((text) => element("li", "", text)));
+  byId("starred").textContent = view.starred;
+  byId("legend").replaceChildren(...view.legend.map((text) => element("li", "", text)));
   if (!keepsHead) drawHead(view, (key) => change({ sorting: { key, descending: state.sorting.key === key && !state.sorting.descending } }, { keepsHead: true }));
   drawTotals(view, made);
   drawTable(lines);

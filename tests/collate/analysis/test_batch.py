@@ -1,7 +1,7 @@
 """The summary of a batch, and joining its shards."""
 
 from collate import load
-from collate.render.opening import opening
+from collate.render.opening import first_lines
 from collate.render.view import View
 from lanekit.model.problems import NO_SOLUTION
 from support.rows import stream, write
@@ -77,4 +77,6 @@ def test_one_shard_from_two_hosts_is_not_mixed():
 def test_a_missing_shard_is_said():
     files = [shard({f"p{n}": (900, 100)}, n, 4) for n in (1, 3)]
     assert load(*files).warnings == ["Of the batch's 4 shards, these are missing: 2 and 4"]
-    assert opening(View(load(*files), None, None, 0.01))[0].text.endswith("missing: 2 and 4.")
+    assert next(first_lines(View(load(*files), None, None, 0.01))).text.endswith(
+        "missing: 2 and 4."
+    )

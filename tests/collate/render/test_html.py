@@ -3,7 +3,6 @@
 import contextlib
 import json
 import random
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from collate import load
 from collate.analysis.overall import overall
-from collate.analysis.winner import contest
+from collate.analysis.report import outcome_among
 from collate.render.cells import no_winner_text
 from collate.render.formats import Format, render
 from collate.render.headline import headline
@@ -184,7 +183,7 @@ def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
         view = View(load(kept), None, None, 0.01)
         assert page.inner_text("#answers") == f"Without c1: {headline(*view.overalls[0])}"
         assert page.locator("tbody .last").all_inner_texts() == [
-            line.winner.name if line.winner else no_winner_text(line) or "no contest"
+            line.winner.name if line.winner else no_winner_text(line.no_winner) or "no contest"
             for line in view.reports()[0].lines
         ]
 
@@ -235,12 +234,9 @@ def test_any_choice_of_contenders_has_the_winners_that_python_finds(opened):
         expected = []
         for line in report.lines:
             entrants = zip(report.columns, line.cells, line.comparisons)
-            winner, reason, _ = contest(
-                [one for one in entrants if one[0].name not in hidden], 0.01
-            )
-            expected.append(
-                winner.name if winner else no_winner_text(replace(line, no_winner=reason))
-            )
+            outcome = outcome_among([one for one in entrants if one[0].name not in hidden], 0.01)
+            winner, reason = outcome.winner, outcome.no_winner
+            expected.append(winner.name if winner else no_winner_text(reason))
             reasons.add(reason)
         assert page.locator("tbody .last").all_inner_texts() == expected, hidden
     assert reasons == {None, "tie", "unclear", "crashed", "math tiers differ", "timers differ"}
