@@ -1,4 +1,4 @@
-"""A batch of KernelBench problems in sum: how many are right, and right and faster."""
+"""A summary of KernelBench problems: how many solutions are right, and how many faster."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -12,13 +12,14 @@ from lanekit.model.rows import Row
 
 RIGHT = "right"
 _OUTCOMES = {"ok": RIGHT, "failed": "wrong", "error": "with an error", "timeout": "timed out"}
+# Stored rows tell these two cases from other unsupported workloads only by their note.
 _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
 
 
 @dataclass
 class Score:
     contender: str
-    label: str = ""  # for data
+    label: str = ""  # as in CSV and JSON
     outcomes: Counter[str] = field(default_factory=Counter)
     verdicts: Counter[str] | None = None  # of the right ones; None without a baseline
     across_tiers: bool = False
@@ -31,7 +32,7 @@ class Score:
 @dataclass(frozen=True)
 class Batch:
     scores: list[Score]
-    left_out: list[str]  # problems on which nobody could be judged
+    left_out: list[str]  # problems whose reference failed
     baseline: Column | None = None
 
 
@@ -40,9 +41,9 @@ def batch_in(report: Report) -> Batch | None:
     lines = list(filter(_is_problem, report.lines))
     if len(lines) < 2:
         return None
-    left_out = [line.workload for line in lines if _judges_nobody(line)]
+    left_out = [line.workload for line in lines if _has_broken_reference(line)]
     contenders = _contenders(report.columns)
-    base = next(own for own in contenders if report.baseline in own)
+    base = next(group for group in contenders if report.baseline in group)
     scores = []
     for columns in contenders:
         score = Score(
@@ -53,7 +54,7 @@ def batch_in(report: Report) -> Batch | None:
             if line.workload in planned and line.workload not in left_out:
                 _add(score, _side(report, line, columns), _side(report, line, base), report.margin)
         scores.append(score)
-    return Batch([own for own in scores if own.outcomes], left_out, report.baseline)
+    return Batch([score for score in scores if score.outcomes], left_out, report.baseline)
 
 
 def _is_problem(line: Line) -> bool:
@@ -65,12 +66,12 @@ def _is_problem(line: Line) -> bool:
 
 
 def blames_problem(row: Row) -> bool:
-    """A problem that lacks a package was never sized, and so has no digest."""
+    """Whether the problem is at fault. One that lacks a package has no size and no digest."""
     is_unsized = isinstance(problem := row.get("problem"), dict) and not problem.get("digest")
     return row.get("at_fault") == "reference" or ("at_fault" in row and is_unsized)
 
 
-def _judges_nobody(line: Line) -> bool:
+def _has_broken_reference(line: Line) -> bool:
     """A solution can make its own worker's reference fail, so one good cell keeps the problem."""
     at_fault = any(blames_problem(cell.first_row) for cell in line.cells)
     return at_fault and not any(cell.status in ("ok", "failed") for cell in line.cells)
@@ -99,7 +100,7 @@ def _side(report: Report, line: Line, columns: list[Column]) -> tuple[Column, Ce
 
 def _add(score: Score, ours: tuple[Column, Cell], base: tuple[Column, Cell], margin: float) -> None:
     cell = ours[1]
-    # A crash in some of its rounds is no right result.
+    # A crash in some of its rounds means that it is not right.
     status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
     score.add(status, cell.note, cell.first_row.get("at_fault"))
     if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and score.verdicts is not None:

@@ -56,7 +56,8 @@ def digests_of(stream: Stream) -> Digests:
     if (is_old := counts_launches(stream)) is not None:
         device[_TIMER] = str(is_old)
     packages = {
-        f"the version of {name}": own for name, own in stream.checked("packages", dict).items()
+        f"the version of {name}": version
+        for name, version in stream.checked("packages", dict).items()
     }
     return {**device, **packages, **stream.detail("fingerprints", dict, {}), **_code_of(stream)}
 
@@ -66,7 +67,7 @@ def _code_of(stream: Stream) -> Digests:
 
 
 def hidden_settings(stream: Stream) -> set[str]:
-    """Those that were redacted without a fingerprint."""
+    """The settings that were redacted without a fingerprint."""
     redacted = {name for name, value in stream.config.items() if value == REDACTED}
     return redacted - set(stream.detail("fingerprints", dict, {}))
 
@@ -89,7 +90,7 @@ def _imports(stream: Stream) -> set[str]:
 
 
 def _by_file_if_unsure(build: Build) -> list[Build]:
-    """Files that say too little of themselves, and measure the same workload, may be two builds."""
+    """Files that do not identify their build are kept apart if they share a workload."""
     first = build.streams[0]
     if first.pairing or (first.meta and not is_foreign(first) and not hidden_settings(first)):
         return [build]

@@ -19,7 +19,7 @@ from lanekit.model.rows import Row, differences
 class Column:
     """One system on one device, host and configuration."""
 
-    label: str  # in data, where it stays the same however the contender is spelled
+    label: str  # for CSV and JSON; the same however the contender was typed
     system: str
     device: str | None
     host: str | None
@@ -39,7 +39,7 @@ class Column:
 
     @property
     def _first(self) -> Stream:
-        """Its streams agree on what describes the column, so one speaks for all."""
+        """Its streams agree on what describes the column, so any one will do."""
         return self._streams[0]
 
     @cached_property
@@ -61,7 +61,7 @@ class Column:
         return list(dict.fromkeys(t for s in self._streams for t in s.checked("warnings", list)))
 
     def _is_on_another_device(self, other: "Column") -> bool:
-        """What is not known is no difference. Two frameworks may have two names for one GPU."""
+        """An unknown device counts as the same. Two frameworks may have two names for one GPU."""
         if self._identity and other._identity:
             if self._identity != other._identity:
                 return True
@@ -71,7 +71,7 @@ class Column:
 
 
 def facets(stream: Stream) -> dict[str, str]:
-    """All that tells one column from another, most telling first, each as it reads in a label."""
+    """What can set a column apart, the most important first, each as text for a label."""
     found = {"host": f"@{host}" if (host := _host(stream)) else ""}
     found["device"] = stream.detail("device", str, "")
     for name, value in sorted(stream.config.items()):
@@ -118,7 +118,7 @@ def by_contender(items: Iterable[tuple[object, Row, Value]]) -> dict[object, lis
 
 
 def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:
-    """A resumed run may show a setting in some rounds and redact it in others. It is the same."""
+    """A resumed run may show a setting in some rounds and redact it in others. Match them up."""
     hidden = {}
     for rounds in by_slot(streams).values():
         marks = dict.fromkeys(set().union(*map(hidden_settings, rounds)), REDACTED)
@@ -160,10 +160,10 @@ def _in_order(streams: list[Stream]) -> list[Stream]:
 
 
 def _host(stream: Stream) -> str | None:
-    own: str | None = stream.pairing.get("box") or stream.detail("host", str)
+    host: str | None = stream.pairing.get("box") or stream.detail("host", str)
     if stream.prefix.isdigit():  # srun numbers its tasks
-        return f"{own or 'task'}/{stream.prefix}"
-    return stream.prefix or own
+        return f"{host or 'task'}/{stream.prefix}"
+    return stream.prefix or host
 
 
 def _hosts(streams: list[Stream]) -> str | None:

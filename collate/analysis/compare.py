@@ -10,7 +10,7 @@ from lanekit.model import intervals
 
 DEFAULT_MARGIN = 0.01
 WIDEST_SHOWN = 100  # an interval's upper end over its lower; beyond that, the ends say nothing
-# Rounds of one `versus run` share their few minutes, and so hide how a machine moves over hours.
+# The rounds of one `versus run` span minutes, and cannot show how a machine drifts over hours.
 _DRIFT_BETWEEN_SESSIONS = 0.05
 
 MARKS = {  # those that need a legend
@@ -71,24 +71,21 @@ def compare(
         estimate = intervals.unpaired(ratio, cell._spread.runs, base._spread.runs, unseen)
     least = (cell.p10_ns or 0) / (base.p90_ns or math.inf)
     most = (cell.p90_ns or math.inf) / base.p10_ns if base.p10_ns else math.inf
-    extremes, widest = (least, most), widest_bounds(cell, base)
-    total = None
-    if isinstance(cell._part, Relative) and isinstance(base._part, Relative):
-        by_the_clock, estimate = estimate.ratio, _through_a_control(cell._part, base._part)
+    total, shift = None, 1.0
+    if isinstance(cell._role, Relative) and isinstance(base._role, Relative):
+        by_the_clock, estimate = estimate.ratio, _through_a_control(cell._role, base._role)
         shift = estimate.ratio / by_the_clock
-        extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
-        totals = dict.fromkeys([*cell._part.marks, *base._part.marks])
+        totals = dict.fromkeys([*cell._role.marks, *base._role.marks])
         marks = (*(mark for mark in marks if mark != "unpaired"), "relative", *totals)
     elif (total := total_time(cell, base, pairs, estimate)) and (total.departs or in_total):
         shift = total.estimate.ratio / estimate.ratio
-        extremes, widest = _stretched(extremes, shift), _stretched(widest, shift)
         estimate, marks = total.estimate, (*marks, total.mark)
-    if isinstance(cell._part, Control):  # its runs show the machine, and say nothing of its code
+    if isinstance(cell._role, Control):  # its change is the machine's, so it gets no interval
         estimate, marks = intervals.Estimate(estimate.mean), (*marks, "control")
     interval = estimate.interval()
     verdict = intervals.verdict(interval, margin)
     if verdict == "unclear":  # a gap far beyond noise needs no interval
-        verdict = intervals.verdict(widest, margin)
+        verdict = intervals.verdict(_stretched(widest_bounds(cell, base), shift), margin)
     low, high = interval or (None, None)
     return Comparison(
         ratio=estimate.ratio,
@@ -98,7 +95,7 @@ def compare(
         paired_rounds=len(pairs),
         marks=marks,
         _estimate=estimate,
-        _extremes=extremes,
+        _extremes=_stretched((least, most), shift),
         _total=total if pairs else None,
     )
 
@@ -109,12 +106,12 @@ def _through_a_control(ours: Relative, theirs: Relative) -> intervals.Estimate:
 
 
 def _stretched(bounds: tuple[float, float], shift: float) -> tuple[float, float]:
-    """Bounds on the usual calls, made to hold for a ratio that is `shift` times theirs too."""
+    """Widen bounds on the medians' ratio, so that they also hold `shift` times that ratio."""
     return bounds[0] * min(shift, 1), bounds[1] * max(shift, 1)
 
 
 def widest_bounds(cell: Cell, base: Cell) -> tuple[float, float]:
-    """What the ratio could be, by the samples of every run and the worst noise that was seen."""
+    """Bounds on the ratio from the quantiles of every run, widened by the worst known noise."""
     (low, high), (base_low, base_high) = cell._range_ns, base._range_ns
     return low / base_high / BEYOND_NOISE, high / base_low * BEYOND_NOISE
 

@@ -20,16 +20,16 @@ from lanekit.model.intervals import Runs
 
 # The standard deviation of a paired ratio from one session to the next, which one cannot show.
 _BETWEEN_SESSIONS = 0.02
-_ENOUGH_SESSIONS = 3  # to show it
+_ENOUGH_SESSIONS = 3  # to measure that deviation
 _OF_THE_MACHINE = ("host", "machine", "detail")
 
-Part = Control | Relative
+Role = Control | Relative
 Side = tuple[Column, Cell]
 Change = tuple[Side, Side]  # one contender's old and new result
 
 
 def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
-    """One workload's cells, for each contender, with their parts if there is a control."""
+    """One workload's cells, for each contender, with their roles if there is a control."""
     cells = [(old[1], new[1]) for old, new in changes]
     timed = [i for i, change in enumerate(changes) if _has_a_ratio(change)]
     if len(timed) < 2:
@@ -39,21 +39,22 @@ def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
     unchanged = unchanged or [i for i in timed if _is_unchanged(changes[i], "code")]
     if not unchanged:
         return cells
-    control, *witnesses = unchanged
+    control, *should_follow = unchanged
     others = [
         i for i in timed if i != control and not _share_a_script(changes[i], changes[control])
     ]
-    relatives = {i: found for i in others if (found := _to(changes[i], changes[control]))}
+    relatives = {i: found for i in others if (found := _relative_to(changes[i], changes[control]))}
     if not relatives:
         return cells
-    # It may be the kernel under test, changed in a way that is not recorded.
+    # A control that is not the first contender may be the kernel under test, with a change that
+    # is not recorded. Then it is checked against all the others.
     if control != timed[0]:
-        witnesses = list(relatives)
-    against = [old.ratio / new.ratio for i, (old, new) in relatives.items() if i in witnesses]
-    part = Control(max(against, default=1.0))
-    parts: dict[int, tuple[Part, Part]] = {**relatives, control: (part, part)}
-    for i, (old, new) in parts.items():
-        cells[i] = replace(cells[i][0], _part=old), replace(cells[i][1], _part=new)
+        should_follow = list(relatives)
+    against = [old.ratio / new.ratio for i, (old, new) in relatives.items() if i in should_follow]
+    role = Control(max(against, default=1.0))
+    roles: dict[int, tuple[Role, Role]] = {**relatives, control: (role, role)}
+    for i, (old, new) in roles.items():
+        cells[i] = replace(cells[i][0], _role=old), replace(cells[i][1], _role=new)
     return cells
 
 
@@ -65,7 +66,7 @@ def _has_a_ratio(change: Change) -> bool:
 
 
 def _is_unchanged(change: Change, digest: str) -> bool:
-    """As far as the rows say. `digest` names the one of `source` that is to be the same."""
+    """Whether the rows show the same code on both sides. `digest` is a key of `source`."""
     streams = list({record.stream: None for _, cell in change for record in cell._records})
     if not all(map(_records_its_code, streams)):
         return False
@@ -89,7 +90,7 @@ def _records_its_code(stream: Stream) -> bool:
     return bool(stream.detail("loaded_code", dict) or stream.detail("one_process", bool))
 
 
-def _to(change: Change, control: Change) -> tuple[Relative, Relative] | None:
+def _relative_to(change: Change, control: Change) -> tuple[Relative, Relative] | None:
     """None unless every session on both sides was in turns with the control."""
     sides = list(zip(change, control))
     for (_, cell), (_, other) in sides:

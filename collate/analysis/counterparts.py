@@ -1,4 +1,4 @@
-"""Which of the new results' columns stands for which of the old."""
+"""Matching the columns of the new results to those of the old."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -60,12 +60,12 @@ def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
             pairs.append((before, after))
     paired = {column for pair in pairs for column in pair}
     rests = [_workloads(c for c in side if c not in paired) for side in (old, new)]
-    # What is left must not seem to have lost a workload that its side does have.
+    # Pairing these off must not make a workload look lost from the remaining builds.
     return [] if (rests[0] ^ rests[1]) & _workloads(paired) else pairs
 
 
 def _is_one_build(ours: Column, theirs: Column) -> bool:
-    if ours.foreign:  # it says too little of its code
+    if ours.foreign:  # its rows do not identify its code
         return ours.label == theirs.label
     a, b = ours._first, theirs._first
     return facets(a) == facets(b) and not differences(digests_of(a), digests_of(b))
@@ -76,7 +76,7 @@ def _workloads(columns: Iterable[Column]) -> set[str]:
 
 
 def _pooled(builds: list[Column]) -> Column:
-    """Yet to be named."""
+    """One column with the streams of all `builds`. The caller names it."""
     return replace(
         builds[0],
         label=_given_label(builds[0]),

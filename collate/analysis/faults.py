@@ -1,4 +1,4 @@
-"""What was wrong or crashed. A workload that a lane declines is no fault."""
+"""What was wrong or crashed. A workload that a lane declines is not a fault."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def fault_of(cell: Cell) -> Fault | None:
     if not (lost := cell._lost_runs):
         if "crashed" not in cell.flag_names:
             return None
-        flag = next(own for own in cell.flags if own["name"] == "crashed")
+        flag = next(flag for flag in cell.flags if flag["name"] == "crashed")
         return Fault(
             FaultKind.ERROR, f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
         )

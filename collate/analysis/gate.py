@@ -88,7 +88,7 @@ class Gate:
 
     @property
     def remedies(self) -> list[str]:
-        """What would decide it. Nothing would change a failure."""
+        """What would decide an undecided gate. A failed one has none."""
         doubts = [] if self.failures else self.because_of(Reason.CHANGED) or self.findings
         return list(dict.fromkeys(doubt.remedy for doubt in doubts if doubt.remedy))
 
@@ -110,9 +110,9 @@ class Gate:
         return f"Gate {self.verdict}: {'; '.join(parts)}. The limit is {limit}."
 
     def reasons(self, without: Container[Finding] = ()) -> list[str]:
-        told = [finding for finding in self.findings if finding not in without]
-        failures = [finding.typed or finding.text for finding in told if finding.fails]
-        doubts = [finding.typed or finding.text for finding in told if not finding.fails]
+        findings = [finding for finding in self.findings if finding not in without]
+        failures = [finding.typed or finding.text for finding in findings if finding.fails]
+        doubts = [finding.typed or finding.text for finding in findings if not finding.fails]
         if len(doubts) > _LISTED + 1:
             doubts[_LISTED:] = [f"and {len(doubts) - _LISTED} more; --format json lists them all"]
         return [*failures, *doubts, *(f"To decide it, {remedy}" for remedy in self.remedies)]
@@ -168,7 +168,7 @@ def check(
     if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
         findings.append(Finding(Reason.UNUSABLE, text))
-    has_a_control = any(isinstance(cell._part, Control) for _, _, cell, _ in comparisons)
+    has_a_control = any(isinstance(cell._role, Control) for _, _, cell, _ in comparisons)
     return Gate(findings, len(comparisons), percent, has_a_control)
 
 
@@ -186,11 +186,11 @@ def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -
     return _about(column, workload, Reason.UNCOMPARED, min(crashes), remedy)
 
 
-_Said = tuple[Reason, str, str]  # with its text and its remedy
+_Objection = tuple[Reason, str, str]  # a reason, its text and its remedy
 
 
-def _shortfalls(cell: Cell, base: Cell) -> Iterator[_Said]:
-    """Where the baseline has a time, what keeps this cell's from standing against it."""
+def _shortfalls(cell: Cell, base: Cell) -> Iterator[_Objection]:
+    """Where the baseline has a time, why this cell cannot be compared with it."""
     if cell.status != "ok":
         yield Reason.DROPPED, f"{cell.status}, and the baseline has a time", ""
         return
@@ -233,7 +233,7 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
     least, most = comparison._extremes  # samples that are apart by more than any noise
     low, high = max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
     if comparison._total:
-        # Means are too noisy to wait for their interval, but no pass may go against their evidence.
+        # The means are too noisy to need a narrow interval, but they may still prevent a pass.
         total = comparison._total.estimate
         low = max(low, (total.interval(alpha) or (low, high))[0])
         high = max(high, math.exp(total.mean - 2 * total.error))
@@ -249,7 +249,7 @@ def limit_verdict(comparison: Comparison, limit: float, alpha: float = ALPHA) ->
 
 
 def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
-    """The ratio that a doubt or a failure is about, and in words what it counts."""
+    """The ratio to name in a finding, of medians or of total times, and words that say which."""
     assert comparison._estimate
     if (total := comparison._total) and (comparison.high or math.inf) <= limit:
         return total.estimate, COUNTING[total.mark]
@@ -258,14 +258,14 @@ def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
 
 def _slowness(
     cell: Cell, comparison: Comparison, limit: float, alpha: float, more_rounds: str
-) -> _Said | None:
+) -> _Objection | None:
     verdict, (low, high) = limit_verdict(comparison, limit, alpha), bounds_of(comparison, alpha)
     estimate, counting = at_issue(comparison, limit)
     ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
     if verdict is GateVerdict.FAILED:
         return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""
-    if isinstance(cell._part, Control):
-        if min(estimate.ratio, cell._part.against_others) <= limit:
+    if isinstance(cell._role, Control):
+        if min(estimate.ratio, cell._role.against_others) <= limit:
             return None
         doubt = "and the others did not slow down with it, although its code seems the same"
         return Reason.UNSURE, f"{ratio}, {doubt}", _IN_ONE_RUN

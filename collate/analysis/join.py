@@ -26,17 +26,17 @@ _BY_SEVERITY = ("unsupported", "timeout", "error", "failed")
 
 
 class Spread(NamedTuple):
-    """What a cell's intervals are made of."""
+    """The data from which a cell's intervals are computed."""
 
     runs: Runs  # one time for each process; repeats and rounds within one are not independent
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
     rounds: dict[str, tuple[str, int]]  # by pair: which round of which run it was in
-    goals: set[Goal]  # by which its runs could stop
+    goals: set[Goal]  # the goals that could stop its runs
 
 
 class Control(NamedTuple):
-    """In a diff, a result of unchanged code, by which the machine's change of speed is known."""
+    """In a diff, a result of unchanged code. It shows how the machine's speed changed."""
 
     against_others: float  # how far its time grew against those that should have moved with it
 
@@ -47,7 +47,7 @@ class Relative(NamedTuple):
     ratio: float
     runs: Runs
     unseen: float  # the standard deviation of its logarithm that `runs` cannot show
-    marks: tuple[str, ...]  # why it is of total times, if it is
+    marks: tuple[str, ...]  # set if the ratio is of total times
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Cell:
     _others: list[Record] = field(default_factory=list, repr=False)
     _range_ns: tuple[int, int] = field(default=(1, 1), repr=False)  # lowest p10, highest p90
     _digest: str | None = field(default=None, repr=False)  # of the workload's definition
-    _part: Control | Relative | None = field(default=None, repr=False)
+    _role: Control | Relative | None = field(default=None, repr=False)
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
 
     @property
@@ -150,7 +150,7 @@ class Cell:
     def _lost_runs(self) -> list[Record]:
         """Those that were wrong, crashed or timed out."""
         records = self._others if self.status == "ok" else (*self._records, *self._others)
-        return [own for own in records if own.traits.status not in ("ok", "unsupported")]
+        return [record for record in records if record.traits.status not in ("ok", "unsupported")]
 
     @property
     def _may_win(self) -> bool:
@@ -158,30 +158,29 @@ class Cell:
 
 
 class Join:
-    def __init__(self, reading: Reading, columns: list[Column]) -> None:
-        self._columns = columns
+    def __init__(self, reading: Reading) -> None:
         self._has_pairing = any(stream.pairing for stream in reading.streams)
         planned = (name for stream in reading.streams for name in stream.checked("planned", list))
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
-        self._shown = {
+        self._spelling = {
             name: spelled.setdefault(reading.specs.identity(name), name)
             for name in dict.fromkeys([*planned, *reading.workloads])
         }
         self.workloads = list(spelled.values())
         self._digests: dict[str, set[str]] = {name: set() for name in self.workloads}
-        for name, shown in self._shown.items():
+        for name, shown in self._spelling.items():
             self._digests[shown] |= reading.specs.digests.get(name, set())
 
     @property
     def defined_twice(self) -> list[str]:
         return [name for name, digests in self._digests.items() if len(digests) > 1]
 
-    def cells(self, metric: str, columns: list[Column] | None = None) -> dict[str, list[Cell]]:
-        """For each workload, a cell for each column. Other `columns` regroup the same streams."""
+    def cells(self, metric: str, columns: list[Column]) -> dict[str, list[Cell]]:
+        """For each workload, a cell for each column."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
         missing = Cell(MISSING)
-        for column in columns or self._columns:
+        for column in columns:
             records = timed_records(column._streams, metric)
             if any(map(counts_launches, column._streams)):
                 records = Records.of(list(map(with_true_timer, records)))
@@ -193,7 +192,7 @@ class Join:
         return table
 
     def _by_workload(self, records: Records) -> dict[str, Records]:
-        return records.grouped([self._shown[t.workload] for t in records.values("traits")])
+        return records.grouped([self._spelling[t.workload] for t in records.values("traits")])
 
     def _combine(self, workload: str, good: Records, untimed: Records) -> Cell:
         bad = sorted(untimed, key=_severity, reverse=True)
@@ -238,9 +237,9 @@ class Join:
         )
 
     def _digest_of(self, record: Record, workload: str) -> str:
-        """A stream that states none may mean either definition, so it is compared with neither."""
+        """A stream without a digest could have either definition, so it matches neither."""
         stated = record.stream.checked("workload_specs", list)
-        found = (own["digest"] for own in stated if self._shown.get(own["name"]) == workload)
+        found = (spec["digest"] for spec in stated if self._spelling.get(spec["name"]) == workload)
         return next(found, "unknown")
 
 

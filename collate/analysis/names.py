@@ -31,13 +31,13 @@ def _name_of(column: Column) -> str:
     written, label = column._first.pairing.get("contender"), column.meta.get("label")
     if written and (not label or (str(label) in written and "--label" not in written)):
         return plain(f"{column._swept_lane} {column._setting}" if column.sweep else written)
-    stutter = f"{column.system} {column.system}="  # from an option that is named as its lane is
-    return column.label.replace(stutter, f"{column.system}=", 1)
+    doubled = f"{column.system} {column.system}="  # from an option that is named as its lane is
+    return column.label.replace(doubled, f"{column.system}=", 1)
 
 
 def _distinct(names: Names, words_of: Callable[[Column], dict[str, str]]) -> Names:
-    for namesakes in grouped((name, column) for column, name in names.items()).values():
-        _tell_apart({column: words_of(column) for column in namesakes}, names)
+    for same_name in grouped((name, column) for column, name in names.items()).values():
+        _tell_apart({column: words_of(column) for column in same_name}, names)
     counts, used = Counter(names.values()), set(names.values())
     for column, base in names.items():
         if counts[base] > 1:
@@ -63,14 +63,14 @@ def _words(column: Column) -> dict[str, str]:
 
 
 def _label_words(column: Column) -> dict[str, str]:
-    """A fingerprint is the same in every run, as a number by the contenders' order is not."""
+    """Labels prefer a fingerprint to a number, which would change with the contenders' order."""
     prints = column._first.detail("fingerprints", dict, {})
     return _words(column) | {f"hidden.{name}": f"{name}#{mark}" for name, mark in prints.items()}
 
 
 def _tell_apart(group: dict[Column, dict[str, str]], names: Names) -> None:
     """Add the first facet that differs, and go on within the columns that are still alike."""
-    if len({column.foreign for column in group}) > 1:  # unknown is not different
+    if len({column.foreign for column in group}) > 1:  # compare only what every producer states
         known = ("device", "file", "path")
         group = {c: {facet: words.get(facet, "") for facet in known} for c, words in group.items()}
     rank = {"host": 0, "device": 1, "config": 2}

@@ -27,7 +27,7 @@ FIELDS = (
 
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
     """Each has `FIELDS`, then a field for each dimension and for each swept option."""
-    best = {(own.line.workload, own.outcome.winner) for own in best_settings(report)}
+    winners = {(best.line.workload, best.outcome.winner) for best in best_settings(report)}
     rank = max((len(line._spec.dims) for line in report.lines if line._spec), default=0)
     swept = dict.fromkeys(name for column in report.columns for name in column.sweep)
     for line in report.lines:
@@ -78,7 +78,7 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "kind": spec and (spec.problem.name if spec.problem else spec.kind),
                 "dtype": spec and spec.dtype,
                 "dims": dims or None,
-                "best_setting": (line.workload, column) in best if column.sweep else None,
+                "best_setting": (line.workload, column) in winners if column.sweep else None,
                 "sizes": sizes_in(row),
                 **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
                 **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
@@ -94,7 +94,7 @@ def sizes_in(row: dict[str, Any]) -> str | None:
 
 
 def _as_a_number(value: str | None) -> object:
-    """Where it is plainly one, so that 8 sorts before 16."""
+    """A number where the text is one, so that 8 sorts before 16."""
     if value is None or not _NUMBER.fullmatch(value):
         return value
     return float(value) if "." in value else int(value)

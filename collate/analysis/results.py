@@ -12,7 +12,7 @@ from collate.analysis.names import name_columns
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report, build_report
 from collate.analysis.roofline import bound_by, ceilings_for
-from collate.read.sources import Reading, read_all, without_collections
+from collate.read.sources import Reading, gc_paused, read_all
 from collate.read.streams import timed_records
 from lanekit.model.errors import UsageError
 from lanekit.model.text import counted
@@ -22,14 +22,14 @@ from lanekit.model.turn import LATENCY, METRICS
 class Results:
     """Joined rows. `problems` holds the first of the `lost_rows`; the good rows are all here."""
 
-    @without_collections()
+    @gc_paused()
     def __init__(self, reading: Reading) -> None:
         log = self._log = reading.log
         self._files, self._specs = reading.files, reading.specs
         self._open_ended = reading.open_ended
         self.columns: list[Column] = build_columns(reading.streams)
         name_columns(self.columns)
-        self._join = Join(reading, self.columns)
+        self._join = Join(reading)
         self.workloads: list[str] = self._join.workloads
         seen = dict.fromkeys(metric for stream in reading.streams for metric in stream.metrics)
         ours = [metric for metric in METRICS if metric in seen]
@@ -49,17 +49,16 @@ class Results:
                 f"first at {log.first_noise}"
             )
 
-    @without_collections()
     def cells(self, metric: str = LATENCY) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
-        return self._join.cells(self._metric(metric))
+        return self._cells_of(self.columns, metric)
 
-    @without_collections()
+    @gc_paused()
     def _cells_of(self, columns: list[Column], metric: str) -> dict[str, list[Cell]]:
-        """For columns that group the same streams in another way."""
+        """`columns` may group the streams in another way than `self.columns` does."""
         return self._join.cells(self._metric(metric), columns)
 
-    @without_collections()
+    @gc_paused()
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:
@@ -84,8 +83,10 @@ class Results:
         return {
             (workload, index): bound
             for workload in filter(self._specs.has_a_cost, self.workloads)
-            for index, own in enumerate(ceilings)
-            if (bound := bound_by({m: table[workload][index] for m, table in tables.items()}, own))
+            for index, roofs in enumerate(ceilings)
+            if (
+                bound := bound_by({m: table[workload][index] for m, table in tables.items()}, roofs)
+            )
         }
 
     def _metric(self, name: str) -> str:

@@ -44,9 +44,9 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
     if not found:
         return None
     # True ceilings for the fewest threads are the closest; failing those, any lower bound counts.
-    fewest = min((threads for threads, own, _ in found if not own["lower_bound"]), default=None)
-    used = [(own, other) for threads, own, other in found if fewest in (None, threads)]
-    measured = [own for own, _ in used]
+    fewest = min((n for n, limits, _ in found if not limits["lower_bound"]), default=None)
+    used = [(limits, other) for threads, limits, other in found if fewest in (None, threads)]
+    measured = [limits for limits, _ in used]
     best = (max(used, key=lambda pair: pair[0][rate])[1] for rate in ("flops_per_s", "bytes_per_s"))
     cache = found[0][2]._first.detail("machine", dict, {}).get("cache_bytes")
     return Ceilings(

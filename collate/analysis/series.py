@@ -24,7 +24,7 @@ def series_in(lines: list[Line]) -> list[Series]:
             for pattern, size in _patterns(spec.dims):
                 candidates[f"{spec.kind}_{spec.dtype}_{pattern}"].append((size, line))
     found, taken = [], set[str]()
-    for title, points in sorted(candidates.items(), key=lambda own: -len(own[1])):
+    for title, points in sorted(candidates.items(), key=lambda item: -len(item[1])):
         free = [point for point in points if point[1].workload not in taken]
         if len({size for size, _ in free}) > 1:
             taken |= {line.workload for _, line in free}

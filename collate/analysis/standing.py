@@ -1,4 +1,4 @@
-"""How far each paired comparison is from a goal. A run stops by this, and its report says why."""
+"""How many more rounds each paired comparison needs to reach a goal. A run stops by this."""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,16 +20,16 @@ from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION, Goal
 
 
 @dataclass(frozen=True)
-class Standing:
+class RoundsNeeded:
     workload: str
     column: Column
     rival: Column  # the baseline, or where that has no time, the first column that has
     more_rounds: float  # roughly; 0 if it is done
 
 
-def standings(report: Report, goal: Goal) -> list[Standing]:
+def standings(report: Report, goal: Goal) -> list[RoundsNeeded]:
     """For the comparisons that were measured in pairs. More rounds do little for the others."""
-    alpha = alpha_of(sum(bool(one.verdict) for line in report.lines for one in line.comparisons))
+    alpha = alpha_of(sum(bool(c.verdict) for line in report.lines for c in line.comparisons))
     is_failed, found = _has_failed(report, goal), []
     for line in report.lines:
         timed = [side for side in zip(report.columns, line.cells) if side[1].median_ns]
@@ -43,11 +43,11 @@ def standings(report: Report, goal: Goal) -> list[Standing]:
             needed = _rounds_for_precision(comparison, goal)
             if goal.fail_if_slower is not None:
                 needed = max(needed, FEWEST_FOR_A_GATE)
-                # After a failure the verdict cannot change, so only the other suspects go on.
+                # After a failure the verdict cannot change, so only other slow ones go on.
                 if rival is report.baseline and (comparison.ratio > goal.limit or not is_failed):
                     needed = max(needed, _rounds_to_decide(comparison, goal, alpha))
             more = max(0, needed - comparison.paired_rounds)
-            found.append(Standing(line.workload, side[0], rival, more))
+            found.append(RoundsNeeded(line.workload, side[0], rival, more))
     return found
 
 
@@ -55,7 +55,7 @@ def gate_is_open(report: Report, goal: Goal) -> bool:
     """Whether more rounds could change the gate's verdict."""
     if goal.fail_if_slower is None or _has_failed(report, goal):
         return False
-    return any(one.more_rounds for one in standings(report, replace(goal, precision=None)))
+    return any(need.more_rounds for need in standings(report, replace(goal, precision=None)))
 
 
 def _has_failed(report: Report, goal: Goal) -> bool:

@@ -9,7 +9,10 @@ _TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
 
 
 def counts_launches(stream: Stream) -> bool | None:
-    """Lanes from before `timer_floor_ns` did so on tinygrad's GPUs. None on any other device."""
+    """Whether its device times include the launch. None unless it is of a tinygrad GPU.
+
+    Lanes from before `timer_floor_ns` included it, and only their `detail` names the back end.
+    """
     if not _TINYGRAD_GPU.search(stream.checked("detail", str)):
         return None
     return "timer_floor_ns" not in (stream.meta or {})

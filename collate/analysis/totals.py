@@ -15,14 +15,14 @@ from lanekit.model.intervals import Estimate, Runs, of_rounds, unpaired
 
 SLOW_CALLS, FORWARD_PASS = "slow calls", "forward pass"
 COUNTING = {SLOW_CALLS: " on average, slow calls included", FORWARD_PASS: " with the forward pass"}
-_FAR = math.log(1.25)  # needs no interval, for the slow calls may be too few to give one
+_FAR = math.log(1.25)  # such a disagreement needs no interval; slow calls may be too few for one
 _NEAR, _ALPHA = math.log(1.05), 0.01  # a disagreement that is surely beyond this counts too
 
 
 class Total(NamedTuple):
     estimate: Estimate
-    mark: str  # why it stands in for the medians
-    departs: bool  # from them, clearly
+    mark: str  # why it differs from the ratio of the medians
+    departs: bool  # whether it clearly differs from that
 
 
 class _Cost(NamedTuple):
@@ -59,7 +59,7 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
 
 
 def _expected(ratio: float, ours: _Cost, theirs: _Cost) -> tuple[float, float]:
-    """The totals' log ratio if `ratio` were the whole story, and the timed calls' share in them."""
+    """The totals' log ratio if only the medians differed, and the timed calls' share in them."""
     base_ns = math.sqrt(ours.timed_ns * theirs.timed_ns / ratio)
     forward_ns = (ours.forward_ns + theirs.forward_ns) / 2
     timed_ns = (1 + ratio) * base_ns / 2

@@ -1,4 +1,4 @@
-"""Rows that should be there and are not."""
+"""Rows that are missing from a stream, a run or a batch."""
 
 import json
 import shlex
@@ -15,9 +15,13 @@ MANIFEST = "run.json"
 
 
 def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) -> list[Stream]:
-    """Warn of each gap. Return the streams, less a run's that have no rows and hold no place."""
+    """Warn of each gap, and return the streams to report.
+
+    A contender's streams without rows are dropped, unless it has no other: then one stays, so
+    that it still gets a column.
+    """
     slots = by_slot(found)
-    outdated: set[Stream] = set()
+    dropped: set[Stream] = set()
     for streams in slots.values():
         started = [stream for stream in streams if not stream.pairing.get("absent")]
         last = streams[-1]
@@ -27,14 +31,14 @@ def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) 
         else:
             log.cut(f"{last.pairing.get('contender')} {cause}")
         with_rows = [stream for stream in started if stream.workloads()]
-        begun = [own for own in started if not (own.open_ended and own.open_ended.stop)]
-        outdated |= set(streams) - set(with_rows or begun[-1:] or [last])
-    kept = [stream for stream in found if stream not in outdated]
+        begun = [s for s in started if not (s.open_ended and s.open_ended.stop)]
+        dropped |= set(streams) - set(with_rows or begun[-1:] or [last])
+    kept = [stream for stream in found if stream not in dropped]
     for stream in kept:
         if not stream.pairing:
             _check_stream(log, stream)
     for present, sentence in missing_shards(found):
-        if present > 1:  # one alone is a whole run
+        if present > 1:  # one alone counts as a whole run
             log.cut(sentence.removesuffix("."))
     runs = {run for run, _ in slots}
     for folder in folders:

@@ -33,7 +33,7 @@ class Log:
         self.warnings.append(warning)
         self.cuts.append(warning)
 
-    def absorb(self, other: Log) -> None:
+    def extend(self, other: Log) -> None:
         self.problems = [*self.problems, *other.problems][:SHOWN]
         self.lost += other.lost
         self.warnings += other.warnings
@@ -47,7 +47,7 @@ class FileLog(Log):
     """The log of one file, while it is read."""
 
     file: str
-    saw_row_text: bool = False  # if never, and it gave no row, the file is about something else
+    saw_row_text: bool = False  # a file with no rows, and no text like a row, is unrelated
     saw_other_json: bool = False
 
     @property
@@ -60,6 +60,6 @@ class FileLog(Log):
         if not self.is_full:
             self.problems.append(Problem(self.file, line, cause[:300]))
 
-    def pass_over(self, line: int) -> None:
+    def add_noise(self, line: int) -> None:
         self.noisy_lines += 1
         self.first_noise = self.first_noise or f"{self.file}:{line}"

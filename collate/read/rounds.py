@@ -18,12 +18,13 @@ def by_slot(streams: list[Stream]) -> dict[Slot, list[Stream]]:
 
 
 def latest(streams: list[Stream]) -> OpenEnded | None:
-    """Where one contender of an open-ended run stands. It has a `stop` unless it was cut short."""
+    """The last status of a contender in an open-ended run. It has a `stop` unless cut short."""
     found = (stream.open_ended for stream in streams if stream.open_ended)
-    return max(found, key=lambda own: own.spent_s, default=None)
+    return max(found, key=lambda status: status.spent_s, default=None)
 
 
 def is_foreign(stream: Stream) -> bool:
+    """Whether a program other than a lane made it."""
     if stream.meta is None:
         return not stream.has_id
     return "lanekit" not in stream.detail("versions", dict, {})
@@ -37,10 +38,10 @@ def drop_replaced_times(streams: list[Stream]) -> None:
     later: dict[int, set[str]] = defaultdict(set)  # workloads by round
     in_order = sorted(streams, key=lambda stream: stream.detail("started", str, ""))
     for stream in reversed(in_order):
-        again, own = later[stream.pairing["round"]], stream.workloads()
-        if own & again:
-            stream.drop_times(again)
-        again |= own
+        repeated, workloads = later[stream.pairing["round"]], stream.workloads()
+        if workloads & repeated:
+            stream.drop_times(repeated)
+        repeated |= workloads
 
 
 @dataclass

@@ -26,21 +26,15 @@ class _Router:
         key = (row["system"], row.get("stream_id"), prefix)
         stream = self.open.get(key)
         if not (stream and stream.has_id and stream.meta is None):  # its rows came first
-            stream = Stream(
-                system=row["system"],
-                file=self._file,
-                line=number,
-                prefix=prefix,
-                has_id=key[1] is not None,
-                store=self._store,
-            )
+            stream = Stream(self._store, row["system"], self._file, number, prefix)
+            stream.has_id = "stream_id" in row
             self.streams.append(stream)
         stream.meta = meta
         self.open[key] = self._latest[key[:2]] = stream
         return stream
 
     def stream_for(self, number: int, prefix: str, row: Row) -> Stream:
-        """For a row that no open stream matches. Text such as `INFO: ` may pose as a prefix."""
+        """For a row that no open stream matches. Text such as `INFO: ` may look like a prefix."""
         key = (row["system"], row.get("stream_id"))
         if stream := self.open.get((*key, "")):
             return stream
@@ -62,7 +56,7 @@ def read_file(file: BinaryIO, name: str, store: Store, specs: Specs) -> tuple[li
                 row = secrets.from_fields(row)
                 text = secrets.from_json(text.decode()).encode()
             if row.get("meta"):
-                specs.take_in(row)
+                specs.add_meta(row)
                 router.begin(number, prefix, row, undo_pandas(row))
             else:
                 stream = router.open.get((row["system"], row.get("stream_id"), prefix))

@@ -1,6 +1,6 @@
 """Salvaging objects from among banners, colour codes, launcher prefixes and pretty-printing.
 
-A tidy file never comes here. The hazard is to pass over a damaged row as noise. So whatever is
+A tidy file never comes here. A damaged row must never be skipped as noise, so whatever is
 not a whole object, and looks like any part of a row, is reported as lost.
 """
 
@@ -59,7 +59,7 @@ class Salvager:
         else:
             noisy |= yield from self._objects_in(number, prefix, text)
         if noisy:
-            self._log.pass_over(number)
+            self._log.add_noise(number)
 
     def _objects_in(self, number: int, prefix: str, text: bytes) -> Generator[Found, None, bool]:
         """Yield the objects that begin on this line, and return whether it holds other text."""
@@ -134,6 +134,7 @@ def _may_continue(text: bytes, start: int) -> bool:
 
 
 def _damage(text: bytes) -> str:
+    """Why `text` is no row. jiter raises only ValueError, so the cause is in its message."""
     if not text.startswith(b"{"):
         return "only part of a row is here; other output may have cut into it"
     try:

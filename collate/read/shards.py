@@ -22,16 +22,16 @@ def missing_shards(streams: list[Stream]) -> Iterator[tuple[int, str]]:
 
 
 def on_any_host(streams: list[Stream]) -> set[Stream]:
-    """Those whose host does not set them apart, because each shard ran in one place."""
+    """Shards that may share a column across hosts, because each ran on only one host."""
     places: dict[object, dict[int, set[object]]] = defaultdict(lambda: defaultdict(set))
     sharded = [stream for stream in streams if "shard" in stream.pairing]
-    for stream in (own for own in sharded if own.has_rows):
+    for stream in (stream for stream in sharded if stream.has_rows):
         place = stream.detail("host", str), stream.detail("device_identity", str)
         places[_contender(stream)][stream.pairing["shard"]["index"]].add(place)
     return {
         stream
         for stream in sharded
-        if all(len(own) == 1 for own in places[_contender(stream)].values())
+        if all(len(hosts) == 1 for hosts in places[_contender(stream)].values())
     }
 
 

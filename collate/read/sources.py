@@ -53,8 +53,8 @@ def _expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 @contextlib.contextmanager
-def without_collections() -> Iterator[None]:
-    """Reading and joining make no cycles, and the collector would rescan all that they keep."""
+def gc_paused() -> Iterator[None]:
+    """Pause the garbage collector. Reading and joining make many objects, but no cycles."""
     collecting = gc.isenabled()
     try:
         gc.disable()
@@ -68,14 +68,13 @@ def without_collections() -> Iterator[None]:
 class Reading:
     files: list[Path]
     streams: list[Stream]
-    workloads: list[str]  # as their rows came
+    workloads: list[str]  # in the order of their first rows
     specs: Specs
     log: Log
-    # Where each contender of an open-ended run stands.
-    open_ended: dict[Slot, OpenEnded] = field(default_factory=dict)
+    open_ended: dict[Slot, OpenEnded] = field(default_factory=dict)  # each contender's last status
 
 
-@without_collections()
+@gc_paused()
 def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
     """Read files, folders or "-". A contender that is missing from a run's folder is a gap."""
     files, store, specs, log = _expand(paths), Store(), Specs(), Log()
@@ -83,7 +82,7 @@ def read_all(paths: Sequence[str | os.PathLike[str]]) -> Reading:
     for path in files:
         file_streams, file_log = _read_path(path, store, specs)
         found += file_streams
-        log.absorb(file_log)
+        log.extend(file_log)
     streams = _without_copies(found, log)
     open_ended = {}
     for slot, rounds in by_slot(streams).items():

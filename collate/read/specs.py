@@ -1,4 +1,4 @@
-"""What each workload's name stands for."""
+"""The spec behind each workload's name."""
 
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.registry import Registry
@@ -18,7 +18,7 @@ class Specs:
         self._known: dict[str, WorkloadSpec | None] = {}
         self._compared: set[str] = set()  # the names that `versus.compare` made
 
-    def take_in(self, meta: Row) -> None:
+    def add_meta(self, meta: Row) -> None:
         stated = meta.get("workload_specs", []) if "stream_id" in meta else []
         for index, fields in enumerate(stated):
             first = self._stated.setdefault(fields["name"], fields)
@@ -36,7 +36,7 @@ class Specs:
         return self._known[name]
 
     def has_a_cost(self, name: str) -> bool:
-        """A user's operation that states no flops may still do many."""
+        """False for a user's operation that states no flops: its real work is unknown."""
         spec = self.of(name)
         return not spec or spec.flops > 0 or _BUILT_IN.find(name) is not None
 

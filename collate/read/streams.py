@@ -93,7 +93,7 @@ class Stream:
     packed: dict[str, bytearray] = field(default_factory=dict, repr=False)  # its rows, by metric
 
     def detail(self, name: str, expected: type[Any], default: Any = None) -> Any:
-        """An optional meta field. Without `stream_id` the schema does not vouch for its type."""
+        """An optional meta field. Without `stream_id` the schema does not check its type."""
         value = (self.meta or {}).get(name)
         if expected is int and type(value) is float and value.is_integer():
             return int(value)
@@ -110,7 +110,7 @@ class Stream:
 
     @cached_property
     def pairing(self) -> Row:
-        """Read it only once the stream is whole."""
+        """Its place in a `versus run`. It is cached, so ask only after the file is read."""
         found: Row = self.checked("pairing", dict)
         return found
 

@@ -37,25 +37,18 @@ def schema() -> dict[str, Any]:
 
 
 @cache
-def fast_validator() -> Any:
+def fast_validator(int64_costs: bool = False) -> Any:
+    """With `int64_costs` it is quicker, and also rejects valid flops or bytes beyond 64 bits."""
     import jsonschema_rs
 
-    return jsonschema_rs.Draft202012Validator(schema())
-
-
-@cache
-def _int64_validator() -> Any:
-    """Accepts only valid rows, and nearly all of them. A maximum beyond 64 bits is slow to test."""
-    import jsonschema_rs
-
-    stricter = copy.deepcopy(schema())
-    for name in ("flops", "moved_bytes"):
-        rule = stricter["$defs"]["measured"]["properties"][name]
+    rules = copy.deepcopy(schema())
+    for name in ("flops", "moved_bytes") if int64_costs else ():
+        rule = rules["$defs"]["measured"]["properties"][name]
         rule["maximum"] = min(rule["maximum"], 2**63 - 1)
-    return jsonschema_rs.Draft202012Validator(stricter)
+    return jsonschema_rs.Draft202012Validator(rules)
 
 
-def _is_about_something_else(value: Row) -> bool:
+def _is_unrelated(value: Row) -> bool:
     if str(value.get("schema", "")).startswith("accy.versus"):
         return False
     return len(value.keys() & {"workload", "metric", "median_ns", "meta", "oracle", "device"}) < 2
@@ -77,11 +70,6 @@ def _has_huge_number(text: bytes) -> bool:
     if b"0" * (_FLOAT_DIGITS // 28) not in text[::28].translate(_DIGITS_AS_ZEROS):
         return False
     return _TOO_MANY in _STRINGS.sub(b"", text.translate(_DIGITS_AS_ZEROS))
-
-
-def _out_of_order(row: Row) -> str:
-    times = f"{row['p10_ns']}, {row['median_ns']}, {row['p90_ns']}"
-    return f"p10_ns <= median_ns <= p90_ns does not hold ({times})"
 
 
 def _explain(row: Row) -> str:
@@ -107,15 +95,15 @@ def _explain(row: Row) -> str:
 
 
 def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
-    is_valid = _int64_validator().is_valid
+    is_valid = fast_validator(int64_costs=True).is_valid
     for number, prefix, row, text in _objects(lines, log):
         is_long = len(text) > _FLOAT_DIGITS
-        if is_long and _has_huge_number(text) and not _is_about_something_else(row):
+        if is_long and _has_huge_number(text) and not _is_unrelated(row):
             log.lose(number, _HUGE_NUMBER)
             continue
         if not is_valid(row):
-            if _is_about_something_else(row):
-                log.pass_over(number)
+            if _is_unrelated(row):
+                log.add_noise(number)
                 log.saw_other_json = True
                 continue
             if None in row.values():
@@ -125,7 +113,8 @@ def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
                 continue
         has_time = not row.get("meta") and row["status"] == "ok"
         if has_time and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:
-            log.lose(number, _out_of_order(row))
+            times = f"{row['p10_ns']}, {row['median_ns']}, {row['p90_ns']}"
+            log.lose(number, f"p10_ns <= median_ns <= p90_ns does not hold ({times})")
         else:
             yield number, prefix, row, text
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
-from collate.analysis.doubt import flags_that_matter
 from collate.analysis.faults import Fault, FaultKind, fault_of
 from collate.analysis.join import MISSING, Cell
+from collate.analysis.noise import relevant_flags
 from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
 from collate.analysis.totals import COUNTING
@@ -18,7 +18,7 @@ from collate.render.view import View
 from lanekit.model.text import counted, duration
 
 STAR = "*"  # after a ratio that is not the quotient of the times shown
-_ROUNDING, _FAR = 0.012, 0.05  # of that quotient from the ratio
+_ROUNDING, _FAR = 0.012, 0.05  # distances between that quotient and the ratio, as logarithms
 _NO_WINNER = {
     NoWinner.TIE: "a tie",
     NoWinner.UNCLEAR: "no clear winner",
@@ -33,7 +33,7 @@ _IN_SOME_RUNS = {
 
 
 @dataclass(frozen=True)
-class Shown:
+class CellText:
     time: str = ""
     rate: str = ""
     ratio: str = ""
@@ -48,22 +48,22 @@ class Shown:
     is_fault: bool = False
 
 
-def show(report: Report, line: Line, explain: bool = False) -> list[Shown]:
-    flags = [cell.flag_names for cell in line.cells] if explain else flags_that_matter(report, line)
-    return [_show(report, line, index, own) for index, own in enumerate(flags)]
+def cell_texts(report: Report, line: Line, explain: bool = False) -> list[CellText]:
+    flags = [cell.flag_names for cell in line.cells] if explain else relevant_flags(report, line)
+    return [_cell_text(report, line, index, names) for index, names in enumerate(flags)]
 
 
 def no_winner_text(reason: NoWinner | None) -> str:
     return _NO_WINNER.get(reason, f"no winner, for {reason}") if reason else ""
 
 
-def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Shown:
+def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> CellText:
     column, cell, comparison = report.columns[index], line.cells[index], line.comparisons[index]
     fault = fault_of(cell)
     if cell.median_ns is None:
         status = "FAILED: wrong result" if fault and fault.kind is FaultKind.WRONG else cell.status
         cause = "" if cell.status == MISSING else cell.note
-        return Shown(status=status, cause=cause, is_fault=bool(fault))
+        return CellText(status=status, cause=cause, is_fault=bool(fault))
     roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
     notes = [_mark_text(mark, column, cell) for mark in comparison.marks]
     notes += [name for name in flags if not (fault and name in ("incomplete", "crashed"))]
@@ -77,7 +77,7 @@ def _show(report: Report, line: Line, index: int, flags: tuple[str, ...]) -> Sho
         notes.remove("unpaired")
     work, unit = work_of(line._spec, cell, report.metric)
     is_starred = _differs_from_quotient(comparison, cell, line.cells[report._base])
-    return Shown(
+    return CellText(
         time=duration(cell.median_ns),
         rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
         ratio=ratio_text(comparison.ratio) + STAR * is_starred,
@@ -99,7 +99,7 @@ def _fault_text(fault: Fault) -> str:
 
 
 def _mark_text(mark: str, column: Column, cell: Cell) -> str:
-    """These say what they mean. The others are in the legend."""
+    """These four explain themselves. The legend explains the others."""
     return {
         "threads": counted(column.threads or 0, "thread"),
         "device": "other device",

@@ -34,11 +34,8 @@ def bencher_v1(view: View) -> str:
     for workload, contender, measure, values in _times(view.all_reports()):
         measures.setdefault(workload, {}).setdefault(contender, {})[measure] = values
     document = {
-        workload: [
-            {"parameters": {"contender": name}, "measures": own}
-            for name, own in by_contender.items()
-        ]
-        for workload, by_contender in measures.items()
+        workload: [{"parameters": {"contender": name}, "measures": found[name]} for name in found]
+        for workload, found in measures.items()
     }
     return json.dumps(document, indent=1) + "\n"
 

@@ -43,15 +43,19 @@ def render(view: View) -> str:
         headlines=view.headlines,
         summary=view.summary,
         where=f"{notes.date(columns)} {notes.environment(columns)}",
-        outlook=view.outlook and view.outlook.sentences(),
+        sampling=view.sampling and view.sampling.sentences(),
         changes=view.changes,
         causes=causes(view),
         gaps=gaps(view),
         problems=[
             *map(str, view.results.problems),
-            *(own for own in view.results.warnings if own not in {gap.text for gap in view.gaps}),
+            *(
+                text
+                for text in view.results.warnings
+                if text not in {gap.text for gap in view.gaps}
+            ),
         ],
-        columns=[(own.name, notes.describe(own), flat_meta(own.meta)) for own in columns],
+        columns=[(c.name, notes.describe(c), flat_meta(c.meta)) for c in columns],
         style=_read(_PAGE / "report.css"),
         plotly=_read(Path(plotly.origin).parent / "package_data" / "plotly.min.js"),
         scripts=[_read(_PAGE / f"{name}.js") for name in _SCRIPTS],

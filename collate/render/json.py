@@ -11,7 +11,7 @@ from collate.analysis.report import Report
 from collate.analysis.settings import best_settings
 from collate.render import batch
 from collate.render.opening import cautions, first_lines
-from collate.render.outlook import Outlook
+from collate.render.sampling import Sampling
 from collate.render.view import View
 from lanekit.model.rows import finite
 
@@ -36,7 +36,7 @@ def render(view: View) -> str:
         "results": [result for report in reports for result in _results(view, report)],
         "changes": view.changes,
         "gate": gate and _gate(gate),
-        "stopped": view.outlook and _stopped(view.outlook),
+        "stopped": view.sampling and _stopped(view.sampling),
         "batch": view.batch and batch.as_data(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
@@ -58,17 +58,17 @@ def _gate(gate: Gate) -> dict[str, Any]:
     }
 
 
-def _stopped(outlook: Outlook) -> dict[str, Any]:
+def _stopped(sampling: Sampling) -> dict[str, Any]:
     return {
-        "reason": outlook.stop.reason,
-        "seconds": outlook.ended.spent_s,
+        "reason": sampling.stop.reason,
+        "seconds": sampling.ended.spent_s,
         "open": [
             {
-                "workload": own.workload,
-                "contender": own.column.label,
-                "more_s": outlook.more_s(own),
+                "workload": need.workload,
+                "contender": need.column.label,
+                "more_s": sampling.more_s(need),
             }
-            for own in outlook.left
+            for need in sampling.unfinished
         ],
     }
 
@@ -84,12 +84,12 @@ def _summary(report: Report) -> dict[str, Any]:
         "overall": _overall(overall(report)),
         "best_settings": [
             {
-                "lane": own.lane,
-                "workload": own.line.workload,
-                "best": own.outcome.winner and own.outcome.winner.sweep,
-                "close": [column.sweep for column in own.outcome.close],
+                "lane": best.lane,
+                "workload": best.line.workload,
+                "best": best.outcome.winner and best.outcome.winner.sweep,
+                "close": [column.sweep for column in best.outcome.close],
             }
-            for own in best_settings(report)
+            for best in best_settings(report)
         ],
     }
 

@@ -7,10 +7,11 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from collate.analysis.compare import Comparison
 from collate.analysis.report import Line, Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import Shown, details, show
+from collate.render.cells import CellText, cell_texts, details
 from collate.render.numbers import metric_text
 from collate.render.opening import Statement, Tone, causes, first_lines, gate_reasons, settings
 from collate.render.view import View
@@ -32,7 +33,9 @@ class _Result(NamedTuple):
     report: Report
     line: Line
     place: int  # of its column
-    shown: list[Shown]  # the whole line's
+    comparison: Comparison
+    cell: CellText
+    base: CellText  # the baseline's
 
 
 def text(value: str) -> str:
@@ -44,14 +47,14 @@ def text(value: str) -> str:
 
 
 def render(view: View) -> str:
-    shown = [(r, [show(r, line, view.explain) for line in r.lines]) for r in view.reports()]
+    shown = [(r, [cell_texts(r, line, view.explain) for line in r.lines]) for r in view.reports()]
     results = [
-        _Result(report, line, place, cells)
+        _Result(report, line, place, line.comparisons[place], cell, cells[report._base])
         for report, lines in shown
         for line, cells in zip(report.lines, lines)
-        for place in range(len(cells))
+        for place, cell in enumerate(cells)
     ]
-    # Each tone gets a separate share of the bytes, so that many failures cannot crowd out the answer.
+    # Each tone is fitted separately, so that many failures cannot crowd out the answer.
     by_tone = groupby(first_lines(view), attrgetter("tone"))
     top = [_fitted(list(map(_paragraph, statements))) for _, statements in by_tone]
     top += [_bullets(gate_reasons(view)), _best_settings(view), _changes(view, results)]
@@ -63,7 +66,7 @@ def render(view: View) -> str:
     ]
     room = MOST_BYTES - _size("\n\n".join([*top, *folded])) - 1000
     header = ["Workload", "Contender", _metric(view), "Rate", "Ratio", "95%", "Verdict"]
-    rows = (_row(own, own.shown[own.place].rate, _remarks(view, own)) for own in results)
+    rows = (_row(result, result.cell.rate, _remarks(view, result)) for result in results)
     table = _folded("All results", _table(header, list(rows), room)) if results else ""
     return "\n\n".join(part.strip() for part in (*top, table, *folded) if part) + "\n"
 
@@ -76,37 +79,34 @@ def _paragraph(statement: Statement) -> str:
 def _changes(view: View, results: list[_Result]) -> str:
     """What is surely slower or faster than the baseline, the slowest first."""
 
-    def log_ratio(own: _Result) -> float:
-        return math.log(own.line.comparisons[own.place].ratio or 1)
+    def log_ratio(result: _Result) -> float:
+        return math.log(result.comparison.ratio or 1)
 
     sure = [
-        own
-        for own in results
-        if own.line.comparisons[own.place].verdict in ("slower", "faster")
-        and abs(log_ratio(own)) > math.log1p(own.report.margin)
+        result
+        for result in results
+        if result.comparison.verdict in ("slower", "faster")
+        and abs(log_ratio(result)) > math.log1p(result.report.margin)
     ]
     if not sure:
-        is_compared = any(own.line.comparisons[own.place].verdict for own in results)
+        is_compared = any(result.comparison.verdict for result in results)
         margin = f"{view.margin * 100:g}%"
         return f"No result is surely over {margin} from the baseline's." if is_compared else ""
     # A slowdown matters more than any speed-up.
-    sure.sort(key=lambda own: (log_ratio(own) < 0, -abs(log_ratio(own))))
-    rows = []
-    for own in sure[:_MOST_CHANGES]:
-        base = own.shown[own.report._base]
-        verdict = own.line.comparisons[own.place].verdict or ""
-        rows.append(_row(own, base.time, [verdict, *own.shown[own.place].notes]))
+    sure.sort(key=lambda result: (log_ratio(result) < 0, -abs(log_ratio(result))))
+    listed = sure[:_MOST_CHANGES]
+    rows = [_row(r, r.base.time, [r.comparison.verdict or "", *r.cell.notes]) for r in listed]
     header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]
     parts = [_table(header, rows)]
     if len(sure) > _MOST_CHANGES:
         parts.append(f"Those are {_MOST_CHANGES} of {len(sure)} sure changes, slowdowns first.")
-    if any(own.shown[own.place].is_starred for own in sure[:_MOST_CHANGES]):
+    if any(result.cell.is_starred for result in listed):
         parts.append(text(notes.STAR_NOTE))
     return "\n\n".join(parts)
 
 
 def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
-    cell, column = result.shown[result.place], result.report.columns[result.place]
+    cell, column = result.cell, result.report.columns[result.place]
     time = f"**{text(cell.status)}**" if cell.status and cell.is_fault else text(cell.status)
     rest = (beside_time, cell.ratio, cell.interval, ", ".join(filter(None, remarks)))
     names = map(text, (result.line.workload, column.name))
@@ -114,7 +114,7 @@ def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
 
 
 def _remarks(view: View, result: _Result) -> Iterator[str]:
-    cell = result.shown[result.place]
+    cell = result.cell
     yield from (cell.verdict, *cell.notes, cell.roof and f"roof {cell.roof}")
     if cell.error and result.line.no_winner is NoWinner.TIERS_DIFFER:
         yield f"error {cell.error}"
@@ -135,8 +135,8 @@ def _method(view: View) -> Iterator[str]:
     for report in view.reports():
         yield from filter(None, [notes.method(report), notes.date(report.columns)])
         yield notes.environment(report.columns)
-    if view.outlook:
-        yield view.outlook.sentences()
+    if view.sampling:
+        yield view.sampling.sentences()
     for column in (column for report in view.reports() for column in report.columns):
         yield f"{column.name}: {notes.describe(column)}"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 
 from collate.render import notes
-from collate.render.cells import show
+from collate.render.cells import cell_texts
 from collate.render.numbers import metric_text
 from collate.render.opening import first_lines
 from collate.render.view import View
@@ -14,7 +14,7 @@ from lanekit.model.text import plain
 def render(view: View) -> str:
     (report,) = view.reports()
     (line,) = report.lines
-    cells = show(report, line)
+    cells = cell_texts(report, line)
     rows = [_row("th", (line.workload, metric_text(report.metric), "rate", "ratio", "95%", "", ""))]
     for column, cell in zip(report.columns, cells):
         figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)

@@ -1,4 +1,4 @@
-"""What stands below the results: the method, the legend, and where they were measured."""
+"""The text below the results: the method, the legend, and where they were measured."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -9,7 +9,7 @@ from collate.analysis.join import Cell
 from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
 from collate.grouping import grouped
-from collate.render.cells import STAR, Shown
+from collate.render.cells import STAR, CellText
 from lanekit.model.flags import POLICIES
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
@@ -28,14 +28,16 @@ _BACKGROUND = {
 }  # fmt: skip
 
 
-def footnotes(report: Report, shown: Sequence[Sequence[Shown]]) -> list[str]:
+def footnotes(report: Report, shown: Sequence[Sequence[CellText]]) -> list[str]:
     return list(filter(None, [*legend(report, shown), method(report), environment(report.columns)]))
 
 
 def method(report: Report) -> str:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
-        timed = [own for own in zip(*(line.cells for line in report.lines)) if _has_a_time(own)]
+        timed = [
+            cells for cells in zip(*(line.cells for line in report.lines)) if _has_a_time(cells)
+        ]
         base = report._base
         if len(timed) < 2 or _has_a_time([line.cells[base] for line in report.lines]):
             return ""
@@ -60,7 +62,7 @@ def method(report: Report) -> str:
     reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
     how = f"whole processes alternated, because {reason}" if reason else "paired turns"
     if not has_interval:
-        remedy = "" if any("open_ended" in own for own in pairings) else "; raise --rounds"
+        remedy = "" if any("open_ended" in pairing for pairing in pairings) else "; raise --rounds"
         return f"Ratios are from {how}. There are too few rounds for an interval{remedy}."
     fewest = min(filter(None, (comparison.paired_rounds for comparison in comparisons)))
     span = f"{fewest} to {rounds} rounds" if fewest < rounds else f"{rounds} rounds"
@@ -74,7 +76,7 @@ def _has_a_time(cells: Sequence[Cell]) -> bool:
 
 
 def legend(
-    report: Report, shown: Sequence[Sequence[Shown]], with_star: bool = True
+    report: Report, shown: Sequence[Sequence[CellText]], with_star: bool = True
 ) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
@@ -85,8 +87,8 @@ def legend(
     yield from (f"{name}: {text}" for name, text in _MEANINGS.items() if name in left)
     left -= _MEANINGS.keys()
     for line, cells in zip(report.lines, shown):
-        for column, cell, own in zip(report.columns, line.cells, cells):
-            names = left & set(own.notes) & set(cell.flag_names)
+        for column, cell, words in zip(report.columns, line.cells, cells):
+            names = left & set(words.notes) & set(cell.flag_names)
             for found in (f for f in cell.flags if f["name"] in names) if names else ():
                 left.discard(found["name"])
                 place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
@@ -110,7 +112,7 @@ def _few_calls(report: Report) -> str:
 
 
 def _calls_checked(cell: Cell, column: Column) -> int:
-    """Or as many of them as it takes to know that they are enough."""
+    """It stops counting at LEAST_CALLS."""
     calls = 0
     # Every round of one process carries the number for them all.
     for record in islice(cell._records, 1 if column.meta.get("one_process") is True else None):
@@ -121,7 +123,7 @@ def _calls_checked(cell: Cell, column: Column) -> int:
 
 
 def _sizes(line: Line) -> str:
-    """A problem's name says only how large it may be, and two runs may differ in how it got so."""
+    """The sizes that a problem ran at. Its name gives only a limit, so runs may differ."""
     if not (line._spec and line._spec.problem):
         return ""
     stated = dict.fromkeys(sizes_in(cell.first_row) for cell in line.cells)
@@ -144,7 +146,9 @@ def environment(columns: Sequence[Column]) -> str:
     shown = [text for key, text in agreed.items() if text and key not in {"machine", *_BACKGROUND}]
     using = f" with {listed(shown)}" if shown else ""
     sentences = [f"Measured{where}{using}."] if where or using else []
-    return " ".join([*sentences, *(f"{listed(who)}: {own}." for own, who in names.items() if own)])
+    return " ".join(
+        [*sentences, *(f"{listed(who)}: {text}." for text, who in names.items() if text)]
+    )
 
 
 def _facts(column: Column) -> dict[str, str]:
@@ -171,10 +175,12 @@ def machine(column: Column) -> str:
 
 
 def describe(column: Column) -> str:
-    """All that the lane said of itself, for --explain."""
+    """A column in full, for --explain."""
     threads = counted(column.threads, "thread") if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
-    packages = [f"{name}={own}" for name, own in column._first.checked("packages", dict).items()]
+    packages = [
+        f"{name}={version}" for name, version in column._first.checked("packages", dict).items()
+    ]
     detail = column._first.detail("detail", str)
     parts = (machine(column), column._identity, threads, *packages, detail, runs)
     return ", ".join(filter(None, parts))

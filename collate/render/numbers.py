@@ -35,14 +35,14 @@ def interval_text(low: float | None, high: float | None) -> str:
 
 
 def work_of(spec: WorkloadSpec | None, cell: Cell, metric: str) -> tuple[int, str]:
-    """What its rate counts, and the rate's unit. Queueing work is no rate of doing it."""
+    """What its rate counts, and the rate's unit. Dispatch only queues work: no rate."""
     by_flops = spec.compute_bound if spec else cell.flops > 10 * cell.moved_bytes
     work, unit = (cell.flops, FLOPS) if by_flops else (cell.moved_bytes, "B/s")
     return (0 if metric == "dispatch_ns" else work), unit
 
 
 def series_unit(series: Series, metric: str) -> str | None:
-    """One for a whole curve, though a larger size may be bound by something else."""
+    """One unit for a whole curve, though a larger size may be bound by something else."""
     timed = [(line, cell) for _, line in series.points for cell in line.cells if cell.median_ns]
     works = [work_of(line._spec, cell, metric) for line, cell in timed]
     if not (works and all(work for work, _ in works)):
@@ -51,6 +51,6 @@ def series_unit(series: Series, metric: str) -> str | None:
 
 
 def rate_text(per_s: float, unit: str) -> str:
-    """Giga serves up to 10,000, so that neighbours mostly share a unit."""
-    _, scale, prefix = next(own for own in _PREFIXES if per_s >= 0.9995 * own[0])
+    """Giga is used up to 10,000, so that neighbours mostly share a unit."""
+    _, scale, prefix = next(entry for entry in _PREFIXES if per_s >= 0.9995 * entry[0])
     return f"{three_figures(per_s / scale)} {prefix}{unit}"

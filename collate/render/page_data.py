@@ -16,7 +16,7 @@ from collate.analysis.series import series_in
 from collate.analysis.settings import best_settings
 from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import Shown, details, no_winner_text, show
+from collate.render.cells import CellText, cell_texts, details, no_winner_text
 from collate.render.headline import time_text
 from collate.render.numbers import metric_text, series_unit
 from collate.render.opening import setting_text
@@ -25,7 +25,7 @@ from lanekit.model.text import plain
 
 
 def report_data(view: View, report: Report) -> dict[str, Any]:
-    shown = [show(report, line, view.explain) for line in report.lines]
+    shown = [cell_texts(report, line, view.explain) for line in report.lines]
     anchor, points = log_ratios(report)
     sources: dict[object, int] = defaultdict(count().__next__)
     # In the order of `causes`, which tells those of one contender and one cause together.
@@ -107,7 +107,7 @@ def _duels(report: Report, line: Line) -> list[list[int | str | None]]:
     return [[duel(first, second) for first in range(second)] for second in range(len(entrants))]
 
 
-def _cell(view: View, line: Line, index: int, words: Shown) -> dict[str, Any]:
+def _cell(view: View, line: Line, index: int, words: CellText) -> dict[str, Any]:
     cell, comparison = line.cells[index], line.comparisons[index]
     error = cell.first_row.get("rel_l2_error")
     said = [words.cause, *details(view, line, index, explain=True)]

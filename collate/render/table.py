@@ -15,7 +15,7 @@ from collate.analysis.overall import Overall
 from collate.analysis.report import Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import Shown, details, no_winner_text, show
+from collate.render.cells import CellText, cell_texts, details, no_winner_text
 from collate.render.numbers import interval_text, ratio_text
 from collate.render.opening import Tone, first_lines, gate_reasons, settings
 from collate.render.view import View
@@ -23,7 +23,7 @@ from lanekit.model.text import counted, plain
 
 _LONGEST_LABEL = 30
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
-_HEADER = Shown(rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
+_HEADER = CellText(rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
 _PLAIN, _BOLD, _QUIET = Style(), Style(bold=True), Style(dim=True)
 _BAD, _WINNER = Style(color="red"), Style(color="green")
 _BY_TONE = {Tone.BAD: _BAD, Tone.ANSWER: _BOLD, Tone.PLAIN: _PLAIN}
@@ -33,7 +33,7 @@ _BLANK = ("", _PLAIN)
 
 
 def render(view: View, width: int = 80, colour: bool = False, height: int | None = None) -> str:
-    """`height` is a terminal's. An answer that would scroll out of it is said again at the end."""
+    """`height` is a terminal's. An answer that would scroll out of it is repeated at the end."""
     top: list[Styled] = []
     for text, tone in first_lines(view):
         top += _wrapped(text, width, _BY_TONE[tone], hang="  ")
@@ -41,8 +41,8 @@ def render(view: View, width: int = 80, colour: bool = False, height: int | None
     for heading, best in settings(view).items():
         top += [_BLANK, *_wrapped(heading, width, _BOLD), *_pairs(best, width)]
     lines = list(top)
-    for report, made in view.overalls:
-        lines += [_BLANK, *_report(view, report, made, width)]
+    for report, overall in view.overalls:
+        lines += [_BLANK, *_report(view, report, overall, width)]
     if view.old:
         lines += [_BLANK, ("What changed", _BOLD)]
         lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)
@@ -76,24 +76,27 @@ def _pairs(pairs: list[tuple[str, str]], width: int) -> Iterator[Styled]:
 
 
 class _Grid:
-    def __init__(self, report: Report, cells: list[Shown], width: int, title: str) -> None:
+    def __init__(self, report: Report, cells: list[CellText], width: int, title: str) -> None:
         """`title` goes in the header, above the names, if it fits."""
         self._width = width
         self._header = replace(_HEADER, time=report.metric.removesuffix("_ns")[:12])
         self._has_stars = any(cell.is_starred for cell in cells)
-        # Error is the other half of a trade only where precision is what varies.
-        trades = any(line.no_winner is NoWinner.TIERS_DIFFER for line in report.lines)
-        trades |= any(column.system == "ttnn" for column in report.columns)
-        hidden = {*(() if trades else ["error"]), *(() if len(report.columns) > 1 else ["ratio"])}
+        # The error is of interest only where contenders trade precision for speed.
+        shows_error = any(line.no_winner is NoWinner.TIERS_DIFFER for line in report.lines)
+        shows_error |= any(column.system == "ttnn" for column in report.columns)
+        hidden = {
+            *(() if shows_error else ["error"]),
+            *(() if len(report.columns) > 1 else ["ratio"]),
+        }
         self._widths = {
             name: max(cell_len(self._text(cell, name)) for cell in (self._header, *cells))
             for name in _FIELDS
             if name not in hidden and any(getattr(cell, name) for cell in cells)
         }
-        room = min(_LONGEST_LABEL, width - 2 - sum(own + 2 for own in self._widths.values()))
+        room = min(_LONGEST_LABEL, width - 2 - sum(size + 2 for size in self._widths.values()))
         self._title = title if cell_len(title) - 2 <= room else ""
         names = [cell_len(column.name) for column in report.columns]
-        self._label = max([0, cell_len(self._title) - 2, *(own for own in names if own <= room)])
+        self._label = max([0, cell_len(self._title) - 2, *(size for size in names if size <= room)])
 
     def header(self, title: str) -> Iterator[Styled]:
         text = set_cell_size(self._title, 2 + self._label)
@@ -102,7 +105,7 @@ class _Grid:
         if not self._title:
             yield from _wrapped(title, self._width, _BOLD)
 
-    def row(self, label: str, cell: Shown, style: Style = _PLAIN) -> Iterator[Styled]:
+    def row(self, label: str, cell: CellText, style: Style = _PLAIN) -> Iterator[Styled]:
         if cell_len(label) > self._label:
             yield from _wrapped(label, self._width, style, "  ", "  ")
             label = ""
@@ -119,27 +122,27 @@ class _Grid:
             yield text.rstrip(), style
             yield from _wrapped(remark, self._width, style if cell.is_fault else _QUIET, "    ")
 
-    def _fields(self, cell: Shown) -> str:
+    def _fields(self, cell: CellText) -> str:
         text = ""
         for name, width in self._widths.items():
             value = self._text(cell, name)
             text += "  " + (value.ljust(width) if name == "verdict" else value.rjust(width))
         return text
 
-    def _text(self, cell: Shown, name: str) -> str:
+    def _text(self, cell: CellText, name: str) -> str:
         text = plain(getattr(cell, name))
         is_unstarred = name == "ratio" and self._has_stars and not cell.is_starred
         return f"{text} " if is_unstarred else text
 
 
-def _report(view: View, report: Report, made: Overall, width: int) -> Iterator[Styled]:
-    shown = [show(report, line, view.explain) for line in report.lines]
-    totals = _totals(report, made) if len(report.lines) > 1 else []
+def _report(view: View, report: Report, overall: Overall, width: int) -> Iterator[Styled]:
+    shown = [cell_texts(report, line, view.explain) for line in report.lines]
+    totals = _totals(report, overall) if len(report.lines) > 1 else []
     only = plain(report.lines[0].workload) if len(report.lines) == 1 else ""
     cells = [*(cell for row in shown for cell in row), *(cell for _, cell in totals)]
     grid = _Grid(report, cells, width, only)
     yield from grid.header(only)
-    told = set()
+    explained = set()
     for line, row in zip(report.lines, shown):
         if not only:
             why = no_winner_text(line.no_winner)
@@ -149,13 +152,13 @@ def _report(view: View, report: Report, made: Overall, width: int) -> Iterator[S
             yield from grid.row(column.name, cell, style)
             below = list(details(view, line, index, view.explain))
             if cell.is_fault and cell.cause:
-                below.insert(0, "as above" if (column, cell.cause) in told else cell.cause)
-                told.add((column, cell.cause))
+                below.insert(0, "as above" if (column, cell.cause) in explained else cell.cause)
+                explained.add((column, cell.cause))
             for text in below:
                 yield from _wrapped(text, width, _QUIET, "    ", "  ")
     if totals:
-        heading = f"Overall: the geometric mean of {counted(len(made.lines), 'workload')}"
-        yield from (_BLANK, (heading if made.means else "Overall", _BOLD))
+        heading = f"Overall: the geometric mean of {counted(len(overall.lines), 'workload')}"
+        yield from (_BLANK, (heading if overall.means else "Overall", _BOLD))
         for name, cell in totals:
             yield from grid.row(name, cell)
     if not only or len(report.columns) > 2:
@@ -163,14 +166,14 @@ def _report(view: View, report: Report, made: Overall, width: int) -> Iterator[S
     yield from _footnotes(view, report, shown, width)
 
 
-def _totals(report: Report, made: Overall) -> list[tuple[str, Shown]]:
-    means = {mean.column: mean for mean in made.means}
+def _totals(report: Report, overall: Overall) -> list[tuple[str, CellText]]:
+    means = {mean.column: mean for mean in overall.means}
     rows = []
-    for column in [*means, *(own for own in report.columns if own not in means)]:
+    for column in [*means, *(column for column in report.columns if column not in means)]:
         wins = sum(line.winner is column for line in report.lines)
-        cell = Shown(verdict=f"wins {wins}")
+        cell = CellText(verdict=f"wins {wins}")
         if mean := means.get(column):
-            interval = mean.interval if column is not made.anchor else None
+            interval = mean.interval if column is not overall.anchor else None
             text = interval_text(*interval) if interval else ""
             cell = replace(cell, ratio=ratio_text(mean.ratio), interval=text)
         rows.append((column.name, cell))
@@ -178,14 +181,14 @@ def _totals(report: Report, made: Overall) -> list[tuple[str, Shown]]:
 
 
 def _footnotes(
-    view: View, report: Report, shown: list[list[Shown]], width: int
+    view: View, report: Report, shown: list[list[CellText]], width: int
 ) -> Iterator[Styled]:
     for text in notes.footnotes(report, shown):
         yield from _wrapped(text, width, _QUIET, hang="  ")
     if view.explain:
         described = (f"{column.name}: {notes.describe(column)}" for column in report.columns)
         yield from _paragraphs(described, width, _QUIET)
-    if outlook := view.outlook:
-        yield from _wrapped(outlook.sentences(), width, _QUIET, hang="  ")
-        if command := outlook.command():
+    if sampling := view.sampling:
+        yield from _wrapped(sampling.sentences(), width, _QUIET, hang="  ")
+        if command := sampling.command():
             yield f"Go on: {plain(command)}", _QUIET  # whole, to be pasted

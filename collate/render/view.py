@@ -16,7 +16,7 @@ from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
 from collate.render.headline import headline
-from collate.render.outlook import Outlook, more_rounds_for, outlook_for
+from collate.render.sampling import Sampling, more_rounds_for, sampling_of
 from lanekit.model.text import counted
 
 
@@ -38,8 +38,10 @@ class View:
         if metric not in self._reports:
             if self.old:
                 is_shown = metric == self.metric
-                made = self._diff if is_shown else diff(self.old, self.results, metric, self.margin)
-                self._reports[metric] = made.reports
+                found = (
+                    self._diff if is_shown else diff(self.old, self.results, metric, self.margin)
+                )
+                self._reports[metric] = found.reports
             else:
                 self._reports[metric] = [self.results.report(metric, self.baseline, self.margin)]
         return self._reports[metric]
@@ -102,7 +104,7 @@ class View:
             return check([], self.fail_if_slower, known=known)
         if self.old:
             known += self._diff.unmatched
-        remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.outlook)
+        remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.sampling)
         return check(self.reports(), self.fail_if_slower, self.old is None, known, remedy)
 
     @cached_property
@@ -117,10 +119,10 @@ class View:
         return [*(sentences(self.batch) if self.batch else ()), *alone]
 
     @cached_property
-    def outlook(self) -> Outlook | None:
+    def sampling(self) -> Sampling | None:
         if self.old:
             return None
-        return outlook_for(self.results, self.reports()[0], self.fail_if_slower)
+        return sampling_of(self.results, self.reports()[0], self.fail_if_slower)
 
     @property
     def sides(self) -> list[Results]:

@@ -1,1 +1,1 @@
-"""PNG and SVG charts. Only these modules load Matplotlib."""
+"""PNG and SVG, by Matplotlib. The page's Plotly would need a browser to write these files."""

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from collate.analysis.report import Report
 from collate.analysis.series import Series
-from collate.render.chart.looks import log_scale, look, short
+from collate.render.chart.styles import log_scale, series_style, short
 from collate.render.numbers import FLOPS, metric_text, rate_text, series_unit
 from lanekit.kinds.ranges import with_suffix
 from lanekit.model.text import duration
@@ -17,11 +17,11 @@ from lanekit.model.text import duration
 
 def draw_sweep(part: FigureBase, report: Report, series: list[Series], across: int) -> None:
     panels = part.subplots(math.ceil(len(series) / across), across, squeeze=False).flatten()
-    for axes, own in zip(panels, series):
-        _draw_series(axes, report, own)
+    for axes, curve in zip(panels, series):
+        _draw_series(axes, report, curve)
     for axes in panels[len(series) :]:
         axes.set_visible(False)
-    handles = [Line2D([], [], **look(place)) for place, _ in enumerate(report.columns)]
+    handles = [Line2D([], [], **series_style(place)) for place, _ in enumerate(report.columns)]
     names = [short(column.name, 60) for column in report.columns]
     columns = max(1, min(4, 110 // (max(map(len, names)) + 8)))
     part.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
@@ -33,12 +33,14 @@ def _draw_series(axes: Axes, report: Report, series: Series) -> None:
         sizes, spans = [size for size, _ in series.points], []
         for _, line in series.points:  # a missing result leaves a gap in its curve
             cell = line.cells[place]
-            times = [own or math.nan for own in (cell.p10_ns, cell.median_ns, cell.p90_ns)]
+            times = [ns or math.nan for ns in (cell.p10_ns, cell.median_ns, cell.p90_ns)]
             work = cell.flops if unit == FLOPS else cell.moved_bytes
-            spans.append([1e9 * work / own for own in times] if unit else times)
+            spans.append([1e9 * work / ns for ns in times] if unit else times)
         ends, middles, other_ends = zip(*spans)
-        axes.plot(sizes, middles, markersize=5, linewidth=1.5, **look(place))
-        axes.vlines(sizes, ends, other_ends, color=look(place)["color"], linewidth=1, alpha=0.5)
+        axes.plot(sizes, middles, markersize=5, linewidth=1.5, **series_style(place))
+        axes.vlines(
+            sizes, ends, other_ends, color=series_style(place)["color"], linewidth=1, alpha=0.5
+        )
     axes.set(title=short(series.title), xlabel="N", xscale="log")
     ticks = sizes[:: math.ceil(len(sizes) / 7)]
     axes.set_xticks(ticks, [with_suffix(size) if size > 9999 else str(size) for size in ticks])

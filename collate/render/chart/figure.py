@@ -14,10 +14,10 @@ from collate.analysis.report import Line, Report
 from collate.analysis.series import series_in
 from collate.analysis.winner import NoWinner
 from collate.render import notes
-from collate.render.cells import show
+from collate.render.cells import cell_texts
 from collate.render.chart.curves import draw_sweep
-from collate.render.chart.looks import BAD, QUIET
-from collate.render.chart.rows import Rows
+from collate.render.chart.ratios import RatioChart
+from collate.render.chart.styles import BAD, QUIET
 from collate.render.opening import Tone, first_lines, settings
 from collate.render.view import View
 from lanekit.model.text import plain
@@ -51,16 +51,17 @@ def render(view: View, form: str) -> bytes:
 def _figure(view: View) -> Figure:
     reports = view.reports()
     series = series_in(reports[0].lines) if len(reports) == 1 else []
-    in_series = sum(len(own.points) for own in series)
+    in_series = sum(len(curve.points) for curve in series)
     is_sweep = 0 < len(series) <= _MOST_PANELS and in_series == len(reports[0].lines)
     is_sweep &= view.old is None and not any(map(_has_unlike_times, reports[0].lines))
-    rows = [] if is_sweep else [Rows(*own, _MOST_ROWS // len(reports)) for own in view.overalls]
+    most_rows = _MOST_ROWS // len(reports)
+    charts = [] if is_sweep else [RatioChart(*pair, most_rows) for pair in view.overalls]
     across = min(len(series), 2 if len(series) in (2, 4) else 3)
-    body_in = sum(own.height_in for own in rows)
+    body_in = sum(chart.height_in for chart in charts)
     if is_sweep:
         body_in = (_PANEL_IN if across > 1 else 4.2) * math.ceil(len(series) / across)
         body_in += _LINE_IN * (1 + len(reports[0].columns) // 2)
-    top, bottom = _title(view), _caption(view, is_sweep, sum(own.left_out for own in rows))
+    top, bottom = _title(view), _caption(view, is_sweep, sum(c.left_out for c in charts))
     heights = [_LINE_IN * (len(top) + 1), body_in, 0.16 * (len(bottom) + 1)]
     figure = Figure(figsize=(_WIDTH_IN, sum(heights)), layout="constrained")
     grid = figure.add_gridspec(3, height_ratios=heights)
@@ -70,11 +71,10 @@ def _figure(view: View) -> Figure:
     if is_sweep:
         draw_sweep(body, reports[0], series, across)
     else:
-        ratios = [own.height_in for own in rows]
-        for own, (axes,) in zip(
-            rows, body.subplots(len(rows), squeeze=False, height_ratios=ratios)
-        ):
-            own.draw(axes)
+        ratios = [chart.height_in for chart in charts]
+        panels = body.subplots(len(charts), squeeze=False, height_ratios=ratios)
+        for chart, (axes,) in zip(charts, panels):
+            chart.draw(axes)
     return figure
 
 
@@ -85,9 +85,9 @@ def _has_unlike_times(line: Line) -> bool:
 
 def _notes(report: Report) -> list[str]:
     """What the table says beside each contender's results."""
-    shown = [show(report, line) for line in report.lines]
-    said = [dict.fromkeys(note for cell in cells for note in cell.notes) for cells in zip(*shown)]
-    return [f"{own.name}: {', '.join(words)}." for own, words in zip(report.columns, said) if words]
+    shown = [cell_texts(report, line) for line in report.lines]
+    found = [dict.fromkeys(note for cell in cells for note in cell.notes) for cells in zip(*shown)]
+    return [f"{c.name}: {', '.join(words)}." for c, words in zip(report.columns, found) if words]
 
 
 def _title(view: View) -> list[Text]:
@@ -111,14 +111,14 @@ def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:
         texts += [*_notes(report), "Bars span the 10th to the 90th percentile of the samples."]
     else:
         texts.append(notes.method(report).replace("`", "").replace("±", "a bar"))
-    columns = [column for own in view.reports() for column in own.columns]
+    columns = [column for report in view.reports() for column in report.columns]
     texts.append(f"{notes.environment(columns)} {notes.date(columns)}")
     return _wrapped(texts, QUIET, 145)
 
 
 def _wrapped(texts: Sequence[str], colour: str, letters: int) -> list[Text]:
-    lines = (textwrap.wrap(plain(text), letters, max_lines=6, placeholder=" …") for text in texts)
-    return [(line, colour) for own in lines for line in own]
+    wrapped = (textwrap.wrap(plain(text), letters, max_lines=6, placeholder=" …") for text in texts)
+    return [(line, colour) for lines in wrapped for line in lines]
 
 
 def _write(part: FigureBase, lines: list[Text], size: int, weight: str) -> None:

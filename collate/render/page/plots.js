@@ -1,5 +1,6 @@
 "use strict";
-// The charts with two axes, by Plotly. Its legends would squeeze a plot, so ours stand above it.
+// The charts with two axes. Plotly draws them in the browser, since they follow the filters.
+// Its legends would squeeze a plot, so ours stand above it.
 const MOST_PANELS = 12;
 
 // Plotly reads a few tags in its text.

@@ -37,7 +37,7 @@ function drawContenders() {
   byId("contenders").replaceChildren(...report.columns.map(({ name }, index) => {
     const box = element("input");
     Object.assign(box, { type: "checkbox", disabled: isNeeded(report, index), checked: isNeeded(report, index) || !state.hidden.includes(name) });
-    box.onchange = () => change({ hidden: box.checked ? state.hidden.filter((own) => own !== name) : [...state.hidden, name] });
+    box.onchange = () => change({ hidden: box.checked ? state.hidden.filter((other) => other !== name) : [...state.hidden, name] });
     return element("label", "", box, glyph({ index }), name);
   }));
 }
@@ -46,7 +46,7 @@ function drawAnswer(made) {
   const part = (shown, all, noun) => shown.length < all.length ? `${shown.length} of ${counted(all.length, noun)}` : counted(all.length, noun);
   byId("scope").textContent = `This is the ${view.what} of ${part(view.columns, view.allColumns, "contender")} on ${part(view.lines, view.allLines, "workload")}.`;
   // Under `diff`, each contender has a report of its own.
-  const views = DATA.reports.filter((other) => other.metric === view.metric).map(viewOf).filter((own) => own.lines.length);
+  const views = DATA.reports.filter((other) => other.metric === view.metric).map(viewOf).filter((shown) => shown.lines.length);
   const empty = view.allLines.length ? `No workload matches “${state.filter.trim()}”. Clear the filter to see all ${view.allLines.length}.` : "There are no results.";
   const texts = views.length ? views.map(answerOf) : [empty];
   byId("answers").replaceChildren(...texts.map((text) => element("p", "answer", text)));

@@ -50,7 +50,7 @@ function tableRow(title, cells, last) {
 // A narrow column breaks a figure only between its parts.
 function namedCell(column, className, parts, ...below) {
   const figure = parts.filter(Boolean).flatMap((part, place) => [place ? " " : "", element("span", "", part)]);
-  const made = element("td", className, element("span", "figure", ...figure), ...below.filter(Boolean).map((own) => element("small", "", own)));
+  const made = element("td", className, element("span", "figure", ...figure), ...below.filter(Boolean).map((text) => element("small", "", text)));
   made.dataset.name = column.name;
   return made;
 }
@@ -74,7 +74,7 @@ function causeLink(cell) {
 
 function drawTotals(view, made) {
   const cells = view.columns.map((column) => {
-    const mean = made.means.find((own) => own.column === column);
+    const mean = made.means.find((mean) => mean.column === column);
     const text = mean ? `${ratioText(mean.ratio)} ${mean.interval ? beside(intervalText(...mean.interval)) : ""}` : "";
     return namedCell(column, "", [text], `wins ${winsOf(view, column)}`);
   });

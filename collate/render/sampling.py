@@ -8,7 +8,7 @@ from pathlib import Path
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.analysis.standing import Standing, standings
+from collate.analysis.standing import RoundsNeeded, standings
 from collate.read.gaps import MANIFEST
 from lanekit.model.goal import FEWEST_FOR_A_GATE, GATE_TIME_LIMIT_S, Goal, OpenEnded, Stop
 from lanekit.model.text import counted
@@ -20,27 +20,27 @@ _TOO_NEAR = "quiet the machine, or set the limit further from the ratio"
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Sampling:
     ended: OpenEnded
     stop: Stop
     goal: Goal  # the run's, or the gate that the report was asked for
     compared: int
-    left: list[Standing]
+    unfinished: list[RoundsNeeded]
     folder: Path | None  # in which the run can be resumed
-    options: list[str]  # that make it judge what this report shows, and any contenders to name
+    options: list[str]  # for resuming with this report's metric and baseline, and any contenders
 
-    def more_s(self, awaited: Standing) -> float:
-        """Until it is done, in a run that goes on with the other open ones too."""
+    def more_s(self, target: RoundsNeeded) -> float:
+        """Seconds until `target` is done, in a run that also goes on with the other open ones."""
         rounds: dict[str, float] = defaultdict(float)
-        for own in self.left:
-            shared = min(own.more_rounds, awaited.more_rounds)
-            rounds[own.workload] = max(rounds[own.workload], shared)
-        if awaited.more_rounds == math.inf:
+        for need in self.unfinished:
+            shared = min(need.more_rounds, target.more_rounds)
+            rounds[need.workload] = max(rounds[need.workload], shared)
+        if target.more_rounds == math.inf:
             return math.inf
-        return awaited.more_rounds * self.stop.start_s + sum(rounds.values()) * self.stop.workload_s
+        return target.more_rounds * self.stop.start_s + sum(rounds.values()) * self.stop.workload_s
 
     def sentences(self) -> str:
-        if self.compared == 1 and self.left and self.stop.reason != "goal":
+        if self.compared == 1 and self.unfinished and self.stop.reason != "goal":
             aim = f"±{self.goal.precision:g}%" if self.goal.fail_if_slower is None else "an answer"
             more = _about(self._range_s[0])
             return f"Stopped at the time limit; {aim} would take {more} more."
@@ -51,15 +51,17 @@ class Outlook:
             text = f"{took}, when {_reached(self.ended.goal)}."
         else:
             text = f"{took}, as there are no paired ratios to narrow."
-        if not self.left:
+        if not self.unfinished:
             return text
         if self.compared == 1:
             text += f" The ratio is not yet {_met(self.goal)}."
-        elif len(self.left) == self.compared:
+        elif len(self.unfinished) == self.compared:
             text += f" No ratio is yet {_met(self.goal)}."
         else:
-            which = f"{len(self.left)} of the {self.compared} ratios"
-            text += f" {which} {'are' if len(self.left) > 1 else 'is'} not yet {_met(self.goal)}."
+            which = f"{len(self.unfinished)} of the {self.compared} ratios"
+            text += (
+                f" {which} {'are' if len(self.unfinished) > 1 else 'is'} not yet {_met(self.goal)}."
+            )
         least, most = map(_about, self._range_s)
         if least == most:
             return f"{text} That would take {most} more."
@@ -67,11 +69,11 @@ class Outlook:
 
     def command(self) -> str | None:
         """The command that goes on: to the end if that is within an hour, or to the nearest."""
-        if not (self.left and self.folder) or self._range_s[0] > _WORTH_WAITING_S:
+        if not (self.unfinished and self.folder) or self._range_s[0] > _WORTH_WAITING_S:
             return None
         least_s, all_s = self._range_s
         more_s = 1.2 * (all_s if all_s < _HOUR_S else least_s)
-        if self.goal.fail_if_slower is not None:  # it stops when decided, so ample time is free
+        if self.goal.fail_if_slower is not None:  # it stops when decided, whatever the limit
             more_s = max(2 * more_s, GATE_TIME_LIMIT_S)
         limit_s = 10 * math.ceil((self.ended.spent_s + more_s) / 10)
         words = ["versus", "run", "--resume", "--out", str(self.folder)]
@@ -82,16 +84,16 @@ class Outlook:
 
     @property
     def _range_s(self) -> tuple[float, float]:
-        by_need = sorted(self.left, key=lambda own: own.more_rounds)
+        by_need = sorted(self.unfinished, key=lambda need: need.more_rounds)
         return self.more_s(by_need[0]), self.more_s(by_need[-1])
 
 
-def outlook_for(results: Results, report: Report, fail_if_slower: float | None) -> Outlook | None:
-    """For one open-ended run that has stopped. A box that ran out of time speaks for all."""
-    stops = [(own, own.stop) for own in results._open_ended.values() if own.stop]
+def sampling_of(results: Results, report: Report, fail_if_slower: float | None) -> Sampling | None:
+    """None unless it is one open-ended run that has stopped. Any box's time-out counts."""
+    stops = [(status, status.stop) for status in results._open_ended.values() if status.stop]
     if not stops or len({run for run, _ in results._open_ended}) > 1:
         return None
-    ended, stop = max(stops, key=lambda own: (own[1].reason != "goal", own[0].spent_s))
+    ended, stop = max(stops, key=lambda pair: (pair[1].reason != "goal", pair[0].spent_s))
     goal = ended.goal
     if fail_if_slower not in (None, goal.fail_if_slower):
         goal = replace(goal, precision=None, fail_if_slower=fail_if_slower)
@@ -99,37 +101,39 @@ def outlook_for(results: Results, report: Report, fail_if_slower: float | None) 
     options = [] if report.metric == LATENCY else ["--metric", report.metric]
     if report.baseline is not report.columns[0]:
         options += ["--baseline", report.baseline.name]
-    if any(column.meta.get("fingerprints") for column in results.columns):  # the run lacks those
+    if any(column.meta.get("fingerprints") for column in results.columns):  # secrets are not stored
         pairings = (column._first.pairing for column in results.columns)
         written = {pairing.get("slot"): pairing.get("contender") for pairing in pairings}
         options += filter(None, written.values())
-    return Outlook(
+    return Sampling(
         ended=ended,
         stop=stop,
         goal=goal,
         compared=len(found),
-        left=[own for own in found if own.more_rounds],
+        unfinished=[need for need in found if need.more_rounds],
         folder=folder if (folder / MANIFEST).is_file() else None,
         options=options,
     )
 
 
-def more_rounds_for(reports: list[Report], percent: float, outlook: Outlook | None) -> str:
+def more_rounds_for(reports: list[Report], percent: float, sampling: Sampling | None) -> str:
     """What would decide a gate's paired comparisons, as the end of a sentence."""
     goal = Goal(fail_if_slower=percent)
-    left = [one for report in reports for one in standings(report, goal) if one.more_rounds]
-    if not left:
+    unfinished = [
+        need for report in reports for need in standings(report, goal) if need.more_rounds
+    ]
+    if not unfinished:
         return ""
-    furthest = max(left, key=lambda standing: standing.more_rounds)
+    furthest = max(unfinished, key=lambda need: need.more_rounds)
     # The first rounds say little of the noise.
     is_early = max(report._paired_rounds for report in reports) < FEWEST_FOR_A_GATE
     in_one_process = furthest.column.meta.get("one_process")
-    if outlook and not in_one_process:
-        more_s = replace(outlook, left=left).more_s(furthest)
+    if sampling and not in_one_process:
+        more_s = replace(sampling, unfinished=unfinished).more_s(furthest)
         if more_s >= _HOUR_S:
             return f"{_TOO_NEAR}; more rounds would take {_about(more_s)}"
-        go_on = outlook.command() or "`versus run --resume` with a larger --time-limit"
-        return f"sample for {_about(more_s)} more{', or longer' * is_early}: {go_on}"
+        command = sampling.command() or "`versus run --resume` with a larger --time-limit"
+        return f"sample for {_about(more_s)} more{', or longer' * is_early}: {command}"
     if furthest.more_rounds > _MOST_ROUNDS_WORTH_IT:
         return _TOO_NEAR
     rounds = f"about {counted(int(furthest.more_rounds), 'more round')}{', or more' * is_early}"

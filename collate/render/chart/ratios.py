@@ -9,20 +9,20 @@ from matplotlib.markers import CARETLEFT, CARETRIGHT
 from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.overall import Overall
 from collate.analysis.report import Line, Report
-from collate.render.cells import show
-from collate.render.chart.looks import BAD, QUIET, log_scale, look, short
+from collate.render.cells import cell_texts
+from collate.render.chart.styles import BAD, QUIET, log_scale, series_style, short
 from collate.render.numbers import interval_text, metric_text, ratio_text
 from lanekit.model.text import duration
 
 _ROW_IN = 0.2
 
 
-class Rows:
+class RatioChart:
     """A row for each workload and contender. Without ratios, it has their times."""
 
-    def __init__(self, report: Report, made: Overall, most: int) -> None:
-        self._report, self._overall = report, made
-        self._has_ratios = any(own.verdict for line in report.lines for own in line.comparisons)
+    def __init__(self, report: Report, overall: Overall, most: int) -> None:
+        self._report, self._overall = report, overall
+        self._has_ratios = any(c.verdict for line in report.lines for c in line.comparisons)
         self._places = [
             place
             for place, column in enumerate(report.columns)
@@ -32,7 +32,9 @@ class Rows:
         kept = {line.workload for line in by_change[: max(most // (len(self._places) + 1), 1)]}
         self._lines = [line for line in report.lines if line.workload in kept]
         self.left_out = len(report.lines) - len(self._lines)
-        self._has_total = len(report.lines) > 1 and made.anchor is report.baseline and made.means
+        self._has_total = (
+            len(report.lines) > 1 and overall.anchor is report.baseline and overall.means
+        )
         groups = len(self._lines) + bool(self._has_total)
         self.height_in = 0.9 + _ROW_IN * groups * (len(self._places) + 1)
 
@@ -65,17 +67,15 @@ class Rows:
         self._draw_widest()
 
     def _draw_widest(self) -> None:
-        """They would squeeze all the others, so they end at the axis's edge, in an arrow."""
+        """Very wide intervals would squeeze the others, so they end in an arrow at the edge."""
         left, right = self._axes.set_xlim(self._axes.get_xlim())
         for y, place, low, high in self._widest:
-            colour = look(place)["color"]
+            colour = series_style(place)["color"]
             self._axes.plot([max(low, left), min(high, right)], [y, y], color=colour, linewidth=1.5)
-            for edge, is_cut, arrow in (
-                (left, low < left, CARETLEFT),
-                (right, high > right, CARETRIGHT),
-            ):
-                if is_cut:
-                    self._axes.plot([edge], [y], color=colour, marker=arrow)
+            if low < left:
+                self._axes.plot([left], [y], color=colour, marker=CARETLEFT)
+            if high > right:
+                self._axes.plot([right], [y], color=colour, marker=CARETRIGHT)
 
     def _draw_total(self) -> None:
         self._labels.append(("Overall", True))
@@ -88,14 +88,14 @@ class Rows:
 
     def _draw_line(self, line: Line) -> None:
         self._labels.append((short(line.workload), True))
-        shown = show(self._report, line)
+        shown = cell_texts(self._report, line)
         for place in self._places:
-            cell, own, words = line.cells[place], line.comparisons[place], shown[place]
+            cell, comparison, words = line.cells[place], line.comparisons[place], shown[place]
             span: tuple[float | None, ...] = (cell.p10_ns, cell.median_ns, cell.p90_ns)
             text = words.time
             if self._has_ratios:
-                span = (own.low, own.ratio, own.high)
-                text = f"{ratio_text(own.ratio) or 'no ratio'} {words.interval}".strip()
+                span = (comparison.low, comparison.ratio, comparison.high)
+                text = f"{ratio_text(comparison.ratio) or 'no ratio'} {words.interval}".strip()
             text = ", ".join(filter(None, [words.status or text, words.verdict, *words.notes]))
             self._draw_row(place, span, short(text, 48), words.is_fault)
 
@@ -105,9 +105,9 @@ class Rows:
         axes, y, (low, value, high) = self._axes, len(self._labels), span
         self._labels.append((short(self._report.columns[place].name), False))
         if value:
-            axes.plot([value], [y], markersize=5, **look(place))
+            axes.plot([value], [y], markersize=5, **series_style(place))
         if low and high and high < WIDEST_SHOWN * low:
-            axes.plot([low, high], [y, y], color=look(place)["color"], linewidth=1.5)
+            axes.plot([low, high], [y, y], color=series_style(place)["color"], linewidth=1.5)
         elif low and high:
             self._widest.append((y, place, low, high))
         colour, beside = BAD if is_fault else "black", axes.get_yaxis_transform()
@@ -115,4 +115,4 @@ class Rows:
 
 
 def _largest_change(line: Line) -> float:
-    return max(abs(math.log(own.ratio or 1)) for own in line.comparisons)
+    return max(abs(math.log(comparison.ratio or 1)) for comparison in line.comparisons)

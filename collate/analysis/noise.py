@@ -8,8 +8,8 @@ from lanekit.model.flags import is_noise
 _WITHIN_THE_CLOCK = 1.1  # `clock-floor` means that the clock is up to a tenth of the reading
 
 
-def flags_that_matter(report: Report, line: Line) -> list[tuple[str, ...]]:
-    """For each cell. Flags that are not about noise always matter."""
+def relevant_flags(report: Report, line: Line) -> list[tuple[str, ...]]:
+    """The flags to show for each cell. Those that are not about noise are always shown."""
     base = report._base
     doubted, close = set[int](), set[int]()
     if line.no_winner is NoWinner.UNCLEAR:
