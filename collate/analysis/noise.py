@@ -13,7 +13,7 @@ def relevant_flags(report: Report, line: Line) -> list[tuple[str, ...]]:
     base = report._base
     doubted, close = set[int](), set[int]()
     if line.no_winner is NoWinner.UNCLEAR:
-        doubted |= set(map(report.columns.index, line._close))
+        doubted |= set(map(report.columns.index, line._outcome.close))
     for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
         if not (comparison.verdict and comparison.ratio):
             continue

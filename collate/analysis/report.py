@@ -22,8 +22,8 @@ class Line:
     comparisons: list[Comparison]
     winner: Column | None
     no_winner: NoWinner | None  # why not; also a string
+    _outcome: Outcome = field(repr=False, compare=False)
     _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
-    _close: list[Column] = field(default_factory=list, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,8 @@ def build_report(
     for workload, cells in table.items():
         comparisons = _against_baseline(columns, cells, base, margin)
         won = outcome_among(list(zip(columns, cells, comparisons)), margin)
-        lines.append(
-            Line(
-                workload,
-                cells,
-                comparisons,
-                won.winner,
-                won.no_winner,
-                spec_of(workload),
-                won.close,
-            )
-        )
+        spec = spec_of(workload)
+        lines.append(Line(workload, cells, comparisons, won.winner, won.no_winner, won, spec))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
     ratios = ([line.comparisons[i].ratio or 1 for line in common] for i in range(len(columns)))
     return Report(

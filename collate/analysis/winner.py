@@ -1,4 +1,7 @@
-"""Who wins one workload. A winner must be surely faster than every rival."""
+"""Who wins one workload. A winner must be surely faster than every rival.
+
+The HTML page runs this module too, so it keeps to the Python that render/javascript.py takes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

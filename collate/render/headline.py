@@ -1,117 +1,101 @@
-"""Who is fastest overall, by how much and how surely. The page fills in the same sentences."""
+"""Who is fastest overall, by how much and how surely, in words.
+
+The HTML page runs this module too, so it keeps to the Python that javascript.py takes.
+"""
 
 from collate.analysis.compare import WIDEST_SHOWN
-from collate.analysis.overall import Mean, Overall
-from collate.analysis.report import Report
-from collate.render.numbers import interval_text, metric_text, ratio_text
+from collate.analysis.ranking import Lead, Mean, Overall, Verdict, bounds_of, wins_of
+from collate.render.numbers import interval_text, percent_text, ratio_text
 from lanekit.model.text import listed
 
-SENTENCES = {
-    "alone": "Only {first} was measured, so there is nothing to compare.",
-    "none": "No contender has a sound result, so there is no winner.",
-    "one": "No other contender has a sound result, so {first} gets no overall ratio.",
-    "unlike": "No other contender's result compares with that of {first}, so there is no overall "
-    "ratio.",
-    "disjoint": "No workload has a result for every contender, so there is no overall winner.",
-    "fastest": "{first} is fastest{overall}: {figure}.",
-    "faster": "{first} is faster than {rival}{overall}: {figure}.",
-    "same": "{first} and {rival} are equally fast{overall}, to within {margin}: {figure}.",
-    "unclear": "There is no clear winner{overall} between {first} and {rival}: {figure}.",
-    "tiers": "There is no winner{overall}, because math tiers differ: {figure}.",
-    "depends": "The winner depends on which workloads count. On the {common} of {total} where all "
-    "have a sound time, {figure}. But on all that {first} and {rival} share, {first} takes "
-    "{pair_ratio} the {time} of {rival}.",
-    "figure": "{who} takes {ratio} the {time} of {anchor} ({surety})",
-    "interval": "{interval}, at 95% confidence",
-    "beyond": "no interval, but far beyond noise",
-    "wide": "a very wide interval",
-    "wide_beyond": "a wide interval, but far beyond noise",
-    "few": "too few runs for an interval",
-    "next": "{rival} takes {rival_ratio}.",
-    "marks": "{told} and {anchor} differ in {marks}.",
+_DIFFERENCES = {"device": "device", "threads": "threads", "cache": "cache state"}  # by mark
+_TOTALS = {
     "slow calls": "Where some calls are far slower than the median, ratios are of mean times.",
     "forward pass": "Where the forward pass differs, ratios count it too.",
-    "mean": "That is the geometric mean of {total} workloads.",
-    "part": "That counts {common} of the {total} workloads: those where all have a sound time.",
-    "wins": "{first} wins {wins} of the {total}.",
-    "left": "Left out, with no result that compares: {left}.",
 }
-SAID_MARKS = {"device": "device", "threads": "threads", "cache": "cache state"}
-TOTAL_MARKS = ("slow calls", "forward pass")  # each has a sentence
 
 
-def headline(report: Report, made: Overall) -> str:
-    if not made.rival:
-        first = made.entrants[0] if made.entrants else None
-        case = "disjoint" if len(made.entrants) > 1 else "one" if first else "none"
-        by_column = zip(*(line.cells for line in report.lines))
-        if case == "one" and sum(any(cell._may_win for cell in cells) for cells in by_column) > 1:
-            case = "unlike"
-        if first and len(report.columns) == 1:
-            case = "alone"
-        return SENTENCES[case].format(first=first and first.name)
-    first_mean, rival, total = made.means[0], made.rival, len(report.lines)
-    told = rival if first_mean.column is made.anchor else first_mean
-    marks = [text for mark, text in SAID_MARKS.items() if mark in told.marks]
-    left = [
-        column.name
-        for index, column in enumerate(report.columns)
-        if column not in made.entrants and any(line.cells[index].median_ns for line in report.lines)
-    ]
-    wins = sum(line.winner is first_mean.column for line in report.lines)
-    cases = ["faster" if made.verdict == "fastest" and report._is_diff else made.verdict or ""]
-    if made.anchor not in (first_mean.column, rival.column) and made.verdict != "depends":
-        cases.append("next")
-    if total > 1 and made.verdict != "depends":
-        cases.append("mean" if len(made.lines) == total else "part")
-    if total > 1 and wins and made.verdict == "fastest":
-        cases.append("wins")
-    if marks:
-        cases.append("marks")
-    cases += [mark for mark in TOTAL_MARKS if mark in (*first_mean.marks, *rival.marks)]
-    if left:
-        cases.append("left")
-    return " ".join(SENTENCES[case] for case in cases).format(
-        first=first_mean.column.name,
-        rival=rival.column.name,
-        rival_ratio=ratio_text(rival.ratio),
-        pair_ratio=ratio_text(made.pair_ratio),
-        time=time_text(report),
-        overall=" overall" if total > 1 else "",
-        margin=f"{report.margin * 100:g}%",
-        figure=_figure(report, made, told),
-        told=told.column.name,
-        anchor=made.anchor.name,
-        marks=listed(marks),
-        total=total,
-        common=len(made.lines),
-        wins=wins,
-        left=listed(left),
+def headline(overall: Overall, time: str, margin: float, is_diff: bool) -> str:
+    """`time` is the word for the metric."""
+    lead = overall.lead
+    if not lead:
+        return _why_no_ratio(overall)
+    first, rival, anchor = overall.means[0], lead.rival, overall.anchor
+    quoted = rival if first.column is anchor else first  # the one whose ratio is given
+    who = "it" if lead.verdict is Verdict.FASTEST and quoted is first else quoted.column.name
+    ratio, confidence = ratio_text(quoted.ratio), _confidence(lead, quoted)
+    figure = f"{who} takes {ratio} the {time} of {anchor.name} ({confidence})"
+    sentences = [_verdict(overall, lead, figure, time, margin, is_diff), *_scope(overall, lead)]
+    differences = [text for mark, text in _DIFFERENCES.items() if mark in quoted.marks]
+    if differences:
+        sentences.append(f"{quoted.column.name} and {anchor.name} differ in {listed(differences)}.")
+    totals = [text for mark, text in _TOTALS.items() if mark in [*first.marks, *rival.marks]]
+    left = [c.column.name for c in overall.contenders if c.has_a_time and not any(c.logs)]
+    left_out = [f"Left out, with no result that compares: {listed(left)}."] if left else []
+    return " ".join([*sentences, *totals, *left_out])
+
+
+def _why_no_ratio(overall: Overall) -> str:
+    sound = [contender for contender in overall.contenders if contender.may_win]
+    if not sound:
+        return "No contender has a sound result, so there is no winner."
+    first = (overall.entrants or sound)[0].column.name
+    if len(overall.contenders) == 1:
+        return f"Only {first} was measured, so there is nothing to compare."
+    if len(sound) == 1:
+        return f"No other contender has a sound result, so {first} gets no overall ratio."
+    if len(overall.entrants) == 1:
+        cause = f"No other contender's result compares with that of {first}"
+        return f"{cause}, so there is no overall ratio."
+    return "No workload has a result for every contender, so there is no overall winner."
+
+
+def _verdict(
+    overall: Overall, lead: Lead, figure: str, time: str, margin: float, is_diff: bool
+) -> str:
+    first, rival = overall.means[0].column.name, lead.rival.column.name
+    scope = " overall" if len(overall.outcomes) > 1 else ""
+    if lead.verdict is Verdict.FASTEST:
+        return f"{first} is {f'faster than {rival}' if is_diff else 'fastest'}{scope}: {figure}."
+    if lead.verdict is Verdict.SAME:
+        within = percent_text(margin)
+        return f"{first} and {rival} are equally fast{scope}, to within {within}: {figure}."
+    if lead.verdict is Verdict.UNCLEAR:
+        return f"There is no clear winner{scope} between {first} and {rival}: {figure}."
+    if lead.verdict is Verdict.TIERS_DIFFER:
+        return f"There is no winner{scope}, because math tiers differ: {figure}."
+    return (
+        f"The winner depends on which workloads count. On the {len(overall.counted)} of "
+        f"{len(overall.outcomes)} where all have a sound time, {figure}. But on all that {first} "
+        f"and {rival} share, {first} takes {ratio_text(lead.pair_ratio)} the {time} of {rival}."
     )
 
 
-def _figure(report: Report, made: Overall, told: Mean) -> str:
-    is_subject = made.verdict == "fastest" and told is made.means[0]
-    return SENTENCES["figure"].format(
-        who="it" if is_subject else told.column.name,
-        ratio=ratio_text(told.ratio),
-        time=time_text(report),
-        anchor=made.anchor.name,
-        surety=_surety(made, told),
-    )
+def _scope(overall: Overall, lead: Lead) -> list[str]:
+    """The rival's ratio if the verdict did not give it, and which workloads count."""
+    if lead.verdict is Verdict.DEPENDS:
+        return []
+    first, rival, total = overall.means[0].column, lead.rival, len(overall.outcomes)
+    sentences, wins = [], wins_of(overall, first)
+    if overall.anchor not in (first, rival.column):
+        sentences.append(f"{rival.column.name} takes {ratio_text(rival.ratio)}.")
+    if len(overall.counted) < total:
+        part = f"{len(overall.counted)} of the {total} workloads"
+        sentences.append(f"That counts {part}: those where all have a sound time.")
+    elif total > 1:
+        sentences.append(f"That is the geometric mean of {total} workloads.")
+    if total > 1 and wins and lead.verdict is Verdict.FASTEST:
+        sentences.append(f"{first.name} wins {wins} of the {total}.")
+    return sentences
 
 
-def _surety(made: Overall, told: Mean) -> str:
-    least, most = told.log.bounds
-    is_beyond = made.verdict == "fastest" or not least <= 1 <= most
-    if not told.interval:
-        return SENTENCES["beyond" if is_beyond else "few"]
-    low, high = told.interval
+def _confidence(lead: Lead, mean: Mean) -> str:
+    least, most = bounds_of(mean.log)
+    is_beyond = lead.verdict is Verdict.FASTEST or not least <= 1 <= most
+    if not mean.interval:
+        return "no interval, but far beyond noise" if is_beyond else "too few runs for an interval"
+    low, high = mean.interval
     is_wide = high >= WIDEST_SHOWN * low
-    if is_beyond and not told.log.has_interval and (is_wide or low <= 1 <= high):
-        return SENTENCES["wide_beyond"]
-    return SENTENCES["wide" if is_wide else "interval"].format(interval=interval_text(low, high))
-
-
-def time_text(report: Report) -> str:
-    return "time" if report.metric == "latency_ns" else metric_text(report.metric)
+    if is_beyond and not mean.log.has_interval and (is_wide or low <= 1 <= high):
+        return "a wide interval, but far beyond noise"
+    return "a very wide interval" if is_wide else f"{interval_text(low, high)}, at 95% confidence"

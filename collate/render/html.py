@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader
 
 from collate.analysis.diff import flat_meta
 from collate.render import notes
-from collate.render.headline import SAID_MARKS, SENTENCES, TOTAL_MARKS
+from collate.render.javascript import shared_source, translate
 from collate.render.opening import causes, failures_and_warnings, gaps, gate_reasons
 from collate.render.page_data import report_data
 from collate.render.view import View
@@ -15,7 +15,6 @@ from lanekit.model.rows import finite
 from lanekit.model.text import plain
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("shared", "contest", "overall", "rows", "plots", "roofline", "table", "report")
 
 
 def render(view: View) -> str:
@@ -28,39 +27,21 @@ def render(view: View) -> str:
     assert plotly and plotly.origin
     environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True)
     environment.filters["plain"] = lambda value: plain(str(value))
+    environment.filters["contents"] = lambda path: (_PAGE / path).read_text(encoding="utf-8")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    data = {
-        "reports": [report_data(view, report) for report in reports],
-        "sentences": SENTENCES,
-        "marks": list(SAID_MARKS.items()),
-        "total_marks": TOTAL_MARKS,
-    }
+    data = {"reports": [report_data(view, report) for report in reports]}
+    cuts = {gap.text for gap in view.gaps}
+    warnings = [text for text in view.results.warnings if text not in cuts]
     return environment.get_template("report.html").render(
+        view=view,
         data=finite(data),
-        gate=view.gate,
         gate_reasons=gate_reasons(view),
         alerts=failures_and_warnings(view),
-        headlines=view.headlines,
-        summary=view.summary,
         where=f"{notes.date(columns)} {notes.environment(columns)}",
-        sampling=view.sampling and view.sampling.sentences(),
-        changes=view.changes,
         causes=causes(view),
         gaps=gaps(view),
-        problems=[
-            *map(str, view.results.problems),
-            *(
-                text
-                for text in view.results.warnings
-                if text not in {gap.text for gap in view.gaps}
-            ),
-        ],
+        problems=[*view.results.problems, *warnings],
         columns=[(c.name, notes.describe(c), flat_meta(c.meta)) for c in columns],
-        style=_read(_PAGE / "report.css"),
-        plotly=_read(Path(plotly.origin).parent / "package_data" / "plotly.min.js"),
-        scripts=[_read(_PAGE / f"{name}.js") for name in _SCRIPTS],
+        plotly=Path(plotly.origin).parent / "package_data" / "plotly.min.js",
+        rules=translate(shared_source()),
     )
-
-
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8")

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from collate.analysis.gate import Gate, Reason
-from collate.analysis.overall import Overall, overall
+from collate.analysis.overall import overall
+from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
 from collate.analysis.settings import best_settings
@@ -81,7 +82,7 @@ def _summary(report: Report) -> dict[str, Any]:
         "geomeans": {column.label: mean for column, mean in zip(report.columns, report.geomeans)},
         "geomean_workloads": report.common,
         "winners": {line.workload: line.winner and line.winner.label for line in report.lines},
-        "overall": _overall(overall(report)),
+        "overall": _overall(report),
         "best_settings": [
             {
                 "lane": best.lane,
@@ -94,16 +95,18 @@ def _summary(report: Report) -> dict[str, Any]:
     }
 
 
-def _overall(made: Overall) -> dict[str, Any]:
+def _overall(report: Report) -> dict[str, Any]:
+    found = overall(report)
+    has_winner = found.lead and found.lead.verdict is Verdict.FASTEST
     return {
-        "winner": made.means[0].column.label if made.verdict == "fastest" else None,
-        "against": made.anchor.label,
-        "workloads": [line.workload for line in made.lines],
+        "winner": found.means[0].column.label if has_winner else None,
+        "against": found.anchor.label,
+        "workloads": [report.lines[index].workload for index in found.counted],
         "ratios": {
             mean.column.label: dict(
                 zip(("ratio", "low", "high"), (mean.ratio, *(mean.interval or (None, None))))
             )
-            for mean in made.means
+            for mean in found.means
         },
     }
 

@@ -12,7 +12,7 @@ from collate.analysis.report import Line, Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details
-from collate.render.numbers import metric_text
+from collate.render.numbers import metric_text, percent_text
 from collate.render.opening import Statement, Tone, causes, first_lines, gate_reasons, settings
 from collate.render.view import View
 from lanekit.model.text import plain
@@ -90,7 +90,7 @@ def _changes(view: View, results: list[_Result]) -> str:
     ]
     if not sure:
         is_compared = any(result.comparison.verdict for result in results)
-        margin = f"{view.margin * 100:g}%"
+        margin = percent_text(view.margin)
         return f"No result is surely over {margin} from the baseline's." if is_compared else ""
     # A slowdown matters more than any speed-up.
     sure.sort(key=lambda result: (log_ratio(result) < 0, -abs(log_ratio(result))))

@@ -10,6 +10,7 @@ from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
 from collate.grouping import grouped
 from collate.render.cells import STAR, CellText
+from collate.render.numbers import percent_text
 from lanekit.model.flags import POLICIES
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
@@ -45,7 +46,7 @@ def method(report: Report) -> str:
     has_interval = any(comparison.low for comparison in comparisons)
     same = ""
     if any(comparison.verdict == "same" for comparison in comparisons):
-        same = f" Same means within {report.margin * 100:g}%."
+        same = f" Same means within {percent_text(report.margin)}."
     if not (rounds := report._paired_rounds):
         marks = {mark for comparison in comparisons for mark in comparison.marks}
         if "relative" in marks and has_interval:

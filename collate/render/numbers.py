@@ -17,6 +17,14 @@ def metric_text(metric: str) -> str:
     return f"{name} time" if name in ("kernel", "dispatch", "pipeline") else name
 
 
+def time_text(metric: str) -> str:
+    return "time" if metric == "latency_ns" else metric_text(metric)
+
+
+def percent_text(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
 def ratio_text(ratio: float | None) -> str:
     if ratio is None:
         return ""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 
-from collate.analysis.overall import Overall
+from collate.analysis.ranking import Overall, wins_of
 from collate.analysis.report import Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
@@ -157,7 +157,7 @@ def _report(view: View, report: Report, overall: Overall, width: int) -> Iterato
             for text in below:
                 yield from _wrapped(text, width, _QUIET, "    ", "  ")
     if totals:
-        heading = f"Overall: the geometric mean of {counted(len(overall.lines), 'workload')}"
+        heading = f"Overall: the geometric mean of {counted(len(overall.counted), 'workload')}"
         yield from (_BLANK, (heading if overall.means else "Overall", _BOLD))
         for name, cell in totals:
             yield from grid.row(name, cell)
@@ -170,8 +170,7 @@ def _totals(report: Report, overall: Overall) -> list[tuple[str, CellText]]:
     means = {mean.column: mean for mean in overall.means}
     rows = []
     for column in [*means, *(column for column in report.columns if column not in means)]:
-        wins = sum(line.winner is column for line in report.lines)
-        cell = CellText(verdict=f"wins {wins}")
+        cell = CellText(verdict=f"wins {wins_of(overall, column)}")
         if mean := means.get(column):
             interval = mean.interval if column is not overall.anchor else None
             text = interval_text(*interval) if interval else ""

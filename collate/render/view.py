@@ -9,13 +9,15 @@ from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
 from collate.analysis.faults import Fault, faults_in
 from collate.analysis.gate import Finding, Gate, Reason, check
-from collate.analysis.overall import Overall, overall
+from collate.analysis.overall import overall
+from collate.analysis.ranking import Overall
 from collate.analysis.records import Bounds, flat_records
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
 from collate.render.headline import headline
+from collate.render.numbers import time_text
 from collate.render.sampling import Sampling, more_rounds_for, sampling_of
 from lanekit.model.text import counted
 
@@ -73,7 +75,7 @@ class View:
 
     @property
     def headlines(self) -> list[str]:
-        return [headline(report, ranking) for report, ranking in self.overalls]
+        return [headline(o, time_text(r.metric), r.margin, r._is_diff) for r, o in self.overalls]
 
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.markers import CARETLEFT, CARETRIGHT
 
 from collate.analysis.compare import WIDEST_SHOWN
-from collate.analysis.overall import Overall
+from collate.analysis.ranking import Overall
 from collate.analysis.report import Line, Report
 from collate.render.cells import cell_texts
 from collate.render.chart.styles import BAD, QUIET, log_scale, series_style, short

@@ -19,10 +19,38 @@ function viewOf(report) {
   const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
   const made = {
     ...report, allColumns, columns, allLines: report.lines, hasDetails: state.details,
-    lines: lines.map((line) => contestAmong(line, columns)),
+    lines: lines.map((line) => ({ ...line, ...contestAmong(report, line, columns) })),
     cellOf: (metric, line, column) => siblings.get(metric)?.get(line.workload)?.cells[column.index],
   };
   return { ...made, lines: sorted(made, state.sorting) };
+}
+
+// Python has compared every pair. Its own rules, as `python`, rank whatever the filters leave.
+function contestAmong(report, line, columns) {
+  const verdictOf = (ours, theirs) => {
+    const verdict = report.verdicts[line.verdicts[Math.max(ours.index, theirs.index)][Math.min(ours.index, theirs.index)]];
+    return ours.index > theirs.index ? verdict : { faster: "slower", slower: "faster" }[verdict] ?? verdict;
+  };
+  const timed = columns.filter((column) => line.cells[column.index].median_ns);
+  return python.contest(timed.map((column) => python.Entrant(column, ...line.cells[column.index].entrant)), verdictOf);
+}
+
+function overallOf(view) {
+  const contenders = view.columns.map((column) => {
+    const cells = view.lines.map((line) => line.cells[column.index]);
+    const logs = cells.map(({ log }) => log && { ...log, reach: log.reach ?? Infinity }); // JSON has no infinity
+    return python.Contender(column, logs, cells.map((cell) => cell.marks), cells.some((cell) => cell.median_ns), cells.some((cell) => cell.may_win));
+  });
+  return python.rank(contenders, view.lines, view.allColumns[view.anchor], view.margin);
+}
+
+// What is said of some contenders need not hold for all, so it names those that are hidden.
+function answerOf(view) {
+  const hidden = view.allColumns.filter((column) => !view.columns.includes(column)).map((column) => column.name);
+  const headline = python.headline(overallOf(view), view.time, view.margin, view.is_diff);
+  if (!hidden.length) return headline;
+  if (view.columns.length === 1) return `Only ${view.columns[0].name} is shown, so there is nothing to compare.`;
+  return `Without ${hidden.length > 3 ? `the ${hidden.length} hidden contenders` : listed(hidden)}: ${headline}`;
 }
 
 const isNeeded = (report, index) => index === report.baseline || index === report.anchor;
@@ -42,7 +70,7 @@ function drawContenders() {
   }));
 }
 
-function drawAnswer(made) {
+function drawAnswer(overall) {
   const part = (shown, all, noun) => shown.length < all.length ? `${shown.length} of ${counted(all.length, noun)}` : counted(all.length, noun);
   byId("scope").textContent = `This is the ${view.what} of ${part(view.columns, view.allColumns, "contender")} on ${part(view.lines, view.allLines, "workload")}.`;
   // Under `diff`, each contender has a report of its own.
@@ -50,7 +78,7 @@ function drawAnswer(made) {
   const empty = view.allLines.length ? `No workload matches “${state.filter.trim()}”. Clear the filter to see all ${view.allLines.length}.` : "There are no results.";
   const texts = views.length ? views.map(answerOf) : [empty];
   byId("answers").replaceChildren(...texts.map((text) => element("p", "answer", text)));
-  byId("overall").replaceChildren(...overallChart(view, made));
+  byId("overall").replaceChildren(...overallChart(view, overall));
   Object.assign(byId("empty"), { textContent: empty, hidden: view.lines.length > 0 });
   for (const part of document.querySelectorAll(".filtered")) part.hidden = !view.lines.length;
   const isWhole = state.metric === "0" && view.lines.length === view.allLines.length && view.columns.length === view.allColumns.length;
@@ -116,17 +144,17 @@ function draw({ keepsHead = false } = {}) {
   const dark = state.theme === "auto" ? darkScheme.matches : state.theme === "dark";
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   view = viewOf(DATA.reports[state.metric]);
-  const made = overallOf(view);
+  const overall = overallOf(view);
   // Further down the page, a table that grew afterwards would move what is being read.
   const lines = keepsHead || scrollY || location.hash ? Infinity : FIRST_LINES;
-  drawAnswer(made);
+  drawAnswer(overall);
   drawSettings();
   byId("heading").textContent = `Median ${view.what}` + (view.allColumns.length > 1 ? `, and its ratio to ${view.allColumns[view.baseline].name}` : "");
   byId("method").textContent = view.method;
   byId("starred").textContent = view.starred;
   byId("legend").replaceChildren(...view.legend.map((text) => element("li", "", text)));
   if (!keepsHead) drawHead(view, (key) => change({ sorting: { key, descending: state.sorting.key === key && !state.sorting.descending } }, { keepsHead: true }));
-  drawTotals(view, made);
+  drawTotals(view, overall);
   drawTable(lines);
   nearScreen.disconnect();
   waiting.length = 0;

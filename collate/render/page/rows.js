@@ -43,14 +43,13 @@ function rowChart(rows, columns, tickText = (tick) => `${short(tick)}×`, line =
   return chart;
 }
 
-function overallChart(view, made) {
-  if (!made.means.length) return timesChart(view);
-  const rows = made.means.map(({ column, ratio, interval }) => ({
-    label: column.name,
-    text: `${ratioText(ratio)} ${interval ? beside(intervalText(...interval)) : ""}`,
-    marks: [{ column, value: ratio, low: interval?.[0], high: interval?.[1] }],
-  }));
-  const mean = made.lines.length > 1 ? `, as a geometric mean of ${made.lines.length} workloads` : "";
+function overallChart(view, overall) {
+  if (!overall.means.length) return timesChart(view);
+  const rows = overall.means.map(({ column, ratio, interval }) => {
+    const [low, high] = column !== overall.anchor && interval || [];
+    return { label: column.name, text: `${ratioText(ratio)} ${low ? beside(intervalText(low, high)) : ""}`, marks: [{ column, value: ratio, low, high }] };
+  });
+  const mean = overall.counted.length > 1 ? `, as a geometric mean of ${overall.counted.length} workloads` : "";
   const caption = `The ${view.what} over that of ${view.allColumns[view.anchor].name}${mean}. Left is faster.`;
   return [rowChart(rows), element("p", "quiet", caption)];
 }

@@ -1,7 +1,7 @@
 "use strict";
 // The table of results. Its cells take no focus, so that the keyboard gets past it at once.
 const LONGEST_CAUSE = 60; // in a cell, which links to all of it
-const outcomeText = (view, line) => view.allColumns[line.winner]?.name ?? view.whys[line.no_winner];
+const outcomeText = (view, line) => line.winner?.name ?? view.whys[line.no_winner];
 
 // A contender's column goes by ratio. Results with only a time follow, and gaps are last either way.
 function sorted(view, { key, descending }) {
@@ -56,7 +56,7 @@ function namedCell(column, className, parts, ...below) {
 }
 
 function resultCell(view, line, column) {
-  const cell = line.cells[column.index], won = line.winner === column.index;
+  const cell = line.cells[column.index], won = line.winner === column;
   const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
   if (status && !cell.fault) return namedCell(column, "absent", [status], ...details);
@@ -72,12 +72,12 @@ function causeLink(cell) {
   return Object.assign(element("a", "", text), { href: cell.link, tabIndex: -1 });
 }
 
-function drawTotals(view, made) {
+function drawTotals(view, overall) {
   const cells = view.columns.map((column) => {
-    const mean = made.means.find((mean) => mean.column === column);
-    const text = mean ? `${ratioText(mean.ratio)} ${mean.interval ? beside(intervalText(...mean.interval)) : ""}` : "";
-    return namedCell(column, "", [text], `wins ${winsOf(view, column)}`);
+    const mean = overall.means.find((mean) => mean.column === column);
+    const text = mean ? `${ratioText(mean.ratio)} ${mean.interval && column !== overall.anchor ? beside(intervalText(...mean.interval)) : ""}` : "";
+    return namedCell(column, "", [text], `wins ${python.wins_of(overall, column)}`);
   });
-  const title = made.means.length ? `Geometric mean of ${counted(made.lines.length, "workload")}` : "Overall";
+  const title = overall.means.length ? `Geometric mean of ${counted(overall.counted.length, "workload")}` : "Overall";
   byId("table").tFoot.replaceChildren(...(view.allColumns.length > 1 ? [tableRow(title, cells, "")] : []));
 }

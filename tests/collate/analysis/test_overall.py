@@ -18,7 +18,7 @@ def overall_of(*streams):
 
 def verdict(*streams):
     made = overall_of(*streams)
-    return made.verdict, made.means[0].column.name, made.rival.column.name
+    return made.lead.verdict, made.means[0].column.name, made.lead.rival.column.name
 
 
 def run(times_by_system):
@@ -38,9 +38,9 @@ def run(times_by_system):
 
 def test_for_one_workload_it_is_that_workloads_interval():
     made = overall_of(paired_run({"a": [[1000]] * 4, "b": [[900], [920], [890], [905]]}))
-    own = made.lines[0].comparisons[1]
+    own = load("all.jsonl").report().lines[0].comparisons[1]
     assert made.means[0].interval == pytest.approx((own.low, own.high))
-    assert (made.verdict, made.means[0].ratio) == ("fastest", pytest.approx(own.ratio))
+    assert (made.lead.verdict, made.means[0].ratio) == ("fastest", pytest.approx(own.ratio))
 
 
 @pytest.mark.parametrize(("shared", "own", "widest"), [(0.05, 0.005, 0.07), (0, 0.05, 0.03)])
@@ -83,13 +83,13 @@ def test_equals_are_the_same_and_tiers_have_no_verdict():
 
 def test_a_wrong_baseline_leaves_the_others_their_contest():
     made = overall_of(stream("a", {A: "failed"}), stream("b", {A: 900}), stream("c", {A: 90}))
-    assert (made.anchor.name, made.verdict, made.means[0].column.name) == ("b", "fastest", "c")
+    assert (made.anchor.name, made.lead.verdict, made.means[0].column.name) == ("b", "fastest", "c")
 
 
 def test_a_workload_that_crashed_in_some_run_is_left_out():
     flaky = stream("b", {A: 1, B: 9000}) + stream("b", {A: "error"})
     made = overall_of(stream("a", {A: 1000, B: 1000}), flaky)
-    assert ([line.workload for line in made.lines], made.means[0].column.name) == ([B], "a")
+    assert (made.counted, made.means[0].column.name) == ([1], "a")
 
 
 @pytest.mark.parametrize(("elsewhere", "expected"), [(3000, "depends"), (900, "fastest")])

@@ -10,11 +10,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from collate import load
-from collate.analysis.overall import overall
 from collate.analysis.report import outcome_among
 from collate.render.cells import no_winner_text
 from collate.render.formats import Format, render
-from collate.render.headline import headline
 from collate.render.view import View
 from support.programs import ROOT, need, versus
 from support.rows import paired_run, stream, swept_run, write
@@ -34,12 +32,25 @@ def browser():
         yield playwright.chromium.launch(executable_path=need("chromium"))
 
 
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """The page of 12 contenders and 300 workloads on one metric, and the baseline's times."""
+    rng, folder = random.Random(0), tmp_path_factory.mktemp("large")
+    times = [{name: rng.randint(10**4, 10**6) for name in MANY} for _ in range(12)]
+    rows = [row for n, by_name in enumerate(times) for row in stream(f"c{n}", by_name)]
+    kept = [row for row in rows if row.get("metric", "latency_ns") == "latency_ns"]
+    view = View(load(write(folder / "a.jsonl", kept)), None, None, 0.01)
+    (folder / "r.html").write_text(render(view, Format.html), encoding="utf-8")
+    return folder / "r.html", times[0]
+
+
 @pytest.fixture
 def opened(browser):
     faults = []
 
-    def open_(*words, width=1280, command="collate", charts=True):
-        assert versus(command, *words, "-o", "r.html").status == 0
+    def open_(*words, width=1280, command="collate", charts=True, path=Path("r.html")):
+        if words:
+            assert versus(command, *words, "-o", path).status == 0
         context = browser.new_context(offline=True, viewport={"width": width, "height": 800})
         page = stack.enter_context(context).new_page()
         page.on("pageerror", faults.append)
@@ -48,7 +59,7 @@ def opened(browser):
         page.on("request", lambda asked: asked.url.startswith("file:") or faults.append(asked.url))
         if not charts:  # they are drawn on a timer, and are most of a test's cost
             page.add_init_script("window.setTimeout = () => 0")
-        page.goto(Path("r.html").resolve().as_uri())
+        page.goto(path.resolve().as_uri())
         return page
 
     with contextlib.ExitStack() as stack:
@@ -97,14 +108,8 @@ def hide(page, *names):
         label.locator("input").set_checked(label.inner_text()[1:].strip() not in names)
 
 
-def large():
-    rng = random.Random(0)
-    times = [{name: rng.randint(10**4, 10**6) for name in MANY} for _ in range(12)]
-    return write("a.jsonl", *(stream(f"c{n}", own) for n, own in enumerate(times))), times
-
-
 def test_the_first_screen_has_the_answer_a_chart_the_date_and_the_machine(opened):
-    page = opened(QUICK)
+    page = opened(QUICK, charts=False)
     header = page.inner_text("header")
     for words in (
         "asm is fastest overall",
@@ -152,17 +157,17 @@ def random_run(rng):
             ]
             for system, speed in speeds.items()
         }
-        own = paired_run(turns, [name])
+        run = paired_run(turns, [name])
         hole = rng.choice([*speeds, *[None] * 6])
         status = rng.choice(["failed", "error", "unsupported"])
-        for row in own:
+        for row in run:
             if row["system"] == hole and "workload" in row:
                 row |= {"status": status, "oracle": "failed" if status == "failed" else "skipped"}
                 for field in ("median_ns", "p10_ns", "p90_ns", "samples", "turns_ns"):
                     del row[field]
             if not rounds:
                 row.pop("pair", None)
-        rows += own
+        rows += run
     return rows
 
 
@@ -181,7 +186,7 @@ def test_a_filtered_headline_is_that_of_the_filtered_rows(opened, seed):
         hide(page, "c1")
         kept = write("kept.jsonl", [row for row in rows if row["system"] != "c1"])
         view = View(load(kept), None, None, 0.01)
-        assert page.inner_text("#answers") == f"Without c1: {headline(*view.overalls[0])}"
+        assert page.inner_text("#answers") == f"Without c1: {view.headlines[0]}"
         assert page.locator("tbody .last").all_inner_texts() == [
             line.winner.name if line.winner else no_winner_text(line.no_winner) or "no contest"
             for line in view.reports()[0].lines
@@ -226,7 +231,7 @@ def test_any_choice_of_contenders_has_the_winners_that_python_finds(opened):
             rows.append(row)
     page, report = opened(write("a.jsonl", rows), charts=False), load("a.jsonl").report()
     assert "ratios are of mean times" in page.inner_text("#answers")
-    assert page.inner_text("#answers") == headline(report, overall(report))
+    assert page.inner_text("#answers") == View(load("a.jsonl"), None, None, 0.01).headlines[0]
     reasons = set()
     for hidden in [*combinations("bcd", 1), *combinations("bcd", 2)]:
         hide(page, *hidden)
@@ -298,7 +303,7 @@ def test_links_land_on_their_sections_and_causes(opened, width):
 
 
 def test_totals_follow_the_filter_and_an_empty_one_says_so(opened):
-    page = opened(QUICK)
+    page = opened(QUICK, charts=False)
     page.fill("#filter", "norm")
     assert workloads(page) == ["layernorm_f32_256x512", "rmsnorm_f32_256x512"]
     assert "of 2 workloads. asm wins 2 of the 2." in page.inner_text("#answers")
@@ -356,9 +361,9 @@ def test_long_names_hide_no_number_and_collapse_no_chart(opened, width):
     assert is_pinned == (width > 700)
 
 
-def test_a_large_report_sorts_filters_and_keeps_its_headings_in_sight(opened):
-    path, times = large()
-    page = settled(opened(path))
+def test_a_large_report_sorts_filters_and_keeps_its_headings_in_sight(opened, large):
+    path, times = large
+    page = settled(opened(path=path))
     assert page.locator("tbody td").count() == 300 * 13
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.eval_on_selector("#results .scroll", "box => box.scrollTo(500, 3000)")
@@ -371,7 +376,7 @@ def test_a_large_report_sorts_filters_and_keeps_its_headings_in_sight(opened):
     assert is_in_sight(page, "#ratios .axis")
     for _ in range(2):
         page.get_by_role("button", name="c0 (baseline)").click()
-    assert workloads(page)[0] == max(MANY, key=times[0].get)
+    assert workloads(page)[0] == max(MANY, key=times.get)
     page.fill("#filter", "scan _10")
     page.get_by_text("Contenders", exact=True).click()
     page.get_by_label("c11").uncheck()
@@ -379,8 +384,8 @@ def test_a_large_report_sorts_filters_and_keeps_its_headings_in_sight(opened):
     assert page.locator("#ratios .lane").count() == 2 * 10
 
 
-def test_the_keyboard_keeps_its_place_and_soon_reaches_the_end(opened):
-    page = settled(opened(large()[0]))
+def test_the_keyboard_keeps_its_place_and_soon_reaches_the_end(opened, large):
+    page = settled(opened(path=large[0]))
     page.get_by_role("button", name="c3").focus()
     page.keyboard.press("Enter")
     assert page.evaluate("document.activeElement.parentNode.ariaSort") == "ascending"
