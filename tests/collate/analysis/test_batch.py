@@ -19,8 +19,8 @@ def shard(times, index=1, count=1, run=None, **meta):
             "mode": "turns",
             "shard": place,
         }
-        own = {name: pair[slot] for name, pair in times.items()}
-        rows += stream(system, own, pairing=pairing, planned=list(times), **meta)
+        by_problem = {name: pair[slot] for name, pair in times.items()}
+        rows += stream(system, by_problem, pairing=pairing, planned=list(times), **meta)
     for row in (row for row in rows if "workload" in row):
         row["problem"] = {"name": row["workload"]}
         if row["workload"] == "constant":

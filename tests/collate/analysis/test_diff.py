@@ -205,6 +205,7 @@ def test_a_slower_forward_pass_is_held_to_the_old_total():
     assert (view.gate.verdict, ratio_of(view, 1).ratio) == ("failed", pytest.approx(2, rel=0.02))
 
 
+@pytest.mark.full
 def test_a_saved_function_has_one_code_whatever_its_arrays_hold():
     def doubling(workspace, passes=1):
         return lambda x: [np.add(x, x, out=workspace).copy() for _ in range(passes)][-1]

@@ -7,7 +7,7 @@ import pytest
 
 from collate import load
 from collate.analysis.overall import overall
-from support.rows import paired_run, stream, write
+from support.rows import measured, paired_run, stream, write
 
 A, B = "scan_f32_8", "scan_f32_9"
 
@@ -17,8 +17,8 @@ def overall_of(*streams):
 
 
 def verdict(*streams):
-    made = overall_of(*streams)
-    return made.lead.verdict, made.means[0].column.name, made.lead.rival.column.name
+    found = overall_of(*streams)
+    return found.lead.verdict, found.means[0].column.name, found.lead.rival.column.name
 
 
 def run(times_by_system):
@@ -27,30 +27,32 @@ def run(times_by_system):
     for slot, (system, rounds) in enumerate(times_by_system.items()):
         for number, times in enumerate(rounds):
             pairing = {"run": "r", "round": number, "slot": slot, "mode": "turns"}
-            named = {f"scan_f32_{n + 1}": round(ns) for n, ns in enumerate(times)}
-            meta, *measured = stream(system, named, pairing=pairing)
+            named = {f"workload{n}": round(ns) for n, ns in enumerate(times)}
+            (meta,) = stream(system, {}, pairing=pairing)
             rows.append(meta)
-            for row in (own for own in measured if own["metric"] == "latency_ns"):
-                pair = f"{number} {row['workload']}"
-                rows.append({**row, "pair": pair, "turns_ns": [row["median_ns"]]})
+            for name, ns in named.items():
+                fields = {"pair": f"{number} {name}", "turns_ns": [ns]}
+                rows.append(measured(system, name, ns, stream_id=meta["stream_id"], **fields))
     return rows
 
 
 def test_for_one_workload_it_is_that_workloads_interval():
-    made = overall_of(paired_run({"a": [[1000]] * 4, "b": [[900], [920], [890], [905]]}))
-    own = load("all.jsonl").report().lines[0].comparisons[1]
-    assert made.means[0].interval == pytest.approx((own.low, own.high))
-    assert (made.lead.verdict, made.means[0].ratio) == ("fastest", pytest.approx(own.ratio))
+    found = overall_of(paired_run({"a": [[1000]] * 4, "b": [[900], [920], [890], [905]]}))
+    alone = load("all.jsonl").report().lines[0].comparisons[1]
+    assert found.means[0].interval == pytest.approx((alone.low, alone.high))
+    assert (found.lead.verdict, found.means[0].ratio) == ("fastest", pytest.approx(alone.ratio))
 
 
-@pytest.mark.parametrize(("shared", "own", "widest"), [(0.05, 0.005, 0.07), (0, 0.05, 0.03)])
+@pytest.mark.parametrize(("shared", "separate", "widest"), [(0.05, 0.005, 0.07), (0, 0.05, 0.03)])
 def test_it_covers_the_truth_whether_or_not_a_round_moves_its_workloads_together(
-    shared, own, widest
+    shared, separate, widest
 ):
     rng, hits, halves = random.Random(1), 0, []
     for _ in range(150):
         moves = [rng.gauss(0, shared) for _ in range(6)]
-        noisy = [[2e6 * math.exp(move + rng.gauss(0, own)) for _ in range(6)] for move in moves]
+        noisy = [
+            [2e6 * math.exp(move + rng.gauss(0, separate)) for _ in range(6)] for move in moves
+        ]
         low, high = overall_of(run({"a": [[1e6] * 6] * 6, "b": noisy})).means[1].interval
         hits += low < 2 < high
         halves.append(math.log(high / low) / 2)
@@ -82,17 +84,25 @@ def test_equals_are_the_same_and_tiers_have_no_verdict():
 
 
 def test_a_wrong_baseline_leaves_the_others_their_contest():
-    made = overall_of(stream("a", {A: "failed"}), stream("b", {A: 900}), stream("c", {A: 90}))
-    assert (made.anchor.name, made.lead.verdict, made.means[0].column.name) == ("b", "fastest", "c")
+    found = overall_of(stream("a", {A: "failed"}), stream("b", {A: 900}), stream("c", {A: 90}))
+    assert (found.anchor.name, found.lead.verdict, found.means[0].column.name) == (
+        "b",
+        "fastest",
+        "c",
+    )
 
 
 def test_a_workload_that_crashed_in_some_run_is_left_out():
     flaky = stream("b", {A: 1, B: 9000}) + stream("b", {A: "error"})
-    made = overall_of(stream("a", {A: 1000, B: 1000}), flaky)
-    assert (made.counted, made.means[0].column.name) == ([1], "a")
+    found = overall_of(stream("a", {A: 1000, B: 1000}), flaky)
+    assert (found.counted, found.means[0].column.name) == ([1], "a")
 
 
 @pytest.mark.parametrize(("elsewhere", "expected"), [(3000, "depends"), (900, "fastest")])
 def test_a_third_contenders_holes_do_not_decide_between_two_others(elsewhere, expected):
     times = {"a": [1100, 1000, 1000], "b": [1000, elsewhere, elsewhere], "c": [9000]}
-    assert verdict(run({name: [own] * 4 for name, own in times.items()})) == (expected, "b", "a")
+    assert verdict(run({name: [by_workload] * 4 for name, by_workload in times.items()})) == (
+        expected,
+        "b",
+        "a",
+    )

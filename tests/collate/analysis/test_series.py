@@ -21,4 +21,4 @@ from support.rows import stream, write
 def test_a_series_varies_one_number(words, expected):
     names = [name for word in words.split() for name in expanded(word)]
     lines = load(write("a.jsonl", stream("t", dict.fromkeys(names, 5)))).report().lines
-    assert {own.title: [size for size, _ in own.points] for own in series_in(lines)} == expected
+    assert {s.title: [size for size, _ in s.points] for s in series_in(lines)} == expected

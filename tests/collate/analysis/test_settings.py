@@ -21,13 +21,13 @@ def test_records_have_the_parts_of_a_workload_and_the_swept_options():
 def test_the_best_setting_need_not_beat_the_baseline():
     library = paired_run({"library": [[10]] * 4}, [A])
     path = write("a.jsonl", library, swept_run({8: 900, 16: 300}, [A], first_slot=1))
-    found = [(own["winner"], own["best_setting"]) for own in load(path).records("latency")]
+    found = [(r["winner"], r["best_setting"]) for r in load(path).records("latency")]
     assert found == [(True, None), (False, False), (False, True)]
 
 
 def test_settings_that_tie_have_no_best():
     records = load(write("a.jsonl", swept_run({8: 900, 16: 900}, [A]))).records("latency")
-    assert [own["best_setting"] for own in records] == [False, False]
+    assert [record["best_setting"] for record in records] == [False, False]
 
 
 def test_a_workload_of_another_producer_has_no_parts():

@@ -3,6 +3,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
 from collate import load
@@ -26,33 +27,31 @@ def test_t_agrees_with_the_printed_tables(alpha, df, t):
     assert intervals.t_critical(alpha, df) == pytest.approx(t, abs=1e-3)
 
 
-def machine(noise, rng):
-    """The machine's slowness at each turn."""
-    speed, turn = 1.0, 0
-    while True:
-        turn += 1
-        if noise == "two speeds" and rng.random() < 0.1:
-            speed = 2.8 - speed
-        spike = 5 if noise == "outliers" and rng.random() < 0.08 else 1
-        yield speed * spike * (1 + turn / 200 * (noise == "drift")) * rng.lognormvariate(0, 0.01)
+def slowness(noise, rng, trials, turns):
+    """Of the machine, at each turn of each trial."""
+    shape = (trials, turns)
+    factor = rng.lognormal(0, 0.01, shape)
+    if noise == "two speeds":
+        return factor * np.where((rng.random(shape) < 0.1).cumsum(1) % 2, 1.8, 1)
+    if noise == "outliers":
+        return factor * np.where(rng.random(shape) < 0.08, 5, 1)
+    return factor * (1 + np.arange(1, turns + 1) / 200 * (noise == "drift"))
 
 
-def simulate(noise, ratio, rng, process_noise=0.003):
-    slowness, rounds = machine(noise, rng), []
-    for round_ in range(6):
-        costs, turns = [rng.lognormvariate(0, process_noise) * r for r in (ratio, 1)], ([], [])
-        for cycle in range(24):
-            for side in (0, 1) if (cycle + round_) % 2 else (1, 0):
-                turns[side].append(round(1e6 * costs[side] * next(slowness)))
-        rounds.append(turns)
-    return rounds
+def simulate(noise, ratio, rng, trials, rounds=6, cycles=24):
+    """Each trial's interval. The two sides swap places in every cycle, and each process differs."""
+    times = slowness(noise, rng, trials, rounds * cycles * 2).reshape(trials, rounds, cycles, 2)
+    is_swapped = np.add.outer(range(rounds), range(cycles)) % 2 == 0
+    times = np.where(is_swapped[..., None], times[..., ::-1], times)
+    costs = rng.lognormal(0, 0.003, (trials, rounds, 1, 2)) * [ratio, 1]
+    by_side = np.rint(1e6 * costs * times).astype(int).swapaxes(2, 3)
+    return [intervals.paired(trial.tolist()).interval() for trial in by_side]
 
 
 @pytest.mark.parametrize("noise", ["plain", "drift", "two speeds", "outliers"])
 def test_intervals_cover_and_two_percent_is_seen(noise):
-    rng, trials = random.Random(0), 1000
-    equal = [intervals.paired(simulate(noise, 1, rng)).interval() for _ in range(trials)]
-    more = [intervals.paired(simulate(noise, 1.02, rng)).interval() for _ in range(trials)]
+    rng, trials = np.random.default_rng(0), 1000
+    equal, more = (simulate(noise, ratio, rng, trials) for ratio in (1, 1.02))
     assert 0.93 <= sum(low <= 1.02 <= high for low, high in more) / trials <= 0.975
     assert (
         sum(intervals.verdict(each, 0.01) in ("faster", "slower") for each in equal) / trials

@@ -1,5 +1,6 @@
 """Intervals and the gate hold although a run looks at them after every round. All is simulated."""
 
+import functools
 import math
 
 import numpy as np
@@ -10,7 +11,7 @@ from lanekit.model.goal import FEWEST_FOR_A_GATE, FEWEST_FOR_PRECISION
 from lanekit.model.intervals import Estimate, Stopping
 
 RUNS, ROUNDS = 20_000, 150
-_OWN_ERROR = 0.003  # two standard deviations of a rate of 5% in so many runs
+_SAMPLING_ERROR = 0.003  # two standard deviations of a rate of 5% in so many runs
 NOISES = {
     "normal": lambda rng, shape: rng.standard_normal(shape),
     "heavy tails": lambda rng, shape: rng.standard_t(3, shape) / 3**0.5,
@@ -18,21 +19,38 @@ NOISES = {
 }
 
 
-def looks(noise, stopping, alpha=0.05):
-    """Each run's mean and half interval after each round. The truth is 0, and the spread 1."""
+@functools.cache
+def estimates(noise):
+    """Each run's mean and standard error after each round. The truth is 0, and the spread 1."""
     values, n = NOISES[noise](np.random.default_rng(0), (RUNS, ROUNDS)), np.arange(1, ROUNDS + 1)
     means = values.cumsum(1) / n
-    errors = np.sqrt(np.maximum((values**2).cumsum(1) / n - means**2, 1e-30) / np.maximum(n - 1, 1))
-    ends = [Estimate(0, 1e-3, count - 1, stopping).interval(alpha) for count in n.tolist()]
-    return means, errors * [1e3 * math.log(own[1]) if own else math.inf for own in ends]
+    variances = np.maximum((values**2).cumsum(1) / n - means**2, 1e-30)
+    return means, np.sqrt(variances / np.maximum(n - 1, 1))
+
+
+def teardown_module():
+    estimates.cache_clear()
+
+
+def half_widths(stopping, alpha=0.05):
+    """After each round, in standard errors."""
+    intervals = [Estimate(0, 1e-3, df, stopping).interval(alpha) for df in range(ROUNDS)]
+    return np.array([1e3 * math.log(ends[1]) if ends else math.inf for ends in intervals])
+
+
+def looks(noise, stopping, alpha=0.05):
+    """Each run's mean and half interval after each round."""
+    means, errors = estimates(noise)
+    return means, errors * half_widths(stopping, alpha)
 
 
 def at_the_stop(noise, stopping, precision, alpha=0.05):
-    means, halves = looks(noise, stopping)
-    stops = halves <= precision
+    means, errors = estimates(noise)
+    stops = errors <= precision / half_widths(stopping)
     stops[:, : FEWEST_FOR_PRECISION - 1], stops[:, -1] = False, True
-    last = np.arange(RUNS), stops.argmax(1)
-    return means[last], looks(noise, stopping, alpha)[1][last]
+    last = stops.argmax(1)
+    runs = np.arange(RUNS)
+    return means[runs, last], errors[runs, last] * half_widths(stopping, alpha)[last]
 
 
 def miss_rate(means, halves):
@@ -42,7 +60,7 @@ def miss_rate(means, halves):
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("precision", [1.5, 0.8, 0.5, 0.4, 0.2])
 def test_an_interval_covers_where_its_own_width_stopped_the_run(noise, precision):
-    assert miss_rate(*at_the_stop(noise, Stopping.WIDTH, precision)) <= 0.05 + _OWN_ERROR
+    assert miss_rate(*at_the_stop(noise, Stopping.WIDTH, precision)) <= 0.05 + _SAMPLING_ERROR
 
 
 @pytest.mark.full
@@ -60,7 +78,7 @@ def test_an_interval_covers_where_the_time_may_run_out_first(rounds, precision):
             if math.log(high / low) / 2 <= precision / 100:
                 break
         covered += low <= 1 <= high
-    assert covered / RUNS >= 0.95 - _OWN_ERROR
+    assert covered / RUNS >= 0.95 - _SAMPLING_ERROR
 
 
 def test_students_own_interval_would_not():

@@ -167,6 +167,7 @@ def test_cut_gzip_keeps_what_came_before():
     assert len(results.workloads) > 5
 
 
+@pytest.mark.full
 def test_an_endless_line_in_gzip_is_refused_in_bounded_memory(monkeypatch):
     monkeypatch.setattr("collate.read.lines._GIVE_UP_AFTER", 64 << 20)  # to be quick
     tracemalloc.start()
@@ -177,6 +178,7 @@ def test_an_endless_line_in_gzip_is_refused_in_bounded_memory(monkeypatch):
     assert peak < 64 << 20
 
 
+@pytest.mark.full
 def test_a_line_of_200_mb_costs_only_its_own_row():
     meta, rows = OURS.encode().split(b"\n", 1)
     long_line = gzip.compress(b"x" * 10**7) * 20

@@ -12,10 +12,10 @@ FAILED = stream("x", {"scan_f32_9": "failed"}, foreign=True)[1]
 
 
 def undescribed(node, path=""):
-    for name, own in node.get("properties", {}).items():
-        if "description" not in own:
+    for name, field in node.get("properties", {}).items():
+        if "description" not in field:
             yield f"{path}/{name}"
-        yield from undescribed(own, f"{path}/{name}")
+        yield from undescribed(field, f"{path}/{name}")
     if "items" in node:
         yield from undescribed(node["items"], path)
 

@@ -104,7 +104,7 @@ def test_noise_is_shown_where_the_quietest_samples_disagree():
 def test_a_ratio_that_is_not_the_quotient_of_the_times_is_explained(form):
     rows = paired_run({"a": STEADY, "b": [[920]] * 4})
     odd = [{**r, "median_ns": 990, "p90_ns": 999} if r.get("median_ns") == 920 else r for r in rows]
-    assert ["Trust this ratio" in shown(own, form=form) for own in (rows, odd)] == [False, True]
+    assert ["Trust this ratio" in shown(run, form=form) for run in (rows, odd)] == [False, True]
 
 
 @pytest.mark.parametrize("form", [Format.table, Format.markdown])
@@ -153,7 +153,7 @@ def test_markdown_always_fits_a_comment(name):
 
 def test_a_diff_compares_each_contender_with_itself_under_its_own_runs_ceilings():
     results = load(ROOT / "fixtures/quick-run")
-    roofs = [own._ceilings[1] for own in View(results, None, None, 0.01, results).reports()]
+    roofs = [report._ceilings[1] for report in View(results, None, None, 0.01, results).reports()]
     assert roofs == results.report()._ceilings
     old, new = (load(write(f"{ns}.jsonl", stream("t", {A: ns}))) for ns in (900, 100))
     assert table.render(View(new, None, None, 0.01, old)).startswith("new t is faster than old t:")

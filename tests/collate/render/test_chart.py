@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # such as a layou
 def texts(*streams, metric=None):
     view = View(load(write("a.jsonl", *streams)), None, metric, 0.01)
     picture = ElementTree.fromstring(as_bytes(view, Format.svg))
-    return [own.text for own in picture.iter("{http://www.w3.org/2000/svg}text")]
+    return [node.text for node in picture.iter("{http://www.w3.org/2000/svg}text")]
 
 
 def test_ratios_come_with_their_intervals_below_the_answer():
@@ -39,21 +39,21 @@ def test_a_sweep_is_rate_against_size():
 
 def test_dispatch_has_no_rate():
     found = texts(swept_run({8: 900, 16: 300}, SIZES), metric="dispatch_ns")
-    assert "dispatch time" in found and not [own for own in found if "FLOP" in own]
+    assert "dispatch time" in found and not [text for text in found if "FLOP" in text]
 
 
 @pytest.mark.parametrize("names", [[A], SIZES[1:]])
 def test_a_wrong_result_is_named_and_has_no_time(names):
     found = texts(stream("a", dict.fromkeys(names, "failed")))
     assert found[0].startswith("WRONG: a gave a wrong result")
-    assert not [own for own in found if own.endswith(("ns", "/s", "×"))]
+    assert not [text for text in found if text.endswith(("ns", "/s", "×"))]
 
 
 def test_names_stay_text_and_many_rows_are_counted():
     names = [f"{HOSTILE}{n}" for n in range(300)]
     found = texts(*(stream(f"{HOSTILE}{n}", dict.fromkeys(names, 9 * n)) for n in (1, 2, 3)))
-    assert any(own.startswith("_$\\frac{$ <script>") for own in found)
-    assert any(own.endswith("nearest to the baseline: 260.") for own in found)
+    assert any(text.startswith("_$\\frac{$ <script>") for text in found)
+    assert any(text.endswith("nearest to the baseline: 260.") for text in found)
 
 
 def test_the_suffix_chooses_a_chart_also_for_a_diff():
