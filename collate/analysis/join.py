@@ -82,7 +82,7 @@ class Cell:
 
     @property
     def first_row(self) -> dict[str, Any]:
-        return self._records[0].row() if self._records else {}
+        return self._records.first.row() if self._records else {}
 
     @property
     def note(self) -> str:
@@ -109,7 +109,7 @@ class Cell:
 
     def _with_fitting_remedy(self, found: dict[str, str]) -> dict[str, str]:
         """A stored remedy may be for a lane that runs alone."""
-        stream = self._records[0].stream
+        stream = self._records.first.stream
         if not (stream.pairing and found["name"] in POLICIES):
             return found
         one_process = stream.detail("one_process", bool, False)
@@ -203,13 +203,13 @@ class Join:
         digest = next(iter(self._digests[workload]), None)
         if len(self._digests[workload]) > 1:
             good, rest = _largest_group(good, [self._digest_of(r, workload) for r in good])
-            digest = self._digest_of(good[0], workload)
+            digest = self._digest_of(good.first, workload)
             bad += rest
         all_traits = good.values("traits")
         traits, flags = all_traits[0], all_traits[0].flags
         if all_traits.count(traits) < len(good):
             good, rest = _largest_group(good, map(attrgetter("timer", "math"), all_traits))
-            traits = good[0].traits
+            traits = good.first.traits
             flags = flags_that_count([run.flags for run in good.values("traits")])
             bad += rest
         medians, p10s, p90s = (sorted(good.values(n)) for n in ("median_ns", "p10_ns", "p90_ns"))

@@ -34,7 +34,7 @@ class _Cost(NamedTuple):
 
 def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) -> Total | None:
     """The ratio of total times, where the rows have them. `usual` is that of the medians."""
-    if not all(record.mean_ns for side in (cell, base) for record in side._records):
+    if not (_has_means(cell) and _has_means(base)):
         return None
     if pairs:
         rounds = _in_rounds(cell, pairs), _in_rounds(base, pairs)
@@ -56,6 +56,11 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
     departs = departure > _FAR or least > math.exp(share * _NEAR)
     by_slow_calls = share * abs(math.log(ours.timed_ns / theirs.timed_ns) - usual.mean)
     return Total(total, SLOW_CALLS if by_slow_calls > departure / 2 else FORWARD_PASS, departs)
+
+
+def _has_means(cell: Cell) -> bool:
+    """The first record usually settles it, and a cell may have thousands."""
+    return bool(cell._records.first.mean_ns) and all(cell._records.values("mean_ns"))
 
 
 def _expected(ratio: float, ours: _Cost, theirs: _Cost) -> tuple[float, float]:

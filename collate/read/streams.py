@@ -46,11 +46,15 @@ class Records:
         return len(self._indices)
 
     def __iter__(self) -> Iterator[Record]:
-        return map(self.__getitem__, range(len(self)))
+        return iter(self._all)
 
-    def __getitem__(self, position: int) -> Record:
-        index = self._indices[position]
-        return Record._make([values[index] for values in self._fields.values()])
+    @cached_property
+    def _all(self) -> list[Record]:
+        return list(map(Record._make, zip(*map(self.values, Record._fields))))
+
+    @cached_property
+    def first(self) -> Record:
+        return Record._make([self._fields[name][self._indices[0]] for name in Record._fields])
 
     def values(self, name: str) -> list[Any]:
         """One field of every record."""
