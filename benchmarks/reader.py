@@ -40,8 +40,8 @@ def write(path: Path, sample: Path, count: int) -> None:
                 times = {
                     key: row[key] + shift for key in ("median_ns", "p10_ns", "p90_ns") if key in row
                 }
-                own = {"stream_id": f"s{run}"} if "stream_id" in row else {}
-                print(json.dumps({**row, **times, **own, "system": f"s{run % 12}"}), file=file)
+                stream = {"stream_id": f"s{run}"} if "stream_id" in row else {}
+                print(json.dumps({**row, **times, **stream, "system": f"s{run % 12}"}), file=file)
 
 
 def join(path: Path) -> list[float]:

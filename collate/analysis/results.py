@@ -80,14 +80,13 @@ class Results:
     def _bounds(self) -> Bounds:
         tables = {metric: self.cells(metric) for metric in METRICS}
         ceilings = [ceilings_for(column, self.columns) for column in self.columns]
-        return {
-            (workload, index): bound
-            for workload in filter(self._specs.has_a_cost, self.workloads)
-            for index, roofs in enumerate(ceilings)
-            if (
-                bound := bound_by({m: table[workload][index] for m, table in tables.items()}, roofs)
-            )
-        }
+        bounds = {}
+        for workload in filter(self._specs.has_a_cost, self.workloads):
+            for index, limits in enumerate(ceilings):
+                cells = {metric: table[workload][index] for metric, table in tables.items()}
+                if bound := bound_by(cells, limits):
+                    bounds[workload, index] = bound
+        return bounds
 
     def _metric(self, name: str) -> str:
         for candidate in (name, f"{name}_ns"):

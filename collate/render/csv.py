@@ -4,7 +4,7 @@ import csv
 import io
 from itertools import chain
 
-from collate.analysis.records import FIELDS
+from collate.analysis.records import FIELDS, flat_records
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -21,7 +21,7 @@ def _inert(value: object) -> object:
 
 def render(view: View) -> str:
     out = io.StringIO()
-    records = list(view.records())
+    records = [r for report in view.all_reports() for r in flat_records(report, view.bounds)]
     names = dict.fromkeys(chain(FIELDS, *records))
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_inert, names))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
@@ -11,7 +10,7 @@ from collate.analysis.faults import Fault, faults_in
 from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.overall import overall
 from collate.analysis.ranking import Overall
-from collate.analysis.records import Bounds, flat_records
+from collate.analysis.records import Bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.shards import missing_shards
@@ -37,13 +36,11 @@ class View:
     def reports(self, metric: str | None = None) -> list[Report]:
         """One report, or under `diff` one for each contender."""
         metric = metric or self.metric
+        if self.old and metric == self.metric:
+            return self._diff.reports
         if metric not in self._reports:
             if self.old:
-                is_shown = metric == self.metric
-                found = (
-                    self._diff if is_shown else diff(self.old, self.results, metric, self.margin)
-                )
-                self._reports[metric] = found.reports
+                self._reports[metric] = diff(self.old, self.results, metric, self.margin).reports
             else:
                 self._reports[metric] = [self.results.report(metric, self.baseline, self.margin)]
         return self._reports[metric]
@@ -51,10 +48,6 @@ class View:
     def all_reports(self) -> Iterator[Report]:
         for metric in [self.metric] if self.metric else self.results.metrics:
             yield from self.reports(metric)
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        for report in self.all_reports():
-            yield from flat_records(report, self.bounds)
 
     @property
     def bounds(self) -> Bounds:
@@ -139,9 +132,8 @@ def _gaps_in(results: Results, reason_for_cut: Reason) -> Iterator[Finding]:
     for text in results._log.cuts:
         yield Finding(reason_for_cut, text, remedy="finish the run that was cut short")
     for written, text in results._changed.items():
-        yield Finding(
-            Reason.CHANGED, text, written, remedy="start a new run, and edit nothing during it"
-        )
+        remedy = "start a new run, and edit nothing during it"
+        yield Finding(Reason.CHANGED, text, written, remedy=remedy)
     for file, count in results._log.lost.items():
         text = f"{file} has {counted(count, 'row')} that could not be read"
         yield Finding(Reason.UNUSABLE, text, file)

@@ -22,7 +22,7 @@ function viewOf(report) {
     lines: lines.map((line) => ({ ...line, ...contestAmong(report, line, columns) })),
     cellOf: (metric, line, column) => siblings.get(metric)?.get(line.workload)?.cells[column.index],
   };
-  return { ...made, lines: sorted(made, state.sorting) };
+  return { ...made, overall: overallOf(made), lines: sorted(made, state.sorting) };
 }
 
 // Python has compared every pair. Its own rules, as `python`, rank whatever the filters leave.
@@ -47,7 +47,7 @@ function overallOf(view) {
 // What is said of some contenders need not hold for all, so it names those that are hidden.
 function answerOf(view) {
   const hidden = view.allColumns.filter((column) => !view.columns.includes(column)).map((column) => column.name);
-  const headline = python.headline(overallOf(view), view.time, view.margin, view.is_diff);
+  const headline = python.headline(view.overall, view.time, view.margin, view.is_diff);
   if (!hidden.length) return headline;
   if (view.columns.length === 1) return `Only ${view.columns[0].name} is shown, so there is nothing to compare.`;
   return `Without ${hidden.length > 3 ? `the ${hidden.length} hidden contenders` : listed(hidden)}: ${headline}`;
@@ -70,15 +70,15 @@ function drawContenders() {
   }));
 }
 
-function drawAnswer(overall) {
+function drawAnswer() {
   const part = (shown, all, noun) => shown.length < all.length ? `${shown.length} of ${counted(all.length, noun)}` : counted(all.length, noun);
   byId("scope").textContent = `This is the ${view.what} of ${part(view.columns, view.allColumns, "contender")} on ${part(view.lines, view.allLines, "workload")}.`;
   // Under `diff`, each contender has a report of its own.
-  const views = DATA.reports.filter((other) => other.metric === view.metric).map(viewOf).filter((shown) => shown.lines.length);
+  const views = DATA.reports.filter((other) => other.metric === view.metric).map((other) => other === DATA.reports[state.metric] ? view : viewOf(other)).filter((shown) => shown.lines.length);
   const empty = view.allLines.length ? `No workload matches “${state.filter.trim()}”. Clear the filter to see all ${view.allLines.length}.` : "There are no results.";
   const texts = views.length ? views.map(answerOf) : [empty];
   byId("answers").replaceChildren(...texts.map((text) => element("p", "answer", text)));
-  byId("overall").replaceChildren(...overallChart(view, overall));
+  byId("overall").replaceChildren(...overallChart(view, view.overall));
   Object.assign(byId("empty"), { textContent: empty, hidden: view.lines.length > 0 });
   for (const part of document.querySelectorAll(".filtered")) part.hidden = !view.lines.length;
   const isWhole = state.metric === "0" && view.lines.length === view.allLines.length && view.columns.length === view.allColumns.length;
@@ -144,17 +144,16 @@ function draw({ keepsHead = false } = {}) {
   const dark = state.theme === "auto" ? darkScheme.matches : state.theme === "dark";
   document.documentElement.dataset.theme = dark ? "dark" : "light";
   view = viewOf(DATA.reports[state.metric]);
-  const overall = overallOf(view);
   // Further down the page, a table that grew afterwards would move what is being read.
   const lines = keepsHead || scrollY || location.hash ? Infinity : FIRST_LINES;
-  drawAnswer(overall);
+  drawAnswer();
   drawSettings();
   byId("heading").textContent = `Median ${view.what}` + (view.allColumns.length > 1 ? `, and its ratio to ${view.allColumns[view.baseline].name}` : "");
   byId("method").textContent = view.method;
   byId("starred").textContent = view.starred;
   byId("legend").replaceChildren(...view.legend.map((text) => element("li", "", text)));
   if (!keepsHead) drawHead(view, (key) => change({ sorting: { key, descending: state.sorting.key === key && !state.sorting.descending } }, { keepsHead: true }));
-  drawTotals(view, overall);
+  drawTotals(view, view.overall);
   drawTable(lines);
   nearScreen.disconnect();
   waiting.length = 0;
