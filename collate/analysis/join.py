@@ -1,14 +1,16 @@
 """Joining streams per workload. Repeated runs are combined, and a wrong result outranks them."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.timers import as_timed
+from collate.analysis.timers import counts_launches, with_true_timer
+from collate.grouping import grouped
 from collate.read.sources import Reading
-from collate.read.streams import Record, Stream
+from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
 from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
@@ -19,22 +21,22 @@ from lanekit.model.tiers import TIERS
 MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.
 BEYOND_NOISE = 2.0
-_STREAM_AND_TIME = attrgetter("stream", "median_ns")
-_GRAVITY = ("unsupported", "timeout", "error", "failed")
+_NO_RECORDS = Records.of([])
+_BY_SEVERITY = ("unsupported", "timeout", "error", "failed")
 
 
 class Spread(NamedTuple):
-    """What a cell's intervals are made of."""
+    """The data from which a cell's intervals are computed."""
 
     runs: Runs  # one time for each process; repeats and rounds within one are not independent
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
     rounds: dict[str, tuple[str, int]]  # by pair: which round of which run it was in
-    goals: set[Goal]  # by which its runs could stop
+    goals: set[Goal]  # the goals that could stop its runs
 
 
 class Control(NamedTuple):
-    """In a diff, a result of unchanged code, by which the machine's change of speed is known."""
+    """In a diff, a result of unchanged code. It shows how the machine's speed changed."""
 
     against_others: float  # how far its time grew against those that should have moved with it
 
@@ -45,10 +47,10 @@ class Relative(NamedTuple):
     ratio: float
     runs: Runs
     unseen: float  # the standard deviation of its logarithm that `runs` cannot show
-    marks: tuple[str, ...]  # why it is of total times, if it is
+    marks: tuple[str, ...]  # set if the ratio is of total times
 
 
-@dataclass(slots=True)
+@dataclass
 class Cell:
     """One column's result for one workload and metric. Times are None unless `status` is ok.
 
@@ -66,12 +68,12 @@ class Cell:
     flops: int = 0
     moved_bytes: int = 0
     flag_names: tuple[str, ...] = ()
-    _records: list[Record] = field(default_factory=list, repr=False)  # those behind `status`
+    _records: Records = field(default=_NO_RECORDS, repr=False, compare=False)  # behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
+    _range_ns: tuple[int, int] = field(default=(1, 1), repr=False)  # lowest p10, highest p90
     _digest: str | None = field(default=None, repr=False)  # of the workload's definition
-    _part: Control | Relative | None = field(default=None, repr=False)
+    _role: Control | Relative | None = field(default=None, repr=False)
     _may_be_paired: bool = field(default=False, repr=False, compare=False)
-    _known_spread: Spread | None = field(default=None, repr=False, compare=False)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -80,7 +82,7 @@ class Cell:
 
     @property
     def first_row(self) -> dict[str, Any]:
-        return self._records[0].row() if self._records else {}
+        return self._records.first.row() if self._records else {}
 
     @property
     def note(self) -> str:
@@ -100,36 +102,35 @@ class Cell:
             runs = counted(len(self._others), "run")
             found["incomplete"] = flag("incomplete", f"{what} in {runs}: {why}")
         if "runs-differ" in self.flag_names and "runs-differ" not in found:
-            times = [record.median_ns for record in self._records]
+            times = self._records.values("median_ns")
             span = f"{duration(min(times))} to {duration(max(times))}"
             found["runs-differ"] = flag("runs-differ", f"its runs range from {span}")
         return [self._with_fitting_remedy(found[name]) for name in self.flag_names]
 
     def _with_fitting_remedy(self, found: dict[str, str]) -> dict[str, str]:
         """A stored remedy may be for a lane that runs alone."""
-        stream = self._records[0].stream
+        stream = self._records.first.stream
         if not (stream.pairing and found["name"] in POLICIES):
             return found
         one_process = stream.detail("one_process", bool, False)
         return {**found, "remedy": remedy_for(found["name"], True, one_process)}
 
-    @property
+    @cached_property
     def _spread(self) -> Spread:
-        if self._known_spread is None:
-            times = dict(map(_STREAM_AND_TIME, self._records))
-            sessions, turns, goals = len(times), {}, set()
-            rounds: dict[str, tuple[str, int]] = {}
-            if self._may_be_paired:  # visiting every stream is slow
-                sessions = len({stream.pairing.get("run", stream) for stream in times})
-                for record in self._records:
-                    pairing = record.stream.pairing
-                    if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
-                        turns[row["pair"]] = row["turns_ns"]
-                        rounds[row["pair"]] = pairing["run"], pairing["round"]
-                goals = {stream.open_ended.goal for stream in times if stream.open_ended}
-            runs = Runs.of(_by_process(times) if self._may_be_paired else list(times.values()))
-            self._known_spread = Spread(runs, sessions, turns, rounds, goals)
-        return self._known_spread
+        times = dict(zip(self._records.values("stream"), self._records.values("median_ns")))
+        if not self._may_be_paired:  # then there is no need to visit every stream, which is slow
+            return Spread(Runs.of(list(times.values())), len(times), {}, {}, set())
+        by_process = grouped((_process_of(stream), time) for stream, time in times.items())
+        runs = Runs.of(list(map(median_of_runs, by_process.values())))
+        sessions = len({stream.pairing.get("run", stream) for stream in times})
+        turns, rounds = {}, {}
+        for record in self._records:
+            pairing = record.stream.pairing
+            if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
+                turns[row["pair"]] = row["turns_ns"]
+                rounds[row["pair"]] = pairing["run"], pairing["round"]
+        goals = {stream.open_ended.goal for stream in times if stream.open_ended}
+        return Spread(runs, sessions, turns, rounds, goals)
 
     @property
     def _statuses(self) -> set[str]:
@@ -149,7 +150,7 @@ class Cell:
     def _lost_runs(self) -> list[Record]:
         """Those that were wrong, crashed or timed out."""
         records = self._others if self.status == "ok" else (*self._records, *self._others)
-        return [own for own in records if own.traits.status not in ("ok", "unsupported")]
+        return [record for record in records if record.traits.status not in ("ok", "unsupported")]
 
     @property
     def _may_win(self) -> bool:
@@ -157,80 +158,71 @@ class Cell:
 
 
 class Join:
-    def __init__(self, reading: Reading, columns: list[Column]) -> None:
-        self._columns = columns
+    def __init__(self, reading: Reading) -> None:
         self._has_pairing = any(stream.pairing for stream in reading.streams)
-        ours = (stream for stream in reading.streams if stream.has_id)
-        planned = (name for stream in ours for name in stream.detail("planned", list, []))
+        planned = (name for stream in reading.streams for name in stream.checked("planned", list))
         # 1k and 1024 are one workload, shown as it was first written.
         spelled: dict[object, str] = {}
-        self._shown = {
+        self._spelling = {
             name: spelled.setdefault(reading.specs.identity(name), name)
             for name in dict.fromkeys([*planned, *reading.workloads])
         }
         self.workloads = list(spelled.values())
         self._digests: dict[str, set[str]] = {name: set() for name in self.workloads}
-        for name, shown in self._shown.items():
+        for name, shown in self._spelling.items():
             self._digests[shown] |= reading.specs.digests.get(name, set())
 
     @property
     def defined_twice(self) -> list[str]:
         return [name for name, digests in self._digests.items() if len(digests) > 1]
 
-    def cells(self, metric: str, columns: list[Column] | None = None) -> dict[str, list[Cell]]:
-        """For each workload, a cell for each column. Other `columns` regroup the same streams."""
+    def cells(self, metric: str, columns: list[Column]) -> dict[str, list[Cell]]:
+        """For each workload, a cell for each column."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
         missing = Cell(MISSING)
-        for column in columns or self._columns:
-            measured: dict[str, list[Record]] = defaultdict(list)
-            unmeasured: dict[str, list[Record]] = defaultdict(list)
-            for stream in column._streams:
-                for name, record in as_timed(stream, stream.times(metric)):
-                    measured[self._shown[name]].append(record)
-                for name, record in stream.untimed():
-                    unmeasured[self._shown[name]].append(record)
+        for column in columns:
+            records = timed_records(column._streams, metric)
+            if any(map(counts_launches, column._streams)):
+                records = Records.of(list(map(with_true_timer, records)))
+            timed = self._by_workload(records)
+            untimed = self._by_workload(untimed_records(column._streams))
             for name, cells in table.items():
-                good, bad = measured.get(name, []), unmeasured.get(name, [])
+                good, bad = timed.get(name, _NO_RECORDS), untimed.get(name, _NO_RECORDS)
                 cells.append(self._combine(name, good, bad) if good or bad else missing)
         return table
 
-    def _combine(self, workload: str, good: list[Record], bad: list[Record]) -> Cell:
-        bad = sorted(bad, key=_gravity, reverse=True)
+    def _by_workload(self, records: Records) -> dict[str, Records]:
+        return records.grouped([self._spelling[t.workload] for t in records.values("traits")])
+
+    def _combine(self, workload: str, good: Records, untimed: Records) -> Cell:
+        bad = sorted(untimed, key=_severity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
-            status = bad[0].traits.status
-            return Cell(
-                status, runs=len(bad), _records=bad, _others=good, _may_be_paired=self._has_pairing
-            )
+            status, records = bad[0].traits.status, Records.of(bad)
+            return Cell(status, runs=len(bad), _records=records, _others=list(good))
         # Times of another definition, clock or tier would not belong in one median.
         digest = next(iter(self._digests[workload]), None)
         if len(self._digests[workload]) > 1:
-            by_digest = defaultdict(list)
-            for record in good:
-                by_digest[self._digest_of(record, workload)].append(record)
-            digest = max(by_digest, key=lambda own: len(by_digest[own]))
-            good = by_digest.pop(digest)
-            bad += [record for records in by_digest.values() for record in records]
-        all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
-        alike = all_traits.count(all_traits[0]) == len(good)
-        if not alike:
-            groups = defaultdict(list)
-            for record in good:
-                groups[record.traits.timer, record.traits.math].append(record)
-            good, *rest = sorted(groups.values(), key=len, reverse=True)
-            bad += [record for records in rest for record in records]
-            all_traits, medians, p10s, p90s, samples, *_ = zip(*good)
-        traits = good[0].traits
-        flags = traits.flags if alike else flags_that_count([own.flags for own in all_traits])
+            good, rest = _largest_group(good, [self._digest_of(r, workload) for r in good])
+            digest = self._digest_of(good.first, workload)
+            bad += rest
+        all_traits = good.values("traits")
+        traits, flags = all_traits[0], all_traits[0].flags
+        if all_traits.count(traits) < len(good):
+            good, rest = _largest_group(good, map(attrgetter("timer", "math"), all_traits))
+            traits = good.first.traits
+            flags = flags_that_count([run.flags for run in good.values("traits")])
+            bad += rest
+        medians, p10s, p90s = (sorted(good.values(n)) for n in ("median_ns", "p10_ns", "p90_ns"))
         if bad:
             flags += ("incomplete",)
-        if max(medians) > BEYOND_NOISE * min(medians):
+        if medians[-1] > BEYOND_NOISE * medians[0]:
             flags += ("runs-differ",)
         return Cell(
             status="ok",
             median_ns=median_of_runs(medians),
             p10_ns=median_of_runs(p10s),
             p90_ns=median_of_runs(p90s),
-            samples=sum(samples),
+            samples=sum(good.values("samples")),
             runs=len(good),
             timer=traits.timer,
             math=traits.math or _dtype_in(workload),
@@ -239,29 +231,33 @@ class Join:
             flag_names=flags,
             _records=good,
             _others=bad,
+            _range_ns=(max(p10s[0], 1), max(p90s[-1], 1)),
             _digest=digest,
             _may_be_paired=self._has_pairing,
         )
 
     def _digest_of(self, record: Record, workload: str) -> str:
-        """A stream that states none may mean either definition, so it is compared with neither."""
-        stream = record.stream
-        stated = stream.detail("workload_specs", list, []) if stream.has_id else []
-        found = (own["digest"] for own in stated if self._shown.get(own["name"]) == workload)
+        """A stream without a digest could have either definition, so it matches neither."""
+        stated = record.stream.checked("workload_specs", list)
+        found = (spec["digest"] for spec in stated if self._spelling.get(spec["name"]) == workload)
         return next(found, "unknown")
 
 
-def _by_process(times: dict[Stream, int]) -> list[int]:
+def _process_of(stream: Stream) -> object:
     """The rounds of one `versus.compare` are streams of one process."""
-    grouped = defaultdict(list)
-    for stream, time in times.items():
-        is_shared = stream.pairing and stream.detail("one_process", bool)
-        grouped[stream.pairing["run"] if is_shared else stream].append(time)
-    return list(map(median_of_runs, grouped.values()))
+    is_shared = stream.pairing and stream.detail("one_process", bool)
+    return stream.pairing["run"] if is_shared else stream
 
 
-def _gravity(record: Record) -> int:
-    return _GRAVITY.index(record.traits.status) if record.traits.status in _GRAVITY else 1
+def _largest_group(records: Records, keys: Iterable[object]) -> tuple[Records, list[Record]]:
+    """The largest group of records with equal keys, and all the others."""
+    largest, *others = sorted(records.grouped(keys).values(), key=len, reverse=True)
+    return largest, [record for group in others for record in group]
+
+
+def _severity(record: Record) -> int:
+    status = record.traits.status
+    return _BY_SEVERITY.index(status if status in _BY_SEVERITY else "timeout")
 
 
 def _dtype_in(name: str) -> str | None:

@@ -1,15 +1,15 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from statistics import geometric_mean
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
 from collate.analysis.join import Cell
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
-from collate.analysis.winner import contest
+from collate.analysis.winner import Entrant, NoWinner, Outcome, contest
 from lanekit.model.specs import WorkloadSpec
 
 
@@ -21,10 +21,9 @@ class Line:
     cells: list[Cell]
     comparisons: list[Comparison]
     winner: Column | None
-    # Why not: tie, unclear, no contest, crashed, or that definitions, math tiers or timers differ.
-    no_winner: str | None
+    no_winner: NoWinner | None  # why not; also a string
+    _outcome: Outcome = field(repr=False, compare=False)
     _spec: WorkloadSpec | None = field(default=None, repr=False, compare=False)
-    _close: tuple[Column, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,11 @@ class Report:
     common: list[str]  # the workloads on which every column has a ratio
     _ceilings: list[Ceilings | None]
     _is_diff: bool = False  # of one contender's old and new results
+
+    @property
+    def _base(self) -> int:
+        """The baseline's index."""
+        return self.columns.index(self.baseline)
 
     @cached_property
     def _paired_rounds(self) -> int:
@@ -60,27 +64,37 @@ def build_report(
     lines = []
     for workload, cells in table.items():
         comparisons = _against_baseline(columns, cells, base, margin)
-        won = contest(list(zip(columns, cells, comparisons)), margin)
-        lines.append(
-            Line(workload, cells, comparisons, won.winner, won.reason, spec_of(workload), won.close)
-        )
+        won = outcome_among(list(zip(columns, cells, comparisons)), margin)
+        spec = spec_of(workload)
+        lines.append(Line(workload, cells, comparisons, won.winner, won.no_winner, won, spec))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
-    geomeans = [_geomean(common, index) for index in range(len(columns))]
+    ratios = ([line.comparisons[i].ratio or 1 for line in common] for i in range(len(columns)))
     return Report(
         metric=metric,
         columns=columns,
         baseline=baseline,
         margin=margin,
         lines=lines,
-        geomeans=geomeans,
+        geomeans=[geometric_mean(column) if column else None for column in ratios],
         common=[line.workload for line in common],
         _ceilings=[ceilings_for(column, columns) for column in columns],
     )
 
 
-def _geomean(lines: list[Line], index: int) -> float | None:
-    logs = [math.log(line.comparisons[index].ratio or 1) for line in lines]
-    return math.exp(math.fsum(logs) / len(logs)) if logs else None
+def outcome_among(results: list[tuple[Column, Cell, Comparison]], margin: float) -> Outcome:
+    """Who wins one workload. Each result comes with its comparison to the baseline."""
+    cells = {column: cell for column, cell, _ in results}
+
+    @cache
+    def verdict_of(ours: Column, theirs: Column) -> str | None:
+        return compare((ours, cells[ours]), (theirs, cells[theirs]), margin).verdict
+
+    return contest([entrant(*result) for result in results if result[1].median_ns], verdict_of)
+
+
+def entrant(column: Column, cell: Cell, comparison: Comparison) -> Entrant:
+    time = comparison.ratio or cell.median_ns or 0
+    return Entrant(column, time, cell._may_win, cell._digest, cell.math, cell.timer)
 
 
 def _against_baseline(

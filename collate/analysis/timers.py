@@ -9,17 +9,17 @@ _TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
 
 
 def counts_launches(stream: Stream) -> bool | None:
-    """Lanes from before `timer_floor_ns` did so on tinygrad's GPUs. None on any other device."""
-    if not (stream.has_id and _TINYGRAD_GPU.search(stream.detail("detail", str, ""))):
+    """Whether its device times include the launch. None unless it is of a tinygrad GPU.
+
+    Lanes from before `timer_floor_ns` included it, and only their `detail` names the back end.
+    """
+    if not _TINYGRAD_GPU.search(stream.checked("detail", str)):
         return None
     return "timer_floor_ns" not in (stream.meta or {})
 
 
-def as_timed(stream: Stream, times: list[tuple[str, Record]]) -> list[tuple[str, Record]]:
-    return [(name, _relabelled(own)) for name, own in times] if counts_launches(stream) else times
-
-
-def _relabelled(record: Record) -> Record:
-    if record.traits.timer != "device":
+def with_true_timer(record: Record) -> Record:
+    """Rename the timer of a device time that includes launches, so that it gets no ratio."""
+    if record.traits.timer != "device" or not counts_launches(record.stream):
         return record
     return record._replace(traits=record.traits._replace(timer=_WITH_LAUNCHES))

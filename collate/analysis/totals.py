@@ -15,14 +15,14 @@ from lanekit.model.intervals import Estimate, Runs, of_rounds, unpaired
 
 SLOW_CALLS, FORWARD_PASS = "slow calls", "forward pass"
 COUNTING = {SLOW_CALLS: " on average, slow calls included", FORWARD_PASS: " with the forward pass"}
-_FAR = math.log(1.25)  # needs no interval, for the slow calls may be too few to give one
+_FAR = math.log(1.25)  # such a disagreement needs no interval; slow calls may be too few for one
 _NEAR, _ALPHA = math.log(1.05), 0.01  # a disagreement that is surely beyond this counts too
 
 
 class Total(NamedTuple):
     estimate: Estimate
-    mark: str  # why it stands in for the medians
-    departs: bool  # from them, clearly
+    mark: str  # why it differs from the ratio of the medians
+    departs: bool  # whether it clearly differs from that
 
 
 class _Cost(NamedTuple):
@@ -34,7 +34,7 @@ class _Cost(NamedTuple):
 
 def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) -> Total | None:
     """The ratio of total times, where the rows have them. `usual` is that of the medians."""
-    if not all(record.mean_ns for side in (cell, base) for record in side._records):
+    if not (_has_means(cell) and _has_means(base)):
         return None
     if pairs:
         rounds = _in_rounds(cell, pairs), _in_rounds(base, pairs)
@@ -58,8 +58,13 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
     return Total(total, SLOW_CALLS if by_slow_calls > departure / 2 else FORWARD_PASS, departs)
 
 
+def _has_means(cell: Cell) -> bool:
+    """The first record usually settles it, and a cell may have thousands."""
+    return bool(cell._records.first.mean_ns) and all(cell._records.values("mean_ns"))
+
+
 def _expected(ratio: float, ours: _Cost, theirs: _Cost) -> tuple[float, float]:
-    """The totals' log ratio if `ratio` were the whole story, and the timed calls' share in them."""
+    """The totals' log ratio if only the medians differed, and the timed calls' share in them."""
     base_ns = math.sqrt(ours.timed_ns * theirs.timed_ns / ratio)
     forward_ns = (ours.forward_ns + theirs.forward_ns) / 2
     timed_ns = (1 + ratio) * base_ns / 2
@@ -85,7 +90,7 @@ def _pooled(records: Sequence[Record], weights: Sequence[int]) -> _Cost:
 
 def _scaled(cell: Cell) -> _Cost:
     """At the speed of the cell's median, so that one slow process counts no more than it does."""
-    records, median_ns = cell._records, cell.median_ns or 0
+    records, median_ns = list(cell._records), cell.median_ns or 0
     weights = [record.samples or 1 for record in records]
     scale = median_ns / _weighted([record.median_ns or 1 for record in records], weights)
     return _Cost(*(scale * part for part in _pooled(records, weights)))

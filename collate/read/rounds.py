@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from collate.grouping import grouped
 from collate.read.specs import Specs
-from collate.read.streams import Stream
+from collate.read.streams import Stream, untimed_records
 from lanekit.model.errors import FINAL_STATUSES
 from lanekit.model.goal import OpenEnded
 from lanekit.model.turn import METRICS
@@ -13,20 +14,17 @@ Slot = tuple[str, int]  # a run's id, and a contender's place in it
 
 
 def by_slot(streams: list[Stream]) -> dict[Slot, list[Stream]]:
-    slots = defaultdict(list)
-    for stream in streams:
-        if stream.pairing:
-            slots[stream.pairing["run"], stream.pairing["slot"]].append(stream)
-    return slots
+    return grouped(((s.pairing["run"], s.pairing["slot"]), s) for s in streams if s.pairing)
 
 
 def latest(streams: list[Stream]) -> OpenEnded | None:
-    """Where one contender of an open-ended run stands. It has a `stop` unless it was cut short."""
+    """The last status of a contender in an open-ended run. It has a `stop` unless cut short."""
     found = (stream.open_ended for stream in streams if stream.open_ended)
-    return max(found, key=lambda own: own.spent_s, default=None)
+    return max(found, key=lambda status: status.spent_s, default=None)
 
 
 def is_foreign(stream: Stream) -> bool:
+    """Whether a program other than a lane made it."""
     if stream.meta is None:
         return not stream.has_id
     return "lanekit" not in stream.detail("versions", dict, {})
@@ -40,10 +38,10 @@ def drop_replaced_times(streams: list[Stream]) -> None:
     later: dict[int, set[str]] = defaultdict(set)  # workloads by round
     in_order = sorted(streams, key=lambda stream: stream.detail("started", str, ""))
     for stream in reversed(in_order):
-        again, own = later[stream.pairing["round"]], stream.workloads()
-        if own & again:
-            stream.drop_times(again)
-        again |= own
+        repeated, workloads = later[stream.pairing["round"]], stream.workloads()
+        if workloads & repeated:
+            stream.drop_times(repeated)
+        repeated |= workloads
 
 
 @dataclass
@@ -79,7 +77,7 @@ def measured_by(streams: list[Stream], specs: Specs) -> Measured:
             whole -= stream.workloads(METRICS[0]) - stream.workloads(METRICS[-1])
         for name in whole:
             measured.rounds[specs.identity(name)].add(stream.pairing["round"])
-        for name, record in stream.untimed():
-            if record.traits.status in FINAL_STATUSES:
-                measured.settled.add(specs.identity(name))
+        for traits in untimed_records([stream]).values("traits"):
+            if traits.status in FINAL_STATUSES:
+                measured.settled.add(specs.identity(traits.workload))
     return measured

@@ -1,5 +1,10 @@
-"""Which lines are valid rows. The schema file decides, but for two rules that it cannot hold."""
+"""Which lines are valid rows.
 
+The schema file decides, except for two rules that JSON Schema cannot express: the order of the
+quantiles, and the length of a number in an unknown field.
+"""
+
+import copy
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -32,13 +37,18 @@ def schema() -> dict[str, Any]:
 
 
 @cache
-def fast_validator() -> Any:
+def fast_validator(int64_costs: bool = False) -> Any:
+    """With `int64_costs` it is quicker, and also rejects valid flops or bytes beyond 64 bits."""
     import jsonschema_rs
 
-    return jsonschema_rs.Draft202012Validator(schema())
+    rules = copy.deepcopy(schema())
+    for name in ("flops", "moved_bytes") if int64_costs else ():
+        rule = rules["$defs"]["measured"]["properties"][name]
+        rule["maximum"] = min(rule["maximum"], 2**63 - 1)
+    return jsonschema_rs.Draft202012Validator(rules)
 
 
-def _is_about_something_else(value: Row) -> bool:
+def _is_unrelated(value: Row) -> bool:
     if str(value.get("schema", "")).startswith("accy.versus"):
         return False
     return len(value.keys() & {"workload", "metric", "median_ns", "meta", "oracle", "device"}) < 2
@@ -56,17 +66,18 @@ def undo_pandas(row: Row) -> Row:
 
 
 def _has_huge_number(text: bytes) -> bool:
-    zeroed = text.translate(_DIGITS_AS_ZEROS)
-    return _TOO_MANY in zeroed and _TOO_MANY in _STRINGS.sub(b"", zeroed)
-
-
-def _out_of_order(row: Row) -> str:
-    times = f"{row['p10_ns']}, {row['median_ns']}, {row['p90_ns']}"
-    return f"p10_ns <= median_ns <= p90_ns does not hold ({times})"
+    # So long a run of digits also shows in every 28th byte, which is far quicker to search.
+    if b"0" * (_FLOAT_DIGITS // 28) not in text[::28].translate(_DIGITS_AS_ZEROS):
+        return False
+    return _TOO_MANY in _STRINGS.sub(b"", text.translate(_DIGITS_AS_ZEROS))
 
 
 def _explain(row: Row) -> str:
-    """Why the schema rejects `row`, by the reference validator."""
+    """Why the schema rejects `row`.
+
+    `jsonschema` is the reference validator, which a producer can run to get the same message. It
+    is a hundred times slower than `jsonschema_rs`, so it sees only the rejected rows.
+    """
     if row.get("schema", SCHEMA) != SCHEMA:
         return f"its schema is {str(row['schema'])[:60]!r}, and this version reads only {SCHEMA}"
     from jsonschema import Draft202012Validator
@@ -84,25 +95,26 @@ def _explain(row: Row) -> str:
 
 
 def valid_rows(lines: Iterable[bytes | None], log: FileLog) -> Iterator[Found]:
-    is_valid = fast_validator().is_valid
+    is_valid = fast_validator(int64_costs=True).is_valid
     for number, prefix, row, text in _objects(lines, log):
         is_long = len(text) > _FLOAT_DIGITS
-        if is_long and _has_huge_number(text) and not _is_about_something_else(row):
+        if is_long and _has_huge_number(text) and not _is_unrelated(row):
             log.lose(number, _HUGE_NUMBER)
             continue
         if not is_valid(row):
-            if _is_about_something_else(row):
-                log.pass_over(number)
+            if _is_unrelated(row):
+                log.add_noise(number)
                 log.saw_other_json = True
                 continue
             if None in row.values():
                 row = undo_pandas(row)
-            if not is_valid(row):
+            if not fast_validator().is_valid(row):
                 log.lose(number, "" if log.is_full else _explain(row))  # explaining is slow
                 continue
         has_time = not row.get("meta") and row["status"] == "ok"
         if has_time and not row["p10_ns"] <= row["median_ns"] <= row["p90_ns"]:
-            log.lose(number, _out_of_order(row))
+            times = f"{row['p10_ns']}, {row['median_ns']}, {row['p90_ns']}"
+            log.lose(number, f"p10_ns <= median_ns <= p90_ns does not hold ({times})")
         else:
             yield number, prefix, row, text
 

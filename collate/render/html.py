@@ -7,15 +7,14 @@ from jinja2 import Environment, FileSystemLoader
 
 from collate.analysis.diff import flat_meta
 from collate.render import notes
-from collate.render.headline import SAID_MARKS, SENTENCES, TOTAL_MARKS, headline
-from collate.render.opening import causes, gaps, gate_reasons, troubles
+from collate.render.javascript import shared_source, translate
+from collate.render.opening import causes, failures_and_warnings, gaps, gate_reasons
 from collate.render.page_data import report_data
 from collate.render.view import View
 from lanekit.model.rows import finite
 from lanekit.model.text import plain
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("shared", "contest", "overall", "rows", "plots", "roofline", "table", "report")
 
 
 def render(view: View) -> str:
@@ -28,35 +27,21 @@ def render(view: View) -> str:
     assert plotly and plotly.origin
     environment = Environment(loader=FileSystemLoader(_PAGE), autoescape=True)
     environment.filters["plain"] = lambda value: plain(str(value))
+    environment.filters["contents"] = lambda path: (_PAGE / path).read_text(encoding="utf-8")
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    data = {
-        "reports": [report_data(view, report) for report in reports],
-        "sentences": SENTENCES,
-        "marks": list(SAID_MARKS.items()),
-        "total_marks": TOTAL_MARKS,
-    }
+    data = {"reports": [report_data(view, report) for report in reports]}
+    cuts = {gap.text for gap in view.gaps}
+    warnings = [text for text in view.results.warnings if text not in cuts]
     return environment.get_template("report.html").render(
+        view=view,
         data=finite(data),
-        gate=view.gate,
         gate_reasons=gate_reasons(view),
-        troubles=troubles(view),
-        headlines=[headline(*own) for own in view.overalls],
-        summary=view.summary,
+        alerts=failures_and_warnings(view),
         where=f"{notes.date(columns)} {notes.environment(columns)}",
-        outlook=view.outlook and view.outlook.sentences(),
-        changes=view.changes,
         causes=causes(view),
         gaps=gaps(view),
-        problems=[
-            *map(str, view.results.problems),
-            *(own for own in view.results.warnings if own not in {gap.text for gap in view.gaps}),
-        ],
-        columns=[(own.name, notes.describe(own), flat_meta(own.meta)) for own in columns],
-        style=_read(_PAGE / "report.css"),
-        plotly=_read(Path(plotly.origin).parent / "package_data" / "plotly.min.js"),
-        scripts=[_read(_PAGE / f"{name}.js") for name in _SCRIPTS],
+        problems=[*view.results.problems, *warnings],
+        columns=[(c.name, notes.describe(c), flat_meta(c.meta)) for c in columns],
+        plotly=Path(plotly.origin).parent / "package_data" / "plotly.min.js",
+        rules=translate(shared_source()),
     )
-
-
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8")

@@ -5,13 +5,14 @@ from dataclasses import asdict
 from typing import Any
 
 from collate.analysis.gate import Gate, Reason
-from collate.analysis.overall import Overall, overall
+from collate.analysis.overall import overall
+from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report
 from collate.analysis.settings import best_settings
 from collate.render import batch
-from collate.render.opening import cautions, opening
-from collate.render.outlook import Outlook
+from collate.render.opening import cautions, first_lines
+from collate.render.sampling import Sampling
 from collate.render.view import View
 from lanekit.model.rows import finite
 
@@ -23,7 +24,7 @@ def render(view: View) -> str:
     columns = {column.label: column for report in reports for column in report.columns}
     document = {
         "format": FORMAT,
-        "answer": [said.text for said in opening(view)],
+        "answer": [said.text for said in first_lines(view)],
         "faults": [
             {"name": name, "workload": workload, "kind": fault.kind, "note": fault.note}
             for name, workload, fault in view.failures
@@ -36,7 +37,7 @@ def render(view: View) -> str:
         "results": [result for report in reports for result in _results(view, report)],
         "changes": view.changes,
         "gate": gate and _gate(gate),
-        "stopped": view.outlook and _stopped(view.outlook),
+        "stopped": view.sampling and _stopped(view.sampling),
         "batch": view.batch and batch.as_data(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
@@ -58,17 +59,17 @@ def _gate(gate: Gate) -> dict[str, Any]:
     }
 
 
-def _stopped(outlook: Outlook) -> dict[str, Any]:
+def _stopped(sampling: Sampling) -> dict[str, Any]:
     return {
-        "reason": outlook.stop.reason,
-        "seconds": outlook.ended.spent_s,
+        "reason": sampling.stop.reason,
+        "seconds": sampling.ended.spent_s,
         "open": [
             {
-                "workload": own.workload,
-                "contender": own.column.label,
-                "more_s": outlook.more_s(own),
+                "workload": need.workload,
+                "contender": need.column.label,
+                "more_s": sampling.more_s(need),
             }
-            for own in outlook.left
+            for need in sampling.unfinished
         ],
     }
 
@@ -81,29 +82,31 @@ def _summary(report: Report) -> dict[str, Any]:
         "geomeans": {column.label: mean for column, mean in zip(report.columns, report.geomeans)},
         "geomean_workloads": report.common,
         "winners": {line.workload: line.winner and line.winner.label for line in report.lines},
-        "overall": _overall(overall(report)),
+        "overall": _overall(report),
         "best_settings": [
             {
-                "lane": own.lane,
-                "workload": own.line.workload,
-                "best": own.outcome.winner and own.outcome.winner.sweep,
-                "close": [column.sweep for column in own.outcome.close],
+                "lane": best.lane,
+                "workload": best.line.workload,
+                "best": best.outcome.winner and best.outcome.winner.sweep,
+                "close": [column.sweep for column in best.outcome.close],
             }
-            for own in best_settings(report)
+            for best in best_settings(report)
         ],
     }
 
 
-def _overall(made: Overall) -> dict[str, Any]:
+def _overall(report: Report) -> dict[str, Any]:
+    found = overall(report)
+    has_winner = found.lead and found.lead.verdict is Verdict.FASTEST
     return {
-        "winner": made.means[0].column.label if made.verdict == "fastest" else None,
-        "against": made.anchor.label,
-        "workloads": [line.workload for line in made.lines],
+        "winner": found.means[0].column.label if has_winner else None,
+        "against": found.anchor.label,
+        "workloads": [report.lines[index].workload for index in found.counted],
         "ratios": {
             mean.column.label: dict(
                 zip(("ratio", "low", "high"), (mean.ratio, *(mean.interval or (None, None))))
             )
-            for mean in made.means
+            for mean in found.means
         },
     }
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from html import escape
 
 from collate.render import notes
-from collate.render.cells import show
+from collate.render.cells import cell_texts
 from collate.render.numbers import metric_text
-from collate.render.opening import opening
+from collate.render.opening import first_lines
 from collate.render.view import View
 from lanekit.model.text import plain
 
@@ -14,12 +14,12 @@ from lanekit.model.text import plain
 def render(view: View) -> str:
     (report,) = view.reports()
     (line,) = report.lines
-    cells = show(report, line)
+    cells = cell_texts(report, line)
     rows = [_row("th", (line.workload, metric_text(report.metric), "rate", "ratio", "95%", "", ""))]
     for column, cell in zip(report.columns, cells):
         figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
         rows.append(_row("td", (column.name, *figures, cell.cause or ", ".join(cell.notes))))
-    above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in opening(view))
+    above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in first_lines(view))
 
     below = "".join(f"<p>{_text(note)}</p>" for note in notes.footnotes(report, [cells]))
     # The class keeps Jupyter from reading text between dollar signs as mathematics.

@@ -1,15 +1,16 @@
-"""What stands below the results: the method, the legend, and where they were measured."""
+"""The text below the results: the method, the legend, and where they were measured."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from collate.analysis.builds import packages_of
 from collate.analysis.columns import Column
 from collate.analysis.compare import MARKS
 from collate.analysis.join import Cell
 from collate.analysis.records import sizes_in
 from collate.analysis.report import Line, Report
-from collate.render.cells import PUZZLING, Shown
+from collate.grouping import grouped
+from collate.render.cells import STAR, CellText
+from collate.render.numbers import percent_text
 from lanekit.model.flags import POLICIES
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
@@ -21,29 +22,31 @@ _MEANINGS = {
     "impossible": "faster than the device's measured ceilings allow. "
     + POLICIES["impossible"].remedy,
 }
-PUZZLE = f"{PUZZLING} Trust this ratio over the two times, which moved with the machine's speed."
+STAR_NOTE = f"{STAR} Trust this ratio over the two times, which moved with the machine's speed."
 # The tools behind a framework. They are named only where contenders differ in them.
 _BACKGROUND = {
     "python", "lanekit", "numpy", "cc", "kernels", "clang", "torch_commit", "jaxlib", "xla_runtime",
 }  # fmt: skip
 
 
-def footnotes(report: Report, shown: Sequence[Sequence[Shown]]) -> list[str]:
+def footnotes(report: Report, shown: Sequence[Sequence[CellText]]) -> list[str]:
     return list(filter(None, [*legend(report, shown), method(report), environment(report.columns)]))
 
 
 def method(report: Report) -> str:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
-        timed = [own for own in zip(*(line.cells for line in report.lines)) if _has_a_time(own)]
-        base = report.columns.index(report.baseline)
+        timed = [
+            cells for cells in zip(*(line.cells for line in report.lines)) if _has_a_time(cells)
+        ]
+        base = report._base
         if len(timed) < 2 or _has_a_time([line.cells[base] for line in report.lines]):
             return ""
         return "The baseline has no time, so the table has no ratios. Choose another `--baseline`."
     has_interval = any(comparison.low for comparison in comparisons)
     same = ""
     if any(comparison.verdict == "same" for comparison in comparisons):
-        same = f" Same means within {report.margin * 100:g}%."
+        same = f" Same means within {percent_text(report.margin)}."
     if not (rounds := report._paired_rounds):
         marks = {mark for comparison in comparisons for mark in comparison.marks}
         if "relative" in marks and has_interval:
@@ -56,11 +59,11 @@ def method(report: Report) -> str:
             "The runs are unpaired and too few for an interval, so a gap under 2× may be chance. "
             "`versus run` pairs them, and can tell a few percent."
         )
-    pairings = [column._streams[0].pairing for column in report.columns]
+    pairings = [column._first.pairing for column in report.columns]
     reason = next((pairing["reason"] for pairing in pairings if pairing.get("reason")), None)
     how = f"whole processes alternated, because {reason}" if reason else "paired turns"
     if not has_interval:
-        remedy = "" if any("open_ended" in own for own in pairings) else "; raise --rounds"
+        remedy = "" if any("open_ended" in pairing for pairing in pairings) else "; raise --rounds"
         return f"Ratios are from {how}. There are too few rounds for an interval{remedy}."
     fewest = min(filter(None, (comparison.paired_rounds for comparison in comparisons)))
     span = f"{fewest} to {rounds} rounds" if fewest < rounds else f"{rounds} rounds"
@@ -73,18 +76,20 @@ def _has_a_time(cells: Sequence[Cell]) -> bool:
     return any(cell.median_ns for cell in cells)
 
 
-def legend(report: Report, shown: Sequence[Sequence[Shown]]) -> Iterator[str]:
+def legend(
+    report: Report, shown: Sequence[Sequence[CellText]], with_star: bool = True
+) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
     yield from filter(None, [_few_calls(report)])
-    if any(cell.ratio.endswith(PUZZLING) for cells in shown for cell in cells):
-        yield PUZZLE
+    if with_star and any(cell.is_starred for cells in shown for cell in cells):
+        yield STAR_NOTE
     left = {note for cells in shown for cell in cells for note in cell.notes}
     yield from (f"{name}: {text}" for name, text in _MEANINGS.items() if name in left)
     left -= _MEANINGS.keys()
     for line, cells in zip(report.lines, shown):
-        for column, cell, own in zip(report.columns, line.cells, cells):
-            names = left & set(own.notes) & set(cell.flag_names)
+        for column, cell, words in zip(report.columns, line.cells, cells):
+            names = left & set(words.notes) & set(cell.flag_names)
             for found in (f for f in cell.flags if f["name"] in names) if names else ():
                 left.discard(found["name"])
                 place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
@@ -108,10 +113,10 @@ def _few_calls(report: Report) -> str:
 
 
 def _calls_checked(cell: Cell, column: Column) -> int:
-    """Or as many of them as it takes to know that they are enough."""
+    """It stops counting at LEAST_CALLS."""
     calls = 0
     # Every round of one process carries the number for them all.
-    for record in cell._records[: 1 if column.meta.get("one_process") is True else None]:
+    for record in islice(cell._records, 1 if column.meta.get("one_process") is True else None):
         if column.foreign or calls >= LEAST_CALLS:
             break
         calls += record.row().get("calls_checked", 0)
@@ -119,7 +124,7 @@ def _calls_checked(cell: Cell, column: Column) -> int:
 
 
 def _sizes(line: Line) -> str:
-    """A problem's name says only how large it may be, and two runs may differ in how it got so."""
+    """The sizes that a problem ran at. Its name gives only a limit, so runs may differ."""
     if not (line._spec and line._spec.problem):
         return ""
     stated = dict.fromkeys(sizes_in(cell.first_row) for cell in line.cells)
@@ -132,25 +137,24 @@ def _sizes(line: Line) -> str:
 def environment(columns: Sequence[Column]) -> str:
     """In one paragraph. A contender is named only for what sets it apart."""
     facts = {column: _facts(column) for column in columns}
-    values: dict[str, set[str]] = defaultdict(set)
-    for own in facts.values():
-        for key, text in own.items():
-            values[key].add(text)
-    agreed = {key: texts.pop() for key, texts in values.items() if len(texts) == 1}
-    names = defaultdict(list)
-    for column, own in facts.items():
-        apart = (text for key, text in own.items() if text and key not in agreed)
-        names[", ".join(apart)].append(column.name)
+    values = grouped(fact for found in facts.values() for fact in found.items())
+    agreed = {key: texts[0] for key, texts in values.items() if len(set(texts)) == 1}
+    names = grouped(
+        (", ".join(text for key, text in found.items() if text and key not in agreed), column.name)
+        for column, found in facts.items()
+    )
     where = f" on {agreed['machine']}" if "machine" in agreed else ""
     shown = [text for key, text in agreed.items() if text and key not in {"machine", *_BACKGROUND}]
     using = f" with {listed(shown)}" if shown else ""
     sentences = [f"Measured{where}{using}."] if where or using else []
-    return " ".join([*sentences, *(f"{listed(who)}: {own}." for own, who in names.items() if own)])
+    return " ".join(
+        [*sentences, *(f"{listed(who)}: {text}." for text, who in names.items() if text)]
+    )
 
 
 def _facts(column: Column) -> dict[str, str]:
-    stream = column._streams[0]
-    versions = {**stream.detail("versions", dict, {}), **packages_of(stream)}
+    stream = column._first
+    versions = {**stream.detail("versions", dict, {}), **stream.checked("packages", dict)}
     facts = {
         "machine": machine(column),
         "threads": counted(column.threads, "thread") if column.threads else "",
@@ -172,17 +176,18 @@ def machine(column: Column) -> str:
 
 
 def describe(column: Column) -> str:
-    """All that the lane said of itself, for --explain."""
+    """A column in full, for --explain."""
     threads = counted(column.threads, "thread") if column.threads else None
     runs = f"{column.runs} runs" if column.runs > 1 else None
-    packages = [f"{name}={own}" for name, own in packages_of(column._streams[0]).items()]
-    detail = column._streams[0].detail("detail", str)
+    packages = [
+        f"{name}={version}" for name, version in column._first.checked("packages", dict).items()
+    ]
+    detail = column._first.detail("detail", str)
     parts = (machine(column), column._identity, threads, *packages, detail, runs)
     return ", ".join(filter(None, parts))
 
 
 def date(columns: Sequence[Column]) -> str:
     """When they were measured, in UTC; empty if the rows do not say."""
-    streams = (stream for column in columns for stream in column._streams if stream.has_id)
-    days = sorted({stream.detail("started", str, "")[:10] for stream in streams} - {""})
+    days = sorted({s.checked("started", str)[:10] for c in columns for s in c._streams} - {""})
     return f"Date: {' to '.join(dict.fromkeys([days[0], days[-1]]))}." if days else ""

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
 from collate.analysis.faults import Fault, faults_in
 from collate.analysis.gate import Finding, Gate, Reason, check
-from collate.analysis.overall import Overall, overall
-from collate.analysis.records import Bounds, flat_records
+from collate.analysis.overall import overall
+from collate.analysis.ranking import Overall
+from collate.analysis.records import Bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.shards import missing_shards
 from collate.render.batch import sentences
-from collate.render.outlook import Outlook, more_rounds_for, outlook_for
+from collate.render.headline import headline
+from collate.render.numbers import time_text
+from collate.render.sampling import Sampling, more_rounds_for, sampling_of
 from lanekit.model.text import counted
 
 
@@ -34,11 +36,11 @@ class View:
     def reports(self, metric: str | None = None) -> list[Report]:
         """One report, or under `diff` one for each contender."""
         metric = metric or self.metric
+        if self.old and metric == self.metric:
+            return self._diff.reports
         if metric not in self._reports:
             if self.old:
-                is_shown = metric == self.metric
-                made = self._diff if is_shown else diff(self.old, self.results, metric, self.margin)
-                self._reports[metric] = made.reports
+                self._reports[metric] = diff(self.old, self.results, metric, self.margin).reports
             else:
                 self._reports[metric] = [self.results.report(metric, self.baseline, self.margin)]
         return self._reports[metric]
@@ -46,10 +48,6 @@ class View:
     def all_reports(self) -> Iterator[Report]:
         for metric in [self.metric] if self.metric else self.results.metrics:
             yield from self.reports(metric)
-
-    def records(self) -> Iterator[dict[str, Any]]:
-        for report in self.all_reports():
-            yield from flat_records(report, self.bounds)
 
     @property
     def bounds(self) -> Bounds:
@@ -67,6 +65,10 @@ class View:
     @cached_property
     def overalls(self) -> list[tuple[Report, Overall]]:
         return [(report, overall(report)) for report in self.reports()]
+
+    @property
+    def headlines(self) -> list[str]:
+        return [headline(o, time_text(r.metric), r.margin, r._is_diff) for r, o in self.overalls]
 
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:
@@ -97,7 +99,7 @@ class View:
             return check([], self.fail_if_slower, known=known)
         if self.old:
             known += self._diff.unmatched
-        remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.outlook)
+        remedy = more_rounds_for(self.reports(), self.fail_if_slower, self.sampling)
         return check(self.reports(), self.fail_if_slower, self.old is None, known, remedy)
 
     @cached_property
@@ -112,10 +114,10 @@ class View:
         return [*(sentences(self.batch) if self.batch else ()), *alone]
 
     @cached_property
-    def outlook(self) -> Outlook | None:
+    def sampling(self) -> Sampling | None:
         if self.old:
             return None
-        return outlook_for(self.results, self.reports()[0], self.fail_if_slower)
+        return sampling_of(self.results, self.reports()[0], self.fail_if_slower)
 
     @property
     def sides(self) -> list[Results]:
@@ -130,9 +132,8 @@ def _gaps_in(results: Results, reason_for_cut: Reason) -> Iterator[Finding]:
     for text in results._log.cuts:
         yield Finding(reason_for_cut, text, remedy="finish the run that was cut short")
     for written, text in results._changed.items():
-        yield Finding(
-            Reason.CHANGED, text, written, remedy="start a new run, and edit nothing during it"
-        )
+        remedy = "start a new run, and edit nothing during it"
+        yield Finding(Reason.CHANGED, text, written, remedy=remedy)
     for file, count in results._log.lost.items():
         text = f"{file} has {counted(count, 'row')} that could not be read"
         yield Finding(Reason.UNUSABLE, text, file)

@@ -1,7 +1,7 @@
 """The summary of a batch, and joining its shards."""
 
 from collate import load
-from collate.render.opening import opening
+from collate.render.opening import first_lines
 from collate.render.view import View
 from lanekit.model.problems import NO_SOLUTION
 from support.rows import stream, write
@@ -19,8 +19,8 @@ def shard(times, index=1, count=1, run=None, **meta):
             "mode": "turns",
             "shard": place,
         }
-        own = {name: pair[slot] for name, pair in times.items()}
-        rows += stream(system, own, pairing=pairing, planned=list(times), **meta)
+        by_problem = {name: pair[slot] for name, pair in times.items()}
+        rows += stream(system, by_problem, pairing=pairing, planned=list(times), **meta)
     for row in (row for row in rows if "workload" in row):
         row["problem"] = {"name": row["workload"]}
         if row["workload"] == "constant":
@@ -77,4 +77,6 @@ def test_one_shard_from_two_hosts_is_not_mixed():
 def test_a_missing_shard_is_said():
     files = [shard({f"p{n}": (900, 100)}, n, 4) for n in (1, 3)]
     assert load(*files).warnings == ["Of the batch's 4 shards, these are missing: 2 and 4"]
-    assert opening(View(load(*files), None, None, 0.01))[0].text.endswith("missing: 2 and 4.")
+    assert next(first_lines(View(load(*files), None, None, 0.01))).text.endswith(
+        "missing: 2 and 4."
+    )
