@@ -5,13 +5,18 @@ from dataclasses import dataclass, field
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import compare
-from collate.analysis.join import MISSING, Cell
+from collate.analysis.join import MISSING, RIGHT, Cell
 from collate.analysis.report import Line, Report
 from lanekit.model.problems import NO_SOLUTION, RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 
-RIGHT = "right"
-_OUTCOMES = {"ok": RIGHT, "failed": "wrong", "error": "with an error", "timeout": "timed out"}
+_OUTCOMES = {
+    "ok": RIGHT,
+    RIGHT: RIGHT,
+    "failed": "wrong",
+    "error": "with an error",
+    "timeout": "timed out",
+}
 # Stored rows tell these two cases from other unsupported workloads only by their note.
 _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
 
@@ -44,17 +49,24 @@ def batch_in(report: Report) -> Batch | None:
     left_out = [line.workload for line in lines if _has_broken_reference(line)]
     contenders = _contenders(report.columns)
     base = next(group for group in contenders if report.baseline in group)
+    is_timed = not any(cell.status == RIGHT for line in lines for cell in line.cells)
     scores = []
     for columns in contenders:
         score = Score(
-            columns[0].name, columns[0].label, verdicts=None if columns is base else Counter()
+            columns[0].name,
+            columns[0].label,
+            verdicts=Counter() if is_timed and columns is not base else None,
         )
         planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
         for line in lines:
             if line.workload in planned and line.workload not in left_out:
                 _add(score, _side(report, line, columns), _side(report, line, base), report.margin)
         scores.append(score)
-    return Batch([score for score in scores if score.outcomes], left_out, report.baseline)
+    return Batch(
+        [score for score in scores if score.outcomes],
+        left_out,
+        report.baseline if is_timed else None,
+    )
 
 
 def _is_problem(line: Line) -> bool:
@@ -74,7 +86,7 @@ def blames_problem(row: Row) -> bool:
 def _has_broken_reference(line: Line) -> bool:
     """A solution can make its own worker's reference fail, so one good cell keeps the problem."""
     at_fault = any(blames_problem(cell.first_row) for cell in line.cells)
-    return at_fault and not any(cell.status in ("ok", "failed") for cell in line.cells)
+    return at_fault and not any(cell.status in ("ok", RIGHT, "failed") for cell in line.cells)
 
 
 def _contenders(columns: list[Column]) -> list[list[Column]]:

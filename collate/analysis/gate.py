@@ -220,7 +220,7 @@ def alpha_of(compared: int) -> float:
     return ALPHA / max(compared, 1)
 
 
-def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
+def bounds_of(comparison: Comparison, limit: float, alpha: float = ALPHA) -> tuple[float, float]:
     """The least and the most that the gate takes the ratio to be.
 
     `alpha` is for the least. The most needs no correction: a pass takes every comparison, so a
@@ -232,7 +232,8 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
         high = (estimate.interval(ALPHA) or (low, high))[1]
     least, most = comparison._extremes  # samples that are apart by more than any noise
     low, high = max(low, least / BEYOND_NOISE), min(high, most * BEYOND_NOISE)
-    if comparison._total:
+    # Equal forward passes draw the total towards 1, which is no fault where a gain is demanded.
+    if comparison._total and limit >= 1:
         # The means are too noisy to need a narrow interval, but they may still prevent a pass.
         total = comparison._total.estimate
         low = max(low, (total.interval(alpha) or (low, high))[0])
@@ -242,7 +243,7 @@ def bounds_of(comparison: Comparison, alpha: float) -> tuple[float, float]:
 
 def limit_verdict(comparison: Comparison, limit: float, alpha: float = ALPHA) -> GateVerdict:
     """Whether one ratio is surely over the limit, surely within it, or neither."""
-    low, high = bounds_of(comparison, alpha)
+    low, high = bounds_of(comparison, limit, alpha)
     if low > limit:
         return GateVerdict.FAILED
     return GateVerdict.PASSED if high <= limit else GateVerdict.UNDECIDED
@@ -251,7 +252,7 @@ def limit_verdict(comparison: Comparison, limit: float, alpha: float = ALPHA) ->
 def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
     """The ratio to name in a finding, of medians or of total times, and words that say which."""
     assert comparison._estimate
-    if (total := comparison._total) and (comparison.high or math.inf) <= limit:
+    if (total := comparison._total) and max(comparison.high or math.inf, 1) <= limit:
         return total.estimate, COUNTING[total.mark]
     return comparison._estimate, "".join(COUNTING.get(mark, "") for mark in comparison.marks)
 
@@ -259,7 +260,10 @@ def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
 def _slowness(
     cell: Cell, comparison: Comparison, limit: float, alpha: float, more_rounds: str
 ) -> _Objection | None:
-    verdict, (low, high) = limit_verdict(comparison, limit, alpha), bounds_of(comparison, alpha)
+    verdict, (low, high) = (
+        limit_verdict(comparison, limit, alpha),
+        bounds_of(comparison, limit, alpha),
+    )
     estimate, counting = at_issue(comparison, limit)
     ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
     if verdict is GateVerdict.FAILED:

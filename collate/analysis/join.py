@@ -11,6 +11,7 @@ from collate.analysis.timers import counts_launches, with_true_timer
 from collate.grouping import grouped
 from collate.read.sources import Reading
 from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
+from lanekit.model.errors import Status
 from lanekit.model.flags import POLICIES, flag, flags_that_count, remedy_for
 from lanekit.model.goal import Goal
 from lanekit.model.intervals import Runs
@@ -22,7 +23,9 @@ MISSING = "missing"
 # One unchanged kernel was seen to vary 1.8 times between processes.
 BEYOND_NOISE = 2.0
 _NO_RECORDS = Records.of([])
-_BY_SEVERITY = ("unsupported", "timeout", "error", "failed")
+RIGHT = Status.RIGHT.value  # verified, and not timed
+_NO_FAULT = {"ok", RIGHT, "unsupported"}
+_BY_SEVERITY = ("unsupported", RIGHT, "timeout", "error", "failed")
 
 
 class Spread(NamedTuple):
@@ -138,7 +141,7 @@ class Cell:
 
     @property
     def _faults(self) -> set[str]:
-        return self._statuses - {"ok", "unsupported"}
+        return self._statuses - _NO_FAULT
 
     @property
     def _is_wrong(self) -> bool:
@@ -150,7 +153,7 @@ class Cell:
     def _lost_runs(self) -> list[Record]:
         """Those that were wrong, crashed or timed out."""
         records = self._others if self.status == "ok" else (*self._records, *self._others)
-        return [record for record in records if record.traits.status not in ("ok", "unsupported")]
+        return [record for record in records if record.traits.status not in _NO_FAULT]
 
     @property
     def _may_win(self) -> bool:
@@ -198,7 +201,11 @@ class Join:
         bad = sorted(untimed, key=_severity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
             status, records = bad[0].traits.status, Records.of(bad)
-            return Cell(status, runs=len(bad), _records=records, _others=list(good))
+            flags = bad[0].traits.flags if status == RIGHT else ()
+            return Cell(
+                status, runs=len(bad), flag_names=flags, _records=records, _others=list(good)
+            )
+        bad = [record for record in bad if record.traits.status != RIGHT]  # a time says so too
         # Times of another definition, clock or tier would not belong in one median.
         digest = next(iter(self._digests[workload]), None)
         if len(self._digests[workload]) > 1:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
-from collate.analysis.join import Cell
+from collate.analysis.join import RIGHT, Cell
 from collate.analysis.ranking import Contender, LogRatio, Overall, rank
 from collate.analysis.report import Line, Report
 
@@ -33,7 +33,8 @@ def overall(report: Report) -> Overall:
         found = [to_anchor(line, index) for line in report.lines]
         logs, marks = [log for log, _ in found], [marks for _, marks in found]
         has_a_time = any(cell.median_ns for cell in cells)
-        contenders.append(Contender(column, logs, marks, has_a_time, may_win[index]))
+        is_right = any(cell.status == RIGHT for cell in cells)
+        contenders.append(Contender(column, logs, marks, has_a_time, may_win[index], is_right))
     outcomes = [line._outcome for line in report.lines]
     return rank(contenders, outcomes, report.columns[anchor], report.margin)
 

@@ -34,6 +34,7 @@ class Contender:
     marks: list[tuple[str, ...]]  # by workload: what differs from the anchor
     has_a_time: bool
     may_win: bool  # on some workload
+    is_right: bool  # on some workload, in a run without timing
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from collate.analysis.batch import RIGHT, Batch, Score
+from collate.analysis.batch import Batch, Score
+from collate.analysis.join import RIGHT
 from lanekit.model.text import listed
 
 _MOST_NAMED = 10

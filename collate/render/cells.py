@@ -62,7 +62,7 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
     fault = fault_of(cell)
     if cell.median_ns is None:
         status = "FAILED: wrong result" if fault and fault.kind is FaultKind.WRONG else cell.status
-        cause = "" if cell.status == MISSING else cell.note
+        cause = "" if cell.status == MISSING else cell.note or ", ".join(cell.flag_names)
         return CellText(status=status, cause=cause, is_fault=bool(fault))
     roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
     notes = [_mark_text(mark, column, cell) for mark in comparison.marks]

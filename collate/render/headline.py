@@ -37,6 +37,8 @@ def headline(overall: Overall, time: str, margin: float, is_diff: bool) -> str:
 
 def _why_no_ratio(overall: Overall) -> str:
     sound = [contender for contender in overall.contenders if contender.may_win]
+    if not sound and any(contender.is_right for contender in overall.contenders):
+        return "Results were checked and not timed, so there is no winner."
     if not sound:
         return "No contender has a sound result, so there is no winner."
     first = (overall.entrants or sound)[0].column.name

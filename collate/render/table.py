@@ -137,7 +137,8 @@ class _Grid:
 
 def _report(view: View, report: Report, overall: Overall, width: int) -> Iterator[Styled]:
     shown = [cell_texts(report, line, view.explain) for line in report.lines]
-    totals = _totals(report, overall) if len(report.lines) > 1 else []
+    is_timed = any(contender.has_a_time for contender in overall.contenders)
+    totals = _totals(report, overall) if len(report.lines) > 1 and is_timed else []
     only = plain(report.lines[0].workload) if len(report.lines) == 1 else ""
     cells = [*(cell for row in shown for cell in row), *(cell for _, cell in totals)]
     grid = _Grid(report, cells, width, only)

@@ -26,7 +26,7 @@ from versus.commands.options import (
     WorkloadsOption,
     number_option,
 )
-from versus.commands.showing import check_options, view_of, write_report
+from versus.commands.showing import check_options, view_of, write_file, write_report
 from versus.runs.options import DEFAULT_STALL_S, LIMITS
 
 
@@ -56,7 +56,10 @@ def check(
     form: FormatOption = None,
     output: OutputOption = None,
 ) -> None:
-    """Verify contenders, and time nothing. Exit 1 if any is wrong."""
+    """Verify contenders, and time nothing. Exit 1 if any is wrong.
+
+    --format and -o give the verdicts as a report, and -o FILE.jsonl as rows.
+    """
     # These would slow the start of every other command.
     from versus.commands.verdicts import Verdicts
     from versus.runs.api import run_untimed
@@ -66,7 +69,9 @@ def check(
     from versus.runs.workloads import select_workloads, with_edges
 
     report = ReportOptions(form=form, output=output)
-    check_options(report)
+    wants_rows = bool(output and output.suffix.lower() == ".jsonl" and not form)
+    if not wants_rows:
+        check_options(report)
     resolved = swept(resolve_all(contenders, config, via, shared=[]), values_in(sweep or ()))
     named = select_workloads(workloads or ["quick"], resolved, sizes or (), fit, shard)
     if foreign := [contender.written for contender in named.contenders if contender.command]:
@@ -87,6 +92,8 @@ def check(
     with run_untimed(plan, stall, verdicts) as results:
         view = view_of(results, report)
         status = verdicts.conclude(view.summary if view.has_rows else [])
-        if has_report:
+        if output and wants_rows:
+            write_file(b"".join(file.read_bytes() for file in results._files), output)
+        elif has_report and view.has_rows:
             write_report(view, report)
     raise Exit(status)

@@ -110,7 +110,7 @@ OutputOption = Annotated[
         "-o",
         "--output",
         metavar="FILE",
-        help="Write here, not to stdout. A .png or .svg file gets a chart, and .jsonl the rows.",
+        help="Write here, not to stdout. A .png or .svg file gets a chart.",
     ),
 ]
 

@@ -79,16 +79,9 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     if strict and any(side.warnings for side in view.sides):
         refused = Finding(Reason.UNUSABLE, "--strict refuses input that draws a warning")
         view = replace(view, faults=(*view.faults, refused))
-    form = options.form or BY_SUFFIX.get(output.suffix.lower() if output else "", Format.table)
+    form = _format_of(options)
     if view.has_rows:
-        if output:
-            _write(as_bytes(view, form), output)
-        elif sys.stdout.isatty():
-            width, height = shutil.get_terminal_size()
-            colour = not os.environ.get("NO_COLOR")
-            write_stdout(render(view, form, max(40, min(width, 120)), colour, height))
-        else:
-            write_stdout(render(view, form))
+        write_report(view, options)
         if output or form not in (Format.table, Format.markdown, Format.html):
             # Whoever has waited for a run should not have to open a file for its answer.
             for text in answer(view) if after_a_run else cautions(view):
@@ -101,7 +94,24 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     return exit_status(view.gate, options.gate)
 
 
-def _write(data: bytes, output: Path) -> None:
+def write_report(view: View, options: ReportOptions) -> None:
+    form = _format_of(options)
+    if options.output:
+        write_file(as_bytes(view, form), options.output)
+    elif sys.stdout.isatty():
+        width, height = shutil.get_terminal_size()
+        colour = not os.environ.get("NO_COLOR")
+        write_stdout(render(view, form, max(40, min(width, 120)), colour, height))
+    else:
+        write_stdout(render(view, form))
+
+
+def _format_of(options: ReportOptions) -> Format:
+    suffix = options.output.suffix.lower() if options.output else ""
+    return options.form or BY_SUFFIX.get(suffix, Format.table)
+
+
+def write_file(data: bytes, output: Path) -> None:
     try:
         if output.exists() and not output.is_file():  # /dev/stdout must not be replaced
             output.write_bytes(data)

@@ -37,7 +37,7 @@ def built_in_lane(name: str) -> lanekit.Lane:
 
 def no_such_lane(word: str, others: Iterable[str] = ()) -> UsageError:
     if word and os.path.isdir(word):
-        return UsageError(f"the folder {word} holds no Python file, so no KernelBench solution")
+        return UsageError(f"the folder {word} holds no Python file, so no solution")
     if "/" in word or word.endswith(".py"):
         return UsageError(f"{word} does not exist")
     if any(f"_{dtype}_" in word for dtype in WORKLOAD_DTYPES):

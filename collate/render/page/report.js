@@ -39,7 +39,7 @@ function overallOf(view) {
   const contenders = view.columns.map((column) => {
     const cells = view.lines.map((line) => line.cells[column.index]);
     const logs = cells.map(({ log }) => log && { ...log, reach: log.reach ?? Infinity }); // JSON has no infinity
-    return python.Contender(column, logs, cells.map((cell) => cell.marks), cells.some((cell) => cell.median_ns), cells.some((cell) => cell.may_win));
+    return python.Contender(column, logs, cells.map((cell) => cell.marks), cells.some((cell) => cell.median_ns), cells.some((cell) => cell.may_win), cells.some((cell) => cell.shown.status === "right"));
   });
   return python.rank(contenders, view.lines, view.allColumns[view.anchor], view.margin);
 }

@@ -37,6 +37,8 @@ class ArgumentCopy(Device):
         return self._framework.from_host(host, dtype)
 
     def refill(self, buffer: Any, host: Array) -> Any:
+        if self._framework.is_immutable:
+            return self.upload(host, dtype_of(self._given) or "")
         self._framework.fill(buffer, host)
         return buffer
 
@@ -51,7 +53,8 @@ class ArgumentCopy(Device):
 class Arrays(ABC):
     """A host array is NumPy's, in the form that `encode` gives.
 
-    A framework needs only the abstract methods. The others suit plain arrays in host memory.
+    A framework needs the abstract methods, and `fill` unless its arrays are immutable. The other
+    defaults suit row-major arrays in host memory, whose work is done when a call returns.
     """
 
     title: ClassVar[str]
@@ -112,10 +115,12 @@ class Arrays(ABC):
         return np.array(self.to_host(array))
 
     def copy(self, array: Any) -> Any:
-        return array.copy()
+        return array if self.is_immutable else array.copy()
 
     def fill(self, array: Any, host: Array) -> None:
-        """Overwrite it, unless it cannot be written."""
+        """Overwrite it. Unless it `is_immutable`, a framework must have its own way to."""
+        if not self.is_immutable:
+            raise NotImplementedError(f"{self.title} has no way to fill an array")
 
     def moved(self, array: Any, location: Any) -> Any:
         return array

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from lanekit.model.intervals import Stopping
 
 USUAL_ROUNDS = 6  # for a result that more rounds would not help, and under the default time limit
-_FEWEST_FOR_PRECISION = 8  # fewer may all meet one of a machine's two speeds
-_FEWEST_FOR_A_GATE = 4  # fewer have no interval
+FEWEST_FOR_PRECISION = 8  # fewer may all meet one of a machine's two speeds
+FEWEST_FOR_A_GATE = 4  # fewer have no interval
 _LOOKS = 16  # each time that the number of rounds doubles
 GATE_TIME_LIMIT_S = 600.0  # by default; a gate that stops undecided fails the job
 
@@ -27,7 +27,7 @@ class Goal:
 
     @property
     def fewest_rounds(self) -> int:
-        return _FEWEST_FOR_A_GATE if self.precision is None else _FEWEST_FOR_PRECISION
+        return FEWEST_FOR_A_GATE if self.precision is None else FEWEST_FOR_PRECISION
 
     def next_look(self, rounds: int) -> int:
         """When to ask again. Reading all rows after every round would outlast the rounds."""

@@ -199,8 +199,8 @@ def test_an_argument_that_is_updated_starts_each_sample_as_given(time):
 @pytest.mark.parametrize(
     ("contenders", "keywords", "cause"),
     [
-        ([np.sin], {}, "a dict of functions"),
-        ({"a": np.sin(X)}, {}, "maps names to functions"),
+        ("sin", {}, "a list of functions"),
+        ({"a": np.sin(X)}, {}, "are functions with names"),
         ({"a": np.sin}, {"precision": 0}, "precision is"),
         ({"a": np.sin}, {"time_limit": float("nan")}, "time_limit is"),
         ({"a": np.sin}, {"flops": -1}, "flops is"),
