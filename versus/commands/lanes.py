@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from lanekit.host.console import say, write_stdout
+from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.text import plain
 from versus.commands.options import ConfigOption, StallOption, ViaOption
@@ -32,9 +33,8 @@ def list_workloads(
         covering = " ".join(name for name, lane in lanes.items() if lane.covers(workload))
         print(f"{workload.name:37} {suites:14} {covering}")
     if not patterns:
-        print(
-            "\nAny KIND_DTYPE_SIZE works. DTYPE is f32, bf16 or f16; in SIZE, k is 2^10, m 2^20.\n"
-        )
+        dtypes = f"{', '.join(WORKLOAD_DTYPES[:-1])} or {WORKLOAD_DTYPES[-1]}"
+        print(f"\nAny KIND_DTYPE_SIZE works. DTYPE is {dtypes}; in SIZE, k is 2^10, m 2^20.\n")
         for kind in all_built_in():
             print(f"{kind.name:18}{kind.size_grammar:13}{kind.summary}")
 

@@ -14,7 +14,7 @@ from typer import BadParameter, Option
 
 from collate.render.formats import Format
 from versus.commands.gating import GateMode
-from versus.runs.options import LIMITS
+from versus.runs.options import DEFAULT_STALL_S, LIMITS
 
 
 def _refuse_nan(value: float | None) -> float | None:
@@ -53,42 +53,6 @@ WorkloadsOption = Annotated[
 ]
 
 
-SweepOption = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME=A,B,C",
-        help="A contender for each value of a lane's option, or of a VARIABLE in capitals. "
-        "A range such as 16..128 doubles. Repeat it for a grid.",
-    ),
-]
-
-
-SetOption = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="Change a top-level name before a problem's file runs, as in batch_size=64 or "
-        "'input_shape=(1000,)'. Repeat for more.",
-    ),
-]
-
-
-FitOption = Annotated[
-    str | None,
-    Option(
-        metavar="SIZE",
-        help="Shrink each problem until its inputs, weights and largest result fit in this, "
-        "such as 64MB or 2GiB.",
-    ),
-]
-
-
-ShardOption = Annotated[
-    str | None, Option(metavar="I/N", help="Take only part I, from 1, of N parts of the workloads.")
-]
-
-
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
 
 
@@ -96,29 +60,71 @@ StallOption = Annotated[
     float,
     number_option("SECONDS", *LIMITS["stall"], "Give up on a remote box that is silent this long."),
 ]
-FormatOption = Annotated[
-    Format | None,
-    Option(
-        "--format",
-        metavar="FORMAT",
-        help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
-    ),
-]
-OutputOption = Annotated[
-    Path | None,
-    Option(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="Write here, not to stdout. A .png or .svg file gets a chart.",
-    ),
-]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions:
+    """Those of `run` and `check`. Each is the keyword of `versus.run` that has its name."""
+
+    sweep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=A,B,C",
+            help="A contender for each value of a lane's option, or of a VARIABLE in capitals. "
+            "A range such as 16..128 doubles. Repeat it for a grid.",
+        ),
+    ] = None
+    set: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Change a top-level name before a problem's file runs, as in batch_size=64 or "
+            "'input_shape=(1000,)'. Repeat for more.",
+        ),
+    ] = None
+    fit: Annotated[
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="Shrink each problem until its inputs, weights and largest result fit in this, "
+            "such as 64MB or 2GiB.",
+        ),
+    ] = None
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Take only part I, from 1, of N parts of the workloads."),
+    ] = None
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
+    ] = None
+    timeout: Annotated[
+        float | None, number_option("SECONDS", *LIMITS["timeout"], "For one call or compile.")
+    ] = None
+    via: ViaOption = None
+    stall: StallOption = DEFAULT_STALL_S
+    config: ConfigOption = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    form: FormatOption = None
-    output: OutputOption = None
+    form: Annotated[
+        Format | None,
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help=f"{', '.join(f.value for f in Format)}. Default: by -o's suffix, or table.",
+        ),
+    ] = None
+    output: Annotated[
+        Path | None,
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="Write here, not to stdout. A .png or .svg file gets a chart.",
+        ),
+    ] = None
     baseline: Annotated[
         str | None, Option(metavar="NAME", help="A contender's name. Default: the first.")
     ] = None

@@ -13,37 +13,19 @@ from lanekit.model.errors import UsageError
 from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode
 from versus.commands.options import (
-    ConfigOption,
-    FitOption,
+    PlanOptions,
     ReportOptions,
-    SetOption,
-    ShardOption,
-    StallOption,
-    SweepOption,
-    ViaOption,
     WorkloadsOption,
     number_option,
     with_option_groups,
 )
 from versus.commands.showing import check_options, show, view_of
-from versus.runs.options import (
-    DEFAULT_PRECISION,
-    DEFAULT_ROUND_BUDGET_S,
-    DEFAULT_STALL_S,
-    LIMITS,
-    MOST_ROUNDS,
-)
+from versus.runs.options import DEFAULT_PRECISION, DEFAULT_ROUND_BUDGET_S, LIMITS, MOST_ROUNDS
 from versus.runs.results import ReportQuery, after_measuring, exit_status_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """Each is the keyword of `versus.run` that has its name."""
-
-    sweep: SweepOption = None
-    set: SetOption = None
-    fit: FitOption = None
-    shard: ShardOption = None
+class RunOptions(PlanOptions):
     precision: Annotated[
         float | None,
         number_option(
@@ -77,12 +59,6 @@ class RunOptions:
             f"Default: {DEFAULT_ROUND_BUDGET_S} with --rounds, or else the run's choice.",
         ),
     ] = None
-    threads: Annotated[
-        int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
-    ] = None
-    timeout: Annotated[
-        float | None, number_option("SECONDS", *LIMITS["timeout"], "For one call or compile.")
-    ] = None
     cooldown: Annotated[
         float, number_option("SECONDS", *LIMITS["cooldown"], "Rest between rounds.")
     ] = 0.0
@@ -102,9 +78,6 @@ class RunOptions:
     resume: Annotated[
         bool, Option("--resume", help="Finish the run in --out, or the newest one.")
     ] = False
-    via: ViaOption = None
-    stall: StallOption = DEFAULT_STALL_S
-    config: ConfigOption = None
 
 
 @with_option_groups

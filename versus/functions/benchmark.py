@@ -36,7 +36,7 @@ from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.naming import workload_of
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.sharing import SharedArguments
-from lanekit.workloads.function.workload import FunctionSource, FunctionWorkload
+from lanekit.workloads.function.workload import FunctionWorkload
 from versus.functions.check import check_cases, examples_for
 from versus.functions.session import in_session
 
@@ -106,7 +106,7 @@ class Benchmark:
             example = Example(given.reference, given.args, given.options)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = examples_for(given.reference, () if self.rounds else given.cases, given.options)
-            self._time_again_without_writers(living, example)
+            self._time_without_writers(living, example)
             for name in (name for name in living if name not in self.lost):
                 try:
                     check_cases(living[name], cases)
@@ -162,8 +162,8 @@ class Benchmark:
         meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
         return RowBuilder(meta, pairing)
 
-    def _time_again_without_writers(self, living: Functions, example: Example) -> None:
-        """Samples that were taken on changed arguments count for nobody."""
+    def _time_without_writers(self, living: Functions, example: Example) -> None:
+        """Time them all. If one wrote to the shared arguments, drop it and those samples."""
         before, shared = self.rounds, SharedArguments(example)
         with contextlib.ExitStack() as stack:
             device = example.callers_device()
@@ -189,7 +189,7 @@ class Benchmark:
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
         if rest := {name: f for name, f in living.items() if name not in self.lost}:
-            self._time_again_without_writers(rest, example)
+            self._time_without_writers(rest, example)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
@@ -203,8 +203,8 @@ class Benchmark:
             self._spec = workload_of(call.example, self._given.name, self._given.flops)
             contenders = self._given.contenders.items()
             self._sources = {name: _source_of(f, self._meta) for name, f in contenders}
-        source = FunctionSource(FunctionWorkload(call))
-        return LocalWorker(Context(lane, call.device, call.phases), self._meta, self._clock, source)
+        context = Context(lane, call.device, call.phases)
+        return LocalWorker(context, self._meta, self._clock, FunctionWorkload(call))
 
     def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s
@@ -251,8 +251,7 @@ def _lane_on(device: Device) -> ConfiguredLane:
 
 def _source_of(function: Callable[..., Any], meta: Row) -> Row:
     """Two edits of a function are two builds."""
-    texts = definition_of(function), code_of(function)
-    digest, code = (short_digest(text) for text in texts)
+    digest, code = short_digest(definition_of(function)), short_digest(code_of(function))
     return {
         "source": {"script": "versus.compare", "sha256": digest, "code": code},
         "packages": versions_of(

@@ -76,7 +76,7 @@ def compare(
 def _parsed(positional: Sequence[Any], args: Any) -> tuple[Functions, Any]:
     """The contenders by name, and their arguments."""
     leading = list(itertools.takewhile(callable, positional))
-    contenders: Any = leading or next(iter(positional), None)
+    contenders: Any = leading or (positional[0] if positional else None)
     rest = [*positional[len(leading) or 1 :], *([] if args is None else [args])]
     if not (isinstance(contenders, Mapping | list | tuple) and contenders):
         raise UsageError(

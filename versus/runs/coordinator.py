@@ -144,7 +144,7 @@ class Coordinator:
 
     def _lose(self, link: Link, fault: str, greeted: bool) -> None:
         self._progress.box_lost(link.box, fault)
-        self._fail(EXIT_FAILED if greeted else EXIT_UNAVAILABLE)
+        self.status = max(self.status, EXIT_FAILED if greeted else EXIT_UNAVAILABLE)
         what = "was lost" if greeted else "did not start"
         for contender in filter(self._folder.takes_part, link.contenders):
             self._hold_place(contender, f"{what}: {fault}")
@@ -168,11 +168,8 @@ class Coordinator:
             self._progress.say(f"{where}leaving out {contender.written}: {cause}")
             return
         self._progress.cannot_run(contender, where, cause)
-        self._fail(EXIT_UNAVAILABLE)
+        self.status = EXIT_UNAVAILABLE
         self._hold_place(contender, f"did not start: {cause}")
-
-    def _fail(self, status: int) -> None:
-        self.status = max(self.status, status)
 
     def _hold_place(self, contender: Contender, cause: str) -> None:
         row = absence_row(self._folder.plan, contender, _system_of(contender), cause)

@@ -19,7 +19,7 @@ def examine(
     """What the box's agent says. Raise Unavailable if the box is lost."""
     written = [shlex.quote(name if box is None else f"{name}@{box}") for name in BUILT_IN]
     contenders = resolve_all(written, config, via, shared=[])
-    plan = Plan("doctor", contenders, workloads=[], rounds=1, budget_s=1.0)
+    plan = Plan("doctor", contenders, workloads=[])
     for link, message in filter(None, messages([Link(plan, stall_s)])):
         if isinstance(message, BadUsage):
             raise UsageError(f"{link.box}: {message.text}")

@@ -66,7 +66,7 @@ def _shipment(box: Box, plan: Plan) -> bytes:
     if not box.is_here:
         plan = _bundled(plan, files)
     # The box needs only its name; a launcher's words may hold secrets.
-    contenders = [replace(own, box=Box(box.name), files=[]) for own in plan.contenders]
+    contenders = [replace(c, box=Box(box.name), files=[]) for c in plan.contenders]
     line = to_wire(replace(plan, contenders=contenders))
     if box.is_here:
         return line
@@ -77,22 +77,22 @@ def _shipment(box: Box, plan: Plan) -> bytes:
 def _bundled(plan: Plan, files: dict[str, Path]) -> Plan:
     """Add its files to `files`, and return it with their places in the bundle."""
 
-    def place(own: dict[str, Path]) -> str:
-        files.update(own)
-        return next(iter(own))
+    def place(shipped: dict[str, Path]) -> str:
+        files.update(shipped)
+        return next(iter(shipped))
 
     contenders = []
-    for own in plan.contenders:
-        under, extra = f"user{own.slot}", list(map(Path, own.files))
+    for contender in plan.contenders:
+        under, extra = f"user{contender.slot}", list(map(Path, contender.files))
         solutions = {
             name: place(batch_files(Path(path), extra, f"{under}/{index}"))
-            for index, (name, path) in enumerate(own.solutions.items())
+            for index, (name, path) in enumerate(contender.solutions.items())
         }
-        script = own.script and place(script_files(ROOT / own.script, extra, under))
-        contenders.append(replace(own, script=script, solutions=solutions))
+        script = contender.script and place(script_files(ROOT / contender.script, extra, under))
+        contenders.append(replace(contender, script=script, solutions=solutions))
     problems = [
-        replace(own, path=place(batch_files(Path(own.path), [], f"problems/{index}")))
-        for index, own in enumerate(plan.problems)
+        replace(problem, path=place(batch_files(Path(problem.path), [], f"problems/{index}")))
+        for index, problem in enumerate(plan.problems)
     ]
     return replace(plan, contenders=contenders, problems=problems)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 from lanekit.devices.base import Device
-from lanekit.devices.gradients import BackwardPass
+from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.model.dtypes import decode, dtype_called
 from lanekit.model.lazy import Array, np
 from lanekit.model.undo import Undo
@@ -23,15 +24,33 @@ FRAMEWORKS = {
     "numpy": "lanekit.devices.numpy.arrays:NumpyArrays",
 }
 
-Forward = Callable[[list[Any]], Any]  # takes an array for each operand
-Differentiated = Callable[[list[Any]], BackwardPass]  # runs the forward pass on the operands
+
+class UsersArrays(Device):
+    """Holds whatever arrays a function returns, of any framework."""
+
+    def __init__(self) -> None:
+        super().__init__(Namespace())
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        raise TypeError("a function makes its own results")
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        framework_of(buffer).fill(buffer, host)
+        return buffer
+
+    def download(self, buffer: Any) -> Array:
+        return framework_of(buffer).download(buffer)
+
+    def address(self, buffer: Any) -> int | None:
+        return framework_of(buffer).address(buffer)
 
 
-class ArgumentCopy(Device):
+class ArgumentCopy(UsersArrays):
     """Holds the kit's copy of one argument, laid out as the user's own array is."""
 
-    def __init__(self, given: Any, framework: Arrays) -> None:
-        self._given, self._framework = given, framework
+    def __init__(self, given: Any) -> None:
+        super().__init__()
+        self._given, self._framework = given, framework_of(given)
 
     def upload(self, host: Array, dtype: str) -> Any:
         return self._framework.from_host(host, dtype)
@@ -39,11 +58,7 @@ class ArgumentCopy(Device):
     def refill(self, buffer: Any, host: Array) -> Any:
         if self._framework.is_immutable:
             return self.upload(host, dtype_of(self._given) or "")
-        self._framework.fill(buffer, host)
-        return buffer
-
-    def download(self, buffer: Any) -> Array:
-        return self._framework.download(buffer)
+        return super().refill(buffer, host)
 
     def for_reference(self, host: Array, dtype: str) -> Any:
         """An array for one run of the reference. It may keep `host`'s memory."""
@@ -130,7 +145,7 @@ class Arrays(ABC):
         return array
 
     def argument_copy(self, given: Any) -> ArgumentCopy:
-        return ArgumentCopy(given, self)
+        return ArgumentCopy(given)
 
     # Waiting for them
 
@@ -165,15 +180,7 @@ class Arrays(ABC):
     def wants_gradient(self, array: Any) -> bool:
         return False
 
-    def differentiated(
-        self,
-        forward: Forward,
-        wanted: Mapping[str, int],
-        upstream: Mapping[str, int],
-        inplace: Collection[str],
-        function: Callable[..., Any],
-    ) -> Differentiated:
-        """`wanted` and `upstream` give positions among the operands. `forward` calls `function`."""
+    def differentiated(self, forward: ForwardPass) -> Differentiated:
         raise TypeError(f"{self.title} has no gradients")
 
     # Leaving the caller's process as it was

@@ -1,12 +1,10 @@
-"""Buffers for a user's function: copies of its arguments with their strides, and its results."""
+"""Copies of a user's arguments that keep their strides."""
 
 import math
 from abc import abstractmethod
-from argparse import Namespace
 from typing import Any
 
-from lanekit.devices.arrays import ArgumentCopy, Arrays, framework_of
-from lanekit.devices.base import Device
+from lanekit.devices.arrays import ArgumentCopy, framework_of
 from lanekit.devices.guards import Guards
 from lanekit.model.dtypes import is_float
 from lanekit.model.lazy import Array, np
@@ -43,32 +41,12 @@ def without_broadcast(array: Any, host: Array) -> tuple[Any, Array]:
     return array[once], host[once]
 
 
-class Results(Device):
-    """Holds whatever arrays a function returns."""
-
-    def __init__(self) -> None:
-        super().__init__(Namespace())
-
-    def upload(self, host: Array, dtype: str) -> Any:
-        raise TypeError("a function makes its own results")
-
-    def refill(self, buffer: Any, host: Array) -> Any:
-        framework_of(buffer).fill(buffer, host)
-        return buffer
-
-    def download(self, buffer: Any) -> Array:
-        return framework_of(buffer).download(buffer)
-
-    def address(self, buffer: Any) -> int | None:
-        return framework_of(buffer).address(buffer)
-
-
 class StridedCopy(ArgumentCopy):
     """Each upload gives a new view of the same memory, which lies between guard regions."""
 
-    def __init__(self, given: Any, framework: Arrays) -> None:
-        super().__init__(given, framework)
-        self._shape, self._steps = tuple(given.shape), framework.steps(given) or ()
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self._shape, self._steps = tuple(given.shape), self._framework.steps(given) or ()
         reaches = [step * (length - 1) for step, length in zip(self._steps, self._shape)]
         self._first = -sum(min(reach, 0) for reach in reaches)  # first element's index in `_span`
         self._count = sum(map(abs, reaches)) + 1

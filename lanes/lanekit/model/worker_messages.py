@@ -71,12 +71,14 @@ class NoTime(Message):
 
 
 @dataclass(frozen=True)
-class Assigned(Message):
-    pass
+class Fields(Message):
+    """An answer that has at most some fields for the rows."""
+
+    fields: Row = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Assign(Request[Assigned]):
+class Assign(Request[Fields]):
     """The first request, with what a worker cannot find from a workload's name."""
 
     problems: list[Problem] = field(default_factory=list)
@@ -136,7 +138,7 @@ class Finish(Request[Finished]):
 
 
 @dataclass(frozen=True)
-class Check(Request[Finished]):
+class Check(Request[Fields]):
     """Set up and verify a workload, and `repeat` more calls of it."""
 
     spec: WorkloadSpec
@@ -145,12 +147,7 @@ class Check(Request[Finished]):
 
 
 @dataclass(frozen=True)
-class Profiled(Message):
-    fields: Row
-
-
-@dataclass(frozen=True)
-class Profile(Request[Profiled]):
+class Profile(Request[Fields]):
     pass
 
 
@@ -165,12 +162,7 @@ class Release(Request[Released]):
 
 
 @dataclass(frozen=True)
-class Ceilings(Message):
-    values: Row
-
-
-@dataclass(frozen=True)
-class MeasureCeilings(Request[Ceilings]):
+class MeasureCeilings(Request[Fields]):
     pass
 
 

@@ -183,7 +183,7 @@ def _ceilings_of(worker: Worker) -> Row:
         return {}
     fields: Row = {}
     try:
-        fields["ceilings"] = worker.perform(MeasureCeilings()).values
+        fields["ceilings"] = worker.perform(MeasureCeilings()).fields
     except NotMeasured as lost:
         say(f"{worker.hello.meta['system']} has no ceilings: {lost.note}")
     worker.close()  # so that what these kernels leave behind reaches no workload

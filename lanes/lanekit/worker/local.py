@@ -1,6 +1,5 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
-import contextlib
 from dataclasses import replace
 from typing import cast
 
@@ -19,20 +18,20 @@ from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.cleanup import Cleanup
 from lanekit.worker.measurement import Measurement
 from lanekit.worker.meta import traits_of
-from lanekit.workloads.base import Context, Source
+from lanekit.workloads.base import Context, Source, Workload
 from lanekit.workloads.registry import sources
 
 
 class LocalWorker:
-    """One that is given a `source` is a guest in its caller's process, and cleans nothing up."""
+    """With a `workload` given, it shares its caller's process, and so cleans nothing up."""
 
     def __init__(
-        self, context: Context, meta: Row, clock: Clock, source: Source | None = None
+        self, context: Context, meta: Row, clock: Clock, workload: Workload | None = None
     ) -> None:
-        self._context, self._clock = context, clock
+        self._context, self._clock, self._given = context, clock, workload
         self._settings, self._device = context.lane.settings, context.device
-        self._sources = [source] if source else [make(context) for make in sources()]
-        self._cleanup = None if source else Cleanup(self._device)
+        self._sources = [] if workload else [make(context) for make in sources()]
+        self._cleanup = None if workload else Cleanup(self._device)
         self._measurement: Measurement | None = None
         device = self._device
         self._compiler_cache = device.compiler_cache if isinstance(device, Instrumented) else None
@@ -69,11 +68,11 @@ class LocalWorker:
                 memo.share_in(request.memo_folder)
                 context = replace(self._context, assigned=request)
                 self._sources = [make(context) for make in sources()]
-                return messages.Assigned()
+                return messages.Fields()
             case messages.Resolve(names):
                 return self._resolve(names)
             case messages.Check(spec, seed, repeat):
-                return messages.Finished(self._begin(spec).check(self._seed(seed), repeat))
+                return messages.Fields(self._begin(spec).check(self._seed(seed), repeat))
             case messages.Prepare(spec, seed, golden, is_first):
                 if self._compiler_cache:
                     self._compiler_cache.begin(golden.compiled if golden else "")
@@ -81,10 +80,10 @@ class LocalWorker:
             case messages.Finish(median_ns, with_snapshots, with_golden):
                 fields = self._current().finish(median_ns)
                 golden = self._golden(median_ns) if with_golden else None
-                snapshots = self._current().snapshots() if with_snapshots else {}
+                snapshots = self._current().checks.snapshots() if with_snapshots else {}
                 return messages.Finished(fields, list(snapshots.items()), golden)
             case messages.Profile():
-                return messages.Profiled(self._current().profile())
+                return messages.Fields(self._current().profile())
             case messages.Release():
                 self._measurement = None
                 is_spent = bool(self._cleanup and self._cleanup.release())
@@ -92,7 +91,7 @@ class LocalWorker:
                 return messages.Released(retire=is_spent)
             case messages.MeasureCeilings():
                 kinds = self._context.lane.definition.kinds
-                return messages.Ceilings(
+                return messages.Fields(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")
@@ -107,7 +106,8 @@ class LocalWorker:
             turn, driver_ns=self._clock.now_ns() - began_ns, clock_mhz=self._device.clock_mhz()
         )
         if not request.warming and self._device.compilations() != compilations:
-            self._current().flag_recompile()
+            cause = "the kernel was compiled again during timing"
+            self._current().checks.raise_flag("recompiled", cause)
         return turn
 
     def _golden(self, median_ns: int) -> Golden | None:
@@ -136,11 +136,15 @@ class LocalWorker:
         return self._measurement
 
     def _begin(self, spec: WorkloadSpec) -> Measurement:
-        self._measurement, device = None, self._device
-        with self._cleanup.setting_up(spec) if self._cleanup else contextlib.nullcontext():
-            self._context.phases.workload = spec.name
-            if self._settings.cold and not device.evict_cache():
-                raise Unsupported(f"--cache cold cannot evict the caches of {device.info.name}")
-            workload = self._source_of(spec.name).set_up(spec)
+        self._measurement = None
+        workload = self._given or self._set_up(spec)
         self._measurement = Measurement(workload, self._settings, self._clock)
         return self._measurement
+
+    def _set_up(self, spec: WorkloadSpec) -> Workload:
+        assert self._cleanup
+        with self._cleanup.setting_up(spec):
+            self._context.phases.workload, name = spec.name, self._device.info.name
+            if self._settings.cold and not self._device.evict_cache():
+                raise Unsupported(f"--cache cold cannot evict the caches of {name}")
+            return self._source_of(spec.name).set_up(spec)

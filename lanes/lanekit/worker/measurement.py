@@ -28,7 +28,7 @@ from lanekit.worker.profile import profile_call
 from lanekit.workloads.base import Workload
 
 _TRIES_IN_PLACE = 4
-_PARTING_S = 0.0002  # for the driver to leave its core
+_DRIVER_LEAVES_S = 0.0002  # for the driver to leave its core
 # What checking further calls may cost: a share of the budget, or this beside starting a process.
 _REPEATS_SHARE, _LEAST_REPEATS_S = 0.08, 0.03
 _LATER_REPEATS_S = 0.004  # in each of the many processes that follow one that had all those
@@ -50,9 +50,9 @@ class Measurement:
             raise Unsupported("the result is right, but a simulated device is never timed")
         if self.binding.was_interpreted:
             raise Unsupported(RIGHT_BUT_INTERPRETED)
-        if not self._verifier.golden:
+        if not self.checks.golden:
             wait_until_idle(self._clock)
-        return Prepared(max(self.binding.last_call_ns, 1), self._verifier.calls_checked)
+        return Prepared(max(self.binding.last_call_ns, 1), self.checks.calls_checked)
 
     def check(self, seed: int, repeat: int = 0) -> Row:
         """Verify the kernel and so many more calls of it, with nothing timed."""
@@ -60,8 +60,8 @@ class Measurement:
         with self._verifying():
             self._repeats.complete()
             if repeat:
-                self._verifier.repeat(repeat)
-            self._verifier.after_repeats()
+                self.checks.repeat(repeat)
+            self.checks.after_repeats()
         return self._untimed_fields()
 
     def turn(self, request: TurnRequest) -> Turn:
@@ -95,7 +95,7 @@ class Measurement:
         lead_in: list[int] = []
         growth: Counter[str] = Counter()
         aside_ns, waking_ns, paused_ns = 0, 0, now_ns()
-        for part in self._verifier.parts(request):
+        for part in self.checks.parts(request):
             aside_ns += now_ns() - paused_ns
             calls += part.calls
             self._phases.log("warm-up" if request.warming else "sample")
@@ -128,7 +128,7 @@ class Measurement:
 
     def _wake_pool(self, turn: TurnRequest) -> tuple[list[int], int]:
         """Make the lead-in, and give each thread a core. Return its times, and their waiting."""
-        self._clock.sleep(_PARTING_S)
+        self._clock.sleep(_DRIVER_LEAVES_S)
         before_ns = self._counters.waited_ns()
         lead_in, _ = self._samples(replace(turn, count=0))
         waited_ns = self._counters.waited_ns() - before_ns
@@ -153,19 +153,13 @@ class Measurement:
     def finish(self, median_ns: int) -> Row:
         """Verify again, and return the fields for the rows."""
         with self.call.checking(), self._verifying():
-            self._verifier.after_timing(median_ns)
+            self.checks.after_timing(median_ns)
             self._repeats.complete()
         return {**self.binding.fields, **self._fields()}
 
     def as_golden(self, median_ns: int) -> Golden | None:
         with self._verifying():
-            return self._verifier.as_golden(median_ns)
-
-    def flag_recompile(self) -> None:
-        self._verifier.raise_flag("recompiled", "the kernel was compiled again during timing")
-
-    def snapshots(self) -> dict[int, str]:
-        return self._verifier.snapshots()
+            return self.checks.as_golden(median_ns)
 
     def profile(self) -> Row:
         def call() -> None:
@@ -178,26 +172,26 @@ class Measurement:
         if isinstance(peak_bytes, int) and peak_bytes > memory.LARGE_BYTES:
             memory.release_holes_if_large()
         if self.binding.inplace:
-            next(self._verifier.parts(TurnRequest(LATENCY, 1)))  # which puts the inputs back
+            next(self.checks.parts(TurnRequest(LATENCY, 1)))  # which puts the inputs back
         with self.binding.float_mode:
             return profile_call(name, call, self._device, self._phases, self._settings)
 
     def _verify(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> None:
         self._phases.enter("verify", "making inputs")
         with standard_mode():
-            checks = TrainingChecks if self._workload.is_training else Verifier
-            self._verifier = checks(self._workload, self.binding, seed)
+            make = TrainingChecks if self._workload.is_training else Verifier
+            self.checks = make(self._workload, self.binding, seed)
         with self._verifying():
-            self._verifier.golden = golden
-            self._verifier.before_timing()
+            self.checks.golden = golden
+            self.checks.before_timing()
             # Our own devices wait for everything before they download.
-            if not (self._device.is_built_in or self._verifier.golden):
+            if not (self._device.is_built_in or self.checks.golden):
                 refuse_if_download_works(self.binding)
-                self._verifier.repeat(1)  # which puts back whatever those calls changed
+                self.checks.repeat(1)  # which puts back whatever those calls changed
         self._repeats = Repeats(
-            self._verifier,
+            self.checks,
             self._clock,
-            allowance_ns=1e9 * (_LATER_REPEATS_S if self._verifier.golden else self.repeats_s),
+            allowance_ns=1e9 * (_LATER_REPEATS_S if self.checks.golden else self.repeats_s),
             call_ns=self.binding.last_call_ns,
             moved_bytes=self.binding.spec.moved_bytes,
             is_first=is_first,
@@ -213,8 +207,8 @@ class Measurement:
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
     def _fields(self) -> Row:
-        fields = {**self._verifier.fields, "calls_checked": self._verifier.calls_checked}
-        if self._verifier.golden:
+        fields = {**self.checks.fields, "calls_checked": self.checks.calls_checked}
+        if self.checks.golden:
             fields["checked_against"] = "earlier round"
         return fields
 

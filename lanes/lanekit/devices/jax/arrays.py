@@ -1,11 +1,11 @@
 """JAX's arrays."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from lanekit.devices.arrays import ArgumentCopy, Arrays, Differentiated, Forward, dtype_of
+from lanekit.devices.arrays import ArgumentCopy, Arrays, dtype_of
 from lanekit.devices.base import Device
+from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.model.dtypes import DTYPES, is_stored_as_bits, same_bits
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, deferred, np
@@ -53,7 +53,7 @@ class JaxArrays(Arrays):
         return jax.numpy.stack([array.real, array.imag], -1) if is_complex else array
 
     def argument_copy(self, given: Any) -> ArgumentCopy:
-        return _ArrayCopy(given, self)
+        return _ArrayCopy(given)
 
     def is_awaited(self, array: Any, device: Device) -> bool:
         return "jax" in device.requires
@@ -86,17 +86,10 @@ class JaxArrays(Arrays):
                 f"jax {jax.__version__} is too old for a reference; pip install -U jax"
             )
 
-    def differentiated(
-        self,
-        forward: Forward,
-        wanted: Mapping[str, int],
-        upstream: Mapping[str, int],
-        inplace: Collection[str],
-        function: Callable[..., Any],
-    ) -> Differentiated:
+    def differentiated(self, forward: ForwardPass) -> Differentiated:
         from lanekit.devices.jax.gradients import differentiated
 
-        return differentiated(forward, wanted, upstream, is_jitted=hasattr(function, "lower"))
+        return differentiated(forward)
 
     def keep_switches(self, undo: Undo) -> None:
         if _has_float64():
@@ -114,10 +107,9 @@ class _ArrayCopy(ArgumentCopy):
 
     _framework: JaxArrays
 
-    def __init__(self, given: Any, framework: JaxArrays) -> None:
-        super().__init__(given, framework)
-        self._dtype = dtype_of(given) or ""
-        self._values, self._shared = framework.to_host(given), None
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self._values, self._shared = self._framework.to_host(given), None
         # Keep an uncommitted array uncommitted, since jit compiles differently for one.
         self._location = given.sharding if given.committed else None
         self._is_weak = given.weak_type
@@ -128,9 +120,9 @@ class _ArrayCopy(ArgumentCopy):
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if not same_bits(host, self._values):
-            return self.upload(host, self._dtype)
+            return super().refill(buffer, host)
         if self._shared is None:
-            self._shared = self.upload(host, self._dtype)
+            self._shared = super().refill(buffer, host)
         return self._shared
 
     def download(self, buffer: Any) -> Array:

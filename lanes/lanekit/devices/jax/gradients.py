@@ -1,29 +1,29 @@
 """Backward passes by jax.vjp."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import jax
 
-from lanekit.devices.arrays import Differentiated, Forward
-from lanekit.devices.gradients import BackwardPass
+from lanekit.devices.gradients import BackwardPass, Differentiated, ForwardPass
 from lanekit.devices.jax.precision import widening
 from lanekit.model.trees import leaves
 
 _jitted_call = jax.jit(lambda function, argument: function(argument))
 
 
-def differentiated(
-    forward: Forward, wanted: Mapping[str, int], upstream: Mapping[str, int], is_jitted: bool
-) -> Differentiated:
+def differentiated(forward: ForwardPass) -> Differentiated:
+    wanted, upstream = forward.wanted, forward.upstream
+    is_jitted = hasattr(forward.function, "lower")
+
     def linearized(arrays: list[Any]) -> Any:
         """The outputs that have a gradient, the function that pulls it back, and all outputs."""
 
         def ends_and_outputs(*changed: Any) -> tuple[Any, Any]:
             swaps = dict(zip(wanted.values(), changed))
             with widening():
-                outputs = leaves(forward([swaps.get(i, x) for i, x in enumerate(arrays)]), "out")
+                result = forward.run([swaps.get(index, x) for index, x in enumerate(arrays)])
+                outputs = leaves(result, "out")
             shapes = {name: arrays[index].shape for name, index in upstream.items()}
             ends = {
                 name: end

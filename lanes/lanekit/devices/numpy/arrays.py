@@ -50,7 +50,7 @@ class NumpyArrays(Arrays):
         return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
     def argument_copy(self, given: Array) -> StridedCopy:
-        return _ArrayCopy(given, self)
+        return _ArrayCopy(given)
 
     def converted(self, array: Any) -> Array:
         """A dtype that NumPy lacks becomes float32."""

@@ -2,13 +2,14 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import Arrays, Differentiated, Forward, dtype_of
+from lanekit.devices.arrays import Arrays, dtype_of
 from lanekit.devices.base import Device
 from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
+from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.devices.guards import GUARD_BYTES, Guards
 from lanekit.devices.torch import precision
 from lanekit.devices.torch.borrowing import keep_modules
@@ -77,7 +78,7 @@ class TorchArrays(Arrays):
         return torch.view_as_real(array.resolve_conj()) if array.is_complex() else array
 
     def argument_copy(self, given: Any) -> StridedCopy:
-        return _TensorCopy(given, self)
+        return _TensorCopy(given)
 
     def is_awaited(self, array: Any, device: Device) -> bool:
         if isinstance(device, TorchTensors):
@@ -90,15 +91,8 @@ class TorchArrays(Arrays):
     def wants_gradient(self, array: Any) -> bool:
         return bool(array.requires_grad)
 
-    def differentiated(
-        self,
-        forward: Forward,
-        wanted: Mapping[str, int],
-        upstream: Mapping[str, int],
-        inplace: Collection[str],
-        function: Callable[..., Any],
-    ) -> Differentiated:
-        return partial(backward_pass, forward, wanted, upstream, inplace)
+    def differentiated(self, forward: ForwardPass) -> Differentiated:
+        return partial(backward_pass, forward)
 
     def begin_session(self, functions: Iterable[Any], backward: bool, undo: Undo) -> None:
         first_vector_call()

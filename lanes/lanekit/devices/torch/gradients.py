@@ -1,35 +1,29 @@
 """Backward passes by torch's autograd."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import Forward, as_result
-from lanekit.devices.gradients import BackwardPass
+from lanekit.devices.arrays import as_result
+from lanekit.devices.gradients import BackwardPass, ForwardPass
 from lanekit.model.lazy import deferred
 from lanekit.model.trees import leaves
 
 torch = deferred("torch")
 
 
-def backward_pass(
-    forward: Forward,
-    wanted: Mapping[str, int],
-    upstream: Mapping[str, int],
-    inplace: Collection[str],
-    arrays: list[Any],
-) -> BackwardPass:
+def backward_pass(forward: ForwardPass, arrays: list[Any]) -> BackwardPass:
     """An argument that the forward pass updates in place may have an upstream gradient too."""
-    arrays, updated = list(arrays), {}
+    arrays, updated, wanted, upstream = list(arrays), {}, forward.wanted, forward.upstream
     sources = {name: arrays[index] for name, index in wanted.items()}
     with torch.enable_grad():
-        for name in sources.keys() & inplace:  # autograd refuses a write to a leaf
+        for name in sources.keys() & forward.inplace:  # autograd refuses a write to a leaf
             tensor = sources[name].detach()
             sources[name] = tensor.clone().requires_grad_()
             arrays[wanted[name]] = updated[name] = tensor.copy_(sources[name])
         for tensor in sources.values():
             tensor.requires_grad_()
-        outputs = leaves(forward(arrays), "out")
+        outputs = leaves(forward.run(arrays), "out")
         ends = {name: as_result((updated | outputs).get(name)) for name in upstream}
     ends = {
         name: end

@@ -7,9 +7,8 @@ from typing import Any
 
 from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
-from lanekit.devices.arrays import Arrays, as_result, dtype_of, framework_of, is_array
+from lanekit.devices.arrays import Arrays, UsersArrays, as_result, dtype_of, framework_of, is_array
 from lanekit.devices.base import Device
-from lanekit.devices.buffers import Results
 from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
@@ -52,7 +51,7 @@ class FunctionCall(Call):
 
     def owner_of(self, tensor: TensorSpec) -> Device:
         copies = (operand.copy for operand in self.example.operands if operand.tensor is tensor)
-        return next(copies, Results())
+        return next(copies, UsersArrays())
 
     def bind(self, buffers: list[Any]) -> None:
         self._buffers = buffers

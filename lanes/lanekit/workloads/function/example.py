@@ -9,8 +9,6 @@ from typing import Any
 
 from lanekit.devices.arrays import (
     Arrays,
-    Differentiated,
-    Forward,
     copy_of,
     framework_named,
     framework_of,
@@ -20,7 +18,7 @@ from lanekit.devices.arrays import (
 )
 from lanekit.devices.base import Device
 from lanekit.devices.buffers import as_held_by, overlaps_itself
-from lanekit.devices.gradients import gradient_name
+from lanekit.devices.gradients import Differentiated, ForwardPass, gradient_name
 from lanekit.devices.introspection import definition_of, frameworks_of
 from lanekit.devices.torch.borrowing import attributes_kept, modules_used, with_weights
 from lanekit.devices.torch.modules import holds_other_arrays, module_of, modules_in, weights_of
@@ -176,11 +174,10 @@ class Example:
             self._oracles[operation, seed] = AutomaticOracle(operation, self.tier, seed, shared)
         return self._oracles[operation, seed]
 
-    def differentiated(self, forward: Forward, function: Callable[..., Any]) -> Differentiated:
+    def differentiated(self, run: Callable[[list[Any]], Any], function: Any) -> Differentiated:
         wanted = {self.operands[index].tensor.name: index for index in self.wanted}
-        return self._framework.differentiated(
-            forward, wanted, self.upstream, self.inplace, function
-        )
+        forward = ForwardPass(run, function, wanted, self.upstream, self.inplace)
+        return self._framework.differentiated(forward)
 
     @cached_property
     def probed_weights(self) -> frozenset[str]:

@@ -9,8 +9,7 @@ from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.model.lazy import Array
-from lanekit.model.specs import WorkloadSpec
-from lanekit.workloads.base import Source, Workload
+from lanekit.workloads.base import Workload
 from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.options import WEIGHTS
 from lanekit.workloads.function.weights import ProbedWeights, followed, is_trivial
@@ -82,19 +81,3 @@ class FunctionWorkload(Workload):
 
     def _changed_in(self, case: Case, names: Collection[str]) -> list[str]:
         return [name for name in self._example.changed_weights(case.inputs) if name in names]
-
-
-class FunctionSource(Source):
-    """Has one workload, which is already set up."""
-
-    def __init__(self, workload: FunctionWorkload) -> None:
-        self._workload = workload
-
-    def claims(self, name: str) -> bool:
-        return True
-
-    def resolve(self, name: str) -> WorkloadSpec:
-        return self._workload.spec
-
-    def set_up(self, spec: WorkloadSpec) -> Workload:
-        return self._workload
