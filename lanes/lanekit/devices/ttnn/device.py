@@ -1,6 +1,7 @@
 """ttnn tensors on a Tenstorrent Blackhole or Wormhole card."""
 
 import contextlib
+import copy
 import os
 import re
 import sys
@@ -11,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
-from lanekit.devices.ttnn import options as ttnn_options
-from lanekit.devices.ttnn.options import TtnnSettings, default_fidelity
-from lanekit.devices.ttnn.timer import ProgramTimer
+from lanekit.devices.ttnn.options import add_options, default_fidelity, tier_of
+from lanekit.devices.ttnn.timer import program_time_ns
 from lanekit.host.files import cache_folder, read
 from lanekit.host.source import folder_commit
 from lanekit.model.dtypes import decode, encode
@@ -22,6 +22,7 @@ from lanekit.model.lazy import Array, deferred, np
 
 ttnn = deferred("ttnn")
 
+_NATIVE_STORAGE = {"f32": "float32", "bf16": "bfloat16"}
 _NOT_SILICON = ("TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_SIMULATOR", "TT_METAL_EMULE_MODE")
 
 
@@ -43,7 +44,7 @@ class TtnnDevice(Device):
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
-        ttnn_options.add_options(parser)
+        add_options(parser)
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
@@ -63,16 +64,16 @@ class TtnnDevice(Device):
         self.row_major = False  # a set-up may choose this for its workload
         self.card = _open(options)
         try:
-            architecture = self.card.arch().name.lower()
-            # Store it in the options, where the lane's set-ups read it.
-            options.fidelity = options.fidelity or default_fidelity(architecture, options.fp32_acc)
-            self._settings = TtnnSettings.of(options)
-            self._configure(self._settings, architecture)
+            self._configure(options)
         except BaseException:
             ttnn.close_device(self.card)
             raise
 
-    def _configure(self, options: TtnnSettings, architecture: str) -> None:
+    def _configure(self, options: Namespace) -> None:
+        architecture = self.card.arch().name.lower()
+        # Store it in the options, where the lane's set-ups read it.
+        options.fidelity = options.fidelity or default_fidelity(architecture, options.fp32_acc)
+        self._options = copy.copy(options)  # a set-up may change the original
         self.card.enable_program_cache()
         self.memory = (
             ttnn.L1_MEMORY_CONFIG if options.placement == "l1" else ttnn.DRAM_MEMORY_CONFIG
@@ -101,27 +102,22 @@ class TtnnDevice(Device):
 
     def tier(self, *, matrix: bool, approximates: bool, at_best: str = "f32") -> str:
         """The math tier of a kernel that may use the matrix unit or approximate functions."""
-        return ttnn_options.tier_of(
-            self._settings, matrix=matrix, approximates=approximates, at_best=at_best
-        )
+        return tier_of(self._options, matrix, approximates, at_best)
 
     def storage(self, dtype: str) -> Any:
-        return getattr(
-            ttnn,
-            self._settings.storage if self.lossy else {"f32": "float32", "bf16": "bfloat16"}[dtype],
-        )
+        return getattr(ttnn, self._options.storage if self.lossy else _NATIVE_STORAGE[dtype])
 
     def tensor(self, values: Array, dtype: Any) -> Any:
         """Float32 `values` as a host tensor."""
         layout = ttnn.ROW_MAJOR_LAYOUT if self.row_major else ttnn.TILE_LAYOUT
-        with _declining():
+        with _unsupported_if_rejected():
             return ttnn.Tensor(np.ascontiguousarray(values, np.float32), dtype, layout=layout)
 
     def upload(self, host: Array, dtype: str) -> Any:
-        if dtype not in ("f32", "bf16") or self._uploaded not in (None, dtype):
+        if dtype not in _NATIVE_STORAGE or self._uploaded not in (None, dtype):
             raise Unsupported("on ttnn, a workload's tensors must all be f32, or all bf16")
         self._dtype = self._uploaded = dtype
-        with _declining():
+        with _unsupported_if_rejected():
             return self.tensor(decode(host, dtype), self.storage(dtype)).to(self.card, self.memory)
 
     def refill(self, buffer: Any, host: Array) -> Any:
@@ -147,9 +143,9 @@ class TtnnDevice(Device):
         return encode(np.array(ttnn.to_dtype(on_host, ttnn.float32).to_numpy()), dtype)
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
-        with _declining():  # ttnn checks its arguments on the first call
+        with _unsupported_if_rejected():  # ttnn checks its arguments on the first call
             eager = function(*arguments)
-        if self._settings.mode == "eager":
+        if self._options.mode == "eager":
             return function
         if self.info.simulated:
             raise Unsupported("a simulated chip cannot capture a trace")
@@ -190,7 +186,7 @@ class TtnnDevice(Device):
         ttnn.synchronize_device(self.card)
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        return ProgramTimer(self.synchronize).time_ns(call)
+        return program_time_ns(call, self.synchronize)
 
     def address(self, buffer: Any) -> int | None:
         return int(buffer.buffer_address())
@@ -209,7 +205,7 @@ class TtnnDevice(Device):
 
 
 @contextlib.contextmanager
-def _declining() -> Iterator[None]:
+def _unsupported_if_rejected() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
@@ -240,9 +236,9 @@ def _open(options: Namespace) -> Any:
             f"cannot open Tenstorrent card {options.device_id} ({reason}). {remedy}"
         ) from None
     finally:
-        for fd, copy in saved.items():
-            os.dup2(copy, fd)
-            os.close(copy)
+        for fd, original in saved.items():
+            os.dup2(original, fd)
+            os.close(original)
 
 
 def _how_to_install_sfpi() -> str:

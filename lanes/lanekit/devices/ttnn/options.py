@@ -1,9 +1,6 @@
 """ttnn's settings, and the math tier that each amounts to."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from dataclasses import dataclass, fields
 
 from lanekit.model.settings import at_least
 from lanekit.model.tiers import TIERS
@@ -11,27 +8,6 @@ from lanekit.model.tiers import TIERS
 # The matrix unit multiplies 5 by 7 mantissa bits a pass, and HiFiN takes N passes.
 _FIDELITY_TIERS = {"LoFi": "lofi", "HiFi2": "bf8", "HiFi3": "bf16", "HiFi4": "tf32"}
 _STORAGE_TIERS = {"native": "f32", "bfloat8_b": "bf8", "bfloat4_b": "bf4"}
-
-
-@dataclass(frozen=True)
-class TtnnSettings:
-    """`add_options` describes each."""
-
-    device_id: int
-    mode: str
-    fidelity: str
-    fp32_acc: bool
-    approx: bool
-    packer_l1_acc: bool
-    storage: str
-    placement: str
-    l1_small_size: int
-    command_queues: int
-    trace_region_size: int
-
-    @classmethod
-    def of(cls, options: Namespace) -> TtnnSettings:
-        return cls(**{field.name: getattr(options, field.name) for field in fields(cls)})
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -82,9 +58,7 @@ def default_fidelity(architecture: str, fp32_acc: bool) -> str:
     return "HiFi3" if architecture.startswith("wormhole") and fp32_acc else "HiFi4"
 
 
-def tier_of(
-    options: TtnnSettings, *, matrix: bool, approximates: bool, at_best: str = "f32"
-) -> str:
+def tier_of(options: Namespace, matrix: bool, approximates: bool, at_best: str) -> str:
     """The coarsest of what storage, the matrix unit and approximate functions each allow."""
     tiers = [at_best, _STORAGE_TIERS[options.storage]]
     if matrix:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from lanekit.model.lazy import deferred
@@ -10,32 +9,26 @@ from lanekit.model.lazy import deferred
 ttnn = deferred("ttnn")
 
 
-@dataclass(frozen=True)
-class ProgramTimer:
-    synchronize: Callable[[], None]
+def program_time_ns(call: Callable[[], object], synchronize: Callable[[], None]) -> int | None:
+    """The sum of the programs' times. Their records arrive late, on another thread."""
+    times_ns: list[float] = []
+    dropped: list[int] = []
 
-    def time_ns(self, call: Callable[[], object]) -> int | None:
-        """The sum of the programs' times. Their records arrive late, on another thread."""
-        times_ns: list[float] = []
-        dropped: list[int] = []
+    def receive(batch: Any) -> None:
+        dropped.append(batch.dropped)
+        times_ns.extend((r.end_timestamp - r.start_timestamp) / r.frequency for r in batch.records)
 
-        def receive(batch: Any) -> None:
-            dropped.append(batch.dropped)
-            times_ns.extend(
-                (r.end_timestamp - r.start_timestamp) / r.frequency for r in batch.records
-            )
-
-        handle = ttnn.device.RegisterProgramRealtimeProfilerCallback(receive)
-        try:
-            _wait_for_silence(times_ns, patience=1)  # drain the records of earlier calls
-            times_ns.clear()
-            dropped.clear()
-            call()
-            self.synchronize()
-            _wait_for_silence(times_ns, patience=50)
-        finally:
-            ttnn.device.UnregisterProgramRealtimeProfilerCallback(handle)
-        return None if any(dropped) else round(sum(times_ns)) or None
+    handle = ttnn.device.RegisterProgramRealtimeProfilerCallback(receive)
+    try:
+        _wait_for_silence(times_ns, patience=1)  # drain the records of earlier calls
+        times_ns.clear()
+        dropped.clear()
+        call()
+        synchronize()
+        _wait_for_silence(times_ns, patience=50)
+    finally:
+        ttnn.device.UnregisterProgramRealtimeProfilerCallback(handle)
+    return None if any(dropped) else round(sum(times_ns)) or None
 
 
 def _wait_for_silence(records: list[float], patience: int) -> None:
