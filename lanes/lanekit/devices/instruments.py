@@ -25,8 +25,8 @@ class Timer(ABC):
 
 
 class Profiler(Protocol):
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        """Run `call`, and return what ran. None if it was not run."""
+    def profile(self, call: Callable[[], object]) -> list[Span]:
+        """Run `call`, and return what ran."""
 
     def sources(self) -> dict[str, str]:
         """The source of the kernels that the last profiled call ran, by file name."""
@@ -43,10 +43,10 @@ class CompilerCache(Protocol):
 
 
 class Instrumented(Device):
-    """A subclass sets `profiler`, and `timer` if its device has a clock."""
+    """A subclass sets the instruments that its device has."""
 
     timer: Timer | None = None
-    profiler: Profiler
+    profiler: Profiler | None = None
     compiler_cache: CompilerCache | None = None
 
     def throttling(self) -> list[str]:
@@ -70,10 +70,10 @@ class Instrumented(Device):
         return min(filter(None, readings), default=None)
 
     def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return self.profiler.profile(call)
+        return self.profiler.profile(call) if self.profiler else None
 
     def kernel_sources(self) -> dict[str, str]:
-        return self.profiler.sources()
+        return self.profiler.sources() if self.profiler else {}
 
     def release(self) -> None:
         if self.timer:

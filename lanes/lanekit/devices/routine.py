@@ -8,7 +8,7 @@ from typing import Any
 
 from lanekit.devices.base import Span
 from lanekit.devices.instruments import Timer
-from lanekit.host.toolchain import disassembly
+from lanekit.host.programs import output_of
 from lanekit.model.errors import Unsupported
 
 
@@ -24,26 +24,17 @@ class Routine:
     def __call__(self, *buffers: Any) -> None:
         self.bind(buffers)()
 
-    def listing(self) -> dict[str, str]:
-        if text := disassembly(self.binary):
-            return {f"{self.name}.dis": text}
-        if self.source is None:
-            raise Unsupported("a disassembly needs objdump; install binutils")
-        return {self.source.name: self.source.read_text(errors="replace")}
 
-
-@dataclass
+@dataclass(frozen=True)
 class RoutineProfiler:
     """A routine is one kernel, so its profile is one span."""
 
+    routine: Routine
     track: str
+    launch: Callable[[], object]  # launches without waiting, for the timer
     timer: Timer | None = None  # None means the host's clock
-    routine: Routine | None = None
-    launch: Callable[[], object] = lambda: None  # launches without waiting, for the timer
 
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        if self.routine is None:
-            return None
+    def profile(self, call: Callable[[], object]) -> list[Span]:
         began = time.perf_counter_ns()
         call()
         elapsed_ns = time.perf_counter_ns() - began
@@ -52,4 +43,9 @@ class RoutineProfiler:
         return [Span(self.routine.name, "kernel", self.track, began, elapsed_ns)]
 
     def sources(self) -> dict[str, str]:
-        return self.routine.listing() if self.routine else {}
+        for program in ("objdump", "llvm-objdump"):
+            if disassembly := output_of(program, "-d", str(self.routine.binary)):
+                return {f"{self.routine.name}.dis": disassembly}
+        if (source := self.routine.source) is None:
+            raise Unsupported("a disassembly needs objdump; install binutils")
+        return {source.name: source.read_text(errors="replace")}

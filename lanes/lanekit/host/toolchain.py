@@ -83,10 +83,3 @@ def cached(
             build(Path(folder, name))
             os.replace(Path(folder, name), target)
     return target
-
-
-def disassembly(path: Path) -> str | None:
-    return next(
-        filter(None, (output_of(name, "-d", str(path)) for name in ("objdump", "llvm-objdump"))),
-        None,
-    )

@@ -13,19 +13,16 @@ from lanekit.devices.tinygrad.launcher import TinygradLauncher
 
 
 class NativeDevice(NumpyDevice, Instrumented):
-    profiler: RoutineProfiler
-
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         self.info = replace(self.info, threads=1, detail="native")
-        self.profiler = RoutineProfiler("CPU")
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if not isinstance(function, Routine):
-            self.profiler.routine = None
+            self.profiler = None
             return function
-        self.profiler.routine = function
         call = function.bind(arguments)
+        self.profiler = RoutineProfiler(function, "CPU", call)
         return lambda *_: call()
 
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.arrays import dtype_of
-from lanekit.devices.base import Span
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.jax.arrays import JaxArrays, jax
 from lanekit.devices.jax.choice import choose, describe
@@ -21,25 +20,12 @@ _COMPILED = "/jax/core/compile/backend_compile_duration"
 _SWITCHES = ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit")
 
 
-class _HloSources:
-    """Stands in for a profiler, and gives only the program that XLA compiled."""
-
-    lower: Callable[[], Any] | None = None
-
-    def profile(self, call: Callable[[], object]) -> list[Span] | None:
-        return None
-
-    def sources(self) -> dict[str, str]:
-        return {"optimized.hlo": self.lower().compile().as_text()} if self.lower else {}
-
-
 class JaxDevice(Instrumented):
     requires = ("jax",)
     install = "pip install jax"
     asynchronous = True
     immutable = True
     threads_crowd = True  # the calling thread works beside a full thread pool
-    profiler: _HloSources
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -56,7 +42,8 @@ class JaxDevice(Instrumented):
         asked = os.environ.get("JAX_CPU_ENABLE_ASYNC_DISPATCH", "")  # JAX itself does not read it
         jax.config.update("jax_cpu_enable_async_dispatch", asked.lower() in ("1", "true"))
         self.target, warnings = choose(options.device)
-        self.math, self.profiler, self._compilations = options.math, _HloSources(), 0
+        self.math, self._compilations = options.math, 0
+        self._lower: Callable[[], Any] | None = None  # lowers the last kernel that was bound
         self.exclusive = self.target.platform == "tpu"
         jax.config.update("jax_default_device", self.target)
         jax.config.update("jax_default_matmul_precision", _PRECISIONS[self.math])
@@ -84,8 +71,11 @@ class JaxDevice(Instrumented):
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         jitted = jax.jit(function)
-        self.profiler.lower = lambda: jitted.lower(*arguments)
+        self._lower = lambda: jitted.lower(*arguments)
         return jitted  # type: ignore[no-any-return]
+
+    def kernel_sources(self) -> dict[str, str]:
+        return {"optimized.hlo": self._lower().compile().as_text()} if self._lower else {}
 
     def wait_for_result(self, result: Any) -> None:
         jax.block_until_ready(result)
@@ -104,7 +94,7 @@ class JaxDevice(Instrumented):
         return {name: getattr(jax.config, name) for name in _SWITCHES}
 
     def release(self) -> None:
-        self.profiler.lower = None
+        self._lower = None
         jax.clear_caches()
 
     def _count(self, event: str, *_: object, **__: object) -> None:

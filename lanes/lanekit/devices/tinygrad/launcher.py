@@ -27,7 +27,6 @@ class TinygradLauncher(Instrumented):
     requires = ("tinygrad",)
     install = "pip install tinygrad numpy ziglang"
     asynchronous = True
-    profiler: RoutineProfiler
 
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
@@ -43,7 +42,6 @@ class TinygradLauncher(Instrumented):
         # tinygrad adds up timestamps only for the kernels that it launches itself.
         self.timer = self._launches if isinstance(usual, StampTimer) else usual
         self.has_timer = bool(self.timer)
-        self.profiler = RoutineProfiler(self._device.device, self.timer)
 
     def upload(self, host: Array, dtype: str) -> Guarded:
         view = runtime.Buffer(self._device.device, host.nbytes, tinygrad.dtypes.uint8)
@@ -101,6 +99,6 @@ class TinygradLauncher(Instrumented):
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if not isinstance(function, Routine):
             raise TypeError("only assembly can be launched through tinygrad; use --runtime native")
-        self.profiler.routine, launch = function, function.bind(arguments)
-        self.profiler.launch = launch
+        launch = function.bind(arguments)
+        self.profiler = RoutineProfiler(function, self._device.device, launch, self.timer)
         return lambda *_: launch()

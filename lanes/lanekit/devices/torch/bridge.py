@@ -15,11 +15,6 @@ from lanekit.model.errors import Unavailable, Unsupported
 from lanekit.model.lazy import Array
 
 
-class _BridgeProfiler(TinygradProfiler):
-    def sources(self) -> dict[str, str]:
-        raise Unsupported("the bridge keeps no record of a call's sources; run with DEBUG=4")
-
-
 class BridgeDevice(TorchTensors):
     requires = ("torch", "tinygrad")
     install = "pip install torch numpy ninja ziglang, and put a tinygrad checkout on PYTHONPATH"
@@ -40,8 +35,11 @@ class BridgeDevice(TorchTensors):
         self.asynchronous = True
         self.synchronize = self._runtime.synchronize  # type: ignore[method-assign]
         self.timer = timer_for(self._runtime, self.synchronize)
-        self.has_timer, self.profiler = bool(self.timer), _BridgeProfiler(self.timer)
+        self.has_timer, self.profiler = bool(self.timer), TinygradProfiler(self.timer)
         self.info = replace(info, detail=f"eager, on tinygrad's {self._runtime.device}")
+
+    def kernel_sources(self) -> dict[str, str]:
+        raise Unsupported("the bridge keeps no record of a call's sources; run with DEBUG=4")
 
     def upload(self, host: Array, dtype: str) -> Any:
         return self._bridge.wrap(guarded_tensor(host, dtype, self._runtime.device))
