@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from lanekit.devices import dynamo
+from lanekit.devices import dynamo, guards
 from lanekit.host import memory
 from lanekit.host.eviction import CacheEvictor
 from lanekit.model.errors import Unsupported
@@ -82,7 +82,7 @@ class Device(ABC):
     def default_timeout_s(cls, options: Namespace) -> float:
         return 60.0
 
-    def __init__(self, options: Namespace) -> None:
+    def __init__(self, options: Namespace | None = None) -> None:
         self._resident_bytes: int | None = None
 
     @property
@@ -156,7 +156,7 @@ class Device(ABC):
 
     def stray_write(self, buffer: Any) -> str | None:
         """Where the guard regions around an uploaded buffer were written, if it has any."""
-        return None
+        return guards.stray_write(buffer)
 
     def peer(self) -> Any:
         """The framework's name for a second device. From then on `synchronize` waits for it too."""

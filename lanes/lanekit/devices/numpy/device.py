@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
-from lanekit.devices.guards import GUARD_BYTES, Guards, attach, stray_write
+from lanekit.devices.guards import GUARD_BYTES, Guards, attach
 from lanekit.host.cpu import cpu_name
 from lanekit.host.threads import usual_threads
 from lanekit.model.errors import Unavailable
@@ -16,9 +16,6 @@ _ALIGNMENT = 4096  # a page, as in tinygrad; buffers at nearly equal page offset
 
 class HostMemory(Device):
     """Buffers in host memory, which are also the host's side of an upload or a download."""
-
-    def __init__(self, options: Namespace | None = None) -> None:
-        super().__init__(options or Namespace())
 
     def upload(self, host: Array, dtype: str) -> Array:
         raw = np.empty(host.nbytes + 2 * GUARD_BYTES + _ALIGNMENT, np.uint8)
@@ -43,9 +40,6 @@ class HostMemory(Device):
 
     def address(self, buffer: Any) -> int | None:
         return buffer.ctypes.data if isinstance(buffer, np.ndarray) else None
-
-    def stray_write(self, buffer: Any) -> str | None:
-        return stray_write(buffer)
 
 
 class NumpyDevice(HostMemory):

@@ -21,27 +21,22 @@ class CallersTorchDevice(TorchDevice):
         pass
 
     @classmethod
-    def for_options(cls, options: Namespace) -> type[Device]:
-        return cls
-
-    @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
         return Device.default_timeout_s(options)
 
     def __init__(self, places: Sequence[Any]) -> None:
-        Device.__init__(self, Namespace())
+        Device.__init__(self)
         self._awaited = [place for place in dict.fromkeys(places) if place.type != "cpu"]
         if others := {place.type for place in self._awaited} - {"cuda", "mps"}:
             raise UsageError(f"tensors on {others.pop()} cannot be awaited; use cpu, cuda or mps")
         self.target = next(iter(self._awaited), torch.device("cpu"))
         self.asynchronous, self._mode = bool(self._awaited), ""
-        self._cuda = self.has_timer = self.target.type == "cuda"
+        self._cuda = self.target.type == "cuda"
         self.info = replace(self._describe(), detail="")
+        # Events are recorded on the current device only.
         if self._cuda and self._awaited == [torch.device("cuda", torch.cuda.current_device())]:
-            self.timer = GatedTimer(TorchStream(torch.cuda))
+            self.timer, self.has_timer = GatedTimer(TorchStream(torch.cuda)), True
             self.synchronize = torch.cuda.synchronize  # type: ignore[method-assign]
-        else:  # events would be recorded on the current device only
-            self.has_timer = False
 
     def synchronize(self) -> None:
         for place in self._awaited:
@@ -54,7 +49,7 @@ class CallersTorchDevice(TorchDevice):
         return place.type == "cpu" or place in self._awaited
 
     def reset_peak_memory(self) -> None:
-        pass
+        """Leave the peak alone, since the caller may be measuring it."""
 
     def peak_memory_bytes(self) -> int | None:
         return None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from lanekit.devices.guards import stray_write
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.settings import process_settings
@@ -32,9 +31,6 @@ class TorchTensors(Instrumented):
         if not self.waits_for(buffer.device):
             raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
         return to_host(buffer.detach().to("cpu", copy=True))
-
-    def stray_write(self, buffer: Any) -> str | None:
-        return stray_write(buffer)
 
     def process_settings(self) -> dict[str, object]:
         return process_settings()
