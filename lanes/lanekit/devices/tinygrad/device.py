@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lanekit.devices.instruments import Instrumented
+from lanekit.devices.tinygrad.caches import LoweredPrograms
 from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
-from lanekit.devices.tinygrad.programs import LoweredPrograms
-from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad
+from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad, will_search
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import timer_for
-from lanekit.devices.tinygrad.tuning import will_search
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, np
 from lanekit.model.settings import at_least
@@ -46,9 +45,7 @@ class TinygradDevice(Instrumented):
 
     @classmethod
     def instead_of_workloads(cls, options: Namespace) -> int | None:
-        if not options.clock_skew:
-            return None
-        return report_skew(options.clock_skew, options.device, options.threads, options.beam)
+        return report_skew(options) if options.clock_skew else None
 
     @classmethod
     def default_timeout_s(cls, options: Namespace) -> float:
@@ -98,7 +95,7 @@ class TinygradDevice(Instrumented):
         return np.array(buffer.numpy())
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
-        @_declining_what_cannot_link()
+        @_unsupported_if_linking_fails()
         def realized(*inputs: Any) -> Any:
             buffers = [tensor.uop.base for tensor in inputs]
             result = function(*inputs)
@@ -164,7 +161,7 @@ class TinygradDevice(Instrumented):
 
 
 @contextlib.contextmanager
-def _declining_what_cannot_link() -> Iterator[None]:
+def _unsupported_if_linking_fails() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

@@ -9,11 +9,10 @@ from typing import Any
 
 from lanekit.devices import guards
 from lanekit.devices.guards import GUARD_BYTES, Guards
-from lanekit.devices.tinygrad.setup import copy_in, tinygrad
+from lanekit.devices.tinygrad.setup import copy_in, runtime, tinygrad
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, deferred, np
 
-runtime = deferred("tinygrad.device")
 cl = deferred("tinygrad.runtime.autogen.opencl")
 ops_cl = deferred("tinygrad.runtime.ops_cl")
 

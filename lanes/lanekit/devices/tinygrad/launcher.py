@@ -10,15 +10,13 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.routine import Routine, RoutineProfiler
 from lanekit.devices.tinygrad.choice import backend_of
 from lanekit.devices.tinygrad.guards import allocate_guarded
-from lanekit.devices.tinygrad.setup import copy_in, open_device, tinygrad
+from lanekit.devices.tinygrad.setup import copy_in, open_device, runtime, tinygrad
 from lanekit.devices.tinygrad.timer import LaunchTimer, StampTimer, timer_for
 from lanekit.model.lazy import Array, deferred, np
 
-runtime = deferred("tinygrad.device")
-
 
 @dataclass(frozen=True)
-class Guarded:
+class GuardedBuffer:
     view: Any  # what the kernel gets
     like: Array  # no data; only the shape and dtype
 
@@ -43,21 +41,21 @@ class TinygradLauncher(Instrumented):
         self.timer = self._launches if isinstance(usual, StampTimer) else usual
         self.has_timer = bool(self.timer)
 
-    def upload(self, host: Array, dtype: str) -> Guarded:
+    def upload(self, host: Array, dtype: str) -> GuardedBuffer:
         view = runtime.Buffer(self._device.device, host.nbytes, tinygrad.dtypes.uint8)
         allocate_guarded(view, dtype)
         like = np.broadcast_to(np.zeros((), host.dtype), host.shape)
-        return self.refill(Guarded(view, like), host)
+        return self.refill(GuardedBuffer(view, like), host)
 
-    def refill(self, buffer: Guarded, host: Array) -> Guarded:
+    def refill(self, buffer: GuardedBuffer, host: Array) -> GuardedBuffer:
         copy_in(buffer.view, host)
         return buffer
 
-    def download(self, buffer: Guarded) -> Array:
+    def download(self, buffer: GuardedBuffer) -> Array:
         stored: Array = buffer.view.numpy().view(buffer.like.dtype).reshape(buffer.like.shape)
         return stored
 
-    def stray_write(self, buffer: Guarded) -> str | None:
+    def stray_write(self, buffer: GuardedBuffer) -> str | None:
         return stray_write(buffer.view)
 
     def launcher(
@@ -67,14 +65,14 @@ class TinygradLauncher(Instrumented):
         scalars: Sequence[int],
         groups: Sequence[int],
         group_size: Sequence[int],
-    ) -> Callable[[Sequence[Guarded]], Callable[[], None]]:
+    ) -> Callable[[Sequence[GuardedBuffer]], Callable[[], None]]:
         if self.backend == "CPU":  # which takes flat code
             binary = deferred("tinygrad.runtime.support.elf").jit_loader(binary)
         sizes = {"global_size": (*groups, 1, 1, 1)[:3], "local_size": (*group_size, 1, 1, 1)[:3]}
 
         timer = self._launches
 
-        def bind(buffers: Sequence[Guarded]) -> Callable[[], None]:
+        def bind(buffers: Sequence[GuardedBuffer]) -> Callable[[], None]:
             program = self._load(binary, entry, len(buffers), len(scalars))
             handles, values = [buffer.view._buf for buffer in buffers], tuple(scalars)
 

@@ -13,11 +13,8 @@ from lanekit.devices.base import Span
 from lanekit.devices.gated_timer import GatedTimer
 from lanekit.devices.instruments import Timer
 from lanekit.devices.tinygrad.cuda_stream import each_launch_timed_by
-from lanekit.devices.tinygrad.setup import helpers, tinygrad
-from lanekit.model.lazy import deferred
+from lanekit.devices.tinygrad.setup import helpers, runtime, tinygrad
 from lanekit.model.text import plain
-
-runtime = deferred("tinygrad.device")
 
 _DEBUG_LINE = re.compile(r"\*\*\* (\S+) +\d+ (.*?) +arg +\d+ .* tm +([\d.]+) ?(us|ms|s) ?/")
 _UNIT_NS = {"us": 1e3, "ms": 1e6, "s": 1e9}

@@ -1,18 +1,12 @@
 """Choosing and opening a tinygrad device. tinygrad reads its settings once, on import."""
 
 import os
+import re
 from typing import Any
 
 from lanekit.devices.base import DeviceInfo
-from lanekit.devices.tinygrad.choice import (
-    backend_of,
-    best_device,
-    cause_of,
-    identity_of,
-    ignored_selection,
-    is_cpu_opencl,
-)
-from lanekit.devices.tinygrad.tuning import keep_results_apart, switches
+from lanekit.devices.tinygrad import choice
+from lanekit.devices.tinygrad.caches import keep_results_apart
 from lanekit.host.clang import INSTALL_CLANG, find_clang
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import cache_folder
@@ -24,8 +18,15 @@ from lanekit.model.lazy import Array, deferred, np
 
 tinygrad = deferred("tinygrad")
 helpers = deferred("tinygrad.helpers")
+runtime = deferred("tinygrad.device")
 
 _TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
+# These switches change kernels or launches, but are not among tinygrad's context variables.
+_SWITCHES = re.compile(
+    r"HCQ2|THREADS|MV|JITBEAM|IGNORE_JIT_FIRST_BEAM|NOLOCALS|ALIGNED|ALLOW_HALF8|SUM_DTYPE|LLVMOPT"
+    r"|GRAPH_ONE_KERNEL|AMD_AQL|(BEAM|MV|REDUCEOP_SPLIT)_\w+"
+)
+_NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
 
 
 def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any, DeviceInfo]:
@@ -37,28 +38,28 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
             device = tinygrad.Device[f"{tinygrad.Device.DEFAULT.split(':')[0]}:{index or 0}"]
             warnings: list[str] = []
         else:
-            device, warnings = best_device()
+            device, warnings = choice.best_device()
         renderer = type(device.renderer).__name__
     except Unavailable:
         raise
     except Exception as error:
-        refuse_if_busy("tinygrad", cause_of(error))
+        refuse_if_busy("tinygrad", choice.cause_of(error))
         if compiler is None and request in ("", "CPU"):
             raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}") from None
         raise Unavailable(
-            f"tinygrad cannot open device {request or 'CPU'} ({cause_of(error)[:300]}). "
+            f"tinygrad cannot open device {request or 'CPU'} ({choice.cause_of(error)[:300]}). "
             "Install its driver, or use --device cpu"
         ) from None
-    backend = backend_of(device)
+    backend = choice.backend_of(device)
     if hasattr(getattr(helpers, "DEV", None), "target") and not request:
         helpers.DEV.value = backend  # tensors that a kernel makes itself belong there too
     if "Clang" in renderer and compiler is None:
         raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}")
 
-    identity = identity_of(device)
+    identity = choice.identity_of(device)
     gpu = NvidiaGpu.find(identity) if backend in ("CUDA", "NV") else None
-    on_cpu = backend == "CPU" or is_cpu_opencl(device)
-    settings = {**switches(), "backend": request or backend, "beam": helpers.BEAM.value}
+    on_cpu = backend == "CPU" or choice.is_cpu_opencl(device)
+    settings = {**_switches(), "backend": request or backend, "beam": helpers.BEAM.value}
     info = DeviceInfo(
         name=_name(device, backend, gpu),
         type="cpu" if on_cpu else _TYPES.get(backend, backend.lower()),
@@ -71,10 +72,20 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
         or backend in ("NULL", "PYTHON")
         or "MOCKGPU" in os.environ,
         identity=identity,
-        warnings=[*warnings, *ignored_selection(device)],
+        warnings=[*warnings, *choice.ignored_selection(device)],
     )
     keep_results_apart(info, is_users_cache)
     return device, info
+
+
+def _switches() -> dict[str, object]:
+    """The tinygrad switches that are set in the environment."""
+    variables = {*getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
+    return {k: v for k, v in os.environ.items() if k in variables or _SWITCHES.fullmatch(k)}
+
+
+def will_search(beam: int | None) -> bool:
+    return bool(beam) or any(os.environ.get(name, "0") != "0" for name in ("BEAM", "JITBEAM"))
 
 
 def _request(device: str) -> tuple[str, int]:

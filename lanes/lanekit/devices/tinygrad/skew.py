@@ -7,9 +7,11 @@ latency plus skew one way, and latency minus skew the other, so half their diffe
 import itertools
 import json
 import os
+from argparse import Namespace
 from statistics import median
 from typing import Any
 
+from lanekit.devices.tinygrad.choice import backend_of
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import helpers, open_device, tinygrad
 from lanekit.host.console import Output, say
@@ -18,12 +20,12 @@ from lanekit.model.errors import Unavailable
 _TRIALS = 7
 
 
-def report_skew(count: int, asked: str, threads: int, beam: int | None) -> int:
-    output = Output()
+def report_skew(options: Namespace) -> int:
+    output, asked = Output(), options.device
     if asked.lower() == "cpu" or (asked == "auto" and not os.path.exists("/dev/kfd")):
         os.environ.setdefault("HCQ2", "1")  # the CPU device stamps ranges only with it
-    first = open_device(asked, threads, beam)[0]
-    names = [f"{first.device.split(':')[0]}:{index}" for index in range(count)]
+    first = open_device(asked, options.threads, options.beam)[0]
+    names = [f"{backend_of(first)}:{index}" for index in range(options.clock_skew)]
     try:
         with helpers.Context(PROFILE=1):
             devices = [tinygrad.Device[name] for name in names]

@@ -1,32 +1,18 @@
-"""tinygrad's switches, and keeping one build's search results from another."""
+"""tinygrad's caches: search results kept apart by build, and programs passed between processes."""
 
+import base64
+import contextlib
 import os
-import re
+import pickle
 import sys
 from pathlib import Path
+from typing import Any
 
 from lanekit.devices.base import DeviceInfo
 from lanekit.model.digests import short_digest
 from lanekit.model.lazy import deferred
 
-helpers = deferred("tinygrad.helpers")
-
-# These switches change kernels or launches, but are not among tinygrad's context variables.
-_SWITCHES = re.compile(
-    r"HCQ2|THREADS|MV|JITBEAM|IGNORE_JIT_FIRST_BEAM|NOLOCALS|ALIGNED|ALLOW_HALF8|SUM_DTYPE|LLVMOPT"
-    r"|GRAPH_ONE_KERNEL|AMD_AQL|(BEAM|MV|REDUCEOP_SPLIT)_\w+"
-)
-_NOT_SWITCHES = ("DEV", "BEAM", "CPU_COUNT", "NUM_CPU_THREADS")  # recorded in other fields
-
-
-def switches() -> dict[str, object]:
-    """The tinygrad switches that are set in the environment."""
-    variables = {*getattr(helpers.ContextVar, "_cache", ())} - {*_NOT_SWITCHES}
-    return {k: v for k, v in os.environ.items() if k in variables or _SWITCHES.fullmatch(k)}
-
-
-def will_search(beam: int | None) -> bool:
-    return bool(beam) or any(os.environ.get(name, "0") != "0" for name in ("BEAM", "JITBEAM"))
+codegen = deferred("tinygrad.codegen")
 
 
 def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
@@ -44,3 +30,30 @@ def keep_results_apart(info: DeviceInfo, is_users_cache: bool) -> None:
     getattr(module, "_db_tables", set()).clear()  # so that it creates the tables again
     if is_users_cache:  # helper processes miss the new version, and would mix compilers' output
         os.environ["CCACHE"] = "0"
+
+
+class LoweredPrograms:
+    """tinygrad keeps binaries on disk, but lowers each kernel anew in every process.
+
+    If a release stores its lowered programs differently, they are just lowered again.
+    """
+
+    def __init__(self) -> None:
+        self._earlier: set[object] = set()
+
+    def begin(self, exported: str) -> None:
+        self._earlier = set(_cache())
+        if exported:
+            with contextlib.suppress(Exception):
+                _cache().update(pickle.loads(base64.b64decode(exported)))
+
+    def export(self) -> str:
+        new = {key: program for key, program in _cache().items() if key not in self._earlier}
+        try:
+            return base64.b64encode(pickle.dumps(new)).decode() if new else ""
+        except Exception:
+            return ""
+
+
+def _cache() -> dict[object, Any]:
+    return getattr(codegen, "to_program_cache", {})
