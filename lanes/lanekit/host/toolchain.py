@@ -1,4 +1,4 @@
-"""Building sources into a cache that is keyed by their content and by the toolchain."""
+"""Finding compilers, and building into a cache that is keyed by the sources and the compiler."""
 
 import hashlib
 import importlib.util
@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from lanekit.host.files import cache_folder
+from lanekit.host.files import cache_folder, write_atomically
 from lanekit.host.programs import output_of
+from lanekit.model.digests import short_digest
 from lanekit.model.errors import BuildError, Unavailable
 
 SOURCE_SUFFIXES = (".s", ".S", ".asm", ".ptx", ".c", ".h", ".cpp", ".cu", ".cl", ".inc")
@@ -40,11 +41,33 @@ def tool(*command: str) -> Tool | None:
     return Tool(command, version) if version else None
 
 
-def zig(subcommand: str) -> Tool | None:
+def _zig_program() -> str | None:
     spec = importlib.util.find_spec("ziglang")
-    return (
-        tool(str(Path(spec.origin).with_name("zig")), subcommand) if spec and spec.origin else None
-    )
+    return str(Path(spec.origin).with_name("zig")) if spec and spec.origin else None
+
+
+def zig(subcommand: str) -> Tool | None:
+    return tool(program, subcommand) if (program := _zig_program()) else None
+
+
+def find_clang(preferred: str | None = None) -> tuple[str, str] | None:
+    """(program, version line) of `preferred` if it is a clang, else the system's, else Zig's."""
+    for name in (preferred, shutil.which("clang"), "zig"):
+        program = _zig_clang() if name == "zig" else name
+        if program and "clang" in (version := output_of(program, "--version") or ""):
+            return program, version.partition("\n")[0].partition(" (")[0]
+    return None
+
+
+def _zig_clang() -> str | None:
+    if (program := _zig_program()) is None:
+        return None
+    # Callers want one program name, and `zig cc` rewrites the target, so wrap `zig clang`.
+    script = f'#!/bin/sh\nexec {shlex.quote(program)} clang "$@"\n'
+    path = cache_folder() / f"zig-clang-{short_digest(script)}"
+    if not path.exists():
+        write_atomically(path, script.encode(), 0o755)
+    return str(path)
 
 
 @cache

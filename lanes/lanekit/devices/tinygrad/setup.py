@@ -7,11 +7,11 @@ from typing import Any
 from lanekit.devices.base import DeviceInfo
 from lanekit.devices.tinygrad import choice
 from lanekit.devices.tinygrad.caches import keep_results_apart
-from lanekit.host.clang import INSTALL_CLANG, find_clang
 from lanekit.host.cpu import cpu_name
 from lanekit.host.files import cache_folder
 from lanekit.host.gpus import refuse_if_busy
 from lanekit.host.nvidia import NvidiaGpu
+from lanekit.host.toolchain import find_clang
 from lanekit.model.digests import short_digest
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array, deferred, np
@@ -20,6 +20,7 @@ tinygrad = deferred("tinygrad")
 helpers = deferred("tinygrad.helpers")
 runtime = deferred("tinygrad.device")
 
+_NO_CLANG = "tinygrad's CPU device needs clang: install clang, or without root: pip install ziglang"
 _TYPES = {"NV": "cuda", "AMD": "amd", "HIP": "amd"}
 # These switches change kernels or launches, but are not among tinygrad's context variables.
 _SWITCHES = re.compile(
@@ -45,7 +46,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
     except Exception as error:
         refuse_if_busy("tinygrad", choice.cause_of(error))
         if compiler is None and request in ("", "CPU"):
-            raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}") from None
+            raise Unavailable(_NO_CLANG) from None
         raise Unavailable(
             f"tinygrad cannot open device {request or 'CPU'} ({choice.cause_of(error)[:300]}). "
             "Install its driver, or use --device cpu"
@@ -54,7 +55,7 @@ def open_device(asked: str, threads: int, beam: int | None = None) -> tuple[Any,
     if hasattr(getattr(helpers, "DEV", None), "target") and not request:
         helpers.DEV.value = backend  # tensors that a kernel makes itself belong there too
     if "Clang" in renderer and compiler is None:
-        raise Unavailable(f"tinygrad's CPU device needs clang: {INSTALL_CLANG}")
+        raise Unavailable(_NO_CLANG)
 
     identity = choice.identity_of(device)
     gpu = NvidiaGpu.find(identity) if backend in ("CUDA", "NV") else None
