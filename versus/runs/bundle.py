@@ -81,9 +81,11 @@ def script_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, P
 
 def batch_files(script: Path, extra: Iterable[Path], under: str) -> dict[str, Path]:
     """`script_files` for a problem or a solution. A broken one must fail only its own row."""
-    if _is_python(script):
-        return script_files(script, extra, under)
-    return {f"{under}/{script.name}": script}
+    try:
+        _mentions(script)
+    except UsageError:
+        return {f"{under}/{script.name}": script}
+    return script_files(script, extra, under)
 
 
 def _short_names(paths: list[Path], folder: Path) -> dict[Path, Path]:
@@ -154,14 +156,6 @@ def _imports(files: dict[str, Path]) -> set[str]:
         with contextlib.suppress(UsageError):  # a broken solution
             names.update(_mentions(path)[0])
     return names
-
-
-def _is_python(path: Path) -> bool:
-    try:
-        _mentions(path)
-    except UsageError:
-        return False
-    return True
 
 
 def _mentions(path: Path) -> tuple[list[str], list[str]]:

@@ -8,12 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lanekit.authoring.kernel import Constants, Job, Kernel
-from lanekit.authoring.options import (
-    add_problem_options,
-    recorded_options,
-    settings_of,
-    shared_parser,
-)
+from lanekit.authoring.options import NOT_RECORDED, add_problem_options, settings_of, shared_parser
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.host.threads import usual_threads
@@ -75,7 +70,12 @@ class ConfiguredLane:
         return self.device_type(self._options)
 
     def recorded_options(self) -> dict[str, object]:
-        return recorded_options(self._options)
+        """The options that tell one configuration from another, a lane's own among them."""
+        return {
+            name: value if isinstance(value, str | int | None) else str(value)
+            for name, value in vars(self._options).items()
+            if name not in NOT_RECORDED
+        }
 
     def kernel_for(
         self, spec: WorkloadSpec, device: Device, phases: Phases, constants: Constants

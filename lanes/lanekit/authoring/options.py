@@ -110,17 +110,8 @@ def settings_of(options: argparse.Namespace) -> Settings:
 
 
 # These options do not change what is measured, or have their own fields in the meta row.
-_NOT_CONFIG = {
+NOT_RECORDED = {
     "workloads", "list", "device", "threads", "label", "warmup", "samples", "budget", "timeout",
     "seed", "raw", "ok_only", "ceilings", "dump_kernels", "trace", "event_log", "clock_skew",
     "problem_files", "problem_sizes", "problem_fit",
 }  # fmt: skip
-
-
-def recorded_options(options: argparse.Namespace) -> dict[str, object]:
-    """The options that tell one configuration from another, a lane's own among them."""
-    return {
-        name: value if isinstance(value, str | int | None) else str(value)
-        for name, value in vars(options).items()
-        if name not in _NOT_CONFIG
-    }

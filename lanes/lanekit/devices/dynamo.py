@@ -45,11 +45,13 @@ def earlier_sizes_set_aside() -> Iterator[None]:
         return
     config, before = sys.modules[_CONFIGS[0]], _versions()
     used = max(before.values(), default=0)
+    limits = {name: getattr(config, name) + used for name in _LIMITS}
+    pgo: Any = sys.modules.get("torch._dynamo.pgo")
     try:
-        with (
-            config.patch({name: getattr(config, name) + used for name in _LIMITS}),
-            _no_sizes_seen(),
-        ):
+        with config.patch(limits), contextlib.ExitStack() as stack:
+            if hasattr(pgo, "_CODE_STATE"):  # the sizes seen so far; older releases hide them
+                stack.callback(setattr, pgo, "_CODE_STATE", pgo._CODE_STATE)
+                pgo._CODE_STATE = None
             yield
     finally:
         for code, count in _versions().items():
@@ -71,16 +73,3 @@ def _versions() -> dict[CodeType, int]:
     entries_of = sys.modules["torch._dynamo.eval_frame"]._debug_get_cache_entry_list
     codes = (reference() for reference in sys.modules[_FRAMES].input_codes.seen)
     return {code: len(entries_of(code)) for code in codes if code}
-
-
-@contextlib.contextmanager
-def _no_sizes_seen() -> Iterator[None]:
-    pgo: Any = sys.modules.get("torch._dynamo.pgo")
-    if not hasattr(pgo, "_CODE_STATE"):  # older releases keep the sizes out of reach
-        yield
-        return
-    seen, pgo._CODE_STATE = pgo._CODE_STATE, None
-    try:
-        yield
-    finally:
-        pgo._CODE_STATE = seen

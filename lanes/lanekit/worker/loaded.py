@@ -8,7 +8,7 @@ import shutil
 import sys
 import sysconfig
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import FunctionType
 
@@ -51,7 +51,7 @@ class LoadedCode:
 
     def __init__(self, script: Path, started_ns: int) -> None:
         self._script, self._started_ns, self._looked_ns = script, started_ns, started_ns
-        self._seen: set[str] = set()
+        self._seen = {str(script)}
         self._named = _sources_among(word.rpartition("=")[2] for word in sys.argv[1:])
         self._packages = _packages_built_here()
         self._versioned = {"lanekit", *self._packages}
@@ -68,7 +68,8 @@ class LoadedCode:
         roots = self._roots()
         starting = self._looked_ns == self._started_ns
         since_ns, self._looked_ns = self._looked_ns, time.time_ns()
-        for path in self._new_modules():
+        new = [Path(file).resolve() for file in sorted(_python_files()) if self._is_new(file)]
+        for path in [self._script, *new] if starting else new:
             name = _name(path, roots)
             with contextlib.suppress(OSError):
                 if path.stat().st_ctime_ns <= since_ns:
@@ -105,14 +106,6 @@ class LoadedCode:
         module = sys.modules.get(name)
         file, folders = attribute_of(module, "__file__"), attribute_of(module, "__path__")
         return self._is_library(file) if isinstance(file, str) else folders is not None
-
-    def _new_modules(self) -> Iterator[Path]:
-        if str(self._script) not in self._seen:
-            self._seen.add(str(self._script))
-            yield self._script
-        for file in sorted(_python_files()):
-            if self._is_new(file):
-                yield Path(file).resolve()
 
     def _is_new(self, file: str) -> bool:
         """Whether `file` is the user's, and has not been reported."""

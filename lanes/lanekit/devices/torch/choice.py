@@ -3,15 +3,7 @@
 import warnings
 from typing import Any
 
-from lanekit.host.gpus import (
-    AMD,
-    APPLE,
-    NVIDIA,
-    InstalledGpu,
-    cpu_warning,
-    installed_gpu,
-    refuse_if_busy,
-)
+from lanekit.host import gpus
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import deferred
 
@@ -31,11 +23,11 @@ def choose(request: str) -> tuple[Any, list[str]]:
     name, _, number = request.lower().partition(":")
     name, is_auto = _NAMES.get(name, name), name == "auto"
     if name in ("auto", "cuda") and not counts["cuda"]:
-        refuse_if_busy("torch", complaint)
+        gpus.refuse_if_busy("torch", complaint)
     present = [backend for backend, count in counts.items() if count]
     name = present[0] if is_auto else name
     if not (number or "0").isdigit() or (index := int(number or 0)) >= counts.get(name, 0):
-        gpu = installed_gpu() if counts.get(name) == 0 and present == ["cpu"] else None
+        gpu = gpus.installed_gpu() if counts.get(name) == 0 and present == ["cpu"] else None
         why = f"; {_why_unused(gpu, complaint)}" if gpu else ""
         if name == "cuda" and not (gpu or torch.version.cuda or torch.version.hip):
             why = "; for a GPU, install a build for it (pytorch.org/get-started)"
@@ -45,8 +37,8 @@ def choose(request: str) -> tuple[Any, list[str]]:
         )
     if name == "cuda":
         return _gpu_that_runs_kernels(torch.device(name, index), is_auto)
-    if is_auto and name == "cpu" and (gpu := installed_gpu()):
-        return torch.device(name), [cpu_warning(gpu.name, _why_unused(gpu, complaint))]
+    if is_auto and name == "cpu" and (gpu := gpus.installed_gpu()):
+        return torch.device(name), [gpus.cpu_warning(gpu.name, _why_unused(gpu, complaint))]
     return torch.device(name), []
 
 
@@ -72,7 +64,7 @@ def _gpu_that_runs_kernels(device: Any, is_auto: bool) -> tuple[Any, list[str]]:
             torch.cuda.synchronize()
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0]
-        refuse_if_busy("torch", cause)
+        gpus.refuse_if_busy("torch", cause)
         if not any(words in cause for words in _NO_CODE):
             raise Unavailable(
                 f"torch cannot open {device} ({cause}). Check its driver, or use --device cpu"
@@ -81,17 +73,17 @@ def _gpu_that_runs_kernels(device: Any, is_auto: bool) -> tuple[Any, list[str]]:
         why = f"torch {torch.__version__} has no code for that GPU. {_REMEDY}"
         if not is_auto:
             raise Unavailable(f"cannot use the {name}: {why}") from None
-        return torch.device("cpu"), [cpu_warning(name, why)]
+        return torch.device("cpu"), [gpus.cpu_warning(name, why)]
     return device, []
 
 
-def _why_unused(gpu: InstalledGpu, complaint: str) -> str:
+def _why_unused(gpu: gpus.InstalledGpu, complaint: str) -> str:
     build = f"torch {torch.__version__}"
-    if gpu.vendor == APPLE:
+    if gpu.vendor == gpus.APPLE:
         return f"{build} has no MPS here. Use an arm64 Python and a recent macOS"
-    if gpu.vendor == AMD and not torch.version.hip:
+    if gpu.vendor == gpus.AMD and not torch.version.hip:
         return f"{build} is not built for ROCm. {_REMEDY}"
-    if gpu.vendor == NVIDIA and not torch.version.cuda:
+    if gpu.vendor == gpus.NVIDIA and not torch.version.cuda:
         return f"{build} is not built for CUDA. {_REMEDY}"
     if gpu.newest_cuda and gpu.newest_cuda[0] < int(torch.version.cuda.partition(".")[0]):
         newest = ".".join(map(str, gpu.newest_cuda))
