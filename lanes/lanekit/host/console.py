@@ -23,7 +23,7 @@ def describe_os_error(error: OSError) -> str:
 
 @contextlib.contextmanager
 def writing_to(path: object) -> Iterator[None]:
-    """A failed write does not say which file it was."""
+    """Add `path` to an OSError, since a failed write does not say which file it was."""
     try:
         yield
     except OSError as error:
@@ -36,7 +36,7 @@ def write_stdout(text: str) -> None:
 
 
 def _fill_closed_streams() -> None:
-    """Or the next file to be opened would take the place of one. Writing to stdout still fails."""
+    """Stop the next opened file from taking a closed stream's number. Stdout stays unwritable."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             fd = os.open(os.devnull, os.O_WRONLY if name == "stderr" else os.O_RDONLY)

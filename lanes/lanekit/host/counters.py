@@ -13,8 +13,8 @@ from lanekit.host.files import read
 from lanekit.host.placement import thread_ids
 
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
-_WORK = 0.02  # of a turn; waking from a pause takes less
-_EXPLAINED = 0.75  # of the CPU time; a running thread's own count lags by up to a tick
+_WORKING_SHARE = 0.02  # a thread that ran for less of a turn only woke from a pause
+_EXPLAINED_SHARE = 0.75  # of the CPU time; below 1, as a running thread's count lags by a tick
 
 
 class Counters:
@@ -27,7 +27,7 @@ class Counters:
         self.working: list[int] | None = None  # None stands for every thread
 
     def waited_ns(self) -> int:
-        """For a core, by the working threads, since they began."""
+        """How long the working threads have waited for a core, since they began."""
         return sum(waiting_ns for _, waiting_ns in _schedules(self.working).values())
 
     @contextlib.contextmanager
@@ -36,17 +36,18 @@ class Counters:
         threads, stolen_ns = _schedules(self.working), _stolen_ns()
         before = _totals()
         yield
-        own = _totals() - before
-        own["stolen_ns"], ran_ns = _stolen_ns() - stolen_ns, {}
+        added = _totals() - before
+        added["stolen_ns"], ran_ns = _stolen_ns() - stolen_ns, {}
         for thread, (running_ns, waiting_ns) in _schedules(self.working).items():
             ran_before_ns, waited_before_ns = threads.get(thread, (0, 0))
             ran_ns[thread] = running_ns - ran_before_ns
-            own["waited_ns"] += waiting_ns - waited_before_ns
-        growth += own
+            added["waited_ns"] += waiting_ns - waited_before_ns
+        growth += added
         if self.working is None:
-            worked = {thread for thread, ns in ran_ns.items() if ns > _WORK * own["wall_ns"]}
+            least_ns = _WORKING_SHARE * added["wall_ns"]
+            worked = {thread for thread, ns in ran_ns.items() if ns > least_ns}
             self.working = sorted({*worked, threading.get_native_id()})
-        elif sum(ran_ns.values()) < _EXPLAINED * own["cpu_ns"]:
+        elif sum(ran_ns.values()) < _EXPLAINED_SHARE * added["cpu_ns"]:
             self.working = None
 
 
@@ -66,10 +67,9 @@ def _stolen_ns() -> int:
 
 def _schedules(threads: list[int] | None) -> dict[int, tuple[int, int]]:
     """How long each has run, and how long it was ready while something else had the core."""
-    stats = {
-        own: read(f"/proc/self/task/{own}/schedstat").split() for own in threads or thread_ids()
-    }
-    return {own: (int(stat[0]), int(stat[1])) for own, stat in stats.items() if len(stat) > 1}
+    paths = {thread: f"/proc/self/task/{thread}/schedstat" for thread in threads or thread_ids()}
+    stats = {thread: read(path).split() for thread, path in paths.items()}
+    return {thread: (int(stat[0]), int(stat[1])) for thread, stat in stats.items() if len(stat) > 1}
 
 
 def denied_ns(growth: Mapping[str, int], cores: int) -> int:

@@ -29,8 +29,8 @@ def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
         _, controllers, path = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
-        own = Path(path.lstrip("/"))
-        for folder in (own, *own.parents):
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents):
             yield root / "sys/fs/cgroup" / controllers / folder
 
 

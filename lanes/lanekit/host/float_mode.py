@@ -18,16 +18,16 @@ class FloatMode:
     """The mode in force when it is made. A change made inside `with` holds only inside it."""
 
     def __init__(self) -> None:
-        self._own = _current()
+        self._mode = _current()
         self._outer: list[ctypes.Array[ctypes.c_uint64]] = []
 
     def __enter__(self) -> None:
         self._outer.append(_current())
         if len(self._outer) == 1:  # or it is in force already, perhaps with changes
-            _LIBC.fesetenv(self._own)
+            _LIBC.fesetenv(self._mode)
 
     def __exit__(self, *_: object) -> None:
-        _LIBC.fegetenv(self._own)
+        _LIBC.fegetenv(self._mode)
         outer = self._outer.pop()
         if not self._outer:
             _LIBC.fesetenv(outer)

@@ -29,7 +29,7 @@ class InstalledGpu:
 
 
 def installed_gpu(root: Path = Path("/")) -> InstalledGpu | None:
-    """One that the user has not hidden."""
+    """A GPU of this machine that the user has not hidden."""
     if not is_hidden(NVIDIA):
         if gpu := NvidiaGpu.find(0):
             return InstalledGpu(NVIDIA, gpu.name or "NVIDIA GPU", gpu.newest_cuda())
@@ -60,7 +60,7 @@ def pci_address(domain: int, bus: int, slot: int) -> str:
 
 
 def refuse_if_busy(framework: str, cause: str) -> None:
-    """Another device must not take its place, or rivals for one GPU would be timed on two."""
+    """Never fall back from a busy GPU, or contenders for it would be timed on two devices."""
     if _BUSY.search(cause):
         raise Unavailable(
             f"{framework} cannot open the GPU, which is busy or locked ({cause[:300]}). "

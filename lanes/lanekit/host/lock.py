@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from lanekit.host.console import say
 
-HELD_VARIABLE = (
-    "VERSUS_MEASURING"  # set for whatever a measurement runs, which must not wait for it
-)
+# Set while the lock is held, so that code which a measurement runs does not wait for the lock.
+HELD_VARIABLE = "VERSUS_MEASURING"
 _POLL_S = 0.05
 
 

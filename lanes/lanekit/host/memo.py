@@ -25,7 +25,7 @@ def share_in(folder: str | None) -> None:
 
 
 def digest_of(parts: Iterable[Any]) -> str:
-    """Of arrays and plain values."""
+    """One digest of some arrays and plain values."""
     digest = hashlib.sha256()
     for part in parts:
         is_array = isinstance(part, np.ndarray)
@@ -103,7 +103,7 @@ def _add(file: BinaryIO, value: object, room_bytes: int) -> bool:
 
 
 def _room_bytes(folder: Path) -> int:
-    """A temporary folder may be in memory."""
+    """How much more may be stored. A temporary folder may be in memory, so that counts too."""
     used = sum(path.stat().st_size for path in folder.glob("*/*"))
     free = min(shutil.disk_usage(folder).free, memory.available_bytes())
     return min(_MOST_BYTES, (free + used) // 4) - used

@@ -12,7 +12,7 @@ from lanekit.model.text import size
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
 _FORDBLKS, _KEEPCOST = 8, 9  # in mallinfo2: all the free bytes, and those at the heap's end
-LARGE_BYTES = 896 << 20  # a workspace of 1 GiB is over it, even less an output
+LARGE_BYTES = 896 << 20  # low enough to catch a workspace of 1 GiB, less an output's size
 _LIBC = ctypes.CDLL(None)
 
 

@@ -59,7 +59,7 @@ class NvidiaGpu:
         if isinstance(which, int):
             failed = library.nvmlDeviceGetHandleByIndex_v2(which, ctypes.byref(handle))
         else:
-            names = (own.encode() for own in (which, which.replace("GPU-", "MIG-")))
+            names = (name.encode() for name in (which, which.replace("GPU-", "MIG-")))
             failed = all(library.nvmlDeviceGetHandleByUUID(n, ctypes.byref(handle)) for n in names)
         return None if failed else cls(library, handle)
 
@@ -73,7 +73,7 @@ class NvidiaGpu:
 
     def throttling(self) -> list[str]:
         masks = (self._number(name, ctypes.c_ulonglong(), self._handle) for name in _REASONS)
-        mask = next((own for own in masks if own is not None), 0)
+        mask = next((value for value in masks if value is not None), 0)
         return sorted({reason for bit, reason in _THROTTLES.items() if mask & bit})
 
     def _number(self, name: str, result: Any, *arguments: object) -> int | None:

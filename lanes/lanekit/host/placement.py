@@ -30,7 +30,7 @@ def part_threads(threads: list[int] | None = None) -> None:
 
 
 def keep_cores(undo: Undo) -> None:
-    """`part_threads` pins a thread for a moment."""
+    """Save each thread's allowed cores, since `part_threads` pins a thread for a moment."""
 
     def allow(thread: int, cores: set[int]) -> None:
         with contextlib.suppress(OSError):
@@ -43,7 +43,7 @@ def keep_cores(undo: Undo) -> None:
 
 
 def thread_ids() -> list[int]:
-    """Only Linux lists them."""
+    """This process's threads. Only Linux lists them."""
     try:
         return [int(name) for name in os.listdir("/proc/self/task")]
     except OSError:
@@ -51,6 +51,6 @@ def thread_ids() -> list[int]:
 
 
 def _running_threads(threads: list[int]) -> dict[int, int]:
-    """The core of each."""
+    """The core of each of `threads` that is running now."""
     stats = {t: read(f"/proc/self/task/{t}/stat").rpartition(")")[2].split() for t in threads}
     return {thread: int(stat[_CORE]) for thread, stat in stats.items() if stat[:1] == ["R"]}

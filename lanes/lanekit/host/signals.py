@@ -1,4 +1,4 @@
-"""Leaving cleanly when told to stop. Only entry points install the handlers."""
+"""Exiting cleanly when told to stop. Only entry points install the handlers."""
 
 import contextlib
 import signal

@@ -96,7 +96,7 @@ def with_includes(sources: Iterable[Path]) -> list[Path]:
 def cached(
     name: str, sources: Sequence[Path], recipe: object, build: Callable[[Path], None]
 ) -> Path:
-    """Call `build(path)` unless its result is there. Rivals build apart; one rename wins."""
+    """Call `build(path)` unless its result is there. Processes may race; one rename wins."""
     digest = hashlib.sha256(repr(recipe).encode())
     for path in with_includes(sources):
         digest.update(hashlib.sha256(path.name.encode() + path.read_bytes()).digest())

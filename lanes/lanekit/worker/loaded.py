@@ -44,9 +44,9 @@ def program_digests(command: Sequence[str]) -> Digests:
 
 
 class LoadedCode:
-    """Each look returns only what is new, and is taken soon after the loading.
+    """Each method returns only what is new since its last call, so call it soon after a load.
 
-    It looks and does not hook, because an audit hook would slow the timed calls.
+    It polls, because an audit hook would slow the timed calls.
     """
 
     def __init__(self, script: Path, started_ns: int) -> None:
@@ -132,7 +132,7 @@ def _python_files() -> set[str]:
     """Of modules, and of functions, since a file that is loaded by its path may be in no module."""
     modules = (module for name, module in list(sys.modules.items()) if name != "__main__")
     files = {attribute_of(module, "__file__") for module in modules}
-    files |= {own.__code__.co_filename for own in gc.get_objects() if type(own) is FunctionType}
+    files |= {item.__code__.co_filename for item in gc.get_objects() if type(item) is FunctionType}
     return {file for file in files if isinstance(file, str) and not file.startswith("<")}
 
 

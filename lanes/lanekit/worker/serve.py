@@ -30,10 +30,10 @@ from lanekit.model.worker_messages import (
 )
 from lanekit.worker.files import place
 from lanekit.worker.interface import Worker
-from lanekit.worker.leaving import Leaving
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
+from lanekit.worker.shutdown import Shutdown
 from lanekit.workloads.base import Context
 
 _LOADS_NOTHING = (TurnRequest, Assign, Resolve, ReadClock, Release)
@@ -43,20 +43,20 @@ def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
     requests, answers, parent, started_ns = map(int, channel.split(","))
     for fd in (requests, answers):
         os.set_inheritable(fd, False)
-    leaving, status = Leaving(parent), 0
+    shutdown, status = Shutdown(parent), 0
     faulthandler.enable(answers, all_threads=False)
     faulthandler.register(WHERE_SIGNAL, answers, all_threads=False)
     memory.die_first_when_out_of_memory()
     try:
         with contextlib.ExitStack() as stack:
             code = LoadedCode(script, started_ns)
-            if worker := _open(lane, script, code, answers, leaving, stack):
+            if worker := _open(lane, script, code, answers, shutdown, stack):
                 _answer_all(worker, code, requests, answers)
     except Stopped as stopped:
         status = stopped.status
     finally:
         gc.unfreeze()  # or destructors would not run
-        leaving.leave(status)
+        shutdown.exit(status)
 
 
 def _open(
@@ -64,7 +64,7 @@ def _open(
     script: Path,
     code: LoadedCode,
     answers: int,
-    leaving: Leaving,
+    shutdown: Shutdown,
     stack: contextlib.ExitStack,
 ) -> Worker | None:
     kept = lane.settings.protocol != "fixed" and memory.keep_freed_memory()
@@ -75,13 +75,13 @@ def _open(
         imports = code.modules()  # at once, for an edit may come at any time
         require(lane.device_type)
         imported = True
-        leaving.begin_orderly()  # a device that fails or is stopped may be half open
+        shutdown.begin_orderly()  # a device that fails or is stopped may be half open
         send(answers, Phase(OPENING, limited=True))
         device = lane.open_device()
         stack.callback(device.close)
-        stack.callback(leaving.ignore_signals)
+        stack.callback(shutdown.ignore_signals)
         if not device.needs_orderly_exit:
-            leaving.end_orderly()
+            shutdown.end_orderly()
         __import__("numpy")
         meta = {**describe(lane, script, device, kept), "loaded_code": imports}
         worker = LocalWorker(Context(lane, device, phases), meta, Clock())

@@ -14,7 +14,7 @@ from lanekit.host.signals import CLOSING_S, STOP_SIGNALS, raise_on_stop_signals
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
 
 
-class Leaving:
+class Shutdown:
     """A driver that is killed outright cannot stop its workers, so they must notice."""
 
     def __init__(self, parent: int) -> None:
@@ -27,8 +27,9 @@ class Leaving:
             os._exit(1)
 
     def begin_orderly(self) -> None:
-        """Also on a signal or the driver's death. If the worker then hangs, the janitor ends it."""
-        self._in_order, self._handlers = True, [signal.getsignal(own) for own in STOP_SIGNALS]
+        """Exit in order, even on a signal or the driver's death. The janitor ends a hung worker."""
+        self._in_order = True
+        self._handlers = [signal.getsignal(number) for number in STOP_SIGNALS]
         raise_on_stop_signals()
         _on_parents_death(signal.SIGTERM)
 
@@ -39,16 +40,16 @@ class Leaving:
             signal.signal(number, handler)
 
     def ignore_signals(self) -> None:
-        """One that came with the last request must not land inside the device's close."""
+        """A signal that came with the last request must not interrupt the device's close."""
         for number in STOP_SIGNALS if self._in_order else (signal.SIGINT,):
             signal.signal(number, lambda *_: None)
 
-    def leave(self, status: int) -> NoReturn:
+    def exit(self, status: int) -> NoReturn:
         if self._in_order:
             for number in STOP_SIGNALS:  # Python drops its handlers before C++ destructors run
                 signal.signal(number, signal.SIG_IGN)
             sys.exit(status)
-        # Without waiting for the threads and pools that a framework may have left.
+        # Exit without waiting for the threads and pools that a framework may have left.
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()
