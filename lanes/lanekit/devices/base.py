@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from lanekit.devices import dynamo, guards
 from lanekit.host import memory
-from lanekit.host.eviction import CacheEvictor
+from lanekit.host.cpu import CacheEvictor
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
