@@ -185,7 +185,7 @@ def download(x: Tensor) -> np.ndarray:
 
 
 def training_mode() -> Any:
-    """The context that tinygrad's optimizers need. Older versions call it `Tensor.train`."""
+    """The context that tinygrad's optimizers need. Older versions spell it the second way."""
     if hasattr(helpers, "TRAINING"):
         return helpers.Context(TRAINING=1)
     return tinygrad.Tensor.train()  # type: ignore[attr-defined, unused-ignore]
@@ -223,11 +223,10 @@ def ppo(job: Job) -> Training:
         with job.phase("backward"):
             gradients = loss.gradient(*actor, *critic)
         with job.phase("clip"):
-            split = len(actor)
-            for group, grads in ((actor, gradients[:split]), (critic, gradients[split:])):
-                norm = tinygrad.Tensor.stack(*(g.square().sum() for g in grads)).sum().sqrt()
+            for group, own in ((actor, gradients[: len(actor)]), (critic, gradients[len(actor) :])):
+                norm = tinygrad.Tensor.stack(*(g.square().sum() for g in own)).sum().sqrt()
                 scale = (0.5 / (norm + 1e-6)).minimum(1)
-                for parameter, gradient in zip(group, grads):
+                for parameter, gradient in zip(group, own):
                     parameter.grad = gradient * scale
         with job.phase("step"), training_mode():
             return loss.realize(*(t for o in optimizers for t in o.schedule_step()))

@@ -170,7 +170,7 @@ def rmsnorm_backward(job: Job) -> Kernel:
     def traceable(x: Tensor, gamma: Tensor, dy: Tensor) -> tuple[Tensor, ...]:
         return tuple(torch.func.vjp(rmsnorm, x, gamma)[1](dy))
 
-    if job.options.mode == "compile":  # torch.compile cannot trace autograd.grad
+    if job.options.mode == "compile":  # which cannot see through autograd.grad
         return Kernel(traceable, name="vjp")
     return Kernel(eager, name="autograd", note="the time holds the forward pass too")
 

@@ -24,7 +24,7 @@ TILE = 32
 
 
 def on(job: Job) -> Any:
-    """The job's device, which holds the card and the settings made from the options."""
+    """The device, which has the card and what the options make of it."""
     return job.device
 
 

@@ -60,6 +60,7 @@ class Device(ABC):
     threads_crowd = False  # its threads compete for cores, so waits don't imply another program
     has_timer = False  # `device_time_ns` is implemented
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
+    is_callers = False  # it is in a caller's process, whose peak of memory it must not reset
     lossy = False  # buffers hold less than their dtype; see `quantised`
     profiling_lingers = False  # `profile` slows later calls, so that process is not timed again
     math = "f32"  # the tier of its f32 kernels, unless one declares its own

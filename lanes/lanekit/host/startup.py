@@ -4,7 +4,7 @@ import os
 import sys
 from types import TracebackType
 
-_BUILT_IN = ("torchlane", "tinylane", "asmlane", "ttnnlane")
+_BUILT_IN = ("torchlane", "tinylane", "asmlane", "ttnnlane", "jaxlane")
 
 
 def quiet_ctrl_c() -> None:

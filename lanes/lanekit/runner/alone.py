@@ -23,7 +23,7 @@ from lanekit.model.turn import LATENCY
 from lanekit.model.worker_messages import Assign
 from lanekit.runner.match import Match
 from lanekit.runner.process import WorkerProcess, fresh_seed, worker_environment
-from lanekit.runner.retries import Outcomes, run_with_retries
+from lanekit.runner.retries import run_with_retries
 from lanekit.runner.supervisor import Supervisor
 
 Result = TypeVar("Result")
@@ -78,7 +78,7 @@ class _Driver:
         self._lock.release()
         self._janitor.close()
 
-    def _measure(self, workload: str, _: object) -> Outcomes:
+    def _measure(self, workload: str, _: object) -> dict[Supervisor, Outcome]:
         try:
             worker, spec = self._supervisor.open_for(workload)
         except NotMeasured as lost:

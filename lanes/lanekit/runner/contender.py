@@ -29,7 +29,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
 
 
-class RunningContender:
+class RunningContender(Supervisor):
     def __init__(
         self,
         contender: Contender,
@@ -53,12 +53,12 @@ class RunningContender:
         )
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
-        self.supervisor = Supervisor(self._launch, plan.workloads, self._described)
+        super().__init__(self._start_worker, plan.workloads)
 
-    def open(self) -> Hello:
+    def open_paused(self) -> Hello:
         """Have a worker open its device, and leave it paused."""
         try:
-            worker = self.supervisor.open()
+            worker = self.open()
         except CannotStart as error:
             if error.status == EXIT_USAGE:
                 raise UsageError(
@@ -67,7 +67,7 @@ class RunningContender:
             if not error.python or self.contender.python or self._python == error.python:
                 raise
             self._python = error.python
-            return self.open()
+            return self.open_paused()
         if worker.hello.settings.sizes or worker.hello.settings.fit:
             written = self.contender.written
             raise UsageError(
@@ -95,7 +95,7 @@ class RunningContender:
             ending=f"did not end within {limit_s:g} s" if status is None else describe_exit(status),
         )
 
-    def _launch(self) -> WorkerProcess:
+    def _start_worker(self) -> WorkerProcess:
         assert self.contender.script
         script = _PACKAGE.parent / self.contender.script
         command = [self._python, str(_PACKAGE / "launch.py"), str(script)]

@@ -30,10 +30,10 @@ class Lineup:
         """Say what each contender would run on, or why it cannot."""
         for running in self.all:
             try:
-                self._send(Ready(running.slot, running.open().meta))
+                self._send(Ready(running.slot, running.open_paused().meta))
             except CannotStart as error:
                 self._send(CannotRun(running.slot, str(error)))
-            running.supervisor.close()
+            running.close()
 
     def open(self) -> None:
         self.no_turns = self._open_for_the_first_time()
@@ -43,7 +43,7 @@ class Lineup:
     def open_alone(self, running: RunningContender) -> bool:
         """Return whether it can run."""
         try:
-            running.open()
+            running.open_paused()
         except CannotStart as error:
             self.give_up(running, error)
             return False
@@ -52,7 +52,7 @@ class Lineup:
 
     def close(self, grace_s: float = 5.0) -> None:
         for running in self.all:
-            running.supervisor.close(grace_s)
+            running.close(grace_s)
 
     def _open_for_the_first_time(self) -> str | None:
         """Start the workers one by one. Return why they cannot be alive together, if so."""
@@ -83,25 +83,25 @@ class Lineup:
         return reason or self._too_little_memory(devices)
 
     def _introduce(self, running: RunningContender) -> None:
-        for text in running.supervisor.warnings:
+        for text in running.warnings:
             self._send(Note(f"warning: {running.contender.written}: {text}"))
-        if unknown := list(running.supervisor.unknown.values()):
+        if unknown := list(running.unknown.values()):
             self._send(Unknown(running.slot, unknown))
 
     def _open_making_room(self, running: RunningContender) -> tuple[Hello, bool]:
         """Also return whether the others had to be closed first."""
         try:
-            return running.open(), False
+            return running.open_paused(), False
         except CannotStart as error:
-            if not (error.maybe_busy and any(other.supervisor.is_alive for other in self.all)):
+            if not (error.maybe_busy and any(other.is_alive for other in self.all)):
                 raise
         self.close()  # perhaps another contender holds its device
-        return running.open(), True
+        return running.open_paused(), True
 
     def _too_little_memory(self, devices: list[DeviceTraits]) -> str | None:
         count, free = len(self.able), memory.available_bytes()
         on_devices = [device.free_bytes for device in devices if device.free_bytes]
-        for spec in (spec for running in self.able for spec in running.supervisor.specs.values()):
+        for spec in (spec for running in self.able for spec in running.specs.values()):
             needs = [(spec.host_bytes, free)]
             needs += [(2 * spec.moved_bytes, size) for size in on_devices]
             if any(each <= size < count * each for each, size in needs):

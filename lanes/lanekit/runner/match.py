@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
+from lanekit.model.plan import Untimed
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import (
     DISPATCH,
@@ -61,11 +62,11 @@ class Match:
         self.take_samples()
         return self.finish(profile=profile)
 
-    def check(self, specs: Sequence[WorkloadSpec], seed: int, repeat: int) -> list[Outcome]:
+    def check(self, specs: Sequence[WorkloadSpec], untimed: Untimed) -> list[Outcome]:
         """In place of all the other steps, where nothing is timed."""
         for index in self._order(0):
             with self._awake(index) as worker:
-                checked = worker.perform(Check(specs[index], seed, repeat))
+                checked = worker.perform(Check(specs[index], untimed.seed, untimed.repeat))
                 self._outcomes[index].fields = checked.fields
         return self._outcomes
 

@@ -20,9 +20,9 @@ from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order
 from lanekit.runner.parity import compare_parameters
 from lanekit.runner.process import CannotStart, fresh_seed
-from lanekit.runner.retries import Outcomes, run_with_retries
-from lanekit.runner.supervisor import Supervisor
+from lanekit.runner.retries import run_with_retries
 
+Playing = Sequence[RunningContender]
 Results = dict[RunningContender, Outcome]
 
 
@@ -38,19 +38,14 @@ class Matches:
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
     def in_turns(
-        self,
-        playing: list[RunningContender],
-        workload: str,
-        round_: Round,
-        pass_: int,
-        ending: list[RunningContender],
+        self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Playing
     ) -> Results:
         """The workers of `ending` are closed afterwards."""
-        return self._concluded(workload, self._play(playing, workload, round_, pass_, ending))
+        return self._concluded(workload, self._measure(playing, workload, round_, pass_, ending))
 
     def one_by_one(
         self,
-        playing: list[RunningContender],
+        playing: Playing,
         workload: str,
         round_: Round,
         pair: str,
@@ -62,73 +57,56 @@ class Matches:
             if running.contender.command:
                 self._run_foreign(running, workload, pair, pairing(running))
             else:
-                results |= self._play([running], workload, round_, 0, ending=[running])
-        return self._concluded(
-            workload, {running: results[running] for running in playing if running in results}
-        )
+                results |= self._measure([running], workload, round_, 0, ending=[running])
+        by_slot = {running: results[running] for running in playing if running in results}
+        return self._concluded(workload, by_slot)
 
     def _concluded(self, workload: str, results: Results) -> Results:
         compare_parameters(list(results.values()))
         self._contention.notice(
-            (running.contender.written, running.supervisor.meta.get("threads"), outcome)
+            (running.contender.written, running.meta.get("threads"), outcome)
             for running, outcome in results.items()
         )
-        timed = (running.supervisor for running, outcome in results.items() if not outcome.lost)
-        all_have_golden = all(supervisor.histories[workload].golden for supervisor in timed)
+        timed = (running for running, outcome in results.items() if not outcome.lost)
+        all_have_golden = all(running.histories[workload].golden for running in timed)
         # Once only: a kernel whose bits then change needs the references in every round.
         if all_have_golden and workload not in self._forgotten:
             memo.forget(self._memo, workload)
             self._forgotten.add(workload)
         return results
 
-    def _play(
-        self,
-        playing: list[RunningContender],
-        workload: str,
-        round_: Round,
-        pass_: int,
-        ending: list[RunningContender],
+    def _measure(
+        self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Playing
     ) -> Results:
-        owners = {running.supervisor: running for running in playing}
         match = partial(self._match, workload, round_, pass_)
-        attempt = run_with_retries(
-            workload, list(owners), match, [running.supervisor for running in ending]
-        )
-        for supervisor, earlier, lost in attempt.withdrawn:
-            slot = owners[supervisor].slot
-            self.settled.add((slot, earlier))
-            self._send(Rows([(slot, supervisor.rows(earlier, Outcome(lost=lost)))]))
-        return {owners[supervisor]: outcome for supervisor, outcome in attempt.outcomes.items()}
+        attempt = run_with_retries(workload, playing, match, ending)
+        for running, earlier, lost in attempt.withdrawn:
+            self.settled.add((running.slot, earlier))
+            self._send(Rows([(running.slot, running.rows(earlier, Outcome(lost=lost)))]))
+        return attempt.outcomes
 
-    def _match(
-        self, workload: str, round_: Round, pass_: int, supervisors: Sequence[Supervisor]
-    ) -> Outcomes:
+    def _match(self, workload: str, round_: Round, pass_: int, playing: Playing) -> Results:
         """One match, among those whose workers open and know the workload."""
         outcomes, workers, specs, paired = {}, {}, [], not self._lineup.no_turns
-        for supervisor in supervisors:
+        for running in playing:
             try:
-                workers[supervisor], spec = supervisor.open_for(workload)
+                workers[running], spec = running.open_for(workload)
             except NotMeasured as lost:
-                outcomes[supervisor] = Outcome(lost=lost)
+                outcomes[running] = Outcome(lost=lost)
             else:
                 specs.append(spec)
-                supervisor.forget_other_builds()
+                running.forget_other_builds()
                 if paired:
-                    workers[supervisor].pause()  # it may just have been started again
-        if untimed := self._untimed:
-            checked = Match(list(workers.values()), paired).check(
-                specs, untimed.seed, untimed.repeat
-            )
-            return outcomes | dict(zip(workers, checked))
-        histories = [supervisor.histories[workload] for supervisor in workers]
-        with_golden = [
-            supervisor for supervisor, history in zip(workers, histories) if history.golden
-        ]
+                    workers[running].pause()  # it may just have been started again
+        histories = [running.histories[workload] for running in workers]
+        cycle = round_.number + pass_
+        match = Match(list(workers.values()), paired, cycle, histories, self._contention.retakes())
+        if self._untimed:
+            return outcomes | dict(zip(workers, match.check(specs, self._untimed)))
+        with_golden = [running for running in workers if running.histories[workload].golden]
         is_new = not any(history.pace.medians_ns for history in histories)
         # A resumed run that is open-ended never goes back to its round 0.
         is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
-        cycle = round_.number + pass_
-        match = Match(list(workers.values()), paired, cycle, histories, self._contention.retakes())
         began = time.monotonic()
         match.prepare(specs, self._seed)
         budget_s = round_.budget_s
@@ -138,11 +116,11 @@ class Matches:
         match.take_samples(budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
         outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
         # A module that a set-up imports shows only now whether it was edited.
-        rebuilt = [s for s in workers if s.forget_other_builds() and s in with_golden]
-        if rebuilt:
-            living = [supervisor for supervisor in workers if not outcomes[supervisor].lost]
-            for supervisor in (s for s in rebuilt if s in living):
-                supervisor.close()  # it has been given what the other build compiled
+        rebuilt = [running for running in workers if running.forget_other_builds()]
+        if stale := [running for running in rebuilt if running in with_golden]:
+            living = [running for running in workers if not outcomes[running].lost]
+            for running in filter(living.__contains__, stale):
+                running.close()  # it has been given what the other build compiled
             outcomes |= self._match(workload, round_, pass_, living)
         return outcomes
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured
@@ -11,28 +12,28 @@ from lanekit.runner.crash_blame import find_crashing_workloads
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.supervisor import Supervisor
 
-Outcomes = dict[Supervisor, Outcome]
+AnySupervisor = TypeVar("AnySupervisor", bound=Supervisor)
 
 
 @dataclass
-class Attempt:
-    outcomes: Outcomes
+class Attempt(Generic[AnySupervisor]):
+    outcomes: dict[AnySupervisor, Outcome]
     # Earlier workloads that had passed, and are now known to have caused a crash.
-    withdrawn: list[tuple[Supervisor, str, NotMeasured]] = field(default_factory=list)
+    withdrawn: list[tuple[AnySupervisor, str, NotMeasured]] = field(default_factory=list)
 
 
 def run_with_retries(
     workload: str,
-    supervisors: Sequence[Supervisor],
-    measure: Callable[[Sequence[Supervisor]], Outcomes],
-    closing: Container[Supervisor],
-) -> Attempt:
+    supervisors: Sequence[AnySupervisor],
+    measure: Callable[[Sequence[AnySupervisor]], dict[AnySupervisor, Outcome]],
+    closing: Container[AnySupervisor],
+) -> Attempt[AnySupervisor]:
     """Call `measure`, and again if a worker was lost through no fault of this workload.
 
     The workers of `closing` have no further workload. They are closed now, before there are rows.
     """
     attempt = Attempt(measure(supervisors))
-    cleared: dict[Supervisor, list[Flag]] = {}
+    cleared: dict[AnySupervisor, list[Flag]] = {}
     for supervisor, outcome in attempt.outcomes.items():
         crash = supervisor.end_workload(workload, outcome, close=supervisor in closing)
         if crash is None:

@@ -169,7 +169,7 @@ class Rounds:
 
     def _renew_streams(self, workload: str, results: Results) -> bool:
         """Return whether any contender's build has changed."""
-        metas = [(running.slot, running.supervisor.renew_stream([workload])) for running in results]
+        metas = [(running.slot, running.renew_stream([workload])) for running in results]
         if renewed := [(slot, rows) for slot, rows in metas if rows]:
             self._send(Rows(renewed))
         return bool(renewed)
@@ -178,7 +178,7 @@ class Rounds:
         rows, pair = [], pair or os.urandom(6).hex()
         for running, outcome in results.items():
             outcome.flags += self._flags
-            rows.append((running.slot, running.supervisor.rows(workload, outcome, pair)))
+            rows.append((running.slot, running.rows(workload, outcome, pair)))
             if outcome.lost:
                 is_final = outcome.lost.status in FINAL_STATUSES
                 (self._matches.settled if is_final else self._lost).add((running.slot, workload))
@@ -187,21 +187,18 @@ class Rounds:
 
     def _begin_streams(self, round_: Round) -> None:
         asked = {slot for _, slots in round_.work for slot in slots}
-        lanes = [
-            running
-            for running in self._lineup.able
-            if running.contender.script and running.slot in asked
-        ]
+        able = (running for running in self._lineup.able if running.slot in asked)
+        lanes = [running for running in able if running.contender.script]
         if self._lineup.no_turns:
             self._lineup.close()
         else:
             for running in lanes:  # frameworks import side by side
                 with contextlib.suppress(CannotStart):
-                    running.supervisor.start()
+                    running.start()
         for running in lanes:
             try:
                 if not self._lineup.no_turns:
-                    running.open()
+                    running.open_paused()
             except CannotStart as error:
                 self._lineup.give_up(running, error)
                 continue
@@ -210,7 +207,7 @@ class Rounds:
                 for workload in self._plan.workloads
                 if workload in round_.slots and self._plays(running, workload, round_)
             ]
-            meta = running.supervisor.begin_stream(planned, self._pairing(round_, running))
+            meta = running.begin_stream(planned, self._pairing(round_, running))
             self._send(Rows([(running.slot, [meta])]))
 
     def _pairing(self, round_: Round, running: RunningContender) -> Pairing:

@@ -25,15 +25,10 @@ from lanekit.worker.interface import Worker
 
 
 class Supervisor:
-    """`launch` starts a process. `describe` adds to a worker's meta what only its driver knows."""
+    """`launch` starts a process."""
 
-    def __init__(
-        self,
-        launch: Callable[[], WorkerProcess],
-        workloads: list[str],
-        describe: Callable[[Row], Row] = dict,
-    ) -> None:
-        self._launch, self._workloads, self._describe = launch, workloads, describe
+    def __init__(self, launch: Callable[[], WorkerProcess], workloads: list[str]) -> None:
+        self._launch, self._workloads = launch, workloads
         self._worker: WorkerProcess | None = None
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
@@ -76,7 +71,7 @@ class Supervisor:
             self._ceilings = _ceilings_of(worker)
             if not worker.alive:
                 return self.open()
-        self.meta = self._describe({**worker.hello.meta, **self._ceilings})
+        self.meta = self._described({**worker.hello.meta, **self._ceilings})
         self.specs, self.unknown, self._failed = {}, {}, {}
         self._take_in(resolved)
         self._raw = worker.hello.settings.raw
@@ -171,6 +166,10 @@ class Supervisor:
             rows = [row | spec.row_fields for row in rows]
         self._rows.list_new_code(rows[0], self._worker.loaded_code)
         return rows
+
+    def _described(self, meta: Row) -> Row:
+        """A worker's meta, with what only its driver knows."""
+        return meta
 
     def _take_in(self, resolved: Resolved) -> None:
         self.specs |= {spec.name: spec for spec in resolved.specs}

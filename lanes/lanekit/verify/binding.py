@@ -94,7 +94,8 @@ class Binding:
 
     def start(self, inputs: Sequence[Array]) -> list[Any]:
         """Upload and compile. Return the outputs of the callable in its final form."""
-        self.device.reset_peak_memory()
+        if has_peak := not self.device.is_callers:
+            self.device.reset_peak_memory()
         with self.float_mode:  # a framework may start its threads here, and they inherit the mode
             self._upload(inputs)
         self.enter("compile", "the first call")
@@ -113,7 +114,7 @@ class Binding:
             self.fill(inputs)
             outputs = self.call("compiling", "compile")
         self.enter("download")  # a crash from here on is not in the first call
-        self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes()
+        self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes() if has_peak else None
         return outputs
 
     def call(self, detail: str, phase: str = "call") -> list[Any]:

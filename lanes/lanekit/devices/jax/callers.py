@@ -12,7 +12,7 @@ class CallersJaxDevice(HostMemory):
     """It changes no setting, and holds no arrays, since the caller's have their own devices."""
 
     requires = ("jax",)
-    asynchronous = True
+    asynchronous = is_callers = True
 
     def __init__(self, locations: Sequence[Any]) -> None:
         super().__init__()
@@ -20,6 +20,3 @@ class CallersJaxDevice(HostMemory):
 
     def wait_for_result(self, result: Any) -> None:
         jax.block_until_ready(result)
-
-    def reset_peak_memory(self) -> None:
-        """Leave the peak alone, since the caller may be measuring it."""

@@ -53,8 +53,7 @@ class NumpyDevice(HostMemory):
 class CallersNumpyDevice(NumpyDevice):
     """For functions that run in the caller's process."""
 
+    is_callers = True
+
     def __init__(self, locations: Sequence[Any]) -> None:
         super().__init__(Namespace(device="cpu", threads=usual_threads()))
-
-    def reset_peak_memory(self) -> None:
-        """Leave the peak alone, since the caller may be measuring it."""

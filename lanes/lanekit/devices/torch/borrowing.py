@@ -130,15 +130,13 @@ def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Ite
 @contextlib.contextmanager
 def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    plain = (m for m in modules if isinstance(m._buffers, dict))  # TorchScript's are not dicts
-    before = [(m, type(m), dict(vars(m)), dict(m._buffers)) for m in plain]
+    undo = Undo()
     try:
+        for module in modules:
+            _keep_members(module, undo)
         yield
     finally:
-        for module, kind, attributes, buffers in before:
-            if type(module) is kind:  # a lazy module changes class permanently
-                _restore(vars(module), attributes)
-                _restore(module._buffers, buffers)
+        undo.run()
 
 
 def _restore(now: Any, before: Mapping[str, Any]) -> None:

@@ -16,6 +16,8 @@ from lanekit.model.errors import UsageError
 class CallersTorchDevice(TorchDevice):
     """It changes no setting, cache or statistic. `places` are the devices that tensors are on."""
 
+    is_callers = True
+
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
         pass
@@ -47,9 +49,3 @@ class CallersTorchDevice(TorchDevice):
 
     def waits_for(self, place: Any) -> bool:
         return place.type == "cpu" or place in self._awaited
-
-    def reset_peak_memory(self) -> None:
-        """Leave the peak alone, since the caller may be measuring it."""
-
-    def peak_memory_bytes(self) -> int | None:
-        return None
