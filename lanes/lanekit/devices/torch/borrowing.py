@@ -132,8 +132,8 @@ def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     """A forward pass may store a table or a pruned weight, which must not stay in float64."""
     undo = Undo()
     try:
-        for module in modules:
-            _keep_members(module, undo)
+        for module in modules:  # but a parameter that it makes must stay the same in later runs
+            _keep_members(module, [module._buffers], undo)
         yield
     finally:
         undo.run()
@@ -152,7 +152,7 @@ def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
     functions = list(functions)
     modules = modules_in(functions)
     for module in modules:
-        _keep_members(module, undo)
+        _keep_members(module, [module._parameters, module._buffers], undo)
     # Include plain tensors, since a view of a parameter is swapped along with it.
     weights = {
         id(x): x for x in arrays_of(functions) if modules and torch.is_tensor(x) and is_operand(x)
@@ -166,16 +166,16 @@ def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
         buffer.data = buffer.detach().clone()
 
 
-def _keep_members(module: Any, undo: Undo) -> None:
+def _keep_members(module: Any, tables: Iterable[Any], undo: Undo) -> None:
     kind, attributes = type(module), dict(vars(module))
-    tables = [(table, dict(table.items())) for table in (module._parameters, module._buffers)]
+    before = [(table, dict(table.items())) for table in tables]
 
     def restore() -> None:
         if type(module) is not kind:  # a lazy module changes class permanently
             return
         if isinstance(module._buffers, dict):  # TorchScript's are not dicts
             _restore(vars(module), attributes)
-        for table, tensors in tables:
+        for table, tensors in before:
             _restore(table, tensors)
 
     undo.append(restore)
