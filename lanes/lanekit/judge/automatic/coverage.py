@@ -11,7 +11,6 @@ from lanekit.judge.automatic.moves import NARROW, REDRAW, STRONGER, Move, is_dia
 from lanekit.judge.automatic.operation import Group, Operation, Role
 from lanekit.judge.automatic.probes import Inputs, Probe
 from lanekit.model.dtypes import round_to
-from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 
 
@@ -65,10 +64,8 @@ class Coverage:
         if all(probe.inputs[i] is given[i] or is_diagonal(probe.inputs[i]) for i in group):
             return False
         undone = [given[i] if i in group else x for i, x in enumerate(probe.inputs)]
-        try:
-            return probe.trial[0].tells_from(self._operation.exact(undone))
-        except BadReference:
-            return False
+        outputs = self._operation.if_defined(undone)
+        return bool(outputs) and probe.trial[0].tells_from(outputs)
 
     def _search(self, group: Group) -> Generator[Probe, None, bool]:
         """Return whether the search settled if the result depends on the group."""

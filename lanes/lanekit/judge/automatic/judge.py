@@ -166,7 +166,7 @@ class AutomaticJudge(Judge):
             return got
 
         def of_reference(probe: Probe) -> list[Array]:
-            return operation.reference.native(probe.inputs, operation.spec.outputs)
+            return operation.native(probe.inputs)
 
         def fault_in(run: Callable[[Probe], list[Array]]) -> str | None:
             return systematic_error(self._coarse_draws(draw, run), leeway)

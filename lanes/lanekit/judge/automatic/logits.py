@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from lanekit.judge.automatic.operation import Role, sentinel_in
+from lanekit.judge.automatic.noise import sample
+from lanekit.judge.automatic.operation import sentinel_in
 from lanekit.judge.automatic.probes import Inputs
-from lanekit.judge.automatic.shifts import Response, WatchedOutput, sample
+from lanekit.judge.automatic.shifts import Response, WatchedOutput
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import DTYPES, round_to
 from lanekit.model.lazy import Array, np
@@ -142,10 +143,9 @@ def _queries(given: Array, gain: float) -> Array:
 
 def find_logits(watched: WatchedOutput) -> Logits | None:
     """A softmax ignores a shift of a whole row, as a layer norm does, but also accepts -inf."""
-    operation = watched.operation
-    free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
+    given, free = watched.operation.timed, watched.operation.free
     for index in free[:2]:
-        x, first = operation.timed[index], operation.timed[free[0]]
+        x, first = given[index], given[free[0]]
         are_keys = index != free[0] and x.ndim > 1 and first.shape[-1] in x.shape[-2:]
         logits = Logits(watched, index, free[0] if are_keys else None)
         response = watched.response(index)
@@ -158,8 +158,7 @@ def maskable(logits: Logits) -> Logits | None:
     """The input that can hold a mask. In attention that is the bias after q, k and v, if any."""
     if logits.queries is None:
         return logits
-    roles = logits.watched.operation.roles
-    for index in [index for index, role in enumerate(roles) if role is Role.FREE][3:4]:
+    for index in logits.watched.operation.free[3:4]:
         if logits.watched.response(index) is Response.IGNORES:
             return Logits(logits.watched, index, None)
     return None

@@ -31,20 +31,19 @@ def scatter(rng: np.random.Generator, pool: Array, x: Array, out: Array) -> Arra
 
 def size_of(x: Array, below: float = float("inf")) -> float:
     """About the root mean square of the values that are neither 0 nor as large as `below`."""
-    sample = np.abs(_sample(x))
-    sample = sample[(sample > 0) & (sample < below)]
-    if not sample.size:
+    sizes = np.abs(sample(x))
+    sizes = sizes[(sizes > 0) & (sizes < below)]
+    if not sizes.size:
         return 0.0
-    largest = sample.max()
-    return float(largest * np.sqrt(np.mean(np.square(sample / largest))))
+    largest = sizes.max()
+    return float(largest * np.sqrt(np.mean(np.square(sizes / largest))))
 
 
 def one_sidedness(x: Array) -> float:
     """0 if half of the values have each sign, rising to 1 if all have the same sign."""
-    signs = np.sign(np.nan_to_num(_sample(x)))
+    signs = np.sign(np.nan_to_num(sample(x)))
     return abs(float(signs.sum())) / max(int(np.count_nonzero(signs)), 1)
 
 
-def _sample(x: Array) -> Array:
-    flat = x.reshape(-1)
-    return flat[:: flat.size // _SAMPLE | 1].astype(np.float64)
+def sample(x: Array) -> Array:
+    return x.reshape(-1)[:: x.size // _SAMPLE | 1].astype(np.float64)

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES
+from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
@@ -52,8 +53,35 @@ class Operation:
     rtol: float = 0.0
     atol: float = 0.0
 
-    def exact(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
-        return self.reference.exact(inputs, self.spec.outputs, change)
+    @property
+    def free(self) -> list[int]:
+        return [index for index, role in enumerate(self.roles) if role is Role.FREE]
+
+    @property
+    def largest_free(self) -> int | None:
+        return max(self.free, key=lambda index: self.timed[index].size, default=None)
+
+    def exact(self, inputs: Sequence[Array], again: bool = False) -> list[Array]:
+        return self.reference.exact(inputs, self.spec.outputs, again=again)
+
+    def native(self, inputs: Sequence[Array]) -> list[Array]:
+        return self.reference.native(inputs, self.spec.outputs)
+
+    def if_defined(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
+        """The outputs in float64, or none at all if the reference raises on these inputs."""
+        try:
+            return self.reference.exact(inputs, self.spec.outputs, change)
+        except BadReference:
+            return []
+
+    def if_scaled(self, which: Collection[int], factor: float) -> list[Array]:
+        """The same, on the timed inputs with some of them scaled."""
+
+        def scale(index: int, x: Array) -> None:
+            if index in which:
+                x *= factor
+
+        return self.if_defined(self.timed, scale)
 
     def name_of(self, group: Group) -> str:
         first, *others = (self.spec.inputs[index].name for index in group)

@@ -16,9 +16,8 @@ from lanekit.judge.automatic.logits import Logits, find_logits, maskable
 from lanekit.judge.automatic.operation import Group, Operation, sentinel_in
 from lanekit.judge.automatic.probes import Domain, Inputs, Probe, Probes
 from lanekit.judge.automatic.reference import Change
-from lanekit.judge.automatic.shifts import WatchedOutput
-from lanekit.judge.automatic.sums import LONG, SHORT, find_sums, largest_free
-from lanekit.judge.automatic.ties import saturating
+from lanekit.judge.automatic.shifts import WatchedOutput, saturating
+from lanekit.judge.automatic.sums import LONG, SHORT, find_sums
 from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import LEVELS
 from lanekit.model.dtypes import DTYPES, is_float
@@ -63,7 +62,7 @@ class AutomaticOracle:
         self._given_ranges: list[tuple[int, float]] = []
         self.timed = given_inputs(operation)
         with np.errstate(all="ignore"):
-            expected = self._exact(self.timed)
+            expected = operation.exact(operation.timed)
             self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]
             self._sums = find_sums(operation, expected)
             self._saturating = saturating(operation, expected)
@@ -132,7 +131,7 @@ class AutomaticOracle:
         for case in self.operation.user_probes(rng):
             stated = Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
             with np.errstate(all="ignore"):
-                self._trial(stated, self._noting_change(self._exact(stated)))
+                self._trial(stated, self._noting_change(self.operation.exact(stated.inputs)))
             coverage.credit(stated)
             yield stated
             del stated
@@ -144,7 +143,11 @@ class AutomaticOracle:
         if any(self.operation.timed[index].size > 1 for index in self.operation.upstream.values()):
             name = "upstream gradients that follow the output"
             yield self._in_domain(
-                _Planned(name, lambda: probes.aligned(self._exact(self.timed)), Style.GIVEN)
+                _Planned(
+                    name,
+                    lambda: probes.aligned(self.operation.exact(self.timed.inputs)),
+                    Style.GIVEN,
+                )
             )
         if not (probes.free and (domain := self._domain)) or domain.moves_only:
             for _ in range(2 if self._domain else 0):
@@ -159,7 +162,7 @@ class AutomaticOracle:
     def _plan(self, probes: Probes, domain: Domain) -> Iterator[_Planned]:
         names = [tensor.name for tensor in self.operation.spec.inputs]
         long = [sums for sums in self._sums if sums.scales and sums.terms > SHORT]
-        if long and (which := largest_free(self.operation)) is not None:
+        if long and (which := self.operation.largest_free) is not None:
             kept = min(sparse_terms(sums) / sums.terms for sums in long)
             make = partial(probes.sparse, domain, which, kept, min(map(sparse_terms, long)))
             yield _Planned(f"mostly zeros in {names[which]}", make, Style.SPARSE, kept)
@@ -207,7 +210,7 @@ class AutomaticOracle:
     @cached_property
     def is_linear(self) -> bool:
         """Whether the operation is linear in its largest input, as a sum of products is."""
-        which = largest_free(self.operation)
+        which = self.operation.largest_free
         with np.errstate(all="ignore"):
             return bool(self._watched and which is not None and self._watched.is_linear_in(which))
 
@@ -264,9 +267,7 @@ class AutomaticOracle:
                 rest=rest,
                 is_control=is_control,
             )
-            try:
-                expected = self._exact(probe)
-            except BadReference:
+            if not (expected := self.operation.if_defined(probe.inputs)):
                 return None
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
@@ -283,13 +284,12 @@ class AutomaticOracle:
         self.varies = self.varies or _checksum(expected) != self._first_checksum
         return expected
 
-    def _exact(self, probe: Probe) -> list[Array]:
-        return self.operation.exact(probe.inputs)
-
     def _trial(self, probe: Probe, expected: list[Array] | None = None) -> Trial:
         if not probe.trial:
             tolerance = Tolerance(self.operation.rtol, self.operation.atol)
-            outputs = zip(self.operation.spec.outputs, expected or self._exact(probe))
+            outputs = zip(
+                self.operation.spec.outputs, expected or self.operation.exact(probe.inputs)
+            )
             bounds: list[Bounds] = [
                 FloatBounds(tensor, y, sentinel, tolerance)
                 if is_float(tensor.dtype)
@@ -344,8 +344,7 @@ class AutomaticOracle:
         """A random reference would seem very sensitive, and so let anything pass."""
         if self._is_repeatable:
             return
-        reference, outputs = self.operation.reference, self.operation.spec.outputs
-        for bounds, again in zip(trial.bounds, reference.exact(probe.inputs, outputs, again=True)):
+        for bounds, again in zip(trial.bounds, self.operation.exact(probe.inputs, again=True)):
             if not bounds.repeats(again):
                 raise BadReference(
                     f"the reference is at fault, not the kernel: it gives two values of "

@@ -59,7 +59,7 @@ class Probes:
         self._operation, self._given, self._rng = operation, operation.timed, rng
         self._tier = tier
         self._dtypes = [tensor.dtype for tensor in operation.spec.inputs]
-        self.free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
+        self.free = operation.free
 
     @property
     def can_vary(self) -> bool:

@@ -1,4 +1,4 @@
-"""Shifts or scales an input to find out if the operation is a mean, a softmax or a plain sum."""
+"""Shifts or scales an input to tell a mean, a softmax, a plain sum, or indices that tie."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from lanekit.judge.automatic.bounds import QUANTISED
+from lanekit.judge.automatic.noise import sample
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.reference import Change
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import is_float
-from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 
 _SHIFT = 3.0
-_SAMPLE = 4096
+_EXTREME_SCALES = (2.0**12, 2.0**-80)
 
 
 class Response(Enum):
@@ -39,10 +40,8 @@ class WatchedOutput:
 
     def on(self, inputs: Sequence[Array], change: Change | None = None) -> Array | None:
         """The output on these inputs, or None if the reference raises."""
-        try:
-            return self.operation.exact(inputs, change)[self.output]
-        except BadReference:
-            return None
+        outputs = self.operation.if_defined(inputs, change)
+        return outputs[self.output] if outputs else None
 
     def response(self, which: int, where: Array | int = 1) -> Response | None:
         """How the output responds to a shift of input `which`, wherever `where` is 1."""
@@ -61,13 +60,20 @@ class WatchedOutput:
         return Response.FOLLOWS if np.allclose(moved[~is_still], _SHIFT) else None
 
     def is_linear_in(self, which: int) -> bool:
-        def scale(index: int, x: Array) -> None:
-            if index == which:
-                x *= -2
-
-        scaled = self.on(self.operation.timed, scale)
-        return scaled is not None and np.allclose(sample(scaled), -2 * self.usual, atol=0)
+        scaled = self.operation.if_scaled([which], -2)
+        return bool(scaled) and np.allclose(sample(scaled[self.output]), -2 * self.usual, atol=0)
 
 
-def sample(y: Array) -> Array:
-    return y.reshape(-1)[:: y.size // _SAMPLE | 1].astype(np.float64)
+def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
+    """The outputs that hold indices which extreme inputs make arbitrary, by causing ties.
+
+    An example is the top two of a softmax: beside a spike, all other values are zero and tie.
+    """
+    dtypes = [tensor.dtype for tensor in operation.spec.outputs]
+    indices = {i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)}
+    unstable: set[int] = set()
+    for scale in _EXTREME_SCALES if indices else ():
+        if not (scaled := operation.if_scaled(operation.free, scale)):
+            return indices
+        unstable |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
+    return unstable

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lanekit.judge.automatic.noise import sample
 from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.kinds.rounding import largest_of
-from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 
 SHORT = 256  # the smallest allowance covers sums of up to this many terms
@@ -26,11 +25,6 @@ class Sums:
     scales: bool = False
     is_linear: bool = False  # negating that input also negates the output
     may_truncate: bool = False  # there are matrices to multiply, as tensor cores would
-
-
-def largest_free(operation: Operation) -> int | None:
-    free = [index for index, role in enumerate(operation.roles) if role is Role.FREE]
-    return max(free, key=lambda index: operation.timed[index].size, default=None)
 
 
 def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
@@ -80,11 +74,8 @@ def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> lis
             touched.append(np.count_nonzero(x.reshape(-1)[places]))
             x.reshape(-1)[places] *= 0.75
 
-    try:
-        outputs = operation.exact(operation.timed, touch)
-    except BadReference:
-        return None
-    if max(touched, default=0) < _TOUCHED / 4:
+    outputs = operation.if_defined(operation.timed, touch)
+    if not outputs or max(touched, default=0) < _TOUCHED / 4:
         return None
     changed = [np.count_nonzero((now != y) & (y == y)) for now, y in zip(outputs, expected)]
     # If many elements changed, each may have changed several times, so the count is unreliable.
@@ -96,23 +87,14 @@ def _reach(operation: Operation, expected: Sequence[Array], largest: int) -> lis
 
 def _gains(operation: Operation, expected: Sequence[Array]) -> Sequence[int | None]:
     """By how much each output is scaled when the largest free input is scaled by -2."""
-    which = largest_free(operation)
-
-    def scale(index: int, x: Array) -> None:
-        if index == which:
-            x *= -2
-
-    if which is not None:
-        with contextlib.suppress(BadReference):
-            outputs = operation.exact(operation.timed, scale)
-            return [_gain(now, y) for now, y in zip(outputs, expected)]
-    return [None] * len(expected)
+    which = operation.largest_free
+    outputs = [] if which is None else operation.if_scaled([which], -2)
+    return list(map(_gain, outputs, expected)) or [None] * len(expected)
 
 
 def _gain(scaled: Array, y: Array) -> int | None:
     if y.dtype.kind != "f":
         return None
-    step = y.size // 4096 | 1
-    scaled, y = scaled.reshape(-1)[::step], y.reshape(-1)[::step]
+    scaled, y = sample(scaled), sample(y)
     size = largest_of(y)
     return next((gain for gain in (-2, 2, 4) if largest_of(scaled - gain * y) < 1e-6 * size), None)

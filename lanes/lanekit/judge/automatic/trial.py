@@ -8,10 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds
-from lanekit.judge.automatic.noise import factors, one_sidedness, pool_size, scatter, size_of
+from lanekit.judge.automatic.noise import (
+    factors,
+    one_sidedness,
+    pool_size,
+    sample,
+    scatter,
+    size_of,
+)
 from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.judge.automatic.reference import Change
-from lanekit.judge.automatic.shifts import sample
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32
@@ -121,18 +127,15 @@ class Trial:
     def _allow_for_the_rest(self, change: Change) -> None:
         """Beside a spike, the other terms of a sum may all be lost."""
         self._rest = None
-        try:
-            outputs = self._operation.exact(self._inputs, change)
-        except BadReference:
-            self.is_unsound = True
-            return
+        outputs = self._operation.if_defined(self._inputs, change)
+        self.is_unsound |= not outputs
         for bounds, values in zip(self.bounds, outputs):
             bounds.take_jump(values)
 
     def _run_natively(self) -> None:
         self._may_run_natively = False
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
-            outputs = self._operation.reference.native(self._inputs, self._operation.spec.outputs)
+            outputs = self._operation.native(self._inputs)
             finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
             self.is_unsound |= not all(finite)
             for index, allowance in enumerate(self._allowances):
@@ -155,11 +158,8 @@ class Trial:
                 scaled = size * _CARRIED if is_carried else size
                 _perturb(rng, x, scaled, self._only_shrinks, adds_one)
 
-        try:
-            outputs = self._operation.exact(self._inputs, change)
-            left_the_domain = any(map(_has_new_nans, outputs, self.bounds))
-        except BadReference:
-            outputs, left_the_domain = [], True
+        outputs = self._operation.if_defined(self._inputs, change)
+        left_the_domain = not outputs or any(map(_has_new_nans, outputs, self.bounds))
         if left_the_domain and not self._only_shrinks:  # a probability just under 1 may not grow
             self._only_shrinks = True
             return self._moved(size, pattern)

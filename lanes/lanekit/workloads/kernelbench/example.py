@@ -8,7 +8,7 @@ from typing import Any
 
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo
-from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.probes import Domain, Probes
 from lanekit.judge.automatic.reference import Reference
 from lanekit.model.errors import BadReference, WrongResult
@@ -73,23 +73,20 @@ def is_constant(operation: Operation) -> bool:
     """Whether other inputs move the output by no more than its own rounding does."""
     if not any(tensor.count for tensor in operation.spec.outputs):
         return True
-    if Role.FREE not in operation.roles:
+    if not operation.free:
         return False
-    reference, outputs = operation.reference, operation.spec.outputs
     probes = Probes(operation, np.random.default_rng(0), "f32")
     domain = Domain(frozenset(probes.free))
-    expected = reference.exact(operation.timed, outputs)
-    noise = _largest_gaps(reference.native(operation.timed, outputs), expected)
+    expected = operation.exact(operation.timed)
+    noise = _largest_gaps(operation.native(operation.timed), expected)
     large = partial(probes.large, which=probes.free[0])
     for make in (probes.random, probes.negative, probes.tiny, large):
-        try:
-            gaps = _largest_gaps(reference.exact(make(domain), outputs), expected)
-        except BadReference:  # it has looked at its inputs, and refused them
-            return False
+        if not (gaps := _largest_gaps(operation.if_defined(make(domain)), expected)):
+            return False  # it has looked at its inputs, and refused them
         if not all(gap <= limit < np.inf for gap, limit in zip(gaps, noise)):
             return False
     # A random problem is not constant. The oracle reports it with a message of its own.
-    return all(map(_is_same, reference.exact(operation.timed, outputs, again=True), expected))
+    return all(map(_is_same, operation.exact(operation.timed, again=True), expected))
 
 
 def _largest_gaps(actual: list[Array], expected: list[Array]) -> list[float]:
