@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.kinds.kind import spans
@@ -18,14 +17,6 @@ _SMALLEST_GROUP, _LARGEST_GROUP = 32, 4096
 QUANTISED = ("i8", "u8", "i16")  # rounded from floats, and so never an index
 _MOST_STRAYS = 0.01
 WIDE = 8  # the last experiments change the inputs this many times more, to find jumps
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """What the user allows beyond rounding."""
-
-    rtol: float = 0.0
-    atol: float = 0.0
 
 
 def group_width(shape: Shape) -> int:
@@ -62,12 +53,8 @@ class Bounds(ABC):
 
     def repeats(self, values: Array) -> bool:
         """Whether a second run agrees. A GPU's atomic sums differ a little from run to run."""
-        values = values.reshape(self.expected.shape)
-        for rows in self._blocks():
-            apart = np.abs(values[rows].astype(np.float64) - self.expected[rows])
-            if np.any(self._unmasked(rows, apart) > 1e-5 * self.largest):
-                return False
-        return True
+        distances = (self._unmasked(rows, apart) for rows, apart in self._distances(values))
+        return not any(np.any(apart > 1e-5 * self.largest) for apart in distances)
 
     @abstractmethod
     def take_native(self, values: Array) -> bool:
@@ -124,12 +111,15 @@ class Bounds(ABC):
     ) -> Iterator[tuple[slice, tuple[Array, Array, Array]]]:
         got, self.largest_error = got.reshape(self.expected.shape), 0.0
         self._strays_left = self._most_strays(allowance)
-        for rows in self._blocks():
+        for rows in spans(*self.expected.shape):
             if mismatch := self._wrong(rows, got[rows], allowance, gain):
                 yield rows, mismatch
 
-    def _blocks(self) -> Iterator[slice]:
-        return spans(len(self.expected), self._width)
+    def _distances(self, values: Array) -> Iterator[tuple[slice, Array]]:
+        """How far `values` are from the expected ones, block by block."""
+        values = values.reshape(self.expected.shape)
+        for rows in spans(*self.expected.shape):
+            yield rows, np.abs(np.subtract(values[rows], self.expected[rows], dtype=np.float64))
 
     def _unmasked(self, rows: slice, values: Array) -> Array:
         return values if self._masked is None else np.where(self._masked[rows], 0, values)
@@ -137,10 +127,11 @@ class Bounds(ABC):
 
 class FloatBounds(Bounds):
     def __init__(
-        self, tensor: TensorSpec, expected: Array, sentinel: float, tolerance: Tolerance
+        self, tensor: TensorSpec, expected: Array, sentinel: float, rtol: float, atol: float
     ) -> None:
+        """`rtol` and `atol` are what the user allows beyond rounding."""
         super().__init__(tensor, np.asarray(expected, np.float64))
-        self._most, self._tolerance = DTYPES[tensor.dtype].largest, tolerance
+        self._most, self._rtol, self._atol = DTYPES[tensor.dtype].largest, rtol, atol
         self.largest = largest_of(self.expected)
         if not self.largest < min(self._most, sentinel):
             sizes = np.abs(self.expected)
@@ -154,7 +145,7 @@ class FloatBounds(Bounds):
                 overflows, np.copysign(self._most, self.expected), self.expected
             )
         self._spread = np.empty((len(self.expected), 1))
-        for rows in self._blocks():
+        for rows in spans(*self.expected.shape):
             self._spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
         self._kept_as = np.float64 if tensor.dtype == "f64" else np.float32
         self._native = np.zeros_like(self._spread)
@@ -162,29 +153,27 @@ class FloatBounds(Bounds):
         self._jumped_spread = np.zeros_like(self._spread)
 
     def take_native(self, values: Array) -> bool:
-        values, finite = values.reshape(self.expected.shape), True
-        for rows in self._blocks():
-            error = self._unmasked(rows, np.abs(values[rows] - self.expected[rows]))
+        finite = True
+        for rows, apart in self._distances(values):
+            error = self._unmasked(rows, apart)
             if not error.max() < math.inf:
                 finite, error = False, np.nan_to_num(error, nan=0, posinf=0)
             self._native[rows] = error.max(1, keepdims=True)
         return finite
 
     def take_jump(self, values: Array) -> None:
-        values = values.reshape(self.expected.shape)
         self._jumped = np.empty(self.expected.shape, self._kept_as)
-        for rows in self._blocks():
-            self._jumped[rows] = np.nan_to_num(np.abs(values[rows] - self.expected[rows]))
+        for rows, apart in self._distances(values):
+            self._jumped[rows] = np.nan_to_num(apart)
             self._jumped_spread[rows] = _rms(self._unmasked(rows, self._jumped[rows]))
 
     def take_moved(self, values: Array, wide: bool) -> None:
-        values = values.reshape(self.expected.shape)
         if self._moved is None:
             self._moved = np.zeros(self.expected.shape, self._kept_as)
         if wide and self._jumped is None:
             self._jumped = np.zeros_like(self._moved)
-        for rows in self._blocks():
-            change, moved = np.abs(values[rows] - self.expected[rows]), self._moved[rows]
+        for rows, change in self._distances(values):
+            moved = self._moved[rows]
             if not change.max() < self._most:
                 change[~(change < self._most)] = 0
             if wide and self._jumped is not None:
@@ -215,11 +204,11 @@ class FloatBounds(Bounds):
         error = np.abs(got - expected)
         shared = allowance.step * self._spread[rows] + 3 * self._native[rows]
         shared += max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
-        shared += allowance.floor + self._tolerance.atol
+        shared += allowance.floor + self._atol
         worst = error.max(1, keepdims=True)
         if not (worst < shared).all():
             limit = np.abs(expected)
-            limit *= 2 * max(allowance.step, allowance.last) + self._tolerance.rtol
+            limit *= 2 * max(allowance.step, allowance.last) + self._rtol
             limit += shared
             measured = 3 * self._native[rows]
             if self._moved is not None:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any
 
 from lanekit.judge.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
-from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds, Tolerance
+from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds
 from lanekit.judge.automatic.coverage import Coverage
 from lanekit.judge.automatic.logits import Logits, find_logits, maskable
 from lanekit.judge.automatic.operation import Group, Operation, sentinel_in
-from lanekit.judge.automatic.probes import Domain, Inputs, Probe, Probes
-from lanekit.judge.automatic.reference import Change
+from lanekit.judge.automatic.probes import Domain, Inputs, Probe, Probes, Variation
 from lanekit.judge.automatic.shifts import WatchedOutput, saturating
 from lanekit.judge.automatic.sums import LONG, SHORT, find_sums
 from lanekit.judge.automatic.trial import Trial
@@ -33,14 +32,6 @@ _MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN)
 
 def given_inputs(operation: Operation) -> Probe:
     return Probe("the given inputs", operation.timed, False, style=Style.GIVEN, is_made_up=False)
-
-
-class _Planned(NamedTuple):
-    name: str
-    make: Callable[[], Inputs]
-    style: Style = Style.RANDOM
-    kept: float = 1.0
-    rest: Change | None = None
 
 
 @dataclass(frozen=True)
@@ -93,8 +84,8 @@ class AutomaticOracle:
         """Probes for the test of systematic error, until one is outside the reference's domain."""
         rng = np.random.default_rng([self._seed, draw, LEVELS])
         probes = Probes(self.operation, rng, self._tier)
-        planned = _Planned("values of three bits", partial(probes.coarse, self._domain or Domain()))
-        while probe := self._in_domain(planned):
+        domain = self._domain or Domain()
+        while probe := self._in_domain("values of three bits", probes.coarse(domain)):
             yield probe
             del probe
 
@@ -122,7 +113,7 @@ class AutomaticOracle:
         probes = Probes(self.operation, rng, self._tier)
         if draw == 0:  # finding the domain uses `rng`, so redo it to get the same probes each time
             self._domain = None
-        coverage = Coverage(self.operation, self._probe_of, [self._seed, draw])
+        coverage = Coverage(self.operation, self._in_domain, [self._seed, draw])
         if probes.can_vary:
             if (first := self._random(probes)) and draw == 0:
                 coverage.start_from(first)
@@ -142,63 +133,58 @@ class AutomaticOracle:
         del coverage
         if any(self.operation.timed[index].size > 1 for index in self.operation.upstream.values()):
             name = "upstream gradients that follow the output"
-            yield self._in_domain(
-                _Planned(
-                    name,
-                    lambda: probes.aligned(self.operation.exact(self.timed.inputs)),
-                    Style.GIVEN,
-                )
-            )
+            yield self._in_domain(name, probes.aligned(), Style.GIVEN)
         if not (probes.free and (domain := self._domain)) or domain.moves_only:
             for _ in range(2 if self._domain else 0):
                 yield self._random(probes)
             return
-        yield from map(self._in_domain, self._plan(probes, domain))
+        yield from self._variations(probes, domain)
         if domain.grows and self._logits and self._logits.index in domain.signed:
             yield from self._low_logits(self._logits)
             if masked := maskable(self._logits):
                 yield from self._masked_logits(masked)
 
-    def _plan(self, probes: Probes, domain: Domain) -> Iterator[_Planned]:
+    def _variations(self, probes: Probes, domain: Domain) -> Iterator[Probe | None]:
+        def probe(name: str, vary: Variation, style: Style, **details: Any) -> Probe | None:
+            return self._in_domain(name, probes.make(domain, vary), style, **details)
+
         names = [tensor.name for tensor in self.operation.spec.inputs]
         long = [sums for sums in self._sums if sums.scales and sums.terms > SHORT]
         if long and (which := self.operation.largest_free) is not None:
             kept = min(sparse_terms(sums) / sums.terms for sums in long)
-            make = partial(probes.sparse, domain, which, kept, min(map(sparse_terms, long)))
-            yield _Planned(f"mostly zeros in {names[which]}", make, Style.SPARSE, kept)
+            vary = partial(probes.sparse, which, kept, min(map(sparse_terms, long)))
+            yield probe(f"mostly zeros in {names[which]}", vary, Style.SPARSE, kept=kept)
         terms = max(sums.terms for sums in self._sums)
         is_reduction = any(sums.per_element >= _FEWEST_IN_A_REDUCTION for sums in self._sums)
         if domain.grows and (is_reduction or terms > SHORT):
             # Spikes in several rows would average out in one total.
             rows = 1 if min(tensor.count for tensor in self.operation.spec.outputs) < 8 else 16
             if terms <= LONG:
-                make = partial(probes.spiked, domain, math.sqrt(terms), rows)
-                yield _Planned("spikes", make, Style.SPIKED)
+                yield probe("spikes", partial(probes.spiked, math.sqrt(terms), rows), Style.SPIKED)
             else:
-                make = partial(probes.spiked, domain, terms, rows)
+                vary = partial(probes.spiked, terms, rows)
                 rest = probes.halving_the_rest(terms)
-                yield _Planned("spikes", make, Style.DOMINATED, rest=rest)
+                yield probe("spikes", vary, Style.DOMINATED, rest=rest)
         if domain.signed:
-            yield _Planned("negative values", partial(probes.negative, domain), Style.ONE_SIGN)
-        yield _Planned("tiny values", partial(probes.tiny, domain), Style.TINY)
+            yield probe("negative values", probes.negative, Style.ONE_SIGN)
+        yield probe("tiny values", probes.tiny, Style.TINY)
         if not domain.grows:
-            name = "tiny first and last values"
-            yield _Planned(name, partial(probes.faint_ends, domain), Style.RANDOM)
+            yield probe("tiny first and last values", probes.faint_ends, Style.RANDOM)
         # Enlarge one input at a time, or their products would be too ill-conditioned to judge.
         first, *others = probes.free
         for index in [first, *sorted(others, key=lambda i: -self.operation.timed[i].size)[:1]]:
             name = f"large first and last values in {names[index]}"
-            yield _Planned(name, partial(probes.ends, domain, index), Style.UNEVEN)
+            yield probe(name, partial(probes.ends, index), Style.UNEVEN)
             if domain.grows:
                 name = f"large values in {names[index]}"
-                yield _Planned(name, partial(probes.large, domain, index), Style.LARGE)
+                yield probe(name, partial(probes.large, index), Style.LARGE)
             if domain.grows and self.operation.spec.inputs[index].dtype == "f16":
                 name = f"values in {names[index]} whose squares overflow float16"
-                make = partial(probes.overflowing_squares, domain, index)
-                yield _Planned(name, make, Style.OVERFLOWING)
+                vary = partial(probes.overflowing_squares, index)
+                yield probe(name, vary, Style.OVERFLOWING)
         if domain.grows and self._may_overflow_sums(probes):
             name = f"values in {names[first]} whose sum overflows float16"
-            yield _Planned(name, partial(probes.overflowing_sums, domain), Style.OVERFLOWING)
+            yield probe(name, probes.overflowing_sums, Style.OVERFLOWING)
 
     def _may_overflow_sums(self, probes: Probes) -> bool:
         """False if a matrix or a softmax's temperature could scale the values beyond float16."""
@@ -226,14 +212,12 @@ class AutomaticOracle:
         if not depth:
             return
         source = self.operation.spec.inputs[logits.index].name
-        high = _Planned(
-            f"very high logits from {source}", partial(logits.high, depth), Style.PEAKED
-        )
-        if control := self._in_domain(high, is_control=True):
+        name = f"very high logits from {source}"
+        if control := self._in_domain(name, logits.high(depth), Style.PEAKED, is_control=True):
             yield control
             del control
             name = f"very low logits (about {-depth.top:.0e}) from {source}"
-            yield self._in_domain(_Planned(name, partial(logits.low, depth), Style.PEAKED))
+            yield self._in_domain(name, logits.low(depth), Style.PEAKED)
 
     def _masked_logits(self, logits: Logits) -> Iterator[Probe]:
         name = f"the probe with -inf masks in {self.operation.spec.inputs[logits.index].name}"
@@ -248,26 +232,17 @@ class AutomaticOracle:
         """A random probe. The first call also finds the domain that later probes stay in."""
         for domain in [self._domain] if self._domain else probes.domains():
             name = "random signs and sizes" if domain.signed else "random values"
-            if probe := self._in_domain(_Planned(name, partial(probes.random, domain))):
+            if probe := self._in_domain(name, probes.make(domain, probes.random)):
                 self._domain = domain
                 return probe
         return None
 
-    def _probe_of(self, name: str, inputs: Inputs, style: Style) -> Probe | None:
-        return self._in_domain(_Planned(name, lambda: inputs, style))
-
-    def _in_domain(self, planned: _Planned, is_control: bool = False) -> Probe | None:
-        name, make, style, kept, rest = planned
+    def _in_domain(
+        self, name: str, inputs: Inputs, style: Style = Style.RANDOM, **details: Any
+    ) -> Probe | None:
+        probe = Probe(f"the probe with {name}", inputs, style=style, **details)
         with np.errstate(all="ignore"):
-            probe = Probe(
-                f"the probe with {name}",
-                make(),
-                style=style,
-                kept=kept,
-                rest=rest,
-                is_control=is_control,
-            )
-            if not (expected := self.operation.if_defined(probe.inputs)):
+            if not (expected := self.operation.if_defined(inputs)):
                 return None
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
@@ -285,33 +260,30 @@ class AutomaticOracle:
         return expected
 
     def _trial(self, probe: Probe, expected: list[Array] | None = None) -> Trial:
-        if not probe.trial:
-            tolerance = Tolerance(self.operation.rtol, self.operation.atol)
-            outputs = zip(
-                self.operation.spec.outputs, expected or self.operation.exact(probe.inputs)
-            )
-            bounds: list[Bounds] = [
-                FloatBounds(tensor, y, sentinel, tolerance)
-                if is_float(tensor.dtype)
-                else IntegerBounds(tensor, y)
-                for (tensor, y), sentinel in zip(outputs, self._sentinels)
-            ]
-            for output, (_, largest) in zip(bounds, self._given_ranges):
-                output.usual = largest
-            seed = (self._seed, zlib.crc32(probe.name.encode()))
-            allowances = self._allowances(probe, self._tier)
-            trial = Trial(
-                self.operation,
-                probe.inputs,
-                bounds,
-                allowances,
-                seed,
-                rest=probe.rest,
-                runs_natively=probe.style not in STRICT,
-                is_coarse=self._tier in BLOCK_TIERS,
-            )
-            probe.trial.append(trial)
-        return probe.trial[0]
+        if probe.trial:
+            return probe.trial[0]
+        operation = self.operation
+        outputs = zip(operation.spec.outputs, expected or operation.exact(probe.inputs))
+        bounds: list[Bounds] = [
+            FloatBounds(tensor, y, sentinel, operation.rtol, operation.atol)
+            if is_float(tensor.dtype)
+            else IntegerBounds(tensor, y)
+            for (tensor, y), sentinel in zip(outputs, self._sentinels)
+        ]
+        for output, (_, largest) in zip(bounds, self._given_ranges):
+            output.usual = largest
+        trial = Trial(
+            operation,
+            probe.inputs,
+            bounds,
+            self._allowances(probe, self._tier),
+            seed=(self._seed, zlib.crc32(probe.name.encode())),
+            rest=probe.rest,
+            runs_natively=probe.style not in STRICT,
+            is_coarse=self._tier in BLOCK_TIERS,
+        )
+        probe.trial.append(trial)
+        return trial
 
     def _allowances(self, probe: Probe, tier: str) -> list[Allowance | None]:
         allowances: list[Allowance | None] = []

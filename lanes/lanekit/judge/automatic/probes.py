@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -52,8 +52,12 @@ class Domain:
     moves_only: bool = False  # values may only be permuted
 
 
+# Changes a noisy copy of one free input in place. It also gets the input's position.
+Variation = Callable[[Domain, int, Array], None]
+
+
 class Probes:
-    """Each method gives one set of inputs. Zeros, infinities and masked places stay as they are."""
+    """`make` gives a set of inputs, and most other methods are a Variation to pass to it."""
 
     def __init__(self, operation: Operation, rng: np.random.Generator, tier: str) -> None:
         self._operation, self._given, self._rng = operation, operation.timed, rng
@@ -88,45 +92,40 @@ class Probes:
         yield Domain(grows=False)
         yield Domain(grows=False, moves_only=True)
 
-    def random(self, domain: Domain) -> Inputs:
-        def change(index: int, x: Array) -> None:
-            if domain.grows and index == self.free[0]:
-                # Small values alone would leave an activation in its linear part.
-                x *= max(1.0, 1 / self._sizes[index]) * self._rng.permuted(_ramp(x, -2, 2))
+    def make(self, domain: Domain, vary: Variation) -> Inputs:
+        """Zeros, infinities and masked places stay as they are."""
+        with np.errstate(all="ignore"):
+            return tuple(self._input(index, domain, vary) for index in range(len(self._given)))
 
-        return self._make(domain, change)
+    def random(self, domain: Domain, index: int, x: Array) -> None:
+        if domain.grows and index == self.free[0]:
+            # Small values alone would leave an activation in its linear part.
+            x *= max(1.0, 1 / self._sizes[index]) * self._rng.permuted(_ramp(x, -2, 2))
 
     def coarse(self, domain: Domain) -> Inputs:
         """Inputs like the given ones, with values that the block tiers hold exactly."""
-        inputs = list(self._make(domain, lambda index, x: None))
+        inputs = list(self.make(domain, lambda *_: None))
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles)):
             if role in (Role.FREE, Role.WEIGHT) and domain.grows and x.ndim:
                 size = size_of(x, self._sentinels[index]) or 1.0
-                inputs[index] = on_a_grid(x, _GRID_REACH * size)
-                if (masked := self._masked[index]) is not None:
-                    np.copyto(inputs[index], x, where=masked)
+                with np.errstate(all="ignore"):
+                    inputs[index] = on_a_grid(x, _GRID_REACH * size)
+                if index in self._masked:
+                    np.copyto(inputs[index], x, where=self._masked[index])
         return tuple(inputs)
 
-    def negative(self, domain: Domain) -> Inputs:
+    def negative(self, domain: Domain, index: int, x: Array) -> None:
         """Finds a maximum that starts from zero, and sums that lose their small terms."""
+        if index in domain.signed:
+            np.copysign(x, -1, out=x)
 
-        def change(index: int, x: Array) -> None:
-            if index in domain.signed:
-                np.copysign(x, -1, out=x)
-
-        return self._make(domain, change)
-
-    def spiked(self, domain: Domain, height: float, rows: int) -> Inputs:
+    def spiked(self, height: float, rows: int, domain: Domain, index: int, x: Array) -> None:
         """A few elements outweigh a long sum, so their rounding is not averaged away."""
-
-        def change(index: int, x: Array) -> None:
-            if index == self.free[0]:
-                spike = self._spike(index, height)
-                _add_spikes(x, spike, index in domain.signed)
-                others = x.reshape(-1, x.shape[-1])[1:-1][: rows - 1, 0]
-                others[...] = np.sign(others) * spike * self._rng.uniform(1, 2, len(others))
-
-        return self._make(domain, change)
+        if index == self.free[0]:
+            spike = self._spike(index, height)
+            _add_spikes(x, spike, index in domain.signed)
+            others = x.reshape(-1, x.shape[-1])[1:-1][: rows - 1, 0]
+            others[...] = np.sign(others) * spike * self._rng.uniform(1, 2, len(others))
 
     def halving_the_rest(self, height: float) -> Change:
         """Halves all but the spikes, to measure how much the other terms add to the result."""
@@ -142,133 +141,105 @@ class Probes:
 
         return change
 
-    def ends(self, domain: Domain, which: int) -> Inputs:
+    def ends(self, which: int, domain: Domain, index: int, x: Array) -> None:
         """The first and last term of any sum over one input outweigh the rest."""
+        if index in domain.signed and x.ndim > 1:
+            # Positive rows have a large dot product, such as the last query with the last key.
+            stack = x.reshape(-1, *x.shape[-2:])
+            for rows in (stack[::2, -1], stack[1::2, 0]) if index == which else (stack[:, -1],):
+                np.abs(rows, out=rows)
+        if index != which:
+            return
+        size, total = self._sizes[index], _raise_ends(x)
+        flat = x.reshape(-1)
+        if index in domain.signed and flat[-1]:  # a softmax's peak must be positive
+            flat[-1] = 3 * size * total
+        if not domain.grows:
+            x /= total
+        elif self._dtypes[index] == "f16":
+            np.clip(x, -_MOST_F16_GAIN * size, _MOST_F16_GAIN * size, out=x)
 
-        def change(index: int, x: Array) -> None:
-            if index in domain.signed and x.ndim > 1:
-                # Positive rows have a large dot product, such as the last query with the last key.
-                stack = x.reshape(-1, *x.shape[-2:])
-                for rows in (stack[::2, -1], stack[1::2, 0]) if index == which else (stack[:, -1],):
-                    np.abs(rows, out=rows)
-            if index != which:
-                return
-            size, total = self._sizes[index], _raise_ends(x)
-            flat = x.reshape(-1)
-            if index in domain.signed and flat[-1]:  # a softmax's peak must be positive
-                flat[-1] = 3 * size * total
-            if not domain.grows:
-                x /= total
-            elif self._dtypes[index] == "f16":
-                np.clip(x, -_MOST_F16_GAIN * size, _MOST_F16_GAIN * size, out=x)
-
-        return self._make(domain, change)
-
-    def faint_ends(self, domain: Domain) -> Inputs:
+    def faint_ends(self, domain: Domain, index: int, x: Array) -> None:
         """Tiny first and last terms dominate a sum of logarithms, where values may not grow."""
+        if index == self.free[0]:
+            power = -7 if self._dtypes[index] == "f16" else -14
+            x[..., :: max(x.shape[-1] - 1, 1)] *= 2.0**power
 
-        def change(index: int, x: Array) -> None:
-            if index == self.free[0]:
-                power = -7 if self._dtypes[index] == "f16" else -14
-                x[..., :: max(x.shape[-1] - 1, 1)] *= 2.0**power
-
-        return self._make(domain, change)
-
-    def tiny(self, domain: Domain) -> Inputs:
+    def tiny(self, domain: Domain, index: int, x: Array) -> None:
         """Shrinks the first input, others of its shape, and any variance, so an epsilon matters."""
-
         variances = set(self.free) - domain.signed if domain.signed else set()
+        if index in variances or x.shape == self._given[self.free[0]].shape:
+            if self._dtypes[index] == "f16":
+                scales = _ramp(x, -7, -3)
+            else:  # a variance must get very small to show an epsilon added to its root
+                scales = _ramp(x, -26 if variances else -14, -4)
+                scales **= 2 if index in variances else 1
+            x *= scales / (self._sizes[index] if domain.grows else 1.0)
 
-        def change(index: int, x: Array) -> None:
-            if index in variances or x.shape == self._given[self.free[0]].shape:
-                if self._dtypes[index] == "f16":
-                    scales = _ramp(x, -7, -3)
-                else:  # a variance must get very small to show an epsilon added to its root
-                    scales = _ramp(x, -26 if variances else -14, -4)
-                    scales **= 2 if index in variances else 1
-                x *= scales / (self._sizes[index] if domain.grows else 1.0)
-
-        return self._make(domain, change)
-
-    def large(self, domain: Domain, which: int) -> Inputs:
+    def large(self, which: int, domain: Domain, index: int, x: Array) -> None:
         """One input overflows a naive exp, and some of its rows are far from zero."""
+        if index != which:
+            if index in domain.signed:  # positive values keep the products large too
+                np.abs(x, out=x)
+            return
+        x *= max(1.0, _LARGE / self._sizes[index])
+        rows = x.reshape(-1, x.shape[-1])
+        rows[:, :: max(x.shape[-1] - 1, 1)] *= 4
+        if index in domain.signed:
+            for sign, some in ((-1, rows[1::4]), (1, rows[3::4])):
+                some[...] = np.where(some, sign * (2 * _LARGE + np.abs(some)), 0)
 
-        def change(index: int, x: Array) -> None:
-            if index != which:
-                if index in domain.signed:  # positive values keep the products large too
-                    np.abs(x, out=x)
-                return
-            x *= max(1.0, _LARGE / self._sizes[index])
-            rows = x.reshape(-1, x.shape[-1])
-            rows[:, :: max(x.shape[-1] - 1, 1)] *= 4
-            if index in domain.signed:
-                for sign, some in ((-1, rows[1::4]), (1, rows[3::4])):
-                    some[...] = np.where(some, sign * (2 * _LARGE + np.abs(some)), 0)
-
-        return self._make(domain, change)
-
-    def overflowing_squares(self, domain: Domain, which: int) -> Inputs:
+    def overflowing_squares(self, which: int, domain: Domain, index: int, x: Array) -> None:
         """Spikes one value in each of a few rows, so a variance or a product still fits float16."""
-        length = self._given[which].shape[-1]
+        if index != which:
+            return
+        length = x.shape[-1]
         height = min(max(200 * math.sqrt(length), _LEAST_F16_SPIKE), _MOST_F16_SPIKE)
-        if any(x.shape != self._given[self.free[0]].shape for x in self.other_matrices):
+        if any(matrix.shape != self._given[self.free[0]].shape for matrix in self.other_matrices):
             height = _LEAST_F16_SPIKE  # a gated layer multiplies two of their products
+        for row in x.reshape(-1, length)[:8:2]:
+            place = self._rng.choice(np.flatnonzero(row)) if row.any() else 0
+            row[place] = np.sign(row[place]) * height
 
-        def change(index: int, x: Array) -> None:
-            if index == which:
-                for row in x.reshape(-1, length)[:8:2]:
-                    place = self._rng.choice(np.flatnonzero(row)) if row.any() else 0
-                    row[place] = np.sign(row[place]) * height
-
-        return self._make(domain, change)
-
-    def overflowing_sums(self, domain: Domain) -> Inputs:
+    def overflowing_sums(self, domain: Domain, index: int, x: Array) -> None:
         """Values of one sign that lie close together, so that their variance fits float16."""
-        first = self.free[0]
-        terms = min((length for length in self._given[first].shape if length >= 16), default=1)
-        level = min(2 * DTYPES["f16"].largest / terms, _MOST_F16_LEVEL)
+        if index == self.free[0]:
+            terms = min((length for length in x.shape if length >= 16), default=1)
+            level = min(2 * DTYPES["f16"].largest / terms, _MOST_F16_LEVEL)
+            signs = np.sign(x)
+            x *= min(_LARGE, level / 4) / self._sizes[index]
+            x += level * (np.abs(signs) if index in domain.signed else signs)
 
-        def change(index: int, x: Array) -> None:
-            if index == first:
-                signs = np.sign(x)
-                x *= min(_LARGE, level / 4) / self._sizes[index]
-                x += level * (np.abs(signs) if index in domain.signed else signs)
-
-        return self._make(domain, change)
-
-    def sparse(self, domain: Domain, which: int, share: float, terms: float) -> Inputs:
+    def sparse(
+        self, which: int, share: float, terms: float, domain: Domain, index: int, x: Array
+    ) -> None:
         """Only a `share` of one input is not zero, which makes a long sum a short one."""
+        if index == which:
+            flat = x.reshape(-1)
+            kept = self._rng.integers(0, x.size, math.ceil(share * x.size))
+            kept = np.append(kept, (0, x.shape[-1] - 1, -1))
+            values = flat[kept]
+            flat[:] = 0
+            flat[kept] = values
+            if domain.grows:
+                _add_spikes(x, self._spike(index, math.sqrt(terms)), index in domain.signed)
+            if self._dtypes[index] != "f16":  # small values expose an offset in the result
+                x *= 2.0**-10
+        elif x.shape == self._given[which].shape and index in domain.signed:
+            # Multiplying a spike by a power of two keeps its mantissa unchanged.
+            x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
 
-        def change(index: int, x: Array) -> None:
-            if index == which:
-                flat = x.reshape(-1)
-                kept = self._rng.integers(0, x.size, math.ceil(share * x.size))
-                kept = np.append(kept, (0, x.shape[-1] - 1, -1))
-                values = flat[kept]
-                flat[:] = 0
-                flat[kept] = values
-                if domain.grows:
-                    _add_spikes(x, self._spike(index, math.sqrt(terms)), index in domain.signed)
-                if self._dtypes[index] != "f16":  # small values expose an offset in the result
-                    x *= 2.0**-10
-            elif x.shape == self._given[which].shape and index in domain.signed:
-                # Multiplying a spike by a power of two keeps its mantissa unchanged.
-                x.reshape(-1)[_spike_places(x)] = self._spike(index, 1)
-
-        return self._make(domain, change)
-
-    def aligned(self, outputs: Sequence[Array]) -> Inputs:
-        """Inputs whose upstream gradients are mostly positive and follow the given `outputs`.
+    def aligned(self) -> Inputs:
+        """Inputs whose upstream gradients are mostly positive and follow the outputs.
 
         Random gradients average to zero, which hides terms that use their mean, as in a norm.
         """
-        inputs = list(self._given)
-        for tensor, y in zip(self._operation.spec.outputs, outputs):
-            if (index := self._operation.upstream.get(tensor.name)) is not None:
-                leaning = np.clip(np.nan_to_num(y / (size_of(y) or 1.0)), -4, 4) + 0.5
-                inputs[index] = round_to(
-                    np.asarray(inputs[index] / 2 + leaning), self._dtypes[index]
-                )
+        operation, inputs = self._operation, list(self._given)
+        with np.errstate(all="ignore"):
+            for tensor, y in zip(operation.spec.outputs, operation.exact(self._given)):
+                if (index := operation.upstream.get(tensor.name)) is not None:
+                    leaning = np.clip(np.nan_to_num(y / (size_of(y) or 1.0)), -4, 4) + 0.5
+                    inputs[index] = round_to(inputs[index] / 2 + leaning, self._dtypes[index])
         return tuple(inputs)
 
     def _spike(self, index: int, height: float) -> float:
@@ -277,27 +248,23 @@ class Probes:
             height = min(height, _MOST_F16_GAIN / 2)
         return math.pow(2, math.ceil(math.log2(self._sizes[index] * height)))
 
-    def _make(self, domain: Domain, change: Callable[[int, Array], None]) -> Inputs:
-        inputs = []
-        for index, given in enumerate(self._given):
-            role, dtype = self._operation.roles[index], self._dtypes[index]
-            if draw := self._operation.draws.get(index):
-                inputs.append(draw(self._rng))
-            elif role in (Role.FREE, Role.WEIGHT) and not domain.moves_only:
-                x = self._noisy(index, domain)
-                if role is Role.FREE:
-                    change(index, x)
-                if (masked := self._masked[index]) is not None:
-                    np.copyto(x, given, where=masked)
-                elif self._tier in BLOCK_TIERS and domain.grows:
-                    x = in_blocks(x, self._tier, least=1)
-                if dtype == "f16":
-                    largest = DTYPES[dtype].largest
-                    np.clip(x, -largest, largest, out=x, where=np.isfinite(x))
-                inputs.append(round_to(x, dtype))
-            else:
-                inputs.append(self._with_its_structure(index))
-        return tuple(inputs)
+    def _input(self, index: int, domain: Domain, vary: Variation) -> Array:
+        role, dtype = self._operation.roles[index], self._dtypes[index]
+        if draw := self._operation.draws.get(index):
+            return draw(self._rng)
+        if role not in (Role.FREE, Role.WEIGHT) or domain.moves_only:
+            return self._with_its_structure(index)
+        x = self._noisy(index, domain)
+        if role is Role.FREE:
+            vary(domain, index, x)
+        if index in self._masked:
+            np.copyto(x, self._given[index], where=self._masked[index])
+        elif self._tier in BLOCK_TIERS and domain.grows:
+            x = in_blocks(x, self._tier, least=1)
+        if dtype == "f16":
+            largest = DTYPES[dtype].largest
+            np.clip(x, -largest, largest, out=x, where=np.isfinite(x))
+        return round_to(x, dtype)
 
     def _noisy(self, index: int, domain: Domain) -> Array:
         given = self._given[index]
@@ -326,25 +293,24 @@ class Probes:
         return given
 
     @cached_property
-    def _sentinels(self) -> list[float]:
+    def _sentinels(self) -> dict[int, float]:
+        """For the inputs whose values are varied, by position."""
         varied = (Role.FREE, Role.WEIGHT)
-        pairs = zip(self._given, self._operation.roles)
-        return [sentinel_in(x) if role in varied else math.inf for x, role in pairs]
+        pairs = enumerate(zip(self._given, self._operation.roles))
+        return {index: sentinel_in(x) for index, (x, role) in pairs if role in varied}
 
     @cached_property
     def _sizes(self) -> dict[int, float]:
         return {i: size_of(self._given[i], self._sentinels[i]) or 1.0 for i in self.free}
 
     @cached_property
-    def _masked(self) -> list[Array | None]:
+    def _masked(self) -> dict[int, Array]:
         """Where an input is masked: infinite, NaN or a stand-in for infinity."""
-        masked: list[Array | None] = []
-        for x, sentinel, role in zip(self._given, self._sentinels, self._operation.roles):
-            plain = (
-                role not in (Role.FREE, Role.WEIGHT) or -sentinel < x.min() <= x.max() < sentinel
-            )
-            masked.append(None if plain else ~(np.abs(x) < sentinel))
-        return masked
+        return {
+            index: ~(np.abs(self._given[index]) < sentinel)
+            for index, sentinel in self._sentinels.items()
+            if not -sentinel < self._given[index].min() <= self._given[index].max() < sentinel
+        }
 
 
 def _ramp(x: Array, low: int, high: int) -> Array:

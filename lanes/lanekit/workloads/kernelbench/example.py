@@ -32,7 +32,7 @@ class ProblemExample(Example):
         """Record a result before loading a solution, which could patch the reference."""
         operation = self.operation(ProbedWeights(always=self.probed_weights))
         probes = Probes(operation, np.random.default_rng(0), "f32")
-        for inputs in (probes.random(Domain(frozenset(probes.free))), operation.timed):
+        for inputs in (probes.make(Domain(frozenset(probes.free)), probes.random), operation.timed):
             with contextlib.suppress(BadReference):
                 self._remembered = inputs, self._seeded(operation.reference, inputs)
                 return
@@ -79,9 +79,9 @@ def is_constant(operation: Operation) -> bool:
     domain = Domain(frozenset(probes.free))
     expected = operation.exact(operation.timed)
     noise = _largest_gaps(operation.native(operation.timed), expected)
-    large = partial(probes.large, which=probes.free[0])
-    for make in (probes.random, probes.negative, probes.tiny, large):
-        if not (gaps := _largest_gaps(operation.if_defined(make(domain)), expected)):
+    large = partial(probes.large, probes.free[0])
+    for vary in (probes.random, probes.negative, probes.tiny, large):
+        if not (gaps := _largest_gaps(operation.if_defined(probes.make(domain, vary)), expected)):
             return False  # it has looked at its inputs, and refused them
         if not all(gap <= limit < np.inf for gap, limit in zip(gaps, noise)):
             return False
