@@ -44,7 +44,7 @@ class AutomaticJudge(Judge):
         self._operation, self._oracle_for, self._to_probe = operation, oracle_for, to_probe
         self._is_reference = is_reference  # the reference passes even if it overflows natively
         self._measures = measures
-        self._probes_checked = self._probes_dropped = 0  # probes
+        self._probes_checked = self._probes_dropped = 0
         self._has_informative_pass = self._failed_control = False
         self._memo = Memo("probes", operation.spec.digest)
         self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
@@ -159,36 +159,28 @@ class AutomaticJudge(Judge):
         leeway = SystematicTolerance(
             self.tier, not self._oracle.is_linear, operation.rtol, operation.atol
         )
-
-        def of_kernel(probe: Probe) -> list[Array]:
-            got = self._kernel.outputs_on(probe)
-            self._kernel.check_inputs(probe.inputs)
-            return got
-
-        def of_reference(probe: Probe) -> list[Array]:
-            return operation.native(probe.inputs)
-
-        def fault_in(run: Callable[[Probe], list[Array]]) -> str | None:
-            return systematic_error(self._coarse_draws(draw, run), leeway)
-
-        if not (fault := fault_in(of_kernel)):
+        if not (fault := systematic_error(self._coarse_draws(draw, of_kernel=True), leeway)):
             return None
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
-            if fault_in(of_reference):  # a kernel may use the reference's formula
-                return None
+            if systematic_error(self._coarse_draws(draw, of_kernel=False), leeway):
+                return None  # a kernel may use the reference's formula
         return f"on {PROBE_NAME}: {fault}. {self._how_to_repeat}"
 
-    def _coarse_draws(
-        self, draw: int, run: Callable[[Probe], list[Array]]
-    ) -> Iterator[dict[str, Sample]]:
+    def _coarse_draws(self, draw: int, of_kernel: bool) -> Iterator[dict[str, Sample]]:
+        """Samples of the kernel's results, or else of the reference's in its own dtypes."""
         for probe in self._oracle.coarse_probes(draw):
-            outputs = zip(self._operation.spec.outputs, run(probe), self._oracle.expected(probe))
+            if of_kernel:
+                results = self._kernel.outputs_on(probe)
+                self._kernel.check_inputs(probe.inputs)
+            else:
+                results = self._operation.native(probe.inputs)
+            outputs = zip(self._operation.spec.outputs, results, self._oracle.expected(probe))
             yield {
                 tensor.name: Sample.of([(got.reshape(-1), y.reshape(-1))], tensor.count, self.tier)
                 for tensor, got, y in outputs
                 if is_float(tensor.dtype)
             }
-            del probe, outputs
+            del probe, results, outputs
 
     def _errors(self, probe: Probe, got: list[Array]) -> Row:
         """The error figures, over the floating-point elements that are expected to be finite."""

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from lanekit.host.memo import Memo
 from lanekit.judge.accuracy import Errors
+from lanekit.judge.base import Judgement
 from lanekit.judge.systematic import Sample
 from lanekit.kinds.checks import Block, Case, Oracle
 from lanekit.model.lazy import Array, np
@@ -14,12 +13,6 @@ from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import Precision, precision_of
 
 _TINY_LIMIT = 2.0**-200  # stands for a limit of zero, but can be divided by
-
-
-@dataclass(frozen=True)
-class Verdict:
-    failure: str | None  # where and by how much; None is a pass
-    accuracy: dict[str, Any]  # the row's error fields, if they were asked for
 
 
 class _Output:
@@ -80,8 +73,8 @@ def judge_outputs(
     case: Case,
     values: Sequence[Array],
     tier: str,
-    measure: bool = False,
-) -> Verdict:
+    measure: bool,
+) -> Judgement:
     """Compare `values`, float32 in the outputs' shapes, with the reference for `case`."""
     precision, errors = precision_of(spec.dtype, tier), Errors()
     outputs = [_Output(tensor, got, precision) for tensor, got in zip(spec.outputs, values)]
@@ -110,7 +103,7 @@ def judge_outputs(
             output.compare(got, expected, error, limit, signs=oracle.bitwise)
         accuracy = errors.fields() if measure else {}
     faults = [spec.about(y.tensor, fault) for y in outputs if (fault := y.failure())]
-    return Verdict("; ".join(faults) or None, accuracy)
+    return Judgement("; ".join(faults) or None, accuracy)
 
 
 def samples_of(

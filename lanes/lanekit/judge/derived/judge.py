@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.blocks import LEVELS, in_blocks
-from lanekit.judge.derived.bounds import Verdict, judge_outputs, samples_of
+from lanekit.judge.derived.bounds import judge_outputs, samples_of
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case, Oracle
 from lanekit.kinds.inputs import timed_case
@@ -41,12 +41,12 @@ class DerivedJudge(Judge):
         kernel, tier = self._kernel, self.tier
         stored = replace(case, inputs=kernel.as_stored(case.inputs)) if kernel.is_lossy else case
         verdict = self._verdict(stored, got, tier, measure)
-        if verdict.failure is None:
+        if verdict.fault is None:
             if measure and stored is not case:  # the figures include what storing did to the inputs
                 verdict = self._verdict(case, got, tier, measure)
-            return Judgement(fields=verdict.accuracy)
-        fields = self._verdict(stored, got, tier, measure=True).accuracy
-        fault = f"on {case.name}: {verdict.failure}."
+            return Judgement(fields=verdict.fields)
+        fields = self._verdict(stored, got, tier, measure=True).fields
+        fault = f"on {case.name}: {verdict.fault}."
         may_be_rounding = not self._oracle.bitwise and not case.flag
         if may_be_rounding and (looser := self._tier_that_passes(case, got)):
             fault += f" It declares math {tier} and would pass as {looser}."
@@ -68,7 +68,7 @@ class DerivedJudge(Judge):
     def _in_blocks(self, case: Case) -> Case:
         return replace(case, inputs=tuple(in_blocks(x, self.tier) for x in case.inputs))
 
-    def _verdict(self, case: Case, got: list[Array], tier: str, measure: bool = False) -> Verdict:
+    def _verdict(self, case: Case, got: list[Array], tier: str, measure: bool = False) -> Judgement:
         return judge_outputs(self._oracle, self._spec, case, got, tier, measure)
 
     def _coarse_draws(self, draw: int, step: float) -> Iterator[dict[str, Sample]]:
@@ -86,13 +86,13 @@ class DerivedJudge(Judge):
 
     def _tier_that_passes(self, failed: Case, got: list[Array]) -> str | None:
         looser = looser_tiers(self.tier)
-        left = [tier for tier in looser if not self._verdict(failed, got, tier).failure]
+        left = [tier for tier in looser if not self._verdict(failed, got, tier).fault]
         return next(filter(self._passes_as, left), None)
 
     def _passes_as(self, tier: str) -> bool:
         """Each tier has its own probes, because f16 has less range than the others."""
         probes = (probe for probe in self._probes_for(tier, 0) if not probe.flag)
         return not any(
-            self._verdict(case, self._kernel.outputs_on(case), tier).failure
+            self._verdict(case, self._kernel.outputs_on(case), tier).fault
             for case in itertools.chain([self.timed], probes)
         )
