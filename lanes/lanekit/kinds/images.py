@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.draws import signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
-from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape

@@ -25,11 +25,14 @@ def input_stream(start: int, count: int) -> Array:
     return out
 
 
+def timed_input(spec: WorkloadSpec, index: int, scale: float = 1.0) -> Array:
+    """A workload's inputs are consecutive runs of the stream, each rounded to its dtype."""
+    *earlier, tensor = spec.inputs[: index + 1]
+    values = input_stream(sum(x.count for x in earlier), tensor.count)
+    values *= scale
+    return round_to(values, tensor.dtype).reshape(tensor.shape)
+
+
 def timed_case(spec: WorkloadSpec) -> Case:
-    """Consecutive runs of the input stream, each rounded to its tensor's dtype."""
-    inputs, start = [], 0
-    for tensor in spec.inputs:
-        values = input_stream(start, tensor.count)
-        inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
-        start += tensor.count
+    inputs = (timed_input(spec, index) for index in range(len(spec.inputs)))
     return Case("the timed inputs", tuple(inputs), independent=False)

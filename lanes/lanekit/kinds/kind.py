@@ -8,7 +8,7 @@ from functools import cached_property
 from lanekit.kinds.checks import Oracle
 from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import WORKLOAD_DTYPES
-from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.specs import Shape, TensorSpec, WorkloadSpec
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
@@ -55,6 +55,9 @@ class Kind:
     def size_grammar(self) -> str:
         general = "x".join(self.dims.upper() if isinstance(self.dims, str) else self.dims)
         return f"N or {general}" if self.square else general
+
+    def sizes(self, dims: Shape) -> dict[str, int]:
+        return dict(zip(self.dims, dims))
 
     @cached_property
     def digest(self) -> str:

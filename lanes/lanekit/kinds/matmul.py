@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.draws import scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
-from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import SPLIT_PRODUCT, TRUNCATION, norms, sum_error, tanh_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape

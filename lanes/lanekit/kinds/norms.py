@@ -6,10 +6,9 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
-from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import norms, sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape

@@ -6,11 +6,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.draws import row_roles, scales, signs, uniform
 from lanekit.kinds.kind import Kind, operands, spans
 from lanekit.kinds.matmul import dot_error
-from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import SPLIT_PRODUCT, TRUNCATION, norms, sum_error
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np

@@ -35,7 +35,7 @@ def evaluate(expression: str, sizes: Mapping[str, int]) -> float:
 
 def tensors_of(kind: Kind, named: WorkloadName, role: str) -> list[TensorSpec]:
     """Raise ValueError if the size does not suit the kind."""
-    sizes, tensors = dict(zip(kind.dims, named.dims)), []
+    sizes, tensors = kind.sizes(named.dims), []
     for name, operand in (kind.inputs if role == "input" else kind.outputs).items():
         extents = [evaluate(extent, sizes) for extent in operand.shape]
         for text, extent in zip(operand.shape, extents):

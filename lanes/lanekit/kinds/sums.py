@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.draws import signs
 from lanekit.kinds.kind import Kind, operands, spans
-from lanekit.kinds.reach import Reach
 from lanekit.kinds.rounding import sum_error
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lanekit.kinds.checks import Block, Case, Oracle
+from lanekit.kinds.checks import Block, Case, Oracle, Reach
 from lanekit.kinds.kind import Kind, Operand, spans
-from lanekit.kinds.reach import Reach
 from lanekit.model.dtypes import DTYPES, decode
 from lanekit.model.lazy import np
 from lanekit.model.specs import Shape

@@ -8,9 +8,8 @@ from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.blocks import LEVELS, in_blocks
 from lanekit.judge.derived.bounds import judge_outputs, samples_of
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
-from lanekit.kinds.checks import Case, Oracle
+from lanekit.kinds.checks import Case, Oracle, Reach
 from lanekit.kinds.inputs import timed_case
-from lanekit.kinds.reach import Reach
 from lanekit.model.dtypes import round_to
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec

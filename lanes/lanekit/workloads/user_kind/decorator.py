@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 from lanekit.devices.arrays import FRAMEWORKS
@@ -14,8 +13,10 @@ from lanekit.kinds.kind import Operand
 from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
 from lanekit.kinds.specs import evaluate
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_float
-from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.workloads.user_kind.definition import Definition, Input, Output, UserKind, called
+from lanekit.model.lazy import deferred
+from lanekit.workloads.user_kind.definition import Input, Output, UserKind, called
+
+_workload = deferred("lanekit.workloads.user_kind.workload")  # a driver only parses names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,49 +72,33 @@ def kind(
     def define(reference: Function) -> Function:
         title = _kind_name(name or getattr(reference, "__name__", ""))
         _check_parameters(reference, list(declared), sizes)
-        definition = Definition(
-            reference=reference,
-            sizes=sizes,
-            inputs=declared,
-            inplace=inplace,
-            probes=probes,
-            rtol=rtol,
-            atol=atol,
-            library=library,
-        )
         # Those that are updated in place come last, as a binding has them.
         ordered = dict(sorted(results.items(), key=lambda item: item[0] in inplace))
         home = SHIPPED if getattr(reference, "__module__", None) == SHIPPED_MODULE else DEFINED
-        home[title] = UserKind(
+        defined: UserKind = UserKind(
             name=title,
             summary=(inspect.getdoc(reference) or "").partition("\n")[0],
             dims=sizes,
             inputs=_operands(declared, sizes),
             outputs=_operands(ordered, sizes),
-            find_outputs=None if results else partial(_find_outputs, definition),
+            find_outputs=None if results else lambda spec: _workload.find_outputs(defined, spec),
             flops=count_flops,
-            definition=definition,
             dtypes=dtypes,
             inplace=inplace,
             compute_bound=None,
             copies=(7, 12),
-            source=partial(_source_of, definition),
+            source=lambda: _workload.source_of(defined),
+            reference=reference,
+            declared=declared,
+            probes=probes,
+            rtol=rtol,
+            atol=atol,
+            library=library,
         )
+        home[title] = defined
         return reference
 
     return define
-
-
-def _find_outputs(definition: Definition, spec: WorkloadSpec) -> list[TensorSpec]:
-    from lanekit.workloads.user_kind.workload import find_outputs  # a driver only parses names
-
-    return find_outputs(definition, spec)
-
-
-def _source_of(definition: Definition) -> str:
-    from lanekit.workloads.user_kind.workload import source_of
-
-    return source_of(definition)
 
 
 def _words(given: Sequence[str]) -> tuple[str, ...]:

@@ -34,22 +34,15 @@ class Input:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Definition:
-    """The arguments of `kind`, once they have been checked."""
+class UserKind(Kind):
+    """It also has the arguments of `kind` that its judge needs, once they have been checked."""
 
     reference: Callable[..., Any]
-    sizes: tuple[str, ...]
-    inputs: Mapping[str, Input]
-    inplace: tuple[str, ...]
+    declared: Mapping[str, Input]
     probes: Callable[..., Iterable[Mapping[str, Any]]] | None
     rtol: float
     atol: float
     library: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class UserKind(Kind):
-    definition: Definition
 
 
 def called(function: Callable[..., Any], offered: Mapping[str, Any], *first: Any) -> Any:

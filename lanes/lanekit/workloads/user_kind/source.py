@@ -16,4 +16,4 @@ class UserKindSource(BuiltinSource):
         from lanekit.workloads.user_kind.workload import UserKindWorkload
 
         assert isinstance(kind, UserKind)
-        return UserKindWorkload(call, tier, kind.definition)
+        return UserKindWorkload(call, tier, kind)

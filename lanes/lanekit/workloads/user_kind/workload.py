@@ -19,48 +19,48 @@ from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.judge.automatic.reference import Reference
 from lanekit.judge.base import BoundKernel, Judge
 from lanekit.kinds.checks import Case
-from lanekit.kinds.inputs import input_stream
+from lanekit.kinds.inputs import timed_input
 from lanekit.model.dtypes import is_float, round_to
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.workloads.base import Workload
 from lanekit.workloads.call import Call
-from lanekit.workloads.user_kind.definition import Definition, called
+from lanekit.workloads.user_kind.definition import UserKind, called
 
 
 class UserKindWorkload(Workload):
-    def __init__(self, call: Call, tier: str, definition: Definition) -> None:
+    def __init__(self, call: Call, tier: str, kind: UserKind) -> None:
         super().__init__(call, tier)
-        self._definition = definition
+        self._kind = kind
 
     def judge(self, kernel: BoundKernel, seed: int) -> Judge:
-        functions = self.call.kernel.function, self._definition.reference
+        function, reference = self.call.kernel.function, self._kind.reference
         return AutomaticJudge(
             kernel,
-            _operation(self._definition, self.spec, self.tier),
+            _operation(self._kind, self.spec, self.tier),
             self.tier,
             seed,
             advice=self.advice,
             oracle_for=partial(_oracle_for, tier=self.tier, seed=seed),
-            is_reference=inspect.unwrap(functions[0]) is inspect.unwrap(functions[1]),
+            is_reference=inspect.unwrap(function) is inspect.unwrap(reference),
         )
 
 
-def source_of(definition: Definition) -> str:
+def source_of(kind: UserKind) -> str:
     """All that decides which results are right, and which inputs are timed."""
-    parts: list[object] = [definition.reference, definition.probes, definition.inplace]
-    parts += [definition.rtol, definition.atol]
-    parts += [part for x in definition.inputs.values() for part in (x.values, x.scale)]
+    parts: list[object] = [kind.reference, kind.probes, kind.inplace]
+    parts += [kind.rtol, kind.atol]
+    parts += [part for x in kind.declared.values() for part in (x.values, x.scale)]
     return "\n".join(map(definition_of, parts))
 
 
-def find_outputs(definition: Definition, spec: WorkloadSpec) -> list[TensorSpec]:
+def find_outputs(kind: UserKind, spec: WorkloadSpec) -> list[TensorSpec]:
     """By running the reference. `spec` has only the inputs."""
     memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
     found = Memo("outputs", spec.digest).recall(
         [spec.name],
-        lambda: _reference(definition, spec).find_outputs(_timed(definition, spec), wide=True),
+        lambda: _reference(kind, spec).find_outputs(_timed(kind, spec), wide=True),
     )
     dtypes = {tensor.name: tensor.dtype for tensor in spec.inputs}
     return [
@@ -68,13 +68,13 @@ def find_outputs(definition: Definition, spec: WorkloadSpec) -> list[TensorSpec]
     ]
 
 
-def _operation(definition: Definition, spec: WorkloadSpec, tier: str) -> Operation:
-    timed = _timed(definition, spec)
-    made = [index for index, x in enumerate(definition.inputs.values()) if x.values]
+def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
+    timed = _timed(kind, spec)
+    made = [index for index, x in enumerate(kind.declared.values()) if x.values]
     roles = roles_of(timed, {i: Role.FREE for i, x in enumerate(timed) if i not in made and x.ndim})
     for index in made:
         roles[index] = Role.MASK if roles[index] is Role.MASK else Role.FIXED
-    plain = _reference(definition, spec)
+    plain = _reference(kind, spec)
     prime = cache(partial(plain.find_outputs, timed, wide=True))
     return Operation(
         spec=spec,
@@ -86,72 +86,60 @@ def _operation(definition: Definition, spec: WorkloadSpec, tier: str) -> Operati
             for index, role in enumerate(roles)
             if index not in made and timed[index].dtype.kind == "f"
         ],
-        draws={index: partial(_draw, definition, spec, index) for index in made},
-        user_probes=partial(_stated_probes, definition, spec, timed),
+        draws={index: partial(_draw, kind, spec, index) for index in made},
+        user_probes=partial(_stated_probes, kind, spec, timed),
         carried=carried_in(spec) if tier == spec.dtype else (),
-        rtol=definition.rtol,
-        atol=definition.atol,
+        rtol=kind.rtol,
+        atol=kind.atol,
     )
 
 
-def _reference(definition: Definition, spec: WorkloadSpec) -> Reference:
-    sizes, library = _sizes(definition, spec), definition.library or _library_of(definition)
+def _reference(kind: UserKind, spec: WorkloadSpec) -> Reference:
+    sizes, library = kind.sizes(spec.dims), kind.library or _library_of(kind)
     return Reference(
-        lambda arrays: called(definition.reference, sizes, *arrays),
+        lambda arrays: called(kind.reference, sizes, *arrays),
         spec.inputs,
         [framework_named(library).for_reference] * len(spec.inputs),
-        definition.inplace,
+        kind.inplace,
         emulates_narrow=library == "numpy",
         advice=f"It was given {library} arrays, which `library=` changes",
     )
 
 
-def _library_of(definition: Definition) -> str:
+def _library_of(kind: UserKind) -> str:
     """The one that the reference names, or else torch if its module has imported that."""
-    named = frameworks_of(definition.reference)
+    named = frameworks_of(kind.reference)
     if not named:
-        imported = getattr(definition.reference, "__globals__", {}).values()
+        imported = getattr(kind.reference, "__globals__", {}).values()
         named = frameworks_of([value for value in imported if isinstance(value, ModuleType)])
         named &= {"torch"}
     return next((name for name in FRAMEWORKS if name in named), "numpy")
 
 
-def _sizes(definition: Definition, spec: WorkloadSpec) -> dict[str, int]:
-    return dict(zip(definition.sizes, spec.dims))
+def _timed(kind: UserKind, spec: WorkloadSpec) -> tuple[Array, ...]:
+    return tuple(
+        _draw(kind, spec, index, np.random.default_rng(index))
+        if declared.values
+        else timed_input(spec, index, declared.scale)
+        for index, declared in enumerate(kind.declared.values())
+    )
 
 
-def _timed(definition: Definition, spec: WorkloadSpec) -> tuple[Array, ...]:
-    """Consecutive runs of the input stream, as a built-in kind has."""
-    inputs, start = [], 0
-    for index, (tensor, declared) in enumerate(zip(spec.inputs, definition.inputs.values())):
-        if declared.values:
-            inputs.append(_draw(definition, spec, index, np.random.default_rng(index)))
-        else:
-            values = input_stream(start, tensor.count)
-            values *= declared.scale
-            inputs.append(round_to(values, tensor.dtype).reshape(tensor.shape))
-        start += tensor.count
-    return tuple(inputs)
-
-
-def _draw(
-    definition: Definition, spec: WorkloadSpec, index: int, rng: np.random.Generator
-) -> Array:
+def _draw(kind: UserKind, spec: WorkloadSpec, index: int, rng: np.random.Generator) -> Array:
     tensor = spec.inputs[index]
-    make = definition.inputs[tensor.name].values
+    make = kind.declared[tensor.name].values
     assert make
-    offered = {**_sizes(definition, spec), "rng": rng, "shape": tensor.shape}
+    offered = {**kind.sizes(spec.dims), "rng": rng, "shape": tensor.shape}
     return _as_input(called(make, offered), tensor)
 
 
 def _stated_probes(
-    definition: Definition, spec: WorkloadSpec, timed: Sequence[Array], rng: np.random.Generator
+    kind: UserKind, spec: WorkloadSpec, timed: Sequence[Array], rng: np.random.Generator
 ) -> Iterator[Case]:
-    make = definition.probes
-    probes = called(make, {**_sizes(definition, spec), "rng": rng}) if make else ()
+    probes = called(kind.probes, {**kind.sizes(spec.dims), "rng": rng}) if kind.probes else ()
     for number, values in enumerate(probes, 1):
-        if not (isinstance(values, dict) and values.keys() <= definition.inputs.keys()):
-            names = ", ".join(definition.inputs)
+        if not (isinstance(values, dict) and values.keys() <= kind.declared.keys()):
+            names = ", ".join(kind.declared)
             raise BadReference(f"each of a kind's probes is a dict, with keys among {names}")
         inputs = (
             _as_input(values[tensor.name], tensor) if tensor.name in values else usual
