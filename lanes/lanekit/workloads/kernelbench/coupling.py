@@ -3,32 +3,31 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from lanekit.devices.torch.precision import precision
 from lanekit.model.trees import mapped
-from lanekit.workloads.kernelbench.fitting import Coupling
+from lanekit.workloads.kernelbench.fitting import Changes, Coupling
 from lanekit.workloads.kernelbench.footprint import tensors_in
+from lanekit.workloads.kernelbench.script import Script
 
 _HEAD = 2  # two slices, since an exclusive scan ignores one
 _ROUNDING = 1e-9  # relative, and far above float64's, so that all machines agree
 # Doubling an axis halves the share of a result that one slice affects, unless the axis is summed.
 _THINNED = 0.75
 
-Load = Callable[[], ModuleType]
 Slices = tuple[str, int, slice]  # an operand's name, one of its axes, and a part of that
 
 
 class _Instance:
     """A problem's Model and inputs, in float64 on the CPU."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, source: Script, settings: Changes) -> None:
         torch.default_generator.manual_seed(0)
-        problem = load()
+        problem = source.as_problem(settings)
         self._model = problem.Model(*problem.get_init_inputs()).eval().to("cpu", torch.float64)
         self._arguments = mapped(list(problem.get_inputs()), _in_float64)
         weights = dict([*self._model.named_parameters(), *self._model.named_buffers()])
@@ -75,14 +74,14 @@ class _Instance:
         return [tensor.clone() for tensor in tensors_in(result, "out").values()]
 
 
-def coupling_between(small: Load, doubled: Load) -> Coupling:
+def coupling_between(source: Script, small: Changes, doubled: Changes) -> Coupling:
     """The coupling of the one size in which the two problems differ."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             torch.set_num_threads(1)  # on a busy machine, waiting for more takes far longer
-            return _worst_coupling(_Instance(small), _Instance(doubled))
+            return _worst_coupling(_Instance(source, small), _Instance(source, doubled))
         except Exception:  # it does not run at this size, or in float64
             return Coupling.SUMMED
         finally:

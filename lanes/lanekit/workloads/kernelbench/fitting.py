@@ -45,37 +45,30 @@ def fitted(
         for index, number in enumerate(value if isinstance(value, tuple | list) else [value])
         if type(number) is int
     }
+    couplings = dict.fromkeys(first, Coupling.SUMMED)  # until an experiment shows better
 
     def measure(sizes: Sizes) -> float:
         return bytes_at(_changes(values, sizes)) or math.inf
 
-    couplings = dict.fromkeys(first, Coupling.SUMMED)
-    small = _shrunk(first, first, couplings, _EXPERIMENT_BYTES, measure)
+    def shrunk(sizes: Sizes, most_bytes: int) -> Sizes:
+        while (now_bytes := measure(sizes)) > most_bytes:
+            trials = _smaller(sizes, first, couplings)
+            smaller = next((trial for trial in trials if measure(trial) < now_bytes), None)
+            if smaller is None:
+                break
+            sizes = smaller
+        return sizes
+
+    small = shrunk(first, _EXPERIMENT_BYTES)
     for place in (place for place in first if first[place] >= 2 * _LEAST):
         doubled = small | {place: 2 * small[place]}
         if measure(doubled) <= _MOST_EXPERIMENT_BYTES:
             couplings[place] = coupling_between(_changes(values, small), _changes(values, doubled))
-    sizes = _shrunk(first, first, couplings, limit_bytes, measure)
+    sizes = shrunk(first, limit_bytes)
     # If a summed axis had to shrink too, that may have made room for the others.
     others = {place: first[place] for place in first if couplings[place] < Coupling.SUMMED}
-    regrown = _shrunk(sizes | others, first, couplings, limit_bytes, measure)
+    regrown = shrunk(sizes | others, limit_bytes)
     return _changes(values, regrown if measure(regrown) <= limit_bytes else sizes)
-
-
-def _shrunk(
-    sizes: Sizes,
-    first: Sizes,
-    couplings: Mapping[Place, Coupling],
-    limit_bytes: int,
-    measure: Callable[[Sizes], float],
-) -> Sizes:
-    while (now_bytes := measure(sizes)) > limit_bytes:
-        trials = _smaller(sizes, first, couplings)
-        smaller = next((trial for trial in trials if measure(trial) < now_bytes), None)
-        if smaller is None:
-            break
-        sizes = smaller
-    return sizes
 
 
 def _smaller(sizes: Sizes, first: Sizes, couplings: Mapping[Place, Coupling]) -> Iterator[Sizes]:

@@ -2,9 +2,8 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from lanekit.model.errors import BadReference, one_line
 from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
+from lanekit.workloads.kernelbench.script import Script
 
 
 @dataclass
@@ -65,12 +65,12 @@ def watched(footprint: Footprint, on_meta: bool = True) -> Iterator[None]:
         yield
 
 
-def footprint_of(load: Callable[[], ModuleType], on_meta: bool = True) -> Footprint:
+def footprint_of(source: Script, settings: Mapping[str, Any], on_meta: bool = True) -> Footprint:
     """An operation that needs values fails on the meta device, and so does a bad size."""
     footprint = Footprint()
     try:
         with watched(footprint, on_meta):
-            problem = load()
+            problem = source.as_problem(settings)
             model = problem.Model(*problem.get_init_inputs()).eval()
             _watch_forward(footprint, model, list(problem.get_inputs()))
     except Exception as error:

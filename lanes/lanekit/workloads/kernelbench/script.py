@@ -34,6 +34,14 @@ class Script:
             plain |= dict.fromkeys(_bound_by(node), is_plain)
         return [name for name, is_plain in plain.items() if is_plain]
 
+    def as_problem(self, settings: Mapping[str, Any]) -> ModuleType:
+        """Its folder is on the path briefly, or a solution of its name could be taken for it."""
+        sys.path.append(str(self.path.parent))
+        try:
+            return self.run("versus_problem", settings)
+        finally:
+            sys.path.remove(str(self.path.parent))
+
     def run(
         self,
         module_name: str,

@@ -35,7 +35,7 @@ def set_up(
     refuse_if_too_large(sized.footprint, device)
     phases.enter("verify", "making inputs")
     try:
-        problem = sized.load()
+        problem = sized.source.as_problem(sized.settings)
         model = kernel = built(problem.Model, problem, device.target)
         torch.manual_seed(SEED)
         arguments = mapped(

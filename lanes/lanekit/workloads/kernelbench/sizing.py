@@ -3,12 +3,10 @@
 import ast
 import contextlib
 import json
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from lanekit.devices.base import Device
@@ -39,13 +37,9 @@ class Sized:
     after: dict[str, Any]
     footprint: Footprint
 
-    def load(self) -> ModuleType:
-        return _load(self.source, self.settings)
-
     def spec(self, device: Device) -> WorkloadSpec:
         footprint, problem = self.footprint, self.problem
-        definition = f"{self.source.text}{sorted(self.settings.items())}"
-        digest = short_digest(definition)
+        digest = short_digest(f"{self.source.text}{sorted(self.settings.items())}")
         settings = json.loads(json.dumps(self.settings, default=repr))
         dtypes = [tensor.dtype for tensor in footprint.tensors if is_float(tensor.dtype)]
         moved_bytes = footprint.input_bytes + footprint.output_bytes
@@ -102,10 +96,10 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
         given = _values(source, settings)
         kept = (name for name in problem.fitted if name in given and name not in settings)
         settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
-    footprint = footprint_of(partial(_load, source, settings))
+    footprint = footprint_of(source, settings)
     if problem.fit_bytes and footprint.size_bytes > problem.fit_bytes:
         settings |= _fitted(source, settings, problem.fit_bytes, footprint.failure)
-        footprint = footprint_of(partial(_load, source, settings))
+        footprint = footprint_of(source, settings)
         if footprint.size_bytes > problem.fit_bytes:
             return (
                 "halving the problem's top-level sizes brings it only to "
@@ -113,7 +107,7 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
             )
     if footprint.failure:  # it may only need real values
         refuse_if_too_large(footprint, device)
-        footprint = footprint_of(partial(_load, source, settings), on_meta=False)
+        footprint = footprint_of(source, settings, on_meta=False)
     if footprint.failure:
         with_settings = f" with {problem.settings}" if problem.settings else ""
         return f"the problem is at fault: it raised {footprint.failure}{with_settings}"
@@ -128,12 +122,12 @@ def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -
 
     def bytes_at(changes: Changes) -> int | None:
         if repr(changes) not in measured:
-            trial = footprint_of(partial(_load, source, settings | changes))
+            trial = footprint_of(source, settings | changes)
             measured[repr(changes)] = trial.size_bytes if trial.failure in ("", failure) else None
         return measured[repr(changes)]
 
-    def coupling(*sizes: Changes) -> Coupling:
-        return coupling_between(*(partial(_load, source, settings | changes) for changes in sizes))
+    def coupling(small: Changes, doubled: Changes) -> Coupling:
+        return coupling_between(source, settings | small, settings | doubled)
 
     values = _values(source, settings)
     free = [name for name in source.plain_names() if name in values and name not in settings]
@@ -144,23 +138,8 @@ def _values(source: Script, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The plain values that the file's names end up with."""
     values = {}
     with contextlib.suppress(Exception), watched(Footprint()):  # `footprint_of` reports errors
-        module = _load(source, settings)
+        module = source.as_problem(settings)
         for name in source.names():
             with contextlib.suppress(SyntaxError, ValueError, KeyError):
                 values[name] = ast.literal_eval(repr(vars(module)[name]))
     return values
-
-
-def _load(source: Script, settings: Mapping[str, Any]) -> ModuleType:
-    with _importing_from(source.path.parent):
-        return source.run("versus_problem", settings)
-
-
-@contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Add it briefly, or a solution with its problem's file name would be confused with it."""
-    sys.path.append(str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))

@@ -8,7 +8,7 @@ from typing import Any
 
 from lanekit.devices.torch.modules import weights_of
 from lanekit.devices.torch.tensors import torch
-from lanekit.model.trees import leaves
+from lanekit.workloads.kernelbench.footprint import tensors_in
 
 SEED = 42  # KernelBench's, on which some solutions rely for their weights
 
@@ -35,13 +35,7 @@ def with_weights_of(
     choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
     """
     seeded = build()
-    ways = [
-        name
-        for name, way in _WAYS.items()
-        if any(
-            not torch.equal(target, source.to(target)) for target, source in way(seeded, reference)
-        )
-    ]
+    ways = [name for name, pairs_of in _WAYS.items() if _differ(pairs_of(seeded, reference))]
     if not ways:
         return seeded, ""
     del seeded
@@ -56,6 +50,10 @@ def with_weights_of(
         [*ways, "by seed"], key=lambda name: _distance(given_weights(name), arguments, expected)
     )
     return given_weights(best), best
+
+
+def _differ(pairs: Pairs) -> bool:
+    return not all(torch.equal(target, source.to(target)) for target, source in pairs)
 
 
 def _by_name(solution: Any, reference: Any) -> Pairs:
@@ -90,13 +88,12 @@ def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, A
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
     with torch.no_grad():
         result = model(*copy.deepcopy(arguments))
-    return [y.cpu().double() for y in leaves(result, "").values() if torch.is_tensor(y)]
+    return [y.cpu().double() for y in tensors_in(result).values()]
 
 
 def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:
     try:
         pairs = zip(_result(solution, arguments), expected, strict=True)
-        total = sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
+        return sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
     except Exception:  # the checks will report it
         return math.inf
-    return total
