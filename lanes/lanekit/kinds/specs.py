@@ -47,17 +47,12 @@ def tensors_of(kind: Kind, named: WorkloadName, role: str) -> list[TensorSpec]:
 
 
 def spec_of(kind: Kind, named: WorkloadName) -> WorkloadSpec:
-    inputs = tensors_of(kind, named, "input")
-    spec = _spec_with(kind, named, inputs, tensors_of(kind, named, "output"))
-    if kind.find_outputs:
-        return _spec_with(kind, named, inputs, list(kind.find_outputs(spec)))
-    return spec
+    spec = _spec_with(kind, named, tensors_of(kind, named, "output"))
+    return _spec_with(kind, named, list(kind.find_outputs(spec))) if kind.find_outputs else spec
 
 
-def _spec_with(
-    kind: Kind, named: WorkloadName, inputs: list[TensorSpec], outputs: list[TensorSpec]
-) -> WorkloadSpec:
-    dims = named.dims
+def _spec_with(kind: Kind, named: WorkloadName, outputs: list[TensorSpec]) -> WorkloadSpec:
+    dims, inputs = named.dims, tensors_of(kind, named, "input")
     if kind.moved:
         moved_bytes = DTYPES[named.dtype].bytes * kind.moved(*dims)
     else:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
-
-from lanekit.model.statistics import median_of_log_ratios
 
 # A run that stops once its interval is narrow tends to stop where the spread looks small. With
 # alpha cut to this share, no ratio of spread to precision misses more than alpha in simulation.
@@ -87,8 +86,9 @@ def _at_any_time(alpha: float, n: int) -> float:
 
 def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
+    # Halfway between the middle two, so that swapping the sides only changes the sign.
     values = [
-        median_of_log_ratios([math.log(max(a, 1) / max(b, 1)) for a, b in zip(first, second)])
+        statistics.median([math.log(max(a, 1) / max(b, 1)) for a, b in zip(first, second)])
         for first, second in rounds
     ]
     return of_rounds(values)

@@ -1,4 +1,4 @@
-"""The three medians, each for one purpose, and the quantiles that rows carry."""
+"""The medians of samples and of runs, and the quantiles that rows carry."""
 
 import math
 import statistics
@@ -20,11 +20,6 @@ def median_of_runs(times: Sequence[int]) -> int:
     """The geometric mean of the middle two. The upper would penalise an even number of runs."""
     ordered = sorted(times)
     return math.isqrt(ordered[len(times) // 2] * ordered[(len(times) - 1) // 2])
-
-
-def median_of_log_ratios(values: Sequence[float]) -> float:
-    """Halfway between the middle two, so that swapping the sides only changes its sign."""
-    return statistics.median(values)
 
 
 def median_half_width(samples: Sequence[int]) -> float:

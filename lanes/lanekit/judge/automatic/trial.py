@@ -54,6 +54,11 @@ class Trial:
             FloatBounds: _SMALL + _WIDE,
             IntegerBounds: _WIDE.copy(),
         }
+        self._roundable = [
+            index
+            for index, (x, role) in enumerate(zip(inputs, operation.roles))
+            if x.dtype.kind == "f" and role is not Role.MASK
+        ]
         self._may_run_natively, self._only_shrinks = runs_natively, False
         self.is_unsound = False  # set if the bounds are unreliable, as when the reference overflows
 
@@ -116,7 +121,7 @@ class Trial:
         # Integers change only by jumps, so each class of bounds has its own list of experiments.
         kind = type(self.bounds[outside[0]])
         left = self._left[kind]
-        if not (left and self._roundable()):
+        if not (left and self._roundable):
             return False
         pattern, gain = left.pop(0)
         for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
@@ -142,18 +147,12 @@ class Trial:
                 if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
                     self._allowances[index] = None
 
-    def _roundable(self) -> list[int]:
-        pairs = enumerate(zip(self._inputs, self._operation.roles))
-        return [
-            index for index, (x, role) in pairs if x.dtype.kind == "f" and role is not Role.MASK
-        ]
-
     def _moved(self, size: float, pattern: int) -> list[Array]:
-        rng, roundable = np.random.default_rng([*self._seed, pattern]), self._roundable()
+        rng = np.random.default_rng([*self._seed, pattern])
         adds_one = any(allowance and allowance.adds_one for allowance in self._allowances)
 
         def change(index: int, x: Array) -> None:
-            if index in roundable:
+            if index in self._roundable:
                 is_carried = self._operation.spec.inputs[index].name in self._operation.carried
                 scaled = size * _CARRIED if is_carried else size
                 _perturb(rng, x, scaled, self._only_shrinks, adds_one)

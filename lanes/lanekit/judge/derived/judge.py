@@ -30,8 +30,7 @@ class DerivedJudge(Judge):
         self._oracle, self._spec, self.expects_a_copy = oracle, spec, oracle.bitwise
 
     def probes(self, draw: int) -> Iterator[Case]:
-        cases = self._probes_for(self.tier, draw)
-        return map(self._in_blocks, cases) if self.tier in BLOCK_TIERS else cases
+        return self._probes_for(self.tier, draw)
 
     def unseen(self, trial: int) -> Sequence[Array]:
         return [x * np.float32(1 - trial / 64) for x in self.timed.inputs]
@@ -62,10 +61,9 @@ class DerivedJudge(Judge):
         spec, rng = self._spec, np.random.default_rng([self.seed, draw])
         for case in self._oracle.probes(spec.dims, Reach(spec.dtype, tier), rng):
             pairs = zip(case.inputs, spec.inputs, strict=True)
-            yield replace(case, inputs=tuple(round_to(x, tensor.dtype) for x, tensor in pairs))
-
-    def _in_blocks(self, case: Case) -> Case:
-        return replace(case, inputs=tuple(in_blocks(x, self.tier) for x in case.inputs))
+            inputs = (round_to(x, tensor.dtype) for x, tensor in pairs)
+            held = (in_blocks(x, tier) for x in inputs) if tier in BLOCK_TIERS else inputs
+            yield replace(case, inputs=tuple(held))
 
     def _verdict(self, case: Case, got: list[Array], tier: str, measure: bool = False) -> Judgement:
         return judge_outputs(self._oracle, self._spec, case, got, tier, measure)
