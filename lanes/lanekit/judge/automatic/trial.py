@@ -8,10 +8,16 @@ from collections.abc import Iterator, Sequence
 
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds
-from lanekit.judge.automatic.noise import factors, one_sidedness, pool_size, scatter, size_of
+from lanekit.judge.automatic.noise import (
+    factors,
+    one_sidedness,
+    pool_size,
+    sample,
+    scatter,
+    size_of,
+)
 from lanekit.judge.automatic.operation import Operation, Role
 from lanekit.judge.automatic.reference import Change
-from lanekit.judge.automatic.shifts import sample
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32
@@ -48,6 +54,11 @@ class Trial:
             FloatBounds: _SMALL + _WIDE,
             IntegerBounds: _WIDE.copy(),
         }
+        self._roundable = [
+            index
+            for index, (x, role) in enumerate(zip(inputs, operation.roles))
+            if x.dtype.kind == "f" and role is not Role.MASK
+        ]
         self._may_run_natively, self._only_shrinks = runs_natively, False
         self.is_unsound = False  # set if the bounds are unreliable, as when the reference overflows
 
@@ -110,7 +121,7 @@ class Trial:
         # Integers change only by jumps, so each class of bounds has its own list of experiments.
         kind = type(self.bounds[outside[0]])
         left = self._left[kind]
-        if not (left and self._roundable()):
+        if not (left and self._roundable):
             return False
         pattern, gain = left.pop(0)
         for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
@@ -121,45 +132,33 @@ class Trial:
     def _allow_for_the_rest(self, change: Change) -> None:
         """Beside a spike, the other terms of a sum may all be lost."""
         self._rest = None
-        try:
-            outputs = self._operation.exact(self._inputs, change)
-        except BadReference:
-            self.is_unsound = True
-            return
+        outputs = self._operation.if_defined(self._inputs, change)
+        self.is_unsound |= not outputs
         for bounds, values in zip(self.bounds, outputs):
             bounds.take_jump(values)
 
     def _run_natively(self) -> None:
         self._may_run_natively = False
         with contextlib.suppress(BadReference):  # it may be written for float64 alone
-            outputs = self._operation.reference.native(self._inputs, self._operation.spec.outputs)
+            outputs = self._operation.native(self._inputs)
             finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
             self.is_unsound |= not all(finite)
             for index, allowance in enumerate(self._allowances):
                 if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
                     self._allowances[index] = None
 
-    def _roundable(self) -> list[int]:
-        pairs = enumerate(zip(self._inputs, self._operation.roles))
-        return [
-            index for index, (x, role) in pairs if x.dtype.kind == "f" and role is not Role.MASK
-        ]
-
     def _moved(self, size: float, pattern: int) -> list[Array]:
-        rng, roundable = np.random.default_rng([*self._seed, pattern]), self._roundable()
+        rng = np.random.default_rng([*self._seed, pattern])
         adds_one = any(allowance and allowance.adds_one for allowance in self._allowances)
 
         def change(index: int, x: Array) -> None:
-            if index in roundable:
+            if index in self._roundable:
                 is_carried = self._operation.spec.inputs[index].name in self._operation.carried
                 scaled = size * _CARRIED if is_carried else size
                 _perturb(rng, x, scaled, self._only_shrinks, adds_one)
 
-        try:
-            outputs = self._operation.exact(self._inputs, change)
-            left_the_domain = any(map(_has_new_nans, outputs, self.bounds))
-        except BadReference:
-            outputs, left_the_domain = [], True
+        outputs = self._operation.if_defined(self._inputs, change)
+        left_the_domain = not outputs or any(map(_has_new_nans, outputs, self.bounds))
         if left_the_domain and not self._only_shrinks:  # a probability just under 1 may not grow
             self._only_shrinks = True
             return self._moved(size, pattern)
