@@ -23,15 +23,21 @@ _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
 
 @dataclass
 class Score:
-    contender: str
-    label: str = ""  # as in CSV and JSON
+    column: Column  # the contender's first
+    verdicts: Counter[str] | None  # of the right ones; None without a baseline
     outcomes: Counter[str] = field(default_factory=Counter)
-    verdicts: Counter[str] | None = None  # of the right ones; None without a baseline
     across_tiers: bool = False
 
-    def add(self, status: str, note: str, at_fault: object) -> None:
-        outcome = _OUTCOMES.get(status) or _BY_NOTE.get(note, "not measured")
-        self.outcomes["lacking a package" if at_fault == "environment" else outcome] += 1
+    def add(self, cell: Cell, base: Cell, margin: float) -> None:
+        # A crash in some of its rounds means that it is not right.
+        status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
+        outcome = _OUTCOMES.get(status) or _BY_NOTE.get(cell.note, "not measured")
+        lacks_package = cell.first_row.get("at_fault") == "environment"
+        self.outcomes["lacking a package" if lacks_package else outcome] += 1
+        if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and self.verdicts is not None:
+            comparison = compare(cell, base, margin)
+            self.verdicts[comparison.verdict or "unclear"] += 1
+            self.across_tiers |= "math" in comparison.marks
 
 
 @dataclass(frozen=True)
@@ -52,21 +58,14 @@ def batch_in(report: Report) -> Batch | None:
     is_timed = not any(cell.status == RIGHT for line in lines for cell in line.cells)
     scores = []
     for columns in contenders:
-        score = Score(
-            columns[0].name,
-            columns[0].label,
-            verdicts=Counter() if is_timed and columns is not base else None,
-        )
+        score = Score(columns[0], Counter() if is_timed and columns is not base else None)
         planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
         for line in lines:
             if line.workload in planned and line.workload not in left_out:
-                _add(score, _side(report, line, columns), _side(report, line, base), report.margin)
-        scores.append(score)
-    return Batch(
-        [score for score in scores if score.outcomes],
-        left_out,
-        report.baseline if is_timed else None,
-    )
+                score.add(_cell_of(line, columns), _cell_of(line, base), report.margin)
+        if score.outcomes:
+            scores.append(score)
+    return Batch(scores, left_out, report.baseline if is_timed else None)
 
 
 def _is_problem(line: Line) -> bool:
@@ -105,17 +104,6 @@ def _contenders(columns: list[Column]) -> list[list[Column]]:
     return list(groups.values())
 
 
-def _side(report: Report, line: Line, columns: list[Column]) -> tuple[Column, Cell]:
-    sides = [(column, line.cells[report.columns.index(column)]) for column in columns]
-    return next((side for side in sides if side[1].status != MISSING), sides[0])
-
-
-def _add(score: Score, ours: tuple[Column, Cell], base: tuple[Column, Cell], margin: float) -> None:
-    cell = ours[1]
-    # A crash in some of its rounds means that it is not right.
-    status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
-    score.add(status, cell.note, cell.first_row.get("at_fault"))
-    if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and score.verdicts is not None:
-        comparison = compare(ours, base, margin)
-        score.verdicts[comparison.verdict or "unclear"] += 1
-        score.across_tiers |= "math" in comparison.marks
+def _cell_of(line: Line, columns: list[Column]) -> Cell:
+    cells = [cell for cell in line.cells if cell._column in columns]
+    return next((cell for cell in cells if cell.status != MISSING), cells[0])

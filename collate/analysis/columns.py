@@ -32,6 +32,7 @@ class Column:
     name: str = ""  # for people: as it was typed
     sweep: dict[str, str] = field(default_factory=dict)  # its values of the options of --sweep
     _mark: str = field(default="", repr=False)  # what sets its build apart from the first
+    _builds: int = field(default=1, repr=False)  # a diff pools those of one contender
 
     @cached_property
     def _ceilings(self) -> list[dict[str, Any]]:

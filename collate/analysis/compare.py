@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-from collate.analysis.columns import Column
 from collate.analysis.join import BEYOND_NOISE, Cell, Control, Relative
 from collate.analysis.totals import FORWARD_PASS, SLOW_CALLS, Total, total_time
 from lanekit.model import intervals
@@ -46,16 +45,12 @@ class Comparison:
 
 
 def compare(
-    ours: tuple[Column, Cell],
-    theirs: tuple[Column, Cell],
-    margin: float = DEFAULT_MARGIN,
-    in_total: bool = False,
+    cell: Cell, base: Cell, margin: float = DEFAULT_MARGIN, in_total: bool = False
 ) -> Comparison:
     """`in_total` asks for the ratio of total times, even where the medians' is much the same."""
-    cell, base = ours[1], theirs[1]
     if not (cell.median_ns and base.median_ns):
         return Comparison()
-    marks = _differences(ours, theirs)
+    marks = _differences(cell, base)
     if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
     if pairs := shared_pairs(cell, base):
@@ -116,21 +111,23 @@ def widest_bounds(cell: Cell, base: Cell) -> tuple[float, float]:
     return low / base_high / BEYOND_NOISE, high / base_low * BEYOND_NOISE
 
 
-def _differences(ours: tuple[Column, Cell], theirs: tuple[Column, Cell]) -> tuple[str, ...]:
-    def conditions(column: Column, cell: Cell) -> dict[str, object]:
-        return {
-            "threads": column.threads,
-            "math": cell.math,
-            "cache": column._first.config.get("cache", "warm"),
-            "memory": column._first.config.get("memory") if column.threads else None,
-            "timer": cell.timer,
-            "definition": cell._digest,
-            "cost": (cell.flops, cell.moved_bytes),
-        }
-
-    a, b = conditions(*ours), conditions(*theirs)
+def _differences(cell: Cell, base: Cell) -> tuple[str, ...]:
+    a, b = _conditions(cell), _conditions(base)
     marks = tuple(n for n in a if a[n] is not None and b[n] is not None and a[n] != b[n])
-    return ("device", *marks) if ours[0]._is_on_another_device(theirs[0]) else marks
+    return ("device", *marks) if cell._column._is_on_another_device(base._column) else marks
+
+
+def _conditions(cell: Cell) -> dict[str, object]:
+    threads, config = cell._column.threads, cell._column._first.config
+    return {
+        "threads": threads,
+        "math": cell.math,
+        "cache": config.get("cache", "warm"),
+        "memory": config.get("memory") if threads else None,
+        "timer": cell.timer,
+        "definition": cell._digest,
+        "cost": (cell.flops, cell.moved_bytes),
+    }
 
 
 def shared_pairs(cell: Cell, base: Cell) -> list[str]:

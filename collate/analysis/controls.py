@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from collate.analysis.builds import builds_in
-from collate.analysis.columns import Column, facets
+from collate.analysis.columns import facets
 from collate.analysis.compare import Comparison, compare, shared_pairs
 from collate.analysis.join import Cell, Control, Relative
 from collate.analysis.totals import COUNTING, FORWARD_PASS
@@ -24,28 +24,26 @@ _ENOUGH_SESSIONS = 3  # to measure that deviation
 _OF_THE_MACHINE = ("host", "machine", "detail")
 
 Role = Control | Relative
-Side = tuple[Column, Cell]
-Change = tuple[Side, Side]  # one contender's old and new result
+Change = tuple[Cell, Cell]  # one contender's old and new result
 
 
-def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
+def controlled(changes: list[Change]) -> list[Change]:
     """One workload's cells, for each contender, with their roles if there is a control."""
-    cells = [(old[1], new[1]) for old, new in changes]
     timed = [i for i, change in enumerate(changes) if _has_a_ratio(change)]
     if len(timed) < 2:
-        return cells
+        return changes
     unchanged = [i for i in timed if _is_unchanged(changes[i], "sha256")]
     # A function of `versus.compare` may hold an array whose values vary, such as a workspace.
     unchanged = unchanged or [i for i in timed if _is_unchanged(changes[i], "code")]
     if not unchanged:
-        return cells
+        return changes
     control, *should_follow = unchanged
     others = [
         i for i in timed if i != control and not _share_a_script(changes[i], changes[control])
     ]
     relatives = {i: found for i in others if (found := _relative_to(changes[i], changes[control]))}
     if not relatives:
-        return cells
+        return changes
     # A control that is not the first contender may be the kernel under test, with a change that
     # is not recorded. Then it is checked against all the others.
     if control != timed[0]:
@@ -53,6 +51,7 @@ def controlled(changes: Sequence[Change]) -> list[tuple[Cell, Cell]]:
     against = [old.ratio / new.ratio for i, (old, new) in relatives.items() if i in should_follow]
     role = Control(max(against, default=1.0))
     roles: dict[int, tuple[Role, Role]] = {**relatives, control: (role, role)}
+    cells = list(changes)
     for i, (old, new) in roles.items():
         cells[i] = replace(cells[i][0], _role=old), replace(cells[i][1], _role=new)
     return cells
@@ -67,7 +66,7 @@ def _has_a_ratio(change: Change) -> bool:
 
 def _is_unchanged(change: Change, digest: str) -> bool:
     """Whether the rows show the same code on both sides. `digest` is a key of `source`."""
-    streams = list({record.stream: None for _, cell in change for record in cell._records})
+    streams = list({record.stream: None for cell in change for record in cell._records})
     if not all(map(_records_its_code, streams)):
         return False
     described = set()
@@ -80,7 +79,7 @@ def _is_unchanged(change: Change, digest: str) -> bool:
 
 def _share_a_script(change: Change, other: Change) -> bool:
     """Two settings of one lane slow down together if a file that it reads has changed."""
-    ours, theirs = (new._first for _, (new, _) in (change, other))
+    ours, theirs = (new._column._first for _, new in (change, other))
     is_lane = not ours.detail("one_process", bool)
     return is_lane and ours.detail("source", dict) == theirs.detail("source", dict)
 
@@ -93,7 +92,7 @@ def _records_its_code(stream: Stream) -> bool:
 def _relative_to(change: Change, control: Change) -> tuple[Relative, Relative] | None:
     """None unless every session on both sides was in turns with the control."""
     sides = list(zip(change, control))
-    for (_, cell), (_, other) in sides:
+    for cell, other in sides:
         paired = {cell._spread.rounds[pair][0] for pair in shared_pairs(cell, other)}
         if len(paired) < cell._spread.sessions:
             return None
@@ -102,7 +101,7 @@ def _relative_to(change: Change, control: Change) -> tuple[Relative, Relative] |
         found = [compare(*side, in_total=True) for side in sides]
     if not all(comparison.ratio for comparison in found):
         return None
-    old, new = (_relative(one, ours[1], theirs[1]) for one, (ours, theirs) in zip(found, sides))
+    old, new = map(_relative, found, change, control)
     return old, new
 
 

@@ -1,7 +1,7 @@
 """Matching the columns of the new results to those of the old."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 
 from collate.analysis.builds import digests_of
@@ -14,17 +14,10 @@ _OF_THE_CODE = ("script hash", "commits.", "versions.", "detail")  # how those f
 Pair = tuple[Column, Column]
 
 
-@dataclass(frozen=True)
-class Counterparts:
-    """Each side has a column for each contender, which holds the runs of all its builds."""
-
-    old: list[Column]
-    new: list[Column]
-    pairs: list[Pair]
-    builds: dict[Column, int]  # how many a column holds
-
-
-def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
+def counterparts(
+    old: list[Column], new: list[Column]
+) -> tuple[list[Column], list[Column], list[Pair]]:
+    """The old contenders, the new, and their pairs. A contender's column holds all its builds."""
     sides = [by_contender((_identity(c), c._first.pairing, c) for c in side) for side in (old, new)]
     apart = [
         pair
@@ -40,8 +33,7 @@ def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
     name_columns(before)
     name_columns(after)
     pairs = _matched(before, after, [(pooled[first], pooled[second]) for first, second in apart])
-    counts = {pooled[group[0]]: len(group) for group in groups if group}
-    return Counterparts(before, after, sorted(pairs, key=lambda p: before.index(p[0])), counts)
+    return before, after, sorted(pairs, key=lambda pair: before.index(pair[0]))
 
 
 def _identity(column: Column) -> object:
@@ -83,6 +75,7 @@ def _pooled(builds: list[Column]) -> Column:
         files=list(dict.fromkeys(file for build in builds for file in build.files)),
         runs=sum(build.runs for build in builds),
         _streams=[stream for build in builds for stream in build._streams],
+        _builds=len(builds),
     )
 
 

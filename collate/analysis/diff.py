@@ -5,7 +5,7 @@ from typing import Any
 
 from collate.analysis.columns import Column
 from collate.analysis.controls import controlled
-from collate.analysis.counterparts import Counterparts, counterparts
+from collate.analysis.counterparts import Pair, counterparts
 from collate.analysis.gate import Finding, Reason, fault_in
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report, build_report
@@ -33,8 +33,9 @@ Table = dict[str, list[Cell]]
 
 
 def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
-    metric, found = new.report(metric).metric, counterparts(old.columns, new.columns)
-    if not found.pairs:
+    metric = new.report(metric).metric
+    olds, news, pairs = counterparts(old.columns, new.columns)
+    if not pairs:
         names = [", ".join(column.name for column in side.columns) for side in (old, new)]
         raise UsageError(
             f"OLD ({names[0]}) and NEW ({names[1]}) have no contender in common; "
@@ -44,61 +45,56 @@ def diff(old: Results, new: Results, metric: str | None, margin: float) -> Diff:
     def spec_of(name: str) -> WorkloadSpec | None:
         return new._specs.of(name) or old._specs.of(name)
 
-    old_cells, new_cells = old._cells_of(found.old, metric), new._cells_of(found.new, metric)
-    spelled = {old._specs.identity(name): name for name in old_cells}
-    shown = {
-        name: name if name in old_cells else spelled.get(new._specs.identity(name), name)
-        for name in new_cells
-    }
-    tables = _side_by_side(found, old_cells, {shown[name]: new_cells[name] for name in new_cells})
+    aged = [(_aged("old", before), _aged("new", after)) for before, after in pairs]
     reports, changes = [], []
-    for (before, after), table in zip(found.pairs, tables):
-        columns = [
-            replace(before, label=f"old {before.label}", name=f"old {before.name}"),
-            replace(after, label=f"new {after.label}", name=f"new {after.name}"),
-        ]
-        report = build_report(metric, columns, table, columns[0], margin, spec_of)
-        ceilings = [ceilings_for(before, found.old), ceilings_for(after, found.new)]
-        reports.append(replace(report, _ceilings=ceilings, _is_diff=True))
+    for (before, after), columns, table in zip(pairs, aged, _tables(old, new, aged, metric)):
+        report = build_report(metric, list(columns), table, columns[0], margin, spec_of)
+        ceilings = ceilings_for(before, olds), ceilings_for(after, news)
+        reports.append(replace(report, _ceilings=dict(zip(columns, ceilings)), _is_diff=True))
         changes += [f"{after.label}: {text}" for text in _changes(before, after, table)]
         changes += [
-            f"{column.label} has the runs of {count} builds, which count together"
-            for column, count in zip(columns, (found.builds[before], found.builds[after]))
-            if count > 1
+            f"{column.label} has the runs of {column._builds} builds, which count together"
+            for column in columns
+            if column._builds > 1
         ]
-    matched = {column for pair in found.pairs for column in pair}
+    matched = {column for pair in pairs for column in pair}
     unmatched: list[Finding] = []
-    for index, column in enumerate(found.old):
-        if column not in matched:
-            changes.append(f"contender {column.label} vanished")
-            if any(cells[index].median_ns for cells in old_cells.values()):
-                unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
-    for index, column in enumerate(found.new):
-        if column not in matched:
-            faults = [
-                f for n, cells in new_cells.items() if (f := fault_in(column, n, cells[index]))
-            ]
-            changes += [f"contender {column.label} is new", *(fault.text for fault in faults)]
-            unmatched += faults
+    for column in (column for column in olds if column not in matched):
+        changes.append(f"contender {column.label} vanished")
+        if any(cell.median_ns for (cell,) in old._cells_of([column], metric).values()):
+            unmatched.append(Finding(Reason.DROPPED, changes[-1], column.label))
+    for column in (column for column in news if column not in matched):
+        table = new._cells_of([column], metric)
+        faults = [fault for name, (cell,) in table.items() if (fault := fault_in(cell, name))]
+        changes += [f"contender {column.label} is new", *(fault.text for fault in faults)]
+        unmatched += faults
     return Diff(reports, changes, unmatched)
 
 
-def _side_by_side(found: Counterparts, old: Table, new: Table) -> list[Table]:
+def _aged(age: str, column: Column) -> Column:
+    return replace(column, label=f"{age} {column.label}", name=f"{age} {column.name}")
+
+
+def _tables(old: Results, new: Results, pairs: list[Pair], metric: str) -> list[Table]:
     """For each contender, the old and the new cell of each workload that either has."""
-    tables: list[Table] = [{} for _ in found.pairs]
-    for name in old | new:
-        cells = dict(zip(found.old, old.get(name, ()))) | dict(zip(found.new, new.get(name, ())))
-        changes = [
-            ((before, cells.get(before, Cell(MISSING))), (after, cells.get(after, Cell(MISSING))))
-            for before, after in found.pairs
-        ]
+    before, after = map(list, zip(*pairs))
+    old_cells = old._cells_of(before, metric)
+    spelled = {old._specs.identity(name): name for name in old_cells}
+    new_cells = {
+        name if name in old_cells else spelled.get(new._specs.identity(name), name): cells
+        for name, cells in new._cells_of(after, metric).items()
+    }
+    no_old, no_new = ([Cell(MISSING, _column=c) for c in side] for side in (before, after))
+    tables: list[Table] = [{} for _ in pairs]
+    for name in old_cells | new_cells:
+        changes = list(zip(old_cells.get(name, no_old), new_cells.get(name, no_new)))
         for table, both in zip(tables, controlled(changes)):
             if any(cell.status != MISSING for cell in both):
                 table[name] = list(both)
     return tables
 
 
-def _changes(before: Column, after: Column, table: dict[str, list[Cell]]) -> list[str]:
+def _changes(before: Column, after: Column, table: Table) -> list[str]:
     a, b = flat_meta(before.meta), flat_meta(after.meta)
     ours, theirs = (_loaded_later(column) for column in (before, after))
     for name in differences(ours, theirs):

@@ -1,10 +1,8 @@
 """What was wrong or crashed. A workload that a lane declines is not a fault."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from collate.analysis.columns import Column
 from collate.analysis.join import Cell
 
 
@@ -42,12 +40,3 @@ def fault_of(cell: Cell) -> Fault | None:
         kind = FaultKind(row["at_fault"])
     runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
     return Fault(kind, str(row.get("note", "")), runs)
-
-
-def faults_in(
-    columns: list[Column], table: Mapping[str, list[Cell]]
-) -> Iterator[tuple[Column, str, Fault]]:
-    for index, column in enumerate(columns):
-        for workload, cells in table.items():
-            if fault := fault_of(cells[index]):
-                yield column, workload, fault

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from collate.analysis.columns import Column
 from collate.analysis.compare import WIDEST_SHOWN, Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell, Control
 from collate.analysis.report import Report
@@ -138,52 +137,49 @@ def check(
     An old baseline that was wrong is no fault of the new results, so `diff` does not judge it.
     """
     findings = list(known)
-    comparisons: list[tuple[Column, str, Cell, Comparison]] = []
+    comparisons: list[tuple[Cell, str, Comparison]] = []
     for report in reports:
         for line in report.lines:
             base = line.cells[report._base]
-            for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
-                is_baseline = column is report.baseline
-                if is_baseline and not judge_baseline:
+            for cell, comparison in zip(line.cells, line.comparisons):
+                if cell is base and not judge_baseline:
                     continue
-                has_rival = not is_baseline and base.status == "ok"
+                has_rival = cell is not base and base.status == "ok"
                 # `versus run` exits 1 on any crash, and its folder must read the same later.
-                from_a_run = judge_baseline and bool(column._first.pairing)
-                if fault := fault_in(column, line.workload, cell, has_rival or from_a_run):
+                from_a_run = judge_baseline and bool(cell._column._first.pairing)
+                if fault := fault_in(cell, line.workload, has_rival or from_a_run):
                     findings.append(fault)
                 elif has_rival:
-                    findings += (_about(column, line.workload, *s) for s in _shortfalls(cell, base))
+                    findings += (_about(cell, line.workload, *s) for s in _shortfalls(cell, base))
                     if comparison.ratio:
-                        comparisons.append((column, line.workload, cell, comparison))
+                        comparisons.append((cell, line.workload, comparison))
                 if "crashed" in cell.flag_names and not fault:
                     text = "a worker crashed, and fresh ones did not"
                     remedy = "find the cause of the crash, and start a new run"
-                    findings.append(
-                        _about(column, line.workload, Reason.CRASHED_ONCE, text, remedy)
-                    )
+                    findings.append(_about(cell, line.workload, Reason.CRASHED_ONCE, text, remedy))
     limit, alpha = 1 + percent / 100, alpha_of(len(comparisons))
-    for column, workload, cell, comparison in comparisons:
+    for cell, workload, comparison in comparisons:
         if found := _slowness(cell, comparison, limit, alpha, more_rounds):
-            findings.append(_about(column, workload, *found))
+            findings.append(_about(cell, workload, *found))
     if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
         findings.append(Finding(Reason.UNUSABLE, text))
-    has_a_control = any(isinstance(cell._role, Control) for _, _, cell, _ in comparisons)
+    has_a_control = any(isinstance(cell._role, Control) for cell, _, _ in comparisons)
     return Gate(findings, len(comparisons), percent, has_a_control)
 
 
-def fault_in(column: Column, workload: str, cell: Cell, must_run: bool = True) -> Finding | None:
+def fault_in(cell: Cell, workload: str, must_run: bool = True) -> Finding | None:
     """A wrong result or a crash, in any of a cell's runs."""
     if cell._is_wrong:
-        return _about(column, workload, Reason.WRONG, "failed its oracle")
+        return _about(cell, workload, Reason.WRONG, "failed its oracle")
     # `versus run` also exits 1 on a status that only its producer knows.
-    crashes = cell._faults if column._first.pairing else cell._faults & {"error", "timeout"}
+    crashes = cell._faults if cell._column._first.pairing else cell._faults & {"error", "timeout"}
     if not crashes:
         return None
     if must_run:
-        return _about(column, workload, Reason.CRASHED, min(crashes))
+        return _about(cell, workload, Reason.CRASHED, min(crashes))
     remedy = "mend the workload that crashed, or leave it out"
-    return _about(column, workload, Reason.UNCOMPARED, min(crashes), remedy)
+    return _about(cell, workload, Reason.UNCOMPARED, min(crashes), remedy)
 
 
 _Objection = tuple[Reason, str, str]  # a reason, its text and its remedy
@@ -196,7 +192,7 @@ def _shortfalls(cell: Cell, base: Cell) -> Iterator[_Objection]:
         return
     if gained := [n for n in cell.flag_names if is_limit(n) and n not in base.flag_names]:
         yield Reason.LIMITED, f"it has {listed(gained)}, and the baseline does not", ""
-    if others := cell._statuses - {"ok"}:
+    if others := {record.traits.status for record in cell._others} - {"ok"}:
         yield Reason.DROPPED, f"{min(others)} in some of its runs", ""
     elif cell._digest and base._digest and cell._digest != base._digest:
         remedy = "measure both sides with one definition of the workload"
@@ -260,10 +256,8 @@ def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
 def _slowness(
     cell: Cell, comparison: Comparison, limit: float, alpha: float, more_rounds: str
 ) -> _Objection | None:
-    verdict, (low, high) = (
-        limit_verdict(comparison, limit, alpha),
-        bounds_of(comparison, limit, alpha),
-    )
+    verdict = limit_verdict(comparison, limit, alpha)
+    low, high = bounds_of(comparison, limit, alpha)
     estimate, counting = at_issue(comparison, limit)
     ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
     if verdict is GateVerdict.FAILED:
@@ -287,6 +281,6 @@ def _slowness(
     return Reason.UNSURE, f"{ratio}, {doubt}", more_rounds if comparison.paired_rounds else unpaired
 
 
-def _about(column: Column, workload: str, reason: Reason, text: str, remedy: str = "") -> Finding:
-    what = f"{workload}: {text}"
+def _about(cell: Cell, workload: str, reason: Reason, text: str, remedy: str = "") -> Finding:
+    column, what = cell._column, f"{workload}: {text}"
     return Finding(reason, f"{column.label}, {what}", workload, f"{column.name}, {what}", remedy)

@@ -71,6 +71,7 @@ class Cell:
     flops: int = 0
     moved_bytes: int = 0
     flag_names: tuple[str, ...] = ()
+    _column: Column = field(kw_only=True, repr=False, compare=False)
     _records: Records = field(default=_NO_RECORDS, repr=False, compare=False)  # behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
     _range_ns: tuple[int, int] = field(default=(1, 1), repr=False)  # lowest p10, highest p90
@@ -136,12 +137,8 @@ class Cell:
         return Spread(runs, sessions, turns, rounds, goals)
 
     @property
-    def _statuses(self) -> set[str]:
-        return {record.traits.status for record in (*self._records, *self._others)}
-
-    @property
     def _faults(self) -> set[str]:
-        return self._statuses - _NO_FAULT
+        return {record.traits.status for record in self._lost_runs}
 
     @property
     def _is_wrong(self) -> bool:
@@ -174,37 +171,33 @@ class Join:
         self._digests: dict[str, set[str]] = {name: set() for name in self.workloads}
         for name, shown in self._spelling.items():
             self._digests[shown] |= reading.specs.digests.get(name, set())
-
-    @property
-    def defined_twice(self) -> list[str]:
-        return [name for name, digests in self._digests.items() if len(digests) > 1]
+        self.defined_twice = [name for name, digests in self._digests.items() if len(digests) > 1]
 
     def cells(self, metric: str, columns: list[Column]) -> dict[str, list[Cell]]:
         """For each workload, a cell for each column."""
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
-        missing = Cell(MISSING)
         for column in columns:
             records = timed_records(column._streams, metric)
             if any(map(counts_launches, column._streams)):
                 records = Records.of(list(map(with_true_timer, records)))
             timed = self._by_workload(records)
             untimed = self._by_workload(untimed_records(column._streams))
+            missing = Cell(MISSING, _column=column)
             for name, cells in table.items():
                 good, bad = timed.get(name, _NO_RECORDS), untimed.get(name, _NO_RECORDS)
-                cells.append(self._combine(name, good, bad) if good or bad else missing)
+                cells.append(self._combine(column, name, good, bad) if good or bad else missing)
         return table
 
     def _by_workload(self, records: Records) -> dict[str, Records]:
         return records.grouped([self._spelling[t.workload] for t in records.values("traits")])
 
-    def _combine(self, workload: str, good: Records, untimed: Records) -> Cell:
+    def _combine(self, column: Column, workload: str, good: Records, untimed: Records) -> Cell:
         bad = sorted(untimed, key=_severity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
-            status, records = bad[0].traits.status, Records.of(bad)
-            flags = bad[0].traits.flags if status == RIGHT else ()
-            return Cell(
-                status, runs=len(bad), flag_names=flags, _records=records, _others=list(good)
-            )
+            cell = Cell(bad[0].traits.status, runs=len(bad), _column=column)
+            cell.flag_names = bad[0].traits.flags if cell.status == RIGHT else ()
+            cell._records, cell._others = Records.of(bad), list(good)
+            return cell
         bad = [record for record in bad if record.traits.status != RIGHT]  # a time says so too
         # Times of another definition, clock or tier would not belong in one median.
         digest = next(iter(self._digests[workload]), None)
@@ -236,6 +229,7 @@ class Join:
             flops=traits.flops,
             moved_bytes=traits.moved_bytes,
             flag_names=flags,
+            _column=column,
             _records=good,
             _others=bad,
             _range_ns=(max(p10s[0], 1), max(p90s[-1], 1)),

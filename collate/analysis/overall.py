@@ -23,9 +23,7 @@ def overall(report: Report) -> Overall:
             return None, ()
         if index == anchor:
             return LogRatio(0.0, {}, has_interval=True, reach=0.0, least=0.0), ()
-        comparison = line.comparisons[index]
-        if anchor != report._base:
-            comparison = compare((report.columns[index], cell), (report.columns[anchor], other))
+        comparison = line.comparisons[index] if anchor == report._base else compare(cell, other)
         return _log_ratio(comparison, cell, other, sources[index], sources), comparison.marks
 
     contenders = []

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from collate.analysis.report import Report
-from collate.analysis.settings import best_settings
+from collate.analysis.columns import Column
+from collate.analysis.report import Report, best_settings
 from lanekit.model.specs import settings_text
 
-Bounds = dict[tuple[str, int], tuple[str, str]]  # by workload and column: what bounds it, and why
+Bounds = dict[tuple[str, Column], tuple[str, str]]  # what bounds a workload there, and why
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
 _FROM_ROW = (
@@ -27,18 +27,17 @@ FIELDS = (
 
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
     """Each has `FIELDS`, then a field for each dimension and for each swept option."""
-    winners = {(best.line.workload, best.outcome.winner) for best in best_settings(report)}
+    winners = {(best.workload, best.outcome.winner) for best in best_settings(report)}
     rank = max((len(line._spec.dims) for line in report.lines if line._spec), default=0)
     swept = dict.fromkeys(name for column in report.columns for name in column.sweep)
     for line in report.lines:
         spec = line._spec
         dims = spec.dims if spec else ()
-        for index, column in enumerate(report.columns):
-            cell, comparison = line.cells[index], line.comparisons[index]
-            roof = report._roof(line, index)
+        for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
+            roof = report._roof(line, cell)
             row, time_ns = cell.first_row, cell.median_ns
             rated = time_ns if report.metric != "dispatch_ns" else None
-            bound, because = bounds.get((line.workload, index), (None, None))
+            bound, because = bounds.get((line.workload, column), (None, None))
             flags = list(cell.flag_names)
             if roof and roof.impossible:
                 flags.append("impossible")

@@ -1,9 +1,11 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison, compare
@@ -35,7 +37,7 @@ class Report:
     lines: list[Line]
     geomeans: list[float | None]  # of each column's ratios, over `common`
     common: list[str]  # the workloads on which every column has a ratio
-    _ceilings: list[Ceilings | None]
+    _ceilings: dict[Column, Ceilings | None]
     _is_diff: bool = False  # of one contender's old and new results
 
     @property
@@ -47,9 +49,14 @@ class Report:
     def _paired_rounds(self) -> int:
         return max((c.paired_rounds for line in self.lines for c in line.comparisons), default=0)
 
-    def _roof(self, line: Line, index: int) -> Roof | None:
-        cell, column = line.cells[index], self.columns[index]
-        return roof(line._spec, column, cell, self.metric, self._ceilings[index])
+    def _roof(self, line: Line, cell: Cell) -> Roof | None:
+        return roof(line._spec, cell, self.metric, self._ceilings[cell._column])
+
+
+class BestSetting(NamedTuple):
+    lane: str
+    workload: str
+    outcome: Outcome
 
 
 def build_report(
@@ -60,11 +67,12 @@ def build_report(
     margin: float,
     spec_of: Callable[[str], WorkloadSpec | None],
 ) -> Report:
-    base = columns.index(baseline)
     lines = []
     for workload, cells in table.items():
-        comparisons = _against_baseline(columns, cells, base, margin)
-        won = outcome_among(list(zip(columns, cells, comparisons)), margin)
+        base = cells[columns.index(baseline)]
+        itself = Comparison(1.0 if base.median_ns else None)
+        comparisons = [itself if cell is base else compare(cell, base, margin) for cell in cells]
+        won = outcome_among(list(zip(cells, comparisons)), margin)
         spec = spec_of(workload)
         lines.append(Line(workload, cells, comparisons, won.winner, won.no_winner, won, spec))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
@@ -77,31 +85,34 @@ def build_report(
         lines=lines,
         geomeans=[geometric_mean(column) if column else None for column in ratios],
         common=[line.workload for line in common],
-        _ceilings=[ceilings_for(column, columns) for column in columns],
+        _ceilings={column: ceilings_for(column, columns) for column in columns},
     )
 
 
-def outcome_among(results: list[tuple[Column, Cell, Comparison]], margin: float) -> Outcome:
-    """Who wins one workload. Each result comes with its comparison to the baseline."""
-    cells = {column: cell for column, cell, _ in results}
+def outcome_among(results: list[tuple[Cell, Comparison]], margin: float) -> Outcome:
+    """Who wins one workload. Each cell comes with its comparison to the baseline."""
+    cells = {cell._column: cell for cell, _ in results}
 
     @cache
     def verdict_of(ours: Column, theirs: Column) -> str | None:
-        return compare((ours, cells[ours]), (theirs, cells[theirs]), margin).verdict
+        return compare(cells[ours], cells[theirs], margin).verdict
 
-    return contest([entrant(*result) for result in results if result[1].median_ns], verdict_of)
+    return contest([entrant(*result) for result in results if result[0].median_ns], verdict_of)
 
 
-def entrant(column: Column, cell: Cell, comparison: Comparison) -> Entrant:
+def entrant(cell: Cell, comparison: Comparison) -> Entrant:
     time = comparison.ratio or cell.median_ns or 0
-    return Entrant(column, time, cell._may_win, cell._digest, cell.math, cell.timer)
+    return Entrant(cell._column, time, cell._may_win, cell._digest, cell.math, cell.timer)
 
 
-def _against_baseline(
-    columns: list[Column], cells: list[Cell], base: int, margin: float
-) -> list[Comparison]:
-    itself = Comparison(1.0 if cells[base].median_ns else None)
-    return [
-        itself if index == base else compare(ours, (columns[base], cells[base]), margin)
-        for index, ours in enumerate(zip(columns, cells))
-    ]
+def best_settings(report: Report) -> Iterator[BestSetting]:
+    """For each lane that was swept over several settings, and each workload."""
+    lanes = Counter(column._swept_lane for column in report.columns)
+    for lane in (lane for lane, settings in lanes.items() if lane and settings > 1):
+        for line in report.lines:
+            sound = [result for result in zip(line.cells, line.comparisons) if result[0]._may_win]
+            sound = [result for result in sound if result[0]._column._swept_lane == lane]
+            outcome = outcome_among(sound, report.margin)
+            if len(sound) == 1:
+                outcome = replace(outcome, winner=sound[0][0]._column)
+            yield BestSetting(lane, line.workload, outcome)

@@ -79,13 +79,13 @@ class Results:
     @cached_property
     def _bounds(self) -> Bounds:
         tables = {metric: self.cells(metric) for metric in METRICS}
-        ceilings = [ceilings_for(column, self.columns) for column in self.columns]
         bounds = {}
-        for workload in filter(self._specs.has_a_cost, self.workloads):
-            for index, limits in enumerate(ceilings):
+        for index, column in enumerate(self.columns):
+            ceilings = ceilings_for(column, self.columns)
+            for workload in filter(self._specs.has_a_cost, self.workloads):
                 cells = {metric: table[workload][index] for metric, table in tables.items()}
-                if bound := bound_by(cells, limits):
-                    bounds[workload, index] = bound
+                if bound := bound_by(cells, ceilings):
+                    bounds[workload, column] = bound
         return bounds
 
     def _metric(self, name: str) -> str:

@@ -59,7 +59,7 @@ def ceilings_for(column: Column, columns: list[Column]) -> Ceilings | None:
 
 
 def roof(
-    spec: WorkloadSpec | None, column: Column, cell: Cell, metric: str, ceilings: Ceilings | None
+    spec: WorkloadSpec | None, cell: Cell, metric: str, ceilings: Ceilings | None
 ) -> Roof | None:
     if not (ceilings and cell.median_ns) or metric == "dispatch_ns" or (spec and spec.crosses_link):
         return None
@@ -67,9 +67,8 @@ def roof(
     compute = cell.flops / ceilings.flops_per_s / seconds
     memory = cell.moved_bytes / ceilings.bytes_per_s / seconds
     # A cache keeps part of a working set of up to a few times its size.
-    cached = (
-        column._first.config.get("cache") != "cold" and cell.moved_bytes <= 3 * ceilings.cache_bytes
-    )
+    is_warm = cell._column._first.config.get("cache") != "cold"
+    cached = is_warm and cell.moved_bytes <= 3 * ceilings.cache_bytes
     # Other kinds' flops are nominal, and narrow math has faster units than the float32 ceiling.
     counted = spec is not None and spec.compute_bound and cell.math == "f32"
     beyond = (counted and compute > _SLACK) or (not cached and memory > _SLACK)

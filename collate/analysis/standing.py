@@ -32,13 +32,13 @@ def standings(report: Report, goal: Goal) -> list[RoundsNeeded]:
     alpha = alpha_of(sum(bool(c.verdict) for line in report.lines for c in line.comparisons))
     is_failed, found = _has_failed(report, goal), []
     for line in report.lines:
-        timed = [side for side in zip(report.columns, line.cells) if side[1].median_ns]
-        timed.sort(key=lambda side: side[0] is not report.baseline)
-        for side in timed[1:]:
-            comparison, rival = compare(side, timed[0]), timed[0][0]
+        timed = [cell for cell in line.cells if cell.median_ns]
+        timed.sort(key=lambda cell: cell._column is not report.baseline)
+        for cell in timed[1:]:
+            comparison, rival = compare(cell, timed[0]), timed[0]._column
             if not (comparison.ratio and comparison.paired_rounds):
                 continue
-            if _keeps_crashing(side[1]) or _keeps_crashing(timed[0][1]):
+            if _keeps_crashing(cell) or _keeps_crashing(timed[0]):
                 continue
             needed = _rounds_for_precision(comparison, goal)
             if goal.fail_if_slower is not None:
@@ -47,7 +47,7 @@ def standings(report: Report, goal: Goal) -> list[RoundsNeeded]:
                 if rival is report.baseline and (comparison.ratio > goal.limit or not is_failed):
                     needed = max(needed, _rounds_to_decide(comparison, goal, alpha))
             more = max(0, needed - comparison.paired_rounds)
-            found.append(RoundsNeeded(line.workload, side[0], rival, more))
+            found.append(RoundsNeeded(line.workload, cell._column, rival, more))
     return found
 
 

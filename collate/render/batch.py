@@ -13,7 +13,7 @@ _MOST_NAMED = 10
 def sentences(batch: Batch) -> Iterator[str]:
     baseline = batch.baseline.name if batch.baseline else None
     for score in batch.scores:
-        is_plain_baseline = score.contender == baseline and set(score.outcomes) == {RIGHT}
+        is_plain_baseline = score.column.name == baseline and set(score.outcomes) == {RIGHT}
         if not is_plain_baseline or len(batch.scores) == 1:
             yield _sentence(score, baseline)
     if names := batch.left_out:
@@ -25,7 +25,7 @@ def sentences(batch: Batch) -> Iterator[str]:
 
 def _sentence(score: Score, baseline: str | None) -> str:
     total, right = score.outcomes.total(), score.outcomes[RIGHT]
-    text = f"{score.contender} is right on {right} of {total} problems ({_share(right, total)})"
+    text = f"{score.column.name} is right on {right} of {total} problems ({_share(right, total)})"
     if score.verdicts is not None:
         faster = score.verdicts["faster"]
         text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
@@ -50,7 +50,7 @@ def as_data(batch: Batch) -> dict[str, Any]:
         "left_out": batch.left_out,
         "contenders": [
             {
-                "contender": score.label,
+                "contender": score.column.label,
                 "problems": score.outcomes.total(),
                 "right": score.outcomes[RIGHT],
                 "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],

@@ -64,7 +64,7 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
         status = "FAILED: wrong result" if fault and fault.kind is FaultKind.WRONG else cell.status
         cause = "" if cell.status == MISSING else cell.note or ", ".join(cell.flag_names)
         return CellText(status=status, cause=cause, is_fault=bool(fault))
-    roof, error = report._roof(line, index), cell.first_row.get("rel_l2_error")
+    roof, error = report._roof(line, cell), cell.first_row.get("rel_l2_error")
     notes = [_mark_text(mark, column, cell) for mark in comparison.marks]
     notes += [name for name in flags if not (fault and name in ("incomplete", "crashed"))]
     if fault:
@@ -132,11 +132,11 @@ def _roof_text(roof: Roof | None) -> str:
     return f"{roof.share:.0%}" if roof.share >= 0.005 else "<1%"
 
 
-def details(view: View, line: Line, index: int, explain: bool) -> Iterator[str]:
+def details(view: View, line: Line, cell: Cell, explain: bool) -> Iterator[str]:
     """What is said under a cell. Without `explain`, only how far trained parameters are apart."""
-    if bound := explain and view.bounds.get((line.workload, index)):
+    if bound := explain and view.bounds.get((line.workload, cell._column)):
         yield f"bound by {bound[0]}: {bound[1]}"
-    row = line.cells[index].first_row
+    row = cell.first_row
     if "stream_id" not in row or row["status"] != "ok":
         return
     if apart := row.get("parameters_apart"):

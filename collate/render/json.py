@@ -8,8 +8,7 @@ from collate.analysis.gate import Gate, Reason
 from collate.analysis.overall import overall
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
-from collate.analysis.report import Report
-from collate.analysis.settings import best_settings
+from collate.analysis.report import Report, best_settings
 from collate.render import batch
 from collate.render.opening import cautions, first_lines
 from collate.render.sampling import Sampling
@@ -86,7 +85,7 @@ def _summary(report: Report) -> dict[str, Any]:
         "best_settings": [
             {
                 "lane": best.lane,
-                "workload": best.line.workload,
+                "workload": best.workload,
                 "best": best.outcome.winner and best.outcome.winner.sweep,
                 "close": [column.sweep for column in best.outcome.close],
             }

@@ -120,7 +120,7 @@ def _remarks(view: View, result: _Result) -> Iterator[str]:
         yield f"error {cell.error}"
     if not cell.is_fault:
         yield cell.cause
-    yield from details(view, result.line, result.place, view.explain)
+    yield from details(view, result.line, result.line.cells[result.place], view.explain)
 
 
 def _best_settings(view: View) -> str:

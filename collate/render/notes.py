@@ -36,11 +36,8 @@ def footnotes(report: Report, shown: Sequence[Sequence[CellText]]) -> list[str]:
 def method(report: Report) -> str:
     comparisons = [c for line in report.lines for c in line.comparisons if c.verdict]
     if not comparisons:
-        timed = [
-            cells for cells in zip(*(line.cells for line in report.lines)) if _has_a_time(cells)
-        ]
-        base = report._base
-        if len(timed) < 2 or _has_a_time([line.cells[base] for line in report.lines]):
+        timed = {cell._column for line in report.lines for cell in line.cells if cell.median_ns}
+        if len(timed) < 2 or report.baseline in timed:
             return ""
         return "The baseline has no time, so the table has no ratios. Choose another `--baseline`."
     has_interval = any(comparison.low for comparison in comparisons)
@@ -70,10 +67,6 @@ def method(report: Report) -> str:
     if any(column.meta.get("one_process") is True for column in report.columns):
         span += " in one process, and another process may differ by more"
     return f"Ratios are from {how}; ± is a 95% interval over {span}.{same}"
-
-
-def _has_a_time(cells: Sequence[Cell]) -> bool:
-    return any(cell.median_ns for cell in cells)
 
 
 def legend(

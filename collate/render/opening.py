@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from collate.analysis.faults import Fault, FaultKind
 from collate.analysis.gate import Reason
-from collate.analysis.settings import BestSetting, best_settings
+from collate.analysis.report import BestSetting, best_settings
 from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
 from collate.render.view import View
@@ -98,7 +98,7 @@ def causes(view: View) -> list[str]:
 def settings(view: View) -> dict[str, list[tuple[str, str]]]:
     """By heading, each workload and its best setting."""
     found = [] if view.old else best_settings(view.reports()[0])
-    return grouped((f"Best setting of {b.lane}", (b.line.workload, setting_text(b))) for b in found)
+    return grouped((f"Best setting of {b.lane}", (b.workload, setting_text(b))) for b in found)
 
 
 def setting_text(best: BestSetting) -> str:

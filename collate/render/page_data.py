@@ -11,9 +11,8 @@ from collate.analysis.faults import fault_of
 from collate.analysis.join import Cell
 from collate.analysis.overall import overall
 from collate.analysis.ranking import LogRatio
-from collate.analysis.report import Line, Report, entrant
+from collate.analysis.report import Line, Report, best_settings, entrant
 from collate.analysis.series import series_in
-from collate.analysis.settings import best_settings
 from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
 from collate.render import notes
@@ -33,7 +32,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
     causes = dict.fromkeys((name, fault.kind, fault.note) for name, _, fault in view.failures)
     links = {cause: f"#cause-{place}" for place, cause in enumerate(causes)}
     best = grouped(
-        (b.line.workload, (plain(b.lane), plain(setting_text(b)))) for b in best_settings(report)
+        (b.workload, (plain(b.lane), plain(setting_text(b)))) for b in best_settings(report)
     )
     return {
         "whys": {reason: no_winner_text(reason) or reason for reason in NoWinner},
@@ -54,7 +53,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
                 "device": plain(" ".join(filter(None, [notes.machine(column), column._identity]))),
                 "ceilings": ceilings and asdict(ceilings),
             }
-            for column, ceilings in zip(report.columns, report._ceilings)
+            for column, ceilings in report._ceilings.items()
         ],
         "series": [
             {
@@ -88,23 +87,23 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
 
 def _verdicts(report: Report, line: Line) -> list[str]:
     """For each column, a digit for its verdict against each earlier one: an index of VERDICTS."""
-    sides, digits = list(zip(report.columns, line.cells)), dict(zip(VERDICTS, "01234"))
+    cells, digits = line.cells, dict(zip(VERDICTS, "01234"))
     return [
-        "".join(digits[compare(ours, theirs, report.margin).verdict] for theirs in sides[:index])
-        for index, ours in enumerate(sides)
+        "".join(digits[compare(ours, theirs, report.margin).verdict] for theirs in cells[:index])
+        for index, ours in enumerate(cells)
     ]
 
 
 def _entrant(report: Report, line: Line, index: int) -> list[object]:
     """The fields of its `Entrant` that follow `column`."""
-    found = entrant(report.columns[index], line.cells[index], line.comparisons[index])
+    found = entrant(line.cells[index], line.comparisons[index])
     return list(vars(found).values())[1:]
 
 
 def _cell(view: View, line: Line, index: int, words: CellText) -> dict[str, Any]:
     cell, comparison = line.cells[index], line.comparisons[index]
     error = cell.first_row.get("rel_l2_error")
-    texts = [words.cause, *details(view, line, index, explain=True)]
+    texts = [words.cause, *details(view, line, cell, explain=True)]
     texts += [f"{flag['name']}: {flag.get('cause', '')}" for flag in cell.flags]
     fields = {
         "shown": {

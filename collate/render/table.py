@@ -148,10 +148,10 @@ def _report(view: View, report: Report, overall: Overall, width: int) -> Iterato
         if not only:
             why = no_winner_text(line.no_winner)
             yield from _wrapped(line.workload + (f"  ({why})" if why else ""), width, _BOLD)
-        for index, (column, cell) in enumerate(zip(report.columns, row)):
+        for column, result, cell in zip(report.columns, line.cells, row):
             style = _BAD if cell.is_fault else _WINNER if column is line.winner else _PLAIN
             yield from grid.row(column.name, cell, style)
-            below = list(details(view, line, index, view.explain))
+            below = list(details(view, line, result, view.explain))
             if cell.is_fault and cell.cause:
                 below.insert(0, "as above" if (column, cell.cause) in explained else cell.cause)
                 explained.add((column, cell.cause))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
-from collate.analysis.faults import Fault, faults_in
+from collate.analysis.faults import Fault, fault_of
 from collate.analysis.gate import Finding, Gate, Reason, check
 from collate.analysis.overall import overall
 from collate.analysis.ranking import Overall
@@ -73,15 +73,17 @@ class View:
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:
         """Each with its contender's name and its workload."""
-        if not self.old:
-            report = self.reports()[0]
-            table = {line.workload: line.cells for line in report.lines}
-            return [(c.name, name, fault) for c, name, fault in faults_in(report.columns, table)]
-        metric = self.reports()[0].metric
+        report = self.reports()[0]
+        tables = {"": {line.workload: line.cells for line in report.lines}}
+        if self.old:
+            sides = {"new ": self.results, "old ": self.old}
+            tables = {age: side.cells(report.metric) for age, side in sides.items()}
         return [
-            (f"{age} {column.name}", workload, fault)
-            for age, side in (("new", self.results), ("old", self.old))
-            for column, workload, fault in faults_in(side.columns, side.cells(metric))
+            (age + cell._column.name, workload, fault)
+            for age, table in tables.items()
+            for cells in zip(*table.values())
+            for workload, cell in zip(table, cells)
+            if (fault := fault_of(cell))
         ]
 
     @cached_property

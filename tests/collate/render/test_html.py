@@ -238,8 +238,8 @@ def test_any_choice_of_contenders_has_the_winners_that_python_finds(opened):
         page.evaluate("finishTable()")
         expected = []
         for line in report.lines:
-            entrants = zip(report.columns, line.cells, line.comparisons)
-            outcome = outcome_among([one for one in entrants if one[0].name not in hidden], 0.01)
+            results = zip(line.cells, line.comparisons)
+            outcome = outcome_among([r for r in results if r[0]._column.name not in hidden], 0.01)
             winner, reason = outcome.winner, outcome.no_winner
             expected.append(winner.name if winner else no_winner_text(reason))
             reasons.add(reason)
