@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field
 
-from collate.analysis.timers import counts_launches
 from collate.grouping import grouped
 from collate.read.rounds import is_foreign
 from collate.read.streams import Stream
@@ -37,12 +36,10 @@ def builds_in(streams: list[Stream], on_any_device: bool = False) -> list[Build]
 
 def _mark(stream: Stream, name: str) -> str:
     if name == _TIMER:
-        return "(old timer)" if counts_launches(stream) else "(new timer)"
+        return "(old timer)" if stream.counts_launches else "(new timer)"
     if name == _DEVICE:
-        return (
-            "on "
-            + str(stream.checked("device_identity", str)).removeprefix("GPU-").partition("-")[0]
-        )
+        identity = stream.checked("device_identity", str)
+        return f"on {identity.removeprefix('GPU-').partition('-')[0]}"
     if name in stream.detail("fingerprints", dict, {}):
         return f"(another {name})"
     return f"{os.path.basename(name)}={_code_of(stream).get(name, 'none')[:7]}"
@@ -53,7 +50,7 @@ def digests_of(stream: Stream) -> Digests:
     if not stream.has_id:
         return {}
     device = {_DEVICE: identity} if (identity := stream.checked("device_identity", str)) else {}
-    if (is_old := counts_launches(stream)) is not None:
+    if (is_old := stream.counts_launches) is not None:
         device[_TIMER] = str(is_old)
     packages = {
         f"the version of {name}": version

@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from collate.analysis.builds import builds_in, digests_of, hidden_settings
-from collate.grouping import Value
+from collate.grouping import Value, grouped
 from collate.read.rounds import Slot, by_slot, is_foreign
-from collate.read.shards import on_any_host
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
 from lanekit.model.rows import Row, differences
@@ -94,7 +93,7 @@ def facets(stream: Stream) -> dict[str, str]:
 
 
 def build_columns(streams: list[Stream]) -> list[Column]:
-    hidden, anywhere = _hidden_in_some_round(streams), on_any_host(streams)
+    hidden, anywhere = _hidden_in_some_round(streams), _on_any_host(streams)
 
     def identity(stream: Stream) -> object:
         found = facets(stream) | hidden.get(stream, {})
@@ -116,6 +115,22 @@ def by_contender(items: Iterable[tuple[object, Row, Value]]) -> dict[object, lis
         twin = taken.setdefault(pairing.get("slot", 0), len(taken))
         groups[identity, twin].append(value)
     return groups
+
+
+def _on_any_host(streams: list[Stream]) -> set[Stream]:
+    """Shards that may share a column across hosts, because each ran on only one host."""
+    sharded = [stream for stream in streams if "shard" in stream.pairing]
+    contenders = grouped(((s.pairing["shard"]["batch"], s.pairing["slot"]), s) for s in sharded)
+    found: set[Stream] = set()
+    for shards in contenders.values():
+        places = {
+            (s.pairing["shard"]["index"], s.detail("host", str), s.detail("device_identity", str))
+            for s in shards
+            if s.has_rows
+        }
+        if len(places) == len({index for index, *_ in places}):
+            found.update(shards)
+    return found
 
 
 def _hidden_in_some_round(streams: list[Stream]) -> dict[Stream, dict[str, str]]:
@@ -153,11 +168,8 @@ def changed_contenders(columns: list[Column]) -> dict[str, str]:
 def _in_order(streams: list[Stream]) -> list[Stream]:
     """As read, except that a run's contenders keep the order of its command line."""
     first: dict[object, int] = {}
-    places = [first.setdefault(s.pairing.get("run") or s, i) for i, s in enumerate(streams)]
-    ranked = sorted(
-        zip(places, streams), key=lambda pair: (pair[0], pair[1].pairing.get("slot", 0))
-    )
-    return [stream for _, stream in ranked]
+    place = {s: first.setdefault(s.pairing.get("run") or s, i) for i, s in enumerate(streams)}
+    return sorted(streams, key=lambda stream: (place[stream], stream.pairing.get("slot", 0)))
 
 
 def _host(stream: Stream) -> str | None:
@@ -189,7 +201,7 @@ def _runs(streams: list[Stream]) -> int:
 def _column(streams: list[Stream], mark: str) -> Column:
     first = streams[0]
     return Column(
-        label=first.detail("label", str) or first.system,
+        label=first.label,
         system=first.system,
         device=first.detail("device", str),
         host=_hosts(streams),

@@ -39,7 +39,7 @@ def counterparts(
 def _identity(column: Column) -> object:
     """Equal for columns that differ only in their code."""
     setting = (f for f in facets(column._first).items() if not f[0].startswith(_OF_THE_CODE))
-    return column.system, _given_label(column), _written(column), frozenset(setting)
+    return column.system, column._first.label, _written(column), frozenset(setting)
 
 
 def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
@@ -71,7 +71,7 @@ def _pooled(builds: list[Column]) -> Column:
     """One column with the streams of all `builds`. The caller names it."""
     return replace(
         builds[0],
-        label=_given_label(builds[0]),
+        label=builds[0]._first.label,
         files=list(dict.fromkeys(file for build in builds for file in build.files)),
         runs=sum(build.runs for build in builds),
         _streams=[stream for build in builds for stream in build._streams],
@@ -90,11 +90,6 @@ def _matched(old: list[Column], new: list[Column], pairs: list[Pair]) -> list[Pa
             if len(left[0]) == len(left[1]) == 1:
                 pairs.append((left[0][0], left[1][0]))
     return pairs
-
-
-def _given_label(column: Column) -> str:
-    label: str = column._first.detail("label", str) or column.system
-    return label
 
 
 def _written(column: Column) -> object:

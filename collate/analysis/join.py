@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.timers import counts_launches, with_true_timer
 from collate.grouping import grouped
 from collate.read.sources import Reading
 from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
@@ -178,8 +177,8 @@ class Join:
         table: dict[str, list[Cell]] = {name: [] for name in self.workloads}
         for column in columns:
             records = timed_records(column._streams, metric)
-            if any(map(counts_launches, column._streams)):
-                records = Records.of(list(map(with_true_timer, records)))
+            if any(stream.counts_launches for stream in column._streams):
+                records = Records.of(list(map(_with_true_timer, records)))
             timed = self._by_workload(records)
             untimed = self._by_workload(untimed_records(column._streams))
             missing = Cell(MISSING, _column=column)
@@ -242,6 +241,13 @@ class Join:
         stated = record.stream.checked("workload_specs", list)
         found = (spec["digest"] for spec in stated if self._spelling.get(spec["name"]) == workload)
         return next(found, "unknown")
+
+
+def _with_true_timer(record: Record) -> Record:
+    """Rename the timer of a device time that includes launches, so that it gets no ratio."""
+    if record.traits.timer != "device" or not record.stream.counts_launches:
+        return record
+    return record._replace(traits=record.traits._replace(timer="device+launch"))
 
 
 def _process_of(stream: Stream) -> object:

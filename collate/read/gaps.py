@@ -2,13 +2,15 @@
 
 import json
 import shlex
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from collate.read.log import Log
 from collate.read.rounds import by_slot, latest, measured_by
-from collate.read.shards import missing_shards
 from collate.read.specs import Specs
 from collate.read.streams import Stream
+from lanekit.model.text import listed
 from lanekit.model.turn import METRICS
 
 MANIFEST = "run.json"
@@ -46,6 +48,20 @@ def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) 
             if run in runs and (run, slot) not in slots:
                 log.cut(f"{written} has no rows in {folder}; {_how_to_finish(folder)}")
     return kept
+
+
+def missing_shards(streams: list[Stream]) -> Iterator[tuple[int, str]]:
+    """For each batch that is not whole: how many of its shards are here, and a sentence."""
+    present: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for stream in streams:
+        if shard := stream.pairing.get("shard"):
+            present[shard["batch"], int(shard["count"])].add(int(shard["index"]))
+    for (_, count), indices in present.items():
+        if len(indices) == 1 < count:
+            yield 1, f"This is only shard {min(indices)} of {count}; `versus collate` joins them."
+        elif missing := [str(index) for index in range(1, count + 1) if index not in indices]:
+            named = listed(missing, 20)
+            yield len(indices), f"Of the batch's {count} shards, these are missing: {named}."
 
 
 def _expected_in(folder: Path) -> dict[tuple[str, int], str]:

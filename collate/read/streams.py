@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from collate.grouping import Key, grouped
+from collate.grouping import Key, Value, grouped
 from collate.read.store import FIELDS, RECORD, UNTIMED, Store, Traits, field_of, without_places
 from lanekit.model.goal import OpenEnded
 from lanekit.model.rows import Row
 from lanekit.model.wire import with_type
+
+_TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
 
 
 class Record(NamedTuple):
@@ -103,25 +106,37 @@ class Stream:
             return int(value)
         return value if isinstance(value, expected) else default
 
-    def checked(self, name: str, expected: type[Any]) -> Any:
+    def checked(self, name: str, expected: type[Value]) -> Value:
         """An optional meta field that the schema has checked, or else `expected()`."""
         return self.detail(name, expected, expected()) if self.has_id else expected()
 
     @property
+    def label(self) -> str:
+        return self.detail("label", str) or self.system
+
+    @property
     def config(self) -> Row:
-        config: Row = self.detail("config", dict, {})
-        return config
+        return self.detail("config", dict) or {}
 
     @cached_property
     def pairing(self) -> Row:
         """Its place in a `versus run`. It is cached, so ask only after the file is read."""
-        found: Row = self.checked("pairing", dict)
-        return found
+        return self.checked("pairing", dict)
 
     @cached_property
     def open_ended(self) -> OpenEnded | None:
         found: OpenEnded | None = with_type(OpenEnded, self.pairing.get("open_ended"))
         return found
+
+    @property
+    def counts_launches(self) -> bool | None:
+        """Whether its device times include the launch. None unless it is of a tinygrad GPU.
+
+        Lanes from before `timer_floor_ns` included it, and only their `detail` names the back end.
+        """
+        if not _TINYGRAD_GPU.search(self.checked("detail", str)):
+            return None
+        return "timer_floor_ns" not in (self.meta or {})
 
     @property
     def metrics(self) -> list[str]:

@@ -1,7 +1,6 @@
 """A batch's summary, in sentences and as data."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from collate.analysis.batch import Batch, Score
 from collate.analysis.join import RIGHT
@@ -42,20 +41,3 @@ def _share(count: int, total: int) -> str:
     """Never 100% with a failure, nor 0% with a success."""
     percent = round(100 * count / total)
     return f"{min(max(percent, 1), 99) if 0 < count < total else percent}%"
-
-
-def as_data(batch: Batch) -> dict[str, Any]:
-    return {
-        "baseline": batch.baseline and batch.baseline.label,
-        "left_out": batch.left_out,
-        "contenders": [
-            {
-                "contender": score.column.label,
-                "problems": score.outcomes.total(),
-                "right": score.outcomes[RIGHT],
-                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
-                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
-            }
-            for score in batch.scores
-        ],
-    }

@@ -8,17 +8,18 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
 from collate.analysis.faults import Fault, FaultKind, fault_of
 from collate.analysis.join import MISSING, Cell
-from collate.analysis.noise import relevant_flags
 from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
 from collate.analysis.totals import COUNTING
 from collate.analysis.winner import NoWinner
 from collate.render.numbers import interval_text, rate_text, ratio_text, work_of
 from collate.render.view import View
+from lanekit.model.flags import is_noise
 from lanekit.model.text import counted, duration
 
 STAR = "*"  # after a ratio that is not the quotient of the times shown
 _ROUNDING, _FAR = 0.012, 0.05  # distances between that quotient and the ratio, as logarithms
+_WITHIN_THE_CLOCK = 1.1  # `clock-floor` means that the clock is up to a tenth of the reading
 _NO_WINNER = {
     NoWinner.TIE: "a tie",
     NoWinner.UNCLEAR: "no clear winner",
@@ -49,7 +50,7 @@ class CellText:
 
 
 def cell_texts(report: Report, line: Line, explain: bool = False) -> list[CellText]:
-    flags = [cell.flag_names for cell in line.cells] if explain else relevant_flags(report, line)
+    flags = [cell.flag_names for cell in line.cells] if explain else _relevant_flags(report, line)
     return [_cell_text(report, line, index, names) for index, names in enumerate(flags)]
 
 
@@ -90,6 +91,39 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
         cause=fault.note if fault else "",
         is_fault=bool(fault),
     )
+
+
+def _relevant_flags(report: Report, line: Line) -> list[tuple[str, ...]]:
+    """For each cell. Noise is shown only if it puts a verdict in doubt: intervals allow for it."""
+    base = report._base
+    doubted, close = set[int](), set[int]()
+    if line.no_winner is NoWinner.UNCLEAR:
+        doubted |= set(map(report.columns.index, line._outcome.close))
+    for index, (cell, comparison) in enumerate(zip(line.cells, line.comparisons)):
+        if not (comparison.verdict and comparison.ratio):
+            continue
+        # The quietest samples are the least disturbed, so they should agree with the verdict.
+        ours, theirs = cell.p10_ns or 0, line.cells[base].p10_ns or 0
+        contradicted = {"faster": ours > theirs, "slower": ours < theirs, "unclear": True}
+        if contradicted.get(comparison.verdict):
+            doubted |= {index, base}
+        if 1 / _WITHIN_THE_CLOCK < comparison.ratio < _WITHIN_THE_CLOCK:
+            close |= {index, base}
+    return [
+        tuple(
+            name
+            for name in cell.flag_names
+            if index in doubted
+            or not _is_noise(name, cell)
+            or (name == "clock-floor" and index in close)
+        )
+        for index, cell in enumerate(line.cells)
+    ]
+
+
+def _is_noise(name: str, cell: Cell) -> bool:
+    """The rounds of one run are of one build, so only noise can set them apart."""
+    return is_noise(name) or (name == "runs-differ" and cell._spread.sessions == 1)
 
 
 def _fault_text(fault: Fault) -> str:

@@ -4,12 +4,13 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from collate.analysis.batch import Batch
 from collate.analysis.gate import Gate, Reason
+from collate.analysis.join import RIGHT
 from collate.analysis.overall import overall
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report, best_settings
-from collate.render import batch
 from collate.render.opening import cautions, first_lines
 from collate.render.sampling import Sampling
 from collate.render.view import View
@@ -37,7 +38,7 @@ def render(view: View) -> str:
         "changes": view.changes,
         "gate": gate and _gate(gate),
         "stopped": view.sampling and _stopped(view.sampling),
-        "batch": view.batch and batch.as_data(view.batch),
+        "batch": view.batch and _batch(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
         "warnings": [*cautions(view), *view.results.warnings],
@@ -69,6 +70,23 @@ def _stopped(sampling: Sampling) -> dict[str, Any]:
                 "more_s": sampling.more_s(need),
             }
             for need in sampling.unfinished
+        ],
+    }
+
+
+def _batch(batch: Batch) -> dict[str, Any]:
+    return {
+        "baseline": batch.baseline and batch.baseline.label,
+        "left_out": batch.left_out,
+        "contenders": [
+            {
+                "contender": score.column.label,
+                "problems": score.outcomes.total(),
+                "right": score.outcomes[RIGHT],
+                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
+                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
+            }
+            for score in batch.scores
         ],
     }
 

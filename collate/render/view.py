@@ -13,7 +13,7 @@ from collate.analysis.ranking import Overall
 from collate.analysis.records import Bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.read.shards import missing_shards
+from collate.read.gaps import missing_shards
 from collate.render.batch import sentences
 from collate.render.headline import headline
 from collate.render.numbers import time_text
