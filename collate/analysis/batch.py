@@ -71,12 +71,11 @@ def batch_in(report: Report) -> Batch | None:
 def _is_problem(line: Line) -> bool:
     if line._spec:
         return line._spec.problem is not None
-    return any(
-        cell.first_row.get("problem") for cell in line.cells if "stream_id" in cell.first_row
-    )
+    rows = (cell.first_row for cell in line.cells)
+    return any(row.get("problem") for row in rows if "stream_id" in row)
 
 
-def blames_problem(row: Row) -> bool:
+def _blames_problem(row: Row) -> bool:
     """Whether the problem is at fault. One that lacks a package has no size and no digest."""
     is_unsized = isinstance(problem := row.get("problem"), dict) and not problem.get("digest")
     return row.get("at_fault") == "reference" or ("at_fault" in row and is_unsized)
@@ -84,7 +83,7 @@ def blames_problem(row: Row) -> bool:
 
 def _has_broken_reference(line: Line) -> bool:
     """A solution can make its own worker's reference fail, so one good cell keeps the problem."""
-    at_fault = any(blames_problem(cell.first_row) for cell in line.cells)
+    at_fault = any(_blames_problem(cell.first_row) for cell in line.cells)
     return at_fault and not any(cell.status in ("ok", RIGHT, "failed") for cell in line.cells)
 
 

@@ -29,9 +29,8 @@ def fault_of(cell: Cell) -> Fault | None:
         if "crashed" not in cell.flag_names:
             return None
         flag = next(flag for flag in cell.flags if flag["name"] == "crashed")
-        return Fault(
-            FaultKind.ERROR, f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
-        )
+        note = f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
+        return Fault(FaultKind.ERROR, note)
     row = lost[0].row()
     kind = FaultKind(row["status"]) if row["status"] in ("error", "timeout") else FaultKind.OTHER
     if cell._is_wrong:

@@ -34,51 +34,38 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
         spec = line._spec
         dims = spec.dims if spec else ()
         for column, cell, comparison in zip(report.columns, line.cells, line.comparisons):
-            roof = report._roof(line, cell)
-            row, time_ns = cell.first_row, cell.median_ns
-            rated = time_ns if report.metric != "dispatch_ns" else None
+            roof, row = report._roof(line, cell), cell.first_row
+            rated = cell.median_ns if report.metric != "dispatch_ns" else None
             bound, because = bounds.get((line.workload, column), (None, None))
             flags = list(cell.flag_names)
             if roof and roof.impossible:
                 flags.append("impossible")
-            yield {
+            # Most fields are attributes of the same name. `runs` is the cell's, not the column's.
+            values = vars(column) | vars(cell) | vars(comparison)
+            values |= {
                 "workload": line.workload,
                 "metric": report.metric,
                 "contender": column.label,
-                "system": column.system,
-                "host": column.host,
-                "device": column.device,
-                "status": cell.status,
-                "median_ns": time_ns,
-                "ratio": comparison.ratio,
                 "ratio_low": comparison.low,
                 "ratio_high": comparison.high,
-                "verdict": comparison.verdict,
                 "winner": column is line.winner,
-                "p10_ns": cell.p10_ns,
-                "p90_ns": cell.p90_ns,
-                "samples": cell.samples,
-                "runs": cell.runs,
-                "paired_rounds": comparison.paired_rounds,
                 "gflops": cell.flops / rated if rated else None,
                 "gbps": cell.moved_bytes / rated if rated else None,
-                "timer": cell.timer,
-                "math": cell.math,
-                "threads": column.threads,
-                "foreign": column.foreign,
                 "marks": " ".join(comparison.marks),
                 "flags": " ".join(flags),
                 "roofline_share": roof and roof.share,
                 "bound": bound,
                 "bound_because": because,
                 **{name: _as_written(name, row.get(name)) for name in _FROM_ROW},
-                "name": column.name,
                 "failed_runs": len(cell._lost_runs),
                 "kind": spec and (spec.problem.name if spec.problem else spec.kind),
                 "dtype": spec and spec.dtype,
                 "dims": dims or None,
                 "best_setting": (line.workload, column) in winners if column.sweep else None,
                 "sizes": sizes_in(row),
+            }
+            yield {
+                **{name: values[name] for name in FIELDS},
                 **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
                 **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
             }

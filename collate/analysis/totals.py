@@ -45,7 +45,9 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
     log = math.log(sum(ours) / sum(theirs))
     expected, share = _expected(usual.ratio, ours, theirs)
     if pairs:
-        total = replace(of_rounds(_by_round(log, *rounds, weights)), stopping=usual.stopping)
+        # Values whose mean is `log`, and whose spread is its error, by the delta method.
+        by_round = [log + a - b for a, b in zip(*(_shares(side, weights) for side in rounds))]
+        total = replace(of_rounds(by_round), stopping=usual.stopping)
         error = of_rounds([t - share * u for t, u in zip(total.by_round, usual.by_round)])
     else:
         runs = [Runs.of(list(map(_factor, side._records))) for side in (cell, base)]
@@ -96,17 +98,11 @@ def _scaled(cell: Cell) -> _Cost:
     return _Cost(*(scale * part for part in _pooled(records, weights)))
 
 
-def _by_round(
-    log: float, ours: Sequence[Record], theirs: Sequence[Record], weights: Sequence[int]
-) -> list[float]:
-    """Values whose mean is `log`, and whose spread is its error, by the delta method."""
-
-    def shares(records: Sequence[Record]) -> list[float]:
-        times = [weight * _whole_ns(record) for record, weight in zip(records, weights)]
-        mean = statistics.fmean(times)
-        return [time / mean for time in times]
-
-    return [log + a - b for a, b in zip(shares(ours), shares(theirs))]
+def _shares(records: Sequence[Record], weights: Sequence[int]) -> list[float]:
+    """Each round's part in the total time, where an even part is 1."""
+    times = [weight * _whole_ns(record) for record, weight in zip(records, weights)]
+    mean = statistics.fmean(times)
+    return [time / mean for time in times]
 
 
 def _whole_ns(record: Record) -> int:

@@ -64,9 +64,8 @@ class Measured:
     def missing_rounds(self, workload: str, rounds: int) -> int:
         if self.is_settled(workload):
             return 0
-        return rounds - sum(
-            round_ < rounds for round_ in self.rounds[self.specs.identity(workload)]
-        )
+        done = self.rounds[self.specs.identity(workload)]
+        return rounds - sum(round_ < rounds for round_ in done)
 
 
 def measured_by(streams: list[Stream], specs: Specs) -> Measured:

@@ -130,7 +130,5 @@ def _overall(report: Report) -> dict[str, Any]:
 
 def _results(view: View, report: Report) -> list[dict[str, Any]]:
     cells = (cell for line in report.lines for cell in line.cells)
-    return [
-        {**record, "rows": cell.rows}
-        for record, cell in zip(flat_records(report, view.bounds), cells)
-    ]
+    records = flat_records(report, view.bounds)
+    return [{**record, "rows": cell.rows} for record, cell in zip(records, cells)]

@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from collate.analysis.compare import Comparison
-from collate.analysis.report import Line, Report
+from collate.analysis.join import Cell
+from collate.analysis.report import Line
 from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details
@@ -30,12 +31,15 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}  # the las
 
 
 class _Result(NamedTuple):
-    report: Report
     line: Line
-    place: int  # of its column
+    cell: Cell
     comparison: Comparison
-    cell: CellText
+    words: CellText
     base: CellText  # the baseline's
+
+    @property
+    def change(self) -> float:
+        return math.log(self.comparison.ratio or 1)
 
 
 def text(value: str) -> str:
@@ -49,10 +53,10 @@ def text(value: str) -> str:
 def render(view: View) -> str:
     shown = [(r, [cell_texts(r, line, view.explain) for line in r.lines]) for r in view.reports()]
     results = [
-        _Result(report, line, place, line.comparisons[place], cell, cells[report._base])
+        _Result(line, cell, comparison, words, texts[report._base])
         for report, lines in shown
-        for line, cells in zip(report.lines, lines)
-        for place, cell in enumerate(cells)
+        for line, texts in zip(report.lines, lines)
+        for cell, comparison, words in zip(line.cells, line.comparisons, texts)
     ]
     # Each tone is fitted separately, so that many failures cannot crowd out the answer.
     by_tone = groupby(first_lines(view), attrgetter("tone"))
@@ -66,7 +70,7 @@ def render(view: View) -> str:
     ]
     room = MOST_BYTES - _size("\n\n".join([*top, *folded])) - 1000
     header = ["Workload", "Contender", _metric(view), "Rate", "Ratio", "95%", "Verdict"]
-    rows = (_row(result, result.cell.rate, _remarks(view, result)) for result in results)
+    rows = (_row(result, result.words.rate, _remarks(view, result)) for result in results)
     table = _folded("All results", _table(header, list(rows), room)) if results else ""
     return "\n\n".join(part.strip() for part in (*top, table, *folded) if part) + "\n"
 
@@ -78,49 +82,41 @@ def _paragraph(statement: Statement) -> str:
 
 def _changes(view: View, results: list[_Result]) -> str:
     """What is surely slower or faster than the baseline, the slowest first."""
-
-    def log_ratio(result: _Result) -> float:
-        return math.log(result.comparison.ratio or 1)
-
-    sure = [
-        result
-        for result in results
-        if result.comparison.verdict in ("slower", "faster")
-        and abs(log_ratio(result)) > math.log1p(result.report.margin)
-    ]
+    sure = [result for result in results if result.comparison.verdict in ("slower", "faster")]
+    sure = [result for result in sure if abs(result.change) > math.log1p(view.margin)]
     if not sure:
         is_compared = any(result.comparison.verdict for result in results)
         margin = percent_text(view.margin)
         return f"No result is surely over {margin} from the baseline's." if is_compared else ""
     # A slowdown matters more than any speed-up.
-    sure.sort(key=lambda result: (log_ratio(result) < 0, -abs(log_ratio(result))))
+    sure.sort(key=lambda result: (result.change < 0, -abs(result.change)))
     listed = sure[:_MOST_CHANGES]
-    rows = [_row(r, r.base.time, [r.comparison.verdict or "", *r.cell.notes]) for r in listed]
+    rows = [_row(r, r.base.time, [r.comparison.verdict or "", *r.words.notes]) for r in listed]
     header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]
     parts = [_table(header, rows)]
     if len(sure) > _MOST_CHANGES:
         parts.append(f"Those are {_MOST_CHANGES} of {len(sure)} sure changes, slowdowns first.")
-    if any(result.cell.is_starred for result in listed):
+    if any(result.words.is_starred for result in listed):
         parts.append(text(notes.STAR_NOTE))
     return "\n\n".join(parts)
 
 
 def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
-    cell, column = result.cell, result.report.columns[result.place]
-    time = f"**{text(cell.status)}**" if cell.status and cell.is_fault else text(cell.status)
-    rest = (beside_time, cell.ratio, cell.interval, ", ".join(filter(None, remarks)))
-    names = map(text, (result.line.workload, column.name))
-    return _line([*names, time or text(cell.time), *map(text, rest)])
+    words = result.words
+    time = f"**{text(words.status)}**" if words.status and words.is_fault else text(words.status)
+    rest = (beside_time, words.ratio, words.interval, ", ".join(filter(None, remarks)))
+    names = map(text, (result.line.workload, result.cell._column.name))
+    return _line([*names, time or text(words.time), *map(text, rest)])
 
 
 def _remarks(view: View, result: _Result) -> Iterator[str]:
-    cell = result.cell
-    yield from (cell.verdict, *cell.notes, cell.roof and f"roof {cell.roof}")
-    if cell.error and result.line.no_winner is NoWinner.TIERS_DIFFER:
-        yield f"error {cell.error}"
-    if not cell.is_fault:
-        yield cell.cause
-    yield from details(view, result.line, result.line.cells[result.place], view.explain)
+    words = result.words
+    yield from (words.verdict, *words.notes, words.roof and f"roof {words.roof}")
+    if words.error and result.line.no_winner is NoWinner.TIERS_DIFFER:
+        yield f"error {words.error}"
+    if not words.is_fault:
+        yield words.cause
+    yield from details(view, result.line, result.cell, view.explain)
 
 
 def _best_settings(view: View) -> str:

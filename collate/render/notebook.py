@@ -20,7 +20,6 @@ def render(view: View) -> str:
         figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
         rows.append(_row("td", (column.name, *figures, cell.cause or ", ".join(cell.notes))))
     above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in first_lines(view))
-
     below = "".join(f"<p>{_text(note)}</p>" for note in notes.footnotes(report, [cells]))
     # The class keeps Jupyter from reading text between dollar signs as mathematics.
     body = f"{above}<table>{''.join(rows)}</table>{below}"

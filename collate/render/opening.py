@@ -65,12 +65,8 @@ def gate_reasons(view: View) -> list[str]:
     """Those that the first lines have not given."""
     if not view.gate:
         return []
-    already_shown = {
-        *view.gaps,
-        *view.gate.because_of(Reason.WRONG),
-        *view.gate.because_of(Reason.CRASHED),
-    }
-    return view.gate.reasons(without=already_shown)
+    faults = [f for f in view.gate.findings if f.reason in (Reason.WRONG, Reason.CRASHED)]
+    return view.gate.reasons(without={*view.gaps, *faults})
 
 
 def _faults(view: View) -> Iterator[str]:

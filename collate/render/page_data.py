@@ -1,14 +1,11 @@
 """One report as the page's scripts take it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from collate.analysis.columns import Column
 from collate.analysis.compare import compare
-from collate.analysis.faults import fault_of
-from collate.analysis.join import Cell
+from collate.analysis.faults import FaultKind, fault_of
 from collate.analysis.overall import overall
 from collate.analysis.ranking import LogRatio
 from collate.analysis.report import Line, Report, best_settings, entrant
@@ -22,6 +19,7 @@ from collate.render.opening import setting_text
 from collate.render.view import View
 from lanekit.model.text import plain
 
+Links = dict[tuple[str, FaultKind, str], str]  # by a contender's name, a fault and its note
 VERDICTS = ("faster", "slower", "same", "unclear", None)
 
 
@@ -71,9 +69,7 @@ def report_data(view: View, report: Report) -> dict[str, Any]:
                 "verdicts": _verdicts(report, line),
                 "cells": [
                     {
-                        **_cell(view, line, index, shown[number][index]),
-                        **_link(contender.column, line.cells[index], links),
-                        "entrant": _entrant(report, line, index),
+                        **_cell(view, line, index, shown[number][index], links),
                         "log": _log(contender.logs[number]),
                         "marks": contender.marks[number],
                     }
@@ -94,13 +90,7 @@ def _verdicts(report: Report, line: Line) -> list[str]:
     ]
 
 
-def _entrant(report: Report, line: Line, index: int) -> list[object]:
-    """The fields of its `Entrant` that follow `column`."""
-    found = entrant(line.cells[index], line.comparisons[index])
-    return list(vars(found).values())[1:]
-
-
-def _cell(view: View, line: Line, index: int, words: CellText) -> dict[str, Any]:
+def _cell(view: View, line: Line, index: int, words: CellText, links: Links) -> dict[str, Any]:
     cell, comparison = line.cells[index], line.comparisons[index]
     error = cell.first_row.get("rel_l2_error")
     texts = [words.cause, *details(view, line, cell, explain=True)]
@@ -118,12 +108,10 @@ def _cell(view: View, line: Line, index: int, words: CellText) -> dict[str, Any]
         **{name: getattr(cell, name) for name in ("flops", "moved_bytes")},
         **{name: _rounded(getattr(comparison, name)) for name in ("ratio", "low", "high")},
     }
+    if fault := fault_of(cell):
+        fields["link"] = links.get((cell._column.name, fault.kind, fault.note), "#failures")
+    fields["entrant"] = list(vars(entrant(cell, comparison)).values())[1:]  # all but its column
     return {name: value for name, value in fields.items() if value or name == "shown"}
-
-
-def _link(column: Column, cell: Cell, links: Mapping[Any, str]) -> dict[str, str]:
-    fault = fault_of(cell)
-    return {"link": links.get((column.name, fault.kind, fault.note), "#failures")} if fault else {}
 
 
 def _log(log: LogRatio | None) -> dict[str, Any] | None:

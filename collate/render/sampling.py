@@ -4,7 +4,6 @@ import math
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
@@ -17,17 +16,20 @@ from lanekit.model.turn import LATENCY
 _HOUR_S, _DAY_S, _WORTH_WAITING_S = 3600, 86_400, 7200
 _MOST_ROUNDS_WORTH_IT = 1000
 _TOO_NEAR = "quiet the machine, or set the limit further from the ratio"
+# Words for a goal's precision, and for its gate.
+_REACHED = ("every ratio was known to ±{:g}%", "the gate had its answer")
+_MET = ("known to ±{:g}%", "surely over or under the {:g}% limit")
 
 
 @dataclass(frozen=True)
 class Sampling:
+    results: Results
+    report: Report
     ended: OpenEnded
     stop: Stop
     goal: Goal  # the run's, or the gate that the report was asked for
     compared: int
     unfinished: list[RoundsNeeded]
-    folder: Path | None  # in which the run can be resumed
-    options: list[str]  # for resuming with this report's metric and baseline, and any contenders
 
     def more_s(self, target: RoundsNeeded) -> float:
         """Seconds until `target` is done, in a run that also goes on with the other open ones."""
@@ -48,20 +50,17 @@ class Sampling:
         if self.stop.reason != "goal":
             text = f"{took}, at the time limit."
         elif self.compared:
-            text = f"{took}, when {_reached(self.ended.goal)}."
+            text = f"{took}, when {_goal_text(self.ended.goal, _REACHED)}."
         else:
             text = f"{took}, as there are no paired ratios to narrow."
         if not self.unfinished:
             return text
-        if self.compared == 1:
-            text += f" The ratio is not yet {_met(self.goal)}."
-        elif len(self.unfinished) == self.compared:
-            text += f" No ratio is yet {_met(self.goal)}."
+        count = len(self.unfinished)
+        if count == self.compared:
+            which = "The ratio is not" if count == 1 else "No ratio is"
         else:
-            which = f"{len(self.unfinished)} of the {self.compared} ratios"
-            text += (
-                f" {which} {'are' if len(self.unfinished) > 1 else 'is'} not yet {_met(self.goal)}."
-            )
+            which = f"{count} of the {self.compared} ratios {'are' if count > 1 else 'is'} not"
+        text += f" {which} yet {_goal_text(self.goal, _MET)}."
         least, most = map(_about, self._range_s)
         if least == most:
             return f"{text} That would take {most} more."
@@ -69,18 +68,29 @@ class Sampling:
 
     def command(self) -> str | None:
         """The command that goes on: to the end if that is within an hour, or to the nearest."""
-        if not (self.unfinished and self.folder) or self._range_s[0] > _WORTH_WAITING_S:
+        folder = self.results._files[0].parent
+        if not (self.unfinished and (folder / MANIFEST).is_file()):
             return None
         least_s, all_s = self._range_s
+        if least_s > _WORTH_WAITING_S:
+            return None
         more_s = 1.2 * (all_s if all_s < _HOUR_S else least_s)
         if self.goal.fail_if_slower is not None:  # it stops when decided, whatever the limit
             more_s = max(2 * more_s, GATE_TIME_LIMIT_S)
         limit_s = 10 * math.ceil((self.ended.spent_s + more_s) / 10)
-        words = ["versus", "run", "--resume", "--out", str(self.folder)]
-        words += ["--time-limit", str(limit_s)]
+        words = ["versus", "run", "--resume", "--out", str(folder), "--time-limit", str(limit_s)]
         if self.goal != self.ended.goal:
             words += ["--fail-if-slower", f"{self.goal.fail_if_slower:g}"]
-        return shlex.join([*words, *self.options])
+        if self.report.metric != LATENCY:
+            words += ["--metric", self.report.metric]
+        columns = self.results.columns
+        if self.report.baseline is not columns[0]:
+            words += ["--baseline", self.report.baseline.name]
+        if any(column.meta.get("fingerprints") for column in columns):  # secrets are not stored
+            pairings = (column._first.pairing for column in columns)
+            written = {pairing.get("slot"): pairing.get("contender") for pairing in pairings}
+            words += filter(None, written.values())
+        return shlex.join(words)
 
     @property
     def _range_s(self) -> tuple[float, float]:
@@ -97,31 +107,16 @@ def sampling_of(results: Results, report: Report, fail_if_slower: float | None) 
     goal = ended.goal
     if fail_if_slower not in (None, goal.fail_if_slower):
         goal = replace(goal, precision=None, fail_if_slower=fail_if_slower)
-    found, folder = standings(report, goal), results._files[0].parent
-    options = [] if report.metric == LATENCY else ["--metric", report.metric]
-    if report.baseline is not report.columns[0]:
-        options += ["--baseline", report.baseline.name]
-    if any(column.meta.get("fingerprints") for column in results.columns):  # secrets are not stored
-        pairings = (column._first.pairing for column in results.columns)
-        written = {pairing.get("slot"): pairing.get("contender") for pairing in pairings}
-        options += filter(None, written.values())
-    return Sampling(
-        ended=ended,
-        stop=stop,
-        goal=goal,
-        compared=len(found),
-        unfinished=[need for need in found if need.more_rounds],
-        folder=folder if (folder / MANIFEST).is_file() else None,
-        options=options,
-    )
+    needs = standings(report, goal)
+    unfinished = [need for need in needs if need.more_rounds]
+    return Sampling(results, report, ended, stop, goal, len(needs), unfinished)
 
 
 def more_rounds_for(reports: list[Report], percent: float, sampling: Sampling | None) -> str:
     """What would decide a gate's paired comparisons, as the end of a sentence."""
     goal = Goal(fail_if_slower=percent)
-    unfinished = [
-        need for report in reports for need in standings(report, goal) if need.more_rounds
-    ]
+    needs = [need for report in reports for need in standings(report, goal)]
+    unfinished = [need for need in needs if need.more_rounds]
     if not unfinished:
         return ""
     furthest = max(unfinished, key=lambda need: need.more_rounds)
@@ -141,18 +136,9 @@ def more_rounds_for(reports: list[Report], percent: float, sampling: Sampling | 
     return f"take {rounds}; {how} goes on until it can tell"
 
 
-def _reached(goal: Goal) -> str:
-    parts = [] if goal.precision is None else [f"every ratio was known to ±{goal.precision:g}%"]
-    if goal.fail_if_slower is not None:
-        parts.append("the gate had its answer")
-    return " and ".join(parts)
-
-
-def _met(goal: Goal) -> str:
-    parts = [] if goal.precision is None else [f"known to ±{goal.precision:g}%"]
-    if goal.fail_if_slower is not None:
-        parts.append(f"surely over or under the {goal.fail_if_slower:g}% limit")
-    return " and ".join(parts)
+def _goal_text(goal: Goal, texts: tuple[str, str]) -> str:
+    parts = zip(texts, (goal.precision, goal.fail_if_slower))
+    return " and ".join(text.format(percent) for text, percent in parts if percent is not None)
 
 
 def _about(seconds: float) -> str:

@@ -84,14 +84,11 @@ class _Grid:
         # The error is of interest only where contenders trade precision for speed.
         shows_error = any(line.no_winner is NoWinner.TIERS_DIFFER for line in report.lines)
         shows_error |= any(column.system == "ttnn" for column in report.columns)
-        hidden = {
-            *(() if shows_error else ["error"]),
-            *(() if len(report.columns) > 1 else ["ratio"]),
-        }
+        shows = {"error": shows_error, "ratio": len(report.columns) > 1}
         self._widths = {
             name: max(cell_len(self._text(cell, name)) for cell in (self._header, *cells))
             for name in _FIELDS
-            if name not in hidden and any(getattr(cell, name) for cell in cells)
+            if shows.get(name, True) and any(getattr(cell, name) for cell in cells)
         }
         room = min(_LONGEST_LABEL, width - 2 - sum(size + 2 for size in self._widths.values()))
         self._title = title if cell_len(title) - 2 <= room else ""
