@@ -1,15 +1,18 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import count
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.compare import Comparison, compare
-from collate.analysis.join import Cell
+from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
+from collate.analysis.join import RIGHT, Cell
+from collate.analysis.ranking import Contender, LogRatio, Overall, rank
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
 from collate.analysis.winner import Entrant, NoWinner, Outcome, contest
 from lanekit.model.specs import WorkloadSpec
@@ -48,6 +51,10 @@ class Report:
     @cached_property
     def _paired_rounds(self) -> int:
         return max((c.paired_rounds for line in self.lines for c in line.comparisons), default=0)
+
+    @cached_property
+    def _overall(self) -> Overall:
+        return _rank(self)
 
     def _roof(self, line: Line, cell: Cell) -> Roof | None:
         return roof(line._spec, cell, self.metric, self._ceilings[cell._column])
@@ -116,3 +123,49 @@ def best_settings(report: Report) -> Iterator[BestSetting]:
             if len(sound) == 1:
                 outcome = replace(outcome, winner=sound[0][0]._column)
             yield BestSetting(lane, line.workload, outcome)
+
+
+def _rank(report: Report) -> Overall:
+    """From each cell's ratio to the anchor, with its noise by source."""
+    by_column = [[line.cells[i] for line in report.lines] for i in range(len(report.columns))]
+    may_win = [any(cell._may_win for cell in cells) for cells in by_column]
+    anchor = report._base if may_win[report._base] or not any(may_win) else may_win.index(True)
+    sources: dict[object, int] = defaultdict(count().__next__)
+
+    def to_anchor(line: Line, index: int) -> tuple[LogRatio | None, tuple[str, ...]]:
+        cell, other = line.cells[index], line.cells[anchor]
+        if not (cell._may_win and other._may_win):
+            return None, ()
+        if index == anchor:
+            return LogRatio(0.0, {}, has_interval=True, reach=0.0, least=0.0), ()
+        comparison = line.comparisons[index] if anchor == report._base else compare(cell, other)
+        return _log_ratio(comparison, cell, other, sources[index], sources), comparison.marks
+
+    contenders = []
+    for index, (column, cells) in enumerate(zip(report.columns, by_column)):
+        found = [to_anchor(line, index) for line in report.lines]
+        logs, marks = [log for log, _ in found], [marks for _, marks in found]
+        has_a_time = any(cell.median_ns for cell in cells)
+        is_right = any(cell.status == RIGHT for cell in cells)
+        contenders.append(Contender(column, logs, marks, has_a_time, may_win[index], is_right))
+    outcomes = [line._outcome for line in report.lines]
+    return rank(contenders, outcomes, report.columns[anchor], report.margin)
+
+
+def _log_ratio(
+    comparison: Comparison, cell: Cell, base: Cell, column: int, rounds: Mapping[object, int]
+) -> LogRatio | None:
+    """`column` and `rounds` give the numbers of the sources of noise."""
+    if not (comparison.ratio and comparison._estimate):
+        return None
+    value, by_round = comparison._estimate.mean, comparison._estimate.by_round
+    widest = max(abs(math.log(bound) - value) for bound in widest_bounds(cell, base))
+    half = math.log(comparison.high) - value if comparison.high else math.inf
+    if half > widest:
+        return LogRatio(value, {column: widest}, has_interval=False, reach=half, least=0.0)
+    errors: dict[int, float] = defaultdict(float)
+    for pair, log in zip(shared_pairs(cell, base), by_round):
+        errors[rounds[cell._spread.rounds[pair]]] += log - value
+    length = math.hypot(*errors.values())
+    noise = {n: half * error / length for n, error in errors.items()} if length else {column: half}
+    return LogRatio(value, noise, has_interval=True, reach=half, least=0.0)

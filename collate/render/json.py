@@ -7,7 +7,6 @@ from typing import Any
 from collate.analysis.batch import Batch
 from collate.analysis.gate import Gate, Reason
 from collate.analysis.join import RIGHT
-from collate.analysis.overall import overall
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report, best_settings
@@ -113,7 +112,7 @@ def _summary(report: Report) -> dict[str, Any]:
 
 
 def _overall(report: Report) -> dict[str, Any]:
-    found = overall(report)
+    found = report._overall
     has_winner = found.lead and found.lead.verdict is Verdict.FASTEST
     return {
         "winner": found.means[0].column.label if has_winner else None,

@@ -11,7 +11,7 @@ from dataclasses import replace
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 
-from collate.analysis.ranking import Overall, wins_of
+from collate.analysis.ranking import wins_of
 from collate.analysis.report import Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
@@ -41,8 +41,8 @@ def render(view: View, width: int = 80, colour: bool = False, height: int | None
     for heading, best in settings(view).items():
         top += [_BLANK, *_wrapped(heading, width, _BOLD), *_pairs(best, width)]
     lines = list(top)
-    for report, overall in view.overalls:
-        lines += [_BLANK, *_report(view, report, overall, width)]
+    for report in view.reports():
+        lines += [_BLANK, *_report(view, report, width)]
     if view.old:
         lines += [_BLANK, ("What changed", _BOLD)]
         lines += _paragraphs(view.changes or ["nothing in the environment or the workloads"], width)
@@ -132,10 +132,9 @@ class _Grid:
         return f"{text} " if is_unstarred else text
 
 
-def _report(view: View, report: Report, overall: Overall, width: int) -> Iterator[Styled]:
+def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
     shown = [cell_texts(report, line, view.explain) for line in report.lines]
-    is_timed = any(contender.has_a_time for contender in overall.contenders)
-    totals = _totals(report, overall) if len(report.lines) > 1 and is_timed else []
+    overall, totals = report._overall, _totals(report)
     only = plain(report.lines[0].workload) if len(report.lines) == 1 else ""
     cells = [*(cell for row in shown for cell in row), *(cell for _, cell in totals)]
     grid = _Grid(report, cells, width, only)
@@ -164,7 +163,11 @@ def _report(view: View, report: Report, overall: Overall, width: int) -> Iterato
     yield from _footnotes(view, report, shown, width)
 
 
-def _totals(report: Report, overall: Overall) -> list[tuple[str, CellText]]:
+def _totals(report: Report) -> list[tuple[str, CellText]]:
+    overall = report._overall
+    is_timed = any(contender.has_a_time for contender in overall.contenders)
+    if len(report.lines) < 2 or len(report.columns) < 2 or not is_timed:
+        return []
     means = {mean.column: mean for mean in overall.means}
     rows = []
     for column in [*means, *(column for column in report.columns if column not in means)]:
@@ -174,7 +177,7 @@ def _totals(report: Report, overall: Overall) -> list[tuple[str, CellText]]:
             text = interval_text(*interval) if interval else ""
             cell = replace(cell, ratio=ratio_text(mean.ratio), interval=text)
         rows.append((column.name, cell))
-    return rows if len(rows) > 1 else []
+    return rows
 
 
 def _footnotes(

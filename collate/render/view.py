@@ -8,8 +8,6 @@ from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
 from collate.analysis.faults import Fault, fault_of
 from collate.analysis.gate import Finding, Gate, Reason, check
-from collate.analysis.overall import overall
-from collate.analysis.ranking import Overall
 from collate.analysis.records import Bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
@@ -62,13 +60,10 @@ class View:
     def changes(self) -> list[str]:
         return self._diff.changes if self.old else []
 
-    @cached_property
-    def overalls(self) -> list[tuple[Report, Overall]]:
-        return [(report, overall(report)) for report in self.reports()]
-
     @property
     def headlines(self) -> list[str]:
-        return [headline(o, time_text(r.metric), r.margin, r._is_diff) for r, o in self.overalls]
+        reports = self.reports()
+        return [headline(r._overall, time_text(r.metric), r.margin, r._is_diff) for r in reports]
 
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:

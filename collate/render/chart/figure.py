@@ -55,7 +55,7 @@ def _figure(view: View) -> Figure:
     is_sweep = 0 < len(series) <= _MOST_PANELS and in_series == len(reports[0].lines)
     is_sweep &= view.old is None and not any(map(_has_unlike_times, reports[0].lines))
     most_rows = _MOST_ROWS // len(reports)
-    charts = [] if is_sweep else [RatioChart(*pair, most_rows) for pair in view.overalls]
+    charts = [] if is_sweep else [RatioChart(report, most_rows) for report in reports]
     across = min(len(series), 2 if len(series) in (2, 4) else 3)
     body_in = sum(chart.height_in for chart in charts)
     if is_sweep:

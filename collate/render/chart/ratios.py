@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.markers import CARETLEFT, CARETRIGHT
 
 from collate.analysis.compare import WIDEST_SHOWN
-from collate.analysis.ranking import Overall
 from collate.analysis.report import Line, Report
 from collate.render.cells import cell_texts
 from collate.render.chart.styles import BAD, QUIET, log_scale, series_style, short
@@ -20,8 +19,8 @@ _ROW_IN = 0.2
 class RatioChart:
     """A row for each workload and contender. Without ratios, it has their times."""
 
-    def __init__(self, report: Report, overall: Overall, most: int) -> None:
-        self._report, self._overall = report, overall
+    def __init__(self, report: Report, most: int) -> None:
+        self._report = report
         self._has_ratios = any(c.verdict for line in report.lines for c in line.comparisons)
         self._places = [
             place
@@ -32,10 +31,9 @@ class RatioChart:
         kept = {line.workload for line in by_change[: max(most // (len(self._places) + 1), 1)]}
         self._lines = [line for line in report.lines if line.workload in kept]
         self.left_out = len(report.lines) - len(self._lines)
-        self._has_total = (
-            len(report.lines) > 1 and overall.anchor is report.baseline and overall.means
-        )
-        groups = len(self._lines) + bool(self._has_total)
+        has_total = len(report.lines) > 1 and report._overall.anchor is report.baseline
+        self._means = {mean.column: mean for mean in report._overall.means} if has_total else {}
+        groups = len(self._lines) + bool(self._means)
         self.height_in = 0.9 + _ROW_IN * groups * (len(self._places) + 1)
 
     def draw(self, axes: Axes) -> None:
@@ -43,7 +41,7 @@ class RatioChart:
         self._axes = axes
         self._labels: list[tuple[str, bool]] = []  # with whether it is a heading
         self._widest: list[tuple[int, int, float, float]] = []  # a row, its place, and two ends
-        if self._has_total:
+        if self._means:
             self._draw_total()
         for line in self._lines:
             self._draw_line(line)
@@ -79,9 +77,8 @@ class RatioChart:
 
     def _draw_total(self) -> None:
         self._labels.append(("Overall", True))
-        means = {mean.column: mean for mean in self._overall.means}
         for place in self._places:
-            if mean := means.get(self._report.columns[place]):
+            if mean := self._means.get(self._report.columns[place]):
                 low, high = mean.interval or (None, None)
                 text = f"{ratio_text(mean.ratio)} {interval_text(low, high)}"
                 self._draw_row(place, (low, mean.ratio, high), text)

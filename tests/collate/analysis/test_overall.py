@@ -6,14 +6,13 @@ import random
 import pytest
 
 from collate import load
-from collate.analysis.overall import overall
 from support.rows import measured, paired_run, stream, write
 
 A, B = "scan_f32_8", "scan_f32_9"
 
 
 def overall_of(*streams):
-    return overall(load(write("all.jsonl", *streams)).report())
+    return load(write("all.jsonl", *streams)).report()._overall
 
 
 def verdict(*streams):

@@ -5,7 +5,6 @@ import pytest
 
 from collate import load
 from collate.analysis.gate import check
-from collate.analysis.overall import overall
 from support.rows import paired_run, stream, write
 
 STEADY = [400] * 8
@@ -33,7 +32,7 @@ def test_twice_the_total_time_loses_whichever_is_the_baseline():
     medians, means = {"steady": STEADY, "lumpy": [100] * 8}, {"steady": STEADY, "lumpy": [900] * 8}
     report = report_of(medians, means)
     assert outcome(report) == ("steady", "slower", "failed")
-    assert overall(report).means[0].column.name == "steady"
+    assert report._overall.means[0].column.name == "steady"
     assert report.lines[0].cells[1].median_ns == 100
     assert report.lines[0].comparisons[1].marks == ("slow calls",)
     assert outcome(report_of(dict(reversed(medians.items())), means)) == (

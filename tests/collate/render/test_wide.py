@@ -33,7 +33,7 @@ def test_only_a_missing_interval_is_called_too_few_runs(form, times, surety):
 
 def test_the_widest_bar_spans_the_chart_without_stretching_it():
     axes = Figure().subplots()
-    RatioChart(*view_of(500, 3000).overalls[0], most=10).draw(axes)
+    RatioChart(view_of(500, 3000).reports()[0], most=10).draw(axes)
     left, right = axes.get_xlim()
     assert [left, right] in [list(line.get_xdata()) for line in axes.lines]
     assert right < 2 * left
