@@ -153,8 +153,9 @@ def test_markdown_always_fits_a_comment(name):
 
 def test_a_diff_compares_each_contender_with_itself_under_its_own_runs_ceilings():
     results = load(ROOT / "fixtures/quick-run")
-    roofs = [report._ceilings[1] for report in View(results, None, None, 0.01, results).reports()]
-    assert roofs == results.report()._ceilings
+    reports = View(results, None, None, 0.01, results).reports()
+    roofs = [report._ceilings[report.columns[1]] for report in reports]
+    assert roofs == list(results.report()._ceilings.values())
     old, new = (load(write(f"{ns}.jsonl", stream("t", {A: ns}))) for ns in (900, 100))
     assert table.render(View(new, None, None, 0.01, old)).startswith("new t is faster than old t:")
 
