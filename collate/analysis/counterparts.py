@@ -1,7 +1,7 @@
 """Matching the columns of the new results to those of the old."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 
 from collate.analysis.builds import digests_of
@@ -14,17 +14,10 @@ _OF_THE_CODE = ("script hash", "commits.", "versions.", "detail")  # how those f
 Pair = tuple[Column, Column]
 
 
-@dataclass(frozen=True)
-class Counterparts:
-    """Each side has a column for each contender, which holds the runs of all its builds."""
-
-    old: list[Column]
-    new: list[Column]
-    pairs: list[Pair]
-    builds: dict[Column, int]  # how many a column holds
-
-
-def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
+def counterparts(
+    old: list[Column], new: list[Column]
+) -> tuple[list[Column], list[Column], list[Pair]]:
+    """The old contenders, the new, and their pairs. A contender's column holds all its builds."""
     sides = [by_contender((_identity(c), c._first.pairing, c) for c in side) for side in (old, new)]
     apart = [
         pair
@@ -40,14 +33,13 @@ def counterparts(old: list[Column], new: list[Column]) -> Counterparts:
     name_columns(before)
     name_columns(after)
     pairs = _matched(before, after, [(pooled[first], pooled[second]) for first, second in apart])
-    counts = {pooled[group[0]]: len(group) for group in groups if group}
-    return Counterparts(before, after, sorted(pairs, key=lambda p: before.index(p[0])), counts)
+    return before, after, sorted(pairs, key=lambda pair: before.index(pair[0]))
 
 
 def _identity(column: Column) -> object:
     """Equal for columns that differ only in their code."""
     setting = (f for f in facets(column._first).items() if not f[0].startswith(_OF_THE_CODE))
-    return column.system, _given_label(column), _written(column), frozenset(setting)
+    return column.system, column._first.label, _written(column), frozenset(setting)
 
 
 def _side_by_side_builds(old: list[Column], new: list[Column]) -> list[Pair]:
@@ -79,10 +71,11 @@ def _pooled(builds: list[Column]) -> Column:
     """One column with the streams of all `builds`. The caller names it."""
     return replace(
         builds[0],
-        label=_given_label(builds[0]),
+        label=builds[0]._first.label,
         files=list(dict.fromkeys(file for build in builds for file in build.files)),
         runs=sum(build.runs for build in builds),
         _streams=[stream for build in builds for stream in build._streams],
+        _builds=len(builds),
     )
 
 
@@ -97,11 +90,6 @@ def _matched(old: list[Column], new: list[Column], pairs: list[Pair]) -> list[Pa
             if len(left[0]) == len(left[1]) == 1:
                 pairs.append((left[0][0], left[1][0]))
     return pairs
-
-
-def _given_label(column: Column) -> str:
-    label: str = column._first.detail("label", str) or column.system
-    return label
 
 
 def _written(column: Column) -> object:

@@ -1,10 +1,8 @@
 """What was wrong or crashed. A workload that a lane declines is not a fault."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from collate.analysis.columns import Column
 from collate.analysis.join import Cell
 
 
@@ -31,9 +29,8 @@ def fault_of(cell: Cell) -> Fault | None:
         if "crashed" not in cell.flag_names:
             return None
         flag = next(flag for flag in cell.flags if flag["name"] == "crashed")
-        return Fault(
-            FaultKind.ERROR, f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
-        )
+        note = f"{flag.get('cause', 'it crashed')}. {flag.get('remedy', '')}"
+        return Fault(FaultKind.ERROR, note)
     row = lost[0].row()
     kind = FaultKind(row["status"]) if row["status"] in ("error", "timeout") else FaultKind.OTHER
     if cell._is_wrong:
@@ -42,12 +39,3 @@ def fault_of(cell: Cell) -> Fault | None:
         kind = FaultKind(row["at_fault"])
     runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
     return Fault(kind, str(row.get("note", "")), runs)
-
-
-def faults_in(
-    columns: list[Column], table: Mapping[str, list[Cell]]
-) -> Iterator[tuple[Column, str, Fault]]:
-    for index, column in enumerate(columns):
-        for workload, cells in table.items():
-            if fault := fault_of(cells[index]):
-                yield column, workload, fault

@@ -1,13 +1,18 @@
 """One metric's answer: who is faster on each workload, and overall."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import count
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from collate.analysis.columns import Column
-from collate.analysis.compare import Comparison, compare
-from collate.analysis.join import Cell
+from collate.analysis.compare import Comparison, compare, shared_pairs, widest_bounds
+from collate.analysis.join import RIGHT, Cell
+from collate.analysis.ranking import Contender, LogRatio, Overall, rank
 from collate.analysis.roofline import Ceilings, Roof, ceilings_for, roof
 from collate.analysis.winner import Entrant, NoWinner, Outcome, contest
 from lanekit.model.specs import WorkloadSpec
@@ -35,7 +40,7 @@ class Report:
     lines: list[Line]
     geomeans: list[float | None]  # of each column's ratios, over `common`
     common: list[str]  # the workloads on which every column has a ratio
-    _ceilings: list[Ceilings | None]
+    _ceilings: dict[Column, Ceilings | None]
     _is_diff: bool = False  # of one contender's old and new results
 
     @property
@@ -47,9 +52,18 @@ class Report:
     def _paired_rounds(self) -> int:
         return max((c.paired_rounds for line in self.lines for c in line.comparisons), default=0)
 
-    def _roof(self, line: Line, index: int) -> Roof | None:
-        cell, column = line.cells[index], self.columns[index]
-        return roof(line._spec, column, cell, self.metric, self._ceilings[index])
+    @cached_property
+    def _overall(self) -> Overall:
+        return _rank(self)
+
+    def _roof(self, line: Line, cell: Cell) -> Roof | None:
+        return roof(line._spec, cell, self.metric, self._ceilings[cell._column])
+
+
+class BestSetting(NamedTuple):
+    lane: str
+    workload: str
+    outcome: Outcome
 
 
 def build_report(
@@ -60,11 +74,12 @@ def build_report(
     margin: float,
     spec_of: Callable[[str], WorkloadSpec | None],
 ) -> Report:
-    base = columns.index(baseline)
     lines = []
     for workload, cells in table.items():
-        comparisons = _against_baseline(columns, cells, base, margin)
-        won = outcome_among(list(zip(columns, cells, comparisons)), margin)
+        base = cells[columns.index(baseline)]
+        itself = Comparison(1.0 if base.median_ns else None)
+        comparisons = [itself if cell is base else compare(cell, base, margin) for cell in cells]
+        won = outcome_among(list(zip(cells, comparisons)), margin)
         spec = spec_of(workload)
         lines.append(Line(workload, cells, comparisons, won.winner, won.no_winner, won, spec))
     common = [line for line in lines if all(c.ratio for c in line.comparisons)]
@@ -77,31 +92,80 @@ def build_report(
         lines=lines,
         geomeans=[geometric_mean(column) if column else None for column in ratios],
         common=[line.workload for line in common],
-        _ceilings=[ceilings_for(column, columns) for column in columns],
+        _ceilings={column: ceilings_for(column, columns) for column in columns},
     )
 
 
-def outcome_among(results: list[tuple[Column, Cell, Comparison]], margin: float) -> Outcome:
-    """Who wins one workload. Each result comes with its comparison to the baseline."""
-    cells = {column: cell for column, cell, _ in results}
+def outcome_among(results: list[tuple[Cell, Comparison]], margin: float) -> Outcome:
+    """Who wins one workload. Each cell comes with its comparison to the baseline."""
+    cells = {cell._column: cell for cell, _ in results}
 
     @cache
     def verdict_of(ours: Column, theirs: Column) -> str | None:
-        return compare((ours, cells[ours]), (theirs, cells[theirs]), margin).verdict
+        return compare(cells[ours], cells[theirs], margin).verdict
 
-    return contest([entrant(*result) for result in results if result[1].median_ns], verdict_of)
+    return contest([entrant(*result) for result in results if result[0].median_ns], verdict_of)
 
 
-def entrant(column: Column, cell: Cell, comparison: Comparison) -> Entrant:
+def entrant(cell: Cell, comparison: Comparison) -> Entrant:
     time = comparison.ratio or cell.median_ns or 0
-    return Entrant(column, time, cell._may_win, cell._digest, cell.math, cell.timer)
+    return Entrant(cell._column, time, cell._may_win, cell._digest, cell.math, cell.timer)
 
 
-def _against_baseline(
-    columns: list[Column], cells: list[Cell], base: int, margin: float
-) -> list[Comparison]:
-    itself = Comparison(1.0 if cells[base].median_ns else None)
-    return [
-        itself if index == base else compare(ours, (columns[base], cells[base]), margin)
-        for index, ours in enumerate(zip(columns, cells))
-    ]
+def best_settings(report: Report) -> Iterator[BestSetting]:
+    """For each lane that was swept over several settings, and each workload."""
+    lanes = Counter(column._swept_lane for column in report.columns)
+    for lane in (lane for lane, settings in lanes.items() if lane and settings > 1):
+        for line in report.lines:
+            sound = [result for result in zip(line.cells, line.comparisons) if result[0]._may_win]
+            sound = [result for result in sound if result[0]._column._swept_lane == lane]
+            outcome = outcome_among(sound, report.margin)
+            if len(sound) == 1:
+                outcome = replace(outcome, winner=sound[0][0]._column)
+            yield BestSetting(lane, line.workload, outcome)
+
+
+def _rank(report: Report) -> Overall:
+    """From each cell's ratio to the anchor, with its noise by source."""
+    by_column = [[line.cells[i] for line in report.lines] for i in range(len(report.columns))]
+    may_win = [any(cell._may_win for cell in cells) for cells in by_column]
+    anchor = report._base if may_win[report._base] or not any(may_win) else may_win.index(True)
+    sources: dict[object, int] = defaultdict(count().__next__)
+
+    def to_anchor(line: Line, index: int) -> tuple[LogRatio | None, tuple[str, ...]]:
+        cell, other = line.cells[index], line.cells[anchor]
+        if not (cell._may_win and other._may_win):
+            return None, ()
+        if index == anchor:
+            return LogRatio(0.0, {}, has_interval=True, reach=0.0, least=0.0), ()
+        comparison = line.comparisons[index] if anchor == report._base else compare(cell, other)
+        return _log_ratio(comparison, cell, other, sources[index], sources), comparison.marks
+
+    contenders = []
+    for index, (column, cells) in enumerate(zip(report.columns, by_column)):
+        found = [to_anchor(line, index) for line in report.lines]
+        logs, marks = [log for log, _ in found], [marks for _, marks in found]
+        has_a_time = any(cell.median_ns for cell in cells)
+        is_right = any(cell.status == RIGHT for cell in cells)
+        contenders.append(Contender(column, logs, marks, has_a_time, may_win[index], is_right))
+    outcomes = [line._outcome for line in report.lines]
+    return rank(contenders, outcomes, report.columns[anchor], report.margin)
+
+
+def _log_ratio(
+    comparison: Comparison, cell: Cell, base: Cell, column: int, rounds: Mapping[object, int]
+) -> LogRatio | None:
+    """`column` and `rounds` give the numbers of the sources of noise."""
+    if not (comparison.ratio and comparison._estimate):
+        return None
+    value, by_round = comparison._estimate.mean, comparison._estimate.by_round
+    widest = max(abs(math.log(bound) - value) for bound in widest_bounds(cell, base))
+    half = math.log(comparison.high) - value if comparison.high else math.inf
+    if half > widest:
+        return LogRatio(value, {column: widest}, has_interval=False, reach=half, least=0.0)
+    errors: dict[int, float] = defaultdict(float)
+    for pair, log in zip(shared_pairs(cell, base), by_round):
+        errors[rounds[cell._spread.rounds[pair]]] += log - value
+    length = math.hypot(*errors.values())
+    noise = {n: half * error / length for n, error in errors.items()} if length else {column: half}
+    return LogRatio(value, noise, has_interval=True, reach=half, least=0.0)

@@ -1,7 +1,6 @@
 """A batch's summary, in sentences and as data."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from collate.analysis.batch import Batch, Score
 from collate.analysis.join import RIGHT
@@ -13,7 +12,7 @@ _MOST_NAMED = 10
 def sentences(batch: Batch) -> Iterator[str]:
     baseline = batch.baseline.name if batch.baseline else None
     for score in batch.scores:
-        is_plain_baseline = score.contender == baseline and set(score.outcomes) == {RIGHT}
+        is_plain_baseline = score.column.name == baseline and set(score.outcomes) == {RIGHT}
         if not is_plain_baseline or len(batch.scores) == 1:
             yield _sentence(score, baseline)
     if names := batch.left_out:
@@ -25,7 +24,7 @@ def sentences(batch: Batch) -> Iterator[str]:
 
 def _sentence(score: Score, baseline: str | None) -> str:
     total, right = score.outcomes.total(), score.outcomes[RIGHT]
-    text = f"{score.contender} is right on {right} of {total} problems ({_share(right, total)})"
+    text = f"{score.column.name} is right on {right} of {total} problems ({_share(right, total)})"
     if score.verdicts is not None:
         faster = score.verdicts["faster"]
         text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
@@ -42,20 +41,3 @@ def _share(count: int, total: int) -> str:
     """Never 100% with a failure, nor 0% with a success."""
     percent = round(100 * count / total)
     return f"{min(max(percent, 1), 99) if 0 < count < total else percent}%"
-
-
-def as_data(batch: Batch) -> dict[str, Any]:
-    return {
-        "baseline": batch.baseline and batch.baseline.label,
-        "left_out": batch.left_out,
-        "contenders": [
-            {
-                "contender": score.label,
-                "problems": score.outcomes.total(),
-                "right": score.outcomes[RIGHT],
-                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
-                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
-            }
-            for score in batch.scores
-        ],
-    }

@@ -4,13 +4,12 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from collate.analysis.batch import Batch
 from collate.analysis.gate import Gate, Reason
-from collate.analysis.overall import overall
+from collate.analysis.join import RIGHT
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
-from collate.analysis.report import Report
-from collate.analysis.settings import best_settings
-from collate.render import batch
+from collate.analysis.report import Report, best_settings
 from collate.render.opening import cautions, first_lines
 from collate.render.sampling import Sampling
 from collate.render.view import View
@@ -38,7 +37,7 @@ def render(view: View) -> str:
         "changes": view.changes,
         "gate": gate and _gate(gate),
         "stopped": view.sampling and _stopped(view.sampling),
-        "batch": view.batch and batch.as_data(view.batch),
+        "batch": view.batch and _batch(view.batch),
         "lost_rows": view.results.lost_rows,
         "problems": [asdict(problem) for problem in view.results.problems],
         "warnings": [*cautions(view), *view.results.warnings],
@@ -74,6 +73,23 @@ def _stopped(sampling: Sampling) -> dict[str, Any]:
     }
 
 
+def _batch(batch: Batch) -> dict[str, Any]:
+    return {
+        "baseline": batch.baseline and batch.baseline.label,
+        "left_out": batch.left_out,
+        "contenders": [
+            {
+                "contender": score.column.label,
+                "problems": score.outcomes.total(),
+                "right": score.outcomes[RIGHT],
+                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
+                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
+            }
+            for score in batch.scores
+        ],
+    }
+
+
 def _summary(report: Report) -> dict[str, Any]:
     return {
         "metric": report.metric,
@@ -86,7 +102,7 @@ def _summary(report: Report) -> dict[str, Any]:
         "best_settings": [
             {
                 "lane": best.lane,
-                "workload": best.line.workload,
+                "workload": best.workload,
                 "best": best.outcome.winner and best.outcome.winner.sweep,
                 "close": [column.sweep for column in best.outcome.close],
             }
@@ -96,7 +112,7 @@ def _summary(report: Report) -> dict[str, Any]:
 
 
 def _overall(report: Report) -> dict[str, Any]:
-    found = overall(report)
+    found = report._overall
     has_winner = found.lead and found.lead.verdict is Verdict.FASTEST
     return {
         "winner": found.means[0].column.label if has_winner else None,
@@ -113,7 +129,5 @@ def _overall(report: Report) -> dict[str, Any]:
 
 def _results(view: View, report: Report) -> list[dict[str, Any]]:
     cells = (cell for line in report.lines for cell in line.cells)
-    return [
-        {**record, "rows": cell.rows}
-        for record, cell in zip(flat_records(report, view.bounds), cells)
-    ]
+    records = flat_records(report, view.bounds)
+    return [{**record, "rows": cell.rows} for record, cell in zip(records, cells)]

@@ -6,14 +6,12 @@ from functools import cached_property
 
 from collate.analysis.batch import Batch, batch_in
 from collate.analysis.diff import Diff, diff
-from collate.analysis.faults import Fault, faults_in
+from collate.analysis.faults import Fault, fault_of
 from collate.analysis.gate import Finding, Gate, Reason, check
-from collate.analysis.overall import overall
-from collate.analysis.ranking import Overall
 from collate.analysis.records import Bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.read.shards import missing_shards
+from collate.read.gaps import missing_shards
 from collate.render.batch import sentences
 from collate.render.headline import headline
 from collate.render.numbers import time_text
@@ -62,26 +60,25 @@ class View:
     def changes(self) -> list[str]:
         return self._diff.changes if self.old else []
 
-    @cached_property
-    def overalls(self) -> list[tuple[Report, Overall]]:
-        return [(report, overall(report)) for report in self.reports()]
-
     @property
     def headlines(self) -> list[str]:
-        return [headline(o, time_text(r.metric), r.margin, r._is_diff) for r, o in self.overalls]
+        reports = self.reports()
+        return [headline(r._overall, time_text(r.metric), r.margin, r._is_diff) for r in reports]
 
     @cached_property
     def failures(self) -> list[tuple[str, str, Fault]]:
         """Each with its contender's name and its workload."""
-        if not self.old:
-            report = self.reports()[0]
-            table = {line.workload: line.cells for line in report.lines}
-            return [(c.name, name, fault) for c, name, fault in faults_in(report.columns, table)]
-        metric = self.reports()[0].metric
+        report = self.reports()[0]
+        tables = {"": {line.workload: line.cells for line in report.lines}}
+        if self.old:
+            sides = {"new ": self.results, "old ": self.old}
+            tables = {age: side.cells(report.metric) for age, side in sides.items()}
         return [
-            (f"{age} {column.name}", workload, fault)
-            for age, side in (("new", self.results), ("old", self.old))
-            for column, workload, fault in faults_in(side.columns, side.cells(metric))
+            (age + cell._column.name, workload, fault)
+            for age, table in tables.items()
+            for cells in zip(*table.values())
+            for workload, cell in zip(table, cells)
+            if (fault := fault_of(cell))
         ]
 
     @cached_property
