@@ -245,7 +245,7 @@ def limit_verdict(comparison: Comparison, limit: float, alpha: float = ALPHA) ->
     return GateVerdict.PASSED if high <= limit else GateVerdict.UNDECIDED
 
 
-def at_issue(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
+def ratio_to_report(comparison: Comparison, limit: float) -> tuple[Estimate, str]:
     """The ratio to name in a finding, of medians or of total times, and words that say which."""
     assert comparison._estimate
     if (total := comparison._total) and max(comparison.high or math.inf, 1) <= limit:
@@ -258,7 +258,7 @@ def _slowness(
 ) -> _Objection | None:
     verdict = limit_verdict(comparison, limit, alpha)
     low, high = bounds_of(comparison, limit, alpha)
-    estimate, counting = at_issue(comparison, limit)
+    estimate, counting = ratio_to_report(comparison, limit)
     ratio = f"{estimate.ratio:.3f}× the baseline's time{counting}"
     if verdict is GateVerdict.FAILED:
         return Reason.SLOWER, f"{ratio}, at least {low:.3f}×", ""

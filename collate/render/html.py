@@ -18,9 +18,15 @@ from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details, no_winner_text
+from collate.render.first_lines import (
+    causes,
+    failures_and_warnings,
+    gaps,
+    gate_reasons,
+    setting_text,
+)
 from collate.render.javascript import shared_source, translate
 from collate.render.numbers import metric_text, series_unit, time_text
-from collate.render.opening import causes, failures_and_warnings, gaps, gate_reasons, setting_text
 from collate.render.view import View
 from lanekit.model.rows import finite
 from lanekit.model.text import plain

@@ -10,7 +10,7 @@ from collate.analysis.join import RIGHT
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records
 from collate.analysis.report import Report, best_settings
-from collate.render.opening import cautions, first_lines
+from collate.render.first_lines import cautions, first_lines
 from collate.render.sampling import Sampling
 from collate.render.view import View
 from lanekit.model.rows import finite

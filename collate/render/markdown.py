@@ -13,8 +13,8 @@ from collate.analysis.report import Line
 from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details
+from collate.render.first_lines import Statement, Tone, causes, first_lines, gate_reasons, settings
 from collate.render.numbers import metric_text, percent_text
-from collate.render.opening import Statement, Tone, causes, first_lines, gate_reasons, settings
 from collate.render.view import View
 from lanekit.model.text import plain
 

@@ -5,8 +5,8 @@ from html import escape
 
 from collate.render import notes
 from collate.render.cells import cell_texts
+from collate.render.first_lines import first_lines
 from collate.render.numbers import metric_text
-from collate.render.opening import first_lines
 from collate.render.view import View
 from lanekit.model.text import plain
 

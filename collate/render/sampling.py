@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.analysis.standing import RoundsNeeded, standings
+from collate.analysis.stopping import RoundsNeeded, rounds_needed
 from collate.read.gaps import MANIFEST
 from lanekit.model.goal import FEWEST_FOR_A_GATE, GATE_TIME_LIMIT_S, Goal, OpenEnded, Stop
 from lanekit.model.text import counted
@@ -107,7 +107,7 @@ def sampling_of(results: Results, report: Report, fail_if_slower: float | None) 
     goal = ended.goal
     if fail_if_slower not in (None, goal.fail_if_slower):
         goal = replace(goal, precision=None, fail_if_slower=fail_if_slower)
-    needs = standings(report, goal)
+    needs = rounds_needed(report, goal)
     unfinished = [need for need in needs if need.more_rounds]
     return Sampling(results, report, ended, stop, goal, len(needs), unfinished)
 
@@ -115,7 +115,7 @@ def sampling_of(results: Results, report: Report, fail_if_slower: float | None) 
 def more_rounds_for(reports: list[Report], percent: float, sampling: Sampling | None) -> str:
     """What would decide a gate's paired comparisons, as the end of a sentence."""
     goal = Goal(fail_if_slower=percent)
-    needs = [need for report in reports for need in standings(report, goal)]
+    needs = [need for report in reports for need in rounds_needed(report, goal)]
     unfinished = [need for need in needs if need.more_rounds]
     if not unfinished:
         return ""

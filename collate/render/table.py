@@ -16,8 +16,8 @@ from collate.analysis.report import Report
 from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details, no_winner_text
+from collate.render.first_lines import Tone, first_lines, gate_reasons, settings
 from collate.render.numbers import interval_text, ratio_text
-from collate.render.opening import Tone, first_lines, gate_reasons, settings
 from collate.render.view import View
 from lanekit.model.text import counted, plain
 

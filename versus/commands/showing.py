@@ -9,8 +9,8 @@ from pathlib import Path
 from collate.analysis.gate import Finding, Reason
 from collate.analysis.results import Results
 from collate.read.log import SHOWN
+from collate.render.first_lines import answer, cautions
 from collate.render.formats import BY_SUFFIX, PICTURES, Format, as_bytes, render
-from collate.render.opening import answer, cautions
 from collate.render.view import View
 from lanekit.host.console import say, write_stdout
 from lanekit.host.files import write_atomically

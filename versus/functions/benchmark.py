@@ -10,7 +10,7 @@ from typing import Any
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.analysis.standing import standings
+from collate.analysis.stopping import rounds_needed
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.authoring.phases import Phases
@@ -91,7 +91,7 @@ class Benchmark:
         return self._results_of(names, goal).report()
 
     def has_met(self, names: Sequence[str], goal: Goal) -> bool:
-        return not any(need.more_rounds for need in standings(self.report(names, goal), goal))
+        return not any(need.more_rounds for need in rounds_needed(self.report(names, goal), goal))
 
     def measure(self, names: Sequence[str], goal: Goal) -> None:
         """Verify, add rounds until `names` have met `goal` or its time is up, and verify again.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from collate.analysis.compare import DEFAULT_MARGIN
-from collate.analysis.gate import GateVerdict, at_issue, bounds_of, limit_verdict
+from collate.analysis.gate import GateVerdict, bounds_of, limit_verdict, ratio_to_report
 from collate.render import notebook
 from collate.render.formats import BY_SUFFIX, Format, as_bytes
 from collate.render.view import View
@@ -109,7 +109,7 @@ class Compared(Mapping[str, Entry]):
         comparison = self._benchmark.report(names, goal).lines[0].comparisons[1]
         verdict, (estimate, counting) = (
             limit_verdict(comparison, limit),
-            at_issue(comparison, limit),
+            ratio_to_report(comparison, limit),
         )
         took = f"{name} takes {estimate.ratio:.3f}× the time of {baseline}{counting}"
         if verdict is GateVerdict.FAILED:

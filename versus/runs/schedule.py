@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.analysis.standing import gate_is_open, standings
+from collate.analysis.stopping import gate_is_open, rounds_needed
 from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import Reading
 from lanekit.model.agent_messages import Waiting
@@ -163,7 +163,7 @@ def _paired_and_wanted(report: Report, plan: Plan) -> tuple[set[tuple[str, int]]
     paired, wanted = set(), set()
     # A contender that changed has several columns, and only its last can gain rounds.
     present = {column._streams[0].pairing["slot"]: column for column in report.columns}
-    for need in standings(report, plan.goal):
+    for need in rounds_needed(report, plan.goal):
         sides = {(need.workload, c._streams[0].pairing["slot"]) for c in (need.column, need.rival)}
         if need.column in present.values() and need.rival in present.values():
             paired |= sides

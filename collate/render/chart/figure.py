@@ -18,7 +18,7 @@ from collate.render.cells import cell_texts
 from collate.render.chart.curves import draw_sweep
 from collate.render.chart.ratios import RatioChart
 from collate.render.chart.styles import BAD, QUIET
-from collate.render.opening import Tone, first_lines, settings
+from collate.render.first_lines import Tone, first_lines, settings
 from collate.render.view import View
 from lanekit.model.text import plain
 

@@ -1,7 +1,7 @@
 """The summary of a batch, and joining its shards."""
 
 from collate import load
-from collate.render.opening import first_lines
+from collate.render.first_lines import first_lines
 from collate.render.view import View
 from lanekit.model.problems import NO_SOLUTION
 from support.rows import stream, write

@@ -10,9 +10,9 @@ from collate.analysis.gate import (
     GateVerdict,
     Reason,
     alpha_of,
-    at_issue,
     check,
     limit_verdict,
+    ratio_to_report,
 )
 from collate.analysis.join import MISSING, Cell
 from collate.analysis.report import Report
@@ -27,7 +27,7 @@ class RoundsNeeded:
     more_rounds: float  # roughly; 0 if it is done
 
 
-def standings(report: Report, goal: Goal) -> list[RoundsNeeded]:
+def rounds_needed(report: Report, goal: Goal) -> list[RoundsNeeded]:
     """For the comparisons that were measured in pairs. More rounds do little for the others."""
     alpha = alpha_of(sum(bool(c.verdict) for line in report.lines for c in line.comparisons))
     is_failed, found = _has_failed(report, goal), []
@@ -55,7 +55,7 @@ def gate_is_open(report: Report, goal: Goal) -> bool:
     """Whether more rounds could change the gate's verdict."""
     if goal.fail_if_slower is None or _has_failed(report, goal):
         return False
-    return any(need.more_rounds for need in standings(report, replace(goal, precision=None)))
+    return any(need.more_rounds for need in rounds_needed(report, replace(goal, precision=None)))
 
 
 def _has_failed(report: Report, goal: Goal) -> bool:
@@ -86,7 +86,7 @@ def _rounds_for_precision(comparison: Comparison, goal: Goal) -> float:
 def _rounds_to_decide(comparison: Comparison, goal: Goal, alpha: float) -> float:
     if limit_verdict(comparison, goal.limit, alpha) is not GateVerdict.UNDECIDED:
         return 0
-    estimate = replace(at_issue(comparison, goal.limit)[0], stopping=goal.stopping)
+    estimate = replace(ratio_to_report(comparison, goal.limit)[0], stopping=goal.stopping)
     gap = estimate.mean - math.log(goal.limit)
     needed = estimate.rounds_for(abs(gap), alpha if gap > 0 else ALPHA)
     return max(needed, comparison.paired_rounds + 1)
