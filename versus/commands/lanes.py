@@ -1,5 +1,6 @@
 """Commands about lanes: list, doctor and bundle."""
 
+import shlex
 import textwrap
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from lanekit.host.console import say, write_stdout
 from lanekit.model.dtypes import WORKLOAD_DTYPES
-from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
+from lanekit.model.errors import EXIT_UNAVAILABLE, UsageError
 from lanekit.model.text import plain
 from versus.commands.options import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
@@ -48,28 +49,30 @@ def doctor(
     config: ConfigOption = None,
 ) -> None:
     """Say which lanes can run, what is missing, and how to get it."""
-    from lanekit.model.agent_messages import CannotRun, Greeting, Ready
-    from versus.runs.doctor import examine
+    from lanekit.model.agent_messages import BadUsage, CannotRun, Greeting, Rows
+    from lanekit.model.plan import Plan, Untimed
+    from versus.runs.contenders import resolve_all
+    from versus.runs.link import Ended, Link, messages
 
-    usable = False
-    try:
-        for where, message in examine(box, config, via, stall):
-            match message:
-                case Greeting(host, python):
-                    print(plain(f"{where}: host {host}, Python {python}"))
-                case Ready(slot, meta):
-                    usable = True
-                    versions = meta["detail"].rpartition(", ")[0]
-                    _print_lane(
-                        slot, "ready", f"{meta['device']} ({meta['device_type']}), {versions}"
-                    )
-                    for text in meta.get("warnings", ()):
-                        _print_lane(slot, "warn", text)
-                case CannotRun(slot, cause):
-                    _print_lane(slot, "no", cause)
-    except Unavailable as error:
-        say(str(error))
-        raise Exit(EXIT_UNAVAILABLE) from None
+    written = [shlex.quote(name if box is None else f"{name}@{box}") for name in BUILT_IN]
+    contenders, usable = resolve_all(written, config, via, shared=[]), False
+    plan = Plan("doctor", contenders, workloads=[], untimed=Untimed(seed=0))
+    for link, message in filter(None, messages([Link(plan, stall)])):
+        match message:
+            case Greeting(host, python):
+                print(plain(f"{link.box}: host {host}, Python {python}"))
+            case Rows([(slot, [meta])]):  # a check of no workloads gives only meta rows
+                usable, versions = True, meta["detail"].rpartition(", ")[0]
+                _print_lane(slot, "ready", f"{meta['device']} ({meta['device_type']}), {versions}")
+                for text in meta.get("warnings", ()):
+                    _print_lane(slot, "warn", text)
+            case CannotRun(slot, cause):
+                _print_lane(slot, "no", cause)
+            case BadUsage(text):
+                raise UsageError(f"{link.box}: {text}")
+            case Ended(fault) if fault:
+                say(f"{link.box}: {fault}")
+                raise Exit(EXIT_UNAVAILABLE)
     if not usable:
         say("No built-in lane can run there yet.")
 

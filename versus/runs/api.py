@@ -19,12 +19,7 @@ from lanekit.model.plan import Plan
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run
-from versus.runs.options import (
-    DEFAULT_PRECISION,
-    DEFAULT_STALL_S,
-    check_limits,
-    first_budget_s,
-)
+from versus.runs.options import DEFAULT_PRECISION, DEFAULT_STALL_S, check_limits, first_budget_s
 from versus.runs.outputs import check_outputs_of_run
 from versus.runs.progress import Progress
 from versus.runs.results import ReportQuery, RunResults

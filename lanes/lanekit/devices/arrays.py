@@ -1,7 +1,5 @@
 """The interface to a framework's arrays, as a user's function takes and gives them."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from abc import ABC, abstractmethod

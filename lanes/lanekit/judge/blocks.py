@@ -1,7 +1,5 @@
 """Inputs that a block float holds exactly, so that storing them is no part of a kernel's error."""
 
-from __future__ import annotations
-
 import math
 
 from lanekit.model.lazy import Array, np

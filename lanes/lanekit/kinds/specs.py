@@ -1,7 +1,5 @@
 """The spec of a kind at one dtype and size."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

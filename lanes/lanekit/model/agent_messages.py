@@ -39,14 +39,6 @@ class BadUsage(Message):
 
 
 @dataclass(frozen=True)
-class Ready(Message):
-    """For `versus doctor`: what a contender would run on."""
-
-    slot: int
-    meta: Row
-
-
-@dataclass(frozen=True)
 class CannotRun(Message):
     slot: int
     cause: str

@@ -1,7 +1,5 @@
 """The table of dtypes, and converting values to and from them. A new dtype is one record."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass

@@ -5,7 +5,6 @@ import sys
 from enum import Enum
 from pathlib import Path
 
-from lanekit.model.packages import missing_package
 from lanekit.model.redaction import known_secrets
 
 
@@ -83,6 +82,7 @@ EXIT_USAGE = 2
 EXIT_UNAVAILABLE = 3
 
 _LONGEST = 600
+_DEEPEST = 20  # causes can form a cycle
 _FAULT = re.compile(r"[0-9)]: (fatal )?error\b")  # as gcc, clang and nvcc write one
 
 
@@ -102,6 +102,18 @@ def one_line(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     users = [frame for frame in frames if not frame.filename.startswith(libraries)]
     return f"{text} ({Path(users[-1].filename).name}:{users[-1].lineno})" if users else text
+
+
+def missing_package(error: BaseException | None) -> str | None:
+    """The cause and remedy, if `error` came from a missing top-level package."""
+    for _ in range(_DEEPEST):
+        if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+            return (
+                f"the package {error.name} is not installed. "
+                f"Run: {sys.executable} -m pip install {error.name}"
+            )
+        error = error and (error.__cause__ or error.__context__)
+    return None
 
 
 def not_measured(error: BaseException) -> NotMeasured:

@@ -1,11 +1,12 @@
 """What may have spoiled a time: when each flag is raised, how much it counts, and its remedy."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lanekit.model.series import Series
-from lanekit.model.statistics import median_of_samples, quantiles
+from lanekit.model.statistics import quantiles
 from lanekit.model.turn import DISPATCH, KERNEL, LATENCY
 
 _WIDE = 0.25  # p90 - p10, over the median
@@ -157,7 +158,10 @@ def _of_samples(series: Series) -> Iterator[tuple[str, str]]:
         yield "spread", f"the samples vary by {(p90 - p10) / max(middle, 1):.0%} of the median"
     if len(samples) >= _FEWEST_FOR_DRIFT:
         third = len(samples) // 3
-        first, last = median_of_samples(samples[:third]), median_of_samples(samples[-third:])
+        first, last = (
+            statistics.median_high(samples[:third]),
+            statistics.median_high(samples[-third:]),
+        )
         change = last / max(first, 1) - 1
         if abs(change) > _DRIFT:
             yield "drift", f"times changed by {change:+.0%} during sampling"

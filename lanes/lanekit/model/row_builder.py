@@ -1,6 +1,7 @@
 """The one place where rows are made."""
 
 import os
+import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime, timezone
@@ -12,7 +13,7 @@ from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import SCHEMA, Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.statistics import median_of_samples, quantiles
+from lanekit.model.statistics import quantiles
 from lanekit.model.turn import FORWARD, KERNEL, LATENCY, METRICS
 
 _LONGEST_NOTE = 2000
@@ -89,7 +90,7 @@ class RowBuilder:
             if FORWARD in measured:
                 row["forward_ns"] = measured[FORWARD].mean_ns
             if series.clocks_mhz:
-                row["clock_mhz"] = median_of_samples(series.clocks_mhz)
+                row["clock_mhz"] = statistics.median_high(series.clocks_mhz)
             if self._raw:
                 row["samples_ns"] = series.samples_ns
             if self._pairing and self._pairing.mode == "turns":

@@ -4,7 +4,6 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass, field
 
-from lanekit.model.statistics import median_of_samples
 from lanekit.model.turn import Turn
 
 
@@ -23,7 +22,7 @@ class Series:
 
     @property
     def median_ns(self) -> int:
-        return median_of_samples(self.samples_ns)
+        return statistics.median_high(self.samples_ns)
 
     @property
     def mean_ns(self) -> int:
@@ -44,7 +43,7 @@ class Series:
 
     @property
     def turn_medians_ns(self) -> list[int]:
-        return [median_of_samples(turn.samples_ns) for turn in self.turns]
+        return [statistics.median_high(turn.samples_ns) for turn in self.turns]
 
     @property
     def clocks_mhz(self) -> list[int]:

@@ -1,7 +1,6 @@
 """The medians of samples and of runs, and the quantiles that rows carry."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 
@@ -9,11 +8,6 @@ def quantiles(samples: Sequence[int]) -> tuple[int, int, int]:
     """(p10, median, p90), by the indices that the row format prescribes."""
     ordered, n = sorted(samples), len(samples)
     return ordered[n // 10], ordered[n // 2], ordered[9 * n // 10]
-
-
-def median_of_samples(samples: Sequence[int]) -> int:
-    """The upper of the middle two, as in a row: always a time that was really measured."""
-    return statistics.median_high(samples)
 
 
 def median_of_runs(times: Sequence[int]) -> int:

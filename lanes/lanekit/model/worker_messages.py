@@ -8,7 +8,6 @@ answer are in turn.py.
 from dataclasses import dataclass, field
 
 from lanekit.model.errors import Status
-from lanekit.model.golden import Golden
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
@@ -103,6 +102,17 @@ class Resolved(Message):
 @dataclass(frozen=True)
 class Resolve(Request[Resolved]):
     names: list[str]
+
+
+@dataclass(frozen=True)
+class Golden:
+    """Outputs of a process of the same build, which passed every check and repeated its bits."""
+
+    on_timed_inputs: str  # the digest of its outputs
+    on_probes: list[tuple[str, str]]  # each probe's name, and the digest of the outputs on it
+    fields: Row  # the row fields that the full checks gave
+    median_ns: int  # the least of any round
+    compiled: str = ""  # as its device's compiler cache exported it
 
 
 @dataclass(frozen=True)

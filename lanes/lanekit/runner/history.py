@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from lanekit.model.golden import Golden
 from lanekit.model.rows import Digests, Row, same_build
+from lanekit.model.worker_messages import Golden
 from lanekit.timing.warm_up import Pace
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
-from lanekit.model.agent_messages import CannotRun, Note, Ready, Unknown
+from lanekit.model.agent_messages import CannotRun, Note, Unknown
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Plan
 from lanekit.model.worker_messages import DeviceTraits, Hello
@@ -25,15 +25,6 @@ class Lineup:
         for running in self.all:
             running.cores = cores[:most] if cores and most < len(cores) else None
         self.no_turns: str | None = None  # why whole processes alternate
-
-    def examine(self) -> None:
-        """Say what each contender would run on, or why it cannot."""
-        for running in self.all:
-            try:
-                self._send(Ready(running.slot, running.open_paused().meta))
-            except CannotStart as error:
-                self._send(CannotRun(running.slot, str(error)))
-            running.close()
 
     def open(self) -> None:
         self.no_turns = self._open_for_the_first_time()

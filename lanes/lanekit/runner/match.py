@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
@@ -18,16 +19,31 @@ from lanekit.model.turn import (
     Turn,
     TurnRequest,
 )
-from lanekit.model.worker_messages import Check, Finish, Prepare
+from lanekit.model.wire import Answer, Request
+from lanekit.model.worker_messages import Check, Finish, Hello, Prepare
 from lanekit.runner.history import WorkloadHistory
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
 from lanekit.timing.sampler import Retakes, sample
 from lanekit.timing.warm_up import WarmUp, warm_up
-from lanekit.worker.interface import Worker
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE, FORWARD)
 _CLOSE = 1.5  # times a contender's own call
+
+
+class Worker(Protocol):
+    @property
+    def hello(self) -> Hello: ...
+
+    def perform(self, request: Request[Answer]) -> Answer:
+        """Raise NotMeasured if the workload is to have no time."""
+
+    def pause(self) -> None:
+        """Stop every thread, also those that spin while they wait for work."""
+
+    def resume(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Match:

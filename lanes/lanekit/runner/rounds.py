@@ -39,9 +39,6 @@ class Rounds:
         self._start_s = self._workload_s = 0.0  # in the last round
 
     def run(self) -> None:
-        if not self._plan.workloads:
-            self._lineup.examine()
-            return
         if self._plan.untimed:
             self._without_timing()
             return
@@ -65,8 +62,10 @@ class Rounds:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
         for running in self._lineup.all:
             if self._lineup.open_alone(running):
-                work = [(name, [running.slot]) for name in self._plan.workloads]
-                self._round(Round(0, work), math.inf, is_open=True)
+                round_ = Round(0, [(name, [running.slot]) for name in self._plan.workloads])
+                self._begin_stream(running, round_)
+                self._once(round_, deadline=math.inf)
+                running.close()
 
     def _claim_machine(self) -> None:
         me, waiting = f"versus run {self._plan.run}", False
@@ -201,14 +200,14 @@ class Rounds:
                     running.open_paused()
             except CannotStart as error:
                 self._lineup.give_up(running, error)
-                continue
-            planned = [
-                workload
-                for workload in self._plan.workloads
-                if workload in round_.slots and self._plays(running, workload, round_)
-            ]
-            meta = running.begin_stream(planned, self._pairing(round_, running))
-            self._send(Rows([(running.slot, [meta])]))
+            else:
+                self._begin_stream(running, round_)
+
+    def _begin_stream(self, running: RunningContender, round_: Round) -> None:
+        in_round = (name for name in self._plan.workloads if name in round_.slots)
+        planned = [name for name in in_round if self._plays(running, name, round_)]
+        meta = running.begin_stream(planned, self._pairing(round_, running))
+        self._send(Rows([(running.slot, [meta])]))
 
     def _pairing(self, round_: Round, running: RunningContender) -> Pairing:
         goal = self._plan.goal

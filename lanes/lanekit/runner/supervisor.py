@@ -19,9 +19,9 @@ from lanekit.model.worker_messages import (
 from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.history import BuildHistory
+from lanekit.runner.match import Worker
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.runner.profiling import Profiling, has_profile
-from lanekit.worker.interface import Worker
 
 
 class Supervisor:

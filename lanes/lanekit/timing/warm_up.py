@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from lanekit.model.series import Series
-from lanekit.model.statistics import median_of_samples
 from lanekit.model.turn import DISPATCH, LATENCY, Turn, TurnRequest
 from lanekit.model.worker_messages import Hello
 from lanekit.timing.protocols import turn_for
@@ -50,7 +49,7 @@ class Pace:
         steady_ns = sorted(latency.turn_medians_ns)[len(latency.turns) // 4]
         calls = checked_calls - 1
         for turn in (*warmed.turns, *latency.turns):
-            if median_of_samples(turn.samples_ns) <= _WARM * steady_ns:
+            if statistics.median_high(turn.samples_ns) <= _WARM * steady_ns:
                 break
             calls += len(turn.samples_ns)
         self.medians_ns.append(latency.median_ns)
@@ -91,7 +90,7 @@ def _until_settled(take: Take, call_ns: int, hello: Hello) -> WarmUp:
     while spent_ns + call_ns <= most_ns and (calm < _CALM_TURNS or worked_ns + call_ns <= least_ns):
         count = turn_for(LATENCY, call_ns, budget_ns, hello).count
         series.add(turn := take(TurnRequest(LATENCY, count, warming=True, checking=True)))
-        previous_ns, call_ns = call_ns, median_of_samples(turn.samples_ns)
+        previous_ns, call_ns = call_ns, statistics.median_high(turn.samples_ns)
         worked_ns += len(turn.samples_ns) * call_ns  # time spent preempted does not count
         spent_ns += turn.driver_ns - turn.aside_ns
         clocks_mhz = series.clocks_mhz[-2:] or [0]
@@ -112,5 +111,5 @@ def _as_needed_before(take: Take, call_ns: int, hello: Hello, pace: Pace) -> War
         guess_ns = call_ns if series.turns else max(pace.usual_ns, call_ns / 4)
         count = turn_for(LATENCY, guess_ns, 0, hello).count
         series.add(turn := take(TurnRequest(LATENCY, count, warming=True)))
-        call_ns = median_of_samples(turn.samples_ns)
+        call_ns = statistics.median_high(turn.samples_ns)
     return WarmUp(call_ns, len(series.samples_ns), "settled", series.turns)

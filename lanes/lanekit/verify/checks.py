@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from lanekit.model.flags import flag
-from lanekit.model.golden import Golden
 from lanekit.model.rows import Row
 from lanekit.model.turn import TurnRequest
+from lanekit.model.worker_messages import Golden
 from lanekit.workloads.base import Workload
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from lanekit.host.memo import digest_of
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import BadReference, WrongResult, one_line
-from lanekit.model.golden import Golden
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import FORWARD, TurnRequest
+from lanekit.model.worker_messages import Golden
 from lanekit.verify.binding import Binding
 from lanekit.verify.checks import Checks
 from lanekit.verify.repeats import PassedOutput

@@ -1,6 +1,7 @@
 """Detects work that is still running after a call has returned."""
 
 import contextlib
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ from lanekit.devices.arrays import framework_of, is_array
 from lanekit.model.dtypes import same_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
-from lanekit.model.statistics import median_of_samples
 from lanekit.verify.binding import Binding
 
 _PAUSE_S, _PAUSE_IF_UNWRITTEN_S = 0.005, 0.1
@@ -77,7 +77,7 @@ def _download_does_work(binding: Binding) -> bool:
     with binding.as_one_phase(_PHASE):
         outputs, times_ns = binding.burst(_BURST_CALLS, _BURST_NS)
         at_once_ns = _download_ns(binding, outputs)
-        call_ns = median_of_samples(times_ns)
+        call_ns = statistics.median_high(times_ns)
         noise_ns = max(call_ns / 4, min(_NOISE_CALLS * call_ns, _MOST_NOISE_NS))
         if at_once_ns < noise_ns:
             return False

@@ -9,11 +9,11 @@ from lanekit.host import memo
 from lanekit.host.clock import Clock
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import UnknownWorkload, Unsupported, not_measured
-from lanekit.model.golden import Golden
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
+from lanekit.model.worker_messages import Golden
 from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.cleanup import Cleanup
 from lanekit.worker.measurement import Measurement

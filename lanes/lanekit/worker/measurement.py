@@ -12,12 +12,11 @@ from lanekit.host.cpu import allowed_cores
 from lanekit.host.float_mode import standard_mode
 from lanekit.host.placement import part_threads
 from lanekit.model.errors import Unsupported, WrongResult
-from lanekit.model.golden import Golden
 from lanekit.model.problems import RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 from lanekit.model.settings import Settings
 from lanekit.model.turn import FORWARD, KERNEL, LATENCY, PIPELINE, Turn, TurnRequest
-from lanekit.model.worker_messages import Prepared
+from lanekit.model.worker_messages import Golden, Prepared
 from lanekit.timing.loops import take_samples
 from lanekit.verify.binding import Binding
 from lanekit.verify.repeats import Repeats

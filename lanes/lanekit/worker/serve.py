@@ -29,7 +29,6 @@ from lanekit.model.worker_messages import (
     Resolve,
 )
 from lanekit.worker.files import place
-from lanekit.worker.interface import Worker
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
@@ -66,7 +65,7 @@ def _open(
     answers: int,
     shutdown: Shutdown,
     stack: contextlib.ExitStack,
-) -> Worker | None:
+) -> LocalWorker | None:
     kept = lane.settings.protocol != "fixed" and memory.keep_freed_memory()
     imported = False
     try:
@@ -94,7 +93,7 @@ def _open(
     return worker
 
 
-def _answer_all(worker: Worker, code: LoadedCode, requests: int, answers: int) -> None:
+def _answer_all(worker: LocalWorker, code: LoadedCode, requests: int, answers: int) -> None:
     gc.freeze()  # so that collecting between workloads skips the framework's own objects
     described = [*worker.hello.meta["versions"], *worker.hello.meta.get("packages", ())]
     with open(requests, "rb") as lines:
@@ -106,7 +105,7 @@ def _answer_all(worker: Worker, code: LoadedCode, requests: int, answers: int) -
             send(answers, answer)
 
 
-def _answer(worker: Worker, request: Message) -> Message:
+def _answer(worker: LocalWorker, request: Message) -> Message:
     assert isinstance(request, Request)
     try:
         answer: Message = worker.perform(request)

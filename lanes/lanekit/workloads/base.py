@@ -1,7 +1,5 @@
 """The interfaces of a workload, and of a source of workloads."""
 
-from __future__ import annotations
-
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence

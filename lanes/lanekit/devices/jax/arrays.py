@@ -17,7 +17,7 @@ _WITHOUT_X64 = {"i64": "i32", "u64": "u32"}
 
 class JaxArrays(Arrays):
     title = "JAX"
-    callers_device = "lanekit.devices.jax.callers:CallersJaxDevice"
+    callers_device = "lanekit.devices.jax.device:CallersJaxDevice"
     is_immutable = has_gradients = waits_by_result = numpy_takes_them = True
     float64_hint = "; JAX has float64 only with jax_enable_x64"
 

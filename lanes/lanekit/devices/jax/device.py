@@ -10,6 +10,7 @@ from lanekit.devices.arrays import dtype_of
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.jax.arrays import JaxArrays, jax
 from lanekit.devices.jax.choice import choose, describe
+from lanekit.devices.numpy.device import HostMemory
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
@@ -99,3 +100,17 @@ class JaxDevice(Instrumented):
 
     def _count(self, event: str, *_: object, **__: object) -> None:
         self._compilations += event == _COMPILED
+
+
+class CallersJaxDevice(HostMemory):
+    """It changes no setting, and holds no arrays, since the caller's have their own devices."""
+
+    requires = ("jax",)
+    asynchronous = is_callers = True
+
+    def __init__(self, locations: Sequence[Any]) -> None:
+        super().__init__()
+        self.info = describe(locations[0], threads=None)
+
+    def wait_for_result(self, result: Any) -> None:
+        jax.block_until_ready(result)

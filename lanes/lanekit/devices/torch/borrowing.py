@@ -16,10 +16,10 @@ from lanekit.devices.torch.modules import (
     module_of,
     modules_in,
     views_of,
+    watching_calls,
     weights_of,
 )
 from lanekit.devices.torch.tensors import torch
-from lanekit.devices.torch.watching import watching_calls
 from lanekit.model.trees import leaves
 from lanekit.model.undo import Undo
 

@@ -2,7 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from lanekit.devices.arrays import is_array, is_operand
@@ -145,3 +146,17 @@ def modules_in(root: Any) -> list[Any]:
     """Those that `root` uses, with their parts."""
     parts = (part for value in used_by(root) if is_module(value) for part in value.modules())
     return list({id(part): part for part in parts}.values())
+
+
+def watching_calls(notify: Callable[[Any, Any], object]) -> AbstractContextManager[Any]:
+    """In this thread, `notify` gets each call's arguments and its result."""
+
+    class Watching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **(kwargs or {}))
+            notify((args, kwargs), result)
+            return result
+
+    return Watching()

@@ -1,7 +1,5 @@
 """One output's expected values, and the bound on each element as far as it is known."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Making sure that each input is changed by enough to show a kernel that ignores it."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """Finds a softmax inside an operation, and makes inputs that test its running maximum."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

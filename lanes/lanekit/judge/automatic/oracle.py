@@ -1,7 +1,5 @@
 """The probes of one operation, and the verdict on a kernel's outputs for each."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Iterator, Sequence

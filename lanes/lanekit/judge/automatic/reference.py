@@ -18,9 +18,8 @@ from lanekit.devices.numpy.precision import Wide, positions_watched, rounding_to
 from lanekit.host.memo import Memo
 from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_float
-from lanekit.model.errors import BadReference, one_line
+from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, np
-from lanekit.model.packages import missing_package
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 

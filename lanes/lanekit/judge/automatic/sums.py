@@ -1,7 +1,5 @@
 """How long the sums behind each output are, found by changing inputs and watching."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which weights a kernel follows, found by changing them and watching its outputs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

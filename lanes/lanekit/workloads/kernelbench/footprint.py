@@ -12,8 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lanekit.devices.arrays import dtype_of
 from lanekit.devices.torch.precision import CONVOLUTION, column_bytes
-from lanekit.model.errors import BadReference, one_line
-from lanekit.model.packages import missing_package
+from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 from lanekit.workloads.kernelbench.script import Script

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lanekit.devices.torch.modules import watching_calls
 from lanekit.devices.torch.tensors import torch
-from lanekit.devices.torch.watching import watching_calls
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from lanekit.model.errors import (
     UnknownWorkload,
     Unsupported,
     UsageError,
+    missing_package,
 )
-from lanekit.model.packages import missing_package
 from lanekit.model.plan import Contender
 from lanekit.model.problems import NO_SOLUTION, Problem
 from lanekit.model.rows import Row

@@ -1,7 +1,5 @@
 """`kind`: a user's own operation, defined by a plain reference."""
 
-from __future__ import annotations
-
 import inspect
 import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
