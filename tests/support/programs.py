@@ -7,12 +7,15 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -94,7 +97,11 @@ def run(*command, env=None, stdin=b"", timeout=600):
         env=environment(env),
         timeout=timeout,
     )
-    ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode(errors="replace"))
+    return _ran(done.returncode, done.stdout, done.stderr)
+
+
+def _ran(status, out, err):
+    ran = Ran(status, out.decode(), err.decode(errors="replace"))
     assert "Traceback (most recent" not in ran.err, ran.err
     return ran
 
@@ -109,8 +116,47 @@ def lane(script, *arguments, python=sys.executable, **settings):
     return run(python, path, *BRIEF, *arguments, **settings)
 
 
-def versus(*arguments, **settings):
-    return run(*VERSUS, *arguments, **settings)
+def versus(*arguments, env=None, stdin=b""):
+    """The command, in this process. `run(*VERSUS, ...)` starts it as a program."""
+    from typer.testing import CliRunner  # the GPU tests run where Typer is not installed
+
+    from versus.commands.app import app
+
+    words = list(map(str, arguments))
+    with (
+        _captured(1) as out,
+        _captured(2) as err,
+        _signal_handlers_restored(),
+        mock.patch.dict(os.environ, environment(env)),
+        mock.patch.object(sys, "argv", [str(ROOT / "versus/__main__.py"), *words]),
+    ):
+        done = CliRunner().invoke(app, words, stdin, catch_exceptions=False, prog_name="versus")
+    return _ran(done.exit_code, out + done.stdout_bytes, err + done.stderr_bytes)
+
+
+@contextlib.contextmanager
+def _captured(fd):
+    """Yield bytes that get all that is written to `fd`, which CliRunner does not see."""
+    written, original = bytearray(), os.dup(fd)
+    with tempfile.TemporaryFile() as file:
+        os.dup2(file.fileno(), fd)
+        try:
+            yield written
+        finally:
+            os.dup2(original, fd)
+            os.close(original)
+        file.seek(0)
+        written += file.read()
+
+
+@contextlib.contextmanager
+def _signal_handlers_restored():
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
