@@ -1,5 +1,6 @@
 """Shared by the GPU tests too, so it may import only pytest and the standard library."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -9,6 +10,10 @@ import pytest
 
 # The suite runs on two processes, and BLAS pools would only fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Other pools keep all their threads, but those sleep between calls, where they would spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 # The tests start hundreds of processes, and each would compile this project anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -25,6 +30,17 @@ def _own_folder_and_lock(tmp_path, monkeypatch):
     monkeypatch.setenv("VERSUS_LOCK", str(tmp_path.with_suffix(".lock")))
     # This process has made its pool by now, and the lanes that a test starts get every core.
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """Workers collect garbage after each workload, and would go through all of torch's objects."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # or destructors would not run
 
 
 @pytest.fixture(scope="session")

@@ -91,18 +91,15 @@ def is_delicate(file):
 def interrupt_everywhere(call, state, count):
     call()  # which imports whatever it needs
     before, lines, interrupted = state(), traced(call), 0
-    gc.freeze()  # or each interruption would take a tenth of a second
-    try:
-        for line in random.Random(0).sample(lines, min(count, len(lines))):
-            try:
-                traced(call, line)
-            except KeyboardInterrupt:
-                interrupted += 1
-                assert state() == before and is_lock_free(), line
-            gc.collect()
-            assert state() == before, line
-    finally:
-        gc.unfreeze()
+    gc.freeze()  # or each interruption would go through all that the first call imported
+    for line in random.Random(0).sample(lines, min(count, len(lines))):
+        try:
+            traced(call, line)
+        except KeyboardInterrupt:
+            interrupted += 1
+            assert state() == before and is_lock_free(), line
+        gc.collect()
+        assert state() == before, line
     assert interrupted > min(count, len(lines)) / 2
     call()
 
