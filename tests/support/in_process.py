@@ -1,5 +1,7 @@
 """Take a kernel through a worker's steps without starting a process."""
 
+import itertools
+
 import numpy as np
 
 from lanekit import Lane
@@ -14,6 +16,9 @@ from lanekit.worker.local import LocalWorker
 from lanekit.worker.measurement import Measurement, set_up
 
 NO_WAITING = Clock(sleep=lambda seconds: None)
+# To this clock no call is quick, so none is repeated. Repeats look only for races, and would take
+# most of the time.
+NO_REPEATS = Clock(itertools.count(0, 10**10).__next__, NO_WAITING.sleep)
 
 
 def workload(name):
@@ -30,10 +35,10 @@ def measurement_of(lane, name, argv=(), clock=NO_WAITING):
     return Measurement(binding, verifier, configured.settings, phases, clock)
 
 
-def verify_lane(lane, name, seed=0, calls=0, argv=()):
+def verify_lane(lane, name, seed=0, calls=0, argv=(), clock=NO_WAITING):
     """The row's fields, or WrongResult. The median given leaves the check by timing out."""
     with np.errstate(all="ignore"):
-        measurement = measurement_of(lane, name, argv)
+        measurement = measurement_of(lane, name, argv, clock)
         measurement.prepare(seed)
         if calls:
             measurement.turn(TurnRequest(LATENCY, calls))
@@ -41,10 +46,11 @@ def verify_lane(lane, name, seed=0, calls=0, argv=()):
 
 
 def verify(name, function, seed=0, calls=0, **settings):
+    """For a function that has no races."""
     kind, dtype, _ = name.split("_")
     lane = Lane("test")
     lane.kernel(kind, dtypes=[dtype], **settings)(function)
-    return verify_lane(lane, name, seed, calls)
+    return verify_lane(lane, name, seed, calls, clock=NO_REPEATS)
 
 
 def local_worker(lane, argv=()):

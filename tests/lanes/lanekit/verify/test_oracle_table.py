@@ -17,6 +17,13 @@ EDGES = {
 }
 LARGE = {name.split("_")[0]: name for name in SUITES["battery"]}
 LARGE |= {"gelu": "gelu_f32_1m", "gelutanh": "gelutanh_f32_16m"}
+# A bound grows with the length of a sum, not with the number of sums. These keep the lengths.
+LONG = LARGE | {
+    "matmul": "matmul_f32_128x4096x512",
+    "dense": "dense_f32_128x1024x1024",
+    **{kind: f"{kind}_f32_1m" for kind in ("ewchain", "gelutanh")},
+    **{kind: f"{kind}_f32_256x4096" for kind in ("softmax", "layernorm", "rmsnorm", "stencil5")},
+}
 
 
 def table(kernels):
@@ -77,10 +84,8 @@ def test_narrow_math_passes_only_when_declared(kind, tier, bits):
 @pytest.mark.full
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
 def test_right_kernel_passes_at_battery_size(kind, name):
-    # A term-by-term product in NumPy takes minutes a call at 4096, so keep its length, not width.
-    termwise = kind == "matmul" and name in ("sequential", "backwards")
-    workload = "matmul_f32_64x4096x4096" if termwise else LARGE[kind]
-    assert verify(workload, RIGHT[kind][name])["nan_count"] == 0
+    kernel = RIGHT[kind][name]
+    assert verify((LARGE if kernel is PLAIN[kind] else LONG)[kind], kernel)["nan_count"] == 0
 
 
 @pytest.mark.full
@@ -92,7 +97,6 @@ def test_right_kernel_passes_at_battery_size(kind, name):
     ],
 )
 def test_wrong_kernel_fails_at_battery_size(kind, name):
+    sizes = LARGE if name == "one bad cell" and kind != "matmul" else LONG
     with pytest.raises(WrongResult):
-        verify(
-            LARGE[kind].replace("matmul_f32_4096", "matmul_f32_512x4096x512"), WRONG[kind][name]()
-        )
+        verify(sizes[kind], WRONG[kind][name]())
