@@ -19,7 +19,7 @@ from lanekit.devices.asm import shipped
 from lanekit.host.toolchain import zig
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import BuildError
-from support.in_process import verify, verify_lane
+from support.in_process import NO_REPEATS, verify, verify_lane
 from support.programs import ROOT, lane, need, start, write_lane
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
@@ -37,9 +37,9 @@ EDGES = st.sampled_from(
 def test_edge_shapes(kind, dtype, isa, sizes, threads):
     count = len(definition_of(asmlane.lane).kinds[kind].dims)
     dims = sizes[:count] if count > 1 else [sizes[0] * sizes[1]]
+    name, argv = f"{kind}_{dtype}_{'x'.join(map(str, dims))}", ["--isa", isa, "--threads", threads]
     try:
-        argv = ["--isa", isa, "--threads", threads]
-        fields = verify_lane(asmlane.lane, f"{kind}_{dtype}_{'x'.join(map(str, dims))}", argv=argv)
+        fields = verify_lane(asmlane.lane, name, argv=argv, clock=NO_REPEATS)
     except Unavailable as error:
         pytest.skip(str(error))
     assert fields["kernel"] == f"{kind}_{dtype}_{isa}"
@@ -149,6 +149,7 @@ def test_a_fault_in_the_assembly_is_one_row(runtime, instruction, status, cause)
     assert cause.format(line=line) in row["note"]
 
 
+@pytest.mark.full
 def test_editing_an_included_file_builds_again():
     script = write_lane(
         'lane.assembly("reduce", source="k.s", entry="k", target="x86_64")',

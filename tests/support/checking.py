@@ -19,5 +19,6 @@ def passes(*arguments, **keywords):
 
 
 def spare_repeats(monkeypatch):
-    """They take most of a check's time, and only look for races. To this clock, no call is quick."""
-    monkeypatch.setattr("versus.functions.check._CLOCK", Clock(itertools.count(0, 10**10).__next__))
+    """They take most of a check's time. To this clock every call is slow, so only a few repeat."""
+    clock = Clock(itertools.count(0, 250_000_000).__next__, lambda seconds: None)
+    monkeypatch.setattr("versus.functions.check._CLOCK", clock)

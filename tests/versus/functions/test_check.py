@@ -11,14 +11,15 @@ import torch.nn.functional as F
 from torch import randn
 
 from lanekit.host.clock import Clock
-from support.checking import passes, refusal
+from support.checking import passes, refusal, spare_repeats
 from support.operations import causal, rms, softmax
 from versus import BadReference, WrongResult, check
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _seeded(monkeypatch):
     torch.manual_seed(0)
+    spare_repeats(monkeypatch)
 
 
 def test_a_failure_says_where_and_its_seed_repeats_it():

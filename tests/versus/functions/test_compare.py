@@ -27,10 +27,10 @@ def test_entries_have_ratios_to_the_first(time):
 
 
 def test_sampling_stops_at_the_precision_or_else_at_the_time_limit(time):
-    timed({"a": time.costing(1), "b": time.costing(1)}, time_limit=9)
+    timed({"a": time.costing(4), "b": time.costing(4)}, time_limit=9)
     assert time.ns < 2.5e9
     time.ns = 0
-    timed({"a": time.costing(1, noise=0.5), "b": time.costing(1, noise=0.5)}, time_limit=4)
+    timed({"a": time.costing(4, noise=0.5), "b": time.costing(4, noise=0.5)}, time_limit=4)
     assert 4e9 < time.ns < 5.5e9
 
 
@@ -70,8 +70,8 @@ def test_contenders_are_timed_on_the_same_memory(time, x):
         addresses.add(torch.as_tensor(x).data_ptr())
         return x * 3
 
-    contenders = {name: time.costing(1, kernel) for name in "abc"}
-    result = compare(contenders, (x,), reference=lambda x: x * 3)
+    contenders = {name: time.costing(25, kernel) for name in "abc"}
+    result = compare(contenders, (x,), reference=lambda x: x * 3, time_limit=0.01)
     assert [own.status for own in result.values()] == ["ok"] * 3
     assert len(addresses) == 1 and torch.as_tensor(x).data_ptr() not in addresses
 
@@ -162,7 +162,7 @@ def test_the_first_contender_is_the_reference_and_can_be_blamed(time):
 
 def test_assert_not_slower_samples_until_it_can_decide(time):
     contenders = {
-        name: time.costing(ms, noise=0.1) for name, ms in (("a", 1), ("b", 1.01), ("c", 1.05))
+        name: time.costing(ms, noise=0.03) for name, ms in (("a", 4), ("b", 4.04), ("c", 4.2))
     }
     result = timed(contenders, time_limit=0.01)
     before = time.ns
@@ -211,6 +211,7 @@ def test_wrong_usage_is_named(contenders, keywords, cause):
         timed(contenders, **keywords)
 
 
+@pytest.mark.full
 def test_the_readmes_example_runs():
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     assert len(example.strip().splitlines()) == 5

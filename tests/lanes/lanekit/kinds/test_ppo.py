@@ -8,7 +8,7 @@ from lanekit.devices.numpy.device import NumpyDevice
 from lanekit.kinds.ppo import reference as ppo
 from lanekit.kinds.ppo.verifier import MOST_STEPS
 from lanekit.model.errors import WrongResult
-from support.in_process import verify_lane
+from support.in_process import NO_REPEATS, verify_lane
 
 
 class Immutable(NumpyDevice):
@@ -55,7 +55,7 @@ def numpy_lane(skip=None, steps_seen=None, device="numpy", holder=lambda paramet
 @pytest.mark.parametrize("size", [1, 7, 256])
 def test_a_right_step_passes(size):
     for seed in range(5):
-        fields = verify_lane(numpy_lane(), f"ppo_f32_{size}", seed)
+        fields = verify_lane(numpy_lane(), f"ppo_f32_{size}", seed, clock=NO_REPEATS)
         assert len(fields["losses"]) == len(fields["steps_ns"]) == 3
         assert len(fields["worst_updates"]) == 5
 

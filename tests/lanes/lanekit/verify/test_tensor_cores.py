@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lanekit.model.errors import WrongResult
-from support.checking import passes, refusal
+from support.checking import passes, refusal, spare_repeats
 from support.in_process import verify
 from support.right_kernels import PLAIN
 from support.tensor_cores import GPUS, KERNELS, product
@@ -59,7 +59,8 @@ def test_a_long_sum_hides_no_narrowed_factor(kernel):
         ("attention", [(8, 16), (16, 4096), (4096, 16)]),
     ],
 )
-def test_an_automatic_bound_tells_them_apart_too(kind, shapes, draw):
+def test_an_automatic_bound_tells_them_apart_too(kind, shapes, draw, monkeypatch):
+    spare_repeats(monkeypatch)
     args = [getattr(np.random.default_rng(0), draw)(shape, "f4") for shape in shapes]
     assert all(passes(kernel_for(kind, gpu), PLAIN[kind], args) for gpu in GPUS)
     assert "wrong" in refusal(kernel_for(kind, passes=1), PLAIN[kind], args)
