@@ -148,6 +148,7 @@ def test_an_interrupted_run_resumes_into_the_same_columns():
     assert [line.comparisons[1].paired_rounds for line in results.report().lines] == [3, 3]
 
 
+@pytest.mark.full
 @of(FIRST)
 def test_an_interrupted_run_of_built_in_lanes_resumes_from_its_folder_alone():
     ran = versus("run", "--resume", "interrupted-asm")

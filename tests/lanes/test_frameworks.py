@@ -109,6 +109,7 @@ def test_a_torch_tensor_subclass_is_no_output():
     assert "not a plain Tensor" in ran.by_workload()["scan_f32_9"]["note"]
 
 
+@pytest.mark.full
 def test_a_lazy_tinygrad_view_is_realized_inside_the_call():
     script = write_lane(
         'lane.kernel("copy")(lambda x: x.flip(0).flip(0))', head='lane = Lane("x", "tinygrad")'

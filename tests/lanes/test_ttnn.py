@@ -80,8 +80,8 @@ def test_rows_say_what_is_composed_and_at_which_tier():
     ("flags", "fidelity", "tier"),
     [
         ([], "HiFi3", "bf16"),
-        (["--no-fp32-acc"], "HiFi4", "lofi"),
-        (["--fidelity", "HiFi4"], "HiFi4", "tf32"),
+        pytest.param(["--no-fp32-acc"], "HiFi4", "lofi", marks=pytest.mark.full),
+        pytest.param(["--fidelity", "HiFi4"], "HiFi4", "tf32", marks=pytest.mark.full),
     ],
 )
 def test_the_default_avoids_wormholes_fault(flags, fidelity, tier):

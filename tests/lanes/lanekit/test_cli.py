@@ -155,13 +155,23 @@ def test_a_missing_framework_exits_3_with_the_install_command():
     assert "pip install gone" in ran.err
 
 
-@pytest.mark.parametrize("name", LANES[:3])
+@pytest.mark.parametrize(
+    "name", ["asmlane", *(pytest.param(name, marks=pytest.mark.full) for name in LANES[:2])]
+)
 def test_a_missing_device_exits_3(name):
     ran = lane(name, "reduce_f32_9", "--device", "nonsense")
     assert (ran.status, ran.out, len(ran.err.splitlines())) == (3, "", 1)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, "closed pipe"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        signal.SIGINT,
+        pytest.param(signal.SIGTERM, marks=pytest.mark.full),
+        pytest.param(signal.SIGHUP, marks=pytest.mark.full),
+        "closed pipe",
+    ],
+)
 def test_being_stopped_leaves_whole_lines_and_no_process(ending):
     process = start(sys.executable, write_hanging_lane(), *BRIEF, "reduce_f32_9", "scan_f32_9")
     pids = hung_processes()
@@ -183,6 +193,7 @@ def test_a_worker_and_its_children_die_with_a_supervisor_that_is_killed():
     assert all_gone(pids)
 
 
+@pytest.mark.full
 def test_a_lane_is_flagged_while_another_measures():
     process = start(sys.executable, write_hanging_lane(), "scan_f32_9")
     hung_processes()

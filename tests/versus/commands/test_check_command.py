@@ -101,6 +101,7 @@ def test_a_kind_travels_to_a_box_and_its_rows_need_no_definition():
     assert {row["error_bound"] for cell in line.cells for row in cell.rows} == {"automatic"}
 
 
+@pytest.mark.full
 def test_a_kind_travels_in_a_bundle():
     bundle = versus("bundle", write_lane(RIGHT)).out.encode()
     Path("ops.py").unlink()

@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from support.programs import versus
+from support.programs import VERSUS, run, versus
 from support.rows import ORIGINAL, paired_run, stream, text_of, write
 
 A, B = "matmul_f32_256", "softmax_f32_4096x4096"
@@ -242,7 +242,7 @@ def test_list_says_who_covers_what():
 
 def test_the_shell_completes_commands():
     env = {"_VERSUS_COMPLETE": "complete_bash", "COMP_WORDS": "versus col", "COMP_CWORD": "1"}
-    assert versus(env=env).out.split() == ["collate"]
+    assert run(*VERSUS, env=env).out.split() == ["collate"]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from support.programs import (
 
 W = "reduce_f32_99"
 SHORT = {"rounds": 2, "budget": 0.01, "out": "out"}
+ONCE = SHORT | {"rounds": 1}
 
 
 def process_state():
@@ -45,17 +46,17 @@ def test_it_returns_results_and_leaves_the_callers_process_alone(capfd):
 
 def test_it_runs_in_a_thread_and_frees_the_folder_for_a_resume():
     path, done = write_lane(SUMS), []
-    thread = threading.Thread(target=lambda: done.append(versus.run(path, W, **SHORT)))
+    thread = threading.Thread(target=lambda: done.append(versus.run(path, W, **ONCE)))
     thread.start()
     thread.join()
-    assert versus.run("out", None, rounds=np.int64(2), resume=True).records() == done[0].records()
-    with pytest.raises(ValueError, match="began with --rounds 2"):
+    assert versus.run("out", None, rounds=np.int64(1), resume=True).records() == done[0].records()
+    with pytest.raises(ValueError, match="began with --rounds 1"):
         versus.run(resume=True, out="out", rounds=3)
 
 
 def test_a_contender_that_cannot_run_is_a_warning_and_has_no_time():
     write_lane(SUMS)
-    results = versus.run(["mine.py", "mine.py --device x"], W, **SHORT)
+    results = versus.run(["mine.py", "mine.py --device x"], W, **ONCE)
     assert [cell.status for cell in results.cells()[W]] == ["ok", "missing"]
     assert "did not start" in results.warnings[0]
 

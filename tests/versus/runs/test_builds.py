@@ -94,6 +94,7 @@ def test_what_set_up_loads_is_part_of_the_build(statement, build):
     assert [column.runs for column in load(".").columns] == [2, 1]
 
 
+@pytest.mark.full
 def test_files_that_are_not_loaded_or_are_generated_are_no_part_of_it():
     write_lane(in_set_up("open('made.c', 'w').write(str(time.time()))"))
     for version in (1, 2, 3):
@@ -102,6 +103,7 @@ def test_files_that_are_not_loaded_or_are_generated_are_no_part_of_it():
     assert labels(".") == ["mine"]
 
 
+@pytest.mark.full
 def test_a_lane_that_is_told_to_import_another_module_is_another_build():
     write_lane("__import__(os.environ['WHICH'])\n" + SUMS)
     for name in "ab":
@@ -119,7 +121,7 @@ def scan(x):
 """
 
 
-@pytest.mark.parametrize("driver", ["alone", "run"])
+@pytest.mark.parametrize("driver", ["alone", pytest.param("run", marks=pytest.mark.full)])
 def test_a_worker_that_is_started_again_after_an_edit_gets_a_column_of_its_own(driver):
     write_lane(SUMS + EDITS_AND_CRASHES)
     write_module(0)
@@ -136,6 +138,7 @@ def test_a_worker_that_is_started_again_after_an_edit_gets_a_column_of_its_own(d
     ]
 
 
+@pytest.mark.full
 def test_an_edit_while_the_worker_starts_is_taken_for_neither_build():
     write_lane(
         "import helper\nif 'EDIT' in os.environ and 'VERSUS_WORKER' in os.environ:\n    time.sleep(0.05)\n    open('helper.py', 'a').write('#')\n"
@@ -192,6 +195,7 @@ def test_a_source_that_an_option_names_is_part_of_the_build():
     assert len(labels(".")) == 2
 
 
+@pytest.mark.full
 def test_a_module_that_set_up_generates_once_splits_no_column():
     statement = "os.path.exists('made.py') or open('made.py', 'w').write('#'); import made"
     write_lane(in_set_up(statement))
@@ -199,6 +203,7 @@ def test_a_module_that_set_up_generates_once_splits_no_column():
     assert labels("out") == ["mine"]
 
 
+@pytest.mark.full
 def test_the_version_of_a_users_framework_is_recorded_and_tells_builds_apart():
     Path("helper.py").write_text("import json, myfw\n")
     script = write_lane(f"import helper\n{SUMS}")

@@ -78,6 +78,7 @@ def test_a_bundle_names_the_framework_that_a_box_lacks(bare):
     assert (ran.status, "pip install ttnn" in ran.err) == (3, True)
 
 
+@pytest.mark.full
 def test_a_stopped_bundle_cleans_up(bare):
     process = start(*PYTHON, "-", "scan_f32_9", stdin=subprocess.PIPE, env=bare)
     process.stdin.write(versus("bundle", write_hanging_lane()).out.encode())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from support.programs import BRIEF, BY_COST, COSTED, SUMS, VIA, versus, write_lane
+from support.programs import BRIEF, BY_COST, COSTED, SUMS, VERSUS, VIA, run, versus, write_lane
 
 W = "reduce_f32_99"
 OUT = ["--out", "out"]
@@ -149,5 +149,5 @@ def reduce(job):
 """
     write_lane(NUMBERED + body)
     write_lane(SUMS, "other.py")
-    ran = versus("run", "other.py", "mine.py", "-w", W, "--rounds", "3", *BRIEF, timeout=120)
+    ran = run(*VERSUS, "run", "other.py", "mine.py", "-w", W, "--rounds", "3", *BRIEF, timeout=120)
     assert ran.status == 0 and Path("started").stat().st_size <= 5

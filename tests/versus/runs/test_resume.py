@@ -26,7 +26,9 @@ from support.programs import (
     versus,
     write_hanging_lane,
     write_lane,
+    write_producer,
 )
+from support.rows import stream, text_of
 
 W = "reduce_f32_99"
 SHORT = ["-w", W, *BRIEF, "--rounds", "2", "--out", "out"]
@@ -66,13 +68,13 @@ def test_a_contender_that_starts_only_on_resuming_does_not_double_the_others():
 
 
 def test_a_contender_without_a_file_is_missed_only_where_the_folder_is_named():
-    write_lane(SUMS)
-    versus("run", "mine.py", "A=1 mine.py", *SHORT, "--rounds", "1")
-    Path("out/2-A=1-mine-py.jsonl").unlink()
+    producer = write_producer(text_of(stream("theirs", {W: 1000}, foreign=True)))
+    versus("run", producer, f"A=1 {producer}", *SHORT)
+    Path("out/2-A=1-producer-sh.jsonl").unlink()
     assert load("out").warnings == [
-        "A=1 mine.py has no rows in out; `versus run --resume --out out` completes it"
+        "A=1 ./producer.sh has no rows in out; `versus run --resume --out out` completes it"
     ]
-    assert load("out/1-mine-py.jsonl").warnings == []
+    assert load("out/1-producer-sh.jsonl").warnings == []
 
 
 @pytest.mark.full

@@ -32,6 +32,7 @@ from support.traces import ranges_in
 
 W = "reduce_f32_99"
 SHORT = [*BRIEF, "--rounds", "2", "--out", "out"]
+ONCE = [*BRIEF, "--rounds", "1", "--out", "out"]
 CSV = ["--format", "csv"]
 
 
@@ -43,12 +44,16 @@ def stored(pattern="*"):
     ]
 
 
-def test_a_run_pairs_fresh_processes_and_collates_the_same_later():
+def test_a_run_pairs_fresh_processes_on_the_same_cores_and_collates_the_same_later():
     write_lane(SUMS + "open('pids', 'a').write(f'{os.getpid()} ')")
-    ran = versus("run", "./mine.py", "./mine.py", "-w", W, "-w", "scan_f32_9", *SHORT)
+    flags = ["-w", W, "-w", "scan_f32_9", *SHORT, "--threads", "1"]
+    ran = run(*VERSUS, "run", "./mine.py", "./mine.py", *flags)
     assert ran.status == 0, ran.err
     assert "./mine.py #1" in ran.out and "paired turns" in ran.out and "[4/4] round 2" in ran.err
     assert len(set(Path("pids").read_text().split())) == 4
+    metas = [row for row in stored() if row.get("meta")]
+    conditions = {(row["threads"], str(row["machine"]["allowed_cores"])) for row in metas}
+    assert [(threads, "," in cores) for threads, cores in conditions] == [(1, False)]
     assert versus("collate", "out", "--strict").out == ran.out
     assert versus("validate", "out", "--strict").status == 0
 
@@ -98,9 +103,10 @@ def test_a_contender_that_dies_or_is_wrong_costs_only_its_own_cells():
     ]
 
 
+@pytest.mark.full
 def test_a_contender_that_cannot_start_shows_as_missing():
     write_lane(SUMS)
-    ran = versus("run", "mine.py", "mine.py --device cuda", "-w", W, *SHORT, *CSV)
+    ran = versus("run", "mine.py", "mine.py --device cuda", "-w", W, *ONCE, *CSV)
     assert (ran.status, [line["status"] for line in ran.table.values()]) == (3, ["ok", "missing"])
 
 
@@ -160,17 +166,6 @@ def test_a_second_run_waits_for_the_first_and_says_so():
     assert (first.wait(60), second.wait(60)) == (143, 0)
 
 
-def test_all_get_the_same_cores_and_threads():
-    write_lane(SUMS)
-    versus("run", "mine.py", "mine.py", "-w", W, *SHORT, "--threads", "1")
-    conditions = {
-        (row["threads"], str(row["machine"]["allowed_cores"]))
-        for row in stored()
-        if row.get("meta")
-    }
-    assert [(threads, "," in cores) for threads, cores in conditions] == [(1, False)]
-
-
 @pytest.mark.full
 def test_a_device_that_will_not_open_twice_makes_processes_alternate():
     head = """
@@ -191,7 +186,7 @@ lane = Lane("mine", Card)"""
 def test_too_little_memory_for_all_at_once_makes_processes_alternate():
     head = "from lanekit.devices.numpy.device import NumpyDevice\nclass Small(NumpyDevice):\n    free_bytes = lambda self: 1000\nlane = Lane('mine', Small)"
     write_lane(SUMS, head=head)
-    assert "do not fit in memory" in versus("run", "mine.py", "mine.py", "-w", W, *SHORT).err
+    assert "do not fit in memory" in versus("run", "mine.py", "mine.py", "-w", W, *ONCE).err
 
 
 @pytest.mark.full
@@ -226,6 +221,7 @@ def test_both_examples_run_and_the_c_lane_validates_and_pairs():
     assert (line["paired_rounds"], line["foreign"]) == ("2", "True")
 
 
+@pytest.mark.full
 def test_two_checkouts_have_their_commits_recorded():
     write_lane("from library import total\nlane.kernel('reduce')(total)")
     commits, toml = [], ""
@@ -239,7 +235,7 @@ def test_two_checkouts_have_their_commits_recorded():
         ][-1:]
         toml += f'[contenders.{name}]\nlane = "mine.py"\ncheckout = "{name}"\npython = "{sys.executable}"\n'
     Path("versus.toml").write_text(toml)
-    assert versus("run", "old", "new", "-w", W, *SHORT).status == 0
+    assert versus("run", "old", "new", "-w", W, *ONCE).status == 0
     assert [(c.label, c.meta["commits"]["checkout"]) for c in load("out").columns] == list(
         zip(("old", "new"), commits)
     )
@@ -248,18 +244,8 @@ def test_two_checkouts_have_their_commits_recorded():
 def test_a_terminal_gets_a_live_display_with_time_remaining():
     write_lane(SUMS)
     ours, theirs = pty.openpty()
-    process = start(
-        *VERSUS,
-        "run",
-        "mine.py",
-        "-w",
-        W,
-        *BRIEF,
-        "--rounds",
-        "4",
-        stderr=theirs,
-        env={"TERM": "xterm"},
-    )
+    command = [*VERSUS, "run", "mine.py", "-w", "reduce_f32_{7,8,9}", *ONCE]
+    process = start(*command, stderr=theirs, env={"TERM": "xterm"})
     assert process.wait(60) == 0
     drawn = os.read(ours, 1 << 16).decode()
     assert " left" in drawn and "\x1b[2K" in drawn
@@ -352,5 +338,5 @@ def test_a_contenders_own_samples_and_budget_outrank_the_runs(mode):
     write_lane(SUMS)
     contenders = ["mine.py --samples 7 --budget 0.01", "mine.py --budget 0.01"]
     flags = ["-w", W, "--budget", "100000", "--rounds", "1", *CSV, *mode]
-    first, second = versus("run", *contenders, *flags, timeout=120).table.values()
+    first, second = run(*VERSUS, "run", *contenders, *flags, timeout=120).table.values()
     assert (first["samples"], second["paired_rounds"]) == ("7", "1")

@@ -23,10 +23,11 @@ full = pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "env", "cause"),
     [
-        (
+        pytest.param(
             "torchlane",
             {"FAKE_TORCH": "old driver"},
             "needs CUDA 13.0, and the driver stops at 12.4",
+            marks=full,
         ),
         pytest.param("torchlane", {"FAKE_TORCH": "no code"}, "has no code for that", marks=full),
         ("tinylane", {"FAKE_CUDA_ERROR": "803"}, "cannot open CUDA (CUDA Error 803"),

@@ -28,6 +28,7 @@ raise SystemExit(wrong and f"{wrong} processes were wrong")
 
 
 @pytest.mark.full
-def test_the_first_threaded_call_of_a_fresh_process_is_accurate():
+def test_the_first_threaded_call_of_a_fresh_process_is_accurate(monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY")  # threads that sleep would not make the call together
     done = run(sys.executable, "-c", FIRST_CALLS)
     assert done.status == 0, done.err

@@ -75,8 +75,10 @@ def test_after_an_open_that_fails_half_way():
     assert (ran.status, events()) == (3, ["idle"])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-@pytest.mark.parametrize("paused", [False, True])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.full), signal.SIGKILL]
+)
+@pytest.mark.parametrize("paused", [pytest.param(False, marks=pytest.mark.full), True])
 def test_after_a_signal_to_the_driver(number, paused):
     driver, worker = stalled("kernel")
     if paused:

@@ -83,6 +83,7 @@ def test_a_range_closes_when_its_body_raises():
     assert [span.name for span in phases.spans] == ["forward"]
 
 
+@pytest.mark.full
 def test_without_the_private_api_the_feature_says_so_and_times_still_come():
     body = """
         @lane.setup("scan")
@@ -134,13 +135,10 @@ def test_a_tinygrad_graph_is_profiled_kernel_by_kernel_without_launch_time():
     assert {kernel["time_ns"] / kernel["launches"] for kernel in row["top_kernels"]} == {2500}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("flags", "env", "starts"),
-    [
-        ([], {}, 2),
-        pytest.param(["--trace", "t.json"], {}, 4, marks=pytest.mark.full),
-        pytest.param([], {"FAKE_EXCLUSIVE": "gpu"}, 6, marks=pytest.mark.full),
-    ],
+    [([], {}, 2), (["--trace", "t.json"], {}, 4), ([], {"FAKE_EXCLUSIVE": "gpu"}, 6)],
 )
 def test_cudas_profiler_slows_no_timed_call_and_costs_one_more_start(flags, env, starts):
     """On the made-up GPU, a process that has been profiled takes twice as long."""
