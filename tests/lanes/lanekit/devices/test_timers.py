@@ -20,14 +20,18 @@ def kernel_times(ran):
 
 
 @pytest.mark.parametrize(
-    ("flags", "times"),
+    ("arguments", "times"),
     [
-        ([], [10_000, 120_000]),
-        pytest.param(["--mode", "graph"], [10_000, 120_000], marks=pytest.mark.full),
-        pytest.param(["--cache", "cold"], [30_000], marks=pytest.mark.full),
+        (["copy_f32_9"], [120_000]),
+        pytest.param(
+            ["reduce_f32_9", "copy_f32_9", "--mode", "graph"],
+            [10_000, 120_000],
+            marks=pytest.mark.full,
+        ),
+        pytest.param(["reduce_f32_9", "--cache", "cold"], [30_000], marks=pytest.mark.full),
     ],
 )
-def test_torch_counts_only_its_kernels(flags, times):
+def test_torch_counts_only_its_kernels(arguments, times):
     """A kernel takes 10 µs, or 30 out of cache. Here it is 400 µs to the next launch."""
     body = """
         lane.kernel("reduce")(lambda x: x.sum())
@@ -37,8 +41,7 @@ def test_torch_counts_only_its_kernels(flags, times):
             for _ in range(12):
                 out.copy_(x)
     """
-    names = ["reduce_f32_9", "copy_f32_9"][: len(times)]
-    ran = lane(write_lane(body, head='lane = Lane("x", "torch")'), *names, *flags, env=torch_cuda())
+    ran = lane(write_lane(body, head='lane = Lane("x", "torch")'), *arguments, env=torch_cuda())
     assert (kernel_times(ran), ran.meta["timer_floor_ns"]) == (times, EVENT_NS)
     assert ran.rows[1]["clock_mhz"] == 1980
 

@@ -30,16 +30,21 @@ def table(kernels):
     return [(kind, name) for kind in kernels for name in kernels[kind]]
 
 
+def with_seeds(count):
+    """The first is tried in `make test`, and the others in `make test-full`."""
+    seeds = [range(1), pytest.param(range(1, count), marks=pytest.mark.full)]
+    return pytest.mark.parametrize("seeds", seeds, ids=str)
+
+
+@with_seeds(3)
 @pytest.mark.parametrize(("kind", "name"), table(WRONG))
-def test_wrong_kernel_fails(kind, name):
-    for seed in range(3):
+def test_wrong_kernel_fails(kind, name, seeds):
+    for seed in seeds:
         with pytest.raises(WrongResult):
             verify(f"{kind}_f32_{ODD[kind]}", WRONG[kind][name](), seed, calls=50)
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(5), pytest.param(range(5, 100), marks=pytest.mark.full)], ids=str
-)
+@with_seeds(100)
 @pytest.mark.parametrize(("kind", "name"), table(RIGHT))
 def test_right_kernel_passes_on_100_seeds(kind, name, seeds):
     for seed in seeds:
@@ -52,11 +57,12 @@ def test_right_kernel_passes_at_edge_sizes(kind, name):
         assert verify(f"{kind}_f32_{size}", RIGHT[kind][name], seed)["nan_count"] == 0
 
 
+@with_seeds(10)
 @pytest.mark.parametrize("dtype", ["bf16", "f16"])
 @pytest.mark.parametrize("kind", PLAIN)
-def test_narrow_dtypes_tell_right_from_wrong(kind, dtype):
+def test_narrow_dtypes_tell_right_from_wrong(kind, dtype, seeds):
     name, plain = f"{kind}_{dtype}_{ODD[kind]}", PLAIN[kind]
-    for seed in range(10):
+    for seed in seeds:
         assert verify(name, in_dtype(plain, dtype), seed)["math"] == dtype
     for wrong in (lambda *x: plain(*x) * 0, lambda *x: plain(*x) * 1.1, *_mistakes(kind)):
         with pytest.raises(WrongResult):
@@ -69,11 +75,12 @@ def _mistakes(kind):
     return [f for name, f in FOR_ONE_KIND[kind].items() if not any(s in name for s in subtle)]
 
 
+@with_seeds(10)
 @pytest.mark.parametrize(("tier", "bits"), [("tf32", 10), ("bf16", 7)])
 @pytest.mark.parametrize("kind", PLAIN)
-def test_narrow_math_passes_only_when_declared(kind, tier, bits):
+def test_narrow_math_passes_only_when_declared(kind, tier, bits, seeds):
     name, kernel = f"{kind}_f32_{ODD[kind]}", narrowed(PLAIN[kind], bits)
-    for seed in range(10):
+    for seed in seeds:
         assert verify(name, kernel, seed, math=tier)["math"] == tier
     with pytest.raises(WrongResult, match="declares math f32 and would pass as") as failure:
         verify(name, kernel)

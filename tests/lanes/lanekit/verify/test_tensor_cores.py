@@ -89,6 +89,7 @@ HIDDEN = {
 }  # fmt: skip
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", HIDDEN)
 def test_the_allowance_for_truncation_hides_no_shortcut(fault):
     with pytest.raises(WrongResult, match="wrong" if "term" in fault else "would pass as tf32"):
