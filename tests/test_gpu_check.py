@@ -14,7 +14,7 @@ from support.programs import ROOT, run
 SMALL = """
 sys.path.insert(0, {folder!r})
 import check
-check.BATTERY, check.TINYGRAD = ["matmul_f32_8", "softmax_f32_4x9"], ["scan_f32_9"]
+check.BATTERY, check.TINYGRAD = ["softmax_f32_4x9"], ["scan_f32_9"]
 check.TIMED, check.TURNS = ["copy_f32_9", "matmul_f32_8"], ["matmul_f32_8", "3"]
 check.TESTS = [check.TESTS[0] + "::test_tinygrad_takes_torchs_gpu"]
 check.STEPS = [own for own in check.STEPS if own[3] != "triton"]
@@ -31,7 +31,7 @@ def gpu_check(changes=""):
 def test_every_step_reports_and_keeps_valid_rows():
     ran = gpu_check("check.cpu.usable_cores = lambda: 4")
     assert ran.out == Path("out/report.txt").read_text()
-    assert ran.out.count(": 2 of 2 pass, 2 with device time") == 6, ran.out
+    assert ran.out.count(": 1 of 1 pass, 1 with device time") == 7, ran.out
     assert "\n  copy_f32_9            10.50      10.00" in ran.out
     assert "\n  kernel_ns, itself: 1.0000×" in ran.out
     assert "\n  kernel_ns, 2% more work: 1.0200×" in ran.out

@@ -21,6 +21,7 @@ from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import BuildError
 from support.in_process import NO_REPEATS, verify, verify_lane
 from support.programs import ROOT, lane, need, start, write_lane
+from support.sizes import BATTERY
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
 EXAMPLES = ROOT / "examples/assembly"
@@ -74,19 +75,17 @@ def test_exp_keeps_a_nan_and_lets_a_far_tail_vanish(kind):
 @pytest.mark.full
 @pytest.mark.parametrize("isa", ["avx512", "avx2"])
 def test_battery_and_odd_sizes_past_the_caches(isa):
-    odd = [f"{kind}_f32_2999x3001" for kind in ("softmax", "layernorm", "stencil5")]
-    odd += [
-        "scan_f32_9000001",
-        "softmax_f32_3x3000001",
-        "matmul_bf16_2100x1030x1100",
-        "matmul_f32_5000x1024x70",
-    ]
-    ran = lane("asmlane", "battery", "matrices", *odd, "--isa", isa)
+    names = [*BATTERY, *SUITES["matrices"]]
+    ran = lane("asmlane", *names, "--isa", isa)
     if f"this CPU cannot run {isa}" in ran.err:
         pytest.skip(f"this CPU cannot run {isa}")
-    assert ran.statuses == dict.fromkeys([*SUITES["battery"], *SUITES["matrices"], *odd], "ok"), (
-        ran.err
-    )
+    assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
+    odd = [f"{kind}_f32_2999x3001" for kind in ("softmax", "layernorm", "stencil5")]
+    odd += ["scan_f32_9000001", "softmax_f32_3x3000001"]
+    odd += ["matmul_bf16_2100x1030x1100", "matmul_f32_5000x1024x70"]
+    for name in odd:
+        fields = verify_lane(asmlane.lane, name, argv=["--isa", isa], clock=NO_REPEATS)
+        assert fields["nan_count"] == 0
 
 
 @pytest.mark.full

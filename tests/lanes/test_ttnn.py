@@ -13,10 +13,9 @@ import psutil
 import pytest
 
 from lanekit.host.janitor import Janitor
-from lanekit.kinds.catalogue import SUITES
 from lanekit.runner.process import WorkerProcess
 from support.programs import ROOT, environment, eventually, lacking, lane, run, start, versus
-from support.sizes import odd_workloads
+from support.sizes import BATTERY, odd_workloads
 from support.ttnn_mock import mock_environment
 
 STAND_IN = {
@@ -199,7 +198,7 @@ def test_on_a_mock_chip_shapes_are_right_and_zeros_are_rejected(
     env = mock_environment(package, tmp_path_factory.mktemp("chip"), chip)
     # Full sizes take a minute, so each chip and each dtype has them once.
     is_full = (chip == "blackhole") == (dtype == "f32")
-    large = [*SUITES["battery"], "gelu_f32_16m", "gelutanh_f32_16m"] if is_full else []
+    large = [*BATTERY, "gelu_f32_16m", "gelutanh_f32_16m"] if is_full else []
     names = [*(name.replace("f32", dtype) for name in large), *odd_workloads(dtype)]
     ran = lane("ttnnlane", *names, python=wheel, env=env, timeout=1200)
     assert ran.statuses == dict.fromkeys(names, "failed"), ran.err

@@ -1,4 +1,11 @@
-"""Sizes that are no multiple of any vector or tile."""
+"""Sizes for the tests: full ones, and odd ones that are no multiple of any vector or tile."""
+
+from lanekit.kinds.catalogue import SUITES
+
+# The battery's largest product would take as long as all its other workloads, so it has fewer rows.
+BATTERY = [
+    name.replace("matmul_f32_4096", "matmul_f32_256x4096x4096") for name in SUITES["battery"]
+]
 
 ODD = {
     "matmul": "33x77x19",

@@ -2,12 +2,11 @@
 
 import pytest
 
-from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import WrongResult
 from support.in_process import verify
 from support.right_kernels import PLAIN, RIGHT
 from support.shapes import in_dtype
-from support.sizes import ODD
+from support.sizes import BATTERY, ODD
 from support.wrong_kernels import FOR_ONE_KIND, WRONG, narrowed
 
 EDGES = {
@@ -15,7 +14,7 @@ EDGES = {
     2: ["1x1", "1x2", "2x1", "3x2", "1x3000", "300x3"],
     3: ["1", "1x2x1", "2x3x1", "64x1x64", "64x4x64", "1x5000x1"],
 }
-LARGE = {name.split("_")[0]: name for name in SUITES["battery"]}
+LARGE = {name.split("_")[0]: name for name in BATTERY}
 LARGE |= {"gelu": "gelu_f32_1m", "gelutanh": "gelutanh_f32_16m"}
 # A bound grows with the length of a sum, not with the number of sums. These keep the lengths.
 LONG = LARGE | {
@@ -104,6 +103,6 @@ def test_right_kernel_passes_at_battery_size(kind, name):
     ],
 )
 def test_wrong_kernel_fails_at_battery_size(kind, name):
-    sizes = LARGE if name == "one bad cell" and kind != "matmul" else LONG
+    sizes = LARGE if name == "one bad cell" else LONG
     with pytest.raises(WrongResult):
         verify(sizes[kind], WRONG[kind][name]())
