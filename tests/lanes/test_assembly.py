@@ -20,7 +20,7 @@ from lanekit.host.toolchain import zig
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.errors import BuildError
 from support.in_process import NO_REPEATS, verify, verify_lane
-from support.programs import ROOT, lane, need, start, write_lane
+from support.programs import ROOT, lacking, lane, need, start, write_lane
 from support.sizes import BATTERY
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
@@ -75,15 +75,15 @@ def test_exp_keeps_a_nan_and_lets_a_far_tail_vanish(kind):
 @pytest.mark.full
 @pytest.mark.parametrize("isa", ["avx512", "avx2"])
 def test_battery_and_odd_sizes_past_the_caches(isa):
-    names = [*BATTERY, *SUITES["matrices"]]
+    names = [*SUITES["matrices"], "softmax_f32_2999x3001"]
     ran = lane("asmlane", *names, "--isa", isa)
     if f"this CPU cannot run {isa}" in ran.err:
         pytest.skip(f"this CPU cannot run {isa}")
     assert ran.statuses == dict.fromkeys(names, "ok"), ran.err
-    odd = [f"{kind}_f32_2999x3001" for kind in ("softmax", "layernorm", "stencil5")]
+    odd = [f"{kind}_f32_2999x3001" for kind in ("layernorm", "stencil5")]
     odd += ["scan_f32_9000001", "softmax_f32_3x3000001"]
     odd += ["matmul_bf16_2100x1030x1100", "matmul_f32_5000x1024x70"]
-    for name in odd:
+    for name in (*BATTERY, *odd):
         fields = verify_lane(asmlane.lane, name, argv=["--isa", isa], clock=NO_REPEATS)
         assert fields["nan_count"] == 0
 
@@ -194,6 +194,9 @@ def test_the_x86_assembly_builds_for_macos():
         assert Path(f"{source.stem}.o").read_bytes()[:4] == b"\xcf\xfa\xed\xfe"  # Mach-O
 
 
+ARM_LIBC = (
+    "/usr/aarch64-linux-gnu"  # for a static program, zig would take a minute to build its own
+)
 ARM_MAIN = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -214,13 +217,15 @@ int main(int argc, char **argv) {
 @pytest.mark.full
 def test_the_neon_matmul_is_right_under_qemu_and_builds_for_macos(tmp_path):
     qemu, compiler = need("qemu-aarch64"), zig("cc")
+    if not Path(ARM_LIBC).exists():
+        lacking("glibc for arm64, such as Debian's libc6-arm64-cross")
     Path("main.c").write_text(ARM_MAIN)
-    for target, link in (("macos", ["-shared"]), ("linux-musl", ["-static", "main.c"])):
+    for target, link in (("macos", ["-shared"]), ("linux-gnu.2.28", ["main.c"])):
         cross = type(compiler)((*compiler.command, "-target", f"aarch64-{target}"), "")
         shipped.build(cross, "arm64", tmp_path / "built", *link)
 
     def emulated(a, b):
-        command = [qemu, "./built", *map(str, (*a.shape, b.shape[1], a.itemsize))]
+        command = [qemu, "-L", ARM_LIBC, "./built", *map(str, (*a.shape, b.shape[1], a.itemsize))]
         printed = subprocess.run(
             command, input=a.tobytes() + b.tobytes(), capture_output=True, check=True
         ).stdout
