@@ -40,12 +40,13 @@ ORDERS = (pairwise, sequential, backwards, blocked, lanes)
 def matmul_by(step, direction, a, b):
     """Accumulate `step` terms at a time, forwards or backwards."""
     out = np.empty((len(a), b.shape[1]), F)
-    for top in range(0, len(a), 32):
-        total = np.zeros_like(out[top : top + 32])
+    rows = max(32, 32768 // b.shape[1])  # whose totals stay in the cache
+    for top in range(0, len(a), rows):
+        total = np.zeros_like(out[top : top + rows])
         for k in range(0, len(b), step)[::direction]:
-            left, right = a[top : top + 32, k : k + step], b[k : k + step]
+            left, right = a[top : top + rows, k : k + step], b[k : k + step]
             total += left * right if step == 1 else left @ right
-        out[top : top + 32] = total
+        out[top : top + rows] = total
     return out
 
 

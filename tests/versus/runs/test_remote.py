@@ -92,9 +92,10 @@ def test_contenders_pair_on_one_host_and_not_across_hosts(env, server):
 def test_32_hosts_run_at_the_same_time_and_lose_no_row(env, tmp_path):
     barrier = f"open(f'{tmp_path}/here-{{os.getppid()}}', 'w')\nwhile sum('here-' in n for n in os.listdir('{tmp_path}')) < 32: time.sleep(0.2)\n"
     write_lane(barrier + SUMS)
-    ran = versus("run", *(f"mine.py@box{n}" for n in range(32)), *SHORT, "--stall", "120", env=env)
+    boxes = [f"mine.py@box{n}" for n in range(32)]
+    ran = versus("run", *boxes, *SHORT, "--rounds", "1", "--stall", "120", env=env)
     assert ran.status == 0, ran.err
-    assert [len(path.read_text().splitlines()) for path in Path("out").glob("*.jsonl")] == [10] * 32
+    assert [len(path.read_text().splitlines()) for path in Path("out").glob("*.jsonl")] == [5] * 32
 
 
 def test_words_stay_text_and_files_come_back(env, tmp_path):

@@ -16,9 +16,11 @@ EDGES = {
 }
 LARGE = {name.split("_")[0]: name for name in BATTERY}
 LARGE |= {"gelu": "gelu_f32_1m", "gelutanh": "gelutanh_f32_16m"}
-# A bound grows with the length of a sum, not with the number of sums. These keep the lengths.
+# A bound grows with the length of a sum, not with the number of sums. These keep the lengths,
+# but for attention's, whose cost is their square.
 LONG = LARGE | {
     "matmul": "matmul_f32_128x4096x512",
+    "attention": "attention_f32_2048x64",
     "dense": "dense_f32_128x1024x1024",
     **{kind: f"{kind}_f32_1m" for kind in ("ewchain", "gelutanh")},
     **{kind: f"{kind}_f32_256x4096" for kind in ("softmax", "layernorm", "rmsnorm", "stencil5")},
@@ -103,6 +105,6 @@ def test_right_kernel_passes_at_battery_size(kind, name):
     ],
 )
 def test_wrong_kernel_fails_at_battery_size(kind, name):
-    sizes = LARGE if name == "one bad cell" else LONG
+    sizes = LARGE if name in ("one bad cell", "last key skipped") else LONG
     with pytest.raises(WrongResult):
         verify(sizes[kind], WRONG[kind][name]())
