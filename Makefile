@@ -46,8 +46,9 @@ setup-ttnn: .venv-ttnn/.ready ## Make .venv-ttnn, with Python 3.12 and ttnn
 test: $(READY) ## Run the tests
 	$(BIN)/pytest -q -n 2 -m 'not full and not gpu'
 
+# Many of these wait, for a queue or a silent host, so a third process keeps two cores busy.
 test-full: $(READY) ## Run the heavy tests: full sizes, other environments, servers, the browser
-	$(BIN)/pytest -q -n 2 --dist loadgroup -m full
+	$(BIN)/pytest -q -n 3 --dist loadgroup -m full
 
 lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
