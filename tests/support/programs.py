@@ -160,10 +160,7 @@ def _signal_handlers_restored():
 
 
 def write_lane(body, name="mine.py", head='lane = Lane("mine")'):
-    # Only the worker needs NumPy, so the driver starts without it.
-    imports = (
-        'import ctypes, os, signal, sys, time\nfrom lanekit import *\nnp = deferred("numpy")\n'
-    )
+    imports = "import ctypes, os, signal, sys, time\nimport numpy as np\nfrom lanekit import *\n"
     path = Path(name).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{imports}{head}\n{textwrap.dedent(body)}\nlane.main()\n")
