@@ -291,7 +291,9 @@ def test_a_forward_pass_is_not_timed_on_its_own_output(time):
 
     def scales(x, w):
         updated.append(torch.equal(x, given * weights))
-        return time.costing(9, torch.Tensor.mul_)(x, w) + 0
+        y = time.costing(9, torch.Tensor.mul_)(x, w) + 0
+        y.register_hook(time.costing(9, lambda gradient: None))
+        return y
 
     given, weights = x.clone(), torch.rand(9) + 2
     result = compare(

@@ -1,7 +1,7 @@
 """`versus.compare` and the machine's lock."""
 
+import importlib
 import os
-import sys
 import threading
 
 import pytest
@@ -43,9 +43,9 @@ def test_a_comparison_inside_another_does_not_wait_for_it(time):
 
     def tuned(x):
         if not inner:
-            # Not by its name, or the digest of this function would take in all of versus.
-            nested = sys.modules["support.comparing"].timed
-            inner.append(nested({"a": time.costing(9)}, time_limit=0.01))
+            # Not a global, or the digest of this function would take in all of versus.
+            nested = importlib.import_module("versus").compare
+            inner.append(nested({"a": time.costing(9)}, (x,), time_limit=0.01))
         return time.costing(9)(x)
 
     assert timed({"a": tuned}, time_limit=0.01)["a"].status == inner[0]["a"].status == "ok"
