@@ -142,7 +142,7 @@ def test_a_write_past_a_small_output_shows_although_its_block_is_cached():
     assert (wrong.median_ns, "out=True" in wrong.note, right.status) == (None, True, "ok")
 
 
-def test_the_inquest_names_every_cause_and_no_bystander():
+def test_the_blame_names_every_cause_and_no_bystander():
     def after_a_or_c(names):
         return bool({"a", "c"} & set(names))
 
