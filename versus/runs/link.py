@@ -10,7 +10,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from lanekit.host.pipes import Lines
@@ -97,7 +97,6 @@ def _bundled(plan: Plan, files: dict[str, Path]) -> Plan:
     return replace(plan, contenders=contenders, problems=problems)
 
 
-@dataclass(frozen=True)
 class Ended(Message):
     """A link's last message."""
 

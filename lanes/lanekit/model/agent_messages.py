@@ -3,8 +3,6 @@
 The agent gets one `Plan`, a `Round` for each `Waiting`, and blank lines as a heartbeat.
 """
 
-from dataclasses import dataclass
-
 from lanekit.model.rows import Digests, Pairing, Row
 from lanekit.model.wire import Message
 from lanekit.model.worker_messages import Unresolved
@@ -13,38 +11,32 @@ MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0
 
 
-@dataclass(frozen=True)
 class Greeting(Message):
     host: str
     python: str
 
 
-@dataclass(frozen=True)
 class Heartbeat(Message):
     pass
 
 
-@dataclass(frozen=True)
 class Note(Message):
     """A line for the user."""
 
     text: str
 
 
-@dataclass(frozen=True)
 class BadUsage(Message):
     """A `UsageError`, which ends the run."""
 
     text: str
 
 
-@dataclass(frozen=True)
 class CannotRun(Message):
     slot: int
     cause: str
 
 
-@dataclass(frozen=True)
 class Unknown(Message):
     """The workloads that a contender has no definition of."""
 
@@ -52,7 +44,6 @@ class Unknown(Message):
     workloads: list[Unresolved]
 
 
-@dataclass(frozen=True)
 class Waiting(Message):
     """For the next round of a plan that has a goal."""
 
@@ -62,13 +53,11 @@ class Waiting(Message):
     workload_s: float  # that the last round then took, for each of its workloads
 
 
-@dataclass(frozen=True)
 class Began(Message):
     round: int
     workload: str
 
 
-@dataclass(frozen=True)
 class Rows(Message):
     """Rows that are stored together or not at all."""
 
@@ -76,8 +65,7 @@ class Rows(Message):
     ends_workload: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
-class ForeignOutput(Message):
+class ForeignOutput(Message, kw_only=True):
     """What a producer printed. Only the user's machine can validate it."""
 
     workload: str
@@ -90,8 +78,7 @@ class ForeignOutput(Message):
     ending: str  # the same in words
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileChunk(Message):
+class FileChunk(Message, kw_only=True):
     slot: int
     name: str
     offset: int
@@ -99,6 +86,5 @@ class FileChunk(Message):
     is_last: bool
 
 
-@dataclass(frozen=True)
 class Done(Message):
     pass

@@ -71,7 +71,6 @@ class Untimed:
     edges: list[str] = field(default_factory=list)  # the workloads that the user did not name
 
 
-@dataclass(frozen=True)
 class Plan(Message):
     run: str
     contenders: list[Contender]
@@ -106,7 +105,6 @@ class Plan(Message):
         return Assign(self.problems, solutions, memo_folder)
 
 
-@dataclass(frozen=True)
 class Round(Message):
     """One set of fresh processes. A round without work ends the run."""
 

@@ -1,6 +1,6 @@
 """A turn: a few samples of one metric, taken by a worker on request."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lanekit.model.wire import Message, Request
 
@@ -11,7 +11,6 @@ PIPELINE_DEPTH = 16
 _DISTURBED = 0.1  # a turn is disturbed if a thread was denied a core for this share of it
 
 
-@dataclass(frozen=True)
 class Turn(Message):
     samples_ns: list[int]  # empty if the device could not time the kernel
     counters: dict[str, int] = field(default_factory=dict)  # their growth during the turn
@@ -29,7 +28,6 @@ class Turn(Message):
         return self.counters.get("denied_ns", 0) > _DISTURBED * self.counters.get("wall_ns", 0)
 
 
-@dataclass(frozen=True)
 class TurnRequest(Request[Turn]):
     metric: str
     count: int

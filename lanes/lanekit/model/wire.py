@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import itertools
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from enum import EnumMeta
 from functools import cache
 from types import UnionType
-from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:  # only type checkers need it, and Python 3.10 lacks it
+
+    def dataclass_transform(**_):
+        return lambda cls: cls
+
 
 _TYPES: dict[str, type[Message]] = {}
 Answer = TypeVar("Answer", bound="Message")
 
 
+@dataclass_transform(frozen_default=True)
 class Message:
-    """A frozen dataclass, which goes by the name of its class."""
+    """Each subclass becomes a frozen dataclass, which goes by the name of its class."""
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__()
-        _TYPES[cls.__name__] = cls
+        _TYPES[cls.__name__] = dataclass(frozen=True, kw_only=kw_only)(cls)
 
 
 class Request(Message, Generic[Answer]):

@@ -31,21 +31,18 @@ class DeviceTraits:
     free_bytes: int | None = None
 
 
-@dataclass(frozen=True)
 class Hello(Message):
     meta: Row
     settings: Settings
     device: DeviceTraits
 
 
-@dataclass(frozen=True)
 class CannotOpen(Message):
     cause: str
     imported: bool = False  # the framework is there, and the device would not open
     try_python: str | None = None  # another interpreter that may have the framework
 
 
-@dataclass(frozen=True)
 class Phase(Message):
     """A notice of what the worker is doing, so that a crash or a hang can be placed."""
 
@@ -53,14 +50,12 @@ class Phase(Message):
     limited: bool  # whether --timeout applies
 
 
-@dataclass(frozen=True)
 class Loaded(Message):
     """A notice of the code that the worker has loaded so far."""
 
     code: Digests
 
 
-@dataclass(frozen=True)
 class NoTime(Message):
     """`NotMeasured`, on its way to the driver."""
 
@@ -69,14 +64,12 @@ class NoTime(Message):
     fields: Row = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
 class Fields(Message):
     """An answer that has at most some fields for the rows."""
 
     fields: Row = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
 class Assign(Request[Fields]):
     """The first request, with what a worker cannot find from a workload's name."""
 
@@ -92,14 +85,12 @@ class Unresolved:
     has_kind: bool  # the lane knows its kind, so `cause` explains the rest of the name
 
 
-@dataclass(frozen=True)
 class Resolved(Message):
     specs: list[WorkloadSpec]  # for the names that the lane knows
     unknown: list[Unresolved] = field(default_factory=list)
     failed: list[tuple[str, NoTime]] = field(default_factory=list)  # known, but without a spec
 
 
-@dataclass(frozen=True)
 class Resolve(Request[Resolved]):
     names: list[str]
 
@@ -115,13 +106,11 @@ class Golden:
     compiled: str = ""  # as its device's compiler cache exported it
 
 
-@dataclass(frozen=True)
 class Prepared(Message):
     call_ns: int  # roughly
     calls: int = 1  # that were checked
 
 
-@dataclass(frozen=True)
 class Prepare(Request[Prepared]):
     """Set up and verify a workload."""
 
@@ -131,14 +120,12 @@ class Prepare(Request[Prepared]):
     is_first: bool = True  # no earlier process of this build has been timed on it
 
 
-@dataclass(frozen=True)
 class Finished(Message):
     fields: Row  # for the rows
     snapshots: list[tuple[int, str]] = field(default_factory=list)  # by step, for runner/parity.py
     golden: Golden | None = None
 
 
-@dataclass(frozen=True)
 class Finish(Request[Finished]):
     """Verify again, after the last turn."""
 
@@ -147,7 +134,6 @@ class Finish(Request[Finished]):
     with_golden: bool = False
 
 
-@dataclass(frozen=True)
 class Check(Request[Fields]):
     """Set up and verify a workload, and `repeat` more calls of it."""
 
@@ -156,31 +142,25 @@ class Check(Request[Fields]):
     repeat: int
 
 
-@dataclass(frozen=True)
 class Profile(Request[Fields]):
     pass
 
 
-@dataclass(frozen=True)
 class Released(Message):
     retire: bool = False  # the workload has left the process changed
 
 
-@dataclass(frozen=True)
 class Release(Request[Released]):
     """Free all that the workload holds, which is where a corrupt heap tends to show."""
 
 
-@dataclass(frozen=True)
 class MeasureCeilings(Request[Fields]):
     pass
 
 
-@dataclass(frozen=True)
 class ClockRead(Message):
     now_ns: int  # on the clock that times the samples
 
 
-@dataclass(frozen=True)
 class ReadClock(Request[ClockRead]):
     pass
