@@ -1,18 +1,22 @@
 """The agent's connection to `versus run`, over stdin and stdout."""
 
+import base64
 import os
 import select
 import signal
 import time
+from pathlib import Path
 
 from lanekit.host.console import hold_stdout
 from lanekit.host.pipes import Lines
 from lanekit.host.signals import Stopped
-from lanekit.model.agent_messages import BEAT_S, MARK, Heartbeat, Waiting
+from lanekit.model.agent_messages import BEAT_S, MARK, FileChunk, Heartbeat, Note, Waiting
 from lanekit.model.plan import Plan, Round
 from lanekit.model.run_secrets import secrets_of, without_secrets
 from lanekit.model.scrubbing import Secrets
 from lanekit.model.wire import Message, from_wire, to_wire
+
+_CHUNK_BYTES = 1 << 18
 
 
 class Connection:
@@ -25,6 +29,7 @@ class Connection:
         self._stall_s: float | None = None
         self._answers: list[bytes] = []
         self._secrets = Secrets(())
+        self._files: dict[Path, tuple[int, int]] = {}  # size and time, when each was sent
 
     def read_plan(self) -> Plan:
         while not self._in.closed:
@@ -47,6 +52,29 @@ class Connection:
             else:
                 self._listen()
         self._sent = time.monotonic()
+
+    def send_files(self, slot: int, folder: Path) -> None:
+        """Those that a contender has written or changed since the last time."""
+        for path in sorted(folder.rglob("*")):
+            name = str(path.relative_to(folder))
+            try:
+                if path.is_symlink() or not path.is_file():
+                    continue
+                status = path.stat()
+                if self._files.get(path) != (status.st_size, status.st_mtime_ns):
+                    self._files[path] = (status.st_size, status.st_mtime_ns)
+                    self._send_file(slot, name, path, status.st_size)
+            except OSError as error:
+                self.send(Note(f"cannot send {name}: {error.strerror}"))
+
+    def _send_file(self, slot: int, name: str, path: Path, size: int) -> None:
+        """In chunks, so that memory stays small and this box does not fall silent."""
+        with open(path, "rb") as file:
+            for offset in range(0, max(size, 1), _CHUNK_BYTES):
+                data = base64.b64encode(file.read(_CHUNK_BYTES)).decode()
+                last = offset + _CHUNK_BYTES >= size
+                self.send(FileChunk(slot=slot, name=name, offset=offset, base64=data, is_last=last))
+                self.tick()
 
     def ask(self, waiting: Waiting) -> Round:
         self.send(waiting)

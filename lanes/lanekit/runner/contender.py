@@ -3,13 +3,16 @@
 import argparse
 import os
 import platform
+import signal
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE
-from lanekit.host.programs import describe_exit
+from lanekit.host.programs import describe_exit, signal_group
 from lanekit.host.source import folder_commit
 from lanekit.host.threads import check_exported_threads, threads_set_for, usual_threads
 from lanekit.model.agent_messages import ForeignOutput
@@ -19,14 +22,14 @@ from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
 from lanekit.model.worker_messages import Hello
-from lanekit.runner.process import CannotStart, WorkerProcess, worker_environment
-from lanekit.runner.producer import run_producer
+from lanekit.runner.process import CannotStart, WorkerProcess, spawn, worker_environment
 from lanekit.runner.supervisor import Supervisor
 from lanekit.worker.loaded import program_digests
 
 MEMO_FOLDER = "memo"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
+_MOST_FOREIGN_BYTES = 16 << 20
 
 
 class RunningContender(Supervisor):
@@ -48,28 +51,30 @@ class RunningContender(Supervisor):
         if plan.workloads and not count:
             check_exported_threads()
         self.threads = count or usual_threads()
-        self.has_own_quota = bool(
-            _option_of(contender, "--budget") or _option_of(contender, "--samples")
-        )
+        self.has_own_quota = any(_option_of(contender, name) for name in ("--budget", "--samples"))
+        # The workloads that it is out of: for good, and for the rest of the round.
+        self.settled = {name for slot, name in plan.settled if slot == self.slot}
+        self.lost: set[str] = set()
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
         super().__init__(self._start_worker, plan.workloads)
 
+    def is_out_of(self, workload: str) -> bool:
+        return workload in self.settled or workload in self.lost
+
     def open_paused(self) -> Hello:
         """Have a worker open its device, and leave it paused."""
+        written = self.contender.written
         try:
             worker = self.open()
         except CannotStart as error:
             if error.status == EXIT_USAGE:
-                raise UsageError(
-                    f"contender {self.contender.written!r} is wrongly written"
-                ) from None
+                raise UsageError(f"contender {written!r} is wrongly written") from None
             if not error.python or self.contender.python or self._python == error.python:
                 raise
             self._python = error.python
             return self.open_paused()
         if worker.hello.settings.sizes or worker.hello.settings.fit:
-            written = self.contender.written
             raise UsageError(
                 f"--set and --fit hold for all contenders; take them out of {written!r}"
             )
@@ -81,9 +86,7 @@ class RunningContender(Supervisor):
         command = [word.replace("{workload}", workload) for word in self.contender.command]
         limit_s = self._plan.timeout_s or _FOREIGN_TIMEOUT_S
         digests = program_digests(command)
-        text, status = run_producer(
-            command, self._environment(), self._janitor, self._tick, self.cores, limit_s
-        )
+        text, status = self._output_of(command, limit_s)
         return ForeignOutput(
             workload=workload,
             pair=pair,
@@ -94,6 +97,25 @@ class RunningContender(Supervisor):
             exit_status=status,
             ending=f"did not end within {limit_s:g} s" if status is None else describe_exit(status),
         )
+
+    def _output_of(self, command: list[str], limit_s: float) -> tuple[str, int | None]:
+        """What a foreign producer printed, and its exit status: None if it ran out of time."""
+        environment = self._environment()
+        with tempfile.TemporaryFile() as output:
+            process, relay = spawn(command, environment, self.cores, self._janitor, stdout=output)
+            deadline = time.monotonic() + limit_s
+            try:
+                while process.poll() is None and time.monotonic() < deadline:
+                    self._tick()
+                    relay.wait_for(process, 0.25)
+                status = process.poll()
+            finally:
+                signal_group(process, signal.SIGKILL)
+                self._janitor.forget(process.pid)
+                process.wait()
+                relay.close()
+            output.seek(0)
+            return output.read(_MOST_FOREIGN_BYTES).decode(errors="replace"), status
 
     def _start_worker(self) -> WorkerProcess:
         assert self.contender.script

@@ -7,7 +7,9 @@ from lanekit.host.cpu import allowed_cores
 from lanekit.host.janitor import Janitor
 from lanekit.model.agent_messages import CannotRun, Note, Unknown
 from lanekit.model.errors import UsageError
-from lanekit.model.plan import Plan
+from lanekit.model.goal import OpenEnded
+from lanekit.model.plan import Plan, Round
+from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
@@ -27,26 +29,7 @@ class Lineup:
         self.no_turns: str | None = None  # why whole processes alternate
 
     def open(self) -> None:
-        self.no_turns = self._open_for_the_first_time()
-        if self.no_turns and len(self.able) > 1:
-            self._send(Note(f"whole processes alternate, because {self.no_turns}"))
-
-    def open_alone(self, running: RunningContender) -> bool:
-        """Return whether it can run."""
-        try:
-            running.open_paused()
-        except CannotStart as error:
-            self.give_up(running, error)
-            return False
-        self._introduce(running)
-        return True
-
-    def close(self, grace_s: float = 5.0) -> None:
-        for running in self.all:
-            running.close(grace_s)
-
-    def _open_for_the_first_time(self) -> str | None:
-        """Start the workers one by one. Return why they cannot be alive together, if so."""
+        """Start the workers one by one, and find whether they can be alive together."""
         reason = "--alternate asks for it" if self._plan.alternate else None
         devices = []
         for running in list(self.able):
@@ -62,7 +45,7 @@ class Lineup:
                 self.give_up(running, error)
                 continue
             devices.append(hello.device)
-            self._introduce(running)
+            self.introduce(running)
             if needed_room:
                 reason = f"{written} cannot open its device beside the others"
             if hello.device.exclusive:
@@ -71,9 +54,43 @@ class Lineup:
                 reason = reason or "--protocol fixed takes its samples in one go"
             if hello.settings.workloads:
                 raise UsageError(f"name workloads with -w, not in {written!r}")
-        return reason or self._too_little_memory(devices)
+        self.no_turns = reason or self._too_little_memory(devices)
+        if self.no_turns and len(self.able) > 1:
+            self._send(Note(f"whole processes alternate, because {self.no_turns}"))
 
-    def _introduce(self, running: RunningContender) -> None:
+    def opens(self, running: RunningContender) -> bool:
+        """Open its worker, or else give it up."""
+        try:
+            running.open_paused()
+        except CannotStart as error:
+            self.give_up(running, error)
+        return running in self.able
+
+    def playing(self, workload: str, round_: Round) -> list[RunningContender]:
+        asked = (running for running in self.able if running.slot in round_.slots[workload])
+        return [running for running in asked if not running.is_out_of(workload)]
+
+    def pairing(self, running: RunningContender, round_: Round) -> Pairing:
+        plan, contender = self._plan, running.contender
+        return Pairing(
+            run=plan.run,
+            round=round_.number,
+            rounds=plan.rounds,
+            slot=contender.slot,
+            box=contender.box.name,
+            contender=contender.written,
+            mode="processes" if self.no_turns else "turns",
+            reason=self.no_turns,
+            open_ended=OpenEnded(plan.goal, round_.spent_s) if plan.goal else None,
+            shard=plan.shard,
+            sweep=contender.sweep,
+        )
+
+    def close(self, grace_s: float = 5.0) -> None:
+        for running in self.all:
+            running.close(grace_s)
+
+    def introduce(self, running: RunningContender) -> None:
         for text in running.warnings:
             self._send(Note(f"warning: {running.contender.written}: {text}"))
         if unknown := list(running.unknown.values()):

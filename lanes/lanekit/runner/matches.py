@@ -1,7 +1,7 @@
 """One workload on a box's contenders: in turns if they can be alive together, or one by one."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from lanekit.model.agent_messages import Note, Rows
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Plan, Round
-from lanekit.model.rows import Pairing
 from lanekit.model.turn import LATENCY, METRICS
 from lanekit.model.wire import Message
 from lanekit.runner.contender import MEMO_FOLDER, RunningContender
@@ -23,6 +22,7 @@ from lanekit.runner.process import CannotStart, fresh_seed
 from lanekit.runner.retries import run_with_retries
 
 Playing = Sequence[RunningContender]
+Ending = Container[RunningContender]
 Results = dict[RunningContender, Outcome]
 
 
@@ -31,31 +31,23 @@ class Matches:
         self, plan: Plan, lineup: Lineup, folder: Path, send: Callable[[Message], None]
     ) -> None:
         self._lineup, self._send, self._memo = lineup, send, folder / MEMO_FOLDER
-        self.settled, self._is_open_ended = set(plan.settled), bool(plan.goal)
-        self._most_budget_s, self._untimed = plan.budget_s, plan.untimed
+        self._plan = plan
         self._forgotten: set[str] = set()  # workloads whose references were removed
         self._contention = Contention(lambda text: send(Note(text)))
         self._seed = fresh_seed()  # one for all rounds, so that they need the same references
 
-    def in_turns(
-        self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Playing
-    ) -> Results:
+    def in_turns(self, workload: str, round_: Round, pass_: int, ending: Ending) -> Results:
         """The workers of `ending` are closed afterwards."""
+        playing = self._lineup.playing(workload, round_)
         return self._concluded(workload, self._measure(playing, workload, round_, pass_, ending))
 
-    def one_by_one(
-        self,
-        playing: Playing,
-        workload: str,
-        round_: Round,
-        pair: str,
-        pairing: Callable[[RunningContender], Pairing],
-    ) -> Results:
+    def one_by_one(self, workload: str, round_: Round, pair: str) -> Results:
         """A foreign producer has no outcome here, for its output is sent as it is."""
+        playing = self._lineup.playing(workload, round_)
         results: Results = {}
         for running in (playing[place] for place in balanced_order(len(playing), round_.number)):
             if running.contender.command:
-                self._run_foreign(running, workload, pair, pairing(running))
+                self._run_foreign(running, workload, round_, pair)
             else:
                 results |= self._measure([running], workload, round_, 0, ending=[running])
         by_slot = {running: results[running] for running in playing if running in results}
@@ -76,12 +68,12 @@ class Matches:
         return results
 
     def _measure(
-        self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Playing
+        self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Ending
     ) -> Results:
         match = partial(self._match, workload, round_, pass_)
         attempt = run_with_retries(workload, playing, match, ending)
         for running, earlier, lost in attempt.withdrawn:
-            self.settled.add((running.slot, earlier))
+            running.settled.add(earlier)
             self._send(Rows([(running.slot, running.rows(earlier, Outcome(lost=lost)))]))
         return attempt.outcomes
 
@@ -101,18 +93,18 @@ class Matches:
         histories = [running.histories[workload] for running in workers]
         cycle = round_.number + pass_
         match = Match(list(workers.values()), paired, cycle, histories, self._contention.retakes())
-        if self._untimed:
-            return outcomes | dict(zip(workers, match.check(specs, self._untimed)))
+        if self._plan.untimed:
+            return outcomes | dict(zip(workers, match.check(specs, self._plan.untimed)))
         with_golden = [running for running in workers if running.histories[workload].golden]
         is_new = not any(history.pace.medians_ns for history in histories)
         # A resumed run that is open-ended never goes back to its round 0.
-        is_first = round_.number == 0 or (self._is_open_ended and is_new and not pass_)
+        is_first = round_.number == 0 or bool(self._plan.goal and is_new and not pass_)
         began = time.monotonic()
         match.prepare(specs, self._seed)
         budget_s = round_.budget_s
         if budget_s and not is_new:  # a costly set-up is worth more samples
             each_s = (time.monotonic() - began) / len(workers)
-            budget_s = max(budget_s, min(each_s / 2, self._most_budget_s))
+            budget_s = max(budget_s, min(each_s / 2, self._plan.budget_s))
         match.take_samples(budget_s, (LATENCY, round_.metric) if pass_ else METRICS)
         outcomes |= dict(zip(workers, match.finish(profile=is_first, with_snapshots=is_first)))
         # A module that a set-up imports shows only now whether it was edited.
@@ -125,13 +117,13 @@ class Matches:
         return outcomes
 
     def _run_foreign(
-        self, running: RunningContender, workload: str, pair: str, pairing: Pairing
+        self, running: RunningContender, workload: str, round_: Round, pair: str
     ) -> None:
         try:
-            output = running.run_foreign(workload, pair, pairing)
+            output = running.run_foreign(workload, pair, self._lineup.pairing(running, round_))
         except CannotStart as error:
             self._lineup.give_up(running, error)
             return
         if output.exit_status is None:
-            self.settled.add((running.slot, workload))
+            running.settled.add(workload)
         self._send(output)

@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from lanekit.host.janitor import Janitor
@@ -15,12 +14,9 @@ from lanekit.host.lock import MachineLock
 from lanekit.model.agent_messages import Began, Note, Rows, Waiting
 from lanekit.model.errors import FINAL_STATUSES
 from lanekit.model.flags import Flag, flag
-from lanekit.model.goal import OpenEnded
 from lanekit.model.plan import Plan, Round
-from lanekit.model.rows import Pairing
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
-from lanekit.runner.files import Outbox
 from lanekit.runner.lineup import Lineup
 from lanekit.runner.matches import Matches, Results
 from lanekit.runner.order import rotated
@@ -34,8 +30,6 @@ class Rounds:
         self._lineup = Lineup(plan, connection, folder, janitor)
         self._matches = Matches(plan, self._lineup, folder, self._send)
         self._flags: list[Flag] = []
-        self._outbox = Outbox(connection)
-        self._lost: set[tuple[int, str]] = set()  # (slot, workload), for the rest of the round
         self._start_s = self._workload_s = 0.0  # in the last round
 
     def run(self) -> None:
@@ -61,7 +55,8 @@ class Rounds:
     def _without_timing(self) -> None:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
         for running in self._lineup.all:
-            if self._lineup.open_alone(running):
+            if self._lineup.opens(running):
+                self._lineup.introduce(running)
                 round_ = Round(0, [(name, [running.slot]) for name in self._plan.workloads])
                 self._begin_stream(running, round_)
                 self._once(round_, deadline=math.inf)
@@ -103,7 +98,8 @@ class Rounds:
 
     def _round(self, round_: Round, deadline: float, is_open: bool) -> None:
         began = time.monotonic()
-        self._lost.clear()
+        for running in self._lineup.all:
+            running.lost.clear()
         self._begin_streams(round_)
         opened = time.monotonic()
         if round_.duration_s:
@@ -121,14 +117,12 @@ class Rounds:
         while left:
             workload, pair = left.pop(0), os.urandom(6).hex()
             self._send(Began(round_.number, workload))
-            playing = self._playing(workload, round_)
             if self._lineup.no_turns:
-                pairing = partial(self._pairing, round_)
-                results = self._matches.one_by_one(playing, workload, round_, pair, pairing)
+                results = self._matches.one_by_one(workload, round_, pair)
             else:
-                staying = {running for name in left for running in self._playing(name, round_)}
-                ending = [running for running in playing if running not in staying]
-                results = self._matches.in_turns(playing, workload, round_, 0, ending)
+                later = (self._lineup.playing(name, round_) for name in left)
+                ending = set(self._lineup.able).difference(*later)
+                results = self._matches.in_turns(workload, round_, 0, ending)
             self._renew_streams(workload, results)
             self._send_rows(workload, results, pair)
             if time.monotonic() > deadline:
@@ -140,8 +134,7 @@ class Rounds:
         for pass_, workload in _visits(list(round_.slots), end, deadline):
             if not pass_:
                 self._send(Began(round_.number, workload))
-            playing = self._playing(workload, round_)
-            results = self._matches.in_turns(playing, workload, round_, pass_, ending=[])
+            results = self._matches.in_turns(workload, round_, pass_, ending=[])
             is_another_build = self._renew_streams(workload, results)
             if lost := {running: outcome for running, outcome in results.items() if outcome.lost}:
                 self._send_rows(workload, lost)
@@ -152,19 +145,13 @@ class Rounds:
                 for running, outcome in results.items()
                 if not outcome.lost
             }
-            if not any(self._playing(name, round_) for name in round_.slots):
+            if not any(self._lineup.playing(name, round_) for name in round_.slots):
                 return
         for workload, results in held.items():
-            standing = self._playing(workload, round_)  # a later crash may have withdrawn some
+            standing = self._lineup.playing(
+                workload, round_
+            )  # a later crash may have withdrawn some
             self._send_rows(workload, {running: results[running] for running in standing})
-
-    def _playing(self, workload: str, round_: Round) -> list[RunningContender]:
-        return [running for running in self._lineup.able if self._plays(running, workload, round_)]
-
-    def _plays(self, running: RunningContender, workload: str, round_: Round) -> bool:
-        entry = running.slot, workload
-        is_out = entry in self._matches.settled or entry in self._lost
-        return running.slot in round_.slots[workload] and not is_out
 
     def _renew_streams(self, workload: str, results: Results) -> bool:
         """Return whether any contender's build has changed."""
@@ -180,7 +167,7 @@ class Rounds:
             rows.append((running.slot, running.rows(workload, outcome, pair)))
             if outcome.lost:
                 is_final = outcome.lost.status in FINAL_STATUSES
-                (self._matches.settled if is_final else self._lost).add((running.slot, workload))
+                (running.settled if is_final else running.lost).add(workload)
         self._send(Rows(rows, ends_workload=True))  # first, as the files may take minutes
         self._send_files()
 
@@ -195,40 +182,19 @@ class Rounds:
                 with contextlib.suppress(CannotStart):
                     running.start()
         for running in lanes:
-            try:
-                if not self._lineup.no_turns:
-                    running.open_paused()
-            except CannotStart as error:
-                self._lineup.give_up(running, error)
-            else:
+            if self._lineup.no_turns or self._lineup.opens(running):
                 self._begin_stream(running, round_)
 
     def _begin_stream(self, running: RunningContender, round_: Round) -> None:
-        in_round = (name for name in self._plan.workloads if name in round_.slots)
-        planned = [name for name in in_round if self._plays(running, name, round_)]
-        meta = running.begin_stream(planned, self._pairing(round_, running))
-        self._send(Rows([(running.slot, [meta])]))
-
-    def _pairing(self, round_: Round, running: RunningContender) -> Pairing:
-        goal = self._plan.goal
-        place = OpenEnded(goal, round_.spent_s) if goal else None
-        return Pairing(
-            run=self._plan.run,
-            round=round_.number,
-            rounds=self._plan.rounds,
-            slot=running.slot,
-            box=running.contender.box.name,
-            contender=running.contender.written,
-            mode="processes" if self._lineup.no_turns else "turns",
-            reason=self._lineup.no_turns,
-            open_ended=place,
-            shard=self._plan.shard,
-            sweep=running.contender.sweep,
-        )
+        slot = running.slot
+        asked = (name for name in self._plan.workloads if slot in round_.slots.get(name, ()))
+        planned = [name for name in asked if not running.is_out_of(name)]
+        meta = running.begin_stream(planned, self._lineup.pairing(running, round_))
+        self._send(Rows([(slot, [meta])]))
 
     def _send_files(self) -> None:
         for running in self._lineup.all:
-            self._outbox.send_changes(running.slot, running.files)
+            self._connection.send_files(running.slot, running.files)
 
 
 def _visits(workloads: list[str], end: float, deadline: float) -> Iterator[tuple[int, str]]:
