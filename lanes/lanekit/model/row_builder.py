@@ -23,7 +23,7 @@ class RowBuilder:
     """The rows of one stream. Its `stream_id` ties them to their meta row wherever they go."""
 
     def __init__(self, meta: Row, pairing: Pairing | None = None, raw: bool = False) -> None:
-        self._meta, self._pairing, self._raw = meta, pairing, raw
+        self._meta, self.pairing, self._raw = meta, pairing, raw
         self._listed_code: Digests = dict(meta.get("loaded_code", {}))
         # The letter keeps spreadsheets and pandas from taking it for a number.
         self._stream_id = f"s{os.urandom(8).hex()}"
@@ -40,8 +40,8 @@ class RowBuilder:
                 {name: value for name, value in asdict(spec).items() if value is not None}
                 for spec in specs
             ]
-        if self._pairing:
-            fields["pairing"] = self._pairing.as_field()
+        if self.pairing:
+            fields["pairing"] = self.pairing.as_field()
         return self._row(fields)
 
     def unmeasured_row(self, workload: str, lost: NotMeasured) -> Row:
@@ -93,7 +93,7 @@ class RowBuilder:
                 row["clock_mhz"] = statistics.median_high(series.clocks_mhz)
             if self._raw:
                 row["samples_ns"] = series.samples_ns
-            if self._pairing and self._pairing.mode == "turns":
+            if self.pairing and self.pairing.mode == "turns":
                 row |= {"pair": f"{pair}/{source}", "turns_ns": series.turn_medians_ns}
             elif pair:
                 row |= _as_one_turn(row, pair)
@@ -135,13 +135,7 @@ def stop_row(plan: Plan, contender: Contender, system: str, round_: int, end: Op
 def _without_worker(
     plan: Plan, contender: Contender, system: str, detail: str, **pairing: object
 ) -> Row:
-    meta: Row = {
-        "system": system,
-        "label": contender.written,
-        "device": "unknown",
-        "detail": detail,
-    }
-    meta["pairing"] = {
+    pairing = {
         "run": plan.run,
         "slot": contender.slot,
         "mode": "processes",
@@ -151,7 +145,8 @@ def _without_worker(
         **({"sweep": asdict(contender.sweep)} if contender.sweep else {}),
         **pairing,
     }
-    return meta
+    head = {"system": system, "label": contender.written, "device": "unknown", "detail": detail}
+    return {**head, "pairing": pairing}
 
 
 def _head(workload: str, metric: str, status: Status, oracle: str) -> Row:

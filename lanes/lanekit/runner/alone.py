@@ -41,7 +41,7 @@ class _Driver:
     def run(self) -> int:
         supervisor, status = self._supervisor, 0
         self._redone_after_ctrl_z(supervisor.open)
-        for text in supervisor.warnings:
+        for text in supervisor.meta.get("warnings", ()):
             say(f"warning: {supervisor.meta['system']}: {text}")
         self._print([supervisor.begin_stream(self._workloads)])
         for index, workload in enumerate(self._workloads):
@@ -61,14 +61,10 @@ class _Driver:
     def _report(self, workload: str, outcome: Outcome) -> int:
         """Return the exit status that it calls for."""
         supervisor, lost = self._supervisor, outcome.lost
-        if lost:
-            if not self._settings.ok_only:
-                self._print(supervisor.rows(workload, outcome))
-            summary = f"{lost.status}: {lost.note}"
-        else:
-            rows = supervisor.rows(workload, outcome)
+        rows = [] if lost and self._settings.ok_only else supervisor.rows(workload, outcome)
+        if rows:
             self._print(rows)
-            summary = _summary(rows)
+        summary = f"{lost.status}: {lost.note}" if lost else _summary(rows)
         say(f"{supervisor.meta['system']} {workload}: {summary}")
         return EXIT_FAILED if lost and lost.status is not Status.UNSUPPORTED else 0
 

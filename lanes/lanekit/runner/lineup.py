@@ -91,7 +91,7 @@ class Lineup:
             running.close(grace_s)
 
     def introduce(self, running: RunningContender) -> None:
-        for text in running.warnings:
+        for text in running.meta.get("warnings", ()):
             self._send(Note(f"warning: {running.contender.written}: {text}"))
         if unknown := list(running.unknown.values()):
             self._send(Unknown(running.slot, unknown))

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from lanekit.model.errors import NotMeasured
@@ -20,12 +20,11 @@ from lanekit.model.turn import (
     TurnRequest,
 )
 from lanekit.model.wire import Answer, Request
-from lanekit.model.worker_messages import Check, Finish, Hello, Prepare
-from lanekit.runner.history import WorkloadHistory
+from lanekit.model.worker_messages import Check, Finish, Golden, Hello, Prepare
 from lanekit.runner.order import balanced_order
 from lanekit.timing.protocols import budget_shares, quotas_for
 from lanekit.timing.sampler import Retakes, sample
-from lanekit.timing.warm_up import WarmUp, warm_up
+from lanekit.timing.warm_up import Pace, WarmUp, warm_up
 
 _SAMPLING_ORDER = (LATENCY, KERNEL, DISPATCH, PIPELINE, FORWARD)
 _CLOSE = 1.5  # times a contender's own call
@@ -43,7 +42,13 @@ class Worker(Protocol):
 
     def resume(self) -> None: ...
 
-    def close(self) -> None: ...
+
+@dataclass
+class WorkloadHistory:
+    """What earlier rounds have shown of a contender on a workload, which makes later ones cheap."""
+
+    golden: Golden | None = None
+    pace: Pace = field(default_factory=Pace)
 
 
 class Match:

@@ -8,7 +8,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, cast
 
 from lanekit.host.janitor import Janitor
@@ -46,19 +46,13 @@ _POLL_S = 0.25
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
 
 
+@dataclass(eq=False)
 class CannotStart(Unavailable):
-    def __init__(
-        self,
-        cause: str,
-        *,
-        status: int | None = None,
-        python: str | None = None,
-        maybe_busy: bool = False,
-    ) -> None:
-        super().__init__(cause)
-        self.status = status  # the worker's exit status, if it left before saying hello
-        self.python = python  # another interpreter that may have the framework
-        self.maybe_busy = maybe_busy  # the framework is there, and the device would not open
+    cause: str
+    _: KW_ONLY
+    status: int | None = None  # the worker's exit status, if it left before saying hello
+    python: str | None = None  # another interpreter that may have the framework
+    maybe_busy: bool = False  # the framework is there, and the device would not open
 
 
 def worker_environment(threads: int, overrides: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -182,7 +176,7 @@ class WorkerProcess:
         return answer
 
     def _read_clock(self) -> Reading:
-        return read_clock(lambda: self._exchange(ReadClock(), max(self._timeout_s, 60)).now_ns)
+        return read_clock(lambda: self.perform(ReadClock()).now_ns)
 
     def _turn(self, request: TurnRequest) -> Turn:
         self._phase = f"timing {request.metric}"

@@ -1,12 +1,13 @@
 """The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
-from lanekit.model.rows import Pairing, Row
+from lanekit.model.rows import Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.worker_messages import (
     MeasureCeilings,
@@ -18,8 +19,7 @@ from lanekit.model.worker_messages import (
 )
 from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.history import BuildHistory
-from lanekit.runner.match import Worker
+from lanekit.runner.match import Worker, WorkloadHistory
 from lanekit.runner.process import CannotStart, WorkerProcess
 from lanekit.runner.profiling import Profiling, has_profile
 
@@ -32,9 +32,9 @@ class Supervisor:
         self._worker: WorkerProcess | None = None
         self._ceilings: Row | None = None  # the meta row's field, once it has been asked for
         self._rows: RowBuilder | None = None
-        self._pairing: Pairing | None = None
-        self.trials, self.histories = CrashTrials(launch), BuildHistory()
-        self._profiling = Profiling(launch)
+        self.trials, self._profiling = CrashTrials(launch), Profiling(launch)
+        self.histories: dict[str, WorkloadHistory] = defaultdict(WorkloadHistory)
+        self._build: tuple[Row, Digests] = {}, {}  # that the histories are of
         self.passed: dict[str, bool] = {}  # what the last worker ran, and whether it passed
         # Of the last worker that opened:
         self.meta: Row = {}
@@ -46,10 +46,6 @@ class Supervisor:
     @property
     def is_alive(self) -> bool:
         return self._worker is not None and self._worker.alive
-
-    @property
-    def warnings(self) -> list[str]:
-        return list(self.meta.get("warnings", ()))
 
     def start(self) -> WorkerProcess:
         """Begin a worker unless one is alive. `open` waits for it."""
@@ -96,7 +92,11 @@ class Supervisor:
     def forget_other_builds(self) -> bool:
         """Return whether the history was of another build than the present worker's."""
         assert self._worker
-        return self.histories.forget_unless_of(self.meta, self._worker.loaded_code)
+        (meta, code), loaded = self._build, self._worker.loaded_code
+        if changed := bool(meta) and not same_build((self.meta, loaded), self._build):
+            self.histories.clear()
+        self._build = self.meta, code | loaded
+        return changed
 
     def end_workload(self, workload: str, outcome: Outcome, close: bool) -> Crashed | None:
         """Profile it if that is due, and free it. Return a crash in any of its phases."""
@@ -109,7 +109,9 @@ class Supervisor:
         # After an error or a timeout, the worker was not closed in good order.
         in_order = lost is None or lost.status in (Status.FAILED, Status.UNSUPPORTED)
         if in_order and not isinstance(lost, Crashed):
-            lost = self._crash_on_closing() or lost
+            crash = self._worker.crash_on_closing()
+            if crash and not self.trials.closing_always_crashes:
+                lost = crash
         outcome.lost = outcome.lost or lost
         if not (outcome.lost and outcome.lost.status is Status.UNSUPPORTED):
             self.passed[workload] = outcome.lost is None
@@ -131,10 +133,6 @@ class Supervisor:
         if request:
             outcome.fields |= profiling.in_second(worker, request)
 
-    def _crash_on_closing(self) -> Crashed | None:
-        crash = self._worker.crash_on_closing() if self._worker else None
-        return None if crash and self.trials.closing_always_crashes else crash
-
     def close(self, grace_s: float = 5.0) -> None:
         if self._worker:
             self._worker.close(grace_s)
@@ -142,17 +140,16 @@ class Supervisor:
 
     def begin_stream(self, planned: list[str], pairing: Pairing | None = None) -> Row:
         """Return its meta row."""
-        self._rows, self._pairing = RowBuilder(self.meta, pairing, self._raw), pairing
-        return self._rows.meta_row(
-            planned, [self.specs[name] for name in planned if name in self.specs]
-        )
+        self._rows = RowBuilder(self.meta, pairing, self._raw)
+        specs = [self.specs[name] for name in planned if name in self.specs]
+        return self._rows.meta_row(planned, specs)
 
     def renew_stream(self, planned: list[str]) -> list[Row]:
         """A new stream's meta row if the build has changed since this one began, or else none."""
         assert self._rows and self._worker
         if self._rows.is_of(self.meta, self._worker.loaded_code):
             return []
-        return [self.begin_stream(planned, self._pairing)]
+        return [self.begin_stream(planned, self._rows.pairing)]
 
     def rows(self, workload: str, outcome: Outcome, pair: str | None = None) -> list[Row]:
         assert self._rows and self._worker
@@ -177,7 +174,7 @@ class Supervisor:
         self._failed |= dict(resolved.failed)
 
 
-def _ceilings_of(worker: Worker) -> Row:
+def _ceilings_of(worker: WorkerProcess) -> Row:
     if not worker.hello.settings.ceilings:
         return {}
     fields: Row = {}
