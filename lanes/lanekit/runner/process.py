@@ -18,26 +18,12 @@ from lanekit.host.programs import describe_exit, isolate, signal_group
 from lanekit.host.relay import Relay
 from lanekit.host.signals import CLOSING_S
 from lanekit.host.threads import POOL_VARIABLES
+from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status, Unavailable
 from lanekit.model.redaction import secrets_of_process
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
-from lanekit.model.worker_messages import (
-    OPENING,
-    Assign,
-    CannotOpen,
-    Check,
-    Finish,
-    Hello,
-    Loaded,
-    NoTime,
-    Phase,
-    Prepare,
-    Prepared,
-    ReadClock,
-    Release,
-)
 from lanekit.runner.clocks import Reading, read_clock, require_agreement
 from lanekit.runner.crashes import Crashed, is_crash
 
@@ -107,7 +93,7 @@ class WorkerProcess:
         janitor: Janitor,
         tick: Callable[[], None] = lambda: None,
         cores: Sequence[int] | None = None,
-        assigned: Assign | None = None,
+        assigned: messages.Assign | None = None,
     ) -> None:
         self._janitor, self._tick, self._assigned = janitor, tick, assigned
         their_requests, self._requests = os.pipe()
@@ -126,7 +112,7 @@ class WorkerProcess:
         finally:
             os.close(their_requests)
             os.close(their_answers)
-        self._hello: Hello | None = None
+        self._hello: messages.Hello | None = None
         self.is_paused = False
         self._entered: set[str] = set()  # the present workload's phases
         self.loaded_code: Digests = {}  # all that it has reported
@@ -137,7 +123,7 @@ class WorkerProcess:
         return self._hello is not None
 
     @property
-    def hello(self) -> Hello:
+    def hello(self) -> messages.Hello:
         assert self._hello, "the worker has not opened its device yet"
         return self._hello
 
@@ -146,10 +132,10 @@ class WorkerProcess:
             first = self._receive(_OPEN_TIMEOUT_S)
         except NotMeasured as lost:
             raise CannotStart(lost.note, status=self._process.returncode) from None
-        if isinstance(first, CannotOpen):
+        if isinstance(first, messages.CannotOpen):
             self.close()
             raise CannotStart(first.cause, python=first.try_python, maybe_busy=first.imported)
-        assert isinstance(first, Hello)
+        assert isinstance(first, messages.Hello)
         self._hello, self._timeout_s = first, first.settings.timeout_s
         self.loaded_code |= first.meta["loaded_code"]
         try:
@@ -161,22 +147,22 @@ class WorkerProcess:
     def perform(self, request: Request[Answer]) -> Answer:
         if isinstance(request, TurnRequest):
             return cast(Answer, self._turn(request))
-        if isinstance(request, Prepare | Check):
+        if isinstance(request, messages.Prepare | messages.Check):
             self._entered.clear()
-        elif isinstance(request, Release):
+        elif isinstance(request, messages.Release):
             self._phase = "the freeing of its buffers"
-        if isinstance(request, Prepare):
+        if isinstance(request, messages.Prepare):
             self._clock_before = self._read_clock()
-        elif isinstance(request, Finish):
+        elif isinstance(request, messages.Finish):
             step_ns = self.hello.meta["clock_floor_ns"]
             require_agreement(self._clock_before, self._read_clock(), step_ns)
         answer = self._exchange(request, max(self._timeout_s, 60))
-        if isinstance(answer, Prepared):
+        if isinstance(answer, messages.Prepared):
             self._call_ns = answer.call_ns
         return answer
 
     def _read_clock(self) -> Reading:
-        return read_clock(lambda: self.perform(ReadClock()).now_ns)
+        return read_clock(lambda: self.perform(messages.ReadClock()).now_ns)
 
     def _turn(self, request: TurnRequest) -> Turn:
         self._phase = f"timing {request.metric}"
@@ -194,7 +180,7 @@ class WorkerProcess:
         with contextlib.suppress(BrokenPipeError):  # its death is reported below
             send(self._requests, request)
         answer = self._receive(limit_s)
-        if isinstance(answer, NoTime):
+        if isinstance(answer, messages.NoTime):
             if answer.status is Status.ERROR:
                 self.close()  # a device's errors can be sticky, so the next workload starts afresh
             raise NotMeasured(answer.status, answer.note, answer.fields)
@@ -218,9 +204,8 @@ class WorkerProcess:
         self.alive = False
         interrupted = grace_s < 1
         # Until it has said hello, nobody knows what it has opened.
-        in_order = (
-            self._hello.device.needs_orderly_exit if self._hello else OPENING in self._entered
-        )
+        has_begun = messages.OPENING in self._entered
+        in_order = self._hello.device.needs_orderly_exit if self._hello else has_begun
         deadline = time.monotonic() + (CLOSING_S if in_order else grace_s)
         try:
             if interrupted and (self._hello or in_order):  # it may be busy
@@ -253,9 +238,9 @@ class WorkerProcess:
         while True:
             while self._pending:
                 message = self._pending.popleft()
-                if isinstance(message, Loaded):
+                if isinstance(message, messages.Loaded):
                     self.loaded_code |= message.code
-                elif isinstance(message, Phase):
+                elif isinstance(message, messages.Phase):
                     self._phase = message.name
                     self._entered.add(message.name)
                     deadline = time.monotonic() + self._timeout_s if message.limited else None
@@ -266,9 +251,8 @@ class WorkerProcess:
                 continue
             if self._answers.closed or self._process.poll() is not None:
                 self.close()
-                raise self._lost(
-                    Status.ERROR, f"the worker {describe_exit(self._process.returncode)}"
-                )
+                ending = describe_exit(self._process.returncode)
+                raise self._lost(Status.ERROR, f"the worker {ending}")
             if deadline is not None and time.monotonic() > deadline:
                 raise self._time_out()
 

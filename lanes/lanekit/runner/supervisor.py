@@ -4,19 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from lanekit.host.console import say
+from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Digests, Pairing, Row, same_build
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.worker_messages import (
-    MeasureCeilings,
-    NoTime,
-    Release,
-    Resolve,
-    Resolved,
-    Unresolved,
-)
 from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.match import Worker, WorkloadHistory
@@ -39,8 +32,8 @@ class Supervisor:
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
-        self.unknown: dict[str, Unresolved] = {}
-        self._failed: dict[str, NoTime] = {}
+        self.unknown: dict[str, messages.Unresolved] = {}
+        self._failed: dict[str, messages.NoTime] = {}
         self._raw = False
 
     @property
@@ -60,7 +53,7 @@ class Supervisor:
             return worker
         worker.wait_until_open()
         try:
-            resolved = worker.perform(Resolve(self._workloads))
+            resolved = worker.perform(messages.Resolve(self._workloads))
         except NotMeasured as lost:
             raise CannotStart(lost.note) from None
         if self._ceilings is None:  # on the first start, when no other worker runs
@@ -81,7 +74,7 @@ class Supervisor:
             raise NotMeasured(Status.ERROR, f"the worker did not start again: {error}") from None
         if workload not in self._workloads:
             worker.resume()
-            self._take_in(worker.perform(Resolve([workload])))
+            self._take_in(worker.perform(messages.Resolve([workload])))
         if failed := self._failed.get(workload):
             raise NotMeasured(failed.status, failed.note, failed.fields)
         if unknown := self.unknown.get(workload):
@@ -126,7 +119,7 @@ class Supervisor:
         if request and (close or not profiling.needs_second(worker.hello)):
             outcome.fields |= profiling.in_place(worker)
             request, close = None, close or worker.hello.device.profiling_lingers
-        if not worker.alive or worker.perform(Release()).retire or close:
+        if not worker.alive or worker.perform(messages.Release()).retire or close:
             worker.close()
         elif was_paused:
             worker.pause()
@@ -168,7 +161,7 @@ class Supervisor:
         """A worker's meta, with what only its driver knows."""
         return meta
 
-    def _take_in(self, resolved: Resolved) -> None:
+    def _take_in(self, resolved: messages.Resolved) -> None:
         self.specs |= {spec.name: spec for spec in resolved.specs}
         self.unknown |= {unknown.name: unknown for unknown in resolved.unknown}
         self._failed |= dict(resolved.failed)
@@ -179,7 +172,7 @@ def _ceilings_of(worker: WorkerProcess) -> Row:
         return {}
     fields: Row = {}
     try:
-        fields["ceilings"] = worker.perform(MeasureCeilings()).fields
+        fields["ceilings"] = worker.perform(messages.MeasureCeilings()).fields
     except NotMeasured as lost:
         say(f"{worker.hello.meta['system']} has no ceilings: {lost.note}")
     worker.close()  # so that what these kernels leave behind reaches no workload

@@ -14,20 +14,10 @@ from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.pipes import WHERE_SIGNAL, send
 from lanekit.host.signals import Stopped
+from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
-from lanekit.model.worker_messages import (
-    OPENING,
-    Assign,
-    CannotOpen,
-    Loaded,
-    NoTime,
-    Phase,
-    ReadClock,
-    Release,
-    Resolve,
-)
 from lanekit.worker.files import place
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
@@ -35,7 +25,13 @@ from lanekit.worker.meta import describe
 from lanekit.worker.shutdown import Shutdown
 from lanekit.workloads.base import Context
 
-_LOADS_NOTHING = (TurnRequest, Assign, Resolve, ReadClock, Release)
+_LOADS_NOTHING = (
+    TurnRequest,
+    messages.Assign,
+    messages.Resolve,
+    messages.ReadClock,
+    messages.Release,
+)
 
 
 def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
@@ -75,7 +71,7 @@ def _open(
         require(lane.device_type)
         imported = True
         shutdown.begin_orderly()  # a device that fails or is stopped may be half open
-        send(answers, Phase(OPENING, limited=True))
+        send(answers, messages.Phase(messages.OPENING, limited=True))
         device = lane.open_device()
         stack.callback(device.close)
         stack.callback(shutdown.ignore_signals)
@@ -87,7 +83,7 @@ def _open(
     except Exception as error:
         cause = str(error) if isinstance(error, Unavailable) else one_line(error)
         python = None if imported else checkout_python(lane.device_type.venv)
-        send(answers, CannotOpen(cause, imported, str(python) if python else None))
+        send(answers, messages.CannotOpen(cause, imported, str(python) if python else None))
         return None
     send(answers, worker.hello)
     return worker
@@ -101,7 +97,8 @@ def _answer_all(worker: LocalWorker, code: LoadedCode, requests: int, answers: i
             request = from_wire(line)
             answer = _answer(worker, request)
             if not isinstance(request, _LOADS_NOTHING):
-                send(answers, Loaded(code.modules() | code.others() | code.versions(described)))
+                loaded = code.modules() | code.others() | code.versions(described)
+                send(answers, messages.Loaded(loaded))
             send(answers, answer)
 
 
@@ -110,7 +107,7 @@ def _answer(worker: LocalWorker, request: Message) -> Message:
     try:
         answer: Message = worker.perform(request)
     except NotMeasured as lost:
-        return NoTime(lost.status, lost.note, lost.fields)
+        return messages.NoTime(lost.status, lost.note, lost.fields)
     except KeyboardInterrupt as error:  # the driver is leaving, and the device must still close
-        return NoTime(Status.ERROR, one_line(error))
+        return messages.NoTime(Status.ERROR, one_line(error))
     return answer
