@@ -1,7 +1,6 @@
 """Profiling a workload that has been timed, without slowing those that follow it."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from lanekit.host.console import say
 from lanekit.model.errors import NotMeasured, Status
@@ -45,10 +44,15 @@ class Profiling:
 
     def in_second(self, first: WorkerProcess, request: Prepare) -> Row:
         try:
-            with self._opened_beside(first) as second:
-                second.perform(Resolve([request.spec.name]))
-                second.perform(request)
-                return second.perform(Profile()).fields
+            second = self._opened_beside(first)
+            second.resume()
+            second.perform(Resolve([request.spec.name]))
+            second.perform(request)
+            fields = second.perform(Profile()).fields
+            if second.perform(Release()).retire or not self._has_room:
+                second.close()
+            second.pause()
+            return fields
         except (NotMeasured, CannotStart) as error:
             self.close()
             if isinstance(error, NotMeasured) and error.status is Status.FAILED:
@@ -60,19 +64,13 @@ class Profiling:
         if self._second:
             self._second.close(grace_s)
 
-    @contextlib.contextmanager
-    def _opened_beside(self, first: WorkerProcess) -> Iterator[WorkerProcess]:
+    def _opened_beside(self, first: WorkerProcess) -> WorkerProcess:
         try:
-            second = self._opened()
+            return self._opened()
         except CannotStart:
             self._has_room = False
             first.close()
-            second = self._opened()
-        second.resume()
-        yield second
-        if second.perform(Release()).retire or not self._has_room:
-            second.close()
-        second.pause()
+            return self._opened()
 
     def _opened(self) -> WorkerProcess:
         if self._second is None or not self._second.alive:

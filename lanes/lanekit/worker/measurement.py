@@ -202,7 +202,7 @@ class Measurement:
             with standard_mode():
                 yield
         except WrongResult as failure:  # no time is printed for a wrong result
-            self.call.after_failure()
+            self.call.restore_shared()
             raise WrongResult(str(failure), self._untimed_fields()) from None
 
     def _fields(self) -> Row:

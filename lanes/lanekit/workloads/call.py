@@ -66,8 +66,8 @@ class Call:
         """Surrounds checks that fill the buffers with probes."""
         return contextlib.nullcontext()
 
-    def after_failure(self) -> None:
-        """Undo what a wrong kernel did to buffers that its rivals share."""
+    def restore_shared(self) -> None:
+        """Undo what probes, or a wrong kernel, did to buffers that its rivals share."""
 
     def pause(self) -> None:
         """Give back whatever it has borrowed from its process, for a rival's turn."""

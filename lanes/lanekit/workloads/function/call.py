@@ -131,11 +131,15 @@ class FunctionCall(Call):
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        with self.shared.lent() if self.shared else contextlib.nullcontext():
+        if self.shared:
+            self.shared.inspect()
+        try:
             yield
+        finally:
+            self.restore_shared()
         self._has_passed = True
 
-    def after_failure(self) -> None:
+    def restore_shared(self) -> None:
         if self.shared:
             self.shared.restore()
 
