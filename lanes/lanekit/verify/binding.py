@@ -77,10 +77,6 @@ class Binding:
         return self.waiter.watching(self._call.function)
 
     @property
-    def arguments(self) -> Sequence[Any]:
-        return self._call.arguments
-
-    @property
     def uses_up_inputs(self) -> bool:
         """Whether a call that is to be checked needs `fill` first."""
         return bool(self.inplace) or self._call.is_backward
@@ -129,7 +125,7 @@ class Binding:
 
     def burst(self, most: int, duration_ns: int) -> tuple[list[Any], list[int]]:
         """Calls back to back. Return the last one's outputs, and the time of each."""
-        function, arguments, now_ns = self.function, self.arguments, self.clock.now_ns
+        function, arguments, now_ns = self.function, self._call.arguments, self.clock.now_ns
         with self.float_mode:
             readings_ns = [now_ns()]
             for _ in range(most):
@@ -161,7 +157,7 @@ class Binding:
         return self.read(self.held)
 
     def _call_once(self) -> list[Any]:
-        function, arguments, launch = self.function, self.arguments, last_interpreted_launch()
+        function, arguments, launch = self.function, self._call.arguments, last_interpreted_launch()
         with self.float_mode:
             began = self.clock.now_ns()
             result = function(*arguments)
@@ -316,11 +312,9 @@ class Binding:
 
     def _wrong_form(self, bound: BoundTensor, buffer: Any, stored: Array) -> str | None:
         dtype, shape = bound.tensor.dtype, bound.layout.shape
-        if stored.dtype != DTYPES[dtype].storage:
-            storage = DTYPES[dtype].storage
-            expected = (
-                f"{dtype} (in NumPy, {storage} bits)" if is_stored_as_bits(dtype) else storage
-            )
+        if stored.dtype != (expected := DTYPES[dtype].storage):
+            if is_stored_as_bits(dtype):
+                expected = f"{dtype} (in NumPy, {expected} bits)"
             return f"the output's dtype is {stored.dtype}, expected {expected}"
         if stored.shape != shape and (stored.shape, shape) != ((1,), ()):
             return f"the output's shape is {stored.shape}, expected {shape}"

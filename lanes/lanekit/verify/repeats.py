@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from lanekit.host.clock import Clock
 from lanekit.model.dtypes import same_bits
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
+from lanekit.verify.binding import Binding
 from lanekit.verify.checks import Checks
 
 WANTED_CALLS = 400  # a kernel that is wrong on 2% of its calls passes them once in 3,000 runs
@@ -57,18 +57,12 @@ class Repeats:
     """
 
     def __init__(
-        self,
-        verifier: Checks,
-        clock: Clock,
-        allowance_ns: float,
-        call_ns: int,
-        moved_bytes: int,
-        is_first: bool = True,
+        self, checks: Checks, binding: Binding, allowance_ns: float, is_first: bool
     ) -> None:
-        self._verifier, self._clock, self._allowance_ns = verifier, clock, allowance_ns
+        self._checks, self._clock, self._allowance_ns = checks, binding.clock, allowance_ns
         self._is_first, self._spent_ns = is_first, 0
-        self._call_ns = call_ns  # the least so far
-        self._check_ns: float = moved_bytes  # a first guess, of a nanosecond a byte
+        self._call_ns = binding.last_call_ns  # the least so far
+        self._check_ns: float = binding.spec.moved_bytes  # a first guess, of a nanosecond a byte
 
     def in_place_of(self, calls: int) -> list[int]:
         """Check up to `calls` calls that were due anyway, charging only the checks' time."""
@@ -89,10 +83,10 @@ class Repeats:
         def within(allowance_ns: float) -> int:
             return int((allowance_ns - self._spent_ns) / max(each_ns, 1))
 
-        checked = self._verifier.calls_checked
+        checked = self._checks.calls_checked
         count = min(within(self._allowance_ns), WANTED_CALLS - checked)
         # If the bits differ from an earlier round's, this is a new variant and needs the minimum.
-        if not (self._is_first or self._verifier.left_golden):
+        if not (self._is_first or self._checks.left_golden):
             return count
         if self._call_ns < QUICK_NS:
             return max(count, LEAST_CALLS - checked)
@@ -102,7 +96,7 @@ class Repeats:
         if count < 1:
             return []
         began_ns = self._clock.now_ns()
-        times_ns = self._verifier.repeat(count)
+        times_ns = self._checks.repeat(count)
         took_ns = self._clock.now_ns() - began_ns
         self._spent_ns += took_ns
         self._call_ns = min(self._call_ns, *times_ns)

@@ -3,7 +3,7 @@
 import base64
 import itertools
 import math
-from collections.abc import Iterator, MutableSequence, Sequence
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -142,7 +142,10 @@ class TrainingChecks(Checks):
         errors = update_errors(episode.parameters, got, expected)
         worst = sorted(errors, key=errors.__getitem__, reverse=True)[:5]
         named = ", ".join(f"{name} {errors[name]:.1%}" for name in worst)
-        if faults := self._faults(losses, expected_losses, got, expected, errors[worst[0]]):
+        faults = self._faults(zip(losses, expected_losses), got, expected)
+        if errors[worst[0]] > self._limits.update:
+            faults.append(f"an update is off by more than {self._limits.update:.0%}")
+        if faults:
             raise WrongResult(
                 f"{when}on {episode.name}: {'; '.join(faults)}. The worst updates are off by: "
                 f"{named}. {self._how_to_repeat}"
@@ -156,24 +159,17 @@ class TrainingChecks(Checks):
         }
 
     def _faults(
-        self,
-        losses: list[float],
-        expected_losses: list[float],
-        got: list[Array],
-        expected: list[Array],
-        update: float,
+        self, losses: Iterable[tuple[float, float]], got: list[Array], expected: list[Array]
     ) -> list[str]:
         limits = self._limits
         faults = [
             f"step {step}'s loss is {loss:.7g}, expected {wanted:.7g}"
-            for step, (loss, wanted) in enumerate(zip(losses, expected_losses), 1)
+            for step, (loss, wanted) in enumerate(losses, 1)
             if not abs(loss - wanted) <= limits.loss * max(1, abs(wanted) / 2)
         ]
         total, wanted = _sum_of_squares(got), _sum_of_squares(expected)
         if not abs(total - wanted) <= limits.squares * wanted:
             faults.append(f"the parameters' sum of squares is {total:.7g}, expected {wanted:.7g}")
-        if update > limits.update:
-            faults.append(f"an update is off by more than {limits.update:.0%}")
         return faults
 
     def _check_normal(self) -> None:

@@ -136,7 +136,7 @@ class Measurement:
 
     def _samples(self, turn: TurnRequest) -> tuple[list[int], list[int]]:
         binding, cold, now_ns = self.binding, self._settings.cold, self._clock.now_ns
-        function, arguments, wait = binding.function, binding.arguments, binding.waiter.wait
+        function, arguments, wait = binding.function, self.call.arguments, binding.waiter.wait
         if turn.metric == FORWARD:
             function, arguments = self.call.forward, ()
         elif turn.metric == KERNEL and binding.inplace:
@@ -162,7 +162,7 @@ class Measurement:
 
     def profile(self) -> Row:
         def call() -> None:
-            self.binding.function(*self.binding.arguments)
+            self.binding.function(*self.call.arguments)
             self.binding.synchronize()
 
         name = self.binding.spec.name
@@ -187,14 +187,8 @@ class Measurement:
             if not (self._device.is_built_in or self.checks.golden):
                 refuse_if_download_works(self.binding)
                 self.checks.repeat(1)  # which puts back whatever those calls changed
-        self._repeats = Repeats(
-            self.checks,
-            self._clock,
-            allowance_ns=1e9 * (_LATER_REPEATS_S if self.checks.golden else self.repeats_s),
-            call_ns=self.binding.last_call_ns,
-            moved_bytes=self.binding.spec.moved_bytes,
-            is_first=is_first,
-        )
+        allowance_s = _LATER_REPEATS_S if self.checks.golden else self.repeats_s
+        self._repeats = Repeats(self.checks, self.binding, 1e9 * allowance_s, is_first)
 
     @contextlib.contextmanager
     def _verifying(self) -> Iterator[None]:
