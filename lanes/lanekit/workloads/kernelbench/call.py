@@ -3,27 +3,19 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from lanekit.authoring.phases import Phases
-from lanekit.devices.base import Device
 from lanekit.devices.torch.tensors import from_host
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
+from lanekit.workloads.base import Context
 from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.example import Example
 
+Rebuild = Callable[[Mapping[str, Any]], Any]  # builds the module with the weights that changed
+
 
 class RebuildingCall(FunctionCall):
-    """`rebuild` builds the module again with the weights that have changed."""
-
-    def __init__(
-        self,
-        example: Example,
-        module: Any,
-        rebuild: Callable[[Mapping[str, Any]], Any],
-        device: Device,
-        phases: Phases,
-    ) -> None:
-        super().__init__(example, module, device, phases)
+    def __init__(self, example: Example, module: Any, rebuild: Rebuild, context: Context) -> None:
+        super().__init__(example, module, context.device, context.phases)
         self._rebuild = rebuild
         self.repacked: Collection[str] = ()  # changing these weights requires a rebuild
         self.always_rebuilds = False

@@ -92,7 +92,7 @@ class KernelBenchSource(Source):
 
     def set_up(self, spec: WorkloadSpec) -> Workload:
         from lanekit.workloads.kernelbench.importing import Solution
-        from lanekit.workloads.kernelbench.set_up import set_up
+        from lanekit.workloads.kernelbench.workload import set_up
 
         if self._solutions is not None and spec.name not in self._imported:
             if spec.name not in self._solutions:
@@ -100,5 +100,4 @@ class KernelBenchSource(Source):
             self._imported[spec.name] = Solution(_HOME / self._solutions[spec.name])
             # What one solution patches, registers or corrupts must not reach the next.
             self.needs_fresh_worker = len(self._solutions) > 1
-        solution, context = self._imported.get(spec.name), self.context
-        return set_up(self._sized[spec.name], spec, solution, context.device, context.phases)
+        return set_up(self._sized[spec.name], spec, self._imported.get(spec.name), self.context)

@@ -1,18 +1,36 @@
 """A problem as a workload: a function whose kernel is not trusted, and whose inputs are given."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
+from typing import Any
 
+from lanekit.devices.torch.device import TorchDevice
 from lanekit.devices.torch.modules import counterparts, weights_of
+from lanekit.devices.torch.tensors import torch
 from lanekit.judge.base import Advice, BoundKernel
 from lanekit.kinds.checks import Case
-from lanekit.model.errors import NothingToVerify, NotMeasured, Status
+from lanekit.model.errors import (
+    BadReference,
+    NothingToVerify,
+    NotMeasured,
+    Status,
+    Unsupported,
+    one_line,
+)
 from lanekit.model.lazy import Array
+from lanekit.model.specs import WorkloadSpec
+from lanekit.model.trees import mapped
+from lanekit.workloads.base import Context
+from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.weights import ProbedWeights, distance, followed
 from lanekit.workloads.function.workload import FunctionWorkload
 from lanekit.workloads.kernelbench.call import RebuildingCall
 from lanekit.workloads.kernelbench.example import ProblemExample, is_constant
+from lanekit.workloads.kernelbench.importing import Solution
+from lanekit.workloads.kernelbench.rebuilding import Builder
+from lanekit.workloads.kernelbench.sizing import Sized, refuse_if_too_large
+from lanekit.workloads.kernelbench.weights import SEED, built, copy_weights, with_weights_of
 
 _ADVICE = Advice(
     to_update="write to another tensor",
@@ -89,3 +107,46 @@ class ProblemWorkload(FunctionWorkload):
             return self._outputs_with(kernel, changed)
         finally:
             self.call.always_rebuilds = False
+
+
+def set_up(
+    sized: Sized, spec: WorkloadSpec, solution: Solution | None, context: Context
+) -> ProblemWorkload:
+    """Make its module, inputs and kernel as KernelBench does. With no solution, that is Model."""
+    device, phases = context.device, context.phases
+    if not isinstance(device, TorchDevice):
+        raise Unsupported("KernelBench problems run on torch's own devices only")
+    refuse_if_too_large(sized.footprint, device)
+    phases.enter("verify", "making inputs")
+    try:
+        problem = sized.source.as_problem(sized.settings)
+        model = kernel = built(problem.Model, problem, device.target)
+        torch.manual_seed(SEED)
+        arguments = mapped(
+            tuple(problem.get_inputs()),
+            lambda leaf: leaf.detach().to(device.target) if torch.is_tensor(leaf) else leaf,
+        )
+    except Exception as error:
+        raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
+    math = None if device.math == "f32" else device.math
+    options = CheckOptions.of(math, False, (), sized.footprint.inplace, seed=0)
+    example, weights_copied = ProblemExample(model, arguments, options, spec), ""
+    model_class = problem.Model
+    if solution:
+        example.remember_reference()
+        phases.enter("set-up", "loading the solution")
+        with options.float_mode:
+            model_class = solution.model_class(sized, problem)
+    builder = Builder(partial(built, model_class, problem, device.target), weights_of(model))
+    if solution:
+        with options.float_mode:
+            kernel, weights_copied = with_weights_of(model, builder.build, arguments)
+
+    def rebuild(changed: Mapping[str, Any]) -> Any:
+        module = builder.build_around(changed)
+        copy_weights(weights_copied, module, model, changed)
+        torch.seed()
+        return module.requires_grad_(False)
+
+    torch.seed()  # a random problem must differ between runs, in any worker
+    return ProblemWorkload(RebuildingCall(example, kernel, rebuild, context), weights_copied)
