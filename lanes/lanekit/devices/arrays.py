@@ -4,7 +4,7 @@ import contextlib
 import sys
 from abc import ABC, abstractmethod
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -190,10 +190,6 @@ class Arrays(ABC):
 
     def keep_switches(self, undo: Undo) -> None:
         """Save the switches that `precision` changes, since Ctrl-C could leave them changed."""
-
-    def device_for(self, locations: Sequence[Any]) -> Device:
-        device: Device = resolve_name(self.callers_device)(locations)
-        return device
 
 
 @cache

@@ -1,6 +1,5 @@
 """PyTorch's tensors."""
 
-import contextlib
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -30,6 +29,11 @@ class TorchArrays(Arrays):
     callers_device = "lanekit.devices.torch.callers:CallersTorchDevice"
     has_gradients = True
 
+    dtype_name = staticmethod(dtype_name)
+    from_host = staticmethod(from_host)
+    to_host = staticmethod(to_host)
+    precision = staticmethod(precision.precision)
+
     def holds(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
@@ -38,9 +42,6 @@ class TorchArrays(Arrays):
 
     def may_defer(self, array: Any) -> bool:
         return type(array) not in (torch.Tensor, torch.nn.Parameter)
-
-    def dtype_name(self, array: Any) -> str:
-        return dtype_name(array)
 
     def strides(self, array: Any) -> tuple[int, ...] | None:
         return None if array.is_contiguous() else self.steps(array)
@@ -53,12 +54,6 @@ class TorchArrays(Arrays):
 
     def location(self, array: Any) -> Any:
         return array.device
-
-    def from_host(self, host: Array, dtype: str) -> Any:
-        return from_host(host, dtype)
-
-    def to_host(self, array: Any) -> Array:
-        return to_host(array)
 
     def download(self, array: Any) -> Array:
         return to_host(array.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
@@ -84,9 +79,6 @@ class TorchArrays(Arrays):
         if isinstance(device, TorchTensors):
             return device.waits_for(array.device)
         return bool(array.is_cpu)
-
-    def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
-        return precision.precision(wide)
 
     def wants_gradient(self, array: Any) -> bool:
         return bool(array.requires_grad)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any
 
 from lanekit.devices.arrays import (
@@ -150,7 +151,8 @@ class Example:
     def callers_device(self) -> Device:
         """For timing in the caller's process, with the caller's settings."""
         framework = self._leading_framework()
-        return framework.device_for(self._locations.get(framework, []))
+        device: Device = resolve_name(framework.callers_device)(self._locations.get(framework, []))
+        return device
 
     def operation(self, weights: ProbedWeights) -> Operation:
         if weights not in self._operations:
