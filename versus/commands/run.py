@@ -21,7 +21,7 @@ from versus.commands.options import (
 )
 from versus.commands.showing import check_options, show, view_of
 from versus.runs.options import DEFAULT_PRECISION, DEFAULT_ROUND_BUDGET_S, LIMITS, MOST_ROUNDS
-from versus.runs.results import ReportQuery, after_measuring, exit_status_of
+from versus.runs.results import after_measuring, exit_status_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,17 +105,9 @@ def run(
     typed, bisecting = given_options(context), report.gate is GateMode.bisect
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
-    terminal = Terminal(context, named_again, bisecting)
-    query = ReportQuery(report.baseline, report.metric, report.fail_if_slower)
+    terminal = Terminal(context, report, named_again)
     try:
-        results = versus.run(
-            contenders,
-            workloads,
-            **given,
-            _surroundings=terminal.around,
-            _output=report.output,
-            _query=query,
-        )
+        results = versus.run(contenders, workloads, **given, _caller=terminal)
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
             say("Gate failed: no contender could run.")

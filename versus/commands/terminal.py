@@ -15,7 +15,9 @@ from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.host.suspension import Suspension
 from lanekit.model.errors import EXIT_FAILED
 from lanekit.model.redaction import REDACTED, text_without_secrets
-from versus.commands.gating import EXIT_SKIP
+from versus.commands.gating import EXIT_SKIP, GateMode
+from versus.commands.options import ReportOptions
+from versus.runs.api import Caller
 from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
 from versus.runs.manifest import stored_form
@@ -28,15 +30,16 @@ _NOT_STORED = (
 )  # fmt: skip
 
 
-class Terminal:
+class Terminal(Caller):
     """`named_again`: the contenders were typed on resuming, so they may differ from run.json's."""
 
-    def __init__(self, context: Context, named_again: bool, bisecting: bool) -> None:
-        self._context, self._named_again, self._bisecting = context, named_again, bisecting
+    def __init__(self, context: Context, report: ReportOptions, named_again: bool) -> None:
+        super().__init__(report.output, report.baseline, report.metric, report.fail_if_slower)
+        self._context, self._named_again = context, named_again
+        self._bisecting = report.gate is GateMode.bisect
 
     @contextlib.contextmanager
     def around(self, folder: RunFolder) -> Iterator[Suspension]:
-        """Entered for as long as the run measures."""
         self._folder = folder
         raise_on_stop_signals()
         try:

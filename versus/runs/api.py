@@ -3,11 +3,12 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
@@ -22,7 +23,7 @@ from versus.runs.folder import RunFolder, newest_run
 from versus.runs.options import DEFAULT_PRECISION, DEFAULT_STALL_S, check_limits, first_budget_s
 from versus.runs.outputs import check_outputs_of_run
 from versus.runs.progress import Progress
-from versus.runs.results import ReportQuery, RunResults
+from versus.runs.results import RunResults, baseline_label
 from versus.runs.resume import apply_named_contenders, check_same_settings
 from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
@@ -30,7 +31,6 @@ from versus.runs.workloads import select_workloads
 
 PathLike = str | os.PathLike[str]
 Words = PathLike | Sequence[PathLike] | None
-Surroundings = Callable[[RunFolder], contextlib.AbstractContextManager[Suspension]]
 
 
 class NothingRan(Unavailable):
@@ -39,8 +39,25 @@ class NothingRan(Unavailable):
         self.status = status or EXIT_UNAVAILABLE
 
 
-def _leave_signals_alone(folder: RunFolder) -> contextlib.AbstractContextManager[Suspension]:
-    return contextlib.nullcontext(Suspension())
+@dataclass
+class Caller:
+    """What the command adds to a run. Its report's options decide which rounds are needed."""
+
+    output: Path | None = None
+    baseline: str | None = None
+    metric: str | None = None
+    fail_if_slower: float | None = None
+
+    def around(self, folder: RunFolder) -> contextlib.AbstractContextManager[Suspension]:
+        """Entered for as long as the run measures. A library call leaves signals alone."""
+        return contextlib.nullcontext(Suspension())
+
+    def report(self, results: Results, typed: list[str]) -> Report:
+        try:
+            baseline = baseline_label(results, self.baseline, typed)
+        except UsageError:  # the report will say so, and use the first too
+            baseline = None
+        return results.report(self.metric, baseline)
 
 
 def run(
@@ -67,9 +84,7 @@ def run(
     via: str | None = None,
     stall: float = DEFAULT_STALL_S,
     config: PathLike | None = None,
-    _surroundings: Surroundings = _leave_signals_alone,
-    _output: Path | None = None,
-    _query: ReportQuery = ReportQuery(),  # noqa: B008
+    _caller: Caller = Caller(),  # noqa: B008
 ) -> RunResults:
     """Measure contenders in paired turns, as the `versus run` command does.
 
@@ -109,7 +124,7 @@ def run(
         plan = replace(
             chosen,
             rounds=int(rounds or 0),
-            goal=None if rounds else _goal(Goal(), precision, time_limit, _query),
+            goal=None if rounds else _goal(Goal(), precision, time_limit, _caller),
             budget_s=budget or first_budget_s(time_limit, len(chosen.workloads) * len(resolved)),
             keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
@@ -117,7 +132,7 @@ def run(
             timeout_s=timeout,
             alternate=bool(alternate),
         )
-        check_outputs_of_run([_output, trace_path], plan, out_path, config_path)
+        check_outputs_of_run([_caller.output, trace_path], plan, out_path, config_path)
         folder = RunFolder.create(out_path, plan)
     with contextlib.closing(folder):
         if resume:
@@ -129,17 +144,19 @@ def run(
             if patterns:
                 given["workload"] = select(patterns, folder.plan.contenders).workloads
             check_same_settings(folder, given)
-            check_outputs_of_run([_output, trace_path], folder.plan, folder.path, config_path)
+            check_outputs_of_run(
+                [_caller.output, trace_path], folder.plan, folder.path, config_path
+            )
             if stored := folder.last_goal():
-                goal = _goal(stored, precision, time_limit, _query)
+                goal = _goal(stored, precision, time_limit, _caller)
                 folder.plan = replace(folder.plan, goal=goal)
         folder.plan = replace(folder.plan, wait=wait)
         typed = [] if values else written  # by slot
-        judge = partial(_query.report, typed=typed)
-        status = _measure(Coordinator(folder, stall, judge), folder, _surroundings)
+        coordinator = Coordinator(folder, stall, partial(_caller.report, typed=typed))
+        _measure(coordinator, folder, _caller)
         if trace_path:
             merge_traces(folder, trace_path)
-        return RunResults(folder.path, typed, status)
+        return RunResults(folder.path, typed, coordinator.status)
 
 
 @contextlib.contextmanager
@@ -153,20 +170,18 @@ def run_untimed(plan: Plan, stall_s: float, progress: Progress) -> Iterator[Resu
         yield Results(folder.read())
 
 
-def _goal(
-    before: Goal, precision: float | None, time_limit: float | None, query: ReportQuery
-) -> Goal:
+def _goal(before: Goal, precision: float | None, time_limit: float | None, caller: Caller) -> Goal:
     """A gate takes the place of any precision but one that is given beside it."""
-    gate = before.fail_if_slower if query.fail_if_slower is None else query.fail_if_slower
+    gate = before.fail_if_slower if caller.fail_if_slower is None else caller.fail_if_slower
     if precision is None and gate == before.fail_if_slower:
         precision = before.precision or (DEFAULT_PRECISION if gate is None else None)
     limit_s = time_limit or before.time_limit_s
     return Goal(precision=precision, fail_if_slower=gate, time_limit_s=limit_s)
 
 
-def _measure(coordinator: Coordinator, folder: RunFolder, surroundings: Surroundings) -> int:
+def _measure(coordinator: Coordinator, folder: RunFolder, caller: Caller) -> None:
     try:
-        with surroundings(folder) as suspension:
+        with caller.around(folder) as suspension:
             coordinator.run(suspension)
     except UsageError:
         folder.discard_if_empty()
@@ -175,7 +190,6 @@ def _measure(coordinator: Coordinator, folder: RunFolder, surroundings: Surround
         folder.discard_if_empty()
         raise NothingRan(coordinator.status)
     say(f"Rows are in {folder.path}")
-    return coordinator.status
 
 
 def _sweeps(given: Mapping[str, Iterable[object]] | Words) -> list[str]:

@@ -1,11 +1,10 @@
 """A run's results, with what only the run itself knows about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from collate.analysis.builds import is_partly_unrecorded
 from collate.analysis.gate import Finding, Reason
-from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.read.sources import read_all
 from collate.render.view import View
@@ -21,22 +20,6 @@ class RunResults(Results):
         super().__init__(read_all([folder]))
         self.folder = folder
         self._written, self._run_status = written, run_status
-
-
-@dataclass(frozen=True)
-class ReportQuery:
-    """The options of the report, which decide the comparisons that need more rounds."""
-
-    baseline: str | None = None
-    metric: str | None = None
-    fail_if_slower: float | None = None
-
-    def report(self, results: Results, typed: list[str]) -> Report:
-        try:
-            baseline = _label(results, self.baseline, typed)
-        except UsageError:  # the report will say so, and use the first too
-            baseline = None
-        return results.report(self.metric, baseline)
 
 
 def exit_status_of(results: RunResults) -> int:
@@ -58,7 +41,7 @@ def after_measuring(view: View, results: RunResults) -> View:
         if not results._log.cuts:
             faults.append(Finding(Reason.CUT, "a box or a contender was lost after its last row"))
     try:
-        baseline = _label(results, view.baseline, results._written)
+        baseline = baseline_label(results, view.baseline, results._written)
     except UsageError as error:  # labels exist only now, and a typo must not cost the report
         say(f"warning: {error}. Using the first.")
         faults.append(Finding(Reason.UNUSABLE, str(error)))
@@ -66,7 +49,7 @@ def after_measuring(view: View, results: RunResults) -> View:
     return replace(view, baseline=baseline, faults=tuple(faults))
 
 
-def _label(results: Results, baseline: str | None, typed: list[str]) -> str | None:
+def baseline_label(results: Results, baseline: str | None, typed: list[str]) -> str | None:
     """`--baseline` may also name a contender as it was written, secrets and all."""
     if baseline is None or baseline in (column.label for column in results.columns):
         return baseline
