@@ -11,7 +11,7 @@ from pathlib import Path
 
 from collate.read.gaps import find_gaps
 from collate.read.log import Log
-from collate.read.rounds import Slot, by_slot, drop_replaced_times, latest
+from collate.read.rounds import Measured, Slot, by_slot, drop_replaced_times, latest, measured_by
 from collate.read.routing import read_file
 from collate.read.specs import Specs
 from collate.read.store import Store
@@ -72,6 +72,10 @@ class Reading:
     specs: Specs
     log: Log
     open_ended: dict[Slot, OpenEnded] = field(default_factory=dict)  # each contender's last status
+
+    def measured(self, run: str, slots: Iterable[int]) -> dict[int, Measured]:
+        streams = by_slot(self.streams)
+        return {slot: measured_by(streams.get((run, slot), []), self.specs) for slot in slots}
 
 
 @gc_paused()

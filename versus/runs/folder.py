@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from collate.read.gaps import MANIFEST
-from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import Reading, files_in, read_all
 from lanekit.host.console import say, writing_to
 from lanekit.host.pipes import write_all
@@ -107,13 +106,8 @@ class RunFolder:
 
     def remaining(self, contenders: list[Contender]) -> Plan:
         """The plan for one box, less what its contenders have already finished."""
-        reading = self.read(contenders)
-        streams = by_slot(reading.streams)
         slots = [contender.slot for contender in contenders if self.takes_part(contender)]
-        measured = {
-            slot: measured_by(streams.get((self.plan.run, slot), []), reading.specs)
-            for slot in slots
-        }
+        measured = self.read(contenders).measured(self.plan.run, slots)
         done = [
             (round_, workload)
             for round_ in range(self.plan.rounds)

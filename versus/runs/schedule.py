@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.stopping import gate_is_open, rounds_needed
-from collate.read.rounds import by_slot, measured_by
 from collate.read.sources import Reading
 from lanekit.model.agent_messages import Waiting
 from lanekit.model.goal import GATE_TIME_LIMIT_S, USUAL_ROUNDS, OpenEnded, Stop
@@ -116,11 +115,7 @@ class Schedule:
         reading = self._evidence.read()
         report = self._judge(reading)
         self._metric = report.metric if report else LATENCY
-        streams = by_slot(reading.streams)
-        measured = {
-            slot: measured_by(streams.get((self._plan.run, slot), []), reading.specs)
-            for slot in slots
-        }
+        measured = reading.measured(self._plan.run, slots)
         paired, wanted = _paired_and_wanted(report, self._plan) if report else (set(), set())
         self._work, self._unmeasured = {}, set()
         for name in self._plan.workloads:
