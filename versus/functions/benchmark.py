@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.stopping import rounds_needed
 from collate.read.sources import read_rows
@@ -54,9 +53,9 @@ _SOMEONE_WROTE = (
 Functions = Mapping[str, Callable[..., Any]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arguments:
-    """What `compare` was given."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class Benchmark:
+    """The first contender is the baseline. It can be measured again, which adds rounds."""
 
     contenders: Functions
     reference: Callable[..., Any]
@@ -65,14 +64,10 @@ class Arguments:
     options: CheckOptions
     name: str | None
     flops: int
+    clock: Clock
 
-
-class Benchmark:
-    """The first contender is the baseline. It can be measured again, which adds rounds."""
-
-    def __init__(self, given: Arguments, clock: Clock) -> None:
-        self._given, self._clock, self._run = given, clock, os.urandom(6).hex()
-        self.names = list(given.contenders)
+    def __post_init__(self) -> None:
+        self.names, self._run = list(self.contenders), os.urandom(6).hex()
         self.lost: dict[str, NotMeasured] = {}
         self._rounds: dict[str, list[Outcome]] = {name: [] for name in self.names}
         self._meta: Row = {}
@@ -83,29 +78,27 @@ class Benchmark:
     def rounds(self) -> int:
         return max(map(len, self._rounds.values()))
 
-    def results(self) -> Results:
-        return self._results_of(self.names, self._goal)
-
-    def report(self, names: Sequence[str], goal: Goal) -> Report:
-        """On these contenders, with intervals that allow for stopping on `goal`."""
-        return self._results_of(names, goal).report()
+    def results(self, names: Sequence[str], goal: Goal) -> Results:
+        """Of these contenders, with intervals that allow for stopping on `goal`."""
+        return Results(read_rows(b"".join(map(to_line, self._rows(names, goal)))))
 
     def has_met(self, names: Sequence[str], goal: Goal) -> bool:
-        return not any(need.more_rounds for need in rounds_needed(self.report(names, goal), goal))
+        needs = rounds_needed(self.results(names, goal).report(), goal)
+        return not any(need.more_rounds for need in needs)
 
     def measure(self, names: Sequence[str], goal: Goal) -> None:
         """Verify, add rounds until `names` have met `goal` or its time is up, and verify again.
 
         The rows record the goal, so that their intervals allow for having stopped on it.
         """
-        given, self._goal, self._judged = self._given, goal, names
-        living = {n: f for n, f in given.contenders.items() if n not in self.lost}
+        self.goal, self._judged = goal, names
+        living = {n: f for n, f in self.contenders.items() if n not in self.lost}
 
         @machine_held(f"versus.compare in process {os.getpid()}")
         def verify_and_time() -> None:
-            example = Example(given.reference, given.args, given.options)
+            example = Example(self.reference, self.args, self.options)
             # These come last, for other shapes could make a compiled function generic and slow.
-            cases = examples_for(given.reference, () if self.rounds else given.cases, given.options)
+            cases = examples_for(self.reference, () if self.rounds else self.cases, self.options)
             self._time_without_writers(living, example)
             for name in (name for name in living if name not in self.lost):
                 try:
@@ -115,20 +108,16 @@ class Benchmark:
                 except Exception as error:
                     self.lost[name] = not_measured(error)
 
-        used = [*living.values(), given.reference, given.args, given.cases]
-        in_session(used, given.options, verify_and_time)
+        used = [*living.values(), self.reference, self.args, self.cases]
+        in_session(used, self.options, verify_and_time)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""
         round_s = self._spent_s / max(self.rounds, 1)
         stop = Stop(reason="goal" if self._is_met else "time", start_s=0, workload_s=round_s)
-        ends = (self._stream(name, max(self.rounds, 1), self._goal, stop) for name in self.names)
-        return b"".join(
-            map(to_line, [*self._rows(self.names, self._goal), *(end.meta_row([]) for end in ends)])
-        )
-
-    def _results_of(self, names: Sequence[str], goal: Goal) -> Results:
-        return Results(read_rows(b"".join(map(to_line, self._rows(names, goal)))))
+        ends = (self._stream(name, max(self.rounds, 1), self.goal, stop) for name in self.names)
+        rows = [*self._rows(self.names, self.goal), *(end.meta_row([]) for end in ends)]
+        return b"".join(map(to_line, rows))
 
     def _rows(self, names: Sequence[str], goal: Goal) -> list[Row]:
         """A stream for each contender and round. One that was lost has no time from any round."""
@@ -179,7 +168,7 @@ class Benchmark:
             if not (shared.inspect() or shared.overwritten):
                 return
             self._drop_rounds(before)
-            writes = {name: call.find_write(self._clock) for name, call in zip(living, calls)}
+            writes = {name: call.find_write(self.clock) for name, call in zip(living, calls)}
         for name, written in writes.items():
             if written:
                 self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
@@ -200,26 +189,26 @@ class Benchmark:
         if not self._meta:
             self._meta = describe(lane, Path("versus.compare"), call.device, kept=False)
             self._meta["one_process"] = True
-            self._spec = workload_of(call.example, self._given.name, self._given.flops)
-            contenders = self._given.contenders.items()
+            self._spec = workload_of(call.example, self.name, self.flops)
+            contenders = self.contenders.items()
             self._sources = {name: _source_of(f, self._meta) for name, f in contenders}
         context = Context(lane, call.device, call.phases)
-        return LocalWorker(context, self._meta, self._clock, FunctionWorkload(call))
+        return LocalWorker(context, self._meta, self.clock, FunctionWorkload(call))
 
     def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s
-        metrics = (*METRICS, FORWARD) if self._given.options.backward else METRICS
-        match.prepare([self._spec] * len(names), self._given.options.seed)
-        began_ns, self._is_met = self._clock.now_ns(), False
-        next_look = self._goal.fewest_rounds
+        metrics = (*METRICS, FORWARD) if self.options.backward else METRICS
+        match.prepare([self._spec] * len(names), self.options.seed)
+        began_ns, self._is_met = self.clock.now_ns(), False
+        next_look = self.goal.fewest_rounds
         while not self._is_met and len(self.lost) < len(self.names):
             self._record(names, match.take_samples(_ROUND_BUDGET_S, metrics))
-            spent_s = (self._clock.now_ns() - began_ns) / 1e9
+            spent_s = (self.clock.now_ns() - began_ns) / 1e9
             self._spent_s = spent_before_s + spent_s
             if self.rounds >= next_look:
-                self._is_met = self.has_met(self._judged, self._goal)
-                next_look = self._goal.next_look(self.rounds)
-            if self.rounds >= _FEWEST_ROUNDS and spent_s > (self._goal.time_limit_s or 0):
+                self._is_met = self.has_met(self._judged, self.goal)
+                next_look = self.goal.next_look(self.rounds)
+            if self.rounds >= _FEWEST_ROUNDS and spent_s > (self.goal.time_limit_s or 0):
                 break
         for name, outcome in zip(names, match.finish()):
             for earlier in self._rounds[name][before:]:

@@ -103,15 +103,12 @@ def check_cases(kernel: Callable[..., Any], examples: Sequence[Example]) -> list
 
 
 def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
-    call, seed = (
-        FunctionCall(example, kernel, example.callers_device(), Phases()),
-        example.options.seed,
-    )
+    call = FunctionCall(example, kernel, example.callers_device(), Phases())
     workload = FunctionWorkload(call, measures=False)
     measurement = Measurement(workload, Settings(), _CLOCK)
     measurement.repeats_s = _REPEATS_S
     try:
-        return measurement.check(seed)
+        return measurement.check(example.options.seed)
     except (WrongResult, BadReference):
         raise
     except Exception as error:
@@ -120,7 +117,7 @@ def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
             raise
         raise WrongResult(
             f"in a call on {probe.name}, the kernel raised {one_line(error)}. {advice.to_fix} "
-            + advice.to_repeat.format(seed=seed)
+            + advice.to_repeat.format(seed=example.options.seed)
         ) from error
     finally:
         call.pause()

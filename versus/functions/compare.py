@@ -10,7 +10,7 @@ from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
 from lanekit.workloads.function.options import CheckOptions
-from versus.functions.benchmark import Arguments, Benchmark, Functions
+from versus.functions.benchmark import Benchmark, Functions
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
@@ -58,7 +58,7 @@ def compare(
         raise UsageError(f"flops is a number from 0, not {flops!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
-    given = Arguments(
+    benchmark = Benchmark(
         contenders=named,
         reference=next(iter(named.values())) if reference is None else reference,
         args=args,
@@ -66,8 +66,8 @@ def compare(
         options=CheckOptions.of(math, backward, fixed, inplace, seed),
         name=name,
         flops=int(flops or 0),
+        clock=_CLOCK,
     )
-    benchmark = Benchmark(given, _CLOCK)
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
     benchmark.measure(benchmark.names, goal)
     return Compared(benchmark, time_limit or _DECIDING_S)

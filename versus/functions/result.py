@@ -106,11 +106,9 @@ class Compared(Mapping[str, Entry]):
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
-        comparison = self._benchmark.report(names, goal).lines[0].comparisons[1]
-        verdict, (estimate, counting) = (
-            limit_verdict(comparison, limit),
-            ratio_to_report(comparison, limit),
-        )
+        comparison = self._benchmark.results(names, goal).report().lines[0].comparisons[1]
+        verdict = limit_verdict(comparison, limit)
+        estimate, counting = ratio_to_report(comparison, limit)
         took = f"{name} takes {estimate.ratio:.3f}× the time of {baseline}{counting}"
         if verdict is GateVerdict.FAILED:
             low = bounds_of(comparison, limit)[0]
@@ -129,8 +127,10 @@ class Compared(Mapping[str, Entry]):
             raise fault(f"{name} has no time: {entry.note}")
 
     def _collate(self) -> None:
-        self._text = self._benchmark.to_jsonl()
-        self._view = View(self._benchmark.results(), None, None, DEFAULT_MARGIN)
+        benchmark, self._text = self._benchmark, self._benchmark.to_jsonl()
+        self._view = View(
+            benchmark.results(benchmark.names, benchmark.goal), None, None, DEFAULT_MARGIN
+        )
         (line,) = self._view.reports()[0].lines
         self._entries = {
             name: Entry(
@@ -142,9 +142,9 @@ class Compared(Mapping[str, Entry]):
                 high=against.high,
                 verdict=against.verdict,
                 flags=tuple(flag["name"] for flag in cell.flags),
-                calls=self._benchmark.calls_checked[name],
+                calls=benchmark.calls_checked[name],
             )
-            for name, cell, against in zip(self._benchmark.names, line.cells, line.comparisons)
+            for name, cell, against in zip(benchmark.names, line.cells, line.comparisons)
         }
 
 
