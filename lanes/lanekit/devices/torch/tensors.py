@@ -39,8 +39,8 @@ class TorchTensors(Instrumented):
         return bool(place.type == self.target.type)
 
 
-def dtype_name(tensor: Any) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+def dtype_name(array: Any) -> str:
+    return str(array.dtype).removeprefix("torch.")
 
 
 def from_host(host: Array, dtype: str | None) -> Any:
@@ -52,9 +52,9 @@ def from_host(host: Array, dtype: str | None) -> Any:
     return bits.view(getattr(torch, DTYPES[dtype].full_name))
 
 
-def to_host(tensor: Any) -> Array:
+def to_host(array: Any) -> Array:
     """A host array that shares the tensor's memory, where that is possible."""
-    tensor, dtype = tensor.detach().cpu().resolve_neg().contiguous(), _dtype_of(tensor)
+    tensor, dtype = array.detach().cpu().resolve_neg().contiguous(), _dtype_of(array)
     if dtype and is_stored_as_bits(dtype):
         bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
         return np.asarray(bits.numpy()).view(DTYPES[dtype].storage)
