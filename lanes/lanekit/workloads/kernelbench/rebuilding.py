@@ -1,12 +1,18 @@
 """Builds a solution with other weights, so that a constructor that repacks them sees those."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lanekit.devices.torch.modules import watching_calls
-from lanekit.devices.torch.tensors import torch
+from lanekit.devices.torch.tensors import from_host, torch
+from lanekit.model.dtypes import encode
+from lanekit.model.lazy import Array
+from lanekit.workloads.base import Context
+from lanekit.workloads.function.call import FunctionCall
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.kernelbench.weights import copy_weights
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,42 @@ class Builder:
                         del left[place]
                         break
         return places
+
+
+class RebuildingCall(FunctionCall):
+    """The call of a problem's Model or a solution, rebuilt when weights that it repacks change."""
+
+    def __init__(
+        self, example: Example, module: Any, builder: Builder, weights_copied: str, context: Context
+    ) -> None:
+        """`weights_copied` says how the weights were copied, if seeding did not make them equal."""
+        super().__init__(example, module, context.device, context.phases)
+        self._builder, self.weights_copied = builder, weights_copied
+        self.was_called = bool(weights_copied)  # choosing how to copy them called the kernel
+        self.repacked: Collection[str] = ()  # changing these weights requires a rebuild
+        self.always_rebuilds = False
+
+    def bind(self, buffers: list[Any]) -> None:
+        super().bind(buffers)
+        self.function = self._timed = self.device.bind(self.function, self.arguments)
+
+    def after_fill(self, inputs: Sequence[Array]) -> None:
+        self.function = self._timed
+        if not (self.repacked or self.always_rebuilds):
+            return
+        changed = self.example.changed_weights(inputs)
+        if self.always_rebuilds or any(name in self.repacked for name in changed):
+            self.phases.enter("set-up", "building the solution around other weights")
+            weights = {}
+            for name in changed:
+                index = self.example.weights[name]
+                dtype = self.spec.inputs[index].dtype
+                weights[name] = from_host(encode(inputs[index], dtype), dtype)
+            with self.float_mode:
+                module = self._builder.build_around(weights)
+                copy_weights(self.weights_copied, module, self.example.function, weights)
+                torch.seed()
+                self.function = module.requires_grad_(False)
 
 
 def _is_dense(tensor: Any) -> bool:

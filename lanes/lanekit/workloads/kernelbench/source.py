@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING
 
 from lanekit.model.errors import (
     BadReference,
-    NotMeasured,
-    Status,
     UnknownWorkload,
     Unsupported,
     UsageError,
-    missing_package,
+    not_measured,
 )
 from lanekit.model.plan import Contender
 from lanekit.model.problems import NO_SOLUTION, Problem
-from lanekit.model.rows import Row
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
 from lanekit.workloads.base import Context, Selection, Source, Workload
 from lanekit.workloads.kernelbench.selection import named_by
@@ -84,10 +81,9 @@ class KernelBenchSource(Source):
             self._sized[name] = sized(problem, device)
         except BadReference as error:
             known = ProblemSpec(Path(problem.path).stem, fit_bytes=problem.fit_bytes)
-            missing = missing_package(error)
-            at_fault = "environment" if missing else "reference"
-            fields: Row = {"at_fault": at_fault, "problem": asdict(known)}
-            raise NotMeasured(Status.ERROR, missing or str(error), fields) from None
+            lost = not_measured(error)
+            lost.fields["problem"] = asdict(known)
+            raise lost from None
         return self._sized[name].spec(device)
 
     def set_up(self, spec: WorkloadSpec) -> Workload:

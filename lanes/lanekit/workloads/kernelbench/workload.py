@@ -1,9 +1,8 @@
 """A problem as a workload: a function whose kernel is not trusted, and whose inputs are given."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import Any
 
 from lanekit.devices.torch.device import TorchDevice
 from lanekit.devices.torch.modules import counterparts, weights_of
@@ -25,12 +24,11 @@ from lanekit.workloads.base import Context
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.weights import ProbedWeights, distance, followed
 from lanekit.workloads.function.workload import FunctionWorkload
-from lanekit.workloads.kernelbench.call import RebuildingCall
 from lanekit.workloads.kernelbench.example import ProblemExample, is_constant
 from lanekit.workloads.kernelbench.importing import Solution
-from lanekit.workloads.kernelbench.rebuilding import Builder
+from lanekit.workloads.kernelbench.rebuilding import Builder, RebuildingCall
 from lanekit.workloads.kernelbench.sizing import Sized, refuse_if_too_large
-from lanekit.workloads.kernelbench.weights import SEED, built, copy_weights, with_weights_of
+from lanekit.workloads.kernelbench.weights import SEED, built, with_weights_of
 
 _ADVICE = Advice(
     to_update="write to another tensor",
@@ -46,17 +44,14 @@ _SAME, _ALIKE = 1e-5, 0.05
 
 
 class ProblemWorkload(FunctionWorkload):
-    """`weights_copied` says how the weights were copied, if seeding did not make them equal."""
-
     call: RebuildingCall
     _example: ProblemExample
 
-    def __init__(self, call: RebuildingCall, weights_copied: str) -> None:
+    def __init__(self, call: RebuildingCall) -> None:
         super().__init__(call)
         self.advice = _ADVICE
-        call.was_called = bool(weights_copied)  # choosing how to copy them called the kernel
         if call.example.weights:
-            self.fields["weights"] = weights_copied or "by seed"
+            self.fields["weights"] = call.weights_copied or "by seed"
 
     @contextlib.contextmanager
     def first_checks(self) -> Iterator[None]:
@@ -142,11 +137,5 @@ def set_up(
         with options.float_mode:
             kernel, weights_copied = with_weights_of(model, builder.build, arguments)
 
-    def rebuild(changed: Mapping[str, Any]) -> Any:
-        module = builder.build_around(changed)
-        copy_weights(weights_copied, module, model, changed)
-        torch.seed()
-        return module.requires_grad_(False)
-
     torch.seed()  # a random problem must differ between runs, in any worker
-    return ProblemWorkload(RebuildingCall(example, kernel, rebuild, context), weights_copied)
+    return ProblemWorkload(RebuildingCall(example, kernel, builder, weights_copied, context))
