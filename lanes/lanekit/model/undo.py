@@ -10,6 +10,12 @@ Value = TypeVar("Value")
 class Undo(list[Callable[[], object]]):
     """A step is added before its change is made, and must be harmless to repeat."""
 
+    def __enter__(self) -> "Undo":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.run()
+
     def keep(self, read: Callable[[], Value], write: Callable[[Value], object]) -> None:
         before = read()
         self.append(lambda: read() == before or write(before))

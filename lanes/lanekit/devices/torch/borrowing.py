@@ -99,44 +99,32 @@ def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
 def _in_eval_mode(module: Any) -> Iterator[None]:
     """Dropout is off, and a batch norm uses the statistics that it has."""
     parts = () if module is None or is_closure(module) else module.modules()
-    training = [part for part in parts if part.training]
-    for part in training:
-        part.training = False
-    try:
+    with Undo() as undo:
+        for part in (part for part in parts if part.training):
+            undo.keep_attributes(part, "training")
+            part.training = False
         yield
-    finally:
-        for part in training:
-            part.training = True
 
 
 @contextlib.contextmanager
 def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
     """Point each tensor at its replacement's memory, so that closures see the change too."""
-    before = []
-    try:
+    with Undo() as undo:
         for tensor, replacement in swaps:
-            before.append((tensor, tensor.data, tensor.requires_grad))
+            _keep_data(tensor, undo)
             tensor.data = replacement
             if tensor.requires_grad and tensor.is_leaf and not with_gradients:
                 tensor.requires_grad_(False)
         yield
-    finally:
-        for tensor, data, required in reversed(before):
-            tensor.data = data
-            if required != tensor.requires_grad:
-                tensor.requires_grad_(required)
 
 
 @contextlib.contextmanager
 def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
     """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    undo = Undo()
-    try:
+    with Undo() as undo:
         for module in modules:  # but a parameter that it makes must stay the same in later runs
             _keep_members(module, [module._buffers], undo)
         yield
-    finally:
-        undo.run()
 
 
 def _restore(now: Any, before: Mapping[str, Any]) -> None:
@@ -160,10 +148,14 @@ def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
     weights |= {id(x): x for module in modules for x in module.parameters(False) if is_operand(x)}
     buffers = {id(x): x for module in modules for x in module.buffers(recurse=False)}
     for tensor in (weights | buffers).values():
-        undo.keep(partial(getattr, tensor, "requires_grad"), tensor.requires_grad_)
-        undo.append(partial(setattr, tensor, "data", tensor.data))
+        _keep_data(tensor, undo)
     for buffer in buffers.values():  # which a forward pass may write to
         buffer.data = buffer.detach().clone()
+
+
+def _keep_data(tensor: Any, undo: Undo) -> None:
+    undo.keep(partial(getattr, tensor, "requires_grad"), tensor.requires_grad_)
+    undo.append(partial(setattr, tensor, "data", tensor.data))
 
 
 def _keep_members(module: Any, tables: Iterable[Any], undo: Undo) -> None:
