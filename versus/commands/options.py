@@ -21,9 +21,9 @@ def _refuse_nan(value: float | None) -> float | None:
     return value
 
 
-def number_option(metavar: str, least: float, most: float, help: str) -> Any:
+def number_option(unit: str, least: float, most: float, help: str) -> Any:
     """A float in a range. NaN passes Typer's own range check, and would switch a gate off."""
-    return Option(min=least, max=most, metavar=metavar, help=help, callback=_refuse_nan)
+    return Option(min=least, max=most, metavar=unit.upper(), help=help, callback=_refuse_nan)
 
 
 StrictOption = Annotated[bool, Option("--strict", help="Refuse input that draws any warning.")]
@@ -55,8 +55,7 @@ ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./ve
 
 
 StallOption = Annotated[
-    float,
-    number_option("SECONDS", *LIMITS["stall"], "Give up on a remote box that is silent this long."),
+    float, number_option(*LIMITS["stall"], "Give up on a remote box that is silent this long.")
 ]
 
 
@@ -97,7 +96,7 @@ class PlanOptions:
         int | None, Option(min=1, metavar="N", help="Threads and cores for all.")
     ] = None
     timeout: Annotated[
-        float | None, number_option("SECONDS", *LIMITS["timeout"], "For one call or compile.")
+        float | None, number_option(*LIMITS["timeout"], "For one call or compile.")
     ] = None
     via: ViaOption = None
     stall: StallOption = DEFAULT_STALL_S
@@ -135,7 +134,7 @@ class ReportOptions:
         ),
     ] = None
     margin: Annotated[
-        float, number_option("PERCENT", 0, 1000, "Times this close are the same.")
+        float, number_option("percent", 0, 1000, "Times this close are the same.")
     ] = 1.0
     explain: Annotated[
         bool,
@@ -147,7 +146,7 @@ class ReportOptions:
     fail_if_slower: Annotated[
         float | None,
         number_option(
-            "PERCENT",
+            "percent",
             0,
             1e6,
             "Exit 1 unless every result is right, and surely at most this much slower.",

@@ -29,7 +29,6 @@ class RunOptions(PlanOptions):
     precision: Annotated[
         float | None,
         number_option(
-            "PERCENT",
             *LIMITS["precision"],
             f"Add rounds until each ratio is known this well. Default: {DEFAULT_PRECISION}, or "
             "with --fail-if-slower, until the gate can decide it.",
@@ -38,7 +37,6 @@ class RunOptions(PlanOptions):
     time_limit: Annotated[
         float | None,
         number_option(
-            "SECONDS",
             *LIMITS["time_limit"],
             "Or until the run has taken this long. "
             "Default: about 6 s for each contender and workload, and 10 min for a gate.",
@@ -53,15 +51,12 @@ class RunOptions(PlanOptions):
     budget: Annotated[
         float | None,
         number_option(
-            "SECONDS",
             *LIMITS["budget"],
             "Sampling time for each contender, workload and round. "
             f"Default: {DEFAULT_ROUND_BUDGET_S} with --rounds, or else the run's choice.",
         ),
     ] = None
-    cooldown: Annotated[
-        float, number_option("SECONDS", *LIMITS["cooldown"], "Rest between rounds.")
-    ] = 0.0
+    cooldown: Annotated[float, number_option(*LIMITS["cooldown"], "Rest between rounds.")] = 0.0
     alternate: Annotated[
         bool, Option("--alternate", help="Alternate whole processes; take no turns.")
     ] = False

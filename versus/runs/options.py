@@ -10,13 +10,13 @@ DEFAULT_PRECISION = 0.5
 DEFAULT_ROUND_BUDGET_S = 0.5
 DEFAULT_STALL_S = 20.0
 MOST_ROUNDS = 10_000
-LIMITS = {  # the least and the most
-    "budget": (0.001, 1e6),
-    "timeout": (0.001, 1e9),
-    "cooldown": (0, 1e6),
-    "stall": (3, 1e6),
-    "time_limit": (0.001, 1e9),
-    "precision": (0.001, 1000),
+LIMITS = {  # the unit, the least and the most
+    "budget": ("seconds", 0.001, 1e6),
+    "timeout": ("seconds", 0.001, 1e9),
+    "cooldown": ("seconds", 0, 1e6),
+    "stall": ("seconds", 3, 1e6),
+    "time_limit": ("seconds", 0.001, 1e9),
+    "precision": ("percent", 0.001, 1000),
 }
 _COUNTS = {"rounds": MOST_ROUNDS, "threads": math.inf}
 
@@ -29,9 +29,8 @@ def check_limits(given: Mapping[str, object]) -> None:
             up_to = f" up to {MOST_ROUNDS}" if name == "rounds" else ""
             raise UsageError(f"{name} is a whole number from 1{up_to}, not {value!r}")
         if name in LIMITS:
-            least, most = LIMITS[name]
+            unit, least, most = LIMITS[name]
             if not (isinstance(value, int | float) and least <= value <= most):
-                unit = "percent" if name == "precision" else "seconds"
                 raise UsageError(f"{name} is from {least:g} to {most:g} {unit}, not {value!r}")
     if "rounds" in given and given.keys() & {"precision", "time_limit"}:
         raise UsageError(
