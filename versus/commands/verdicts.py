@@ -31,9 +31,8 @@ class Verdicts(Progress):
     def rows_stored(self, contender: Contender, rows: list[Row]) -> None:
         for row in rows:
             for spec in row.get("workload_specs", ()):
-                self._sizes[contender.slot, spec["name"]] = with_type(
-                    WorkloadSpec, spec
-                ).chosen_sizes
+                typed = with_type(WorkloadSpec, spec)
+                self._sizes[contender.slot, typed.name] = typed.chosen_sizes
             if not row.get("meta"):
                 key = contender.slot, row["workload"]
                 self._rows[key], sizes = row, self._sizes.get(key, "")
@@ -54,9 +53,8 @@ class Verdicts(Progress):
         lacking = sum(row.get("at_fault") == "environment" for row in rows)
         faults = counts.total() - counts[Status.RIGHT] - counts[Status.UNSUPPORTED] - lacking
         checked = faults + counts[Status.RIGHT]
-        print(
-            f"\n{', '.join(tally)}." if checked else "\nNothing could be checked.", file=self._out
-        )
+        count = ", ".join(tally) if checked else "Nothing could be checked"
+        print(f"\n{count}.", file=self._out)
         for sentence in summary:
             print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False), file=self._out)
         if faults:

@@ -140,12 +140,9 @@ class Benchmark:
         pairing = Pairing(
             run=self._run,
             round=number,
-            rounds=0,
             slot=self.names.index(name),
-            box=None,
             contender=name,
             mode="turns",
-            reason=None,
             open_ended=OpenEnded(goal, spent_s, stop),
         )
         meta = {**self._meta, "system": name, "label": name, **self._sources[name]}

@@ -130,10 +130,9 @@ class Coordinator:
             link.send(step)
             return
         end = OpenEnded(plan.goal, schedule.spent_s, stop=step)
-        able = [plan.contenders[slot] for slot in waiting.slots]
         last = max(schedule.number - 1, 0)
-        rows = [stop_row(plan, c, _system_of(c), last, end) for c in able]
-        self._folder.append([(slot, [row]) for slot, row in zip(waiting.slots, rows)])
+        able = (plan.contenders[slot] for slot in waiting.slots)
+        self._folder.append([(c.slot, [stop_row(plan, c, _system_of(c), last, end)]) for c in able])
         link.send(Round(schedule.number, work=[]))
 
     def _adopt(self, output: agent.ForeignOutput) -> None:

@@ -32,7 +32,7 @@ class Progress:
         self.say(f"{box}: {cause}")
 
     def begin(self, doing: str) -> None: ...
-    def advance(self, count: int = 1) -> None: ...
+    def advance(self) -> None: ...
     def drop(self, count: int) -> None: ...
     def idle(self) -> None: ...
     def close(self) -> None: ...
@@ -65,8 +65,8 @@ class CountedProgress(Progress):
         else:
             self._print(doing)
 
-    def advance(self, count: int = 1) -> None:
-        self._done += count
+    def advance(self) -> None:
+        self._done += 1
         self._first_done_at = self._first_done_at or time.monotonic()
 
     def drop(self, count: int) -> None:

@@ -50,12 +50,12 @@ class Pairing:
 
     run: str
     round: int
-    rounds: int
+    rounds: int = 0
     slot: int
-    box: str | None
+    box: str | None = None
     contender: str
     mode: str  # turns, or processes
-    reason: str | None  # why whole processes alternate
+    reason: str | None = None  # why whole processes alternate
     open_ended: OpenEnded | None = None  # and then `rounds` is 0
     shard: Shard | None = None
     sweep: Sweep | None = None
