@@ -17,6 +17,8 @@ class Outcome:
     snapshots: dict[int, str] = field(default_factory=dict)
     to_profile: Prepare | None = None  # what another process would need, if it is to be profiled
     lost: NotMeasured | None = None
+    # Earlier workloads that had passed, and are now known to have caused a crash in this one.
+    withdrawn: dict[str, NotMeasured] = field(default_factory=dict)
 
     def continued_by(self, later: "Outcome") -> "Outcome":
         """Two passes of one round as one."""

@@ -47,15 +47,14 @@ class _Driver:
         for index, workload in enumerate(self._workloads):
             closing = [supervisor] if index == len(self._workloads) - 1 else []
             measure = partial(self._measure, workload)
-            attempt = self._redone_after_ctrl_z(
-                partial(run_with_retries, workload, [supervisor], measure, closing)
-            )
-            for _, earlier, lost in attempt.withdrawn:
+            attempt = partial(run_with_retries, workload, [supervisor], measure, closing)
+            outcome = self._redone_after_ctrl_z(attempt)[supervisor]
+            for earlier, lost in outcome.withdrawn.items():
                 status = max(status, self._report(earlier, Outcome(lost=lost)))
             if meta_rows := supervisor.renew_stream(self._workloads[index:]):
                 say("warning: the lane changed while it ran, so the rest is a column of its own")
                 self._print(meta_rows)
-            status = max(status, self._report(workload, attempt.outcomes[supervisor]))
+            status = max(status, self._report(workload, outcome))
         return status
 
     def _report(self, workload: str, outcome: Outcome) -> int:

@@ -71,11 +71,12 @@ class Matches:
         self, playing: Playing, workload: str, round_: Round, pass_: int, ending: Ending
     ) -> Results:
         match = partial(self._match, workload, round_, pass_)
-        attempt = run_with_retries(workload, playing, match, ending)
-        for running, earlier, lost in attempt.withdrawn:
-            running.settled.add(earlier)
-            self._send(Rows([(running.slot, running.rows(earlier, Outcome(lost=lost)))]))
-        return attempt.outcomes
+        results = run_with_retries(workload, playing, match, ending)
+        for running, outcome in results.items():
+            for earlier, lost in outcome.withdrawn.items():
+                running.settled.add(earlier)
+                self._send(Rows([(running.slot, running.rows(earlier, Outcome(lost=lost)))]))
+        return results
 
     def _match(self, workload: str, round_: Round, pass_: int, playing: Playing) -> Results:
         """One match, among those whose workers open and know the workload."""

@@ -1,11 +1,9 @@
 """Measuring a workload again after a crash, so that only the kernel that caused it is charged."""
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from lanekit.host.console import say
-from lanekit.model.errors import NotMeasured
 from lanekit.model.flags import Flag, flag
 from lanekit.model.outcome import Outcome
 from lanekit.runner.crash_blame import find_crashing_workloads
@@ -15,45 +13,35 @@ from lanekit.runner.supervisor import Supervisor
 AnySupervisor = TypeVar("AnySupervisor", bound=Supervisor)
 
 
-@dataclass
-class Attempt(Generic[AnySupervisor]):
-    outcomes: dict[AnySupervisor, Outcome]
-    # Earlier workloads that had passed, and are now known to have caused a crash.
-    withdrawn: list[tuple[AnySupervisor, str, NotMeasured]] = field(default_factory=list)
-
-
 def run_with_retries(
     workload: str,
     supervisors: Sequence[AnySupervisor],
     measure: Callable[[Sequence[AnySupervisor]], dict[AnySupervisor, Outcome]],
     closing: Container[AnySupervisor],
-) -> Attempt[AnySupervisor]:
+) -> dict[AnySupervisor, Outcome]:
     """Call `measure`, and again if a worker was lost through no fault of this workload.
 
     The workers of `closing` have no further workload. They are closed now, before there are rows.
     """
-    attempt = Attempt(measure(supervisors))
+    outcomes = measure(supervisors)
     cleared: dict[AnySupervisor, list[Flag]] = {}
-    for supervisor, outcome in attempt.outcomes.items():
+    for supervisor, outcome in outcomes.items():
         crash = supervisor.end_workload(workload, outcome, close=supervisor in closing)
         if crash is None:
             continue
         blamed = _find_cause(supervisor, workload, crash)
-        attempt.withdrawn += [
-            (supervisor, name, crash.traced_back(workload))
-            for name in blamed
-            if name != workload and supervisor.passed[name]
-        ]
+        for name in blamed:
+            if name != workload and supervisor.passed[name]:
+                outcome.withdrawn[name] = crash.traced_back(workload)
         if outcome.lost is crash and workload not in blamed:
             cleared[supervisor] = [] if blamed else [flag("crashed", f"once, {crash.event}")]
     if cleared:  # the others run again too, for their times must be paired
-        again = [s for s in supervisors if s in cleared or not attempt.outcomes[s].lost]
-        retried = run_with_retries(workload, again, measure, closing)
-        attempt.outcomes |= retried.outcomes
-        attempt.withdrawn += retried.withdrawn
-        for supervisor, flags in cleared.items():
-            attempt.outcomes[supervisor].flags += flags
-    return attempt
+        again = [s for s in supervisors if s in cleared or not outcomes[s].lost]
+        for supervisor, retried in run_with_retries(workload, again, measure, closing).items():
+            retried.withdrawn = outcomes[supervisor].withdrawn | retried.withdrawn
+            retried.flags += cleared.get(supervisor, [])
+            outcomes[supervisor] = retried
+    return outcomes
 
 
 def _find_cause(supervisor: Supervisor, workload: str, crash: Crashed) -> list[str]:

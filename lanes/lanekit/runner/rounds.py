@@ -148,9 +148,8 @@ class Rounds:
             if not any(self._lineup.playing(name, round_) for name in round_.slots):
                 return
         for workload, results in held.items():
-            standing = self._lineup.playing(
-                workload, round_
-            )  # a later crash may have withdrawn some
+            # A later crash may have withdrawn some.
+            standing = self._lineup.playing(workload, round_)
             self._send_rows(workload, {running: results[running] for running in standing})
 
     def _renew_streams(self, workload: str, results: Results) -> bool:
