@@ -109,7 +109,7 @@ class Benchmark:
                     self.lost[name] = not_measured(error)
 
         used = [*living.values(), self.reference, self.args, self.cases]
-        in_session(used, self.options, verify_and_time)
+        in_session(used, self.options.backward, verify_and_time)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""

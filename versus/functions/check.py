@@ -69,7 +69,7 @@ def check(
         return [first, *check_cases(kernel, examples_for(reference, cases, options))]
 
     try:
-        rows = in_session([kernel, reference, args, cases], options, check_all)
+        rows = in_session([kernel, reference, args, cases], backward, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
     flags = {flag["name"]: flag for row in reversed(rows) for flag in row.get("flags", ())}

@@ -18,16 +18,13 @@ from lanekit.devices.triton import stop_tuning_if_interpreted
 from lanekit.host import float_mode, placement
 from lanekit.host.quiet import keep_warnings
 from lanekit.model.undo import Undo
-from lanekit.workloads.function.options import CheckOptions
 
 _lock, _this_thread = threading.RLock(), threading.local()
 
 Result = TypeVar("Result")
 
 
-def in_session(
-    functions: Iterable[Any], options: CheckOptions, work: Callable[[], Result]
-) -> Result:
+def in_session(functions: Iterable[Any], backward: bool, work: Callable[[], Result]) -> Result:
     """Do `work` while no other thread does, and leave the process and all modules as they were.
 
     It is no context manager, because Ctrl-C can come before `__exit__` has begun.
@@ -37,7 +34,7 @@ def in_session(
     try:
         try:
             _take_the_lock(undo)
-            with _prepared(functions, options, undo):
+            with _prepared(functions, backward, undo):
                 return work()
         except BaseException as error:
             if not isinstance(error, Exception):
@@ -75,10 +72,10 @@ os.register_at_fork(after_in_child=_renew_the_lock)
 
 
 @contextlib.contextmanager
-def _prepared(functions: Iterable[Any], options: CheckOptions, undo: Undo) -> Iterator[None]:
+def _prepared(functions: Iterable[Any], backward: bool, undo: Undo) -> Iterator[None]:
     frameworks = imported_frameworks()
     for framework in frameworks:
-        framework.begin_session(functions, options.backward, undo)
+        framework.begin_session(functions, backward, undo)
     # How often a function is called varies, and must not change a seeded program's numbers.
     if threading.active_count() == 1:  # or another thread would draw the same numbers twice
         undo.keep(random.getstate, random.setstate)

@@ -262,15 +262,13 @@ def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
     return {fd for fd, _ in poll.poll(wait_s * 1000)}
 
 
-def messages(
-    links: list[Link], idle_s: float = 0.25
-) -> Generator[tuple[Link, Message] | None, None, None]:
+def messages(links: list[Link]) -> Generator[tuple[Link, Message] | None, None, None]:
     """All that the boxes say, until each has ended. A quiet spell yields None."""
     try:
         while live := [link for link in links if not link.ended]:
             readers = [fd for link in live for fd in link.readers]
             writers = [fd for link in live for fd in link.writers]
-            ready = _ready(readers, writers, idle_s if readers else 0.01)
+            ready = _ready(readers, writers, 0.25 if readers else 0.01)
             for link in live:
                 yield from ((link, message) for message in link.poll(ready))
             if not ready:

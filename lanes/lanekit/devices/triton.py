@@ -23,12 +23,9 @@ def last_interpreted_launch() -> object:
 @contextlib.contextmanager
 def untuned_if_interpreted() -> Iterator[None]:
     """Autotuning needs a GPU. Without it, all configurations tie, and the first is taken."""
-    undo = Undo()
-    try:
+    with Undo() as undo:
         stop_tuning_if_interpreted(undo)
         yield
-    finally:
-        undo.run()
 
 
 def stop_tuning_if_interpreted(undo: Undo) -> None:
