@@ -10,7 +10,6 @@ from lanekit.model.rows import Shard, Sweep
 from lanekit.model.settings import DEFAULT_BUDGET_S
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
-from lanekit.model.worker_messages import Assign
 
 _BUILD_TIMEOUT_S = 300.0  # a solution may compile an extension
 
@@ -99,10 +98,6 @@ class Plan(Message):
         ]
         problems = [problem for problem in self.problems if problem.name in workloads]
         return replace(self, workloads=workloads, contenders=contenders, problems=problems)
-
-    def assignment(self, contender: Contender, memo_folder: str) -> Assign:
-        solutions = contender.solutions if contender.solution else None
-        return Assign(self.problems, solutions, memo_folder)
 
 
 class Round(Message):

@@ -21,7 +21,7 @@ from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
-from lanekit.model.worker_messages import Hello
+from lanekit.model.worker_messages import Assign, Hello
 from lanekit.runner.process import CannotStart, WorkerProcess, spawn, worker_environment
 from lanekit.runner.supervisor import Supervisor
 from lanekit.worker.loaded import program_digests
@@ -45,7 +45,8 @@ class RunningContender(Supervisor):
         self._plan, self._janitor, self._tick = plan, janitor, tick
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
-        self._assigned = plan.assignment(contender, str(folder / MEMO_FOLDER))
+        solutions = contender.solutions if contender.solution else None
+        self._assigned = Assign(plan.problems, solutions, str(folder / MEMO_FOLDER))
         its_option = int(_option_of(contender, "--threads") or 0)
         count = threads_set_for(contender.written, contender.env, its_option, plan.threads)
         if plan.workloads and not count:
