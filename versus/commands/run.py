@@ -21,7 +21,7 @@ from versus.commands.options import (
 )
 from versus.commands.showing import check_options, show, view_of
 from versus.runs.options import DEFAULT_PRECISION, DEFAULT_ROUND_BUDGET_S, LIMITS, MOST_ROUNDS
-from versus.runs.results import ReportQuery, after_measuring, exit_status_of
+from versus.runs.results import after_measuring, exit_status_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,6 @@ class RunOptions(PlanOptions):
     precision: Annotated[
         float | None,
         number_option(
-            "PERCENT",
             *LIMITS["precision"],
             f"Add rounds until each ratio is known this well. Default: {DEFAULT_PRECISION}, or "
             "with --fail-if-slower, until the gate can decide it.",
@@ -38,7 +37,6 @@ class RunOptions(PlanOptions):
     time_limit: Annotated[
         float | None,
         number_option(
-            "SECONDS",
             *LIMITS["time_limit"],
             "Or until the run has taken this long. "
             "Default: about 6 s for each contender and workload, and 10 min for a gate.",
@@ -53,15 +51,12 @@ class RunOptions(PlanOptions):
     budget: Annotated[
         float | None,
         number_option(
-            "SECONDS",
             *LIMITS["budget"],
             "Sampling time for each contender, workload and round. "
             f"Default: {DEFAULT_ROUND_BUDGET_S} with --rounds, or else the run's choice.",
         ),
     ] = None
-    cooldown: Annotated[
-        float, number_option("SECONDS", *LIMITS["cooldown"], "Rest between rounds.")
-    ] = 0.0
+    cooldown: Annotated[float, number_option(*LIMITS["cooldown"], "Rest between rounds.")] = 0.0
     alternate: Annotated[
         bool, Option("--alternate", help="Alternate whole processes; take no turns.")
     ] = False
@@ -105,17 +100,9 @@ def run(
     typed, bisecting = given_options(context), report.gate is GateMode.bisect
     given = {name: value for name, value in vars(options).items() if name in typed}
     named_again = options.resume and bool(contenders and not Path(contenders[0], MANIFEST).exists())
-    terminal = Terminal(context, named_again, bisecting)
-    query = ReportQuery(report.baseline, report.metric, report.fail_if_slower)
+    terminal = Terminal(context, report, named_again)
     try:
-        results = versus.run(
-            contenders,
-            workloads,
-            **given,
-            _surroundings=terminal.around,
-            _output=report.output,
-            _query=query,
-        )
+        results = versus.run(contenders, workloads, **given, _caller=terminal)
     except NothingRan as nothing:
         if report.fail_if_slower is not None:
             say("Gate failed: no contender could run.")

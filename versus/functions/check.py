@@ -69,7 +69,7 @@ def check(
         return [first, *check_cases(kernel, examples_for(reference, cases, options))]
 
     try:
-        rows = in_session([kernel, reference, args, cases], options, check_all)
+        rows = in_session([kernel, reference, args, cases], backward, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
     flags = {flag["name"]: flag for row in reversed(rows) for flag in row.get("flags", ())}
@@ -103,15 +103,12 @@ def check_cases(kernel: Callable[..., Any], examples: Sequence[Example]) -> list
 
 
 def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
-    call, seed = (
-        FunctionCall(example, kernel, example.callers_device(), Phases()),
-        example.options.seed,
-    )
+    call = FunctionCall(example, kernel, example.callers_device(), Phases())
     workload = FunctionWorkload(call, measures=False)
     measurement = Measurement(workload, Settings(), _CLOCK)
     measurement.repeats_s = _REPEATS_S
     try:
-        return measurement.check(seed)
+        return measurement.check(example.options.seed)
     except (WrongResult, BadReference):
         raise
     except Exception as error:
@@ -120,7 +117,7 @@ def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
             raise
         raise WrongResult(
             f"in a call on {probe.name}, the kernel raised {one_line(error)}. {advice.to_fix} "
-            + advice.to_repeat.format(seed=seed)
+            + advice.to_repeat.format(seed=example.options.seed)
         ) from error
     finally:
         call.pause()

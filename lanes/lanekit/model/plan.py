@@ -10,7 +10,6 @@ from lanekit.model.rows import Shard, Sweep
 from lanekit.model.settings import DEFAULT_BUDGET_S
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
-from lanekit.model.worker_messages import Assign
 
 _BUILD_TIMEOUT_S = 300.0  # a solution may compile an extension
 
@@ -71,7 +70,6 @@ class Untimed:
     edges: list[str] = field(default_factory=list)  # the workloads that the user did not name
 
 
-@dataclass(frozen=True)
 class Plan(Message):
     run: str
     contenders: list[Contender]
@@ -101,12 +99,7 @@ class Plan(Message):
         problems = [problem for problem in self.problems if problem.name in workloads]
         return replace(self, workloads=workloads, contenders=contenders, problems=problems)
 
-    def assignment(self, contender: Contender, memo_folder: str) -> Assign:
-        solutions = contender.solutions if contender.solution else None
-        return Assign(self.problems, solutions, memo_folder)
 
-
-@dataclass(frozen=True)
 class Round(Message):
     """One set of fresh processes. A round without work ends the run."""
 

@@ -41,34 +41,29 @@ class _Driver:
     def run(self) -> int:
         supervisor, status = self._supervisor, 0
         self._redone_after_ctrl_z(supervisor.open)
-        for text in supervisor.warnings:
+        for text in supervisor.meta.get("warnings", ()):
             say(f"warning: {supervisor.meta['system']}: {text}")
         self._print([supervisor.begin_stream(self._workloads)])
         for index, workload in enumerate(self._workloads):
             closing = [supervisor] if index == len(self._workloads) - 1 else []
             measure = partial(self._measure, workload)
-            attempt = self._redone_after_ctrl_z(
-                partial(run_with_retries, workload, [supervisor], measure, closing)
-            )
-            for _, earlier, lost in attempt.withdrawn:
+            attempt = partial(run_with_retries, workload, [supervisor], measure, closing)
+            outcome = self._redone_after_ctrl_z(attempt)[supervisor]
+            for earlier, lost in outcome.withdrawn.items():
                 status = max(status, self._report(earlier, Outcome(lost=lost)))
             if meta_rows := supervisor.renew_stream(self._workloads[index:]):
                 say("warning: the lane changed while it ran, so the rest is a column of its own")
                 self._print(meta_rows)
-            status = max(status, self._report(workload, attempt.outcomes[supervisor]))
+            status = max(status, self._report(workload, outcome))
         return status
 
     def _report(self, workload: str, outcome: Outcome) -> int:
         """Return the exit status that it calls for."""
         supervisor, lost = self._supervisor, outcome.lost
-        if lost:
-            if not self._settings.ok_only:
-                self._print(supervisor.rows(workload, outcome))
-            summary = f"{lost.status}: {lost.note}"
-        else:
-            rows = supervisor.rows(workload, outcome)
+        rows = [] if lost and self._settings.ok_only else supervisor.rows(workload, outcome)
+        if rows:
             self._print(rows)
-            summary = _summary(rows)
+        summary = f"{lost.status}: {lost.note}" if lost else _summary(rows)
         say(f"{supervisor.meta['system']} {workload}: {summary}")
         return EXIT_FAILED if lost and lost.status is not Status.UNSUPPORTED else 0
 
