@@ -1,6 +1,6 @@
 """The check command."""
 
-import secrets
+import random
 import sys
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from collate.analysis.results import Results
 from collate.render.formats import Format
 from lanekit.host.console import say
 from lanekit.host.signals import raise_on_stop_signals
@@ -49,18 +50,19 @@ def check(
     wants_rows = bool(output and output.suffix.lower() == ".jsonl" and not report.form)
     if not wants_rows:
         check_options(report)
-    untimed = Untimed(seed=secrets.randbits(32) if seed is None else seed, repeat=repeat)
+    seed = random.SystemRandom().getrandbits(32) if seed is None else seed
+    untimed = Untimed(seed=seed, repeat=repeat)
     plan = _plan(contenders, workloads or ["quick"], edges, untimed, options)
     check_outputs_of_run([output], plan, None, options.config)
     has_report = bool(output) or report.form not in (None, Format.table)
     verdicts = Verdicts(sys.stderr if has_report and not output else sys.stdout)
     raise_on_stop_signals()
-    with run_untimed(plan, options.stall, verdicts) as results:
-        view = view_of(results, report)
-        status = verdicts.conclude(view.summary if view.has_rows else [])
-        if output and wants_rows:
-            write_file(b"".join(file.read_bytes() for file in results._files), output)
-        elif has_report and view.has_rows:
+    with run_untimed(plan, options.stall, verdicts) as folder:
+        view = view_of(Results(folder.read()), report) if has_report or plan.problems else None
+        status = verdicts.conclude(view.summary if view and view.has_rows else [])
+        if view and output and wants_rows:
+            write_file(b"".join(file.read_bytes() for file in view.results._files), output)
+        elif view and has_report and view.has_rows:
             write_report(view, report)
     raise Exit(status)
 

@@ -160,14 +160,14 @@ def run(
 
 
 @contextlib.contextmanager
-def run_untimed(plan: Plan, stall_s: float, progress: Progress) -> Iterator[Results]:
-    """Its folder is temporary, so the results last only for the `with` block."""
+def run_untimed(plan: Plan, stall_s: float, progress: Progress) -> Iterator[RunFolder]:
+    """Its folder lasts only for the `with` block."""
     with (
         tempfile.TemporaryDirectory(prefix="versus-check-") as path,
         contextlib.closing(RunFolder.create(Path(path), plan)) as folder,
     ):
         Coordinator(folder, stall_s, progress=progress).run(Suspension())
-        yield Results(folder.read())
+        yield folder
 
 
 def _goal(before: Goal, precision: float | None, time_limit: float | None, caller: Caller) -> Goal:

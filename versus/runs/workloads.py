@@ -16,7 +16,7 @@ from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import Shard
-from lanekit.model.worker_messages import Unresolved
+from lanekit.model.specs import Unresolved
 from lanekit.workloads.base import Selection
 from lanekit.workloads.registry import with_files
 from versus.runs.lanes import SYSTEMS

@@ -4,8 +4,8 @@ The agent gets one `Plan`, a `Round` for each `Waiting`, and blank lines as a he
 """
 
 from lanekit.model.rows import Digests, Pairing, Row
+from lanekit.model.specs import Unresolved
 from lanekit.model.wire import Message
-from lanekit.model.worker_messages import Unresolved
 
 MARK = b"@versus "  # tells messages from a login banner
 BEAT_S = 1.0

@@ -7,7 +7,6 @@ from pathlib import PurePath
 from lanekit.model.goal import Goal
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Shard, Sweep
-from lanekit.model.settings import DEFAULT_BUDGET_S
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
@@ -75,7 +74,7 @@ class Plan(Message):
     contenders: list[Contender]
     workloads: list[str]
     rounds: int = 1  # 0 if it has a goal
-    budget_s: float = DEFAULT_BUDGET_S  # for each contender, workload and round
+    budget_s: float = 1.0  # for each contender, workload and round
     threads: int | None = None
     cooldown_s: float = 0.0
     timeout_s: float | None = None

@@ -84,3 +84,12 @@ class WorkloadSpec:
     @property
     def crosses_link(self) -> bool:
         return any(tensor.place != "device" for tensor in self.tensors)
+
+
+@dataclass(frozen=True)
+class Unresolved:
+    """A name for which a worker has no spec."""
+
+    name: str
+    cause: str
+    has_kind: bool  # the lane knows its kind, so `cause` explains the rest of the name

@@ -28,7 +28,14 @@ class Message:
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
         super().__init_subclass__()
-        _TYPES[cls.__name__] = dataclass(frozen=True, kw_only=kw_only)(cls)
+        _TYPES[cls.__name__] = dataclass(frozen=True, eq=False, repr=False, kw_only=kw_only)(cls)
+
+    # Written once, since generating them for each class slows the start of every process.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
 
 class Request(Message, Generic[Answer]):

@@ -11,7 +11,7 @@ from lanekit.model.errors import Status
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Digests, Row
 from lanekit.model.settings import Settings
-from lanekit.model.specs import WorkloadSpec
+from lanekit.model.specs import Unresolved, WorkloadSpec
 from lanekit.model.wire import Message, Request
 
 OPENING = "the opening of its device"  # a worker's first phase
@@ -76,13 +76,6 @@ class Assign(Request[Fields]):
     problems: list[Problem] = field(default_factory=list)
     solutions: dict[str, str] | None = None  # paths by workload; None runs each problem itself
     memo_folder: str | None = None  # where the workers of a run share what they compute
-
-
-@dataclass(frozen=True)
-class Unresolved:
-    name: str
-    cause: str
-    has_kind: bool  # the lane knows its kind, so `cause` explains the rest of the name
 
 
 class Resolved(Message):

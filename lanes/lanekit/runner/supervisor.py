@@ -9,7 +9,7 @@ from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Digests, Pairing, Row, same_build
-from lanekit.model.specs import WorkloadSpec
+from lanekit.model.specs import Unresolved, WorkloadSpec
 from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.match import Worker, WorkloadHistory
@@ -32,7 +32,7 @@ class Supervisor:
         # Of the last worker that opened:
         self.meta: Row = {}
         self.specs: dict[str, WorkloadSpec] = {}
-        self.unknown: dict[str, messages.Unresolved] = {}
+        self.unknown: dict[str, Unresolved] = {}
         self._failed: dict[str, messages.NoTime] = {}
         self._raw = False
 

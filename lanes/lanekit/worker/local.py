@@ -10,7 +10,7 @@ from lanekit.host.clock import Clock
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import UnknownWorkload, Unsupported, not_measured
 from lanekit.model.rows import Row
-from lanekit.model.specs import WorkloadSpec
+from lanekit.model.specs import Unresolved, WorkloadSpec
 from lanekit.model.turn import Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.model.worker_messages import Golden
@@ -122,7 +122,7 @@ class LocalWorker:
             try:
                 resolved.specs.append(self._source_of(name).resolve(name))
             except UnknownWorkload as error:
-                resolved.unknown.append(messages.Unresolved(name, str(error), error.has_kind))
+                resolved.unknown.append(Unresolved(name, str(error), error.has_kind))
             except Exception as error:
                 lost = not_measured(error)
                 resolved.failed.append((name, messages.NoTime(lost.status, lost.note, lost.fields)))
