@@ -1,13 +1,10 @@
 """versus.toml: named contenders and boxes."""
 
-from __future__ import annotations
-
 import difflib
 import sys
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from typing import Any
 
 from lanekit.model.errors import UsageError
 
@@ -19,58 +16,68 @@ else:
 DEFAULT_PATH = Path("versus.toml")
 
 
-def _number_as_text(value: object) -> object:
-    return str(value) if type(value) in (int, float) else value  # HCQ2 = 1 is natural TOML
+@dataclass
+class _Table:
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
 
 
-Environment = dict[str, Annotated[str, BeforeValidator(_number_as_text)]]
-Words = Annotated[list[str], Field(min_length=1)]
+@dataclass
+class _Launch(_Table):
+    """The keys of both a box and a contender."""
+
+    via: str | list[str] | None = None
+    python: str | None = None
+    env: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.via == []:
+            raise ValueError("`via` is empty; name a launcher, or leave it out")
+        for name, value in self.env.items():
+            if type(value) not in (str, int, float):  # HCQ2 = 1 is natural TOML
+                raise ValueError(f"env.{name} should be a string or a number")
+            self.env[name] = str(value)
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class BoxConfig(_Table):
+@dataclass
+class BoxConfig(_Launch):
     host: str | None = None  # what ssh connects to; by default the box's name
     local: bool = False  # no ssh: only `via`
-    ssh_options: list[str] = []
-    via: str | Words | None = None
-    python: str | None = None
-    env: Environment = {}
+    ssh_options: list[str] = field(default_factory=list)
 
 
-class ContenderConfig(_Table):
+@dataclass
+class ContenderConfig(_Launch):
     lane: str | None = None  # written as on the command line
-    command: Words | None = None
-    args: list[str] = []
-    env: Environment = {}
-    python: str | None = None
+    command: list[str] | None = None
+    args: list[str] = field(default_factory=list)
     checkout: str | None = None
     box: str | None = None
-    via: str | Words | None = None
-    files: list[str] = []
+    files: list[str] = field(default_factory=list)
 
-    @model_validator(mode="after")
-    def _one_thing_to_run(self) -> ContenderConfig:
-        if (self.lane is None) == (self.command is None):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.lane is None) == (not self.command):
             raise ValueError("give either `lane` or `command`")
         if self.command and not any("{workload}" in word for word in self.command + self.args):
             raise ValueError("`command` needs {workload} somewhere in it")
-        return self
 
 
+@dataclass
 class Config(_Table):
-    contenders: dict[str, ContenderConfig] = {}
-    boxes: dict[str, BoxConfig] = {}
+    contenders: dict[str, ContenderConfig] = field(default_factory=dict)
+    boxes: dict[str, BoxConfig] = field(default_factory=dict)
 
 
 def read_config(path: Path | None) -> Config:
     if path is None and not DEFAULT_PATH.exists():
         return Config()
+    from pydantic import TypeAdapter, ValidationError  # which takes a tenth of a second
+
     path = path or DEFAULT_PATH
     try:
-        return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return TypeAdapter(Config).validate_python(
+            tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        )
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -83,10 +90,10 @@ def read_config(path: Path | None) -> Config:
 
 def _explain(error: Any) -> str:
     place = [str(part) for part in error["loc"] if part not in ("str", "list[str]")]
-    if error["type"] != "extra_forbidden":
+    if error["type"] != "unexpected_keyword_argument":
         return f"{'.'.join(place)}: {error['msg'].removeprefix('Value error, ')}"
     tables: dict[str, type[_Table]] = {"contenders": ContenderConfig, "boxes": BoxConfig}
-    keys = list((tables[place[0]] if len(place) > 1 else Config).model_fields)
+    keys = [key.name for key in fields(tables[place[0]] if len(place) > 1 else Config)]
     close = difflib.get_close_matches(place[-1], keys, n=1)
     remedy = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(keys)}"
     return f"{'.'.join(place)}: no such key; {remedy}"

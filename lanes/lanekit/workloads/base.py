@@ -1,22 +1,27 @@
 """The interfaces of a workload, and of a source of workloads."""
 
+from __future__ import annotations
+
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lanekit.authoring.definition import ConfiguredLane
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
-from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.worker_messages import Assign
 from lanekit.workloads.call import Call
+
+if TYPE_CHECKING:  # `versus.check` would otherwise load them for nothing
+    from lanekit.authoring.definition import ConfiguredLane
+    from lanekit.model.plan import Contender
 
 
 class Workload(ABC):
