@@ -192,6 +192,9 @@ class Arrays(ABC):
         """Save the switches that `precision` changes, since Ctrl-C could leave them changed."""
 
 
+_BY_TYPE: dict[type, Arrays] = {}  # every checked call looks its arrays up several times
+
+
 @cache
 def framework_named(name: str) -> Arrays:
     framework: Arrays = resolve_name(FRAMEWORKS[name])()
@@ -203,11 +206,13 @@ def imported_frameworks() -> list[Arrays]:
 
 
 def framework_of(array: Any) -> Arrays:
-    return next(framework for framework in imported_frameworks() if framework.holds(array))
+    if type(array) not in _BY_TYPE:
+        _BY_TYPE[type(array)] = next(f for f in imported_frameworks() if f.holds(array))
+    return _BY_TYPE[type(array)]
 
 
 def is_array(value: object) -> bool:
-    return any(framework.holds(value) for framework in imported_frameworks())
+    return type(value) in _BY_TYPE or any(f.holds(value) for f in imported_frameworks())
 
 
 def is_operand(value: Any) -> bool:

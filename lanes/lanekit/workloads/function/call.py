@@ -101,8 +101,8 @@ class FunctionCall(Call):
         framework = framework_of(array)
         if framework not in self._awaited and not framework.is_awaited(array, self.device):
             self._await(framework, tensor, array)
-        dtype, allowed = dtype_of(array), self._dtypes_for(tensor)
-        if not dtype or dtype not in (*allowed, framework.narrowed(tensor.dtype)):
+        dtype, usual = dtype_of(array) or "", (tensor.dtype, framework.narrowed(tensor.dtype))
+        if dtype not in usual and dtype not in self._dtypes_for(tensor):
             hint = framework.float64_hint if tensor.dtype == "f64" else ""
             raise WrongResult(
                 f"in {tensor.name}, the dtype is {array.dtype}, and the "

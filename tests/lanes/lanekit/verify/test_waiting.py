@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from lanekit import Device, DeviceInfo, Lane
+from lanekit.devices import arrays
 from lanekit.host.clock import Clock
 from lanekit.model.errors import WrongResult
 from lanekit.model.turn import DISPATCH, LATENCY, PIPELINE, TurnRequest
@@ -89,8 +90,7 @@ def test_a_little_lazy_work_are_refused():
 
 def test_a_result_that_says_it_is_not_ready_is_refused_however_short_the_work(monkeypatch):
     assert measure(work_ns=1).turn(TurnRequest(LATENCY, 1)).samples_ns == [LAUNCH_NS]
-    framework = SimpleNamespace(holds=lambda x: isinstance(x, Future), is_ready=lambda x: False)
-    monkeypatch.setattr("lanekit.devices.arrays.imported_frameworks", lambda: [framework])
+    monkeypatch.setitem(arrays._BY_TYPE, Future, SimpleNamespace(is_ready=lambda x: False))
     with pytest.raises(WrongResult, match="before its work is done"):
         measure(work_ns=1)
 
