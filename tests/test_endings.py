@@ -29,7 +29,7 @@ TORCHLANE = [sys.executable, ROOT / "lanes/torchlane.py"]
     [
         ([*VERSUS, "run", "torch"], "typer"),
         ([*VERSUS, "run", "torch"], "collate.analysis.columns"),
-        ([*VERSUS, "run", "torch"], "pydantic_core"),
+        ([*VERSUS, "run", "torch"], "versus.runs.coordinator"),
         (TORCHLANE, "lanekit.devices.base"),
         ([sys.executable, "mine.py"], "lanekit.runner.alone"),
     ],
