@@ -194,7 +194,8 @@ class Join:
         bad = sorted(untimed, key=_severity, reverse=True)
         if bad and (not good or bad[0].traits.status == "failed"):
             cell = Cell(bad[0].traits.status, runs=len(bad), _column=column)
-            cell.flag_names = bad[0].traits.flags if cell.status == RIGHT else ()
+            if cell.status == RIGHT:
+                cell.flag_names, cell.math = bad[0].traits.flags, bad[0].traits.math
             cell._records, cell._others = Records.of(bad), list(good)
             return cell
         bad = [record for record in bad if record.traits.status != RIGHT]  # a time says so too

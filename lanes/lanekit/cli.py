@@ -19,7 +19,7 @@ from lanekit.model.settings import Settings
 from lanekit.model.text import counted
 from lanekit.model.worker_messages import Assign
 from lanekit.workloads.base import Selection
-from lanekit.workloads.registry import with_files
+from lanekit.workloads.registry import not_of_kinds, with_files
 
 
 def run(definition: LaneDefinition, argv: Sequence[str] | None, script: Path) -> int:
@@ -74,7 +74,7 @@ def _workloads(
     chosen = Selection(settings.workloads or unless_named, sizes=settings.sizes, fit=settings.fit)
     if definition.takes_problems:
         chosen = with_files(chosen)
-    in_files = [problem.name for problem in chosen.problems]
-    specs = select([name for name in chosen.names if name not in in_files], definition.kinds)
+    others = not_of_kinds(chosen.names, chosen.problems)
+    specs = select([name for name in chosen.names if name not in others], definition.kinds)
     covered = [spec.name for spec in specs if definition.covers(spec)]
-    return [*(spec.name for spec in specs), *in_files], [*covered, *in_files], list(chosen.problems)
+    return [*(spec.name for spec in specs), *others], [*covered, *others], list(chosen.problems)

@@ -15,8 +15,9 @@ from lanekit.host.signals import raise_on_stop_signals
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Plan, Untimed
 from versus.commands.options import PlanOptions, ReportOptions, WorkloadsOption, with_option_groups
-from versus.commands.showing import check_options, view_of, write_file, write_report
+from versus.commands.showing import check_options, format_of, view_of, write_file, write_report
 
+_FORMATS = (Format.table, Format.json, Format.csv, Format.markdown, Format.html)
 _FOR_TIMES = ("baseline", "metric", "margin", "explain", "strict", "fail_if_slower", "gate")
 
 
@@ -39,7 +40,8 @@ def check(
 ) -> None:
     """Verify contenders, and time nothing. Exit 1 if any is wrong.
 
-    --format and -o give the verdicts as a report, and -o FILE.jsonl as rows.
+    --format and -o give the verdicts as a table, JSON, CSV, Markdown or HTML, and -o FILE.jsonl
+    gives their rows.
     """
     # These would slow the start of every other command.
     from versus.commands.verdicts import Verdicts
@@ -48,6 +50,8 @@ def check(
 
     output = report.output
     wants_rows = bool(output and output.suffix.lower() == ".jsonl" and not report.form)
+    if format_of(report) not in _FORMATS:
+        raise UsageError(f"a check has no times to chart or track; use {', '.join(_FORMATS)}")
     if not wants_rows:
         check_options(report)
     seed = random.SystemRandom().getrandbits(32) if seed is None else seed

@@ -79,7 +79,7 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
     if strict and any(side.warnings for side in view.sides):
         refused = Finding(Reason.UNUSABLE, "--strict refuses input that draws a warning")
         view = replace(view, faults=(*view.faults, refused))
-    form = _format_of(options)
+    form = format_of(options)
     if view.has_rows:
         write_report(view, options)
         if output or form not in (Format.table, Format.markdown, Format.html):
@@ -95,7 +95,7 @@ def show(view: View, options: ReportOptions, after_a_run: bool = False) -> int:
 
 
 def write_report(view: View, options: ReportOptions) -> None:
-    form = _format_of(options)
+    form = format_of(options)
     if options.output:
         write_file(as_bytes(view, form), options.output)
     elif sys.stdout.isatty():
@@ -106,7 +106,7 @@ def write_report(view: View, options: ReportOptions) -> None:
         write_stdout(render(view, form))
 
 
-def _format_of(options: ReportOptions) -> Format:
+def format_of(options: ReportOptions) -> Format:
     suffix = options.output.suffix.lower() if options.output else ""
     return options.form or BY_SUFFIX.get(suffix, Format.table)
 

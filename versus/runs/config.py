@@ -1,6 +1,7 @@
 """versus.toml: named contenders and boxes."""
 
 import difflib
+import json
 import sys
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -56,9 +57,10 @@ class ContenderConfig(_Launch):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.lane is None) == (not self.command):
+        if (self.lane is None) == (self.command is None):
             raise ValueError("give either `lane` or `command`")
-        if self.command and not any("{workload}" in word for word in self.command + self.args):
+        words = [*self.command, *self.args] if self.command else []
+        if self.lane is None and not any("{workload}" in word for word in words):
             raise ValueError("`command` needs {workload} somewhere in it")
 
 

@@ -18,7 +18,7 @@ from lanekit.model.plan import Contender, Plan
 from lanekit.model.rows import Shard
 from lanekit.model.specs import Unresolved
 from lanekit.workloads.base import Selection
-from lanekit.workloads.registry import with_files
+from lanekit.workloads.registry import not_of_kinds, with_files
 from versus.runs.lanes import SYSTEMS
 
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
@@ -36,7 +36,7 @@ def select_workloads(
     if not words:
         raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
     found = with_files(Selection(words, contenders, sizes=sizes, fit=fit))
-    names = _names(found.names, {problem.name for problem in found.problems}, found.contenders)
+    names = _names(found.names, not_of_kinds(found.names, found.problems), found.contenders)
     whole = Plan(
         run=os.urandom(6).hex(),
         contenders=list(found.contenders),
@@ -68,15 +68,15 @@ def _words_in(pattern: str) -> list[str]:
 
 
 def _names(
-    words: Sequence[str], problems: Container[str], contenders: Sequence[Contender]
+    words: Sequence[str], as_written: Container[str], contenders: Sequence[Contender]
 ) -> list[str]:
-    names = [name for word in words for name in ([word] if word in problems else matching(word))]
+    names = [name for word in words for name in ([word] if word in as_written else matching(word))]
     if any(contender.command for contender in contenders):  # it may have workloads of its own
         return list(dict.fromkeys(names))
     has_users_lane = any((c.script or "").removesuffix(".py") not in SYSTEMS for c in contenders)
     chosen: dict[object, str] = {}
     for name in names:
-        identity = name if name in problems else has_users_lane and _of_users_kind(name)
+        identity = name if name in as_written else has_users_lane and _of_users_kind(name)
         chosen.setdefault(identity or select([name], all_built_in())[0].identity, name)
     return list(chosen.values())
 
@@ -89,10 +89,10 @@ def _of_users_kind(name: str) -> tuple[str, str, tuple[int, ...]] | None:
 
 
 def with_edges(plan: Plan) -> list[str]:
-    """Its workloads, each followed by small and ragged sizes. Problems stay as they are."""
-    problems, names = {problem.name for problem in plan.problems}, []
+    """Its workloads, with small and ragged sizes after each one that is of a kind."""
+    as_written, names = not_of_kinds(plan.workloads, plan.problems), []
     for name in plan.workloads:
-        names += [name] if name in problems else [name, *_edges_of(name)]
+        names += [name] if name in as_written else [name, *_edges_of(name)]
     return list(dict.fromkeys(names))
 
 

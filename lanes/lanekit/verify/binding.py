@@ -74,7 +74,7 @@ class Binding:
 
     @property
     def function(self) -> Callable[..., Any]:
-        return self.waiter.watching(self._call.function)
+        return self.waiter.watching(self._call.awaited())
 
     @property
     def uses_up_inputs(self) -> bool:

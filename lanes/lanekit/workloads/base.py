@@ -76,6 +76,11 @@ class Source(ABC):
     needs_fresh_worker = False  # its last workload has left the process changed
 
     @classmethod
+    def recognises(cls, name: str) -> bool:
+        """Whether this is one of its workloads by the name alone."""
+        return False
+
+    @classmethod
     def select(cls, selection: Selection) -> Selection:
         """Turn the names of its files into problems, and give contenders their solutions."""
         return selection
@@ -88,9 +93,9 @@ class Source(ABC):
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    @abstractmethod
     def claims(self, name: str) -> bool:
         """The first source in the registry that claims a name gets it."""
+        return self.recognises(name)
 
     @abstractmethod
     def resolve(self, name: str) -> WorkloadSpec:

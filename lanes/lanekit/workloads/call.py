@@ -48,6 +48,10 @@ class Call:
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
             self.function = self.device.bind(self.kernel.function, buffers)
 
+    def awaited(self) -> Callable[..., Any]:
+        """`function`, waiting for any results that the device would not wait for."""
+        return self.function
+
     def after_fill(self, inputs: Sequence[Array]) -> None:
         pass
 

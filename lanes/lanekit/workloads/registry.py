@@ -1,9 +1,11 @@
 """The sources of workloads that go by a name. A function is handed to its worker directly."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 
 from lanekit.model.plan import Contender
+from lanekit.model.problems import Problem
 from lanekit.workloads.base import Selection, Source
 
 SOURCES = [
@@ -22,6 +24,12 @@ def with_files(selection: Selection) -> Selection:
     for source in sources():
         selection = source.select(selection)
     return selection
+
+
+def not_of_kinds(names: Sequence[str], problems: Sequence[Problem]) -> list[str]:
+    """The workloads that stand as they are written, and are not parsed as KIND_DTYPE_SIZE."""
+    recognised = (name for source in sources() for name in names if source.recognises(name))
+    return list(dict.fromkeys([*(problem.name for problem in problems), *recognised]))
 
 
 def as_contender(contender: Contender, path: Path, written: str) -> Contender | None:

@@ -2,40 +2,43 @@
 
 import shutil
 import sys
-from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
-from lanekit import Kernel, Lane
 from lanekit.devices import arrays
-from lanekit.kinds.catalogue import KINDS
-from lanekit.kinds.registry import Registry
-from lanekit.model.errors import NotMeasured, Status
-from lanekit.model.worker_messages import Check, Resolve
-from lanekit.workloads import registry
+from support.checking import passes, refusal, spare_repeats
+from support.programs import ROOT, VERSUS, lane, run, write_lane
+
+SUMS_BY_NAME = """
+from dataclasses import replace
+import numpy as np
+from lanekit import Kernel
 from lanekit.workloads.base import Source
 from lanekit.workloads.builtin.source import BuiltinWorkload
 from lanekit.workloads.call import Call
-from support.checking import passes, refusal, spare_repeats
-from support.in_process import local_worker
-from support.programs import ROOT, run
-
 
 class SumsByName(Source):
-    """`numpy:NAME` is NumPy's function of that name, held to be a sum."""
-
-    def claims(self, name):
+    @classmethod
+    def recognises(cls, name):
         return name.startswith("numpy:")
 
     def resolve(self, name):
-        self.function = getattr(np, name.removeprefix("numpy:"))
-        return replace(Registry(KINDS).resolve("reduce_f32_64"), name=name)
+        return replace(self.context.lane.definition.kinds.resolve("reduce_f32_64"), name=name)
 
     def set_up(self, spec):
-        call = Call(spec, Kernel(self.function), self.context.device, self.context.phases)
-        return BuiltinWorkload(call, "f32", Registry(KINDS)["reduce"])
+        kernel = Kernel(getattr(np, spec.name.removeprefix("numpy:")))
+        call = Call(spec, kernel, self.context.device, self.context.phases)
+        return BuiltinWorkload(call, "f32", self.context.lane.definition.kinds["reduce"])
+"""
+
+
+def add_line(path, after, line):
+    """To a copy of lanekit in the current folder, which programs started here then import."""
+    shutil.copytree(ROOT / "lanes/lanekit", "lanekit")
+    file = Path("lanekit", path)
+    file.write_text(file.read_text().replace(after, f"{after}\n{line}"))
 
 
 class Boxed:
@@ -56,24 +59,18 @@ class BoxedArrays(arrays.Arrays):
         return array.values
 
 
-@pytest.fixture
-def importable(monkeypatch):
-    monkeypatch.setitem(sys.modules, "made_up", SimpleNamespace(**globals()))
+def test_a_source_is_one_module_and_one_line():
+    add_line("workloads/registry.py", "SOURCES = [", '"lanekit.workloads.sums:SumsByName",')
+    Path("lanekit/workloads/sums.py").write_text(SUMS_BY_NAME)
+    script = write_lane("")
+    checked = run(*VERSUS, "check", script, "-w", "numpy:sum,numpy:max", "--edges")
+    assert "1 right, 1 wrong." in checked.out
+    assert lane(script, "numpy:sum").statuses == {"numpy:sum": "ok"}
 
 
-def test_a_source_is_one_class_and_one_line(importable, monkeypatch):
-    monkeypatch.setattr(registry, "SOURCES", ["made_up:SumsByName", *registry.SOURCES])
-    worker = local_worker(Lane("test"))
-    (spec,) = worker.perform(Resolve(["numpy:sum"])).specs
-    assert worker.perform(Check(spec, seed=0, repeat=0)).fields["calls_checked"] >= 100
-    (spec,) = worker.perform(Resolve(["numpy:max"])).specs
-    with pytest.raises(NotMeasured) as raised:
-        worker.perform(Check(spec, seed=0, repeat=0))
-    assert raised.value.status is Status.FAILED
-
-
-def test_a_frameworks_arrays_are_one_class_and_one_line(importable, monkeypatch):
+def test_a_frameworks_arrays_are_one_class_and_one_line(monkeypatch):
     spare_repeats(monkeypatch)
+    monkeypatch.setitem(sys.modules, "made_up", SimpleNamespace(BoxedArrays=BoxedArrays))
     monkeypatch.setitem(arrays.FRAMEWORKS, "made_up", "made_up:BoxedArrays")
 
     def boxed(function):
@@ -95,9 +92,7 @@ except versus.WrongResult as wrong:
 """
 
 
-def test_a_dtype_is_one_line(tmp_path):
+def test_a_dtype_is_one_line():
     """uint16 is also what bf16 is stored in, so nothing may tell the two by their storage."""
-    shutil.copytree(ROOT / "lanes/lanekit", tmp_path / "lanekit")
-    table, line = tmp_path / "lanekit/model/dtypes.py", '    Dtype("u8", "uint8", 1),\n'
-    table.write_text(table.read_text().replace(line, line + '    Dtype("u16", "uint16", 2),\n'))
+    add_line("model/dtypes.py", 'Dtype("u8", "uint8", 1),', 'Dtype("u16", "uint16", 2),')
     assert "in out[1]" in run(sys.executable, "-c", USES_U16).out

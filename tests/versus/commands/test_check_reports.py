@@ -18,6 +18,7 @@ def test_a_script_gets_the_verdicts_alone_on_stdout():
     results = json.loads(ran.out)["results"]
     assert {result["workload"]: result["status"] for result in results} == VERDICTS
     assert ran.status == 1 and "1 right, 1 wrong, 1 skipped." in ran.err
+    assert results[0]["math"] == "f32"
     (row,) = results[0]["rows"]
     assert row["seed"] == 7 and row["calls_checked"] >= 100
     assert not [name for name in row if name.endswith("_ns")]
@@ -40,7 +41,7 @@ def test_its_rows_are_valid_and_take_nothing_from_a_time():
     assert "incomplete" not in timed.flag_names
 
 
-@pytest.mark.parametrize("output", ["mine.py", "nowhere/verdicts.csv"])
+@pytest.mark.parametrize("output", ["mine.py", "nowhere/verdicts.csv", "chart.png"])
 def test_an_output_that_cannot_be_written_is_refused_first(output):
     lane = write_lane(LANE)
     before = lane.read_text()

@@ -1,12 +1,19 @@
 """`check` and `compare` on JAX functions."""
 
 import dataclasses
+import os
 import sys
 
 import numpy as np
 import pytest
 
 import versus
+from lanekit import Lane
+from lanekit.model.problems import Problem
+from lanekit.model.turn import LATENCY, TurnRequest
+from lanekit.model.worker_messages import Assign, Prepare, Resolve
+from support.in_process import local_worker
+from support.problems import write_problem, write_solution
 from support.programs import need_module, run
 
 pytestmark = pytest.mark.full
@@ -154,3 +161,24 @@ def test_an_old_jax_costs_only_its_own_references(jax, jnp, x, w):
     assert versus.check(np.tanh, np.tanh, (np.array(x),)).probes
     with pytest.raises(versus.BadReference, match="too old"):
         versus.check(jnp.tanh, jnp.tanh, (x,))
+
+
+@in_own_process
+def test_a_solution_that_answers_in_jax_is_awaited_on_every_call(jax, jnp, x, w):
+    ready, awaited = jax.block_until_ready, []
+    jax.block_until_ready = lambda result: awaited.append(1) or ready(result)
+    lane = Lane("test", "torch")
+    lane.problems()
+    worker = local_worker(lane, ["--device", "cpu", "--budget", "0.001"])
+    problem = write_problem("p.py", "", "x.relu()")
+    solution = write_solution(
+        "s.py", "", "jnp.maximum(x.numpy().copy(), 0)", top="import jax.numpy as jnp"
+    )
+    worker.perform(
+        Assign([Problem("p", os.path.abspath(problem))], {"p": os.path.abspath(solution)})
+    )
+    (spec,) = worker.perform(Resolve(["p"])).specs
+    worker.perform(Prepare(spec, seed=0))
+    awaited.clear()
+    worker.perform(TurnRequest(LATENCY, 7))
+    assert len(awaited) == 7

@@ -3,6 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from lanekit.authoring.kernel import Kernel
@@ -100,7 +101,12 @@ class FunctionCall(Call):
             )
         framework = framework_of(array)
         if framework not in self._awaited and not framework.is_awaited(array, self.device):
-            self._await(framework, tensor, array)
+            if not framework.waits_by_result:
+                raise WrongResult(
+                    f"{tensor.name} is on {framework.location(array)}, where neither the arguments "
+                    "nor the reference's result are, so its work would not be awaited"
+                )
+            self._awaited.append(framework)
         dtype, usual = dtype_of(array) or "", (tensor.dtype, framework.narrowed(tensor.dtype))
         if dtype not in usual and dtype not in self._dtypes_for(tensor):
             hint = framework.float64_hint if tensor.dtype == "f64" else ""
@@ -110,15 +116,11 @@ class FunctionCall(Call):
             )
         return array, dtype
 
-    def _await(self, framework: Arrays, tensor: TensorSpec, array: Any) -> None:
-        if not framework.waits_by_result:
-            raise WrongResult(
-                f"{tensor.name} is on {framework.location(array)}, where neither the arguments "
-                "nor the reference's result are, so its work would not be awaited"
-            )
-        unawaited, wait = self.function, framework.wait
-        self.function = lambda *arguments: wait(unawaited(*arguments))
-        self._awaited.append(framework)
+    def awaited(self) -> Callable[..., Any]:
+        function = self.function
+        for framework in self._awaited:
+            function = partial(_call_and_wait, function, framework.wait)
+        return function
 
     def _dtypes_for(self, expected: TensorSpec) -> list[str]:
         """A reference may work, and so answer, in more than the arguments' precision."""
@@ -164,3 +166,7 @@ class FunctionCall(Call):
 
     def resume(self) -> None:
         self.weights.borrow(self._buffers, with_gradients=self.is_backward)
+
+
+def _call_and_wait(function: Callable[..., Any], wait: Callable[[Any], Any], *args: Any) -> Any:
+    return wait(function(*args))

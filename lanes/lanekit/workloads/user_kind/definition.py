@@ -12,7 +12,7 @@ from lanekit.kinds.kind import Kind
 class Output:
     """`shape` is written in the size's names, as in "T,2*D".
 
-    `dtype` is a short name, such as f64, i32, u8 or bool, and defaults to the workload's.
+    `dtype` is the workload's, or f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u8 or bool.
     """
 
     shape: str
