@@ -77,9 +77,10 @@ def read_config(path: Path | None) -> Config:
 
     path = path or DEFAULT_PATH
     try:
-        return TypeAdapter(Config).validate_python(
-            tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        )
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        # Strict mode builds dataclasses only from JSON. A date becomes {}, and is refused.
+        text = json.dumps(tables, default=lambda date: {})
+        return TypeAdapter(Config).validate_json(text, strict=True)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from abc import ABC, abstractmethod
-from argparse import Namespace
 from collections.abc import Iterable
 from functools import cache
 from pkgutil import resolve_name
@@ -25,9 +24,6 @@ FRAMEWORKS = {
 
 class UsersArrays(Device):
     """Holds whatever arrays a function returns, of any framework."""
-
-    def __init__(self) -> None:
-        super().__init__(Namespace())
 
     def upload(self, host: Array, dtype: str) -> Any:
         raise TypeError("a function makes its own results")
@@ -128,7 +124,7 @@ class Arrays(ABC):
         return np.array(self.to_host(array))
 
     def copy(self, array: Any) -> Any:
-        return array if self.is_immutable else array.copy()
+        return array.copy()
 
     def fill(self, array: Any, host: Array) -> None:
         """Overwrite it. Unless it `is_immutable`, a framework must have its own way to."""

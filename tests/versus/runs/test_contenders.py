@@ -68,12 +68,14 @@ def test_paths_in_the_file_are_relative_to_it():
         ),
         (
             '[contenders.a]\nlane = "torch"\nargs = "x"',
-            "contenders.a.args: Input should be a valid list",
+            "contenders.a.args: Input should be a valid array",
         ),
         ("[contenders.a]\n", "contenders.a: give either"),
         ('[contenders.a]\ncommand = ["x"]', "needs {workload}"),
         ("[contender.a]\n", "did you mean contenders?"),
         ("[boxes.b]\nlocal = 3", "boxes.b.local"),
+        ("[boxes.b]\nlocal = 'yes'", "boxes.b.local"),
+        ("[boxes.b]\nhost = 2020-01-01", "boxes.b.host"),
         ("[boxes", "not valid TOML"),
     ],
 )

@@ -44,10 +44,6 @@ class JaxArrays(Arrays):
     def download(self, array: Any) -> Array:
         return self.to_host(array)
 
-    def copy(self, array: Any) -> Any:
-        """A function may donate it."""
-        return array.copy()
-
     def as_real(self, array: Any) -> Any:
         is_complex = jax.numpy.iscomplexobj(array)
         return jax.numpy.stack([array.real, array.imag], -1) if is_complex else array

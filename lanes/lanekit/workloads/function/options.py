@@ -1,6 +1,6 @@
 """The keywords that `check` and `compare` share."""
 
-import os
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,8 +26,7 @@ class CheckOptions:
     def of(
         cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
     ) -> "CheckOptions":
-        if seed is None:
-            seed = int.from_bytes(os.urandom(4), "little")
+        seed = random.SystemRandom().getrandbits(32) if seed is None else seed
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise UsageError(f"seed is a whole number from 0, not {seed!r}")
         tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
