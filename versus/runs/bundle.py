@@ -10,12 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lanekit.host.files import cache_folder, write_atomically
+from lanekit.host.files import ROOT, cache_folder, write_atomically
 from lanekit.host.janitor import BUNDLE_VARIABLE
 from lanekit.host.toolchain import SOURCE_SUFFIXES
 from lanekit.model.digests import short_digest
 from lanekit.model.errors import UsageError
-from versus.runs.lanes import ROOT
 
 # This uses syntax that any Python can parse, so an old one can report that it is too old.
 _UNPACKER = '''\

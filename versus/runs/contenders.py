@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from lanekit.host.files import ROOT
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Box, Contender
 from lanekit.model.redaction import REDACTED, text_without_secrets, words_without_secrets
 from lanekit.workloads.registry import as_contender
 from versus.runs.bundle import unpack
 from versus.runs.config import DEFAULT_PATH, BoxConfig, Config, ContenderConfig, read_config
-from versus.runs.lanes import BUILT_IN, ROOT, built_in_script, no_such_lane
+from versus.runs.lanes import BUILT_IN, built_in_script, no_such_lane
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PYTHON = re.compile(r"python[\d.]*t?")

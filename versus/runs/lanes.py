@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import lanekit
+from lanekit.host.files import ROOT
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 
-ROOT = Path(lanekit.__file__).resolve().parents[1]
 BUILT_IN = {
     "torch": "torchlane",
     "tiny": "tinylane",

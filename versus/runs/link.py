@@ -13,6 +13,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from lanekit.host.files import ROOT
 from lanekit.host.pipes import Lines
 from lanekit.host.programs import signal_group
 from lanekit.model.agent_messages import BEAT_S, MARK, BadUsage, Done, Note
@@ -21,7 +22,6 @@ from lanekit.model.run_secrets import secrets_of, without_secrets
 from lanekit.model.wire import Message, from_wire, to_wire
 from versus.runs.bundle import batch_files, make_bundle, script_files
 from versus.runs.faults import diagnose
-from versus.runs.lanes import ROOT
 
 _AGENT = "lanekit/runner/agent.py"
 _STARTED = b"@versus-started"

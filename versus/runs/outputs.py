@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from lanekit.host.files import ROOT
 from lanekit.host.outputs import check_outputs, files_among, files_of_script, is_name_of_rows
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Plan
-from versus.runs.lanes import ROOT
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:

@@ -5,6 +5,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+# The folder of lanekit and the built-in lanes. Paths in a plan or a bundle are relative to it.
+ROOT = Path(__file__).resolve().parents[2]
+
 
 def read(path: str | Path) -> str:
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from lanekit.authoring.definition import ConfiguredLane
 from lanekit.devices.base import Device
 from lanekit.host import cpu, memory
+from lanekit.host.files import ROOT
 from lanekit.host.source import checkout_commit, imported_by, package_version, versions_of
 from lanekit.model.digests import short_digest
 from lanekit.model.redaction import with_settings
@@ -18,7 +19,6 @@ from lanekit.model.version import __version__
 from lanekit.model.worker_messages import DeviceTraits
 from lanekit.timing.loops import clock_floor_ns
 
-_BUILT_IN = Path(__file__).resolve().parents[2]  # where the lanes that come with the kit lie
 # Only switches that are known to change speed are recorded; the rest may be secrets.
 _SWITCHES = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|DNNL|ONEDNN|ATEN|CUBLAS|CUDNN|TORCHINDUCTOR|MALLOC)_\w+"
@@ -44,7 +44,7 @@ def describe(lane: ConfiguredLane, script: Path, device: Device, kept: bool) -> 
         )
         if commit := checkout_commit(script):
             source["commit"] = commit
-    packages = {} if script.parent == _BUILT_IN else versions_of(imported_by(script), versions)
+    packages = {} if script.parent == ROOT else versions_of(imported_by(script), versions)
     switches = {
         name: value
         for name, value in sorted(os.environ.items())

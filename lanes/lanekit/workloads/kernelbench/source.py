@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lanekit.host.files import ROOT
 from lanekit.model.errors import (
     BadReference,
     UnknownWorkload,
@@ -29,8 +30,6 @@ from lanekit.workloads.kernelbench.solutions import (
 if TYPE_CHECKING:
     from lanekit.workloads.kernelbench.importing import Solution
     from lanekit.workloads.kernelbench.sizing import Sized
-
-_HOME = Path(__file__).resolve().parents[3]  # a bundle's paths are relative to this
 
 
 class KernelBenchSource(Source):
@@ -57,7 +56,7 @@ class KernelBenchSource(Source):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._problems = {
-            problem.name: replace(problem, path=str(_HOME / problem.path))
+            problem.name: replace(problem, path=str(ROOT / problem.path))
             for problem in context.assigned.problems
             if problem.source == Problem.source
         }
@@ -93,7 +92,7 @@ class KernelBenchSource(Source):
         if self._solutions is not None and spec.name not in self._imported:
             if spec.name not in self._solutions:
                 raise Unsupported(NO_SOLUTION)
-            self._imported[spec.name] = Solution(_HOME / self._solutions[spec.name])
+            self._imported[spec.name] = Solution(ROOT / self._solutions[spec.name])
             # What one solution patches, registers or corrupts must not reach the next.
             self.needs_fresh_worker = len(self._solutions) > 1
         return set_up(self._sized[spec.name], spec, self._imported.get(spec.name), self.context)
