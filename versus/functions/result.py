@@ -12,6 +12,7 @@ from collate.analysis.gate import GateVerdict, bounds_of, limit_verdict, ratio_t
 from collate.render import notebook
 from collate.render.formats import BY_SUFFIX, Format, as_bytes
 from collate.render.view import View
+from lanekit.host.console import writing_to
 from lanekit.host.files import write_atomically
 from lanekit.host.outputs import check_outputs
 from lanekit.model.errors import Status, UsageError, WrongResult
@@ -78,10 +79,8 @@ class Compared(Mapping[str, Entry]):
         check_outputs([output], [Path(script)] if script else [])
         form = {**BY_SUFFIX, ".txt": Format.table}.get(output.suffix.lower())
         data = as_bytes(self._view, form) if form else self._text
-        try:
+        with writing_to(os.fspath(path)):  # or an error would name the temporary file
             write_atomically(output.resolve(), data)
-        except OSError as error:  # which would name the temporary file
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
     def assert_not_slower(self, name: str, percent: float, time_limit: float | None = None) -> None:
         """Raise AssertionError if `name` is more than `percent` slower than the baseline.
