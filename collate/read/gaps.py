@@ -10,10 +10,9 @@ from collate.read.log import Log
 from collate.read.rounds import by_slot, latest, measured_by
 from collate.read.specs import Specs
 from collate.read.streams import Stream
+from lanekit.model.rows import MANIFEST
 from lanekit.model.text import listed
 from lanekit.model.turn import METRICS
-
-MANIFEST = "run.json"
 
 
 def find_gaps(found: list[Stream], specs: Specs, log: Log, folders: list[Path]) -> list[Stream]:

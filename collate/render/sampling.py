@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.stopping import RoundsNeeded, rounds_needed
-from collate.read.gaps import MANIFEST
 from lanekit.model.goal import FEWEST_FOR_A_GATE, GATE_TIME_LIMIT_S, Goal, OpenEnded, Stop
+from lanekit.model.rows import MANIFEST
 from lanekit.model.text import counted
 from lanekit.model.turn import LATENCY
 

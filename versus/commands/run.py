@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 import versus
-from collate.read.gaps import MANIFEST
 from lanekit.host.console import say
 from lanekit.model.errors import UsageError
+from lanekit.model.rows import MANIFEST
 from lanekit.model.turn import METRICS
 from versus.commands.gating import EXIT_SKIP, GateMode
 from versus.commands.options import (

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from collate.analysis.report import Report
 from collate.analysis.results import Results
-from collate.read.gaps import MANIFEST
 from collate.read.sources import files_in
 from lanekit.host.console import say
 from lanekit.host.suspension import Suspension
 from lanekit.model.errors import EXIT_UNAVAILABLE, Unavailable, UsageError
 from lanekit.model.goal import Goal
 from lanekit.model.plan import Plan
+from lanekit.model.rows import MANIFEST
 from versus.runs.contenders import resolve_all
 from versus.runs.coordinator import Coordinator
 from versus.runs.folder import RunFolder, newest_run

@@ -11,7 +11,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from collate.read.gaps import MANIFEST
 from collate.read.sources import Reading, files_in, read_all
 from lanekit.host.console import say, writing_to
 from lanekit.host.pipes import write_all
@@ -20,7 +19,7 @@ from lanekit.model.agent_messages import FileChunk
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
 from lanekit.model.plan import Contender, Plan
-from lanekit.model.rows import Row, to_line
+from lanekit.model.rows import MANIFEST, Row, to_line
 from versus.runs.manifest import from_manifest, to_manifest
 
 _PARTIAL = ".versus-partial"

@@ -11,8 +11,8 @@ from lanekit.host.files import read
 from lanekit.host.source import modules_beside
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
 from lanekit.model.errors import UsageError
+from lanekit.model.rows import MANIFEST
 
-_MANIFEST = "run.json"
 # What a lane loads is known only once it has run, so these are inputs wherever they lie.
 _SOURCES = {
     *map(str.lower, SOURCE_SUFFIXES),
@@ -36,7 +36,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path]) -> None:
         real = output.resolve()
         if real.suffix.lower() in _SOURCES:
             raise UsageError(f"{output} may be one of the inputs; choose another name to write to")
-        if is_name_of_rows(real) and real.with_name(_MANIFEST).exists():
+        if is_name_of_rows(real) and real.with_name(MANIFEST).exists():
             raise UsageError(f"{output} belongs to a run; choose another name")
 
 
@@ -53,7 +53,7 @@ def check_stdout(inputs: Iterable[Path], outputs: Sequence[Path] = ()) -> None:
 
 def is_name_of_rows(path: Path) -> bool:
     """Whether a run would take this file in its folder for one of its own."""
-    return path.name == _MANIFEST or path.name.endswith((".jsonl", ".jsonl.gz"))
+    return path.name == MANIFEST or path.name.endswith((".jsonl", ".jsonl.gz"))
 
 
 def files_of_script(script: Path) -> Iterator[Path]:

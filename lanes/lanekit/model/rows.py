@@ -10,6 +10,7 @@ from lanekit.model.goal import OpenEnded
 from lanekit.model.redaction import known_secrets
 
 SCHEMA = "accy.versus/v2"
+MANIFEST = "run.json"  # beside the rows in a run's folder
 LEAST_CALLS, QUICK_NS = 100, 20_000_000  # a call quicker than this is checked so many times
 Row = dict[str, Any]
 _BUILD = (
