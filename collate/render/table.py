@@ -4,7 +4,6 @@ Rich measures and colours the text. Its `Table` has no rows that span the column
 workloads' headings and the notes under a result need.
 """
 
-import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from collate.render.cells import CellText, cell_texts, details, no_winner_text
 from collate.render.first_lines import Tone, first_lines, gate_reasons, settings
 from collate.render.numbers import interval_text, ratio_text
 from collate.render.view import View
-from lanekit.model.text import counted, plain
+from lanekit.model.text import counted, plain, wrapped
 
 _LONGEST_LABEL = 30
 _FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
@@ -54,13 +53,7 @@ def render(view: View, width: int = 80, colour: bool = False, height: int | None
 def _wrapped(
     text: str, width: int, style: Style = _PLAIN, indent: str = "", hang: str = ""
 ) -> Iterator[Styled]:
-    pieces = textwrap.wrap(
-        plain(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent + hang,
-        break_on_hyphens=False,
-    )
+    pieces = wrapped(text, width, indent, indent + hang)
     return ((part, style) for piece in pieces for part in chop_cells(piece, width))  # wide letters
 
 

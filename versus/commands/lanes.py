@@ -1,7 +1,6 @@
 """Commands about lanes: list, doctor and bundle."""
 
 import shlex
-import textwrap
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from typer import Argument, Exit, Option
 from lanekit.host.console import say, write_stdout
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import EXIT_UNAVAILABLE, UsageError
-from lanekit.model.text import plain
+from lanekit.model.text import plain, wrapped
 from versus.commands.options import ConfigOption, StallOption, ViaOption
 from versus.runs.lanes import BUILT_IN, built_in_lane, built_in_script, no_such_lane
 from versus.runs.options import DEFAULT_STALL_S
@@ -79,15 +78,8 @@ def doctor(
 
 def _print_lane(slot: int, state: str, text: str) -> None:
     lead = f"  {list(BUILT_IN)[slot]:6}{state:7}"
-    wrapped = textwrap.fill(
-        plain(text),
-        80,
-        initial_indent=lead,
-        subsequent_indent=" " * len(lead),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    print(wrapped, flush=True)
+    lines = wrapped(text, first=lead, rest=" " * len(lead), break_long_words=False)
+    print(*lines, sep="\n", flush=True)
 
 
 def bundle(

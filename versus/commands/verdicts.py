@@ -1,6 +1,5 @@
 """What `versus check` prints: each verdict as it arrives, and then their count."""
 
-import textwrap
 from collections import Counter
 from typing import TextIO
 
@@ -8,7 +7,7 @@ from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
 from lanekit.model.plan import Box, Contender
 from lanekit.model.rows import LEAST_CALLS, Row
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.text import plain
+from lanekit.model.text import plain, wrapped
 from lanekit.model.wire import with_type
 from versus.runs.progress import Progress
 
@@ -56,7 +55,7 @@ class Verdicts(Progress):
         count = ", ".join(tally) if checked else "Nothing could be checked"
         print(f"\n{count}.", file=self._out)
         for sentence in summary:
-            print(textwrap.fill(plain(sentence), 80, break_on_hyphens=False), file=self._out)
+            print(*wrapped(sentence), sep="\n", file=self._out)
         if faults:
             return EXIT_FAILED
         return EXIT_UNAVAILABLE if self._has_absent or lacking or not checked else 0
@@ -67,8 +66,7 @@ class Verdicts(Progress):
 
     def _print(self, heading: str, *notes: str) -> None:
         indent = " " * 10
-        wrapper = textwrap.TextWrapper(80, indent, indent, break_on_hyphens=False)
-        lines = [line for note in notes for line in wrapper.wrap(plain(note))]
+        lines = [line for note in notes for line in wrapped(note, first=indent, rest=indent)]
         print(plain(heading), *lines, sep="\n", file=self._out, flush=True)
 
 

@@ -15,6 +15,18 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def wrapped(
+    text: str, width: int = 80, first: str = "", rest: str = "", break_long_words: bool = True
+) -> list[str]:
+    """`text` as plain lines for a terminal. `first` and `rest` go before them."""
+    from textwrap import TextWrapper  # which no lane needs
+
+    wrapper = TextWrapper(
+        width, first, rest, break_long_words=break_long_words, break_on_hyphens=False
+    )
+    return wrapper.wrap(plain(text))
+
+
 def three_figures(value: float) -> str:
     """Never with an exponent."""
     return f"{value:.0f}" if value >= 99.95 else f"{Decimal(f'{value:#.3g}'):f}"
