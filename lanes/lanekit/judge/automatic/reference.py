@@ -14,15 +14,15 @@ from lanekit.devices.arrays import (
     to_host,
     values_of,
 )
-from lanekit.devices.numpy.precision import Wide, positions_watched, rounding_to
 from lanekit.host.memo import Memo
 from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_float
 from lanekit.model.errors import BadReference, missing_package, one_line
-from lanekit.model.lazy import Array, np
+from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
+_in_numpy = deferred("lanekit.devices.numpy.precision")  # a kind's digest needs no NumPy
 # Converts a host array, which it may keep, and a dtype to the array that the function takes.
 Maker = Callable[[Array, str], Any]
 # Changes one input's float64 values in place.
@@ -72,14 +72,14 @@ class Reference:
 
         def run() -> list[Array]:
             self.prime()
-            with positions_watched(wide=True):
+            with _in_numpy.positions_watched(wide=True):
                 return self._read(self._run(inputs, True), inputs, outputs)
 
         return self.memo.recall([again, *map(to_host, inputs)], run) if self.memo else run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
         self.prime()
-        with positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
+        with _in_numpy.positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
             return self._read(*self._call(values, False), outputs)
 
     def _updated(self, before: Sequence[Array], after: Sequence[Any]) -> set[str]:
@@ -139,9 +139,9 @@ class Reference:
             if change:
                 change(index, copy)
             array = make(copy, "f64")
-            return array.view(Wide) if isinstance(array, np.ndarray) else array
+            return array.view(_in_numpy.Wide) if isinstance(array, np.ndarray) else array
         if self.emulates_narrow and DTYPES[dtype].is_narrow:
-            return make(values.copy(), "f32").view(rounding_to(dtype))
+            return make(values.copy(), "f32").view(_in_numpy.rounding_to(dtype))
         return make(np.array(encode(values, dtype)), dtype)
 
     def _read(self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec]) -> list[Array]:
