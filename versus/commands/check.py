@@ -1,6 +1,5 @@
 """The check command."""
 
-import random
 import sys
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from lanekit.host.console import say
 from lanekit.host.signals import raise_on_stop_signals
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Plan, Untimed
+from lanekit.model.seeds import fresh_seed
 from versus.commands.options import PlanOptions, ReportOptions, WorkloadsOption, with_option_groups
 from versus.commands.showing import check_options, format_of, view_of, write_file, write_report
 
@@ -54,7 +54,7 @@ def check(
         raise UsageError(f"a check has no times to chart or track; use {', '.join(_FORMATS)}")
     if not wants_rows:
         check_options(report)
-    seed = random.SystemRandom().getrandbits(32) if seed is None else seed
+    seed = fresh_seed() if seed is None else seed
     untimed = Untimed(seed=seed, repeat=repeat)
     plan = _plan(contenders, workloads or ["quick"], edges, untimed, options)
     check_outputs_of_run([output], plan, None, options.config)

@@ -17,12 +17,13 @@ from lanekit.model.errors import EXIT_FAILED, NotMeasured, Status
 from lanekit.model.flags import flag
 from lanekit.model.outcome import Outcome
 from lanekit.model.rows import Row, to_line
+from lanekit.model.seeds import fresh_seed
 from lanekit.model.settings import Settings
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
 from lanekit.model.worker_messages import Assign
 from lanekit.runner.match import Match
-from lanekit.runner.process import WorkerProcess, fresh_seed, worker_environment
+from lanekit.runner.process import WorkerProcess, worker_environment
 from lanekit.runner.retries import run_with_retries
 from lanekit.runner.supervisor import Supervisor
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from lanekit.model.errors import NotMeasured
+from lanekit.model.seeds import fresh_seed
 from lanekit.model.worker_messages import Check, Release, Resolve
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.process import CannotStart, WorkerProcess, fresh_seed
+from lanekit.runner.process import CannotStart, WorkerProcess
 
 _MOST_SUSPECTS = 16  # each costs the start of a worker
 

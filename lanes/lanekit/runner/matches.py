@@ -10,6 +10,7 @@ from lanekit.model.agent_messages import Note, Rows
 from lanekit.model.errors import NotMeasured
 from lanekit.model.outcome import Outcome
 from lanekit.model.plan import Plan, Round
+from lanekit.model.seeds import fresh_seed
 from lanekit.model.turn import LATENCY, METRICS
 from lanekit.model.wire import Message
 from lanekit.runner.contender import MEMO_FOLDER, RunningContender
@@ -18,7 +19,7 @@ from lanekit.runner.lineup import Lineup
 from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order
 from lanekit.runner.parity import compare_parameters
-from lanekit.runner.process import CannotStart, fresh_seed
+from lanekit.runner.process import CannotStart
 from lanekit.runner.retries import run_with_retries
 
 Playing = Sequence[RunningContender]

@@ -52,10 +52,6 @@ def worker_environment(threads: int, overrides: Mapping[str, str] | None = None)
     return {**defaults, **os.environ, **pools, **named}
 
 
-def fresh_seed() -> int:
-    return int.from_bytes(os.urandom(4), "little")
-
-
 def spawn(
     command: Sequence[str],
     env: Mapping[str, str],

@@ -46,7 +46,7 @@ class FunctionCall(Call):
                 lambda arrays: function(*example.arguments(arrays)), function
             )
         self._buffers: list[Any] = []
-        self._passed: list[Any] = []  # the buffers that `arguments` was made from
+        self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
         self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
         self._has_passed = False
 
@@ -60,7 +60,7 @@ class FunctionCall(Call):
         self._renew()
 
     def after_fill(self, inputs: Sequence[Array]) -> None:
-        if self.is_backward or not all(map(operator.is_, self._buffers, self._passed)):
+        if self.is_backward or not all(map(operator.is_, self._buffers, self._in_arguments)):
             self._renew()
 
     def _renew(self) -> None:
@@ -70,7 +70,7 @@ class FunctionCall(Call):
                 self._backward = self.forward()
             self.function = self._backward.run
         else:
-            self._passed = list(self._buffers)
+            self._in_arguments = list(self._buffers)
             self.arguments = self.example.arguments(self._buffers)
 
     def forward(self) -> BackwardPass:

@@ -1,6 +1,5 @@
 """The keywords that `check` and `compare` share."""
 
-import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from lanekit.host.float_mode import FloatMode
 from lanekit.model.errors import UsageError
 from lanekit.model.lazy import np
+from lanekit.model.seeds import fresh_seed
 from lanekit.model.tiers import tier_for
 
 WEIGHTS = "weights"  # in `fixed`, those of the reference's module
@@ -26,7 +26,7 @@ class CheckOptions:
     def of(
         cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
     ) -> "CheckOptions":
-        seed = random.SystemRandom().getrandbits(32) if seed is None else seed
+        seed = fresh_seed() if seed is None else seed
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise UsageError(f"seed is a whole number from 0, not {seed!r}")
         tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
