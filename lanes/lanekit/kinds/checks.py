@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import Shape
 from lanekit.model.tiers import BLOCK_TIERS
@@ -49,6 +50,8 @@ class Case:
     exact_unit: float = 0.0
     # If set, a kernel that fails on these inputs is still timed, and its rows get this flag.
     flag: str = ""
+    # By position, the inputs that the kernel gets in another way than in their usual buffers.
+    holdings: Mapping[int, Holding] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
