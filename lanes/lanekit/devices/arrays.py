@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.model.dtypes import decode, dtype_called
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.undo import Undo
 
@@ -57,6 +58,20 @@ class ArgumentCopy(UsersArrays):
     def for_reference(self, host: Array, dtype: str) -> Any:
         """An array for one run of the reference. It may keep `host`'s memory."""
         return self._framework.for_reference(host, dtype)
+
+    def can_hold(self, holding: Holding) -> bool:
+        """Whether that is possible, and differs from what a kernel gets after any fill."""
+        is_new = holding is Holding.NEW and not self._framework.is_immutable
+        return is_new or holding is Holding.ALIASED
+
+    def stand_in(self, holding: Holding) -> "ArgumentCopy":
+        """A holder of the same argument in other memory, given that it `can_hold` it so."""
+        return self
+
+    @property
+    def place(self) -> tuple["Arrays", Any]:
+        """One array can stand for several arguments only if this is the same for them all."""
+        return self._framework, self._framework.location(self._given)
 
 
 class Arrays(ABC):

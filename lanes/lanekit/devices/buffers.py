@@ -2,11 +2,13 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from lanekit.devices.arrays import ArgumentCopy, framework_of
 from lanekit.devices.guards import Guards
 from lanekit.model.dtypes import is_float
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 
 _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to read after each call
@@ -14,8 +16,12 @@ _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to re
 
 def overlaps_itself(array: Any) -> bool:
     """Whether some elements share memory, as in a broadcast or a sliding window."""
-    reach, steps = 0, framework_of(array).steps(array) or ()
-    for step, length in sorted(zip(map(abs, steps), array.shape)):
+    return _overlap(array.shape, framework_of(array).steps(array) or ())
+
+
+def _overlap(shape: Sequence[int], steps: Sequence[int]) -> bool:
+    reach = 0
+    for step, length in sorted(zip(map(abs, steps), shape)):
         if length > 1 and step <= reach:
             return True
         reach += step * (length - 1)
@@ -41,15 +47,29 @@ def without_broadcast(array: Any, host: Array) -> tuple[Any, Array]:
     return array[once], host[once]
 
 
+def _dense_steps(shape: Sequence[int], inner_first: Sequence[int]) -> tuple[int, ...]:
+    lengths = [shape[axis] for axis in inner_first]
+    return tuple(math.prod(lengths[: inner_first.index(axis)]) for axis in range(len(shape)))
+
+
+def _transposed_steps(shape: Sequence[int], steps: Sequence[int]) -> tuple[int, ...]:
+    """The outermost axis in memory becomes the innermost. A single axis gets gaps instead."""
+    dense = _dense_steps(shape, sorted(range(len(shape)), key=lambda axis: -abs(steps[axis])))
+    long = [step for step, length in zip(steps, shape) if length > 1]
+    spread = 1 if len(long) > 1 else 3 if long == [2] else 2
+    return tuple(spread * step for step in dense)
+
+
 class StridedCopy(ArgumentCopy):
     """Each upload gives a new view of the same memory, which lies between guard regions."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, steps: Sequence[int] | None = None, room: int = 0) -> None:
+        """`steps` replace the given array's, and `room` is the least span, in elements."""
         super().__init__(given)
-        self._shape, self._steps = tuple(given.shape), self._framework.steps(given) or ()
+        self._shape, self._steps = tuple(given.shape), steps or self._framework.steps(given) or ()
         reaches = [step * (length - 1) for step, length in zip(self._steps, self._shape)]
         self._first = -sum(min(reach, 0) for reach in reaches)  # first element's index in `_span`
-        self._count = sum(map(abs, reaches)) + 1
+        self._count = max(sum(map(abs, reaches)) + 1, room)
         self._span: Any = None  # the memory that the elements span, viewed as integers
         self._guards: Guards | None = None
         self._gap = 0
@@ -60,7 +80,26 @@ class StridedCopy(ArgumentCopy):
 
     @abstractmethod
     def _new_view(self, host: Array) -> Any:
-        """A view of the span with the given array's dtype, shape and strides."""
+        """A view of the span with the given array's dtype and shape, and this copy's strides."""
+
+    def can_hold(self, holding: Holding) -> bool:
+        long = [step for step, length in zip(self._steps, self._shape) if length > 1]
+        if holding is Holding.TRANSPOSED:
+            return bool(long)
+        return any(long) if holding is Holding.BROADCAST else True
+
+    def stand_in(self, holding: Holding) -> "StridedCopy":
+        shape, usual = self._shape, self._steps
+        if holding is Holding.TRANSPOSED:
+            steps = _transposed_steps(shape, usual)
+        elif holding is Holding.BROADCAST:
+            steps = (0,) * len(shape)
+        else:
+            return type(self)(self._given)
+        # For each axis, a kernel may use the real stride, or assume the usual or a row-major one.
+        row_major = _dense_steps(shape, range(len(shape))[::-1])
+        widest = map(max, steps, usual, row_major)
+        return type(self)(self._given, steps, 1 + sum(s * (n - 1) for s, n in zip(widest, shape)))
 
     def upload(self, host: Array, dtype: str) -> Any:
         if self._guards is None:
@@ -68,7 +107,7 @@ class StridedCopy(ArgumentCopy):
             # The gaps between strides spoil the result of a kernel that reads them.
             self._gap = self._guards.element if is_float(dtype) else 1
         self._guards.renew()
-        if self._count > math.prod(self._shape) or overlaps_itself(self._given):
+        if self._count > math.prod(self._shape) or _overlap(self._shape, self._steps):
             self._span[...] = self._gap
         return self.refill(self._new_view(host), host)
 
@@ -79,7 +118,8 @@ class StridedCopy(ArgumentCopy):
     def _write_in_gaps(self) -> str | None:
         """Report a write between the strides, where the caller's array holds other data."""
         elements = math.prod(self._shape)
-        if not elements < self._count <= _MOST_SPREAD * elements + _FEW_ELEMENTS:
+        has_gaps = elements < self._count or _overlap(self._shape, self._steps)
+        if not has_gaps or self._count > _MOST_SPREAD * elements + _FEW_ELEMENTS:
             return None
         values = self.download(self._span)
         self._host_view(values, values.dtype)[...] = self._gap

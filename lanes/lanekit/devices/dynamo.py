@@ -60,6 +60,23 @@ def earlier_sizes_set_aside() -> Iterator[None]:
                 sys.modules["torch._dynamo.eval_frame"].reset_code(code)
 
 
+@contextlib.contextmanager
+def nothing_compiled() -> Iterator[None]:
+    """A compiled function runs eagerly on arguments that none of its graphs takes.
+
+    A graph for each layout would take seconds, use up the limit, and make later strides dynamic.
+    """
+    stance = getattr(sys.modules.get("torch._dynamo.eval_frame"), "_stance", None)
+    if stance is None:  # an older release has no stances, and compiles
+        with earlier_sizes_set_aside():
+            yield
+    elif stance.stance == "force_eager":
+        yield
+    else:
+        with sys.modules["torch"].compiler.set_stance("eager_on_recompile"):
+            yield
+
+
 def keep_settings(undo: Undo) -> None:
     """Save the Dynamo settings that a check changes, so that `undo` restores them."""
     undo.keep_attributes(sys.modules.get(_CONFIGS[0]), *_LIMITS)

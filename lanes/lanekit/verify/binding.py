@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,6 +64,8 @@ class Binding:
         self._inputs = list(map(self._bound, self.spec.inputs))
         self._outputs = list(map(self._bound, self.spec.outputs))
         self._buffers: list[Any] = []  # the inputs, then the outputs that the kit passes
+        # By position, what held an input in the last `run`, in place of its usual buffer.
+        self._stand_ins: dict[int, tuple[Device, Any]] = {}
         self._poisonings = 0
         self.held: list[Any] = []  # the last checked outputs, to be poisoned and recognised
         self.last_call_ns = 0
@@ -98,6 +100,7 @@ class Binding:
         began = self.clock.now_ns()
         with self.float_mode:
             self._call.bind(self._buffers)
+        self._call.as_bound = self._call.function
         if self.inplace:  # binding may have called it
             self.fill(inputs)
         outputs = self.call("the first call", "compile")
@@ -146,10 +149,39 @@ class Binding:
         """Poison the last outputs, call the kernel on these inputs, and hold the new outputs."""
         self.poison(self.held)
         self.held, self.raised_on = [], None
-        self.fill(case.inputs)
-        self.raised_on = case
-        self.held = self.call(f"a call on {case.name}")
+        with self._holding(case):
+            self.raised_on = case
+            self._call.after_fill(case.inputs)
+            self.synchronize()
+            self.held = self.call(f"a call on {case.name}")
         self.raised_on = None
+
+    @contextlib.contextmanager
+    def _holding(self, case: Case) -> Iterator[None]:
+        """Upload the inputs, and have the call take them as the case holds them."""
+        holders, buffers = self._call.stand_ins(case.holdings), {}
+        for index, holder in holders.items():  # before the last ones' addresses are free again
+            bound = self._inputs[index]
+            if holder not in buffers:
+                buffers[holder] = holder.upload(
+                    bound.laid_out(case.inputs[index]), bound.tensor.dtype
+                )
+        self.enter("upload")
+        self._stand_ins = {index: (holder, buffers[holder]) for index, holder in holders.items()}
+        for index, (bound, values) in enumerate(zip(self._inputs, case.inputs)):
+            if index not in holders:
+                self._refill(index, bound.laid_out(values))
+            elif is_float(bound.tensor.dtype):  # for a kernel that still reads the usual buffer
+                self._refill(index, bound.poison())
+        try:
+            with self._call.taking({index: buffers[holder] for index, holder in holders.items()}):
+                yield
+        finally:
+            for index in holders:
+                self._refill(index, self._inputs[index].laid_out(case.inputs[index]))
+
+    def _refill(self, index: int, host: Array) -> None:
+        self._buffers[index] = self._inputs[index].owner.refill(self._buffers[index], host)
 
     def outputs_on(self, case: Case) -> list[Array]:
         with np.errstate(all="ignore"):  # probes overflow on purpose
@@ -169,8 +201,9 @@ class Binding:
     def fill(self, inputs: Sequence[Array], for_forward: bool = False) -> None:
         """Upload the inputs. `for_forward` skips `after_fill`, to time a forward pass on them."""
         self.enter("upload")
+        self._stand_ins = {}
         for index, (bound, values) in enumerate(zip(self._inputs, inputs)):
-            self._buffers[index] = bound.owner.refill(self._buffers[index], bound.laid_out(values))
+            self._refill(index, bound.laid_out(values))
         if not for_forward:
             self._call.after_fill(inputs)
         self.synchronize()
@@ -215,9 +248,14 @@ class Binding:
                 raise WrongResult(self.spec.about(bound.tensor, fault))
         return [bound.restored(values) for bound, values in zip(self._outputs, stored)]
 
+    def _last_given(self) -> Iterator[tuple[BoundTensor, Device, Any]]:
+        """The buffers that the kernel got in its last call, each with the device that holds it."""
+        for index, (bound, buffer) in enumerate(zip(self._inputs + self._outputs, self._buffers)):
+            yield bound, *self._stand_ins.get(index, (bound.owner, buffer))
+
     def check_guards(self) -> None:
-        for bound, buffer in zip(self._inputs + self._outputs, self._buffers):
-            if stray := bound.owner.stray_write(buffer):
+        for bound, owner, buffer in self._last_given():
+            if stray := owner.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside {bound.tensor.name!r}, {stray}")
         for buffer in list(self._call.constants.values()):
             if stray := self.device.stray_write(buffer):
@@ -229,10 +267,10 @@ class Binding:
 
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
-        for bound, values, buffer in zip(self._inputs, inputs, self._buffers):
+        for values, (bound, owner, buffer) in zip(inputs, self._last_given()):
             if bound.tensor.name in self.inplace:
                 continue
-            host, now = bound.laid_out(values), bound.owner.download(buffer)
+            host, now = bound.laid_out(values), owner.download(buffer)
             if self.device.lossy:
                 host = self.device.quantised(host, bound.tensor.dtype)
             if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):

@@ -1,14 +1,16 @@
 """How a kernel is called on the kit's buffers."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lanekit.authoring.kernel import Constants, Kernel
 from lanekit.authoring.phases import Phases
+from lanekit.devices.arrays import ArgumentCopy
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
 from lanekit.host.float_mode import FloatMode
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 
@@ -37,6 +39,7 @@ class Call:
         self.constants = Constants() if constants is None else constants
         self.float_mode = FloatMode()  # the kernel's; it may flush subnormals
         self.function: Callable[..., Any] = kernel.function
+        self.as_bound = self.function  # what `bind` made of it, which may be tied to its buffers
         self.arguments: Sequence[Any] = ()
 
     def owner_of(self, tensor: TensorSpec) -> Device:
@@ -54,6 +57,14 @@ class Call:
 
     def after_fill(self, inputs: Sequence[Array]) -> None:
         pass
+
+    def stand_ins(self, holdings: Mapping[int, Holding]) -> dict[int, ArgumentCopy]:
+        """By position, other holders of inputs. A lane's kernel may rely on its buffers."""
+        return {}
+
+    def taking(self, buffers: Mapping[int, Any]) -> contextlib.AbstractContextManager[None]:
+        """Surrounds a call in which the inputs at these positions are the stand-ins' buffers."""
+        return contextlib.nullcontext()
 
     def forward(self) -> object:
         """Run the forward pass of a call that `is_backward`."""

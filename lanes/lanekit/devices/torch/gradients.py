@@ -15,6 +15,9 @@ torch = deferred("torch")
 def backward_pass(forward: ForwardPass, arrays: list[Any]) -> BackwardPass:
     """An argument that the forward pass updates in place may have an upstream gradient too."""
     arrays, updated, wanted, upstream = list(arrays), {}, forward.wanted, forward.upstream
+    for index in wanted.values():  # one tensor in two places would get the sum of their gradients
+        if sum(array is arrays[index] for array in arrays) > 1:
+            arrays[index] = arrays[index].detach()
     sources = {name: arrays[index] for name, index in wanted.items()}
     with torch.enable_grad():
         for name in sources.keys() & forward.inplace:  # autograd refuses a write to a leaf

@@ -2,19 +2,29 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
-from lanekit.devices.arrays import Arrays, UsersArrays, as_result, dtype_of, framework_of, is_array
+from lanekit.devices import dynamo
+from lanekit.devices.arrays import (
+    ArgumentCopy,
+    Arrays,
+    UsersArrays,
+    as_result,
+    dtype_of,
+    framework_of,
+    is_array,
+)
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
 from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
 from lanekit.model.errors import WrongResult
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import TIERS
@@ -48,7 +58,7 @@ class FunctionCall(Call):
         self._buffers: list[Any] = []
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
         self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
-        self._has_passed = False
+        self._has_passed = self._has_stand_ins = False
 
     def owner_of(self, tensor: TensorSpec) -> Device:
         copies = (operand.copy for operand in self.example.operands if operand.tensor is tensor)
@@ -62,6 +72,37 @@ class FunctionCall(Call):
     def after_fill(self, inputs: Sequence[Array]) -> None:
         if self.is_backward or not all(map(operator.is_, self._buffers, self._in_arguments)):
             self._renew()
+
+    def stand_ins(self, holdings: Mapping[int, Holding]) -> dict[int, ArgumentCopy]:
+        found: dict[int, ArgumentCopy] = {}
+        aliased: dict[object, ArgumentCopy] = {}
+        for index, holding in holdings.items():
+            operand = self.example.operands[index]
+            shares_memory = holding in (Holding.BROADCAST, Holding.ALIASED)
+            if shares_memory and operand.tensor.name in self.inplace:  # its writes would collide
+                continue
+            if index not in self.example.weights.values() and operand.copy.can_hold(holding):
+                found[index] = operand.copy.stand_in(holding)
+                if holding is Holding.ALIASED:
+                    found[index] = aliased.setdefault(operand.copy.place, found[index])
+        return found
+
+    @contextlib.contextmanager
+    def taking(self, buffers: Mapping[int, Any]) -> Iterator[None]:
+        if not buffers:
+            yield
+            return
+        usual = list(self._buffers), self._in_arguments, self.arguments
+        try:
+            self._has_stand_ins = True
+            self._buffers[:] = [buffers.get(*pair) for pair in enumerate(self._buffers)]
+            if not self.is_backward:
+                self._renew()
+            with dynamo.nothing_compiled():
+                yield
+        finally:
+            self._buffers[:], self._in_arguments, self.arguments = usual
+            self._has_stand_ins = False
 
     def _renew(self) -> None:
         if self.is_backward:
@@ -118,6 +159,8 @@ class FunctionCall(Call):
 
     def awaited(self) -> Callable[..., Any]:
         function = self.function
+        if self._has_stand_ins and function is self.as_bound:  # a CUDA graph ignores its arguments
+            function = self.kernel.function
         for framework in self._awaited:
             function = partial(_call_and_wait, function, framework.wait)
         return function
@@ -153,6 +196,8 @@ class FunctionCall(Call):
             self.resume()
             while self._has_passed and clock.now_ns() < deadline_ns:
                 with contextlib.suppress(Exception), self.float_mode:  # it may write first
+                    if self.is_backward:  # the last forward pass was on a probe
+                        self._renew()
                     self.function(*self.arguments)
                     self.device.synchronize()
                 if name := self.shared.inspect():
