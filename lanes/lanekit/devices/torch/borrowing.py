@@ -7,11 +7,13 @@ from typing import Any
 
 from lanekit.devices.arrays import is_operand
 from lanekit.devices.torch.gradients import parameters_behind
+from lanekit.devices.torch.modes import Mode, parts_of
 from lanekit.devices.torch.modules import (
     arrays_of,
+    attributes_kept,
     closure_of,
     counterparts,
-    is_closure,
+    keep_members,
     may_hold_copies,
     module_of,
     modules_in,
@@ -31,7 +33,7 @@ class KernelWeights:
     """
 
     def __init__(self, kernel: Any, reference: Any, indices: Mapping[str, int]) -> None:
-        self._kernel, self._indices = kernel, indices
+        self._kernel, self._reference, self._indices = kernel, reference, indices
         module = module_of(kernel)
         self._module = reference if module is None else module
         self._shared, held = counterparts(kernel, reference), weights_of(module)
@@ -46,7 +48,44 @@ class KernelWeights:
             for name, weight in self._shared.items()
             for view in views_of(others, weight)
         ]
+        self._mode, self._parts = Mode(), parts_of(kernel) + modules_in(reference)
+        self._state: dict[str, tuple[Any, str]] = {}  # by name, its part and its attribute there
+        self._lent: dict[str, Any] = {}  # by name, the buffer that stands for it
         self._borrowed = contextlib.ExitStack()
+
+    def follow(self, mode: Mode) -> None:
+        """Statistics are matched by name alone too, since any call before the check moved them."""
+        self._mode, held = mode, weights_of(self._module)
+        for name in set(mode.state).intersection(self.unequal):
+            if _form(held[name]) == _form(weights_of(self._reference)[name]):
+                self._shared = {n: x for n, x in self._shared.items() if x is not held[name]}
+                self._shared[name] = held[name]
+                self._private = [pair for pair in self._private if pair[0] is not held[name]]
+                self.unequal.remove(name)
+        places = {
+            id(buffer): (part, attribute)
+            for part in self._parts
+            for attribute, buffer in part.named_buffers(recurse=False)
+        }
+        keys = {name: id(self._shared.get(name)) for name in mode.state}
+        self._state = {name: places[key] for name, key in keys.items() if key in places}
+
+    def state(self) -> dict[str, Any]:
+        """The statistics that its module now has, by the reference's names."""
+        return {name: getattr(*place) for name, place in self._state.items()}
+
+    def collect_state(self) -> None:
+        """After a call, which may have assigned new tensors instead of writing to the lent ones."""
+        for name, now in self.state().items() if self._lent else ():
+            lent = self._lent[name]
+            if now.data_ptr() != lent.data_ptr() and now.shape == lent.shape:
+                lent.data.copy_(now.detach())
+
+    def reset_state(self) -> None:
+        """Before a call, point the module at the lent tensors again."""
+        for name, lent in self._lent.items():
+            self._shared[name].data = lent
+            setattr(*self._state[name], self._shared[name])
 
     def may_hold_copies(self) -> bool:
         tensors = [*self._shared.values(), *(view for view, *_ in self._views)]
@@ -58,20 +97,27 @@ class KernelWeights:
         return [swaps.get(index, buffer) for index, buffer in enumerate(buffers)]
 
     def borrow(self, buffers: Sequence[Any], with_gradients: bool) -> None:
-        """Until `give_back`, the module is in eval mode, and its weights lie in `buffers`."""
+        """Until `give_back`, the module is in the check's mode, with its weights in `buffers`."""
         self.give_back()
         swaps = []
         if buffers:
+            self._lent = {name: buffers[self._indices[name]] for name in self._state}
             swaps += [(x, buffers[self._indices[name]]) for name, x in self._shared.items()]
             for view, name, offset in self._views:
                 buffer = buffers[self._indices[name]].detach()
                 place = view.shape, view.stride(), buffer.storage_offset() + offset
                 swaps.append((view, buffer.as_strided(*place)))
-        self._borrowed.enter_context(_in_eval_mode(self._module))
+        self._borrowed.enter_context(self._mode.applied_to(self._parts))
         self._borrowed.enter_context(_swapped_data(swaps + self._private, with_gradients))
 
     def give_back(self) -> None:
+        self.reset_state()
+        self._lent = {}
         self._borrowed.close()
+
+
+def _form(tensor: Any) -> tuple[Any, ...]:
+    return tensor.shape, tensor.dtype, tensor.device
 
 
 def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
@@ -96,17 +142,6 @@ def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
 
 
 @contextlib.contextmanager
-def _in_eval_mode(module: Any) -> Iterator[None]:
-    """Dropout is off, and a batch norm uses the statistics that it has."""
-    parts = () if module is None or is_closure(module) else module.modules()
-    with Undo() as undo:
-        for part in (part for part in parts if part.training):
-            undo.keep_attributes(part, "training")
-            part.training = False
-        yield
-
-
-@contextlib.contextmanager
 def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Iterator[None]:
     """Point each tensor at its replacement's memory, so that closures see the change too."""
     with Undo() as undo:
@@ -118,29 +153,12 @@ def _swapped_data(swaps: Iterable[tuple[Any, Any]], with_gradients: bool) -> Ite
         yield
 
 
-@contextlib.contextmanager
-def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
-    """A forward pass may store a table or a pruned weight, which must not stay in float64."""
-    with Undo() as undo:
-        for module in modules:  # but a parameter that it makes must stay the same in later runs
-            _keep_members(module, [module._buffers], undo)
-        yield
-
-
-def _restore(now: Any, before: Mapping[str, Any]) -> None:
-    for name in set(now.keys()) - before.keys():
-        del now[name]
-    for name, value in before.items():
-        if name not in now or now[name] is not value:
-            now[name] = value
-
-
 def keep_modules(functions: Iterable[Any], undo: Undo) -> None:
     """Have `undo` restore every module that `functions` use, whatever a check does to it."""
     functions = list(functions)
     modules = modules_in(functions)
     for module in modules:
-        _keep_members(module, [module._parameters, module._buffers], undo)
+        keep_members(module, [module._parameters, module._buffers], undo)
     # Include plain tensors, since a view of a parameter is swapped along with it.
     weights = {
         id(x): x for x in arrays_of(functions) if modules and torch.is_tensor(x) and is_operand(x)
@@ -158,34 +176,21 @@ def _keep_data(tensor: Any, undo: Undo) -> None:
     undo.append(partial(setattr, tensor, "data", tensor.data))
 
 
-def _keep_members(module: Any, tables: Iterable[Any], undo: Undo) -> None:
-    kind, attributes = type(module), dict(vars(module))
-    before = [(table, dict(table.items())) for table in tables]
-
-    def restore() -> None:
-        if type(module) is not kind:  # a lazy module changes class permanently
-            return
-        if isinstance(module._buffers, dict):  # TorchScript's are not dicts
-            _restore(vars(module), attributes)
-        for table, tensors in before:
-            _restore(table, tensors)
-
-    undo.append(restore)
-    undo.keep_attributes(module, "training")
-
-
 def with_weights(
-    function: Callable[..., Any], module: Any, weights: Mapping[str, Any]
+    function: Callable[..., Any], module: Any, weights: Mapping[str, Any], mode: Mode
 ) -> Callable[..., Any]:
     """`function` on other weights, while its module's own tensors stay as they are."""
     if module is None:
         return function
     holder = torch.nn.Module()
     holder.inner, holder.forward = module, lambda *args: function(*args)
-    renamed = {f"inner.{name}": tensor for name, tensor in weights.items()}
 
     def call(*args: Any) -> Any:
-        with _in_eval_mode(module):
-            return torch.func.functional_call(holder, renamed, args)
+        renamed = {f"inner.{n}": x.detach() if n in mode.state else x for n, x in weights.items()}
+        with mode.applied_to(module.modules()):
+            result = torch.func.functional_call(holder, renamed, args)
+        for name in mode.state:  # torch has put any tensor that was assigned into `renamed`
+            weights[name].data = renamed[f"inner.{name}"].detach()
+        return result
 
     return call

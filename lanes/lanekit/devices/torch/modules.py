@@ -1,14 +1,15 @@
 """The torch modules behind a function, and their weights."""
 
+import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from lanekit.devices.arrays import is_array, is_operand
 from lanekit.devices.introspection import used_by
 from lanekit.devices.torch.tensors import torch
+from lanekit.model.undo import Undo
 
 
 def is_module(value: object) -> bool:
@@ -38,7 +39,7 @@ def is_same_code(function: Any, reference: Any) -> bool:
 def closure_of(function: Any, tensors: Iterable[Any], updated: Iterable[Any]) -> Any:
     """The modules that a plain function takes these tensors from, as one module, or None.
 
-    They are not put into eval mode, so the buffers that a run `updated` do not count as weights.
+    The buffers that a run `updated` do not count as weights, and are not checked.
     """
     wanted = set(map(id, tensors))
     owners = [part for part in modules_in(function) if wanted & set(map(id, _held_by(part)))]
@@ -148,7 +149,40 @@ def modules_in(root: Any) -> list[Any]:
     return list({id(part): part for part in parts}.values())
 
 
-def watching_calls(notify: Callable[[Any, Any], object]) -> AbstractContextManager[Any]:
+@contextlib.contextmanager
+def attributes_kept(modules: Iterable[Any]) -> Iterator[None]:
+    """A forward pass may store a table or a pruned weight, which must not stay in float64."""
+    with Undo() as undo:
+        for module in modules:  # but a parameter that it makes must stay the same in later runs
+            keep_members(module, [module._buffers], undo)
+        yield
+
+
+def _restore(now: Any, before: Mapping[str, Any]) -> None:
+    for name in set(now.keys()) - before.keys():
+        del now[name]
+    for name, value in before.items():
+        if name not in now or now[name] is not value:
+            now[name] = value
+
+
+def keep_members(module: Any, tables: Iterable[Any], undo: Undo) -> None:
+    kind, attributes = type(module), dict(vars(module))
+    before = [(table, dict(table.items())) for table in tables]
+
+    def restore() -> None:
+        if type(module) is not kind:  # a lazy module changes class permanently
+            return
+        if isinstance(module._buffers, dict):  # TorchScript's are not dicts
+            _restore(vars(module), attributes)
+        for table, tensors in before:
+            _restore(table, tensors)
+
+    undo.append(restore)
+    undo.keep_attributes(module, "training")
+
+
+def watching_calls(notify: Callable[[Any, Any], object]) -> contextlib.AbstractContextManager[Any]:
     """In this thread, `notify` gets each call's arguments and its result."""
 
     class Watching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

@@ -21,8 +21,15 @@ from lanekit.devices.base import Device
 from lanekit.devices.buffers import as_held_by, overlaps_itself
 from lanekit.devices.gradients import Differentiated, ForwardPass, gradient_name
 from lanekit.devices.introspection import definition_of, frameworks_of
-from lanekit.devices.torch.borrowing import attributes_kept, modules_used, with_weights
-from lanekit.devices.torch.modules import holds_other_arrays, module_of, modules_in, weights_of
+from lanekit.devices.torch.borrowing import modules_used, with_weights
+from lanekit.devices.torch.modes import mode_for
+from lanekit.devices.torch.modules import (
+    attributes_kept,
+    holds_other_arrays,
+    module_of,
+    modules_in,
+    weights_of,
+)
 from lanekit.judge.automatic.moves import REDRAW
 from lanekit.judge.automatic.operation import (
     Group,
@@ -53,7 +60,13 @@ _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float
 class Example:
     """Its operands are the arrays in `args`, the reference's weights, and upstream gradients."""
 
-    def __init__(self, function: Callable[..., Any], args: Any, options: CheckOptions) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Any,
+        options: CheckOptions,
+        kernels: Sequence[Any] = (),
+    ) -> None:
         if not callable(function):
             raise UsageError(f"the reference is a function, not {type(function).__name__}")
         if not isinstance(args, tuple | list):
@@ -62,15 +75,16 @@ class Example:
         self.module, self._modules = module_of(function), modules_in(function)
         self.operands = operands_in(self._args)
         self._indices = {id(x.given): index for index, x in enumerate(self.operands)}
+        self.mode = mode_for(function, kernels, self._copied_arguments)
+        self.mode_note = self.mode.note
         if self.module is None and self._modules:
-            self.module = modules_used(
-                function, lambda: self.arguments([copy_of(x.given) for x in self.operands])
-            )
+            self.module = modules_used(function, self._copied_arguments)
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
         for name, tensor in weights_of(self.module).items():
             self.operands.append(Operand.of(f"the weight {name}", tensor))
         self._fixed = self._at([entry for entry in options.fixed if entry != WEIGHTS], "fixed")
         written = [self.operands[index] for index in self._at(options.inplace, "inplace")]
+        written += [self.operands[self.weights[name]] for name in self.mode.state]
         self.inplace = [operand.tensor.name for operand in written]
         for framework in (framework_of(operand.given) for operand in written):
             if framework.is_immutable:
@@ -224,6 +238,9 @@ class Example:
             groups += [dict.fromkeys(part.tolist(), Role.WEIGHT) for part in parts if len(part)]
         return groups or ([others] if others else [])  # with no float to change, integers must do
 
+    def _copied_arguments(self) -> tuple[Any, ...]:
+        return self.arguments([copy_of(operand.given) for operand in self.operands])
+
     def _note_locations(self, arrays: Iterable[Any]) -> None:
         for array in arrays:
             framework = framework_of(array)
@@ -257,7 +274,9 @@ class Example:
     def _reference(self) -> Reference:
         tensors = [operand.tensor for operand in self.operands]
         makers = [operand.copy.for_reference for operand in self.operands]
-        return Reference(self._call, tensors, makers, self.inplace, advice=_ADVICE)
+        optional = [tensors[self.weights[name]].name for name in self.mode.counts]
+        inplace = [name for name in self.inplace if name not in optional]
+        return Reference(self._call, tensors, makers, inplace, advice=_ADVICE)
 
     def _call(self, arrays: list[Any]) -> Any:
         with attributes_kept(self._modules):
@@ -274,10 +293,10 @@ class Example:
     def _forward(self, arrays: list[Any]) -> Any:
         weights = {name: arrays[index] for name, index in self.weights.items()}
         if not self.options.backward:
-            weights = {name: tensor.detach() for name, tensor in weights.items()}
+            weights = {n: x if n in self.mode.state else x.detach() for n, x in weights.items()}
         if self._converter:
             arrays = list(map(self._converter.converted, arrays))
-        return with_weights(self.function, self.module, weights)(*self.arguments(arrays))
+        return with_weights(self.function, self.module, weights, self.mode)(*self.arguments(arrays))
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from lanekit.devices.torch.modes import mismatch
 from lanekit.devices.torch.modules import is_same_code
 from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
+from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array
 from lanekit.workloads.base import Workload
 from lanekit.workloads.function.call import FunctionCall
@@ -21,6 +23,7 @@ class FunctionWorkload(Workload):
     def __init__(self, call: FunctionCall, measures: bool = True) -> None:
         super().__init__(call, call.example.tier)
         self._example, self._measures = call.example, measures
+        call.weights.follow(call.example.mode)
         self._probed = ProbedWeights(always=call.example.probed_weights)  # until it has been tried
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
         to_fix = (
@@ -53,7 +56,27 @@ class FunctionWorkload(Workload):
             measures=self._measures,
         )
 
+    def after_first_call(self) -> None:
+        """A count of batches that nothing reads may stay as it was, but must not be wrong."""
+        example, state = self._example, self.call.weights.state()
+        for name, expected in example.mode.counts.items():
+            given = int(example.values[example.weights[name]])
+            if (count := int(state.get(name, given))) not in (given, expected):
+                raise WrongResult(
+                    f"the kernel takes {name} from {given} to {count}, the reference to {expected}"
+                )
+
     def hints(self, failed: Case, is_timed: bool) -> Iterator[str]:
+        mode = self._example.mode
+        if is_timed and (hint := mismatch(self.call.kernel.function, self._example.function, mode)):
+            yield hint
+        elif is_timed and mode.state:
+            yield (
+                f"The reference is in training mode, where it updates {mode.state[0]}, and so must "
+                "the kernel. To check inference, call .eval() on both."
+            )
+        if is_timed and mode.note:
+            yield mode.note
         if unequal := self.call.weights.unequal:
             yield f"Its weight {unequal[0]} is not the reference's; copy them with load_state_dict."
         elif ignored := self._changed_in(failed, self._probed.apart):

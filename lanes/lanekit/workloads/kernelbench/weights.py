@@ -23,6 +23,8 @@ def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
     model = model_class(*arguments)
     model.to(place)  # a solution's own `to` or `train` may return nothing
     model.eval()
+    for part in model.modules():  # or may not switch its parts
+        part.training = False
     return model
 
 
