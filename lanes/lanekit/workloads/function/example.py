@@ -83,6 +83,7 @@ class Example:
         for name, tensor in weights_of(self.module).items():
             self.operands.append(Operand.of(f"the weight {name}", tensor))
         self._fixed = self._at([entry for entry in options.fixed if entry != WEIGHTS], "fixed")
+        self._fixed += [index for index, x in enumerate(self.operands) if not x.tensor.count]
         written = [self.operands[index] for index in self._at(options.inplace, "inplace")]
         written += [self.operands[self.weights[name]] for name in self.mode.state]
         self.inplace = [operand.tensor.name for operand in written]
@@ -329,6 +330,7 @@ class Example:
             # A table or a mask has a gradient only if it asks for one, as a parameter does.
             is_input = operand.position is not None and index not in self._fixed
             is_input &= roles[index] is not Role.MASK
+            is_input |= not operand.tensor.count
             framework = framework_of(operand.given)
             can_have_one = framework.has_gradients and is_float(operand.tensor.dtype)
             if can_have_one and (is_input or framework.wants_gradient(operand.given)):
@@ -337,7 +339,7 @@ class Example:
             raise UsageError(
                 "backward=True needs floating-point torch tensors or JAX arrays, or a torch module"
             )
-        forward = [y for y in self._outputs if is_float(y.dtype) and y.count]
+        forward = [y for y in self._outputs if is_float(y.dtype)]
         for output in [y for y in forward if y.name not in self.inplace] or forward:
             self._add_upstream(output)
         written = [index for index in wanted if self.operands[index].tensor.name in self.inplace]
@@ -371,6 +373,8 @@ class Example:
         values = round_to(np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype)
         given = framework.from_host(encode(values, output.dtype), output.dtype)
         self.upstream[output.name] = len(self.operands)
+        if not output.count:
+            self._fixed.append(len(self.operands))
         tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
         self.operands.append(
             Operand(tensor, framework.moved(given, self._locations[framework][-1]))

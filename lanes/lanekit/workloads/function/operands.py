@@ -10,7 +10,8 @@ from lanekit.devices.introspection import used_by
 from lanekit.devices.torch.modules import is_module
 from lanekit.model.dtypes import is_stored_as_bits
 from lanekit.model.errors import NothingToVerify, UsageError
-from lanekit.model.lazy import np
+from lanekit.model.holding import Holding
+from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 
@@ -28,16 +29,37 @@ class Operand:
 
     @cached_property
     def copy(self) -> ArgumentCopy:
+        if not self.tensor.count:
+            return _EmptyCopy(self.given)
         return framework_of(self.given).argument_copy(self.given)
 
 
+class _EmptyCopy(ArgumentCopy):
+    """An array with no elements has no layout to keep, and no memory to guard."""
+
+    def upload(self, host: Array, dtype: str) -> Any:
+        return self._placed(super().upload(host, dtype))
+
+    def refill(self, buffer: Any, host: Array) -> Any:
+        return buffer
+
+    def for_reference(self, host: Array, dtype: str) -> Any:
+        return self._placed(super().for_reference(host, dtype))
+
+    def can_hold(self, holding: Holding) -> bool:
+        return False
+
+    def _placed(self, array: Any) -> Any:
+        return self._framework.moved(array, self._framework.location(self._given))
+
+
 def operands_in(args: Sequence[Any]) -> list[Operand]:
-    """An array that is passed twice is one operand."""
+    """An array that is passed twice is one operand. An empty one counts, for its gradient."""
     found: dict[int, Operand] = {}
     for position, name, leaf in _leaves_of(args):
         if isinstance(leaf, np.ndarray) and is_stored_as_bits(dtype_of(leaf)):
             raise UsageError(f"{name} is {leaf.dtype} in NumPy; pass it as a JAX or torch array")
-        if is_operand(leaf):
+        if is_array(leaf) and dtype_of(leaf) and framework_of(leaf).is_plain(leaf):
             found.setdefault(id(leaf), Operand.of(name, leaf, position))
     return list(found.values())
 
