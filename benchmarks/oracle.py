@@ -1,12 +1,12 @@
 """How often is the automatic oracle wrong? Right and wrong kernels, beside `allclose`.
 
-python benchmarks/oracle.py [SEEDS [TABLE...]] prints each misjudged kernel, then the shares.
+It prints each misjudged kernel, then the shares.
 """
 
 from __future__ import annotations
 
-import sys
-from collections import Counter
+import argparse
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 import torch
 
-import versus
 from harness import test_support
+from judging import Tally, make_checks_quick, outcome_of
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.trees import leaves
 
 in_process, mutants, operations, right_kernels, sizes, wrong_kernels = map(
     test_support, ("in_process", "mutants", "operations", "right_kernels", "sizes", "wrong_kernels")
 )
+indexed, index_mutants = map(test_support, ("indexed", "index_mutants"))
 
 SEEDS = 10
 # The battery's sums at their full length, in fewer rows.
@@ -35,6 +36,8 @@ LONG = {
     "attention": "1024x64",
 }
 
+Wanted = Callable[[str], bool]  # by the operation's name
+
 
 @dataclass(frozen=True)
 class Case:
@@ -44,10 +47,13 @@ class Case:
     reference: Any
     args: tuple[Any, ...]
     keywords: dict[str, Any] = field(default_factory=dict)
+    groups: tuple[str, ...] = ()  # that have shares of their own
 
 
-def catalogue(seed: int, full: bool) -> Iterator[Case]:
+def catalogue(seed: int, full: bool, is_wanted: Wanted) -> Iterator[Case]:
     for kind, plain in right_kernels.PLAIN.items():
+        if not is_wanted(kind):
+            continue
         size = (LONG if full else sizes.ODD)[kind]
         args = in_process.workload(f"{kind}_f32_{size}").timed_case().inputs
         for name, kernel in right_kernels.RIGHT[kind].items():
@@ -56,8 +62,10 @@ def catalogue(seed: int, full: bool) -> Iterator[Case]:
             yield Case(f"{kind}: {name}", False, make, plain, args)
 
 
-def others(dtype: torch.dtype, seed: int, full: bool) -> Iterator[Case]:
+def others(dtype: torch.dtype, seed: int, full: bool, is_wanted: Wanted) -> Iterator[Case]:
     for title, operation in operations.OPERATIONS.items():
+        if not is_wanted(title):
+            continue
         args = operations.arguments(operation, dtype, seed, full)
         case = partial(Case, args=args, keywords=operation.keywords)
         for name, (kernel, reference) in mutants.right_pairs(operation).items():
@@ -66,16 +74,22 @@ def others(dtype: torch.dtype, seed: int, full: bool) -> Iterator[Case]:
             yield case(f"{title}: {name}", False, partial(same, kernel), operation.steps)
 
 
+def with_indices(seed: int, full: bool, is_wanted: Wanted) -> Iterator[Case]:
+    for title, entry in indexed.INDEXED.items():
+        if not is_wanted(title):
+            continue
+        args = entry.arguments(seed)
+        case = partial(Case, reference=entry.reference, args=args, keywords=entry.keywords)
+        for name, kernel in entry.right_kernels().items():
+            yield case(f"{title}: {name}", True, partial(same, kernel))
+        for name, mutant in index_mutants.mutants(entry, seed).items():
+            groups = ["generated" if mutant.is_generated else "written out"]
+            groups += ["right on the example"] * mutant.is_hidden
+            yield case(f"{title}: {name}", False, mutant.make, groups=tuple(groups))
+
+
 def same(kernel: Any) -> Any:
     return kernel
-
-
-def refusal(case: Case, seed: int) -> str:
-    try:
-        versus.check(case.make(), case.reference, case.args, seed=seed, **case.keywords)
-    except versus.WrongResult as wrong:
-        return str(wrong)
-    return ""
 
 
 def results_of(function: Any, case: Case) -> list[torch.Tensor]:
@@ -106,36 +120,52 @@ def is_close(case: Case) -> bool:
     )
 
 
-TABLES: dict[str, Callable[[int, bool], Iterator[Case]]] = {
+TABLES: dict[str, Callable[[int, bool, Wanted], Iterator[Case]]] = {
     "catalogue": catalogue,
     "f32": partial(others, torch.float32),
     "bf16": partial(others, torch.bfloat16),
+    "indices": with_indices,
 }
 
 
-def judge(table: str, seeds: range, full: bool) -> str:
-    total, ours, theirs = Counter[bool](), Counter[bool](), Counter[bool]()
+def judge(table: str, seeds: range, full: bool, is_wanted: Wanted) -> None:
+    tally, groups, theirs = Tally(), defaultdict[str, Tally](Tally), Counter[bool]()
     for seed in seeds:
-        for case in TABLES[table](seed, full):
-            note = refusal(case, seed)
-            total[case.is_right] += 1
-            theirs[case.is_right] += is_close(case) != case.is_right
-            if bool(note) == case.is_right:
-                ours[case.is_right] += 1
-                print(f"  {table}, seed {seed}, {case.name}: {note or 'accepted'}", flush=True)
-    return (
-        f"{table}, {'full size' if full else 'small'}: of {total[True]} right kernels, "
-        f"{ours[True]} refused (allclose {theirs[True]}); of {total[False]} wrong ones, "
-        f"{ours[False]} accepted, {ours[False] / total[False]:.1%} "
-        f"(allclose {theirs[False]}, {theirs[False] / total[False]:.1%})"
-    )
+        for case in TABLES[table](seed, full, is_wanted):
+            said = outcome_of(case.make(), case.reference, case.args, seed=seed, **case.keywords)
+            tally.add(f"{table}, seed {seed}, {case.name}", case.is_right, *said)
+            for group in case.groups:
+                groups[group].wrong[said[0]] += 1
+            if table != "indices":  # there, allclose passes those that are right on the example
+                theirs[case.is_right] += is_close(case) != case.is_right
+    print(f"{table}, {'full size' if full else 'small'}: {tally}")
+    if theirs:
+        print(f"  allclose refuses {theirs[True]} right ones, and passes {theirs[False]} wrong")
+    for group, own in sorted(groups.items()):
+        print(f"  {group}: {own}")
 
 
 def main() -> None:
-    seeds = int(sys.argv[1]) if sys.argv[1:] else SEEDS
-    for table in sys.argv[2:] or TABLES:
-        print(judge(table, range(seeds), full=False), flush=True)
-        print(judge(table, range(1), full=True), flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seeds", nargs="?", type=int, default=SEEDS, help="for the small size")
+    parser.add_argument("tables", nargs="*", default=list(TABLES), help=", ".join(TABLES))
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--size", choices=("small", "full"))
+    parser.add_argument("--name", action="append", help="a part of an operation's name")
+    options = parser.parse_args()
+    if set(options.tables) - set(TABLES):
+        parser.error(f"the tables are {', '.join(TABLES)}")
+
+    def is_wanted(name: str) -> bool:
+        return any(part in name for part in options.name or [""])
+
+    make_checks_quick()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    for table in options.tables:
+        if options.size != "full":
+            judge(table, seeds, False, is_wanted)
+        if options.size != "small" and table != "indices":  # which has one size
+            judge(table, seeds[:1], True, is_wanted)
 
 
 if __name__ == "__main__":

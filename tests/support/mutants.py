@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.model.trees import leaves, mapped
 from support import right_kernels as right
@@ -29,6 +30,21 @@ class Rewriting(TorchFunctionMode):
             return call(*args)
         self.count += 1
         return self.rewrite(self.count, func.__name__.strip("_"), call, args)
+
+
+class Decomposing(TorchDispatchMode):
+    """Replaces each step that computes something, and that torch can decompose."""
+
+    count = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        table = torch._decomp.decomposition_table
+        if func in table and not func.is_view:
+            result = table[func](*args, **kwargs or {})
+            if result is not NotImplemented:
+                self.count += 1
+                return result
+        return func(*args, **kwargs or {})
 
 
 def rewritten(function, rewrite):
