@@ -1,7 +1,11 @@
-"""What `versus.check` costs, and how soon `versus.compare` answers beside torch's own timer."""
+"""What `versus.check` costs, and how soon `versus.compare` answers beside torch's own timer.
+
+python benchmarks/functions.py [race] [cost] [--dtype f32] [--name swiglu] runs only those parts.
+"""
 
 from __future__ import annotations
 
+import argparse
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -14,33 +18,39 @@ from torch.utils.benchmark import Timer
 
 import versus
 from harness import test_support
+from judging import make_checks_quick
 from lanekit.host import memory
 from lanekit.model.trees import leaves
 
 operations = test_support("operations")
 
 TRIALS = 20
-# Sizes at which the operands, and not Python, are what takes time and memory.
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+# The arguments of each are 16 MB in all, as float32.
 COSTED: dict[str, list[tuple[int, ...]]] = {
-    "swiglu": [(1024, 4096), (1024, 4096)],
+    "swiglu": [(512, 4096), (512, 4096)],
     "log-softmax": [(1024, 4096)],
-    "add and rmsnorm": [(1024, 4096), (1024, 4096), (4096,)],
-    "linear and relu": [(1024, 2048), (2048, 2048), (2048,)],
-    "decode attention": [(8, 1, 128), (8, 4096, 128), (8, 4096, 128)],
-    "mlp block": [(512, 896), (896,), (4864, 896), (4864, 896), (896, 4864)],
-    "norm": [(1 << 23,)],
+    "add and rmsnorm": [(512, 4096), (512, 4096), (4096,)],
+    "linear and relu": [(1024, 2048), (1024, 2048), (1024,)],
+    "decode attention": [(8, 1, 128), (8, 2048, 128), (8, 2048, 128)],
+    "mlp block": [(512, 512), (512,), (2560, 512), (2560, 512), (512, 2560)],
+    "norm": [(1 << 22,)],
     "rmsnorm backward": [(1024, 4096), (4096,)],
 }
 
 
-def seconds_of(call: Callable[[], object]) -> float:
-    began = time.perf_counter()
+def seconds_of(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
     call()
-    return time.perf_counter() - began
+    return clock() - began
 
 
-def cost_of(name: str, dtype: torch.dtype) -> str:
-    """In a process of its own, so that no memory is left over from another."""
+def cost_of(name: str, dtype: torch.dtype) -> tuple[float, str]:
+    """CPU time in float64 runs of the reference, each with the widening of its arguments.
+
+    In a process of its own, so that no memory is left over from another.
+    """
+    make_checks_quick()
     operation, runs = operations.OPERATIONS[name], []
     small = operations.arguments(operation, dtype, 0)
     versus.check(operation.other, operation.steps, small, **operation.keywords)  # the imports
@@ -63,11 +73,11 @@ def cost_of(name: str, dtype: torch.dtype) -> str:
     memory.release_freed_memory()
     memory.reset_peak_resident()
     before = memory.resident_bytes() or 0
-    check()
+    spent = seconds_of(check, time.process_time)
     grown, count = memory.peak_resident_bytes() - before, runs.count(torch.float64)
-    ratio = median(seconds_of(check) / seconds_of(in_float64) for _ in range(3))
-    return (
-        f"check {name}, {dtype}: {count} float64 runs, in the time of {ratio:.0f}; "
+    ratio = spent / median(seconds_of(in_float64, time.process_time) for _ in range(7))
+    return ratio, (
+        f"check {name}, {dtype}: {count} float64 runs; {spent:.1f} s, the time of {ratio:.0f}; "
         f"memory {grown / operand_bytes:.1f}× the operands' float32 size"
     )
 
@@ -131,13 +141,30 @@ def race(threads: int) -> None:
         )
 
 
-def main() -> None:
-    for threads in (1, 2):
-        race(threads)
+def cost(names: list[str], dtype: torch.dtype) -> None:
+    ratios = []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name in COSTED:
-            for dtype in (torch.float32, torch.bfloat16):
-                print(pool.apply(cost_of, (name, dtype)), flush=True)
+        for name in names:
+            ratio, line = pool.apply(cost_of, (name, dtype))
+            ratios.append(ratio)
+            print(line, flush=True)
+    print(f"check, {dtype}: a median of {median(ratios):.0f} float64 runs' CPU time", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["race", "cost"])
+    parser.add_argument("--dtype", action="append", choices=DTYPES)
+    parser.add_argument("--name", action="append", choices=COSTED)
+    options = parser.parse_args()
+    if set(options.parts) - {"race", "cost"}:
+        parser.error("the parts are race and cost")
+    if "race" in options.parts:
+        for threads in (1, 2):
+            race(threads)
+    if "cost" in options.parts:
+        for dtype in options.dtype or DTYPES:
+            cost(options.name or list(COSTED), DTYPES[dtype])
 
 
 if __name__ == "__main__":
