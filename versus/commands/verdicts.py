@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import TextIO
 
+from lanekit.host.status_line import StatusLine
 from lanekit.model.errors import EXIT_FAILED, EXIT_UNAVAILABLE, Status
 from lanekit.model.plan import Box, Contender
 from lanekit.model.rows import LEAST_CALLS, Row
@@ -26,6 +27,25 @@ class Verdicts(Progress):
         self._out, self._has_absent = out, False
         self._rows: dict[tuple[int, str], Row] = {}  # a later crash can withdraw a result
         self._sizes: dict[tuple[int, str], str] = {}
+        self._line, self._workload = StatusLine(), ""
+
+    def begin(self, doing: str) -> None:
+        self._workload = doing
+        self._line.update(doing, "starting", 0)
+
+    def checking(self, contender: Contender, phase: str, probes: int) -> None:
+        self._line.update(self._workload or contender.written, phase, probes)
+        self._line.draw()
+
+    def idle(self) -> None:
+        self._line.draw()
+
+    def say(self, message: str) -> None:
+        self._line.erase()
+        super().say(message)
+
+    def close(self) -> None:
+        self._line.erase()
 
     def rows_stored(self, contender: Contender, rows: list[Row]) -> None:
         for row in rows:
@@ -67,6 +87,8 @@ class Verdicts(Progress):
     def _print(self, heading: str, *notes: str) -> None:
         indent = " " * 10
         lines = [line for note in notes for line in wrapped(note, first=indent, rest=indent)]
+        self._line.erase()
+        self.begin("")
         print(plain(heading), *lines, sep="\n", file=self._out, flush=True)
 
 

@@ -12,7 +12,6 @@ from collate.analysis.results import Results
 from collate.analysis.stopping import rounds_needed
 from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
-from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.devices.introspection import code_of, definition_of, imported_inside, packages_of
 from lanekit.host.clock import Clock
@@ -37,6 +36,7 @@ from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.sharing import SharedArguments
 from lanekit.workloads.function.workload import FunctionWorkload
 from versus.functions.check import check_cases, examples_for
+from versus.functions.progress import CheckProgress
 from versus.functions.session import in_session
 
 # No process has to be woken between turns, so they can be short, and so share more of their noise.
@@ -95,14 +95,16 @@ class Benchmark:
         living = {n: f for n, f in self.contenders.items() if n not in self.lost}
 
         @machine_held(f"versus.compare in process {os.getpid()}")
-        def verify_and_time() -> None:
+        def verify_and_time(progress: CheckProgress) -> None:
+            progress.show()
             example = Example(self.reference, self.args, self.options)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = examples_for(self.reference, () if self.rounds else self.cases, self.options)
-            self._time_without_writers(living, example)
+            self._time_without_writers(living, example, progress)
+            progress.show()
             for name in (name for name in living if name not in self.lost):
                 try:
-                    check_cases(living[name], cases)
+                    check_cases(living[name], cases, progress.phases(name))
                 except BadReference:
                     raise
                 except Exception as error:
@@ -148,13 +150,19 @@ class Benchmark:
         meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
         return RowBuilder(meta, pairing)
 
-    def _time_without_writers(self, living: Functions, example: Example) -> None:
+    def _time_without_writers(
+        self, living: Functions, example: Example, progress: CheckProgress
+    ) -> None:
         """Time them all. If one wrote to the shared arguments, drop it and those samples."""
         before, shared = self.rounds, SharedArguments(example)
         with contextlib.ExitStack() as stack:
             device = example.callers_device()
-            calls = [FunctionCall(example, f, device, Phases(), shared) for f in living.values()]
-            workers = list(map(self._worker_for, calls))
+            calls = [
+                FunctionCall(example, function, device, progress.phases(name), shared)
+                for name, function in living.items()
+            ]
+            workers = [self._worker_for(call, progress) for call in calls]
+            progress.hide()
             for worker in workers:
                 stack.callback(worker.close)
             try:
@@ -175,13 +183,13 @@ class Benchmark:
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
         if rest := {name: f for name, f in living.items() if name not in self.lost}:
-            self._time_without_writers(rest, example)
+            self._time_without_writers(rest, example, progress)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
             del outcomes[first:]
 
-    def _worker_for(self, call: FunctionCall) -> LocalWorker:
+    def _worker_for(self, call: FunctionCall, progress: CheckProgress) -> LocalWorker:
         lane = _lane_on(call.device)
         if not self._meta:
             self._meta = describe(lane, Path("versus.compare"), call.device, kept=False)
@@ -190,7 +198,7 @@ class Benchmark:
             contenders = self.contenders.items()
             self._sources = {name: _source_of(f, self._meta) for name, f in contenders}
         context = Context(lane, call.device, call.phases)
-        return LocalWorker(context, self._meta, self.clock, FunctionWorkload(call))
+        return LocalWorker(context, self._meta, self.clock, FunctionWorkload(call), progress.shown)
 
     def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s

@@ -18,6 +18,7 @@ from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.workload import FunctionWorkload
+from versus.functions.progress import CheckProgress
 from versus.functions.session import in_session
 
 _REPEATS_S = 1.0  # for calls beyond those that every kernel gets
@@ -64,9 +65,10 @@ def check(
     if not callable(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
 
-    def check_all() -> list[Row]:
-        first = _check_on(kernel, Example(reference, args, options))
-        return [first, *check_cases(kernel, examples_for(reference, cases, options))]
+    def check_all(progress: CheckProgress) -> list[Row]:
+        progress.show()
+        first = _check_on(kernel, Example(reference, args, options), phases := progress.phases())
+        return [first, *check_cases(kernel, examples_for(reference, cases, options), phases)]
 
     try:
         rows = in_session([kernel, reference, args, cases], backward, check_all)
@@ -91,19 +93,21 @@ def examples_for(reference: Callable[..., Any], cases: Any, options: CheckOption
     return [Example(reference, case, options) for case in cases]
 
 
-def check_cases(kernel: Callable[..., Any], examples: Sequence[Example]) -> list[Row]:
+def check_cases(
+    kernel: Callable[..., Any], examples: Sequence[Example], phases: Phases
+) -> list[Row]:
     rows = []
     for number, example in enumerate(examples):
         try:
             with earlier_sizes_set_aside():
-                rows.append(_check_on(kernel, example))
+                rows.append(_check_on(kernel, example, phases))
         except (WrongResult, BadReference) as fault:
             raise type(fault)(f"for cases[{number}], {fault}") from fault.__cause__
     return rows
 
 
-def _check_on(kernel: Callable[..., Any], example: Example) -> Row:
-    call = FunctionCall(example, kernel, example.callers_device(), Phases())
+def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> Row:
+    call = FunctionCall(example, kernel, example.callers_device(), phases)
     workload = FunctionWorkload(call, measures=False)
     measurement = Measurement(workload, Settings(), _CLOCK)
     measurement.repeats_s = _REPEATS_S

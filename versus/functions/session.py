@@ -17,14 +17,18 @@ from lanekit.devices.arrays import imported_frameworks
 from lanekit.devices.triton import stop_tuning_if_interpreted
 from lanekit.host import float_mode, placement
 from lanekit.host.quiet import keep_warnings
+from lanekit.host.status_line import StatusLine
 from lanekit.model.undo import Undo
+from versus.functions.progress import CheckProgress
 
 _lock, _this_thread = threading.RLock(), threading.local()
 
 Result = TypeVar("Result")
 
 
-def in_session(functions: Iterable[Any], backward: bool, work: Callable[[], Result]) -> Result:
+def in_session(
+    functions: Iterable[Any], backward: bool, work: Callable[[CheckProgress], Result]
+) -> Result:
     """Do `work` while no other thread does, and leave the process and all modules as they were.
 
     It is no context manager, because Ctrl-C can come before `__exit__` has begun.
@@ -33,9 +37,11 @@ def in_session(functions: Iterable[Any], backward: bool, work: Callable[[], Resu
     undo = Undo()
     try:
         try:
-            _take_the_lock(undo)
+            is_outermost = _take_the_lock(undo)
+            progress = CheckProgress(StatusLine(), is_wanted=is_outermost)
+            undo.append(progress.hide)
             with _prepared(functions, backward, undo):
-                return work()
+                return work(progress)
         except BaseException as error:
             if not isinstance(error, Exception):
                 undo.append(partial(_close_abandoned, error))
@@ -46,10 +52,13 @@ def in_session(functions: Iterable[Any], backward: bool, work: Callable[[], Resu
         undo.run()  # in case that one was interrupted
 
 
-def _take_the_lock(undo: Undo) -> None:
-    """A check lends out modules, and flips switches that all threads share."""
+def _take_the_lock(undo: Undo) -> bool:
+    """A check lends out modules, and flips switches that all threads share.
+
+    Return False if this thread has the lock already.
+    """
     if getattr(_this_thread, "has_lock", False):  # a function under test calls `check`
-        return
+        return False
     lock = _lock
 
     def release() -> None:
@@ -60,6 +69,7 @@ def _take_the_lock(undo: Undo) -> None:
     undo.append(release)
     lock.acquire()
     _this_thread.has_lock = True
+    return True
 
 
 def _renew_the_lock() -> None:

@@ -102,7 +102,10 @@ class Coordinator:
             case agent.Waiting():
                 self._answer(link, message)
             case agent.Began(round_, workload):
-                self._progress.begin(f"{where}round {round_ + 1}, {workload}")
+                when = "" if self._folder.plan.untimed else f"round {round_ + 1}, "
+                self._progress.begin(where + when + workload)
+            case agent.Checking(slot, phase, probes):
+                self._progress.checking(self._folder.plan.contenders[slot], phase, probes)
             case agent.Rows(by_slot, ends_workload):
                 self._record(by_slot)
                 if ends_workload:

@@ -20,6 +20,14 @@ class Heartbeat(Message):
     pass
 
 
+class Checking(Message):
+    """The heartbeat of a run without timing, which says what a contender's worker is doing."""
+
+    slot: int
+    phase: str
+    probes: int
+
+
 class Note(Message):
     """A line for the user."""
 

@@ -48,6 +48,7 @@ class Phase(Message):
 
     name: str
     limited: bool  # whether --timeout applies
+    probes: int = 0  # that the workload's kernel has been called on so far
 
 
 class Loaded(Message):

@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from lanekit.host.console import hold_stdout
@@ -29,6 +30,7 @@ class Connection:
         self._stall_s: float | None = None
         self._answers: list[bytes] = []
         self._secrets = Secrets(())
+        self.progress: Callable[[], Message] | None = None  # sent in place of each heartbeat
         self._files: dict[Path, tuple[int, int]] = {}  # size and time, when each was sent
 
     def read_plan(self) -> Plan:
@@ -87,8 +89,8 @@ class Connection:
 
     def tick(self) -> None:
         self._listen()
-        if self._stall_s and time.monotonic() - self._sent > BEAT_S:
-            self.send(Heartbeat())
+        if (self._stall_s or self.progress) and time.monotonic() - self._sent > BEAT_S:
+            self.send(self.progress() if self.progress else Heartbeat())
 
     def sleep(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -15,7 +15,7 @@ from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.host.programs import describe_exit, signal_group
 from lanekit.host.source import folder_commit
 from lanekit.host.threads import check_exported_threads, threads_set_for, usual_threads
-from lanekit.model.agent_messages import ForeignOutput
+from lanekit.model.agent_messages import Checking, ForeignOutput
 from lanekit.model.errors import EXIT_USAGE, UsageError
 from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
@@ -62,6 +62,10 @@ class RunningContender(Supervisor):
 
     def is_out_of(self, workload: str) -> bool:
         return workload in self.settled or workload in self.lost
+
+    def checking(self) -> Checking:
+        phase, probes = self._worker.progress if self._worker else ("starting", 0)
+        return Checking(self.slot, phase, probes)
 
     def open_paused(self) -> Hello:
         """Have a worker open its device, and leave it paused."""

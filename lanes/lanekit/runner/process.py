@@ -96,6 +96,7 @@ class WorkerProcess:
         answers, their_answers = os.pipe()
         self._answers, self._pending = Lines(answers), deque[Message]()
         self._stack: list[str] = []
+        self._probes = 0
         self._call_ns, self._phase, self.alive = 0, "starting", True
         channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
         env, fds = {**environment, WORKER_VARIABLE: channel}, (their_requests, their_answers)
@@ -117,6 +118,11 @@ class WorkerProcess:
     @property
     def is_open(self) -> bool:
         return self._hello is not None
+
+    @property
+    def progress(self) -> tuple[str, int]:
+        """Its last phase, and the count of its workload's probes so far."""
+        return self._phase, self._probes
 
     @property
     def hello(self) -> messages.Hello:
@@ -237,7 +243,7 @@ class WorkerProcess:
                 if isinstance(message, messages.Loaded):
                     self.loaded_code |= message.code
                 elif isinstance(message, messages.Phase):
-                    self._phase = message.name
+                    self._phase, self._probes = message.name, message.probes
                     self._entered.add(message.name)
                     deadline = time.monotonic() + self._timeout_s if message.limited else None
                 else:

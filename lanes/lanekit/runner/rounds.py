@@ -55,6 +55,7 @@ class Rounds:
     def _without_timing(self) -> None:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
         for running in self._lineup.all:
+            self._connection.progress = running.checking
             if self._lineup.opens(running):
                 self._lineup.introduce(running)
                 round_ = Round(0, [(name, [running.slot]) for name in self._plan.workloads])

@@ -23,6 +23,7 @@ from lanekit.workloads.base import Workload
 _CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
 _NO_BF16 = "Triton's interpreter has no bf16 arithmetic, so check f16 or f32 there."
+_REFERENCE = "running the reference"
 _RAISED = "raised"  # in place of a digest
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A background thread may keep up with single calls, but not with a burst like the timed ones.
@@ -54,6 +55,7 @@ class Verifier(Checks):
             return
         with self._workload.first_checks():
             if not self.left_golden:
+                self._binding.enter("verify", _REFERENCE)
                 self._judge.prepare()
                 self._start()
                 self._workload.after_first_call()
@@ -225,7 +227,7 @@ class Verifier(Checks):
     ) -> None:
         """`got` was just read from the held outputs."""
         binding, outputs = self._binding, self._binding.held
-        binding.enter("verify")
+        binding.enter("verify", f"{_REFERENCE} on {case.name}")
         judgement = self._judge.judge(case, got, measure)
         self.fields |= judgement.fields
         if not judgement.fault:
@@ -241,6 +243,7 @@ class Verifier(Checks):
     def _check_probe(self, case: Case, when: str) -> str:
         """Return the outputs' digest. The kernel may be wrong on a flag's probe, or refuse it."""
         fields, digest = dict(self.fields), _RAISED
+        self._workload.call.phases.probes += 1
         try:
             got = self._binding.outputs_on(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)

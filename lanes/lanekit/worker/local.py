@@ -1,5 +1,7 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import cast
 
@@ -23,11 +25,20 @@ from lanekit.workloads.registry import sources
 
 
 class LocalWorker:
-    """With a `workload` given, it shares its caller's process, and so cleans nothing up."""
+    """With a `workload` given, it shares its caller's process, and so cleans nothing up.
+
+    `around_checks` surrounds the checks before and after timing.
+    """
 
     def __init__(
-        self, context: Context, meta: Row, clock: Clock, workload: Workload | None = None
+        self,
+        context: Context,
+        meta: Row,
+        clock: Clock,
+        workload: Workload | None = None,
+        around_checks: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        self._around_checks = around_checks
         self._context, self._clock, self._given = context, clock, workload
         self._settings, self._device = context.lane.settings, context.device
         self._sources = [] if workload else [make(context) for make in sources()]
@@ -38,8 +49,9 @@ class LocalWorker:
         self.hello = messages.Hello(meta, self._settings, traits_of(device, self._settings))
 
     def perform(self, request: Request[Answer]) -> Answer:
+        is_check = isinstance(request, messages.Prepare | messages.Finish)
         try:
-            with untuned_if_interpreted():
+            with untuned_if_interpreted(), self._around_checks() if is_check else nullcontext():
                 return cast(Answer, self._answer(request))
         except (Exception, SystemExit) as error:
             raise not_measured(error) from None
@@ -136,7 +148,7 @@ class LocalWorker:
         return self._measurement
 
     def _begin(self, spec: WorkloadSpec) -> Measurement:
-        self._measurement = None
+        self._measurement, self._context.phases.probes = None, 0
         workload = self._given or self._set_up(spec)
         self._measurement = Measurement(workload, self._settings, self._clock)
         return self._measurement
