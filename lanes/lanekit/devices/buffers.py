@@ -3,13 +3,15 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from lanekit.devices.arrays import ArgumentCopy, framework_of
-from lanekit.devices.guards import Guards
+from lanekit.devices.guards import Guards, Place
 from lanekit.model.dtypes import is_float
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.undo import Undo
 
 _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to read after each call
 
@@ -114,6 +116,21 @@ class StridedCopy(ArgumentCopy):
     def stray_write(self, buffer: Any) -> str | None:
         assert self._guards
         return self._guards.stray_write() or self._write_in_gaps()
+
+    def overwrite(self, place: Place, element: Any, undo: Undo) -> None:
+        """Fill a guard region or the gaps with `element`, as `Guards.overwrite` does."""
+        assert self._guards
+        self._guards.overwrite(place, element, undo)
+        has_gaps = math.prod(self._shape) < self._count or _overlap(self._shape, self._steps)
+        if place is Place.GAPS and has_gaps:
+            undo.append(partial(self._fill_gaps, self._gap))
+            self._fill_gaps(element)
+
+    def _fill_gaps(self, element: Any) -> None:
+        values = self.download(self._span)
+        filled = np.full_like(values, element)
+        self._host_view(filled, values.dtype)[...] = self._host_view(values, values.dtype)
+        self.refill(self._span, filled)
 
     def _write_in_gaps(self) -> str | None:
         """Report a write between the strides, where the caller's array holds other data."""

@@ -3,16 +3,26 @@
 import itertools
 import weakref
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
+from lanekit.model.undo import Undo
 
 GUARD_BYTES = 1 << 17  # a few rows of a large matrix, and a multiple of any allocator's alignment
 
 # Each buffer's NaN has a different payload, since a kernel may copy one guard over another.
 _MARKS = itertools.cycle(mark * 0x0001_0001_0001_0001 for mark in range(1, 64))
 _F64_EXPONENT = 0xFFFF << 48
+
+
+class Place(Enum):
+    """Where a buffer has memory that is not its own, in words that come before its name."""
+
+    BEFORE = "before the start of"
+    GAPS = "in the gaps between the strides of"
+    AFTER = "past the end of"
 
 
 class Guards:
@@ -36,6 +46,13 @@ class Guards:
         pattern = self._pattern()
         self._write(self._before, pattern)
         self._write(self._after, pattern)
+
+    def overwrite(self, place: Place, element: Any, undo: Undo) -> None:
+        """Fill one region with `element`, a NumPy integer of the buffer's width."""
+        if place is not Place.GAPS:
+            undo.append(self.renew)
+            region = self._before if place is Place.BEFORE else self._after
+            self._write(region, np.full(GUARD_BYTES // self._item_bytes, element).view(np.uint8))
 
     @property
     def element(self) -> int:

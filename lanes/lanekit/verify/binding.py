@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.devices.triton import last_interpreted_launch
+from lanekit.devices.triton import Autotuners, last_interpreted_launch
 from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
@@ -71,6 +71,7 @@ class Binding:
         self.last_call_ns = 0
         self.last_call_was_cold = False  # the call's scratch memory had been freed before it
         self.was_interpreted = False  # by Triton
+        self.autotuners = Autotuners()
         self.raised_on: Case | None = None  # the inputs of the last `run`, if its call raised
         self.first_call: dict[str, object] = {}
 
@@ -145,11 +146,12 @@ class Binding:
     def as_one_phase(self, detail: str) -> contextlib.AbstractContextManager[None]:
         return self._call.phases.as_one("call", detail)
 
-    def run(self, case: Case) -> None:
+    def run(self, case: Case, after_upload: Callable[[], None] = lambda: None) -> None:
         """Poison the last outputs, call the kernel on these inputs, and hold the new outputs."""
         self.poison(self.held)
         self.held, self.raised_on = [], None
-        with self._holding(case):
+        with self.autotuners.choosing(), self._holding(case):
+            after_upload()
             self.raised_on = case
             self._call.after_fill(case.inputs)
             self.synchronize()
@@ -223,6 +225,10 @@ class Binding:
         self.enter("verify")
         return values
 
+    def held_values(self) -> list[Array]:
+        """As `read` gives them, with no look at the guards."""
+        return self._values_of(self.held)
+
     def download(self, outputs: Sequence[Any]) -> list[Array]:
         return [bound.owner.download(buffer) for bound, buffer in zip(self._outputs, outputs)]
 
@@ -248,13 +254,13 @@ class Binding:
                 raise WrongResult(self.spec.about(bound.tensor, fault))
         return [bound.restored(values) for bound, values in zip(self._outputs, stored)]
 
-    def _last_given(self) -> Iterator[tuple[BoundTensor, Device, Any]]:
+    def last_given(self) -> Iterator[tuple[BoundTensor, Device, Any]]:
         """The buffers that the kernel got in its last call, each with the device that holds it."""
         for index, (bound, buffer) in enumerate(zip(self._inputs + self._outputs, self._buffers)):
             yield bound, *self._stand_ins.get(index, (bound.owner, buffer))
 
     def check_guards(self) -> None:
-        for bound, owner, buffer in self._last_given():
+        for bound, owner, buffer in self.last_given():
             if stray := owner.stray_write(buffer):
                 raise WrongResult(f"the kernel wrote outside {bound.tensor.name!r}, {stray}")
         for buffer in list(self._call.constants.values()):
@@ -267,7 +273,7 @@ class Binding:
 
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
-        for values, (bound, owner, buffer) in zip(inputs, self._last_given()):
+        for values, (bound, owner, buffer) in zip(inputs, self.last_given()):
             if bound.tensor.name in self.inplace:
                 continue
             host, now = bound.laid_out(values), owner.download(buffer)

@@ -14,7 +14,9 @@ from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.worker_messages import Golden
 from lanekit.verify.binding import Binding
 from lanekit.verify.checks import Checks
+from lanekit.verify.configs import naming_the_config
 from lanekit.verify.repeats import PassedOutput
+from lanekit.verify.stray_reads import stray_read
 from lanekit.verify.waiting import unfinished_work
 from lanekit.workloads.base import Workload
 
@@ -53,7 +55,7 @@ class Verifier(Checks):
             self._check_first_outputs()
         if self.golden:  # the first outputs matched the golden ones
             return
-        with self._workload.first_checks():
+        with self._workload.first_checks(), naming_the_config(self._binding):
             if not self.left_golden:
                 self._binding.enter("verify", _REFERENCE)
                 self._judge.prepare()
@@ -63,7 +65,8 @@ class Verifier(Checks):
             self._check_other_inputs()
 
     def _start(self) -> None:
-        self._binding.held = self._binding.start(self._timed.inputs)
+        with self._binding.autotuners.choosing():
+            self._binding.held = self._binding.start(self._timed.inputs)
         self.fields |= self._binding.first_call
 
     def _check_first_outputs(self) -> None:
@@ -76,6 +79,10 @@ class Verifier(Checks):
 
     def _check_other_inputs(self) -> None:
         self._on_probes = self._check_probes(0, None, "")
+        for _ in self._binding.autotuners.other_choices():  # in Triton's interpreter
+            self._check_probe(self._timed, "")
+            self._binding.check_inputs(self._timed.inputs)
+            self._check_probes(0, None, "")
         self._binding.run(self._timed)
         self._check_timed("after other inputs, ")
         self._judge.require_proof()
@@ -235,9 +242,12 @@ class Verifier(Checks):
         fault = when + judgement.fault
         if binding.was_interpreted and binding.spec.dtype == "bf16":
             fault += f" {_NO_BF16}"
-        if binding.held is outputs and not case.flag:  # judging may call the kernel again
-            fault = unfinished_work(binding, outputs, got) or fault
-        binding.unpoison(self._passed.values)
+        is_held = binding.held is outputs  # judging may call the kernel again
+        if is_held and not case.flag and (unfinished := unfinished_work(binding, outputs, got)):
+            fault = unfinished
+        elif stray := stray_read(binding, case, got):
+            fault = f"{stray} Its result is wrong {fault}"
+        binding.unpoison(self._passed.values or got)
         raise WrongResult(" ".join([fault, *self._workload.hints(case, case is self._timed)]))
 
     def _check_probe(self, case: Case, when: str) -> str:
@@ -256,7 +266,8 @@ class Verifier(Checks):
             self._binding.check_guards()  # no input excuses a stray write
             self.fields = fields  # the error figures stay those of the timed inputs
             raised = f"{when}on {case.name}, the kernel raised {one_line(error)}."
-            self.raise_flag(case.flag, str(error) if isinstance(error, WrongResult) else raised)
+            cause = str(error) if isinstance(error, WrongResult) else raised
+            self.raise_flag(case.flag, self._binding.autotuners.prefix + cause)
         return digest
 
     def _check_not_cached(self) -> None:
