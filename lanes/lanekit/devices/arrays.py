@@ -150,7 +150,7 @@ class Arrays(ABC):
         return array
 
     def as_real(self, array: Any) -> Any:
-        """A complex array gains a last axis of two."""
+        """A result with memory for its elements. A complex one gains a last axis of two."""
         return array
 
     def argument_copy(self, given: Any) -> ArgumentCopy:

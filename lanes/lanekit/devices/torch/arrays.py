@@ -31,7 +31,6 @@ class TorchArrays(Arrays):
 
     dtype_name = staticmethod(dtype_name)
     from_host = staticmethod(from_host)
-    to_host = staticmethod(to_host)
     precision = staticmethod(precision.precision)
 
     def holds(self, value: object) -> bool:
@@ -55,6 +54,9 @@ class TorchArrays(Arrays):
     def location(self, array: Any) -> Any:
         return array.device
 
+    def to_host(self, array: Any) -> Array:
+        return to_host(_in_memory(array))
+
     def download(self, array: Any) -> Array:
         return to_host(array.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
 
@@ -70,6 +72,7 @@ class TorchArrays(Arrays):
         return array.to(location)
 
     def as_real(self, array: Any) -> Any:
+        array = _in_memory(array)
         return torch.view_as_real(array.resolve_conj()) if array.is_complex() else array
 
     def argument_copy(self, given: Any) -> StridedCopy:
@@ -105,6 +108,13 @@ class TorchArrays(Arrays):
     def keep_switches(self, undo: Undo) -> None:
         precision.keep_precision(undo)
         precision.keep_function_modes(undo)
+
+
+def _in_memory(tensor: Any) -> Any:
+    """Autograd may give a sparse tensor, or zeros that have no memory at all."""
+    if tensor.layout != torch.strided and not tensor.is_nested:
+        return tensor.to_dense()
+    return tensor.clone() if tensor._is_zerotensor() else tensor
 
 
 class _TensorCopy(StridedCopy):
