@@ -1,6 +1,6 @@
 """The backward pass of a function, as a function of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +20,21 @@ class ForwardPass:
 
 @dataclass(frozen=True)
 class BackwardPass:
-    """Made by running the forward pass. `run` can then be called any number of times."""
+    """Made by running the forward pass. `run` can be repeated, unless it overwrites its data."""
 
     outputs: Mapping[str, Any]  # of the forward pass
     wanted: Sequence[str]  # the operands whose gradients `run` gives
     run: Callable[[], Any]
     # Waits for the forward pass, where synchronizing the device does not.
     wait: Callable[[], object] = lambda: None
+
+    def run_as_sole_user(self, outputs: Collection[str]) -> Any:
+        """As `run`, but nothing else holds these outputs' upstream gradients."""
+        return self.run()
+
+    def spoils_for_second_user(self) -> str | None:
+        """Run it with each upstream gradient shared. Name an output whose gradient it changes."""
+        return None
 
     def results(self, gradients: Any) -> Named:
         """The forward outputs, and what `run` gave."""

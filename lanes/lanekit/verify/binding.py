@@ -51,7 +51,7 @@ class Binding:
         call = self._call = workload.call
         self.spec, self.device, self.clock = call.spec, call.device, clock
         self._kernel, self._how_to_update = call.kernel, workload.advice.to_update
-        self.inplace, self.float_mode = call.inplace, call.float_mode
+        self._inplace, self.float_mode = call.inplace, call.float_mode
         self.is_lossy = call.device.lossy
         self.waiter = Waiter(self.device)
         names = [tensor.name for tensor in self.spec.tensors]
@@ -78,6 +78,11 @@ class Binding:
     @property
     def function(self) -> Callable[..., Any]:
         return self.waiter.watching(self._call.awaited())
+
+    @property
+    def inplace(self) -> Sequence[str]:
+        """What a call may write over, so that none may be timed without a fill before it."""
+        return self._call.overwritten
 
     @property
     def uses_up_inputs(self) -> bool:
@@ -115,6 +120,10 @@ class Binding:
             outputs = self.call("compiling", "compile")
         self.enter("download")  # a crash from here on is not in the first call
         self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes() if has_peak else None
+        if self._call.is_backward:
+            self._call.try_backward(lambda: self.fill(inputs))
+            self.fill(inputs)
+            outputs = self.call("a call on the given inputs")
         return outputs
 
     def call(self, detail: str, phase: str = "call") -> list[Any]:
@@ -175,8 +184,9 @@ class Binding:
                 self._refill(index, bound.laid_out(values))
             elif is_float(bound.tensor.dtype):  # for a kernel that still reads the usual buffer
                 self._refill(index, bound.poison())
+        taken = {index: buffer for index, (_, buffer) in self._stand_ins.items()}
         try:
-            with self._call.taking({index: buffers[holder] for index, holder in holders.items()}):
+            with self._call.taking(taken, case.holdings):
                 yield
         finally:
             for index in holders:
@@ -269,12 +279,13 @@ class Binding:
 
     def check_inputs(self, inputs: Sequence[Array]) -> None:
         if name := self.changed_input(inputs):
-            raise WrongResult(f"the kernel changed its input {name!r}; {self._how_to_update}")
+            usual = f"the kernel changed its input {name!r}; {self._how_to_update}"
+            raise WrongResult(self._call.on_writing(name) or usual)
 
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
         for values, (bound, owner, buffer) in zip(inputs, self.last_given()):
-            if bound.tensor.name in self.inplace:
+            if bound.tensor.name in self._inplace:
                 continue
             host, now = bound.laid_out(values), owner.download(buffer)
             if self.device.lossy:
@@ -288,7 +299,7 @@ class Binding:
         self.enter("upload")
         self._poisonings += 1
         for index, (bound, buffer) in enumerate(zip(self._outputs, outputs)):
-            if bound.tensor.name not in self.inplace:
+            if bound.tensor.name not in self._inplace:
                 poisoned = bound.owner.refill(buffer, bound.poison(self._poisonings))
                 if self._kernel.out:
                     self._buffers[len(self._inputs) + index] = poisoned
@@ -318,12 +329,12 @@ class Binding:
 
     def _in_order(self, result: Any) -> list[Any]:
         inputs = {bound.tensor.name: buffer for bound, buffer in zip(self._inputs, self._buffers)}
-        updated = [inputs[y.name] for y in self.spec.outputs if y.name in self.inplace]
-        names = [y.name for y in self.spec.outputs if y.name not in self.inplace]
+        updated = [inputs[y.name] for y in self.spec.outputs if y.name in self._inplace]
+        names = [y.name for y in self.spec.outputs if y.name not in self._inplace]
         if self._kernel.out or not names:
             return self._buffers[len(inputs) :] + updated
-        if result is None and len(names) == len(self.inplace):  # results are in its arguments
-            return [inputs[name] for name in self.inplace] + updated
+        if result is None and len(names) == len(self._inplace):  # results are in its arguments
+            return [inputs[name] for name in self._inplace] + updated
         if (returned := by_name(result, names)) is None:
             gave = ", ".join(leaves(result, "out")) or "nothing"
             nest = "a tuple of " if names[0].isidentifier() else ""
@@ -348,7 +359,7 @@ class Binding:
             for bound, values in zip(self._inputs, inputs)
         ]
         if self._kernel.out:
-            for bound in (y for y in self._outputs if y.tensor.name not in self.inplace):
+            for bound in (y for y in self._outputs if y.tensor.name not in self._inplace):
                 to_peer = bound.tensor.place == "peer"
                 upload = bound.owner.upload_to_peer if to_peer else bound.owner.upload
                 self._buffers.append(upload(bound.poison(), bound.tensor.dtype))

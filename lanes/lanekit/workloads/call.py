@@ -42,6 +42,15 @@ class Call:
         self.as_bound = self.function  # what `bind` made of it, which may be tied to its buffers
         self.arguments: Sequence[Any] = ()
 
+    @property
+    def overwritten(self) -> Sequence[str]:
+        """What a call may write over. If there is any, each timed call needs a fill first."""
+        return self.inplace
+
+    def on_writing(self, name: str) -> str | None:
+        """What to say of a write to this input, if `inplace` cannot allow it."""
+        return None
+
     def owner_of(self, tensor: TensorSpec) -> Device:
         return HostMemory() if tensor.place == "host" else self.device
 
@@ -62,12 +71,17 @@ class Call:
         """By position, other holders of inputs. A lane's kernel may rely on its buffers."""
         return {}
 
-    def taking(self, buffers: Mapping[int, Any]) -> contextlib.AbstractContextManager[None]:
+    def taking(
+        self, buffers: Mapping[int, Any], holdings: Mapping[int, Holding]
+    ) -> contextlib.AbstractContextManager[None]:
         """Surrounds a call in which the inputs at these positions are the stand-ins' buffers."""
         return contextlib.nullcontext()
 
     def forward(self) -> object:
         """Run the forward pass of a call that `is_backward`."""
+
+    def try_backward(self, fill: Callable[[], None]) -> None:
+        """Find what a call that `is_backward` overwrites. Raise WrongResult if that is unsafe."""
 
     def outputs_in(self, result: Any) -> Any:
         """What a call gave, nested as the spec names its outputs."""

@@ -1,6 +1,7 @@
 """Backward passes by torch's autograd."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,38 @@ from lanekit.model.lazy import deferred
 from lanekit.model.trees import leaves
 
 torch = deferred("torch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Graph(BackwardPass):
+    """A product with 1 gives the node before it a gradient that only autograd holds."""
+
+    ends: Mapping[str, Any]  # the outputs that have an upstream gradient
+    sources: list[Any]
+    upstream: list[Any]
+
+    def run_as_sole_user(self, outputs: Collection[str]) -> Any:
+        with torch.enable_grad():
+            ends = [end * 1 if name in outputs else end for name, end in self.ends.items()]
+        return _pull_back(ends, self.sources, self.upstream)()
+
+    def spoils_for_second_user(self) -> str | None:
+        """A sum hands one tensor to both its terms. A residual's is read last, the worse order."""
+        residuals = [torch.zeros_like(end, requires_grad=True) for end in self.ends.values()]
+        with torch.enable_grad():
+            sums = [(end + residual) * 1 for end, residual in zip(self.ends.values(), residuals)]
+        gradients = _pull_back(sums, residuals + self.sources, self.upstream)()
+        for name, got, sent in zip(self.ends, gradients, self.upstream):
+            if not torch.equal(got, sent.to(got)):
+                return name
+        return None
+
+
+def _pull_back(ends: list[Any], sources: list[Any], upstream: list[Any]) -> Callable[[], Any]:
+    if not ends:  # an output that was detached has no gradients
+        return tuple
+    grad = torch.autograd.grad
+    return partial(grad, ends, sources, upstream, retain_graph=True, allow_unused=True)
 
 
 def backward_pass(forward: ForwardPass, arrays: list[Any]) -> BackwardPass:
@@ -33,17 +66,9 @@ def backward_pass(forward: ForwardPass, arrays: list[Any]) -> BackwardPass:
         for name, end in ends.items()
         if torch.is_tensor(end) and end.requires_grad and end.shape == arrays[upstream[name]].shape
     }
-    run: Callable[[], Any] = tuple  # an output that was detached has no gradients
-    if ends:
-        run = partial(
-            torch.autograd.grad,
-            list(ends.values()),
-            list(sources.values()),
-            [arrays[upstream[name]] for name in ends],
-            retain_graph=True,
-            allow_unused=True,
-        )
-    return BackwardPass(outputs, list(wanted), run)
+    inputs, sent = list(sources.values()), [arrays[upstream[name]] for name in ends]
+    run = _pull_back(list(ends.values()), inputs, sent)
+    return _Graph(outputs, list(wanted), run, ends=ends, sources=inputs, upstream=sent)
 
 
 def parameters_behind(result: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from lanekit.devices.arrays import (
     Arrays,
     UsersArrays,
     as_result,
+    copy_of,
     dtype_of,
     framework_of,
     is_array,
@@ -22,7 +23,7 @@ from lanekit.devices.base import Device
 from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
-from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
+from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits, same_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
@@ -34,6 +35,12 @@ from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.sharing import SharedArguments
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
+_SAVED = "what the forward pass saved"
+_SPOILS_UPSTREAM = (
+    "the backward pass overwrites {}, though that has a second user. In y = f(x) + x, autograd "
+    "hands one tensor to both terms, so the gradient of x would be wrong, with no error. Write to "
+    "a new tensor, or clone the upstream gradient first"
+)
 
 
 class FunctionCall(Call):
@@ -59,6 +66,21 @@ class FunctionCall(Call):
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
         self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
         self._has_passed = self._has_stand_ins = False
+        self._sole_user_of: list[str] = []  # outputs whose upstream gradients the kit hands over
+        self._of_forward: dict[str, Any] = {}  # copies of its results, from before the backward
+
+    @property
+    def overwritten(self) -> Sequence[str]:
+        is_used_up = self.shared and self.shared.is_saved_overwritten
+        return [*self.inplace, _SAVED] if is_used_up else self.inplace
+
+    def on_writing(self, name: str) -> str | None:
+        index = [tensor.name for tensor in self.spec.inputs].index(name)
+        if index in self.example.upstream.values():
+            return _SPOILS_UPSTREAM.format(name)
+        if index in self.example.weights.values():
+            return f"the kernel changed {name}; write to another tensor"
+        return None
 
     def owner_of(self, tensor: TensorSpec) -> Device:
         copies = (operand.copy for operand in self.example.operands if operand.tensor is tensor)
@@ -88,13 +110,15 @@ class FunctionCall(Call):
         return found
 
     @contextlib.contextmanager
-    def taking(self, buffers: Mapping[int, Any]) -> Iterator[None]:
+    def taking(self, buffers: Mapping[int, Any], holdings: Mapping[int, Holding]) -> Iterator[None]:
         if not buffers:
             yield
             return
         usual = list(self._buffers), self._in_arguments, self.arguments
         try:
             self._has_stand_ins = True
+            upstream = self.example.upstream.items()
+            self._sole_user_of = [name for name, at in upstream if holdings.get(at) is Holding.NEW]
             self._buffers[:] = [buffers.get(*pair) for pair in enumerate(self._buffers)]
             if not self.is_backward:
                 self._renew()
@@ -102,7 +126,7 @@ class FunctionCall(Call):
                 yield
         finally:
             self._buffers[:], self._in_arguments, self.arguments = usual
-            self._has_stand_ins = False
+            self._has_stand_ins, self._sole_user_of = False, []
 
     def _renew(self) -> None:
         if self.is_backward:
@@ -110,9 +134,50 @@ class FunctionCall(Call):
             with self.float_mode:
                 self._backward = self.forward()
             self.function = self._backward.run
+            if self._sole_user_of:  # a kernel that sees this may take another path
+                self.function = partial(self._backward.run_as_sole_user, self._sole_user_of)
+            self._copy_forward_results()
         else:
             self._in_arguments = list(self._buffers)
             self.arguments = self.example.arguments(self._buffers)
+
+    def _copy_forward_results(self) -> None:
+        """The forward pass may have saved them, and the backward pass then overwrite them."""
+        inputs = zip(self.spec.inputs, self._buffers)
+        results = {tensor.name: buffer for tensor, buffer in inputs} | dict(self._backward.outputs)
+        arrays = {y.name: results.get(y.name) for y in self.spec.outputs}
+        self._of_forward = {
+            name: copy_of(as_result(array))
+            for name, array in arrays.items()
+            if is_array(array) and not framework_of(array).is_immutable
+        }
+
+    def try_backward(self, fill: Callable[[], None]) -> None:
+        fill()
+        self.phases.enter("call", "a backward pass beside a residual")
+        with self.float_mode:
+            output = self._backward.spoils_for_second_user()
+        if output:
+            name = self.spec.inputs[self.example.upstream[output]].name
+            raise WrongResult(_SPOILS_UPSTREAM.format(name))
+        if self.shared and not self.overwritten:
+            fill()
+            self.shared.is_saved_overwritten = not self._repeats_backward()
+
+    def _repeats_backward(self) -> bool:
+        """Whether a second run after one forward pass gives the same bits, so it can be timed."""
+
+        def gradients() -> list[Array]:
+            self.phases.enter("call", "repeating the backward pass")
+            with self.float_mode:
+                arrays = map(as_result, self.function())
+            return [framework_of(x).download(x) for x in arrays if x is not None]
+
+        first = gradients()
+        try:
+            return all(map(same_bits, first, gradients()))
+        except Exception:  # torch or the kernel has noticed
+            return False
 
     def forward(self) -> BackwardPass:
         """The backward pass that is checked and timed stays as it is."""
@@ -155,6 +220,9 @@ class FunctionCall(Call):
                 f"in {tensor.name}, the dtype is {array.dtype}, and the "
                 f"reference's is {DTYPES[tensor.dtype].full_name}{hint}"
             )
+        if (before := self._of_forward.get(tensor.name)) is not None:
+            is_intact = same_bits(framework.to_host(array), framework.to_host(before))
+            array = array if is_intact else before
         return array, dtype
 
     def awaited(self) -> Callable[..., Any]:

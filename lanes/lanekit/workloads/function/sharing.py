@@ -14,6 +14,8 @@ class SharedArguments:
         self._example = example
         self._buffers: list[Any] = []
         self.overwritten: str | None = None  # an argument that a call wrote to, outside the checks
+        # A contender's backward pass needs a forward pass for each call, so all are timed that way.
+        self.is_saved_overwritten = False
         self.restore()
 
     def inspect(self) -> str | None:
