@@ -13,6 +13,8 @@ import torch
 import versus
 from harness import test_support
 
+_patches = pytest.MonkeyPatch()
+
 
 class Outcome(Enum):
     PASSED = "passed"
@@ -21,10 +23,12 @@ class Outcome(Enum):
     CRASHED = "crashed"
 
 
-def make_checks_quick() -> None:
-    """One thread, and only the first few of the repeated calls that look for races."""
+def make_checks_quick(with_repeats: bool = False) -> None:
+    """One thread, and by default only the first few of the repeated calls that look for races."""
     torch.set_num_threads(1)
-    test_support("checking").spare_repeats(pytest.MonkeyPatch())
+    _patches.undo()
+    if not with_repeats:
+        test_support("checking").spare_repeats(_patches)
     warnings.simplefilter("ignore")
 
 

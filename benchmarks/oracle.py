@@ -18,10 +18,11 @@ import torch
 from harness import test_support
 from judging import Tally, make_checks_quick, outcome_of
 from lanekit.kinds.catalogue import SUITES
+from lanekit.kinds.inputs import timed_case
 from lanekit.model.trees import leaves
 
-in_process, mutants, operations, right_kernels, sizes, wrong_kernels = map(
-    test_support, ("in_process", "mutants", "operations", "right_kernels", "sizes", "wrong_kernels")
+mutants, operations, right_kernels, rows, sizes, wrong_kernels = map(
+    test_support, ("mutants", "operations", "right_kernels", "rows", "sizes", "wrong_kernels")
 )
 indexed, index_mutants = map(test_support, ("indexed", "index_mutants"))
 
@@ -55,7 +56,7 @@ def catalogue(seed: int, full: bool, is_wanted: Wanted) -> Iterator[Case]:
         if not is_wanted(kind):
             continue
         size = (LONG if full else sizes.ODD)[kind]
-        args = in_process.workload(f"{kind}_f32_{size}").timed_case().inputs
+        args = timed_case(rows.BUILT_IN.resolve(f"{kind}_f32_{size}")).inputs
         for name, kernel in right_kernels.RIGHT[kind].items():
             yield Case(f"{kind}: {name}", True, partial(same, kernel), plain, args)
         for name, make in wrong_kernels.WRONG[kind].items():
@@ -159,9 +160,9 @@ def main() -> None:
     def is_wanted(name: str) -> bool:
         return any(part in name for part in options.name or [""])
 
-    make_checks_quick()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     for table in options.tables:
+        make_checks_quick(with_repeats=table == "catalogue")  # some of its faults come late
         if options.size != "full":
             judge(table, seeds, False, is_wanted)
         if options.size != "small" and table != "indices":  # which has one size
