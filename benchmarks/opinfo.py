@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from fnmatch import fnmatch
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -29,7 +29,7 @@ from judging import Outcome, Tally, make_checks_quick, outcome_of
 Decomposing = test_support("mutants").Decomposing
 
 OPERATIONS: dict[str, Any] = {
-    op.full_name: op for op in op_db if torch.float32 in op.supported_dtypes("cpu")
+    op.full_name: op for op in op_db if torch.float32 in cast(Any, op).supported_dtypes("cpu")
 }
 MOST_SECONDS = 120  # for one operation, after which it counts as a crash
 CONSTANT = "the result does not depend on the arguments' values"
@@ -85,7 +85,7 @@ class Sample:
         if "empty" in self.op.name:
             return "the result is uninitialised"
         try:
-            with Watching() as mode:
+            with Watching() as mode:  # type: ignore[no-untyped-call]
                 expected = self.itself(*self.copies())
         except Exception:
             return "torch raises on a copy of the sample"
@@ -98,7 +98,8 @@ class Sample:
         return CONSTANT
 
     def _other_values(self) -> Iterator[list[Any]]:
-        for change in (lambda x: 2 * x, lambda x: x.roll(1), *[torch.randn_like] * 4):
+        changes: list[Any] = [lambda x: 2 * x, lambda x: x.roll(1), *[torch.randn_like] * 4]
+        for change in changes:
             yield [change(x) if x.is_floating_point() else x for x in self.copies()]
         for value in (0, 1, -1, 2.5, torch.inf, -torch.inf, torch.nan):
             for place, x in enumerate(self.args):
