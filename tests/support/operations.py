@@ -124,6 +124,14 @@ def variance(x):
     return (centred * centred).mean(-1)
 
 
+def inverse_norm(x):
+    return torch.rsqrt((x * x).sum(-1).clamp_min(1e-16))
+
+
+def log_of(p):
+    return p.log().clamp_min(-100)
+
+
 def rows(n):
     return randn(n(13, 128), n(131, 4096))
 
@@ -216,7 +224,7 @@ OPERATIONS = {
         lambda x: x.relu() + (x.clamp_max(0).exp() - 1), F.elu, lambda n: (rand(n(1001, 1 << 20)),)
     ),
     "cosine similarity": Operation(
-        lambda a, b: (a * b).sum(-1) * torch.rsqrt((a * a).sum(-1) * (b * b).sum(-1)),
+        lambda a, b: (a * b).sum(-1) * inverse_norm(a) * inverse_norm(b),
         F.cosine_similarity,
         lambda n: (rows(n), rows(n)),
     ),
@@ -226,7 +234,7 @@ OPERATIONS = {
         lambda n: (rows(n).softmax(-1), rows(n).softmax(-1)),
     ),
     "binary cross-entropy": Operation(
-        lambda p, y: -(y * p.log() + (1 - y) * (1 - p).log()).mean(-1),
+        lambda p, y: -(y * log_of(p) + (1 - y) * log_of(1 - p)).mean(-1),
         lambda p, y: F.binary_cross_entropy(p, y, reduction="none").mean(-1),
         lambda n: (0.05 + 0.9 * rand(13, n(131, 4096)), rand(13, n(131, 4096)).round()),
     ),

@@ -2,39 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
-from lanekit.judge.automatic.probes import Probe
-from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
-from lanekit.model.flags import Flag
-from lanekit.model.rows import Row
+from lanekit.judge.automatic.probe import Probe
+from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.settings import Settings
 from lanekit.worker.measurement import Measurement
 from lanekit.workloads.function.call import FunctionCall
+from lanekit.workloads.function.coverage import held_in, varied_in
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.workload import FunctionWorkload
+from versus.functions.checked import Checked
 from versus.functions.progress import CheckProgress
 from versus.functions.session import in_session
 
 _REPEATS_S = 1.0  # for calls beyond those that every kernel gets
 _CLOCK = Clock()
-
-
-@dataclass(frozen=True)
-class Checked:
-    """What a kernel passed, beside the given inputs."""
-
-    probes: int
-    dropped: int  # probes on which the reference itself is not defined, or overflows
-    math: str
-    seed: int
-    flags: tuple[Flag, ...] = ()  # what it cannot take, and need not: name, cause and remedy
-    calls: int = 0  # whose output was checked
 
 
 def check(
@@ -47,43 +35,45 @@ def check(
     fixed: Sequence[int | str] = (),
     inplace: Sequence[int] = (),
     cases: Sequence[Sequence[Any]] = (),
+    canonical: Callable[[Any], Any] | None = None,
     seed: int | None = None,
 ) -> Checked:
     """Raise WrongResult unless `kernel(*args)` is `reference(*args)`, to within rounding.
 
     Each element is held to a bound of its own, on `args` and on probes that are made from them.
+    The result prints what was varied and what was held. A failure has the failing `arguments`.
 
     math: the precision that the kernel may round to, such as "tf32". By default the arguments'.
     backward: also check the gradients of the floating-point arguments and parameters.
     fixed: positions in `args` that probes must leave as they are.
     inplace: positions in `args` that the kernel is meant to write to.
     cases: further `args` tuples to check.
+    canonical: sorts a result that may come in any order. Both results go through it.
     seed: repeats the probes of an earlier failure.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
-    options = CheckOptions.of(math, backward, fixed, inplace, seed)
+    options = CheckOptions.of(math, backward, fixed, inplace, seed, canonical)
     if not callable(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
 
-    def check_all(progress: CheckProgress) -> list[Row]:
+    def check_all(progress: CheckProgress) -> list[Checked]:
         progress.show()
         first = _check_on(kernel, Example(reference, args, options), phases := progress.phases())
         return [first, *check_cases(kernel, examples_for(reference, cases, options), phases)]
 
     try:
-        rows = in_session([kernel, reference, args, cases], backward, check_all)
+        first, *_ = results = in_session([kernel, reference, args, cases], backward, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
-    flags = {flag["name"]: flag for row in reversed(rows) for flag in row.get("flags", ())}
+    flags = {flag["name"]: flag for result in reversed(results) for flag in result.flags}
     for flag in flags.values():
         warnings.warn(f"{flag['name']}: {flag['cause']} {flag['remedy']}", stacklevel=2)
-    return Checked(
-        probes=sum(row["probes_checked"] for row in rows),
-        dropped=sum(row["probes_dropped"] for row in rows),
-        math=rows[0]["math"],
-        seed=options.seed,
+    return replace(
+        first,
+        probes=sum(result.probes for result in results),
+        dropped=sum(result.dropped for result in results),
         flags=tuple(flags.values()),
-        calls=sum(row["calls_checked"] for row in rows),
+        calls=sum(result.calls for result in results),
     )
 
 
@@ -95,33 +85,49 @@ def examples_for(reference: Callable[..., Any], cases: Any, options: CheckOption
 
 def check_cases(
     kernel: Callable[..., Any], examples: Sequence[Example], phases: Phases
-) -> list[Row]:
-    rows = []
+) -> list[Checked]:
+    results = []
     for number, example in enumerate(examples):
         try:
             with earlier_sizes_set_aside():
-                rows.append(_check_on(kernel, example, phases))
+                results.append(_check_on(kernel, example, phases))
         except (WrongResult, BadReference) as fault:
-            raise type(fault)(f"for cases[{number}], {fault}") from fault.__cause__
-    return rows
+            fault.args = (f"for cases[{number}], {fault}",)
+            raise
+    return results
 
 
-def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> Row:
+def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> Checked:
     call = FunctionCall(example, kernel, example.callers_device(), phases)
     workload = FunctionWorkload(call, measures=False)
     measurement = Measurement(workload, Settings(), _CLOCK)
     measurement.repeats_s = _REPEATS_S
     try:
-        return measurement.check(example.options.seed)
-    except (WrongResult, BadReference):
+        row = measurement.check(example.options.seed)
+    except WrongResult as wrong:
+        example.attach(wrong, measurement.checks.failed_on or workload.automatic.timed)
+        raise
+    except BadReference:
         raise
     except Exception as error:
-        probe, advice = measurement.binding.raised_on, workload.advice
+        probe = measurement.binding.raised_on
         if not (isinstance(probe, Probe) and probe.is_made_up):
             raise
-        raise WrongResult(
-            f"in a call on {probe.name}, the kernel raised {one_line(error)}. {advice.to_fix} "
-            + advice.to_repeat.format(seed=example.options.seed)
-        ) from error
+        case, fault = workload.automatic.raised(probe, error)
+        example.attach(failure := WrongResult(fault), case)
+        raise failure from error
     finally:
         call.pause()
+    oracle = workload.automatic.oracle
+    return Checked(
+        probes=row["probes_checked"],
+        dropped=row["probes_dropped"],
+        math=row["math"],
+        seed=example.options.seed,
+        flags=tuple(row.get("flags", ())),
+        calls=row["calls_checked"],
+        varied=varied_in(example, oracle),
+        held=held_in(example, oracle),
+        tried=tuple(oracle.proof.limits),
+        notes=tuple(filter(None, [example.mode.note])),
+    )

@@ -28,6 +28,7 @@ def compare(
     fixed: Sequence[int | str] = (),
     inplace: Sequence[int] = (),
     cases: Sequence[Sequence[Any]] = (),
+    canonical: Callable[[Any], Any] | None = None,
     seed: int | None = None,
     precision: float = 0.5,
     time_limit: float | None = None,
@@ -58,12 +59,17 @@ def compare(
         raise UsageError(f"flops is a number from 0, not {flops!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
+    if backward and canonical:
+        raise UsageError(
+            "the gradient of `canonical` would be timed as part of each backward pass. Use "
+            "versus.check for backward=True, or compare the forward passes alone"
+        )
     benchmark = Benchmark(
         contenders=named,
         reference=next(iter(named.values())) if reference is None else reference,
         args=args,
         cases=cases,
-        options=CheckOptions.of(math, backward, fixed, inplace, seed),
+        options=CheckOptions.of(math, backward, fixed, inplace, seed, canonical),
         name=name,
         flops=int(flops or 0),
         clock=_CLOCK,

@@ -67,6 +67,10 @@ class Judge(ABC):
     def systematic_error(self, draw: int) -> str | None:
         """Describe any gain or offset in the results, which the coarsest tiers' bounds miss."""
 
+    def shrunk(self, case: Case) -> tuple[Case, str] | None:
+        """A simpler case on which the kernel still fails, and its fault there."""
+        return None
+
     def prepare(self) -> None:
         """Raise BadReference for a faulty reference, before any time goes into the kernel."""
 

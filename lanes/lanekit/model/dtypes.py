@@ -35,6 +35,15 @@ class Dtype:
         return f"uint{8 * self.bytes}" if self.codec else self.full_name
 
     @property
+    def smallest_normal(self) -> float:
+        return 4 / self.largest
+
+    @property
+    def has_short_range(self) -> bool:
+        """Whether the square of an ordinary value, such as 1,000, overflows it."""
+        return 0 < self.largest < 1e6
+
+    @property
     def is_narrow(self) -> bool:
         """Whether it is a float that is narrower than float32."""
         return bool(self.roundoff) and self.bytes < 4

@@ -2,8 +2,11 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from enum import Enum
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from lanekit.model.redaction import known_secrets
 
@@ -45,7 +48,15 @@ class NothingToVerify(BadReference):
 
 
 class WrongResult(AssertionError):
-    """The kernel failed the oracle. `fields` go into the `failed` row."""
+    """The kernel failed the oracle. `fields` go into the `failed` row.
+
+    From `versus.check`, it has the `arguments` on which the kernel failed, the module's `weights`
+    by name, and with `backward=True` the `upstream` gradient of each output.
+    """
+
+    arguments: tuple[Any, ...] = ()
+    weights: Mapping[str, Any] = MappingProxyType({})
+    upstream: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, message: str, fields: dict[str, object] | None = None) -> None:
         super().__init__(message)

@@ -33,6 +33,10 @@ class Policy:
     is_limit: bool = False  # the kernel is wrong on inputs that its reference takes
 
 
+def _limit(remedy: str) -> Policy:
+    return Policy(remedy, always_counts=True, is_limit=True)
+
+
 _LOCK_CLOCKS = "Lock the GPU's clocks (nvidia-smi -lgc)."
 POLICIES = {
     "spread": Policy(
@@ -78,11 +82,14 @@ POLICIES = {
     "clock-moved": Policy(_LOCK_CLOCKS, is_noise=True),
     "timer-gap": Policy("Join side streams before the kernel returns.", always_counts=True),
     "too-fast": Policy("Leave the clocks of Python's time module as they are.", always_counts=True),
-    "no-masks": Policy(
-        "If you mask with -inf, keep the running maximum finite while it has seen only masks.",
-        always_counts=True,
-        is_limit=True,
+    "no-masks": _limit(
+        "If you mask with -inf, keep the running maximum finite while it has seen only masks."
     ),
+    "no-nan": _limit("If a NaN must reach the result, look at each maximum, clamp and comparison."),
+    "no-infinities": _limit("If inputs can be infinite, look for inf - inf, inf * 0 and clamps."),
+    "no-subnormals": _limit("If such small values matter, do not flush them to zero."),
+    "no-strides": _limit("Pass it arguments in the example's layout, or make it follow strides."),
+    "no-aliasing": _limit("Pass it a separate array for each argument."),
     "weights-fixed": Policy(
         "If it folds or skips a weight that starts as ones or zeros, test that yourself.",
         always_counts=True,

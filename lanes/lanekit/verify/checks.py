@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from lanekit.kinds.checks import Case
 from lanekit.model.flags import flag
 from lanekit.model.rows import Row
 from lanekit.model.turn import TurnRequest
@@ -18,6 +19,7 @@ class Checks(ABC):
     def __init__(self, workload: Workload, seed: int) -> None:
         self.fields: Row = {"math": workload.tier, "seed": seed, **workload.fields}  # for the rows
         self.calls_checked = 0
+        self.failed_on: Case | None = None  # after a failure, unless it was on the timed inputs
         self.golden: Golden | None = None  # known outputs, kept while the kernel's match them
         self.left_golden = False  # the kernel's outputs did not match the golden ones
 

@@ -220,8 +220,10 @@ class Verifier(Checks):
         digests = []
         self._binding.enter("verify", "making inputs")
         for case in itertools.islice(self._judge.probes(draw), limit):
+            self.failed_on = case
             digests.append((case.name, self._check_probe(case, when)))
             self._binding.check_inputs(case.inputs)
+            self.failed_on = None
             self._binding.enter("verify", "making inputs")
             del case  # free it before the next one is made
         is_coarse = self._workload.tier in BLOCK_TIERS
@@ -247,6 +249,9 @@ class Verifier(Checks):
             fault = unfinished
         elif stray := stray_read(binding, case, got):
             fault = f"{stray} Its result is wrong {fault}"
+        elif shrunk := self._judge.shrunk(case):
+            self.failed_on, fault = shrunk[0], fault.replace(judgement.fault, shrunk[1])
+            case = shrunk[0]
         binding.unpoison(self._passed.values or got)
         raise WrongResult(" ".join([fault, *self._workload.hints(case, case is self._timed)]))
 

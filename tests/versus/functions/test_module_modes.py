@@ -142,12 +142,12 @@ class RarelySkipped(nn.Module):
 
 @pytest.mark.parametrize("draw", [random.random, lambda: torch.rand(())], ids=["python", "torch"])
 def test_a_module_that_is_random_runs_in_eval_mode(draw):
-    assert "ran in eval mode" in example_of(RarelySkipped(draw)).mode_note
-    assert example_of(RarelySkipped(draw).eval()).mode_note is None
+    assert "ran in eval mode" in example_of(RarelySkipped(draw)).mode.note
+    assert example_of(RarelySkipped(draw).eval()).mode.note is None
 
 
 def test_a_dropout_of_nothing_is_not_random():
-    assert example_of(nn.Sequential(nn.BatchNorm1d(8), nn.Dropout(0))).mode_note is None
+    assert example_of(nn.Sequential(nn.BatchNorm1d(8), nn.Dropout(0))).mode.note is None
 
 
 def block(norm=None):
@@ -176,8 +176,8 @@ def test_dropout_is_switched_off_whatever_the_structure(one_flag):
 
 
 def test_the_note_says_which_parts_stayed_in_training_mode():
-    assert "but for each BatchNorm1d" in example_of(block(), Fused()).mode_note
-    assert example_of(block(), Fused(one_flag=True)).mode_note.endswith("in eval mode.")
+    assert "but for each BatchNorm1d" in example_of(block(), Fused()).mode.note
+    assert example_of(block(), Fused(one_flag=True)).mode.note.endswith("in eval mode.")
 
 
 @both_passes

@@ -22,25 +22,41 @@ class Style(Enum):
     SPIKED = auto()
     DOMINATED = auto()  # spikes dominate; the other terms' share is measured and allowed for
     SPARSE = auto()
-    # These three are ill-conditioned on purpose, so they show only gross faults.
+    # These are ill-conditioned on purpose, so they show only gross faults.
+    REINDEXED = auto()  # other indices, which may make any sum long or short
+    TIED = auto()  # zeros and equal values, so any choice between them is right
     UNEVEN = auto()
     TINY = auto()
     LARGE = auto()
+    HUGE = auto()  # a result counts only as far as it is like that on milder values
+    NAN = auto()
+    INFINITE = auto()
+    SUBNORMAL = auto()
     # These two test the ends of a range. A kernel must pass even if the reference overflows there.
     OVERFLOWING = auto()
     PEAKED = auto()
 
 
 STRICT = (Style.OVERFLOWING, Style.PEAKED)
+MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN, Style.REINDEXED, Style.TIED)
+_ROUGH = (
+    Style.REINDEXED,
+    Style.TIED,
+    Style.UNEVEN,
+    Style.TINY,
+    Style.NAN,
+    Style.INFINITE,
+    Style.SUBNORMAL,
+)
 
 
 # A narrow kernel is allowed this multiple of the usual rounding of its inputs.
 _LENIENCY = {
     Style.GIVEN: 2,
     Style.ONE_SIGN: 2,
-    Style.UNEVEN: 4,
-    Style.TINY: 4,
+    **dict.fromkeys(_ROUGH, 4),
     Style.LARGE: 12,
+    Style.HUGE: 12,
     Style.OVERFLOWING: 12,
 }
 
@@ -58,6 +74,9 @@ class Allowance:
     residue: float  # what a sum that should cancel may leave in a few elements, over the row's norm
     is_lenient: bool
     may_tie: bool  # the inputs are so small that rounding may make different values equal
+    has_ties: bool  # zeros and equal values are tied, and a result may follow any of them
+    is_huge: bool
+    any_infinity: bool  # any infinity or NaN may stand for another, and anything for a NaN
     adds_one: bool  # a formula may add 1 to a small input, and so round it as coarsely as 1
 
 
@@ -76,14 +95,15 @@ def allowance_for(
     narrowing = 0.0 if stored.step == unit else stored.step
     chance, bias = _sum_errors(sums, unit, style, kept)
     cancelled = 0.0  # what is left of large values that should cancel, as in 1 - tanh(x)
-    if is_lenient := style in (Style.UNEVEN, Style.TINY, Style.LARGE, *STRICT):
+    if is_lenient := style in (*_ROUGH, Style.LARGE, Style.HUGE, *STRICT):
         chance, bias = 32 * chance, 32 * bias
     if is_lenient or is_gradient:
         cancelled = 2 * narrowing + 16 * _LEAST_ROUNDINGS * unit
     if is_gradient and style in (Style.SPIKED, Style.DOMINATED, Style.UNEVEN):
         cancelled *= _SATURATED
-    elif is_gradient and style is Style.LARGE:
+    elif is_gradient and style in (Style.LARGE, Style.HUGE, Style.TIED):
         cancelled = _SATURATED  # only an overflow counts
+    is_faint = style in (Style.TINY, Style.SUBNORMAL)  # so its results must be as exact as small
     leniency = _LENIENCY.get(style, 1)
     truncation = _truncation(sums, style, kept) if tier != "f64" else 0.0
     in_any_order = 1.0
@@ -95,12 +115,15 @@ def allowance_for(
         inputs=narrowing * leniency + (chance + bias / 4) * in_any_order,
         last=stored.store,
         of_largest=2 * unit + 2 * stored.shared + cancelled,
-        of_usual=cancelled,
-        floor=stored.floor,
+        of_usual=0.0 if is_faint and not is_gradient else cancelled,
+        floor=DTYPES[dtype].smallest_normal / 16 if style is Style.SUBNORMAL else stored.floor,
         residue=4 * leniency * (narrowing + unit) + chance + bias if is_gradient else 0.0,
         is_lenient=is_lenient,
-        may_tie=style is Style.TINY,
-        adds_one=not narrowing and tier != "f64" and style is not Style.SPARSE,
+        may_tie=is_faint,
+        has_ties=style is Style.TIED,
+        is_huge=style is Style.HUGE,
+        any_infinity=style is Style.INFINITE,
+        adds_one=not (narrowing or is_faint) and tier != "f64" and style is not Style.SPARSE,
     )
 
 

@@ -44,7 +44,7 @@ class Bounds(ABC):
         self.unbounded = 0  # elements that are infinite or NaN, or that the dtype cannot hold
         self.largest = self.usual = 0.0  # of the bounded values here, and on the given inputs
         self.largest_error = 0.0  # in the last comparison that passed
-        self._strays_left = 0
+        self._strays_left, self._largest_move = 0, 0.0
         self._masked: Array | None = None  # marks those, to keep them out of neighbours' bounds
         self._moved: Array | None = None
         self._jumped: Array | None = None
@@ -83,6 +83,12 @@ class Bounds(ABC):
     def passes(self, got: Array, allowance: Allowance, gain: float) -> bool:
         """`gain` is the inputs' allowed error divided by the change that experiments applied."""
         return next(self._wrong_blocks(got, allowance, gain), None) is None
+
+    def wrong_places(self, got: Array, allowance: Allowance, gain: float) -> Array:
+        places = np.zeros(self.expected.shape, bool)
+        for rows, (wrong, *_) in self._wrong_blocks(got, allowance, gain):
+            places[rows] = wrong
+        return places.reshape(-1)
 
     def miss(self, got: Array, allowance: Allowance, gain: float) -> str:
         count, worst, text = 0, -1.0, ""
@@ -163,7 +169,9 @@ class FloatBounds(Bounds):
         self._jumped = np.empty(self.expected.shape, self._kept_as)
         for rows, apart in self._distances(values):
             self._jumped[rows] = np.nan_to_num(apart)
-            self._jumped_spread[rows] = _rms(self._unmasked(rows, self._jumped[rows]))
+            jumped = self._unmasked(rows, self._jumped[rows])
+            self._jumped_spread[rows] = _rms(jumped)
+            self._largest_move = max(self._largest_move, float(jumped.max()))
 
     def take_moved(self, values: Array, wide: bool) -> None:
         if self._moved is None:
@@ -174,17 +182,28 @@ class FloatBounds(Bounds):
             moved = self._moved[rows]
             if not change.max() < self._most:
                 change[~(change < self._most)] = 0
-            if wide and self._jumped is not None:
+            if not wide:
+                self._largest_move = max(self._largest_move, float(change.max()))
+            elif self._jumped is not None:
                 smooth = change <= 3 * WIDE * (moved + self._moved_spread[rows])
                 jumped = self._jumped[rows]
                 np.maximum(jumped, np.where(smooth, 0, change), out=jumped)
                 self._jumped_spread[rows] = _rms(self._unmasked(rows, jumped))
+                self._largest_move = max(self._largest_move, float(jumped.max()))
                 change = np.where(smooth, change / WIDE, 0)
             np.maximum(moved, change, out=moved)
             self._moved_spread[rows] = _rms(self._unmasked(rows, moved))
 
     def is_natively_lost(self) -> bool:
         return bool(np.any(self._native > self._spread / 2))
+
+    def jumps_between(self, up: Array, down: Array) -> bool:
+        """Whether the results of two opposite changes are far from a line through the expected."""
+        usual = self._spread + self.largest / 64
+        return any(
+            np.any(2 * self._unmasked(rows, apart) > np.abs(self.expected[rows]) + usual[rows])
+            for rows, apart in self._distances((up + down) / 2)
+        )
 
     def _row_norms(self, rows: slice) -> Array:
         norms = math.sqrt(self._width) * self._spread[rows]
@@ -203,6 +222,8 @@ class FloatBounds(Bounds):
         shared = allowance.step * self._spread[rows] + 3 * self._native[rows]
         shared += max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
         shared += allowance.floor + self._atol
+        if allowance.has_ties or allowance.is_huge:  # experiments see only some places jump
+            shared += 2 * self._largest_move
         worst = error.max(1, keepdims=True)
         if not (worst < shared).all():
             limit = np.abs(expected)
@@ -218,6 +239,8 @@ class FloatBounds(Bounds):
                 limit += 1.5 * (self._jumped[rows] + self._jumped_spread[rows])
             if not (error < limit).all():
                 right = (error < limit) | (got == expected) | (np.isnan(got) & np.isnan(expected))
+                if allowance.any_infinity:
+                    right |= np.isnan(expected) | ~(np.isfinite(got) | np.isfinite(expected))
                 overflows = np.isinf(got) & (np.abs(expected) + limit > self._most)
                 right |= overflows & (np.signbit(got) == np.signbit(expected))
                 residue = allowance.residue * self._row_norms(rows)
@@ -236,7 +259,8 @@ class IntegerBounds(Bounds):
 
     def __init__(self, tensor: TensorSpec, expected: Array) -> None:
         super().__init__(tensor, expected)
-        self.largest, self._largest_move = float(self.expected.size > 0), 0.0
+        self.largest = float(self.expected.size > 0)
+        self.are_indices = tensor.dtype not in (*QUANTISED, "bool")
 
     def take_native(self, values: Array) -> bool:
         self.take_moved(values, wide=False)
@@ -263,8 +287,9 @@ class IntegerBounds(Bounds):
         error = np.maximum(np.abs(got.astype(np.float64) - self.expected[rows]), wrong)
         limit = np.zeros_like(error)
         if self._moved is not None:
+            is_free = allowance.has_ties and self.are_indices
             # At a near tie, any close candidate may win, not only those that experiments saw.
-            limit += 2 * self._largest_move * (self._moved[rows] > 0)
+            limit += 2 * self._largest_move * ((self._moved[rows] > 0) | is_free)
         if self.tensor.dtype in QUANTISED:
             limit += 3 * allowance.step * np.abs(self.expected[rows].astype(np.float64))
             limit += allowance.is_lenient

@@ -4,20 +4,22 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from lanekit.host.memo import Memo
 from lanekit.judge.accuracy import Errors
 from lanekit.judge.automatic.allowance import STRICT, Style
-from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.oracle import AutomaticOracle, Verdict, given_inputs
-from lanekit.judge.automatic.probes import Probe
+from lanekit.judge.automatic.probe import Probe
+from lanekit.judge.automatic.roles import Role
+from lanekit.judge.automatic.shrinking import Shrinker
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import spans
 from lanekit.model.dtypes import is_float
-from lanekit.model.errors import BadReference, NothingToVerify
+from lanekit.model.errors import BadReference, NothingToVerify, one_line
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
@@ -50,26 +52,27 @@ class AutomaticJudge(Judge):
         self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
 
     @cached_property
-    def _oracle(self) -> AutomaticOracle:
+    def oracle(self) -> AutomaticOracle:
         """Made lazily, since it takes several runs of the reference that golden outputs avoid."""
         return self._oracle_for(self._operation)
 
     def prepare(self) -> None:
-        _ = self._oracle
+        _ = self.oracle
 
     def counts(self) -> Row:
         return {"probes_checked": self._probes_checked, "probes_dropped": self._probes_dropped}
 
     def require_proof(self) -> None:
-        if self._oracle.is_empty:  # only the shape of an empty output can be wrong
+        if self.oracle.is_empty:  # only the shape of an empty output can be wrong
             return
-        if stuck := [self._operation.name_of(group) for group in self._oracle.stuck]:
+        floats = (g for g in self.oracle.proof.stuck if self.timed.inputs[min(g)].dtype.kind == "f")
+        if stuck := list(map(self._operation.name_of, floats)):
             raise NothingToVerify(
                 f"nothing was verified: no other values were found for {', '.join(stuck)} on which "
                 "the reference is defined and gives another result, so a kernel that ignores "
                 f"{'them' if stuck[1:] else 'it'} would pass. {self._advice.to_vary}"
             )
-        if (self._operation.to_change or self._operation.draws) and not self._oracle.varies:
+        if (self._operation.to_change or self._operation.draws) and not self.oracle.varies:
             raise NothingToVerify(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
                 "Check the steps before the one that makes it constant"
@@ -82,7 +85,7 @@ class AutomaticJudge(Judge):
 
     def probes(self, draw: int) -> Iterator[Case]:
         self._settle_operation()
-        for probe in self._oracle.probes(draw):
+        for probe in self.oracle.probes(draw):
             is_excused, self._failed_control = self._failed_control, False
             if probe is None or is_excused:
                 self._probes_dropped += 1
@@ -100,49 +103,88 @@ class AutomaticJudge(Judge):
         changes = operation.roles, operation.to_change
         key = operation.spec.name, self.seed, self.tier, self._kernel.is_lossy, changes
         return self._memo.recall_each(
-            key, lambda: (Case(probe.name, probe.inputs) for probe in self.probes(0))
+            key, lambda: (Case(x.name, x.inputs, holdings=x.holdings) for x in self.probes(0))
         )
 
     def _settle_operation(self) -> None:
         to_probe, self._to_probe = self._to_probe, None
         if to_probe and (operation := to_probe()) is not self._operation:
             self._operation = operation
-            vars(self).pop("_oracle", None)
+            vars(self).pop("oracle", None)
 
     def unseen(self, trial: int) -> Sequence[Array]:
         inputs = list(self.timed.inputs)
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
-            if role in (Role.FREE, Role.WEIGHT, Role.ORDERED):
+            if role in (Role.FREE, Role.WEIGHT, Role.SCALAR, Role.UPSTREAM, Role.ORDERED):
                 inputs[index] = np.asarray(x * (1 - trial / 64), x.dtype)
-            elif role in (Role.SHARES, Role.LABELS) and x.ndim:
+            elif role is Role.SHARES:
                 inputs[index] = np.roll(x, trial, -1)
-            elif draw := self._operation.draws.get(index):
-                inputs[index] = draw(np.random.default_rng([self.seed, trial]))
+            elif role is Role.INTEGERS and not self._operation.free:  # they may change the work
+                structure = self.oracle.findings.structure(index)
+                inputs[index] = structure.moved(x, partial(np.roll, shift=trial))
+        rng = np.random.default_rng([self.seed, trial])
+        for index, draw in self._operation.draws.items() if trial else ():
+            inputs[index] = draw(rng, tuple(inputs))
         return inputs
 
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)
         if is_timed := case is self.timed:
-            case = self._oracle.timed  # this copy holds the reference's result
-        stored = case
-        if self._kernel.is_lossy:
-            stored = replace(case, inputs=self._kernel.as_stored(case.inputs))
-        verdict = self._oracle.judge(stored, got)
+            case = self.oracle.timed  # this copy holds the reference's result
+        stored = self._as_stored(case)
+        verdict = self.oracle.judge(stored, got)
         if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
             verdict, self._failed_control = Verdict(dropped=True), case.is_control
         fields = (
             self._errors(stored, got) if self._measures and (measure or verdict.failure) else {}
         )
-        self._oracle.forget(case)
+        self.oracle.forget(case)
         if verdict.failure:
-            notes = () if case.flag else (self._remedy(case, verdict), self._how_to_repeat)
-            fault = f"on {case.name}: {verdict.failure}."
-            return Judgement(" ".join([fault, *filter(None, notes)]), fields)
+            return Judgement(self._fault(case, verdict), fields)
         self._has_informative_pass |= verdict.is_informative
         if not is_timed:
             self._probes_checked += not verdict.dropped
             self._probes_dropped += verdict.dropped
         return Judgement(fields=fields)
+
+    def raised(self, probe: Probe, error: Exception) -> tuple[Case, str]:
+        """As `shrunk`, for a probe on which the kernel has raised."""
+        return self.shrunk(probe, raised=True) or (probe, self._fault(probe, _raising(error)))
+
+    def shrunk(self, case: Case, raised: bool = False) -> tuple[Case, str] | None:
+        if not (isinstance(case, Probe) and case.steps) or case.flag:
+            return None
+        verdicts: list[Verdict] = []
+
+        def fails(probe: Probe) -> bool:
+            if not self.oracle.admit(probe):
+                return False
+            try:
+                got = self._kernel.outputs_on(probe)
+            except Exception as error:
+                verdict = _raising(error) if raised else Verdict()
+            else:
+                verdict = Verdict() if raised else self.oracle.judge(self._as_stored(probe), got)
+            probe.trial.clear()
+            verdicts.extend([verdict] if verdict.failure else [])
+            return bool(verdict.failure)
+
+        # A kernel that now fails on the example too has state, and would shrink to anything.
+        if fails(replace(self.oracle.timed, name=case.name)) or not fails(replace(case)):
+            return None
+        shrinker = Shrinker(self.oracle.findings, case, fails)
+        shrinker.shrink()
+        return shrinker.probe, self._fault(case, verdicts[-1], shrinker.cause())
+
+    def _as_stored(self, probe: Probe) -> Probe:
+        if not self._kernel.is_lossy:
+            return probe
+        return replace(probe, inputs=self._kernel.as_stored(probe.inputs))
+
+    def _fault(self, probe: Probe, verdict: Verdict, cause: str = "") -> str:
+        cause = cause and f"It is right on the given inputs, and wrong once {cause}."
+        notes = () if probe.flag else (cause, self._remedy(probe, verdict), self._how_to_repeat)
+        return " ".join([f"on {probe.name}: {verdict.failure}.", *filter(None, notes)])
 
     def _remedy(self, probe: Probe, verdict: Verdict) -> str:
         if probe.style is Style.OVERFLOWING:
@@ -157,7 +199,7 @@ class AutomaticJudge(Judge):
     def systematic_error(self, draw: int) -> str | None:
         operation = self._operation
         leeway = SystematicTolerance(
-            self.tier, not self._oracle.is_linear, operation.rtol, operation.atol
+            self.tier, not self.oracle.findings.is_linear, operation.rtol, operation.atol
         )
         if not (fault := systematic_error(self._coarse_draws(draw, of_kernel=True), leeway)):
             return None
@@ -168,13 +210,13 @@ class AutomaticJudge(Judge):
 
     def _coarse_draws(self, draw: int, of_kernel: bool) -> Iterator[dict[str, Sample]]:
         """Samples of the kernel's results, or else of the reference's in its own dtypes."""
-        for probe in self._oracle.coarse_probes(draw):
+        for probe in self.oracle.coarse_probes(draw):
             if of_kernel:
                 results = self._kernel.outputs_on(probe)
                 self._kernel.check_inputs(probe.inputs)
             else:
                 results = self._operation.native(probe.inputs)
-            outputs = zip(self._operation.spec.outputs, results, self._oracle.expected(probe))
+            outputs = zip(self._operation.spec.outputs, results, self.oracle.expected(probe))
             yield {
                 tensor.name: Sample.of([(got.reshape(-1), y.reshape(-1))], tensor.count, self.tier)
                 for tensor, got, y in outputs
@@ -186,10 +228,14 @@ class AutomaticJudge(Judge):
         """The error figures, over the floating-point elements that are expected to be finite."""
         errors = Errors()
         with np.errstate(all="ignore"):
-            for values, expected in zip(got, self._oracle.expected(probe)):
+            for values, expected in zip(got, self.oracle.expected(probe)):
                 for span in spans(values.size) if values.dtype.kind == "f" else ():
                     actual, wanted = values.reshape(-1)[span], expected.reshape(-1)[span]
                     if (finite := np.isfinite(wanted)).any():
                         actual, wanted = actual[finite], wanted[finite]
                         errors.add(actual, wanted, np.abs(actual - wanted))
             return errors.fields() if errors.count else {}
+
+
+def _raising(error: Exception) -> Verdict:
+    return Verdict(f"the kernel raised {one_line(error)}")

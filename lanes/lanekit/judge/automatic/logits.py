@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lanekit.judge.automatic.noise import sample
-from lanekit.judge.automatic.operation import sentinel_in
-from lanekit.judge.automatic.probes import Inputs
+from lanekit.judge.automatic.operation import Inputs
+from lanekit.judge.automatic.roles import sentinel_in
 from lanekit.judge.automatic.shifts import Response, WatchedOutput
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import DTYPES, round_to

@@ -29,6 +29,13 @@ def scatter(rng: np.random.Generator, pool: Array, x: Array, out: Array) -> Arra
     return out
 
 
+def with_noise(rng: np.random.Generator, x: Array, signed: bool = False, gain: float = 1) -> Array:
+    """New values of about the same sizes. Zeros stay, as in a triangular matrix, unless all are."""
+    if not size_of(x) and not (x.any() and np.isfinite(x).any()):
+        x = np.full_like(x, 0.5)
+    return scatter(rng, gain * factors(rng, pool_size(x), signed), x, np.empty_like(x))
+
+
 def size_of(x: Array, below: float = float("inf")) -> float:
     """About the root mean square of the values that are neither 0 nor as large as `below`."""
     sizes = np.abs(sample(x))

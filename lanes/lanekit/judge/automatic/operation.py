@@ -4,32 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
 
 from lanekit.judge.automatic.reference import Change, Reference
+from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.errors import BadReference
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
-_PREFIX = 4096  # checking this many leading elements rules out most roles cheaply
-_LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
-
-
-class Role(Enum):
-    """What probes may do to an input."""
-
-    FREE = auto()  # any sign and size at which the reference is defined
-    WEIGHT = auto()  # keeps its sign, and about its size
-    SHARES = auto()  # each row adds up to 1, and must still do so in a probe
-    ORDERED = auto()  # sorted or symmetric, so it is only scaled as a whole
-    LABELS = auto()  # integers, redrawn from their own values if no input is FREE
-    FIXED = auto()
-    MASK = auto()  # two-valued; it is redrawn only in a dedicated probe, and never rounded
-
-
+Inputs = tuple[Array, ...]
 # A group is inputs that change together. It maps each one's position to the role that it keeps.
 Group = Mapping[int, Role]
 
@@ -38,13 +24,18 @@ Group = Mapping[int, Role]
 class Operation:
     spec: WorkloadSpec
     reference: Reference
-    timed: tuple[Array, ...]
+    timed: Inputs
     roles: Sequence[Role]
     to_change: Sequence[Group] = ()  # each must vary in some probe if the result depends on it
     # Maps an input's position and values to the nearest values that it can hold, as if broadcast.
     as_held: Callable[[int, Array], Array] = lambda _, values: values
-    # The user's generators, by input position. Each probe draws those inputs again.
-    draws: Mapping[int, Callable[[np.random.Generator], Array]] = field(default_factory=dict)
+    can_hold: Callable[[int, Holding], bool] = lambda *_: False
+    # The user's generators, by position and in the order to call them. Each gets all the inputs.
+    draws: Mapping[int, Callable[[np.random.Generator, Inputs], Array]] = field(
+        default_factory=dict
+    )
+    only_drawn: Collection[int] = ()  # no move may change these
+    labels: Mapping[int, str] = field(default_factory=dict)  # the user's own names for inputs
     user_probes: Callable[[np.random.Generator], Iterable[Case]] = lambda _: ()
     gradients: Collection[str] = ()  # the outputs that come from a backward pass
     upstream: Mapping[str, int] = field(default_factory=dict)  # output name to gradient position
@@ -83,8 +74,11 @@ class Operation:
 
         return self.if_defined(self.timed, scale)
 
-    def name_of(self, group: Group) -> str:
-        first, *others = (self.spec.inputs[index].name for index in group)
+    def label_of(self, index: int) -> str:
+        return self.labels.get(index, self.spec.inputs[index].name)
+
+    def name_of(self, indices: Iterable[int]) -> str:
+        first, *others = (self.spec.inputs[index].name for index in dict.fromkeys(indices))
         return f"{first} and {len(others)} more" if others[1:] else " and ".join([first, *others])
 
 
@@ -98,71 +92,3 @@ def carried_in(spec: WorkloadSpec) -> set[str]:
         if x.dtype in wider and (x.dtype, x.shape) == (y.dtype, y.shape) and x.count > 1
         for tensor in (x, y)
     }
-
-
-def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
-    """Roles not in `stated` are inferred from the values, whose structure a kernel may rely on."""
-    roles = [stated.get(index) or role_of(x) for index, x in enumerate(inputs)]
-    if Role.FREE in roles:
-        return [Role.FIXED if role is Role.LABELS else role for role in roles]
-    # With no other free input, a sorted vector is more likely a linspace than a lookup table.
-    sorted_vectors = [role is Role.ORDERED and x.ndim == 1 for role, x in zip(roles, inputs)]
-    return [Role.FREE if free else role for free, role in zip(sorted_vectors, roles)]
-
-
-def role_of(x: Array) -> Role:
-    if x.dtype.kind != "f":
-        return Role.FIXED if x.ndim == 1 and is_sorted(x) else Role.LABELS
-    if x.size == 1:
-        return Role.WEIGHT
-    if is_mask(x):
-        return Role.MASK
-    if _are_shares(x):
-        return Role.SHARES
-    if (x.ndim == 1 and is_sorted(x)) or _is_symmetric(x):
-        return Role.ORDERED
-    return Role.FREE
-
-
-def is_mask(x: Array) -> bool:
-    """Whether `x` holds just two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
-    if len(np.unique(x.reshape(-1)[:_PREFIX])) > 2:
-        return False
-    low, high = x.min(), x.max()
-    return bool(
-        low < high and (0 in (low, high) or low == -high) and np.all((x == low) | (x == high))
-    )
-
-
-def _are_shares(x: Array) -> bool:
-    if x.shape[-1] < 2 or not x.reshape(-1)[:_PREFIX].min() >= 0:
-        return False
-    return bool(np.all(np.abs(x.sum(-1, dtype=np.float64) - 1) < 2.0**-7) and x.min() >= 0)
-
-
-def is_sorted(x: Array) -> bool:
-    if len(x) < 4 or x[0] == x[-1]:
-        return False
-    rising = x if x[0] < x[-1] else x[::-1]
-    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_PREFIX], rising))
-
-
-def _is_symmetric(x: Array) -> bool:
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2] or x.shape[-1] < 2:
-        return False
-    if not np.allclose(x[..., 0, :], x[..., :, 0], rtol=1e-4, atol=1e-6) or x.min() == x.max():
-        return False
-    return bool(np.allclose(x, x.swapaxes(-1, -2), rtol=1e-4, atol=1e-6))
-
-
-def sentinel_in(x: Array) -> float:
-    """The magnitude from which values stand for infinity, as -1e9 does in a mask.
-
-    Such values are large, and far above all the others. If there are none, this is infinity.
-    """
-    if max(x.max(initial=0), -x.min(initial=0)) < _LEAST_SENTINEL:
-        return np.inf
-    sizes = np.abs(x)
-    largest = float(sizes.max(initial=0, where=np.isfinite(sizes)))
-    others = float(sizes.max(initial=-1, where=sizes < largest / 2))
-    return largest / 2 if largest >= _LEAST_SENTINEL and 0 <= others < largest / 128 else np.inf

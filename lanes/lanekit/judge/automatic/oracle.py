@@ -1,20 +1,19 @@
 """The probes of one operation, and the verdict on a kernel's outputs for each."""
 
-import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
 
-from lanekit.judge.automatic.allowance import STRICT, Allowance, Style, allowance_for, sparse_terms
-from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds
-from lanekit.judge.automatic.coverage import Coverage
-from lanekit.judge.automatic.logits import Logits, find_logits, maskable
-from lanekit.judge.automatic.operation import Group, Operation, sentinel_in
-from lanekit.judge.automatic.probes import Domain, Inputs, Probe, Probes, Variation
-from lanekit.judge.automatic.shifts import WatchedOutput, saturating
-from lanekit.judge.automatic.sums import LONG, SHORT, find_sums
+from lanekit.judge.automatic.allowance import MILD, STRICT, Allowance, Style, allowance_for
+from lanekit.judge.automatic.bounds import QUANTISED, Bounds, FloatBounds, IntegerBounds
+from lanekit.judge.automatic.findings import Findings
+from lanekit.judge.automatic.moves.floats import halving_the_rest, to_a_mild_size
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.probe import Probe
+from lanekit.judge.automatic.proof import Proof
+from lanekit.judge.automatic.roles import sentinel_in
+from lanekit.judge.automatic.search import Search
+from lanekit.judge.automatic.ties import Ties
 from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import LEVELS
 from lanekit.model.dtypes import DTYPES, is_float
@@ -23,9 +22,9 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 
-_FEWEST_IN_A_REDUCTION = 16  # input elements for each output element
-_MOST_KEPT_ELEMENTS = 1 << 21  # up to this total size, contenders share the reference's results
-_MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN)
+_CANCELLING = (Style.TINY, Style.HUGE)  # a term that all candidates share may swamp the others
+_RESTS = {Style.DOMINATED: halving_the_rest, Style.HUGE: to_a_mild_size}
+_MOST_KEPT_ELEMENTS = 1 << 20  # up to this total size, contenders share the reference's results
 
 
 def given_inputs(operation: Operation) -> Probe:
@@ -53,9 +52,8 @@ class AutomaticOracle:
         with np.errstate(all="ignore"):
             expected = operation.exact(operation.timed)
             self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]
-            self._sums = find_sums(operation, expected)
-            self._saturating = saturating(operation, expected)
-            self._watched = WatchedOutput.of(operation, expected)
+            self.findings = Findings(operation, tier, expected)
+            self.proof = Proof(operation, expected)
             self._first_checksum = _checksum(expected)
             given = self._trial(self.timed, expected).bounds
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
@@ -65,27 +63,50 @@ class AutomaticOracle:
                 "the reference gives no finite value on the given inputs, so it verifies "
                 "nothing. Use inputs in its domain"
             )
-        self._domain: Domain | None = None
+        self._ties = Ties(self.findings)
         self._is_repeatable = False
         self.varies = False  # its outputs have been seen to depend on the inputs
-        self.stuck: Sequence[Group] = ()  # inputs that the first draw could not change
 
     def probes(self, draw: int) -> Iterator[Probe | None]:
         """The probes, most sensitive first. None stands for one outside the reference's domain."""
         if not self._keeps:
-            return self._drawn(draw)
+            return self._search(draw).probes()
         if draw not in self._kept:
-            self._kept[draw] = list(self._drawn(draw))
+            self._kept[draw] = list(self._search(draw).probes())
         return iter(self._kept[draw])
 
     def coarse_probes(self, draw: int) -> Iterator[Probe]:
         """Probes for the test of systematic error, until one is outside the reference's domain."""
-        rng = np.random.default_rng([self._seed, draw, LEVELS])
-        probes = Probes(self.operation, rng, self._tier)
-        domain = self._domain or Domain()
-        while probe := self._in_domain("values of three bits", probes.coarse(domain)):
-            yield probe
-            del probe
+        return self._search(draw, LEVELS).coarse_probes()
+
+    def _search(self, *draw: int) -> Search:
+        """The first draw makes the proof. It starts afresh, to give the same probes each time."""
+        proof = self.proof.afresh(() if any(draw) else self.operation.to_change)
+        if not any(draw):
+            self.proof = proof
+        return Search(self.findings, self.admit, proof, [self._seed, *draw])
+
+    def admit(self, probe: Probe) -> bool:
+        """Run the reference, and say whether it stays as finite as on the given inputs."""
+        with np.errstate(all="ignore"):
+            run = self.operation.if_defined if probe.is_made_up else self.operation.exact
+            if not (expected := run(probe.inputs)):
+                return False
+            bounds = self._trial(probe, expected).bounds
+        # A kernel may answer in the arguments' dtype where the reference uses a wider one.
+        most = DTYPES[self.operation.spec.dtype].largest
+        for output, (unbounded, largest) in zip(bounds, self._given_ranges):
+            is_judged = (
+                probe.is_made_up
+                and not probe.flag
+                and not _ignores(self.operation, probe, output.tensor)
+            )
+            if is_judged and (output.unbounded > unbounded or output.largest > most >= largest):
+                return False
+        # A NaN changes any float, but only a test such as isnan has nothing else to show.
+        if not (self.varies or (probe.flag and any(y.dtype.kind != "b" for y in expected))):
+            self.varies = _checksum(expected) != self._first_checksum
+        return True
 
     def judge(self, probe: Probe, got: Sequence[Array]) -> Verdict:
         with np.errstate(all="ignore"):
@@ -94,8 +115,13 @@ class AutomaticOracle:
                 self._refuse_if_random(probe, trial)
                 if trial.is_unsound and probe.is_made_up:
                     return Verdict(dropped=True)
-                if not trial.widen(outside):
+                if impossible := self._ties.impossible_index(trial, outside, got):
+                    return Verdict(impossible)
+                if trial.widen(outside):
+                    continue
+                if not (tied := self._ties.resolved(probe.inputs, trial, outside, got)):
                     return Verdict(trial.failure(got), self._tier_that_fits(probe, trial, got))
+                got = tied
         return Verdict(is_informative=any(2 * y.largest_error < y.largest for y in trial.bounds))
 
     def expected(self, probe: Probe) -> list[Array]:
@@ -105,157 +131,6 @@ class AutomaticOracle:
         """Free what was computed for a probe that has been judged."""
         if not self._keeps:
             probe.trial.clear()
-
-    def _drawn(self, draw: int) -> Iterator[Probe | None]:
-        rng = np.random.default_rng([self._seed, draw])
-        probes = Probes(self.operation, rng, self._tier)
-        if draw == 0:  # finding the domain uses `rng`, so redo it to get the same probes each time
-            self._domain = None
-        coverage = Coverage(self.operation, self._in_domain, [self._seed, draw])
-        if probes.can_vary:
-            if (first := self._random(probes)) and draw == 0:
-                coverage.start_from(first)
-            yield first
-            del first
-        for case in self.operation.user_probes(rng):
-            stated = Probe(case.name, case.inputs, False, style=Style.GIVEN, is_made_up=False)
-            with np.errstate(all="ignore"):
-                self._trial(stated, self._noting_change(self.operation.exact(stated.inputs)))
-            coverage.credit(stated)
-            yield stated
-            del stated
-        if draw == 0 or not self._domain:
-            yield from coverage.probes()
-        if draw == 0:
-            self.stuck = coverage.stuck
-        del coverage
-        if any(self.operation.timed[index].size > 1 for index in self.operation.upstream.values()):
-            name = "upstream gradients that follow the output"
-            yield self._in_domain(name, probes.aligned(), Style.GIVEN)
-        if not (probes.free and (domain := self._domain)) or domain.moves_only:
-            for _ in range(2 if self._domain else 0):
-                yield self._random(probes)
-            return
-        yield from self._variations(probes, domain)
-        if domain.grows and self._logits and self._logits.index in domain.signed:
-            yield from self._low_logits(self._logits)
-            if masked := maskable(self._logits):
-                yield from self._masked_logits(masked)
-
-    def _variations(self, probes: Probes, domain: Domain) -> Iterator[Probe | None]:
-        def probe(name: str, vary: Variation, style: Style, **details: Any) -> Probe | None:
-            return self._in_domain(name, probes.make(domain, vary), style, **details)
-
-        names = [tensor.name for tensor in self.operation.spec.inputs]
-        long = [sums for sums in self._sums if sums.scales and sums.terms > SHORT]
-        if long and (which := self.operation.largest_free) is not None:
-            kept = min(sparse_terms(sums) / sums.terms for sums in long)
-            vary = partial(probes.sparse, which, kept, min(map(sparse_terms, long)))
-            yield probe(f"mostly zeros in {names[which]}", vary, Style.SPARSE, kept=kept)
-        terms = max(sums.terms for sums in self._sums)
-        is_reduction = any(sums.per_element >= _FEWEST_IN_A_REDUCTION for sums in self._sums)
-        if domain.grows and (is_reduction or terms > SHORT):
-            # Spikes in several rows would average out in one total.
-            rows = 1 if min(tensor.count for tensor in self.operation.spec.outputs) < 8 else 16
-            if terms <= LONG:
-                yield probe("spikes", partial(probes.spiked, math.sqrt(terms), rows), Style.SPIKED)
-            else:
-                vary = partial(probes.spiked, terms, rows)
-                rest = probes.halving_the_rest(terms)
-                yield probe("spikes", vary, Style.DOMINATED, rest=rest)
-        if domain.signed:
-            yield probe("negative values", probes.negative, Style.ONE_SIGN)
-        yield probe("tiny values", probes.tiny, Style.TINY)
-        if not domain.grows:
-            yield probe("tiny first and last values", probes.faint_ends, Style.RANDOM)
-        # Enlarge one input at a time, or their products would be too ill-conditioned to judge.
-        first, *others = probes.free
-        for index in [first, *sorted(others, key=lambda i: -self.operation.timed[i].size)[:1]]:
-            name = f"large first and last values in {names[index]}"
-            yield probe(name, partial(probes.ends, index), Style.UNEVEN)
-            if domain.grows:
-                name = f"large values in {names[index]}"
-                yield probe(name, partial(probes.large, index), Style.LARGE)
-            if domain.grows and self.operation.spec.inputs[index].dtype == "f16":
-                name = f"values in {names[index]} whose squares overflow float16"
-                vary = partial(probes.overflowing_squares, index)
-                yield probe(name, vary, Style.OVERFLOWING)
-        if domain.grows and self._may_overflow_sums(probes):
-            name = f"values in {names[first]} whose sum overflows float16"
-            yield probe(name, probes.overflowing_sums, Style.OVERFLOWING)
-
-    def _may_overflow_sums(self, probes: Probes) -> bool:
-        """False if a matrix or a softmax's temperature could scale the values beyond float16."""
-        first = probes.free[0]
-        if self.operation.spec.inputs[first].dtype != "f16" or not self._watched or self._logits:
-            return False
-        return not probes.other_matrices or self._watched.response(first) is not None
-
-    @cached_property
-    def is_linear(self) -> bool:
-        """Whether the operation is linear in its largest input, as a sum of products is."""
-        which = self.operation.largest_free
-        with np.errstate(all="ignore"):
-            return bool(self._watched and which is not None and self._watched.is_linear_in(which))
-
-    @cached_property
-    def _logits(self) -> Logits | None:
-        with np.errstate(all="ignore"):
-            return find_logits(self._watched) if self._watched else None
-
-    def _low_logits(self, logits: Logits) -> Iterator[Probe | None]:
-        """A kernel that fails on very high logits, as in float16, is excused from very low ones."""
-        with np.errstate(all="ignore"):
-            depth = logits.depth()
-        if not depth:
-            return
-        source = self.operation.spec.inputs[logits.index].name
-        name = f"very high logits from {source}"
-        if control := self._in_domain(name, logits.high(depth), Style.PEAKED, is_control=True):
-            yield control
-            del control
-            name = f"very low logits (about {-depth.top:.0e}) from {source}"
-            yield self._in_domain(name, logits.low(depth), Style.PEAKED)
-
-    def _masked_logits(self, logits: Logits) -> Iterator[Probe]:
-        name = f"the probe with -inf masks in {self.operation.spec.inputs[logits.index].name}"
-        with np.errstate(all="ignore"):
-            if not (inputs := logits.masked()):
-                return
-            probe = Probe(name, inputs, False, flag="no-masks", style=Style.GIVEN)
-            self._trial(probe)  # run the reference before the kernel's outputs take memory too
-        yield probe
-
-    def _random(self, probes: Probes) -> Probe | None:
-        """A random probe. The first call also finds the domain that later probes stay in."""
-        for domain in [self._domain] if self._domain else probes.domains():
-            name = "random signs and sizes" if domain.signed else "random values"
-            if probe := self._in_domain(name, probes.make(domain, probes.random)):
-                self._domain = domain
-                return probe
-        return None
-
-    def _in_domain(
-        self, name: str, inputs: Inputs, style: Style = Style.RANDOM, **details: Any
-    ) -> Probe | None:
-        probe = Probe(f"the probe with {name}", inputs, style=style, **details)
-        with np.errstate(all="ignore"):
-            if not (expected := self.operation.if_defined(inputs)):
-                return None
-            bounds = self._trial(probe, expected).bounds
-        # A kernel may answer in the arguments' dtype where the reference uses a wider one.
-        most = DTYPES[self.operation.spec.dtype].largest
-        for output, (unbounded, largest) in zip(bounds, self._given_ranges):
-            if self._ignores(probe, output.tensor):
-                continue
-            if output.unbounded > unbounded or output.largest > most >= largest:
-                return None
-        self._noting_change(expected)
-        return probe
-
-    def _noting_change(self, expected: list[Array]) -> list[Array]:
-        self.varies = self.varies or _checksum(expected) != self._first_checksum
-        return expected
 
     def _trial(self, probe: Probe, expected: list[Array] | None = None) -> Trial:
         if probe.trial:
@@ -276,7 +151,8 @@ class AutomaticOracle:
             bounds,
             self._allowances(probe, self._tier),
             seed=(self._seed, zlib.crc32(probe.name.encode())),
-            rest=probe.rest,
+            unrounded=lambda: self.findings.unrounded,
+            rest=_RESTS[probe.style](probe.steps[-1].argument) if probe.style in _RESTS else None,
             runs_natively=probe.style not in STRICT,
             is_coarse=self._tier in BLOCK_TIERS,
         )
@@ -285,26 +161,21 @@ class AutomaticOracle:
 
     def _allowances(self, probe: Probe, tier: str) -> list[Allowance | None]:
         allowances: list[Allowance | None] = []
-        for index, (tensor, sums) in enumerate(zip(self.operation.spec.outputs, self._sums)):
+        operation, findings = self.operation, self.findings
+        kept = findings.sparsity[0] if probe.style is Style.SPARSE and findings.sparsity else 1.0
+        for index, (tensor, sums) in enumerate(zip(operation.spec.outputs, findings.sums)):
             is_judged = sums.scales or probe.style is not Style.SPARSE
-            is_gradient = tensor.name in self.operation.gradients
-            if index in self._saturating or (is_gradient and self._saturating):
-                is_judged &= probe.style in _MILD  # a gradient goes where the index points
-            is_judged &= not self._ignores(probe, tensor)
-            terms = (sums, probe.style, probe.kept, is_gradient)
+            is_gradient = tensor.name in operation.gradients
+            if index in findings.saturating or (is_gradient and findings.saturating):
+                is_judged &= probe.style in MILD  # a gradient goes where the index points
+            is_judged &= not _ignores(operation, probe, tensor)
+            terms = (sums, probe.style, kept, is_gradient)
             allowance = allowance_for(tensor.dtype, tier, *terms)
-            if tensor.name in self.operation.carried:
+            if tensor.name in operation.carried:
                 in_f32 = allowance_for(tensor.dtype, "f32", *terms)
                 allowance = replace(in_f32, inputs=allowance.inputs)
             allowances.append(allowance if is_judged else None)
         return allowances
-
-    def _ignores(self, probe: Probe, output: TensorSpec) -> bool:
-        """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
-        is_extreme = probe.style in STRICT or bool(probe.flag)
-        return is_extreme and (
-            output.name in self.operation.gradients or not is_float(output.dtype)
-        )
 
     def _tier_that_fits(self, probe: Probe, trial: Trial, got: Sequence[Array]) -> str | None:
         tiers = [tier for tier in looser_tiers(self._tier) if tier != "f16"]  # tf32 stands for f16
@@ -322,6 +193,17 @@ class AutomaticOracle:
                     "argument, or switch its dropout off"
                 )
         self._is_repeatable = True
+
+
+def _ignores(operation: Operation, probe: Probe, output: TensorSpec) -> bool:
+    """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
+    is_extreme = probe.style in STRICT or bool(probe.flag and not probe.holdings)
+    if output.name in operation.gradients:
+        return is_extreme
+    if output.dtype == "bool":
+        return probe.style in STRICT
+    is_index = not is_float(output.dtype) and output.dtype not in QUANTISED
+    return (is_extreme and not is_float(output.dtype)) or (is_index and probe.style in _CANCELLING)
 
 
 def _checksum(outputs: Sequence[Array]) -> list[int]:

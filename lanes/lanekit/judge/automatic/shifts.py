@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from lanekit.judge.automatic.bounds import QUANTISED
-from lanekit.judge.automatic.noise import sample
+from lanekit.judge.automatic.noise import factors, pool_size, sample, scatter
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.reference import Change
 from lanekit.kinds.rounding import largest_of
@@ -15,6 +15,7 @@ from lanekit.model.dtypes import is_float
 from lanekit.model.lazy import Array, np
 
 _SHIFT = 3.0
+_NUDGE, _MAGNIFIED = 2.0**-20, 8
 _EXTREME_SCALES = (2.0**12, 2.0**-80)
 
 
@@ -58,6 +59,22 @@ class WatchedOutput:
         if is_still.all():
             return Response.IGNORES
         return Response.FOLLOWS if np.allclose(moved[~is_still], _SHIFT) else None
+
+    def magnifies(self, which: Collection[int]) -> bool:
+        """Whether a small relative change of these inputs makes a much larger one in the output."""
+        rng = np.random.default_rng(0)
+
+        def change(index: int, x: Array) -> None:
+            if index in which:
+                scatter(rng, 1 + _NUDGE * factors(rng, pool_size(x), signed=True), x, x)
+
+        if (moved := self.on(self.operation.timed, change)) is None:
+            return False
+        finite = np.isfinite(self.usual)
+        apart, size = map(
+            np.linalg.norm, ((sample(moved) - self.usual)[finite], self.usual[finite])
+        )
+        return bool(apart > _MAGNIFIED * _NUDGE * size)
 
     def is_linear_in(self, which: int) -> bool:
         scaled = self.operation.if_scaled([which], -2)

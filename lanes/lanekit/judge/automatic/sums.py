@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanekit.judge.automatic.noise import sample
-from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
 

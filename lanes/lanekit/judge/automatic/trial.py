@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
 
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds
@@ -16,8 +18,10 @@ from lanekit.judge.automatic.noise import (
     scatter,
     size_of,
 )
-from lanekit.judge.automatic.operation import Operation, Role
+from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.reference import Change
+from lanekit.judge.automatic.roles import Role
+from lanekit.kinds.rounding import largest_of
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import U32
@@ -27,8 +31,27 @@ from lanekit.model.tiers import U32
 _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
 _CARRIED = 2.0**-10  # about the ratio of a float32 sum's rounding to a 16-bit float's
+_APART = 2.0**-46  # how far zeros are moved, to break their ties
+_SWING, _SWING_PATTERNS = 0.2, 2  # changes that are large enough to overturn some choice
 _MOST_CHANGE = 2.0**-5  # a larger change is not applied; its effect is extrapolated from this one
 _FAR, _FAR_ROUNDINGS = 0.25, 512  # a share of the result, and a multiple of its allowance
+
+
+class _Result(Enum):
+    """Each has experiments of its own, since integers change only by jumps."""
+
+    FLOATS = auto()
+    CODES = auto()  # quantised values
+    INDICES = auto()  # a choice between equal values is free
+    BOOLEANS = auto()  # a comparison of equal values is not
+
+
+def _kind_of(bounds: Bounds) -> _Result:
+    if not isinstance(bounds, IntegerBounds):
+        return _Result.FLOATS
+    if bounds.are_indices:
+        return _Result.INDICES
+    return _Result.BOOLEANS if bounds.tensor.dtype == "bool" else _Result.CODES
 
 
 class Trial:
@@ -42,18 +65,16 @@ class Trial:
         allowances: Sequence[Allowance | None],  # None for an output that it does not judge
         seed: Sequence[int],
         *,
+        unrounded: Callable[[], Collection[int]],  # the inputs that keep their own precision
         rest: Change | None = None,
         runs_natively: bool = True,
         is_coarse: bool = False,  # the bounds may be as large as the values
     ) -> None:
-        self._rest, self._is_coarse = rest, is_coarse
+        self._rest, self._is_coarse, self._unrounded = rest, is_coarse, unrounded
         self._operation, self._inputs, self._seed = operation, inputs, seed
         self.bounds, self._allowances = bounds, list(allowances)
         self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
-        self._left: dict[type, list[tuple[int, int]]] = {
-            FloatBounds: _SMALL + _WIDE,
-            IntegerBounds: _WIDE.copy(),
-        }
+        self._left = {kind: _SMALL * (kind is _Result.FLOATS) + _WIDE for kind in _Result}
         self._roundable = [
             index
             for index, (x, role) in enumerate(zip(inputs, operation.roles))
@@ -72,6 +93,11 @@ class Trial:
             if allowed
             and not self.bounds[index].passes(got[index], allowed, allowed.inputs / self._change)
         ]
+
+    def wrong_places(self, output: int, got: Array) -> Array:
+        allowed = self._allowances[output]
+        assert allowed
+        return self.bounds[output].wrong_places(got, allowed, allowed.inputs / self._change)
 
     def failure(self, got: Sequence[Array]) -> str:
         misses = []
@@ -118,24 +144,40 @@ class Trial:
         if self._may_run_natively:
             self._run_natively()
             return True
-        # Integers change only by jumps, so each class of bounds has its own list of experiments.
-        kind = type(self.bounds[outside[0]])
+        kind = _kind_of(self.bounds[outside[0]])
         left = self._left[kind]
         if not (left and self._roundable):
-            return False
+            return self._excuse_choices(outside)
         pattern, gain = left.pop(0)
-        for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern)):
-            if isinstance(bounds, kind):
+        for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern, kind)):
+            if _kind_of(bounds) is kind:
                 bounds.take_moved(values, wide=abs(gain) > 1)
         return True
 
+    def _excuse_choices(self, outside: Sequence[int]) -> bool:
+        """A result that jumps follows a choice, and among tiny values a softmax ties them all."""
+        for index in outside:
+            allowance, bounds = self._allowances[index], self.bounds[index]
+            if not (allowance and allowance.may_tie and isinstance(bounds, FloatBounds)):
+                continue
+            for pattern in range(_SWING_PATTERNS):
+                up, down = (self._moved(way, pattern, _Result.FLOATS) for way in (_SWING, -_SWING))
+                if up and down and bounds.jumps_between(up[index], down[index]):
+                    self._allowances[index] = None
+                    return True
+        return False
+
     def _allow_for_the_rest(self, change: Change) -> None:
-        """Beside a spike, the other terms of a sum may all be lost."""
+        """Allow for what `change` does, such as removing terms that are lost beside a spike."""
         self._rest = None
         outputs = self._operation.if_defined(self._inputs, change)
         self.is_unsound |= not outputs
-        for bounds, values in zip(self.bounds, outputs):
-            bounds.take_jump(values)
+        for bounds, values, allowance in zip(self.bounds, outputs, self._allowances):
+            if not (allowance and allowance.is_huge):
+                bounds.take_jump(values)
+            elif values.dtype.kind == "f":
+                size = largest_of(values[np.isfinite(values)])
+                bounds.take_jump(values * (bounds.largest / size if size else 0))
 
     def _run_natively(self) -> None:
         self._may_run_natively = False
@@ -147,22 +189,51 @@ class Trial:
                 if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
                     self._allowances[index] = None
 
-    def _moved(self, size: float, pattern: int) -> list[Array]:
+    def _moved(self, size: float, pattern: int, kind: _Result) -> list[Array]:
         rng = np.random.default_rng([*self._seed, pattern])
-        adds_one = any(allowance and allowance.adds_one for allowance in self._allowances)
+        allowances, unrounded = [*filter(None, self._allowances)], self._unrounded()
+        adds_one = any(allowance.adds_one for allowance in allowances)
+        has_ties = kind in (_Result.FLOATS, _Result.INDICES) and any(a.has_ties for a in allowances)
+        phase = rng.uniform(1e5, 2e5)
 
         def change(index: int, x: Array) -> None:
-            if index in self._roundable:
-                is_carried = self._operation.spec.inputs[index].name in self._operation.carried
-                scaled = size * _CARRIED if is_carried else size
-                _perturb(rng, x, scaled, self._only_shrinks, adds_one)
+            if index not in self._roundable:
+                return
+            scaled = size * _CARRIED if index in unrounded else size
+            if kind is _Result.BOOLEANS:  # as in real rounding, equal values stay equal
+                way = np.sign(np.sin(phase * np.frexp(x)[0])) * scaled
+                x *= 1 + (np.minimum(way, 0) if self._only_shrinks else way)
+                return
+            _perturb(rng, x, scaled, self._only_shrinks, adds_one)
+            if has_ties:
+                apart = _APART * rng.exponential(size=pool_size(x)) ** math.copysign(2, size)
+                x += scatter(rng, np.minimum(apart, 16 * _APART), x == 0, x.copy())
 
         outputs = self._operation.if_defined(self._inputs, change)
         left_the_domain = not outputs or any(map(_has_new_nans, outputs, self.bounds))
         if left_the_domain and not self._only_shrinks:  # a probability just under 1 may not grow
             self._only_shrinks = True
-            return self._moved(size, pattern)
+            return self._moved(size, pattern, kind)
+        if has_ties and kind is _Result.FLOATS:
+            pairs = zip(outputs, self._steps_at_zero)
+            return [y - step if y.dtype.kind == "f" else y for y, step in pairs]
         return outputs
+
+    @cached_property
+    def _steps_at_zero(self) -> list[Array]:
+        """What moving all zeros alike does. A function such as sign is defined there, not free."""
+
+        def change(index: int, x: Array) -> None:
+            if index in self._roundable:
+                x += _APART * (x == 0)
+
+        outputs = self._operation.if_defined(self._inputs, change)
+        return [
+            np.nan_to_num(y - bounds.expected.reshape(y.shape), posinf=0, neginf=0)
+            if y.dtype.kind == "f"
+            else y
+            for y, bounds in zip(outputs, self.bounds)
+        ]
 
 
 def _has_new_nans(values: Array, bounds: Bounds) -> bool:

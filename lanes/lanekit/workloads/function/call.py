@@ -24,7 +24,7 @@ from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
 from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits, same_bits
-from lanekit.model.errors import WrongResult
+from lanekit.model.errors import WrongResult, one_line
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
@@ -60,7 +60,7 @@ class FunctionCall(Call):
         self.weights = KernelWeights(function, example.module, example.weights)
         if self.is_backward:
             self._differentiated = example.differentiated(
-                lambda arrays: function(*example.arguments(arrays)), function
+                lambda arrays: self._canonical(function(*example.arguments(arrays))), function
             )
         self._buffers: list[Any] = []
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
@@ -187,13 +187,22 @@ class FunctionCall(Call):
 
     def outputs_in(self, result: Any) -> Any:
         if not self.is_backward:
-            return result
+            return self._canonical(result)
         found = self._backward.results(result)
         names = [tensor.name for tensor in self.spec.outputs if tensor.name not in self.inplace]
         if missing := [name for name in names if found.get(name) is None]:
             raise WrongResult(f"the kernel does not give {missing[0]}, and the reference does")
         unused = {gradient_name(tensor.name) for tensor in self.spec.inputs} - set(names)
         return Named({name: value for name, value in found.items() if name not in unused})
+
+    def _canonical(self, result: Any) -> Any:
+        try:
+            return self.example.options.in_canonical_form(result)
+        except Exception as error:
+            raise WrongResult(
+                f"`canonical` takes the reference's result, but on the kernel's it raised "
+                f"{one_line(error)}"
+            ) from error
 
     def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
         if type(output) is float and is_float(tensor.dtype):  # it has no dtype of its own

@@ -30,26 +30,21 @@ from lanekit.devices.torch.modules import (
     modules_in,
     weights_of,
 )
-from lanekit.judge.automatic.moves import REDRAW
-from lanekit.judge.automatic.operation import (
-    Group,
-    Operation,
-    Role,
-    carried_in,
-    is_mask,
-    role_of,
-    roles_of,
-)
+from lanekit.judge.automatic.noise import with_noise
+from lanekit.judge.automatic.operation import Group, Operation, carried_in
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.automatic.roles import Role, is_mask, role_of, roles_of
+from lanekit.kinds.checks import Case
 from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import DTYPES, encode, is_float, round_to, same_bits
-from lanekit.model.errors import BadReference, UsageError
+from lanekit.model.errors import BadReference, UsageError, WrongResult
+from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
-from lanekit.workloads.function.operands import Operand, operands_in, require_changeable
+from lanekit.workloads.function.operands import Operand, labels_of, operands_in, require_changeable
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
 from lanekit.workloads.function.weights import ProbedWeights, followed
 
@@ -71,12 +66,11 @@ class Example:
             raise UsageError(f"the reference is a function, not {type(function).__name__}")
         if not isinstance(args, tuple | list):
             raise UsageError(f"args is a tuple, as in args=(x,), not {type(args).__name__}")
-        self.options, self.function, self._args = options, function, tuple(args)
+        self.options, self.function, self.args = options, function, tuple(args)
         self.module, self._modules = module_of(function), modules_in(function)
-        self.operands = operands_in(self._args)
+        self.operands = operands_in(self.args)
         self._indices = {id(x.given): index for index, x in enumerate(self.operands)}
         self.mode = mode_for(function, kernels, self._copied_arguments)
-        self.mode_note = self.mode.note
         if self.module is None and self._modules:
             self.module = modules_used(function, self._copied_arguments)
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
@@ -108,7 +102,7 @@ class Example:
         self._outputs = self._find_outputs()
         if options.backward:
             self._add_gradients()
-        require_changeable(self._args, options.fixed)
+        require_changeable(self.args, options.fixed)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
 
@@ -160,8 +154,20 @@ class Example:
                 return copy_of(leaf)
             return leaf
 
-        swapped: tuple[Any, ...] = mapped(self._args, swap)
+        swapped: tuple[Any, ...] = mapped(self.args, swap)
         return swapped
+
+    def attach(self, failure: WrongResult, case: Case) -> None:
+        """Give `failure` the case's values, as arrays like the caller's own."""
+        arrays = [
+            operand.copy.for_reference(
+                encode(values, operand.tensor.dtype).copy(), operand.tensor.dtype
+            )
+            for operand, values in zip(self.operands, case.inputs)
+        ]
+        failure.arguments = self.arguments(arrays)
+        failure.weights = {name: arrays[index] for name, index in self.weights.items()}
+        failure.upstream = {name: arrays[index] for name, index in self.upstream.items()}
 
     def callers_device(self) -> Device:
         """For timing in the caller's process, with the caller's settings."""
@@ -179,6 +185,8 @@ class Example:
                 roles=roles,
                 to_change=self._to_change(roles, weights),
                 as_held=lambda index, values: as_held_by(self.operands[index].given, values),
+                can_hold=self._can_hold,
+                labels=labels_of(self.function, self.operands),
                 gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
                 upstream=self.upstream,
                 carried=() if self.options.math or self.wanted else carried_in(self.spec),
@@ -217,7 +225,7 @@ class Example:
         """The given values, but for these weights."""
         values = list(self.values)
         for index in map(self.weights.__getitem__, changed):
-            drawn = REDRAW.change(values[index], Role.WEIGHT, np.random.default_rng(index))
+            drawn = with_noise(np.random.default_rng(index), values[index])
             values[index] = round_to(drawn, self.operands[index].tensor.dtype)
         return tuple(values)
 
@@ -225,19 +233,21 @@ class Example:
         pairs = ((name, values[at], self.values[at]) for name, at in self.weights.items())
         return [name for name, now, given in pairs if not (now is given or same_bits(now, given))]
 
+    def _can_hold(self, index: int, holding: Holding) -> bool:
+        return index not in self.weights.values() and self.operands[index].copy.can_hold(holding)
+
     def _to_change(self, roles: Sequence[Role], weights: ProbedWeights) -> list[Group]:
         others = {
             index: role_of(self.values[index]) if role is Role.FIXED else role
             for index, role in enumerate(roles)
             if index not in self._fixed and index not in self.weights.values()
         }
-        floats = [index for index in others if self.values[index].dtype.kind == "f"]
-        groups: list[Group] = [{index: others[index]} for index in floats]
+        groups: list[Group] = [{index: role} for index, role in others.items()]
         for names in (weights.always, weights.apart):
             indices = sorted(self.weights[name] for name in names)
             parts = np.array_split(indices, _MOST_WEIGHT_GROUPS)
             groups += [dict.fromkeys(part.tolist(), Role.WEIGHT) for part in parts if len(part)]
-        return groups or ([others] if others else [])  # with no float to change, integers must do
+        return groups
 
     def _copied_arguments(self) -> tuple[Any, ...]:
         return self.arguments([copy_of(operand.given) for operand in self.operands])
@@ -253,20 +263,22 @@ class Example:
 
     def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
         """The operands at these positions of `args`."""
-        count, found = len(self._args), []
+        count, found = len(self.args), []
         for position in positions:
             if not isinstance(position, int) or not -count <= position < count:
                 raise UsageError(
                     f"{keyword} holds positions in args, from 0 to {count - 1}, not {position!r}"
                 )
-            inside = map(id, leaves(self._args[position], "").values())
+            inside = map(id, leaves(self.args[position], "").values())
             found += [self._indices[key] for key in inside if key in self._indices]
         return list(dict.fromkeys(found))
 
     def _roles(self, varied_weights: Collection[str]) -> list[Role]:
-        stated = dict.fromkeys(self.upstream.values(), Role.WEIGHT)
+        stated = dict.fromkeys(self.upstream.values(), Role.UPSTREAM)
         for name, index in self.weights.items():
-            stated[index] = Role.WEIGHT if name in varied_weights else Role.FIXED
+            # A module's own mask keeps its pattern.
+            varied = Role.ORDERED if is_mask(self.values[index]) else Role.WEIGHT
+            stated[index] = varied if name in varied_weights else Role.FIXED
         for index, operand in enumerate(self.operands):
             if index in self._fixed or overlaps_itself(operand.given):
                 stated[index] = Role.FIXED
@@ -283,7 +295,11 @@ class Example:
         with attributes_kept(self._modules):
             if self._backward:
                 backward = self._backward(arrays)
-                results = backward.results(backward.run())
+                kept = mapped(backward.outputs, lambda y: copy_of(y) if is_array(y) else y)
+                updated = (i for i, x in enumerate(self.operands) if x.tensor.name in self.inplace)
+                for index in updated:
+                    arrays[index] = copy_of(arrays[index])
+                results = replace(backward, outputs=kept).results(backward.run())
             else:
                 results = self._forward(arrays)
                 outputs = filter(is_array, leaves(results, "").values())
@@ -297,7 +313,8 @@ class Example:
             weights = {n: x if n in self.mode.state else x.detach() for n, x in weights.items()}
         if self._converter:
             arrays = list(map(self._converter.converted, arrays))
-        return with_weights(self.function, self.module, weights, self.mode)(*self.arguments(arrays))
+        function = with_weights(self.function, self.module, weights, self.mode)
+        return self.options.in_canonical_form(function(*self.arguments(arrays)))
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
@@ -318,7 +335,7 @@ class Example:
 
     def _require_fitting_args(self) -> None:
         try:
-            inspect.signature(self.function, follow_wrapped=False).bind(*self._args)
+            inspect.signature(self.function, follow_wrapped=False).bind(*self.args)
         except TypeError as error:
             raise UsageError(f"args does not fit the reference: {error}") from None
         except ValueError:  # a built-in function has no signature

@@ -1,5 +1,6 @@
 """The arrays among a caller's arguments, which probes can change."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,6 +63,25 @@ def operands_in(args: Sequence[Any]) -> list[Operand]:
         if is_array(leaf) and dtype_of(leaf) and framework_of(leaf).is_plain(leaf):
             found.setdefault(id(leaf), Operand.of(name, leaf, position))
     return list(found.values())
+
+
+def parameter_names(function: Any) -> list[str]:
+    try:
+        signature = inspect.signature(function.forward if is_module(function) else function)
+    except (ValueError, TypeError):  # a built-in function has none
+        return []
+    parameters = signature.parameters.values()
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def labels_of(function: Any, operands: Sequence[Operand]) -> dict[int, str]:
+    """By position among the operands, what the function calls each of its arguments."""
+    names = parameter_names(function)
+    return {
+        index: x.tensor.name.replace(f"args[{x.position}]", names[x.position], 1)
+        for index, x in enumerate(operands)
+        if x.position is not None and x.position < len(names)
+    }
 
 
 def require_changeable(args: Sequence[Any], fixed: Sequence[int | str]) -> None:

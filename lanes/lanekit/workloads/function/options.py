@@ -1,6 +1,6 @@
 """The keywords that `check` and `compare` share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,18 +20,37 @@ class CheckOptions:
     fixed: Sequence[int | str]
     inplace: Sequence[int]
     seed: int
+    canonical: Callable[[Any], Any] | None = None
     float_mode: FloatMode = field(default_factory=FloatMode)  # the caller's, for its kernels
 
     @classmethod
     def of(
-        cls, math: str | None, backward: bool, fixed: Any, inplace: Any, seed: int | None
+        cls,
+        math: str | None,
+        backward: bool,
+        fixed: Any,
+        inplace: Any,
+        seed: int | None,
+        canonical: Any = None,
     ) -> "CheckOptions":
         seed = fresh_seed() if seed is None else seed
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise UsageError(f"seed is a whole number from 0, not {seed!r}")
+        if not (canonical is None or callable(canonical)):
+            raise UsageError(f"canonical is a function of a result, not {type(canonical).__name__}")
         tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
         fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
-        return cls(math=math, backward=backward, fixed=fixed, inplace=inplace, seed=int(seed))
+        return cls(
+            math=math,
+            backward=backward,
+            fixed=fixed,
+            inplace=inplace,
+            seed=int(seed),
+            canonical=canonical,
+        )
+
+    def in_canonical_form(self, result: Any) -> Any:
+        return result if self.canonical is None or result is None else self.canonical(result)
 
 
 def _is_several(value: object) -> bool:

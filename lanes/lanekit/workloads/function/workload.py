@@ -19,6 +19,7 @@ from lanekit.workloads.function.weights import ProbedWeights, followed, is_trivi
 
 class FunctionWorkload(Workload):
     call: FunctionCall
+    automatic: AutomaticJudge  # once the checks have begun
 
     def __init__(self, call: FunctionCall, measures: bool = True) -> None:
         super().__init__(call, call.example.tier)
@@ -28,13 +29,13 @@ class FunctionWorkload(Workload):
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
         to_fix = (
             "If the kernel may rely on an argument's values, "
-            f"list its position{or_weights} in `fixed`."
+            f"list its position{or_weights} in `fixed`"
         )
         self.advice = Advice(
             to_repeat="Repeat with seed={seed}.",
             to_update="if it is meant to, list its position in `inplace`",
-            to_fix=to_fix,
-            to_vary=to_fix,
+            to_fix=f"{to_fix}, or `assert` what it needs in the reference.",
+            to_vary=f"{to_fix}.",
         )
 
     def judge(self, kernel: BoundKernel, seed: int) -> Judge:
@@ -44,7 +45,7 @@ class FunctionWorkload(Workload):
             self._probed = self._find_weights(kernel)
             return example.operation(self._probed)
 
-        return AutomaticJudge(
+        self.automatic = AutomaticJudge(
             kernel,
             example.operation(self._probed),
             self.tier,
@@ -55,6 +56,7 @@ class FunctionWorkload(Workload):
             to_probe=to_probe,
             measures=self._measures,
         )
+        return self.automatic
 
     def after_first_call(self) -> None:
         """A count of batches that nothing reads may stay as it was, but must not be wrong."""

@@ -1,15 +1,14 @@
 """A problem's Model as the reference."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo
-from lanekit.judge.automatic.operation import Operation
-from lanekit.judge.automatic.probes import Domain, Probes
+from lanekit.judge.automatic.noise import size_of, with_noise
+from lanekit.judge.automatic.operation import Inputs, Operation
 from lanekit.judge.automatic.reference import Reference
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, np
@@ -31,8 +30,7 @@ class ProblemExample(Example):
     def remember_reference(self) -> None:
         """Record a result before loading a solution, which could patch the reference."""
         operation = self.operation(ProbedWeights(always=self.probed_weights))
-        probes = Probes(operation, np.random.default_rng(0), "f32")
-        for inputs in (probes.make(Domain(frozenset(probes.free)), probes.random), operation.timed):
+        for inputs in (_with_new_signs(operation, np.positive), operation.timed):
             with contextlib.suppress(BadReference):
                 self._remembered = inputs, self._seeded(operation.reference, inputs)
                 return
@@ -63,6 +61,15 @@ class ProblemExample(Example):
         return replace(super()._reference(), inplace=(), memo=self._memo, advice="")
 
 
+def _with_new_signs(operation: Operation, change: Callable[[Array], Array]) -> Inputs:
+    """The inputs, with `change` of random values of about 1 for each that is free."""
+    rng = np.random.default_rng(0)
+    return tuple(
+        change(with_noise(rng, x, True, 1 / (size_of(x) or 1))) if index in operation.free else x
+        for index, x in enumerate(operation.timed)
+    )
+
+
 def _is_same(actual: Array, expected: Array) -> bool:
     """Equal within rounding, since another process may have summed in another order."""
     size = np.abs(expected, dtype=np.float64).max(initial=0, where=np.isfinite(expected))
@@ -75,13 +82,11 @@ def is_constant(operation: Operation) -> bool:
         return True
     if not operation.free:
         return False
-    probes = Probes(operation, np.random.default_rng(0), "f32")
-    domain = Domain(frozenset(probes.free))
     expected = operation.exact(operation.timed)
     noise = _largest_gaps(operation.native(operation.timed), expected)
-    large = partial(probes.large, probes.free[0])
-    for vary in (probes.random, probes.negative, probes.tiny, large):
-        if not (gaps := _largest_gaps(operation.if_defined(probes.make(domain, vary)), expected)):
+    for change in (np.positive, lambda x: -np.abs(x), lambda x: x / 512, lambda x: x * 128):
+        outputs = operation.if_defined(_with_new_signs(operation, change))
+        if not (gaps := _largest_gaps(outputs, expected)):
             return False  # it has looked at its inputs, and refused them
         if not all(gap <= limit < np.inf for gap, limit in zip(gaps, noise)):
             return False

@@ -12,7 +12,7 @@ from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
 from lanekit.kinds.specs import evaluate
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_float
 from lanekit.model.lazy import deferred
-from lanekit.workloads.user_kind.definition import Input, Output, UserKind, called
+from lanekit.workloads.user_kind.definition import Input, Output, UserKind, called, drawing_order
 
 _workload = deferred("lanekit.workloads.user_kind.workload")  # a driver only parses names
 
@@ -54,6 +54,7 @@ def kind(
     results = {key: Output(y) if isinstance(y, str) else y for key, y in (outputs or {}).items()}
     inplace, dtypes = _words(inplace), _words(dtypes)
     _check_tensors(declared, results, inplace)
+    drawing_order(declared, sizes)  # which refuses a cycle
     if not dtypes or not set(dtypes) <= set(WORKLOAD_DTYPES):
         raise ValueError(f"dtypes are among {', '.join(WORKLOAD_DTYPES)}, not {dtypes}")
     if not (rtol >= 0 and atol >= 0 and rtol < 0.5 and atol < float("inf")):

@@ -1,7 +1,8 @@
 """What a user declares of a kind."""
 
+import graphlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -23,7 +24,8 @@ class Output:
 class Input:
     """As Output. Its values are the input stream times `scale`, unless `values` makes them.
 
-    `values` may take `rng`, `shape` and any of the size's names. Probes then only call it again.
+    `values` may take `rng`, `shape`, any of the size's names, and other inputs by their names.
+    Probes call it again. They also move integers, unless those depend on an input or one on them.
     """
 
     shape: str
@@ -43,6 +45,23 @@ class UserKind(Kind):
     rtol: float
     atol: float
     library: str | None
+
+
+def inputs_used(inputs: Mapping[str, Input], sizes: Sequence[str]) -> dict[str, list[str]]:
+    """For each input, the others that its `values` take."""
+    others = inputs.keys() - {*sizes, "rng", "shape"}
+    return {
+        name: [p for p in inspect.signature(x.values).parameters if p in others] if x.values else []
+        for name, x in inputs.items()
+    }
+
+
+def drawing_order(inputs: Mapping[str, Input], sizes: Sequence[str]) -> list[str]:
+    try:
+        return list(graphlib.TopologicalSorter(inputs_used(inputs, sizes)).static_order())
+    except graphlib.CycleError as error:
+        cycle = " and ".join(dict.fromkeys(error.args[1]))
+        raise ValueError(f"the `values` of {cycle} need themselves; make one without") from None
 
 
 def called(function: Callable[..., Any], offered: Mapping[str, Any], *first: Any) -> Any:

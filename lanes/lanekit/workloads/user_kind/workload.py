@@ -14,10 +14,11 @@ from lanekit.devices.introspection import definition_of, frameworks_of
 from lanekit.host import memory
 from lanekit.host.memo import Memo
 from lanekit.judge.automatic.judge import AutomaticJudge
-from lanekit.judge.automatic.operation import Operation, Role, carried_in, roles_of
+from lanekit.judge.automatic.operation import Inputs, Operation, carried_in
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.judge.automatic.reference import Reference
-from lanekit.judge.base import BoundKernel, Judge
+from lanekit.judge.automatic.roles import Role, roles_of
+from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.kinds.inputs import timed_input
 from lanekit.model.dtypes import is_float, round_to
@@ -26,10 +27,14 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.workloads.base import Workload
 from lanekit.workloads.call import Call
-from lanekit.workloads.user_kind.definition import UserKind, called
+from lanekit.workloads.user_kind.definition import UserKind, called, drawing_order, inputs_used
 
 
 class UserKindWorkload(Workload):
+    advice = Advice(
+        to_fix="If the kernel may rely on an input's values, `assert` that in the reference."
+    )
+
     def __init__(self, call: Call, tier: str, kind: UserKind) -> None:
         super().__init__(call, tier)
         self._kind = kind
@@ -72,8 +77,11 @@ def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
     timed = _timed(kind, spec)
     made = [index for index, x in enumerate(kind.declared.values()) if x.values]
     roles = roles_of(timed, {i: Role.FREE for i, x in enumerate(timed) if i not in made and x.ndim})
-    for index in made:
-        roles[index] = Role.MASK if roles[index] is Role.MASK else Role.FIXED
+    # A move of one input would not keep its agreement with another.
+    related = {i for index in made if (used := _used_by(kind, index)) for i in (index, *used)}
+    only_drawn = [i for i in made if i in related or roles[i] is not Role.INTEGERS]
+    for index in (index for index in only_drawn if roles[index] is not Role.MASK):
+        roles[index] = Role.FIXED
     plain = _reference(kind, spec)
     prime = cache(partial(plain.find_outputs, timed, wide=True))
     return Operation(
@@ -81,12 +89,9 @@ def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
         reference=replace(plain, memo=Memo(spec.name, spec.digest), prime=prime),
         timed=timed,
         roles=roles,
-        to_change=[
-            {index: role}
-            for index, role in enumerate(roles)
-            if index not in made and timed[index].dtype.kind == "f"
-        ],
-        draws={index: partial(_draw, kind, spec, index) for index in made},
+        to_change=[{index: role} for index, role in enumerate(roles) if index not in only_drawn],
+        draws={i: partial(_draw, kind, spec, i) for i in _in_order(kind) if i in made},
+        only_drawn=only_drawn,
         user_probes=partial(_stated_probes, kind, spec, timed),
         carried=carried_in(spec) if tier == spec.dtype else (),
         rtol=kind.rtol,
@@ -116,20 +121,39 @@ def _library_of(kind: UserKind) -> str:
     return next((name for name in FRAMEWORKS if name in named), "numpy")
 
 
-def _timed(kind: UserKind, spec: WorkloadSpec) -> tuple[Array, ...]:
-    return tuple(
-        _draw(kind, spec, index, np.random.default_rng(index))
-        if declared.values
-        else timed_input(spec, index, declared.scale)
-        for index, declared in enumerate(kind.declared.values())
-    )
+def _timed(kind: UserKind, spec: WorkloadSpec) -> Inputs:
+    declared, inputs = list(kind.declared.values()), [np.zeros(0)] * len(kind.declared)
+    for index in _in_order(kind):
+        inputs[index] = (
+            _draw(kind, spec, index, np.random.default_rng(index), inputs)
+            if declared[index].values
+            else timed_input(spec, index, declared[index].scale)
+        )
+    return tuple(inputs)
 
 
-def _draw(kind: UserKind, spec: WorkloadSpec, index: int, rng: np.random.Generator) -> Array:
+def _in_order(kind: UserKind) -> list[int]:
+    names = list(kind.declared)
+    return list(map(names.index, drawing_order(kind.declared, kind.dims)))
+
+
+def _used_by(kind: UserKind, index: int) -> list[int]:
+    names = list(kind.declared)
+    return list(map(names.index, inputs_used(kind.declared, kind.dims)[names[index]]))
+
+
+def _draw(
+    kind: UserKind,
+    spec: WorkloadSpec,
+    index: int,
+    rng: np.random.Generator,
+    inputs: Sequence[Array],
+) -> Array:
     tensor = spec.inputs[index]
     make = kind.declared[tensor.name].values
     assert make
-    offered = {**kind.sizes(spec.dims), "rng": rng, "shape": tensor.shape}
+    others = {spec.inputs[used].name: inputs[used].copy() for used in _used_by(kind, index)}
+    offered = {**others, **kind.sizes(spec.dims), "rng": rng, "shape": tensor.shape}
     return _as_input(called(make, offered), tensor)
 
 

@@ -1,0 +1,88 @@
+"""Which axes an operation indexes, found without ever leaving the example's own indices."""
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+from lanekit.judge.automatic.noise import with_noise
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.roles import Role
+from lanekit.kinds.rounding import largest_of
+from lanekit.model.lazy import Array, np
+
+_MOST_AXES = 8  # each costs a run of the reference or more
+
+
+def shaken(operation: Operation, seed: int = 0, signed: bool = False) -> list[Array]:
+    """The timed inputs with noise, since zeros or ones would hide which item is taken."""
+    rng = np.random.default_rng(seed)
+    return [
+        with_noise(rng, x, signed and role is Role.FREE, 1 / 1.5)
+        if role in (Role.FREE, Role.WEIGHT)
+        else x
+        for x, role in zip(operation.timed, operation.roles)
+    ]
+
+
+def replaced(inputs: Sequence[Array], index: int, x: Array) -> list[Array]:
+    return [*inputs[:index], x, *inputs[index + 1 :]]
+
+
+def agree(outputs: Sequence[Array], others: Sequence[Array]) -> bool:
+    """Whether two runs of the reference gave the same, but for the order of their sums."""
+    return bool(outputs and others) and not any(
+        _differs(*pair).any() for pair in zip(outputs, others)
+    )
+
+
+def _differs(y: Array, other: Array) -> Array:
+    if y.dtype.kind != "f":
+        return cast(Array, y != other)
+    return ~np.isclose(y, other, 1e-9, 1e-12 * largest_of(y[np.isfinite(y)]), equal_nan=True)
+
+
+def largest_index(operation: Operation, index: int) -> int:
+    """The largest value that the axes which this input indexes allow.
+
+    It indexes an axis if the reference's use of that axis stops just where the input's values do.
+    """
+    x, inputs = operation.timed[index], shaken(operation)
+    high = int(x.max())
+    if high < 2 or not (expected := operation.if_defined(inputs)):
+        return high
+    ends = [*_read_up_to(operation, inputs, expected, high)]
+    # A scatter writes up to there, which other values of it show.
+    other = np.roll(x, 1) if np.count_nonzero(x == high) == 1 < x.size else np.minimum(x, high - 1)
+    for y, now in zip(expected, operation.if_defined(replaced(inputs, index, other))):
+        for slices in _by_each_axis(_differs(y, now), high):
+            if slices[high].any() and not slices[high + 1 :].any():
+                ends.append(len(slices) - 1)
+    return min([*ends, int(np.iinfo(x.dtype).max)]) if ends else high
+
+
+def _read_up_to(
+    operation: Operation, inputs: Sequence[Array], expected: Sequence[Array], high: int
+) -> Iterator[int]:
+    floats = (i for i, x in enumerate(inputs) if x.dtype.kind == "f")
+    axes = [(i, way) for i in floats for way, _ in enumerate(_by_each_axis(inputs[i], high))]
+    for index, way in axes[:_MOST_AXES]:
+
+        def reads(part: slice, index: int = index, way: int = way) -> bool:
+            x = inputs[index].copy()
+            _by_each_axis(x, high)[way][part] += 1
+            return not agree(expected, operation.if_defined(replaced(inputs, index, x)))
+
+        length = len(_by_each_axis(inputs[index], high)[way])
+        if reads(slice(high + 1, None)):
+            continue
+        if reads(slice(high, None)):
+            yield length - 1
+        elif reads(slice(high - 1, None)):  # they are lengths
+            yield length
+
+
+def _by_each_axis(x: Array, high: int) -> list[Array]:
+    """Views with each axis first that goes on after `high`. Pages of slots count as one too."""
+    views = [x.swapaxes(0, axis) for axis in range(x.ndim)]
+    if x.ndim > 2 and min(x.shape[:2]) > 1:
+        views.append(x.reshape(x.shape[0] * x.shape[1], -1))
+    return [view for view in views if len(view) > high + 1]

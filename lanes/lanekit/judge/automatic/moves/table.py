@@ -1,0 +1,145 @@
+"""The moves that a search makes, most sensitive first."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+
+from lanekit.judge.automatic.allowance import Style
+from lanekit.judge.automatic.findings import Findings
+from lanekit.judge.automatic.moves import aimed, discrete, floats, special
+from lanekit.judge.automatic.moves.move import Move
+from lanekit.judge.automatic.roles import Role
+from lanekit.judge.automatic.sums import LONG
+
+
+@dataclass(frozen=True)
+class Row:
+    """Moves that share a probe. Every argument that they fit takes them."""
+
+    moves: Sequence[Move]
+    style: Style
+    _: KW_ONLY
+    # Unless 0, arguments take turns, each in a probe of its own. If the operands are large, only
+    # this many do. Enlarging several at once would make their products too ill-conditioned.
+    turns: int = 0
+    beside: Move | None = None  # what the other arguments take meanwhile
+    after: Move | None = None  # what any argument takes first
+    when: Callable[[Findings], object] = lambda _: True
+    from_given: bool = False  # it starts from the example's own values, not from random ones
+    repeats: bool = False  # again, for as long as that moves the result in new places
+    limit: str = ""  # the flag for a kernel that fails only here
+    is_control: bool = False  # a kernel that fails it is excused from it and from the next row
+
+
+def _is_small(findings: Findings) -> bool:
+    return findings.is_small
+
+
+def _has_extremes(findings: Findings) -> bool:
+    return findings.has_extremes
+
+
+def _has_indices(findings: Findings) -> bool:
+    return Role.INTEGERS in findings.operation.roles
+
+
+def _has_several_floats(findings: Findings) -> bool:
+    return sum(role in (Role.FREE, Role.WEIGHT) for role in findings.operation.roles) > 1
+
+
+_of_indices = partial(Row, style=Style.REINDEXED, turns=8)
+
+
+# Each argument takes the first of these that fits it, and the other rows start from the result.
+START = [floats.NEW_SIGNS, floats.SAME_SIGNS, floats.OTHER_SHARES, floats.RESCALED]
+
+# By topic, which is what a result lists as varied.
+TABLE = {
+    "values": [
+        _of_indices([discrete.REDRAWN], repeats=True),
+        Row([discrete.NEW_MASK], Style.GIVEN, repeats=True),
+        Row([floats.FILLED_IN], Style.GIVEN),
+        Row([special.FOLLOWING, special.NEW_UPSTREAM], Style.GIVEN, from_given=True),
+    ],
+    "spikes": [
+        Row(
+            [floats.MOSTLY_ZEROS],
+            Style.SPARSE,
+            turns=1,
+            beside=floats.PLAIN_SPIKES,
+            when=lambda found: found.sparsity,
+        ),
+        Row(
+            [floats.SPIKES],
+            Style.SPIKED,
+            when=lambda found: found.has_long_sums and found.terms <= LONG,
+        ),
+        Row([floats.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
+        Row([floats.TINY_ENDS], Style.RANDOM),
+        Row([floats.LARGE_ENDS], Style.UNEVEN, turns=2, beside=floats.POSITIVE_LAST_ROWS),
+    ],
+    "signs": [
+        Row([floats.NEGATIVE, special.NEW_OBJECT, special.TRANSPOSED_UPSTREAM], Style.ONE_SIGN)
+    ],
+    "broadcasting": [Row([special.BROADCAST_UPSTREAM], Style.GIVEN)],
+    "least and largest": [
+        _of_indices([discrete.LEAST_AT_ENDS]),
+        _of_indices([discrete.ALL_ONES]),
+        _of_indices([discrete.ALL_LARGEST]),
+        _of_indices([discrete.ALL_LEAST]),
+        _of_indices([discrete.ALL_ON]),
+        _of_indices([discrete.ONE_ON]),
+        _of_indices([discrete.ONE_OFF], when=_is_small),
+    ],
+    "skew": [
+        _of_indices([discrete.SKEWED]),
+        Row([floats.BIASED_COLUMNS], Style.UNEVEN, when=_has_extremes),
+    ],
+    "block edges": [
+        _of_indices([discrete.PAST_POWERS]),
+        _of_indices([discrete.BELOW_POWERS], when=_is_small),
+    ],
+    "order": [_of_indices([discrete.SHUFFLED])],
+    "small values": [
+        Row([floats.SMALL], Style.TINY, when=_has_several_floats),
+        Row([floats.NEAR_ZERO], Style.TINY, turns=1),
+    ],
+    "zeros and ties": [
+        Row(
+            [floats.ZERO_ROW, floats.ZERO_COLUMN, floats.ZERO_BLOCK, floats.EQUAL_VALUES],
+            Style.TIED,
+            when=_has_extremes,
+        ),
+        Row([floats.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
+    ],
+    "logits": [
+        Row([special.HIGH_LOGITS], Style.PEAKED, from_given=True, is_control=True),
+        Row([special.LOW_LOGITS], Style.PEAKED, from_given=True),
+    ],
+    "large values": [
+        Row([floats.LARGE], Style.LARGE, turns=2, beside=floats.POSITIVE),
+        Row([floats.OVERFLOWING_SQUARES], Style.OVERFLOWING, turns=2),
+        Row([floats.OVERFLOWING_SUMS], Style.OVERFLOWING),
+        Row([aimed.HUGE], Style.HUGE, turns=4, when=_has_extremes),
+        Row(
+            [aimed.FURTHER],
+            Style.HUGE,
+            turns=1,
+            when=lambda found: found.has_extremes and found.is_small,
+        ),
+    ],
+    "unread elements": [
+        Row(
+            [aimed.UNREAD],
+            Style.REINDEXED,
+            when=lambda found: found.is_small or _has_indices(found),
+        ),
+        Row([aimed.UNREAD], Style.REINDEXED, after=discrete.ALL_ONES, when=_has_indices),
+    ],
+    "-inf masks": [Row([special.MASKED_LOGITS], Style.GIVEN, from_given=True, limit="no-masks")],
+    "NaN": [Row([special.NAN], Style.NAN, limit="no-nan")],
+    "infinities": [Row([special.INFINITIES], Style.INFINITE, limit="no-infinities")],
+    "subnormals": [Row([special.SUBNORMAL], Style.SUBNORMAL, limit="no-subnormals")],
+    "other layouts": [Row([special.TRANSPOSED], Style.GIVEN, limit="no-strides")],
+    "aliasing": [Row([special.ALIASED], Style.TIED, from_given=True, limit="no-aliasing")],
+}
