@@ -198,7 +198,7 @@ def test_one_solution_does_not_reach_the_next():
 
 @pytest.mark.full
 def test_a_random_problem_is_not_blamed_on_its_solution():
-    noisy = "x * 0 + torch.rand(x.shape)"
+    noisy = "x + torch.rand_like(x)"
     write_problem("p.py", "", noisy), write_solution("s.py", "", noisy)
     ((word, note),) = verdicts(versus("check", "s.py", "-w", "p.py")).values()
     assert word == "ERROR" and "the reference is at fault" in note

@@ -15,7 +15,10 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
-from lanekit.workloads.function.weights import ProbedWeights
+from lanekit.workloads.function.weights import ProbedWeights, distance
+from lanekit.workloads.kernelbench.seeding import from_seed, generator_states
+
+_ROUNDING = 1e-5  # a relative distance that float32 may have from float64
 
 
 class ProblemExample(Example):
@@ -23,9 +26,37 @@ class ProblemExample(Example):
         self, model: Any, arguments: Any, options: CheckOptions, spec: WorkloadSpec
     ) -> None:
         self._memo = Memo(spec.name, spec.digest)
+        self.seed: int | None = None  # from which each call starts, if the problem draws numbers
+        self.drawn: list[bytes] = []  # the generators' states after such a call
+        before = generator_states()
         super().__init__(model, arguments, options)
+        if generator_states() != before:
+            self._seed_calls()
         self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
         self._remembered: tuple[Sequence[Array], list[Array]] | None = None
+
+    def _seed_calls(self) -> None:
+        """Unless its numbers differ in float64, as `randn_like`'s do. Such a problem is refused."""
+        self.seed = 0
+        native = self._reference().native(self.values, self._outputs)
+        self.drawn = generator_states()
+        exact, other = (self._exact_from(seed, self.values) for seed in (0, 1))
+        if distance(native, exact) > max(distance(other, exact) / 100, _ROUNDING):
+            self.seed = None
+
+    def depends_on_seed(self, inputs: Sequence[Array]) -> bool:
+        return not all(map(_is_same, self._exact_from(0, inputs), self._exact_from(1, inputs)))
+
+    def _exact_from(self, seed: int, inputs: Sequence[Array]) -> list[Array]:
+        usual, self.seed = self.seed, seed
+        try:
+            return replace(self._reference(), memo=None).exact(inputs, self._outputs)
+        finally:
+            self.seed = usual
+
+    def _call(self, arrays: list[Any]) -> Any:
+        call = super()._call
+        return call(arrays) if self.seed is None else from_seed(self.seed, call, arrays)
 
     def remember_reference(self) -> None:
         """Record a result before loading a solution, which could patch the reference."""

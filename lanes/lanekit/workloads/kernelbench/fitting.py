@@ -60,6 +60,8 @@ def fitted(
         return sizes
 
     small = shrunk(first, _EXPERIMENT_BYTES)
+    if measure(small) > limit_bytes:  # its weights may have sizes that are not at the top level
+        return _changes(values, small)
     for place in (place for place in first if first[place] >= 2 * _LEAST):
         doubled = small | {place: 2 * small[place]}
         if measure(doubled) <= _MOST_EXPERIMENT_BYTES:

@@ -1,12 +1,14 @@
 """What a problem would allocate, found on torch's meta device, which allocates nothing."""
 
 import contextlib
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -16,6 +18,8 @@ from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 from lanekit.workloads.kernelbench.script import Script
+
+_RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
 
 
 @dataclass
@@ -35,6 +39,28 @@ class Footprint:
         return self.input_bytes + max(self.output_bytes, self.largest_bytes)
 
 
+class _NeedsValues(RuntimeError):
+    pass
+
+
+class _WithoutTimeSteps(TorchFunctionMode):
+    """On the meta device, torch takes up to a minute to step through a recurrent layer."""
+
+    def __init__(self, footprint: Footprint) -> None:
+        self._footprint = footprint
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A packed sequence comes with other arguments, of which the last is not `batch_first`.
+        if func not in _RECURRENT or kwargs or type(args[3]) is not bool or not args[0].is_meta:
+            return func(*args, **(kwargs or {}))
+        x, state, weights, *options, is_batch_first = args
+        axis = int(is_batch_first)
+        output, *states = func(x.narrow(axis, 0, 1), state, weights, *options, is_batch_first)
+        other_steps = math.prod(x.shape[:2]) - x.shape[1 - axis]
+        self._footprint.flops += 2 * other_steps * sum(w.numel() for w in weights if w.ndim == 2)
+        return output.new_empty(*x.shape[:2], output.shape[2]), *states
+
+
 class _AllocationWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, footprint: Footprint, on_meta: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -44,6 +70,8 @@ class _AllocationWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
         kwargs, footprint = kwargs or {}, self._footprint
         if self._on_meta and kwargs.get("device"):  # a problem may name its device
             kwargs = {**kwargs, "device": torch.device("meta")}
+        if func is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
+            raise _NeedsValues("it reads a value, which the meta device does not have")
         result = func(*args, **kwargs)
         if not func.is_view:
             footprint.largest_bytes = max(footprint.largest_bytes, _bytes_of(result))
@@ -57,6 +85,7 @@ def watched(footprint: Footprint, on_meta: bool = True) -> Iterator[None]:
     with (
         torch.device("meta" if on_meta else "cpu"),
         _AllocationWatcher(footprint, on_meta),
+        _WithoutTimeSteps(footprint),
         torch.no_grad(),
         warnings.catch_warnings(),
     ):
@@ -70,13 +99,23 @@ def footprint_of(source: Script, settings: Mapping[str, Any], on_meta: bool = Tr
     try:
         with watched(footprint, on_meta):
             problem = source.as_problem(settings)
-            model = problem.Model(*problem.get_init_inputs()).eval()
+        model = _built(problem, on_meta).eval()
+        with watched(footprint, on_meta):
             _watch_forward(footprint, model, list(problem.get_inputs()))
     except Exception as error:
         if missing_package(error):  # another contender's Python may have it
             raise BadReference(one_line(error)) from error
         footprint.failure = one_line(error)
     return footprint
+
+
+def _built(problem: Any, on_meta: bool) -> Any:
+    """A constructor that reads a value, as from a linspace of drop rates, gets real weights."""
+    try:
+        with watched(Footprint(), on_meta):
+            return problem.Model(*problem.get_init_inputs())
+    except _NeedsValues:
+        return _built(problem, on_meta=False).to("meta")
 
 
 def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> None:
@@ -90,7 +129,8 @@ def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> No
     with FlopCounterMode(display=False) as counter:
         result = model(*arguments)
     footprint.tensors += _specs(result, "out", "output")
-    footprint.output_bytes, footprint.flops = _bytes_of(result), counter.get_total_flops()
+    footprint.output_bytes = _bytes_of(result)
+    footprint.flops += counter.get_total_flops()
     footprint.inplace = [
         index for index, argument in enumerate(arguments) if _versions(argument) != before[index]
     ]

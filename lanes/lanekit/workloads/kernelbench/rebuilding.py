@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lanekit.devices.torch.modules import watching_calls
@@ -11,7 +12,8 @@ from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
 from lanekit.workloads.base import Context
 from lanekit.workloads.function.call import FunctionCall
-from lanekit.workloads.function.example import Example
+from lanekit.workloads.kernelbench.example import ProblemExample
+from lanekit.workloads.kernelbench.seeding import from_seed
 from lanekit.workloads.kernelbench.weights import copy_weights
 
 
@@ -92,7 +94,12 @@ class RebuildingCall(FunctionCall):
     """The call of a problem's Model or a solution, rebuilt when weights that it repacks change."""
 
     def __init__(
-        self, example: Example, module: Any, builder: Builder, weights_copied: str, context: Context
+        self,
+        example: ProblemExample,
+        module: Any,
+        builder: Builder,
+        weights_copied: str,
+        context: Context,
     ) -> None:
         """`weights_copied` says how the weights were copied, if seeding did not make them equal."""
         super().__init__(example, module, context.device, context.phases)
@@ -100,6 +107,11 @@ class RebuildingCall(FunctionCall):
         self.was_called = bool(weights_copied)  # choosing how to copy them called the kernel
         self.repacked: Collection[str] = ()  # changing these weights requires a rebuild
         self.always_rebuilds = False
+        self._seed = example.seed
+
+    def awaited(self) -> Callable[..., Any]:
+        function = super().awaited()
+        return function if self._seed is None else partial(from_seed, self._seed, function)
 
     def bind(self, buffers: list[Any]) -> None:
         super().bind(buffers)

@@ -9,6 +9,7 @@ from typing import Any
 from lanekit.devices.torch.modules import weights_of
 from lanekit.devices.torch.tensors import torch
 from lanekit.workloads.kernelbench.footprint import tensors_in
+from lanekit.workloads.kernelbench.seeding import from_seed
 
 SEED = 42  # KernelBench's, on which some solutions rely for their weights
 
@@ -89,7 +90,7 @@ def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, A
 
 def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
     with torch.no_grad():
-        result = model(*copy.deepcopy(arguments))
+        result = from_seed(SEED, model, *copy.deepcopy(arguments))
     return [y.cpu().double() for y in tensors_in(result).values()]
 
 

@@ -15,6 +15,7 @@ from lanekit.model.errors import (
     NotMeasured,
     Status,
     Unsupported,
+    WrongResult,
     one_line,
 )
 from lanekit.model.lazy import Array
@@ -27,6 +28,7 @@ from lanekit.workloads.function.workload import FunctionWorkload
 from lanekit.workloads.kernelbench.example import ProblemExample, is_constant
 from lanekit.workloads.kernelbench.importing import Solution
 from lanekit.workloads.kernelbench.rebuilding import Builder, RebuildingCall
+from lanekit.workloads.kernelbench.seeding import generator_states
 from lanekit.workloads.kernelbench.sizing import Sized, refuse_if_too_large
 from lanekit.workloads.kernelbench.weights import SEED, built, with_weights_of
 
@@ -39,6 +41,11 @@ _CONSTANT = (
     "the problem verifies nothing: with its weights, its output is the same for all inputs, so a "
     "solution need not compute anything"
 )
+_DRAWS_DIFFERENTLY = (
+    "the reference is at fault, not the kernel: its result depends on random numbers that it draws "
+    "in forward, and from the same seed the solution draws others. Draw them with the same calls "
+    "to torch, or have get_inputs pass them in"
+)
 # Limits on the distance between a module's outputs and those of a rebuilt, uncompiled copy.
 _SAME, _ALIKE = 1e-5, 0.05
 
@@ -50,6 +57,8 @@ class ProblemWorkload(FunctionWorkload):
     def __init__(self, call: RebuildingCall) -> None:
         super().__init__(call)
         self.advice = _ADVICE
+        self._draws_differently = False
+        self._failed: Case | None = None
         if call.example.weights:
             self.fields["weights"] = call.weights_copied or "by seed"
 
@@ -62,12 +71,19 @@ class ProblemWorkload(FunctionWorkload):
             yield
         except NothingToVerify as error:  # another round would find the same
             raise NotMeasured(Status.UNSUPPORTED, str(error), {"at_fault": "reference"}) from None
+        except WrongResult:
+            failed = self._failed
+            if self._draws_differently and failed and self._example.depends_on_seed(failed.inputs):
+                raise BadReference(_DRAWS_DIFFERENTLY) from None
+            raise
 
     def after_first_call(self) -> None:
+        if self._example.seed is not None:
+            self._draws_differently = generator_states() != self._example.drawn
         self._example.require_same_reference()
 
     def hints(self, failed: Case, is_timed: bool) -> Iterator[str]:
-        example, solution = self._example, self.call.kernel.function
+        example, solution, self._failed = self._example, self.call.kernel.function, failed
         held = {*weights_of(solution), *counterparts(solution, example.module)}
         changed = example.changed_weights(failed.inputs)
         parts = " ".join(type(part).__name__ for part in example.module.modules())
