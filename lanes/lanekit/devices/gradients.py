@@ -36,6 +36,10 @@ class BackwardPass:
         """Run it with each upstream gradient shared. Name an output whose gradient it changes."""
         return None
 
+    def saved_among(self, arrays: Mapping[str, Any]) -> list[str]:
+        """Before `run`, name those that the user's own backward code holds, or holds a view of."""
+        return []
+
     def results(self, gradients: Any) -> Named:
         """The forward outputs, and what `run` gave."""
         return Named({**self.outputs, **dict(zip(map(gradient_name, self.wanted), gradients))})

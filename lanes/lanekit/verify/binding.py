@@ -285,13 +285,12 @@ class Binding:
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
         for values, (bound, owner, buffer) in zip(inputs, self.last_given()):
-            if bound.tensor.name in self._inplace:
-                continue
-            host, now = bound.laid_out(values), owner.download(buffer)
-            if self.device.lossy:
-                host = self.device.quantised(host, bound.tensor.dtype)
-            if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
-                return bound.tensor.name
+            for now in map(owner.download, self._call.to_be_intact(bound.tensor.name, buffer)):
+                host = bound.laid_out(values)
+                if self.device.lossy:
+                    host = self.device.quantised(host, bound.tensor.dtype)
+                if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
+                    return bound.tensor.name
         return None
 
     def poison(self, outputs: Sequence[Any]) -> None:

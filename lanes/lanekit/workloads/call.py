@@ -47,8 +47,12 @@ class Call:
         """What a call may write over. If there is any, each timed call needs a fill first."""
         return self.inplace
 
+    def to_be_intact(self, name: str, buffer: Any) -> Sequence[Any]:
+        """What must still hold this input's values after a call that was given `buffer`."""
+        return () if name in self.inplace else (buffer,)
+
     def on_writing(self, name: str) -> str | None:
-        """What to say of a write to this input, if `inplace` cannot allow it."""
+        """What to say of a write to this input, if not just that `inplace` would allow it."""
         return None
 
     def owner_of(self, tensor: TensorSpec) -> Device:

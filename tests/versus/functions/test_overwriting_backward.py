@@ -111,11 +111,145 @@ def test_a_new_upstream_gradient_is_the_kernels_alone():
     assert bound.outputs()[1].all()
 
 
-def test_a_saved_argument_is_the_callers_unless_inplace_lists_it(monkeypatch):
+def product_with(save, load=lambda ctx: ctx.saved_tensors, forward=torch.mul, spent=None):
+    """As a gated unit does, it writes both gradients over its arguments."""
+
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            a, b = a.contiguous(), b.contiguous()
+            save(ctx, a, b)
+            return forward(a, b)
+
+        @staticmethod
+        def backward(ctx, dy):
+            a, b = (x.data.view(dy.shape) for x in load(ctx))
+            da, db = (spent or gradients)(dy, a, b)
+            return a.copy_(da), b.copy_(db)
+
+    return lambda a, b: Product.apply(a, b)
+
+
+def gradients(dy, a, b):
+    return dy * b, dy * a
+
+
+def save_both(ctx, a, b):
+    ctx.save_for_backward(a, b)
+
+
+def product(a, b):
+    return a * b
+
+
+PAIR = (X, X.flip(0) + 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "args"),
+    [
+        (product_with(save_both), PAIR),
+        (product_with(save_both), tuple(x.T for x in PAIR)),
+        (product_with(lambda ctx, a, b: save_both(ctx, a.view(-1), b.view(-1))), PAIR),
+        (product_with(lambda ctx, *ab: setattr(ctx, "ab", ab), lambda ctx: ctx.ab), PAIR),
+    ],
+    ids=["saved", "saved on one layout only", "views", "attributes"],
+)
+def test_saved_arguments_may_be_overwritten(monkeypatch, kernel, args):
     spare_repeats(monkeypatch)
-    kernel = exp_with(lambda dy, x: x.data.exp_().mul_(dy), saved=lambda x, y: x)
-    assert "list its position in `inplace`" in refusal(kernel, torch.exp, (X,), backward=True)
-    assert passes(kernel, torch.exp, (X,), backward=True, inplace=[0])
+    assert passes(kernel, product, args, backward=True)
+    assert torch.equal(PAIR[1], X.flip(0) + 1)
+
+
+def test_its_gradients_are_still_judged():
+    kernel = product_with(save_both, spent=lambda dy, a, b: (a.copy_(dy * b), dy * a))
+    assert "the gradient of args[1]" in refusal(kernel, product, PAIR, backward=True)
+
+
+def test_only_arguments_that_it_overwrites_are_spared_shared_memory():
+    holdings = {0: Holding.ALIASED, 1: Holding.BROADCAST}
+    assert not Bound(product_with(save_both), product, PAIR, True).call.stand_ins(holdings)
+    copying = product_with(save_both, lambda ctx: [x.clone() for x in ctx.saved_tensors])
+    assert len(Bound(copying, product, PAIR, True).call.stand_ins(holdings)) == 2
+
+
+@pytest.mark.parametrize("undo", [False, True], ids=["left", "undone by the backward pass"])
+def test_the_forward_pass_may_not_change_a_saved_argument(undo):
+    def backward(dy, x):
+        return dy * (x.data.neg_() if undo else -x).exp()
+
+    kernel = exp_with(backward, lambda x, y: x, lambda x: (-x.data.neg_()).exp())
+    assert "changed its input" in refusal(kernel, torch.exp, (X,), backward=True)
+
+
+def test_an_argument_that_was_not_saved_is_the_callers_unless_inplace_lists_it(monkeypatch):
+    spare_repeats(monkeypatch)
+    seen = {}
+
+    def save(ctx, a, b):
+        ctx.save_for_backward(a)
+        seen["b"] = b
+
+    kernel = product_with(save, lambda ctx: (*ctx.saved_tensors, seen["b"]))
+    note = refusal(kernel, product, PAIR, backward=True)
+    assert "changed its input 'args[1]'" in note
+    assert "list its position in `inplace`" in note
+    assert passes(kernel, product, PAIR, backward=True, inplace=[1])
+
+
+def test_a_write_beside_a_saved_argument_is_refused():
+    def backward(dy, x):
+        x.data.as_strided((1,), (1,), x.storage_offset() - 1).zero_()
+        return x.data.exp_().mul_(dy)
+
+    kernel = exp_with(backward, lambda x, y: x)
+    assert "wrote outside" in refusal(kernel, torch.exp, (X,), backward=True)
+
+
+def test_a_saved_parameter_is_not_the_kernels():
+    args = (X, torch.nn.Parameter(PAIR[1]))
+    assert "input 'args[1]'" in refusal(product_with(save_both), product, args, backward=True)
+
+
+def test_nor_is_a_weight_that_its_own_function_saved():
+    class Scale(torch.nn.Module):
+        def __init__(self, multiply):
+            super().__init__()
+            self.multiply, self.scale = multiply, torch.nn.Parameter(PAIR[1].clone())
+
+        def forward(self, x):
+            return self.multiply(x, self.scale)
+
+    note = refusal(Scale(product_with(save_both)), Scale(product), (X,), backward=True)
+    assert "changed the weight scale" in note
+
+
+class ExpInPlace(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x.exp_())
+        ctx.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(ctx, dy):
+        return into_saved(dy, *ctx.saved_tensors)
+
+
+@pytest.mark.parametrize(
+    ("reference", "kernel", "inplace"),
+    [
+        (exp_with(into_saved, lambda x, y: y), torch.exp, ()),
+        (exp_with(lambda dy, x: x.data.exp_().mul_(dy), lambda x, y: x), torch.exp, ()),
+        (lambda x: ExpInPlace.apply(x) * 2, lambda x: x.exp_() * 2, (0,)),
+    ],
+    ids=["output", "argument", "inplace argument"],
+)
+def test_a_reference_may_overwrite_what_it_saved(monkeypatch, reference, kernel, inplace):
+    spare_repeats(monkeypatch)
+    assert passes(kernel, reference, (X,), backward=True, inplace=inplace)
+    note = refusal(lambda x: kernel(x) * 1.01, reference, (X,), backward=True, inplace=inplace)
+    assert "out" in note
 
 
 def test_a_saved_weight_is_never_the_kernels():
@@ -156,3 +290,28 @@ def test_every_rival_is_timed_after_a_forward_pass_of_its_own(time, write):
     assert result["frugal"].ratio == pytest.approx(0.5, rel=0.1)
     for saved in (seen[20], seen[10]):  # only the trial that finds out runs one twice
         assert len({y.data_ptr() for y in saved}) >= len(saved) - 1
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["first", "last"])
+def test_every_rival_is_timed_on_restored_arguments(time, order):
+    def recording(ms, backward, saved):
+        def recorded(dy, x):
+            seen[ms].append(x.clone())
+            return backward(dy, x.data)
+
+        return exp_with(time.costing(ms, recorded), saved, time.costing(1, torch.exp))
+
+    seen = {10: [], 20: []}
+    rivals = [
+        ("frugal", recording(10, lambda dy, x: x.exp_().mul_(dy), lambda x, y: x)),
+        ("plain", recording(20, lambda dy, x: x.exp() * dy, lambda x, y: x.clone())),
+    ]
+    options = {"reference": torch.exp, "backward": True, "seed": 0, "time_limit": 1}
+    result = compare(dict(rivals[::order]), (X,), **options)
+    assert [entry.status for entry in result.values()] == ["ok", "ok"]
+    assert result[rivals[::order][1][0]].ratio == pytest.approx(2**order, rel=0.1)
+    upstream = Bound(torch.exp, torch.exp, (X,), backward=True).values[1]
+    left = X.exp() * torch.from_numpy(upstream)  # what "frugal" leaves in the argument
+    for arguments in seen.values():
+        assert any(torch.equal(x, X) for x in arguments)
+        assert not any(torch.allclose(x, left) for x in arguments)

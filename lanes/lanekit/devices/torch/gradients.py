@@ -1,14 +1,15 @@
 """Backward passes by torch's autograd."""
 
-from collections.abc import Callable, Collection, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import as_result
+from lanekit.devices.arrays import as_result, framework_of, is_array
 from lanekit.devices.gradients import BackwardPass, ForwardPass
 from lanekit.model.lazy import deferred
-from lanekit.model.trees import leaves
+from lanekit.model.trees import BadNesting, leaves
 
 torch = deferred("torch")
 
@@ -36,6 +37,30 @@ class _Graph(BackwardPass):
             if not torch.equal(got, sent.to(got)):
                 return name
         return None
+
+    def saved_among(self, arrays: Mapping[str, Any]) -> list[str]:
+        """Hooks would see it too, but they turn off autograd's own check of saved tensors."""
+        custom = torch.autograd.function.BackwardCFunction
+        contexts = [node for node in _nodes_behind(self.ends) if isinstance(node, custom)]
+        addresses = [address for context in contexts for address in _addresses_in(context)]
+        storages = {name: x.untyped_storage() for name, x in arrays.items() if torch.is_tensor(x)}
+        return [
+            name
+            for name, storage in storages.items()
+            if any(0 <= address - storage.data_ptr() < storage.nbytes() for address in addresses)
+        ]
+
+
+def _addresses_in(context: Any) -> Iterator[int]:
+    """Of the arrays that a Function's `ctx` holds, by `save_for_backward` or as attributes."""
+    try:  # unpacking them would make a checkpoint run its forward pass again
+        saved = [packed.data for packed in context._raw_saved_tensors if packed is not None]
+    except AttributeError:  # an older torch
+        saved = context.saved_tensors
+    for held in (*saved, *vars(context).values()):
+        with contextlib.suppress(BadNesting, RuntimeError):  # a sparse tensor has no address
+            arrays = filter(is_array, leaves(held, "").values())
+            yield from filter(None, (framework_of(x).address(x) for x in arrays))
 
 
 def _pull_back(ends: list[Any], sources: list[Any], upstream: list[Any]) -> Callable[[], Any]:
@@ -73,10 +98,14 @@ def backward_pass(forward: ForwardPass, arrays: list[Any]) -> BackwardPass:
 
 def parameters_behind(result: Any) -> list[Any]:
     """The tensors that a backward pass from `result` would give a gradient."""
+    return [node.variable for node in _nodes_behind(result) if hasattr(node, "variable")]
+
+
+def _nodes_behind(result: Any) -> list[Any]:
     waiting = [leaf.grad_fn for leaf in leaves(result, "").values() if torch.is_tensor(leaf)]
     seen = {}
     while waiting:
         if (node := waiting.pop()) is not None and id(node) not in seen:
             seen[id(node)] = node
             waiting += [following for following, _ in node.next_functions]
-    return [node.variable for node in seen.values() if hasattr(node, "variable")]
+    return list(seen.values())

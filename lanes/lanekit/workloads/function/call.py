@@ -14,33 +14,26 @@ from lanekit.devices.arrays import (
     Arrays,
     UsersArrays,
     as_result,
-    copy_of,
     dtype_of,
     framework_of,
     is_array,
 )
 from lanekit.devices.base import Device
-from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.borrowing import KernelWeights
 from lanekit.host.clock import Clock
-from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits, same_bits
+from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
 from lanekit.model.errors import WrongResult, one_line
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import TIERS
-from lanekit.model.trees import Named
 from lanekit.workloads.call import Call
+from lanekit.workloads.function.backward import Backward
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.sharing import SharedArguments
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
 _SAVED = "what the forward pass saved"
-_SPOILS_UPSTREAM = (
-    "the backward pass overwrites {}, though that has a second user. In y = f(x) + x, autograd "
-    "hands one tensor to both terms, so the gradient of x would be wrong, with no error. Write to "
-    "a new tensor, or clone the upstream gradient first"
-)
 
 
 class FunctionCall(Call):
@@ -58,29 +51,32 @@ class FunctionCall(Call):
             super().__init__(example.spec, Kernel(function), device, phases, example.inplace)
         self.example, self.shared, self.is_backward = example, shared, example.options.backward
         self.weights = KernelWeights(function, example.module, example.weights)
+        self._backward: Backward | None = None
         if self.is_backward:
-            self._differentiated = example.differentiated(
-                lambda arrays: self._canonical(function(*example.arguments(arrays))), function
+            self._backward = Backward(
+                self, example, lambda arrays: self._canonical(function(*example.arguments(arrays)))
             )
         self._buffers: list[Any] = []
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
         self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
         self._has_passed = self._has_stand_ins = False
-        self._sole_user_of: list[str] = []  # outputs whose upstream gradients the kit hands over
-        self._of_forward: dict[str, Any] = {}  # copies of its results, from before the backward
+        self._unshared: list[int] = []  # the inputs that are in new memory for this call
 
     @property
     def overwritten(self) -> Sequence[str]:
-        is_used_up = self.shared and self.shared.is_saved_overwritten
+        is_used_up = self.shared and (self.shared.used_up or self.shared.is_saved_overwritten)
         return [*self.inplace, _SAVED] if is_used_up else self.inplace
+
+    def to_be_intact(self, name: str, buffer: Any) -> Sequence[Any]:
+        if self._backward and name not in self.inplace:
+            return self._backward.to_be_intact(name, buffer)
+        return super().to_be_intact(name, buffer)
 
     def on_writing(self, name: str) -> str | None:
         index = [tensor.name for tensor in self.spec.inputs].index(name)
-        if index in self.example.upstream.values():
-            return _SPOILS_UPSTREAM.format(name)
         if index in self.example.weights.values():
             return f"the kernel changed {name}; write to another tensor"
-        return None
+        return self._backward.on_writing(name) if self._backward else None
 
     def owner_of(self, tensor: TensorSpec) -> Device:
         copies = (operand.copy for operand in self.example.operands if operand.tensor is tensor)
@@ -98,10 +94,11 @@ class FunctionCall(Call):
     def stand_ins(self, holdings: Mapping[int, Holding]) -> dict[int, ArgumentCopy]:
         found: dict[int, ArgumentCopy] = {}
         aliased: dict[object, ArgumentCopy] = {}
+        written = {*self.inplace, *(self._backward.used_up if self._backward else ())}
         for index, holding in holdings.items():
             operand = self.example.operands[index]
             shares_memory = holding in (Holding.BROADCAST, Holding.ALIASED)
-            if shares_memory and operand.tensor.name in self.inplace:  # its writes would collide
+            if shares_memory and operand.tensor.name in written:  # its writes would collide
                 continue
             if index not in self.example.weights.values() and operand.copy.can_hold(holding):
                 found[index] = operand.copy.stand_in(holding)
@@ -117,8 +114,7 @@ class FunctionCall(Call):
         usual = list(self._buffers), self._in_arguments, self.arguments
         try:
             self._has_stand_ins = True
-            upstream = self.example.upstream.items()
-            self._sole_user_of = [name for name, at in upstream if holdings.get(at) is Holding.NEW]
+            self._unshared = [at for at, holding in holdings.items() if holding is Holding.NEW]
             self._buffers[:] = [buffers.get(*pair) for pair in enumerate(self._buffers)]
             if not self.is_backward:
                 self._renew()
@@ -126,74 +122,31 @@ class FunctionCall(Call):
                 yield
         finally:
             self._buffers[:], self._in_arguments, self.arguments = usual
-            self._has_stand_ins, self._sole_user_of = False, []
+            self._has_stand_ins, self._unshared = False, []
 
     def _renew(self) -> None:
-        if self.is_backward:
-            self.phases.enter("call", "the forward pass")
-            with self.float_mode:
-                self._backward = self.forward()
-            self.function = self._backward.run
-            if self._sole_user_of:  # a kernel that sees this may take another path
-                self.function = partial(self._backward.run_as_sole_user, self._sole_user_of)
-            self._copy_forward_results()
+        if self._backward:
+            self.function = self._backward.renew(self.weights.among(self._buffers), self._unshared)
         else:
             self._in_arguments = list(self._buffers)
             self.arguments = self.example.arguments(self._buffers)
 
-    def _copy_forward_results(self) -> None:
-        """The forward pass may have saved them, and the backward pass then overwrite them."""
-        inputs = zip(self.spec.inputs, self._buffers)
-        results = {tensor.name: buffer for tensor, buffer in inputs} | dict(self._backward.outputs)
-        arrays = {y.name: results.get(y.name) for y in self.spec.outputs}
-        self._of_forward = {
-            name: copy_of(as_result(array))
-            for name, array in arrays.items()
-            if is_array(array) and not framework_of(array).is_immutable
-        }
+    def forward(self) -> object:
+        assert self._backward
+        return self._backward.forward(self.weights.among(self._buffers))
 
     def try_backward(self, fill: Callable[[], None]) -> None:
+        assert self._backward
         fill()
-        self.phases.enter("call", "a backward pass beside a residual")
-        with self.float_mode:
-            output = self._backward.spoils_for_second_user()
-        if output:
-            name = self.spec.inputs[self.example.upstream[output]].name
-            raise WrongResult(_SPOILS_UPSTREAM.format(name))
-        if self.shared and not self.overwritten:
-            fill()
-            self.shared.is_saved_overwritten = not self._repeats_backward()
-
-    def _repeats_backward(self) -> bool:
-        """Whether a second run after one forward pass gives the same bits, so it can be timed."""
-
-        def gradients() -> list[Array]:
-            self.phases.enter("call", "repeating the backward pass")
-            with self.float_mode:
-                arrays = map(as_result, self.function())
-            return [framework_of(x).download(x) for x in arrays if x is not None]
-
-        first = gradients()
-        try:
-            return all(map(same_bits, first, gradients()))
-        except Exception:  # torch or the kernel has noticed
-            return False
-
-    def forward(self) -> BackwardPass:
-        """The backward pass that is checked and timed stays as it is."""
-        backward = self._differentiated(self.weights.among(self._buffers))
-        backward.wait()
-        return backward
+        self._backward.try_beside_residual()
+        if self.shared:
+            self.shared.used_up |= self._backward.used_up
+            if not self.overwritten:
+                fill()
+                self.shared.is_saved_overwritten = not self._backward.repeats()
 
     def outputs_in(self, result: Any) -> Any:
-        if not self.is_backward:
-            return self._canonical(result)
-        found = self._backward.results(result)
-        names = [tensor.name for tensor in self.spec.outputs if tensor.name not in self.inplace]
-        if missing := [name for name in names if found.get(name) is None]:
-            raise WrongResult(f"the kernel does not give {missing[0]}, and the reference does")
-        unused = {gradient_name(tensor.name) for tensor in self.spec.inputs} - set(names)
-        return Named({name: value for name, value in found.items() if name not in unused})
+        return self._backward.results(result) if self._backward else self._canonical(result)
 
     def _canonical(self, result: Any) -> Any:
         try:
@@ -229,9 +182,8 @@ class FunctionCall(Call):
                 f"in {tensor.name}, the dtype is {array.dtype}, and the "
                 f"reference's is {DTYPES[tensor.dtype].full_name}{hint}"
             )
-        if (before := self._of_forward.get(tensor.name)) is not None:
-            is_intact = same_bits(framework.to_host(array), framework.to_host(before))
-            array = array if is_intact else before
+        if self._backward:
+            array = self._backward.as_forward_left(tensor.name, array)
         return array, dtype
 
     def awaited(self) -> Callable[..., Any]:

@@ -16,19 +16,23 @@ class SharedArguments:
         self.overwritten: str | None = None  # an argument that a call wrote to, outside the checks
         # A contender's backward pass needs a forward pass for each call, so all are timed that way.
         self.is_saved_overwritten = False
+        self.used_up: set[str] = set()  # so too if it overwrites these saved arguments
         self.restore()
 
     def inspect(self) -> str | None:
         """Name an argument that was written to since it was last restored, and restore it."""
         example = self._example
+        refilled = {*example.inplace, *self.used_up}  # before each call
         for operand, values, buffer in zip(example.operands, example.values, self._buffers):
-            is_right = operand.tensor.name in example.inplace or same_bits(
+            is_right = operand.tensor.name in refilled or same_bits(
                 operand.copy.download(buffer), encode(values, operand.tensor.dtype)
             )
             if not is_right or operand.copy.stray_write(buffer):
                 self.overwritten = operand.tensor.name
                 self.restore()
                 return self.overwritten
+        if self.used_up:  # or a rival that does not save them would get the blame
+            self.restore()
         return None
 
     def restore(self) -> None:
