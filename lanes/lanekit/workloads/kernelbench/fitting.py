@@ -50,9 +50,9 @@ def fitted(
     def measure(sizes: Sizes) -> float:
         return bytes_at(_changes(values, sizes)) or math.inf
 
-    def shrunk(sizes: Sizes, most_bytes: int) -> Sizes:
+    def shrunk(sizes: Sizes, most_bytes: int, known: Mapping[Place, Coupling] = couplings) -> Sizes:
         while (now_bytes := measure(sizes)) > most_bytes:
-            trials = _smaller(sizes, first, couplings)
+            trials = _smaller(sizes, first, known)
             smaller = next((trial for trial in trials if measure(trial) < now_bytes), None)
             if smaller is None:
                 break
@@ -60,8 +60,9 @@ def fitted(
         return sizes
 
     small = shrunk(first, _EXPERIMENT_BYTES)
-    if measure(small) > limit_bytes:  # its weights may have sizes that are not at the top level
-        return _changes(values, small)
+    least = shrunk(small, limit_bytes, dict.fromkeys(first, Coupling.INDEPENDENT))
+    if measure(least) > limit_bytes:  # as with weights whose sizes are not at the top level
+        return _changes(values, least)
     for place in (place for place in first if first[place] >= 2 * _LEAST):
         doubled = small | {place: 2 * small[place]}
         if measure(doubled) <= _MOST_EXPERIMENT_BYTES:

@@ -112,3 +112,18 @@ def test_fitting_keeps_a_ratio_that_the_problem_needs():
     is_valid = lambda sizes: sizes["channels"] == 2 * sizes["width"]  # noqa: E731
     values = {"channels": 64, "width": 32}
     assert fit(values, 128, list(values), is_valid) == {"channels": 16, "width": 8}
+
+
+def test_experiments_are_made_only_if_the_problem_can_fit():
+    def fit(weight_bytes):
+        experiments = []
+        changes = fitted(
+            {"rows": 1 << 20},
+            1000,
+            lambda changes: weight_bytes + changes.get("rows", 1 << 20),
+            lambda *sizes: experiments.append(sizes) or Coupling.INDEPENDENT,
+        )
+        return changes["rows"], len(experiments)
+
+    assert fit(weight_bytes=100) == (512, 1)
+    assert fit(weight_bytes=2000) == (4, 0)
