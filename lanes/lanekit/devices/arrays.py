@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import Differentiated, ForwardPass
-from lanekit.model.dtypes import decode, dtype_called
+from lanekit.model.dtypes import decode, dtype_called, is_index
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.undo import Undo
@@ -21,6 +21,7 @@ FRAMEWORKS = {
     "jax": "lanekit.devices.jax.arrays:JaxArrays",
     "numpy": "lanekit.devices.numpy.arrays:NumpyArrays",
 }
+_SHIFT = 16  # elements
 
 
 class UsersArrays(Device):
@@ -36,12 +37,24 @@ class UsersArrays(Device):
     def download(self, buffer: Any) -> Array:
         return framework_of(buffer).download(buffer)
 
+    def snapshot(self, buffer: Any) -> Array:
+        """As `download`, but the copy stays on the buffer's device if the judge can work there."""
+        if (values := framework_of(buffer).resident(buffer)) is None:
+            return self.download(buffer)
+        # A kernel's next output may get this memory, and must not find the right answer in place.
+        memory = np.empty(_SHIFT + values.size, values.dtype, like=values)
+        copy = memory[_SHIFT:].reshape(values.shape)
+        copy[...] = values
+        return copy
+
     def address(self, buffer: Any) -> int | None:
         return framework_of(buffer).address(buffer)
 
 
 class ArgumentCopy(UsersArrays):
     """Holds the kit's copy of one argument, laid out as the user's own array is."""
+
+    is_resident = False  # the judge works on the argument's accelerator, so it is read there
 
     def __init__(self, given: Any) -> None:
         super().__init__()
@@ -137,6 +150,17 @@ class Arrays(ABC):
     def download(self, array: Any) -> Array:
         """As `to_host`, but always a copy."""
         return np.array(self.to_host(array))
+
+    def resident(self, array: Any) -> Array | None:
+        """As `to_host`, but on the array's accelerator. None if the host suits the judge better.
+
+        A framework that gives such values must take them wherever it takes a host array.
+        """
+        return None
+
+    def free_bytes(self, array: Any) -> int | None:
+        """On the array's device. None unless values can be `resident` there."""
+        return None
 
     def copy(self, array: Any) -> Any:
         return array.copy()
@@ -242,8 +266,15 @@ def to_host(array: Any) -> Array:
     return framework_of(array).to_host(array)
 
 
-def values_of(array: Any) -> Array:
-    return decode(to_host(array), dtype_of(array) or "f64")
+def stored_of(array: Any, may_stay: bool) -> Array:
+    """As `to_host`. With `may_stay` it is resident if it can be, unless it holds indices."""
+    may_stay = may_stay and not is_index(dtype_of(array) or "f64")
+    stored = framework_of(array).resident(array) if may_stay else None
+    return to_host(array) if stored is None else stored
+
+
+def values_of(array: Any, may_stay: bool = False) -> Array:
+    return decode(stored_of(array, may_stay), dtype_of(array) or "f64")
 
 
 def copy_of(array: Any) -> Any:

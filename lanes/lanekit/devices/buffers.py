@@ -97,11 +97,16 @@ class StridedCopy(ArgumentCopy):
         elif holding is Holding.BROADCAST:
             steps = (0,) * len(shape)
         else:
-            return type(self)(self._given)
+            return self._another(None, 0)
         # For each axis, a kernel may use the real stride, or assume the usual or a row-major one.
         row_major = _dense_steps(shape, range(len(shape))[::-1])
         widest = map(max, steps, usual, row_major)
-        return type(self)(self._given, steps, 1 + sum(s * (n - 1) for s, n in zip(widest, shape)))
+        return self._another(steps, 1 + sum(s * (n - 1) for s, n in zip(widest, shape)))
+
+    def _another(self, steps: Sequence[int] | None, room: int) -> "StridedCopy":
+        other = type(self)(self._given, steps, room)
+        other.is_resident = self.is_resident
+        return other
 
     def upload(self, host: Array, dtype: str) -> Any:
         if self._guards is None:
@@ -112,6 +117,10 @@ class StridedCopy(ArgumentCopy):
         if self._count > math.prod(self._shape) or _overlap(self._shape, self._steps):
             self._span[...] = self._gap
         return self.refill(self._new_view(host), host)
+
+    def download(self, buffer: Any) -> Array:
+        values = self._framework.resident(buffer) if self.is_resident else None
+        return super().download(buffer) if values is None else values.copy()
 
     def stray_write(self, buffer: Any) -> str | None:
         assert self._guards
@@ -127,7 +136,7 @@ class StridedCopy(ArgumentCopy):
             self._fill_gaps(element)
 
     def _fill_gaps(self, element: Any) -> None:
-        values = self.download(self._span)
+        values = self._framework.download(self._span)
         filled = np.full_like(values, element)
         self._host_view(filled, values.dtype)[...] = self._host_view(values, values.dtype)
         self.refill(self._span, filled)

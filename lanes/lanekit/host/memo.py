@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from lanekit.host import memory
 from lanekit.model.lazy import np
+from lanekit.model.resident import Resident
 
 _MOST_BYTES = 4 << 30
 _PROTOCOL = 5
@@ -28,6 +29,8 @@ def digest_of(parts: Iterable[Any]) -> str:
     """One digest of some arrays and plain values."""
     digest = hashlib.sha256()
     for part in parts:
+        if isinstance(part, Resident):  # a checksum tells results apart, with no download
+            part = part.checksum()
         is_array = isinstance(part, np.ndarray)
         digest.update(repr((part.dtype.str, part.shape) if is_array else part).encode())
         if is_array:

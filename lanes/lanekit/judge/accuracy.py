@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass, field
 
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import is_resident
 
 _CHUNK = 8192  # a longer dot product wakes OpenBLAS's threads, which spin beside the kernel
 
 
 def _dot(a: Array, b: Array) -> float:
+    if is_resident(a):
+        return float((a * b).sum())
     return float(sum(a[i : i + _CHUNK] @ b[i : i + _CHUNK] for i in range(0, a.size, _CHUNK)))
 
 

@@ -8,10 +8,13 @@ from functools import cached_property
 from lanekit.kinds.checks import Oracle
 from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import WORKLOAD_DTYPES
+from lanekit.model.resident import is_resident
 from lanekit.model.specs import Shape, TensorSpec, WorkloadSpec
 
 # Float64 temporaries of this many elements stay in the L2 cache.
 BLOCK_ELEMENTS = 1 << 15
+# On an accelerator, a step on this many takes longer than its launch.
+RESIDENT_BLOCK_ELEMENTS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ class Kind:
     def digest(self) -> str:
         definition = [self.name, self.dims, self.inputs, self.outputs, self.source()]
         return short_digest(json.dumps(definition, default=vars))
+
+
+def block_for(values: object) -> int:
+    """How many of these values' elements to work on at a time."""
+    return RESIDENT_BLOCK_ELEMENTS if is_resident(values) else BLOCK_ELEMENTS
 
 
 def spans(count: int, width: int = 1, elements: int = BLOCK_ELEMENTS) -> Iterator[slice]:

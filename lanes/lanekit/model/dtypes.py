@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import as_array
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,15 @@ class Dtype:
 
 
 def _to_bf16(values: Array) -> Array:
-    bits = values.view(np.uint32)
-    rounded: Array = ((bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).astype(np.uint16)
+    bits = values.view(np.int32)  # torch has no arithmetic on unsigned words
+    rounded: Array = ((bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).astype(np.int16)
     rounded[np.isnan(values)] = 0x7FC0  # rounding could carry a NaN into a number
-    return rounded
+    return rounded.view(np.uint16)
 
 
 def _from_bf16(stored: Array) -> Array:
-    bits = stored.astype(np.uint32)
-    bits <<= np.uint32(16)
+    bits = stored.view(np.int16).astype(np.int32)
+    bits <<= np.int32(16)
     return bits.view(np.float32)
 
 
@@ -103,6 +104,11 @@ def is_float(dtype: str) -> bool:
     return dtype in DTYPES and bool(DTYPES[dtype].roundoff)
 
 
+def is_index(dtype: str) -> bool:
+    """Whether it is of integers that are too wide to be quantised values."""
+    return not is_float(dtype) and DTYPES[dtype].bytes > 2
+
+
 def is_stored_as_bits(dtype: str | None) -> bool:
     return dtype in DTYPES and DTYPES[dtype].codec is not None
 
@@ -111,8 +117,8 @@ def encode(values: Array, dtype: str) -> Array:
     """Round `values` to nearest-even in `dtype`. bf16 comes back as uint16 bit patterns."""
     record = DTYPES[dtype]
     if record.codec is None:
-        return np.asarray(values, dtype=record.storage)
-    wide = np.asarray(values, dtype=np.float32)
+        return as_array(values, dtype=record.storage)
+    wide = as_array(values, dtype=np.float32)
     return record.codec.encode(wide.reshape(-1)).reshape(wide.shape)
 
 
@@ -120,8 +126,8 @@ def decode(stored: Array, dtype: str) -> Array:
     """The values of an array that holds `dtype`: float32 for f32, f16 and bf16."""
     record = DTYPES[dtype]
     if record.codec:
-        return record.codec.decode(np.asarray(stored))
-    return np.asarray(stored, dtype=np.float32 if record.is_narrow else record.storage)
+        return record.codec.decode(as_array(stored, record.storage))
+    return as_array(stored, dtype=np.float32 if record.is_narrow else record.storage)
 
 
 def round_to(values: Array, dtype: str) -> Array:
@@ -130,5 +136,5 @@ def round_to(values: Array, dtype: str) -> Array:
 
 
 def same_bits(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}"
+    bits = f"i{a.itemsize}"
     return bool(np.array_equal(a.reshape(-1).view(bits), b.reshape(-1).view(bits)))

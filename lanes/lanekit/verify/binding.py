@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.base import Device
@@ -12,36 +12,22 @@ from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import DTYPES, decode, encode, is_float, is_stored_as_bits, same_bits
+from lanekit.model.dtypes import (
+    DTYPES,
+    encode,
+    is_float,
+    is_index,
+    is_stored_as_bits,
+    same_bits,
+)
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import is_resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import by_name, leaves
+from lanekit.verify.bound_tensor import BoundTensor
 from lanekit.verify.layout import Layout
 from lanekit.workloads.base import Workload
-
-
-@dataclass(frozen=True)
-class BoundTensor:
-    tensor: TensorSpec
-    layout: Layout
-    owner: Device  # the device that holds its buffer
-
-    def laid_out(self, values: Array) -> Array:
-        return self.layout.apply(encode(values, self.tensor.dtype))
-
-    def restored(self, stored: Array) -> Array:
-        return self.layout.undo(decode(stored, self.tensor.dtype))
-
-    def poison(self, turn: int = 0) -> Array:
-        """An array of NaN. Integers and booleans alternate between the ends of their range."""
-        dtype = self.tensor.dtype
-        if is_float(dtype):
-            return np.full(self.layout.shape, encode(np.array(np.nan), dtype))
-        if dtype == "bool":
-            return np.full(self.layout.shape, bool(turn % 2))
-        limits = np.iinfo(DTYPES[dtype].storage)
-        return np.full(self.layout.shape, limits.min if turn % 2 else limits.max, limits.dtype)
 
 
 class Binding:
@@ -240,7 +226,7 @@ class Binding:
         return self._values_of(self.held)
 
     def download(self, outputs: Sequence[Any]) -> list[Array]:
-        return [bound.owner.download(buffer) for bound, buffer in zip(self._outputs, outputs)]
+        return [bound.read(buffer) for bound, buffer in zip(self._outputs, outputs)]
 
     def overwritten(self, outputs: Sequence[Any]) -> list[Any]:
         """`outputs`, or buffers like them, holding values that no kernel made."""
@@ -307,7 +293,7 @@ class Binding:
         """Restore held outputs that are still poisoned: they may be the user's own arrays."""
         for bound, buffer, before in zip(self._outputs, self.held, values):
             poison = bound.restored(bound.poison(self._poisonings))
-            if np.array_equal(bound.restored(bound.owner.download(buffer)), poison, equal_nan=True):
+            if np.array_equal(bound.restored(bound.read(buffer)), poison, equal_nan=True):
                 bound.owner.refill(buffer, bound.laid_out(before))
 
     def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
@@ -349,6 +335,9 @@ class Binding:
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
+        if any(map(is_resident, inputs)):
+            for bounds in (self._inputs, self._outputs):
+                bounds[:] = [replace(x, may_stay=not is_index(x.tensor.dtype)) for x in bounds]
         for bound, given, values in zip(self._inputs, self.spec.inputs, inputs):
             held = bound.tensor.dtype
             if held != given.dtype and (encode(values, held) != values).any():

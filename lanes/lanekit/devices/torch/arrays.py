@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from lanekit.devices.arrays import Arrays, dtype_of
 from lanekit.devices.base import Device
@@ -14,10 +14,11 @@ from lanekit.devices.torch import precision
 from lanekit.devices.torch.borrowing import keep_modules
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.gradients import backward_pass
-from lanekit.devices.torch.guards import guards_in
+from lanekit.devices.torch.resident import ResidentTensor
 from lanekit.devices.torch.tensors import TorchTensors, dtype_name, from_host, to_host, torch
-from lanekit.model.dtypes import DTYPES
+from lanekit.model.dtypes import DTYPES, is_stored_as_bits
 from lanekit.model.lazy import Array
+from lanekit.model.resident import is_resident
 from lanekit.model.undo import Undo
 
 _PAGE_BYTES = 4096  # speed depends on the offset in a page, so copies keep the caller's
@@ -28,6 +29,7 @@ class TorchArrays(Arrays):
     title = "torch"
     callers_device = "lanekit.devices.torch.callers:CallersTorchDevice"
     has_gradients = True
+    least_resident = 1 << 13  # elements; fewer take less time to download than to work on there
 
     dtype_name = staticmethod(dtype_name)
     from_host = staticmethod(from_host)
@@ -60,13 +62,37 @@ class TorchArrays(Arrays):
     def download(self, array: Any) -> Array:
         return to_host(array.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
 
+    def resident(self, array: Any) -> Array | None:
+        if not (array.is_cuda and array.numel() >= self.least_resident):  # Metal has no float64
+            return None
+        if (dtype := dtype_of(array)) is None or self.may_defer(array):
+            return None
+        tensor = _in_memory(array).detach().resolve_neg().contiguous()
+        if is_stored_as_bits(dtype):
+            tensor = tensor.view(getattr(torch, DTYPES[dtype].storage))
+        return cast(Array, ResidentTensor(tensor))
+
+    def free_bytes(self, array: Any) -> int | None:
+        if not array.is_cuda:
+            return None
+        cuda, device = torch.cuda, array.device
+        cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+        return int(cuda.mem_get_info(device)[0] + cached)
+
     def copy(self, array: Any) -> Any:
         return array.clone()
 
     def fill(self, array: Any, host: Array) -> None:
         array, host = without_broadcast(array, host)
+        is_one_value = not is_resident(host) and host.size > 1 and not any(host.strides)
+        if is_one_value and array.is_cuda:  # it crosses the bus only once
+            source = from_host(host.reshape(-1)[:1], dtype_of(array)).to(array.device)
+        else:
+            source = from_host(host, dtype_of(array))
         with torch.inference_mode():  # its outputs are read-only outside inference mode
-            array.detach().copy_(from_host(host, dtype_of(array)))
+            array.detach().copy_(source)
+        if source.is_cuda:  # an upload waits too, and a kernel may run on another stream
+            torch.cuda.synchronize(array.device if array.is_cuda else source.device)
 
     def moved(self, array: Any, location: Any) -> Any:
         return array.to(location)
@@ -125,8 +151,19 @@ class _TensorCopy(StridedCopy):
         if memory.is_cpu:  # so that a kernel cannot resize or free the shared storage
             memory = torch.from_dlpack(memory)
         start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
-        guards = guards_in(memory.view(torch.uint8), start * size, self._count * size, dtype)
-        return memory[start : start + self._count], guards
+        end, width = start + self._count, GUARD_BYTES // size
+        before, after = (memory[at : at + width].view(torch.uint8) for at in (start - width, end))
+        return memory[start:end], Guards(dtype, before, after, self._read, self._framework.fill)
+
+    def _read(self, region: Any) -> Array:
+        return self.download(region) if self.is_resident else to_host(region)
+
+    def _host_view(self, span: Array, dtype: Any) -> Array:
+        if not is_resident(span):
+            return super()._host_view(span, dtype)
+        return cast(
+            Array, ResidentTensor(from_host(span, None).as_strided(self._shape, self._steps))
+        )
 
     def _new_view(self, host: Array) -> Any:
         """Use `set_`, as with `as_strided` autograd would see writes through the other views."""

@@ -7,6 +7,7 @@ from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.settings import process_settings
 from lanekit.model.dtypes import DTYPES, dtype_called, is_stored_as_bits
 from lanekit.model.lazy import Array, deferred, np
+from lanekit.model.resident import Resident
 
 torch = deferred("torch")
 
@@ -45,6 +46,9 @@ def dtype_name(array: Any) -> str:
 
 def from_host(host: Array, dtype: str | None) -> Any:
     """A tensor on the same memory."""
+    if isinstance(host, Resident):
+        tensor = host.to_framework().contiguous()
+        return tensor.view(getattr(torch, DTYPES[dtype].full_name)).detach() if dtype else tensor
     host = np.require(host, requirements=("C", "W"))
     if not (dtype and is_stored_as_bits(dtype)):
         return torch.from_numpy(host)

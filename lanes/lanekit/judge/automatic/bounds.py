@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from lanekit.judge.automatic.allowance import Allowance
-from lanekit.kinds.kind import spans
+from lanekit.kinds.kind import block_for, spans
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import as_array
 from lanekit.model.specs import Shape, TensorSpec
 
 _SMALLEST_GROUP, _LARGEST_GROUP = 32, 4096
@@ -31,8 +32,8 @@ def group_width(shape: Shape) -> int:
 def _rms(rows: Array) -> Array:
     squares: Array = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     if not np.isfinite(squares).all():  # the squares overflow float64
-        return np.asarray(np.abs(rows).max(1, keepdims=True), np.float64)
-    return np.asarray(np.sqrt(squares / rows.shape[1])[:, None])
+        return as_array(np.abs(rows).max(1, keepdims=True), np.float64)
+    return as_array(np.sqrt(squares / rows.shape[1])[:, None])
 
 
 class Bounds(ABC):
@@ -85,7 +86,7 @@ class Bounds(ABC):
         return next(self._wrong_blocks(got, allowance, gain), None) is None
 
     def wrong_places(self, got: Array, allowance: Allowance, gain: float) -> Array:
-        places = np.zeros(self.expected.shape, bool)
+        places = np.zeros(self.expected.shape, bool, like=self.expected)
         for rows, (wrong, *_) in self._wrong_blocks(got, allowance, gain):
             places[rows] = wrong
         return places.reshape(-1)
@@ -115,14 +116,17 @@ class Bounds(ABC):
     ) -> Iterator[tuple[slice, tuple[Array, Array, Array]]]:
         got, self.largest_error = got.reshape(self.expected.shape), 0.0
         self._strays_left = self._most_strays(allowance)
-        for rows in spans(*self.expected.shape):
+        for rows in self._blocks():
             if mismatch := self._wrong(rows, got[rows], allowance, gain):
                 yield rows, mismatch
+
+    def _blocks(self) -> Iterator[slice]:
+        return spans(len(self.expected), self._width, block_for(self.expected))
 
     def _distances(self, values: Array) -> Iterator[tuple[slice, Array]]:
         """How far `values` are from the expected ones, block by block."""
         values = values.reshape(self.expected.shape)
-        for rows in spans(*self.expected.shape):
+        for rows in self._blocks():
             yield rows, np.abs(np.subtract(values[rows], self.expected[rows], dtype=np.float64))
 
     def _unmasked(self, rows: slice, values: Array) -> Array:
@@ -134,7 +138,7 @@ class FloatBounds(Bounds):
         self, tensor: TensorSpec, expected: Array, sentinel: float, rtol: float, atol: float
     ) -> None:
         """`rtol` and `atol` are what the user allows beyond rounding."""
-        super().__init__(tensor, np.asarray(expected, np.float64))
+        super().__init__(tensor, as_array(expected, np.float64))
         self._most, self._rtol, self._atol = DTYPES[tensor.dtype].largest, rtol, atol
         self.largest = largest_of(self.expected)
         if not self.largest < min(self._most, sentinel):
@@ -148,8 +152,8 @@ class FloatBounds(Bounds):
             self.expected = np.where(
                 overflows, np.copysign(self._most, self.expected), self.expected
             )
-        self._spread = np.empty((len(self.expected), 1))
-        for rows in spans(*self.expected.shape):
+        self._spread = np.empty((len(self.expected), 1), like=self.expected)
+        for rows in self._blocks():
             self._spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
         self._kept_as = np.float64 if tensor.dtype == "f64" else np.float32
         self._native = np.zeros_like(self._spread)
@@ -166,7 +170,7 @@ class FloatBounds(Bounds):
         return finite
 
     def take_jump(self, values: Array) -> None:
-        self._jumped = np.empty(self.expected.shape, self._kept_as)
+        self._jumped = np.empty(self.expected.shape, self._kept_as, like=self.expected)
         for rows, apart in self._distances(values):
             self._jumped[rows] = np.nan_to_num(apart)
             jumped = self._unmasked(rows, self._jumped[rows])
@@ -175,7 +179,7 @@ class FloatBounds(Bounds):
 
     def take_moved(self, values: Array, wide: bool) -> None:
         if self._moved is None:
-            self._moved = np.zeros(self.expected.shape, self._kept_as)
+            self._moved = np.zeros(self.expected.shape, self._kept_as, like=self.expected)
         if wide and self._jumped is None:
             self._jumped = np.zeros_like(self._moved)
         for rows, change in self._distances(values):

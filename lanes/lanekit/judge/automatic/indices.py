@@ -173,4 +173,4 @@ def _subsets(items: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 def _flipped(x: Array, length: int) -> Array:
-    return np.flip(x, x.shape.index(length)).copy() if length in x.shape else x
+    return x.take(np.arange(length)[::-1], x.shape.index(length)) if length in x.shape else x

@@ -17,10 +17,11 @@ from lanekit.judge.automatic.shrinking import Shrinker
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
-from lanekit.kinds.kind import spans
+from lanekit.kinds.kind import block_for, spans
 from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, NothingToVerify, one_line
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import as_array
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 
@@ -116,7 +117,7 @@ class AutomaticJudge(Judge):
         inputs = list(self.timed.inputs)
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
             if role in (Role.FREE, Role.WEIGHT, Role.SCALAR, Role.UPSTREAM, Role.ORDERED):
-                inputs[index] = np.asarray(x * (1 - trial / 64), x.dtype)
+                inputs[index] = as_array(x * (1 - trial / 64), x.dtype)
             elif role is Role.SHARES:
                 inputs[index] = np.roll(x, trial, -1)
             elif role is Role.INTEGERS and not self._operation.free:  # they may change the work
@@ -229,7 +230,8 @@ class AutomaticJudge(Judge):
         errors = Errors()
         with np.errstate(all="ignore"):
             for values, expected in zip(got, self.oracle.expected(probe)):
-                for span in spans(values.size) if values.dtype.kind == "f" else ():
+                blocks = spans(values.size, elements=block_for(values))
+                for span in blocks if values.dtype.kind == "f" else ():
                     actual, wanted = values.reshape(-1)[span], expected.reshape(-1)[span]
                     if (finite := np.isfinite(wanted)).any():
                         actual, wanted = actual[finite], wanted[finite]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from lanekit.kinds.kind import block_for, spans
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import on_host
 
 _BLOCK, _SAMPLE = 1 << 15, 1 << 12
 
@@ -20,12 +22,15 @@ def pool_size(x: Array) -> int:
 
 def scatter(rng: np.random.Generator, pool: Array, x: Array, out: Array) -> Array:
     """Multiply each element of `x` by a factor from `pool`, read at a new offset for each block."""
-    flat, flat_out, pool = x.reshape(-1), out.reshape(-1), pool.astype(out.dtype, copy=False)
-    starts = range(0, x.size, _BLOCK)
-    offsets = rng.integers(0, len(pool) - min(x.size, _BLOCK) + 1, len(starts))
-    for start, offset in zip(starts, offsets):
-        part = flat[start : start + _BLOCK]
-        np.multiply(part, pool[offset : offset + part.size], out=flat_out[start : start + _BLOCK])
+    flat, flat_out = x.reshape(-1), out.reshape(-1)
+    pool = np.asarray(pool, out.dtype, like=flat_out)
+    offsets = iter(rng.integers(0, len(pool) - min(x.size, _BLOCK) + 1, -(-x.size // _BLOCK)))
+    for span in spans(x.size, elements=max(block_for(out), _BLOCK)):
+        starts = range(span.start, span.stop, _BLOCK)
+        parts = [pool[at : at + min(_BLOCK, x.size - start)] for start, at in zip(starts, offsets)]
+        np.multiply(
+            flat[span], np.concatenate(parts) if parts[1:] else parts[0], out=flat_out[span]
+        )
     return out
 
 
@@ -53,4 +58,5 @@ def one_sidedness(x: Array) -> float:
 
 
 def sample(x: Array) -> Array:
-    return x.reshape(-1)[:: x.size // _SAMPLE | 1].astype(np.float64)
+    """A few thousand elements, on the host."""
+    return on_host(x.reshape(-1)[:: x.size // _SAMPLE | 1]).astype(np.float64)

@@ -19,6 +19,7 @@ from lanekit.judge.blocks import LEVELS
 from lanekit.model.dtypes import DTYPES, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import Resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
 
@@ -207,4 +208,7 @@ def _ignores(operation: Operation, probe: Probe, output: TensorSpec) -> bool:
 
 
 def _checksum(outputs: Sequence[Array]) -> list[int]:
-    return [zlib.crc32(y.reshape(-1).view(np.uint8).data) for y in outputs]
+    return [
+        y.checksum() if isinstance(y, Resident) else zlib.crc32(y.reshape(-1).view(np.uint8).data)
+        for y in outputs
+    ]

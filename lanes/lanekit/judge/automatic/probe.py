@@ -15,6 +15,7 @@ from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import round_to
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import as_array
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def after(steps: Iterable[Step], inputs: Inputs) -> Inputs:
             index = step.argument.index
             x = moved[index] if index in moved else inputs[index].copy()
             y = step.move.change(x, step.argument, np.random.default_rng(step.seed))
-            moved[index], arguments[index] = np.asanyarray(y), step.argument
+            moved[index], arguments[index] = as_array(y), step.argument
         return tuple(
             _storable(moved[i], arguments[i]) if i in moved else x for i, x in enumerate(inputs)
         )
@@ -59,4 +60,4 @@ def _storable(x: Array, argument: Argument) -> Array:
         if dtype.has_short_range:
             x = np.where(np.isfinite(x), np.clip(x, -dtype.largest, dtype.largest), x)
     x = round_to(x, dtype.name)
-    return findings.operation.as_held(argument.index, np.require(x, requirements="C"))
+    return findings.operation.as_held(argument.index, as_array(x, order="C"))

@@ -19,6 +19,7 @@ from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_float
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, deferred, np
+from lanekit.model.resident import as_array, is_resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
@@ -73,27 +74,28 @@ class Reference:
         def run() -> list[Array]:
             self.prime()
             with _in_numpy.positions_watched(wide=True):
-                return self._read(self._run(inputs, True), inputs, outputs)
+                return self._read(self._run(inputs, True), inputs, outputs, values)
 
         return self.memo.recall([again, *map(to_host, inputs)], run) if self.memo else run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
         self.prime()
         with _in_numpy.positions_watched(wide=all(tensor.dtype == "f64" for tensor in outputs)):
-            return self._read(*self._call(values, False), outputs)
+            return self._read(*self._call(values, False), outputs, values)
 
     def _updated(self, before: Sequence[Array], after: Sequence[Any]) -> set[str]:
         return {
             tensor.name
             for tensor, x, y in zip(self.inputs, before, after)
-            if tensor.name in self.inplace and not np.array_equal(x, _values(y), equal_nan=True)
+            if tensor.name in self.inplace
+            and not np.array_equal(x, _values(y, before), equal_nan=True)
         }
 
     def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
         """Retry on other values, as a cache write or a clip may leave the given ones unchanged."""
         with quietly():
             others = [
-                np.asarray(x * (1000 + index)) if x.dtype.kind == "f" else x
+                as_array(x * (1000 + index)) if x.dtype.kind == "f" else x
                 for index, x in enumerate(values)
             ]
         try:
@@ -142,9 +144,11 @@ class Reference:
             return array.view(_in_numpy.Wide) if isinstance(array, np.ndarray) else array
         if self.emulates_narrow and DTYPES[dtype].is_narrow:
             return make(values.copy(), "f32").view(_in_numpy.rounding_to(dtype))
-        return make(np.array(encode(values, dtype)), dtype)
+        return make(np.copy(encode(values, dtype)), dtype)
 
-    def _read(self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec]) -> list[Array]:
+    def _read(
+        self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec], given: Sequence[Array]
+    ) -> list[Array]:
         named = dict(zip((tensor.name for tensor in self.inputs), inputs))
         names = [tensor.name for tensor in outputs if tensor.name not in self.inplace]
         returned = by_name(result, names) if names else []
@@ -157,7 +161,7 @@ class Reference:
                     f"the reference gives {tensor.name} the shape {shape}, not {tensor.shape}. "
                     "It must be the same in float64, and for any values"
                 )
-        return [_values(named[tensor.name]) for tensor in outputs]
+        return [_values(named[tensor.name], given) for tensor in outputs]
 
 
 def _spec_of(name: str, leaf: Any) -> TensorSpec:
@@ -172,5 +176,6 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
     return TensorSpec(name, tuple(array.shape), dtype, "output")
 
 
-def _values(leaf: Any) -> Array:
-    return values_of(as_result(leaf))
+def _values(leaf: Any, given: Sequence[Array]) -> Array:
+    """A result stays on its device if any of the `given` values have."""
+    return values_of(as_result(leaf), may_stay=any(map(is_resident, given)))

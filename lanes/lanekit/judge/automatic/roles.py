@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from lanekit.model.lazy import Array, np
+from lanekit.model.resident import on_host
 
 _PREFIX = 4096  # checking this many leading elements rules out most roles cheaply
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
@@ -56,7 +57,7 @@ def is_diagonal(x: Array) -> bool:
 
 def is_mask(x: Array) -> bool:
     """Whether `x` holds just two values, such as 0 and 1, 0 and -inf, or -1 and 1."""
-    if len(np.unique(x.reshape(-1)[:_PREFIX])) > 2:
+    if len(np.unique(on_host(x.reshape(-1)[:_PREFIX]))) > 2:
         return False
     low, high = x.min(), x.max()
     return bool(
@@ -73,8 +74,8 @@ def _are_shares(x: Array) -> bool:
 def is_sorted(x: Array) -> bool:
     if len(x) < 4 or x[0] == x[-1]:
         return False
-    rising = x if x[0] < x[-1] else x[::-1]
-    return all(np.all(part[:-1] <= part[1:]) for part in (rising[:_PREFIX], rising))
+    in_order = np.less_equal if x[0] < x[-1] else np.greater_equal
+    return all(np.all(in_order(part[:-1], part[1:])) for part in (x[:_PREFIX], x))
 
 
 def _is_symmetric(x: Array) -> bool:

@@ -15,7 +15,6 @@ from lanekit.devices.arrays import (
     framework_of,
     imported_frameworks,
     is_array,
-    values_of,
 )
 from lanekit.devices.base import Device
 from lanekit.devices.buffers import as_held_by, overlaps_itself
@@ -46,6 +45,7 @@ from lanekit.model.tiers import TIERS, tier_for
 from lanekit.model.trees import leaves, mapped
 from lanekit.workloads.function.operands import Operand, labels_of, operands_in, require_changeable
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
+from lanekit.workloads.function.residence import given_values, settled
 from lanekit.workloads.function.weights import ProbedWeights, followed
 
 _MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
@@ -98,10 +98,11 @@ class Example:
         if is_in_numpy and not options.backward:
             self._converter = framework_named("numpy")
         self._caches = False  # it may then miss a change of its weights
-        self.values = [values_of(operand.given) for operand in self.operands]
+        self.values = given_values(self.operands, not self._reference().memo)  # a memo is on disk
         self._outputs = self._find_outputs()
         if options.backward:
             self._add_gradients()
+        self.values = settled(self.values, self.operands, self._outputs, not self._converter)
         require_changeable(self.args, options.fixed)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}

@@ -370,7 +370,8 @@ def _overflowing_squares(x: Array, argument: Argument, rng: Generator) -> None:
     is_gated = any(matrix.shape != first.shape for matrix in argument.findings.other_matrices)
     height = root * min(max(0.8 * math.sqrt(length), 1.17), 1.17 if is_gated else 3)
     for row in x.reshape(-1, length)[:8:2]:
-        place = rng.choice(np.flatnonzero(row)) if row.any() else 0
+        places = np.flatnonzero(row)
+        place = places[rng.choice(len(places))] if len(places) else 0
         row[place] = np.sign(row[place]) * height
 
 

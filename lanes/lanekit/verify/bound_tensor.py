@@ -1,0 +1,48 @@
+"""One input or output of a bound kernel: how its values get to its buffer, and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lanekit.devices.arrays import UsersArrays
+from lanekit.devices.base import Device
+from lanekit.model.dtypes import (
+    DTYPES,
+    decode,
+    encode,
+    is_float,
+)
+from lanekit.model.lazy import Array, np
+from lanekit.model.specs import TensorSpec
+from lanekit.verify.layout import Layout
+
+
+@dataclass(frozen=True)
+class BoundTensor:
+    tensor: TensorSpec
+    layout: Layout
+    owner: Device  # the device that holds its buffer
+    may_stay: bool = False  # it is judged on its accelerator, if it is on one
+
+    def read(self, buffer: Any) -> Array:
+        if self.may_stay and isinstance(self.owner, UsersArrays):
+            return self.owner.snapshot(buffer)
+        return self.owner.download(buffer)
+
+    def laid_out(self, values: Array) -> Array:
+        return self.layout.apply(encode(values, self.tensor.dtype))
+
+    def restored(self, stored: Array) -> Array:
+        return self.layout.undo(decode(stored, self.tensor.dtype))
+
+    def poison(self, turn: int = 0) -> Array:
+        """An array of NaN. Integers and booleans alternate between the ends of their range."""
+        dtype = self.tensor.dtype
+        if is_float(dtype):
+            value = encode(np.array(np.nan), dtype)
+        elif dtype == "bool":
+            value = np.array(bool(turn % 2))
+        else:
+            limits = np.iinfo(DTYPES[dtype].storage)
+            value = np.array(limits.min if turn % 2 else limits.max, limits.dtype)
+        shape = self.layout.shape
+        return np.broadcast_to(value, shape) if self.may_stay else np.full(shape, value)

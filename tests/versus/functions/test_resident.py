@@ -1,0 +1,178 @@
+"""On an accelerator, a check leaves large arrays there, and concludes as it does on the host."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from lanekit.model.resident import FALLBACK_BYTES
+from support.accelerator import accelerator, is_on_gpu
+from support.checking import spare_repeats
+from support.indexed import INDEXED
+from support.indexed_segments import IN_JAX
+from support.mutants import mutants
+from support.operations import OPERATIONS, arguments, rms
+from support.verdicts import verdict
+from versus import WrongResult, check, compare
+
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
+QUICK = [("log-softmax", "f16"), ("nearest code", "bf16"), ("cross-entropy backward", "f32")]
+full = pytest.mark.full
+
+
+@pytest.fixture(autouse=True)
+def _no_fallbacks(monkeypatch):
+    """If this fails, add the function that it names to devices/torch/numpy_functions.py."""
+    spare_repeats(monkeypatch)
+    FALLBACK_BYTES.clear()
+    yield
+    assert not FALLBACK_BYTES
+
+
+def on_both(make, **keywords):
+    """`make` gives a kernel, its reference and their arguments. Return whether it passes."""
+    torch.manual_seed(0)
+    on_the_host = verdict(*make(), **keywords)
+    with accelerator(least_resident=2) as gpu:
+        torch.manual_seed(0)
+        assert verdict(*make(), **keywords) == on_the_host
+    assert gpu.downloaded
+    return on_the_host[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        pytest.param(name, dtype, marks=() if (name, dtype) in QUICK else full)
+        for name in OPERATIONS
+        for dtype in DTYPES
+    ],
+)
+def test_operations_and_their_mutants(name, dtype):
+    operation = OPERATIONS[name]
+
+    def passes(kernel):
+        def make():
+            return kernel, operation.steps, arguments(operation, DTYPES[dtype], 0)
+
+        return on_both(make, **operation.keywords)
+
+    assert passes(operation.other) or dtype == "f16"  # where a sum may overflow
+    wrong = [*mutants(operation, arguments(operation, DTYPES[dtype], 0)).values()]
+    assert not all([passes(kernel) for kernel in (wrong[0], wrong[len(wrong) // 2], wrong[-1])])  # noqa: C419
+
+
+@full
+@pytest.mark.parametrize("name", [name for name in INDEXED if name not in IN_JAX])
+def test_kernels_with_indices(name):
+    indexed = INDEXED[name]
+
+    def passes(**bug):
+        def make():
+            return (
+                lambda *args: indexed.kernel(*args, **bug),
+                indexed.reference,
+                indexed.arguments(0),
+            )
+
+        return on_both(make, **indexed.keywords)
+
+    passes()
+    assert not all([passes(bug=bug) for bug in indexed.bugs[:2]])  # noqa: C419
+
+
+@pytest.mark.parametrize("backward", [False, pytest.param(True, marks=full)])
+@pytest.mark.parametrize("eps", [1e-5, 1e-2])
+def test_a_module_that_updates_its_statistics(eps, backward):
+    def make():
+        kernel, reference = (
+            nn.Sequential(nn.Linear(9, 7), nn.BatchNorm1d(7, e)) for e in (eps, 1e-5)
+        )
+        kernel.load_state_dict(reference.state_dict())
+        return kernel, reference, (torch.randn(33, 9),)
+
+    assert on_both(make, backward=backward) == (eps == 1e-5)
+
+
+def past_the_end(x):
+    x.as_strided((x.numel() + 1,), (1,))[-1] = 0
+    return x * 2
+
+
+def in_a_gap(x):
+    x.as_strided((2,), (1,))[1] = 0
+    return x * 2
+
+
+@pytest.mark.parametrize(
+    ("kernel", "step", "fault"),
+    [
+        (lambda x: x.mul_(2).clone(), 1, "changed its input"),
+        (past_the_end, 1, "up to 4 bytes past its end"),
+        (in_a_gap, 2, "in the gaps between its strides"),
+        (
+            lambda x: x * 2 + 0 * x.as_strided(x.shape, (1,), x.storage_offset() + 1),
+            1,
+            "read out of",
+        ),
+    ],
+)
+def test_inputs_and_their_surroundings_are_watched(kernel, step, fault):
+    with accelerator(least_resident=2), pytest.raises(WrongResult, match=fault) as raised:
+        check(kernel, lambda x: x * 2, (torch.randn(64)[::step],), seed=0)
+    assert is_on_gpu(raised.value.arguments[0])
+    FALLBACK_BYTES.clear()  # a spoiled guard region is downloaded, to say where
+
+
+def test_a_race_shows_and_a_sum_in_another_order_does_not(monkeypatch):
+    monkeypatch.undo()
+
+    def kernel(x, order=False, wrong_on=None):
+        calls.append(None)
+        terms = x.flip(1) if order and len(calls) % 2 else x
+        return terms.sum(1) + (len(calls) == wrong_on)
+
+    with accelerator(least_resident=2):
+        args, calls = (torch.randn(8, 64),), []
+        assert check(lambda x: kernel(x, order=True), lambda x: x.sum(1), args, seed=0).probes
+        last, calls = len(calls), []
+        with pytest.raises(WrongResult, match="on repeating the call"):
+            check(lambda x: kernel(x, wrong_on=min(last - 5, 40)), lambda x: x.sum(1), args, seed=0)
+
+
+def test_compare_judges_each_contender_there(time):
+    contenders = {"right": time.costing(1, torch.tanh), "wrong": time.costing(1, torch.sigmoid)}
+    with accelerator(least_resident=2):
+        result = compare(contenders, (torch.randn(16, 64),), seed=0)
+    assert [result[name].status for name in contenders] == ["ok", "failed"]
+
+
+def bytes_downloaded(rows, free_bytes, reference=rms):
+    with accelerator() as gpu:
+        gpu.free_bytes = free_bytes
+        args = torch.randn(rows, 4096), torch.rand(4096) + 0.5
+        assert verdict(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), reference, args)[0]
+    return gpu.downloaded.total()
+
+
+@pytest.mark.parametrize("rows", [16, pytest.param(1024, marks=full)])
+def test_only_summaries_come_back(rows):
+    """They are samples of a fixed size, and the weight, which is as small."""
+    assert bytes_downloaded(rows, 80 << 30) < 4 << 20
+
+
+def test_the_host_takes_over_if_the_arguments_or_the_results_leave_no_room():
+    for free_bytes in (0, 200 * 16 * 4096):
+        assert bytes_downloaded(16, free_bytes) > 50 * 4 * 16 * 4096
+
+
+def test_the_host_takes_over_for_a_reference_in_numpy():
+    with accelerator(least_resident=2):
+
+        def reference(x):
+            if not isinstance(x, np.ndarray):
+                raise TypeError("as NumPy does for a tensor on a GPU")
+            return np.tanh(x)
+
+        assert verdict(torch.tanh, reference, (torch.randn(8, 64),))[0]
