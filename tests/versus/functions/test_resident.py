@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import nn, randn
 
 from lanekit.model.resident import FALLBACK_BYTES
 from support.accelerator import accelerator, is_on_gpu
 from support.checking import spare_repeats
 from support.indexed import INDEXED
-from support.indexed_segments import IN_JAX
-from support.mutants import mutants
+from support.mutants import mutants, on_floats
 from support.operations import OPERATIONS, arguments, rms
 from support.verdicts import verdict
 from versus import WrongResult, check, compare
@@ -30,11 +29,11 @@ def _no_fallbacks(monkeypatch):
     assert not FALLBACK_BYTES
 
 
-def on_both(make, **keywords):
+def on_both(make, least_resident=2, **keywords):
     """`make` gives a kernel, its reference and their arguments. Return whether it passes."""
     torch.manual_seed(0)
     on_the_host = verdict(*make(), **keywords)
-    with accelerator(least_resident=2) as gpu:
+    with accelerator(least_resident) as gpu:
         torch.manual_seed(0)
         assert verdict(*make(), **keywords) == on_the_host
     assert gpu.downloaded
@@ -64,7 +63,7 @@ def test_operations_and_their_mutants(name, dtype):
 
 
 @full
-@pytest.mark.parametrize("name", [name for name in INDEXED if name not in IN_JAX])
+@pytest.mark.parametrize("name", [name for name in INDEXED if INDEXED[name].convert is torch.clone])
 def test_kernels_with_indices(name):
     indexed = INDEXED[name]
 
@@ -90,9 +89,66 @@ def test_a_module_that_updates_its_statistics(eps, backward):
             nn.Sequential(nn.Linear(9, 7), nn.BatchNorm1d(7, e)) for e in (eps, 1e-5)
         )
         kernel.load_state_dict(reference.state_dict())
-        return kernel, reference, (torch.randn(33, 9),)
+        return kernel, reference, (randn(33, 9),)
 
     assert on_both(make, backward=backward) == (eps == 1e-5)
+
+
+def of_unit_rows(x):
+    assert torch.allclose(x.norm(dim=-1), torch.ones(()).to(x), atol=1e-5)
+    return x.exp()
+
+
+def of_a_permutation(x):
+    assert torch.equal(x.sort().values, torch.arange(8.0).to(x).expand_as(x))
+    return x.exp()
+
+
+def last_of_ties(x):
+    return x.shape[1] - 1 - x.flip(1).argmax(1)
+
+
+# A reference, its arguments, and keywords. Each needs moves or bounds that the others do not.
+ODD = {
+    "sorted": (
+        lambda t, x: t[torch.bucketize(x, t[:-1])],
+        lambda: (randn(40).sort()[0], randn(9, 9)),
+    ),
+    "falling": (lambda t, x: t.diff() * x, lambda: (-randn(40).sort()[0], randn(39))),
+    "diagonal": (torch.mm, lambda: (torch.eye(9) * 2, randn(9, 9))),
+    "symmetric": (torch.linalg.inv, lambda: (torch.eye(9) + 0.1,)),
+    "shares": (lambda p: p.cumsum(1), lambda: (randn(5, 40).softmax(1),)),
+    "float mask": (torch.mul, lambda: (randn(5, 40), (randn(5, 40) > 0).float())),
+    "one-hot": (torch.mul, lambda: (randn(9, 9), torch.eye(9).roll(1, 0))),
+    "unit rows": (of_unit_rows, lambda: (F.normalize(randn(9, 9)),)),
+    "permutation": (of_a_permutation, lambda: (randn(9, 8).argsort().float(),)),
+    "epsilon": (lambda x, e: x + 1e-9 * e, lambda: (randn(9, 9), randn(9))),
+    "scalar": (torch.mul, lambda: (randn(9, 9), randn(()))),
+    "unread": (lambda x: x[:, :5].exp(), lambda: (randn(9, 9),)),
+    "booleans": (lambda x, y: (x > y, x - y), lambda: (randn(9, 9), randn(9, 9))),
+    "strides": (torch.add, lambda: (randn(9, 7).T, randn(9).expand(7, 9))),
+    "float64": (torch.exp, lambda: (randn(9, 9).double(),)),
+    "complex": (lambda x: (torch.fft.fft(x), x.exp()), lambda: (randn(9, 8),)),
+    "in place": (lambda x, y: x.add_(y) * 1, lambda: (randn(9, 9), randn(9)), {"inplace": [0]}),
+    "tf32": (torch.mm, lambda: (randn(9, 300), randn(300, 9)), {"math": "tf32"}),
+}
+
+
+@full
+@pytest.mark.parametrize("least_resident", [2, 50])  # at 50, small arrays on the host meet others
+@pytest.mark.parametrize("name", ODD)
+def test_values_with_a_structure(name, least_resident):
+    reference, args, keywords = (*ODD[name], {})[:3]
+
+    def passes(kernel):
+        return on_both(lambda: (kernel, reference, args()), least_resident, **keywords)
+
+    assert passes(lambda *args: reference(*args))
+    assert not passes(lambda *args: on_floats(reference(*args), lambda y: y * 1.1))
+
+
+def test_a_tie_may_go_either_way():
+    assert on_both(lambda: (last_of_ties, lambda x: x.argmax(1), (randn(9, 9),)))
 
 
 def past_the_end(x):
@@ -120,7 +176,7 @@ def in_a_gap(x):
 )
 def test_inputs_and_their_surroundings_are_watched(kernel, step, fault):
     with accelerator(least_resident=2), pytest.raises(WrongResult, match=fault) as raised:
-        check(kernel, lambda x: x * 2, (torch.randn(64)[::step],), seed=0)
+        check(kernel, lambda x: x * 2, (randn(64)[::step],), seed=0)
     assert is_on_gpu(raised.value.arguments[0])
     FALLBACK_BYTES.clear()  # a spoiled guard region is downloaded, to say where
 
@@ -134,7 +190,7 @@ def test_a_race_shows_and_a_sum_in_another_order_does_not(monkeypatch):
         return terms.sum(1) + (len(calls) == wrong_on)
 
     with accelerator(least_resident=2):
-        args, calls = (torch.randn(8, 64),), []
+        args, calls = (randn(8, 64),), []
         assert check(lambda x: kernel(x, order=True), lambda x: x.sum(1), args, seed=0).probes
         last, calls = len(calls), []
         with pytest.raises(WrongResult, match="on repeating the call"):
@@ -144,14 +200,14 @@ def test_a_race_shows_and_a_sum_in_another_order_does_not(monkeypatch):
 def test_compare_judges_each_contender_there(time):
     contenders = {"right": time.costing(1, torch.tanh), "wrong": time.costing(1, torch.sigmoid)}
     with accelerator(least_resident=2):
-        result = compare(contenders, (torch.randn(16, 64),), seed=0)
+        result = compare(contenders, (randn(16, 64),), seed=0)
     assert [result[name].status for name in contenders] == ["ok", "failed"]
 
 
 def bytes_downloaded(rows, free_bytes, reference=rms):
     with accelerator() as gpu:
         gpu.free_bytes = free_bytes
-        args = torch.randn(rows, 4096), torch.rand(4096) + 0.5
+        args = randn(rows, 4096), torch.rand(4096) + 0.5
         assert verdict(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), reference, args)[0]
     return gpu.downloaded.total()
 
@@ -175,4 +231,4 @@ def test_the_host_takes_over_for_a_reference_in_numpy():
                 raise TypeError("as NumPy does for a tensor on a GPU")
             return np.tanh(x)
 
-        assert verdict(torch.tanh, reference, (torch.randn(8, 64),))[0]
+        assert verdict(torch.tanh, reference, (randn(8, 64),))[0]

@@ -186,9 +186,13 @@ def _asarray(like: Any, x: Any, dtype: Any = None, order: str | None = None) -> 
     return {None: lambda: tensor, "C": tensor.contiguous}[order]()
 
 
+def _empty(like: Any, shape: Any, dtype: Any = float) -> Any:
+    return like.new_empty(np.broadcast_shapes(shape), dtype=TORCH_DTYPES[np.dtype(dtype)])
+
+
 def _full(like: Any, shape: Any, value: Any, dtype: Any = None) -> Any:
     source = placed(value, like.device, dtype)
-    return source.new_empty(np.broadcast_shapes(shape)).copy_(source)
+    return _empty(like, shape, NUMPY_DTYPES[source.dtype]).copy_(source)
 
 
 def _full_like(x: Any, value: Any, dtype: Any = None) -> Any:
@@ -207,7 +211,7 @@ def _copy(x: Any) -> Any:
 MAKERS: dict[str, Callable[..., Any]] = {
     "asarray": _asarray,
     "full": _full,
-    "empty": lambda like, shape, dtype=float: _full(like, shape, 0, dtype),
+    "empty": _empty,
     "zeros": lambda like, shape, dtype=float: _full(like, shape, 0, dtype),
 }
 # Each is also the method of that name, where an array has one.

@@ -53,6 +53,11 @@ def _nearer_the_mean(x: Array, argument: Argument, rng: Generator) -> Array:
     return cast(Array, (x + (x if masked is None else x[~masked]).mean()) / 2)
 
 
+def _rows_shuffled(x: Array, argument: Argument, rng: Generator) -> Array:
+    places = np.broadcast_to(np.arange(x.shape[-1]), x.shape).copy()
+    return np.take_along_axis(x, rng.permuted(places, axis=-1), -1)
+
+
 def _rolled(*axes: int) -> Move:
     words = "its first axis" if axes == (0,) else "its last two axes"
     roles = _UNORDERED if axes == (0,) else (*_UNORDERED, Role.ORDERED)
@@ -98,7 +103,7 @@ NARROWER = [
     Move("the values of {} nearer their mean", _nearer_the_mean, (Role.FREE, Role.ORDERED)),
     Move(
         "each row of {} shuffled",
-        lambda x, _, rng: rng.permuted(x, axis=-1),
+        _rows_shuffled,
         _UNORDERED,
         suits=lambda argument: argument.given.ndim,
     ),
