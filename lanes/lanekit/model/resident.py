@@ -4,7 +4,7 @@ NumPy hands its functions over to such an array, except those that make one. So 
 for `np.asarray`, give `np.empty` and `np.zeros` a `like=`, and fetch a summary with `on_host`.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from lanekit.model.lazy import Array, np
 FALLBACK_BYTES: Counter[str] = Counter()
 
 
-class Resident(ABC):
+class Resident:  # no ABC, whose isinstance would slow every step on the host
     """It passes for an `Array`. Host arrays that meet it are uploaded, and scalars come back."""
 
     @abstractmethod
@@ -36,10 +36,10 @@ def is_resident(values: object) -> bool:
 
 def as_array(values: Any, dtype: Any = None, order: Any = None) -> Array:
     """As `np.asarray`, but resident values stay where they are."""
-    if is_resident(values):
-        return np.asarray(values, dtype, order, like=values)
+    if isinstance(values, Resident):
+        return np.asarray(values, dtype, order, like=cast(Array, values))
     return np.asarray(values, dtype, order)
 
 
 def on_host(values: Array) -> Array:
-    return cast(Resident, values).to_host() if is_resident(values) else values
+    return values.to_host() if isinstance(values, Resident) else values
