@@ -9,6 +9,7 @@ import linecache
 import sysconfig
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import cache
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -53,6 +54,11 @@ def _package_of(value: Any) -> str:
     return package if isinstance(value, FunctionType) and package not in FRAMEWORKS else ""
 
 
+@cache
+def _standard_library() -> str:
+    return sysconfig.get_path("stdlib")
+
+
 def _is_users(value: Any, home: str) -> bool:
     module = value if isinstance(value, ModuleType) else inspect.getmodule(value)
     if isinstance(value, FunctionType):
@@ -61,7 +67,7 @@ def _is_users(value: Any, home: str) -> bool:
         file = vars(module).get("__file__", "") if module else ""
     if module and module.__name__.partition(".")[0] in (home, "__main__"):
         return True
-    if not file or file.startswith((sysconfig.get_path("stdlib"), "<frozen")):
+    if not file or file.startswith((_standard_library(), "<frozen")):
         return False
     return not any(part in file for part in (*_INSTALLED, "/lanekit/"))
 

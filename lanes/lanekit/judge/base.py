@@ -67,6 +67,10 @@ class Judge(ABC):
     def systematic_error(self, draw: int) -> str | None:
         """Describe any gain or offset in the results, which the coarsest tiers' bounds miss."""
 
+    def excuses_raising(self, case: Case) -> bool:
+        """Whether the case turns out to be beyond what any kernel must take."""
+        return False
+
     def shrunk(self, case: Case) -> tuple[Case, str] | None:
         """A simpler case on which the kernel still fails, and its fault there."""
         return None

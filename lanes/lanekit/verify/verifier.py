@@ -266,6 +266,9 @@ class Verifier(Checks):
             digest = digest_of(got)
             self._judge_outputs(case, got, when)
         except Exception as error:
+            if self._binding.raised_on is case and self._judge.excuses_raising(case):
+                self._binding.check_guards()
+                return digest
             if not case.flag or isinstance(error, BadReference):
                 raise
             self._binding.check_guards()  # no input excuses a stray write

@@ -56,7 +56,30 @@ def largest_index(operation: Operation, index: int) -> int:
         for slices in _by_each_axis(_differs(y, now), high):
             if slices[high].any() and not slices[high + 1 :].any():
                 ends.append(len(slices) - 1)
+    if not ends and (end := _row_end(operation, index)) > high:
+        outputs = operation.if_defined(replaced(inputs, index, np.full_like(x, end)))
+        ends = [end] if outputs and not agree(expected, outputs) else []
     return min([*ends, int(np.iinfo(x.dtype).max)]) if ends else high
+
+
+def _row_end(operation: Operation, index: int) -> int:
+    """For a label or a count beside each row of a matrix, the last place in a row. Else 0.
+
+    The reference reads whole rows, so no other axis may be there for it to index.
+    """
+    x = operation.timed[index]
+    lengths = {n for tensor in operation.spec.tensors for n in tensor.shape if n > x.max()}
+    is_alone = operation.roles.count(Role.INTEGERS) == 1 and len(lengths - set(x.shape)) == 1
+    is_closed = len(np.unique(x)) > x.max() / 2  # it shows most of its range, so that is all
+    widths = [y.shape[-1] for y in operation.timed if y.ndim > 1 and y.shape[:-1] == x.shape]
+    return int(max(widths, default=1) - 1) if is_alone and x.itemsize > 2 and not is_closed else 0
+
+
+def is_read_up_to(operation: Operation, inputs: Sequence[Array], end: int) -> bool:
+    """Whether the reference reads the start of some axis, and stops at `end`."""
+    if end < 1 or not any(_by_each_axis(x, end) for x in inputs):
+        return False
+    return any(_read_up_to(operation, inputs, operation.if_defined(inputs), end))
 
 
 def _read_up_to(
@@ -68,7 +91,8 @@ def _read_up_to(
 
         def reads(part: slice, index: int = index, way: int = way) -> bool:
             x = inputs[index].copy()
-            _by_each_axis(x, high)[way][part] += 1
+            values = _by_each_axis(x, high)[way][part]
+            values[...] = 64 * (values + 0.25)  # enough to become a maximum or a minimum
             return not agree(expected, operation.if_defined(replaced(inputs, index, x)))
 
         length = len(_by_each_axis(inputs[index], high)[way])

@@ -274,7 +274,7 @@ class IntegerBounds(Bounds):
         change = np.abs(values.reshape(self.expected.shape).astype(np.float64) - self.expected)
         change = change.astype(np.float32)
         self._moved = change if self._moved is None else np.maximum(self._moved, change)
-        self._largest_move = float(self._moved.max())
+        self._largest_move = float(self._moved.max(initial=0))
 
     def is_natively_lost(self) -> bool:
         return self.tensor.dtype not in QUANTISED and self._largest_move > 0

@@ -30,6 +30,8 @@ class Findings:
         self.terms = max(sums.terms for sums in self.sums)
         self.is_small = sum(tensor.count for tensor in operation.spec.tensors) <= _SMALL
         self.has_extremes = tier not in BLOCK_TIERS  # there, one would wipe out its neighbours
+        # The example gives no finite result, so only other values can verify anything.
+        self.is_lost = not any(np.isfinite(y).any() for y in expected)
         self._structures: dict[int, Structure] = {}
         self._extents: dict[int, tuple[float, Array | None]] = {}
 
@@ -91,13 +93,13 @@ class Findings:
         return self._structures[index]
 
     def extent(self, index: int) -> tuple[float, Array | None]:
-        """A float input's usual size, and where it is infinite, NaN or a stand-in for infinity."""
+        """A float input's usual size, and where it is infinite or stands for infinity."""
         if index not in self._extents:
             x = self.operation.timed[index]
             sentinel, masked = sentinel_in(x), None
             if not -sentinel < x.min() <= x.max() < sentinel:
-                masked = ~(np.abs(x) < sentinel)
+                masked = np.abs(x) >= sentinel
             # One that is masked everywhere is no mask, but the start of a running maximum.
-            masked = None if masked is None or masked.all() else masked
+            masked = None if masked is None or masked.all() or self.is_lost else masked
             self._extents[index] = size_of(x, sentinel) or 1.0, masked
         return self._extents[index]

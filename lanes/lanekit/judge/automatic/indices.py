@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from lanekit.judge.automatic.axes import agree, largest_index, replaced, shaken
+from lanekit.judge.automatic.axes import agree, is_read_up_to, largest_index, replaced, shaken
 from lanekit.judge.automatic.operation import Operation
 from lanekit.model.lazy import Array, np
 
@@ -87,7 +87,7 @@ def structure_of(operation: Operation, index: int) -> Structure:
         return _to_the_end(operation, index, plain)
     totals = {math.prod(y.shape[:axes]) for y in others for axes in (1, 2)}
     if x.ndim == 1:
-        if x.min() >= 0 and high < x.sum() in totals and _are_counts(operation, index):
+        if x.min() >= 0 and high < x.sum() and _are_counts(operation, index, totals):
             return Structure(x, 0, int(x.sum()), are_counts=True)
         tables = (y for y in others if y.dtype.kind == "i" and y.ndim > 1 and len(y) == len(x))
         plain = replace(plain, only_falls=any(y.min() == -1 for y in tables))
@@ -125,19 +125,25 @@ def _distinct(operation: Operation, index: int, structure: Structure) -> Distinc
     return Distinct.IN_ROWS if in_rows else Distinct.NOWHERE
 
 
-def _are_counts(operation: Operation, index: int) -> bool:
-    """Lengths may add up to an axis by chance. The reference then cuts a longer one short."""
+def _are_counts(operation: Operation, index: int, totals: Collection[int]) -> bool:
+    """Whether they are the lengths of segments that follow each other, perhaps before padding."""
     x, inputs = operation.timed[index], shaken(operation)
 
     def on(counts: Array) -> list[Array]:
         return operation.if_defined(replaced(inputs, index, counts))
 
     fewer, whole = x.copy(), np.zeros_like(x)
-    fewer[x.argmax()] -= 1
-    if not on(fewer):
+    fewer[x.argmax()], whole[0] = max(int(x.max()) - 2, 0), x.sum()
+    if fewer.sum() > fewer.max() and is_read_up_to(
+        operation, replaced(inputs, index, fewer), int(fewer.sum())
+    ):
         return True
-    whole[0] = x.sum()
-    return bool(outputs := on(whole)) and not agree(outputs, on(whole - (whole > 0)))
+    if x.sum() not in totals:
+        return False
+    # Other lengths may add up to an axis by chance. The reference then cuts a longer one short.
+    return not on(fewer) or (
+        bool(outputs := on(whole)) and not agree(outputs, on(whole - (whole > 0)))
+    )
 
 
 def _may_repeat(operation: Operation, index: int) -> bool:

@@ -66,6 +66,11 @@ class AutomaticJudge(Judge):
     def require_proof(self) -> None:
         if self.oracle.is_empty:  # only the shape of an empty output can be wrong
             return
+        if self.oracle.findings.is_lost and not self._has_informative_pass:
+            raise BadReference(
+                "the reference gives no finite value on the given inputs or on any probe, so it "
+                "verifies nothing. Use inputs in its domain"
+            )
         floats = (g for g in self.oracle.proof.stuck if self.timed.inputs[min(g)].dtype.kind == "f")
         if stuck := list(map(self._operation.name_of, floats)):
             raise NothingToVerify(
@@ -148,6 +153,11 @@ class AutomaticJudge(Judge):
             self._probes_dropped += verdict.dropped
         return Judgement(fields=fields)
 
+    def excuses_raising(self, case: Case) -> bool:
+        is_excused = isinstance(case, Probe) and case.is_made_up and not self.oracle.is_sound(case)
+        self._probes_dropped += is_excused
+        return is_excused
+
     def raised(self, probe: Probe, error: Exception) -> tuple[Case, str]:
         """As `shrunk`, for a probe on which the kernel has raised."""
         return self.shrunk(probe, raised=True) or (probe, self._fault(probe, _raising(error)))
@@ -163,7 +173,7 @@ class AutomaticJudge(Judge):
             try:
                 got = self._kernel.outputs_on(probe)
             except Exception as error:
-                verdict = _raising(error) if raised else Verdict()
+                verdict = _raising(error) if raised and self.oracle.is_sound(probe) else Verdict()
             else:
                 verdict = Verdict() if raised else self.oracle.judge(self._as_stored(probe), got)
             probe.trial.clear()

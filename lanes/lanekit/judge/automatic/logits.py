@@ -142,7 +142,7 @@ def _queries(given: Array, gain: float) -> Array:
 def find_logits(watched: WatchedOutput) -> Logits | None:
     """A softmax ignores a shift of a whole row, as a layer norm does, but also accepts -inf."""
     given, free = watched.operation.timed, watched.operation.free
-    for index in free[:2]:
+    for index in (index for index in free[:2] if given[index].ndim):
         x, first = given[index], given[free[0]]
         are_keys = index != free[0] and x.ndim > 1 and first.shape[-1] in x.shape[-2:]
         logits = Logits(watched, index, free[0] if are_keys else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.judge.automatic.roles import Role
@@ -57,6 +58,14 @@ class Operation:
 
     def native(self, inputs: Sequence[Array]) -> list[Array]:
         return self.reference.native(inputs, self.spec.outputs)
+
+    @cached_property
+    def runs_natively(self) -> bool:
+        """False for a reference that is written for float64 alone."""
+        try:
+            return bool(self.native(self.timed))
+        except BadReference:
+            return False
 
     def if_defined(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
         """The outputs in float64, or none at all if the reference raises on these inputs."""

@@ -59,11 +59,6 @@ class AutomaticOracle:
             given = self._trial(self.timed, expected).bounds
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
         self.is_empty = not any(bounds.tensor.count for bounds in given)
-        if not self.is_empty and all(bounds.unbounded == bounds.tensor.count for bounds in given):
-            raise BadReference(
-                "the reference gives no finite value on the given inputs, so it verifies "
-                "nothing. Use inputs in its domain"
-            )
         self._ties = Ties(self.findings)
         self._is_repeatable = False
         self.varies = False  # its outputs have been seen to depend on the inputs
@@ -124,6 +119,11 @@ class AutomaticOracle:
                     return Verdict(trial.failure(got), self._tier_that_fits(probe, trial, got))
                 got = tied
         return Verdict(is_informative=any(2 * y.largest_error < y.largest for y in trial.bounds))
+
+    def is_sound(self, probe: Probe) -> bool:
+        """Whether the reference takes the probe in the arguments' own dtypes too."""
+        with np.errstate(all="ignore"):
+            return self._trial(probe).is_sound()
 
     def expected(self, probe: Probe) -> list[Array]:
         return [bounds.expected for bounds in self._trial(probe).bounds]

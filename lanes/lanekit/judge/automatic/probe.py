@@ -37,7 +37,7 @@ def after(steps: Iterable[Step], inputs: Inputs) -> Inputs:
         for step in (step for step in steps if step.move.change):
             assert step.move.change
             index = step.argument.index
-            x = moved[index] if index in moved else inputs[index].copy()
+            x = moved[index] if index in moved else np.atleast_1d(inputs[index]).copy()
             y = step.move.change(x, step.argument, np.random.default_rng(step.seed))
             moved[index], arguments[index] = as_array(y), step.argument
         return tuple(
@@ -51,7 +51,7 @@ def holdings_of(steps: Iterable[Step]) -> dict[int, Holding]:
 
 def _storable(x: Array, argument: Argument) -> Array:
     """Masked places are put back, and the values are those that the input can hold."""
-    findings, dtype = argument.findings, argument.dtype
+    findings, dtype, x = argument.findings, argument.dtype, x.reshape(argument.given.shape)
     if dtype.roundoff and argument.role is not Role.MASK:
         if (masked := findings.extent(argument.index)[1]) is not None:
             x = np.where(masked, argument.given, x)

@@ -27,9 +27,11 @@ def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
     roles = [stated.get(index) or role_of(x) for index, x in enumerate(inputs)]
     if Role.FREE in roles:
         return roles
-    # With no other free input, a sorted vector is more likely a linspace than a lookup table.
-    sorted_vectors = [role is Role.ORDERED and x.ndim == 1 for role, x in zip(roles, inputs)]
-    return [Role.FREE if free else role for free, role in zip(sorted_vectors, roles)]
+    # With no other free input, a scalar is the data, and a sorted vector is no lookup table.
+    return [
+        Role.FREE if role in (Role.SCALAR, Role.ORDERED) and x.squeeze().ndim < 2 else role
+        for role, x in zip(roles, inputs)
+    ]
 
 
 def role_of(x: Array) -> Role:

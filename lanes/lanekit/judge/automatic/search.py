@@ -80,7 +80,7 @@ class Search:
             if self._operation.draws:
                 yield self._redrawn()
             return
-        if probe := self._admitted(Row([], Style.RANDOM), units, "random values"):
+        if probe := self._admitted(Row([], Style.RANDOM, is_sure=True), units, "random values"):
             self._start = [step for step in probe.steps if step.move is not floats.ROW_SCALES]
             self._started = after(self._start, self._origin)
             self._proof.note("values", [step.argument.index for step in self._start])
@@ -179,7 +179,8 @@ class Search:
         kept: list[Unit] = []
         while waiting:
             some = waiting.pop()
-            if self._admit(candidate := self._probe(row, kept + some, name)):
+            candidate = self._probe(row, kept + some, name)
+            if self._admit(candidate) and (not row.is_sure or candidate.trial[0].is_sound()):
                 probe, kept = candidate, kept + some
             elif len(some) > 1 and splits < _MOST_SPLITS:
                 waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
@@ -246,8 +247,7 @@ class Search:
                 # A weight that holds only zeros and infinities is a module's own mask.
                 was_taken |= set(group.values()) == {Role.WEIGHT}
                 continue
-            probe = self._admitted(Row([], style), [steps])
-            if probe and probe.trial[0].is_sound():
+            if probe := self._admitted(Row([], style, is_sure=True), [steps]):
                 was_taken = True
                 self._proof.credit(probe, group)
                 if group not in self._proof.waiting:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
@@ -181,13 +180,16 @@ class Trial:
 
     def _run_natively(self) -> None:
         self._may_run_natively = False
-        with contextlib.suppress(BadReference):  # it may be written for float64 alone
+        try:
             outputs = self._operation.native(self._inputs)
-            finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
-            self.is_unsound |= not all(finite)
-            for index, allowance in enumerate(self._allowances):
-                if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
-                    self._allowances[index] = None
+        except BadReference:
+            self.is_unsound |= self._operation.runs_natively
+            return
+        finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
+        self.is_unsound |= not all(finite)
+        for index, allowance in enumerate(self._allowances):
+            if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
+                self._allowances[index] = None
 
     def _moved(self, size: float, pattern: int, kind: _Result) -> list[Array]:
         rng = np.random.default_rng([*self._seed, pattern])

@@ -38,6 +38,13 @@ def _skewed(x: Array, structure: Structure, rng: Generator) -> Array:
     return np.where(rng.random(x.shape) < 0.6, middle, _drawn(x, structure, rng, 1))
 
 
+def _rare(x: Array, structure: Structure, rng: Generator) -> Array:
+    """The largest value, but for a few that come once each."""
+    y, few = np.full_like(x, structure.high), np.unique(_drawn(x, structure, rng).flat[:3])
+    y.flat[rng.choice(x.size, len(few), replace=False)] = few
+    return y
+
+
 def _at_ends(x: Array, structure: Structure, rng: Generator, is_low: bool) -> Array:
     y = _drawn(x, structure, rng, 1)
     y.reshape(-1)[[0, -1] if x.size > 2 else [-1]] = structure.low if is_low else structure.high
@@ -71,6 +78,7 @@ REDRAWN = in_turn(
     SHUFFLED,
 )
 SKEWED = _of_integers("mostly one value in {}", _skewed)
+RARE = _of_integers("values that come only once in {}", _rare)
 LEAST_AT_ENDS = _of_integers("the least value at the ends of {}", partial(_at_ends, is_low=True))
 ALL_LEAST = _of_integers("the least values in {}", lambda x, s, _: np.full_like(x, s.low))
 ALL_ONES = _of_integers("ones in {}", lambda x, *_: np.ones_like(x))

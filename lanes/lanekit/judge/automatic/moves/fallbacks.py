@@ -79,6 +79,7 @@ def _times(factor: float) -> Move:
 
 
 _UNORDERED = (Role.FREE, Role.SHARES, Role.MASK)
+_SHUFFLED = Move("each row of {} shuffled", _rows_shuffled, _UNORDERED)
 _HALF_ZEROS = Move("zeros in half of {}", _half_zeros, [Role.FREE])
 
 NEW_VALUES = Move("{} drawn again", _redrawn, (*SIZED, Role.UPSTREAM))
@@ -94,6 +95,7 @@ STRONGER = [
         for power in (-6, 6, -12, 12)
     ),
     _times(16),
+    _SHUFFLED,  # the result may depend only on where its zeros are
 ]
 
 # For one whose redraw the reference refuses, say by asserting a range, a norm or a count.
@@ -101,12 +103,7 @@ NARROWER = [
     SMALLER,
     Move("other rows of the same norm in {}", _same_norms, [Role.FREE]),
     Move("the values of {} nearer their mean", _nearer_the_mean, (Role.FREE, Role.ORDERED)),
-    Move(
-        "each row of {} shuffled",
-        _rows_shuffled,
-        _UNORDERED,
-        suits=lambda argument: argument.given.ndim,
-    ),
+    _SHUFFLED,
     _rolled(0),
     _rolled(-2, -1),
     *map(_times, (0.875, 1.125, 0.998, 1.002)),

@@ -27,10 +27,10 @@ _MOST_SHORT_GAIN = 16.0  # in a short range, products of two such values still a
 
 
 def in_place(change: Callable[..., object]) -> Callable[..., Array]:
-    """For a change that writes to its values, which it gets with at least one axis."""
+    """For a change that writes to its values."""
 
     def changed(x: Array, *others: object, **options: object) -> Array:
-        change(x if x.ndim else x.reshape(1), *others, **options)
+        change(x, *others, **options)
         return x
 
     return changed
@@ -50,6 +50,8 @@ def _is_signed(argument: Argument) -> bool:
 def noisy(
     x: Array, argument: Argument, rng: Generator, signed: bool = False, gain: float = 1
 ) -> Array:
+    if not np.isfinite(x.max() + x.min()):  # any masks among them are put back later
+        x = np.where(np.isfinite(x), x, argument.size)
     return with_noise(rng, x, signed, gain)
 
 
@@ -76,7 +78,7 @@ SAME_SIGNS = in_turn(Move("random values in {}", noisy, _NOISY), SMALLER)
 NEW_SIGNS = Move(
     "random signs and sizes in {}",
     partial(noisy, signed=True),
-    suits=lambda argument: argument.given.size > 1,
+    suits=lambda argument: argument.given.size > 1 or argument.role is Role.FREE,
     weaker=SAME_SIGNS,
 )
 COARSE = Move(

@@ -53,7 +53,7 @@ class Argument:
         )
 
 
-# It gets a copy of the values, which it may change and return.
+# It gets a copy of the values with at least one axis, which it may change and return.
 Change = Callable[[Array, Argument, "np.random.Generator"], Array]
 # The reference's outputs with these values for the argument, or none if it refuses them.
 Experiment = Callable[[Array], list[Array]]

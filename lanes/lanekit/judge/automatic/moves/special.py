@@ -19,11 +19,6 @@ _FREE = (Role.FREE,)
 _ARGUMENTS = (Role.FREE, Role.SHARES, Role.ORDERED)
 
 
-def _is_data(argument: Argument) -> bool:
-    """A lone scalar is what the function works on. Beside arrays, it would spoil every result."""
-    return argument.role is not Role.SCALAR or not argument.findings.operation.free
-
-
 def _holding(*values: float) -> Change:
     @in_place
     def change(x: Array, argument: Argument, rng: Generator) -> None:
@@ -41,10 +36,8 @@ def _subnormal(x: Array, argument: Argument, rng: Generator) -> Array:
     return cast(Array, np.sign(x) * sizes * argument.dtype.smallest_normal)
 
 
-NAN = Move("a NaN in {}", _holding(float("nan")), (*_FREE, Role.SCALAR), suits=_is_data)
-INFINITIES = Move(
-    "infinities in {}", _holding(-float("inf"), float("inf")), (*_FREE, Role.SCALAR), suits=_is_data
-)
+NAN = Move("a NaN in {}", _holding(float("nan")), _FREE)
+INFINITIES = Move("infinities in {}", _holding(-float("inf"), float("inf")), _FREE)
 SUBNORMAL = Move("subnormal values in {}", _subnormal, suits=lambda argument: argument.is_first)
 
 

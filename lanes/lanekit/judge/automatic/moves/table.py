@@ -28,6 +28,7 @@ class Row:
     from_given: bool = False  # it starts from the example's own values, not from random ones
     repeats: bool = False  # again, for as long as that moves the result in new places
     limit: str = ""  # the flag for a kernel that fails only here
+    is_sure: bool = False  # the reference must also take it in the arguments' own dtypes
     is_control: bool = False  # a kernel that fails it is excused from it and from the next row
 
 
@@ -37,6 +38,11 @@ def _is_small(findings: Findings) -> bool:
 
 def _has_extremes(findings: Findings) -> bool:
     return findings.has_extremes
+
+
+def _has_few_values(findings: Findings) -> bool:
+    """So few that random signs may all be negative."""
+    return any(findings.operation.timed[index].size < 16 for index in findings.operation.free[:1])
 
 
 def _has_indices(findings: Findings) -> bool:
@@ -79,7 +85,8 @@ TABLE = {
         Row([floats.LARGE_ENDS], Style.UNEVEN, turns=2, beside=floats.POSITIVE_LAST_ROWS),
     ],
     "signs": [
-        Row([floats.NEGATIVE, special.NEW_OBJECT, special.TRANSPOSED_UPSTREAM], Style.ONE_SIGN)
+        Row([floats.NEGATIVE, special.NEW_OBJECT, special.TRANSPOSED_UPSTREAM], Style.ONE_SIGN),
+        Row([floats.POSITIVE], Style.ONE_SIGN, when=_has_few_values),
     ],
     "broadcasting": [Row([special.BROADCAST_UPSTREAM], Style.GIVEN)],
     "least and largest": [
@@ -93,6 +100,7 @@ TABLE = {
     ],
     "skew": [
         _of_indices([discrete.SKEWED]),
+        _of_indices([discrete.RARE]),
         Row([floats.BIASED_COLUMNS], Style.UNEVEN, when=_has_extremes),
     ],
     "block edges": [
