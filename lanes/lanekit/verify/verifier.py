@@ -263,7 +263,7 @@ class Verifier(Checks):
             got = self._binding.outputs_on(case)
             self._fresh_calls_ns.append(self._binding.last_call_ns)
             self.calls_checked += 1
-            digest = digest_of(got)
+            digest = "" if self._binding.device.is_callers else digest_of(got)  # for later rounds
             self._judge_outputs(case, got, when)
         except Exception as error:
             if self._binding.raised_on is case and self._judge.excuses_raising(case):

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 from lanekit.judge.automatic.allowance import Allowance
 from lanekit.kinds.kind import block_for, spans
@@ -140,25 +141,37 @@ class FloatBounds(Bounds):
         """`rtol` and `atol` are what the user allows beyond rounding."""
         super().__init__(tensor, as_array(expected, np.float64))
         self._most, self._rtol, self._atol = DTYPES[tensor.dtype].largest, rtol, atol
-        self.largest = largest_of(self.expected)
-        if not self.largest < min(self._most, sentinel):
-            sizes = np.abs(self.expected)
-            beyond = ~(sizes <= self._most)
-            self.unbounded = int(np.count_nonzero(beyond))
-            self._masked = beyond | ((sizes >= sentinel) & (sizes <= 4 * sentinel))
-            self.largest = float(sizes.max(initial=0, where=~self._masked))
-            # Clamp to the dtype's range, since finfo(x.dtype).min is much lower in float64.
-            overflows = beyond & np.isfinite(sizes)
-            self.expected = np.where(
-                overflows, np.copysign(self._most, self.expected), self.expected
-            )
-        self._spread = np.empty((len(self.expected), 1), like=self.expected)
         for rows in self._blocks():
-            self._spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
+            largest = largest_of(self.expected[rows])
+            if not largest < min(self._most, sentinel):
+                largest = self._mask(rows, sentinel)
+            self.largest = max(self.largest, largest)
         self._kept_as = np.float64 if tensor.dtype == "f64" else np.float32
-        self._native = np.zeros_like(self._spread)
-        self._moved_spread = np.zeros_like(self._spread)
-        self._jumped_spread = np.zeros_like(self._spread)
+        self._native = np.zeros_like(self.expected[:, :1])
+        self._moved_spread = np.zeros_like(self._native)
+        self._jumped_spread = np.zeros_like(self._native)
+
+    def _mask(self, rows: slice, sentinel: float) -> float:
+        """Mark the values that have no bound, and return the largest of the others."""
+        if self._masked is None:  # the values may be the reference's own table
+            self._masked, self.expected = np.zeros_like(self.expected, bool), self.expected.copy()
+        expected = self.expected[rows]
+        sizes = np.abs(expected)
+        beyond = ~(sizes <= self._most)
+        self.unbounded += int(np.count_nonzero(beyond))
+        self._masked[rows] = beyond | ((sizes >= sentinel) & (sizes <= 4 * sentinel))
+        # Clamp to the dtype's range, since finfo(x.dtype).min is much lower in float64.
+        overflows = beyond & np.isfinite(sizes)
+        expected[...] = np.where(overflows, np.copysign(self._most, expected), expected)
+        return float(self._unmasked(rows, sizes).max())
+
+    @cached_property
+    def _spread(self) -> Array:
+        """The root mean square of each group. A result that is close enough never needs it."""
+        spread = np.zeros_like(self._native)
+        for rows in self._blocks():
+            spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
+        return spread
 
     def take_native(self, values: Array) -> bool:
         finite = True
@@ -222,12 +235,17 @@ class FloatBounds(Bounds):
         self, rows: slice, got: Array, allowance: Allowance, gain: float
     ) -> tuple[Array, Array, Array] | None:
         expected = self.expected[rows]
-        error = np.abs(got - expected)
-        shared = allowance.step * self._spread[rows] + 3 * self._native[rows]
-        shared += max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
-        shared += allowance.floor + self._atol
+        error = got.astype(np.float64)
+        error -= expected
+        least = max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
+        least += allowance.floor + self._atol
         if allowance.has_ties or allowance.is_huge:  # experiments see only some places jump
-            shared += 2 * self._largest_move
+            least += 2 * self._largest_move
+        if (largest_error := largest_of(error)) < least:
+            self.largest_error = max(self.largest_error, largest_error)
+            return None
+        np.abs(error, out=error)
+        shared = allowance.step * self._spread[rows] + 3 * self._native[rows] + least
         worst = error.max(1, keepdims=True)
         if not (worst < shared).all():
             limit = np.abs(expected)

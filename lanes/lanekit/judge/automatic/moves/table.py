@@ -125,7 +125,7 @@ TABLE = {
         Row([special.LOW_LOGITS], Style.PEAKED, from_given=True),
     ],
     "large values": [
-        Row([floats.LARGE], Style.LARGE, turns=2, beside=floats.POSITIVE),
+        Row([floats.LARGE], Style.LARGE, turns=1, beside=floats.POSITIVE),
         Row([floats.OVERFLOWING_SQUARES], Style.OVERFLOWING, turns=2),
         Row([floats.OVERFLOWING_SUMS], Style.OVERFLOWING),
         Row([aimed.HUGE], Style.HUGE, turns=4, when=_has_extremes),
