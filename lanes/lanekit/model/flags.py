@@ -85,8 +85,9 @@ POLICIES = {
     "no-masks": _limit(
         "If you mask with -inf, keep the running maximum finite while it has seen only masks."
     ),
-    "no-nan": _limit("If a NaN must reach the result, look at each maximum, clamp and comparison."),
-    "no-infinities": _limit("If inputs can be infinite, look for inf - inf, inf * 0 and clamps."),
+    "finite-only": _limit(
+        "If inputs can be NaN or infinite, look at each maximum, clamp and product with zero."
+    ),
     "no-subnormals": _limit("If such small values matter, do not flush them to zero."),
     "no-strides": _limit("Pass it arguments in the example's layout, or make it follow strides."),
     "no-aliasing": _limit("Pass it a separate array for each argument."),

@@ -76,7 +76,8 @@ class Allowance:
     may_tie: bool  # the inputs are so small that rounding may make different values equal
     has_ties: bool  # zeros and equal values are tied, and a result may follow any of them
     is_huge: bool
-    any_infinity: bool  # any infinity or NaN may stand for another, and anything for a NaN
+    any_infinity: bool  # any infinity or NaN may stand for another
+    any_for_nan: bool  # a NaN in the result is an accident of the formula, such as inf * 0
     adds_one: bool  # a formula may add 1 to a small input, and so round it as coarsely as 1
 
 
@@ -122,7 +123,8 @@ def allowance_for(
         may_tie=is_faint,
         has_ties=style is Style.TIED,
         is_huge=style is Style.HUGE,
-        any_infinity=style is Style.INFINITE,
+        any_infinity=style in (Style.NAN, Style.INFINITE),
+        any_for_nan=style is Style.INFINITE,
         adds_one=not (narrowing or is_faint) and tier != "f64" and style is not Style.SPARSE,
     )
 

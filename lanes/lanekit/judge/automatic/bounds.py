@@ -262,7 +262,8 @@ class FloatBounds(Bounds):
             if not (error < limit).all():
                 right = (error < limit) | (got == expected) | (np.isnan(got) & np.isnan(expected))
                 if allowance.any_infinity:
-                    right |= np.isnan(expected) | ~(np.isfinite(got) | np.isfinite(expected))
+                    right |= ~(np.isfinite(got) | np.isfinite(expected))
+                    right |= np.isnan(expected) & allowance.any_for_nan
                 overflows = np.isinf(got) & (np.abs(expected) + limit > self._most)
                 right |= overflows & (np.signbit(got) == np.signbit(expected))
                 residue = allowance.residue * self._row_norms(rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, cast
 
 from lanekit.judge.automatic.logits import maskable
@@ -36,8 +37,11 @@ def _subnormal(x: Array, argument: Argument, rng: Generator) -> Array:
     return cast(Array, np.sign(x) * sizes * argument.dtype.smallest_normal)
 
 
-NAN = Move("a NaN in {}", _holding(float("nan")), _FREE)
-INFINITIES = Move("infinities in {}", _holding(-float("inf"), float("inf")), _FREE)
+NAN = Move("a NaN in {}", _holding(math.nan), _FREE)
+INFINITIES = Move("infinities in {}", _holding(-math.inf, math.inf), _FREE)
+NAN_AND_INFINITIES = Move(
+    "NaN and infinities in {}", _holding(math.nan, -math.inf, math.inf), _FREE
+)
 SUBNORMAL = Move("subnormal values in {}", _subnormal, suits=lambda argument: argument.is_first)
 
 

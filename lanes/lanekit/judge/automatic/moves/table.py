@@ -10,6 +10,7 @@ from lanekit.judge.automatic.moves import aimed, discrete, floats, special
 from lanekit.judge.automatic.moves.move import Move
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.sums import LONG
+from lanekit.model.dtypes import is_float
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ def _is_small(findings: Findings) -> bool:
     return findings.is_small
 
 
+def _is_large(findings: Findings) -> bool:
+    return not findings.is_small
+
+
 def _has_extremes(findings: Findings) -> bool:
     return findings.has_extremes
 
@@ -43,6 +48,13 @@ def _has_extremes(findings: Findings) -> bool:
 def _has_few_values(findings: Findings) -> bool:
     """So few that random signs may all be negative."""
     return any(findings.operation.timed[index].size < 16 for index in findings.operation.free[:1])
+
+
+def _may_route(findings: Findings) -> bool:
+    """A router needs data, weights and scores. Small operands get the probe in any case."""
+    is_choice = not all(is_float(tensor.dtype) for tensor in findings.operation.spec.outputs)
+    count = sum(role in (Role.FREE, Role.WEIGHT) for role in findings.operation.roles)
+    return findings.has_extremes and (findings.is_small or count > 2 or is_choice)
 
 
 def _has_indices(findings: Findings) -> bool:
@@ -101,7 +113,7 @@ TABLE = {
     "skew": [
         _of_indices([discrete.SKEWED]),
         _of_indices([discrete.RARE]),
-        Row([floats.BIASED_COLUMNS], Style.UNEVEN, when=_has_extremes),
+        Row([floats.BIASED_COLUMNS], Style.UNEVEN, when=_may_route),
     ],
     "block edges": [
         _of_indices([discrete.PAST_POWERS]),
@@ -145,8 +157,11 @@ TABLE = {
         Row([aimed.UNREAD], Style.REINDEXED, after=discrete.ALL_ONES, when=_has_indices),
     ],
     "-inf masks": [Row([special.MASKED_LOGITS], Style.GIVEN, from_given=True, limit="no-masks")],
-    "NaN": [Row([special.NAN], Style.NAN, limit="no-nan")],
-    "infinities": [Row([special.INFINITIES], Style.INFINITE, limit="no-infinities")],
+    "NaN and infinities": [
+        Row([special.NAN], Style.NAN, when=_is_small, limit="finite-only"),
+        Row([special.INFINITIES], Style.INFINITE, when=_is_small, limit="finite-only"),
+        Row([special.NAN_AND_INFINITIES], Style.NAN, when=_is_large, limit="finite-only"),
+    ],
     "subnormals": [Row([special.SUBNORMAL], Style.SUBNORMAL, limit="no-subnormals")],
     "other layouts": [Row([special.TRANSPOSED], Style.GIVEN, limit="no-strides")],
     "aliasing": [Row([special.ALIASED], Style.TIED, from_given=True, limit="no-aliasing")],
