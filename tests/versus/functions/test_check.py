@@ -257,7 +257,7 @@ def test_calls_of_any_size_are_repeated_but_slow_ones_not_for_long(
     if is_caught:
         assert "on repeating the call" in refusal(*arguments)
     else:
-        assert check(*arguments, seed=0).calls == len(calls) < 20
+        assert check(*arguments, seed=0).calls == len(calls) < 40
 
 
 def test_check_counts_its_calls_and_makes_enough_to_find_a_race(monkeypatch):
@@ -339,7 +339,7 @@ def test_forgotten_args_are_not_the_references_fault():
         check(softmax, softmax)
 
 
-def test_the_reference_runs_at_most_30_times():
+def test_the_reference_runs_at_most_50_times():
     calls = itertools.count()
 
     def reference(x, w):
@@ -347,4 +347,4 @@ def test_the_reference_runs_at_most_30_times():
         return rms(x, w)
 
     check(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), reference, (randn(9, 4096), randn(4096)))
-    assert next(calls) <= 30
+    assert next(calls) <= 50

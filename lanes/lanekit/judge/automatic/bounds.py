@@ -68,6 +68,9 @@ class Bounds(ABC):
     def take_moved(self, values: Array, wide: bool) -> None:
         """Learn from the reference on inputs that were changed a little."""
 
+    def forget_overflow(self) -> None:
+        """Unlearn the errors from `take_native` that are too large to be rounding."""
+
     def take_jump(self, values: Array) -> None:
         """Allow for a few times the distance to these values."""
         self.take_moved(values, wide=False)
@@ -214,6 +217,9 @@ class FloatBounds(Bounds):
     def is_natively_lost(self) -> bool:
         return bool(np.any(self._native > self._spread / 2))
 
+    def forget_overflow(self) -> None:
+        self._native = np.where(self._native > self._spread / 4, 0, self._native)
+
     def jumps_between(self, up: Array, down: Array) -> bool:
         """Whether the results of two opposite changes are far from a line through the expected."""
         usual = self._spread + self.largest / 64
@@ -280,8 +286,11 @@ class FloatBounds(Bounds):
 class IntegerBounds(Bounds):
     """Integers and booleans must be exact, except where rounding an input can change them."""
 
-    def __init__(self, tensor: TensorSpec, expected: Array) -> None:
+    def __init__(self, tensor: TensorSpec, expected: Array, tied: Array | None = None) -> None:
+        """Any value is right in the columns that are `tied`."""
         super().__init__(tensor, expected)
+        if tied is not None:
+            self._masked = np.broadcast_to(tied, expected.shape).reshape(self.expected.shape)
         self.largest = float(self.expected.size > 0)
         self.are_indices = tensor.dtype not in (*QUANTISED, "bool")
 
@@ -304,7 +313,7 @@ class IntegerBounds(Bounds):
     def _wrong(
         self, rows: slice, got: Array, allowance: Allowance, gain: float
     ) -> tuple[Array, Array, Array] | None:
-        wrong = got != self.expected[rows]
+        wrong = self._unmasked(rows, got != self.expected[rows]).astype(bool)
         if not wrong.any():
             return None
         error = np.maximum(np.abs(got.astype(np.float64) - self.expected[rows]), wrong)

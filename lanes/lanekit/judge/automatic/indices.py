@@ -95,7 +95,7 @@ def structure_of(operation: Operation, index: int) -> Structure:
     is_range = np.all(np.diff(x.reshape(-1)) == 1)  # as a first example of any index is
     if rises and x.ndim == 1:
         has_partner = len(x) in totals or any(len(x) in y.shape for y in others)
-        are_offsets = (high in totals and x[0] == 0) or not has_partner
+        are_offsets = (high in totals and x[0] == 0) or not (has_partner or is_range)
         if are_offsets or not is_range:
             keeps_first = x[0] == 0 and (are_offsets or len(x) > 2)
             keeps_last = keeps_first or high in totals

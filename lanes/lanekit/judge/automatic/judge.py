@@ -25,6 +25,11 @@ from lanekit.model.resident import as_array
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 
+_NOT_FINITE = (
+    "the reference gives no finite value on the given inputs, so they verify nothing. Use inputs "
+    "in its domain"
+)
+
 
 class AutomaticJudge(Judge):
     def __init__(
@@ -67,10 +72,7 @@ class AutomaticJudge(Judge):
         if self.oracle.is_empty:  # only the shape of an empty output can be wrong
             return
         if self.oracle.findings.is_lost and not self._has_informative_pass:
-            raise BadReference(
-                "the reference gives no finite value on the given inputs or on any probe, so it "
-                "verifies nothing. Use inputs in its domain"
-            )
+            raise BadReference(_NOT_FINITE)
         floats = (g for g in self.oracle.proof.stuck if self.timed.inputs[min(g)].dtype.kind == "f")
         if stuck := list(map(self._operation.name_of, floats)):
             raise NothingToVerify(
@@ -139,6 +141,8 @@ class AutomaticJudge(Judge):
             case = self.oracle.timed  # this copy holds the reference's result
         stored = self._as_stored(case)
         verdict = self.oracle.judge(stored, got)
+        if verdict.failure and is_timed and self.oracle.findings.is_lost:
+            raise BadReference(_NOT_FINITE)
         if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
             verdict, self._failed_control = Verdict(dropped=True), case.is_control
         fields = (

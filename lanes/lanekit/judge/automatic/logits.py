@@ -147,7 +147,7 @@ def find_logits(watched: WatchedOutput) -> Logits | None:
         are_keys = index != free[0] and x.ndim > 1 and first.shape[-1] in x.shape[-2:]
         logits = Logits(watched, index, free[0] if are_keys else None)
         response = watched.response(index)
-        if response and _takes_a_mask(logits, response):
+        if response and _takes_a_mask(logits, response) and watched.depends_on(index):
             return replace(logits, axis=_axis_of(logits))
     return None
 

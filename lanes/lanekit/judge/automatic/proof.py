@@ -39,7 +39,7 @@ class Proof:
     def note(self, topic: str, moved: Iterable[int], is_limit: bool = False) -> None:
         for index in () if is_limit else moved:
             self.topics[index][topic] = None
-        self.limits += [topic] if is_limit else []
+        self.limits += [topic] if is_limit and topic not in self.limits else []
 
     def credit(self, probe: Probe, moved: Iterable[int]) -> bool:
         """Note what a probe shows. Return whether it moved the result in a new place."""

@@ -66,7 +66,7 @@ class Trial:
         *,
         unrounded: Callable[[], Collection[int]],  # the inputs that keep their own precision
         rest: Change | None = None,
-        runs_natively: bool = True,
+        is_strict: bool = False,  # a kernel must be right even where the reference overflows
         is_coarse: bool = False,  # the bounds may be as large as the values
     ) -> None:
         self._rest, self._is_coarse, self._unrounded = rest, is_coarse, unrounded
@@ -79,7 +79,7 @@ class Trial:
             for index, (x, role) in enumerate(zip(inputs, operation.roles))
             if x.dtype.kind == "f" and role is not Role.MASK
         ]
-        self._may_run_natively, self._only_shrinks = runs_natively, False
+        self._may_run_natively, self._only_shrinks, self._is_strict = True, False, is_strict
         self.is_unsound = False  # set if the bounds are unreliable, as when the reference overflows
 
     def outside(
@@ -160,11 +160,20 @@ class Trial:
             if not (allowance and allowance.may_tie and isinstance(bounds, FloatBounds)):
                 continue
             for pattern in range(_SWING_PATTERNS):
-                up, down = (self._moved(way, pattern, _Result.FLOATS) for way in (_SWING, -_SWING))
+                up, down = (self._swung(way, pattern) for way in (_SWING, -_SWING))
                 if up and down and bounds.jumps_between(up[index], down[index]):
                     self._allowances[index] = None
                     return True
         return False
+
+    def _swung(self, size: float, pattern: int) -> list[Array]:
+        rng = np.random.default_rng(pattern)
+
+        def change(index: int, x: Array) -> None:
+            if index in self._roundable:
+                scatter(rng, 1 + size * factors(rng, pool_size(x), signed=True), x, out=x)
+
+        return self._operation.if_defined(self._inputs, change)
 
     def _allow_for_the_rest(self, change: Change) -> None:
         """Allow for what `change` does, such as removing terms that are lost beside a spike."""
@@ -183,9 +192,13 @@ class Trial:
         try:
             outputs = self._operation.native(self._inputs)
         except BadReference:
-            self.is_unsound |= self._operation.runs_natively
+            self.is_unsound |= self._operation.runs_natively and not self._is_strict
             return
         finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
+        if self._is_strict:  # the reference's rounding counts, but not its overflow
+            for bounds in self.bounds:
+                bounds.forget_overflow()
+            return
         self.is_unsound |= not all(finite)
         for index, allowance in enumerate(self._allowances):
             if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():

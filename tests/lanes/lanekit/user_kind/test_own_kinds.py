@@ -174,3 +174,50 @@ def test_a_kernel_may_not_square_in_float16_though_the_reference_would():
     verify("rms_f16_16x300", rms)
     with pytest.raises(WrongResult, match="squares overflow float16"):
         verify("rms_f16_16x300", half_square)
+
+
+def prefix_sums(x, lengths):
+    return np.stack([row[:n].sum(0) for row, n in zip(x, lengths)])
+
+
+def test_a_kinds_integers_are_moved_too():
+    lengths = Input("B", "i32", values=lambda B, S: np.full(B, S))
+    kind(size="BxS", inputs={"x": "B,S,8", "lengths": lengths}, name="prefixes")(prefix_sums)
+    right, wrong = Lane("test"), Lane("test")
+    right.kernel("prefixes")(lambda x, lengths: prefix_sums(x, lengths))
+    wrong.kernel("prefixes")(lambda x, lengths: prefix_sums(x, np.maximum(lengths, 1)))
+    verify_lane(right, "prefixes_f32_3x20")
+    with pytest.raises(WrongResult, match=r"lengths holds a 0.*`assert`"):
+        verify_lane(wrong, "prefixes_f32_3x20")
+
+
+def test_values_may_depend_on_another_input():
+    def padded(rng, B):
+        return np.where(np.arange(4) < rng.integers(1, 5, (B, 1)), rng.integers(0, 9, (B, 4)), -1)
+
+    inputs = {
+        "cache": "9,4,D",
+        "lengths": Input("B", "i32", values=lambda rng, table: rng.integers(1, 4 * (table >= 0).sum(1) + 1)),
+        "table": Input("B,4", "i32", values=padded),
+    }  # fmt: skip
+
+    @kind(size="BxD", inputs=inputs)
+    def paged_sums(cache, lengths, table):
+        return prefix_sums(cache[table].reshape(len(table), 16, -1), lengths)
+
+    seen, lane = set(), Lane("test")
+
+    @lane.kernel("paged_sums")
+    def kernel(cache, lengths, table):
+        assert (lengths <= 4 * (table >= 0).sum(1)).all()
+        seen.add(table.tobytes())
+        return paged_sums(cache, lengths, table)
+
+    verify_lane(lane, "paged_sums_f32_3x8")
+    assert len(seen) > 3
+
+
+def test_values_that_depend_on_each_other_are_refused():
+    inputs = {"a": Input("N", values=lambda b: b), "b": Input("N", values=lambda a: a)}
+    with pytest.raises(ValueError, match="a and b need themselves"):
+        kind(size="N", inputs=inputs)

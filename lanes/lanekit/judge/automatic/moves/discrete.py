@@ -123,4 +123,8 @@ ALL_ON = in_turn(
     _of_masks("all of {} on", lambda *_: True), _of_masks("all of {} off", lambda *_: False)
 )
 ONE_ON = _of_masks("one element on in each row of {}", lambda x, rng: random_mask(x, 0, rng))
+ENDS_ON = _of_masks(
+    "only the first and last of {} on",
+    lambda x, _: np.isin(np.arange(x.shape[-1]), (0, x.shape[-1] - 1)),
+)
 ONE_OFF = _of_masks("one element off in each row of {}", lambda x, rng: random_mask(x, 1, rng))

@@ -135,6 +135,14 @@ def _spikes(x: Array, argument: Argument, rng: Generator) -> None:
         others[...] = np.sign(others) * height * rng.uniform(1, 2, len(others))
 
 
+@in_place
+def _lone_spikes(x: Array, argument: Argument, rng: Generator) -> None:
+    """The first and the last element each outweigh all the others together."""
+    flat = x.reshape(-1)
+    signs = np.sign(flat[[0, -1]])
+    flat[[0, -1]] = (np.abs(signs) if argument.is_signed else signs) * _spike(argument, 16 * x.size)
+
+
 def halving_the_rest(spiked: Argument) -> Change:
     """Halves all but the spikes, to measure how much the other terms add to the result."""
     least, free = _spike_height(spiked) / 2, spiked.findings.operation.free
@@ -191,8 +199,8 @@ def _large_ends(x: Array, argument: Argument, rng: Generator) -> None:
         if length > 2:
             x.swapaxes(0, axis)[:: length - 1] *= 2 * math.sqrt(length)
             total *= 2 * math.sqrt(length)
-    if argument.is_signed and flat[-1]:  # a softmax's peak must be positive
-        flat[-1] = 3 * argument.size * total
+    if argument.is_signed:  # a softmax's peak must be positive
+        flat[[0, -1]] = 3 * argument.size * total * (flat[[0, -1]] != 0)
     if not argument.grows:
         x /= total
     elif argument.dtype.has_short_range:
@@ -221,6 +229,9 @@ def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 SPIKES = Move("spikes in {}", _spikes, suits=lambda x: x.is_first and x.grows)
+LONE_SPIKES = Move(
+    "two tall spikes in {}", _lone_spikes, suits=lambda x: SPIKES.fits(x) and not x.has_short_range
+)
 MOSTLY_ZEROS = Move("mostly zeros in {}", _mostly_zeros, suits=_is_largest)
 PLAIN_SPIKES = Move(
     "powers of two in {}", _plain_spikes, suits=lambda x: x.is_signed and _is_like_largest(x)
@@ -233,6 +244,11 @@ POSITIVE_LAST_ROWS = Move(
 )
 TINY_ENDS = Move(
     "tiny first and last values in {}", _tiny_ends, suits=lambda x: x.is_first and not x.grows
+)
+TINY_PROBABILITIES = Move(
+    "tiny values in {}",
+    lambda x, *_: x * 2.0**-24,
+    suits=lambda x: not (x.grows or x.has_short_range),
 )
 BIASED_COLUMNS = Move(
     "a bias on the first and last columns of {}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from lanekit.judge.automatic.logits import maskable
@@ -38,11 +39,12 @@ def _subnormal(x: Array, argument: Argument, rng: Generator) -> Array:
 
 
 NAN = Move("a NaN in {}", _holding(math.nan), _FREE)
-INFINITIES = Move("infinities in {}", _holding(-math.inf, math.inf), _FREE)
+INFINITIES = Move("infinities in {}", _holding(math.inf, -math.inf), _FREE)
 NAN_AND_INFINITIES = Move(
-    "NaN and infinities in {}", _holding(math.nan, -math.inf, math.inf), _FREE
+    "NaN and infinities in {}", _holding(math.nan, math.inf, -math.inf), _FREE
 )
 SUBNORMAL = Move("subnormal values in {}", _subnormal, suits=lambda argument: argument.is_first)
+ALL_SUBNORMAL = replace(SUBNORMAL, suits=lambda argument: argument.is_like_first)
 
 
 def _is_in_softmax(argument: Argument) -> bool:

@@ -57,6 +57,18 @@ def _may_route(findings: Findings) -> bool:
     return findings.has_extremes and (findings.is_small or count > 2 or is_choice)
 
 
+def _has_small_twins(findings: Findings) -> bool:
+    shapes = [findings.operation.timed[index].shape for index in findings.operation.free]
+    return findings.is_small and bool(shapes) and shapes[0] in shapes[1:]
+
+
+def _hides_terms(findings: Findings) -> bool:
+    """Whether the tier hides ordinary spikes, and no product could magnify a tall one."""
+    first = [findings.operation.timed[index].shape for index in findings.operation.free[:1]]
+    is_alone = all(matrix.shape in first for matrix in findings.other_matrices)
+    return findings.tier not in ("f32", "f64") and findings.has_long_sums and is_alone
+
+
 def _has_indices(findings: Findings) -> bool:
     return Role.INTEGERS in findings.operation.roles
 
@@ -93,6 +105,8 @@ TABLE = {
             when=lambda found: found.has_long_sums and found.terms <= LONG,
         ),
         Row([floats.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
+        Row([floats.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
+        Row([discrete.ENDS_ON], Style.TINY, beside=floats.TINY_PROBABILITIES, when=_hides_terms),
         Row([floats.TINY_ENDS], Style.RANDOM),
         Row([floats.LARGE_ENDS], Style.UNEVEN, turns=2, beside=floats.POSITIVE_LAST_ROWS),
     ],
@@ -162,7 +176,10 @@ TABLE = {
         Row([special.INFINITIES], Style.INFINITE, when=_is_small, limit="finite-only"),
         Row([special.NAN_AND_INFINITIES], Style.NAN, when=_is_large, limit="finite-only"),
     ],
-    "subnormals": [Row([special.SUBNORMAL], Style.SUBNORMAL, limit="no-subnormals")],
+    "subnormals": [
+        Row([special.SUBNORMAL], Style.SUBNORMAL, limit="no-subnormals"),
+        Row([special.ALL_SUBNORMAL], Style.SUBNORMAL, when=_has_small_twins, limit="no-subnormals"),
+    ],
     "other layouts": [Row([special.TRANSPOSED], Style.GIVEN, limit="no-strides")],
     "aliasing": [Row([special.ALIASED], Style.TIED, from_given=True, limit="no-aliasing")],
 }
