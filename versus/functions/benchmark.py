@@ -97,9 +97,12 @@ class Benchmark:
         @machine_held(f"versus.compare in process {os.getpid()}")
         def verify_and_time(progress: CheckProgress) -> None:
             progress.show()
-            example = Example(self.reference, self.args, self.options)
+            kernels = list(self.contenders.values())  # lost ones too, so all rounds have one mode
+            example = Example(self.reference, self.args, self.options, kernels)
             # These come last, for other shapes could make a compiled function generic and slow.
-            cases = examples_for(self.reference, () if self.rounds else self.cases, self.options)
+            cases = examples_for(
+                self.reference, () if self.rounds else self.cases, self.options, kernels
+            )
             self._time_without_writers(living, example, progress)
             progress.show()
             for name in (name for name in living if name not in self.lost):

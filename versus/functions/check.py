@@ -58,8 +58,10 @@ def check(
 
     def check_all(progress: CheckProgress) -> list[Checked]:
         progress.show()
-        first = _check_on(kernel, Example(reference, args, options), phases := progress.phases())
-        return [first, *check_cases(kernel, examples_for(reference, cases, options), phases)]
+        example = Example(reference, args, options, [kernel])
+        first = _check_on(kernel, example, phases := progress.phases())
+        others = examples_for(reference, cases, options, [kernel])
+        return [first, *check_cases(kernel, others, phases)]
 
     try:
         first, *_ = results = in_session([kernel, reference, args, cases], backward, check_all)
@@ -77,10 +79,12 @@ def check(
     )
 
 
-def examples_for(reference: Callable[..., Any], cases: Any, options: CheckOptions) -> list[Example]:
+def examples_for(
+    reference: Callable[..., Any], cases: Any, options: CheckOptions, kernels: Sequence[Any]
+) -> list[Example]:
     if not isinstance(cases, tuple | list) or not all(isinstance(c, tuple | list) for c in cases):
         raise UsageError("cases is a list of tuples, as in cases=[(x,), (y,)]")
-    return [Example(reference, case, options) for case in cases]
+    return [Example(reference, case, options, kernels) for case in cases]
 
 
 def check_cases(

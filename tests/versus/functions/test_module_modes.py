@@ -119,6 +119,15 @@ def test_a_reference_may_assign_its_statistics(backward):
     assert "running_mean" in refusal(Norm(rate=0.2), Assigning(), batch(), backward=backward)
 
 
+@both_passes
+def test_so_may_a_kernel(backward):
+    kernel, arguments = Assigning(), (nn.BatchNorm1d(8), batch())
+    mean = kernel.running_mean
+    assert passes(kernel, *arguments, backward=backward)
+    assert kernel.running_mean is mean and not mean.any()
+    assert "running_mean" in refusal(Assigning(rate=0.2), *arguments, backward=backward)
+
+
 def test_different_modes_are_named_as_the_cause():
     trained, frozen = nn.BatchNorm1d(8), nn.BatchNorm1d(8).eval()
     assert "kernel is in training mode" in refusal(trained, frozen, batch())
@@ -150,8 +159,8 @@ def test_a_dropout_of_nothing_is_not_random():
     assert example_of(nn.Sequential(nn.BatchNorm1d(8), nn.Dropout(0))).mode.note is None
 
 
-def block(norm=None):
-    return nn.Sequential(norm or nn.BatchNorm1d(8), nn.Dropout())
+def block():
+    return nn.Sequential(nn.BatchNorm1d(8), nn.Dropout())
 
 
 class Fused(nn.Module):
@@ -171,8 +180,16 @@ class Fused(nn.Module):
 @pytest.mark.parametrize("one_flag", [False, True])
 def test_dropout_is_switched_off_whatever_the_structure(one_flag):
     fused, plain = Fused(one_flag), block()
+    fused.norm = nn.BatchNorm1d(8)
     assert passes(fused, plain, batch()) and passes(plain, fused, batch())
     assert all(part.training for module in (fused, plain) for part in module.modules())
+
+
+@both_passes
+def test_a_norm_beside_dropout_stays_in_training_mode(backward):
+    assert passes(Fused(), block(), batch(), backward=backward)
+    for faults in ({"uses_batch": False}, {"rate": 0}):
+        assert "but for each" in refusal(Fused(**faults), block(), batch(), backward=backward)
 
 
 def test_the_note_says_which_parts_stayed_in_training_mode():
@@ -183,7 +200,7 @@ def test_the_note_says_which_parts_stayed_in_training_mode():
 @both_passes
 def test_compare_times_norms_that_update_their_statistics(backward):
     norm = nn.BatchNorm1d(8)
-    contenders = {"torch": norm, "same": norm, "right": Norm(step=1), "wrong": Norm(rate=0)}
+    contenders = {"torch": norm, "same": norm, "right": Assigning(step=1), "wrong": Norm(rate=0)}
     result = compare(contenders, batch(), backward=backward, time_limit=0.01, seed=0)
     assert [entry.status for entry in result.values()] == ["ok", "ok", "ok", "failed"]
     assert norm.num_batches_tracked == 0 and not norm.running_mean.any()

@@ -77,6 +77,8 @@ def mode_for(reference: Any, kernels: Sequence[Any], arguments: Arguments) -> Mo
 
 def _needed_to_update(function: Any, arguments: Arguments) -> list[Any] | None:
     """The parts that must be training for its buffers to be updated. None if those are random."""
+    if not any(part.training for part in parts_of(function)):
+        return []
     updated = _run(function, arguments, Mode()).updated
     needed = [part for part in parts_of(function) if updated & set(map(id, part.modules()))]
     for kind in dict.fromkeys(map(type, needed)):

@@ -51,10 +51,11 @@ class FunctionCall(Call):
             super().__init__(example.spec, Kernel(function), device, phases, example.inplace)
         self.example, self.shared, self.is_backward = example, shared, example.options.backward
         self.weights = KernelWeights(function, example.module, example.weights)
+        self.weights.follow(example.mode)
         self._backward: Backward | None = None
         if self.is_backward:
             self._backward = Backward(
-                self, example, lambda arrays: self._canonical(function(*example.arguments(arrays)))
+                self, example, lambda arrays: self._finished(function(*example.arguments(arrays)))
             )
         self._buffers: list[Any] = []
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
@@ -88,6 +89,7 @@ class FunctionCall(Call):
         self._renew()
 
     def after_fill(self, inputs: Sequence[Array]) -> None:
+        self.weights.reset_state()
         if self.is_backward or not all(map(operator.is_, self._buffers, self._in_arguments)):
             self._renew()
 
@@ -146,9 +148,11 @@ class FunctionCall(Call):
                 self.shared.is_saved_overwritten = not self._backward.repeats()
 
     def outputs_in(self, result: Any) -> Any:
-        return self._backward.results(result) if self._backward else self._canonical(result)
+        return self._backward.results(result) if self._backward else self._finished(result)
 
-    def _canonical(self, result: Any) -> Any:
+    def _finished(self, result: Any) -> Any:
+        """Collect what a forward pass left in its module, and put its result in canonical form."""
+        self.weights.collect_state()
         try:
             return self.example.options.in_canonical_form(result)
         except Exception as error:

@@ -24,7 +24,6 @@ class FunctionWorkload(Workload):
     def __init__(self, call: FunctionCall, measures: bool = True) -> None:
         super().__init__(call, call.example.tier)
         self._example, self._measures = call.example, measures
-        call.weights.follow(call.example.mode)
         self._probed = ProbedWeights(always=call.example.probed_weights)  # until it has been tried
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
         to_fix = (
