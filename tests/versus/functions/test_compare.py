@@ -4,6 +4,8 @@ import itertools
 import json
 import re
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -64,16 +66,19 @@ def test_a_contender_that_is_wrong_at_any_point_gets_no_time(time):
 
 @pytest.mark.parametrize("x", [X, X[:, ::2], torch.tensor(X), torch.tensor(X).T])
 def test_contenders_are_timed_on_the_same_memory(time, x):
-    addresses = set()
+    addresses = {name: Counter() for name in "abc"}
 
-    def kernel(x):
-        addresses.add(torch.as_tensor(x).data_ptr())
+    def kernel(name, x):
+        addresses[name][torch.as_tensor(x).data_ptr()] += 1
         return x * 3
 
-    contenders = {name: time.costing(25, kernel) for name in "abc"}
+    contenders = {name: time.costing(25, partial(kernel, name)) for name in "abc"}
     result = compare(contenders, (x,), reference=lambda x: x * 3, time_limit=0.01)
     assert [own.status for own in result.values()] == ["ok"] * 3
-    assert len(addresses) == 1 and torch.as_tensor(x).data_ptr() not in addresses
+    ((usual, _),) = addresses["a"].most_common(1)
+    assert usual != torch.as_tensor(x).data_ptr()
+    # Two probes come in other objects.
+    assert all(seen.total() - seen[usual] <= 2 for seen in addresses.values())
 
 
 def zero(x):
@@ -124,7 +129,8 @@ def test_a_contender_that_raises_on_spoiled_arguments_is_timed_again(time, write
         return np.sin(x)
 
     spoils = spoiling(write, lambda call: call >= 400 and call % every == 0)
-    result = timed({"picky": time.costing(1, picky), "spoils": time.costing(1, spoils)})
+    contenders = {"picky": time.costing(1, picky), "spoils": time.costing(1, spoils)}
+    result = timed(contenders, reference=picky)
     assert [own.status for own in result.values()] == ["ok", "failed"]
     assert "wrote to or beside its input 'args[0]'" in result["spoils"].note
 
@@ -193,7 +199,8 @@ def test_an_argument_that_is_updated_starts_each_sample_as_given(time):
         x *= 2
 
     result = compare({"a": time.costing(1, doubles)}, (X,), inplace=[0])
-    assert result["a"].status == "ok" and np.isfinite(peaks).all()
+    assert result["a"].status == "ok"
+    assert 2 * np.abs(X).max() not in peaks
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,6 @@ class Fused(nn.Module):
 @pytest.mark.parametrize("one_flag", [False, True])
 def test_dropout_is_switched_off_whatever_the_structure(one_flag):
     fused, plain = Fused(one_flag), block()
-    fused.norm = nn.BatchNorm1d(8)
     assert passes(fused, plain, batch()) and passes(plain, fused, batch())
     assert all(part.training for module in (fused, plain) for part in module.modules())
 

@@ -226,6 +226,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, *shape: x.reshape(*shape),
     "view": lambda x, dtype: x.view(TORCH_DTYPES[np.dtype(dtype)]),
     "squeeze": lambda x: x.squeeze(),
+    "atleast_1d": torch.atleast_1d,
     "swapaxes": lambda x, a, b: x.swapaxes(a, b),
     "moveaxis": lambda x, source, destination: x.movedim(source, destination),
     "diagonal": lambda x, offset=0, axis1=0, axis2=1: x.diagonal(offset, axis1, axis2),

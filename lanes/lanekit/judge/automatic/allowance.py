@@ -12,6 +12,8 @@ from lanekit.model.tiers import U32, precision_of, tier_for
 _LEAST_ROUNDINGS = 32
 _SATURATED = 16  # large inputs shrink a gradient, but magnify the rounding left in its terms
 
+_ANY_FINITE = 2.0**64
+
 
 class Style(Enum):
     """What is known of a set of inputs."""
@@ -75,6 +77,7 @@ class Allowance:
     is_lenient: bool
     may_tie: bool  # the inputs are so small that rounding may make different values equal
     has_ties: bool  # zeros and equal values are tied, and a result may follow any of them
+    is_large: bool  # near ties are common, and experiments overturn only some of them
     is_huge: bool
     any_infinity: bool  # any infinity or NaN may stand for another
     any_for_nan: bool  # a NaN in the result is an accident of the formula, such as inf * 0
@@ -103,7 +106,7 @@ def allowance_for(
     if is_gradient and style in (Style.SPIKED, Style.DOMINATED, Style.UNEVEN):
         cancelled *= _SATURATED
     elif is_gradient and style in (Style.LARGE, Style.HUGE, Style.TIED):
-        cancelled = _SATURATED  # only an overflow counts
+        cancelled = _ANY_FINITE  # only an overflow counts
     is_faint = style in (Style.TINY, Style.SUBNORMAL)  # so its results must be as exact as small
     leniency = _LENIENCY.get(style, 1)
     truncation = _truncation(sums, style, kept) if tier != "f64" else 0.0
@@ -122,6 +125,7 @@ def allowance_for(
         is_lenient=is_lenient,
         may_tie=is_faint,
         has_ties=style is Style.TIED,
+        is_large=style is Style.LARGE,
         is_huge=style is Style.HUGE,
         any_infinity=style in (Style.NAN, Style.INFINITE),
         any_for_nan=style is Style.INFINITE,

@@ -110,10 +110,8 @@ class Bounds(ABC):
         value, expected = got.flat[place], self.expected.flat[place]
         form = ".9g" if got.dtype.kind == "f" and got.itemsize < 8 else ""
         allowed = f"{limit:.2g}" if 0 < limit < math.inf else "none"
-        return (
-            f"at {index}: got {value:{form}}, expected {expected:{form}}, "
-            f"off by {error:.2g} where {allowed} is allowed"
-        )
+        off = f", off by {error:.2g} where {allowed} is allowed" if math.isfinite(error) else ""
+        return f"at {index}: got {value:{form}}, expected {expected:{form}}{off}"
 
     def _wrong_blocks(
         self, got: Array, allowance: Allowance, gain: float
@@ -150,7 +148,7 @@ class FloatBounds(Bounds):
                 largest = self._mask(rows, sentinel)
             self.largest = max(self.largest, largest)
         self._kept_as = np.float64 if tensor.dtype == "f64" else np.float32
-        self._native = np.zeros_like(self.expected[:, :1])
+        self._native, self._largest_native = np.zeros_like(self.expected[:, :1]), 0.0
         self._moved_spread = np.zeros_like(self._native)
         self._jumped_spread = np.zeros_like(self._native)
 
@@ -183,6 +181,7 @@ class FloatBounds(Bounds):
             if not error.max() < math.inf:
                 finite, error = False, np.nan_to_num(error, nan=0, posinf=0)
             self._native[rows] = error.max(1, keepdims=True)
+        self._largest_native = float(self._native.max(initial=0))
         return finite
 
     def take_jump(self, values: Array) -> None:
@@ -245,6 +244,8 @@ class FloatBounds(Bounds):
         error -= expected
         least = max(allowance.of_largest * self.largest, allowance.of_usual * self.usual)
         least += allowance.floor + self._atol
+        if allowance.may_tie:  # where large terms cancel, some rows round well only by luck
+            least += self._largest_native
         if allowance.has_ties or allowance.is_huge:  # experiments see only some places jump
             least += 2 * self._largest_move
         if (largest_error := largest_of(error)) < least:
@@ -270,9 +271,12 @@ class FloatBounds(Bounds):
                 if allowance.any_infinity:
                     right |= ~(np.isfinite(got) | np.isfinite(expected))
                     right |= np.isnan(expected) & allowance.any_for_nan
+                if allowance.may_tie:  # a reference that adds 1 loses a subnormal even in float64
+                    right |= (expected == 0) & (error < 16 * allowance.floor)
                 overflows = np.isinf(got) & (np.abs(expected) + limit > self._most)
                 right |= overflows & (np.signbit(got) == np.signbit(expected))
                 residue = allowance.residue * self._row_norms(rows)
+                residue += 2 * self._largest_move * allowance.is_large
                 strays = ~right & (error < limit + 2 * measured + residue)
                 self._strays_left -= int(np.count_nonzero(strays))
                 if not (right | strays if self._strays_left >= 0 else right).all():

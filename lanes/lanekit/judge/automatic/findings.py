@@ -31,9 +31,8 @@ class Findings:
         self.is_small = sum(tensor.count for tensor in operation.spec.tensors) <= _SMALL
         self.has_extremes = tier not in BLOCK_TIERS  # there, one would wipe out its neighbours
         # The example gives no finite result, so only other values can verify anything.
-        self.is_lost = any(y.size for y in expected) and not any(
-            np.isfinite(y).any() for y in expected
-        )
+        has_values = any(y.size for y in expected) and all(x.size for x in operation.timed)
+        self.is_lost = has_values and not any(np.isfinite(y).any() for y in expected)
         self._structures: dict[int, Structure] = {}
         self._extents: dict[int, tuple[float, Array | None]] = {}
 

@@ -80,6 +80,8 @@ class AutomaticJudge(Judge):
                 "the reference is defined and gives another result, so a kernel that ignores "
                 f"{'them' if stuck[1:] else 'it'} would pass. {self._advice.to_vary}"
             )
+        if not all(x.size for x in self._operation.timed):  # a sum of nothing is rightly constant
+            return
         if (self._operation.to_change or self._operation.draws) and not self.oracle.varies:
             raise NothingToVerify(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
@@ -204,6 +206,8 @@ class AutomaticJudge(Judge):
     def _remedy(self, probe: Probe, verdict: Verdict) -> str:
         if probe.style is Style.OVERFLOWING:
             return "Compute squares and sums in float32."
+        if probe.style is Style.TINY:
+            return f"Look at each epsilon, and at sums that lose small terms. {self._advice.to_fix}"
         if verdict.looser_tier:
             return (
                 f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "

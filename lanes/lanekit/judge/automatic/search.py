@@ -8,10 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lanekit.judge.automatic.allowance import Style
-from lanekit.judge.automatic.axes import replaced
 from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.moves import fallbacks, floats
-from lanekit.judge.automatic.moves.move import Argument, Move, Step
+from lanekit.judge.automatic.moves.move import Argument, Experiment, Move, Step
 from lanekit.judge.automatic.moves.table import START, TABLE, Row
 from lanekit.judge.automatic.operation import Group, Inputs
 from lanekit.judge.automatic.probe import Probe, after, holdings_of
@@ -165,12 +164,12 @@ class Search:
             return step
         index = step.argument.index
 
-        def experiment(x: Array) -> list[Array]:
-            outputs = self._operation.if_defined(replaced(inputs, index, x))
+        def run(changed: Sequence[Array]) -> list[Array]:
+            outputs = self._operation.if_defined(changed)
             return outputs if self._proof.is_as_finite(outputs) else []
 
         with np.errstate(all="ignore"):
-            move = step.move.aim(inputs[index], step.argument, experiment)
+            move = step.move.aim(inputs[index], step.argument, Experiment(run, inputs, index))
         return replace(step, move=move) if move else None
 
     def _admitted(self, row: Row, units: list[Unit], name: str = "") -> Probe | None:

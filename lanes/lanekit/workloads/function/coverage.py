@@ -29,8 +29,9 @@ def held_in(example: Example, oracle: AutomaticOracle) -> dict[str, str]:
     names = parameter_names(example.function)
     for position, argument in enumerate(example.args):
         path = names[position] if position < len(names) else f"args[{position}]"
-        others = (name for name, leaf in leaves(argument, path).items() if not is_operand(leaf))
-        held |= dict.fromkeys(others, "only plain arrays are probed")
+        for name, leaf in leaves(argument, path).items():
+            if not is_operand(leaf):
+                held.setdefault(name, "only plain arrays are probed")
     return held
 
 

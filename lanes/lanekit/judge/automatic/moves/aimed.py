@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,12 +19,14 @@ from lanekit.model.lazy import Array, np
 _HALVINGS, _ROUTINGS = 7, 4
 # Powers of two. Where the result never overflows, cubes and sums of squares still fit float32.
 _HUGE, _FAR = 18, 36
+_FAR_OFF = 1e4  # times the usual size
 
 
 def _fits(x: Array, argument: Argument, experiment: Experiment, power: float) -> bool:
     """Whether the result has room at this size, even for a sum of which it is the mean."""
-    findings = argument.findings
-    most = DTYPES[findings.operation.spec.dtype].largest / (4 * findings.terms)
+    findings, dtype = argument.findings, DTYPES[argument.findings.operation.spec.dtype]
+    # A wide range can spare much more, for a factor such as a running mean's momentum.
+    most = dtype.largest / ((4 if dtype.has_short_range else 1024) * findings.terms)
     outputs = experiment(x * 2.0 ** (power - math.log2(argument.size)))
     return bool(outputs) and all(largest_of(y[np.isfinite(y)] * 1.0) <= most for y in outputs)
 
@@ -55,27 +58,57 @@ def _aim_further(x: Array, argument: Argument, experiment: Experiment) -> Move |
 
 def _aim_at_unread(x: Array, argument: Argument, experiment: Experiment) -> Move | None:
     """Grow a region from the last or the first element, while the reference ignores it."""
-    expected = experiment(x)
-
-    def is_ignored(region: list[slice], value: float = math.nan) -> bool:
-        changed = x.copy()
-        changed[tuple(region)] = value
-        return bool(expected) and agree(expected, experiment(changed))
-
+    is_ignored = _ignoring(experiment)
     for end, rest in ((slice(-1, None), slice(1, None)), (slice(1), slice(-1))):
         region = [end] * x.ndim
-        if not is_ignored(region):
+        if not is_ignored(region, math.nan):
             continue
         for axis in range(x.ndim):
             wider = ([*region[:axis], part, *region[axis + 1 :]] for part in (slice(None), rest))
-            region = next(filter(is_ignored, wider), region)
+            region = next((part for part in wider if is_ignored(part, math.nan)), region)
         partial_axes = [axis for axis, part in enumerate(region) if part != slice(None)]
         if partial_axes and all(_is_chosen_from(argument, axis, end.stop) for axis in partial_axes):
             continue
         # A comparison or a nansum reads a NaN, and still ignores it.
-        if all(is_ignored(region, sign * 1e4 * argument.size) for sign in (1, -1)):
+        is_unread = all(is_ignored(region, sign * _FAR_OFF * argument.size) for sign in (1, -1))
+        if is_unread and not _is_masked(argument, experiment, region):
             return Move("NaN in elements of {} that the reference never reads", _nan_in(region))
     return None
+
+
+def _ignoring(experiment: Experiment) -> Callable[[list[slice], float], bool]:
+    """A test of whether a value in a region of the input leaves the result as it is."""
+    x = experiment.inputs[experiment.index]
+    expected = experiment(x)
+
+    def is_ignored(region: list[slice], value: float) -> bool:
+        changed = x.copy()
+        changed[tuple(region)] = value
+        return bool(expected) and agree(expected, experiment(changed))
+
+    return is_ignored
+
+
+def _is_masked(argument: Argument, experiment: Experiment, region: list[slice]) -> bool:
+    """Whether the reference reads the region and then discards it, so that it must hold numbers.
+
+    A mask may hide it. Or its twin is multiplied by zero there, as the values of masked keys are.
+    """
+    roles, inputs = argument.findings.operation.roles, experiment.inputs
+    if Role.MASK in roles:
+        flipped = [
+            np.where(x == x.max(), x.min(), x.max()) if role is Role.MASK else x
+            for x, role in zip(inputs, roles)
+        ]
+        if not _ignoring(replace(experiment, inputs=flipped))(region, math.nan):
+            return True
+    for index in argument.findings.operation.free:
+        shape = argument.given.shape
+        if index != argument.index and inputs[index].shape[:-1] == shape[:-1] and len(shape) > 1:
+            is_ignored = _ignoring(replace(experiment, index=index))
+            if not is_ignored(region, math.nan) and is_ignored(region, argument.size):
+                return True
+    return False
 
 
 def _is_chosen_from(argument: Argument, axis: int, is_first: int | None) -> bool:

@@ -62,6 +62,12 @@ def _other_shares(x: Array, argument: Argument, rng: Generator) -> Array:
     return cast(Array, x / x.sum(-1, keepdims=True, dtype=np.float64))
 
 
+def _symmetric_signs(x: Array, argument: Argument, rng: Generator) -> Array:
+    """D·x·D is as symmetric and as definite as x."""
+    signs = np.append((1, -1), rng.choice((1, -1), x.shape[-1] - 2)).astype(x.dtype)
+    return cast(Array, x * rng.uniform(0.5, 1) * signs * signs[:, None])
+
+
 def _filled_in(x: Array, argument: Argument, rng: Generator) -> Array:
     spread = rng.uniform(-1, 1, x.shape) * argument.size / (4 * math.sqrt(x.shape[-1]))
     return cast(Array, x + spread + np.swapaxes(spread, -1, -2))
@@ -88,6 +94,13 @@ COARSE = Move(
 )
 OTHER_SHARES = Move("other shares in {}", _other_shares, [Role.SHARES])
 RESCALED = Move("{} rescaled", lambda x, _, rng: x * rng.uniform(0.5, 1), [Role.ORDERED])
+SYMMETRIC_SIGNS = Move(
+    "random signs in {}, which stays symmetric",
+    _symmetric_signs,
+    [Role.ORDERED],
+    suits=lambda argument: argument.given.ndim > 1,
+    weaker=RESCALED,
+)
 ROW_SCALES = Move("rows of other sizes in {}", _row_scales, suits=lambda x: x.is_first)
 # A diagonal matrix hides most wrong products.
 FILLED_IN = Move(

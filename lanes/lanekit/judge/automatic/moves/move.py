@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
 from lanekit.judge.automatic.allowance import Style
+from lanekit.judge.automatic.axes import replaced
 from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.roles import Role
 from lanekit.model.dtypes import DTYPES, Dtype
@@ -55,8 +56,18 @@ class Argument:
 
 # It gets a copy of the values with at least one axis, which it may change and return.
 Change = Callable[[Array, Argument, "np.random.Generator"], Array]
-# The reference's outputs with these values for the argument, or none if it refuses them.
-Experiment = Callable[[Array], list[Array]]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Runs the reference with other values for one input. If it refuses them, there is no output."""
+
+    run: Callable[[Sequence[Array]], list[Array]]
+    inputs: Sequence[Array]
+    index: int
+
+    def __call__(self, x: Array) -> list[Array]:
+        return self.run(replaced(self.inputs, self.index, x))
 
 
 @dataclass(frozen=True, eq=False)

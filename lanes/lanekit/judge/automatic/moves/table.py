@@ -81,7 +81,13 @@ _of_indices = partial(Row, style=Style.REINDEXED, turns=8)
 
 
 # Each argument takes the first of these that fits it, and the other rows start from the result.
-START = [floats.NEW_SIGNS, floats.SAME_SIGNS, floats.OTHER_SHARES, floats.RESCALED]
+START = [
+    floats.NEW_SIGNS,
+    floats.SAME_SIGNS,
+    floats.OTHER_SHARES,
+    floats.SYMMETRIC_SIGNS,
+    floats.RESCALED,
+]
 
 # By topic, which is what a result lists as varied.
 TABLE = {
@@ -146,7 +152,7 @@ TABLE = {
         ),
         Row([floats.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
     ],
-    "logits": [
+    "shifts": [
         Row([special.HIGH_LOGITS], Style.PEAKED, from_given=True, is_control=True),
         Row([special.LOW_LOGITS], Style.PEAKED, from_given=True),
     ],
