@@ -1,7 +1,7 @@
 """How much rounding a right kernel may show. docs/reference.md gives the reasons."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from lanekit.judge.automatic.sums import LONG, Sums
@@ -24,6 +24,7 @@ class Style(Enum):
     SPIKED = auto()
     DOMINATED = auto()  # spikes dominate; the other terms' share is measured and allowed for
     SPARSE = auto()
+    FOCUSED = auto()  # a softmax has a few weights, and all others are zero
     # These are ill-conditioned on purpose, so they show only gross faults.
     REINDEXED = auto()  # other indices, which may make any sum long or short
     TIED = auto()  # zeros and equal values, so any choice between them is right
@@ -97,6 +98,8 @@ def allowance_for(
     stored = precision_of(dtype, tier_for(dtype, tier) if DTYPES[dtype].is_narrow else tier)
     unit = stored.step if tier == "f64" else U32
     narrowing = 0.0 if stored.step == unit else stored.step
+    if style is Style.FOCUSED:  # its longest sums are the softmax's
+        sums = replace(sums, terms=min(sums.terms, LONG), along_axis=min(sums.along_axis, LONG))
     chance, bias = _sum_errors(sums, unit, style, kept)
     cancelled = 0.0  # what is left of large values that should cancel, as in 1 - tanh(x)
     if is_lenient := style in (*_ROUGH, Style.LARGE, Style.HUGE, *STRICT):
@@ -135,8 +138,8 @@ def allowance_for(
 
 def _truncation(sums: Sums, style: Style, kept: float) -> float:
     """The error from truncating sums. A bound counts it twice per element and once per row."""
-    if not sums.may_truncate or style is Style.RANDOM:  # random signs keep sums small
-        return 0.0
+    if not sums.may_truncate or style in (Style.RANDOM, Style.FOCUSED):
+        return 0.0  # random signs keep sums small
     if style is Style.SPARSE:  # each nonzero term may be truncated in a separate tensor core step
         return kept * sums.terms * TRUNCATION
     return sums.along_axis * TRUNCATION / 2

@@ -7,7 +7,7 @@ from lanekit.judge.automatic.allowance import sparse_terms
 from lanekit.judge.automatic.indices import Structure, structure_of
 from lanekit.judge.automatic.logits import Depth, Logits, find_logits
 from lanekit.judge.automatic.noise import size_of
-from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.operation import Inputs, Operation
 from lanekit.judge.automatic.roles import Role, sentinel_in
 from lanekit.judge.automatic.shifts import WatchedOutput, saturating
 from lanekit.judge.automatic.sums import SHORT, find_sums
@@ -62,6 +62,10 @@ class Findings:
     @cached_property
     def depth(self) -> Depth | None:
         return self.logits.depth() if self.logits else None
+
+    @cached_property
+    def focused(self) -> Inputs | None:
+        return self.logits.focused() if self.logits else None
 
     @cached_property
     def other_matrices(self) -> list[Array]:

@@ -14,6 +14,7 @@ from lanekit.model.lazy import Array, np
 
 _MILD = 256.0  # a logit this far below another has no weight, and is still above any mask's value
 _MOST_F16_FACTOR = 2.0**15
+_BETWEEN_TF32_WEIGHTS = math.log(0.5 + 0.9 * 2.0**-12)  # TF32 rounds this logit's weight to 1/2
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,28 @@ class Logits:
     def high(self, depth: Depth) -> Inputs:
         """Logits as high as those of `low` are low, which give the same softmax weights."""
         return self._peaked(depth.top + depth.gap, depth.top)
+
+    def focused(self) -> Inputs | None:
+        """Four logits in each row that count, or None unless the others then add nothing."""
+        inputs = self._focused(-_ABOVE_MASKS.top)
+        deep, mild = self._sampled(inputs), self._sampled(self._focused(-_MILD))
+        if deep is None or mild is None:
+            return None
+        is_same = np.isclose(deep, mild, 1e-9, 1e-30)
+        is_own = self.queries is None and np.isclose(deep - mild, _MILD - _ABOVE_MASKS.top)
+        is_elementwise = self.watched.usual.size == sample(inputs[self.index]).size
+        return inputs if np.all(is_same | (is_own & is_elementwise)) else None
+
+    def _focused(self, others: float) -> Inputs:
+        inputs = self._peaked(0.0, others)
+        rows = np.moveaxis(inputs[self.index], self.axis, -1)
+        # The gain is what `_queries` and attention's factor make of a key.
+        width = self._given[self.queries].shape[-1] if self.queries is not None else 1
+        gain = 2.0 ** math.ceil(math.log2(width) / 2) / math.sqrt(width)
+        rows[..., 1:4] = _BETWEEN_TF32_WEIGHTS / gain
+        for labels in self._labels(rows):
+            np.put_along_axis(rows, labels, _BETWEEN_TF32_WEIGHTS, -1)
+        return inputs
 
     def masked(self) -> Inputs | None:
         """Inputs with -inf in most of each row, or None unless that acts as a very low logit."""

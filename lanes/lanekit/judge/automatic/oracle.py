@@ -52,7 +52,7 @@ class AutomaticOracle:
         self.timed = given_inputs(operation)
         with np.errstate(all="ignore"):
             expected = operation.exact(operation.timed)
-            self._sentinels = [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in expected]
+            self._sentinels = _sentinels_in(expected)
             self.findings = Findings(operation, tier, expected)
             self.proof = Proof(operation, expected)
             self._first_checksum = _checksum(expected)
@@ -137,12 +137,14 @@ class AutomaticOracle:
         if probe.trial:
             return probe.trial[0]
         operation = self.operation
-        outputs = zip(operation.spec.outputs, expected or operation.exact(probe.inputs))
+        expected = expected or operation.exact(probe.inputs)
+        outputs = zip(operation.spec.outputs, expected)
+        sentinels = _sentinels_in(expected) if probe.style is Style.FOCUSED else self._sentinels
         bounds: list[Bounds] = [
             FloatBounds(tensor, y, sentinel, operation.rtol, operation.atol)
             if is_float(tensor.dtype)
             else IntegerBounds(tensor, y)
-            for (tensor, y), sentinel in zip(outputs, self._sentinels)
+            for (tensor, y), sentinel in zip(outputs, sentinels)
         ]
         for output, (_, largest) in zip(bounds, self._given_ranges):
             output.usual = largest
@@ -199,12 +201,17 @@ class AutomaticOracle:
 def _ignores(operation: Operation, probe: Probe, output: TensorSpec) -> bool:
     """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
     is_extreme = probe.style in STRICT or bool(probe.flag and not probe.holdings)
+    is_extreme |= probe.style is Style.FOCUSED
     if output.name in operation.gradients:
         return is_extreme
     if output.dtype == "bool":
         return probe.style in STRICT
     is_index = not is_float(output.dtype) and output.dtype not in QUANTISED
     return (is_extreme and not is_float(output.dtype)) or (is_index and probe.style in _CANCELLING)
+
+
+def _sentinels_in(outputs: Sequence[Array]) -> list[float]:
+    return [sentinel_in(y) if y.dtype.kind == "f" else 0.0 for y in outputs]
 
 
 def _checksum(outputs: Sequence[Array]) -> list[int]:

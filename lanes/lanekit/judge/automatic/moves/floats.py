@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -153,7 +154,8 @@ def _lone_spikes(x: Array, argument: Argument, rng: Generator) -> None:
     """The first and the last element each outweigh all the others together."""
     flat = x.reshape(-1)
     signs = np.sign(flat[[0, -1]])
-    flat[[0, -1]] = (np.abs(signs) if argument.is_signed else signs) * _spike(argument, 16 * x.size)
+    height = _spike(argument, 16 * x.size) * _BETWEEN_TF32_VALUES[0]
+    flat[[0, -1]] = (np.abs(signs) if argument.is_signed else signs) * height
 
 
 def halving_the_rest(spiked: Argument) -> Change:
@@ -189,6 +191,13 @@ def _mostly_zeros(x: Array, argument: Argument, rng: Generator) -> None:
 def _plain_spikes(x: Array, argument: Argument, rng: Generator) -> None:
     """Multiplying another input's spike by a power of two keeps its mantissa."""
     x.reshape(-1)[_spike_places(x)] = _spike(argument, 1)
+
+
+def _is_twin(argument: Argument) -> bool:
+    """A second input like the first may have a sum of its own, unless both are mere factors."""
+    findings = argument.findings
+    is_second = argument.index in findings.operation.free[1:2] and argument.is_like_first
+    return is_second and argument.grows and findings.terms <= LONG and not findings.is_linear
 
 
 def _is_largest(argument: Argument) -> bool:
@@ -232,6 +241,11 @@ def _tiny_ends(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 @in_place
+def _nearly_certain(x: Array, argument: Argument, rng: Generator) -> None:
+    x[..., :: max(x.shape[-1] - 1, 1)] = 1 - 2.0**-13
+
+
+@in_place
 def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
     """A router or a top-k then always takes the last, and never the first."""
     gain = 4 * math.sqrt(x.shape[-1])
@@ -242,6 +256,7 @@ def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 SPIKES = Move("spikes in {}", _spikes, suits=lambda x: x.is_first and x.grows)
+TWIN_SPIKES = replace(SPIKES, suits=_is_twin)
 LONE_SPIKES = Move(
     "two tall spikes in {}", _lone_spikes, suits=lambda x: SPIKES.fits(x) and not x.has_short_range
 )
@@ -262,6 +277,11 @@ TINY_PROBABILITIES = Move(
     "tiny values in {}",
     lambda x, *_: x * 2.0**-24,
     suits=lambda x: not (x.grows or x.has_short_range),
+)
+NEARLY_CERTAIN = Move(
+    "first and last values near 1 in {}",
+    _nearly_certain,
+    suits=lambda x: TINY_ENDS.fits(x) and x.given.max() <= 1,
 )
 BIASED_COLUMNS = Move(
     "a bias on the first and last columns of {}",

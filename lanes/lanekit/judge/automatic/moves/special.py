@@ -70,6 +70,13 @@ def _aim_masks(x: Array, argument: Argument, experiment: Experiment) -> Move | N
     return Move("-inf masks in {}", lambda *_: inputs[argument.index])
 
 
+def _aim_at_a_few(x: Array, argument: Argument, experiment: Experiment) -> Move | None:
+    if not (inputs := argument.findings.focused):
+        return None
+    return Move("a few logits from {} that count", lambda *_: inputs[argument.index])
+
+
+FEW_LOGITS = Move("", None, _FREE, suits=_is_in_softmax, aim=_aim_at_a_few)
 HIGH_LOGITS = _logits("very high logits from {}", 1)
 LOW_LOGITS = _logits("very low logits from {}", -1)
 MASKED_LOGITS = Move("", None, _FREE, aim=_aim_masks)

@@ -9,7 +9,7 @@ from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.moves import aimed, discrete, floats, special
 from lanekit.judge.automatic.moves.move import Move
 from lanekit.judge.automatic.roles import Role
-from lanekit.judge.automatic.sums import LONG
+from lanekit.judge.automatic.sums import LONG, SHORT
 from lanekit.model.dtypes import is_float
 
 
@@ -63,10 +63,20 @@ def _has_small_twins(findings: Findings) -> bool:
 
 
 def _hides_terms(findings: Findings) -> bool:
-    """Whether the tier hides ordinary spikes, and no product could magnify a tall one."""
+    """Whether ordinary spikes are too low for the tier, or too many for so long a sum."""
+    is_coarse = findings.tier not in ("f32", "f64") and findings.has_long_sums
+    return (is_coarse or findings.terms > LONG) and _is_alone(findings)
+
+
+def _hides_rounding(findings: Findings) -> bool:
+    """Whether a long sum would average away the errors of terms that were rounded to TF32."""
+    return findings.tier in ("f32", "f64") and findings.terms > SHORT
+
+
+def _is_alone(findings: Findings) -> bool:
+    """Whether no product could magnify a tall spike."""
     first = [findings.operation.timed[index].shape for index in findings.operation.free[:1]]
-    is_alone = all(matrix.shape in first for matrix in findings.other_matrices)
-    return findings.tier not in ("f32", "f64") and findings.has_long_sums and is_alone
+    return all(matrix.shape in first for matrix in findings.other_matrices)
 
 
 def _has_indices(findings: Findings) -> bool:
@@ -112,8 +122,15 @@ TABLE = {
         ),
         Row([floats.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
         Row([floats.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
-        Row([discrete.ENDS_ON], Style.TINY, beside=floats.TINY_PROBABILITIES, when=_hides_terms),
+        Row([floats.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
+        Row(
+            [discrete.ENDS_ON],
+            Style.RANDOM,
+            beside=floats.TINY_PROBABILITIES,
+            when=lambda found: found.has_long_sums and _is_alone(found),
+        ),
         Row([floats.TINY_ENDS], Style.RANDOM),
+        Row([floats.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
         Row([floats.LARGE_ENDS], Style.UNEVEN, turns=2, beside=floats.POSITIVE_LAST_ROWS),
     ],
     "signs": [
@@ -155,6 +172,7 @@ TABLE = {
     "shifts": [
         Row([special.HIGH_LOGITS], Style.PEAKED, from_given=True, is_control=True),
         Row([special.LOW_LOGITS], Style.PEAKED, from_given=True),
+        Row([special.FEW_LOGITS], Style.FOCUSED, from_given=True, when=_hides_rounding),
     ],
     "large values": [
         Row([floats.LARGE], Style.LARGE, turns=1, beside=floats.POSITIVE),
