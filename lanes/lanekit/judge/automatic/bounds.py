@@ -290,8 +290,11 @@ class FloatBounds(Bounds):
 class IntegerBounds(Bounds):
     """Integers and booleans must be exact, except where rounding an input can change them."""
 
-    def __init__(self, tensor: TensorSpec, expected: Array) -> None:
+    def __init__(self, tensor: TensorSpec, expected: Array, tied: Array | None = None) -> None:
+        """Any value is right in the columns that are `tied`."""
         super().__init__(tensor, expected)
+        if tied is not None:
+            self._masked = np.broadcast_to(tied, expected.shape).reshape(self.expected.shape)
         self.largest = float(self.expected.size > 0)
         self.are_indices = tensor.dtype not in (*QUANTISED, "bool")
 
@@ -314,7 +317,7 @@ class IntegerBounds(Bounds):
     def _wrong(
         self, rows: slice, got: Array, allowance: Allowance, gain: float
     ) -> tuple[Array, Array, Array] | None:
-        wrong = got != self.expected[rows]
+        wrong = self._unmasked(rows, got != self.expected[rows]).astype(bool)
         if not wrong.any():
             return None
         error = np.maximum(np.abs(got.astype(np.float64) - self.expected[rows]), wrong)

@@ -167,7 +167,7 @@ def find_logits(watched: WatchedOutput) -> Logits | None:
     given, free = watched.operation.timed, watched.operation.free
     for index in (index for index in free[:2] if given[index].ndim):
         x, first = given[index], given[free[0]]
-        are_keys = index != free[0] and x.ndim > 1 and first.shape[-1] in x.shape[-2:]
+        are_keys = index != free[0] and x.ndim > 1 and bool({*first.shape[-1:]} & {*x.shape[-2:]})
         logits = Logits(watched, index, free[0] if are_keys else None)
         response = watched.response(index)
         if response and _takes_a_mask(logits, response) and watched.depends_on(index):

@@ -140,11 +140,12 @@ class AutomaticOracle:
         expected = expected or operation.exact(probe.inputs)
         outputs = zip(operation.spec.outputs, expected)
         sentinels = _sentinels_in(expected) if probe.style is Style.FOCUSED else self._sentinels
+        tied = self.findings.saturating if probe.style is Style.LARGE else {}
         bounds: list[Bounds] = [
             FloatBounds(tensor, y, sentinel, operation.rtol, operation.atol)
             if is_float(tensor.dtype)
-            else IntegerBounds(tensor, y)
-            for (tensor, y), sentinel in zip(outputs, sentinels)
+            else IntegerBounds(tensor, y, tied.get(index))
+            for index, ((tensor, y), sentinel) in enumerate(zip(outputs, sentinels))
         ]
         for output, (_, largest) in zip(bounds, self._given_ranges):
             output.usual = largest
@@ -170,7 +171,8 @@ class AutomaticOracle:
             is_judged = sums.scales or probe.style is not Style.SPARSE
             is_gradient = tensor.name in operation.gradients
             if index in findings.saturating or (is_gradient and findings.saturating):
-                is_judged &= probe.style in MILD  # a gradient goes where the index points
+                # A gradient goes where the index points.
+                is_judged &= probe.style in MILD or (probe.style is Style.LARGE and not is_gradient)
             is_judged &= not _ignores(operation, probe, tensor)
             terms = (sums, probe.style, kept, is_gradient)
             allowance = allowance_for(tensor.dtype, tier, *terms)

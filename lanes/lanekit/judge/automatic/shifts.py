@@ -91,16 +91,22 @@ class WatchedOutput:
         return bool(scaled) and np.allclose(sample(scaled[self.output]), -2 * self.usual, atol=0)
 
 
-def saturating(operation: Operation, expected: Sequence[Array]) -> set[int]:
+def saturating(operation: Operation, expected: Sequence[Array]) -> dict[int, Array]:
     """The outputs that hold indices which extreme inputs make arbitrary, by causing ties.
 
-    An example is the top two of a softmax: beside a spike, all other values are zero and tie.
+    An example is the top two of a softmax: beside a spike, all other values are zero and tie. Each
+    output has the columns in which large inputs do that, which here leaves out the first.
     """
     dtypes = [tensor.dtype for tensor in operation.spec.outputs]
-    indices = {i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)}
-    unstable: set[int] = set()
-    for scale in _EXTREME_SCALES if indices else ():
-        if not (scaled := operation.if_scaled(operation.free, scale)):
-            return indices
-        unstable |= {i for i in indices if not np.array_equal(scaled[i], expected[i])}
-    return unstable
+    indices = [i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)]
+    if not indices:
+        return {}
+    large, small = (operation.if_scaled(operation.free, scale) for scale in _EXTREME_SCALES)
+    if not (large and small):
+        return dict.fromkeys(indices, np.array(True))
+    moved = {i: large[i] != expected[i] for i in indices}
+    return {
+        i: y.any(tuple(range(y.ndim - 1)) if y.ndim > 1 else None)
+        for i, y in moved.items()
+        if y.any() or not np.array_equal(small[i], expected[i])
+    }

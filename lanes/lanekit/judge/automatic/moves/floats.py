@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
@@ -150,6 +149,12 @@ def _spikes(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 @in_place
+def _spikes_in_rows(x: Array, argument: Argument, rng: Generator) -> None:
+    for row in x.reshape(-1, x.shape[-1])[:16]:
+        _add_spikes(row, 2 * _spike_height(argument), argument)
+
+
+@in_place
 def _lone_spikes(x: Array, argument: Argument, rng: Generator) -> None:
     """The first and the last element each outweigh all the others together."""
     flat = x.reshape(-1)
@@ -256,7 +261,7 @@ def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 SPIKES = Move("spikes in {}", _spikes, suits=lambda x: x.is_first and x.grows)
-TWIN_SPIKES = replace(SPIKES, suits=_is_twin)
+TWIN_SPIKES = Move("spikes in {}", _spikes_in_rows, suits=_is_twin)
 LONE_SPIKES = Move(
     "two tall spikes in {}", _lone_spikes, suits=lambda x: SPIKES.fits(x) and not x.has_short_range
 )
@@ -323,6 +328,14 @@ def _equal_values(x: Array, argument: Argument, rng: Generator) -> None:
     last[...] = 0.7 * (last != 0 if argument.is_signed else np.sign(last))
 
 
+@in_place
+def _nearly_equal_rows(x: Array, argument: Argument, rng: Generator) -> None:
+    """A choice between them needs float32, and TF32 gets it wrong."""
+    rows = x.reshape(-1, x.shape[-1])
+    even = rows[: len(rows) // 2 * 2 : 2]
+    rows[1::2] = even + 2.0**-12 * with_noise(rng, even.copy(), signed=True)
+
+
 def _is_matrix(argument: Argument) -> bool:
     return argument.given.squeeze().ndim > 1
 
@@ -331,6 +344,7 @@ ZERO_ROW = Move("a row of zeros in {}", _zero_row)
 ZERO_COLUMN = Move("a column of zeros in {}", _zero_column, suits=_is_matrix)
 ZERO_BLOCK = Move("a block of zeros in {}", _zero_block, suits=_is_matrix)
 EQUAL_VALUES = Move("a row of equal values in {}", _equal_values, (*FLOATS, Role.SCALAR))
+NEARLY_EQUAL_ROWS = Move("nearly equal rows in {}", _nearly_equal_rows, suits=_is_matrix)
 ALL_ZEROS = Move("only zeros in {}", lambda x, *_: np.zeros_like(x), [*FLOATS, Role.SCALAR])
 
 

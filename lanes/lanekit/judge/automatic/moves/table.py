@@ -50,11 +50,18 @@ def _has_few_values(findings: Findings) -> bool:
     return any(findings.operation.timed[index].size < 16 for index in findings.operation.free[:1])
 
 
+def _chooses(findings: Findings) -> bool:
+    return not all(is_float(tensor.dtype) for tensor in findings.operation.spec.outputs)
+
+
+def _chooses_by_products(findings: Findings) -> bool:
+    return findings.tier == "f32" and _chooses(findings) and bool(findings.other_matrices)
+
+
 def _may_route(findings: Findings) -> bool:
     """A router needs data, weights and scores. Small operands get the probe in any case."""
-    is_choice = not all(is_float(tensor.dtype) for tensor in findings.operation.spec.outputs)
     count = sum(role in (Role.FREE, Role.WEIGHT) for role in findings.operation.roles)
-    return findings.has_extremes and (findings.is_small or count > 2 or is_choice)
+    return findings.has_extremes and (findings.is_small or count > 2 or _chooses(findings))
 
 
 def _has_small_twins(findings: Findings) -> bool:
@@ -167,6 +174,7 @@ TABLE = {
             Style.TIED,
             when=_has_extremes,
         ),
+        Row([floats.NEARLY_EQUAL_ROWS], Style.RANDOM, when=_chooses_by_products),
         Row([floats.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
     ],
     "shifts": [
