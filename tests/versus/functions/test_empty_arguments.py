@@ -50,3 +50,16 @@ def test_compare_takes_them(backward):
     contenders = {"sin": torch.sin, "cos": torch.cos, "flat": torch.flatten}
     result = compare(contenders, (empty(0, 9),), backward=backward, time_limit=0.01)
     assert [entry.status for entry in result.values()] == ["ok", "ok", "failed"]
+
+
+@pytest.mark.parametrize("reduce", [torch.sum, torch.mean])
+def test_a_result_may_be_made_from_nothing(reduce):
+    arguments = (lambda x: reduce(x, 0)), (empty(0, 9),)
+    assert check(lambda x: reduce(x.T, 1), *arguments).held == {"x": "it is empty"}
+    assert refusal(lambda x: x.new_ones(9), *arguments)
+
+
+def test_a_product_over_an_empty_axis_is_its_bias():
+    args = torch.randn(9), empty(4, 0), empty(0, 9)
+    assert check(torch.addmm, lambda bias, a, b: a @ b + bias, args).probes
+    assert refusal(lambda bias, a, b: a @ b + bias.abs(), torch.addmm, args)

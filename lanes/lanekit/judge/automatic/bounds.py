@@ -110,8 +110,10 @@ class Bounds(ABC):
         value, expected = got.flat[place], self.expected.flat[place]
         form = ".9g" if got.dtype.kind == "f" and got.itemsize < 8 else ""
         allowed = f"{limit:.2g}" if 0 < limit < math.inf else "none"
-        off = f", off by {error:.2g} where {allowed} is allowed" if math.isfinite(error) else ""
-        return f"at {index}: got {value:{form}}, expected {expected:{form}}{off}"
+        return (
+            f"at {index}: got {value:{form}}, expected {expected:{form}}, "
+            f"off by {error:.2g} where {allowed} is allowed"
+        )
 
     def _wrong_blocks(
         self, got: Array, allowance: Allowance, gain: float

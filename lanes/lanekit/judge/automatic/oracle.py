@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from lanekit.judge.automatic.allowance import MILD, STRICT, Allowance, Style, allowance_for
 from lanekit.judge.automatic.bounds import QUANTISED, Bounds, FloatBounds, IntegerBounds
 from lanekit.judge.automatic.findings import Findings
-from lanekit.judge.automatic.moves.floats import halving_the_rest, to_a_mild_size
+from lanekit.judge.automatic.moves.sizes import to_a_mild_size
+from lanekit.judge.automatic.moves.spikes import halving_the_rest
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.probe import Probe
 from lanekit.judge.automatic.proof import Proof

@@ -9,8 +9,8 @@ from functools import partial
 
 from lanekit.judge.automatic.allowance import Style
 from lanekit.judge.automatic.axes import agree, replaced, shaken
-from lanekit.judge.automatic.moves.floats import of_size
 from lanekit.judge.automatic.moves.move import Argument, Change, Experiment, Move
+from lanekit.judge.automatic.moves.sizes import of_size
 from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.dtypes import DTYPES

@@ -47,6 +47,10 @@ class Argument:
         return any(self.given.shape == operation.timed[i].shape for i in operation.free[:1])
 
     @property
+    def is_matrix(self) -> bool:
+        return self.given.squeeze().ndim > 1
+
+    @property
     def has_short_range(self) -> bool:
         """Whether a product of ordinary values may overflow its dtype, or the declared tier."""
         return (
@@ -60,7 +64,7 @@ Change = Callable[[Array, Argument, "np.random.Generator"], Array]
 
 @dataclass(frozen=True)
 class Experiment:
-    """Runs the reference with other values for one input. If it refuses them, there is no output."""
+    """Runs the reference with other values for one input. Refused ones give no outputs."""
 
     run: Callable[[Sequence[Array]], list[Array]]
     inputs: Sequence[Array]
@@ -99,6 +103,16 @@ class Step:
     move: Move
     argument: Argument
     seed: tuple[int, ...]
+
+
+def in_place(change: Callable[..., object]) -> Callable[..., Array]:
+    """For a change that writes to its values."""
+
+    def changed(x: Array, *others: object, **options: object) -> Array:
+        change(x, *others, **options)
+        return x
+
+    return changed
 
 
 def in_turn(*moves: Move) -> Move:

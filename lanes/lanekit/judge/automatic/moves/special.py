@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from lanekit.judge.automatic.logits import maskable
-from lanekit.judge.automatic.moves.floats import in_place
-from lanekit.judge.automatic.moves.move import Argument, Change, Experiment, Move
+from lanekit.judge.automatic.moves.move import Argument, Change, Experiment, Move, in_place
 from lanekit.judge.automatic.noise import size_of
 from lanekit.judge.automatic.roles import Role
 from lanekit.model.holding import Holding

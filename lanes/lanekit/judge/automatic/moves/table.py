@@ -6,7 +6,7 @@ from functools import partial
 
 from lanekit.judge.automatic.allowance import Style
 from lanekit.judge.automatic.findings import Findings
-from lanekit.judge.automatic.moves import aimed, discrete, floats, special
+from lanekit.judge.automatic.moves import aimed, discrete, floats, sizes, special, spikes, zeros
 from lanekit.judge.automatic.moves.move import Move
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.sums import LONG, SHORT
@@ -116,29 +116,29 @@ TABLE = {
     ],
     "spikes": [
         Row(
-            [floats.MOSTLY_ZEROS],
+            [spikes.MOSTLY_ZEROS],
             Style.SPARSE,
             turns=1,
-            beside=floats.PLAIN_SPIKES,
+            beside=spikes.PLAIN_SPIKES,
             when=lambda found: found.sparsity,
         ),
         Row(
-            [floats.SPIKES],
+            [spikes.SPIKES],
             Style.SPIKED,
             when=lambda found: found.has_long_sums and found.terms <= LONG,
         ),
-        Row([floats.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
-        Row([floats.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
-        Row([floats.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
+        Row([spikes.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
+        Row([spikes.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
+        Row([spikes.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
         Row(
             [discrete.ENDS_ON],
             Style.RANDOM,
-            beside=floats.TINY_PROBABILITIES,
+            beside=spikes.TINY_PROBABILITIES,
             when=lambda found: found.has_long_sums and _is_alone(found),
         ),
-        Row([floats.TINY_ENDS], Style.RANDOM),
-        Row([floats.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
-        Row([floats.LARGE_ENDS], Style.UNEVEN, turns=2, beside=floats.POSITIVE_LAST_ROWS),
+        Row([spikes.TINY_ENDS], Style.RANDOM),
+        Row([spikes.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
+        Row([spikes.LARGE_ENDS], Style.UNEVEN, turns=2, beside=spikes.POSITIVE_LAST_ROWS),
     ],
     "signs": [
         Row([floats.NEGATIVE, special.NEW_OBJECT, special.TRANSPOSED_UPSTREAM], Style.ONE_SIGN),
@@ -157,7 +157,7 @@ TABLE = {
     "skew": [
         _of_indices([discrete.SKEWED]),
         _of_indices([discrete.RARE]),
-        Row([floats.BIASED_COLUMNS], Style.UNEVEN, when=_may_route),
+        Row([spikes.BIASED_COLUMNS], Style.UNEVEN, when=_may_route),
     ],
     "block edges": [
         _of_indices([discrete.PAST_POWERS]),
@@ -165,17 +165,17 @@ TABLE = {
     ],
     "order": [_of_indices([discrete.SHUFFLED])],
     "small values": [
-        Row([floats.SMALL], Style.TINY, when=_has_several_floats),
-        Row([floats.NEAR_ZERO], Style.TINY, turns=1),
+        Row([sizes.SMALL], Style.TINY, when=_has_several_floats),
+        Row([sizes.NEAR_ZERO], Style.TINY, turns=1),
     ],
     "zeros and ties": [
         Row(
-            [floats.ZERO_ROW, floats.ZERO_COLUMN, floats.ZERO_BLOCK, floats.EQUAL_VALUES],
+            [zeros.ZERO_ROW, zeros.ZERO_COLUMN, zeros.ZERO_BLOCK, zeros.EQUAL_VALUES],
             Style.TIED,
             when=_has_extremes,
         ),
-        Row([floats.NEARLY_EQUAL_ROWS], Style.RANDOM, when=_chooses_by_products),
-        Row([floats.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
+        Row([zeros.NEARLY_EQUAL_ROWS], Style.RANDOM, when=_chooses_by_products),
+        Row([zeros.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
     ],
     "shifts": [
         Row([special.HIGH_LOGITS], Style.PEAKED, from_given=True, is_control=True),
@@ -183,9 +183,9 @@ TABLE = {
         Row([special.FEW_LOGITS], Style.FOCUSED, from_given=True, when=_hides_rounding),
     ],
     "large values": [
-        Row([floats.LARGE], Style.LARGE, turns=1, beside=floats.POSITIVE),
-        Row([floats.OVERFLOWING_SQUARES], Style.OVERFLOWING, turns=2),
-        Row([floats.OVERFLOWING_SUMS], Style.OVERFLOWING),
+        Row([sizes.LARGE], Style.LARGE, turns=1, beside=floats.POSITIVE),
+        Row([sizes.OVERFLOWING_SQUARES], Style.OVERFLOWING, turns=2),
+        Row([sizes.OVERFLOWING_SUMS], Style.OVERFLOWING),
         Row([aimed.HUGE], Style.HUGE, turns=4, when=_has_extremes),
         Row(
             [aimed.FURTHER],
