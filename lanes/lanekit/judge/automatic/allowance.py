@@ -32,6 +32,7 @@ class Style(Enum):
     TINY = auto()
     LARGE = auto()
     HUGE = auto()  # a result counts only as far as it is like that on milder values
+    BLANK = auto()  # a row has no terms, so any finite result is right
     NAN = auto()
     INFINITE = auto()
     SUBNORMAL = auto()
@@ -110,6 +111,8 @@ def allowance_for(
         cancelled *= _SATURATED
     elif is_gradient and style in (Style.LARGE, Style.HUGE, Style.TIED):
         cancelled = _ANY_FINITE  # only an overflow counts
+    if style is Style.BLANK:
+        cancelled = _ANY_FINITE
     is_faint = style in (Style.TINY, Style.SUBNORMAL)  # so its results must be as exact as small
     leniency = _LENIENCY.get(style, 1)
     truncation = _truncation(sums, style, kept) if tier != "f64" else 0.0

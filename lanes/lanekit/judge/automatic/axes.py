@@ -56,10 +56,34 @@ def largest_index(operation: Operation, index: int) -> int:
         for slices in _by_each_axis(_differs(y, now), high):
             if slices[high].any() and not slices[high + 1 :].any():
                 ends.append(len(slices) - 1)
+    ends = ends or [*_capacities(operation, inputs, expected, index)]
     if not ends and (end := _row_end(operation, index)) > high:
         outputs = operation.if_defined(replaced(inputs, index, np.full_like(x, end)))
         ends = [end] if outputs and not agree(expected, outputs) else []
     return min([*ends, int(np.iinfo(x.dtype).max)]) if ends else high
+
+
+def _capacities(
+    operation: Operation, inputs: Sequence[Array], expected: Sequence[Array], index: int
+) -> Iterator[int]:
+    """For lengths beside a page table, what its rows hold, if a page size explains what is read."""
+    x = inputs[index]
+    for place, table in enumerate(inputs):
+        if table.dtype.kind not in "iu" or table.ndim != 2 or table.shape[:1] != x.shape:
+            continue
+        pools = (y for y in inputs if y.dtype.kind == "f" and y.ndim > 2 and len(y) > table.max())
+
+        def reads(first: int, place: int = place) -> bool:
+            changed = inputs[place].copy()
+            high = changed.max()
+            changed[:, first:] = np.where(changed[:, first:] == high, 0, high)
+            return not agree(expected, operation.if_defined(replaced(inputs, place, changed)))
+
+        for size in sorted({size for y in pools for size in y.shape[1:]}):
+            used = -(-int(x.max()) // size)
+            if used <= table.shape[1] and not reads(used) and reads(used - 1):
+                yield size * table.shape[1]
+                break
 
 
 def _row_end(operation: Operation, index: int) -> int:

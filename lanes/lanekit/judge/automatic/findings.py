@@ -8,6 +8,7 @@ from lanekit.judge.automatic.indices import Structure, structure_of
 from lanekit.judge.automatic.logits import Depth, Logits, find_logits
 from lanekit.judge.automatic.noise import size_of
 from lanekit.judge.automatic.operation import Inputs, Operation
+from lanekit.judge.automatic.orders import Reversal, free_orders
 from lanekit.judge.automatic.roles import Role, sentinel_in
 from lanekit.judge.automatic.shifts import WatchedOutput, saturating
 from lanekit.judge.automatic.sums import SHORT, find_sums
@@ -66,6 +67,21 @@ class Findings:
     @cached_property
     def focused(self) -> Inputs | None:
         return self.logits.focused() if self.logits else None
+
+    @cached_property
+    def _free_orders(self) -> list[Reversal]:
+        return free_orders(self.operation)
+
+    def collides(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+        """Whether other indices make an order matter that is free in the example."""
+        operation = self.operation
+        are_moved = (
+            role is Role.INTEGERS and x is not given
+            for x, given, role in zip(inputs, operation.timed, operation.roles)
+        )
+        return any(are_moved) and not all(
+            order.holds(operation, inputs, outputs) for order in self._free_orders
+        )
 
     @cached_property
     def other_matrices(self) -> list[Array]:

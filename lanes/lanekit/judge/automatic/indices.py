@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from lanekit.judge.automatic.axes import agree, is_read_up_to, largest_index, replaced, shaken
 from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.orders import may_repeat
 from lanekit.model.lazy import Array, np
 
-_MOST_ORDERS = 12  # each costs a run of the reference
+_MOST_CHOICES = 8  # a lone row that is longer holds tokens, and not top-k choices
 
 
 class Distinct(Enum):
@@ -91,21 +91,30 @@ def structure_of(operation: Operation, index: int) -> Structure:
             return Structure(x, 0, int(x.sum()), are_counts=True)
         tables = (y for y in others if y.dtype.kind == "i" and y.ndim > 1 and len(y) == len(x))
         plain = replace(plain, only_falls=any(y.min() == -1 for y in tables))
-    rises = x.min() >= low and np.all(x[..., 1:] >= x[..., :-1]) and np.any(x[..., -1] > x[..., 0])
+    if not _rises(x, low):
+        return _with_range_and_repeats(operation, index, plain)
     is_range = np.all(np.diff(x.reshape(-1)) == 1)  # as a first example of any index is
-    if rises and x.ndim == 1:
-        has_partner = len(x) in totals or any(len(x) in y.shape for y in others)
-        are_offsets = (high in totals and x[0] == 0) or not (has_partner or is_range)
-        if are_offsets or not is_range:
-            keeps_first = x[0] == 0 and (are_offsets or len(x) > 2)
-            keeps_last = keeps_first or high in totals
-            plain = replace(plain, rises=True, keeps_first=keeps_first, keeps_last=keeps_last)
-        if are_offsets:
-            return plain
-    elif rises and x.size > 3 and not is_range:
-        plain = replace(plain, rises=True)
-    plain = _to_the_end(operation, index, plain)
-    return replace(plain, distinct=_distinct(operation, index, plain))
+    if x.ndim > 1:
+        plain = replace(plain, rises=x.size > 3 and not is_range)
+        return _with_range_and_repeats(operation, index, plain)
+    # Offsets span an axis, or have one more element than any axis has.
+    has_partner = len(x) in totals or any(len(x) in y.shape for y in others)
+    are_offsets = (high in totals and x[0] == 0) or not (has_partner or is_range)
+    if are_offsets or not is_range:
+        keeps_first = x[0] == 0 and (are_offsets or len(x) > 2)
+        keeps_last = keeps_first or high in totals
+        plain = replace(plain, rises=True, keeps_first=keeps_first, keeps_last=keeps_last)
+    return plain if are_offsets else _with_range_and_repeats(operation, index, plain)
+
+
+def _rises(x: Array, low: int) -> bool:
+    is_in_order = x.min() >= low and np.all(x[..., 1:] >= x[..., :-1])
+    return bool(is_in_order and np.any(x[..., -1] > x[..., 0]))
+
+
+def _with_range_and_repeats(operation: Operation, index: int, structure: Structure) -> Structure:
+    structure = _to_the_end(operation, index, structure)
+    return replace(structure, distinct=_distinct(operation, index, structure))
 
 
 def _to_the_end(operation: Operation, index: int, structure: Structure) -> Structure:
@@ -117,10 +126,11 @@ def _to_the_end(operation: Operation, index: int, structure: Structure) -> Struc
 def _distinct(operation: Operation, index: int, structure: Structure) -> Distinct:
     x, low = structure.given, structure.low
     rows = np.sort(x)
-    in_rows = x.ndim > 1 and 1 < x.shape[-1] <= structure.high - low + 1
+    has_rows = x.ndim > 1 and (x.size > x.shape[-1] or x.size <= _MOST_CHOICES)
+    in_rows = has_rows and 1 < x.shape[-1] <= structure.high - low + 1
     in_rows = in_rows and not np.any((rows[..., 1:] == rows[..., :-1]) & (rows[..., 1:] >= low))
     is_distinct = len(np.unique(x[x >= low])) == np.count_nonzero(x >= low) > 1
-    if is_distinct and not _may_repeat(operation, index):
+    if is_distinct and not may_repeat(operation, index):
         return Distinct.EVERYWHERE
     return Distinct.IN_ROWS if in_rows else Distinct.NOWHERE
 
@@ -144,39 +154,3 @@ def _are_counts(operation: Operation, index: int, totals: Collection[int]) -> bo
     return not on(fewer) or (
         bool(outputs := on(whole)) and not agree(outputs, on(whole - (whole > 0)))
     )
-
-
-def _may_repeat(operation: Operation, index: int) -> bool:
-    """Whether, with a repeat, the reference gives the same result for its items in reverse."""
-    inputs = shaken(operation)
-    x = inputs[index] = inputs[index].copy()
-    axis = next(axis for axis, length in enumerate(x.shape) if length > 1)
-    items = np.moveaxis(x, axis, 0)
-    items[1] = items[0]
-    if not (expected := operation.if_defined(inputs)):
-        return False
-    partners = [i for i, y in enumerate(inputs) if i != index and len(items) in y.shape]
-    for some in itertools.islice(_subsets(partners), _MOST_ORDERS):
-        flipped = [
-            _flipped(y, len(items)) if i in (index, *some) else y for i, y in enumerate(inputs)
-        ]
-        outputs = operation.if_defined(flipped)
-        if (
-            (some or len(items) > 2)
-            and outputs
-            and all(
-                agree([y], [now]) or agree([y], [_flipped(now, len(items))])
-                for y, now in zip(expected, outputs)
-            )
-        ):
-            return True
-    return False
-
-
-def _subsets(items: Sequence[int]) -> Iterator[Sequence[int]]:
-    for count in range(len(items), -1, -1):
-        yield from itertools.combinations(items, count)
-
-
-def _flipped(x: Array, length: int) -> Array:
-    return x.take(np.arange(length)[::-1], x.shape.index(length)) if length in x.shape else x

@@ -191,7 +191,7 @@ class AutomaticJudge(Judge):
             return None
         shrinker = Shrinker(self.oracle.findings, case, fails)
         shrinker.shrink()
-        return shrinker.probe, self._fault(case, verdicts[-1], shrinker.cause())
+        return shrinker.probe, self._fault(shrinker.probe, verdicts[-1], shrinker.cause())
 
     def _as_stored(self, probe: Probe) -> Probe:
         if not self._kernel.is_lossy:
@@ -206,6 +206,8 @@ class AutomaticJudge(Judge):
     def _remedy(self, probe: Probe, verdict: Verdict) -> str:
         if probe.style is Style.OVERFLOWING:
             return "Compute squares and sums in float32."
+        if remedies := [step.move.remedy for step in probe.steps if step.move.remedy]:
+            return remedies[0]
         if probe.style is Style.TINY:
             return f"Look at each epsilon, and at sums that lose small terms. {self._advice.to_fix}"
         if verdict.looser_tier:
@@ -213,7 +215,8 @@ class AutomaticJudge(Judge):
                 f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
                 f"coarser on purpose, declare that with {self._advice.to_declare}."
             )
-        return self._advice.to_fix if probe.is_made_up else ""
+        is_upstream = {step.argument.role for step in probe.steps} == {Role.UPSTREAM}
+        return self._advice.to_fix if probe.is_made_up and not is_upstream else ""
 
     def systematic_error(self, draw: int) -> str | None:
         operation = self._operation

@@ -89,6 +89,8 @@ class AutomaticOracle:
             run = self.operation.if_defined if probe.is_made_up else self.operation.exact
             if not (expected := run(probe.inputs)):
                 return False
+            if probe.steps and self.findings.collides(probe.inputs, expected):
+                return False
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
         most = DTYPES[self.operation.spec.dtype].largest
@@ -204,7 +206,7 @@ class AutomaticOracle:
 def _ignores(operation: Operation, probe: Probe, output: TensorSpec) -> bool:
     """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
     is_extreme = probe.style in STRICT or bool(probe.flag and not probe.holdings)
-    is_extreme |= probe.style is Style.FOCUSED
+    is_extreme |= probe.style in (Style.FOCUSED, Style.BLANK)
     if output.name in operation.gradients:
         return is_extreme
     if output.dtype == "bool":

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lanekit.judge.automatic.allowance import Style
-from lanekit.judge.automatic.moves.move import FLOATS, Argument, Step
+from lanekit.judge.automatic.moves.move import FLOATS, Argument, Move, Step
 from lanekit.judge.automatic.operation import Inputs
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.trial import Trial
@@ -25,6 +25,7 @@ class Probe(Case):
     origin: Inputs = ()  # the example, or what the user's own generators drew
     is_made_up: bool = True  # such a probe may be dropped; the user's own inputs never are
     is_control: bool = False  # a kernel that fails a control is excused from it and the next probe
+    named_after: Move | None = None
     # This caches the probe's one Trial. A copy made by `replace` starts empty.
     trial: list[Trial] = field(default_factory=list, init=False, repr=False)
 

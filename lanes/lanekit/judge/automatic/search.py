@@ -79,7 +79,9 @@ class Search:
             if self._operation.draws:
                 yield self._redrawn()
             return
-        if probe := self._admitted(Row([], Style.RANDOM, is_sure=True), units, "random values"):
+        if probe := self._admitted(
+            Row([], Style.RANDOM, needs_native=True), units, "random values"
+        ):
             self._start = [step for step in probe.steps if step.move is not floats.ROW_SCALES]
             self._started = after(self._start, self._origin)
             self._proof.note("values", [step.argument.index for step in self._start])
@@ -133,19 +135,22 @@ class Search:
             if not (units := self._units(row, arguments)):
                 return
             probe = self._admitted(row, units)
-            if probe:
-                own = (step for step in probe.steps[len(self._start) * (not row.from_given) :])
-                moved = {
-                    x.argument.index
-                    for x in own
-                    if x.argument in arguments and (x.move.change or row.limit)
-                }
-                self._proof.note(topic, moved, bool(row.limit))
-            is_news = probe and row.style in _PROVING and self._proof.credit(probe, moved)
+            is_news = probe and self._note(topic, row, probe, arguments)
             yield probe
             del probe
             if not is_news:
                 return
+
+    def _note(self, topic: str, row: Row, probe: Probe, arguments: list[Argument]) -> bool:
+        """Add the probe to the proof. Return whether it moved the result in a new place."""
+        steps = probe.steps if row.from_given else probe.steps[len(self._start) :]
+        moved = {
+            step.argument.index
+            for step in steps
+            if step.argument in arguments and (step.move.change or row.limit)
+        }
+        self._proof.note(topic, moved, bool(row.limit))
+        return row.style in _PROVING and self._proof.credit(probe, moved)
 
     def _units(self, row: Row, arguments: list[Argument]) -> list[Unit]:
         others = [x for x in self._arguments if x not in arguments]
@@ -179,7 +184,7 @@ class Search:
         while waiting:
             some = waiting.pop()
             candidate = self._probe(row, kept + some, name)
-            if self._admit(candidate) and (not row.is_sure or candidate.trial[0].is_sound()):
+            if self._admit(candidate) and (not row.needs_native or candidate.trial[0].is_sound()):
                 probe, kept = candidate, kept + some
             elif len(some) > 1 and splits < _MOST_SPLITS:
                 waiting += [some[len(some) // 2 :], some[: len(some) // 2]]
@@ -211,6 +216,7 @@ class Search:
             steps=[*start, *steps],
             origin=origin,
             is_control=row.is_control,
+            named_after=None if name else steps[0].move,
         )
 
     def _fall_back(self) -> Iterator[Probe]:
@@ -246,7 +252,7 @@ class Search:
                 # A weight that holds only zeros and infinities is a module's own mask.
                 was_taken |= set(group.values()) == {Role.WEIGHT}
                 continue
-            if probe := self._admitted(Row([], style, is_sure=True), [steps]):
+            if probe := self._admitted(Row([], style, needs_native=True), [steps]):
                 was_taken = True
                 self._proof.credit(probe, group)
                 if group not in self._proof.waiting:

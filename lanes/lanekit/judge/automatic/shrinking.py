@@ -34,6 +34,10 @@ class Shrinker:
         for index in changed:
             if self._operation.roles[index] in (Role.INTEGERS, Role.FREE, Role.WEIGHT):
                 self._drop(self._parts(index), partial(self._fails_with, index))
+        named, last = self.probe.named_after, self.probe.steps[-1]
+        if named and all(step.move.words != named.words for step in self.probe.steps):
+            words = last.move.words.format(self._operation.name_of([last.argument.index]))
+            self.probe = replace(self.probe, name=f"the probe with {words}")
 
     def cause(self) -> str:
         """What the probe has that the example lacks."""
@@ -112,7 +116,7 @@ def _as_parts(x: Array) -> Array:
 
 
 def _described(name: str, x: Array, structure: Structure) -> str:
-    shown = f" ({x.tolist()})" if x.size <= _MOST_LISTED else ""
+    shown = f" ({x.tolist()})" if x.ndim and x.size <= _MOST_LISTED else ""
     return f"{name} {next(_facts(x, structure))}{shown}"
 
 
@@ -123,7 +127,8 @@ def _facts(x: Array, structure: Structure) -> Iterator[str]:
         lengths, usual = (y if structure.are_counts else np.diff(y) for y in (x, given))
         if np.count_nonzero(lengths) < np.count_nonzero(usual):
             yield "has an empty segment"
-        yield f"has a segment of length {lengths[lengths != usual][0]}"
+        longest = lengths[lengths > usual.max()]
+        yield f"has a segment of length {[*longest, *lengths[lengths != usual]][0]}"
     new = x[x != given]
     (values, counts), (known, usual) = (np.unique(y, return_counts=True) for y in (x, given))
     if len(new) == 1 and new[0] not in known:

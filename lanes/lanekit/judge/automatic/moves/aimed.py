@@ -19,6 +19,10 @@ from lanekit.model.lazy import Array, np
 _HALVINGS, _ROUTINGS = 7, 4
 # Powers of two. Where the result never overflows, cubes and sums of squares still fit float32.
 _HUGE, _FAR = 18, 36
+_IF_UNREAD = (
+    "An unused slot may hold anything, so select around it rather than multiply it by zero. If it "
+    "always holds a number, `assert` in the reference that the whole argument is finite."
+)
 _FAR_OFF = 1e4  # times the usual size
 
 
@@ -60,19 +64,20 @@ def _aim_at_unread(x: Array, argument: Argument, experiment: Experiment) -> Move
     """Grow a region from the last or the first element, while the reference ignores it."""
     is_ignored = _ignoring(experiment)
     for end, rest in ((slice(-1, None), slice(1, None)), (slice(1), slice(-1))):
-        region = [end] * x.ndim
+        region, is_first = [end] * x.ndim, end.stop == 1
         if not is_ignored(region, math.nan):
             continue
         for axis in range(x.ndim):
             wider = ([*region[:axis], part, *region[axis + 1 :]] for part in (slice(None), rest))
             region = next((part for part in wider if is_ignored(part, math.nan)), region)
         partial_axes = [axis for axis, part in enumerate(region) if part != slice(None)]
-        if partial_axes and all(_is_chosen_from(argument, axis, end.stop) for axis in partial_axes):
+        if partial_axes and all(_is_chosen_from(argument, axis, is_first) for axis in partial_axes):
             continue
         # A comparison or a nansum reads a NaN, and still ignores it.
         is_unread = all(is_ignored(region, sign * _FAR_OFF * argument.size) for sign in (1, -1))
         if is_unread and not _is_masked(argument, experiment, region):
-            return Move("NaN in elements of {} that the reference never reads", _nan_in(region))
+            words = "NaN in elements of {} that the reference never reads"
+            return Move(words, _nan_in(region), remedy=_IF_UNREAD)
     return None
 
 
@@ -111,7 +116,7 @@ def _is_masked(argument: Argument, experiment: Experiment, region: list[slice]) 
     return False
 
 
-def _is_chosen_from(argument: Argument, axis: int, is_first: int | None) -> bool:
+def _is_chosen_from(argument: Argument, axis: int, is_first: bool) -> bool:
     """Whether indices or a router choose along this axis, rather than a length cutting it short.
 
     What is not chosen, such as an idle expert, still holds numbers. A cache's unused end need not.

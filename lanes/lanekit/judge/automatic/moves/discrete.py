@@ -6,7 +6,7 @@ one segment that takes everything, and gives each row of top-k choices the same 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -53,10 +53,25 @@ def _at_ends(x: Array, structure: Structure, rng: Generator, is_low: bool) -> Ar
 
 def _beside_powers(x: Array, structure: Structure, rng: Generator, first: int) -> Array:
     """Where a kernel's last block is full, or holds one element. The largest come first."""
+    if structure.has_segments:
+        return _segments_beside_powers(x, structure, rng, (1, 0, -1) if first > 0 else (0, -1, 1))
     powers = [1 << bits for bits in reversed(range(structure.high.bit_length()))]
     values = [n + way for n in powers for way in (first, -first, 0) if n + way < structure.high]
     cycle = np.resize(np.array(values or [structure.high], x.dtype), x.size)
     return rng.permutation(cycle).reshape(x.shape)
+
+
+def _segments_beside_powers(
+    x: Array, structure: Structure, rng: Generator, ways: Sequence[int]
+) -> Array:
+    """Offsets. Each segment takes as large a power as still fits, and one takes what is left."""
+    first = 0 if structure.are_counts else int(x[0])
+    left, lengths = structure.high - first, []
+    for way in np.resize(ways, len(x) if structure.are_counts else len(x) - 2).tolist():
+        lengths.append(min(left, (1 << max(left - way, 1).bit_length() - 1) + way))
+        left -= lengths[-1]
+    offsets: Array = first + np.cumsum([0, *rng.permutation([*lengths, left])])
+    return offsets[1:-1] if structure.are_counts else offsets
 
 
 def _shuffled(x: Array, argument: Argument, rng: Generator) -> Array:
@@ -126,5 +141,8 @@ ONE_ON = _of_masks("one element on in each row of {}", lambda x, rng: random_mas
 ENDS_ON = _of_masks(
     "only the first and last of {} on",
     lambda x, _: np.isin(np.arange(x.shape[-1]), (0, x.shape[-1] - 1)),
+)
+ROW_OFF = _of_masks(
+    "a row of {} all off", lambda x, _: np.arange(x.size).reshape(x.shape) >= x.shape[-1]
 )
 ONE_OFF = _of_masks("one element off in each row of {}", lambda x, rng: random_mask(x, 1, rng))

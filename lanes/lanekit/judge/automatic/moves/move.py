@@ -84,6 +84,7 @@ class Move:
     weaker: Move | None = None  # tried in its place if the reference refuses it
     style: Style | None = None  # in place of its row's
     holding: Holding | None = None
+    remedy: str = ""  # for a kernel that fails after it, in place of the usual advice
     # In place of `change`: finds the move to make, if there is one, by running the reference.
     aim: Callable[[Array, Argument, Experiment], Move | None] | None = None
 

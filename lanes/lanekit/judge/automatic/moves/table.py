@@ -29,7 +29,7 @@ class Row:
     from_given: bool = False  # it starts from the example's own values, not from random ones
     repeats: bool = False  # again, for as long as that moves the result in new places
     limit: str = ""  # the flag for a kernel that fails only here
-    is_sure: bool = False  # the reference must also take it in the arguments' own dtypes
+    needs_native: bool = False  # the reference must also take it in the arguments' own dtypes
     is_control: bool = False  # a kernel that fails it is excused from it and from the next row
 
 
@@ -90,11 +90,17 @@ def _has_indices(findings: Findings) -> bool:
     return Role.INTEGERS in findings.operation.roles
 
 
+def _has_masks_but_no_softmax(findings: Findings) -> bool:
+    """Libraries disagree on a softmax of nothing."""
+    masks = zip(findings.operation.timed, findings.operation.roles)
+    return any(x.ndim > 1 and role is Role.MASK for x, role in masks) and not findings.focused
+
+
 def _has_several_floats(findings: Findings) -> bool:
     return sum(role in (Role.FREE, Role.WEIGHT) for role in findings.operation.roles) > 1
 
 
-_of_indices = partial(Row, style=Style.REINDEXED, turns=8)
+_discrete = partial(Row, style=Style.REINDEXED, turns=8)
 
 
 # Each argument takes the first of these that fits it, and the other rows start from the result.
@@ -109,7 +115,7 @@ START = [
 # By topic, which is what a result lists as varied.
 TABLE = {
     "values": [
-        _of_indices([discrete.REDRAWN], repeats=True),
+        _discrete([discrete.REDRAWN], repeats=True),
         Row([discrete.NEW_MASK], Style.GIVEN, repeats=True),
         Row([floats.FILLED_IN], Style.GIVEN),
         Row([special.FOLLOWING, special.NEW_UPSTREAM], Style.GIVEN, from_given=True),
@@ -130,12 +136,6 @@ TABLE = {
         Row([spikes.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
         Row([spikes.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
         Row([spikes.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
-        Row(
-            [discrete.ENDS_ON],
-            Style.RANDOM,
-            beside=spikes.TINY_PROBABILITIES,
-            when=lambda found: found.has_long_sums and _is_alone(found),
-        ),
         Row([spikes.TINY_ENDS], Style.RANDOM),
         Row([spikes.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
         Row([spikes.LARGE_ENDS], Style.UNEVEN, turns=2, beside=spikes.POSITIVE_LAST_ROWS),
@@ -146,24 +146,31 @@ TABLE = {
     ],
     "broadcasting": [Row([special.BROADCAST_UPSTREAM], Style.GIVEN)],
     "least and largest": [
-        _of_indices([discrete.LEAST_AT_ENDS]),
-        _of_indices([discrete.ALL_ONES]),
-        _of_indices([discrete.ALL_LARGEST]),
-        _of_indices([discrete.ALL_LEAST]),
-        _of_indices([discrete.ALL_ON]),
-        _of_indices([discrete.ONE_ON]),
-        _of_indices([discrete.ONE_OFF], when=_is_small),
+        _discrete([discrete.LEAST_AT_ENDS]),
+        _discrete([discrete.ALL_ONES]),
+        _discrete([discrete.ALL_LARGEST]),
+        _discrete([discrete.ALL_LEAST]),
+        _discrete([discrete.ALL_ON]),
+        _discrete([discrete.ONE_ON]),
+        _discrete([discrete.ONE_OFF], when=_is_small),
+        Row([discrete.ROW_OFF], Style.BLANK, when=_has_masks_but_no_softmax),
+        Row(
+            [discrete.ENDS_ON],
+            Style.RANDOM,
+            beside=spikes.TINY_PROBABILITIES,
+            when=lambda found: found.has_long_sums and _is_alone(found),
+        ),
     ],
     "skew": [
-        _of_indices([discrete.SKEWED]),
-        _of_indices([discrete.RARE]),
+        _discrete([discrete.SKEWED]),
+        _discrete([discrete.RARE]),
         Row([spikes.BIASED_COLUMNS], Style.UNEVEN, when=_may_route),
     ],
     "block edges": [
-        _of_indices([discrete.PAST_POWERS]),
-        _of_indices([discrete.BELOW_POWERS], when=_is_small),
+        _discrete([discrete.PAST_POWERS]),
+        _discrete([discrete.BELOW_POWERS], when=_is_small),
     ],
-    "order": [_of_indices([discrete.SHUFFLED])],
+    "order": [_discrete([discrete.SHUFFLED])],
     "small values": [
         Row([sizes.SMALL], Style.TINY, when=_has_several_floats),
         Row([sizes.NEAR_ZERO], Style.TINY, turns=1),
