@@ -62,7 +62,10 @@ def test_the_built_in_kinds_are_judged_from_a_plain_reference_too():
     accepted = {}
     for kind, plain in PLAIN.items():
         args = timed_case(BUILT_IN.resolve(f"{kind}_f32_{ODD[kind]}")).inputs
-        assert all(is_accepted(kernel, plain, args) for kernel in RIGHT[kind].values())
+        for name, kernel in RIGHT[kind].items():
+            # Its derived bound is absolute. An automatic one refuses 2 sigmoid(2x) - 1 near zero.
+            is_right = (kind, name) != ("ewchain", "sigmoid")
+            assert is_accepted(kernel, plain, args) == is_right, (kind, name)
         for fault, make in WRONG[kind].items():
             accepted[kind, fault] = is_accepted(make(), plain, args)
     missed = [key for key, value in accepted.items() if value]

@@ -71,7 +71,8 @@ def _has_small_twins(findings: Findings) -> bool:
 
 def _hides_terms(findings: Findings) -> bool:
     """Whether ordinary spikes are too low for the tier, or too many for so long a sum."""
-    is_coarse = findings.tier not in ("f32", "f64") and findings.has_long_sums
+    may_sum = findings.has_long_sums or findings.is_small
+    is_coarse = findings.tier not in ("f32", "f64") and may_sum
     return (is_coarse or findings.terms > LONG) and _is_alone(findings)
 
 
