@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import multiprocessing
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +27,11 @@ operations = test_support("operations")
 
 TRIALS = 20
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+# Page faults can be most of a float64 run. Left alone, glibc drifts between these two states.
+MEMORY = {
+    "fresh": "glibc.malloc.mmap_threshold=1048576",
+    "reused": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184",
+}
 # The arguments of each are 16 MB in all, as float32.
 COSTED: dict[str, list[tuple[int, ...]]] = {
     "swiglu": [(512, 4096), (512, 4096)],
@@ -141,14 +147,17 @@ def race(threads: int) -> None:
         )
 
 
-def cost(names: list[str], dtype: torch.dtype) -> None:
-    ratios = []
+def cost(names: list[str], dtype: torch.dtype, state: str) -> None:
+    os.environ["GLIBC_TUNABLES"], ratios = MEMORY[state], []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in names:
             ratio, line = pool.apply(cost_of, (name, dtype))
             ratios.append(ratio)
             print(line, flush=True)
-    print(f"check, {dtype}: a median of {median(ratios):.0f} float64 runs' CPU time", flush=True)
+    print(
+        f"check, {dtype}, {state} memory: a median of {median(ratios):.0f} float64 runs' CPU time",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -164,7 +173,8 @@ def main() -> None:
             race(threads)
     if "cost" in options.parts:
         for dtype in options.dtype or DTYPES:
-            cost(options.name or list(COSTED), DTYPES[dtype])
+            for state in MEMORY:
+                cost(options.name or list(COSTED), DTYPES[dtype], state)
 
 
 if __name__ == "__main__":
