@@ -148,7 +148,8 @@ def race(threads: int) -> None:
 
 
 def cost(names: list[str], dtype: torch.dtype, state: str) -> None:
-    os.environ["GLIBC_TUNABLES"], ratios = MEMORY[state], []
+    os.environ["GLIBC_TUNABLES"] = MEMORY[state]  # glibc reads it as each worker starts
+    ratios = []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for name in names:
             ratio, line = pool.apply(cost_of, (name, dtype))
