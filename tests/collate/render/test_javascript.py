@@ -1,4 +1,4 @@
-"""The rules that the page shares with Python. test_html.py runs them in a browser."""
+"""The rules that the page shares with Python. The tests in page/ run them in a browser."""
 
 import ast
 import re
