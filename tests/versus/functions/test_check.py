@@ -11,15 +11,11 @@ import torch.nn.functional as F
 from torch import randn
 
 from lanekit.host.clock import Clock
-from support.checking import passes, refusal, spare_repeats
+from support.checking import passes, refusal
 from support.operations import causal, rms, softmax
 from versus import BadReference, WrongResult, check
 
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def test_a_failure_says_where_and_its_seed_repeats_it():

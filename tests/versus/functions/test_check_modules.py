@@ -8,14 +8,10 @@ import torch.nn.functional as F
 from torch import nn, randn
 from torch.nn.utils import prune
 
-from support.checking import passes, refusal, spare_repeats
+from support.checking import passes, refusal
 from support.operations import rms
 
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def block():

@@ -10,16 +10,12 @@ import torch.nn.functional as F
 from torch import rand, randn
 
 from lanekit import Input, Lane, kind
-from support.checking import passes, refusal, spare_repeats
+from support.checking import passes, refusal
 from support.in_process import verify_lane
 from support.operations import causal
 from versus import BadReference, check
 
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    spare_repeats(monkeypatch)
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 def remembering(reference, args, position):

@@ -5,14 +5,10 @@ import pytest
 import torch
 from torch import empty
 
-from support.checking import refusal, spare_repeats
+from support.checking import refusal
 from versus import check, compare
 
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
+pytestmark = pytest.mark.usefixtures("seeded")
 
 
 @pytest.mark.parametrize("backward", [False, True])

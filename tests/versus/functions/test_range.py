@@ -10,18 +10,13 @@ import torch.nn.functional as F
 from torch import nn, randn
 
 from support import online
-from support.checking import spare_repeats
 from support.online import ONLINE
 from support.operations import attend, causal, logsumexp, normalised, sdpa, variance
 from versus import WrongResult, check, compare
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 LOWEST = torch.finfo(torch.float32).min
-
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
 
 
 def in_f32(function):

@@ -4,15 +4,13 @@ import pytest
 import torch
 from torch import arange, randn, randperm, tensor
 
-from support.checking import passes, refusal, spare_repeats
+from support.checking import passes, refusal
+from support.sums import segment_sums
 
-pytestmark = pytest.mark.filterwarnings("ignore:finite-only", "ignore:no-subnormals")
-
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
+pytestmark = [
+    pytest.mark.usefixtures("seeded"),
+    pytest.mark.filterwarnings("ignore:finite-only", "ignore:no-subnormals"),
+]
 
 
 def paged(token, table, positions):
@@ -44,11 +42,6 @@ def test_writes_that_do_not_collide_in_the_example_may_come_in_any_order(name, s
     arguments = writing([0, 1, 2]), (randn(12, 4, 8), randn(3, 8), *indices())
     assert passes(writing([2, 0, 1]), *arguments, inplace=[0], seed=seed)
     assert "probe" in refusal(writing([0, 1, 2], unless=3), *arguments, inplace=[0], seed=seed)
-
-
-def segment_sums(x, offsets, lost=lambda length: 0):
-    ends = offsets.tolist()
-    return torch.stack([x[a : b - lost(b - a)].sum(0) for a, b in zip(ends, ends[1:])])  # noqa: RUF007
 
 
 @pytest.mark.parametrize("as_counts", [False, True])

@@ -5,18 +5,15 @@ import torch
 import torch.nn.functional as F
 from torch import arange, rand, randn, tensor
 
-from support.checking import passes, refusal, spare_repeats
+from support.checking import passes, refusal
 from support.mutants import as_tf32
 from support.operations import attend, inverse_norm
 from versus import check
 
-pytestmark = pytest.mark.filterwarnings("ignore:finite-only", "ignore:no-subnormals")
-
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    torch.manual_seed(0)
-    spare_repeats(monkeypatch)
+pytestmark = [
+    pytest.mark.usefixtures("seeded"),
+    pytest.mark.filterwarnings("ignore:finite-only", "ignore:no-subnormals"),
+]
 
 
 def same(x):
