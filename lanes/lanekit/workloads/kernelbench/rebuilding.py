@@ -4,9 +4,10 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 from typing import Any
 
-from lanekit.devices.torch.modules import watching_calls
+from lanekit.devices.torch.modules import watching_calls, weights_of
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
@@ -36,22 +37,25 @@ _MATCHERS: list[Callable[[_Registered, _Registered], bool]] = [
 
 
 class Builder:
-    """Random weights are recognised by value, and uniform ones by their order of registration."""
+    """Weights are recognised by value, or by order of registration if others may have theirs."""
 
     def __init__(self, build: Callable[[], Any], weights: Mapping[str, Any]) -> None:
         self._build = build
         self._given = {name: tensor.detach() for name, tensor in weights.items()}
-        self._uniform = [
+        self._ambiguous = [
             _Registered(name, name.rpartition(".")[2], tensor)
             for name, tensor in weights.items()
             if tensor.min() == tensor.max()
+            or any(other is not tensor and _holds(other, tensor) for other in weights.values())
         ]
-        self._places: dict[str, int] | None = None  # each uniform weight's index in that order
+        self._places: dict[str, int] | None = None  # each such weight's index in that order
+        self._cloned: Collection[str] = ()  # those that have no index, and go by name
 
     def build(self) -> Any:
         with _registrations(lambda tensor: None) as registered:
             module = self._build()
         if self._places is None:
+            self._cloned = self._find_clones(module, registered)
             self._places = self._find_places(module, registered)
         return module
 
@@ -60,17 +64,36 @@ class Builder:
         if self._places is None:
             self.build()
         places = self._places or {}
-        uniform = {weight.path for weight in self._uniform}
+        ambiguous = {weight.path for weight in self._ambiguous}
 
         def offer(tensor: Any) -> None:
             for name, values in changed.items() if torch.is_tensor(tensor) else ():
                 place = places.get(name, len(registered))
                 is_there = place < len(registered) and _shares_memory(tensor, registered[place][1])
-                if (is_there or name not in uniform) and _holds(tensor, self._given[name]):
+                if (is_there or name not in ambiguous) and _holds(tensor, self._given[name]):
                     tensor.detach().copy_(values.reshape(tensor.shape))
 
         with _registrations(offer) as registered, watching_calls(lambda _, result: offer(result)):
-            return self._build()
+            module = self._build()
+        for name, tensor in weights_of(module).items():
+            if name in self._cloned and name in changed:
+                tensor.detach().copy_(changed[name].reshape(tensor.shape))
+        return module
+
+    def _find_clones(self, module: Any, registered: list[tuple[str, Any]]) -> set[str]:
+        """Deep copies of a layer register nothing, and a change of their original reaches all."""
+        seen = {id(tensor) for _, tensor in registered}
+        unseen = {path: x for path, x in weights_of(module).items() if id(x) not in seen}
+        copies = [
+            weight
+            for weight in self._ambiguous
+            if weight.path in unseen and _holds(unseen[weight.path], self._given[weight.path])
+        ]
+        return {
+            one.path
+            for one, other in permutations(copies, 2)
+            if one.name == other.name and _holds(unseen[one.path], unseen[other.path])
+        }
 
     def _find_places(self, module: Any, registered: list[tuple[str, Any]]) -> dict[str, int]:
         kept = [*module.named_parameters(), *module.named_buffers()]
@@ -80,8 +103,9 @@ class Builder:
             for place, (name, tensor) in enumerate(registered)
         }
         places: dict[str, int] = {}
+        sought = [weight for weight in self._ambiguous if weight.path not in self._cloned]
         for matches in _MATCHERS:
-            for original in (weight for weight in self._uniform if weight.path not in places):
+            for original in (weight for weight in sought if weight.path not in places):
                 for place, new in left.items():
                     if new.tensor.numel() == original.tensor.numel() and matches(new, original):
                         places[original.path] = place

@@ -45,6 +45,7 @@ RIGHT = {
     "reads a weight and its copy": (f"{LAYERS}\nself.half_w = self.gemm.weight.detach() / 2", "self.norm(x @ (self.gemm.weight / 2 + self.half_w).T + self.gemm.bias)"),
     "packs under other names": (f"{RENAMED}\nself.packed = torch.stack([self.gamma, self.beta, self.mean, self.var]).detach()", "g, b, m, v = self.packed\n(self.fc(x) - m) / (v + 1e-5).sqrt() * g + b"),
     "has weights of other shapes": (RENAMED.replace("(features))", "(1, features))"), "(self.fc(x) - self.mean) / (self.var + 1e-5).sqrt() * self.gamma + self.beta"),
+    "folds a deep copy": (folding()[0].replace("nn.BatchNorm1d(features)", "__import__('copy').deepcopy(nn.BatchNorm1d(features))"), folding()[1]),
     "keeps a copy in its class": (f"{LAYERS}\nif not hasattr(type(self), 'wt'): type(self).wt = self.gemm.weight.detach().T.contiguous()", "self.norm(x @ self.wt + self.gemm.bias)"),
 }  # fmt: skip
 WRONG = {
@@ -62,8 +63,8 @@ def _threads_kept():
     torch.set_num_threads(before)
 
 
-def measure(init, forward, golden=None):
-    problem = Problem("p", str(Path(write_problem("p.py", LAYERS, FORWARD)).resolve()))
+def measure(init, forward, golden=None, model=(LAYERS, FORWARD)):
+    problem = Problem("p", str(Path(write_problem("p.py", *model)).resolve()))
     solution = str(Path(write_solution("s.py", init, forward)).resolve())
     lane = Lane("test", "torch")
     lane.problems()
@@ -92,3 +93,34 @@ def test_a_later_round_builds_it_again_too():
     assert "checked_against" in measure(*folding(), golden).fields
     with pytest.raises(NotMeasured, match="running_mean"):
         measure(*folding(mean="0"), golden)
+
+
+TABLES = "for name in 'ab': self.register_buffer(name, torch.arange(1.0, features + 1))"
+CLONES = """
+    from copy import deepcopy
+    layer = nn.Sequential(nn.Linear(features, features), nn.LayerNorm(features))
+    self.a, self.b = deepcopy(layer), deepcopy(layer)
+"""
+# By name: the constructor, a right forward pass, and one that takes a weight for its twin.
+TWINS = {
+    "tables": (TABLES, "x * self.a + self.b", "x * self.b + self.a"),
+    "clones": (CLONES, "self.b(self.a(x))", "self.a(self.b(x))"),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_weights_that_start_equal_are_told_apart(name):
+    init, right, swapped = TWINS[name]
+    assert not measure(init, right, model=(init, right)).fields.get("flags")
+    with pytest.raises(NotMeasured, match=r"right on the given inputs.*the weight"):
+        measure(init, swapped, model=(init, right))
+
+
+def test_so_are_those_that_a_solution_repacks():
+    packed = f"{TABLES}\nself.packed = torch.stack([self.a, self.b])"
+    model = TWINS["tables"][:2]
+    assert not measure(packed, "x * self.packed[0] + self.packed[1]", model=model).fields.get(
+        "flags"
+    )
+    with pytest.raises(NotMeasured, match=r"right on the given inputs.*the weight"):
+        measure(packed, "x * self.packed[1] + self.packed[0]", model=model)
