@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
+from lanekit.model import codes
+from lanekit.model.codes import Codes
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import as_array
 
@@ -22,10 +24,10 @@ class Dtype:
     full_name: str  # as the frameworks call it
     bytes: int
     _: KW_ONLY
-    roundoff: float = 0.0  # the relative error of one rounding; 0 for whole numbers
+    roundoff: float = 0.0  # the relative error of one rounding; 0 for whole numbers and codes
     underflow: float = 0.0  # the absolute error that a tiny value may have
     largest: float = 0.0
-    codec: Codec | None = None
+    codec: Codec | Codes | None = None
     # Fills guard regions. It is a signalling NaN, which even adding zero changes.
     guard_word: int = 0xFF80_FF80_FF80_FF80
     names_workloads: bool = False  # as in KIND_DTYPE_SIZE; otherwise only single tensors have it
@@ -34,6 +36,16 @@ class Dtype:
     def storage(self) -> str:
         """The NumPy dtype that holds it."""
         return f"uint{8 * self.bytes}" if self.codec else self.full_name
+
+    @property
+    def codes(self) -> Codes | None:
+        """For a quantised format. Its values are exact data, and it is no math tier."""
+        return self.codec if isinstance(self.codec, Codes) else None
+
+    @property
+    def bits(self) -> int:
+        """Of one element on a device. On the host, a 4-bit code takes a byte."""
+        return (len(self.codes.values) - 1).bit_length() if self.codes else 8 * self.bytes
 
     @property
     def smallest_normal(self) -> float:
@@ -63,6 +75,10 @@ def _from_bf16(stored: Array) -> Array:
     return bits.view(np.float32)
 
 
+def _quantised(name: str, full_name: str, table: Codes) -> Dtype:
+    return Dtype(name, full_name, 1, largest=table.largest, codec=table)
+
+
 _RECORDS = (
     Dtype(
         "f32", "float32", 4, roundoff=2.0**-24, underflow=2.0**-126,
@@ -80,6 +96,15 @@ _RECORDS = (
         "f64", "float64", 8, roundoff=2.0**-53, underflow=2.0**-1022,
         largest=sys.float_info.max, guard_word=0xFFF5_FF80_FF80_FF80,
     ),
+    _quantised("e4m3", "float8_e4m3fn", codes.E4M3),
+    _quantised("e5m2", "float8_e5m2", codes.E5M2),
+    _quantised("e4m3fnuz", "float8_e4m3fnuz", codes.E4M3FNUZ),
+    _quantised("e5m2fnuz", "float8_e5m2fnuz", codes.E5M2FNUZ),
+    _quantised("e8m0", "float8_e8m0fnu", codes.E8M0),
+    _quantised("e2m1", "float4_e2m1fn", codes.E2M1),
+    _quantised("e2m1x2", "float4_e2m1fn_x2", codes.BYTES),  # torch's, with two codes in a byte
+    _quantised("i4", "int4", codes.INT4),
+    _quantised("u4", "uint4", codes.UINT4),
     Dtype("bool", "bool", 1),
     Dtype("i8", "int8", 1),
     Dtype("i16", "int16", 2),
@@ -101,7 +126,19 @@ def dtype_called(full_name: str) -> str | None:
 
 
 def is_float(dtype: str) -> bool:
+    """Whether it is a float of 16 bits or more, in which a kernel may compute."""
     return dtype in DTYPES and bool(DTYPES[dtype].roundoff)
+
+
+def is_coded_float(dtype: str) -> bool:
+    """Whether it is a float of 8 bits or fewer."""
+    table = DTYPES[dtype].codes if dtype in DTYPES else None
+    return table is not None and table.decoded == "float32"
+
+
+def is_quantised(dtype: str) -> bool:
+    """Whether it is too narrow for an index, so that its values are taken to be rounded ones."""
+    return dtype in ("i8", "u8", "i16") or DTYPES[dtype].codes is not None
 
 
 def is_index(dtype: str) -> bool:
@@ -114,7 +151,11 @@ def is_stored_as_bits(dtype: str | None) -> bool:
 
 
 def encode(values: Array, dtype: str) -> Array:
-    """Round `values` to nearest-even in `dtype`. bf16 comes back as uint16 bit patterns."""
+    """Round `values` to nearest-even in `dtype`.
+
+    A format that NumPy lacks comes back as bit patterns: uint16 for bf16, and uint8 for those of
+    8 and 4 bits, which saturate.
+    """
     record = DTYPES[dtype]
     if record.codec is None:
         return as_array(values, dtype=record.storage)
@@ -123,7 +164,7 @@ def encode(values: Array, dtype: str) -> Array:
 
 
 def decode(stored: Array, dtype: str) -> Array:
-    """The values of an array that holds `dtype`: float32 for f32, f16 and bf16."""
+    """The values of an array that holds `dtype`: float32 for every float but f64."""
     record = DTYPES[dtype]
     if record.codec:
         return record.codec.decode(as_array(stored, record.storage))

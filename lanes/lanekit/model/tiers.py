@@ -1,8 +1,10 @@
 """The math tiers that a kernel may declare, and the rounding that each allows."""
 
+import math
 from dataclasses import dataclass
 
-from lanekit.model.dtypes import DTYPES
+from lanekit.model.dtypes import DTYPES, is_quantised
+from lanekit.model.specs import WorkloadSpec
 
 U32 = DTYPES["f32"].roundoff
 
@@ -13,10 +15,14 @@ _FORMATS = {
     "lofi": (2.0**-5, 2.0**-126),
     "bf4": (2.0**-3, 2.0**-126),
 } | {name: (dtype.roundoff, dtype.underflow) for name, dtype in DTYPES.items() if dtype.roundoff}
-_TIERS = dict(sorted(_FORMATS.items(), key=lambda item: item[1]))  # most exact first
-TIERS = tuple(_TIERS)
 # In these, neighbours share an exponent, so a value's error follows the largest near it.
 BLOCK_TIERS = ("bf8", "lofi", "bf4")
+# The fp8 tensor cores of Ada and Hopper keep 13 fraction bits of a sum, and truncate. By tier, the
+# most terms that they add before the sum is moved to float32. Operands keep their own tier.
+ACCUMULATORS = {"fp22": 128, "fp22-fast": math.inf}
+ACCUMULATOR_STEP = 2.0**-13
+_PLAIN_TIERS = sorted(_FORMATS.keys() - BLOCK_TIERS, key=_FORMATS.__getitem__)
+TIERS = (*_PLAIN_TIERS, *ACCUMULATORS, *BLOCK_TIERS)  # most exact first
 # The share of every result that the steps before the last may lose. A LoFi product keeps 5 bits of
 # one factor and 7 of the other, and so loses 2.8% on average: this allows four in a row. In bf8 it
 # allows six truncations of about 1% each, and in bf4 one, or one rounding at its worst.
@@ -37,8 +43,8 @@ class Precision:
 
 
 def precision_of(dtype: str, tier: str) -> Precision:
-    step, floor = _TIERS[tier]
-    store, dtype_floor = _TIERS[dtype]
+    step, floor = _FORMATS[tier]
+    store, dtype_floor = _FORMATS[dtype]
     return Precision(
         tier=tier,
         store=store,
@@ -64,4 +70,16 @@ def tier_for(dtype: str, declared: str) -> str:
 
 def looser_tiers(tier: str) -> list[str]:
     """Those that a failure may suggest. The block tiers would let nearly anything pass."""
-    return [other for other in tiers_for(tier)[1:] if other not in BLOCK_TIERS]
+    return [other for other in tiers_for(tier)[1:] if other in _PLAIN_TIERS]
+
+
+def has_exact_products(spec: WorkloadSpec) -> bool:
+    """Whether it has quantised operands to multiply, and no 16-bit array beside them."""
+    dtypes = [tensor.dtype for tensor in spec.inputs if tensor.count > 1]
+    is_narrow = any(DTYPES[dtype].is_narrow for dtype in dtypes)
+    return sum(map(is_quantised, dtypes)) > 1 and not is_narrow
+
+
+def usual_tier(spec: WorkloadSpec) -> str:
+    """For a kernel that declares none. Exact products are rounded to a narrow output only once."""
+    return "f32" if DTYPES[spec.dtype].is_narrow and has_exact_products(spec) else spec.dtype

@@ -5,12 +5,7 @@ from typing import Any
 
 from lanekit.devices.arrays import UsersArrays
 from lanekit.devices.base import Device
-from lanekit.model.dtypes import (
-    DTYPES,
-    decode,
-    encode,
-    is_float,
-)
+from lanekit.model.dtypes import DTYPES, decode, encode, is_float
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 from lanekit.verify.layout import Layout
@@ -35,10 +30,12 @@ class BoundTensor:
         return self.layout.undo(decode(stored, self.tensor.dtype))
 
     def poison(self, turn: int = 0) -> Array:
-        """An array of NaN. Integers and booleans alternate between the ends of their range."""
-        dtype = self.tensor.dtype
-        if is_float(dtype):
+        """An array of NaN. A dtype that has none alternates between the ends of its range."""
+        dtype, codes = self.tensor.dtype, DTYPES[self.tensor.dtype].codes
+        if is_float(dtype) or (codes and np.isnan(codes.values).any()):
             value = encode(np.array(np.nan), dtype)
+        elif codes:
+            value = encode(codes.grid[0 if turn % 2 else -1], dtype)
         elif dtype == "bool":
             value = np.array(bool(turn % 2))
         else:

@@ -3,13 +3,17 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from lanekit.model.dtypes import round_to
+from lanekit.model.dtypes import dtype_called, is_float, round_to
+from lanekit.model.lazy import Array
 from lanekit.model.trees import mapped
+
+IS_WIDE = ContextVar("is_wide", default=False)  # a reference is running in float64
 
 
 class _Watched(np.ndarray[Any, np.dtype[Any]]):
@@ -38,9 +42,18 @@ def _plain(value: Any) -> Any:
 
 
 def _widened(dtype: Any) -> Any:
+    """A cast to float8 or to an integer is part of what the operation means, and stays."""
     if dtype is None:
         return None
-    return {"f": np.float64, "c": np.complex128}.get(np.dtype(dtype).kind, dtype)
+    given = np.dtype(dtype)
+    if given.kind in "fV" and (name := _name_of(given)):
+        return np.float64 if is_float(name) else dtype
+    return {"f": np.float64, "c": np.complex128}.get(given.kind, dtype)
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str | None:
+    return dtype_called(dtype.name)
 
 
 class Wide(_Watched):
@@ -57,6 +70,10 @@ class Wide(_Watched):
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
         return super().astype(_widened(dtype), *others, **options)
+
+
+def as_watched(array: Array) -> Array:
+    return cast(Array, Wide.adopt(array)) if IS_WIDE.get() else array
 
 
 class _Rounded(_Watched):
@@ -80,6 +97,15 @@ class _Rounded(_Watched):
 @cache
 def rounding_to(dtype: str) -> type[_Rounded]:
     return type(f"Rounded_{dtype}", (_Rounded,), {"rounded_to": dtype})
+
+
+@contextlib.contextmanager
+def precision(wide: bool) -> Iterator[None]:
+    token = IS_WIDE.set(wide)
+    try:
+        yield
+    finally:
+        IS_WIDE.reset(token)
 
 
 POSITIONS = ("arange", "linspace", "indices")  # NumPy's functions that make coordinates

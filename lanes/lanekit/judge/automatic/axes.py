@@ -1,12 +1,11 @@
 """Which axes an operation indexes, found without ever leaving the example's own indices."""
 
 from collections.abc import Iterator, Sequence
-from typing import cast
 
+from lanekit.judge.automatic.agreement import agree, differs
 from lanekit.judge.automatic.noise import with_noise
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.roles import Role
-from lanekit.kinds.rounding import largest_of
 from lanekit.model.lazy import Array, np
 
 _MOST_AXES = 8  # each costs a run of the reference or more
@@ -27,19 +26,6 @@ def replaced(inputs: Sequence[Array], index: int, x: Array) -> list[Array]:
     return [*inputs[:index], x, *inputs[index + 1 :]]
 
 
-def agree(outputs: Sequence[Array], others: Sequence[Array]) -> bool:
-    """Whether two runs of the reference gave the same, but for the order of their sums."""
-    return bool(outputs and others) and not any(
-        _differs(*pair).any() for pair in zip(outputs, others)
-    )
-
-
-def _differs(y: Array, other: Array) -> Array:
-    if y.dtype.kind != "f":
-        return cast(Array, y != other)
-    return ~np.isclose(y, other, 1e-9, 1e-12 * largest_of(y[np.isfinite(y)]), equal_nan=True)
-
-
 def largest_index(operation: Operation, index: int) -> int:
     """The largest value that the axes which this input indexes allow.
 
@@ -53,7 +39,7 @@ def largest_index(operation: Operation, index: int) -> int:
     # A scatter writes up to there, which other values of it show.
     other = np.roll(x, 1) if np.count_nonzero(x == high) == 1 < x.size else np.minimum(x, high - 1)
     for y, now in zip(expected, operation.if_defined(replaced(inputs, index, other))):
-        for slices in _by_each_axis(_differs(y, now), high):
+        for slices in _by_each_axis(differs(y, now), high):
             if slices[high].any() and not slices[high + 1 :].any():
                 ends.append(len(slices) - 1)
     ends = ends or [*_capacities(operation, inputs, expected, index)]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from lanekit.judge.automatic.axes import agree, is_read_up_to, largest_index, replaced, shaken
+from lanekit.judge.automatic.agreement import agree
+from lanekit.judge.automatic.axes import is_read_up_to, largest_index, replaced, shaken
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.orders import may_repeat
 from lanekit.model.lazy import Array, np

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from lanekit.judge.automatic.agreement import agree
 from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import DTYPES
+from lanekit.model.dtypes import DTYPES, is_coded_float
 from lanekit.model.errors import BadReference
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
@@ -69,10 +71,27 @@ class Operation:
 
     def if_defined(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
         """The outputs in float64, or none at all if the reference raises on these inputs."""
+        reference = self._with_wide_codes if change else self.reference
         try:
-            return self.reference.exact(inputs, self.spec.outputs, change)
+            return reference.exact(inputs, self.spec.outputs, change)
         except BadReference:
             return []
+
+    @cached_property
+    def _with_wide_codes(self) -> Reference:
+        """A change of less than a step needs float64, which suits most references as well."""
+        coded = [i for i, tensor in enumerate(self.spec.inputs) if is_coded_float(tensor.dtype)]
+        expected = self.if_defined(self.timed) if coded else []
+
+        def takes(widened: list[int]) -> bool:
+            with contextlib.suppress(BadReference):
+                reference = replace(self.reference, widened=widened)
+                return agree(expected, reference.exact(self.timed, self.spec.outputs))
+            return False
+
+        if coded and not takes(coded):
+            coded = [index for index in coded if takes([index])]
+        return replace(self.reference, widened=coded)
 
     def if_scaled(self, which: Collection[int], factor: float) -> list[Array]:
         """The same, on the timed inputs with some of them scaled."""

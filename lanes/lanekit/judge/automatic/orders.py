@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from lanekit.judge.automatic.axes import agree, shaken
+from lanekit.judge.automatic.agreement import agree
+from lanekit.judge.automatic.axes import shaken
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.roles import Role
 from lanekit.model.lazy import Array, np

@@ -1,7 +1,7 @@
 """A user's plain function, run on given values in float64 or in their own dtypes."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from lanekit.devices.arrays import (
 )
 from lanekit.host.memo import Memo
 from lanekit.host.quiet import quietly
-from lanekit.model.dtypes import DTYPES, encode, is_float
+from lanekit.model.dtypes import DTYPES, encode, is_coded_float, is_float, round_to
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.resident import as_array, is_resident
@@ -40,6 +40,8 @@ class Reference:
     inplace: Sequence[str] = ()
     emulates_narrow: bool = False  # its NumPy arrays stand for 16-bit ones
     advice: str = ""  # added to the message if the reference fails in float64
+    # Inputs of 8 or 4 bits come in their own dtype. These may also come as float64, with a change.
+    widened: Collection[int] = ()
     memo: Memo | None = None  # shares the float64 results among a run's workers
     prime: Callable[[], object] = lambda: None  # calls `find_outputs`, unless that has been done
 
@@ -136,15 +138,18 @@ class Reference:
 
     def _input(self, index: int, values: Array, wide: bool, change: Change | None) -> Any:
         dtype, make = self.inputs[index].dtype, self.makers[index]
-        if wide and is_float(dtype):
-            copy = values.astype(np.float64)
+        if wide and (is_float(dtype) or (change and is_coded_float(dtype))):
+            values = values.astype(np.float64)
             if change:
-                change(index, copy)
-            array = make(copy, "f64")
-            return array.view(_in_numpy.Wide) if isinstance(array, np.ndarray) else array
-        if self.emulates_narrow and DTYPES[dtype].is_narrow:
+                change(index, values)
+        if wide and (is_float(dtype) or index in self.widened):
+            array = make(as_array(values, np.float64), "f64")
+        elif self.emulates_narrow and DTYPES[dtype].is_narrow:
             return make(values.copy(), "f32").view(_in_numpy.rounding_to(dtype))
-        return make(np.copy(encode(values, dtype)), dtype)
+        else:
+            array = make(np.copy(encode(values, dtype)), dtype)
+        # Even an array of codes must widen the floats that it is cast to.
+        return _in_numpy.Wide.adopt(array) if wide else array
 
     def _read(
         self, result: Any, inputs: list[Any], outputs: Sequence[TensorSpec], given: Sequence[Array]
@@ -161,7 +166,7 @@ class Reference:
                     f"the reference gives {tensor.name} the shape {shape}, not {tensor.shape}. "
                     "It must be the same in float64, and for any values"
                 )
-        return [_values(named[tensor.name], given) for tensor in outputs]
+        return [_on_its_grid(_values(named[y.name], given), y.dtype) for y in outputs]
 
 
 def _spec_of(name: str, leaf: Any) -> TensorSpec:
@@ -170,10 +175,14 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
         what = type(leaf).__name__ if array is None else f"an array of {array.dtype}"
         raise BadReference(
             f"the reference gives {what} as {name}, which cannot be judged. Return NumPy, torch "
-            "or JAX arrays of 16 to 64-bit floats, integers or booleans, in tuples, lists or "
-            "dicts"
+            "or JAX arrays of floats, integers or booleans, in tuples, lists or dicts"
         )
     return TensorSpec(name, tuple(array.shape), dtype, "output")
+
+
+def _on_its_grid(values: Array, dtype: str) -> Array:
+    """A kind's reference may leave the rounding of a quantised output to its declared dtype."""
+    return round_to(values, dtype) if DTYPES[dtype].codes else values
 
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:

@@ -8,7 +8,7 @@ from lanekit.kinds.kind import Kind
 from lanekit.kinds.suites import why_unknown
 from lanekit.model.errors import UnknownKind, UnknownWorkload
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.tiers import tier_for
+from lanekit.model.tiers import ACCUMULATORS, tier_for, usual_tier
 from lanekit.workloads.base import Source, Workload
 from lanekit.workloads.call import Call
 
@@ -50,7 +50,9 @@ class BuiltinSource(Source):
         with FloatMode():  # what a set-up switches on is for its own kernel, not for the next
             kernel = lane.kernel_for(spec, device, phases, constants)
             call = Call(spec, kernel, device, phases, kind.inplace, constants)
-        return self._workload(call, tier_for(spec.dtype, kernel.math or device.math), kind)
+        return self._workload(call, tier_for(usual_tier(spec), kernel.math or device.math), kind)
 
     def _workload(self, call: Call, tier: str, kind: Kind) -> Workload:
+        if tier in ACCUMULATORS:
+            raise ValueError(f"math {tier} is for products of fp8, and {kind.name} has none")
         return BuiltinWorkload(call, tier, kind)

@@ -36,12 +36,12 @@ from lanekit.judge.automatic.reference import Reference
 from lanekit.judge.automatic.roles import Role, is_mask, role_of, roles_of
 from lanekit.kinds.checks import Case
 from lanekit.model.digests import short_digest
-from lanekit.model.dtypes import DTYPES, encode, is_float, round_to, same_bits
+from lanekit.model.dtypes import DTYPES, encode, is_float, is_quantised, round_to, same_bits
 from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.model.tiers import TIERS, tier_for
+from lanekit.model.tiers import TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
 from lanekit.workloads.function.operands import Operand, labels_of, operands_in, require_changeable
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
@@ -134,9 +134,11 @@ class Example:
 
     @property
     def tier(self) -> str:
-        """A declared one may be finer than the narrowest argument, if an output is."""
-        dtypes = [self.spec.dtype, *(y.dtype for y in self._outputs if y.dtype == "f32")]
-        return tier_for(min(dtypes, key=TIERS.index), self.options.math or self.spec.dtype)
+        """A declared one may be finer than the narrowest argument, if an output can show that."""
+        usual = usual_tier(self.spec)
+        shows_f32 = any(y.dtype == "f32" or is_quantised(y.dtype) for y in self._outputs)
+        finest = min(usual, "f32" if shows_f32 else usual, key=TIERS.index)
+        return tier_for(finest, self.options.math or usual)
 
     def digest(self) -> str:
         """Of what is computed, whatever the values."""

@@ -9,10 +9,9 @@ from typing import Any
 from lanekit.devices.arrays import ArgumentCopy, dtype_of, framework_of, is_array, is_operand
 from lanekit.devices.introspection import used_by
 from lanekit.devices.torch.modules import is_module
-from lanekit.model.dtypes import is_stored_as_bits
-from lanekit.model.errors import NothingToVerify, UsageError
+from lanekit.model.errors import NothingToVerify
 from lanekit.model.holding import Holding
-from lanekit.model.lazy import Array, np
+from lanekit.model.lazy import Array
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import leaves
 
@@ -58,8 +57,6 @@ def operands_in(args: Sequence[Any]) -> list[Operand]:
     """An array that is passed twice is one operand. An empty one counts, for its gradient."""
     found: dict[int, Operand] = {}
     for position, name, leaf in _leaves_of(args):
-        if isinstance(leaf, np.ndarray) and is_stored_as_bits(dtype_of(leaf)):
-            raise UsageError(f"{name} is {leaf.dtype} in NumPy; pass it as a JAX or torch array")
         if is_array(leaf) and dtype_of(leaf) and framework_of(leaf).is_plain(leaf):
             found.setdefault(id(leaf), Operand.of(name, leaf, position))
     return list(found.values())
@@ -92,7 +89,7 @@ def require_changeable(args: Sequence[Any], fixed: Sequence[int | str]) -> None:
             raise NothingToVerify(
                 f"nothing was verified: probes cannot change the {dtype} values in {name}, a "
                 f"{type(leaf).__name__}, so a kernel that ignores them would pass. Pass them as "
-                f"plain arrays of 16 to 64-bit floats, or list {position} in `fixed`"
+                f"plain arrays of real numbers, or list {position} in `fixed`"
             )
 
 

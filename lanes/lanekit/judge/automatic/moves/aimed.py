@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from lanekit.judge.automatic.agreement import agree
 from lanekit.judge.automatic.allowance import Style
-from lanekit.judge.automatic.axes import agree, replaced, shaken
+from lanekit.judge.automatic.axes import replaced, shaken
 from lanekit.judge.automatic.moves.move import Argument, Change, Experiment, Move
 from lanekit.judge.automatic.moves.sizes import of_size
 from lanekit.judge.automatic.roles import Role
