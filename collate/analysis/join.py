@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from collate.analysis.columns import Column
+from collate.analysis.losses import largest_loss
 from collate.grouping import grouped
 from collate.read.sources import Reading
 from collate.read.streams import Record, Records, Stream, timed_records, untimed_records
@@ -57,6 +58,7 @@ class Cell:
     """One column's result for one workload and metric. Times are None unless `status` is ok.
 
     Over several runs, each time is the median of the runs' own, and `samples` is their sum.
+    `loss` is the largest of theirs: inf if that is unknown, and None if the result has none.
     """
 
     status: str  # ok, missing, or the status of the row that says why not
@@ -70,6 +72,7 @@ class Cell:
     flops: int = 0
     moved_bytes: int = 0
     flag_names: tuple[str, ...] = ()
+    loss: float | None = None
     _column: Column = field(kw_only=True, repr=False, compare=False)
     _records: Records = field(default=_NO_RECORDS, repr=False, compare=False)  # behind `status`
     _others: list[Record] = field(default_factory=list, repr=False)
@@ -206,10 +209,10 @@ class Join:
             digest = self._digest_of(good.first, workload)
             bad += rest
         all_traits = good.values("traits")
-        traits, flags = all_traits[0], all_traits[0].flags
+        traits, flags, loss = all_traits[0], all_traits[0].flags, all_traits[0].loss
         if all_traits.count(traits) < len(good):
             good, rest = _largest_group(good, map(attrgetter("timer", "math"), all_traits))
-            traits = good.first.traits
+            traits, loss = good.first.traits, largest_loss([run.loss for run in all_traits])
             flags = flags_that_count([run.flags for run in good.values("traits")])
             bad += rest
         medians, p10s, p90s = (sorted(good.values(n)) for n in ("median_ns", "p10_ns", "p90_ns"))
@@ -229,6 +232,7 @@ class Join:
             flops=traits.flops,
             moved_bytes=traits.moved_bytes,
             flag_names=flags,
+            loss=None if column.foreign else loss,
             _column=column,
             _records=good,
             _others=bad,

@@ -9,6 +9,7 @@ import tempfile
 import weakref
 from array import array
 from itertools import accumulate
+from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class Traits(NamedTuple):
     flops: int
     moved_bytes: int
     flags: tuple[str, ...]
+    loss: float | None  # inf if it is unknown. In a foreign stream, it means something else
 
 
 class Store:
@@ -60,16 +62,18 @@ class Store:
         if math is not None and type(math) is not str:
             math = None
         mean = forward = 0
+        loss = None
         if status == "ok":
             metric, timer = row["metric"], row.get("timer", timer)
             flops, moved_bytes, samples = row["flops"], row["moved_bytes"], row["samples"]
             median, p10, p90 = row["median_ns"], row["p10_ns"], row["p90_ns"]
             if has_id:
                 mean, forward = row.get("mean_ns", 0), row.get("forward_ns", 0)
+                loss = _as_a_loss(row["loss"]) if "loss" in row else None
         else:
             metric = UNTIMED
             flops = moved_bytes = median = p10 = p90 = samples = 0
-        key = (row["workload"], status, timer, math, flops, moved_bytes, flags)
+        key = (row["workload"], status, timer, math, flops, moved_bytes, flags, loss)
         if (traits := self._traits_index.get(key)) is None:
             traits = self._traits_index[key] = len(self.traits)
             self.traits.append(
@@ -104,6 +108,13 @@ class Store:
             self._offsets.extend(accumulate(map(len, self._unwritten), initial=self._offsets.pop()))
             self._unwritten.clear()
             self._room = _BATCH_BYTES
+
+
+def _as_a_loss(value: Any) -> float | None:
+    """The schema allows any value, because other producers use this name too."""
+    if value is None:
+        return inf
+    return abs(float(value)) if type(value) in (int, float) and value >= 0 else None
 
 
 def field_of(packed: bytes | bytearray, name: str) -> "array[int]":

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple
 
 from collate.grouping import Key, Value, grouped
@@ -30,7 +31,9 @@ class Record(NamedTuple):
 
     def row(self) -> Row:
         """The whole row, unknown fields included."""
-        return self.stream.store.row_at(self.place)
+        row = self.stream.store.row_at(self.place)
+        # Any other null reads as an absent field, but an absent loss would mean that there is none.
+        return {**row, "loss": None} if self.traits.loss == inf else row
 
 
 @dataclass(eq=False)
