@@ -27,6 +27,7 @@ class Score:
     verdicts: Counter[str] | None  # of the right ones; None without a baseline
     outcomes: Counter[str] = field(default_factory=Counter)
     across_tiers: bool = False
+    losses: list[float | None] = field(default_factory=list)  # of the compared results
 
     def add(self, cell: Cell, base: Cell, margin: float) -> None:
         # A crash in some of its rounds means that it is not right.
@@ -38,6 +39,7 @@ class Score:
             comparison = compare(cell, base, margin)
             self.verdicts[comparison.verdict or "unclear"] += 1
             self.across_tiers |= "math" in comparison.marks
+            self.losses.append(cell.loss)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from collate.analysis.accuracy import may_lose_more
 from collate.analysis.compare import WIDEST_SHOWN, Comparison
 from collate.analysis.join import BEYOND_NOISE, Cell, Control
-from collate.analysis.report import Report
+from collate.analysis.losses import loss_text
+from collate.analysis.report import Line, Report
 from collate.analysis.totals import COUNTING
 from lanekit.model.flags import is_limit
 from lanekit.model.intervals import Estimate
@@ -41,6 +43,7 @@ class Reason(Enum):
     UNSURE = "could not be decided"
     CRASHED_ONCE = "crashed once"
     COARSER = "at a coarser math tier"
+    LOSSIER = "with a larger or unknown loss"
     CHANGED = "changed between rounds"
     UNCOMPARED = "could not be compared"
 
@@ -137,7 +140,7 @@ def check(
     An old baseline that was wrong is no fault of the new results, so `diff` does not judge it.
     """
     findings = list(known)
-    comparisons: list[tuple[Cell, str, Comparison]] = []
+    comparisons: list[tuple[Cell, Cell, str, Comparison]] = []
     for report in reports:
         for line in report.lines:
             base = line.cells[report._base]
@@ -151,20 +154,24 @@ def check(
                     findings.append(fault)
                 elif has_rival:
                     findings += (_about(cell, line.workload, *s) for s in _shortfalls(cell, base))
+                    findings += _lost_accuracy(line, cell, base)
                     if comparison.ratio:
-                        comparisons.append((cell, line.workload, comparison))
+                        comparisons.append((cell, base, line.workload, comparison))
                 if "crashed" in cell.flag_names and not fault:
                     text = "a worker crashed, and fresh ones did not"
                     remedy = "find the cause of the crash, and start a new run"
                     findings.append(_about(cell, line.workload, Reason.CRASHED_ONCE, text, remedy))
     limit, alpha = 1 + percent / 100, alpha_of(len(comparisons))
-    for cell, workload, comparison in comparisons:
+    for cell, base, workload, comparison in comparisons:
         if found := _slowness(cell, comparison, limit, alpha, more_rounds):
-            findings.append(_about(cell, workload, *found))
+            reason, text, remedy = found
+            if (cell.loss, base.loss) != (None, None):
+                text += f"; {_both_losses(cell, base)}"
+            findings.append(_about(cell, workload, reason, text, remedy))
     if not (comparisons or any(finding.fails for finding in findings)):
         text = "nothing could be compared: it takes two columns with a workload in common"
         findings.append(Finding(Reason.UNUSABLE, text))
-    has_a_control = any(isinstance(cell._role, Control) for cell, _, _ in comparisons)
+    has_a_control = any(isinstance(cell._role, Control) for cell, *_ in comparisons)
     return Gate(findings, len(comparisons), percent, has_a_control)
 
 
@@ -203,6 +210,20 @@ def _shortfalls(cell: Cell, base: Cell) -> Iterator[_Objection]:
     elif tier := _coarser_tier(cell, base):
         remedy = "measure both sides at one math tier"
         yield Reason.COARSER, f"{tier} math, and the baseline {base.math}", remedy
+
+
+def _lost_accuracy(line: Line, cell: Cell, base: Cell) -> Iterator[Finding]:
+    """Like a coarser tier, it may have bought the speed."""
+    if may_lose_more(line, cell, base):
+        remedy = "compare with a baseline of the same loss, on the same seeded arguments"
+        if math.inf in (cell.loss, base.loss):
+            remedy = "use arguments on which the shared reference is finite and not all zeros"
+        yield _about(cell, line.workload, Reason.LOSSIER, _both_losses(cell, base), remedy)
+
+
+def _both_losses(cell: Cell, base: Cell) -> str:
+    ours, theirs = (loss_text(side.loss) or "none" for side in (cell, base))
+    return f"its loss is {ours}, and the baseline's {theirs}"
 
 
 def _coarser_tier(cell: Cell, base: Cell) -> str | None:

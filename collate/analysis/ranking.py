@@ -35,6 +35,7 @@ class Contender:
     has_a_time: bool
     may_win: bool  # on some workload
     is_right: bool  # on some workload, in a run without timing
+    losses: list[float | None]  # of its results that have a time
 
 
 @dataclass(frozen=True)

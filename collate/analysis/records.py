@@ -1,5 +1,6 @@
 """Results as flat records, for CSV and data frames."""
 
+import math
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -26,7 +27,7 @@ FIELDS = (
 
 
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
-    """Each has `FIELDS`, then a field for each dimension and for each swept option."""
+    """Each has `FIELDS`, then a field for each dimension and for each swept option, then `loss`."""
     winners = {(best.workload, best.outcome.winner) for best in best_settings(report)}
     rank = max((len(line._spec.dims) for line in report.lines if line._spec), default=0)
     swept = dict.fromkeys(name for column in report.columns for name in column.sweep)
@@ -68,7 +69,13 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 **{name: values[name] for name in FIELDS},
                 **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
                 **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
+                "loss": loss_field(cell.loss),
             }
+
+
+def loss_field(loss: float | None) -> float | str | None:
+    """JSON has no infinity, and a null or a NaN would read as no loss."""
+    return "unknown" if loss == math.inf else loss
 
 
 def sizes_in(row: dict[str, Any]) -> str | None:

@@ -56,6 +56,18 @@ class Report:
     def _overall(self) -> Overall:
         return _rank(self)
 
+    @cached_property
+    def _losses(self) -> dict[Column, list[float | None]]:
+        """Of each column's results that have a time."""
+        return {
+            column: [line.cells[i].loss for line in self.lines if line.cells[i].status == "ok"]
+            for i, column in enumerate(self.columns)
+        }
+
+    @cached_property
+    def _has_loss(self) -> bool:
+        return any(cell.loss is not None for line in self.lines for cell in line.cells)
+
     def _roof(self, line: Line, cell: Cell) -> Roof | None:
         return roof(line._spec, cell, self.metric, self._ceilings[cell._column])
 
@@ -64,6 +76,7 @@ class BestSetting(NamedTuple):
     lane: str
     workload: str
     outcome: Outcome
+    losses: dict[Column, float | None]
 
 
 def build_report(
@@ -122,7 +135,8 @@ def best_settings(report: Report) -> Iterator[BestSetting]:
             outcome = outcome_among(sound, report.margin)
             if len(sound) == 1:
                 outcome = replace(outcome, winner=sound[0][0]._column)
-            yield BestSetting(lane, line.workload, outcome)
+            losses = {cell._column: cell.loss for cell, _ in sound}
+            yield BestSetting(lane, line.workload, outcome, losses)
 
 
 def _rank(report: Report) -> Overall:
@@ -147,7 +161,8 @@ def _rank(report: Report) -> Overall:
         logs, marks = [log for log, _ in found], [marks for _, marks in found]
         has_a_time = any(cell.median_ns for cell in cells)
         is_right = any(cell.status == RIGHT for cell in cells)
-        contenders.append(Contender(column, logs, marks, has_a_time, may_win[index], is_right))
+        states = has_a_time, may_win[index], is_right
+        contenders.append(Contender(column, logs, marks, *states, report._losses[column]))
     outcomes = [line._outcome for line in report.lines]
     return rank(contenders, outcomes, report.columns[anchor], report.margin)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from collate.analysis.batch import Batch, Score
 from collate.analysis.join import RIGHT
+from collate.analysis.losses import loss_phrase
 from lanekit.model.text import listed
 
 _MOST_NAMED = 10
@@ -28,6 +29,8 @@ def _sentence(score: Score, baseline: str | None) -> str:
     if score.verdicts is not None:
         faster = score.verdicts["faster"]
         text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
+        if loss := loss_phrase(score.losses):
+            text += f", at {loss}"
         if score.across_tiers:
             text += ", at another math tier"
         if unclear := score.verdicts["unclear"]:

@@ -8,6 +8,7 @@ from collate.analysis.columns import Column
 from collate.analysis.compare import Comparison
 from collate.analysis.faults import Fault, FaultKind, fault_of
 from collate.analysis.join import MISSING, Cell
+from collate.analysis.losses import loss_phrase, loss_text
 from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
 from collate.analysis.totals import COUNTING
@@ -36,6 +37,8 @@ _IN_SOME_RUNS = {
 @dataclass(frozen=True)
 class CellText:
     time: str = ""
+    loss: str = ""  # the figure, for a column of its own
+    loss_phrase: str = ""
     rate: str = ""
     ratio: str = ""
     is_starred: bool = False
@@ -47,6 +50,10 @@ class CellText:
     status: str = ""  # in place of all those, where there is no time
     cause: str = ""  # of that, or of a crash in some runs
     is_fault: bool = False
+
+    @property
+    def time_with_loss(self) -> str:
+        return f"{self.time} at {self.loss_phrase}" if self.loss else self.time
 
 
 def cell_texts(report: Report, line: Line, explain: bool = False) -> list[CellText]:
@@ -80,6 +87,8 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
     is_starred = _differs_from_quotient(comparison, cell, line.cells[report._base])
     return CellText(
         time=duration(cell.median_ns),
+        loss=loss_text(cell.loss),
+        loss_phrase=loss_phrase([cell.loss]),
         rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
         ratio=ratio_text(comparison.ratio) + STAR * is_starred,
         is_starred=is_starred,

@@ -22,7 +22,8 @@ def _inert(value: object) -> object:
 def render(view: View) -> str:
     out = io.StringIO()
     records = [r for report in view.all_reports() for r in flat_records(report, view.bounds)]
-    names = dict.fromkeys(chain(FIELDS, *records))
+    # The loss goes last, so that the columns before it keep their places.
+    names = [*(name for name in dict.fromkeys(chain(FIELDS, *records)) if name != "loss"), "loss"]
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_inert, names))
     writer.writerows([_inert(record.get(name)) for name in names] for record in records)

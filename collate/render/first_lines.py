@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
+from collate.analysis.accuracy import may_lose_more
 from collate.analysis.faults import Fault, FaultKind
 from collate.analysis.gate import Reason
+from collate.analysis.losses import loss_text, with_loss
 from collate.analysis.report import BestSetting, best_settings
 from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
@@ -56,9 +58,22 @@ def gaps(view: View) -> list[str]:
 
 
 def cautions(view: View) -> list[str]:
-    """What lanes said of their devices."""
+    """What lanes said of their devices, and where a new build gave up accuracy."""
     columns = (column for report in view.reports() for column in report.columns)
-    return [f"Warning: {column.name}: {text}." for column in columns for text in column._warnings]
+    said = [f"Warning: {column.name}: {text}." for column in columns for text in column._warnings]
+    return [*said, *(_grown_losses(view) if view.old else ())]
+
+
+def _grown_losses(view: View) -> Iterator[str]:
+    for report in view.reports():
+        grown = [
+            f"from {loss_text(old.loss) or 'none'} to {loss_text(new.loss)} on {line.workload}"
+            for line in report.lines
+            for old, new in [line.cells]
+            if may_lose_more(line, new, old)
+        ]
+        if grown:
+            yield f"Warning: {report.columns[1].name}: its loss went {listed(grown, _NAMED)}."
 
 
 def gate_reasons(view: View) -> list[str]:
@@ -99,10 +114,11 @@ def settings(view: View) -> dict[str, list[tuple[str, str]]]:
 
 def setting_text(best: BestSetting) -> str:
     winner, reason, close = best.outcome.winner, best.outcome.no_winner, best.outcome.close
+    named = {column: with_loss(column._setting, [loss]) for column, loss in best.losses.items()}
     if winner:
-        return f"{winner._setting}, the only one with a sound time" if reason else winner._setting
+        return f"{named[winner]}, the only one with a sound time" if reason else named[winner]
     if not close:
         return "none has a sound time" if reason is NoWinner.NO_CONTEST else f"none, for {reason}"
-    first, *others = (column._setting for column in close)
+    first, *others = (named[column] for column in close)
     how = "level with" if reason is NoWinner.TIE else "but not surely ahead of"
     return f"{first}, {how} {listed(others, _NAMED)}"

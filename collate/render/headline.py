@@ -4,6 +4,7 @@ The HTML page runs this module too, so it keeps to the Python that javascript.py
 """
 
 from collate.analysis.compare import WIDEST_SHOWN
+from collate.analysis.losses import with_loss
 from collate.analysis.ranking import Lead, Mean, Overall, Verdict, bounds_of, wins_of
 from collate.render.numbers import interval_text, percent_text, ratio_text
 from lanekit.model.text import listed
@@ -22,9 +23,14 @@ def headline(overall: Overall, time: str, margin: float, is_diff: bool) -> str:
         return _why_no_ratio(overall)
     first, rival, anchor = overall.means[0], lead.rival, overall.anchor
     quoted = rival if first.column is anchor else first  # the one whose ratio is given
-    who = "it" if lead.verdict is Verdict.FASTEST and quoted is first else quoted.column.name
+    said = _named_by_verdict(first, lead, is_diff)  # a sentence gives each loss once
+    pair = [quoted, *[mean for mean in overall.means if mean.column is anchor]]
+    who, whose = [mean.column.name if mean in said else _named(mean) for mean in pair]
+    who = "it" if lead.verdict is Verdict.FASTEST and quoted is first else who
     ratio, confidence = ratio_text(quoted.ratio), _confidence(lead, quoted)
-    figure = f"{who} takes {ratio} the {time} of {anchor.name} ({confidence})"
+    figure = f"{who} takes {ratio} the {time} of {whose} ({confidence})"
+    if whose != anchor.name:  # after a loss, the interval would seem to be the loss's
+        figure = f"{who} takes {ratio} ({confidence}) the {time} of {whose}"
     sentences = [_verdict(overall, lead, figure, time, margin, is_diff), *_scope(overall, lead)]
     differences = [text for mark, text in _DIFFERENCES.items() if mark in quoted.marks]
     if differences:
@@ -33,6 +39,16 @@ def headline(overall: Overall, time: str, margin: float, is_diff: bool) -> str:
     left = [c.column.name for c in overall.contenders if c.has_a_time and not any(c.logs)]
     left_out = [f"Left out, with no result that compares: {listed(left)}."] if left else []
     return " ".join([*sentences, *totals, *left_out])
+
+
+def _named(mean: Mean) -> str:
+    return with_loss(mean.column.name, mean.contender.losses)
+
+
+def _named_by_verdict(first: Mean, lead: Lead, is_diff: bool) -> list[Mean]:
+    if lead.verdict in (Verdict.TIERS_DIFFER, Verdict.DEPENDS):
+        return []
+    return [first] if lead.verdict is Verdict.FASTEST and not is_diff else [first, lead.rival]
 
 
 def _why_no_ratio(overall: Overall) -> str:
@@ -55,7 +71,7 @@ def _why_no_ratio(overall: Overall) -> str:
 def _verdict(
     overall: Overall, lead: Lead, figure: str, time: str, margin: float, is_diff: bool
 ) -> str:
-    first, rival = overall.means[0].column.name, lead.rival.column.name
+    first, rival = _named(overall.means[0]), _named(lead.rival)
     scope = " overall" if len(overall.outcomes) > 1 else ""
     if lead.verdict is Verdict.FASTEST:
         return f"{first} is {f'faster than {rival}' if is_diff else 'fastest'}{scope}: {figure}."
@@ -69,7 +85,8 @@ def _verdict(
     return (
         f"The winner depends on which workloads count. On the {len(overall.counted)} of "
         f"{len(overall.outcomes)} where all have a sound time, {figure}. But on all that {first} "
-        f"and {rival} share, {first} takes {ratio_text(lead.pair_ratio)} the {time} of {rival}."
+        f"and {rival} share, {overall.means[0].column.name} takes {ratio_text(lead.pair_ratio)} "
+        f"the {time} of {lead.rival.column.name}."
     )
 
 
@@ -80,14 +97,14 @@ def _scope(overall: Overall, lead: Lead) -> list[str]:
     first, rival, total = overall.means[0].column, lead.rival, len(overall.outcomes)
     sentences, wins = [], wins_of(overall, first)
     if overall.anchor not in (first, rival.column):
-        sentences.append(f"{rival.column.name} takes {ratio_text(rival.ratio)}.")
+        sentences.append(f"{_named(rival)} takes {ratio_text(rival.ratio)}.")
     if len(overall.counted) < total:
         part = f"{len(overall.counted)} of the {total} workloads"
         sentences.append(f"That counts {part}: those where all have a sound time.")
     elif total > 1:
         sentences.append(f"That is the geometric mean of {total} workloads.")
     if total > 1 and wins and lead.verdict is Verdict.FASTEST:
-        sentences.append(f"{first.name} wins {wins} of the {total}.")
+        sentences.append(f"{_named(overall.means[0])} wins {wins} of the {total}.")
     return sentences
 
 

@@ -12,6 +12,7 @@ from collate.analysis.compare import compare
 from collate.analysis.diff import flat_meta
 from collate.analysis.faults import FaultKind, fault_of
 from collate.analysis.ranking import LogRatio
+from collate.analysis.records import loss_field
 from collate.analysis.report import Line, Report, best_settings, entrant
 from collate.analysis.series import series_in
 from collate.analysis.winner import NoWinner
@@ -62,6 +63,7 @@ def render(view: View) -> str:
         problems=[*view.results.problems, *warnings],
         columns=[(c.name, notes.describe(c), flat_meta(c.meta)) for c in columns],
         plotly=Path(plotly.origin).parent / "package_data" / "plotly.min.js",
+        loss_note=notes.loss_note(reports),
         rules=translate(shared_source()),
     )
 
@@ -154,7 +156,8 @@ def _cell(view: View, line: Line, index: int, words: CellText, links: Links) -> 
     if fault := fault_of(cell):
         fields["link"] = links.get((cell._column.name, fault.kind, fault.note), "#failures")
     fields["entrant"] = list(vars(entrant(cell, comparison)).values())[1:]  # all but its column
-    return {name: value for name, value in fields.items() if value or name == "shown"}
+    kept = {name: value for name, value in fields.items() if value or name == "shown"}
+    return kept if cell.loss is None else {**kept, "loss": loss_field(cell.loss)}
 
 
 def _log(log: LogRatio | None) -> dict[str, Any] | None:

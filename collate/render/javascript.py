@@ -13,7 +13,7 @@ import inspect
 import json
 from collections.abc import Iterable
 
-from collate.analysis import ranking, winner
+from collate.analysis import losses, ranking, winner
 from collate.render import headline
 from lanekit.model import intervals
 
@@ -24,7 +24,7 @@ _OPERATORS: dict[type, str] = {
 
 
 def shared_source() -> str:
-    modules = map(inspect.getsource, (winner, ranking, headline))
+    modules = map(inspect.getsource, (losses, winner, ranking, headline))
     return "\n".join([inspect.getsource(intervals.verdict), *modules])
 
 

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from collate.analysis.batch import Batch
+from collate.analysis.columns import Column
 from collate.analysis.gate import Gate, Reason
 from collate.analysis.join import RIGHT
+from collate.analysis.losses import largest_loss
 from collate.analysis.ranking import Verdict
-from collate.analysis.records import flat_records
-from collate.analysis.report import Report, best_settings
+from collate.analysis.records import flat_records, loss_field
+from collate.analysis.report import Line, Report, best_settings
 from collate.render.first_lines import cautions, first_lines
 from collate.render.sampling import Sampling
 from collate.render.view import View
@@ -84,8 +86,10 @@ def _batch(batch: Batch) -> dict[str, Any]:
                 "right": score.outcomes[RIGHT],
                 "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
                 "unclear": None if score.verdicts is None else score.verdicts["unclear"],
+                **({} if loss is None else {"loss": loss_field(loss)}),
             }
             for score in batch.scores
+            for loss in [largest_loss(score.losses)]
         ],
     }
 
@@ -98,12 +102,16 @@ def _summary(report: Report) -> dict[str, Any]:
         "geomeans": {column.label: mean for column, mean in zip(report.columns, report.geomeans)},
         "geomean_workloads": report.common,
         "winners": {line.workload: line.winner and line.winner.label for line in report.lines},
+        **_if_lossy(
+            report, "winner_losses", {line.workload: _winners_loss(line) for line in report.lines}
+        ),
         "overall": _overall(report),
         "best_settings": [
             {
                 "lane": best.lane,
                 "workload": best.workload,
                 "best": best.outcome.winner and best.outcome.winner.sweep,
+                **_if_lossy(report, "best_loss", _loss_of(best.outcome.winner, best.losses)),
                 "close": [column.sweep for column in best.outcome.close],
             }
             for best in best_settings(report)
@@ -114,8 +122,12 @@ def _summary(report: Report) -> dict[str, Any]:
 def _overall(report: Report) -> dict[str, Any]:
     found = report._overall
     has_winner = found.lead and found.lead.verdict is Verdict.FASTEST
+    winner = found.means[0].column if has_winner else None
+    largest = {column: largest_loss(losses) for column, losses in report._losses.items()}
     return {
-        "winner": found.means[0].column.label if has_winner else None,
+        "winner": winner and winner.label,
+        **_if_lossy(report, "winner_loss", _loss_of(winner, largest)),
+        **_if_lossy(report, "losses", {c.label: _loss_of(c, largest) for c in report.columns}),
         "against": found.anchor.label,
         "workloads": [report.lines[index].workload for index in found.counted],
         "ratios": {
@@ -125,6 +137,18 @@ def _overall(report: Report) -> dict[str, Any]:
             for mean in found.means
         },
     }
+
+
+def _if_lossy(report: Report, name: str, value: object) -> dict[str, object]:
+    return {name: value} if report._has_loss else {}
+
+
+def _winners_loss(line: Line) -> float | str | None:
+    return _loss_of(line.winner, {cell._column: cell.loss for cell in line.cells})
+
+
+def _loss_of(column: Column | None, losses: dict[Column, float | None]) -> float | str | None:
+    return loss_field(losses[column]) if column else None
 
 
 def _results(view: View, report: Report) -> list[dict[str, Any]]:

@@ -62,6 +62,7 @@ def render(view: View) -> str:
     by_tone = groupby(first_lines(view), attrgetter("tone"))
     top = [_fitted(list(map(_paragraph, statements))) for _, statements in by_tone]
     top += [_bullets(gate_reasons(view)), _best_settings(view), _changes(view, results)]
+    top.append(text(notes.loss_note(view.reports())))
     legends = [line for report, lines in shown for line in notes.legend(report, lines)]
     folded = [
         _folded("Why they failed", _bullets(causes(view))),
@@ -91,7 +92,9 @@ def _changes(view: View, results: list[_Result]) -> str:
     # A slowdown matters more than any speed-up.
     sure.sort(key=lambda result: (result.change < 0, -abs(result.change)))
     listed = sure[:_MOST_CHANGES]
-    rows = [_row(r, r.base.time, [r.comparison.verdict or "", *r.words.notes]) for r in listed]
+    rows = [
+        _row(r, r.base.time_with_loss, [r.comparison.verdict or "", *r.words.notes]) for r in listed
+    ]
     header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]
     parts = [_table(header, rows)]
     if len(sure) > _MOST_CHANGES:
@@ -106,7 +109,7 @@ def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
     time = f"**{text(words.status)}**" if words.status and words.is_fault else text(words.status)
     rest = (beside_time, words.ratio, words.interval, ", ".join(filter(None, remarks)))
     names = map(text, (result.line.workload, result.cell._column.name))
-    return _line([*names, time or text(words.time), *map(text, rest)])
+    return _line([*names, time or text(words.time_with_loss), *map(text, rest)])
 
 
 def _remarks(view: View, result: _Result) -> Iterator[str]:

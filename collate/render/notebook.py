@@ -17,8 +17,9 @@ def render(view: View) -> str:
     cells = cell_texts(report, line)
     rows = [_row("th", (line.workload, metric_text(report.metric), "rate", "ratio", "95%", "", ""))]
     for column, cell in zip(report.columns, cells):
-        figures = (cell.status or cell.time, cell.rate, cell.ratio, cell.interval, cell.verdict)
-        rows.append(_row("td", (column.name, *figures, cell.cause or ", ".join(cell.notes))))
+        figures = (cell.rate, cell.ratio, cell.interval, cell.verdict)
+        time = cell.status or cell.time_with_loss
+        rows.append(_row("td", (column.name, time, *figures, cell.cause or ", ".join(cell.notes))))
     above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in first_lines(view))
     below = "".join(f"<p>{_text(note)}</p>" for note in notes.footnotes(report, [cells]))
     # The class keeps Jupyter from reading text between dollar signs as mathematics.

@@ -1,5 +1,6 @@
 """The text below the results: the method, the legend, and where they were measured."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -23,6 +24,11 @@ _MEANINGS = {
     + POLICIES["impossible"].remedy,
 }
 STAR_NOTE = f"{STAR} Trust this ratio over the two times, which moved with the machine's speed."
+_LOSS_NOTE = (
+    "loss: the relative L2 distance of the result from the shared reference's, for a contender "
+    "that was verified against a reference of its own."
+)
+_UNKNOWN_LOSS = " It is unknown where that is undefined, as when the shared result is all zeros."
 # The tools behind a framework. They are named only where contenders differ in them.
 _BACKGROUND = {
     "python", "lanekit", "numpy", "cc", "kernels", "clang", "torch_commit", "jaxlib", "xla_runtime",
@@ -30,7 +36,8 @@ _BACKGROUND = {
 
 
 def footnotes(report: Report, shown: Sequence[Sequence[CellText]]) -> list[str]:
-    return list(filter(None, [*legend(report, shown), method(report), environment(report.columns)]))
+    texts = loss_note([report]), *legend(report, shown), method(report), environment(report.columns)
+    return list(filter(None, texts))
 
 
 def method(report: Report) -> str:
@@ -88,6 +95,11 @@ def legend(
                 place = f"{column.name} on {line.workload}" if len(shown) > 1 else column.name
                 cause = str(found.get("cause", "its producer flagged it")).removesuffix(".")
                 yield f"{found['name']}: for {place}, {cause}. {found.get('remedy', '')}".strip()
+
+
+def loss_note(reports: Sequence[Report]) -> str:
+    losses = {cell.loss for report in reports for line in report.lines for cell in line.cells}
+    return _LOSS_NOTE + _UNKNOWN_LOSS * (math.inf in losses) if losses - {None} else ""
 
 
 def _few_calls(report: Report) -> str:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.style import Style
 
+from collate.analysis.losses import largest_loss, loss_text
 from collate.analysis.ranking import wins_of
 from collate.analysis.report import Report
 from collate.analysis.winner import NoWinner
@@ -21,8 +22,10 @@ from collate.render.view import View
 from lanekit.model.text import counted, plain, wrapped
 
 _LONGEST_LABEL = 30
-_FIELDS = ("time", "rate", "ratio", "interval", "roof", "error", "verdict")
-_HEADER = CellText(rate="rate", ratio="ratio", interval="95%", roof="roof", error="error")
+_FIELDS = ("time", "loss", "rate", "ratio", "interval", "roof", "error", "verdict")
+_HEADER = CellText(
+    loss="loss", rate="rate", ratio="ratio", interval="95%", roof="roof", error="error"
+)
 _PLAIN, _BOLD, _QUIET = Style(), Style(bold=True), Style(dim=True)
 _BAD, _WINNER = Style(color="red"), Style(color="green")
 _BY_TONE = {Tone.BAD: _BAD, Tone.ANSWER: _BOLD, Tone.PLAIN: _PLAIN}
@@ -148,7 +151,8 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
                 yield from _wrapped(text, width, _QUIET, "    ", "  ")
     if totals:
         heading = f"Overall: the geometric mean of {counted(len(overall.counted), 'workload')}"
-        yield from (_BLANK, (heading if overall.means else "Overall", _BOLD))
+        heading = heading if overall.means else "Overall"
+        yield from (_BLANK, (heading + ", with the largest loss" * report._has_loss, _BOLD))
         for name, cell in totals:
             yield from grid.row(name, cell)
     if not only or len(report.columns) > 2:
@@ -164,7 +168,8 @@ def _totals(report: Report) -> list[tuple[str, CellText]]:
     means = {mean.column: mean for mean in overall.means}
     rows = []
     for column in [*means, *(column for column in report.columns if column not in means)]:
-        cell = CellText(verdict=f"wins {wins_of(overall, column)}")
+        loss = loss_text(largest_loss(report._losses[column]))
+        cell = CellText(loss=loss, verdict=f"wins {wins_of(overall, column)}")
         if mean := means.get(column):
             interval = mean.interval if column is not overall.anchor else None
             text = interval_text(*interval) if interval else ""

@@ -4,12 +4,11 @@ import math
 
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from collate.analysis.report import Report
 from collate.analysis.series import Series
-from collate.render.chart.styles import log_scale, series_style, short
+from collate.render.chart.styles import draw_legend, log_scale, series_style, short
 from collate.render.numbers import FLOPS, metric_text, rate_text, series_unit
 from lanekit.kinds.ranges import with_suffix
 from lanekit.model.text import duration
@@ -21,10 +20,7 @@ def draw_sweep(part: FigureBase, report: Report, series: list[Series], across: i
         _draw_series(axes, report, curve)
     for axes in panels[len(series) :]:
         axes.set_visible(False)
-    handles = [Line2D([], [], **series_style(place)) for place, _ in enumerate(report.columns)]
-    names = [short(column.name, 60) for column in report.columns]
-    columns = max(1, min(4, 110 // (max(map(len, names)) + 8)))
-    part.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+    draw_legend(part, report)
 
 
 def _draw_series(axes: Axes, report: Report, series: Series) -> None:

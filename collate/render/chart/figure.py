@@ -1,4 +1,7 @@
-"""A picture of a report: ratios with their intervals, or rate against size for a sweep."""
+"""A picture of a report: ratios with their intervals, or rate against size for a sweep.
+
+Where a contender has a loss, speed against loss follows.
+"""
 
 import io
 import math
@@ -16,6 +19,7 @@ from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import cell_texts
 from collate.render.chart.curves import draw_sweep
+from collate.render.chart.losses import LossChart
 from collate.render.chart.ratios import RatioChart
 from collate.render.chart.styles import BAD, QUIET
 from collate.render.first_lines import Tone, first_lines, settings
@@ -25,6 +29,7 @@ from lanekit.model.text import plain
 _WIDTH_IN, _LINE_IN, _PANEL_IN = 9.0, 0.2, 3.0
 _LETTERS = 94  # on a line of the title
 _MOST_ROWS, _MOST_PANELS, _MOST_TITLE_LINES = 120, 12, 12
+_MOST_LOSS_PANELS = 6
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # names may hold dollar signs
     "svg.fonttype": "none",
@@ -61,11 +66,15 @@ def _figure(view: View) -> Figure:
     if is_sweep:
         body_in = (_PANEL_IN if across > 1 else 4.2) * math.ceil(len(series) / across)
         body_in += _LINE_IN * (1 + len(reports[0].columns) // 2)
+    lossy = [report for report in reports if report._has_loss]
+    losses = [LossChart(report, max(_MOST_LOSS_PANELS // len(lossy), 1)) for report in lossy]
     top, bottom = _title(view), _caption(view, is_sweep, sum(c.left_out for c in charts))
-    heights = [_LINE_IN * (len(top) + 1), body_in, 0.16 * (len(bottom) + 1)]
+    bottom[:0] = _loss_caption(lossy, sum(chart.left_out for chart in losses))
+    bodies_in = [body_in, *(chart.height_in for chart in losses)]
+    heights = [_LINE_IN * (len(top) + 1), *bodies_in, 0.16 * (len(bottom) + 1)]
     figure = Figure(figsize=(_WIDTH_IN, sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(3, height_ratios=heights)
-    head, body, foot = (figure.add_subfigure(grid[place]) for place in range(3))
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    head, body, *below, foot = (figure.add_subfigure(grid[place]) for place in range(len(heights)))
     _write(head, top, size=10, weight="bold")
     _write(foot, bottom, size=8, weight="normal")
     if is_sweep:
@@ -75,6 +84,8 @@ def _figure(view: View) -> Figure:
         panels = body.subplots(len(charts), squeeze=False, height_ratios=ratios)
         for chart, (axes,) in zip(charts, panels):
             chart.draw(axes)
+    for loss_chart, part in zip(losses, below):
+        loss_chart.draw(part)
     return figure
 
 
@@ -114,6 +125,11 @@ def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:
     columns = [column for report in view.reports() for column in report.columns]
     texts.append(f"{notes.environment(columns)} {notes.date(columns)}")
     return _wrapped(texts, QUIET, 145)
+
+
+def _loss_caption(reports: list[Report], left_out: int) -> list[Text]:
+    others = f"Workloads without a panel of loss, having the smallest: {left_out}." * bool(left_out)
+    return _wrapped([notes.loss_note(reports), others], QUIET, 145)
 
 
 def _wrapped(texts: Sequence[str], colour: str, letters: int) -> list[Text]:

@@ -1,15 +1,14 @@
 """Ratios with their intervals, a row for each."""
 
 import math
-from decimal import Decimal
 
 from matplotlib.axes import Axes
-from matplotlib.markers import CARETLEFT, CARETRIGHT
 
-from collate.analysis.compare import WIDEST_SHOWN
+from collate.analysis.losses import loss_phrase, with_loss
 from collate.analysis.report import Line, Report
 from collate.render.cells import cell_texts
-from collate.render.chart.styles import BAD, QUIET, log_scale, series_style, short
+from collate.render.chart.spans import Span, Spans
+from collate.render.chart.styles import BAD, QUIET, log_scale, ratio_tick, short
 from collate.render.numbers import interval_text, metric_text, ratio_text
 from lanekit.model.text import duration
 
@@ -40,7 +39,7 @@ class RatioChart:
         report = self._report
         self._axes = axes
         self._labels: list[tuple[str, bool]] = []  # with whether it is a heading
-        self._widest: list[tuple[int, int, float, float]] = []  # a row, its place, and two ends
+        self._spans = Spans(axes)
         if self._means:
             self._draw_total()
         for line in self._lines:
@@ -55,25 +54,15 @@ class RatioChart:
         what = metric_text(report.metric)
         if self._has_ratios:
             axes.axvline(1, color=QUIET, linewidth=1)
-            log_scale(axes, "x", lambda value: f"{Decimal(f'{value:.6g}'):f}×")
-            axes.set_xlabel(f"{what} over that of {short(report.baseline.name)}; left is faster")
+            log_scale(axes, "x", ratio_tick)
+            baseline = with_loss(short(report.baseline.name), report._losses[report.baseline])
+            axes.set_xlabel(f"{what} over that of {baseline}; left is faster")
         elif axes.has_data():
             log_scale(axes, "x", duration)
             axes.set_xlabel(f"{what}, from the 10th to the 90th percentile")
         else:
             axes.set_xticks([])
-        self._draw_widest()
-
-    def _draw_widest(self) -> None:
-        """Very wide intervals would squeeze the others, so they end in an arrow at the edge."""
-        left, right = self._axes.set_xlim(self._axes.get_xlim())
-        for y, place, low, high in self._widest:
-            colour = series_style(place)["color"]
-            self._axes.plot([max(low, left), min(high, right)], [y, y], color=colour, linewidth=1.5)
-            if low < left:
-                self._axes.plot([left], [y], color=colour, marker=CARETLEFT)
-            if high > right:
-                self._axes.plot([right], [y], color=colour, marker=CARETRIGHT)
+        self._spans.finish()
 
     def _draw_total(self) -> None:
         self._labels.append(("Overall", True))
@@ -81,6 +70,8 @@ class RatioChart:
             if mean := self._means.get(self._report.columns[place]):
                 low, high = mean.interval or (None, None)
                 text = f"{ratio_text(mean.ratio)} {interval_text(low, high)}"
+                if loss := loss_phrase(mean.contender.losses):
+                    text = f"{text.strip()}, {loss}"
                 self._draw_row(place, (low, mean.ratio, high), text)
 
     def _draw_line(self, line: Line) -> None:
@@ -88,25 +79,20 @@ class RatioChart:
         shown = cell_texts(self._report, line)
         for place in self._places:
             cell, comparison, words = line.cells[place], line.comparisons[place], shown[place]
-            span: tuple[float | None, ...] = (cell.p10_ns, cell.median_ns, cell.p90_ns)
+            span: Span = (cell.p10_ns, cell.median_ns, cell.p90_ns)
             text = words.time
             if self._has_ratios:
                 span = (comparison.low, comparison.ratio, comparison.high)
                 text = f"{ratio_text(comparison.ratio) or 'no ratio'} {words.interval}".strip()
-            text = ", ".join(filter(None, [words.status or text, words.verdict, *words.notes]))
-            self._draw_row(place, span, short(text, 48), words.is_fault)
+            parts = [words.status or text, words.loss_phrase, words.verdict, *words.notes]
+            # Shortening keeps the first half, which must reach past the loss.
+            most = 48 if cell.loss is None else max(48, 2 * len(f"{text}, {words.loss_phrase}, "))
+            self._draw_row(place, span, short(", ".join(filter(None, parts)), most), words.is_fault)
 
-    def _draw_row(
-        self, place: int, span: tuple[float | None, ...], text: str, is_fault: bool = False
-    ) -> None:
-        axes, y, (low, value, high) = self._axes, len(self._labels), span
+    def _draw_row(self, place: int, span: Span, text: str, is_fault: bool = False) -> None:
+        axes, y = self._axes, len(self._labels)
         self._labels.append((short(self._report.columns[place].name), False))
-        if value:
-            axes.plot([value], [y], markersize=5, **series_style(place))
-        if low and high and high < WIDEST_SHOWN * low:
-            axes.plot([low, high], [y, y], color=series_style(place)["color"], linewidth=1.5)
-        elif low and high:
-            self._widest.append((y, place, low, high))
+        self._spans.draw(y, place, span)
         colour, beside = BAD if is_fault else "black", axes.get_yaxis_transform()
         axes.text(1.01, y, text, transform=beside, va="center", size=8, color=colour)
 

@@ -2,7 +2,7 @@
 // The controls, and drawing what they ask for.
 const control = Object.fromEntries(["metric", "filter", "theme", "details"].map((id) => [id, byId(id)]));
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
-const CHARTS = { ratios: ratiosChart, scaling: scalingChart, rooflines: rooflinesChart, dispatch: dispatchChart, errors: errorsChart, spread: spreadChart };
+const CHARTS = { ...byId("losses") && { losses: lossesChart }, ratios: ratiosChart, scaling: scalingChart, rooflines: rooflinesChart, dispatch: dispatchChart, errors: errorsChart, spread: spreadChart };
 const FIRST_LINES = 25; // of the table, which are drawn before the first screen shows
 const FEW_CELLS = 600; // with more, a chart waits until it comes near the screen
 
@@ -12,11 +12,12 @@ if (!DATA.reports[state.metric]) state.metric = "0";
 let view, later;
 
 function viewOf(report) {
-  const words = state.filter.toLowerCase().split(/[\s*]+/), allColumns = report.columns.map((column, index) => ({ ...column, index }));
+  const words = state.filter.toLowerCase().split(/[\s*]+/);
+  const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
+  const allColumns = report.columns.map((column, index) => titled({ ...column, index }, lines));
   const siblings = new Map(DATA.reports.filter((other) => other.columns[0].name === report.columns[0].name)
     .map((other) => [other.metric, new Map(other.lines.map((line) => [line.workload, line]))]));
   const columns = allColumns.filter((column) => isNeeded(report, column.index) || !state.hidden.includes(column.name));
-  const lines = report.lines.filter((line) => words.every((word) => line.workload.toLowerCase().includes(word)));
   const made = {
     ...report, allColumns, columns, allLines: report.lines, hasDetails: state.details,
     lines: lines.map((line) => ({ ...line, ...contestAmong(report, line, columns) })),
@@ -39,7 +40,7 @@ function overallOf(view) {
   const contenders = view.columns.map((column) => {
     const cells = view.lines.map((line) => line.cells[column.index]);
     const logs = cells.map(({ log }) => log && { ...log, reach: log.reach ?? Infinity }); // JSON has no infinity
-    return python.Contender(column, logs, cells.map((cell) => cell.marks), cells.some((cell) => cell.median_ns), cells.some((cell) => cell.may_win), cells.some((cell) => cell.shown.status === "right"));
+    return python.Contender(column, logs, cells.map((cell) => cell.marks), cells.some((cell) => cell.median_ns), cells.some((cell) => cell.may_win), cells.some((cell) => cell.shown.status === "right"), column.losses);
   });
   return python.rank(contenders, view.lines, view.allColumns[view.anchor], view.margin);
 }

@@ -11,7 +11,7 @@ function rooflinesChart(target, view) {
   const xs = [...shown.flatMap((trace) => trace.x), ...ridges], ends = [Math.min(...xs) / 2, Math.max(...xs) * 2];
   const ys = shown.flatMap(({ y, column }) => [...y, ...column.ceilings ? ends.map((x) => roofAt(column.ceilings, x)) : []]);
   const axesOf = () => ({ xaxis: { ...logAxis("flops per byte", ends), automargin: false }, yaxis: { ...logAxis("GFLOP/s", ys), automargin: false } });
-  panels(target, shown.map(({ column }) => `${column.name}, on ${column.device}`)).forEach((box, place) => roofline(box, shown[place], ends, axesOf()));
+  panels(target, shown.map(({ column }) => `${column.title}, on ${column.device}`)).forEach((box, place) => roofline(box, shown[place], ends, axesOf()));
   if (all.length > shown.length) target.append(element("p", "quiet", "Hide some contenders to see the others."));
 }
 

@@ -3,11 +3,12 @@
 // sight, and the first screen need not wait for Plotly.
 const MOST_UNBOXED_ROWS = 25; // a longer chart scrolls in a box, so that the next one is near
 
+// The widest bars would squeeze all the others, so they end at the chart's edge, in an arrow.
+const fitsChart = (mark) => mark.low && mark.high < WIDEST_SHOWN * mark.low;
+
 // A row has a `label`, perhaps a `text`, and `marks` with a `column`, `value`, `low`, `high` and `title`.
 function rowChart(rows, columns, tickText = (tick) => `${short(tick)}×`, line = 1) {
-  // The widest bars would squeeze all the others, so they end at the chart's edge, in an arrow.
-  const fits = (mark) => mark.low && mark.high < WIDEST_SHOWN * mark.low;
-  const ends = rows.flatMap((row) => row.marks.flatMap((mark) => fits(mark) ? [mark.low, mark.high] : [mark.value]));
+  const ends = rows.flatMap((row) => row.marks.flatMap((mark) => fitsChart(mark) ? [mark.low, mark.high] : [mark.value]));
   if (line) ends.push(line);
   const [least, most] = [Math.min, Math.max].map((pick) => Math.log(ends.reduce((a, b) => pick(a, b))));
   const pad = Math.max(0.07 * (most - least), 0.01);
@@ -47,7 +48,7 @@ function overallChart(view, overall) {
   if (!overall.means.length) return timesChart(view);
   const rows = overall.means.map(({ column, ratio, interval }) => {
     const [low, high] = column !== overall.anchor && interval || [];
-    return { label: column.name, text: `${ratioText(ratio)} ${low ? beside(intervalText(low, high)) : ""}`, marks: [{ column, value: ratio, low, high }] };
+    return { label: column.title, text: `${ratioText(ratio)} ${low ? beside(intervalText(low, high)) : ""}`, marks: [{ column, value: ratio, low, high }] };
   });
   const mean = overall.counted.length > 1 ? `, as a geometric mean of ${overall.counted.length} workloads` : "";
   const caption = `The ${view.what} over that of ${view.allColumns[view.anchor].name}${mean}. Left is faster.`;
@@ -83,7 +84,7 @@ function byWorkload(view, columns, markOf, ...axis) {
 
 function hoverText(line, column) {
   const { time, ratio = "", interval = "" } = line.cells[column.index].shown;
-  return `${column.name}, ${line.workload}: ${time} ${ratio} ${interval}`;
+  return `${column.name}, ${line.workload}: ${python.with_loss(time, [line.cells[column.index].loss])} ${ratio} ${interval}`;
 }
 
 const ratiosChart = (target, view) => target.append(byWorkload(view, view.columns.filter((column) => column.index !== view.baseline),

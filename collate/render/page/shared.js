@@ -2,6 +2,15 @@
 // What all the scripts use. Text from rows only ever goes in through textContent.
 const byId = (id) => document.getElementById(id);
 const DATA = JSON.parse(byId("data").textContent);
+for (const cell of DATA.reports.flatMap((report) => report.lines).flatMap((line) => line.cells)) {
+  cell.loss = cell.loss === "unknown" ? Infinity : cell.loss ?? null; // as Python's rules take it
+}
+
+// A column's `title` is its name, with its loss on these lines.
+function titled(column, lines) {
+  const losses = lines.map((line) => line.cells[column.index]).filter((cell) => cell.shown.time).map((cell) => cell.loss);
+  return { ...column, losses, title: python.with_loss(column.name, losses) };
+}
 
 // Each contender has a shape as well as a colour, so that no chart needs colour.
 const SHAPES = [
@@ -27,7 +36,7 @@ function glyph(column) {
   return made;
 }
 
-const legendOf = (columns) => element("p", "key", ...columns.map((column) => element("span", "", glyph(column), column.name)));
+const legendOf = (columns) => element("p", "key", ...columns.map((column) => element("span", "", glyph(column), column.title)));
 
 // These follow numbers.py and text.py.
 const decimal = (value, digits) => value.toLocaleString("en", { useGrouping: false, ...digits });
@@ -47,12 +56,13 @@ function intervalText(low, high) {
 
 const beside = (interval) => /^(±|$)/.test(interval) ? interval : `(${interval})`;
 
+const roundStep = (rough) => [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+
 // Round numbers for a logarithmic axis, however narrow or wide it is.
 function ticksBetween(low, high, most) {
   const decades = Math.log10(high / low), found = [];
   if (decades < 0.6) {
-    const rough = (high - low) / most, power = 10 ** Math.floor(Math.log10(rough));
-    const step = [1, 2, 5, 10].map((times) => times * power).find((size) => size >= rough);
+    const step = roundStep((high - low) / most);
     for (let count = Math.ceil(low / step); count * step <= high; count++) found.push(count * step);
     return found;
   }

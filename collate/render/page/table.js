@@ -1,7 +1,7 @@
 "use strict";
 // The table of results. Its cells take no focus, so that the keyboard gets past it at once.
 const LONGEST_CAUSE = 60; // in a cell, which links to all of it
-const outcomeText = (view, line) => line.winner?.name ?? view.whys[line.no_winner];
+const outcomeText = (view, line) => line.winner ? titled(line.winner, [line]).title : view.whys[line.no_winner];
 
 // A contender's column goes by ratio. Results with only a time follow, and gaps are last either way.
 function sorted(view, { key, descending }) {
@@ -57,13 +57,14 @@ function namedCell(column, className, parts, ...below) {
 
 function resultCell(view, line, column) {
   const cell = line.cells[column.index], won = line.winner === column;
-  const { time, ratio = "", interval = "", verdict, rate, roof, status } = cell.shown;
+  const { time, ratio = "", interval = "", verdict, rate, roof, status, loss_phrase } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
   if (status && !cell.fault) return namedCell(column, "absent", [status], ...details);
   if (status) return namedCell(column, "lost", [status], causeLink(cell), ...details);
   const against = column.index === view.baseline ? "" : `${ratio} ${beside(interval)}`.trim();
   const remarks = [!won && verdict, rate, ...cell.notes ?? []].filter(Boolean).join(", ");
-  const parts = [`${won ? "★ " : ""}${time}${against && " ·"}`, against];
+  const parts = [`${won ? "★ " : ""}${time}`, ...loss_phrase ? [`at ${loss_phrase}`] : []];
+  if (against) parts.push(`${parts.pop()} ·`, against);
   return namedCell(column, won ? "winner" : cell.fault ? "lost" : "", parts, remarks, cell.fault && causeLink(cell), ...details);
 }
 
@@ -76,7 +77,7 @@ function drawTotals(view, overall) {
   const cells = view.columns.map((column) => {
     const mean = overall.means.find((mean) => mean.column === column);
     const text = mean ? `${ratioText(mean.ratio)} ${mean.interval && column !== overall.anchor ? beside(intervalText(...mean.interval)) : ""}` : "";
-    return namedCell(column, "", [text], `wins ${python.wins_of(overall, column)}`);
+    return namedCell(column, "", [text], python.with_loss(`wins ${python.wins_of(overall, column)}`, column.losses));
   });
   const title = overall.means.length ? `Geometric mean of ${counted(overall.counted.length, "workload")}` : "Overall";
   byId("table").tFoot.replaceChildren(...(view.allColumns.length > 1 ? [tableRow(title, cells, "")] : []));
