@@ -119,8 +119,9 @@ def _caption(view: View, is_sweep: bool, left_out: int) -> list[Text]:
     if left_out:
         texts.append(f"Workloads that are left out, being nearest to the baseline: {left_out}.")
     if is_sweep:
-        texts += [*_notes(report), "Bars span the 10th to the 90th percentile of the samples."]
-    else:
+        bars = "Bars on the curves" if report._has_loss else "Bars"
+        texts += [*_notes(report), f"{bars} span the 10th to the 90th percentile of the samples."]
+    if report._has_loss or not is_sweep:
         texts.append(notes.method(report).replace("`", "").replace("±", "a bar"))
     columns = [column for report in view.reports() for column in report.columns]
     texts.append(f"{notes.environment(columns)} {notes.date(columns)}")
