@@ -22,7 +22,9 @@ ndimage = deferred("jax.scipy.ndimage")
 
 lane = Lane("jax", device="jax")
 ALL = ("f32", "bf16", "f16")
-EPSILON = 1e-5
+EPSILON, LEAST_PEAK = 1e-5, 1e-10
+DTYPES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16"}
+BY_ROWS = (((1,), (1,)), ((), ()))  # x times a transposed weight
 
 
 def wide(x: Array) -> Array:
@@ -165,6 +167,94 @@ def decode_attention(job: Job) -> Kernel:
 @lane.kernel("cross_entropy", dtypes=ALL)
 def cross_entropy(logits: Array, labels: Array) -> Array:
     return -jnp.take_along_axis(nn.log_softmax(wide(logits)), labels[:, None], -1)[:, 0]
+
+
+def with_row_scales(job: Job, accumulator: str) -> Callable[..., Array]:
+    def product(x: Array, w: Array, x_scale: Array, w_scale: Array) -> Array:
+        # At any lower precision, XLA leaves an fp8 sum in the tensor core's accumulator.
+        sums = jax.lax.dot_general(x, w, BY_ROWS, "highest", accumulator)
+        return (sums * x_scale[:, None] * w_scale).astype(DTYPES[job.dtype])
+
+    return product
+
+
+@lane.setup("w8a8_int8", dtypes=ALL)
+def w8a8_int8(job: Job) -> Kernel:
+    return Kernel(with_row_scales(job, "int32"), name="dot_general")
+
+
+def on_fp8(job: Job, product: Callable[..., Array]) -> Kernel:
+    capability = getattr(jax.config.jax_default_device, "compute_capability", "")
+    return Kernel(
+        product,
+        name="dot_general",
+        note="XLA widens the codes first, on a device that does not multiply fp8",
+        math="fp22" if capability in ("8.9", "9.0") else None,
+    )
+
+
+@lane.setup("w8a8_fp8", dtypes=ALL)
+def w8a8_fp8(job: Job) -> Kernel:
+    return on_fp8(job, with_row_scales(job, "float32"))
+
+
+def in_groups(x: Array, width: int) -> Array:
+    """Zeros fill the last group."""
+    return jnp.pad(x, [(0, 0), (0, -x.shape[1] % width)]).reshape(len(x), -1, width)
+
+
+@lane.setup("w8a8_block", dtypes=ALL)
+def w8a8_block(job: Job) -> Kernel:
+    def product(x: Array, w: Array, x_scale: Array, w_scale: Array) -> Array:
+        by_block = (((2,), (2,)), ((1,), (1,)))
+        x, w = in_groups(x, 128), in_groups(w, 128)
+        sums = jax.lax.dot_general(x, w, by_block, "highest", "float32")
+        scales = x_scale.T[:, :, None] * w_scale.T.repeat(128, 1)[:, None, : len(w)]
+        return (sums * scales).sum(0).astype(DTYPES[job.dtype])
+
+    return on_fp8(job, product)
+
+
+@lane.setup("w4a16", dtypes=ALL)
+def w4a16(job: Job) -> Kernel:
+    def product(x: Array, w: Array, scale_zero: Array) -> Array:
+        codes = in_groups(w.astype(x.dtype), job.dims[3])
+        weights = (codes - 8) * scale_zero[..., :1] + scale_zero[..., 1:]
+        return linear(x, weights.reshape(len(w), -1)[:, : x.shape[1]])
+
+    return Kernel(product, name="dequantise, dot", note="dequantises uint4 for a dense product")
+
+
+@lane.setup("mxfp4", dtypes=ALL)
+def mxfp4(job: Job) -> Kernel:
+    if not hasattr(jax.lax, "scaled_dot"):
+        raise Unsupported("this JAX has no scaled_dot; pip install -U jax")
+    if job.dims[1] % 32:
+        raise Unsupported("scaled_dot needs full groups, so I in multiples of 32")
+    dot = partial(jax.lax.scaled_dot, dimension_numbers=BY_ROWS, preferred_element_type="float32")
+
+    def product(x: Array, w: Array, x_scale: Array, w_scale: Array) -> Array:
+        return dot(x, w, lhs_scale=x_scale, rhs_scale=w_scale).astype(DTYPES[job.dtype])
+
+    note = "XLA dequantises to bf16 first, on a device that does not multiply fp4"
+    return Kernel(product, name="scaled_dot", note=note)
+
+
+def scaled_to(x: Array, largest: int) -> tuple[Array, Array]:
+    scale = jnp.maximum(jnp.abs(wide(x)).max(1), LEAST_PEAK) / largest
+    return x / scale[:, None], scale
+
+
+@lane.kernel("quantise_int8", dtypes=ALL)
+def quantise_int8(x: Array) -> tuple[Array, Array]:
+    steps, scale = scaled_to(x, 127)
+    return steps.round().astype("int8"), scale
+
+
+@lane.kernel("quantise_fp8", dtypes=ALL)
+def quantise_fp8(x: Array) -> tuple[Array, Array]:
+    steps, scale = scaled_to(x, 448)
+    return steps.astype(jnp.float8_e4m3fn), scale
 
 
 @lane.kernel("copy", dtypes=ALL)

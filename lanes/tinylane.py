@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 try:
-    from lanekit import Job, Lane, Training, deferred, warp_constants
+    from lanekit import Job, Kernel, Lane, Training, Unsupported, deferred, warp_constants
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle tiny`") from None
 
@@ -23,7 +23,8 @@ helpers = deferred("tinygrad.helpers")
 
 lane = Lane("tinygrad", device="tinygrad")
 ALL = ("f32", "bf16", "f16")
-EPSILON = 1e-5
+EPSILON, LEAST_PEAK = 1e-5, 1e-10
+DTYPES = {"f32": "float32", "bf16": "bfloat16", "f16": "float16"}
 
 
 def wide(x: Tensor) -> Tensor:
@@ -160,6 +161,81 @@ def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 @lane.kernel("cross_entropy", dtypes=ALL)
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return logits.float().sparse_categorical_crossentropy(labels, reduction="none")
+
+
+def with_row_scales(job: Job, accumulator: str) -> Callable[..., Tensor]:
+    def product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+        sums = x.cast(accumulator) @ w.cast(accumulator).T  # a product has its operands' dtype
+        return (sums * x_scale[:, None] * w_scale).cast(DTYPES[job.dtype])
+
+    return product
+
+
+@lane.setup("w8a8_int8", dtypes=ALL)
+def w8a8_int8(job: Job) -> Callable[..., Tensor]:
+    return with_row_scales(job, "int32")
+
+
+def require_fp8(job: Job) -> None:
+    device: Any = job.device
+    if device.emulates("e4m3"):
+        raise Unsupported("tinygrad emulates fp8 on this device, and loses its subnormal codes")
+
+
+@lane.setup("w8a8_fp8", dtypes=ALL)
+def w8a8_fp8(job: Job) -> Kernel:
+    require_fp8(job)
+    return Kernel(with_row_scales(job, "float32"), note="widens the codes to float32")
+
+
+def spread(by_group: Tensor, width: int, length: int) -> Tensor:
+    return by_group.repeat_interleave(width, 1)[:, :length]
+
+
+@lane.setup("w8a8_block", dtypes=ALL)
+def w8a8_block(job: Job) -> Kernel:
+    require_fp8(job)
+    _, inputs, outputs = job.dims
+
+    def product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+        weights = w.float() * spread(spread(w_scale.T, 128, outputs).T, 128, inputs)
+        return ((x.float() * spread(x_scale, 128, inputs)) @ weights.T).cast(DTYPES[job.dtype])
+
+    return Kernel(product, name="dequantise, dot", note="dequantises to float32")
+
+
+@lane.setup("w4a16", dtypes=ALL)
+def w4a16(job: Job) -> Kernel:
+    _, inputs, _, group = job.dims
+
+    def product(x: Tensor, w: Tensor, scale_zero: Tensor) -> Tensor:
+        codes = (w & 15).stack(w >> 4, dim=-1).flatten(1)[:, :inputs]
+        scale, zero = (spread(scale_zero[..., part].float(), group, inputs) for part in (0, 1))
+        return (x.float() @ ((codes.float() - 8) * scale + zero).T).cast(x.dtype)
+
+    return Kernel(product, name="dequantise, dot", note="dequantises to float32")
+
+
+def scaled_to(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scale = x.float().abs().max(1).maximum(LEAST_PEAK) / largest
+    return x / scale[:, None], scale
+
+
+@lane.kernel("quantise_int8", dtypes=ALL)
+def quantise_int8(x: Tensor) -> tuple[Tensor, Tensor]:
+    steps, scale = scaled_to(x, 127)
+    return steps.round().cast("int8"), scale
+
+
+@lane.setup("quantise_fp8", dtypes=ALL)
+def quantise_fp8(job: Job) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    require_fp8(job)
+
+    def quantise(x: Tensor) -> tuple[Tensor, Tensor]:
+        steps, scale = scaled_to(x, 448)
+        return steps.cast("fp8e4m3"), scale
+
+    return quantise
 
 
 @lane.kernel("copy", dtypes=ALL)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 try:
-    from lanekit import Job, Kernel, Lane, Training, deferred, warp_constants
+    from lanekit import Job, Kernel, Lane, Training, Unsupported, deferred, warp_constants
 except ModuleNotFoundError:
     raise SystemExit("lanekit is not here; send this lane with `versus bundle torch`") from None
 
@@ -22,7 +24,7 @@ else:
 lane = Lane("torch", device="torch")
 lane.problems()
 ALL = ("f32", "bf16", "f16")
-EPSILON = 1e-5
+EPSILON, LEAST_PEAK = 1e-5, 1e-10
 
 
 @lane.setup("matmul", dtypes=ALL)
@@ -188,6 +190,148 @@ def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 @lane.kernel("cross_entropy", dtypes=ALL, name="aten cross_entropy")
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(logits.float(), labels, reduction="none")
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Unsupported(reason)
+
+
+def gpu_of(job: Job) -> tuple[int, int] | None:
+    """The compute capability, or None on a CPU. Other devices lack the quantised kernels."""
+    is_known = job.device.info.type in ("cpu", "cuda") and job.options.device != "tiny"
+    require(is_known, "the quantised kernels are for a CPU, CUDA or ROCm")
+    require(torch.__version__ >= "2.9", "it needs torch 2.9")  # which compares as a version
+    return torch.cuda.get_device_capability() if job.device.info.type == "cuda" else None
+
+
+def dtype_of(job: Job) -> torch.dtype:
+    return {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[job.dtype]
+
+
+@lane.setup("w8a8_int8", dtypes=ALL)
+def w8a8_int8(job: Job) -> Kernel:
+    (tokens, inputs, outputs), dtype, gpu = job.dims, dtype_of(job), gpu_of(job)
+    require(not gpu or inputs % 8 == outputs % 8 == 0, "_int_mm needs I and O in multiples of 8")
+    padding = 32 - tokens if gpu and tokens <= 16 else 0
+
+    def product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+        sums = torch._int_mm(functional.pad(x, (0, 0, 0, padding)) if padding else x, w.T)
+        return (sums[:tokens] * x_scale[:, None] * w_scale).to(dtype)
+
+    note = "x is padded to 32 rows, since _int_mm takes over 16" if padding else None
+    return Kernel(product, name="aten _int_mm", note=note)
+
+
+@lane.setup("w8a8_fp8", dtypes=ALL)
+def w8a8_fp8(job: Job) -> Kernel:
+    (_, inputs, outputs), dtype, gpu = job.dims, dtype_of(job), gpu_of(job)
+    if gpu and torch.version.hip:
+        require(gpu >= (9, 5) and gpu[0] not in (10, 11), "this GPU does not multiply e4m3fn")
+    elif gpu:
+        require(gpu >= (8, 9), "fp8 needs Ada or a later GPU")
+    if gpu:
+        require(inputs % 16 == outputs % 16 == 0, "_scaled_mm needs I and O in multiples of 16")
+        require(job.dtype == "bf16", "on a GPU, _scaled_mm with row scales is run in bf16 only")
+    return Kernel(
+        lambda x, w, x_scale, w_scale: torch._scaled_mm(x, w.T, x_scale, w_scale, out_dtype=dtype),
+        name="aten _scaled_mm",
+        note=None if gpu else "dequantises to float32 first, on a CPU without AMX",
+        math="fp22" if gpu in ((8, 9), (9, 0)) else None,
+        layout={"x_scale": lambda scale: scale[:, None], "w_scale": lambda scale: scale[None]},
+    )
+
+
+@lane.setup("w8a8_block", dtypes=ALL)
+def w8a8_block(job: Job) -> Kernel:
+    (tokens, inputs, outputs), dtype = job.dims, dtype_of(job)
+    require(gpu_of(job) == (9, 0) and torch.version.cuda, "torch has block scales only on Hopper")
+    cuda = tuple(map(int, str(torch.version.cuda).split(".")))
+    require(cuda >= (12, 9), "block scales need a torch for CUDA 12.9 or later")
+    fits = tokens % 4 == inputs % 512 == outputs % 128 == 0
+    require(fits, "cuBLAS needs T, I and O in multiples of 4, 512 and 128")
+
+    def product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+        return torch._scaled_mm(x, w.T, x_scale.T, w_scale.T, out_dtype=dtype)
+
+    return Kernel(product, name="aten _scaled_mm", math="fp22", layout={"x_scale": np.transpose})
+
+
+def swizzled(scales: np.ndarray) -> np.ndarray:
+    """Blackwell's tiles of 128 by 4, in which rows 32 apart lie side by side."""
+    padded = np.pad(scales, [(0, -len(scales) % 128), (0, 0)])
+    return padded.reshape(len(padded) // 128, 4, 32, -1, 4).transpose(0, 3, 2, 1, 4).reshape(-1)
+
+
+@lane.setup("mxfp4", dtypes=ALL)
+def mxfp4(job: Job) -> Kernel:
+    (_, inputs, outputs), gpu = job.dims, gpu_of(job)
+    require(gpu and gpu[0] == 10 and torch.version.cuda, "torch has MXFP4 only on Blackwell")
+    require(hasattr(functional, "scaled_mm"), "it needs torch 2.10")
+    fits = inputs % 128 == outputs % 16 == 0 and job.dtype == "bf16"
+    require(fits, "scaled_mm needs bf16, and I and O in multiples of 128 and 16")
+    blocks, tiles = functional.ScalingType.BlockWise1x32, functional.SwizzleType.SWIZZLE_32_4_4
+
+    def product(x: Tensor, w: Tensor, x_scale: Tensor, w_scale: Tensor) -> Tensor:
+        return functional.scaled_mm(x, w.T, x_scale, blocks, w_scale, blocks, tiles, tiles)
+
+    return Kernel(product, name="aten scaled_mm", layout={"x_scale": swizzled, "w_scale": swizzled})
+
+
+def as_packed_by(pack: Callable[[Tensor], Tensor], numbers: np.ndarray) -> np.ndarray:
+    """Where `pack` puts each code, which differs by CPU and GPU. It moves a hex digit at a time."""
+    moved: np.ndarray = np.zeros((), numbers.dtype)
+    for shift in range(0, int(numbers.max()).bit_length(), 4):
+        digits = torch.from_numpy((numbers >> shift).astype(np.uint8) & 15)
+        pairs = pack(digits).cpu().view(torch.uint8).numpy()
+        nibbles = np.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)
+        moved = moved | nibbles.astype(numbers.dtype) << shift
+    return moved
+
+
+@lane.setup("w4a16", dtypes=ALL)
+def w4a16(job: Job) -> Kernel:
+    (_, inputs, outputs, group), gpu = job.dims, gpu_of(job)
+    require(group in (32, 64, 128, 256), "torch's int4 kernels take groups of 32, 64, 128 or 256")
+    fits = inputs % group == outputs % 16 == 0
+    require(fits, "torch's int4 kernels need full groups, and O in multiples of 16")
+    require(not gpu or gpu >= (8, 0), "torch's int4 kernel needs Ampere or a later GPU")
+    require(not gpu or job.dtype == "bf16", "on a GPU, torch's int4 kernel takes bf16 only")
+    tiles = math.gcd(inputs // 16, 8)
+
+    def pack(codes: Tensor) -> Tensor:
+        if not gpu:
+            return torch._convert_weight_to_int4pack_for_cpu(codes.int(), 1)
+        pairs = codes[:, ::2] << 4 | codes[:, 1::2]
+        return torch._convert_weight_to_int4pack(pairs.cuda(), tiles)
+
+    def product(x: Tensor, w: Tensor, scale_zero: Tensor) -> Tensor:
+        if not gpu:
+            return torch._weight_int4pack_mm_for_cpu(x, w, group, scale_zero)
+        return torch._weight_int4pack_mm(x, w.view(torch.int32), group, scale_zero)
+
+    return Kernel(
+        product,
+        name="aten _weight_int4pack_mm",
+        layout={"w": partial(as_packed_by, pack), "scale_zero": lambda x: x.swapaxes(0, 1)},
+    )
+
+
+def scaled_to(x: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scale = x.abs().amax(1).float().clamp(min=LEAST_PEAK) / largest
+    return x / scale[:, None], scale
+
+
+@lane.kernel("quantise_int8", dtypes=ALL, name="8 aten ops")
+def quantise_int8(x: Tensor) -> tuple[Tensor, Tensor]:
+    steps, scale = scaled_to(x, 127)
+    return steps.round().to(torch.int8), scale
+
+
+@lane.kernel("quantise_fp8", dtypes=ALL, name="7 aten ops")
+def quantise_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
+    steps, scale = scaled_to(x, 448)
+    return steps.to(torch.float8_e4m3fn), scale
 
 
 @lane.kernel("copy", dtypes=ALL, name="aten copy_", out=True)

@@ -20,6 +20,7 @@ _HOMES = {
     "Span": "devices.base",
     "Training": "authoring.kernel",
     "kind": "workloads.user_kind.decorator",
+    "rounded": "workloads.user_kind.rounding",
     "warp_constants": "kinds.images",
 }
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from lanekit.kinds.images import warp_constants
     from lanekit.workloads.user_kind.decorator import kind
     from lanekit.workloads.user_kind.definition import Input, Output
+    from lanekit.workloads.user_kind.rounding import rounded
 else:
 
     def __getattr__(name: str) -> object:
@@ -57,5 +59,6 @@ __all__ = [
     "deferred",
     "encode",
     "kind",
+    "rounded",
     "warp_constants",
 ]

@@ -42,6 +42,12 @@ def test_torch_passes_with_device_times(dtype, mode):
     assert {row["timer"] for row in ran.by_workload("kernel_ns").values()} == {"device"}
 
 
+def test_the_quantised_kernels_pass_where_this_gpu_has_them():
+    statuses = (ran := lane("torchlane", "quantised-small")).statuses
+    assert set(statuses.values()) <= {"ok", "unsupported"}, ran.err
+    assert statuses["w8a8_int8_bf16_1x1024x1024"] == "ok", ran.err
+
+
 def test_training_transfers_cold_cache_and_trace():
     names = ["ppo_f32_256", "upload_f32_1m", "download_f32_1m"]
     ran = lane("torchlane", *names, "--cache", "cold", "--trace", "t.json")

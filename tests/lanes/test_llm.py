@@ -21,6 +21,13 @@ DIGESTS = {
     "causal_gqa": "f23175948917",
     "decode_attention": "0b7aaf279d55",
     "cross_entropy": "062ee16d4ecb",
+    "w8a8_int8": "fbe7d6245358",
+    "w8a8_fp8": "f5272aaa5aca",
+    "w8a8_block": "2d6bf7cab093",
+    "w4a16": "27c1577f154a",
+    "mxfp4": "b6224ecfdfd7",
+    "quantise_int8": "a27b0846733b",
+    "quantise_fp8": "e028a4a16316",
 }
 
 
@@ -40,7 +47,7 @@ def test_an_older_python_gives_the_same_digests():
 
 @pytest.mark.parametrize("suite", ["llm", "llm-small"])
 def test_a_suite_has_every_kind(suite):
-    assert {all_built_in().resolve(name).kind for name in SUITES[suite]} == set(shipped_kinds())
+    assert {all_built_in().resolve(name).kind for name in SUITES[suite]} == set(ODD_LLM)
 
 
 def test_a_glob_that_matched_other_workloads_takes_no_llm_ones():

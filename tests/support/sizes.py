@@ -32,6 +32,15 @@ ODD_LLM = {
     "decode_attention": "2x4x2x45x12",
     "cross_entropy": "13x501",
 }
+ODD_QUANTISED = {
+    "w8a8_int8": "5x77x19",
+    "w8a8_fp8": "5x77x19",
+    "w8a8_block": "3x141x131",
+    "w4a16": "5x77x19x32",
+    "mxfp4": "5x77x19",
+    "quantise_int8": "13x131",
+    "quantise_fp8": "13x131",
+}
 
 
 def odd_llm_workloads(dtype):

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
+from lanekit.devices.packing import holder_of
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
 
@@ -36,7 +37,8 @@ class Job:
     def constant(self, values: Array, dtype: str | None = None) -> Any:
         """Put an array built from the sizes on the device, by default in the workload's dtype."""
         dtype = dtype or self.dtype
-        buffer = self.device.upload(encode(values, dtype), dtype)
+        host = encode(values, dtype)
+        buffer = holder_of(self.device, dtype, host.shape).upload(host, dtype)
         with contextlib.suppress(TypeError):  # not every buffer takes a weak reference
             self._constants[id(buffer)] = buffer
         return buffer

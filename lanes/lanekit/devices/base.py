@@ -151,6 +151,13 @@ class Device(ABC):
         """The dtype in which kernels get and give a tensor of `dtype`."""
         return dtype
 
+    def container_of(self, dtype: str) -> str:
+        """The dtype of a buffer of a quantised format: the same, if the framework has it.
+
+        Otherwise it is of bytes, which take 4-bit codes in pairs. May raise Unsupported.
+        """
+        return "u8"
+
     def quantised(self, host: Array, dtype: str) -> Array:
         """What a `lossy` device gives back for `host`."""
         return host

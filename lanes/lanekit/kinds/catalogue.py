@@ -47,7 +47,25 @@ _LLM_SUITES = {
     ),
 }  # fmt: skip
 
-SUITES = _SUITES | _LLM_SUITES
+
+def _quantised(products: tuple[str, ...], tokens: tuple[str, ...]) -> tuple[str, ...]:
+    """The kinds in lanekit/quantised.py, at these sizes."""
+    groups = {"w8a8_int8": "", "w8a8_fp8": "", "w8a8_block": "", "w4a16": "x128", "mxfp4": ""}
+    return (
+        *(f"{kind}_bf16_{size}{group}" for kind, group in groups.items() for size in products),
+        *(f"quantise_{codes}_bf16_{size}" for codes in ("int8", "fp8") for size in tokens),
+    )
+
+
+_QUANTISED_SUITES = {
+    # Llama-3-8B's projections: q, k and v, and down, in prefill; gate and up for one token.
+    "quantised": _quantised(
+        ("2048x4096x6144", "2048x14336x4096", "1x4096x28672"), ("2048x4096", "1x4096")
+    ),
+    "quantised-small": _quantised(("64x512x512", "1x1024x1024"), ("64x1024",)),
+}
+
+SUITES = _SUITES | _LLM_SUITES | _QUANTISED_SUITES
 
 _OUTSIDE_SUITES = (
     "gelu_f32_16m",
@@ -59,6 +77,7 @@ _OUTSIDE_SUITES = (
 )
 
 _CLASSIC = tuple(dict.fromkeys(chain(*_SUITES.values(), _OUTSIDE_SUITES)))
-LISTED = (*_CLASSIC, *chain(*_LLM_SUITES.values()))
+_WITH_LLM = (*_CLASSIC, *chain(*_LLM_SUITES.values()))
+LISTED = (*_WITH_LLM, *chain(*_QUANTISED_SUITES.values()))
 # A glob takes its matches from the first of these that has any.
-SEARCHED = (SUITES["battery"], _OUTSIDE_SUITES, _CLASSIC, LISTED)
+SEARCHED = (SUITES["battery"], _OUTSIDE_SUITES, _CLASSIC, _WITH_LLM, LISTED)

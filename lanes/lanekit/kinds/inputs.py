@@ -1,7 +1,7 @@
 """The input stream that every producer of v2 rows times its kernels on."""
 
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import round_to
+from lanekit.model.dtypes import DTYPES, is_coded_float, is_quantised, round_to
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 
@@ -25,12 +25,32 @@ def input_stream(start: int, count: int) -> Array:
     return out
 
 
-def timed_input(spec: WorkloadSpec, index: int, scale: float = 1.0) -> Array:
+def timed_input(
+    spec: WorkloadSpec, index: int, scale: float = 1.0, positive: bool = False
+) -> Array:
     """A workload's inputs are consecutive runs of the stream, each rounded to its dtype."""
     *earlier, tensor = spec.inputs[: index + 1]
     values = input_stream(sum(x.count for x in earlier), tensor.count)
-    values *= scale
+    if tensor.dtype == "e8m0":
+        values = np.ldexp(np.float32(scale), np.rint(4 * values).astype(np.int32))
+    elif positive:
+        values = (values + 1) * np.float32(scale)
+    elif is_quantised(tensor.dtype):
+        values = _over_range(values * np.float32(scale), tensor.dtype)
+    else:
+        values *= scale
     return round_to(values, tensor.dtype).reshape(tensor.shape)
+
+
+def _over_range(values: Array, dtype: str) -> Array:
+    """Stretch the stream over a quantised format. Of whole numbers, each is equally likely."""
+    record = DTYPES[dtype]
+    if is_coded_float(dtype):
+        return values * np.float32(2 * record.largest)
+    count = 2**record.bits
+    least = record.codes.grid[0] if record.codes else np.iinfo(record.storage).min
+    steps = np.floor(values * count) + count // 2
+    return np.asarray(steps.clip(0, count - 1) + np.float32(least))
 
 
 def timed_case(spec: WorkloadSpec) -> Case:

@@ -16,13 +16,14 @@ _SUFFIX = {"": 1, "k": 2**10, "m": 2**20}
 
 # The kinds that `kind` has defined in this process. A lane keeps the version that it first used.
 DEFINED: dict[str, Kind] = {}
-# The LLM suite's kinds. A user's kind of the same name replaces one of these.
-SHIPPED_MODULE = "lanekit.llm"
+# The LLM and quantised kinds. A user's kind of the same name replaces one of these.
+SHIPPED_MODULES = ("lanekit.llm", "lanekit.quantised")
 SHIPPED: dict[str, Kind] = {}
 
 
 def shipped_kinds() -> dict[str, Kind]:
-    importlib.import_module(SHIPPED_MODULE)
+    for module in SHIPPED_MODULES:
+        importlib.import_module(module)
     return SHIPPED
 
 

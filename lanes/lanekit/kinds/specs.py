@@ -56,7 +56,7 @@ def _spec_with(kind: Kind, named: WorkloadName, outputs: list[TensorSpec]) -> Wo
     else:
         crosses_link = any(tensor.place != "device" for tensor in inputs + outputs)
         moved = inputs if crosses_link else inputs + outputs  # a link carries each byte once
-        moved_bytes = sum(DTYPES[tensor.dtype].bytes * tensor.count for tensor in moved)
+        moved_bytes = sum((DTYPES[tensor.dtype].bits * tensor.count + 7) // 8 for tensor in moved)
     counts = [sum(tensor.count for tensor in tensors) for tensors in (inputs, outputs)]
     copies = sum(count * each for count, each in zip(counts, kind.copies))
     flops = kind.flops(*dims)

@@ -11,6 +11,7 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.jax.arrays import JaxArrays, jax
 from lanekit.devices.jax.choice import choose, describe
 from lanekit.devices.numpy.device import HostMemory
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
 
@@ -58,6 +59,9 @@ class JaxDevice(Instrumented):
         if dtype == "f64":
             raise Unsupported("JAX holds float64 only with JAX_ENABLE_X64=1")
         return _ARRAYS.narrowed(dtype) or dtype
+
+    def container_of(self, dtype: str) -> str:
+        return dtype if hasattr(jax.numpy, DTYPES[dtype].full_name) else "u8"
 
     def upload(self, host: Array, dtype: str) -> Any:
         return _ARRAYS.from_host(host, dtype, self.target)

@@ -9,7 +9,7 @@ from typing import Any
 
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.tinygrad.caches import LoweredPrograms
-from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
+from lanekit.devices.tinygrad.guards import element_of, guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad, will_search
 from lanekit.devices.tinygrad.skew import report_skew
@@ -72,6 +72,13 @@ class TinygradDevice(Instrumented):
         others = (tinygrad.Device[name] for name in names)
         self._runtimes = list(dict.fromkeys([*self._runtimes, *others]))
 
+    def container_of(self, dtype: str) -> str:
+        return dtype if element_of(dtype) else "u8"
+
+    def emulates(self, dtype: str) -> bool:
+        """Whether tinygrad computes on it with integers, and so takes its subnormals for zero."""
+        return element_of(dtype) not in self.runtime.renderer.supported_dtypes()
+
     def upload(self, host: Array, dtype: str) -> Any:
         before_bytes = tinygrad.GlobalCounters.mem_used
         tensor = guarded_tensor(host, dtype, self.runtime.device)
@@ -92,6 +99,8 @@ class TinygradDevice(Instrumented):
             raise TypeError("the kernel returned a lazy Tensor; realize it")
         if buffer.dtype == tinygrad.dtypes.bfloat16:
             buffer = buffer.bitcast(tinygrad.dtypes.uint16)
+        elif buffer.dtype in tinygrad.dtypes.fp8s:
+            buffer = buffer.bitcast(tinygrad.dtypes.uint8)
         return np.array(buffer.numpy())
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:

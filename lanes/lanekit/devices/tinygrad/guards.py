@@ -19,9 +19,14 @@ ops_cl = deferred("tinygrad.runtime.ops_cl")
 _UNGUARDED = ("WEBGPU", "NULL")  # WEBGPU cannot address part of a buffer; NULL has no memory
 
 
+def element_of(dtype: str) -> Any:
+    """tinygrad's dtype, or None if it has none."""
+    record = DTYPES[dtype]
+    return getattr(tinygrad.dtypes, f"fp8{dtype}" if record.codes else record.full_name, None)
+
+
 def guarded_tensor(host: Array, dtype: str, device: str) -> Any:
-    element = getattr(tinygrad.dtypes, DTYPES[dtype].full_name)
-    tensor = tinygrad.Tensor.empty(host.shape, dtype=element, device=device)
+    tensor = tinygrad.Tensor.empty(host.shape, dtype=element_of(dtype), device=device)
     allocate_guarded(tensor.uop.base.buffer, dtype)
     copy_in(tensor.uop.base.buffer, host)
     return tensor

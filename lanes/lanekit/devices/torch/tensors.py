@@ -6,6 +6,7 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.settings import process_settings
 from lanekit.model.dtypes import DTYPES, dtype_called, is_stored_as_bits
+from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.resident import Resident
 
@@ -14,6 +15,16 @@ torch = deferred("torch")
 
 class TorchTensors(Instrumented):
     target: Any  # a torch.device
+
+    def container_of(self, dtype: str) -> str:
+        # No operator takes torch.int4 or torch.uint4.
+        container = {"e2m1": "e2m1x2", "i4": "u8", "u4": "u8"}.get(dtype, dtype)
+        name = DTYPES[container].full_name
+        if not hasattr(torch, name):  # in older releases
+            return "u8"
+        if container != "u8" and self.target.type not in ("cpu", "cuda"):
+            raise Unsupported(f"torch holds no {name} on {self.target.type}; use a CPU or CUDA")
+        return container
 
     def upload(self, host: Array, dtype: str) -> Any:
         return guarded_copy(from_host(host, dtype), dtype, self.target)

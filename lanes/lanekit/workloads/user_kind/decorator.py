@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from lanekit.devices.arrays import FRAMEWORKS
 from lanekit.kinds.catalogue import KINDS
 from lanekit.kinds.kind import Operand
-from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULE
+from lanekit.kinds.registry import DEFINED, SHIPPED, SHIPPED_MODULES
 from lanekit.kinds.specs import evaluate
-from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_float
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float, is_float, is_quantised
 from lanekit.model.lazy import deferred
 from lanekit.workloads.user_kind.definition import Input, Output, UserKind, called, drawing_order
 
@@ -40,14 +40,15 @@ def kind(
     outputs: each output's shape, or an Output. By default the reference is run to find them.
     flops: an expression such as "5*T*D", or a function of the size's names. Without it, the
         rate is in bytes.
-    name: the kind's name, by default the function's. In this lane it replaces an LLM kind.
+    name: the kind's name, by default the function's. It may replace an LLM or quantised kind.
     dtypes: those that its workloads may have.
     inplace: the inputs that the kernel updates. It gets them anew before every timed call.
     probes: a function of `rng` and the size's names that returns further probes, as a list of
         dicts with values for some of the inputs.
     rtol, atol: added to the bound, for a kernel that approximates on purpose.
     library: "numpy", "torch" or "jax", whose arrays the reference gets. By default, the one
-        that it uses.
+        that it uses. NumPy's are decoded from any format that it lacks, and all from 4-bit
+        ones: floats to floats, i4 to int8 and u4 to uint8. `rounded` quantises a NumPy array.
     """
     sizes = _size_names(size)
     declared = {key: Input(x) if isinstance(x, str) else x for key, x in inputs.items()}
@@ -73,7 +74,7 @@ def kind(
         _check_parameters(reference, list(declared), sizes)
         # Those that are updated in place come last, as a binding has them.
         ordered = dict(sorted(results.items(), key=lambda item: item[0] in inplace))
-        home = SHIPPED if getattr(reference, "__module__", None) == SHIPPED_MODULE else DEFINED
+        home = SHIPPED if getattr(reference, "__module__", None) in SHIPPED_MODULES else DEFINED
         defined: UserKind = UserKind(
             name=title,
             summary=(inspect.getdoc(reference) or "").partition("\n")[0],
@@ -131,14 +132,24 @@ def _check_tensors(
             )
         if not name.isidentifier() or tensor.dtype not in (None, *DTYPES):
             raise ValueError(f"{name!r} needs a plain name, and a dtype among {', '.join(DTYPES)}")
-        if isinstance(tensor, Input) and not (tensor.values or is_float(tensor.dtype or "f32")):
-            raise ValueError(f"{name} holds {tensor.dtype}, so it needs `values` to make them")
+        if isinstance(tensor, Input):
+            _check_values(name, tensor)
     if not inputs or "out" in inputs:
         raise ValueError('a kind needs inputs, and none may be called "out"')
     if unknown := set(inplace) - set(inputs):
         raise ValueError(f"inplace names {unknown.pop()!r}; the inputs are {', '.join(inputs)}")
     if both := (set(inputs) & set(outputs)) - set(inplace):
         raise ValueError(f"{both.pop()!r} is an input and an output; rename one, or use `inplace`")
+
+
+def _check_values(name: str, tensor: Input) -> None:
+    dtype = tensor.dtype or "f32"
+    if not (tensor.values or is_float(dtype) or is_quantised(dtype)):
+        raise ValueError(f"{name} holds {dtype}, so it needs `values` to make them")
+    if tensor.positive and (tensor.values or not (is_float(dtype) or is_coded_float(dtype))):
+        raise ValueError(f"{name} is `positive`, which is for floats that have no `values`")
+    if (tensor.positive or dtype == "e8m0") and not tensor.scale > 0:
+        raise ValueError(f"{name} is positive, so its `scale` must be too")
 
 
 def _check_parameters(

@@ -13,7 +13,9 @@ from lanekit.kinds.kind import Kind
 class Output:
     """`shape` is written in the size's names, as in "T,2*D".
 
-    `dtype` is the workload's, or f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u8 or bool.
+    `dtype` is the workload's, or f64, f32, f16, bf16, i64, i32, i16, i8, u64, u32, u8 or bool,
+    or a quantised format: e4m3, e5m2, e4m3fnuz, e5m2fnuz, e8m0, e2m1, i4 or u4. The reference's
+    result is rounded to such a format.
     """
 
     shape: str
@@ -24,8 +26,13 @@ class Output:
 class Input:
     """As Output. Its values are the input stream times `scale`, unless `values` makes them.
 
+    Codes, which are integers of 16 bits or fewer and the quantised formats, fill their range at a
+    `scale` of 1. `positive` is for scales, and gives from 0.5 to 1.5 times `scale`. An e8m0 is
+    always one, and is from a quarter of `scale` to four times it.
+
     `values` may take `rng`, `shape`, any of the size's names, and other inputs by their names.
-    Probes call it again. They also move integers, unless those depend on an input or one on them.
+    Probes call it again. They also move integers and codes, unless those depend on an input or
+    one on them.
     """
 
     shape: str
@@ -33,6 +40,7 @@ class Input:
     _: KW_ONLY
     values: Callable[..., Any] | None = None
     scale: float = 1.0
+    positive: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

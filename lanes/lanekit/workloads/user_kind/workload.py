@@ -9,7 +9,14 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from lanekit.devices.arrays import FRAMEWORKS, framework_named, is_operand, values_of
+from lanekit.devices.arrays import (
+    FRAMEWORKS,
+    Arrays,
+    dtype_of,
+    framework_named,
+    is_operand,
+    values_of,
+)
 from lanekit.devices.introspection import definition_of, frameworks_of
 from lanekit.host import memory
 from lanekit.host.memo import Memo
@@ -21,13 +28,15 @@ from lanekit.judge.automatic.roles import Role, roles_of
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.kinds.inputs import timed_input
-from lanekit.model.dtypes import is_float, round_to
+from lanekit.model.dtypes import DTYPES, decode, is_float, is_quantised, round_to
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.trees import leaves
 from lanekit.workloads.base import Workload
 from lanekit.workloads.call import Call
 from lanekit.workloads.user_kind.definition import UserKind, called, drawing_order, inputs_used
+from lanekit.workloads.user_kind.rounding import format_of, roundings_noted
 
 
 class UserKindWorkload(Workload):
@@ -57,29 +66,46 @@ def source_of(kind: UserKind) -> str:
     parts: list[object] = [kind.reference, kind.probes, kind.inplace]
     parts += [kind.rtol, kind.atol]
     parts += [part for x in kind.declared.values() for part in (x.values, x.scale)]
+    parts += [f"{name} is positive" for name, x in kind.declared.items() if x.positive]
     return "\n".join(map(definition_of, parts))
 
 
 def find_outputs(kind: UserKind, spec: WorkloadSpec) -> list[TensorSpec]:
     """By running the reference. `spec` has only the inputs."""
     memory.refuse_if_over(spec.host_bytes, memory.available_bytes(), "memory")
-    found = Memo("outputs", spec.digest).recall(
-        [spec.name],
-        lambda: _reference(kind, spec).find_outputs(_timed(kind, spec), wide=True),
-    )
+    found = Memo("outputs", spec.digest).recall([spec.name], partial(_outputs_given, kind, spec))
     dtypes = {tensor.name: tensor.dtype for tensor in spec.inputs}
     return [
-        replace(y, dtype=dtypes.get(y.name, spec.dtype)) if is_float(y.dtype) else y for y in found
+        replace(y, dtype=dtypes.get(y.name, spec.dtype if is_float(y.dtype) else y.dtype))
+        for y in found
     ]
+
+
+def _outputs_given(kind: UserKind, spec: WorkloadSpec) -> list[TensorSpec]:
+    """NumPy has no quantised dtypes, so what comes from `rounded` is taken to have its format."""
+    plain, formats = _reference(kind, spec), {}
+
+    def noting(arrays: list[Any]) -> Any:
+        with roundings_noted() as roundings:
+            result = plain.function(arrays)
+        formats.update({name: format_of(y, roundings) for name, y in leaves(result, "out").items()})
+        return result
+
+    found = replace(plain, function=noting).find_outputs(_timed(kind, spec), wide=True)
+    return [replace(y, dtype=formats.get(y.name) or y.dtype) for y in found]
 
 
 def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
     timed = _timed(kind, spec)
     made = [index for index, x in enumerate(kind.declared.values()) if x.values]
-    roles = roles_of(timed, {i: Role.FREE for i, x in enumerate(timed) if i not in made and x.ndim})
+    codes = [index for index, x in enumerate(spec.inputs) if is_quantised(x.dtype)]
+    scales = [index for index, x in enumerate(kind.declared.values()) if x.positive]
+    free = [i for i, x in enumerate(timed) if x.ndim and i not in (*made, *codes, *scales)]
+    roles = roles_of(timed, dict.fromkeys(free, Role.FREE))
     # A move of one input would not keep its agreement with another.
     related = {i for index in made if (used := _used_by(kind, index)) for i in (index, *used)}
-    only_drawn = [i for i in made if i in related or roles[i] is not Role.INTEGERS]
+    movable = [i for i in made if roles[i] is Role.INTEGERS or i in codes]
+    only_drawn = [i for i in made if i in related or i not in movable]
     for index in (index for index in only_drawn if roles[index] is not Role.MASK):
         roles[index] = Role.FIXED
     plain = _reference(kind, spec)
@@ -104,11 +130,19 @@ def _reference(kind: UserKind, spec: WorkloadSpec) -> Reference:
     return Reference(
         lambda arrays: called(kind.reference, sizes, *arrays),
         spec.inputs,
-        [framework_named(library).for_reference] * len(spec.inputs),
+        [partial(_for_reference, framework_named(library))] * len(spec.inputs),
         kind.inplace,
         emulates_narrow=library == "numpy",
         advice=f"It was given {library} arrays, which `library=` changes",
     )
+
+
+def _for_reference(framework: Arrays, host: Array, dtype: str) -> Any:
+    """4-bit codes are decoded, since torch cannot hold them singly."""
+    if DTYPES[dtype].bits < 8:
+        host = decode(host, dtype)
+        dtype = dtype_of(host) or dtype
+    return framework.for_reference(host, dtype)
 
 
 def _library_of(kind: UserKind) -> str:
@@ -127,7 +161,7 @@ def _timed(kind: UserKind, spec: WorkloadSpec) -> Inputs:
         inputs[index] = (
             _draw(kind, spec, index, np.random.default_rng(index), inputs)
             if declared[index].values
-            else timed_input(spec, index, declared[index].scale)
+            else timed_input(spec, index, declared[index].scale, declared[index].positive)
         )
     return tuple(inputs)
 
