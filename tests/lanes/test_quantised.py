@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+import torchlane
 from lanekit import Lane, decode, encode
 from lanekit.kinds.catalogue import SUITES
 from lanekit.kinds.registry import all_built_in
@@ -183,11 +184,9 @@ def test_tinygrads_fp8_kernels_are_right_on_its_simulator():
     assert ran.err.count("the result is right") == len(names), ran.err
 
 
-def test_blackwells_scales_are_swizzled_as_torchs_own_tests_do():
-    import torch
-    from torch.testing._internal.common_quantized import to_blocked
-
-    import torchlane
-
+def test_blackwells_scales_lie_in_tiles_of_128_by_4():
     numbers = np.arange(1, 1 + 200 * 12).reshape(200, 12)
-    assert torchlane.swizzled(numbers).tolist() == to_blocked(torch.from_numpy(numbers)).tolist()
+    row, column = np.indices(numbers.shape)
+    tile = row // 128 * 3 + column // 4
+    place = 512 * tile + 16 * (row % 32) + 4 * (row % 128 // 32) + column % 4
+    assert np.array_equal(torchlane.swizzled(numbers)[place], numbers)

@@ -12,7 +12,6 @@ from lanekit.devices.numpy.precision import Wide
 from lanekit.devices.packing import holder_of
 from lanekit.devices.torch.tensors import TorchTensors
 from lanekit.kinds.inputs import timed_input
-from lanekit.kinds.registry import DEFINED
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.errors import WrongResult
 from support.in_process import NO_REPEATS, verify_lane
@@ -22,12 +21,6 @@ FP8 = ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"]
 FOUR_BITS = ["e2m1", "i4", "u4"]
 FORMATS = [*FP8, "e8m0", *FOUR_BITS]
 CPU = ["--device", "cpu", "--threads", "1"]
-
-
-@pytest.fixture(autouse=True)
-def _forget_kinds():
-    yield
-    DEFINED.clear()
 
 
 def verify(name, kernel, device="numpy", **settings):

@@ -6,17 +6,10 @@ import torch
 
 from lanekit import Input, Lane, Output, kind
 from lanekit.authoring.lane import definition_of
-from lanekit.kinds.registry import DEFINED
 from lanekit.model.errors import BadReference, WrongResult
 from support.in_process import verify_lane
 
 ROWS = {"size": "TxD", "inputs": {"x": "T,D"}}
-
-
-@pytest.fixture(autouse=True)
-def _forget_kinds():
-    yield
-    DEFINED.clear()
 
 
 def verify(name, kernel, device="numpy", **settings):
