@@ -31,8 +31,8 @@ $(READY): pyproject.toml constraints.txt $(if $(ASKED),always)
 		echo "versus needs Python 3.10 or later, and $(SETUP_PYTHON) is not that. Name one, as in: make versus PYTHON=python3.12" >&2; exit 3; }
 	@$(SETUP_PYTHON) scripts/make_venv.py --torch $(TORCH) >&2
 
-setup-extras: $(READY) ## Add JAX and Triton to .venv
-	$(BIN)/python $(PIP) jax
+setup-extras: $(READY) ## Add JAX, Triton and ONNX Runtime to .venv
+	$(BIN)/python $(PIP) jax onnx onnxruntime
 	$(BIN)/python -c 'import triton' 2>/dev/null || $(BIN)/python $(PIP) --no-deps triton
 
 setup-ttnn: .venv-ttnn/.ready ## Make .venv-ttnn, with Python 3.12 and ttnn

@@ -2,11 +2,21 @@
 
 TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this file
 
-__all__ = ["BadReference", "Undecided", "WrongResult", "check", "compare", "load", "run"]
+__all__ = [
+    "BadReference",
+    "Contender",
+    "Undecided",
+    "WrongResult",
+    "check",
+    "compare",
+    "load",
+    "run",
+]
 
 # Imported on first use, so that the command can take over Ctrl-C before a slow import.
 _HOMES = {
     "BadReference": "lanekit.model.errors",
+    "Contender": "lanekit.workloads.function.contender",
     "Undecided": "versus.functions.result",
     "WrongResult": "lanekit.model.errors",
     "check": "versus.functions.check",
@@ -18,6 +28,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from collate import load
     from lanekit.model.errors import BadReference, WrongResult
+    from lanekit.workloads.function.contender import Contender
     from versus.functions.check import check
     from versus.functions.compare import compare
     from versus.functions.result import Undecided

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from lanekit.host.clock import Clock
 from lanekit.host.lock import machine_held
 from lanekit.host.source import versions_of
 from lanekit.model.digests import short_digest
-from lanekit.model.errors import BadReference, NotMeasured, Status, not_measured
+from lanekit.model.errors import BadReference, NotMeasured, Status, UsageError, not_measured
 from lanekit.model.flags import remedy_for
 from lanekit.model.goal import Goal, OpenEnded, Stop
 from lanekit.model.outcome import Outcome
@@ -29,8 +29,7 @@ from lanekit.runner.match import Match
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
 from lanekit.workloads.base import Context
-from lanekit.workloads.function.call import FunctionCall
-from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.contender import Contender, Examples
 from lanekit.workloads.function.naming import workload_of
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.sharing import SharedArguments
@@ -50,14 +49,14 @@ _SOMEONE_WROTE = (
     "compare them one at a time to find which"
 )
 
-Functions = Mapping[str, Callable[..., Any]]
+Contenders = Mapping[str, Contender]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Benchmark:
     """The first contender is the baseline. It can be measured again, which adds rounds."""
 
-    contenders: Functions
+    contenders: Contenders
     reference: Callable[..., Any]
     args: Sequence[Any]
     cases: Sequence[Sequence[Any]]
@@ -98,22 +97,19 @@ class Benchmark:
         def verify_and_time(progress: CheckProgress) -> None:
             progress.show()
             kernels = list(self.contenders.values())  # lost ones too, so all rounds have one mode
-            example = Example(self.reference, self.args, self.options, kernels)
+            examples = Examples(self.reference, self.args, self.options, kernels)
             # These come last, for other shapes could make a compiled function generic and slow.
             cases = examples_for(
                 self.reference, () if self.rounds else self.cases, self.options, kernels
             )
-            self._time_without_writers(living, example, progress)
+            self._time_without_writers(living, examples, progress)
             progress.show()
             for name in (name for name in living if name not in self.lost):
-                try:
+                with self._losing_on_error(name):
                     check_cases(living[name], cases, progress.phases(name))
-                except BadReference:
-                    raise
-                except Exception as error:
-                    self.lost[name] = not_measured(error)
 
-        used = [*living.values(), self.reference, self.args, self.cases]
+        functions = [part for contender in living.values() for part in contender.parts.values()]
+        used = [*functions, self.reference, self.args, self.cases]
         in_session(used, self.options.backward, verify_and_time)
 
     def to_jsonl(self) -> bytes:
@@ -153,30 +149,43 @@ class Benchmark:
         meta = {**self._meta, "system": name, "label": name, **self._sources[name]}
         return RowBuilder(meta, pairing)
 
+    @contextlib.contextmanager
+    def _losing_on_error(self, name: str) -> Iterator[None]:
+        """A fault of a reference, or of the call, is no contender's, and so is raised."""
+        try:
+            yield
+        except (BadReference, UsageError) as fault:
+            if self.contenders[name].reference is not None or self.contenders[name].fixed:
+                fault.args = (f"for {name}, {fault}",)
+            raise
+        except Exception as error:
+            self.lost[name] = not_measured(error)
+
     def _time_without_writers(
-        self, living: Functions, example: Example, progress: CheckProgress
+        self, living: Contenders, examples: Examples, progress: CheckProgress
     ) -> None:
         """Time them all. If one wrote to the shared arguments, drop it and those samples."""
-        before, shared = self.rounds, SharedArguments(example)
+        before, shared = self.rounds, SharedArguments(examples.common)
         with contextlib.ExitStack() as stack:
-            device = example.callers_device()
-            calls = [
-                FunctionCall(example, function, device, progress.phases(name), shared)
-                for name, function in living.items()
-            ]
-            workers = [self._worker_for(call, progress) for call in calls]
+            device, workloads = examples.common.callers_device(), {}
+            self._describe(device, examples)
+            for name, contender in living.items():
+                with self._losing_on_error(name):
+                    phases = progress.phases(name)
+                    workloads[name] = examples.workload(contender, device, phases, shared)
+            workers = [self._worker_for(workload, progress) for workload in workloads.values()]
             progress.hide()
             for worker in workers:
                 stack.callback(worker.close)
             try:
-                self._time(list(living), Match(workers, paired=True))
+                self._time(list(workloads), Match(workers, paired=True))
             except BaseException:  # such as Ctrl-C; these rounds were not verified afterwards
                 self._drop_rounds(before)
                 raise
             if not (shared.inspect() or shared.overwritten):
                 return
             self._drop_rounds(before)
-            writes = {name: call.find_write(self.clock) for name, call in zip(living, calls)}
+            writes = {name: x.call.find_write(self.clock) for name, x in workloads.items()}
         for name, written in writes.items():
             if written:
                 self.lost[name] = NotMeasured(Status.FAILED, _WROTE.format(written))
@@ -186,22 +195,26 @@ class Benchmark:
             elif name in self.lost and self.lost[name].status == Status.ERROR:
                 del self.lost[name]  # the changed argument may be what made it raise
         if rest := {name: f for name, f in living.items() if name not in self.lost}:
-            self._time_without_writers(rest, example, progress)
+            self._time_without_writers(rest, examples, progress)
 
     def _drop_rounds(self, first: int) -> None:
         for outcomes in self._rounds.values():
             del outcomes[first:]
 
-    def _worker_for(self, call: FunctionCall, progress: CheckProgress) -> LocalWorker:
-        lane = _lane_on(call.device)
-        if not self._meta:
-            self._meta = describe(lane, Path("versus.compare"), call.device, kept=False)
-            self._meta["one_process"] = True
-            self._spec = workload_of(call.example, self.name, self.flops)
-            contenders = self.contenders.items()
-            self._sources = {name: _source_of(f, self._meta) for name, f in contenders}
-        context = Context(lane, call.device, call.phases)
-        return LocalWorker(context, self._meta, self.clock, FunctionWorkload(call), progress.shown)
+    def _describe(self, device: Device, examples: Examples) -> None:
+        if self._meta:
+            return
+        self._meta = describe(_lane_on(device), Path("versus.compare"), device, kept=False)
+        self._meta["one_process"] = True
+        self._spec = workload_of(examples.common, self.name, self.flops)
+        if any(contender.prepare is not None for contender in self.contenders.values()):
+            self._spec = replace(self._spec, moved_bytes=0)  # no one count is true of them all
+        self._sources = {name: _source_of(x, self._meta) for name, x in self.contenders.items()}
+
+    def _worker_for(self, workload: FunctionWorkload, progress: CheckProgress) -> LocalWorker:
+        device = workload.call.device
+        context = Context(_lane_on(device), device, workload.call.phases)
+        return LocalWorker(context, self._meta, self.clock, workload, progress.shown)
 
     def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s
@@ -236,7 +249,8 @@ class Benchmark:
 
     def _lose(self, name: str, lost: NotMeasured) -> None:
         if lost.fields.get("at_fault") == "reference":
-            raise BadReference(lost.note)
+            is_shared = self.contenders[name].reference is None
+            raise BadReference(lost.note if is_shared else f"for {name}, {lost.note}")
         self.lost[name] = lost
 
 
@@ -246,12 +260,20 @@ def _lane_on(device: Device) -> ConfiguredLane:
     return lane
 
 
-def _source_of(function: Callable[..., Any], meta: Row) -> Row:
-    """Two edits of a function are two builds."""
-    digest, code = short_digest(definition_of(function)), short_digest(code_of(function))
+def _source_of(contender: Contender, meta: Row) -> Row:
+    """Two edits of a function are two builds. So are two of its `prepare` or its `reference`."""
+    parts = contender.parts
+
+    def digest(text_of: Callable[[Any], str]) -> str:
+        others = (f"{name}: {text_of(part)}" for name, part in parts.items() if name != "function")
+        return short_digest("\n".join([text_of(contender.function), *others]))
+
+    packages = {name for f in parts.values() for name in packages_of(f) | imported_inside(f)}
     return {
-        "source": {"script": "versus.compare", "sha256": digest, "code": code},
-        "packages": versions_of(
-            packages_of(function) | imported_inside(function), known=meta["versions"]
-        ),
+        "source": {
+            "script": "versus.compare",
+            "sha256": digest(definition_of),
+            "code": digest(code_of),
+        },
+        "packages": versions_of(packages, known=meta["versions"]),
     }

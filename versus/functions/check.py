@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from lanekit.authoring.phases import Phases
@@ -12,11 +13,9 @@ from lanekit.judge.automatic.probe import Probe
 from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.settings import Settings
 from lanekit.worker.measurement import Measurement
-from lanekit.workloads.function.call import FunctionCall
+from lanekit.workloads.function.contender import Contender, Examples, as_contender, is_contender
 from lanekit.workloads.function.coverage import held_in, varied_in
-from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
-from lanekit.workloads.function.workload import FunctionWorkload
 from versus.functions.checked import Checked
 from versus.functions.progress import CheckProgress
 from versus.functions.session import in_session
@@ -26,7 +25,7 @@ _CLOCK = Clock()
 
 
 def check(
-    kernel: Callable[..., Any],
+    kernel: Callable[..., Any] | Contender,
     reference: Callable[..., Any],
     args: Sequence[Any] = (),
     *,
@@ -42,6 +41,7 @@ def check(
 
     Each element is held to a bound of its own, on `args` and on probes that are made from them.
     The result prints what was varied and what was held. A failure has the failing `arguments`.
+    The kernel may be a `Contender`.
 
     math: the precision that the kernel may round to, such as "tf32". By default the arguments'.
     backward: also check the gradients of the floating-point arguments and parameters.
@@ -53,18 +53,20 @@ def check(
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     options = CheckOptions.of(math, backward, fixed, inplace, seed, canonical)
-    if not callable(kernel):
+    if not is_contender(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
+    contender = as_contender(kernel, options)
 
     def check_all(progress: CheckProgress) -> list[Checked]:
         progress.show()
-        example = Example(reference, args, options, [kernel])
-        first = _check_on(kernel, example, phases := progress.phases())
-        others = examples_for(reference, cases, options, [kernel])
-        return [first, *check_cases(kernel, others, phases)]
+        examples = Examples(reference, args, options, [contender])
+        first = _check_on(contender, examples, phases := progress.phases())
+        others = examples_for(reference, cases, options, [contender])
+        return [first, *check_cases(contender, others, phases)]
 
+    used = [*contender.parts.values(), reference, args, cases]
     try:
-        first, *_ = results = in_session([kernel, reference, args, cases], backward, check_all)
+        first, *_ = results = in_session(used, backward, check_all)
     except WrongResult as wrong:  # the kit's own frames say nothing of the fault
         raise wrong.with_traceback(None) from wrong.__cause__
     flags = {flag["name"]: flag for result in reversed(results) for flag in result.flags}
@@ -80,30 +82,31 @@ def check(
 
 
 def examples_for(
-    reference: Callable[..., Any], cases: Any, options: CheckOptions, kernels: Sequence[Any]
-) -> list[Example]:
+    reference: Callable[..., Any],
+    cases: Any,
+    options: CheckOptions,
+    contenders: Sequence[Contender],
+) -> list[Examples]:
     if not isinstance(cases, tuple | list) or not all(isinstance(c, tuple | list) for c in cases):
         raise UsageError("cases is a list of tuples, as in cases=[(x,), (y,)]")
-    return [Example(reference, case, options, kernels) for case in cases]
+    return [Examples(reference, case, options, contenders) for case in cases]
 
 
-def check_cases(
-    kernel: Callable[..., Any], examples: Sequence[Example], phases: Phases
-) -> list[Checked]:
+def check_cases(contender: Contender, cases: Sequence[Examples], phases: Phases) -> list[Checked]:
     results = []
-    for number, example in enumerate(examples):
+    for number, examples in enumerate(cases):
         try:
             with earlier_sizes_set_aside():
-                results.append(_check_on(kernel, example, phases))
+                results.append(_check_on(contender, examples, phases))
         except (WrongResult, BadReference) as fault:
             fault.args = (f"for cases[{number}], {fault}",)
             raise
     return results
 
 
-def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> Checked:
-    call = FunctionCall(example, kernel, example.callers_device(), phases)
-    workload = FunctionWorkload(call, measures=False)
+def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Checked:
+    example = examples.of(contender)
+    workload = examples.workload(contender, example.callers_device(), phases)
     measurement = Measurement(workload, Settings(), _CLOCK)
     measurement.repeats_s = _REPEATS_S
     try:
@@ -121,7 +124,7 @@ def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> C
         example.attach(failure := WrongResult(fault), case)
         raise failure from error
     finally:
-        call.pause()
+        workload.call.pause()
     oracle = workload.automatic.oracle
     return Checked(
         probes=row["probes_checked"],
@@ -134,4 +137,5 @@ def _check_on(kernel: Callable[..., Any], example: Example, phases: Phases) -> C
         held=held_in(example, oracle),
         tried=tuple(oracle.proof.limits),
         notes=tuple(filter(None, [example.mode.note])),
+        loss=inf if row.get("loss", 0) is None else row.get("loss"),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from collate.analysis.losses import loss_text
 from lanekit.model.flags import Flag
 from lanekit.model.text import listed, wrapped
 
@@ -23,12 +24,15 @@ class Checked:
     held: Mapping[str, str] = field(default_factory=dict)  # why the others were not varied
     tried: tuple[str, ...] = ()  # the kinds of input on which a failure is only a limit
     notes: tuple[str, ...] = ()
+    loss: float | None = None  # of a Contender with its own reference; inf if it is undefined
 
     def __repr__(self) -> str:
         head = (
             f"Right on {self.probes} probes and in {self.calls} calls, "
             f"with math {self.math} and seed {self.seed}."
         )
+        if self.loss is not None:
+            head += f" Its loss against the shared reference is {loss_text(self.loss)}."
         found = [f"{flag['name']}: {flag['cause']} {flag['remedy']}" for flag in self.flags]
         tried = [f"{'Tried' if found else 'None with'} {listed(self.tried)}."] if self.tried else []
         parts = {

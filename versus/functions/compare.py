@@ -9,18 +9,21 @@ from typing import Any
 from lanekit.host.clock import Clock
 from lanekit.model.errors import UsageError
 from lanekit.model.goal import Goal
+from lanekit.workloads.function.contender import Contender, as_contender, is_contender
 from lanekit.workloads.function.options import CheckOptions
-from versus.functions.benchmark import Benchmark, Functions
+from versus.functions.benchmark import Benchmark
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
 _MOST_FLOPS = 1e30  # that a row can hold
 _CLOCK = Clock()
 
+Functions = Mapping[str, Callable[..., Any] | Contender]
+
 
 def compare(
     *functions_and_args: Any,
-    contenders: Functions | Sequence[Callable[..., Any]] | None = None,
+    contenders: Functions | Sequence[Callable[..., Any] | Contender] | None = None,
     args: Sequence[Any] | None = None,
     reference: Callable[..., Any] | None = None,
     math: str | None = None,
@@ -44,6 +47,7 @@ def compare(
     The first is the baseline, and by default the reference. A wrong one gets an entry without a
     time. With `backward`, the times are the backward pass's, and a forward pass that differs
     counts in the ratio. It waits for any other measurement on this machine to end.
+    A function that needs other arguments, or loses accuracy on purpose, goes in a `Contender`.
 
     precision: sampling stops when each ratio is known to within this many percent,
     time_limit: or after this many seconds, by default 1.5.
@@ -64,12 +68,14 @@ def compare(
             "the gradient of `canonical` would be timed as part of each backward pass. Use "
             "versus.check for backward=True, or compare the forward passes alone"
         )
+    options = CheckOptions.of(math, backward, fixed, inplace, seed, canonical)
+    entrants = {label: as_contender(value, options) for label, value in named.items()}
     benchmark = Benchmark(
-        contenders=named,
-        reference=next(iter(named.values())) if reference is None else reference,
+        contenders=entrants,
+        reference=_as_reference(*next(iter(entrants.items()))) if reference is None else reference,
         args=args,
         cases=cases,
-        options=CheckOptions.of(math, backward, fixed, inplace, seed, canonical),
+        options=options,
         name=name,
         flops=int(flops or 0),
         clock=_CLOCK,
@@ -79,9 +85,18 @@ def compare(
     return Compared(benchmark, time_limit or _DECIDING_S)
 
 
+def _as_reference(name: str, baseline: Contender) -> Callable[..., Any]:
+    if own := [part for part in baseline.parts if part != "function"]:
+        raise UsageError(
+            f"the baseline {name} has its own `{own[0]}`, so it cannot be the reference for all. "
+            "Pass `reference`, a plain function of the shared arguments, or put one first"
+        )
+    return baseline.function
+
+
 def _parsed(positional: Sequence[Any], args: Any) -> tuple[Functions, Any]:
     """The contenders by name, and their arguments."""
-    leading = list(itertools.takewhile(callable, positional))
+    leading = list(itertools.takewhile(is_contender, positional))
     contenders: Any = leading or (positional[0] if positional else None)
     rest = [*positional[len(leading) or 1 :], *([] if args is None else [args])]
     if not (isinstance(contenders, Mapping | list | tuple) and contenders):
@@ -92,7 +107,7 @@ def _parsed(positional: Sequence[Any], args: Any) -> tuple[Functions, Any]:
         raise UsageError("the arguments go into one tuple, as in compare([f, g], (x, w))")
     named = dict(contenders) if isinstance(contenders, Mapping) else _by_name(contenders)
     for label, function in named.items():
-        if not (isinstance(label, str) and label.strip() and callable(function)):
+        if not (isinstance(label, str) and label.strip() and is_contender(function)):
             raise UsageError(
                 f"contenders are functions with names, unlike {label!r}: {function!r:.60}"
             )
@@ -103,7 +118,8 @@ def _by_name(functions: Sequence[Any]) -> Functions:
     """Two of one name, such as a function and its compiled form, become f and f 2."""
     named: dict[str, Any] = {}
     for function in functions:
-        inner = function.func if isinstance(function, partial) else function
+        inner = function.function if isinstance(function, Contender) else function
+        inner = inner.func if isinstance(inner, partial) else inner
         name = str(getattr(inner, "__name__", "")).strip("<> ") or type(inner).__name__
         labels = itertools.chain([name], (f"{name} {number}" for number in itertools.count(2)))
         named[next(label for label in labels if label not in named)] = function

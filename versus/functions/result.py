@@ -40,6 +40,7 @@ class Entry:
     verdict: str | None  # faster, slower, same or unclear
     flags: tuple[str, ...] = ()  # their names, as in the table
     calls: int = 0  # those whose output was checked
+    loss: float | None = None  # of a Contender with its own reference; inf if it is undefined
 
 
 class Compared(Mapping[str, Entry]):
@@ -142,6 +143,7 @@ class Compared(Mapping[str, Entry]):
                 verdict=against.verdict,
                 flags=tuple(flag["name"] for flag in cell.flags),
                 calls=benchmark.calls_checked[name],
+                loss=cell.loss,
             )
             for name, cell, against in zip(benchmark.names, line.cells, line.comparisons)
         }

@@ -254,6 +254,8 @@ class Binding:
         """The buffers that the kernel got in its last call, each with the device that holds it."""
         for index, (bound, buffer) in enumerate(zip(self._inputs + self._outputs, self._buffers)):
             yield bound, *self._stand_ins.get(index, (bound.owner, buffer))
+        for tensor, owner, buffer in self._call.other_buffers():
+            yield BoundTensor(tensor, Layout(tensor.name, tensor.shape, None), owner), owner, buffer
 
     def check_guards(self) -> None:
         for bound, owner, buffer in self.last_given():
@@ -277,7 +279,7 @@ class Binding:
                     host = self.device.quantised(host, bound.tensor.dtype)
                 if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
                     return bound.tensor.name
-        return None
+        return self._call.changed_other()
 
     def poison(self, outputs: Sequence[Any]) -> None:
         """Fill `outputs` with NaN. They may be views of inputs, so refill those afterwards."""

@@ -86,7 +86,7 @@ class Verifier(Checks):
         self._binding.run(self._timed)
         self._check_timed("after other inputs, ")
         self._judge.require_proof()
-        self.fields |= self._judge.counts()
+        self.fields |= self._judge.counts() | self._workload.call.fields_for(self._passed.values)
         self._findings = dict(self.fields)
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:

@@ -12,6 +12,7 @@ from lanekit.devices.numpy.device import HostMemory
 from lanekit.host.float_mode import FloatMode
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array
+from lanekit.model.rows import Row
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 
 
@@ -55,6 +56,14 @@ class Call:
         """What to say of a write to this input, if not just that `inplace` would allow it."""
         return None
 
+    def other_buffers(self) -> Sequence[tuple[TensorSpec, Device, Any]]:
+        """Guarded buffers that it made from the inputs for the last call, each with its holder."""
+        return ()
+
+    def changed_other(self) -> str | None:
+        """The name of anything that it made from the inputs, and that a call has written to."""
+        return None
+
     def owner_of(self, tensor: TensorSpec) -> Device:
         return HostMemory() if tensor.place == "host" else self.device
 
@@ -94,6 +103,10 @@ class Call:
     def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
         """One output as a buffer, and its dtype if that need not be the tensor's."""
         return output, None
+
+    def fields_for(self, outputs: Sequence[Array]) -> Row:
+        """For the rows, given the outputs that passed on the timed inputs."""
+        return {}
 
     def checking(self) -> contextlib.AbstractContextManager[None]:
         """Surrounds checks that fill the buffers with probes."""

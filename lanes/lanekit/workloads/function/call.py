@@ -17,19 +17,25 @@ from lanekit.devices.arrays import (
     dtype_of,
     framework_of,
     is_array,
+    to_host,
 )
 from lanekit.devices.base import Device
+from lanekit.devices.foreign import ForeignReader, foreign_in, type_name
 from lanekit.devices.torch.borrowing import KernelWeights
+from lanekit.devices.torch.modules import is_same_code
 from lanekit.host.clock import Clock
 from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
 from lanekit.model.errors import WrongResult, one_line
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.rows import Row
 from lanekit.model.specs import TensorSpec
 from lanekit.model.tiers import TIERS
+from lanekit.model.trees import mapped
 from lanekit.workloads.call import Call
 from lanekit.workloads.function.backward import Backward
 from lanekit.workloads.function.example import Example
+from lanekit.workloads.function.loss import Loss
 from lanekit.workloads.function.sharing import SharedArguments
 
 _SEARCH_NS = 200_000_000  # for a write, which may not come on every call
@@ -38,6 +44,9 @@ _SAVED = "what the forward pass saved"
 
 class FunctionCall(Call):
     """Rivals may share a module, so it holds this call's weights only until `pause`."""
+
+    loss: Loss | None = None  # for one that is not judged against the shared reference
+    converts_for_canonical = False  # its results may be of another framework than the arguments
 
     def __init__(
         self,
@@ -50,6 +59,7 @@ class FunctionCall(Call):
         with example.options.float_mode:
             super().__init__(example.spec, Kernel(function), device, phases, example.inplace)
         self.example, self.shared, self.is_backward = example, shared, example.options.backward
+        self.is_reference = is_same_code(function, example.function)
         self.weights = KernelWeights(function, example.module, example.weights)
         self.weights.follow(example.mode)
         self._backward: Backward | None = None
@@ -60,7 +70,8 @@ class FunctionCall(Call):
         self._buffers: list[Any] = []
         self._in_arguments: list[Any] = []  # the buffers that `arguments` was made from
         self._awaited: list[Arrays] = []  # frameworks whose results the device does not wait for
-        self._has_passed = self._has_stand_ins = False
+        self._reader = ForeignReader()
+        self._has_passed = self._has_stand_ins = self._gives_foreign = False
         self._unshared: list[int] = []  # the inputs that are in new memory for this call
 
     @property
@@ -74,8 +85,7 @@ class FunctionCall(Call):
         return super().to_be_intact(name, buffer)
 
     def on_writing(self, name: str) -> str | None:
-        index = [tensor.name for tensor in self.spec.inputs].index(name)
-        if index in self.example.weights.values():
+        if name in (self.spec.inputs[index].name for index in self.example.weights.values()):
             return f"the kernel changed {name}; write to another tensor"
         return self._backward.on_writing(name) if self._backward else None
 
@@ -153,6 +163,10 @@ class FunctionCall(Call):
     def _finished(self, result: Any) -> Any:
         """Collect what a forward pass left in its module, and put its result in canonical form."""
         self.weights.collect_state()
+        if foreign := foreign_in(result):
+            result = self._read_foreign(result, type_name(foreign[0]))
+        if self.converts_for_canonical and self.example.options.canonical:
+            result = mapped(result, self._like_the_arguments)
         try:
             return self.example.options.in_canonical_form(result)
         except Exception as error:
@@ -160,6 +174,29 @@ class FunctionCall(Call):
                 f"`canonical` takes the reference's result, but on the kernel's it raised "
                 f"{one_line(error)}"
             ) from error
+
+    def _read_foreign(self, result: Any, kind: str) -> Any:
+        if self.is_backward:
+            raise WrongResult(f"the kernel gives a {kind}, through which no gradient can be taken")
+        if self._has_passed and not self._gives_foreign:
+            raise WrongResult(
+                f"the kernel gives a {kind} only after its first calls, so the time to read that "
+                "was not counted. Return the same type from every call"
+            )
+        self._gives_foreign = self.converts_for_canonical = True
+        return self._reader.read(result)
+
+    def _like_the_arguments(self, leaf: Any) -> Any:
+        framework = self.example.framework
+        if not is_array(leaf) or framework.holds(leaf) or framework_of(leaf).may_defer(leaf):
+            return leaf
+        if (source := framework_of(leaf)).waits_by_result and source not in self._awaited:
+            self._awaited.append(source)
+        dtype = dtype_of(leaf)
+        return framework.from_host(to_host(leaf), dtype) if dtype else leaf
+
+    def fields_for(self, outputs: Sequence[Array]) -> Row:
+        return {"loss": self.loss.of(self.spec.outputs, outputs)} if self.loss else {}
 
     def as_output(self, tensor: TensorSpec, output: Any) -> tuple[Any, str | None]:
         if type(output) is float and is_float(tensor.dtype):  # it has no dtype of its own
@@ -169,7 +206,8 @@ class FunctionCall(Call):
         if may_defer or (array := as_result(output)) is None:
             raise WrongResult(
                 f"the kernel gives {type(output).__name__} as {tensor.name}, "
-                "not a plain NumPy array, torch tensor or JAX array"
+                "not a plain array. Return one of NumPy, torch, JAX or tinygrad, or of any other "
+                "library that offers DLPack or __array__"
             )
         framework = framework_of(array)
         if framework not in self._awaited and not framework.is_awaited(array, self.device):
@@ -194,6 +232,8 @@ class FunctionCall(Call):
         function = self.function
         if self._has_stand_ins and function is self.as_bound:  # a CUDA graph ignores its arguments
             function = self.kernel.function
+        if self._gives_foreign:
+            function = partial(_call_and_wait, function, self._reader.finish)
         for framework in self._awaited:
             function = partial(_call_and_wait, function, framework.wait)
         return function

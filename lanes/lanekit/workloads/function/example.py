@@ -1,7 +1,6 @@
 """A reference and its arguments, as an operation for the automatic oracle."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from lanekit.devices.arrays import (
 )
 from lanekit.devices.base import Device
 from lanekit.devices.buffers import as_held_by, overlaps_itself
+from lanekit.devices.foreign import foreign_in, type_name
 from lanekit.devices.gradients import Differentiated, ForwardPass, gradient_name
 from lanekit.devices.introspection import definition_of, frameworks_of
 from lanekit.devices.torch.borrowing import modules_used, with_weights
@@ -43,7 +43,15 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
-from lanekit.workloads.function.operands import Operand, labels_of, operands_in, require_changeable
+from lanekit.workloads.function.operands import (
+    Operand,
+    labels_of,
+    operands_at,
+    operands_in,
+    require_changeable,
+    require_fitting,
+    require_native,
+)
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
 from lanekit.workloads.function.residence import given_values, settled
 from lanekit.workloads.function.weights import ProbedWeights, followed
@@ -76,9 +84,12 @@ class Example:
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
         for name, tensor in weights_of(self.module).items():
             self.operands.append(Operand.of(f"the weight {name}", tensor))
-        self._fixed = self._at([entry for entry in options.fixed if entry != WEIGHTS], "fixed")
+        positions = [entry for entry in options.fixed if entry != WEIGHTS]
+        self._fixed = operands_at(positions, "fixed", self.args, self.operands)
+        require_native(self.args, positions)
         self._fixed += [index for index, x in enumerate(self.operands) if not x.tensor.count]
-        written = [self.operands[index] for index in self._at(options.inplace, "inplace")]
+        updated = operands_at(options.inplace, "inplace", self.args, self.operands)
+        written = [self.operands[index] for index in updated]
         written += [self.operands[self.weights[name]] for name in self.mode.state]
         self.inplace = [operand.tensor.name for operand in written]
         for framework in (framework_of(operand.given) for operand in written):
@@ -92,9 +103,9 @@ class Example:
         # Where each framework has operands or the reference's results, the latest last.
         self._locations: dict[Arrays, list[Any]] = {}
         self._note_locations(operand.given for operand in self.operands)
-        self._framework = self._leading_framework()
+        self.framework = self._leading_framework()
         self._converter: Arrays | None = None  # for a reference in another framework
-        is_in_numpy = self._framework.numpy_takes_them and frameworks_of(function) == {"numpy"}
+        is_in_numpy = self.framework.numpy_takes_them and frameworks_of(function) == {"numpy"}
         if is_in_numpy and not options.backward:
             self._converter = framework_named("numpy")
         self._caches = False  # it may then miss a change of its weights
@@ -160,6 +171,10 @@ class Example:
         swapped: tuple[Any, ...] = mapped(self.args, swap)
         return swapped
 
+    def exact(self) -> list[Array]:
+        """The reference's outputs on the given values, in float64."""
+        return self._reference().exact(self.values, self._outputs)
+
     def attach(self, failure: WrongResult, case: Case) -> None:
         """Give `failure` the case's values, as arrays like the caller's own."""
         arrays = [
@@ -205,7 +220,7 @@ class Example:
     def differentiated(self, run: Callable[[list[Any]], Any], function: Any) -> Differentiated:
         wanted = {self.operands[index].tensor.name: index for index in self.wanted}
         forward = ForwardPass(run, function, wanted, self.upstream, self.inplace)
-        return self._framework.differentiated(forward)
+        return self.framework.differentiated(forward)
 
     @cached_property
     def probed_weights(self) -> frozenset[str]:
@@ -264,18 +279,6 @@ class Example:
         used = filter(self._locations.__contains__, imported_frameworks())
         return next(used, framework_named("numpy"))
 
-    def _at(self, positions: Sequence[Any], keyword: str) -> list[int]:
-        """The operands at these positions of `args`."""
-        count, found = len(self.args), []
-        for position in positions:
-            if not isinstance(position, int) or not -count <= position < count:
-                raise UsageError(
-                    f"{keyword} holds positions in args, from 0 to {count - 1}, not {position!r}"
-                )
-            inside = map(id, leaves(self.args[position], "").values())
-            found += [self._indices[key] for key in inside if key in self._indices]
-        return list(dict.fromkeys(found))
-
     def _roles(self, varied_weights: Collection[str]) -> list[Role]:
         stated = dict.fromkeys(self.upstream.values(), Role.UPSTREAM)
         for name, index in self.weights.items():
@@ -317,17 +320,19 @@ class Example:
         if self._converter:
             arrays = list(map(self._converter.converted, arrays))
         function = with_weights(self.function, self.module, weights, self.mode)
-        return self.options.in_canonical_form(function(*self.arguments(arrays)))
+        if foreign := foreign_in(result := function(*self.arguments(arrays))):
+            raise BadReference(f"the reference gives a {type_name(foreign[0])}. {_ADVICE}")
+        return self.options.in_canonical_form(result)
 
     def _find_outputs(self) -> list[TensorSpec]:
         try:
             return self._reference().find_outputs(self.values, wide=False)
         except BadReference as fault:
-            self._require_fitting_args()
+            require_fitting(self.function, self.args)
             named = list(map(framework_named, frameworks_of(self.function)))
             if self._converter:  # it names NumPy, and may still want the arguments as they are
                 self._converter = None
-            elif len(named) == 1 and named != [self._framework] and not self.options.backward:
+            elif len(named) == 1 and named != [self.framework] and not self.options.backward:
                 self._converter = named[0]  # such as NumPy, for a kernel that takes tensors
             else:
                 raise
@@ -335,14 +340,6 @@ class Example:
                 return self._reference().find_outputs(self.values, wide=False)
             except BadReference:
                 raise fault from fault.__cause__
-
-    def _require_fitting_args(self) -> None:
-        try:
-            inspect.signature(self.function, follow_wrapped=False).bind(*self.args)
-        except TypeError as error:
-            raise UsageError(f"args does not fit the reference: {error}") from None
-        except ValueError:  # a built-in function has no signature
-            pass
 
     def _add_gradients(self) -> None:
         roles, wanted = self._roles(()), []
@@ -389,7 +386,7 @@ class Example:
         return gradient_name(self.operands[index].tensor.name) in (y.name for y in outputs)
 
     def _add_upstream(self, output: TensorSpec) -> None:
-        rng, framework = np.random.default_rng(len(self.upstream)), self._framework
+        rng, framework = np.random.default_rng(len(self.upstream)), self.framework
         values = round_to(np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype)
         given = framework.from_host(encode(values, output.dtype), output.dtype)
         self.upstream[output.name] = len(self.operands)

@@ -38,13 +38,12 @@ class CheckOptions:
             raise UsageError(f"seed is a whole number from 0, not {seed!r}")
         if not (canonical is None or callable(canonical)):
             raise UsageError(f"canonical is a function of a result, not {type(canonical).__name__}")
-        tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
-        fixed, inplace = (list(x) if _is_several(x) else [x] for x in (fixed, inplace))
+        check_math(math)
         return cls(
             math=math,
             backward=backward,
-            fixed=fixed,
-            inplace=inplace,
+            fixed=as_list(fixed),
+            inplace=as_list(inplace),
             seed=int(seed),
             canonical=canonical,
         )
@@ -53,5 +52,11 @@ class CheckOptions:
         return result if self.canonical is None or result is None else self.canonical(result)
 
 
-def _is_several(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+def check_math(math: str | None) -> None:
+    tier_for("f32", "f32" if math is None else math)  # which refuses an unknown one
+
+
+def as_list(positions: Any) -> list[Any]:
+    """One position may be given without a list around it."""
+    is_several = isinstance(positions, Iterable) and not isinstance(positions, str)
+    return list(positions) if is_several else [positions]

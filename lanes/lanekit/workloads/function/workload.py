@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from lanekit.devices.torch.modes import mismatch
-from lanekit.devices.torch.modules import is_same_code
 from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.base import Advice, BoundKernel, Judge
@@ -16,6 +15,8 @@ from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.options import WEIGHTS
 from lanekit.workloads.function.weights import ProbedWeights, followed, is_trivial
 
+_TO_UPDATE = "if it is meant to, list its position in `inplace`"
+
 
 class FunctionWorkload(Workload):
     call: FunctionCall
@@ -26,13 +27,14 @@ class FunctionWorkload(Workload):
         self._example, self._measures = call.example, measures
         self._probed = ProbedWeights(always=call.example.probed_weights)  # until it has been tried
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
+        whose = "the Contender's " if call.loss else ""
         to_fix = (
             "If the kernel may rely on an argument's values, "
-            f"list its position{or_weights} in `fixed`"
+            f"list its position{or_weights} in {whose}`fixed`"
         )
         self.advice = Advice(
             to_repeat="Repeat with seed={seed}.",
-            to_update="if it is meant to, list its position in `inplace`",
+            to_update=Advice.to_update if call.loss else _TO_UPDATE,
             to_fix=f"{to_fix}, or `assert` what it needs in the reference.",
             to_vary=f"{to_fix}.",
         )
@@ -51,7 +53,7 @@ class FunctionWorkload(Workload):
             seed,
             advice=self.advice,
             oracle_for=partial(example.oracle, seed=seed, shared=bool(self.call.shared)),
-            is_reference=is_same_code(self.call.kernel.function, example.function),
+            is_reference=self.call.is_reference,
             to_probe=to_probe,
             measures=self._measures,
         )
