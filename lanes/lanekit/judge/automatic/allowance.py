@@ -7,7 +7,7 @@ from enum import Enum, auto
 from lanekit.judge.automatic.sums import LONG, Sums
 from lanekit.kinds.rounding import TRUNCATION
 from lanekit.model.dtypes import DTYPES, is_float
-from lanekit.model.tiers import U32, precision_of, tier_for
+from lanekit.model.tiers import ACCUMULATOR_STEP, U32, precision_of, tier_for
 
 _LEAST_ROUNDINGS = 32
 _SATURATED = 16  # large inputs shrink a gradient, but magnify the rounding left in its terms
@@ -43,6 +43,7 @@ class Style(Enum):
 
 STRICT = (Style.OVERFLOWING, Style.PEAKED)
 MILD = (Style.GIVEN, Style.RANDOM, Style.ONE_SIGN, Style.REINDEXED, Style.TIED)
+_RANDOM_SIGNS = (Style.RANDOM, Style.SPIKED, Style.DOMINATED, Style.SPARSE, Style.FOCUSED)
 _ROUGH = (
     Style.REINDEXED,
     Style.TIED,
@@ -76,7 +77,7 @@ class Allowance:
     of_usual: float  # relative to the output's largest value on the given inputs
     floor: float  # absolute, from underflow
     residue: float  # what a sum that should cancel may leave in a few elements, over the row's norm
-    is_lenient: bool
+    rounds_once: bool  # the output's dtype is narrow, but the steps before it are not
     may_tie: bool  # the inputs are so small that rounding may make different values equal
     has_ties: bool  # zeros and equal values are tied, and a result may follow any of them
     is_large: bool  # near ties are common, and experiments overturn only some of them
@@ -91,12 +92,23 @@ def sparse_terms(sums: Sums) -> int:
     return int(min(1024, sums.terms / 8))
 
 
+@dataclass(frozen=True)
+class Arithmetic:
+    """How a kernel may compute."""
+
+    tier: str  # of its operands and intermediate values
+    narrow_terms: float = 0  # how many it may add in an fp8 tensor core's accumulator
+    is_exact: bool = False  # its operands are quantised, so a narrow output is rounded only once
+
+
 def allowance_for(
-    dtype: str, tier: str, sums: Sums, style: Style, kept: float, is_gradient: bool
+    dtype: str, arithmetic: Arithmetic, sums: Sums, style: Style, kept: float, is_gradient: bool
 ) -> Allowance:
     """`kept` is the share of terms that are not zero."""
-    dtype = dtype if is_float(dtype) else "f64"
-    stored = precision_of(dtype, tier_for(dtype, tier) if DTYPES[dtype].is_narrow else tier)
+    dtype, tier = dtype if is_float(dtype) else "f64", arithmetic.tier
+    is_narrower = DTYPES[dtype].is_narrow and tier_for(dtype, tier) != tier
+    rounds_once = is_narrower and arithmetic.is_exact
+    stored = precision_of(dtype, dtype if is_narrower and not rounds_once else tier)
     unit = stored.step if tier == "f64" else U32
     narrowing = 0.0 if stored.step == unit else stored.step
     if style is Style.FOCUSED:  # its longest sums are the softmax's
@@ -116,19 +128,20 @@ def allowance_for(
     is_faint = style in (Style.TINY, Style.SUBNORMAL)  # so its results must be as exact as small
     leniency = _LENIENCY.get(style, 1)
     truncation = _truncation(sums, style, kept) if tier != "f64" else 0.0
+    scatter, loss = _accumulator_errors(min(arithmetic.narrow_terms, sums.along_axis), style)
     in_any_order = 1.0
     if sums.is_linear and style not in (Style.SPARSE, Style.DOMINATED):
         # In a bad order, partial sums reach the sum of the terms' sizes, √n times their norm.
         in_any_order = max(1.0, math.sqrt(sums.per_element) / 2)
     return Allowance(
-        step=narrowing + chance + bias + truncation,
-        inputs=narrowing * leniency + (chance + bias / 4) * in_any_order,
+        step=narrowing + chance + bias + truncation + scatter + loss,
+        inputs=narrowing * leniency + (chance + bias / 4) * in_any_order + scatter,
         last=stored.store,
         of_largest=2 * unit + 2 * stored.shared + cancelled,
         of_usual=0.0 if is_faint and not is_gradient else cancelled,
         floor=DTYPES[dtype].smallest_normal / 16 if style is Style.SUBNORMAL else stored.floor,
         residue=4 * leniency * (narrowing + unit) + chance + bias if is_gradient else 0.0,
-        is_lenient=is_lenient,
+        rounds_once=rounds_once,
         may_tie=is_faint,
         has_ties=style is Style.TIED,
         is_large=style is Style.LARGE,
@@ -137,6 +150,13 @@ def allowance_for(
         any_for_nan=style is Style.INFINITE,
         adds_one=not (narrowing or is_faint) and tier != "f64" and style is not Style.SPARSE,
     )
+
+
+def _accumulator_errors(terms: float, style: Style) -> tuple[float, float]:
+    """Each term is cut off at the sum's last place: the errors by chance, and with one sign."""
+    is_random = style in _RANDOM_SIGNS
+    loss = 0.0 if is_random else min(terms * ACCUMULATOR_STEP / 2, 0.5)
+    return 0.75 * math.sqrt(terms) * ACCUMULATOR_STEP, loss
 
 
 def _truncation(sums: Sums, style: Style, kept: float) -> float:

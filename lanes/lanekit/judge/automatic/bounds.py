@@ -14,7 +14,6 @@ from lanekit.model.resident import as_array
 from lanekit.model.specs import Shape, TensorSpec
 
 _SMALLEST_GROUP, _LARGEST_GROUP = 32, 4096
-QUANTISED = ("i8", "u8", "i16")  # rounded from floats, and so never an index
 _MOST_STRAYS = 0.01
 WIDE = 8  # the last experiments change the inputs this many times more, to find jumps
 
@@ -51,13 +50,17 @@ class Bounds(ABC):
         self._moved: Array | None = None
         self._jumped: Array | None = None
 
+    def as_judged(self, values: Array) -> Array:
+        """An output in the form of `expected`, but for its shape."""
+        return values
+
     def repeats(self, values: Array) -> bool:
         """Whether a second run agrees. A GPU's atomic sums differ a little from run to run."""
         distances = (self._unmasked(rows, apart) for rows, apart in self._distances(values))
         return not any(np.any(apart > 1e-5 * self.largest) for apart in distances)
 
     @abstractmethod
-    def take_native(self, values: Array) -> bool:
+    def take_native(self, values: Array, allowance: Allowance | None) -> bool:
         """Learn from the reference in its own dtypes. Return whether it stayed finite."""
 
     @abstractmethod
@@ -82,7 +85,7 @@ class Bounds(ABC):
         """Which elements are wrong, their errors and their bounds."""
 
     @abstractmethod
-    def _most_strays(self, allowance: Allowance) -> int:
+    def _most_strays(self, got: Array, allowance: Allowance) -> int:
         """How many elements may exceed their bounds a little, since experiments only sample."""
 
     def passes(self, got: Array, allowance: Allowance, gain: float) -> bool:
@@ -96,7 +99,7 @@ class Bounds(ABC):
         return places.reshape(-1)
 
     def miss(self, got: Array, allowance: Allowance, gain: float) -> str:
-        count, worst, text = 0, -1.0, ""
+        got, count, worst, text = self.as_judged(got), 0, -1.0, ""
         for rows, (wrong, error, limit) in self._wrong_blocks(got, allowance, gain):
             count += int(np.count_nonzero(wrong))
             share = np.where(wrong, np.nan_to_num(error / limit, nan=math.inf), -1).reshape(-1)
@@ -118,8 +121,8 @@ class Bounds(ABC):
     def _wrong_blocks(
         self, got: Array, allowance: Allowance, gain: float
     ) -> Iterator[tuple[slice, tuple[Array, Array, Array]]]:
-        got, self.largest_error = got.reshape(self.expected.shape), 0.0
-        self._strays_left = self._most_strays(allowance)
+        got, self.largest_error = self.as_judged(got).reshape(self.expected.shape), 0.0
+        self._strays_left = self._most_strays(got, allowance)
         for rows in self._blocks():
             if mismatch := self._wrong(rows, got[rows], allowance, gain):
                 yield rows, mismatch
@@ -129,7 +132,7 @@ class Bounds(ABC):
 
     def _distances(self, values: Array) -> Iterator[tuple[slice, Array]]:
         """How far `values` are from the expected ones, block by block."""
-        values = values.reshape(self.expected.shape)
+        values = self.as_judged(values).reshape(self.expected.shape)
         for rows in self._blocks():
             yield rows, np.abs(np.subtract(values[rows], self.expected[rows], dtype=np.float64))
 
@@ -176,9 +179,11 @@ class FloatBounds(Bounds):
             spread[rows] = _rms(self._unmasked(rows, self.expected[rows]))
         return spread
 
-    def take_native(self, values: Array) -> bool:
+    def take_native(self, values: Array, allowance: Allowance | None) -> bool:
         finite = True
         for rows, apart in self._distances(values):
+            if allowance and allowance.rounds_once:  # which is allowed for in each element
+                apart = np.maximum(apart - allowance.last * np.abs(self.expected[rows]), 0)
             error = self._unmasked(rows, apart)
             if not error.max() < math.inf:
                 finite, error = False, np.nan_to_num(error, nan=0, posinf=0)
@@ -234,7 +239,7 @@ class FloatBounds(Bounds):
         is_part_of_a_row = self._width < (self.tensor.shape or (1,))[-1]
         return np.maximum(norms, self.largest) if is_part_of_a_row else norms
 
-    def _most_strays(self, allowance: Allowance) -> int:
+    def _most_strays(self, got: Array, allowance: Allowance) -> int:
         one_per_row = len(self.expected) if allowance.residue else 0
         return int(_MOST_STRAYS * self.expected.size) + one_per_row
 
@@ -290,7 +295,7 @@ class FloatBounds(Bounds):
 
 
 class IntegerBounds(Bounds):
-    """Integers and booleans must be exact, except where rounding an input can change them."""
+    """Indices and booleans must be exact, except where rounding an input can change them."""
 
     def __init__(self, tensor: TensorSpec, expected: Array, tied: Array | None = None) -> None:
         """Any value is right in the columns that are `tied`."""
@@ -298,9 +303,9 @@ class IntegerBounds(Bounds):
         if tied is not None:
             self._masked = np.broadcast_to(tied, expected.shape).reshape(self.expected.shape)
         self.largest = float(self.expected.size > 0)
-        self.are_indices = tensor.dtype not in (*QUANTISED, "bool")
+        self.are_indices = tensor.dtype != "bool"
 
-    def take_native(self, values: Array) -> bool:
+    def take_native(self, values: Array, allowance: Allowance | None) -> bool:
         self.take_moved(values, wide=False)
         return True
 
@@ -311,9 +316,9 @@ class IntegerBounds(Bounds):
         self._largest_move = float(self._moved.max(initial=0))
 
     def is_natively_lost(self) -> bool:
-        return self.tensor.dtype not in QUANTISED and self._largest_move > 0
+        return self._largest_move > 0
 
-    def _most_strays(self, allowance: Allowance) -> int:
+    def _most_strays(self, got: Array, allowance: Allowance) -> int:
         return 0 if self._moved is None else int(_MOST_STRAYS * np.count_nonzero(self._moved))
 
     def _wrong(
@@ -328,9 +333,6 @@ class IntegerBounds(Bounds):
             is_free = allowance.has_ties and self.are_indices
             # At a near tie, any close candidate may win, not only those that experiments saw.
             limit += 2 * self._largest_move * ((self._moved[rows] > 0) | is_free)
-        if self.tensor.dtype in QUANTISED:
-            limit += 3 * allowance.step * np.abs(self.expected[rows].astype(np.float64))
-            limit += allowance.is_lenient
         wrong &= error > limit
         strays = wrong & (error <= self._largest_move)
         self._strays_left -= int(np.count_nonzero(strays))

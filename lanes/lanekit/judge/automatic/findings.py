@@ -9,6 +9,8 @@ from lanekit.judge.automatic.logits import Depth, Logits, find_logits
 from lanekit.judge.automatic.noise import size_of
 from lanekit.judge.automatic.operation import Inputs, Operation
 from lanekit.judge.automatic.orders import Reversal, free_orders
+from lanekit.judge.automatic.quantised.formats import Format, find_formats, is_dequantised
+from lanekit.judge.automatic.quantised.scales import find_scalings
 from lanekit.judge.automatic.roles import Role, sentinel_in
 from lanekit.judge.automatic.shifts import WatchedOutput, saturating
 from lanekit.judge.automatic.sums import SHORT, find_sums
@@ -26,7 +28,13 @@ class Findings:
     def __init__(self, operation: Operation, tier: str, expected: Sequence[Array]) -> None:
         self.operation, self.tier = operation, tier
         self.sums = find_sums(operation, expected)
-        self.saturating = saturating(operation, expected)
+        self.formats = find_formats(operation, expected)  # of the outputs that are quantised
+        self.scalings = find_scalings(operation, self.formats, expected)
+        for index in (index for x in self.scalings for index in (x.scales, x.zeros)):
+            if index in self.formats and self.formats[index].are_bits:
+                self.formats[index] = Format()  # one for each block, however they may look
+        self.saturating = saturating(operation, expected, self.formats)
+        self.has_steps = any(map(is_dequantised, expected))
         self.watched = WatchedOutput.of(operation, expected)
         self.terms = max(sums.terms for sums in self.sums)
         self.is_small = sum(tensor.count for tensor in operation.spec.tensors) <= _SMALL
@@ -91,7 +99,7 @@ class Findings:
             x
             for index, (x, role) in enumerate(zip(operation.timed, operation.roles))
             if index not in operation.free[:1] and role not in (Role.MASK, Role.UPSTREAM)
-            if x.dtype.kind == "f" and x.squeeze().ndim > 1
+            if (x.dtype.kind == "f" or role is Role.CODES) and x.squeeze().ndim > 1
         ]
 
     @cached_property

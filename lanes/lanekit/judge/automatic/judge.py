@@ -18,12 +18,12 @@ from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import block_for, spans
-from lanekit.model.dtypes import is_float
+from lanekit.model.dtypes import is_coded_float, is_float
 from lanekit.model.errors import BadReference, NothingToVerify, one_line
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import as_array
 from lanekit.model.rows import Row
-from lanekit.model.tiers import BLOCK_TIERS
+from lanekit.model.tiers import ACCUMULATORS, BLOCK_TIERS
 
 _NOT_FINITE = (
     "the reference gives no finite value on the given inputs, so they verify nothing. Use inputs "
@@ -125,9 +125,11 @@ class AutomaticJudge(Judge):
     def unseen(self, trial: int) -> Sequence[Array]:
         inputs = list(self.timed.inputs)
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
-            if role in (Role.FREE, Role.WEIGHT, Role.SCALAR, Role.UPSTREAM, Role.ORDERED):
+            if role is not Role.FIXED and is_coded_float(self._operation.spec.inputs[index].dtype):
+                inputs[index] = np.roll(x, trial)  # a small factor would be rounded away
+            elif role in (Role.FREE, Role.WEIGHT, Role.SCALAR, Role.UPSTREAM, Role.ORDERED):
                 inputs[index] = as_array(x * (1 - trial / 64), x.dtype)
-            elif role is Role.SHARES:
+            elif role in (Role.SHARES, Role.CODES):
                 inputs[index] = np.roll(x, trial, -1)
             elif role is Role.INTEGERS and not self._operation.free:  # they may change the work
                 structure = self.oracle.findings.structure(index)
@@ -210,10 +212,16 @@ class AutomaticJudge(Judge):
             return remedies[0]
         if probe.style is Style.TINY:
             return f"Look at each epsilon, and at sums that lose small terms. {self._advice.to_fix}"
-        if verdict.looser_tier:
+        if verdict.looser_tiers:
+            ways = (
+                f"adds in Ada's or Hopper's fp8 tensor cores (math {tier})"
+                if tier in ACCUMULATORS
+                else f"rounds to {tier} or coarser on purpose"
+                for tier in verdict.looser_tiers
+            )
             return (
-                f"It is held to math {self.tier}. If it rounds to {verdict.looser_tier} or "
-                f"coarser on purpose, declare that with {self._advice.to_declare}."
+                f"It is held to math {self.tier}. If it {', or '.join(ways)}, declare that with "
+                f"{self._advice.to_declare}."
             )
         is_upstream = {step.argument.role for step in probe.steps} == {Role.UPSTREAM}
         return self._advice.to_fix if probe.is_made_up and not is_upstream else ""

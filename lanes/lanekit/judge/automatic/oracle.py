@@ -1,28 +1,42 @@
 """The probes of one operation, and the verdict on a kernel's outputs for each."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from lanekit.judge.automatic.allowance import MILD, STRICT, Allowance, Style, allowance_for
-from lanekit.judge.automatic.bounds import QUANTISED, Bounds, FloatBounds, IntegerBounds
+from lanekit.judge.automatic.allowance import (
+    MILD,
+    STRICT,
+    Allowance,
+    Arithmetic,
+    Style,
+    allowance_for,
+)
+from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds
 from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.moves.sizes import to_a_mild_size
 from lanekit.judge.automatic.moves.spikes import halving_the_rest
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.probe import Probe
 from lanekit.judge.automatic.proof import Proof
+from lanekit.judge.automatic.quantised.bounds import CodeBounds
+from lanekit.judge.automatic.quantised.scales import WrongScale
 from lanekit.judge.automatic.roles import sentinel_in
 from lanekit.judge.automatic.search import Search
 from lanekit.judge.automatic.ties import Ties
 from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import LEVELS
-from lanekit.model.dtypes import DTYPES, is_float
+from lanekit.model.dtypes import DTYPES, is_coded_float, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import Resident
-from lanekit.model.specs import TensorSpec
-from lanekit.model.tiers import BLOCK_TIERS, looser_tiers
+from lanekit.model.tiers import (
+    ACCUMULATORS,
+    BLOCK_TIERS,
+    has_exact_products,
+    looser_tiers,
+    usual_tier,
+)
 
 _CANCELLING = (Style.TINY, Style.HUGE)  # a term that all candidates share may swamp the others
 _RESTS = {Style.DOMINATED: halving_the_rest, Style.HUGE: to_a_mild_size}
@@ -36,7 +50,7 @@ def given_inputs(operation: Operation) -> Probe:
 @dataclass(frozen=True)
 class Verdict:
     failure: str | None = None  # where and by how much
-    looser_tier: str | None = None  # a tier whose bounds the result would fit
+    looser_tiers: Sequence[str] = ()  # whose bounds the result would fit
     dropped: bool = False
     is_informative: bool = False  # the result is closer to the reference than zeros would be
 
@@ -54,10 +68,10 @@ class AutomaticOracle:
         with np.errstate(all="ignore"):
             expected = operation.exact(operation.timed)
             self._sentinels = _sentinels_in(expected)
-            self.findings = Findings(operation, tier, expected)
-            self.proof = Proof(operation, expected)
+            self.findings = Findings(operation, self._arithmetic(tier).tier, expected)
             self._first_checksum = _checksum(expected)
             given = self._trial(self.timed, expected).bounds
+            self.proof = Proof(operation, expected, given)
         self._given_ranges = [(bounds.unbounded, bounds.largest) for bounds in given]
         self.is_empty = not any(bounds.tensor.count for bounds in given)
         self._ties = Ties(self.findings)
@@ -94,12 +108,8 @@ class AutomaticOracle:
             bounds = self._trial(probe, expected).bounds
         # A kernel may answer in the arguments' dtype where the reference uses a wider one.
         most = DTYPES[self.operation.spec.dtype].largest
-        for output, (unbounded, largest) in zip(bounds, self._given_ranges):
-            is_judged = (
-                probe.is_made_up
-                and not probe.flag
-                and not _ignores(self.operation, probe, output.tensor)
-            )
+        for index, (output, (unbounded, largest)) in enumerate(zip(bounds, self._given_ranges)):
+            is_judged = probe.is_made_up and not probe.flag and not self._ignores(probe, index)
             if is_judged and (output.unbounded > unbounded or output.largest > most >= largest):
                 return False
         # A NaN changes any float, but only a test such as isnan has nothing else to show.
@@ -110,6 +120,11 @@ class AutomaticOracle:
     def judge(self, probe: Probe, got: Sequence[Array]) -> Verdict:
         with np.errstate(all="ignore"):
             trial = self._trial(probe)
+            try:
+                got = self._given_its_scales(probe, trial, got)
+            except WrongScale as wrong:
+                is_dropped = probe.is_made_up and not trial.is_sound()
+                return Verdict(dropped=True) if is_dropped else Verdict(str(wrong))
             while outside := trial.outside(got):
                 self._refuse_if_random(probe, trial)
                 if trial.is_unsound and probe.is_made_up:
@@ -119,9 +134,19 @@ class AutomaticOracle:
                 if trial.widen(outside):
                     continue
                 if not (tied := self._ties.resolved(probe.inputs, trial, outside, got)):
-                    return Verdict(trial.failure(got), self._tier_that_fits(probe, trial, got))
+                    return Verdict(trial.failure(got), self._tiers_that_fit(probe, trial, got))
                 got = tied
         return Verdict(is_informative=any(2 * y.largest_error < y.largest for y in trial.bounds))
+
+    def _given_its_scales(
+        self, probe: Probe, trial: Trial, got: Sequence[Array]
+    ) -> Sequence[Array]:
+        expected = [bounds.expected for bounds in trial.bounds]
+        for scaling in self.findings.scalings:
+            of_codes, of_scales = map(trial.step_of, (scaling.codes, scaling.scales))
+            if step := of_codes or of_scales:
+                got = scaling.reconciled(probe.inputs, expected, got, step, bool(of_codes))
+        return got
 
     def is_sound(self, probe: Probe) -> bool:
         """Whether the reference takes the probe in the arguments' own dtypes too."""
@@ -144,9 +169,12 @@ class AutomaticOracle:
         outputs = zip(operation.spec.outputs, expected)
         sentinels = _sentinels_in(expected) if probe.style is Style.FOCUSED else self._sentinels
         tied = self.findings.saturating if probe.style is Style.LARGE else {}
+        formats = self.findings.formats
         bounds: list[Bounds] = [
             FloatBounds(tensor, y, sentinel, operation.rtol, operation.atol)
             if is_float(tensor.dtype)
+            else CodeBounds(tensor, y, formats[index])
+            if index in formats
             else IntegerBounds(tensor, y, tied.get(index))
             for index, ((tensor, y), sentinel) in enumerate(zip(outputs, sentinels))
         ]
@@ -166,9 +194,16 @@ class AutomaticOracle:
         probe.trial.append(trial)
         return trial
 
+    def _arithmetic(self, tier: str) -> Arithmetic:
+        spec = self.operation.spec
+        of_operands = usual_tier(spec) if tier in ACCUMULATORS else tier
+        return Arithmetic(of_operands, ACCUMULATORS.get(tier, 0), has_exact_products(spec))
+
     def _allowances(self, probe: Probe, tier: str) -> list[Allowance | None]:
         allowances: list[Allowance | None] = []
-        operation, findings = self.operation, self.findings
+        operation, findings, arithmetic = self.operation, self.findings, self._arithmetic(tier)
+        # A kernel may divide by its scale before or after that is rounded.
+        of_scales = {scaling.codes: scaling.tensor.dtype for scaling in findings.scalings}
         kept = findings.sparsity[0] if probe.style is Style.SPARSE and findings.sparsity else 1.0
         for index, (tensor, sums) in enumerate(zip(operation.spec.outputs, findings.sums)):
             is_judged = sums.scales or probe.style is not Style.SPARSE
@@ -176,18 +211,41 @@ class AutomaticOracle:
             if index in findings.saturating or (is_gradient and findings.saturating):
                 # A gradient goes where the index points.
                 is_judged &= probe.style in MILD or (probe.style is Style.LARGE and not is_gradient)
-            is_judged &= not _ignores(operation, probe, tensor)
+            is_judged &= not self._ignores(probe, index)
             terms = (sums, probe.style, kept, is_gradient)
-            allowance = allowance_for(tensor.dtype, tier, *terms)
+            allowance = allowance_for(of_scales.get(index, tensor.dtype), arithmetic, *terms)
             if tensor.name in operation.carried:
-                in_f32 = allowance_for(tensor.dtype, "f32", *terms)
+                in_f32 = allowance_for(tensor.dtype, Arithmetic("f32"), *terms)
                 allowance = replace(in_f32, inputs=allowance.inputs)
             allowances.append(allowance if is_judged else None)
         return allowances
 
-    def _tier_that_fits(self, probe: Probe, trial: Trial, got: Sequence[Array]) -> str | None:
-        tiers = [tier for tier in looser_tiers(self._tier) if tier != "f16"]  # tf32 stands for f16
-        return next((t for t in tiers if not trial.outside(got, self._allowances(probe, t))), None)
+    def _tiers_that_fit(self, probe: Probe, trial: Trial, got: Sequence[Array]) -> list[str]:
+        """The finest for operands, and the finest accumulator."""
+
+        def first_of(tiers: Iterable[str], probe: Probe) -> list[str]:
+            return [t for t in tiers if not trial.outside(got, self._allowances(probe, t))][:1]
+
+        has_fp8 = any(is_coded_float(tensor.dtype) for tensor in self.operation.spec.inputs)
+        return [
+            *first_of((t for t in looser_tiers(self._tier) if t != "f16"), probe),  # as tf32
+            # With terms of one sign, nearly anything would fit.
+            *first_of(ACCUMULATORS if has_fp8 else (), replace(probe, style=Style.RANDOM)),
+        ]
+
+    def _ignores(self, probe: Probe, index: int) -> bool:
+        """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
+        output = self.operation.spec.outputs[index]
+        is_extreme = probe.style in STRICT or bool(probe.flag and not probe.holdings)
+        is_extreme |= probe.style in (Style.FOCUSED, Style.BLANK)
+        if output.name in self.operation.gradients:
+            return is_extreme
+        if output.dtype == "bool":
+            return probe.style in STRICT
+        is_index = index not in self.findings.formats
+        return not is_float(output.dtype) and (
+            is_extreme or (is_index and probe.style in _CANCELLING)
+        )
 
     def _refuse_if_random(self, probe: Probe, trial: Trial) -> None:
         """A random reference would seem very sensitive, and so let anything pass."""
@@ -201,18 +259,6 @@ class AutomaticOracle:
                     "argument, or switch its dropout off"
                 )
         self._is_repeatable = True
-
-
-def _ignores(operation: Operation, probe: Probe, output: TensorSpec) -> bool:
-    """Extreme probes skip indices and gradients, because indices tie and gradients vanish."""
-    is_extreme = probe.style in STRICT or bool(probe.flag and not probe.holdings)
-    is_extreme |= probe.style in (Style.FOCUSED, Style.BLANK)
-    if output.name in operation.gradients:
-        return is_extreme
-    if output.dtype == "bool":
-        return probe.style in STRICT
-    is_index = not is_float(output.dtype) and output.dtype not in QUANTISED
-    return (is_extreme and not is_float(output.dtype)) or (is_index and probe.style in _CANCELLING)
 
 
 def _sentinels_in(outputs: Sequence[Array]) -> list[float]:

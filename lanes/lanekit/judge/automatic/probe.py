@@ -60,5 +60,7 @@ def _storable(x: Array, argument: Argument) -> Array:
             x = in_blocks(x, findings.tier, least=1)
         if dtype.has_short_range:
             x = np.where(np.isfinite(x), np.clip(x, -dtype.largest, dtype.largest), x)
+    if dtype.name == "e8m0":
+        x = np.abs(x)
     x = round_to(x, dtype.name)
     return findings.operation.as_held(argument.index, as_array(x, order="C"))

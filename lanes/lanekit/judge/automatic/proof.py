@@ -6,6 +6,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from lanekit.judge.automatic.bounds import Bounds
 from lanekit.judge.automatic.noise import sample
 from lanekit.judge.automatic.operation import Group, Operation
 from lanekit.judge.automatic.probe import Probe
@@ -13,15 +14,17 @@ from lanekit.model.lazy import Array, np
 
 
 class Proof:
-    """`expected` are the outputs on the timed inputs."""
+    """`expected` are the outputs on the timed inputs, and `given` are their bounds."""
 
-    def __init__(self, operation: Operation, expected: Sequence[Array]) -> None:
+    def __init__(
+        self, operation: Operation, expected: Sequence[Array], given: Sequence[Bounds]
+    ) -> None:
         self._operation = operation
         self.waiting = list(operation.to_change)  # no change of these has shown in the result
         self.stuck: list[Group] = []  # those of them for which the reference refuses other values
         self.topics: dict[int, dict[str, None]] = defaultdict(dict)  # of each input's moves
         self.limits: list[str] = []  # the topics of the limits that were tried
-        self._usual = [sample(y) for y in expected]
+        self._usual = [sample(bounds.expected) for bounds in given]
         self._reached = [np.zeros(y.shape, bool) for y in self._usual]
         self._not_finite = list(map(_not_finite, expected))
 

@@ -8,6 +8,8 @@ from lanekit.model.resident import on_host
 
 _PREFIX = 4096  # checking this many leading elements rules out most roles cheaply
 _LEAST_SENTINEL = 9000.0  # -1e4 is the mildest stand-in for -inf that is in use
+_FEWEST_CODES = 64  # in a vector, or else it may hold lengths
+_MOST_EXPONENT = 32
 
 
 class Role(Enum):
@@ -19,6 +21,7 @@ class Role(Enum):
     ORDERED = auto()  # sorted or symmetric
     MASK = auto()  # two-valued, and so never rounded
     INTEGERS = auto()
+    CODES = auto()  # quantised integers, perhaps packed, which have no structure but a range
     FIXED = auto()
 
 
@@ -39,7 +42,9 @@ def role_of(x: Array) -> Role:
         return Role.MASK
     if x.dtype.kind != "f":
         is_switches = x.size > 2 and (x.min(), x.max()) == (0, 1)
-        return Role.MASK if is_switches and not (x.ndim == 1 and is_sorted(x)) else Role.INTEGERS
+        if is_switches and not (x.ndim == 1 and is_sorted(x)):
+            return Role.MASK
+        return Role.CODES if _are_codes(x) else Role.INTEGERS
     if x.size == 1:
         return Role.SCALAR
     if is_mask(x):
@@ -49,6 +54,31 @@ def role_of(x: Array) -> Role:
     if (x.ndim == 1 and is_sorted(x)) or _is_symmetric(x):
         return Role.ORDERED
     return Role.FREE
+
+
+def _are_codes(x: Array) -> bool:
+    """Indices have at most one negative value, and seldom fill 4 or 8 bits in a single byte."""
+    if x.itemsize > 1 or x.size < 2:
+        return fills_its_words(x)
+    low, high = int(x.min()), int(x.max())
+    if low < 0:
+        return low < -1 or high == 1
+    is_full = high in (14, 15) or high > np.iinfo(x.dtype).max // 2
+    is_list = x.ndim < 2 and (x.size < _FEWEST_CODES or is_sorted(x))
+    return (is_full or are_exponents(x)) and not is_list
+
+
+def fills_its_words(x: Array) -> bool:
+    """Whether 32-bit integers use their top bits, as eight packed codes do and no index does."""
+    if x.dtype.kind not in "iu" or x.itemsize != 4 or x.ndim < 2 or x.size < 8:
+        return False
+    return bool(np.mean(np.abs(on_host(x.reshape(-1)[:_PREFIX]) * 1.0) >= 2**27) > 0.5)
+
+
+def are_exponents(x: Array) -> bool:
+    """Whether bytes are e8m0 scales of ordinary sizes. An all-zero block's may be 0."""
+    is_near_one = x.dtype == np.uint8 and 0 < x.max() < 127 + _MOST_EXPONENT
+    return bool(is_near_one and x[x > 0].min() > 127 - _MOST_EXPONENT)
 
 
 def is_diagonal(x: Array) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from lanekit.judge.automatic.bounds import QUANTISED
 from lanekit.judge.automatic.noise import factors, pool_size, sample, scatter
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.reference import Change
@@ -91,14 +90,16 @@ class WatchedOutput:
         return bool(scaled) and np.allclose(sample(scaled[self.output]), -2 * self.usual, atol=0)
 
 
-def saturating(operation: Operation, expected: Sequence[Array]) -> dict[int, Array]:
+def saturating(
+    operation: Operation, expected: Sequence[Array], quantised: Collection[int]
+) -> dict[int, Array]:
     """The outputs that hold indices which extreme inputs make arbitrary, by causing ties.
 
     An example is the top two of a softmax: beside a spike, all other values are zero and tie. Each
     output has the columns in which large inputs do that, which here leaves out the first.
     """
     dtypes = [tensor.dtype for tensor in operation.spec.outputs]
-    indices = [i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or dtype in QUANTISED)]
+    indices = [i for i, dtype in enumerate(dtypes) if not (is_float(dtype) or i in quantised)]
     if not indices:
         return {}
     large, small = (operation.if_scaled(operation.free, scale) for scale in _EXTREME_SCALES)

@@ -28,7 +28,8 @@ class Sums:
 
 def find_sums(operation: Operation, expected: Sequence[Array]) -> list[Sums]:
     """`expected` are the outputs on the timed inputs. It takes up to two runs of the reference."""
-    floats = [x for x in operation.timed if x.dtype.kind == "f"] or list(expected)
+    inputs = zip(operation.timed, operation.roles)
+    floats = [x for x, role in inputs if x.dtype.kind == "f" or role is Role.CODES] or [*expected]
     largest = max(x.size for x in floats)
     axis = max((length for x in floats for length in x.shape), default=1)
     # A convolution sums over all of a filter, and a group norm over much of a sample.

@@ -18,6 +18,7 @@ from lanekit.judge.automatic.noise import (
     size_of,
 )
 from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.quantised.bounds import CodeBounds
 from lanekit.judge.automatic.reference import Change
 from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.rounding import largest_of
@@ -29,6 +30,9 @@ from lanekit.model.tiers import U32
 # directions, so that an element near a discontinuity crosses it.
 _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
+# A code's bound is just what experiments show, so they are more, and larger than rounding.
+_STEPS = [(pattern, way * 2) for pattern in range(12) for way in (1, -1)]
+_MOST_STEP = 0.125
 _CARRIED = 2.0**-10  # about the ratio of a float32 sum's rounding to a 16-bit float's
 _APART = 2.0**-46  # how far zeros are moved, to break their ties
 _SWING, _SWING_PATTERNS = 0.2, 2  # changes that are large enough to overturn some choice
@@ -46,11 +50,9 @@ class _Result(Enum):
 
 
 def _kind_of(bounds: Bounds) -> _Result:
-    if not isinstance(bounds, IntegerBounds):
-        return _Result.FLOATS
-    if bounds.are_indices:
-        return _Result.INDICES
-    return _Result.BOOLEANS if bounds.tensor.dtype == "bool" else _Result.CODES
+    if isinstance(bounds, IntegerBounds):
+        return _Result.INDICES if bounds.are_indices else _Result.BOOLEANS
+    return _Result.CODES if isinstance(bounds, CodeBounds) else _Result.FLOATS
 
 
 class Trial:
@@ -74,6 +76,7 @@ class Trial:
         self.bounds, self._allowances = bounds, list(allowances)
         self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
         self._left = {kind: _SMALL * (kind is _Result.FLOATS) + _WIDE for kind in _Result}
+        self._left[_Result.CODES] = list(_STEPS)
         self._roundable = [
             index
             for index, (x, role) in enumerate(zip(inputs, operation.roles))
@@ -92,6 +95,11 @@ class Trial:
             if allowed
             and not self.bounds[index].passes(got[index], allowed, allowed.inputs / self._change)
         ]
+
+    def step_of(self, output: int) -> float | None:
+        """The relative error that an output's values may have. None if it is not judged."""
+        allowed = self._allowances[output]
+        return allowed.step if allowed else None
 
     def wrong_places(self, output: int, got: Array) -> Array:
         allowed = self._allowances[output]
@@ -128,6 +136,7 @@ class Trial:
         """Whether `values` are so far off that no experiment could widen the bounds enough."""
         allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
         assert allowance
+        values = self.bounds[output].as_judged(values)
         if isinstance(self.bounds[output], IntegerBounds):
             return bool(np.mean(sample(values) != expected) > _FAR)
         finite = np.isfinite(expected)
@@ -148,9 +157,14 @@ class Trial:
         if not (left and self._roundable):
             return self._excuse_choices(outside)
         pattern, gain = left.pop(0)
-        for bounds, values in zip(self.bounds, self._moved(self._change * gain, pattern, kind)):
+        size, allowed = self._change, self._allowances[outside[0]]
+        if kind is _Result.CODES and allowed:
+            size = min(max(allowed.inputs, allowed.step), _MOST_STEP)
+        for bounds, values in zip(self.bounds, self._moved(size * gain, pattern, kind)):
             if _kind_of(bounds) is kind:
                 bounds.take_moved(values, wide=abs(gain) > 1)
+                if isinstance(bounds, CodeBounds):
+                    bounds.is_explored = not left
         return True
 
     def _excuse_choices(self, outside: Sequence[int]) -> bool:
@@ -183,7 +197,7 @@ class Trial:
         for bounds, values, allowance in zip(self.bounds, outputs, self._allowances):
             if not (allowance and allowance.is_huge):
                 bounds.take_jump(values)
-            elif values.dtype.kind == "f":
+            elif isinstance(bounds, FloatBounds):
                 size = largest_of(values[np.isfinite(values)])
                 bounds.take_jump(values * (bounds.largest / size if size else 0))
 
@@ -194,7 +208,10 @@ class Trial:
         except BadReference:
             self.is_unsound |= self._operation.runs_natively and not self._is_strict
             return
-        finite = [bounds.take_native(values) for bounds, values in zip(self.bounds, outputs)]
+        finite = [
+            bounds.take_native(values, allowance)
+            for bounds, values, allowance in zip(self.bounds, outputs, self._allowances)
+        ]
         if self._is_strict:  # the reference's rounding counts, but not its overflow
             for bounds in self.bounds:
                 bounds.forget_overflow()
@@ -218,6 +235,9 @@ class Trial:
             if kind is _Result.BOOLEANS:  # as in real rounding, equal values stay equal
                 way = np.sign(np.sin(phase * np.frexp(x)[0])) * scaled
                 x *= 1 + (np.minimum(way, 0) if self._only_shrinks else way)
+                return
+            if kind is _Result.CODES and pattern % 2:
+                _warp(rng, x, scaled, self._only_shrinks)
                 return
             _perturb(rng, x, scaled, self._only_shrinks, adds_one)
             if has_ties:
@@ -274,6 +294,13 @@ def _perturb(
     if adds_one and not only_shrinks and size_of(x) < 1:
         shift = math.copysign(min(2 * U32, 2.0**-15 * size_of(x)), size)
         x += scatter(rng, shift * factors(rng, pool_size(x), signed=True), x != 0, np.empty_like(x))
+
+
+def _warp(rng: np.random.Generator, x: Array, size: float, only_shrinks: bool) -> None:
+    """A smooth change. Under noise, the largest of many values only grows, and a scale with it."""
+    waves = 2 ** rng.uniform(1, 4) * np.log(np.abs(x) + 1e-300) + rng.uniform(0, 7)
+    change = size * np.nan_to_num(np.sin(waves))
+    x *= 1 + (change - abs(size) if only_shrinks else change)
 
 
 def _slab_shapes(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

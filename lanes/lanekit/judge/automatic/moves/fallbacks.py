@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
+from lanekit.judge.automatic.moves.codes import NEW_CODES
 from lanekit.judge.automatic.moves.discrete import NEW_MASK, REDRAWN, random_mask
 from lanekit.judge.automatic.moves.floats import (
     FILLED_IN,
@@ -84,7 +85,7 @@ _HALF_ZEROS = Move("zeros in half of {}", _half_zeros, [Role.FREE])
 
 NEW_VALUES = Move("{} drawn again", _redrawn, (*SIZED, Role.UPSTREAM))
 # The first of these that fits an argument draws it again.
-REDRAWS = [FILLED_IN, NEW_VALUES, OTHER_SHARES, NEW_MASK, REDRAWN]
+REDRAWS = [FILLED_IN, NEW_VALUES, OTHER_SHARES, NEW_MASK, REDRAWN, NEW_CODES]
 
 # For one whose redraw changes the result by less than its bound, as an epsilon's does.
 STRONGER = [

@@ -110,7 +110,8 @@ def _overflowing_sums(x: Array, argument: Argument, rng: Generator) -> None:
 
 
 def _may_overflow(argument: Argument) -> bool:
-    return argument.role is Role.FREE and argument.grows and argument.dtype.has_short_range
+    is_f16 = argument.dtype.has_short_range and not argument.dtype.codes
+    return argument.role is Role.FREE and argument.grows and is_f16
 
 
 def _may_overflow_sums(argument: Argument) -> bool:

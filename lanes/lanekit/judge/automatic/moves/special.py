@@ -42,8 +42,10 @@ INFINITIES = Move("infinities in {}", _holding(math.inf, -math.inf), _FREE)
 NAN_AND_INFINITIES = Move(
     "NaN and infinities in {}", _holding(math.nan, math.inf, -math.inf), _FREE
 )
-SUBNORMAL = Move("subnormal values in {}", _subnormal, suits=lambda argument: argument.is_first)
-ALL_SUBNORMAL = replace(SUBNORMAL, suits=lambda argument: argument.is_like_first)
+SUBNORMAL = Move(
+    "subnormal values in {}", _subnormal, suits=lambda x: x.is_first and not x.dtype.codes
+)
+ALL_SUBNORMAL = replace(SUBNORMAL, suits=lambda x: x.is_like_first and not x.dtype.codes)
 
 
 def _is_in_softmax(argument: Argument) -> bool:
@@ -114,7 +116,7 @@ BROADCAST_UPSTREAM = Move(
 NEW_OBJECT = Move(
     "{} in a new object",
     None,
-    [*_ARGUMENTS, Role.SCALAR, Role.MASK, Role.INTEGERS],
+    [*_ARGUMENTS, Role.SCALAR, Role.MASK, Role.INTEGERS, Role.CODES],
     holding=Holding.NEW,
 )
 # Integers that are read with the wrong strides could lead a kernel outside its buffers.

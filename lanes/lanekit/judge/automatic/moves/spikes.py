@@ -161,6 +161,15 @@ def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
     first += -bias * (first != 0) if argument.is_signed else -0.99 * first
 
 
+@in_place
+def _outliers(x: Array, argument: Argument, rng: Generator) -> None:
+    """They set a scale at which the other values are only a step or so, where rounding shows."""
+    first = x.reshape(-1, x.shape[-1])[:, 0]
+    heights = np.resize([2.0**7, 2.0**5, 2.0**3], len(first)).astype(x.dtype)
+    first[...] = np.sign(first) * _spike(argument, 1) * heights
+
+
+OUTLIERS = Move("an outlier in each row of {}", _outliers, suits=lambda x: x.is_first and x.grows)
 SPIKES = Move("spikes in {}", _spikes, suits=lambda x: x.is_first and x.grows)
 TWIN_SPIKES = Move("spikes in {}", _spikes_in_rows, suits=_is_twin)
 LONE_SPIKES = Move(

@@ -6,7 +6,16 @@ from functools import partial
 
 from lanekit.judge.automatic.allowance import Style
 from lanekit.judge.automatic.findings import Findings
-from lanekit.judge.automatic.moves import aimed, discrete, floats, sizes, special, spikes, zeros
+from lanekit.judge.automatic.moves import (
+    aimed,
+    codes,
+    discrete,
+    floats,
+    sizes,
+    special,
+    spikes,
+    zeros,
+)
 from lanekit.judge.automatic.moves.move import Move
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.sums import LONG, SHORT
@@ -39,6 +48,12 @@ def _is_small(findings: Findings) -> bool:
 
 def _is_large(findings: Findings) -> bool:
     return not findings.is_small
+
+
+def _is_small_or_one_row(findings: Findings) -> bool:
+    """A lone token gets a row of zeros in no other way."""
+    first = [findings.operation.timed[index] for index in findings.operation.free[:1]]
+    return findings.is_small or any(x.ndim > 1 and x.size == x.shape[-1] for x in first)
 
 
 def _has_extremes(findings: Findings) -> bool:
@@ -81,6 +96,11 @@ def _hides_rounding(findings: Findings) -> bool:
     return findings.tier in ("f32", "f64") and findings.terms > SHORT
 
 
+def _hides_steps(findings: Findings) -> bool:
+    """Whether it quantises in steps that are hardly coarser than the tier's own rounding."""
+    return findings.has_steps and findings.tier not in ("f32", "f64") and _is_alone(findings)
+
+
 def _is_alone(findings: Findings) -> bool:
     """Whether no product could magnify a tall spike."""
     first = [findings.operation.timed[index].shape for index in findings.operation.free[:1]]
@@ -111,6 +131,7 @@ START = [
     floats.OTHER_SHARES,
     floats.SYMMETRIC_SIGNS,
     floats.RESCALED,
+    codes.NEW_CODES,
 ]
 
 # By topic, which is what a result lists as varied.
@@ -120,6 +141,12 @@ TABLE = {
         Row([discrete.NEW_MASK], Style.GIVEN, repeats=True),
         Row([floats.FILLED_IN], Style.GIVEN),
         Row([special.FOLLOWING, special.NEW_UPSTREAM], Style.GIVEN, from_given=True),
+    ],
+    "codes": [
+        Row([codes.EVERY_INTEGER], Style.GIVEN),
+        Row([codes.EVERY_FLOAT], Style.RANDOM),
+        Row([codes.EXTREMES], Style.UNEVEN),
+        Row([codes.SUBNORMAL], Style.RANDOM, turns=3, beside=codes.PLAIN_SCALES),
     ],
     "spikes": [
         Row(
@@ -137,6 +164,7 @@ TABLE = {
         Row([spikes.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
         Row([spikes.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
         Row([spikes.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
+        Row([spikes.OUTLIERS], Style.SPIKED, when=_hides_steps),
         Row([spikes.TINY_ENDS], Style.RANDOM),
         Row([spikes.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
         Row([spikes.LARGE_ENDS], Style.UNEVEN, turns=2, beside=spikes.POSITIVE_LAST_ROWS),
@@ -183,7 +211,7 @@ TABLE = {
             when=_has_extremes,
         ),
         Row([zeros.NEARLY_EQUAL_ROWS], Style.RANDOM, when=_chooses_by_products),
-        Row([zeros.ALL_ZEROS], Style.TIED, turns=1, when=_is_small),
+        Row([zeros.ALL_ZEROS], Style.TIED, turns=1, when=_is_small_or_one_row),
     ],
     "shifts": [
         Row([special.HIGH_LOGITS], Style.PEAKED, from_given=True, is_control=True),

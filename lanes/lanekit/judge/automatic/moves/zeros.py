@@ -51,9 +51,10 @@ def _nearly_equal_rows(x: Array, argument: Argument, rng: Generator) -> None:
     rows[1::2] = even + 2.0**-12 * with_noise(rng, even.copy(), signed=True)
 
 
-ZERO_ROW = Move("a row of zeros in {}", _zero_row)
-ZERO_COLUMN = Move("a column of zeros in {}", _zero_column, suits=lambda x: x.is_matrix)
-ZERO_BLOCK = Move("a block of zeros in {}", _zero_block, suits=lambda x: x.is_matrix)
+_DATA = (*FLOATS, Role.CODES)
+ZERO_ROW = Move("a row of zeros in {}", _zero_row, _DATA)
+ZERO_COLUMN = Move("a column of zeros in {}", _zero_column, _DATA, suits=lambda x: x.is_matrix)
+ZERO_BLOCK = Move("a block of zeros in {}", _zero_block, _DATA, suits=lambda x: x.is_matrix)
 EQUAL_VALUES = Move("a row of equal values in {}", _equal_values, (*FLOATS, Role.SCALAR))
 NEARLY_EQUAL_ROWS = Move("nearly equal rows in {}", _nearly_equal_rows, suits=lambda x: x.is_matrix)
-ALL_ZEROS = Move("only zeros in {}", lambda x, *_: np.zeros_like(x), [*FLOATS, Role.SCALAR])
+ALL_ZEROS = Move("only zeros in {}", lambda x, *_: np.zeros_like(x), [*_DATA, Role.SCALAR])

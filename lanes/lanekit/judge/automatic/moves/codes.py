@@ -1,0 +1,113 @@
+"""Moves of quantised operands. Every finite code is an ordinary value, so none is only a limit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from lanekit.judge.automatic.moves.move import FLOATS, Argument, Move, in_turn
+from lanekit.judge.automatic.moves.sizes import of_size
+from lanekit.judge.automatic.roles import Role, are_exponents
+from lanekit.model.lazy import Array, np
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+_EXPONENT_MARGIN = 4
+_NIBBLE_ENDS = (0x77, 0x88)  # pairs of the ends of a signed 4-bit range
+# It gets the values as rows and, in rising order, those that they may have.
+_Draw = Callable[[Array, Array, "Generator"], Array]
+
+
+def _range_of(argument: Argument) -> tuple[int, int]:
+    """Of an integer's codes. An example that keeps to fewer bits than its dtype may have to."""
+    x, table = argument.given, argument.dtype.codes
+    if table:
+        return int(table.grid[0]), int(table.grid[-1])
+    if x.itemsize > 1:
+        return 0, 255  # its bytes
+    low, high = int(x.min()), int(x.max())
+    if are_exponents(x):
+        return int(x[x > 0].min()) - _EXPONENT_MARGIN, high + _EXPONENT_MARGIN
+    end = 1 << max(high, -low - 1).bit_length()
+    bits = end.bit_length() - (low >= 0)
+    if bits < 4:
+        return low, high
+    if bits > 4 and max(high, -low) < end - 1:
+        return int(np.iinfo(x.dtype).min) * (low < 0), int(np.iinfo(x.dtype).max)
+    return -end * (low < 0), end - 1
+
+
+def _of_codes(words: str, draw: _Draw, roles: tuple[Role, ...], widens: bool = True) -> Move:
+    def change(x: Array, argument: Argument, rng: Generator) -> Array:
+        if x.dtype.kind == "f":
+            assert argument.dtype.codes
+            codes, grid = x, argument.dtype.codes.grid
+            grid = grid if argument.is_signed else grid[grid >= 0]
+        else:
+            codes = np.ascontiguousarray(x).view(np.uint8) if x.itemsize > 1 else x
+            low, high = _range_of(argument)
+            if not widens and x.itemsize == 1:
+                low, high = max(low, int(argument.given.min())), int(argument.given.max())
+            grid = np.arange(low, high + 1)
+        drawn = draw(codes.reshape(-1, codes.shape[-1]), grid.astype(codes.dtype), rng)
+        return np.ascontiguousarray(drawn).reshape(codes.shape).view(x.dtype)
+
+    return Move(words, change, roles, suits=_has_codes)
+
+
+def _has_codes(argument: Argument) -> bool:
+    """Powers of two are scales, which the moves of floats suit."""
+    is_coded = argument.dtype.codes is not None and argument.dtype.name != "e8m0"
+    return is_coded or argument.role is Role.CODES
+
+
+def _any(rows: Array, grid: Array, rng: Generator) -> Array:
+    return np.asarray(grid.take(rng.integers(0, len(grid), rows.shape, np.uint8)))
+
+
+def _smallest(rows: Array, grid: Array, rng: Generator) -> Array:
+    """Up to three steps from zero, which in each fp8 format is subnormal."""
+    return _any(rows, grid[(grid != 0) & (np.abs(grid) <= 3 * grid[grid > 0][0])], rng)
+
+
+def _extremes(rows: Array, grid: Array, rng: Generator) -> Array:
+    """Rows at one end of the range, whose products overflow a narrow sum, and rows at both."""
+    ends = grid[[0, -1]]
+    if len(grid) == 256:
+        ends = np.append(ends, np.array(_NIBBLE_ENDS, np.uint8).view(grid.dtype))
+    drawn = _any(rows, ends, rng)
+    if len(rows) == 1:  # its first half is then enough
+        drawn[0, : drawn.size // 2] = ends[0]
+    for first, end in enumerate(ends if len(rows) > 1 else ()):
+        drawn[first :: len(ends) + 1] = end
+    return drawn
+
+
+def _few_extremes(rows: Array, grid: Array, rng: Generator) -> Array:
+    rows[0, 0], rows[-1, -1] = grid[0], grid[-1]
+    return rows
+
+
+_CODES = (Role.CODES,)
+_ALL = (*FLOATS, Role.CODES)
+_EXTREMES = partial(_of_codes, "the least and largest codes in {}", roles=_ALL)
+
+NEW_CODES = in_turn(
+    _of_codes("random codes in {}", _any, _CODES, widens=False),
+    Move("{} shuffled", lambda x, _, rng: rng.permuted(x, axis=-1), _CODES),
+)
+EVERY_INTEGER = _of_codes("every code in {}", _any, _CODES)
+EVERY_FLOAT = _of_codes("every code in {}", _any, FLOATS)
+SUBNORMAL = _of_codes("subnormal codes in {}", _smallest, FLOATS)
+EXTREMES = in_turn(
+    _EXTREMES(_extremes), _EXTREMES(_extremes, widens=False), _EXTREMES(_few_extremes)
+)
+# Beside subnormal codes, the usual scales would take a product below float16's range.
+PLAIN_SCALES = Move(
+    "values of about 1 in {}",
+    of_size(0).change,
+    (*FLOATS, Role.SCALAR),
+    suits=lambda x: x.grows and x.size < 1 and not x.dtype.codes,
+)

@@ -1,0 +1,122 @@
+"""What the elements of a quantised result stand for. An array of bytes does not say so itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanekit.judge.automatic.noise import factors, pool_size, scatter, size_of
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.roles import fills_its_words
+from lanekit.model import codes
+from lanekit.model.codes import Codes, nibbles_of
+from lanekit.model.dtypes import DTYPES, is_quantised
+from lanekit.model.lazy import Array, np
+from lanekit.model.resident import on_host
+
+_NOISE, _SAMPLE = 0.25, 1 << 14
+_SMALLEST_BLOCK = 16
+_LEAST_CORRELATION, _CLEARLY_BETTER = 0.6, 0.02
+
+
+@dataclass(frozen=True)
+class Format:
+    table: Codes | None = None  # None for plain integers
+    are_bits: bool = False  # the elements hold codes of that table, and not their values
+    per_element: int = 1
+
+    @property
+    def is_float(self) -> bool:
+        return self.table is not None and self.table.decoded == "float32"
+
+    def values(self, y: Array) -> Array:
+        """As float32, unpacked along the last axis. It leaves its own result as it is."""
+        y = np.atleast_1d(on_host(y))
+        if self.table and self.are_bits and y.dtype.kind != "f":
+            y = self.table.decode(nibbles_of(y) if self.per_element > 1 else y.view(np.uint8))
+        return y.astype(np.float32, copy=False)
+
+    def rounded(self, x: Array) -> Array:
+        if not self.table:
+            return np.asarray(np.rint(x))
+        return self.values(self.table.decode(self.table.encode(x.astype(np.float32))) * 1.0)
+
+    def beside(self, values: Array, way: int) -> Array:
+        """The next value above or below each. Beyond the range it is infinite."""
+        if not self.table:
+            return values + way
+        grid = np.concatenate([[-np.inf], self.table.grid, [np.inf]])
+        return np.asarray(grid.take(np.searchsorted(grid, values) + way, mode="clip"))
+
+
+_NIBBLES = (codes.E2M1, codes.INT4, codes.UINT4)
+
+
+def find_formats(operation: Operation, expected: Sequence[Array]) -> dict[int, Format]:
+    """For each output that is quantised. `expected` are the outputs on the timed inputs."""
+    choices = {
+        index: formats
+        for index, (tensor, y) in enumerate(zip(operation.spec.outputs, expected))
+        if (formats := _candidates(tensor.dtype, y))
+    }
+    moved = _with_added_noise(operation) if any(some[1:] for some in choices.values()) else []
+    found = {
+        index: _smoothest(formats, expected[index], moved[index]) if moved else formats[0]
+        for index, formats in choices.items()
+    }
+    return {index: form for index, form in found.items() if form}
+
+
+def is_dequantised(y: Array) -> bool:
+    """Whether a float result begins with whole multiples of a step, as a fake quantiser's does."""
+    gaps = np.diff(np.unique(on_host(y.reshape(-1)[:_SMALLEST_BLOCK])))
+    if y.dtype.kind != "f" or len(gaps) < 3:
+        return False
+    steps = np.outer(range(1, 9), gaps / gaps.min())  # the least gap may be several steps
+    return bool(np.any(np.abs(steps - np.rint(steps)).max(1) < 1e-6))
+
+
+def _candidates(dtype: str, y: Array) -> list[Format | None]:
+    """The usual one first. None is for integers that are not quantised."""
+    record = DTYPES[dtype]
+    if dtype == "e2m1x2":
+        return [Format(codes.E2M1, True, 2)]
+    if record.codes or dtype == "i16":
+        return [Format(record.codes)]
+    packed = [Format(table, True, 2 * record.bytes) for table in _NIBBLES]
+    if not is_quantised(dtype):
+        return [None, *packed] if fills_its_words(y) else []
+    if y.dtype.kind == "f" or not y.size:  # a kind's reference may give whole floats
+        return [Format()]
+    as_floats = [codes.E2M1] if 0 <= y.min() <= y.max() < 16 else [codes.E4M3, codes.E5M2]
+    return [Format(), *packed, *(Format(table, True) for table in as_floats)]
+
+
+def _with_added_noise(operation: Operation) -> list[Array]:
+    """The outputs if values also cross zero, where a code that is misread jumps."""
+    rng = np.random.default_rng(0)
+
+    def change(index: int, x: Array) -> None:
+        if index in operation.free[:1]:
+            noise = _NOISE * size_of(x) * factors(rng, pool_size(x), signed=True)
+            x += scatter(rng, noise, x != 0, np.empty_like(x))
+
+    return operation.if_defined(operation.timed, change) if operation.free else []
+
+
+def _smoothest(formats: Sequence[Format | None], y: Array, moved: Array) -> Format | None:
+    """The format in which the values follow the inputs most closely, at each place of a word."""
+    pair = [on_host(z.reshape(-1)[:: z.size // _SAMPLE | 1]) for z in (y, moved)]
+
+    def correlation(form: Format | None) -> float:
+        if form is None:
+            return -1.0
+        before, after = (form.values(z).reshape(-1, form.per_element).T for z in pair)
+        least = np.min([np.corrcoef(a, b)[0, 1] for a, b in zip(before, after)])
+        # Packed bytes follow their high halves just as closely.
+        bonus = 0 if not form.are_bits else 1 if form.per_element > 1 else -1
+        return float(least + _CLEARLY_BETTER * bonus) if least > _LEAST_CORRELATION else -1.0
+
+    return (
+        formats[0]
+        if y.size < 2 or np.array_equal(pair[0], pair[1])
+        else max(formats, key=correlation)
+    )

@@ -1,0 +1,215 @@
+"""A result's codes, judged given the scales that the kernel returned with them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.quantised.formats import Format
+from lanekit.judge.automatic.roles import are_exponents
+from lanekit.model.dtypes import DTYPES, decode, is_coded_float, is_float, round_to
+from lanekit.model.lazy import Array, np
+from lanekit.model.resident import on_host
+from lanekit.model.specs import TensorSpec
+
+_SIDES = (128, 32, 16, 64, 256)  # of the blocks that share a scale
+_ROUNDINGS = 3  # of a scale, of its inverse and of the product
+_INSIDE = 2.0**-12  # a cell's ends are drawn in by this share of a step
+
+
+class WrongScale(Exception):
+    """The kernel's codes and scales do not belong together. The text says where."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """One output has codes, and another has a scale for each block of them."""
+
+    codes: int
+    scales: int
+    form: Format
+    shape: tuple[int, int]  # of the codes as a matrix
+    block: tuple[int, int]
+    tensor: TensorSpec  # of the scales
+    # If the codes are just an input divided by the scales, its position. That may first be
+    # multiplied by a scalar, such as NVFP4's: its place among the inputs and outputs, and a power.
+    source: int | None = None
+    factor: tuple[int, int] | None = None
+    zeros: int | None = None  # the output with a zero point to add for each scale
+
+    @property
+    def _are_exponents(self) -> bool:
+        return self.tensor.dtype in ("e8m0", "u8")
+
+    def reconciled(
+        self,
+        inputs: Sequence[Array],
+        expected: Sequence[Array],
+        got: Sequence[Array],
+        step: float,
+        with_codes: bool,
+    ) -> list[Array]:
+        """`got`, with the reference's codes and scales wherever its own are as right as those.
+
+        `step` is the relative error of one rounding. Some probes do not judge the codes.
+        """
+        wanted, codes = self._codes_in(expected), self._codes_in(got)
+        usual, chosen = self._scales_in(expected), self._scales_in(got)
+        is_lost = (chosen == 0) & (round_to(usual, self.tensor.dtype) != 0)
+        self._refuse(is_lost, "a scale is 0, where the reference's is not")
+        real = self._unrounded(inputs, expected)
+        slack = _ROUNDINGS * step
+        is_empty = (self._largest(wanted) == 0) | (usual == 0)
+        is_empty &= (self._largest(codes) == 0) & np.isfinite(chosen) & (chosen > 0)
+        is_free = is_empty | self._complies(real, wanted, usual, chosen, slack)
+        # Only a scale that is itself quantised can be a whole step from the reference's.
+        is_other: Array = (
+            (chosen != usual) & ~is_empty & (chosen > 0) & (not is_float(self.tensor.dtype))
+        )
+        is_other |= (self._zeros_in(got) != self._zeros_in(expected)) & ~is_empty
+        in_other = self._spread(is_other)
+        if real is not None:
+            is_right = self._rounds_from(real / self._spread(chosen), got, slack)
+            self._refuse(
+                self._largest(in_other & ~is_right) & with_codes,
+                "a block's codes are not its values over the scale that the kernel chose",
+            )
+            codes = np.where(is_right, wanted, codes)
+        elif is_other.any():
+            moved = self._nearest(codes, self._spread(chosen / usual), wanted)
+            codes = np.where(in_other, moved, codes)
+        outputs = list(got)
+        outputs[self.codes] = np.where(self._spread(is_empty), wanted, codes)
+        scales = (on_host(y[self.scales]).reshape(self.tensor.shape) for y in (expected, got))
+        outputs[self.scales] = np.where(is_free.reshape(self.tensor.shape), *scales)
+        return outputs
+
+    def _refuse(self, blocks: Array, fault: str) -> None:
+        if blocks.any():
+            place = np.argwhere(np.atleast_1d(blocks.reshape(self.tensor.shape)))[0].tolist()
+            raise WrongScale(
+                f"{fault}, at {place} of {self.tensor.name} "
+                f"({np.count_nonzero(blocks)} of {blocks.size} scales)"
+            )
+
+    def _complies(
+        self, real: Array | None, wanted: Array, usual: Array, chosen: Array, slack: float
+    ) -> Array | bool:
+        """An MX scale may be rounded down, up or to even. None may waste or clip a whole bit."""
+        if not self._are_exponents:
+            return False
+        largest = self.form.table.largest if self.form.table else 127
+        least = 2.0 ** (math.floor(math.log2(largest)) - 1)
+        if real is None:  # the reference's largest code may stand for a value that it clipped
+            peak, most = self._largest(wanted) * usual / chosen, 1.5 * largest
+        else:
+            peak, most = self._largest(real) / chosen, 2 * largest
+        return np.asarray((least * (1 - slack) <= peak) & (peak <= most * (1 + slack)))
+
+    def _rounds_from(self, values: Array, outputs: Sequence[Array], slack: float) -> Array:
+        codes, margin = self._codes_in(outputs), slack * np.abs(values)
+        if self.zeros is not None:
+            values = values + self._spread(self._zeros_in(outputs))
+        low, high = self.form.rounded(values - margin), self.form.rounded(values + margin)
+        return np.asarray((low <= codes) & (codes <= high) & np.isfinite(values))
+
+    def _nearest(self, codes: Array, ratio: Array, wanted: Array) -> Array:
+        """Of the reference's codes for the values that the kernel's stand for, the nearest."""
+        ends = (codes + (self.form.beside(codes, way) - codes) * (0.5 - _INSIDE) for way in (-1, 1))
+        low, high = (self.form.rounded(np.clip(end * ratio, -1e9, 1e9)) for end in ends)
+        return np.where(np.isfinite(codes), np.clip(wanted, low, high), codes)
+
+    def _codes_in(self, outputs: Sequence[Array]) -> Array:
+        return self.form.values(outputs[self.codes]).reshape(self.shape)
+
+    def _scales_in(self, outputs: Sequence[Array]) -> Array:
+        scales = on_host(outputs[self.scales]).reshape(_blocks_in(self.shape, self.block))
+        if self.tensor.dtype == "u8":
+            scales = decode(scales.astype(np.uint8), "e8m0")
+        return scales.astype(np.float64)
+
+    def _zeros_in(self, outputs: Sequence[Array]) -> Array:
+        blocks = _blocks_in(self.shape, self.block)
+        if self.zeros is None:
+            return np.zeros(blocks)
+        return on_host(outputs[self.zeros]).reshape(blocks)
+
+    def _unrounded(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> Array | None:
+        if self.source is None:
+            return None
+        real: Array = on_host(inputs[self.source]).reshape(self.shape).astype(np.float64)
+        if self.factor:
+            real *= np.float64([*inputs, *outputs][self.factor[0]].item()) ** self.factor[1]
+        return real
+
+    def _largest(self, values: Array) -> Array:
+        """In each block."""
+        sizes = np.abs(values)
+        for axis in (1, 0):
+            sizes = np.maximum.reduceat(sizes, range(0, self.shape[axis], self.block[axis]), axis)
+        return sizes
+
+    def _spread(self, blocks: Array) -> Array:
+        rows, columns = (np.arange(n) // side for n, side in zip(self.shape, self.block))
+        return np.asarray(blocks[rows][:, columns])
+
+    def explains(self, inputs: Sequence[Array], expected: Sequence[Array]) -> bool:
+        codes, scales = self._codes_in(expected), self._scales_in(expected)
+        if (real := self._unrounded(inputs, expected)) is not None:
+            values = np.where(real == 0, 0, real / self._spread(scales))
+            return bool(codes.any() and self._rounds_from(values, expected, 2.0**-16).all())
+        if self.tensor.dtype == "u8" and not (
+            self.form.is_float and are_exponents(expected[self.scales])
+        ):
+            return False
+        peaks = self._largest(codes)  # a scale that follows its block brings it to the top codes
+        return bool(peaks.any() and np.all((peaks == 0) | (peaks >= peaks.max() / 4)))
+
+
+def find_scalings(
+    operation: Operation, formats: Mapping[int, Format], expected: Sequence[Array]
+) -> list[Scaling]:
+    """`expected` are the outputs on the timed inputs."""
+    found: list[Scaling] = []
+    for index in sorted(formats, key=lambda index: -expected[index].size):
+        taken = {place for x in found for place in (x.codes, x.scales, x.zeros)}
+        if index in taken or not expected[index].size:
+            continue
+        guesses = [x for x in _layouts(operation, index, formats[index]) if x.scales not in taken]
+        with_sources = (x for guess in guesses for x in _with_sources(operation, guess))
+        ordered = itertools.chain(with_sources, guesses)
+        found += itertools.islice((x for x in ordered if x.explains(operation.timed, expected)), 1)
+    return found
+
+
+def _blocks_in(shape: tuple[int, int], block: tuple[int, int]) -> tuple[int, int]:
+    return -(-shape[0] // block[0]), -(-shape[1] // block[1])
+
+
+def _layouts(operation: Operation, index: int, form: Format) -> Iterator[Scaling]:
+    """Each way for another output to hold a scale for each block, in row-major order."""
+    outputs = operation.spec.outputs
+    width = (outputs[index].shape or (1,))[-1]
+    shape = rows, columns = outputs[index].count // width, width * form.per_element
+    blocks = [(1, columns), *((1, side) for side in _SIDES), *((side, side) for side in _SIDES)]
+    blocks += [(rows, 1), *((side, 1) for side in _SIDES), (rows, columns)]
+    for place, tensor in sorted(enumerate(outputs), key=lambda item: -item[1].count):
+        is_scale = DTYPES[tensor.dtype].roundoff or is_coded_float(tensor.dtype)
+        if (is_scale or tensor.dtype == "u8") and 4 * tensor.count <= rows * columns:
+            fitting = (x for x in blocks if math.prod(_blocks_in(shape, x)) == tensor.count)
+            for block in sorted(fitting, key=lambda x: _blocks_in(shape, x) != tensor.shape):
+                yield Scaling(index, place, form, shape, block, tensor)
+
+
+def _with_sources(operation: Operation, guess: Scaling) -> Iterator[Scaling]:
+    tensors = operation.spec.tensors
+    scalars = [i for i, x in enumerate(tensors) if x.count == 1 and is_float(x.dtype)]
+    beside = [i for i, y in enumerate(operation.spec.outputs) if y.count == guess.tensor.count]
+    for index in (i for i in operation.free if tensors[i].count == math.prod(guess.shape)):
+        for factor in (None, *itertools.product(scalars, (-1, 1))):
+            yield replace(guess, source=index, factor=factor)
+        for zeros in (place for place in beside if place != guess.scales):
+            yield replace(guess, source=index, zeros=zeros)
