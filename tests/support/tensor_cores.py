@@ -42,9 +42,22 @@ def _factors(a, b, passes):
 
 def product(a, b, start=0.0, *, gpu, passes=3):
     """start + a @ b in one accumulator. Three passes are 3×TF32, and one is plain TF32."""
-    c = np.array(np.broadcast_to(start, (len(a), b.shape[1])), F, order="C")
-    arrays = (c, *map(np.stack, _factors(a, b, passes)))
-    sizes = (passes, *a.shape, b.shape[1], *GPUS[gpu])
+    return _accumulated(start, *map(np.stack, _factors(a, b, passes)), GPUS[gpu])
+
+
+def fp8_product(a, b, promoted):
+    """Hopper adds 32 products in a step, and keeps 13 fraction bits (arXiv 2511.10909)."""
+    every = 128 if promoted else len(b)
+    parts = (
+        (a[None, :, at : at + every], b[None, at : at + every]) for at in range(0, len(b), every)
+    )
+    return sum(_accumulated(0.0, *part, (32, -10)) for part in parts)
+
+
+def _accumulated(start, a, b, hardware):
+    c = np.array(np.broadcast_to(start, (a.shape[1], b.shape[2])), F, order="C")
+    arrays = (c, np.ascontiguousarray(a, F), np.ascontiguousarray(b, F))
+    sizes = (*a.shape, b.shape[2], *hardware)
     _library().accumulate(*(x.ctypes for x in arrays), *map(ctypes.c_long, sizes))
     return c
 
