@@ -92,7 +92,9 @@ class Binding:
         began = self.clock.now_ns()
         with self.float_mode:
             self._call.bind(self._buffers)
-        self._call.as_bound = self._call.function
+        self._call.as_bound, binding_ns = self._call.function, self.clock.now_ns() - began
+        self._call.after_bind()
+        began = self.clock.now_ns() - binding_ns
         if self.inplace:  # binding may have called it
             self.fill(inputs)
         outputs = self.call("the first call", "compile")

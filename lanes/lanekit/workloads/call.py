@@ -73,6 +73,9 @@ class Call:
         if all(tensor.place != "host" for tensor in self.spec.tensors):  # no compiler takes those
             self.function = self.device.bind(self.kernel.function, buffers)
 
+    def after_bind(self) -> None:
+        """For work that is no part of the first call's time."""
+
     def awaited(self) -> Callable[..., Any]:
         """`function`, waiting for any results that the device would not wait for."""
         return self.function

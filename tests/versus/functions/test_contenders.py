@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import torch
 
+from support.accelerator import accelerator
 from support.checking import passes, refusal
+from support.programs import need_module
 from versus import BadReference, Contender, check, compare
 
 RNG = np.random.default_rng(0)
@@ -56,6 +58,7 @@ def test_prepare_is_not_timed_and_only_an_own_reference_gives_a_loss(time):
     assert [x.loss for x in result.values()] == [None, None, pytest.approx(loss)]
     timed = [row for row in rows_of(result) if "median_ns" in row]
     assert {row["system"] for row in timed if "loss" in row} == {"coarse"}
+    assert max(row["first_call_ns"] for row in timed) < 21e6
     assert {row["moved_bytes"] for row in timed} == {0} and "B/s" not in str(result)
     with pytest.raises(AssertionError, match=r"takes 0.25"):  # it has to measure again
         result.assert_not_slower("coarse", percent=-75.001, time_limit=0.01)
@@ -282,6 +285,35 @@ def test_canonical_takes_results_of_another_framework():
     contender = Contender(lambda x: x[:, ::-1] * 2, prepare=torch.Tensor.numpy)
     args, canonical = (torch.tensor(X),), lambda y: y.sort().values
     assert passes(contender, lambda x: x * 2, args, canonical=canonical)
+
+
+@pytest.mark.parametrize("reference", [None, torch.matmul])
+def test_arguments_may_stay_on_an_accelerator(time, reference):
+    def contender(kernel):
+        return Contender(
+            time.costing(20, kernel),
+            prepare=lambda x, w: (x, w.T.contiguous()),
+            reference=reference,
+        )
+
+    with accelerator(least_resident=2):
+        args = torch.randn(4, 16), torch.randn(6, 16)
+        right, wrong = contender(torch.matmul), contender(lambda x, w: x @ w.abs())
+        result = race(time, args, right=right, wrong=wrong)
+    assert [x.status for x in result.values()] == ["ok", "ok", "failed"]
+    assert result["right"].loss == (pytest.approx(0, abs=1e-6) if reference else None)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:no-subnormals")
+def test_jax_arrays_are_prepared_too():
+    need_module("jax")
+    import jax.numpy as jnp
+
+    args = jnp.asarray(X), jnp.asarray(W)
+    assert passes(Contender(jnp.matmul, prepare=lambda x, w: (x, w.T)), linear, args)
+    assert passes(Contender(linear, prepare=lambda *both: map(jnp.asarray, both)), linear, (X, W))
+    assert "wrong" in refusal(Contender(jnp.matmul, prepare=lambda x, w: (x, W.T)), linear, args)
 
 
 def test_prepare_follows_a_modules_weights():

@@ -115,8 +115,7 @@ class PreparedCall(FunctionCall):
         self._kept_alive: object = None
         self._reachable: list[Any] = []  # the arrays that the arguments are, or hold
 
-    def bind(self, buffers: list[Any]) -> None:
-        super().bind(buffers)
+    def after_bind(self) -> None:
         self._prepare_arguments(is_timed=True, shared=self.shared)
 
     def after_fill(self, inputs: Sequence[Array]) -> None:
