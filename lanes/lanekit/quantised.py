@@ -13,7 +13,7 @@ Array = Any  # NumPy's own type is lost in arithmetic
 LEAST_PEAK = 1e-10  # so that a row of zeros has a scale
 
 
-def scales(shape: str, dtype: str | None, near: float) -> Input:
+def scales(shape: str, dtype: str, near: float) -> Input:
     return Input(shape, dtype, scale=near, positive=True)
 
 
@@ -66,7 +66,7 @@ def w8a8_block(x: Array, w: Array, x_scale: Array, w_scale: Array) -> Array:
         "x": "T,I",
         "w": Input("O,I", "u4"),
         # One tensor, because a layout can part two but cannot interleave them, as torch's wants.
-        "scale_zero": scales("O,(I+G-1)//G,2", None, 2**-4),
+        "scale_zero": Input("O,(I+G-1)//G,2", scale=2**-3),
     },
     outputs={"out": "T,O"},
     flops="2*T*I*O",

@@ -24,7 +24,7 @@ DIGESTS = {
     "w8a8_int8": "fbe7d6245358",
     "w8a8_fp8": "f5272aaa5aca",
     "w8a8_block": "2d6bf7cab093",
-    "w4a16": "27c1577f154a",
+    "w4a16": "aaac692f9c79",
     "mxfp4": "b6224ecfdfd7",
     "quantise_int8": "a27b0846733b",
     "quantise_fp8": "e028a4a16316",

@@ -103,8 +103,8 @@ FAULTS = {
     w8a8_block: ["next scale", "no last group"],
     w4a16: ["swapped nibbles", "next scale", "no zero", "no last group"],
     mxfp4: ["swapped nibbles", "next scale", "no last group"],
-    quantise_int8: ["truncation"],
-    quantise_fp8: ["truncation"],
+    quantise_int8: ["truncation", "scale of zero"],
+    quantise_fp8: ["truncation", "scale of zero"],
 }
 
 
@@ -121,7 +121,7 @@ def test_a_right_kernel_passes_at_a_ragged_size(kernel):
 
 @pytest.mark.parametrize(("kernel", "fault"), [(k, f) for k in FAULTS for f in FAULTS[k]])
 def test_a_usual_mistake_is_refused(kernel, fault):
-    with pytest.raises(WrongResult, match=r"elements? (is|are) wrong"):
+    with pytest.raises(WrongResult, match=r"elements are wrong|a scale is 0"):
         verify(kernel, fault)
 
 

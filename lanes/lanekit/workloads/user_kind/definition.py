@@ -27,8 +27,8 @@ class Input:
     """As Output. Its values are the input stream times `scale`, unless `values` makes them.
 
     Codes, which are integers of 16 bits or fewer and the quantised formats, fill their range at a
-    `scale` of 1. `positive` is for scales, and gives from 0.5 to 1.5 times `scale`. An e8m0 is
-    always one, and is from a quarter of `scale` to four times it.
+    `scale` of 1. `positive` is for scales, and gives from 0.5 to 1.5 times `scale`. Probes
+    may make it zero, but never negative. An e8m0 is from a quarter of `scale` to four times it.
 
     `values` may take `rng`, `shape`, any of the size's names, and other inputs by their names.
     Probes call it again. They also move integers and codes, unless those depend on an input or

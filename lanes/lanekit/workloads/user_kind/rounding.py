@@ -19,6 +19,8 @@ def rounded(values: Array, dtype: str) -> Array:
     """
     if dtype not in _FORMATS:
         raise ValueError(f"rounded takes one of {', '.join(_FORMATS)}, not {dtype!r}")
+    if not isinstance(values, np.ndarray | np.generic):
+        raise ValueError(f"rounded takes a NumPy array, not {type(values).__name__}")
     result, plain = np.array(values, subok=True), np.asarray(values)
     if result.dtype.kind != "f":
         raise ValueError(f"rounded takes floats, not {result.dtype}; convert them with astype")

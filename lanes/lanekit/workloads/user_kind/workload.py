@@ -17,7 +17,7 @@ from lanekit.devices.arrays import (
     is_operand,
     values_of,
 )
-from lanekit.devices.introspection import definition_of, frameworks_of
+from lanekit.devices.introspection import definition_of, frameworks_of, used_by
 from lanekit.host import memory
 from lanekit.host.memo import Memo
 from lanekit.judge.automatic.judge import AutomaticJudge
@@ -28,15 +28,21 @@ from lanekit.judge.automatic.roles import Role, roles_of
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.kinds.inputs import timed_input
-from lanekit.model.dtypes import DTYPES, decode, is_float, is_quantised, round_to
+from lanekit.model.dtypes import DTYPES, decode, is_coded_float, is_float, is_quantised, round_to
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.trees import leaves
 from lanekit.workloads.base import Workload
 from lanekit.workloads.call import Call
-from lanekit.workloads.user_kind.definition import UserKind, called, drawing_order, inputs_used
-from lanekit.workloads.user_kind.rounding import format_of, roundings_noted
+from lanekit.workloads.user_kind.definition import (
+    Input,
+    UserKind,
+    called,
+    drawing_order,
+    inputs_used,
+)
+from lanekit.workloads.user_kind.rounding import format_of, rounded, roundings_noted
 
 
 class UserKindWorkload(Workload):
@@ -98,13 +104,11 @@ def _outputs_given(kind: UserKind, spec: WorkloadSpec) -> list[TensorSpec]:
 def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
     timed = _timed(kind, spec)
     made = [index for index, x in enumerate(kind.declared.values()) if x.values]
-    codes = [index for index, x in enumerate(spec.inputs) if is_quantised(x.dtype)]
-    scales = [index for index, x in enumerate(kind.declared.values()) if x.positive]
-    free = [i for i, x in enumerate(timed) if x.ndim and i not in (*made, *codes, *scales)]
-    roles = roles_of(timed, dict.fromkeys(free, Role.FREE))
+    stated = map(_stated_role, kind.declared.values(), spec.inputs)
+    roles = roles_of(timed, {index: role for index, role in enumerate(stated) if role})
     # A move of one input would not keep its agreement with another.
     related = {i for index in made if (used := _used_by(kind, index)) for i in (index, *used)}
-    movable = [i for i in made if roles[i] is Role.INTEGERS or i in codes]
+    movable = [i for i in made if roles[i] is Role.INTEGERS or is_quantised(spec.inputs[i].dtype)]
     only_drawn = [i for i in made if i in related or i not in movable]
     for index in (index for index in only_drawn if roles[index] is not Role.MASK):
         roles[index] = Role.FIXED
@@ -125,21 +129,29 @@ def _operation(kind: UserKind, spec: WorkloadSpec, tier: str) -> Operation:
     )
 
 
+def _stated_role(declared: Input, tensor: TensorSpec) -> Role | None:
+    """None leaves it to be inferred from the values."""
+    if declared.values or not tensor.shape:
+        return None
+    return Role.FREE if is_float(tensor.dtype) or is_coded_float(tensor.dtype) else Role.CODES
+
+
 def _reference(kind: UserKind, spec: WorkloadSpec) -> Reference:
     sizes, library = kind.sizes(spec.dims), kind.library or _library_of(kind)
     return Reference(
         lambda arrays: called(kind.reference, sizes, *arrays),
         spec.inputs,
-        [partial(_for_reference, framework_named(library))] * len(spec.inputs),
+        [partial(_for_reference, framework_named(library), *x) for x in kind.declared.items()],
         kind.inplace,
         emulates_narrow=library == "numpy",
         advice=f"It was given {library} arrays, which `library=` changes",
     )
 
 
-def _for_reference(framework: Arrays, host: Array, dtype: str) -> Any:
-    """4-bit codes are decoded, since torch cannot hold them singly."""
-    if DTYPES[dtype].bits < 8:
+def _for_reference(framework: Arrays, name: str, declared: Input, host: Array, dtype: str) -> Any:
+    if declared.positive and (decode(host, dtype) < 0).any():  # so no probe changes its sign
+        raise BadReference(f"{name} is `positive`, but one of the kind's probes makes it negative")
+    if DTYPES[dtype].bits < 8:  # torch cannot hold these singly
         host = decode(host, dtype)
         dtype = dtype_of(host) or dtype
     return framework.for_reference(host, dtype)
@@ -148,7 +160,7 @@ def _for_reference(framework: Arrays, host: Array, dtype: str) -> Any:
 def _library_of(kind: UserKind) -> str:
     """The one that the reference names, or else torch if its module has imported that."""
     named = frameworks_of(kind.reference)
-    if not named:
+    if not (named or any(value is rounded for value in used_by(kind.reference))):
         imported = getattr(kind.reference, "__globals__", {}).values()
         named = frameworks_of([value for value in imported if isinstance(value, ModuleType)])
         named &= {"torch"}

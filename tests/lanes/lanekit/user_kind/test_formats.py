@@ -82,6 +82,21 @@ def test_rounded_keeps_the_arrays_type_and_saturates():
         rounded(x, "fp8")
     with pytest.raises(ValueError, match="takes floats"):
         rounded(np.arange(3), "e2m1")
+    with pytest.raises(ValueError, match="a NumPy array, not Tensor"):
+        rounded(torch.ones(3), "e2m1")
+
+
+def test_a_reference_may_quantise_inside_the_operation():
+    """It gets NumPy's arrays, though this module imports torch."""
+    inputs = {"x": "T,I", "w": Input("O,I", "e4m3")}
+    kind(size="TxIxO", inputs=inputs, name="static")(lambda x, w: rounded(x * 512, "e4m3") @ w.T)
+
+    def kernel(x, w):
+        return decode(encode(x * 512, "e4m3"), "e4m3") @ decode(w, "e4m3").T
+
+    assert verify("static_f32_4x40x6", kernel)["math"] == "f32"
+    with pytest.raises(WrongResult, match="elements are wrong"):
+        verify("static_f32_4x40x6", lambda x, w: x * 512 @ decode(w, "e4m3").T)
 
 
 def test_a_quantised_result_keeps_its_dtype_undeclared():
@@ -173,3 +188,28 @@ def test_a_4_bit_result_must_be_packed():
         verify("narrow_f32_5x8", lambda x, out: packed(x, out, 1), **settings)
     with pytest.raises(WrongResult, match=r"shape \(5, 4\), with two 4-bit codes"):
         verify("narrow_f32_5x8", lambda x: encode(x, "i4"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [("e4m3", None), ("i8", None), ("e4m3", lambda rng, shape: rng.normal(size=shape))],
+)
+def test_codes_and_scales_are_probed(dtype, values):
+    """These scales happen to add up to 1, as shares do."""
+    inputs = {
+        "x": Input("T,D", dtype, values=values),
+        "scale": Input("D", "f32", scale=2**-6, positive=True),
+    }
+    kind(size="TxD", inputs=inputs, name="scaled")(lambda x, scale: x.astype(np.float32) * scale)
+    seen = []
+
+    def kernel(x, scale):
+        seen.append((decode(x, dtype).copy(), scale.copy()))
+        return seen[-1][0] * scale
+
+    verify("scaled_f32_8x64", kernel)
+    largest = 448 if dtype == "e4m3" else 127
+    assert any((x == largest).all(1).any() for x, _ in seen)
+    assert any(not x.any(1).all() for x, _ in seen)
+    assert any(not scale.any() for _, scale in seen)
+    assert not any((scale < 0).any() for _, scale in seen)
