@@ -51,7 +51,7 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 "ratio_high": comparison.high,
                 "winner": column is line.winner,
                 "gflops": cell.flops / rated if rated else None,
-                "gbps": cell.moved_bytes / rated if rated else None,
+                "gbps": cell.moved_bytes / rated if rated and cell.moved_bytes else None,
                 "marks": " ".join(comparison.marks),
                 "flags": " ".join(flags),
                 "roofline_share": roof and roof.share,

@@ -234,3 +234,27 @@ def test_a_lone_token_is_tried_with_zeros():
     scheme = SCHEMES["int8 inside, f32"]
     fault = refusal(scheme.wrong["zero scale"], scheme.reference, scheme.make(1, 4096, 70))
     assert "only zeros in args[0]" in fault
+
+
+class Quantised(torch.nn.Module):
+    def __init__(self, weights, read=lambda w: w.float()):
+        super().__init__()
+        self.read = read
+        self.register_buffer("codes", weights[0].clone())
+        self.register_buffer("scales", weights[1].clone())
+
+    def forward(self, x):
+        return x @ self.read(self.codes).T * self.scales.T
+
+
+@pytest.mark.parametrize(
+    ("form", "misread"),
+    [
+        ("int8", lambda w: w.float().clamp(min=-127)),
+        ("fp8", lambda w: w.float() * ((w.float().abs() >= 2**-6) | (w.float().abs().amax() > 1))),
+    ],
+)
+def test_a_modules_codes_are_probed(form, misread):
+    weights, args = results.quantised(torch.randn(16, 64), form), (torch.randn(4, 64),)
+    assert not check(Quantised(weights), Quantised(weights), args).held
+    assert "in the weight codes" in refusal(Quantised(weights, misread), Quantised(weights), args)

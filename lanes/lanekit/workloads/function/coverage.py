@@ -8,6 +8,7 @@ from lanekit.model.trees import leaves
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.operands import parameter_names
 from lanekit.workloads.function.options import WEIGHTS
+from lanekit.workloads.function.weights import is_data
 
 
 def varied_in(example: Example, oracle: AutomaticOracle) -> dict[str, tuple[str, ...]]:
@@ -53,7 +54,7 @@ def _held_operands(example: Example, oracle: AutomaticOracle) -> Iterator[tuple[
             continue
         elif not is_weight or WEIGHTS in example.options.fixed:
             yield index, "it is listed in `fixed`"
-        elif example.values[index].dtype.kind == "f":
+        elif is_data(example.values[index]):
             yield index, "the kernel or the reference holds a copy of it"
         else:
             yield index, "a module's own integers are not probed"

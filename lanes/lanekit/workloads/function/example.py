@@ -54,7 +54,7 @@ from lanekit.workloads.function.operands import (
 )
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
 from lanekit.workloads.function.residence import given_values, settled
-from lanekit.workloads.function.weights import ProbedWeights, followed
+from lanekit.workloads.function.weights import ProbedWeights, followed, is_data, weight_role
 
 _MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
 _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
@@ -227,7 +227,7 @@ class Example:
         """Those that probes may change, if the kernel follows them."""
         if WEIGHTS in self.options.fixed:
             return frozenset()
-        names = [name for name, at in self.weights.items() if self.values[at].dtype.kind == "f"]
+        names = [name for name, at in self.weights.items() if is_data(self.values[at])]
         names = [n for n in names if not overlaps_itself(self.operands[self.weights[n]].given)]
         if not self._caches:
             return frozenset(names)
@@ -243,7 +243,8 @@ class Example:
         """The given values, but for these weights."""
         values = list(self.values)
         for index in map(self.weights.__getitem__, changed):
-            drawn = with_noise(np.random.default_rng(index), values[index])
+            x, rng = values[index], np.random.default_rng(index)
+            drawn = with_noise(rng, x) if x.dtype.kind == "f" else np.roll(x, 1)
             values[index] = round_to(drawn, self.operands[index].tensor.dtype)
         return tuple(values)
 
@@ -264,7 +265,9 @@ class Example:
         for names in (weights.always, weights.apart):
             indices = sorted(self.weights[name] for name in names)
             parts = np.array_split(indices, _MOST_WEIGHT_GROUPS)
-            groups += [dict.fromkeys(part.tolist(), Role.WEIGHT) for part in parts if len(part)]
+            groups += [
+                {i: weight_role(self.values[i]) for i in x.tolist()} for x in parts if len(x)
+            ]
         return groups
 
     def _copied_arguments(self) -> tuple[Any, ...]:
@@ -283,7 +286,9 @@ class Example:
         stated = dict.fromkeys(self.upstream.values(), Role.UPSTREAM)
         for name, index in self.weights.items():
             # A module's own mask keeps its pattern.
-            varied = Role.ORDERED if is_mask(self.values[index]) else Role.WEIGHT
+            varied = (
+                Role.ORDERED if is_mask(self.values[index]) else weight_role(self.values[index])
+            )
             stated[index] = varied if name in varied_weights else Role.FIXED
         for index, operand in enumerate(self.operands):
             if index in self._fixed or overlaps_itself(operand.given):

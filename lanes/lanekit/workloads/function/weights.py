@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from lanekit.judge.automatic.roles import Role, role_of
 from lanekit.model.lazy import Array, np
 
 # From the names of the weights to change, the outputs. None if the call raises.
@@ -18,6 +19,15 @@ class ProbedWeights:
 
     always: frozenset[str] = frozenset()  # every probe changes these
     apart: frozenset[str] = frozenset()  # only probes of their own do
+
+
+def is_data(weight: Array) -> bool:
+    """Floats and codes are. Other integers, such as a module's own indices, are not probed."""
+    return weight.dtype.kind == "f" or role_of(weight) is Role.CODES
+
+
+def weight_role(weight: Array) -> Role:
+    return Role.WEIGHT if weight.dtype.kind == "f" else Role.CODES
 
 
 def followed(names: Collection[str], run: Run) -> frozenset[str]:
