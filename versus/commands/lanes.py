@@ -27,16 +27,19 @@ def list_workloads(
     from lanekit.kinds.suites import select
 
     lanes = {name: definition_of(built_in_lane(name)) for name in BUILT_IN}
-    print(f"{'workload':38}{'suites':15}lanes")
+    lines = [f"{'workload':38}{'suites':16}lanes"]
     for workload in select(patterns or LISTED, all_built_in()):
         suites = " ".join(suite for suite, names in SUITES.items() if workload.name in names)
         covering = " ".join(name for name, lane in lanes.items() if lane.covers(workload))
-        print(f"{workload.name:37} {suites:14} {covering}")
+        lines.append(f"{workload.name:37} {suites:15} {covering}")
     if not patterns:
         dtypes = f"{', '.join(WORKLOAD_DTYPES[:-1])} or {WORKLOAD_DTYPES[-1]}"
-        print(f"\nAny KIND_DTYPE_SIZE works. DTYPE is {dtypes}; in SIZE, k is 2^10, m 2^20.\n")
+        lines.append(
+            f"\nAny KIND_DTYPE_SIZE works. DTYPE is {dtypes}; in SIZE, k is 2^10, m 2^20.\n"
+        )
         for kind in all_built_in():
-            print(f"{kind.name:18}{kind.size_grammar:13}{kind.summary}")
+            lines.append(f"{kind.name:18}{kind.size_grammar:13}{kind.summary}")
+    write_stdout("\n".join(lines) + "\n")
 
 
 def doctor(
