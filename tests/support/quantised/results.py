@@ -221,6 +221,7 @@ def _schemes(dtype):
             "fp8", dtype, 128, gated, partial(twice, dtype), lambda gate, up: F.silu(gate) * up
         ),
     )
+    yield "gelu to fp8", dynamic("fp8", dtype, 128, lambda x: F.gelu(x.float()), None, F.gelu)
     faults = [*OF_SCALES, RAGGED, "swapped nibbles"]
     yield (
         "int4 in groups",

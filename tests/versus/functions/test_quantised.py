@@ -258,3 +258,20 @@ def test_a_modules_codes_are_probed(form, misread):
     weights, args = results.quantised(torch.randn(16, 64), form), (torch.randn(4, 64),)
     assert not check(Quantised(weights), Quantised(weights), args).held
     assert "in the weight codes" in refusal(Quantised(weights, misread), Quantised(weights), args)
+
+
+@pytest.mark.parametrize("library", ["torch", "numpy", pytest.param("jax", marks=pytest.mark.full)])
+@pytest.mark.parametrize("dtype", ["i8", "e4m3"])
+def test_a_step_that_no_input_can_imitate_may_round(library, dtype):
+    """Near its peak, a softmax of small logits hardly follows a relative change in them."""
+    functions, cast, array = library_named(library, dtype)
+    top = DTYPES[dtype].largest or 127
+
+    def reference(x, through="float32", last=lambda steps: steps):
+        weights = functions.exp(cast(x, "float32") / 256 - functions.amax(x / 256, 1)[:, None])
+        steps = last(cast(cast(weights, through), "float32") * (0.9 * top))
+        return cast(steps.round() if dtype == "i8" else steps)
+
+    args = (cast(array(8 * normal(64, 256)), "float16"),)
+    assert passes(lambda x: reference(x, "float16"), reference, args)
+    assert refusal(lambda x: reference(x, last=lambda steps: steps * 0.99), reference, args)

@@ -12,6 +12,7 @@ from support.checking import spare_repeats
 from support.indexed import INDEXED
 from support.mutants import mutants, on_floats
 from support.operations import OPERATIONS, arguments, rms
+from support.quantised.table import SCHEMES
 from support.verdicts import verdict
 from versus import WrongResult, check, compare
 
@@ -232,3 +233,24 @@ def test_the_host_takes_over_for_a_reference_in_numpy():
             return np.tanh(x)
 
         assert verdict(torch.tanh, reference, (randn(8, 64),))[0]
+
+
+@full
+@pytest.mark.parametrize(
+    "title",
+    [
+        "fp8 in blocks, bf16",
+        "W4A16, bf16",
+        "int8 inside, f32",
+        "swiglu to fp8, bf16",
+        "to MXFP4, f32",
+    ],
+)
+def test_quantised_operands_and_results(title):
+    scheme = SCHEMES[title]
+
+    def passes(kernel):
+        return on_both(lambda: (kernel, scheme.reference, scheme.make(4, 130, 8)))
+
+    assert passes(lambda *args: scheme.reference(*args))
+    assert not any(map(passes, scheme.wrong.values()))

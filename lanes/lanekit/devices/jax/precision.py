@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jax._src import config, core  # Trace has no public name
 
-from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, dtype_called, is_coded_float
 from lanekit.model.errors import BadReference
+from lanekit.model.nudge import STEP, nudged
 from lanekit.model.undo import Undo
 
 _WIDER = {np.dtype(np.complex64): np.dtype(np.complex128)} | {
@@ -35,6 +36,12 @@ def _wide_option(value: Any) -> Any:
     return _WIDER.get(value, value) if isinstance(value, np.dtype) else value
 
 
+def _quantises(primitive: Any, params: Any) -> bool:
+    if primitive.name == "convert_element_type":
+        return is_coded_float(dtype_called(str(params["new_dtype"])) or "")
+    return bool(primitive.name == "round")
+
+
 class _Widening(core.Trace):  # type: ignore[misc]
     """Intercepts each primitive before `parent`, so it also widens closed-over arrays."""
 
@@ -54,6 +61,8 @@ class _Widening(core.Trace):  # type: ignore[misc]
         with core.set_current_trace(self._parent):
             if primitive.name not in _ON_BITS:
                 args = list(map(_wide_array, args))
+            if STEP.get() and _quantises(primitive, params) and args[0].dtype == np.float64:
+                args = [nudged(args[0])]
             if primitive.name != "bitcast_convert_type":
                 params = {name: _wide_option(value) for name, value in params.items()}
             return primitive.bind(*args, **params)

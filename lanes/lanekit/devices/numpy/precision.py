@@ -9,10 +9,12 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from lanekit.model.dtypes import dtype_called, is_float, round_to
+from lanekit.model.dtypes import dtype_called, is_coded_float, is_float, round_to
 from lanekit.model.lazy import Array
+from lanekit.model.nudge import nudged
 from lanekit.model.trees import mapped
 
+_ROUNDING = (np.rint.__call__, np.round, np.around)
 IS_WIDE = ContextVar("is_wide", default=False)  # a reference is running in float64
 
 
@@ -69,7 +71,14 @@ class Wide(_Watched):
         return {**given, "dtype": _widened(given["dtype"])} if "dtype" in given else given
 
     def astype(self, dtype: Any, *others: Any, **options: Any) -> Any:
-        return super().astype(_widened(dtype), *others, **options)
+        quantises = self.dtype == np.float64 and is_coded_float(_name_of(np.dtype(dtype)) or "")
+        values = nudged(self) if quantises else self
+        return np.ndarray.astype(np.asanyarray(values), _widened(dtype), *others, **options)
+
+    def _through(self, function: Callable[..., Any], inputs: Any, options: Any) -> Any:
+        if function in _ROUNDING and len(inputs) == 1 and self.dtype == np.float64:
+            inputs = [nudged(inputs[0])]
+        return super()._through(function, inputs, options)
 
 
 def as_watched(array: Array) -> Array:

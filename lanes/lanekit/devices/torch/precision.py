@@ -11,7 +11,8 @@ import torch
 from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES
+from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float
+from lanekit.model.nudge import STEP, nudged
 from lanekit.model.trees import mapped
 from lanekit.model.undo import Undo
 
@@ -21,6 +22,7 @@ _MOST_COLUMN_BYTES = 64 << 20
 _WIDER = {torch.complex64: torch.complex128} | {
     getattr(torch, DTYPES[dtype].full_name): torch.float64 for dtype in WORKLOAD_DTYPES
 }
+_FLOAT8 = {getattr(torch, x.full_name, "") for x in DTYPES.values() if is_coded_float(x.name)}
 
 
 def _wide_tensor(value: Any) -> Any:
@@ -51,8 +53,15 @@ class _Widening(TorchDispatchMode):  # type: ignore[no-untyped-call]
         written = {a.name for a in formal if a.alias_info and a.alias_info.is_write}
         args = [x if a.name in written else mapped(x, widen) for a, x in zip(formal, args)]
         kwargs = {name: x if name in written else mapped(x, widen) for name, x in kwargs.items()}
+        if STEP.get() and _quantises(func, args, kwargs):
+            args[0] = nudged(args[0])
         result = _IN_FLOAT64.get(func, func)(*args, **kwargs)
         return result if written else mapped(result, _wide_tensor)
+
+
+def _quantises(func: Any, args: Any, kwargs: Any) -> bool:
+    is_cast = func is torch.ops.aten._to_copy.default and kwargs.get("dtype") in _FLOAT8
+    return (is_cast or func is torch.ops.aten.round.default) and args[0].dtype == torch.float64
 
 
 def column_bytes(x: Any, weight: Any, *options: Any) -> int:

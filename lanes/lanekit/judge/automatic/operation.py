@@ -69,11 +69,13 @@ class Operation:
         except BadReference:
             return False
 
-    def if_defined(self, inputs: Sequence[Array], change: Change | None = None) -> list[Array]:
+    def if_defined(
+        self, inputs: Sequence[Array], change: Change | None = None, nudge: float = 0.0
+    ) -> list[Array]:
         """The outputs in float64, or none at all if the reference raises on these inputs."""
         reference = self._with_wide_codes if change else self.reference
         try:
-            return reference.exact(inputs, self.spec.outputs, change)
+            return reference.exact(inputs, self.spec.outputs, change, nudge=nudge)
         except BadReference:
             return []
 

@@ -143,9 +143,9 @@ class AutomaticOracle:
     ) -> Sequence[Array]:
         expected = [bounds.expected for bounds in trial.bounds]
         for scaling in self.findings.scalings:
-            of_codes, of_scales = map(trial.step_of, (scaling.codes, scaling.scales))
-            if step := of_codes or of_scales:
-                got = scaling.reconciled(probe.inputs, expected, got, step, bool(of_codes))
+            of_codes, of_scales = (trial.allowances[i] for i in (scaling.codes, scaling.scales))
+            if allowance := of_codes or of_scales:
+                got = scaling.reconciled(probe.inputs, expected, got, allowance, bool(of_codes))
         return got
 
     def is_sound(self, probe: Probe) -> bool:
@@ -190,6 +190,7 @@ class AutomaticOracle:
             rest=_RESTS[probe.style](probe.steps[-1].argument) if probe.style in _RESTS else None,
             is_strict=probe.style in STRICT,
             is_coarse=self._tier in BLOCK_TIERS,
+            may_nudge=all(scaling.source is None for scaling in self.findings.scalings),
         )
         probe.trial.append(trial)
         return trial

@@ -19,6 +19,7 @@ from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_coded_float, is_float, round_to
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, deferred, np
+from lanekit.model.nudge import nudged, nudging
 from lanekit.model.resident import as_array, is_resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
@@ -69,16 +70,20 @@ class Reference:
         outputs: Sequence[TensorSpec],
         change: Change | None = None,
         again: bool = False,
+        nudge: float = 0.0,
     ) -> list[Array]:
-        """The outputs in float64. `again` asks for a second run, not the first's cached result."""
+        """The outputs in float64. `again` asks for a second run, not the first's cached result.
+
+        With `nudge`, what it quantises is first moved as roundings of that relative size would.
+        """
         inputs = self._inputs(values, True, change)
 
         def run() -> list[Array]:
             self.prime()
-            with _in_numpy.positions_watched(wide=True):
+            with _in_numpy.positions_watched(wide=True), nudging(nudge):
                 return self._read(self._run(inputs, True), inputs, outputs, values)
 
-        return self.memo.recall([again, *map(to_host, inputs)], run) if self.memo else run()
+        return self.memo.recall([again, nudge, *map(to_host, inputs)], run) if self.memo else run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
         self.prime()
@@ -182,7 +187,9 @@ def _spec_of(name: str, leaf: Any) -> TensorSpec:
 
 def _on_its_grid(values: Array, dtype: str) -> Array:
     """A kind's reference may leave the rounding of a quantised output to its declared dtype."""
-    return round_to(values, dtype) if DTYPES[dtype].codes else values
+    if not DTYPES[dtype].codes:
+        return values
+    return round_to(nudged(values) if values.dtype == np.float64 else values, dtype)
 
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:

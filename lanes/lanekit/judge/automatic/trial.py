@@ -70,13 +70,15 @@ class Trial:
         rest: Change | None = None,
         is_strict: bool = False,  # a kernel must be right even where the reference overflows
         is_coarse: bool = False,  # the bounds may be as large as the values
+        may_nudge: bool = True,  # False if a result's codes were already judged on its real values
     ) -> None:
         self._rest, self._is_coarse, self._unrounded = rest, is_coarse, unrounded
         self._operation, self._inputs, self._seed = operation, inputs, seed
-        self.bounds, self._allowances = bounds, list(allowances)
+        self.bounds, self.allowances = bounds, list(allowances)
         self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
         self._left = {kind: _SMALL * (kind is _Result.FLOATS) + _WIDE for kind in _Result}
         self._left[_Result.CODES] = list(_STEPS)
+        self._nudges = [1, -1] if may_nudge else []
         self._roundable = [
             index
             for index, (x, role) in enumerate(zip(inputs, operation.roles))
@@ -91,25 +93,20 @@ class Trial:
         """The outputs that do not fit the bounds as they stand."""
         return [
             index
-            for index, allowed in enumerate(allowances or self._allowances)
+            for index, allowed in enumerate(allowances or self.allowances)
             if allowed
             and not self.bounds[index].passes(got[index], allowed, allowed.inputs / self._change)
         ]
 
-    def step_of(self, output: int) -> float | None:
-        """The relative error that an output's values may have. None if it is not judged."""
-        allowed = self._allowances[output]
-        return allowed.step if allowed else None
-
     def wrong_places(self, output: int, got: Array) -> Array:
-        allowed = self._allowances[output]
+        allowed = self.allowances[output]
         assert allowed
         return self.bounds[output].wrong_places(got, allowed, allowed.inputs / self._change)
 
     def failure(self, got: Sequence[Array]) -> str:
         misses = []
         for index in self.outside(got):
-            bounds, allowed = self.bounds[index], self._allowances[index]
+            bounds, allowed = self.bounds[index], self.allowances[index]
             assert allowed
             miss = bounds.miss(got[index], allowed, allowed.inputs / self._change)
             misses.append(f"in {bounds.tensor.name}, {miss}")
@@ -134,7 +131,7 @@ class Trial:
 
     def _is_far(self, output: int, values: Array) -> bool:
         """Whether `values` are so far off that no experiment could widen the bounds enough."""
-        allowance, expected = self._allowances[output], sample(self.bounds[output].expected)
+        allowance, expected = self.allowances[output], sample(self.bounds[output].expected)
         assert allowance
         values = self.bounds[output].as_judged(values)
         if isinstance(self.bounds[output], IntegerBounds):
@@ -153,12 +150,16 @@ class Trial:
             self._run_natively()
             return True
         kind = _kind_of(self.bounds[outside[0]])
-        left = self._left[kind]
+        left, allowed = self._left[kind], self.allowances[outside[0]]
+        assert allowed
+        if kind is _Result.CODES and self._nudges:
+            self._nudge(self._nudges.pop() * min(allowed.step, _MOST_STEP))
+            return True
         if not (left and self._roundable):
             return self._excuse_choices(outside)
         pattern, gain = left.pop(0)
-        size, allowed = self._change, self._allowances[outside[0]]
-        if kind is _Result.CODES and allowed:
+        size = self._change
+        if kind is _Result.CODES:
             size = min(max(allowed.inputs, allowed.step), _MOST_STEP)
         for bounds, values in zip(self.bounds, self._moved(size * gain, pattern, kind)):
             if _kind_of(bounds) is kind:
@@ -167,16 +168,23 @@ class Trial:
                     bounds.is_explored = not left
         return True
 
+    def _nudge(self, step: float) -> None:
+        """A change of the inputs cannot imitate the rounding of every step, as in a softmax."""
+        outputs = self._operation.if_defined(self._inputs, nudge=step)
+        for bounds, values in zip(self.bounds, outputs):
+            if isinstance(bounds, CodeBounds):
+                bounds.take_moved(values, wide=False)
+
     def _excuse_choices(self, outside: Sequence[int]) -> bool:
         """A result that jumps follows a choice, and among tiny values a softmax ties them all."""
         for index in outside:
-            allowance, bounds = self._allowances[index], self.bounds[index]
+            allowance, bounds = self.allowances[index], self.bounds[index]
             if not (allowance and allowance.may_tie and isinstance(bounds, FloatBounds)):
                 continue
             for pattern in range(_SWING_PATTERNS):
                 up, down = (self._swung(way, pattern) for way in (_SWING, -_SWING))
                 if up and down and bounds.jumps_between(up[index], down[index]):
-                    self._allowances[index] = None
+                    self.allowances[index] = None
                     return True
         return False
 
@@ -194,7 +202,7 @@ class Trial:
         self._rest = None
         outputs = self._operation.if_defined(self._inputs, change)
         self.is_unsound |= not outputs
-        for bounds, values, allowance in zip(self.bounds, outputs, self._allowances):
+        for bounds, values, allowance in zip(self.bounds, outputs, self.allowances):
             if not (allowance and allowance.is_huge):
                 bounds.take_jump(values)
             elif isinstance(bounds, FloatBounds):
@@ -210,20 +218,20 @@ class Trial:
             return
         finite = [
             bounds.take_native(values, allowance)
-            for bounds, values, allowance in zip(self.bounds, outputs, self._allowances)
+            for bounds, values, allowance in zip(self.bounds, outputs, self.allowances)
         ]
         if self._is_strict:  # the reference's rounding counts, but not its overflow
             for bounds in self.bounds:
                 bounds.forget_overflow()
             return
         self.is_unsound |= not all(finite)
-        for index, allowance in enumerate(self._allowances):
+        for index, allowance in enumerate(self.allowances):
             if allowance and allowance.may_tie and self.bounds[index].is_natively_lost():
-                self._allowances[index] = None
+                self.allowances[index] = None
 
     def _moved(self, size: float, pattern: int, kind: _Result) -> list[Array]:
         rng = np.random.default_rng([*self._seed, pattern])
-        allowances, unrounded = [*filter(None, self._allowances)], self._unrounded()
+        allowances, unrounded = [*filter(None, self.allowances)], self._unrounded()
         adds_one = any(allowance.adds_one for allowance in allowances)
         has_ties = kind in (_Result.FLOATS, _Result.INDICES) and any(a.has_ties for a in allowances)
         phase = rng.uniform(1e5, 2e5)

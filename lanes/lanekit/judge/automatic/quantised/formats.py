@@ -14,7 +14,8 @@ from lanekit.model.resident import on_host
 
 _NOISE, _SAMPLE = 0.25, 1 << 14
 _SMALLEST_BLOCK = 16
-_LEAST_CORRELATION, _CLEARLY_BETTER = 0.6, 0.02
+_ROUGHEST = 0.9  # an index jumps by more than the deviation of its values
+_FOR_PACKED, _FOR_FLOATS = 0.4, 1.2
 
 
 @dataclass(frozen=True)
@@ -103,20 +104,16 @@ def _with_added_noise(operation: Operation) -> list[Array]:
 
 
 def _smoothest(formats: Sequence[Format | None], y: Array, moved: Array) -> Format | None:
-    """The format in which the values follow the inputs most closely, at each place of a word."""
-    pair = [on_host(z.reshape(-1)[:: z.size // _SAMPLE | 1]) for z in (y, moved)]
+    """The format in which values change by least, at each place of a word. By default the first."""
+    before, after = (on_host(z.reshape(-1)[:: z.size // _SAMPLE | 1]) for z in (y, moved))
 
-    def correlation(form: Format | None) -> float:
+    def roughness(form: Format | None) -> float:
         if form is None:
-            return -1.0
-        before, after = (form.values(z).reshape(-1, form.per_element).T for z in pair)
-        least = np.min([np.corrcoef(a, b)[0, 1] for a, b in zip(before, after)])
-        # Packed bytes follow their high halves just as closely.
-        bonus = 0 if not form.are_bits else 1 if form.per_element > 1 else -1
-        return float(least + _CLEARLY_BETTER * bonus) if least > _LEAST_CORRELATION else -1.0
+            return _ROUGHEST
+        a, b = (form.values(z).reshape(-1, form.per_element) for z in (before, after))
+        jump = np.max(np.sqrt(np.square(a - b).sum(0) / (a != b).sum(0)) / a.std(0))
+        # Packed bytes seem as smooth as their high halves, or more so.
+        weight = 1 if not form.are_bits else _FOR_PACKED if form.per_element > 1 else _FOR_FLOATS
+        return float(weight * jump) if jump < _ROUGHEST else _ROUGHEST
 
-    return (
-        formats[0]
-        if y.size < 2 or np.array_equal(pair[0], pair[1])
-        else max(formats, key=correlation)
-    )
+    return min(formats, key=roughness)

@@ -7,16 +7,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from lanekit.judge.automatic.allowance import Allowance
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.quantised.formats import Format
 from lanekit.judge.automatic.roles import are_exponents
 from lanekit.model.dtypes import DTYPES, decode, is_coded_float, is_float, round_to
 from lanekit.model.lazy import Array, np
+from lanekit.model.nudge import ROUNDINGS
 from lanekit.model.resident import on_host
 from lanekit.model.specs import TensorSpec
 
 _SIDES = (128, 32, 16, 64, 256)  # of the blocks that share a scale
-_ROUNDINGS = 3  # of a scale, of its inverse and of the product
 _INSIDE = 2.0**-12  # a cell's ends are drawn in by this share of a step
 
 
@@ -49,21 +50,27 @@ class Scaling:
         inputs: Sequence[Array],
         expected: Sequence[Array],
         got: Sequence[Array],
-        step: float,
+        allowance: Allowance,
         with_codes: bool,
     ) -> list[Array]:
         """`got`, with the reference's codes and scales wherever its own are as right as those.
 
-        `step` is the relative error of one rounding. Some probes do not judge the codes.
+        Some probes do not judge the codes.
         """
         wanted, codes = self._codes_in(expected), self._codes_in(got)
         usual, chosen = self._scales_in(expected), self._scales_in(got)
         is_lost = (chosen == 0) & (round_to(usual, self.tensor.dtype) != 0)
-        self._refuse(is_lost, "a scale is 0, where the reference's is not")
+        peaks, usual_peaks = self._largest(codes), self._largest(wanted)
+        self._refuse(
+            is_lost & (usual_peaks == 0), "a block of zeros has the scale 0, unlike the reference's"
+        )
         real = self._unrounded(inputs, expected)
-        slack = _ROUNDINGS * step
-        is_empty = (self._largest(wanted) == 0) | (usual == 0)
-        is_empty &= (self._largest(codes) == 0) & np.isfinite(chosen) & (chosen > 0)
+        slack = ROUNDINGS * allowance.step
+        is_empty = ((usual_peaks == 0) | (usual == 0)) & (peaks == 0)
+        if real is None:  # where terms cancel, a scale may make codes of mere rounding errors
+            sizes = np.maximum(peaks * chosen, usual_peaks * usual)
+            is_empty |= sizes <= allowance.of_largest * np.max(usual_peaks * usual)
+        is_empty &= np.isfinite(chosen) & (chosen > 0)
         is_free = is_empty | self._complies(real, wanted, usual, chosen, slack)
         # Only a scale that is itself quantised can be a whole step from the reference's.
         is_other: Array = (
@@ -83,7 +90,7 @@ class Scaling:
             codes = np.where(in_other, moved, codes)
         outputs = list(got)
         outputs[self.codes] = np.where(self._spread(is_empty), wanted, codes)
-        scales = (on_host(y[self.scales]).reshape(self.tensor.shape) for y in (expected, got))
+        scales = (y[self.scales].reshape(self.tensor.shape) for y in (expected, got))
         outputs[self.scales] = np.where(is_free.reshape(self.tensor.shape), *scales)
         return outputs
 

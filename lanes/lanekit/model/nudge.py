@@ -1,0 +1,31 @@
+"""Moves the values that a reference is about to quantise, as a kernel's own rounding may have.
+
+Each framework's float64 mode passes them through `nudged`, before a `round` or a narrow cast.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+ROUNDINGS = 3  # of a scale, of its inverse and of the product
+STEP = ContextVar("step", default=0.0)  # the relative error of one rounding, with its direction
+
+
+@contextlib.contextmanager
+def nudging(step: float) -> Iterator[None]:
+    token = STEP.set(step)
+    try:
+        yield
+    finally:
+        STEP.reset(token)
+
+
+def nudged(x: Any) -> Any:
+    """By a share of each value and of its row's RMS, as in a float's bound. Zeros stay."""
+    if not (step := STEP.get()) or 0 in x.shape or not math.isfinite(abs(x).max()):
+        return x
+    spread = (x * x).mean(axis=-1, keepdims=True) ** 0.5 if x.shape else 0.0
+    moved = x + step * (ROUNDINGS * abs(x) + spread) * (x != 0)
+    return moved.clip(x.min(), x.max())  # or a cast that never had to saturate would wrap
