@@ -28,7 +28,7 @@ def with_row_scales(dtype: str, near: float) -> dict[str, Input]:
 
 def spread(by_group: Array, width: int, length: int) -> Array:
     """Each group's value for each of its columns. The last group need not be full."""
-    return by_group[:, np.arange(length) // width]
+    return by_group.repeat(min(width, length), 1)[:, :length]
 
 
 @kind(size="TxIxO", inputs=with_row_scales("i8", 2**-8), outputs={"out": "T,O"}, flops="2*T*I*O")
@@ -73,8 +73,8 @@ def w8a8_block(x: Array, w: Array, x_scale: Array, w_scale: Array) -> Array:
 )
 def w4a16(x: Array, w: Array, scale_zero: Array, G: int) -> Array:
     """linear on 4-bit weights, in groups of G"""
-    scale, zero = (spread(scale_zero[..., part], G, w.shape[1]) for part in (0, 1))
-    return x @ ((w.astype(np.float32) - 8) * scale + zero).T
+    scaled = (w.astype(np.float32) - 8) * spread(scale_zero[..., 0], G, w.shape[1])
+    return x @ (scaled + spread(scale_zero[..., 1], G, w.shape[1])).T
 
 
 @kind(

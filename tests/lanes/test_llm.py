@@ -23,9 +23,9 @@ DIGESTS = {
     "cross_entropy": "062ee16d4ecb",
     "w8a8_int8": "fbe7d6245358",
     "w8a8_fp8": "f5272aaa5aca",
-    "w8a8_block": "2d6bf7cab093",
-    "w4a16": "aaac692f9c79",
-    "mxfp4": "b6224ecfdfd7",
+    "w8a8_block": "439bef2b189d",
+    "w4a16": "2f493e871a0d",
+    "mxfp4": "63a0790c0e98",
     "quantise_int8": "a27b0846733b",
     "quantise_fp8": "e028a4a16316",
 }
