@@ -121,7 +121,9 @@ def test_a_right_kernel_passes_at_a_ragged_size(kernel):
 
 @pytest.mark.parametrize(("kernel", "fault"), [(k, f) for k in FAULTS for f in FAULTS[k]])
 def test_a_usual_mistake_is_refused(kernel, fault):
-    with pytest.raises(WrongResult, match=r"elements are wrong|a scale is 0"):
+    with pytest.raises(
+        WrongResult, match="row of zeros" if fault == "scale of zero" else "elements are wrong"
+    ):
         verify(kernel, fault)
 
 

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 from lanekit.model.dtypes import DTYPES, is_quantised, round_to
 from lanekit.model.lazy import Array, np
+from lanekit.model.nudge import nudged
 
 _FORMATS = [name for name in DTYPES if is_quantised(name) and name != "e2m1x2"]
 Results = list[tuple[Array, str]]  # each with its format
@@ -24,6 +25,8 @@ def rounded(values: Array, dtype: str) -> Array:
     result, plain = np.array(values, subok=True), np.asarray(values)
     if result.dtype.kind != "f":
         raise ValueError(f"rounded takes floats, not {result.dtype}; convert them with astype")
+    if plain.dtype == np.float64:
+        plain = nudged(plain)
     if DTYPES[dtype].codes:
         result[...] = round_to(plain, dtype)
     else:

@@ -213,3 +213,19 @@ def test_codes_and_scales_are_probed(dtype, values):
     assert any(not x.any(1).all() for x, _ in seen)
     assert any(not scale.any() for _, scale in seen)
     assert not any((scale < 0).any() for _, scale in seen)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "e4m3"])
+def test_a_step_before_rounded_may_round_in_the_kernels_tier(dtype):
+    """A relative change of x hardly moves these values, and so cannot imitate their rounding."""
+    kind(size="TxD", inputs={"x": "T,D"}, name="flat")(
+        lambda x: rounded((1 + np.tanh(x) / 8) * 104, dtype)
+    )
+
+    def kernel(x, gain=104):
+        steps = (1 + np.tanh(x) / 8).astype(np.float16).astype(np.float32) * gain
+        return encode(rounded(steps, dtype), dtype)
+
+    assert verify("flat_f32_64x256", kernel, math="tf32")["math"] == "tf32"
+    with pytest.raises(WrongResult, match="elements are wrong"):
+        verify("flat_f32_64x256", lambda x: kernel(x, 103), math="tf32")
