@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 ROUNDINGS = 3  # of a scale, of its inverse and of the product
+_BEYOND_RANGE = 2.0**16  # of any format, so that a larger value only saturates
 STEP = ContextVar("step", default=0.0)  # the relative error of one rounding, with its direction
 
 
@@ -24,8 +25,9 @@ def nudging(step: float) -> Iterator[None]:
 
 def nudged(x: Any) -> Any:
     """By a share of each value and of its row's RMS, as in a float's bound. Zeros stay."""
-    if not (step := STEP.get()) or 0 in x.shape or not math.isfinite(abs(x).max()):
+    if not (step := STEP.get()) or 0 in x.shape or math.isnan(x.max()):
         return x
-    spread = (x * x).mean(axis=-1, keepdims=True) ** 0.5 if x.shape else 0.0
-    moved = x + step * (ROUNDINGS * abs(x) + spread) * (x != 0)
+    sizes = abs(x).clip(0, _BEYOND_RANGE)
+    spread = (sizes * sizes).mean(axis=-1, keepdims=True) ** 0.5 if x.shape else 0.0
+    moved = x + step * (ROUNDINGS * sizes + spread) * (x != 0)
     return moved.clip(x.min(), x.max())  # or a cast that never had to saturate would wrap

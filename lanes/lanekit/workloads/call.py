@@ -9,9 +9,11 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.arrays import ArgumentCopy
 from lanekit.devices.base import Device
 from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.packing import holder_of
 from lanekit.host.float_mode import FloatMode
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.holding import Holding
-from lanekit.model.lazy import Array
+from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 
@@ -65,7 +67,12 @@ class Call:
         return None
 
     def owner_of(self, tensor: TensorSpec) -> Device:
-        return HostMemory() if tensor.place == "host" else self.device
+        if tensor.place == "host":
+            return HostMemory()
+        shape, arrange = tensor.shape, self.kernel.layout.get(tensor.name)
+        if arrange and tensor.role == "output" and DTYPES[tensor.dtype].bits < 8:
+            shape = np.shape(arrange(np.zeros(shape, np.int32)))
+        return holder_of(self.device, tensor.dtype, shape)
 
     def bind(self, buffers: list[Any]) -> None:
         """Called once. The list stays the same, though a fill may put new buffers into it."""

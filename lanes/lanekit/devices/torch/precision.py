@@ -11,6 +11,7 @@ import torch
 from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lanekit.devices.torch import quantised
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float
 from lanekit.model.nudge import STEP, nudged
 from lanekit.model.trees import mapped
@@ -79,37 +80,7 @@ def _convolution(x: Any, *others: Any) -> Any:
     return torch.cat([CONVOLUTION(part, *others) for part in x.split(samples)])
 
 
-def _scaled_mm(a: Any, b: Any, a_scale: Any, b_scale: Any, bias: Any = None, *others: Any) -> Any:
-    """With scales for the whole tensors, or for rows and columns."""
-    _, dtype, *_ = *others, None, None
-    product = a.double() @ b.double() * a_scale * b_scale
-    return (product if bias is None else product + bias).to(dtype or a.dtype)
-
-
-def _int8pack_mm(x: Any, codes: Any, scales: Any) -> Any:
-    return x @ codes.double().T * scales
-
-
-def _int4pack_mm(x: Any, packed: Any, group: int, both: Any) -> Any:
-    """The packing depends on the CPU, so the kernel itself unpacks, from unit vectors."""
-    plain = torch.stack([torch.ones_like(both[..., 0]), torch.zeros_like(both[..., 0])], -1).float()
-    units = torch.eye(x.shape[1], dtype=torch.float32)
-    codes = torch._weight_int4pack_mm_for_cpu(units, packed, group, plain)
-    scales, zeros = both.repeat_interleave(group, 0).unbind(-1)
-    return x @ (codes * scales + zeros)
-
-
-# Quantised kernels take no float64, and yet the first contender is the usual reference.
-_IN_FLOAT64: dict[Any, Any] = {
-    getattr(torch.ops.aten, name).default: function
-    for name, function in {
-        "convolution": _convolution,
-        "_scaled_mm": _scaled_mm,
-        "_weight_int8pack_mm": _int8pack_mm,
-        "_weight_int4pack_mm_for_cpu": _int4pack_mm,
-    }.items()
-    if hasattr(torch.ops.aten, name)
-}
+_IN_FLOAT64 = {CONVOLUTION: _convolution, **quantised.IN_FLOAT64}
 
 
 @contextlib.contextmanager

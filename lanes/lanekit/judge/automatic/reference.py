@@ -19,7 +19,7 @@ from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_coded_float, is_float, round_to
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, deferred, np
-from lanekit.model.nudge import nudged, nudging
+from lanekit.model.nudge import STEP, nudged, nudging
 from lanekit.model.resident import as_array, is_resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
@@ -189,7 +189,8 @@ def _on_its_grid(values: Array, dtype: str) -> Array:
     """A kind's reference may leave the rounding of a quantised output to its declared dtype."""
     if not DTYPES[dtype].codes:
         return values
-    return round_to(nudged(values) if values.dtype == np.float64 else values, dtype)
+    codes = round_to(values, dtype)
+    return round_to(nudged(values), dtype) if STEP.get() and np.any(codes != values) else codes
 
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:

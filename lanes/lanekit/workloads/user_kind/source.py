@@ -4,7 +4,6 @@ from lanekit.kinds.kind import Kind
 from lanekit.workloads.base import Workload
 from lanekit.workloads.builtin.source import BuiltinSource
 from lanekit.workloads.call import Call
-from lanekit.workloads.user_kind.call import PackingCall
 from lanekit.workloads.user_kind.definition import UserKind
 
 
@@ -17,4 +16,4 @@ class UserKindSource(BuiltinSource):
         from lanekit.workloads.user_kind.workload import UserKindWorkload
 
         assert isinstance(kind, UserKind)
-        return UserKindWorkload(PackingCall(call), tier, kind)
+        return UserKindWorkload(call, tier, kind)

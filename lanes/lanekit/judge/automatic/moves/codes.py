@@ -98,6 +98,13 @@ NEW_CODES = in_turn(
     _of_codes("random codes in {}", _any, _CODES, widens=False),
     Move("{} shuffled", lambda x, _, rng: rng.permuted(x, axis=-1), _CODES),
 )
+# Noise would mostly be rounded away.
+NEW_EXPONENTS = Move(
+    "other powers of two in {}",
+    lambda x, _, rng: x * rng.choice(np.array([0.25, 0.5, 2], x.dtype), x.shape),
+    (*FLOATS, Role.SCALAR),
+    suits=lambda argument: argument.dtype.name == "e8m0",
+)
 EVERY_INTEGER = _of_codes("every code in {}", _any, _CODES)
 EVERY_FLOAT = _of_codes("every code in {}", _any, FLOATS)
 SUBNORMAL = _of_codes("subnormal codes in {}", _smallest, FLOATS)

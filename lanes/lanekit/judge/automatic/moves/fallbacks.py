@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from lanekit.judge.automatic.moves.codes import NEW_CODES
+from lanekit.judge.automatic.moves.codes import NEW_CODES, NEW_EXPONENTS
 from lanekit.judge.automatic.moves.discrete import NEW_MASK, REDRAWN, random_mask
 from lanekit.judge.automatic.moves.floats import (
     FILLED_IN,
@@ -81,11 +81,13 @@ def _times(factor: float) -> Move:
 
 _UNORDERED = (Role.FREE, Role.SHARES, Role.MASK)
 _SHUFFLED = Move("each row of {} shuffled", _rows_shuffled, _UNORDERED)
-_HALF_ZEROS = Move("zeros in half of {}", _half_zeros, [Role.FREE])
+_HALF_ZEROS = Move(
+    "zeros in half of {}", _half_zeros, [Role.FREE], suits=lambda x: x.dtype.name != "e8m0"
+)
 
 NEW_VALUES = Move("{} drawn again", _redrawn, (*SIZED, Role.UPSTREAM))
 # The first of these that fits an argument draws it again.
-REDRAWS = [FILLED_IN, NEW_VALUES, OTHER_SHARES, NEW_MASK, REDRAWN, NEW_CODES]
+REDRAWS = [NEW_EXPONENTS, FILLED_IN, NEW_VALUES, OTHER_SHARES, NEW_MASK, REDRAWN, NEW_CODES]
 
 # For one whose redraw changes the result by less than its bound, as an epsilon's does.
 STRONGER = [

@@ -126,6 +126,7 @@ _discrete = partial(Row, style=Style.REINDEXED, turns=8)
 
 # Each argument takes the first of these that fits it, and the other rows start from the result.
 START = [
+    codes.NEW_EXPONENTS,
     floats.NEW_SIGNS,
     floats.SAME_SIGNS,
     floats.OTHER_SHARES,
