@@ -10,7 +10,7 @@ TORCH := auto
 with_gpu = $(shell $(1) -c 'import torch; assert torch.cuda.is_available()' >/dev/null 2>&1 && echo $(1))
 GPU_PYTHON ?= $(or $(call with_gpu,$(BIN)/python),$(call with_gpu,$(PYTHON)),$(SETUP_PYTHON))
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
-BENCHMARKS ?= timers battery races turns deciding gate oracle opinfo shapes functions remote kernels kernelbench problems reader page
+BENCHMARKS ?= timers battery races turns deciding gate oracle quantised opinfo shapes functions remote kernels kernelbench problems reader page
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: always help versus collate setup setup-extras setup-ttnn test test-full lint bench gpu-check ttnn-check
