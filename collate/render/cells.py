@@ -79,6 +79,8 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
         notes.insert(0, _fault_text(fault))
     if column.foreign:
         notes.append("self-checked")
+    elif cell.first_row.get("prepared") is True:
+        notes.append("prepared")
     if roof and roof.impossible:
         notes.append("impossible")
     if "unpaired" in notes and not report._paired_rounds:  # then the footnote says it once

@@ -20,6 +20,7 @@ from lanekit.model.text import counted, listed
 _MEANINGS = {
     **{name: f"{text}." for name, text in MARKS.items()},
     "self-checked": "checked by its own producer, not against float64 by versus.",
+    "prepared": "its own code made its arguments, and that work is not in its time.",
     "impossible": "faster than the device's measured ceilings allow. "
     + POLICIES["impossible"].remedy,
 }

@@ -56,6 +56,11 @@ def check(
     if not is_contender(kernel):
         raise UsageError(f"the kernel is a function, not {type(kernel).__name__}")
     contender = as_contender(kernel, options)
+    if contender.reference is not None and isinstance(reference, tuple | list):
+        raise UsageError(
+            "check also takes the shared reference, from which the loss is measured, as in "
+            "check(contender, reference, args)"
+        )
 
     def check_all(progress: CheckProgress) -> list[Checked]:
         progress.show()

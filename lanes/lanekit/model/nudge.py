@@ -24,10 +24,11 @@ def nudging(step: float) -> Iterator[None]:
 
 
 def nudged(x: Any) -> Any:
-    """By a share of each value and of its row's RMS, as in a float's bound. Zeros stay."""
+    """By a share of each value and of its row's usual size, as in a float's bound. Zeros stay."""
     if not (step := STEP.get()) or 0 in x.shape or math.isnan(x.max()):
         return x
     sizes = abs(x).clip(0, _BEYOND_RANGE)
-    spread = (sizes * sizes).mean(axis=-1, keepdims=True) ** 0.5 if x.shape else 0.0
+    # About the RMS of normal values, but one outlier hardly raises it.
+    spread = 1.5 * (sizes**0.5).mean(axis=-1, keepdims=True) ** 2 if x.shape else 0.0
     moved = x + step * (ROUNDINGS * sizes + spread) * (x != 0)
     return moved.clip(x.min(), x.max())  # or a cast that never had to saturate would wrap

@@ -327,6 +327,7 @@ class Binding:
         if (returned := by_name(result, names)) is None:
             gave = ", ".join(leaves(result, "out")) or "nothing"
             nest = "a tuple of " if names[0].isidentifier() else ""
+            gave += "; take [0] of it" if (names, gave) == (["out"], "out[0]") else ""
             raise WrongResult(
                 f"the kernel must return {nest}its outputs: {', '.join(names)}. It gave {gave}"
             )

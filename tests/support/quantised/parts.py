@@ -84,6 +84,8 @@ def to_fp8(x, fault=None):
         return x.clamp(-240, 240).to(FNUZ).view(FP8)
     if fault == "wraps":  # as a cast that does not saturate
         return x.where(x.abs() <= 464, torch.nan).to(FP8)
+    if fault == "subnormal codes flushed":
+        x = x * (x.abs() >= 2**-6)
     if fault == "truncates":
         x = (x.float().view(torch.int32) & -1 << 20).view(torch.float32)
     return x.clamp(-448, 448).to(FP8)

@@ -23,7 +23,7 @@ from support.quantised.parts import (
 )
 
 ROUNDERS = {"int8": (to_int8, 127), "fp8": (to_fp8, 448)}
-OF_FORMAT = {"int8": ["saturates at 120"], "fp8": ["written as fnuz"]}
+OF_FORMAT = {"int8": ["saturates at 120"], "fp8": ["written as fnuz", "subnormal codes flushed"]}
 OF_SCALES = ["truncates", "neighbour's scale", "swizzled scales", "zero scale"]
 RAGGED = "last group takes the scale before"
 
@@ -144,6 +144,7 @@ def microscaled(form, dtype, as_bytes=False, before=lambda x: x, make=None):
     faults += ["wraps", "written as fnuz"] if form == "fp8" else ["swapped nibbles"]
     wrong = with_faults(kernel, *faults)
     wrong["rounds its scale up, and truncates"] = partial(kernel, rounding="up", fault="truncates")
+    wrong["rounds its scale up, less one"] = partial(kernel, rounding="up", fault="scale too small")
     return Scheme(
         make or partial(activations, dtype),
         kernel,

@@ -9,7 +9,7 @@ from support.checking import passes, refusal
 from support.programs import need_module
 from support.quantised import parts, results
 from support.quantised.table import SCHEMES
-from versus import check
+from versus import Contender, check, compare
 
 pytestmark = [pytest.mark.usefixtures("seeded"), pytest.mark.filterwarnings("ignore")]
 F32, BF16, FP8 = torch.float32, torch.bfloat16, parts.FP8
@@ -127,7 +127,7 @@ def test_torchs_own_kernel_can_be_the_reference(title, name):
     assert refusal(scheme.wrong["neighbour's scale"], scheme.right[name], args)
 
 
-def test_exact_products_are_rounded_to_bf16_only_once():
+def test_a_bf16_result_does_not_lower_the_tier_of_exact_products():
     scheme = SCHEMES["W8A8 fp8 by rows, bf16"]
     args = scheme.make(16, 512, 64)
 
@@ -275,3 +275,78 @@ def test_a_step_that_no_input_can_imitate_may_round(library, dtype):
     args = (cast(array(8 * normal(64, 256)), "float16"),)
     assert passes(lambda x: reference(x, "float16"), reference, args)
     assert refusal(lambda x: reference(x, last=lambda steps: steps * 0.99), reference, args)
+
+
+@pytest.mark.parametrize("dtype", FP8_FORMATS)
+def test_fp8_in_bytes_is_probed_as_fp8(dtype):
+    record = DTYPES[dtype]
+    held = getattr(torch, record.full_name)
+
+    def reference(x, w, read=lambda w: w):
+        return x @ read(w.view(held).float()).T
+
+    def with_(read):
+        return lambda x, w: reference(x, w, read)
+
+    args = (
+        torch.randn(4, 64),
+        (torch.randn(8, 64).clamp(-2, 2) + 3)
+        .mul(torch.randn(8, 64).sign())
+        .to(held)
+        .view(torch.uint8),
+    )
+    least = record.codes.grid[record.codes.grid > 0][0]
+    assert passes(with_(torch.clone), reference, args)
+    assert refusal(with_(lambda w: w.clamp(max=0.9 * record.largest)), reference, args)
+    assert refusal(with_(lambda w: w * (w.abs() > least)), reference, args)
+
+
+@pytest.mark.parametrize(
+    "misread",
+    [lambda e: (e.view(torch.int8) - 127.0).exp2(), lambda e: (e - 127.0).exp2().half().float()],
+    ids=["signed", "through float16"],
+)
+def test_exponents_in_bytes_go_far_from_the_example(misread):
+    def reference(x, exponents, read=lambda e: (e - 127.0).exp2()):
+        return x * read(exponents).repeat_interleave(32, 1)
+
+    args = torch.randn(8, 128), torch.randint(119, 122, (8, 4), dtype=torch.uint8)
+    assert refusal(lambda *args: reference(*args, misread), reference, args)
+
+
+def test_a_zero_scale_is_wrong_in_any_layout():
+    def padded(x, fault=None):
+        codes, scales = results.quantised(x, "fp8", 128, fault)
+        return codes, torch.nn.functional.pad(scales.T, (0, 3))
+
+    assert "a scale is 0" in refusal(
+        lambda x: padded(x, "zero scale"), padded, (torch.randn(5, 256),)
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_values_may_underflow_in_float16_before_they_are_quantised(seed):
+    def kernel(gate, up):
+        return results.by_inverse(torch.nn.functional.silu(gate) * up, "fp8", 128)
+
+    def reference(gate, up):
+        return results.quantised(results.gated(gate, up), "fp8", 128)
+
+    assert passes(kernel, reference, tuple(torch.randn(2, 32, 512).half()), seed=seed)
+
+
+def test_codes_beside_scales_have_an_unknown_loss():
+    def truncating(x):
+        return results.quantised(x, "int8", fault="truncates")
+
+    contender, args = Contender(truncating, reference=truncating), (torch.randn(4, 64),)
+    assert check(contender, lambda x: results.quantised(x, "int8"), args).loss == float("inf")
+
+
+def test_a_report_marks_what_was_prepared(time):
+    packed = Contender(time.costing(1, torch.matmul), prepare=lambda x, w: (x, w.T.contiguous()))
+    contenders = {"plain": time.costing(1, torch.inner), "packed": packed}
+    lines = str(
+        compare(contenders, tuple(torch.randn(2, 4, 8)), reference=torch.inner)
+    ).splitlines()
+    assert [line.split()[0] for line in lines if "prepared" in line] == ["packed", "prepared:"]

@@ -20,7 +20,7 @@ from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.probe import Probe
 from lanekit.judge.automatic.proof import Proof
 from lanekit.judge.automatic.quantised.bounds import CodeBounds
-from lanekit.judge.automatic.quantised.scales import WrongScale
+from lanekit.judge.automatic.quantised.scales import WrongScale, refuse_zero_scales
 from lanekit.judge.automatic.roles import sentinel_in
 from lanekit.judge.automatic.search import Search
 from lanekit.judge.automatic.ties import Ties
@@ -141,8 +141,10 @@ class AutomaticOracle:
     def _given_its_scales(
         self, probe: Probe, trial: Trial, got: Sequence[Array]
     ) -> Sequence[Array]:
-        expected = [bounds.expected for bounds in trial.bounds]
-        for scaling in self.findings.scalings:
+        expected, findings = [bounds.expected for bounds in trial.bounds], self.findings
+        for index in findings.scale_outputs if probe.style is Style.TIED else ():
+            refuse_zero_scales(self.operation.spec.outputs[index], expected[index], got[index])
+        for scaling in findings.scalings:
             of_codes, of_scales = (trial.allowances[i] for i in (scaling.codes, scaling.scales))
             if allowance := of_codes or of_scales:
                 got = scaling.reconciled(probe.inputs, expected, got, allowance, bool(of_codes))
@@ -190,7 +192,7 @@ class AutomaticOracle:
             rest=_RESTS[probe.style](probe.steps[-1].argument) if probe.style in _RESTS else None,
             is_strict=probe.style in STRICT,
             is_coarse=self._tier in BLOCK_TIERS,
-            may_nudge=all(scaling.source is None for scaling in self.findings.scalings),
+            may_nudge=self.findings.may_nudge,
         )
         probe.trial.append(trial)
         return trial

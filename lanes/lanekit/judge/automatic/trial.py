@@ -70,7 +70,7 @@ class Trial:
         rest: Change | None = None,
         is_strict: bool = False,  # a kernel must be right even where the reference overflows
         is_coarse: bool = False,  # the bounds may be as large as the values
-        may_nudge: bool = True,  # False if a result's codes were already judged on its real values
+        may_nudge: bool = False,  # what the reference quantises may first be moved
     ) -> None:
         self._rest, self._is_coarse, self._unrounded = rest, is_coarse, unrounded
         self._operation, self._inputs, self._seed = operation, inputs, seed
@@ -152,7 +152,7 @@ class Trial:
         kind = _kind_of(self.bounds[outside[0]])
         left, allowed = self._left[kind], self.allowances[outside[0]]
         assert allowed
-        if kind is _Result.CODES and self._nudges:
+        if kind in (_Result.CODES, _Result.FLOATS) and self._nudges:
             self._nudge(self._nudges.pop() * min(allowed.step, _MOST_STEP))
             return True
         if not (left and self._roundable):
@@ -172,7 +172,7 @@ class Trial:
         """A change of the inputs cannot imitate the rounding of every step, as in a softmax."""
         outputs = self._operation.if_defined(self._inputs, nudge=step)
         for bounds, values in zip(self.bounds, outputs):
-            if isinstance(bounds, CodeBounds):
+            if not isinstance(bounds, IntegerBounds):
                 bounds.take_moved(values, wide=False)
 
     def _excuse_choices(self, outside: Sequence[int]) -> bool:

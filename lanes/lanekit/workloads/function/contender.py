@@ -119,7 +119,9 @@ class Examples:
             call = FunctionCall(example, function, device, phases, shared)
         if contender.reference is not None:
             call.loss = Loss(self.common.spec.outputs, self._expected)
-        return FunctionWorkload(call, measures=bool(shared))
+        workload = FunctionWorkload(call, measures=bool(shared))
+        workload.fields |= {} if prepare is None else {"prepared": True}
+        return workload
 
     @cached_property
     def _expected(self) -> list[Array]:

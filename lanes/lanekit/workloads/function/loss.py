@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lanekit.model.dtypes import is_quantised
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import on_host
 from lanekit.model.specs import TensorSpec
@@ -24,6 +25,8 @@ class Loss:
         if {name: x.shape for name, x in got.items()} != {y.name: y.shape for y in self.outputs}:
             return None
         pairs = [(got[y.name], x) for y, x in zip(self.outputs, self.expected)]
+        if len(pairs) > 1 and any(is_quantised(y.dtype) for y in self.outputs):
+            return None  # what codes stand for depends on their scales
         floats = [pair for pair in pairs if pair[1].dtype.kind == "f"]  # indices have no distance
         errors, sizes = [], []
         for pair in floats or pairs:

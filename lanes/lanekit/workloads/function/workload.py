@@ -13,6 +13,7 @@ from lanekit.model.lazy import Array
 from lanekit.workloads.base import Workload
 from lanekit.workloads.function.call import FunctionCall
 from lanekit.workloads.function.options import WEIGHTS
+from lanekit.workloads.function.prepared import PreparedCall
 from lanekit.workloads.function.weights import ProbedWeights, followed, is_trivial
 
 _TO_UPDATE = "if it is meant to, list its position in `inplace`"
@@ -71,6 +72,8 @@ class FunctionWorkload(Workload):
 
     def hints(self, failed: Case, is_timed: bool) -> Iterator[str]:
         mode = self._example.mode
+        if is_timed and isinstance(self.call, PreparedCall):
+            yield "If `prepare` quantises, give the Contender a `reference` for what it returns."
         if is_timed and (hint := mismatch(self.call.kernel.function, self._example.function, mode)):
             yield hint
         elif is_timed and mode.state:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lanekit.judge.automatic.moves.move import Argument, Move, in_place
@@ -161,15 +162,24 @@ def _biased_columns(x: Array, argument: Argument, rng: Generator) -> None:
     first += -bias * (first != 0) if argument.is_signed else -0.99 * first
 
 
-@in_place
-def _outliers(x: Array, argument: Argument, rng: Generator) -> None:
-    """They set a scale at which the other values are only a step or so, where rounding shows."""
-    first = x.reshape(-1, x.shape[-1])[:, 0]
-    heights = np.resize([2.0**7, 2.0**5, 2.0**3], len(first)).astype(x.dtype)
-    first[...] = np.sign(first) * _spike(argument, 1) * heights
+def _outliers(*powers: int) -> Move:
+    """They set a quantiser's scale, so that other values are a step or so, where rounding shows."""
+
+    def change(x: Array, argument: Argument, rng: Generator) -> Array:
+        # Codes that are returned may have a scale for each group. A sum would only show outliers.
+        first = x.reshape(-1, x.shape[-1])[:, :: 32 if argument.findings.formats else x.shape[-1]]
+        heights = np.resize(np.exp2(powers), (len(first), 1)).astype(x.dtype)
+        first[...] = np.sign(first) * _spike(argument, 1) * heights
+        return x
+
+    return Move("outliers in {}", change, suits=lambda x: x.is_first and x.grows)
 
 
-OUTLIERS = Move("an outlier in each row of {}", _outliers, suits=lambda x: x.is_first and x.grows)
+OUTLIERS = _outliers(7, 10, 5, 3)
+# The first takes the other values to fp8's subnormals.
+TALL_OUTLIERS = replace(
+    _outliers(16, 7), suits=lambda x: OUTLIERS.fits(x) and not x.has_short_range
+)
 SPIKES = Move("spikes in {}", _spikes, suits=lambda x: x.is_first and x.grows)
 TWIN_SPIKES = Move("spikes in {}", _spikes_in_rows, suits=_is_twin)
 LONE_SPIKES = Move(

@@ -96,9 +96,8 @@ def _hides_rounding(findings: Findings) -> bool:
     return findings.tier in ("f32", "f64") and findings.terms > SHORT
 
 
-def _hides_steps(findings: Findings) -> bool:
-    """Whether it quantises in steps that are hardly coarser than the tier's own rounding."""
-    return findings.has_steps and findings.tier not in ("f32", "f64") and _is_alone(findings)
+def _has_steps(findings: Findings) -> bool:
+    return findings.has_steps and findings.has_extremes
 
 
 def _is_alone(findings: Findings) -> bool:
@@ -147,7 +146,7 @@ TABLE = {
         Row([codes.EVERY_INTEGER], Style.GIVEN),
         Row([codes.EVERY_FLOAT], Style.RANDOM),
         Row([codes.EXTREMES], Style.UNEVEN),
-        Row([codes.SUBNORMAL], Style.RANDOM, turns=3, beside=codes.PLAIN_SCALES),
+        Row([codes.SMALLEST], Style.RANDOM, turns=4, beside=codes.PLAIN_SCALES),
     ],
     "spikes": [
         Row(
@@ -165,7 +164,8 @@ TABLE = {
         Row([spikes.SPIKES], Style.DOMINATED, when=lambda found: found.terms > LONG),
         Row([spikes.LONE_SPIKES], Style.DOMINATED, when=_hides_terms),
         Row([spikes.TWIN_SPIKES], Style.SPIKED, when=_hides_rounding),
-        Row([spikes.OUTLIERS], Style.SPIKED, when=_hides_steps),
+        Row([spikes.OUTLIERS], Style.SPIKED, when=_has_steps),
+        Row([spikes.TALL_OUTLIERS], Style.SPIKED, beside=zeros.ZERO_COLUMN, when=_has_steps),
         Row([spikes.TINY_ENDS], Style.RANDOM),
         Row([spikes.NEARLY_CERTAIN], Style.UNEVEN, when=_hides_rounding),
         Row([spikes.LARGE_ENDS], Style.UNEVEN, turns=2, beside=spikes.POSITIVE_LAST_ROWS),

@@ -1,11 +1,12 @@
-"""What the elements of a quantised result stand for. An array of bytes does not say so itself."""
+"""What the elements of a quantised array stand for. An array of bytes does not say so itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lanekit.judge.automatic.axes import replaced
 from lanekit.judge.automatic.noise import factors, pool_size, scatter, size_of
 from lanekit.judge.automatic.operation import Operation
-from lanekit.judge.automatic.roles import fills_its_words
+from lanekit.judge.automatic.roles import Role, are_exponents, fills_its_words
 from lanekit.model import codes
 from lanekit.model.codes import Codes, nibbles_of
 from lanekit.model.dtypes import DTYPES, is_quantised
@@ -13,7 +14,6 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.resident import on_host
 
 _NOISE, _SAMPLE = 0.25, 1 << 14
-_SMALLEST_BLOCK = 16
 _ROUGHEST = 0.9  # an index jumps by more than the deviation of its values
 _FOR_PACKED, _FOR_FLOATS = 0.4, 1.2
 
@@ -66,13 +66,22 @@ def find_formats(operation: Operation, expected: Sequence[Array]) -> dict[int, F
     return {index: form for index, form in found.items() if form}
 
 
-def is_dequantised(y: Array) -> bool:
-    """Whether a float result begins with whole multiples of a step, as a fake quantiser's does."""
-    gaps = np.diff(np.unique(on_host(y.reshape(-1)[:_SMALLEST_BLOCK])))
-    if y.dtype.kind != "f" or len(gaps) < 3:
-        return False
-    steps = np.outer(range(1, 9), gaps / gaps.min())  # the least gap may be several steps
-    return bool(np.any(np.abs(steps - np.rint(steps)).max(1) < 1e-6))
+def table_of(operation: Operation, index: int) -> Codes | None:
+    """For an input. Bytes hold fp8 if the reference takes one of a format's NaNs for that."""
+    x, table = operation.timed[index], DTYPES[operation.spec.inputs[index].dtype].codes
+    if table or x.itemsize > 1 or operation.roles[index] is not Role.CODES or are_exponents(x):
+        return table
+
+    def not_finite(byte: int) -> int:
+        filled = np.full(x.shape, byte, np.uint8).view(x.dtype)
+        outputs = operation.if_defined(replaced(operation.timed, index, filled))
+        return sum(int(np.count_nonzero(np.isnan(y))) for y in outputs if y.dtype.kind == "f")
+
+    if count := not_finite(0x7F):
+        table = codes.E5M2 if not_finite(0x7E) else codes.E4M3
+    elif count := not_finite(0x80):
+        table = codes.E4M3FNUZ  # e5m2fnuz has the same codes in the same order
+    return table if count and count > not_finite(0x38) else None
 
 
 def _candidates(dtype: str, y: Array) -> list[Format | None]:

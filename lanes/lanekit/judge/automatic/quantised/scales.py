@@ -18,6 +18,7 @@ from lanekit.model.resident import on_host
 from lanekit.model.specs import TensorSpec
 
 _SIDES = (128, 32, 16, 64, 256)  # of the blocks that share a scale
+_UNDERFLOWS = 8
 _INSIDE = 2.0**-12  # a cell's ends are drawn in by this share of a step
 
 
@@ -59,11 +60,7 @@ class Scaling:
         """
         wanted, codes = self._codes_in(expected), self._codes_in(got)
         usual, chosen = self._scales_in(expected), self._scales_in(got)
-        is_lost = (chosen == 0) & (round_to(usual, self.tensor.dtype) != 0)
         peaks, usual_peaks = self._largest(codes), self._largest(wanted)
-        self._refuse(
-            is_lost & (usual_peaks == 0), "a block of zeros has the scale 0, unlike the reference's"
-        )
         real = self._unrounded(inputs, expected)
         slack = ROUNDINGS * allowance.step
         is_empty = ((usual_peaks == 0) | (usual == 0)) & (peaks == 0)
@@ -80,40 +77,36 @@ class Scaling:
         in_other = self._spread(is_other)
         if real is not None:
             is_right = self._rounds_from(real / self._spread(chosen), got, slack)
-            self._refuse(
+            _refuse(
+                self.tensor,
                 self._largest(in_other & ~is_right) & with_codes,
                 "a block's codes are not its values over the scale that the kernel chose",
             )
             codes = np.where(is_right, wanted, codes)
-        elif is_other.any():
-            moved = self._nearest(codes, self._spread(chosen / usual), wanted)
-            codes = np.where(in_other, moved, codes)
+        else:
+            # What a tier's underflow may have moved a value by, in steps of the scale.
+            lost = _UNDERFLOWS * allowance.floor / usual
+            lost = np.where(lost > allowance.step * usual_peaks, lost, 0)
+            if (is_moved := is_other | (lost > 0)).any():
+                ratio = np.where(is_other, chosen / usual, 1)
+                moved = self._nearest(codes, self._spread(ratio), self._spread(lost), wanted)
+                codes = np.where(self._spread(is_moved), moved, codes)
         outputs = list(got)
         outputs[self.codes] = np.where(self._spread(is_empty), wanted, codes)
         scales = (y[self.scales].reshape(self.tensor.shape) for y in (expected, got))
         outputs[self.scales] = np.where(is_free.reshape(self.tensor.shape), *scales)
         return outputs
 
-    def _refuse(self, blocks: Array, fault: str) -> None:
-        if blocks.any():
-            place = np.argwhere(np.atleast_1d(blocks.reshape(self.tensor.shape)))[0].tolist()
-            raise WrongScale(
-                f"{fault}, at {place} of {self.tensor.name} "
-                f"({np.count_nonzero(blocks)} of {blocks.size} scales)"
-            )
-
     def _complies(
         self, real: Array | None, wanted: Array, usual: Array, chosen: Array, slack: float
     ) -> Array | bool:
-        """An MX scale may be rounded down, up or to even. None may waste or clip a whole bit."""
+        """An MX scale may be rounded down, up or to even. That bounds where its peak lands."""
         if not self._are_exponents:
             return False
         largest = self.form.table.largest if self.form.table else 127
         least = 2.0 ** (math.floor(math.log2(largest)) - 1)
-        if real is None:  # the reference's largest code may stand for a value that it clipped
-            peak, most = self._largest(wanted) * usual / chosen, 1.5 * largest
-        else:
-            peak, most = self._largest(real) / chosen, 2 * largest
+        peak = (self._largest(wanted) * usual if real is None else self._largest(real)) / chosen
+        most = 1.5 * largest  # as when the ideal scale is rounded to the nearest power of two
         return np.asarray((least * (1 - slack) <= peak) & (peak <= most * (1 + slack)))
 
     def _rounds_from(self, values: Array, outputs: Sequence[Array], slack: float) -> Array:
@@ -123,11 +116,14 @@ class Scaling:
         low, high = self.form.rounded(values - margin), self.form.rounded(values + margin)
         return np.asarray((low <= codes) & (codes <= high) & np.isfinite(values))
 
-    def _nearest(self, codes: Array, ratio: Array, wanted: Array) -> Array:
+    def _nearest(self, codes: Array, ratio: Array, margin: Array, wanted: Array) -> Array:
         """Of the reference's codes for the values that the kernel's stand for, the nearest."""
-        ends = (codes + (self.form.beside(codes, way) - codes) * (0.5 - _INSIDE) for way in (-1, 1))
-        low, high = (self.form.rounded(np.clip(end * ratio, -1e9, 1e9)) for end in ends)
-        return np.where(np.isfinite(codes), np.clip(wanted, low, high), codes)
+
+        def end(way: int) -> Array:
+            edge = codes + (self.form.beside(codes, way) - codes) * (0.5 - _INSIDE)
+            return self.form.rounded(np.clip(edge * ratio + way * margin, -1e9, 1e9))
+
+        return np.where(np.isfinite(codes), np.clip(wanted, end(-1), end(1)), codes)
 
     def _codes_in(self, outputs: Sequence[Array]) -> Array:
         return self.form.values(outputs[self.codes]).reshape(self.shape)
@@ -174,6 +170,32 @@ class Scaling:
             return False
         peaks = self._largest(codes)  # a scale that follows its block brings it to the top codes
         return bool(peaks.any() and np.all((peaks == 0) | (peaks >= peaks.max() / 4)))
+
+
+def _refuse(scales: TensorSpec, blocks: Array, fault: str) -> None:
+    if blocks.any():
+        place = np.argwhere(np.atleast_1d(blocks.reshape(scales.shape)))[0].tolist()
+        count = f"{np.count_nonzero(blocks)} of {blocks.size} scales"
+        raise WrongScale(f"{fault}, at {place} of {scales.name} ({count})")
+
+
+def possible_scales(
+    operation: Operation, formats: Mapping[int, Format], expected: Sequence[Array]
+) -> list[int]:
+    """The outputs that may hold scales in any layout: a few floats, none negative."""
+    most = max((expected[index].size for index in formats), default=0) / 4
+    outputs = enumerate(zip(operation.spec.outputs, expected))
+    return [
+        i for i, (y, x) in outputs if is_float(y.dtype) and 0 < y.count <= most and x.min() >= 0
+    ]
+
+
+def refuse_zero_scales(tensor: TensorSpec, expected: Array, got: Array) -> None:
+    """A block of zeros has so small a scale that a bound could not tell it from 0."""
+    is_lost = (on_host(got).reshape(-1) == 0) & (
+        round_to(on_host(expected), tensor.dtype).reshape(-1) > 0
+    )
+    _refuse(tensor, is_lost, "a scale is 0, where the reference's is not")
 
 
 def find_scalings(
