@@ -350,3 +350,10 @@ def test_a_report_marks_what_was_prepared(time):
         compare(contenders, tuple(torch.randn(2, 4, 8)), reference=torch.inner)
     ).splitlines()
     assert [line.split()[0] for line in lines if "prepared" in line] == ["packed", "prepared:"]
+
+
+def test_rounding_coordinates_is_no_quantisation():
+    def resized(x, shift=0.0):
+        return x[:, (torch.arange(200) * 1.27 + shift).round().long()]
+
+    assert refusal(lambda x: resized(x, 0.1), resized, (torch.randn(8, 256).bfloat16(),))

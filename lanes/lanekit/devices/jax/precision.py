@@ -12,7 +12,7 @@ from jax._src import config, core  # Trace has no public name
 
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, dtype_called, is_coded_float
 from lanekit.model.errors import BadReference
-from lanekit.model.nudge import STEP, nudged
+from lanekit.model.nudge import NUDGE, nudged
 from lanekit.model.undo import Undo
 
 _WIDER = {np.dtype(np.complex64): np.dtype(np.complex128)} | {
@@ -61,7 +61,7 @@ class _Widening(core.Trace):  # type: ignore[misc]
         with core.set_current_trace(self._parent):
             if primitive.name not in _ON_BITS:
                 args = list(map(_wide_array, args))
-            if STEP.get() and _quantises(primitive, params) and args[0].dtype == np.float64:
+            if NUDGE.get() and _quantises(primitive, params) and args[0].dtype == np.float64:
                 args = [nudged(args[0])]
             if primitive.name != "bitcast_convert_type":
                 params = {name: _wide_option(value) for name, value in params.items()}

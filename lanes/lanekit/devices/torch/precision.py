@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.devices.torch import quantised
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float
-from lanekit.model.nudge import STEP, nudged
+from lanekit.model.nudge import NUDGE, nudged
 from lanekit.model.trees import mapped
 from lanekit.model.undo import Undo
 
@@ -54,7 +54,7 @@ class _Widening(TorchDispatchMode):  # type: ignore[no-untyped-call]
         written = {a.name for a in formal if a.alias_info and a.alias_info.is_write}
         args = [x if a.name in written else mapped(x, widen) for a, x in zip(formal, args)]
         kwargs = {name: x if name in written else mapped(x, widen) for name, x in kwargs.items()}
-        if STEP.get() and _quantises(func, args, kwargs):
+        if NUDGE.get() and _quantises(func, args, kwargs):
             args[0] = nudged(args[0])
         result = _IN_FLOAT64.get(func, func)(*args, **kwargs)
         return result if written else mapped(result, _wide_tensor)

@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from lanekit.judge.automatic.agreement import differs
 from lanekit.judge.automatic.allowance import sparse_terms
 from lanekit.judge.automatic.indices import Structure, structure_of
 from lanekit.judge.automatic.logits import Depth, Logits, find_logits
-from lanekit.judge.automatic.noise import sample, size_of
+from lanekit.judge.automatic.noise import size_of
 from lanekit.judge.automatic.operation import Inputs, Operation
 from lanekit.judge.automatic.orders import Reversal, free_orders
-from lanekit.judge.automatic.quantised.formats import Format, find_formats, table_of
+from lanekit.judge.automatic.quantised.formats import (
+    Format,
+    find_formats,
+    quantises_inside,
+    table_of,
+)
 from lanekit.judge.automatic.quantised.scales import find_scalings, possible_scales
 from lanekit.judge.automatic.roles import Role, sentinel_in
 from lanekit.judge.automatic.shifts import WatchedOutput, saturating
 from lanekit.judge.automatic.sums import SHORT, find_sums
 from lanekit.model.codes import Codes
-from lanekit.model.dtypes import DTYPES, is_quantised
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, np
 from lanekit.model.tiers import BLOCK_TIERS
 
 _FEWEST_IN_A_REDUCTION = 16  # input elements for each output element
-_CLEAR_NUDGE = 2.0**-4
 _SMALL = 1 << 18  # elements; up to here, further probes cost little
 
 
@@ -38,8 +41,7 @@ class Findings:
                 self.formats[index] = Format()  # one for each block, however they may look
         self.scale_outputs = possible_scales(operation, self.formats, expected)
         self.saturating = saturating(operation, expected, self.formats)
-        nudged = zip(expected, operation.if_defined(operation.timed, nudge=_CLEAR_NUDGE))
-        self.has_steps = any(differs(sample(y), sample(z)).any() for y, z in nudged)  # it quantises
+        self.has_steps = bool(self.formats) or quantises_inside(operation, expected)
         self.watched = WatchedOutput.of(operation, expected)
         self.terms = max(sums.terms for sums in self.sums)
         self.is_small = sum(tensor.count for tensor in operation.spec.tensors) <= _SMALL
@@ -56,12 +58,10 @@ class Findings:
         is_reduction = any(sums.per_element >= _FEWEST_IN_A_REDUCTION for sums in self.sums)
         return is_reduction or self.terms > SHORT
 
-    @cached_property
+    @property
     def may_nudge(self) -> bool:
-        """Not if codes are judged on their real values, or if `round` may be for coordinates."""
-        has_codes = self.formats or any(is_quantised(x.dtype) for x in self.operation.spec.inputs)
-        is_judged = any(scaling.source is not None for scaling in self.scalings)
-        return bool(has_codes) and not is_judged
+        """Not if its codes are judged on their real values."""
+        return self.has_steps and all(scaling.source is None for scaling in self.scalings)
 
     @cached_property
     def sparsity(self) -> tuple[float, int] | None:

@@ -15,6 +15,7 @@ from lanekit.model.dtypes import DTYPES, is_coded_float
 from lanekit.model.errors import BadReference
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.nudge import Nudge
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
@@ -70,7 +71,7 @@ class Operation:
             return False
 
     def if_defined(
-        self, inputs: Sequence[Array], change: Change | None = None, nudge: float = 0.0
+        self, inputs: Sequence[Array], change: Change | None = None, nudge: Nudge | None = None
     ) -> list[Array]:
         """The outputs in float64, or none at all if the reference raises on these inputs."""
         reference = self._with_wide_codes if change else self.reference

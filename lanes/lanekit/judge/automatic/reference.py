@@ -19,7 +19,7 @@ from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_coded_float, is_float, round_to
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.lazy import Array, deferred, np
-from lanekit.model.nudge import STEP, nudged, nudging
+from lanekit.model.nudge import NUDGE, Nudge, nudged, nudging
 from lanekit.model.resident import as_array, is_resident
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
@@ -70,11 +70,11 @@ class Reference:
         outputs: Sequence[TensorSpec],
         change: Change | None = None,
         again: bool = False,
-        nudge: float = 0.0,
+        nudge: Nudge | None = None,
     ) -> list[Array]:
         """The outputs in float64. `again` asks for a second run, not the first's cached result.
 
-        With `nudge`, what it quantises is first moved as roundings of that relative size would.
+        With `nudge`, what it quantises is first moved as a kernel's roundings may have.
         """
         inputs = self._inputs(values, True, change)
 
@@ -190,7 +190,7 @@ def _on_its_grid(values: Array, dtype: str) -> Array:
     if not DTYPES[dtype].codes:
         return values
     codes = round_to(values, dtype)
-    return round_to(nudged(values), dtype) if STEP.get() and np.any(codes != values) else codes
+    return round_to(nudged(values), dtype) if NUDGE.get() and np.any(codes != values) else codes
 
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:

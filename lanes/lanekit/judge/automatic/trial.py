@@ -24,6 +24,7 @@ from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.rounding import largest_of
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
+from lanekit.model.nudge import Nudge
 from lanekit.model.tiers import U32
 
 # Each experiment is a random pattern's number and a size. A wide change is tried in both
@@ -32,6 +33,7 @@ _SMALL = [(pattern, 1) for pattern in range(4)]
 _WIDE = [(pattern, way * WIDE) for pattern in range(4, 7) for way in (1, -1)]
 # A code's bound is just what experiments show, so they are more, and larger than rounding.
 _STEPS = [(pattern, way * 2) for pattern in range(12) for way in (1, -1)]
+_NUDGES = [(pattern, way) for pattern in range(3) for way in (1, -1)]
 _MOST_STEP = 0.125
 _CARRIED = 2.0**-10  # about the ratio of a float32 sum's rounding to a 16-bit float's
 _APART = 2.0**-46  # how far zeros are moved, to break their ties
@@ -78,7 +80,7 @@ class Trial:
         self._change = min([_MOST_CHANGE, *(allowed.inputs for allowed in allowances if allowed)])
         self._left = {kind: _SMALL * (kind is _Result.FLOATS) + _WIDE for kind in _Result}
         self._left[_Result.CODES] = list(_STEPS)
-        self._nudges = [1, -1] if may_nudge else []
+        self._nudges = list(_NUDGES) if may_nudge else []
         self._roundable = [
             index
             for index, (x, role) in enumerate(zip(inputs, operation.roles))
@@ -153,7 +155,8 @@ class Trial:
         left, allowed = self._left[kind], self.allowances[outside[0]]
         assert allowed
         if kind in (_Result.CODES, _Result.FLOATS) and self._nudges:
-            self._nudge(self._nudges.pop() * min(allowed.step, _MOST_STEP))
+            pattern, way = self._nudges.pop(0)
+            self._nudge(Nudge(way * min(allowed.step, _MOST_STEP), pattern))
             return True
         if not (left and self._roundable):
             return self._excuse_choices(outside)
@@ -168,9 +171,9 @@ class Trial:
                     bounds.is_explored = not left
         return True
 
-    def _nudge(self, step: float) -> None:
+    def _nudge(self, nudge: Nudge) -> None:
         """A change of the inputs cannot imitate the rounding of every step, as in a softmax."""
-        outputs = self._operation.if_defined(self._inputs, nudge=step)
+        outputs = self._operation.if_defined(self._inputs, nudge=nudge)
         for bounds, values in zip(self.bounds, outputs):
             if not isinstance(bounds, IntegerBounds):
                 bounds.take_moved(values, wide=False)

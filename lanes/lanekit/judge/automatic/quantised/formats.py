@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanekit.judge.automatic.axes import replaced
-from lanekit.judge.automatic.noise import factors, pool_size, scatter, size_of
+from lanekit.judge.automatic.noise import factors, pool_size, sample, scatter, size_of
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.roles import Role, are_exponents, fills_its_words
 from lanekit.model import codes
 from lanekit.model.codes import Codes, nibbles_of
 from lanekit.model.dtypes import DTYPES, is_quantised
 from lanekit.model.lazy import Array, np
+from lanekit.model.nudge import Nudge
 from lanekit.model.resident import on_host
 
 _NOISE, _SAMPLE = 0.25, 1 << 14
+_CLEAR_NUDGE, _MOST_FOLLOWING = 2.0**-4, 0.7  # which moves values by about a quarter
 _ROUGHEST = 0.9  # an index jumps by more than the deviation of its values
 _FOR_PACKED, _FOR_FLOATS = 0.4, 1.2
 
@@ -64,6 +66,15 @@ def find_formats(operation: Operation, expected: Sequence[Array]) -> dict[int, F
         for index, formats in choices.items()
     }
     return {index: form for index, form in found.items() if form}
+
+
+def quantises_inside(operation: Operation, expected: Sequence[Array]) -> bool:
+    """Whether it rounds values. If it rounds coordinates, a nudge changes everything."""
+    shares = []
+    for pair in zip(expected, operation.if_defined(operation.timed, nudge=Nudge(_CLEAR_NUDGE, 1))):
+        before, after = (np.nan_to_num(sample(y), posinf=0, neginf=0) for y in pair)
+        shares.append(np.linalg.norm(after - before) / (np.linalg.norm(before) or 1))
+    return bool(_CLEAR_NUDGE / 64 < max(shares, default=0) < _MOST_FOLLOWING)
 
 
 def table_of(operation: Operation, index: int) -> Codes | None:
