@@ -175,7 +175,7 @@ def _outliers(*powers: int) -> Move:
     return Move("outliers in {}", change, suits=lambda x: x.is_first and x.grows)
 
 
-OUTLIERS = _outliers(7, 10, 5, 3)
+OUTLIERS = _outliers(10, 7, 5, 3)
 # The first takes the other values to fp8's subnormals.
 TALL_OUTLIERS = replace(
     _outliers(16, 7), suits=lambda x: OUTLIERS.fits(x) and not x.has_short_range
