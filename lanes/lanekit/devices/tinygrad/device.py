@@ -99,8 +99,8 @@ class TinygradDevice(Instrumented):
             raise TypeError("the kernel returned a lazy Tensor; realize it")
         if buffer.dtype == tinygrad.dtypes.bfloat16:
             buffer = buffer.bitcast(tinygrad.dtypes.uint16)
-        elif buffer.dtype in tinygrad.dtypes.fp8s:
-            buffer = buffer.bitcast(tinygrad.dtypes.uint8)
+        elif buffer.dtype in tinygrad.dtypes.fp8s:  # an emulated bitcast would flush subnormals
+            return np.array(buffer._data()).view(np.uint8).reshape(buffer.shape)
         return np.array(buffer.numpy())
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:

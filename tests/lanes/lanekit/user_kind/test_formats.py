@@ -1,5 +1,7 @@
 """Quantised formats in a user's kinds, and as each device holds them."""
 
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +17,7 @@ from lanekit.kinds.inputs import timed_input
 from lanekit.model.dtypes import DTYPES
 from lanekit.model.errors import WrongResult
 from support.in_process import NO_REPEATS, verify_lane
-from support.programs import need_module
+from support.programs import ROOT, lacking, need_module, run
 
 FP8 = ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"]
 FOUR_BITS = ["e2m1", "i4", "u4"]
@@ -33,8 +35,12 @@ def spec_of(name):
     return definition_of(Lane("test")).kinds.resolve(name)
 
 
-def opened(device):
-    return definition_of(Lane("test", device)).configure(CPU).open_device()
+def opened(device, place):
+    return (
+        definition_of(Lane("test", device))
+        .configure(["--device", place, "--threads", "1"])
+        .open_device()
+    )
 
 
 def drawn(dtype, **settings):
@@ -124,12 +130,9 @@ HELD = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", ["numpy", "torch", *(pytest.param(x, marks=pytest.mark.full) for x in list(HELD)[2:])]
-)
-def test_a_device_holds_every_code_in_its_own_dtype(name):
-    need_module(name)
-    device = opened(name)
+@pytest.mark.parametrize(("name", "place"), [("numpy", "cpu"), ("torch", "cpu")])
+def test_a_device_holds_every_code_in_its_own_dtype(name, place):
+    device = opened(name, place)
     for dtype, held in zip(FORMATS, HELD[name], strict=True):
         host = np.resize(np.arange(2 ** DTYPES[dtype].bits, dtype=np.uint8), (4, 67))
         holder = holder_of(device, dtype, host.shape)
@@ -137,6 +140,24 @@ def test_a_device_holds_every_code_in_its_own_dtype(name):
         assert str(buffer.dtype).rpartition(".")[2] == held
         assert tuple(buffer.shape) == (4, 34 if dtype in FOUR_BITS and name != "jax" else 67)
         assert np.array_equal(holder.download(buffer), host) and not holder.stray_write(buffer)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "device"), [("jax", "cpu"), ("tinygrad", "cpu"), ("tinygrad", "CL")]
+)
+def test_so_does_a_device_that_changes_its_process(name, device):
+    need_module(name)
+    if device == "CL" and not any(Path("/etc/OpenCL/vendors").glob("*pocl*")):
+        lacking("PoCL")
+    test = "test_a_device_holds_every_code_in_its_own_dtype"
+    code = f"import runpy; runpy.run_path({__file__!r})[{test!r}]({name!r}, {device!r})"
+    assert (
+        run(
+            sys.executable, "-c", f"import sys; sys.path.append({str(ROOT / 'tests')!r}); {code}"
+        ).status
+        == 0
+    )
 
 
 def test_torch_says_where_it_holds_no_fp8():
