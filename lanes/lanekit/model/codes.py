@@ -30,6 +30,10 @@ class Codes:
         return cls([special.get(code, value) for code, value in enumerate(signed)])
 
     @property
+    def is_float(self) -> bool:
+        return self.decoded == "float32"
+
+    @property
     def largest(self) -> float:
         return max(filter(math.isfinite, self.values))
 

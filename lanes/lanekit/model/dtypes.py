@@ -133,7 +133,7 @@ def is_float(dtype: str) -> bool:
 def is_coded_float(dtype: str) -> bool:
     """Whether it is a float of 8 bits or fewer."""
     table = DTYPES[dtype].codes if dtype in DTYPES else None
-    return table is not None and table.decoded == "float32"
+    return table is not None and table.is_float
 
 
 def is_quantised(dtype: str) -> bool:

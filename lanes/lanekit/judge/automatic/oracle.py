@@ -1,5 +1,6 @@
 """The probes of one operation, and the verdict on a kernel's outputs for each."""
 
+import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -227,7 +228,8 @@ class AutomaticOracle:
         """The finest for operands, and the finest accumulator."""
 
         def first_of(tiers: Iterable[str], probe: Probe) -> list[str]:
-            return [t for t in tiers if not trial.outside(got, self._allowances(probe, t))][:1]
+            fitting = (t for t in tiers if not trial.outside(got, self._allowances(probe, t)))
+            return list(itertools.islice(fitting, 1))
 
         has_fp8 = any(is_coded_float(tensor.dtype) for tensor in self.operation.spec.inputs)
         return [

@@ -64,7 +64,7 @@ def _of_codes(words: str, draw: _Draw, roles: tuple[Role, ...], widens: bool = T
 def _holds_floats(argument: Argument) -> bool:
     """Not counting e8m0 scales, which the moves of wider floats suit."""
     table = argument.findings.table(argument.index)
-    return table is not None and table.decoded == "float32" and table is not E8M0
+    return table is not None and table.is_float and table is not E8M0
 
 
 def _any(rows: Array, grid: Array, rng: Generator) -> Array:

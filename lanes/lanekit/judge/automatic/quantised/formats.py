@@ -28,7 +28,7 @@ class Format:
 
     @property
     def is_float(self) -> bool:
-        return self.table is not None and self.table.decoded == "float32"
+        return self.table is not None and self.table.is_float
 
     def values(self, y: Array) -> Array:
         """As float32, unpacked along the last axis. It leaves its own result as it is."""
@@ -40,7 +40,8 @@ class Format:
     def rounded(self, x: Array) -> Array:
         if not self.table:
             return np.asarray(np.rint(x))
-        return self.values(self.table.decode(self.table.encode(x.astype(np.float32))) * 1.0)
+        nearest = self.table.decode(self.table.encode(x.astype(np.float32)))
+        return nearest.astype(np.float32, copy=False)
 
     def beside(self, values: Array, way: int) -> Array:
         """The next value above or below each. Beyond the range it is infinite."""

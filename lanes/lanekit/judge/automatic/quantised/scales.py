@@ -68,18 +68,17 @@ class Scaling:
             sizes = np.maximum(peaks * chosen, usual_peaks * usual)
             is_empty |= sizes <= allowance.of_largest * np.max(usual_peaks * usual)
         is_empty &= np.isfinite(chosen) & (chosen > 0)
-        is_free = is_empty | self._complies(real, wanted, usual, chosen, slack)
+        is_free = is_empty | self._complies(real, usual_peaks * usual, chosen, slack)
         # Only a scale that is itself quantised can be a whole step from the reference's.
         is_other: Array = (
             (chosen != usual) & ~is_empty & (chosen > 0) & (not is_float(self.tensor.dtype))
         )
         is_other |= (self._zeros_in(got) != self._zeros_in(expected)) & ~is_empty
-        in_other = self._spread(is_other)
         if real is not None:
             is_right = self._rounds_from(real / self._spread(chosen), got, slack)
             _refuse(
                 self.tensor,
-                self._largest(in_other & ~is_right) & with_codes,
+                is_other & self._largest(~is_right) & with_codes,
                 "a block's codes are not its values over the scale that the kernel chose",
             )
             codes = np.where(is_right, wanted, codes)
@@ -98,14 +97,14 @@ class Scaling:
         return outputs
 
     def _complies(
-        self, real: Array | None, wanted: Array, usual: Array, chosen: Array, slack: float
+        self, real: Array | None, dequantised_peaks: Array, chosen: Array, slack: float
     ) -> Array | bool:
         """An MX scale may be rounded down, up or to even. That bounds where its peak lands."""
         if not self._are_exponents:
             return False
         largest = self.form.table.largest if self.form.table else 127
         least = 2.0 ** (math.floor(math.log2(largest)) - 1)
-        peak = (self._largest(wanted) * usual if real is None else self._largest(real)) / chosen
+        peak = (dequantised_peaks if real is None else self._largest(real)) / chosen
         most = 1.5 * largest  # as when the ideal scale is rounded to the nearest power of two
         return np.asarray((least * (1 - slack) <= peak) & (peak <= most * (1 + slack)))
 
