@@ -1,5 +1,6 @@
 """The caller's process and modules stay as they were: with threads, and after Ctrl-C."""
 
+import contextlib
 import gc
 import itertools
 import random
@@ -15,6 +16,7 @@ import torch
 from torch.utils import _python_dispatch
 
 import versus
+from lanekit.devices.torch.borrowing import modules_used
 from lanekit.host import float_mode
 from lanekit.host.clock import Clock
 from lanekit.model.undo import Undo
@@ -65,13 +67,13 @@ def is_lock_free():
 
 
 def traced(call, stop_at=None):
-    """Count the delicate lines that `call` runs, and raise KeyboardInterrupt at one of them."""
+    """List the delicate lines that `call` runs. Raise KeyboardInterrupt at one, or at the nth."""
     lines = []
 
     def on_line(frame, event, _):
         if event == "line":
             lines.append((frame.f_code.co_filename, frame.f_lineno))
-            if lines[-1] == stop_at:
+            if stop_at in (lines[-1], len(lines)):
                 raise KeyboardInterrupt
         return on_line
 
@@ -81,7 +83,7 @@ def traced(call, stop_at=None):
         call()
     finally:
         sys.settrace(before)
-    return sorted(set(lines))
+    return lines
 
 
 def is_delicate(file):
@@ -90,7 +92,7 @@ def is_delicate(file):
 
 def interrupt_everywhere(call, state, count):
     call()  # which imports whatever it needs
-    before, lines, interrupted = state(), traced(call), 0
+    before, lines, interrupted = state(), sorted(set(traced(call))), 0
     gc.freeze()  # or each interruption would go through all that the first call imported
     for line in random.Random(0).sample(lines, min(count, len(lines))):
         try:
@@ -133,6 +135,23 @@ def test_ctrl_c_in_a_backward_check_of_a_closure_leaves_all_as_it_was(count):
 
     call = partial(versus.check, forward, forward, (x,), backward=True, seed=0)
     interrupt_everywhere(call, partial(state_of, module), count // 2)
+
+
+@pytest.mark.parametrize("callers_mode", [contextlib.nullcontext, partial(torch.device, "cpu")])
+def test_ctrl_c_is_heard_at_every_step_of_the_search_for_a_closures_modules(callers_mode):
+    module, x = torch.nn.LayerNorm(4), torch.randn(3, 4)
+    find = partial(modules_used, lambda x: module(x), lambda: (x,))
+
+    def search(stop_at=None):
+        return session.in_session([module], False, lambda _: traced(find, stop_at))
+
+    with callers_mode():
+        search()
+        before = state_of(module)
+        for step, line in enumerate(search(), 1):
+            with pytest.raises(KeyboardInterrupt):
+                search(step)
+            assert state_of(module) == before, line
 
 
 def test_ctrl_c_in_a_comparison_leaves_all_as_it_was(monkeypatch):

@@ -193,4 +193,9 @@ def watching_calls(notify: Callable[[Any, Any], object]) -> contextlib.AbstractC
             notify((args, kwargs), result)
             return result
 
+        def __exit__(self, *raised: Any) -> None:
+            # torch pops it during each call. After Ctrl-C there, an error would hide the interrupt.
+            if torch.overrides._get_current_function_mode() is self:
+                super().__exit__(*raised)
+
     return Watching()
