@@ -8,8 +8,10 @@ import torch.nn.functional as F
 from torch import nn, randn
 from torch.nn.utils import prune
 
+from lanekit.devices import dynamo
 from support.checking import passes, refusal
 from support.operations import rms
+from support.programs import need_module
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -113,6 +115,19 @@ def test_the_weights_behind_a_plain_function_are_probed(make):
     assert passes(copy.deepcopy(norm), lambda x: norm(x), args)
     assert passes(lambda x: norm(x + 0), lambda x: norm(x), args)
     assert "weight" in refusal(lambda x: bare(x), lambda x: norm(x), args)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_so_are_those_behind_a_compiled_one_which_is_not_compiled_for_that(fullgraph):
+    need_module("jax")
+    import jax  # noqa: F401  (Dynamo cannot trace its pytrees)
+
+    norm, args = nn.LayerNorm(40).requires_grad_(False), (randn(9, 40),)
+    compiled = torch.compile(lambda x: norm(x), backend="eager", fullgraph=fullgraph)
+    before = dynamo.compilations()
+    assert "weight" in refusal(lambda x: F.layer_norm(x, [40]), compiled, args)
+    assert dynamo.compilations() == before
 
 
 def test_buffers_behind_a_plain_function_are_probed_unless_it_updates_them():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import is_operand
+from lanekit.devices.arrays import framework_named, is_operand
 from lanekit.devices.torch.gradients import parameters_behind
 from lanekit.devices.torch.modes import Mode, parts_of
 from lanekit.devices.torch.modules import (
@@ -132,6 +132,7 @@ def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
     with contextlib.suppress(Exception):  # the next run reports it
         with (
             attributes_kept(modules),
+            framework_named("torch").precision(wide=False),  # or Dynamo would trace the watcher
             torch.enable_grad(),
             watching_calls(lambda given, _: read.extend(leaves(given, "").values())),
         ):
