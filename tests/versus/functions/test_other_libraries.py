@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from lanekit.devices.tinygrad import results
 from lanekit.host.toolchain import find_clang
 from support.checking import passes, refusal
 from support.comparing import X, timed
@@ -220,3 +221,12 @@ def test_tinygrad_gives_bf16_views_and_several_results(tinygrad):
         return x.T, x, x > 0
 
     assert passes(Contender(kernel, prepare=prepare), kernel, (torch.randn(3, 5).bfloat16(),))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"])
+def test_tinygrad_gives_every_fp8_format(tinygrad, dtype):
+    codes = np.arange(8, 120, dtype=np.uint8)  # tinygrad's own cast flushes subnormal ones
+    tensor = tinygrad.Tensor(codes).bitcast(getattr(tinygrad.dtypes, f"fp8{dtype}"))
+    stored, named = results.to_host(tensor.contiguous().realize())
+    assert named == dtype and np.array_equal(stored, codes)

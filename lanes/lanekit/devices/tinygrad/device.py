@@ -9,8 +9,9 @@ from typing import Any
 
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.tinygrad.caches import LoweredPrograms
-from lanekit.devices.tinygrad.guards import element_of, guarded_tensor, stray_write
+from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
+from lanekit.devices.tinygrad.results import element_of
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad, will_search
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import timer_for

@@ -9,20 +9,14 @@ from typing import Any
 
 from lanekit.devices import guards
 from lanekit.devices.guards import GUARD_BYTES, Guards
+from lanekit.devices.tinygrad.results import element_of
 from lanekit.devices.tinygrad.setup import copy_in, runtime, tinygrad
-from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, deferred, np
 
 cl = deferred("tinygrad.runtime.autogen.opencl")
 ops_cl = deferred("tinygrad.runtime.ops_cl")
 
 _UNGUARDED = ("WEBGPU", "NULL")  # WEBGPU cannot address part of a buffer; NULL has no memory
-
-
-def element_of(dtype: str) -> Any:
-    """tinygrad's dtype, or None if it has none."""
-    record = DTYPES[dtype]
-    return getattr(tinygrad.dtypes, f"fp8{dtype}" if record.codes else record.full_name, None)
 
 
 def guarded_tensor(host: Array, dtype: str, device: str) -> Any:

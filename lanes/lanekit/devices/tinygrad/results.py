@@ -4,11 +4,16 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lanekit.model.dtypes import DTYPES, dtype_called
+from lanekit.model.dtypes import DTYPES
 from lanekit.model.lazy import Array, deferred, np
 
 tinygrad = deferred("tinygrad")
-_NAMES = {"fp8e4m3": "float8_e4m3fn", "fp8e5m2": "float8_e5m2"}  # where tinygrad's differ
+
+
+def element_of(dtype: str) -> Any:
+    """tinygrad's dtype, or None if it has none."""
+    record = DTYPES[dtype]
+    return getattr(tinygrad.dtypes, f"fp8{dtype}" if record.codes else record.full_name, None)
 
 
 def is_tensor(value: object) -> bool:
@@ -33,9 +38,7 @@ def realize(tensors: Sequence[Any]) -> None:
 
 def to_host(tensor: Any) -> tuple[Array, str]:
     """Its stored values and its dtype. They are its own memory, if the host can address that."""
-    names = (*_NAMES, *(dtype.full_name for dtype in DTYPES.values()))
-    name = next((n for n in names if getattr(tinygrad.dtypes, n, None) == tensor.dtype), "")
-    if (dtype := dtype_called(_NAMES.get(name, name))) is None:
+    if (dtype := next((x for x in DTYPES if element_of(x) == tensor.dtype), None)) is None:
         raise TypeError(f"{tensor.dtype} is not a dtype that can be judged")
     if 0 in tensor.shape:
         return np.empty(tensor.shape, DTYPES[dtype].storage), dtype
