@@ -43,6 +43,7 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
+from lanekit.workloads.function.gradients import upstream_gradient, wanting_gradients
 from lanekit.workloads.function.operands import (
     Operand,
     labels_of,
@@ -347,20 +348,7 @@ class Example:
                 raise fault from fault.__cause__
 
     def _add_gradients(self) -> None:
-        roles, wanted = self._roles(()), []
-        for index, operand in enumerate(self.operands):
-            # A table or a mask has a gradient only if it asks for one, as a parameter does.
-            is_input = operand.position is not None and index not in self._fixed
-            is_input &= roles[index] is not Role.MASK
-            is_input |= not operand.tensor.count
-            framework = framework_of(operand.given)
-            can_have_one = framework.has_gradients and is_float(operand.tensor.dtype)
-            if can_have_one and (is_input or framework.wants_gradient(operand.given)):
-                wanted.append(index)
-        if not wanted:
-            raise UsageError(
-                "backward=True needs floating-point torch tensors or JAX arrays, or a torch module"
-            )
+        wanted = wanting_gradients(self.operands, self._roles(()), self._fixed)
         forward = [y for y in self._outputs if is_float(y.dtype)]
         for output in [y for y in forward if y.name not in self.inplace] or forward:
             self._add_upstream(output)
@@ -391,14 +379,10 @@ class Example:
         return gradient_name(self.operands[index].tensor.name) in (y.name for y in outputs)
 
     def _add_upstream(self, output: TensorSpec) -> None:
-        rng, framework = np.random.default_rng(len(self.upstream)), self.framework
-        values = round_to(np.asarray(rng.standard_normal(output.shape, np.float32)), output.dtype)
-        given = framework.from_host(encode(values, output.dtype), output.dtype)
+        location = self._locations[self.framework][-1]
+        operand, values = upstream_gradient(output, self.framework, location, len(self.upstream))
         self.upstream[output.name] = len(self.operands)
         if not output.count:
             self._fixed.append(len(self.operands))
-        tensor = replace(output, name=f"the upstream gradient of {output.name}", role="input")
-        self.operands.append(
-            Operand(tensor, framework.moved(given, self._locations[framework][-1]))
-        )
+        self.operands.append(operand)
         self.values.append(values)
