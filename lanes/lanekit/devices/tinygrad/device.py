@@ -11,7 +11,7 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.tinygrad.caches import LoweredPrograms
 from lanekit.devices.tinygrad.guards import guarded_tensor, stray_write
 from lanekit.devices.tinygrad.profiler import TinygradProfiler
-from lanekit.devices.tinygrad.results import element_of
+from lanekit.devices.tinygrad.results import element_of, to_host
 from lanekit.devices.tinygrad.setup import copy_in, helpers, open_device, tinygrad, will_search
 from lanekit.devices.tinygrad.skew import report_skew
 from lanekit.devices.tinygrad.timer import timer_for
@@ -101,7 +101,7 @@ class TinygradDevice(Instrumented):
         if buffer.dtype == tinygrad.dtypes.bfloat16:
             buffer = buffer.bitcast(tinygrad.dtypes.uint16)
         elif buffer.dtype in tinygrad.dtypes.fp8s:  # an emulated bitcast would flush subnormals
-            return np.array(buffer._data()).view(np.uint8).reshape(buffer.shape)
+            return np.array(to_host(buffer)[0])
         return np.array(buffer.numpy())
 
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
