@@ -36,11 +36,8 @@ def spec_of(name):
 
 
 def opened(device, place):
-    return (
-        definition_of(Lane("test", device))
-        .configure(["--device", place, "--threads", "1"])
-        .open_device()
-    )
+    flags = ["--device", place, "--threads", "1"]
+    return definition_of(Lane("test", device)).configure(flags).open_device()
 
 
 def drawn(dtype, **settings):
@@ -150,14 +147,12 @@ def test_so_does_a_device_that_changes_its_process(name, device):
     need_module(name)
     if device == "CL" and not any(Path("/etc/OpenCL/vendors").glob("*pocl*")):
         lacking("PoCL")
-    test = "test_a_device_holds_every_code_in_its_own_dtype"
-    code = f"import runpy; runpy.run_path({__file__!r})[{test!r}]({name!r}, {device!r})"
-    assert (
-        run(
-            sys.executable, "-c", f"import sys; sys.path.append({str(ROOT / 'tests')!r}); {code}"
-        ).status
-        == 0
+    test = test_a_device_holds_every_code_in_its_own_dtype.__name__
+    code = (
+        f"import runpy, sys; sys.path.append({str(ROOT / 'tests')!r}); "
+        f"runpy.run_path({__file__!r})[{test!r}]({name!r}, {device!r})"
     )
+    assert run(sys.executable, "-c", code).status == 0
 
 
 def test_torch_says_where_it_holds_no_fp8():
