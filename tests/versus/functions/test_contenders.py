@@ -1,10 +1,7 @@
 """Contenders that prepare their arguments, on a clock that only they move."""
 
 import itertools
-import json
-import math
 from collections import Counter
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,35 +10,11 @@ import torch
 
 from support.accelerator import accelerator
 from support.checking import passes, refusal
+from support.contenders import RNG, W, X, linear, race, rounded, rows_of, transposed
 from support.programs import need_module
-from versus import BadReference, Contender, check, compare
-
-RNG = np.random.default_rng(0)
-X, W = RNG.standard_normal((4, 16), np.float32), RNG.standard_normal((6, 16), np.float32)
+from versus import Contender, check, compare
 
 pytestmark = pytest.mark.usefixtures("seeded")
-
-
-def linear(x, w):
-    return x @ w.T
-
-
-def transposed(x, w):
-    return x, np.ascontiguousarray(w.T)
-
-
-def rounded(x, w):
-    return x, np.round(w * 4) / 4
-
-
-def race(time, args=(X, W), **contenders):
-    contenders = {"plain": time.costing(20, linear), **contenders}
-    return compare(contenders, args, reference=linear, seed=0, time_limit=0.01)
-
-
-def rows_of(result):
-    result.save("rows.jsonl")
-    return [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()]
 
 
 def test_prepare_is_not_timed_and_only_an_own_reference_gives_a_loss(time):
@@ -253,34 +226,6 @@ def test_an_answer_from_prepare_is_not_spoiled_by_poison(time):
     assert [x.note for x in result.values()] == [""] * 3
 
 
-def test_fixed_counts_the_arguments_that_the_reference_takes():
-    def swapped(x, w):
-        return w.copy(), x
-
-    def own(w, x):
-        return linear(x, w)
-
-    def held(contender, **keywords):
-        return list(check(contender, linear, (X, W), seed=0, **keywords).held)
-
-    assert held(Contender(own, prepare=swapped, fixed=[0])) == ["x"]
-    assert held(Contender(own, prepare=swapped, reference=own, fixed=[0])) == ["w"]
-    assert held(Contender(own, prepare=swapped, reference=own), fixed=[0]) == ["x"]
-    stale = Contender(lambda w, x: linear(x, W), prepare=swapped, reference=own)
-    assert "the Contender's `fixed`" in refusal(stale, linear, (X, W), fixed=[1])
-
-
-def test_math_is_one_contenders(time):
-    def half(x, w):
-        return x.astype(np.float16), w.astype(np.float16)
-
-    kernel = time.costing(20, lambda x, w: linear(x.astype(np.float32), w))
-    result = race(
-        time, a=Contender(kernel, prepare=half), b=Contender(kernel, prepare=half, math="f16")
-    )
-    assert [x.status for x in result.values()] == ["ok", "failed", "ok"]
-
-
 def test_canonical_takes_results_of_another_framework():
     contender = Contender(lambda x: x[:, ::-1] * 2, prepare=torch.Tensor.numpy)
     args, canonical = (torch.tensor(X),), lambda y: y.sort().values
@@ -320,94 +265,3 @@ def test_prepare_follows_a_modules_weights():
     module = torch.nn.Linear(16, 6, bias=False)
     contender = Contender(torch.matmul, prepare=lambda x: (x, module.weight.T.contiguous()))
     assert "weights" in check(contender, module, (torch.tensor(X),), seed=0).varied
-
-
-def masked(x, scale=1.0, fill=-np.inf):
-    return np.where(np.eye(*x.shape, dtype=bool), fill, x * scale)
-
-
-@pytest.mark.parametrize(
-    ("own", "shared", "loss"),
-    [
-        (lambda x: x * 1.25, lambda x: x * 1, 0.25),
-        (lambda x: [x * 1.25], lambda x: x * 1, 0.25),
-        (lambda x: {"b": -x, "a": x * 1}, lambda x: {"a": x * 1, "b": -x}, 0),
-        (lambda x: (x * 1.25, x.argmin(1)), lambda x: (x * 1, x.argmax(1)), 0.25),
-        (lambda x: masked(x, 1.25), masked, 0.25),
-        (lambda x: masked(x, fill=0), masked, math.inf),
-        (masked, lambda x: masked(x, fill=0), math.inf),
-        (lambda x: x.T * 1, lambda x: x * 1, math.inf),
-        (lambda x: (x * 1, -x), lambda x: x * 1, math.inf),
-        (lambda x: x * 1, lambda x: x * 0, math.inf),
-    ],
-)
-def test_loss_of_an_own_reference_without_prepare(own, shared, loss):
-    result = check(Contender(own, reference=own), shared, (X,), seed=0)
-    assert result.loss == pytest.approx(loss)
-    shown = "unknown" if loss == math.inf else f"{loss:.0%}"
-    assert f"loss against the shared reference is {shown}." in " ".join(str(result).split())
-
-
-def test_an_undefined_loss_is_null_in_the_rows(time):
-    def flat(x, w):
-        return linear(x, w).reshape(-1)
-
-    result = race(time, flat=Contender(time.costing(20, flat), reference=flat))
-    assert result["flat"].loss == math.inf
-    assert {row["loss"] for row in rows_of(result) if "loss" in row} == {None}
-
-
-def test_an_own_reference_needs_something_to_probe(time):
-    def hidden(x, w):
-        return lambda: linear(x, w)
-
-    contender = Contender(lambda f: f(), prepare=hidden, reference=lambda f: f())
-    with pytest.raises(BadReference, match=r"for mine, .*`prepare` gives no NumPy"):
-        race(time, mine=contender)
-    with pytest.raises(ValueError, match=r"own reference.* does not fit"):
-        check(Contender(linear, prepare=rounded, reference=lambda x: x), linear, (X, W))
-
-
-def test_a_build_covers_prepare_and_reference(time):
-    kernel = time.costing(20, linear)
-    result = race(
-        time,
-        plain=kernel,
-        same=Contender(kernel),
-        a=Contender(kernel, prepare=rounded, reference=linear),
-        b=Contender(kernel, prepare=lambda x, w: (x, w), reference=linear),
-        c=Contender(kernel, prepare=rounded, reference=lambda x, w: (w @ x.T).T),
-    )
-    builds = {row["system"]: row["source"]["code"] for row in rows_of(result) if "source" in row}
-    assert builds["plain"] == builds["same"] and len(set(builds.values())) == 4
-
-
-@pytest.mark.parametrize(
-    ("terms", "keywords", "said"),
-    [
-        ({"prepare": transposed}, {"backward": True}, "`prepare` cannot be used with backward"),
-        ({"reference": linear}, {"inplace": [0]}, "`reference` cannot be used with `inplace`"),
-        ({"fixed": [0]}, {"backward": True}, "same for all"),
-        ({"fixed": [2]}, {}, "from 0 to 1, not 2"),
-        ({"prepare": 3}, {}, "prepare is a function, not int"),
-        ({"math": "f7"}, {}, "math is one of"),
-    ],
-)
-def test_what_is_not_supported_is_refused(terms, keywords, said):
-    with pytest.raises(ValueError, match=said):
-        check(Contender(linear, **terms), linear, (X, W), **keywords)
-    with pytest.raises(ValueError, match=said):
-        compare(linear, Contender(linear, **terms), (X, W), **keywords)
-
-
-def test_math_alone_goes_with_backward(time):
-    args = torch.tensor(X), torch.tensor(W)
-
-    def kernel(x, w):
-        y = time.costing(20, linear)(x, w)
-        y.register_hook(time.costing(20, lambda gradient: gradient))
-        return y
-
-    contenders = {"a": kernel, "b": Contender(kernel, math="tf32")}
-    result = compare(contenders, args, reference=linear, backward=True, time_limit=0.01)
-    assert [x.status for x in result.values()] == ["ok", "ok"]
