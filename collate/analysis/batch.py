@@ -19,6 +19,7 @@ _OUTCOMES = {
 }
 # Stored rows tell these two cases from other unsupported workloads only by their note.
 _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
+_NOT_ITS_FAULT = {"environment": "lacking a package", "memory": "too large to verify"}
 
 
 @dataclass
@@ -33,8 +34,7 @@ class Score:
         # A crash in some of its rounds means that it is not right.
         status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
         outcome = _OUTCOMES.get(status) or _BY_NOTE.get(cell.note, "not measured")
-        lacks_package = cell.first_row.get("at_fault") == "environment"
-        self.outcomes["lacking a package" if lacks_package else outcome] += 1
+        self.outcomes[_NOT_ITS_FAULT.get(str(cell.first_row.get("at_fault")), outcome)] += 1
         if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and self.verdicts is not None:
             comparison = compare(cell, base, margin)
             self.verdicts[comparison.verdict or "unclear"] += 1

@@ -14,6 +14,7 @@ class FaultKind(str, Enum):
     TIMEOUT = "timeout"
     OTHER = "other"  # a status that only its producer knows
     ENVIRONMENT = "environment"
+    MEMORY = "memory"
     REFERENCE = "reference"
 
 
@@ -35,7 +36,7 @@ def fault_of(cell: Cell) -> Fault | None:
     kind = FaultKind(row["status"]) if row["status"] in ("error", "timeout") else FaultKind.OTHER
     if cell._is_wrong:
         kind = FaultKind.WRONG
-    elif row.get("at_fault") in ("reference", "environment"):
+    elif row.get("at_fault") in ("reference", "environment", "memory"):
         kind = FaultKind(row["at_fault"])
     runs = (len(lost), cell.runs + len(cell._others)) if cell.median_ns else None
     return Fault(kind, str(row.get("note", "")), runs)

@@ -21,6 +21,7 @@ _FAULTS = {
     FaultKind.TIMEOUT: "TIMED OUT: {who} did not finish {where}.",
     FaultKind.OTHER: "NO RESULT: {who} reported a failure on {where}.",
     FaultKind.ENVIRONMENT: "NOT RUN: {who} lacked a package on {where}.",
+    FaultKind.MEMORY: "NOT VERIFIED: the check of {who} ran out of memory on {where}.",
     FaultKind.REFERENCE: "NOT JUDGED: the reference itself failed on {where}.",
 }
 

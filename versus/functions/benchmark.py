@@ -18,7 +18,15 @@ from lanekit.host.clock import Clock
 from lanekit.host.lock import machine_held
 from lanekit.host.source import versions_of
 from lanekit.model.digests import short_digest
-from lanekit.model.errors import BadReference, NotMeasured, Status, UsageError, not_measured
+from lanekit.model.errors import (
+    BadReference,
+    CannotVerify,
+    NotMeasured,
+    OutOfMemory,
+    Status,
+    UsageError,
+    not_measured,
+)
 from lanekit.model.flags import remedy_for
 from lanekit.model.goal import Goal, OpenEnded, Stop
 from lanekit.model.outcome import Outcome
@@ -154,7 +162,7 @@ class Benchmark:
         """A fault of a reference, or of the call, is no contender's, and so is raised."""
         try:
             yield
-        except (BadReference, UsageError) as fault:
+        except (BadReference, CannotVerify, UsageError) as fault:
             if self.contenders[name].reference is not None or self.contenders[name].fixed:
                 fault.args = (f"for {name}, {fault}",)
             raise
@@ -248,6 +256,8 @@ class Benchmark:
                 rounds.append(Outcome(outcome.measured, rounds[-1].fields if rounds else {}))
 
     def _lose(self, name: str, lost: NotMeasured) -> None:
+        if lost.fields.get("at_fault") == OutOfMemory.at_fault:
+            raise OutOfMemory(lost.note)
         if lost.fields.get("at_fault") == "reference":
             is_shared = self.contenders[name].reference is None
             raise BadReference(lost.note if is_shared else f"for {name}, {lost.note}")

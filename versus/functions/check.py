@@ -10,7 +10,8 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.dynamo import earlier_sizes_set_aside
 from lanekit.host.clock import Clock
 from lanekit.judge.automatic.probe import Probe
-from lanekit.model.errors import BadReference, UsageError, WrongResult
+from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
+from lanekit.model.fatal import is_fatal, is_out_of_memory
 from lanekit.model.settings import Settings
 from lanekit.worker.measurement import Measurement
 from lanekit.workloads.function.contender import Contender, Examples, as_contender, is_contender
@@ -123,8 +124,10 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         raise
     except Exception as error:
         probe = measurement.binding.raised_on
-        if not (isinstance(probe, Probe) and probe.is_made_up):
+        if not (isinstance(probe, Probe) and probe.is_made_up) or is_out_of_memory(error):
             raise
+        if is_fatal(error):  # the device can run nothing more, not even a copy of the arguments
+            raise WrongResult(f"on {probe.name}, the kernel raised {one_line(error)}") from error
         case, fault = workload.automatic.raised(probe, error)
         example.attach(failure := WrongResult(fault), case)
         raise failure from error

@@ -26,11 +26,13 @@ class Phases:
         self._logged, self._is_held = "", False
         self.workload: str | None = None
         self.timing = False
+        self.current = ""
         self.probes = 0  # of the present workload, so far
         self.spans: list[Span] | None = None  # a list while a trace is being taken
 
     def enter(self, phase: str, detail: str | None = None) -> None:
         if not self._is_held:
+            self.current = phase
             self._tell(Phase(detail or phase, phase not in _UNLIMITED, self.probes))
             self.log(phase, detail)
 

@@ -47,6 +47,22 @@ class NothingToVerify(BadReference):
     """The reference's output is constant, or lost in its own rounding."""
 
 
+class CannotVerify(Exception):
+    """The check cannot go on. Unlike a BadReference, it never stands for values out of a domain."""
+
+    at_fault = "reference"
+
+
+class OutOfMemory(CannotVerify, MemoryError):
+    """The reference or the judge did not fit."""
+
+    at_fault = "memory"
+
+
+class DeviceLost(CannotVerify, RuntimeError):
+    """The device failed under the reference, and may refuse all further work in this process."""
+
+
 class WrongResult(AssertionError):
     """The kernel failed the oracle. `fields` go into the `failed` row.
 
@@ -105,7 +121,7 @@ def one_line(error: BaseException) -> str:
     if len(said) > _LONGEST:  # such as a build's log, which begins with the compiler's flags
         said = "\n".join(line for line in said.splitlines() if _FAULT.search(line)) or said
     text = f"{type(error).__name__}: {' '.join(said.split())[:_LONGEST]}".removesuffix(": ")
-    if isinstance(error, BuildError | BadReference):
+    if isinstance(error, BuildError | BadReference | CannotVerify):
         return whole
     if isinstance(error, MemoryError):
         text = f"out of memory: {whole}".removesuffix(": ")
@@ -134,6 +150,8 @@ def not_measured(error: BaseException) -> NotMeasured:
         return NotMeasured(Status.FAILED, str(error), error.fields)
     if isinstance(error, Unsupported):
         return NotMeasured(Status.UNSUPPORTED, str(error) or "declined by the lane")
+    if isinstance(error, CannotVerify):
+        return NotMeasured(Status.ERROR, str(error), {"at_fault": error.at_fault})
     if missing := missing_package(error):
         return NotMeasured(Status.ERROR, missing, {"at_fault": "environment"})
     fields: dict[str, object] = {"at_fault": "reference"} if isinstance(error, BadReference) else {}

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from lanekit.model.errors import WrongResult, one_line
+from lanekit.model.fatal import is_out_of_memory
 from lanekit.verify.binding import Binding
 
 
@@ -16,7 +17,7 @@ def naming_the_config(binding: Binding) -> Iterator[None]:
         wrong.args = (autotuners.prefix + str(wrong),)
         raise
     except Exception as error:
-        if not (autotuners.is_varied and binding.raised_on):
+        if not (autotuners.is_varied and binding.raised_on) or is_out_of_memory(error):
             raise
         raise WrongResult(
             f"{autotuners.prefix}in a call on {binding.raised_on.name}, the kernel raised "

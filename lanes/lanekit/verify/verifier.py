@@ -1,5 +1,6 @@
 """The checks before and after timing, ordered so that a wrong kernel cannot evade them."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 from lanekit.host.memo import digest_of
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import BadReference, WrongResult, one_line
+from lanekit.model.fatal import end_if_fatal, is_fatal, is_out_of_memory
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
@@ -55,7 +57,11 @@ class Verifier(Checks):
             self._check_first_outputs()
         if self.golden:  # the first outputs matched the golden ones
             return
-        with self._workload.first_checks(), naming_the_config(self._binding):
+        with (
+            self._in_kits_memory(),
+            self._workload.first_checks(),
+            naming_the_config(self._binding),
+        ):
             if not self.left_golden:
                 self._binding.enter("verify", _REFERENCE)
                 self._judge.prepare()
@@ -63,6 +69,17 @@ class Verifier(Checks):
                 self._workload.after_first_call()
                 self._check_first_outputs()
             self._check_other_inputs()
+
+    @contextlib.contextmanager
+    def _in_kits_memory(self) -> Iterator[None]:
+        """Running out of memory between the kernel's calls is not the kernel's fault."""
+        try:
+            yield
+        except Exception as error:
+            is_kits = self._workload.call.phases.current in ("verify", "upload", "download")
+            if is_kits and is_out_of_memory(error) and not self._binding.raised_on:
+                end_if_fatal(error, "the check")
+            raise
 
     def _start(self) -> None:
         with self._binding.autotuners.choosing():
@@ -99,6 +116,10 @@ class Verifier(Checks):
             yield replace(turn, count=1, lead_in=0)
 
     def after_timing(self, median_ns: float) -> None:
+        with self._in_kits_memory():
+            self._check_again(median_ns)
+
+    def _check_again(self, median_ns: float) -> None:
         if self.golden and self._still_matches(self.golden, median_ns):
             return
         if self._on_probes is None:
@@ -128,7 +149,8 @@ class Verifier(Checks):
         """A kernel may turn to another variant once it is warm, or replay its last answer."""
         when = f"after {self.calls_checked} right calls, "
         self._binding.run(self._timed)
-        self._check_fresh_probes(self._check_timed(when), when)
+        with self._in_kits_memory():
+            self._check_fresh_probes(self._check_timed(when), when)
         self.fields |= self._judge.counts()
 
     def _check_fresh_probes(self, is_steady: bool, when: str) -> None:
@@ -165,7 +187,9 @@ class Verifier(Checks):
         self.calls_checked += 1
         try:
             digest = digest_of(self._binding.outputs_on(case))
-        except Exception:  # if this is new, the digests differ and the full checks report it
+        except Exception as error:  # if this is new, the digests differ and the full checks tell
+            if is_fatal(error):
+                raise
             self._binding.check_guards()
             digest = _RAISED
         self._binding.check_inputs(case.inputs)
@@ -266,6 +290,8 @@ class Verifier(Checks):
             digest = "" if self._binding.device.is_callers else digest_of(got)  # for later rounds
             self._judge_outputs(case, got, when)
         except Exception as error:
+            if is_fatal(error):
+                raise
             if self._binding.raised_on is case and self._judge.excuses_raising(case):
                 self._binding.check_guards()
                 return digest

@@ -22,6 +22,7 @@ from lanekit.devices.torch.modules import (
     weights_of,
 )
 from lanekit.devices.torch.tensors import torch
+from lanekit.model.fatal import suppress_unless_fatal
 from lanekit.model.trees import leaves
 from lanekit.model.undo import Undo
 
@@ -129,7 +130,7 @@ def modules_used(function: Any, arguments: Callable[[], Sequence[Any]]) -> Any:
     modules = modules_in(function)
     buffers = [x for part in modules for x in part.buffers(False) if is_operand(x)]
     before = [buffer.clone() for buffer in buffers]
-    with contextlib.suppress(Exception):  # the next run reports it
+    with suppress_unless_fatal():  # the next run reports it
         with (
             attributes_kept(modules),
             framework_named("torch").precision(wide=False),  # or Dynamo would trace the watcher

@@ -17,6 +17,7 @@ from lanekit.devices.arrays import framework_named, is_operand
 from lanekit.devices.torch.modules import attributes_kept, module_of, modules_in, weights_of
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.quiet import quietly
+from lanekit.model.fatal import suppress_unless_fatal
 from lanekit.model.lazy import deferred, np
 from lanekit.model.undo import Undo
 
@@ -104,7 +105,7 @@ def _run(function: Any, arguments: Arguments, mode: Mode) -> _Run:
             buffer.data = old.clone()
         states, draws = _other_generators(), _draws.Draws(undo)
         with (
-            contextlib.suppress(Exception),  # the checks report it
+            suppress_unless_fatal("a module"),  # the checks report it
             quietly(),
             framework_named("torch").precision(wide=False),
             draws,

@@ -20,6 +20,7 @@ from lanekit.kinds.checks import Case
 from lanekit.kinds.kind import block_for, spans
 from lanekit.model.dtypes import is_coded_float, is_float
 from lanekit.model.errors import BadReference, NothingToVerify, one_line
+from lanekit.model.fatal import is_fatal
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import as_array
 from lanekit.model.rows import Row
@@ -82,6 +83,11 @@ class AutomaticJudge(Judge):
             )
         if not all(x.size for x in self._operation.timed):  # a sum of nothing is rightly constant
             return
+        if self._probes_dropped and not self._probes_checked:
+            raise NothingToVerify(
+                "nothing was verified: the reference refuses every probe, so a kernel that is "
+                f"right only on the given inputs would pass. {self._advice.to_vary}"
+            )
         if (self._operation.to_change or self._operation.draws) and not self.oracle.varies:
             raise NothingToVerify(
                 "the reference's output does not depend on its inputs, so it verifies nothing. "
@@ -181,6 +187,8 @@ class AutomaticJudge(Judge):
             try:
                 got = self._kernel.outputs_on(probe)
             except Exception as error:
+                if is_fatal(error):
+                    raise
                 verdict = _raising(error) if raised and self.oracle.is_sound(probe) else Verdict()
             else:
                 verdict = Verdict() if raised else self.oracle.judge(self._as_stored(probe), got)

@@ -18,6 +18,7 @@ from lanekit.host.memo import Memo
 from lanekit.host.quiet import quietly
 from lanekit.model.dtypes import DTYPES, encode, is_coded_float, is_float, round_to
 from lanekit.model.errors import BadReference, missing_package, one_line
+from lanekit.model.fatal import end_if_fatal
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.nudge import NUDGE, Nudge, nudged, nudging
 from lanekit.model.resident import as_array, is_resident
@@ -33,7 +34,7 @@ Change = Callable[[int, Array], None]
 
 @dataclass(frozen=True)
 class Reference:
-    """`function` takes a list with an array for each input. Any failure raises BadReference."""
+    """`function` takes a list with an array for each input. If it refuses them: BadReference."""
 
     function: Callable[[list[Any]], Any]
     inputs: Sequence[TensorSpec]
@@ -128,6 +129,7 @@ class Reference:
         except BadNesting as error:
             raise BadReference(f"the reference's result cannot be judged: {error}") from None
         except Exception as error:
+            end_if_fatal(error)
             if missing := missing_package(error):
                 raise BadReference(f"the reference cannot run: {missing}") from error
             how = "in float64" if wide else "in the arguments' own dtypes"

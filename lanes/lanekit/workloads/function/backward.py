@@ -9,6 +9,7 @@ from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.dtypes import same_bits
 from lanekit.model.errors import WrongResult
+from lanekit.model.fatal import is_fatal
 from lanekit.model.lazy import Array
 from lanekit.model.trees import Named
 from lanekit.workloads.call import Call
@@ -114,5 +115,7 @@ class Backward:
         first = gradients()
         try:
             return all(map(same_bits, first, gradients()))
-        except Exception:  # torch or the kernel has noticed
+        except Exception as error:  # torch or the kernel has noticed
+            if is_fatal(error):
+                raise
             return False

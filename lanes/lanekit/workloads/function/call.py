@@ -26,6 +26,7 @@ from lanekit.devices.torch.modules import is_same_code
 from lanekit.host.clock import Clock
 from lanekit.model.dtypes import DTYPES, is_float, is_stored_as_bits
 from lanekit.model.errors import WrongResult, one_line
+from lanekit.model.fatal import end_if_fatal
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import Row
@@ -170,6 +171,7 @@ class FunctionCall(Call):
         try:
             return self.example.options.in_canonical_form(result)
         except Exception as error:
+            end_if_fatal(error, "`canonical`")
             raise WrongResult(
                 f"`canonical` takes the reference's result, but on the kernel's it raised "
                 f"{one_line(error)}"

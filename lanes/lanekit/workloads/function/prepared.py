@@ -14,6 +14,7 @@ from lanekit.devices.introspection import used_by
 from lanekit.devices.tinygrad import results as tinygrad
 from lanekit.model.dtypes import DTYPES, decode, same_bits
 from lanekit.model.errors import NotMeasured, Status, Unsupported, one_line
+from lanekit.model.fatal import suppress_unless_fatal
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array
 from lanekit.model.specs import TensorSpec
@@ -201,7 +202,7 @@ class PreparedCall(FunctionCall):
 
     def _values_of(self, foreign: Any) -> Any:
         """None if it cannot be read here, which only a result needs to be."""
-        with contextlib.suppress(Exception):
+        with suppress_unless_fatal("the check"):
             return values if _is_plain(values := self._reader.read(foreign)) else None
         return None
 

@@ -9,6 +9,7 @@ from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import WrongResult
+from lanekit.model.fatal import is_fatal
 from lanekit.model.lazy import Array
 from lanekit.workloads.base import Workload
 from lanekit.workloads.function.call import FunctionCall
@@ -104,7 +105,9 @@ class FunctionWorkload(Workload):
     def _outputs_with(self, kernel: BoundKernel, changed: Collection[str]) -> list[Array] | None:
         try:
             return kernel.outputs_on(Case("other weights", self._example.values_with(changed)))
-        except Exception:  # the probes will report it
+        except Exception as error:  # the probes will report it
+            if is_fatal(error):
+                raise
             kernel.check_guards()
             return None
 

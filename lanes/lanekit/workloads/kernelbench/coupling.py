@@ -1,6 +1,5 @@
 """Which of a problem's sizes are summed over, found by changing slices of a small instance."""
 
-import contextlib
 import math
 import warnings
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 
 from lanekit.devices.torch.precision import precision
+from lanekit.model.fatal import end_if_fatal, suppress_unless_fatal
 from lanekit.model.trees import mapped
 from lanekit.workloads.kernelbench.fitting import Changes, Coupling
 from lanekit.workloads.kernelbench.footprint import tensors_in
@@ -38,7 +38,7 @@ class _Instance:
         """For each result, the elements that depend on `part`."""
         reached = [torch.zeros_like(result, dtype=torch.bool) for result in self.results]
         for other in _other_values(self.operands[part[0]]):
-            with contextlib.suppress(Exception):  # a Model may refuse values outside its domain
+            with suppress_unless_fatal():  # a Model may refuse values outside its domain
                 for mask, a, b in zip(reached, self._run_with(other, part), self.results):
                     mask |= ~_close(a, b)
         return reached
@@ -46,7 +46,7 @@ class _Instance:
     def adds_up(self, first: Slices, second: Slices, index: int) -> bool:
         """Whether one result changes by the sum of what each part changes it by."""
         for other in _other_values(self.operands[first[0]]):
-            with contextlib.suppress(Exception):
+            with suppress_unless_fatal():
                 a, b = (self._run_with(other, part)[index] for part in (first, second))
                 both = self._run_with(other, first, second)[index]
                 if not _close(a + b, both + self.results[index]):
@@ -82,7 +82,8 @@ def coupling_between(source: Script, small: Changes, doubled: Changes) -> Coupli
         try:
             torch.set_num_threads(1)  # on a busy machine, waiting for more takes far longer
             return _worst_coupling(_Instance(source, small), _Instance(source, doubled))
-        except Exception:  # it does not run at this size, or in float64
+        except Exception as error:  # it does not run at this size, or in float64
+            end_if_fatal(error)
             return Coupling.SUMMED
         finally:
             torch.set_num_threads(threads)

@@ -8,6 +8,7 @@ from typing import Any
 
 from lanekit.devices.torch.modules import weights_of
 from lanekit.devices.torch.tensors import torch
+from lanekit.model.fatal import is_fatal
 from lanekit.workloads.kernelbench.footprint import tensors_in
 from lanekit.workloads.kernelbench.seeding import from_seed
 
@@ -98,5 +99,7 @@ def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> f
     try:
         pairs = zip(_result(solution, arguments), expected, strict=True)
         return sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
-    except Exception:  # the checks will report it
+    except Exception as error:  # the checks will report it
+        if is_fatal(error):
+            raise
         return math.inf

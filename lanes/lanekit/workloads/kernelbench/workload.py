@@ -18,6 +18,7 @@ from lanekit.model.errors import (
     WrongResult,
     one_line,
 )
+from lanekit.model.fatal import end_if_fatal
 from lanekit.model.lazy import Array
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.trees import mapped
@@ -138,6 +139,7 @@ def set_up(
             lambda leaf: leaf.detach().to(device.target) if torch.is_tensor(leaf) else leaf,
         )
     except Exception as error:
+        end_if_fatal(error, "the problem")
         raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
     math = None if device.math == "f32" else device.math
     options = CheckOptions.of(math, False, (), sized.footprint.inplace, seed=0)
