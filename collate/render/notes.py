@@ -29,6 +29,7 @@ _LOSS_NOTE = (
     "loss: the relative L2 distance of the result from the shared reference's, for a contender "
     "that was verified against a reference of its own."
 )
+_MOST_NAMED = 5
 _UNKNOWN_LOSS = " It is unknown where that is undefined, as when the shared result is all zeros."
 # The tools behind a framework. They are named only where contenders differ in them.
 _BACKGROUND = {
@@ -82,6 +83,7 @@ def legend(
 ) -> Iterator[str]:
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
+    yield from _implied_tiers(report)
     yield from filter(None, [_few_calls(report)])
     if with_star and any(cell.is_starred for cells in shown for cell in cells):
         yield STAR_NOTE
@@ -101,6 +103,20 @@ def legend(
 def loss_note(reports: Sequence[Report]) -> str:
     losses = {cell.loss for report in reports for line in report.lines for cell in line.cells}
     return _LOSS_NOTE + _UNKNOWN_LOSS * (math.inf in losses) if losses - {None} else ""
+
+
+def _implied_tiers(report: Report) -> Iterator[str]:
+    held = (
+        (cell.math, line.workload)
+        for line in report.lines
+        for cell in line.cells
+        if cell.math in ("tf32", "bf16") and cell.first_row.get("math_implied") is True
+    )
+    for tier, workloads in grouped(dict.fromkeys(held)).items():
+        yield (
+            f"Held to {tier} math, to which the reference's own products round with these "
+            f"settings: {listed(workloads, _MOST_NAMED)}."
+        )
 
 
 def _few_calls(report: Report) -> str:

@@ -13,6 +13,7 @@ from lanekit.judge.automatic.probe import Probe
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.fatal import is_fatal, is_out_of_memory
 from lanekit.model.settings import Settings
+from lanekit.model.tiers import TIERS
 from lanekit.worker.measurement import Measurement
 from lanekit.workloads.function.contender import Contender, Examples, as_contender, is_contender
 from lanekit.workloads.function.coverage import held_in, varied_in
@@ -23,6 +24,10 @@ from versus.functions.session import in_session
 
 _REPEATS_S = 1.0  # for calls beyond those that every kernel gets
 _CLOCK = Clock()
+_IMPLIED = (
+    "With the present settings, the reference's own products round to {}, so the kernel may too. "
+    'Pass math="f32" to forbid that.'
+)
 
 
 def check(
@@ -44,7 +49,8 @@ def check(
     The result prints what was varied and what was held. A failure has the failing `arguments`.
     The kernel may be a `Contender`.
 
-    math: the precision that the kernel may round to, such as "tf32". By default the arguments'.
+    math: the precision that the kernel may round to, such as "tf32". By default the arguments',
+        or what the reference's own float32 products round to under the present settings.
     backward: also check the gradients of the floating-point arguments and parameters.
     fixed: positions in `args` that probes must leave as they are.
     inplace: positions in `args` that the kernel is meant to write to.
@@ -80,6 +86,8 @@ def check(
         warnings.warn(f"{flag['name']}: {flag['cause']} {flag['remedy']}", stacklevel=2)
     return replace(
         first,
+        math=max((result.math for result in results), key=TIERS.index),
+        notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
         probes=sum(result.probes for result in results),
         dropped=sum(result.dropped for result in results),
         flags=tuple(flags.values()),
@@ -133,7 +141,7 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         raise failure from error
     finally:
         workload.call.pause()
-    oracle = workload.automatic.oracle
+    oracle, implied = workload.automatic.oracle, example.implied_tier
     return Checked(
         probes=row["probes_checked"],
         dropped=row["probes_dropped"],
@@ -144,6 +152,6 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         varied=varied_in(example, oracle),
         held=held_in(example, oracle),
         tried=tuple(oracle.proof.limits),
-        notes=tuple(filter(None, [example.mode.note])),
+        notes=tuple(filter(None, [example.mode.note, implied and _IMPLIED.format(implied)])),
         loss=inf if row.get("loss", 0) is None else row.get("loss"),
     )

@@ -41,6 +41,7 @@ class Entry:
     flags: tuple[str, ...] = ()  # their names, as in the table
     calls: int = 0  # those whose output was checked
     loss: float | None = None  # of a Contender with its own reference; inf if it is undefined
+    math: str | None = None  # the tier that it was held to, if it has a time
 
 
 class Compared(Mapping[str, Entry]):
@@ -144,6 +145,7 @@ class Compared(Mapping[str, Entry]):
                 flags=tuple(flag["name"] for flag in cell.flags),
                 calls=benchmark.calls_checked[name],
                 loss=cell.loss,
+                math=cell.math,
             )
             for name, cell, against in zip(benchmark.names, line.cells, line.comparisons)
         }

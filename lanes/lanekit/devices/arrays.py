@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import Differentiated, ForwardPass
+from lanekit.devices.products import ProductWatcher
 from lanekit.model.dtypes import decode, dtype_called, is_index
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
@@ -206,6 +207,10 @@ class Arrays(ABC):
     def precision(self, wide: bool) -> contextlib.AbstractContextManager[object]:
         """Code runs eagerly, in float64 if `wide`, or else with float32 meaning float32."""
         return contextlib.nullcontext()
+
+    def product_watcher(self) -> ProductWatcher | None:
+        """None if, as the process is set up, float32 products cannot round their operands."""
+        return None
 
     def require_float64(self) -> None:
         """Raise BadReference if this version of the framework cannot be switched to float64."""

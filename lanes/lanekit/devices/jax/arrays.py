@@ -6,6 +6,7 @@ from typing import Any
 from lanekit.devices.arrays import ArgumentCopy, Arrays, dtype_of
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import Differentiated, ForwardPass
+from lanekit.devices.products import ProductWatcher
 from lanekit.model.dtypes import DTYPES, is_stored_as_bits, same_bits
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, deferred, np
@@ -75,6 +76,13 @@ class JaxArrays(Arrays):
         from lanekit.devices.jax.precision import precision
 
         return precision(wide)
+
+    def product_watcher(self) -> ProductWatcher | None:
+        if not _has_float64():
+            return None
+        from lanekit.devices.jax.products import watcher
+
+        return watcher()
 
     def require_float64(self) -> None:
         if not _has_float64():

@@ -42,8 +42,8 @@ def _quantises(primitive: Any, params: Any) -> bool:
     return bool(primitive.name == "round")
 
 
-class _Widening(core.Trace):  # type: ignore[misc]
-    """Intercepts each primitive before `parent`, so it also widens closed-over arrays."""
+class Intercepting(core.Trace):  # type: ignore[misc]
+    """Gets each primitive before `parent` does."""
 
     def __init__(self, parent: Any) -> None:
         super().__init__()
@@ -52,20 +52,16 @@ class _Widening(core.Trace):  # type: ignore[misc]
     def stage_value(self, value: Any) -> Any:
         return self._parent.stage_value(value)
 
+    def evaluate(self, primitive: Any, args: Any, params: Any) -> Any:
+        """Called with `parent` as the current trace."""
+        raise NotImplementedError
+
     def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
-        if primitive.name == "random_bits" and params["bit_width"] == 64:
-            raise BadReference(_RANDOM_DIFFERS)
         if "jaxpr" in params and primitive.name.startswith(("remat", "checkpoint")):
             with core.set_current_trace(self):
                 return core.eval_jaxpr(params["jaxpr"], (), *args)
         with core.set_current_trace(self._parent):
-            if primitive.name not in _ON_BITS:
-                args = list(map(_wide_array, args))
-            if NUDGE.get() and _quantises(primitive, params) and args[0].dtype == np.float64:
-                args = [nudged(args[0])]
-            if primitive.name != "bitcast_convert_type":
-                params = {name: _wide_option(value) for name, value in params.items()}
-            return primitive.bind(*args, **params)
+            return self.evaluate(primitive, args, params)
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
         with core.set_current_trace(self):
@@ -81,6 +77,21 @@ class _Widening(core.Trace):  # type: ignore[misc]
         if self._parent is core.eval_trace:  # nothing is being differentiated
             return self.process_call(call[0], call[1], call[-1], {})
         return process(*call, **options)
+
+
+class _Widening(Intercepting):
+    """It also widens closed-over arrays."""
+
+    def evaluate(self, primitive: Any, args: Any, params: Any) -> Any:
+        if primitive.name == "random_bits" and params["bit_width"] == 64:
+            raise BadReference(_RANDOM_DIFFERS)
+        if primitive.name not in _ON_BITS:
+            args = list(map(_wide_array, args))
+        if NUDGE.get() and _quantises(primitive, params) and args[0].dtype == np.float64:
+            args = [nudged(args[0])]
+        if primitive.name != "bitcast_convert_type":
+            params = {name: _wide_option(value) for name, value in params.items()}
+        return primitive.bind(*args, **params)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from lanekit.devices.base import Device
 from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
 from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.devices.guards import GUARD_BYTES, Guards
-from lanekit.devices.torch import precision
+from lanekit.devices.torch import precision, products
 from lanekit.devices.torch.borrowing import keep_modules
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.gradients import backward_pass
@@ -34,6 +34,7 @@ class TorchArrays(Arrays):
     dtype_name = staticmethod(dtype_name)
     from_host = staticmethod(from_host)
     precision = staticmethod(precision.precision)
+    product_watcher = staticmethod(products.watcher)
 
     def holds(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)

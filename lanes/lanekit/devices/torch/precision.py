@@ -3,7 +3,7 @@
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.devices.torch import quantised
+from lanekit.devices.torch.settings import exact_products, product_switches, restorer
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float
 from lanekit.model.nudge import NUDGE, nudged
 from lanekit.model.trees import mapped
@@ -92,10 +93,7 @@ def precision(wide: bool) -> Iterator[None]:
         if wide:
             stack.enter_context(_Widening())  # type: ignore[no-untyped-call]
         else:
-            for read, write, exact in _tf32_switches():
-                if (before := read()) != exact:
-                    stack.callback(write, before)
-                    write(exact)
+            stack.enter_context(exact_products())
         yield
 
 
@@ -128,8 +126,7 @@ def keep_precision(undo: Undo) -> None:
             partial(mirror, _python_dispatch.is_in_any_mode_without_ignore_compile_internals())
         )
     undo.keep(torch.get_default_dtype, torch.set_default_dtype)
-    for read, write, _ in _tf32_switches():
-        undo.keep(read, write)
+    undo.append(restorer(product_switches()))
 
 
 def keep_function_modes(undo: Undo) -> None:
@@ -143,20 +140,3 @@ def keep_function_modes(undo: Undo) -> None:
             overrides._push_mode(mode)
 
     undo.keep(overrides._get_current_function_mode_stack, stack_up)
-
-
-def _tf32_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], object]]:
-    """For each TF32 switch: its getter, its setter, and the value that turns TF32 off."""
-
-    def switch(owner: Any, name: str, value: object) -> Any:
-        return partial(getattr, owner, name), partial(setattr, owner, name), value
-
-    backends: Any = torch.backends
-    try:
-        torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
-    except RuntimeError:  # the caller uses the newer switches, and the two sets must not be mixed
-        owners = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
-        return [switch(owner, "fp32_precision", "ieee") for owner in owners]
-    matmul = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"
-    has_cuda = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
-    return [matmul, switch(backends.cudnn, "allow_tf32", False)] if has_cuda else [matmul]

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -44,6 +44,7 @@ from lanekit.model.specs import TensorSpec, WorkloadSpec
 from lanekit.model.tiers import TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
 from lanekit.workloads.function.gradients import upstream_gradient, wanting_gradients
+from lanekit.workloads.function.implied_tier import implied_tier
 from lanekit.workloads.function.operands import (
     Operand,
     labels_of,
@@ -118,6 +119,7 @@ class Example:
         require_changeable(self.args, options.fixed)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
+        self.implied_tier = self._implied_tier()  # now, before a kernel can change a setting
 
     @cached_property
     def spec(self) -> WorkloadSpec:
@@ -150,7 +152,7 @@ class Example:
         usual = usual_tier(self.spec)
         shows_f32 = any(y.dtype == "f32" or is_quantised(y.dtype) for y in self._outputs)
         finest = min(usual, "f32" if shows_f32 else usual, key=TIERS.index)
-        return tier_for(finest, self.options.math or usual)
+        return tier_for(finest, self.options.math or self.implied_tier or usual)
 
     def digest(self) -> str:
         """Of what is computed, whatever the values."""
@@ -252,6 +254,13 @@ class Example:
     def changed_weights(self, values: Sequence[Array]) -> list[str]:
         pairs = ((name, values[at], self.values[at]) for name, at in self.weights.items())
         return [name for name, now, given in pairs if not (now is given or same_bits(now, given))]
+
+    def _implied_tier(self) -> str | None:
+        if self.options.math or usual_tier(self.spec) != "f32":
+            return None
+        used = {*self._locations, *map(framework_named, frameworks_of(self.function))}
+        roles = partial(self._roles, () if WEIGHTS in self.options.fixed else self.weights)
+        return implied_tier(used, self._reference(), self.values, self._outputs, roles)
 
     def _can_hold(self, index: int, holding: Holding) -> bool:
         return index not in self.weights.values() and self.operands[index].copy.can_hold(holding)

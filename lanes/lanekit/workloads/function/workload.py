@@ -28,6 +28,7 @@ class FunctionWorkload(Workload):
         super().__init__(call, call.example.tier)
         self._example, self._measures = call.example, measures
         self._probed = ProbedWeights(always=call.example.probed_weights)  # until it has been tried
+        self.fields |= {"math_implied": True} if call.example.implied_tier else {}
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
         whose = "the Contender's " if call.loss else ""
         to_fix = (
