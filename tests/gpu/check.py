@@ -20,7 +20,7 @@ sys.path[:0] = [str(ROOT / "lanes"), str(HERE)]
 import findings  # noqa: E402
 
 from lanekit.host import cpu, memory  # noqa: E402
-from lanekit.host.lock import MachineLock  # noqa: E402
+from lanekit.host.lock import HardwareLock  # noqa: E402
 from lanekit.kinds.catalogue import SUITES  # noqa: E402
 
 LIMIT_S = 450  # which leaves time to end the last step
@@ -81,7 +81,7 @@ class Check:
             command = [*TORCHLANE, *names(own[1]), *flags, "--label", " ".join(own)]
             return self.run(command, "side-by-side.jsonl", TORCHINDUCTOR_COMPILE_THREADS="1")
 
-        lock = MachineLock()
+        lock = HardwareLock()
         if at_once > 1:
             lock.acquire("make gpu-check, side by side")  # so that all their rows say `busy`
         with ThreadPoolExecutor(at_once) as pool:

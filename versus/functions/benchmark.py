@@ -14,8 +14,10 @@ from collate.read.sources import read_rows
 from lanekit.authoring.definition import ConfiguredLane, LaneDefinition
 from lanekit.devices.base import Device
 from lanekit.devices.introspection import code_of, definition_of, imported_inside, packages_of
+from lanekit.devices.occupied import occupied_by, occupied_by_arguments
 from lanekit.host.clock import Clock
-from lanekit.host.lock import machine_held
+from lanekit.host.gpus import Hardware
+from lanekit.host.lock import holding
 from lanekit.host.source import versions_of
 from lanekit.model.digests import short_digest
 from lanekit.model.errors import (
@@ -101,8 +103,12 @@ class Benchmark:
         self.goal, self._judged = goal, names
         living = {n: f for n, f in self.contenders.items() if n not in self.lost}
 
-        @machine_held(f"versus.compare in process {os.getpid()}")
-        def verify_and_time(progress: CheckProgress) -> None:
+        def when_free(progress: CheckProgress) -> None:
+            with holding(f"versus.compare in process {os.getpid()}") as wait_for:
+                wait_for(occupied_by_arguments(self.args))
+                verify_and_time(progress, wait_for)
+
+        def verify_and_time(progress: CheckProgress, wait_for: Callable[[Hardware], None]) -> None:
             progress.show()
             kernels = list(self.contenders.values())  # lost ones too, so all rounds have one mode
             examples = Examples(self.reference, self.args, self.options, kernels)
@@ -110,6 +116,7 @@ class Benchmark:
             cases = examples_for(
                 self.reference, () if self.rounds else self.cases, self.options, kernels
             )
+            wait_for(occupied_by([examples.common.callers_device()]))  # which its results decide
             self._time_without_writers(living, examples, progress)
             progress.show()
             for name in (name for name in living if name not in self.lost):
@@ -118,7 +125,7 @@ class Benchmark:
 
         functions = [part for contender in living.values() for part in contender.parts.values()]
         used = [*functions, self.reference, self.args, self.cases]
-        in_session(used, self.options.backward, verify_and_time)
+        in_session(used, self.options.backward, when_free)
 
     def to_jsonl(self) -> bytes:
         """The rows, and for each contender the meta row that says why sampling ended."""

@@ -1,8 +1,13 @@
-"""An NVIDIA GPU's identity, driver and clocks, from the driver's own libraries."""
+"""An NVIDIA GPU's identity, driver and clocks, from the driver's own libraries.
+
+As a program, it prints `cuda_cards()`. So it imports only the standard library.
+"""
 
 from __future__ import annotations
 
 import ctypes
+import itertools
+import json
 import uuid
 from typing import Any
 
@@ -26,16 +31,37 @@ def uuid_text(raw: bytes) -> str:
 
 def cuda_uuid(ordinal: int) -> str | None:
     """CUDA numbers its devices in an order of its own, so only this tells which one is meant."""
-    device, raw = ctypes.c_int(), ctypes.create_string_buffer(16)
+    if (found := _cuda_device(ordinal)) is None:
+        return None
+    (cuda, device), raw = found, ctypes.create_string_buffer(16)
+    # Only the newer call tells the MIG instances of one GPU apart.
+    get_uuid = getattr(cuda, "cuDeviceGetUuid_v2", None) or cuda.cuDeviceGetUuid
+    return None if get_uuid(raw, device) else uuid_text(raw.raw)
+
+
+def cuda_cards() -> dict[str, str]:
+    """The PCI address of each visible device by UUID, in CUDA's order. It makes no context.
+
+    The MIG instances of a card have its address. It is empty where CUDA does not say.
+    """
+    cards = {}
+    for ordinal in itertools.count():
+        if not ((found := _cuda_device(ordinal)) and (identity := cuda_uuid(ordinal))):
+            break
+        (cuda, device), text = found, ctypes.create_string_buffer(32)
+        failed = cuda.cuDeviceGetPCIBusId(text, len(text), device)
+        cards[identity] = "" if failed else text.value.decode()
+    return cards
+
+
+def _cuda_device(ordinal: int) -> tuple[ctypes.CDLL, ctypes.c_int] | None:
+    device = ctypes.c_int()
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    if cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal):
-        return None
-    # Only the newer call tells the MIG instances of one GPU apart.
-    get_uuid = getattr(cuda, "cuDeviceGetUuid_v2", None) or cuda.cuDeviceGetUuid
-    return None if get_uuid(raw, device) else uuid_text(raw.raw)
+    failed = cuda.cuInit(0) or cuda.cuDeviceGet(ctypes.byref(device), ordinal)
+    return None if failed else (cuda, device)
 
 
 class NvidiaGpu:
@@ -85,3 +111,7 @@ class NvidiaGpu:
 
     def _call(self, name: str, *arguments: object) -> bool:
         return hasattr(self._library, name) and not getattr(self._library, name)(*arguments)
+
+
+if __name__ == "__main__":
+    print(json.dumps(cuda_cards()))

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from lanekit.host.console import Output, describe_os_error, say
 from lanekit.host.janitor import Janitor
-from lanekit.host.lock import MachineLock
+from lanekit.host.lock import HardwareLock
 from lanekit.host.signals import Stopped, raise_on_stop_signals
 from lanekit.host.suspension import Suspended, Suspension
 from lanekit.model.errors import EXIT_FAILED, NotMeasured, Status
@@ -36,7 +36,7 @@ class _Driver:
     ) -> None:
         self._assigned = assigned
         self._workloads, self._settings, self._suspension = workloads, settings, suspension
-        self._output, self._lock, self._janitor = Output(), MachineLock(), Janitor()
+        self._output, self._lock, self._janitor = Output(), HardwareLock(), Janitor()
         self._supervisor = Supervisor(self._launch, workloads)
 
     def run(self) -> int:
@@ -79,9 +79,10 @@ class _Driver:
             worker, spec = self._supervisor.open_for(workload)
         except NotMeasured as lost:
             return {self._supervisor: Outcome(lost=lost)}
-        flags = []
-        if not self._lock.acquire(f"lane {self._supervisor.meta['system']}, process {os.getpid()}"):
-            flags.append(flag("busy", f"this machine was also measuring for {self._lock.owner()}"))
+        flags, owner = [], f"lane {self._supervisor.meta['system']}, process {os.getpid()}"
+        if not self._lock.acquire(owner, self._supervisor.hardware([spec])):
+            rival = self._lock.rivals[0]
+            flags.append(flag("busy", f"this machine was also measuring for {rival}"))
         (outcome,) = Match([worker], paired=False).play([spec], fresh_seed(), profile=True)
         return {self._supervisor: replace(outcome, flags=flags)}
 

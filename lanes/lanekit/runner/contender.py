@@ -9,7 +9,9 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+from lanekit.host.gpus import MACHINE, Hardware, cuda_cards_under, hardware_of, has_amd_gpu
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.host.programs import describe_exit, signal_group
@@ -31,6 +33,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _FOREIGN_TIMEOUT_S = 600.0  # a whole process, not one call
 _MOST_FOREIGN_BYTES = 16 << 20
 
+Value = TypeVar("Value")
+
 
 class RunningContender(Supervisor):
     def __init__(
@@ -47,12 +51,14 @@ class RunningContender(Supervisor):
         self.files.mkdir()
         solutions = contender.solutions if contender.solution else None
         self._assigned = Assign(plan.problems, solutions, str(folder / MEMO_FOLDER))
-        its_option = int(_option_of(contender, "--threads") or 0)
+        its_option = int(_option_of(contender, "--threads", int) or 0)
         count = threads_set_for(contender.written, contender.env, its_option, plan.threads)
         if plan.workloads and not count:
             check_exported_threads()
         self.threads = count or usual_threads()
-        self.has_own_quota = any(_option_of(contender, name) for name in ("--budget", "--samples"))
+        self.has_own_quota = any(
+            _option_of(contender, name, float) for name in ("--budget", "--samples")
+        )
         # The workloads that it is out of: for good, and for the rest of the round.
         self.settled = {name for slot, name in plan.settled if slot == self.slot}
         self.lost: set[str] = set()
@@ -66,6 +72,24 @@ class RunningContender(Supervisor):
     def checking(self) -> Checking:
         phase, probes = self._worker.progress if self._worker else ("starting", 0)
         return Checking(self.slot, phase, probes)
+
+    def expected_hardware(self) -> Hardware:
+        """What to wait for first, since even opening a GPU takes memory and time from its user.
+
+        It is empty if only the worker can tell which card it will be.
+        """
+        device = _option_of(self.contender, "--device", str) or ""
+        name, _, number = device.lower().partition(":")
+        if self.contender.command or name == "cpu":
+            return MACHINE
+        cards = self._cuda_cards()
+        if not cards and has_amd_gpu():
+            return frozenset()
+        identity = dict(enumerate(cards)).get(int(number) if number.isdecimal() else 0)
+        return hardware_of(identity, lambda: cards)
+
+    def _cuda_cards(self) -> dict[str, str]:
+        return cuda_cards_under({**os.environ, **self.contender.env})
 
     def open_paused(self) -> Hello:
         """Have a worker open its device, and leave it paused."""
@@ -160,11 +184,11 @@ class RunningContender(Supervisor):
         }
 
 
-def _option_of(contender: Contender, option: str) -> float | None:
+def _option_of(contender: Contender, option: str, parse: Callable[[str], Value]) -> Value | None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument(option, dest="value", type=int if option == "--threads" else float)
+    parser.add_argument(option, dest="value", type=parse)
     try:
-        value: float | None = parser.parse_known_args(contender.arguments)[0].value
+        value: Value | None = parser.parse_known_args(contender.arguments)[0].value
     except argparse.ArgumentError:  # the lane will say what is wrong
         return None
     return value

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lanekit.host import memory
 from lanekit.host.cpu import allowed_cores
+from lanekit.host.gpus import MACHINE
 from lanekit.host.janitor import Janitor
 from lanekit.model.agent_messages import CannotRun, Note, Unknown
 from lanekit.model.errors import UsageError
@@ -23,10 +24,16 @@ class Lineup:
             RunningContender(c, plan, folder, janitor, connection.tick) for c in plan.contenders
         ]
         self.able = list(self.all)  # less those that could not start
-        cores, most = allowed_cores(), max(running.threads for running in self.all)
-        for running in self.all:
-            running.cores = cores[:most] if cores and most < len(cores) else None
         self.no_turns: str | None = None  # why whole processes alternate
+
+    def pin(self) -> bool:
+        """Give all later workers the same first cores. Return whether that is a change."""
+        cores, most = allowed_cores(), max(running.threads for running in self.all)
+        if not cores or most >= len(cores) or self.all[0].cores:
+            return False
+        for running in self.all:
+            running.cores = cores[:most]
+        return True
 
     def open(self) -> None:
         """Start the workers one by one, and find whether they can be alive together."""
@@ -42,10 +49,11 @@ class Lineup:
             try:
                 hello, needed_room = self._open_making_room(running)
             except CannotStart as error:
+                if error.maybe_busy and not running.expected_hardware():
+                    running.on_open(MACHINE)  # any other measurement may have its card
                 self.give_up(running, error)
                 continue
             devices.append(hello.device)
-            self.introduce(running)
             if needed_room:
                 reason = f"{written} cannot open its device beside the others"
             if hello.device.exclusive:
@@ -54,6 +62,8 @@ class Lineup:
                 reason = reason or "--protocol fixed takes its samples in one go"
             if hello.settings.workloads:
                 raise UsageError(f"name workloads with -w, not in {written!r}")
+        for running in self.able:
+            self.introduce(running)
         self.no_turns = reason or self._too_little_memory(devices)
         if self.no_turns and len(self.able) > 1:
             self._send(Note(f"whole processes alternate, because {self.no_turns}"))

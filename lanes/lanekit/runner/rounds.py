@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from lanekit.host.gpus import Hardware
 from lanekit.host.janitor import Janitor
-from lanekit.host.lock import MachineLock
-from lanekit.model.agent_messages import Began, Note, Rows, Waiting
+from lanekit.model.agent_messages import Began, Rows, Waiting
 from lanekit.model.errors import FINAL_STATUSES
-from lanekit.model.flags import Flag, flag
 from lanekit.model.plan import Plan, Round
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
@@ -21,24 +20,27 @@ from lanekit.runner.lineup import Lineup
 from lanekit.runner.matches import Matches, Results
 from lanekit.runner.order import rotated
 from lanekit.runner.process import CannotStart
+from lanekit.runner.reservation import Reservation
+
+
+class _OpenAgain(Exception):
+    """A worker needs other hardware than was expected, and all must wait or start anew for it."""
 
 
 class Rounds:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
-        self._plan, self._connection, self._lock = plan, connection, MachineLock()
+        self._plan, self._connection = plan, connection
+        self._reservation, self._has_begun = Reservation(plan, connection), False
         self._send = connection.send
         self._lineup = Lineup(plan, connection, folder, janitor)
         self._matches = Matches(plan, self._lineup, folder, self._send)
-        self._flags: list[Flag] = []
         self._start_s = self._workload_s = 0.0  # in the last round
 
     def run(self) -> None:
         if self._plan.untimed:
             self._without_timing()
             return
-        self._claim_machine()
-        began = time.monotonic()
-        self._lineup.open()
+        began = self._open_on_free_hardware()
         # They have just opened one by one, and will from now on open side by side.
         self._start_s = (time.monotonic() - began) / max(len(self._lineup.able), 1)
         rounds = self._as_asked(began) if self._plan.goal else self._as_planned()
@@ -54,6 +56,7 @@ class Rounds:
 
     def _without_timing(self) -> None:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
+        self._lineup.pin()
         for running in self._lineup.all:
             self._connection.progress = running.checking
             if self._lineup.opens(running):
@@ -63,19 +66,37 @@ class Rounds:
                 self._once(round_, deadline=math.inf)
                 running.close()
 
-    def _claim_machine(self) -> None:
-        me, waiting = f"versus run {self._plan.run}", False
-        while not self._lock.acquire(me):
-            owner = self._lock.owner()
-            if owner == me or not self._plan.wait:
-                other = "another box of this run" if owner == me else owner
-                self._flags = [flag("busy", f"this machine was also measuring for {other}")]
-                self._send(Note(f"sharing the machine with {other}; the rows are flagged"))
-                return
-            if not waiting:
-                self._send(Note(f"waiting for {owner} to end (--no-wait measures anyway)"))
-            waiting = True
-            self._connection.sleep(0.25)
+    def _open_on_free_hardware(self) -> float:
+        """Return when the waiting ended."""
+        lineup, reservation = self._lineup, self._reservation
+        for running in lineup.all:
+            running.on_open = self._occupy
+            reservation.hardware |= running.expected_hardware()
+            self._connection.tick()
+        while not self._has_begun:
+            reservation.wait()
+            began = time.monotonic()
+            self._pin_if_alone()
+            try:
+                lineup.open()
+                self._has_begun = True
+            except _OpenAgain:
+                lineup.close()
+        if not reservation.is_whole:
+            used = (running.hardware(running.specs.values()) for running in lineup.able)
+            reservation.keep_only(frozenset().union(*used))
+        return began
+
+    def _occupy(self, hardware: Hardware) -> None:
+        is_free = self._reservation.add(hardware)
+        if not self._has_begun and (self._pin_if_alone() or not is_free):
+            raise _OpenAgain
+        if not is_free:  # a later worker chose another device, and its rivals are in mid-round
+            self._reservation.share()
+
+    def _pin_if_alone(self) -> bool:
+        """Runs on other GPUs would all be pinned to the same cores."""
+        return self._reservation.is_whole and self._lineup.pin()
 
     def _as_planned(self) -> Iterator[Round]:
         plan, slots = self._plan, [running.slot for running in self._lineup.all]
@@ -163,7 +184,7 @@ class Rounds:
     def _send_rows(self, workload: str, results: Results, pair: str | None = None) -> None:
         rows, pair = [], pair or os.urandom(6).hex()
         for running, outcome in results.items():
-            outcome.flags += self._flags
+            outcome.flags += self._reservation.flags
             rows.append((running.slot, running.rows(workload, outcome, pair)))
             if outcome.lost:
                 is_final = outcome.lost.status in FINAL_STATUSES

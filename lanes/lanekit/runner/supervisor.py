@@ -1,9 +1,11 @@
 """The life cycle of one lane's workers: started, replaced when lost, and reported in rows."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from lanekit.host.console import say
+from lanekit.host.gpus import MACHINE, Hardware, cuda_cards_under, hardware_of
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.outcome import Outcome
@@ -35,6 +37,7 @@ class Supervisor:
         self.unknown: dict[str, Unresolved] = {}
         self._failed: dict[str, messages.NoTime] = {}
         self._raw = False
+        self.on_open: Callable[[Hardware], None] = lambda hardware: None  # before any kernel runs
 
     @property
     def is_alive(self) -> bool:
@@ -56,6 +59,7 @@ class Supervisor:
             resolved = worker.perform(messages.Resolve(self._workloads))
         except NotMeasured as lost:
             raise CannotStart(lost.note) from None
+        self.on_open(self.hardware(resolved.specs))
         if self._ceilings is None:  # on the first start, when no other worker runs
             self._ceilings = _ceilings_of(worker)
             if not worker.alive:
@@ -81,6 +85,13 @@ class Supervisor:
             note = f"this lane does not know the workload: {unknown.cause}"
             raise NotMeasured(Status.UNSUPPORTED, note)
         return worker, self.specs[workload]
+
+    def hardware(self, specs: Iterable[WorkloadSpec]) -> Hardware:
+        """What these workloads occupy on the last worker's device."""
+        assert self._worker
+        if any(tensor.place == "peer" for spec in specs for tensor in spec.tensors):
+            return MACHINE  # the framework chooses the second device
+        return hardware_of(self._worker.hello.meta.get("device_identity"), self._cuda_cards)
 
     def forget_other_builds(self) -> bool:
         """Return whether the history was of another build than the present worker's."""
@@ -160,6 +171,10 @@ class Supervisor:
     def _described(self, meta: Row) -> Row:
         """A worker's meta, with what only its driver knows."""
         return meta
+
+    def _cuda_cards(self) -> dict[str, str]:
+        """Those that its workers see."""
+        return cuda_cards_under(os.environ)
 
     def _take_in(self, resolved: messages.Resolved) -> None:
         self.specs |= {spec.name: spec for spec in resolved.specs}

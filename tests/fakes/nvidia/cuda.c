@@ -1,9 +1,11 @@
-/* A made-up libcuda and libnvrtc: two GPUs, each with one stream, on a simulated clock.
+/* A made-up libcuda and libnvrtc: GPUs with one stream each, on a simulated clock.
  *
  * Memory is the host's, and a kernel's work is done at its launch. "Compiling" keeps the source,
  * which loading builds for the host, so it takes tinygrad's kernels without shared memory
  * (NOOPT=1). Of PTX it knows the example's gemm and the timer's gate, by name.
- * FAKE_CUDA_ERROR is what creating a context gives. FAKE_EXCLUSIVE names a lock file. */
+ * FAKE_CUDA_ERROR is what creating a context gives. FAKE_EXCLUSIVE names a lock file.
+ * FAKE_CARDS has the digits of the cards that can be seen, in CUDA's order, as a cgroup or
+ * CUDA_DEVICE_ORDER would leave them: "01" by default. FAKE_MIG makes each an instance of its card. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
@@ -16,7 +18,7 @@
 enum { BUSY = 46, NO_DEVICE = 100, BAD_ORDINAL = 101, BAD_IMAGE = 200, NOT_READY = 600 };
 enum { LAUNCH_NS = 400000, KERNEL_NS = 2000, EVENT_NS = 500 }; /* the first is the host's */
 
-static uint64_t host_ns, ready_ns[2];
+static uint64_t host_ns, ready_ns[10];
 static intptr_t current; /* a context is its GPU's number, plus one */
 
 static uint64_t enqueue(uint64_t ns) {
@@ -31,10 +33,21 @@ int cuInit(unsigned flags) {
 }
 int cuDeviceGet(int *device, int ordinal) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    *device = visible ? atoi(visible) : ordinal;
-    return ordinal < (visible ? 1 : 2) ? 0 : BAD_ORDINAL;
+    const char *cards = getenv("FAKE_CARDS") ? getenv("FAKE_CARDS") : "01";
+    size_t at = visible ? atoi(visible) : ordinal;
+    if ((visible && ordinal) || at >= strlen(cards)) return BAD_ORDINAL;
+    *device = cards[at] - '0';
+    return 0;
 }
 int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, 0xA0 + device, 16); return 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) {
+    cuDeviceGetUuid(uuid, device);
+    if (getenv("FAKE_MIG")) uuid[15] = atoi(getenv("FAKE_MIG"));
+    return 0;
+}
+int cuDeviceGetPCIBusId(char *text, int size, int device) {
+    return snprintf(text, size, "0000:%02X:00.0", 0x1A + device) >= size;
+}
 int cuDeviceComputeCapability(int *major, int *minor, int device) { *major = 9, *minor = 0; return 0; }
 int cuDeviceCanAccessPeer(int *can, int a, int b) { *can = 0; return 0; }
 int cuGetErrorString(int error, const char **text) {

@@ -6,14 +6,14 @@ import threading
 
 import pytest
 
-from lanekit.host.lock import HELD_VARIABLE, MachineLock
+from lanekit.host.lock import HELD_VARIABLE, HardwareLock
 from lanekit.runner.process import worker_environment
 from support.comparing import timed
 from versus import Undecided
 
 
 def test_the_machine_is_waited_for_and_held(time, capfd):
-    other, seen = MachineLock(), set()
+    other, seen = HardwareLock(), set()
     assert other.acquire("someone else")
     freed = threading.Event()
 
@@ -35,7 +35,7 @@ def test_the_machine_is_waited_for_and_held(time, capfd):
         result.assert_not_slower("b", percent=0.01, time_limit=0.1)
     assert seen == {(True, False)}
     assert other.acquire("someone else") and HELD_VARIABLE not in os.environ
-    other.close()
+    other.release()
 
 
 def test_a_comparison_inside_another_does_not_wait_for_it(time):
@@ -52,8 +52,8 @@ def test_a_comparison_inside_another_does_not_wait_for_it(time):
 
 
 def test_a_comparison_in_a_worker_does_not_wait_for_its_driver(time, monkeypatch):
-    driver = MachineLock()
+    driver = HardwareLock()
     assert driver.acquire("versus run")
     monkeypatch.setattr(os, "environ", worker_environment(threads=1))
     assert timed({"a": time.costing(9)}, time_limit=0.01)["a"].status == "ok"
-    driver.close()
+    driver.release()

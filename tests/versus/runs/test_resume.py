@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from collate import load
-from lanekit.host.lock import MachineLock
+from lanekit.host.lock import HardwareLock
 from support.programs import (
     BRIEF,
     BY_COST,
@@ -100,7 +100,7 @@ def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
     command = [*VERSUS, "run", "mine.py", *SHORT, "-w", "scan_f32_9"]
     if driver == "alone":
         command = [sys.executable, "mine.py", *BRIEF, W, "scan_f32_9"]
-    process, lock = start(*command), MachineLock()
+    process, lock = start(*command), HardwareLock()
     try:
         pids = hung_processes()
         process.send_signal(signal.SIGTSTP)
