@@ -32,7 +32,8 @@ $(READY): pyproject.toml constraints.txt $(if $(ASKED),always)
 	@$(SETUP_PYTHON) scripts/make_venv.py --torch $(TORCH) >&2
 
 setup-extras: $(READY) ## Add JAX, Triton and ONNX Runtime to .venv
-	$(BIN)/python $(PIP) jax onnx onnxruntime
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 11))' || echo "JAX is left out: it needs Python 3.11." >&2
+	$(BIN)/python $(PIP) "jax; python_version >= '3.11'" onnx onnxruntime
 	$(BIN)/python -c 'import triton' 2>/dev/null || $(BIN)/python $(PIP) --no-deps triton
 
 setup-ttnn: .venv-ttnn/.ready ## Make .venv-ttnn, with Python 3.12 and ttnn

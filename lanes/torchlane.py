@@ -177,14 +177,24 @@ def rmsnorm_backward(job: Job) -> Kernel:
     return Kernel(eager, name="autograd", note="the time holds the forward pass too")
 
 
-@lane.kernel("causal_gqa", dtypes=ALL, name="sdpa")
-def causal_gqa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+def grouped_attention(is_causal: bool) -> Kernel:
+    def sdpa(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(
+            q, k, v, is_causal=is_causal, enable_gqa=True
+        )
+
+    require(torch.__version__ >= "2.5", "it needs torch 2.5")
+    return Kernel(sdpa, name="sdpa")
 
 
-@lane.kernel("decode_attention", dtypes=ALL, name="sdpa")
-def decode_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+@lane.setup("causal_gqa", dtypes=ALL)
+def causal_gqa(job: Job) -> Kernel:
+    return grouped_attention(is_causal=True)
+
+
+@lane.setup("decode_attention", dtypes=ALL)
+def decode_attention(job: Job) -> Kernel:
+    return grouped_attention(is_causal=False)
 
 
 @lane.kernel("cross_entropy", dtypes=ALL, name="aten cross_entropy")

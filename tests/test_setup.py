@@ -1,10 +1,12 @@
 """`make setup`, with a made-up pip that only notes what it is asked."""
 
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.programs import ROOT, need, need_python, run
 
@@ -47,6 +49,20 @@ def test_an_old_python_is_refused_and_what_it_left_is_replaced():
     assert make(f"PYTHON={sys.executable}")[1] == ""
     Path("pyproject.toml").touch()
     assert "torch" in make(PYTHON=old)[1]  # with its own Python
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.11"])
+def test_each_python_has_one_pin_of_the_extras_and_asks_for_jax_only_from_3_11(python):
+    ran = run(need("make"), "--dry-run", "setup-extras", env={"MAKEFLAGS": ""})
+    asked = shlex.split(ran.out.partition("-c constraints.txt")[2].partition("\n")[0])
+    pins = Path("constraints.txt").read_text().splitlines()[1:]
+
+    def names(lines):
+        here = {"python_version": python}
+        return [x.name for x in map(Requirement, lines) if not x.marker or x.marker.evaluate(here)]
+
+    assert ("jax" in names(asked)) == (python != "3.10")
+    assert all(names(pins).count(name) == 1 for name in [*names(asked), "triton"])
 
 
 def test_a_python_whose_torch_has_a_gpu_lends_it():

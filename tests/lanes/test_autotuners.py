@@ -23,6 +23,25 @@ def test_functions():
     assert ran.status == 0, ran.out
 
 
+def test_tuning_is_taken_over_just_where_triton_interprets():
+    code = """
+import os
+from lanekit.devices.triton import Autotuners, _is_interpreting
+from lanekit.model.undo import Undo
+def each(ask):
+    values = ["", "0", "2", "false", "off", "no", "1", "true", "ON", "Yes", "y"]
+    return [os.environ.update(TRITON_INTERPRET=value) or ask() for value in values]
+def is_taken_over():
+    with Undo() as undo:
+        Autotuners().take_over(undo)
+        return bool(undo)
+before_its_import = each(_is_interpreting)
+import triton
+print(before_its_import == each(is_taken_over) == each(lambda: triton.knobs.runtime.interpret))
+"""
+    assert run(sys.executable, "-c", code).out == "True\n"
+
+
 def test_a_lane_that_is_wrong_in_its_third_config():
     source = (ROOT / "examples/triton_lane.py").read_text()
     Path("mine.py").write_text(source.replace("column, total,", "column, total + (BN == 128),"))

@@ -46,7 +46,7 @@ def compare(
 
     The first is the baseline, and by default the reference. A wrong one gets an entry without a
     time. With `backward`, the times are the backward pass's, and a forward pass that differs
-    counts in the ratio. It waits for any other measurement on this machine to end.
+    counts in the ratio. It waits for any other measurement on its device to end.
     A function that needs other arguments, or loses accuracy on purpose, goes in a `Contender`.
 
     precision: sampling stops when each ratio is known to within this many percent,

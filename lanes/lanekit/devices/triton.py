@@ -16,6 +16,7 @@ from lanekit.model.text import listed
 from lanekit.model.undo import Undo
 
 _Choice = tuple[CodeType, int]  # a kernel, and a position among its configurations after pruning
+_YES = ("true", "on", "yes", "y")  # to Triton, beside 1
 
 
 def last_interpreted_launch() -> object:
@@ -138,4 +139,9 @@ def _is_static_assertion(error: BaseException) -> bool:
 
 
 def _is_interpreting() -> bool:
-    return os.environ.get("TRITON_INTERPRET", "0") != "0"
+    """Triton is asked if it is loaded, which takes too long to do only for this."""
+    if (runtime := getattr(sys.modules.get("triton.knobs"), "runtime", None)) is not None:
+        return bool(runtime.interpret)
+    value = os.environ.get("TRITON_INTERPRET", "")
+    # Releases without `knobs` take only 1.
+    return value == "1" or ("triton" not in sys.modules and value.lower() in _YES)

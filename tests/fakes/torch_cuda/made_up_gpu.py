@@ -84,6 +84,8 @@ def install(torch):
     )
     if FAULT == "cudnn":
         torch.backends.cudnn.m.version = _mismatched_cudnn
+    if FAULT == "2.4":
+        torch.__version__ = type(torch.__version__)("2.4.1")
     torch.compile = lambda function, **_: function
     torch.autograd.profiler.profile = _profiler(torch.autograd.profiler.profile, gpu)
 

@@ -7,13 +7,12 @@ from typing import Any
 from lanekit.devices.base import DeviceInfo
 from lanekit.devices.jax.arrays import jax
 from lanekit.host.cpu import cpu_name
-from lanekit.host.gpus import cpu_warning, installed_gpu, refuse_if_busy
+from lanekit.host.gpus import AMD, NVIDIA, InstalledGpu, cpu_warning, installed_gpu, refuse_if_busy
 from lanekit.host.nvidia import NvidiaGpu, cuda_uuid
 from lanekit.host.source import package_version
 from lanekit.model.errors import Unavailable
 
 _SWITCHES = re.compile(r"XLA_\w+|JAX_\w+|LIBTPU_INIT_ARGS")
-_REMEDY = "Install its plugin, as with: pip install 'jax[cuda12]'"
 
 
 def choose(request: str) -> tuple[Any, list[str]]:
@@ -36,8 +35,20 @@ def choose(request: str) -> tuple[Any, list[str]]:
             f"jax {jax.__version__} has no device {request!r} here. Use --device {present}"
         ) from None
     if name == "auto" and device.platform == "cpu" and (gpu := installed_gpu()):
-        return device, [cpu_warning(gpu.name, f"jax {jax.__version__} finds no GPU. {_REMEDY}")]
+        why = f"jax {jax.__version__} finds no GPU. {plugin_hint(gpu)}"
+        return device, [cpu_warning(gpu.name, why)]
     return device, []
+
+
+def plugin_hint(gpu: InstalledGpu) -> str:
+    if gpu.vendor == AMD:
+        return "Install its plugin, as with: pip install 'jax[rocm7-local]'"
+    if gpu.vendor != NVIDIA:
+        return "It has no plugin of its own for this one"
+    # Two CUDA versions of cuDNN would overwrite each other's files, and so break torch.
+    installed = (n for n in (13, 12) if package_version(f"nvidia-cudnn-cu{n}")[0])
+    major = next(installed, 12 if gpu.newest_cuda and gpu.newest_cuda[0] < 13 else 13)
+    return f"Install its plugin, as with: pip install 'jax[cuda{major}]'"
 
 
 def describe(device: Any, threads: int | None, detail: str = "") -> DeviceInfo:

@@ -90,6 +90,13 @@ def test_a_mismatched_cudnn_costs_only_a_warning():
 
 
 @full
+def test_what_an_old_torch_lacks_is_unsupported_and_no_error():
+    names = ["causal_gqa_f32_2x4x2x13x12", SMALL]
+    ran = lane("torchlane", *names, env=torch_cuda(FAKE_TORCH="2.4"))
+    assert (ran.status, list(ran.statuses.values())) == (0, ["unsupported", "ok"])
+
+
+@full
 def test_two_gpus_of_one_name_are_two_devices():
     contenders = ["torch", "tiny", "CUDA_VISIBLE_DEVICES=1 tiny"]
     assert versus("run", *contenders, *ONCE, "--out", "run", env=torch_cuda()).status == 0
