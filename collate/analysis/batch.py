@@ -1,13 +1,16 @@
 """A summary of KernelBench problems: how many solutions are right, and how many faster."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf, ulp
 
 from collate.analysis.columns import Column
 from collate.analysis.compare import compare
+from collate.analysis.fast_p import FastP, is_meant_as_kernelbench, on_its_terms, speed_up
 from collate.analysis.join import MISSING, RIGHT, Cell
 from collate.analysis.report import Line, Report
-from lanekit.model.problems import NO_SOLUTION, RIGHT_BUT_INTERPRETED
+from lanekit.model.problems import KERNELBENCH_OPTIONS, NO_SOLUTION, RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 
 _OUTCOMES = {
@@ -19,23 +22,25 @@ _OUTCOMES = {
 }
 # Stored rows tell these two cases from other unsupported workloads only by their note.
 _BY_NOTE = {NO_SOLUTION: "without a solution", RIGHT_BUT_INTERPRETED: RIGHT}
-_NOT_ITS_FAULT = {"environment": "lacking a package", "memory": "too large to verify"}
+_LACKING, _TOO_LARGE, _NOT_MEASURED = "lacking a package", "too large to verify", "not measured"
+_NOT_ITS_FAULT = {"environment": _LACKING, "memory": _TOO_LARGE}
+_UNKNOWN, _NOT_RIGHT, _ONLY_RIGHT = (0.0, inf), (0.0, 0.0), (ulp(0), inf)  # bounds on a speed-up
 
 
 @dataclass
 class Score:
     column: Column  # the contender's first
-    verdicts: Counter[str] | None  # of the right ones; None without a baseline
+    baseline: Column | None  # None for the baseline itself, and where nothing was timed
     outcomes: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[str] = field(default_factory=Counter)  # of the right ones
     across_tiers: bool = False
     losses: list[float | None] = field(default_factory=list)  # of the compared results
+    fast_p: FastP | None = None
+    departure: str = ""  # why it has none, if the run was meant to be on KernelBench's terms
 
-    def add(self, cell: Cell, base: Cell, margin: float) -> None:
-        # A crash in some of its rounds means that it is not right.
-        status = min(cell._faults) if cell.status == "ok" and cell._faults else cell.status
-        outcome = _OUTCOMES.get(status) or _BY_NOTE.get(cell.note, "not measured")
-        self.outcomes[_NOT_ITS_FAULT.get(str(cell.first_row.get("at_fault")), outcome)] += 1
-        if (status == "ok" or cell.note == RIGHT_BUT_INTERPRETED) and self.verdicts is not None:
+    def add(self, outcome: str, cell: Cell, base: Cell, margin: float) -> None:
+        self.outcomes[outcome] += 1
+        if outcome == RIGHT and self.baseline:
             comparison = compare(cell, base, margin)
             self.verdicts[comparison.verdict or "unclear"] += 1
             self.across_tiers |= "math" in comparison.marks
@@ -49,25 +54,68 @@ class Batch:
     baseline: Column | None = None
 
 
-def batch_in(report: Report) -> Batch | None:
+def batch_in(report: Report, latencies: Callable[[], Report]) -> Batch | None:
     """None unless it has several problems."""
     lines = list(filter(_is_problem, report.lines))
     if len(lines) < 2:
         return None
     left_out = [line.workload for line in lines if _has_broken_reference(line)]
-    contenders = _contenders(report.columns)
-    base = next(group for group in contenders if report.baseline in group)
+    contenders, scores = _contenders(report.columns), []
     is_timed = not any(cell.status == RIGHT for line in lines for cell in line.cells)
-    scores = []
     for columns in contenders:
-        score = Score(columns[0], Counter() if is_timed and columns is not base else None)
+        base = _baseline_for(columns, contenders, report.baseline)
+        score = Score(columns[0], base[0] if is_timed and columns is not base else None)
         planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
-        for line in lines:
-            if line.workload in planned and line.workload not in left_out:
-                score.add(_cell_of(line, columns), _cell_of(line, base), report.margin)
+        outcomes = {}
+        for line in (line for line in lines if line.workload in planned):
+            cell = _cell_of(line, columns)
+            outcome = _NOT_MEASURED if line.workload in left_out else _outcome_of(cell)
+            outcomes[line.workload] = outcome
+            if line.workload not in left_out:
+                score.add(outcome, cell, _cell_of(line, base), report.margin)
+        if score.baseline and is_meant_as_kernelbench([*columns, *base]):
+            found = on_its_terms(columns, base, set(outcomes), report.metric)
+            if isinstance(found, str):
+                score.departure = found
+            else:
+                score.fast_p = _filled(found, outcomes, [report, latencies()], columns, base)
         if score.outcomes:
             scores.append(score)
     return Batch(scores, left_out, report.baseline if is_timed else None)
+
+
+def _outcome_of(cell: Cell) -> str:
+    """A crash in some of its rounds means that it is not right, unlike a lack of memory."""
+    if cell.status != "ok":
+        if blamed := _NOT_ITS_FAULT.get(str(cell.first_row.get("at_fault"))):
+            return blamed
+        return _OUTCOMES.get(cell.status) or _BY_NOTE.get(cell.note, _NOT_MEASURED)
+    lost = (record.row() for record in cell._lost_runs)
+    faults = [row["status"] for row in lost if row.get("at_fault") != "memory"]
+    return _OUTCOMES.get(min(faults, default="ok"), _NOT_MEASURED)
+
+
+def _filled(
+    score: FastP,
+    outcomes: dict[str, str],
+    reports: list[Report],
+    columns: list[Column],
+    base: list[Column],
+) -> FastP:
+    """As in KernelBench, every problem counts. One that could not be judged is undecided."""
+    on_device, on_host = ({line.workload: line for line in report.lines} for report in reports)
+    for workload, outcome in outcomes.items():
+        if outcome != RIGHT:
+            is_open = outcome in (_LACKING, _TOO_LARGE, _NOT_MEASURED)
+            score.bounds.append(_UNKNOWN if is_open else _NOT_RIGHT)
+            continue
+        cells = [_cell_of(on_device[workload], side) for side in (columns, base)]
+        if any(cell.timer == "wall" for cell in cells):
+            cells = [_cell_of(on_host[workload], side) for side in (columns, base)]
+            score.by_latency += 1
+        low, high = speed_up(*cells) or _ONLY_RIGHT
+        score.bounds.append((max(low, _ONLY_RIGHT[0]), high))
+    return score
 
 
 def _is_problem(line: Line) -> bool:
@@ -80,7 +128,7 @@ def _is_problem(line: Line) -> bool:
 def _blames_problem(row: Row) -> bool:
     """Whether the problem is at fault. One that lacks a package has no size and no digest."""
     is_unsized = isinstance(problem := row.get("problem"), dict) and not problem.get("digest")
-    return row.get("at_fault") == "reference" or ("at_fault" in row and is_unsized)
+    return row.get("at_fault") in ("reference", "memory") or ("at_fault" in row and is_unsized)
 
 
 def _has_broken_reference(line: Line) -> bool:
@@ -90,19 +138,43 @@ def _has_broken_reference(line: Line) -> bool:
 
 
 def _contenders(columns: list[Column]) -> list[list[Column]]:
-    """Shards that ran on unlike machines have a column each, and are still one contender."""
+    """Shards that ran on unlike machines have a column each, and are still one contender.
+
+    Those that ran with another math or cache are not.
+    """
     groups: dict[object, list[Column]] = defaultdict(list)
     seen: dict[object, set[int]] = defaultdict(set)
+    usual: dict[object, object] = {}
     for column in columns:
         pairings = [stream.pairing for stream in column._streams if "shard" in stream.pairing]
         if not pairings:
             groups[column].append(column)
             continue
-        key = pairings[0]["shard"]["batch"], pairings[0]["slot"], column.system
+        contender = pairings[0]["shard"]["batch"], pairings[0]["slot"], column.system
+        terms = [str(column._first.config.get(name)) for name in KERNELBENCH_OPTIONS]
+        is_usual = not column._first.config or usual.setdefault(contender, terms) == terms
+        key = contender, *(() if is_usual else terms)  # one that did not start has no terms
         indices = {pairing["shard"]["index"] for pairing in pairings}
         groups[column if indices & seen[key] else key].append(column)
         seen[key] |= indices
     return list(groups.values())
+
+
+def _baseline_for(
+    columns: list[Column], contenders: list[list[Column]], baseline: Column
+) -> list[Column]:
+    """Shards that the baseline took no part in are compared with their own run of it."""
+
+    def runs(group: list[Column]) -> set[str]:
+        pairings = (stream.pairing for column in group for stream in column._streams)
+        return {pairing["run"] for pairing in pairings if "shard" in pairing}
+
+    def place(column: Column) -> object:
+        return column.system, column._first.pairing.get("slot")
+
+    usual = next(group for group in contenders if baseline in group)
+    alike = (group for group in contenders if place(group[0]) == place(baseline))
+    return next((group for group in (usual, *alike) if runs(group) & runs(columns)), usual)
 
 
 def _cell_of(line: Line, columns: list[Column]) -> Cell:

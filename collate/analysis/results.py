@@ -7,6 +7,7 @@ from typing import Any
 
 from collate.analysis.columns import Column, build_columns, changed_contenders
 from collate.analysis.compare import DEFAULT_MARGIN
+from collate.analysis.fast_p import is_meant_as_kernelbench
 from collate.analysis.join import Cell, Join
 from collate.analysis.names import name_columns
 from collate.analysis.records import Bounds, flat_records
@@ -16,7 +17,7 @@ from collate.read.sources import Reading, gc_paused, read_all
 from collate.read.streams import timed_records
 from lanekit.model.errors import UsageError
 from lanekit.model.text import counted
-from lanekit.model.turn import LATENCY, METRICS
+from lanekit.model.turn import KERNEL, LATENCY, METRICS
 
 
 class Results:
@@ -62,8 +63,12 @@ class Results:
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:
-        """Compare with the column called `baseline`, by default the first, and on latency."""
-        metric = self._metric(metric or (LATENCY if LATENCY in self.metrics else self.metrics[0]))
+        """Compare with the column called `baseline`, by default the first, and on latency.
+
+        Rows on KernelBench's terms are by default compared on device time.
+        """
+        usual = KERNEL if is_meant_as_kernelbench(self.columns) else LATENCY
+        metric = self._metric(metric or (usual if usual in self.metrics else self.metrics[0]))
         return build_report(
             metric, self.columns, self.cells(metric), self._column(baseline), margin, self._specs.of
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from collate.analysis.batch import Batch, Score
+from collate.analysis.fast_p import THRESHOLDS, FastP
 from collate.analysis.join import RIGHT
 from collate.analysis.losses import loss_phrase
 from lanekit.model.text import listed
@@ -11,23 +12,29 @@ _MOST_NAMED = 10
 
 
 def sentences(batch: Batch) -> Iterator[str]:
-    baseline = batch.baseline.name if batch.baseline else None
     for score in batch.scores:
-        is_plain_baseline = score.column.name == baseline and set(score.outcomes) == {RIGHT}
+        is_plain_baseline = batch.baseline and not score.baseline and set(score.outcomes) == {RIGHT}
         if not is_plain_baseline or len(batch.scores) == 1:
-            yield _sentence(score, baseline)
+            yield _sentence(score)
+        if score.fast_p:
+            yield _fast_p(score.column.name, score.fast_p)
+    for departure in dict.fromkeys(filter(None, (score.departure for score in batch.scores))):
+        names = [score.column.name for score in batch.scores if score.departure == departure]
+        yield f"There is no KernelBench score for {listed(names)}, because {departure}."
     if names := batch.left_out:
+        has_fast_p = any(score.fast_p for score in batch.scores)
         yield (
-            "Not counted, because the problem verifies nothing, does not fit or does not run: "
+            f"{'Undecided in fast_p, and otherwise not' if has_fast_p else 'Not'} counted, because "
+            "the problem verifies nothing, does not fit or does not run: "
             f"{listed(names, _MOST_NAMED)}."
         )
 
 
-def _sentence(score: Score, baseline: str | None) -> str:
+def _sentence(score: Score) -> str:
     total, right = score.outcomes.total(), score.outcomes[RIGHT]
     text = f"{score.column.name} is right on {right} of {total} problems ({_share(right, total)})"
-    if score.verdicts is not None:
-        faster = score.verdicts["faster"]
+    if score.baseline and not score.fast_p:
+        faster, baseline = score.verdicts["faster"], score.baseline.name
         text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
         if loss := loss_phrase(score.losses):
             text += f", at {loss}"
@@ -40,7 +47,33 @@ def _sentence(score: Score, baseline: str | None) -> str:
     return f"{text}."
 
 
+def _fast_p(name: str, score: FastP) -> str:
+    total, parts = len(score.bounds), []
+    for p in THRESHOLDS:
+        undecided = f" ({count} undecided)" if (count := score.undecided(p)) else ""
+        parts.append(f"fast_{p:g} {_share(score.above(p), total)}{undecided}")
+    text = f"On KernelBench's terms, over {total} problems in {score.dtype}, "
+    text += f"{name} has {listed(parts)}."
+    if score.by_latency:
+        text += f" On {score.by_latency} of them a call has no device time, so latencies count."
+    return text
+
+
 def _share(count: int, total: int) -> str:
     """Never 100% with a failure, nor 0% with a success."""
     percent = round(100 * count / total)
     return f"{min(max(percent, 1), 99) if 0 < count < total else percent}%"
+
+
+def fast_p_fields(score: Score) -> dict[str, object]:
+    """For JSON. There are none unless the run was meant to be on KernelBench's terms."""
+    if not (found := score.fast_p):
+        return {"no_kernelbench_score": score.departure} if score.departure else {}
+    total = len(found.bounds)
+    scores = [
+        {"p": p, "share": count / total, "count": count, "undecided": found.undecided(p)}
+        for p in THRESHOLDS
+        for count in [found.above(p)]
+    ]
+    fields = {"dtype": found.dtype, "problems": total, "by_latency": found.by_latency}
+    return {"fast_p": {**fields, "scores": scores}}

@@ -12,6 +12,7 @@ from collate.analysis.losses import largest_loss
 from collate.analysis.ranking import Verdict
 from collate.analysis.records import flat_records, loss_field
 from collate.analysis.report import Line, Report, best_settings
+from collate.render.batch import fast_p_fields
 from collate.render.first_lines import cautions, first_lines
 from collate.render.sampling import Sampling
 from collate.render.view import View
@@ -84,8 +85,9 @@ def _batch(batch: Batch) -> dict[str, Any]:
                 "contender": score.column.label,
                 "problems": score.outcomes.total(),
                 "right": score.outcomes[RIGHT],
-                "right_and_faster": None if score.verdicts is None else score.verdicts["faster"],
-                "unclear": None if score.verdicts is None else score.verdicts["unclear"],
+                "right_and_faster": score.verdicts["faster"] if score.baseline else None,
+                "unclear": score.verdicts["unclear"] if score.baseline else None,
+                **fast_p_fields(score),
                 **({} if loss is None else {"loss": loss_field(loss)}),
             }
             for score in batch.scores

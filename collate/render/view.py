@@ -17,6 +17,7 @@ from collate.render.headline import headline
 from collate.render.numbers import time_text
 from collate.render.sampling import Sampling, more_rounds_for, sampling_of
 from lanekit.model.text import counted
+from lanekit.model.turn import LATENCY
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class View:
 
     @cached_property
     def batch(self) -> Batch | None:
-        return None if self.old else batch_in(self.reports()[0])
+        return None if self.old else batch_in(self.reports()[0], lambda: self.reports(LATENCY)[0])
 
     @cached_property
     def summary(self) -> list[str]:

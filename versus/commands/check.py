@@ -80,7 +80,8 @@ def _plan(
 
     contenders = resolve_all(written, options.config, options.via, shared=[])
     contenders = swept(contenders, values_in(options.sweep or ()))
-    plan = select_workloads(patterns, contenders, options.set or (), options.fit, options.shard)
+    sizes, terms = (options.set or (), options.fit), (options.dtype, options.kernelbench)
+    plan = select_workloads(patterns, contenders, *sizes, options.shard, *terms)
     if foreign := [contender.written for contender in plan.contenders if contender.command]:
         raise UsageError(f"{foreign[0]} checks its own results as it times them; use `versus run`")
     if edges and plan.problems:

@@ -88,6 +88,23 @@ class PlanOptions:
             "such as 64MB or 2GiB.",
         ),
     ] = None
+    dtype: Annotated[
+        str | None,
+        Option(
+            "--dtype",
+            metavar="DTYPE",
+            help="Cast each problem's inputs and weights to f32, f16 or bf16, as KernelBench's "
+            "precision does.",
+        ),
+    ] = None
+    kernelbench: Annotated[
+        bool,
+        Option(
+            "--kernelbench",
+            help="Run problems on KernelBench's terms, for its fast_p: TF32 as torch leaves it, "
+            "device time, a cold cache, and f32 unless there is a --dtype.",
+        ),
+    ] = False
     shard: Annotated[
         str | None,
         Option(metavar="I/N", help="Take only part I, from 1, of N parts of the workloads."),

@@ -24,7 +24,7 @@ from versus.runs.options import DEFAULT_PRECISION, DEFAULT_STALL_S, check_limits
 from versus.runs.outputs import check_outputs_of_run
 from versus.runs.progress import Progress
 from versus.runs.results import RunResults, baseline_label
-from versus.runs.resume import apply_named_contenders, check_same_settings
+from versus.runs.resume import apply_named_contenders, check_same_settings, check_same_terms
 from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
 from versus.runs.workloads import select_workloads
@@ -67,6 +67,8 @@ def run(
     sweep: Mapping[str, Iterable[object]] | Words = None,
     set: Mapping[str, object] | Words = None,
     fit: str | int | None = None,
+    dtype: str | None = None,
+    kernelbench: bool = False,
     shard: str | None = None,
     rounds: int | None = None,
     precision: float | None = None,
@@ -98,6 +100,8 @@ def run(
         sizes=_words(sizes, "set"),
         fit=None if fit is None else str(fit),
         shard=shard,
+        dtype=dtype,
+        kernelbench=kernelbench,
     )
     if resume and not out and len(written) == 1 and Path(written[0], MANIFEST).is_file():
         out = written.pop()
@@ -143,6 +147,7 @@ def run(
                 raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
             if patterns:
                 given["workload"] = select(patterns, folder.plan.contenders).workloads
+            check_same_terms(folder, dtype, kernelbench)
             check_same_settings(folder, given)
             check_outputs_of_run(
                 [_caller.output, trace_path], folder.plan, folder.path, config_path

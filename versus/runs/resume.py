@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender
+from lanekit.model.problems import DTYPE_NAMES
 from lanekit.model.redaction import REDACTED
 from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
 from versus.runs.manifest import stored_form
+from versus.runs.workloads import as_in_kernelbench
 
 
 def apply_named_contenders(folder: RunFolder, contenders: list[Contender]) -> None:
@@ -81,3 +83,11 @@ def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
         )
     if given.get("via") and not any(contender.box.via for contender in folder.plan.contenders):
         raise UsageError(f"{folder.path} began without --via; to add it, name the contenders again")
+
+
+def check_same_terms(folder: RunFolder, dtype: str | None, kernelbench: bool) -> None:
+    plan = folder.plan
+    if dtype and {problem.dtype for problem in plan.problems} != {DTYPE_NAMES.get(dtype)}:
+        raise UsageError(f"{folder.path} began without --dtype {dtype}; leave the option out")
+    if kernelbench and any(as_in_kernelbench(c) != c for c in plan.contenders):
+        raise UsageError(f"{folder.path} began without --kernelbench; leave the option out")

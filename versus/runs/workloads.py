@@ -15,6 +15,7 @@ from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import WORKLOAD_DTYPES
 from lanekit.model.errors import UsageError
 from lanekit.model.plan import Contender, Plan
+from lanekit.model.problems import KERNELBENCH_OPTIONS
 from lanekit.model.rows import Shard
 from lanekit.model.specs import Unresolved
 from lanekit.workloads.base import Selection
@@ -30,23 +31,36 @@ def select_workloads(
     sizes: Sequence[str] = (),
     fit: str | None = None,
     shard: str | None = None,
+    dtype: str | None = None,
+    kernelbench: bool = False,
 ) -> Plan:
     """A new run's plan, with its workloads in order and once each."""
     words = [word for pattern in patterns for word in _words_in(pattern)]
     if not words:
         raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
-    found = with_files(Selection(words, contenders, sizes=sizes, fit=fit))
+    dtype = dtype or ("f32" if kernelbench else None)
+    found = with_files(Selection(words, contenders, sizes=sizes, fit=fit, dtype=dtype))
     names = _names(found.names, not_of_kinds(found.names, found.problems), found.contenders)
     whole = Plan(
         run=os.urandom(6).hex(),
-        contenders=list(found.contenders),
+        contenders=[as_in_kernelbench(c) if kernelbench else c for c in found.contenders],
         workloads=names,
         problems=list(found.problems),
     )
-    return whole if shard is None else _shard_of(whole, shard)
+    return whole if shard is None else _shard_of(whole, shard, kernelbench)
 
 
-def _shard_of(whole: Plan, text: str) -> Plan:
+def as_in_kernelbench(contender: Contender) -> Contender:
+    """Its own options stand, and the report then says why it has no score."""
+    given = {argument.partition("=")[0] for argument in contender.arguments}
+    options = (
+        f"--{n}={value}" for n, value in KERNELBENCH_OPTIONS.items() if f"--{n}" not in given
+    )
+    is_torch = contender.script == "torchlane.py"
+    return replace(contender, arguments=[*contender.arguments, *options]) if is_torch else contender
+
+
+def _shard_of(whole: Plan, text: str, kernelbench: bool) -> Plan:
     """Every Nth workload, for neighbours tend to cost alike."""
     found = re.fullmatch("([0-9]{1,5})/([0-9]{1,5})", text.strip())
     index, count = map(int, found.groups()) if found else (0, 0)
@@ -57,7 +71,8 @@ def _shard_of(whole: Plan, text: str) -> Plan:
         )
     if count > len(whole.workloads):
         raise UsageError(f"there are too few workloads ({len(whole.workloads)}) for {count} shards")
-    shard = Shard(index, count, short_digest(repr((whole.workloads, count))))
+    batch = repr((whole.workloads, count)) + ("kernelbench" if kernelbench else "")
+    shard = Shard(index, count, short_digest(batch))
     return replace(whole.only(whole.workloads[index - 1 :: count]), shard=shard)
 
 

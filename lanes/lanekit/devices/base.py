@@ -217,6 +217,10 @@ class Device(ABC):
         """Process-wide switches. After a workload that changes one, the worker is replaced."""
         return {}
 
+    def release_spare_memory(self) -> bool:
+        """Give back what is only cached, if another process could miss it, and say whether."""
+        return False
+
     def release(self) -> None:
         """Give back cached memory. Called between workloads."""
 

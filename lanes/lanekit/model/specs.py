@@ -27,6 +27,7 @@ class ProblemSpec:
     digest: str | None = None  # of its file and settings; None if it could not be sized
     settings: dict[str, object] = field(default_factory=dict)  # from --set and --fit
     fit_bytes: int | None = None
+    dtype: str | None = None  # that it was cast to
 
 
 def settings_text(settings: dict[str, object]) -> str:
@@ -48,6 +49,7 @@ class WorkloadSpec:
     compute_bound: bool  # its rate reads best in FLOP/s, not bytes/s
     digest: str  # of the kind's definition
     problem: ProblemSpec | None = None
+    device_bytes: int | None = None  # what a worker needs on a device with memory of its own
 
     @property
     def identity(self) -> tuple[str, str, Shape]:

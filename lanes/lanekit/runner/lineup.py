@@ -121,7 +121,7 @@ class Lineup:
         on_devices = [device.free_bytes for device in devices if device.free_bytes]
         for spec in (spec for running in self.able for spec in running.specs.values()):
             needs = [(spec.host_bytes, free)]
-            needs += [(2 * spec.moved_bytes, size) for size in on_devices]
+            needs += [(spec.device_bytes or 2 * spec.moved_bytes, size) for size in on_devices]
             if any(each <= size < count * each for each, size in needs):
                 return f"{count} copies of {spec.name} do not fit in memory"
         return None

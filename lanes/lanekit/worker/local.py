@@ -1,7 +1,7 @@
 """A worker in this process. A worker process is this, behind a pair of pipes."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import cast
 
@@ -13,7 +13,7 @@ from lanekit.model import worker_messages as messages
 from lanekit.model.errors import UnknownWorkload, Unsupported, not_measured
 from lanekit.model.rows import Row
 from lanekit.model.specs import Unresolved, WorkloadSpec
-from lanekit.model.turn import Turn, TurnRequest
+from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.model.worker_messages import Golden
 from lanekit.worker.ceilings import lower_bounds
@@ -52,8 +52,13 @@ class LocalWorker:
         is_check = isinstance(request, messages.Prepare | messages.Finish)
         try:
             with untuned_if_interpreted(), self._around_checks() if is_check else nullcontext():
-                return cast(Answer, self._answer(request))
+                answer = self._answer(request)
+                if is_check or isinstance(request, messages.Check):
+                    self._make_room(is_timed_next=isinstance(request, messages.Prepare))
+                return cast(Answer, answer)
         except (Exception, SystemExit) as error:
+            with suppress(Exception):  # the device may be lost
+                self._make_room(is_timed_next=False)
             raise not_measured(error) from None
 
     def pause(self) -> None:
@@ -107,6 +112,11 @@ class LocalWorker:
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
         raise TypeError(f"{type(request).__name__} is not a request to a worker")
+
+    def _make_room(self, is_timed_next: bool) -> None:
+        """The checks leave much in the allocator's cache, which other workers could not use."""
+        if self._cleanup and self._device.release_spare_memory() and is_timed_next:
+            self._turn(TurnRequest(LATENCY, 1, warming=True))  # the kernel gets its own part back
 
     def _seed(self, drivers_seed: int) -> int:
         return drivers_seed if self._settings.seed is None else self._settings.seed

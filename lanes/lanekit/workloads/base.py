@@ -68,6 +68,7 @@ class Selection:
     problems: Sequence[Problem] = ()
     sizes: Sequence[str] = ()  # --set
     fit: str | None = None
+    dtype: str | None = None
 
 
 class Source(ABC):

@@ -2,6 +2,7 @@
 
 A launch costs the host 400 µs, and more once CUPTI is attached. A kernel takes 10 µs, or 30 if its
 first operand is not in L2. FAKE_TORCH plants a fault, and each start is a line in FAKE_TORCH_LOG.
+It has FAKE_MEMORY bytes, and after any work in float64 a process's allocator caches FAKE_CACHED.
 """
 
 import contextlib
@@ -23,6 +24,24 @@ FIRST_KERNEL_ERRORS = {
 }
 
 
+class Allocator:
+    """Each process's cache is a file beside the log, so that the others can see it."""
+
+    def __init__(self):
+        self.total, self.cached = int(os.environ.get("FAKE_MEMORY", 1 << 40)), 0
+        self.folder = Path(os.environ.get("FAKE_TORCH_LOG", "")).parent
+
+    def cache(self, size):
+        if size != self.cached:
+            self.cached = size
+            (self.folder / f"cached-{os.getpid()}").write_text(str(size))
+
+    def free_and_total(self, device=None):
+        files = {file: file.name.partition("-")[2] for file in self.folder.glob("cached-*")}
+        alive = (file for file, pid in files.items() if Path("/proc", pid).exists())
+        return self.total - sum(int(file.read_text() or 0) for file in alive), self.total
+
+
 class Gpu:
     """One stream."""
 
@@ -32,12 +51,15 @@ class Gpu:
         self.captured = None  # the steps of the graph that is being captured
         self.profiled = None  # kernels' names and times, while the profiler is on
         self.was_profiled = False
+        self.allocator = Allocator()
 
     def enqueue(self, ns):
         self.ready_ns = max(self.ready_ns, self.host_ns) + ns
         return self.ready_ns
 
     def run(self, name, operand):
+        if str(operand.dtype) == "torch.float64":
+            self.allocator.cache(int(os.environ.get("FAKE_CACHED", 0)))
         storage = operand.untyped_storage()
         ns = WARM_NS if storage.data_ptr() in self.cached else COLD_NS
         if storage.nbytes() > L2_BYTES:
@@ -74,12 +96,14 @@ def install(torch):
         get_device_name=lambda device=None: "Made-up GPU",
         get_device_capability=lambda device=None: (9, 0),
         get_device_properties=lambda device: SimpleNamespace(L2_cache_size=L2_BYTES),
-        mem_get_info=lambda device: (1 << 40, 1 << 40),
+        mem_get_info=gpu.allocator.free_and_total,
+        memory_reserved=lambda device: gpu.allocator.cached,
+        empty_cache=lambda: gpu.allocator.cache(0),
         synchronize=gpu.synchronize,
         _sleep=gpu.enqueue,
         Event=gpu.event,
         **dict.fromkeys(("memory_allocated", "max_memory_allocated"), lambda device: 0),
-        **dict.fromkeys(("empty_cache", "reset_peak_memory_stats", "_lazy_init"), lambda *_: None),
+        **dict.fromkeys(("reset_peak_memory_stats", "_lazy_init"), lambda *_: None),
         **_graphs(torch, gpu),
     )
     if FAULT == "cudnn":

@@ -143,7 +143,7 @@ def test_torchlane_takes_problems_of_every_form():
     assert notes.keys() == {"constant", "huge", "raises"}, notes
     assert "verifies nothing" in notes["constant"] and "no_such_method" in notes["raises"]
     assert "before allocating" in notes["huge"] and "--fit" in notes["huge"]
-    assert {rows[name]["at_fault"] for name in notes} == {"reference"}
+    assert {rows[name]["at_fault"] for name in notes} == {"reference", "memory"}
     assert [row["problem"]["name"] for row in rows.values()] == sorted(forms)
 
 

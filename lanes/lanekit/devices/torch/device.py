@@ -22,8 +22,10 @@ from lanekit.host.gpus import pci_address
 from lanekit.host.nvidia import NvidiaGpu, cuda_uuid
 from lanekit.model.errors import Unavailable
 from lanekit.model.lazy import Array
+from lanekit.model.problems import TORCHS_MATH
 
 _UNKNOWN_CACHE_BYTES = 256 << 20  # AMD's Infinity Cache lies beyond the L2 that PyTorch reports
+_SPARE_SHARE = 1 / 64  # of the free memory; a smaller cache is in no one's way
 
 
 class TorchDevice(TorchTensors):
@@ -41,9 +43,10 @@ class TorchDevice(TorchTensors):
         )
         parser.add_argument(
             "--math",
-            choices=("f32", "tf32", "bf16"),
+            choices=("f32", "tf32", "bf16", TORCHS_MATH),
             default="f32",
-            help="the precision that f32 matmuls and convolutions may use (default: f32)",
+            help="the precision that f32 kernels may round to; on a GPU, torch's own stop at tf32. "
+            f"{TORCHS_MATH} leaves its switches alone, as KernelBench does (default: f32)",
         )
 
     @classmethod
@@ -58,17 +61,17 @@ class TorchDevice(TorchTensors):
         super().__init__(options)
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
         self.target, warnings = choose(options.device)
-        self._mode, self.math, self._cold = options.mode, options.math, options.cache == "cold"
+        self._mode, self._cold = options.mode, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
             refusal = "--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile"
             raise Unavailable(". As it is, ".join([refusal, *warnings]))
-        if options.math == "bf16" and self._cuda:  # it would quietly be TF32
-            raise Unavailable("CUDA has no bf16 math for f32; use --math tf32, or a bf16 workload")
         torch.set_num_threads(options.threads)
         keep_tuning_apart()
         first_vector_call()
-        _set_math(options.math)
+        if options.math != TORCHS_MATH:
+            self.math = options.math
+            _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
         if self._cuda:
             self.timer = GatedTimer(TorchStream(torch.cuda), self._evict_if_cold)
@@ -76,17 +79,16 @@ class TorchDevice(TorchTensors):
         self._allocated_bytes = 0
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
-        info = self._describe()
+        info = replace(self._describe(), detail=f"{self._mode}, math {options.math}")
         self.info = replace(info, warnings=[*warnings, *info.warnings])
         self.release()
 
     def _describe(self) -> DeviceInfo:
-        detail = f"{self._mode}, math {self.math}"
         versions = {"torch_commit": str(torch.version.git_version)}
         if self.target.type == "cpu":
-            return DeviceInfo(cpu_name(), "cpu", torch.get_num_threads(), None, detail, versions)
+            return DeviceInfo(cpu_name(), "cpu", torch.get_num_threads(), None, versions=versions)
         if self.target.type == "mps":
-            return DeviceInfo(f"{cpu_name()} GPU", "metal", None, None, detail, versions)
+            return DeviceInfo(f"{cpu_name()} GPU", "metal", None, None, versions=versions)
         if torch.version.hip:
             versions["rocm"] = str(torch.version.hip)
             identity, driver = _pci_address(self.target), read("/sys/module/amdgpu/version") or None
@@ -96,7 +98,7 @@ class TorchDevice(TorchTensors):
         versions["cudnn"], warnings = _cudnn_version()
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(
-            name, "cuda", None, driver, detail, versions, identity=identity, warnings=warnings
+            name, "cuda", None, driver, versions=versions, identity=identity, warnings=warnings
         )
 
     @property
@@ -167,6 +169,14 @@ class TorchDevice(TorchTensors):
         if not self._cuda:
             return super().peak_memory_bytes()
         return max(0, int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes)
+
+    def release_spare_memory(self) -> bool:
+        if not self._cuda:
+            return False
+        cached = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
+        if is_large := bool(cached > _SPARE_SHARE * (self.free_bytes() or 0)):
+            torch.cuda.empty_cache()
+        return is_large
 
     def release(self) -> None:
         self._awaited = [self.target]  # the GPUs that `synchronize` waits for

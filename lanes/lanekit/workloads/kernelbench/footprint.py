@@ -99,7 +99,7 @@ def footprint_of(source: Script, settings: Mapping[str, Any], on_meta: bool = Tr
     try:
         with watched(footprint, on_meta):
             problem = source.as_problem(settings)
-        model = _built(problem, on_meta).eval()
+        model = source.cast(_built(problem, on_meta)).eval()
         with watched(footprint, on_meta):
             _watch_forward(footprint, model, list(problem.get_inputs()))
     except Exception as error:

@@ -166,9 +166,15 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def _holds(tensor: Any, given: Any) -> bool:
-    if not _is_dense(tensor) or (tensor.numel(), tensor.dtype) != (given.numel(), given.dtype):
+    """A constructor makes its weights in float32, and `--dtype` casts them only afterwards."""
+    before = (torch.float32,) if given.dtype in (torch.half, torch.bfloat16) else ()
+    if (
+        not _is_dense(tensor)
+        or tensor.numel() != given.numel()
+        or tensor.dtype not in (given.dtype, *before)
+    ):
         return False
-    return bool(torch.equal(tensor.detach().to(given.device).reshape(given.shape), given))
+    return bool(torch.equal(tensor.detach().to(given).reshape(given.shape), given))
 
 
 def _is_alike(tensor: Any, given: Any) -> bool:

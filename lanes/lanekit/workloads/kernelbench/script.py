@@ -3,10 +3,17 @@
 import ast
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from lanekit.model.dtypes import DTYPES
+from lanekit.model.lazy import deferred
+from lanekit.model.trees import mapped
+
+torch = deferred("torch")
 
 _UNREADABLE = "{} cannot be read as Python ({}). Mend it, and save it as UTF-8"
 
@@ -14,8 +21,8 @@ _UNREADABLE = "{} cannot be read as Python ({}). Mend it, and save it as UTF-8"
 class Script:
     """Read once, so that an edit cannot fall between a digest and a run."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, dtype: str | None = None) -> None:
+        self.path, self.dtype = path, dtype
         try:
             self.text = importlib.util.decode_source(path.read_bytes())
             self._tree = ast.parse(self.text, path.name)
@@ -38,9 +45,24 @@ class Script:
         """Its folder is on the path briefly, or a solution of its name could be taken for it."""
         sys.path.append(str(self.path.parent))
         try:
-            return self.run("versus_problem", settings)
+            module = self.run("versus_problem", settings)
         finally:
             sys.path.remove(str(self.path.parent))
+        for name in ("get_inputs", "get_init_inputs") if self.dtype else ():
+            setattr(module, name, partial(self._cast_result, getattr(module, name)))
+        return module
+
+    def cast(self, value: Any) -> Any:
+        """A module, in place, or a floating-point tensor, in the dtype that was asked for."""
+        if not self.dtype:
+            return value
+        dtype = getattr(torch, DTYPES[self.dtype].full_name)
+        if isinstance(value, torch.nn.Module):
+            value.to(dtype=dtype)  # a solution's own `to` may return nothing
+        return value.to(dtype) if torch.is_tensor(value) and value.is_floating_point() else value
+
+    def _cast_result(self, function: Callable[[], Any]) -> Any:
+        return mapped(list(function()), self.cast)
 
     def run(
         self,

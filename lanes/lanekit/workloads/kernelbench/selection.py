@@ -13,7 +13,7 @@ from lanekit.host.console import say
 from lanekit.kinds.catalogue import SUITES
 from lanekit.model.digests import short_digest
 from lanekit.model.errors import UsageError
-from lanekit.model.problems import Problem
+from lanekit.model.problems import DTYPE_NAMES, Problem
 from lanekit.model.text import in_natural_order
 from lanekit.workloads.kernelbench.folders import files_under, is_python, names_of, unused
 from lanekit.workloads.kernelbench.script import Script
@@ -25,7 +25,7 @@ _LONGEST_SUFFIX = 60  # a name is also a folder's, under --dump-kernels
 
 
 def named_by(
-    patterns: Sequence[str], assignments: Sequence[str], fit: str | None
+    patterns: Sequence[str], assignments: Sequence[str], fit: str | None, dtype: str | None = None
 ) -> tuple[list[str], list[Problem]]:
     """`patterns` with the names of problems in place of their files, and those problems."""
     files = {pattern: _files_of(pattern) for pattern in patterns}
@@ -34,7 +34,15 @@ def named_by(
             f"--set and --fit are for KernelBench problems, and {patterns[0]!r} is no file or "
             "folder of them; name one with -w"
         )
-    problems = _problems(list(chain.from_iterable(files.values())), assignments, fit)
+    if dtype and (others := [pattern for pattern in files if not files[pattern]]):
+        raise UsageError(
+            f"--dtype and --kernelbench are for KernelBench problems, and {others[0]!r} is no file "
+            "or folder of them; name only those with -w"
+        )
+    if dtype and dtype not in DTYPE_NAMES:
+        raise UsageError(f"--dtype is f32, f16 or bf16, not {dtype!r}")
+    paths = list(chain.from_iterable(files.values()))
+    problems = _problems(paths, assignments, fit, dtype and DTYPE_NAMES[dtype])
     for pattern in (pattern for pattern in files if files[pattern]):
         if left := _left_out(pattern, list(problems)):
             say(
@@ -103,7 +111,7 @@ def _require_problem(path: Path) -> None:
 
 
 def _problems(
-    files: Sequence[Path], assignments: Sequence[str], fit: str | None
+    files: Sequence[Path], assignments: Sequence[str], fit: str | None, dtype: str | None
 ) -> dict[Path, Problem]:
     """Each setting goes to the files that have its name."""
     settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
@@ -120,7 +128,8 @@ def _problems(
     for file, path in paths.items():
         applied = {name: value for name, value in sorted(settings.items()) if name in names[path]}
         stem = path.stem if stems[path.stem] == 1 else f"{path.parent.name}.{path.stem}"
-        problems[file] = Problem(stem + _suffix(applied, fit_bytes), str(path), applied, fit_bytes)
+        name = stem + _suffix(applied, fit_bytes, dtype)
+        problems[file] = Problem(name, str(path), applied, fit_bytes, dtype=dtype)
     if len({problem.name for problem in problems.values()}) < len(names):
         raise UsageError("two problems have the same file and folder name; rename one")
     return problems
@@ -154,8 +163,8 @@ def _bytes_in(size: str) -> int:
     return count
 
 
-def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
-    """The suffix that makes each size of a problem a separate workload."""
+def _suffix(settings: dict[str, str], fit_bytes: int | None, dtype: str | None) -> str:
+    """The suffix that makes each size and dtype of a problem a separate workload."""
     parts = [f"{name}={value.replace(' ', '')}" for name, value in settings.items()]
     text = ",".join(parts)
     if len(text) > _LONGEST_SUFFIX or not re.fullmatch(r"[\w=,.()+-]*", text, re.ASCII):
@@ -164,4 +173,6 @@ def _suffix(settings: dict[str, str], fit_bytes: int | None) -> str:
         units = ("g", "gi", "m", "mi", "k", "")
         unit = next(name for name in units if fit_bytes % _UNITS[name] == 0)
         parts.append(f"fit={fit_bytes // _UNITS[unit]}{unit.capitalize().replace('K', 'k')}B")
+    if dtype and dtype != "f32":  # which nearly every problem has anyway
+        parts.append(dtype)
     return f"[{','.join(parts)}]" if parts else ""

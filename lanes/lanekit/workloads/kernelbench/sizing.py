@@ -39,7 +39,9 @@ class Sized:
 
     def spec(self, device: Device) -> WorkloadSpec:
         footprint, problem = self.footprint, self.problem
-        digest = short_digest(f"{self.source.text}{sorted(self.settings.items())}")
+        digest = short_digest(
+            f"{self.source.text}{sorted(self.settings.items())}{problem.dtype or ''}"
+        )
         settings = json.loads(json.dumps(self.settings, default=repr))
         dtypes = [tensor.dtype for tensor in footprint.tensors if is_float(tensor.dtype)]
         moved_bytes = footprint.input_bytes + footprint.output_bytes
@@ -54,17 +56,20 @@ class Sized:
             host_bytes=_host_bytes(footprint, device),
             compute_bound=footprint.flops > 10 * moved_bytes,
             digest=digest,
-            problem=ProblemSpec(self.source.path.stem, digest, settings, problem.fit_bytes),
+            problem=ProblemSpec(
+                self.source.path.stem, digest, settings, problem.fit_bytes, problem.dtype
+            ),
+            device_bytes=_device_bytes(footprint),
         )
 
 
 def sized(problem: Problem, device: Device) -> Sized:
     """Raise BadReference if it does not run, or cannot be made to fit."""
     try:
-        source = Script(Path(problem.path))
+        source = Script(Path(problem.path), problem.dtype)
     except (OSError, ValueError) as error:
         raise BadReference(str(error)) from None
-    key = [problem.settings, problem.fit_bytes, problem.fitted]
+    key = [problem.settings, problem.fit_bytes, problem.fitted, problem.dtype]
     result = Memo("problems", source.text).recall(key, partial(_size, source, problem, device))
     if isinstance(result, str):
         raise BadReference(result)
@@ -72,14 +77,17 @@ def sized(problem: Problem, device: Device) -> Sized:
 
 
 def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
-    operand_bytes = footprint.input_bytes + footprint.output_bytes
-    on_device = 4 * operand_bytes + 2 * _LIVE * footprint.largest_bytes
-    on_host = _host_bytes(footprint, device)
+    on_device, on_host = _device_bytes(footprint), _host_bytes(footprint, device)
     try:
         memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
         memory.refuse_if_over(on_device, device.free_bytes(), "device memory", _SMALLER)
     except MemoryError as error:
         raise BadReference(f"the problem is too large, and was {error}") from None
+
+
+def _device_bytes(footprint: Footprint) -> int:
+    operand_bytes = footprint.input_bytes + footprint.output_bytes
+    return 4 * operand_bytes + 2 * _LIVE * footprint.largest_bytes
 
 
 def _host_bytes(footprint: Footprint, device: Device) -> int:

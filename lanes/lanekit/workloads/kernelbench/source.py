@@ -35,10 +35,10 @@ if TYPE_CHECKING:
 class KernelBenchSource(Source):
     @classmethod
     def select(cls, selection: Selection) -> Selection:
-        names, sizes, fit = selection.names, selection.sizes, selection.fit
+        names, sizes, fit, dtype = selection.names, selection.sizes, selection.fit, selection.dtype
         producers, problems = list(map(prints_rows, selection.contenders)), list[Problem]()
-        if sizes or fit or not any(producers):
-            names, problems = named_by(names, sizes, fit)
+        if sizes or fit or dtype or not any(producers):
+            names, problems = named_by(names, sizes, fit, dtype)
         elif not all(producers):
             with contextlib.suppress(UsageError):  # a producer's own workloads may look like paths
                 names, problems = named_by(names, sizes, fit)
@@ -79,7 +79,7 @@ class KernelBenchSource(Source):
         try:
             self._sized[name] = sized(problem, device)
         except BadReference as error:
-            known = ProblemSpec(Path(problem.path).stem, fit_bytes=problem.fit_bytes)
+            known = ProblemSpec(Path(problem.path).stem, None, {}, problem.fit_bytes, problem.dtype)
             lost = not_measured(error)
             lost.fields["problem"] = asdict(known)
             raise lost from None

@@ -17,13 +17,13 @@ SEED = 42  # KernelBench's, on which some solutions rely for their weights
 Pairs = list[tuple[Any, Any]]  # a solution's weight, and the problem's
 
 
-def built(model_class: Any, problem: ModuleType, place: Any) -> Any:
+def built(model_class: Any, problem: ModuleType, place: Any, cast: Callable[[Any], Any]) -> Any:
     """In KernelBench's order, so that the same seed gives the same weights."""
     torch.manual_seed(SEED)
     arguments = problem.get_init_inputs()
     torch.manual_seed(SEED)
     model = model_class(*arguments)
-    model.to(place)  # a solution's own `to` or `train` may return nothing
+    cast(model).to(place)  # a solution's own `to` or `train` may return nothing
     model.eval()
     for part in model.modules():  # or may not switch its parts
         part.training = False

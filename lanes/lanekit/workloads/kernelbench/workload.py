@@ -13,6 +13,7 @@ from lanekit.model.errors import (
     BadReference,
     NothingToVerify,
     NotMeasured,
+    OutOfMemory,
     Status,
     Unsupported,
     WrongResult,
@@ -128,11 +129,14 @@ def set_up(
     device, phases = context.device, context.phases
     if not isinstance(device, TorchDevice):
         raise Unsupported("KernelBench problems run on torch's own devices only")
-    refuse_if_too_large(sized.footprint, device)
+    try:
+        refuse_if_too_large(sized.footprint, device)
+    except BadReference as refusal:  # it may fit for one contender, and is no fault of the next
+        raise OutOfMemory(str(refusal)) from None
     phases.enter("verify", "making inputs")
     try:
         problem = sized.source.as_problem(sized.settings)
-        model = kernel = built(problem.Model, problem, device.target)
+        model = kernel = built(problem.Model, problem, device.target, sized.source.cast)
         torch.manual_seed(SEED)
         arguments = mapped(
             tuple(problem.get_inputs()),
@@ -150,7 +154,8 @@ def set_up(
         phases.enter("set-up", "loading the solution")
         with options.float_mode:
             model_class = solution.model_class(sized, problem)
-    builder = Builder(partial(built, model_class, problem, device.target), weights_of(model))
+    build = partial(built, model_class, problem, device.target, sized.source.cast)
+    builder = Builder(build, weights_of(model))
     if solution:
         with options.float_mode:
             kernel, weights_copied = with_weights_of(model, builder.build, arguments)
