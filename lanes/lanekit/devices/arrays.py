@@ -1,6 +1,7 @@
 """The interface to a framework's arrays, as a user's function takes and gives them."""
 
 import contextlib
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -11,9 +12,10 @@ from typing import Any, ClassVar
 from lanekit.devices.base import Device
 from lanekit.devices.gradients import Differentiated, ForwardPass
 from lanekit.devices.products import ProductWatcher
-from lanekit.model.dtypes import decode, dtype_called, is_index
+from lanekit.model.dtypes import decode, dtype_called, is_identical, is_index
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.sliced import rows_of
 from lanekit.model.undo import Undo
 
 # The key is the module that a user imports. If arguments mix frameworks, the first listed wins.
@@ -32,7 +34,7 @@ class UsersArrays(Device):
         raise TypeError("a function makes its own results")
 
     def refill(self, buffer: Any, host: Array) -> Any:
-        framework_of(buffer).fill(buffer, host)
+        framework_of(buffer).fill(buffer, host.copy() if rows_of(host) else host)
         return buffer
 
     def download(self, buffer: Any) -> Array:
@@ -62,12 +64,16 @@ class ArgumentCopy(UsersArrays):
         self._given, self._framework = given, framework_of(given)
 
     def upload(self, host: Array, dtype: str) -> Any:
-        return self._framework.from_host(host, dtype)
+        return self._framework.from_host(host.copy() if rows_of(host) else host, dtype)
 
     def refill(self, buffer: Any, host: Array) -> Any:
         if self._framework.is_immutable:
             return self.upload(host, dtype_of(self._given) or "")
         return super().refill(buffer, host)
+
+    def holds(self, buffer: Any, stored: Array) -> bool:
+        """Whether `buffer` has just these bits."""
+        return is_identical(self.download(buffer), stored)
 
     def for_reference(self, host: Array, dtype: str) -> Any:
         """An array for one run of the reference. It may keep `host`'s memory."""
@@ -103,6 +109,7 @@ class Arrays(ABC):
     waits_by_result = False  # it has no queues to wait on, so `wait` must get each result
     numpy_takes_them = False  # NumPy's functions accept its arrays, but then skip their casts
     float64_hint = ""  # added to the error for a result that should have been float64
+    least_resident = 1 << 13  # elements; fewer take less time to download than to work on there
 
     # Recognising arrays
 
@@ -153,7 +160,7 @@ class Arrays(ABC):
         return np.array(self.to_host(array))
 
     def resident(self, array: Any) -> Array | None:
-        """As `to_host`, but on the array's accelerator. None if the host suits the judge better.
+        """As `to_host`, but on the array's accelerator. None if the judge cannot work there.
 
         A framework that gives such values must take them wherever it takes a host array.
         """
@@ -273,7 +280,7 @@ def to_host(array: Any) -> Array:
 
 def stored_of(array: Any, may_stay: bool) -> Array:
     """As `to_host`. With `may_stay` it is resident if it can be, unless it holds indices."""
-    may_stay = may_stay and not is_index(dtype_of(array) or "f64")
+    may_stay = may_stay and not is_index(dtype_of(array) or "f64") and math.prod(array.shape) > 1
     stored = framework_of(array).resident(array) if may_stay else None
     return to_host(array) if stored is None else stored
 

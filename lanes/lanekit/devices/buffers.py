@@ -4,16 +4,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from lanekit.devices.arrays import ArgumentCopy, framework_of
 from lanekit.devices.guards import Guards, Place
-from lanekit.model.dtypes import is_float
+from lanekit.kinds.kind import block_for, spans
+from lanekit.model.dtypes import is_float, is_identical
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
+from lanekit.model.sliced import spans_of
 from lanekit.model.undo import Undo
 
 _MOST_SPREAD, _FEW_ELEMENTS = 8, 1 << 18  # wider gaps would take too long to read after each call
+_MOST_WATCHED_ROOM = 1 << 24  # elements
 
 
 def overlaps_itself(array: Any) -> bool:
@@ -71,7 +75,12 @@ class StridedCopy(ArgumentCopy):
         self._shape, self._steps = tuple(given.shape), steps or self._framework.steps(given) or ()
         reaches = [step * (length - 1) for step, length in zip(self._steps, self._shape)]
         self._first = -sum(min(reach, 0) for reach in reaches)  # first element's index in `_span`
-        self._count = max(sum(map(abs, reaches)) + 1, room)
+        reach = sum(map(abs, reaches)) + 1
+        self._count = max(reach, room)
+        # Room that is never written takes no memory on a host, so that of a large array is not.
+        self._watched = self._count if self._count <= _MOST_WATCHED_ROOM else reach
+        self._overlaps = _overlap(self._shape, self._steps)
+        self._has_gaps = math.prod(self._shape) < self._watched or self._overlaps
         self._span: Any = None  # the memory that the elements span, viewed as integers
         self._guards: Guards | None = None
         self._gap = 0
@@ -114,13 +123,26 @@ class StridedCopy(ArgumentCopy):
             # The gaps between strides spoil the result of a kernel that reads them.
             self._gap = self._guards.element if is_float(dtype) else 1
         self._guards.renew()
-        if self._count > math.prod(self._shape) or _overlap(self._shape, self._steps):
-            self._span[...] = self._gap
+        if self._has_gaps:
+            self._span[: self._watched] = self._gap
         return self.refill(self._new_view(host), host)
 
+    def refill(self, buffer: Any, host: Array) -> Any:
+        for span in spans_of(host):
+            super().refill(buffer[span], host[span])
+        return buffer
+
+    def holds(self, buffer: Any, stored: Array) -> bool:
+        parts = ((self._in_place(buffer[span]), stored[span]) for span in spans_of(stored))
+        return tuple(buffer.shape) == stored.shape and all(starmap(is_identical, parts))
+
     def download(self, buffer: Any) -> Array:
-        values = self._framework.resident(buffer) if self.is_resident else None
-        return super().download(buffer) if values is None else values.copy()
+        return self._in_place(buffer).copy() if self.is_resident else super().download(buffer)
+
+    def _in_place(self, array: Any) -> Array:
+        """Its values where the judge works, with no copy if they are there in row-major order."""
+        values = self._framework.resident(array) if self.is_resident else None
+        return self._framework.to_host(array) if values is None else values
 
     def stray_write(self, buffer: Any) -> str | None:
         assert self._guards
@@ -130,8 +152,7 @@ class StridedCopy(ArgumentCopy):
         """Fill a guard region or the gaps with `element`, as `Guards.overwrite` does."""
         assert self._guards
         self._guards.overwrite(place, element, undo)
-        has_gaps = math.prod(self._shape) < self._count or _overlap(self._shape, self._steps)
-        if place is Place.GAPS and has_gaps:
+        if place is Place.GAPS and self._has_gaps:
             undo.append(partial(self._fill_gaps, self._gap))
             self._fill_gaps(element)
 
@@ -143,13 +164,20 @@ class StridedCopy(ArgumentCopy):
 
     def _write_in_gaps(self) -> str | None:
         """Report a write between the strides, where the caller's array holds other data."""
-        elements = math.prod(self._shape)
-        has_gaps = elements < self._count or _overlap(self._shape, self._steps)
-        if not has_gaps or self._count > _MOST_SPREAD * elements + _FEW_ELEMENTS:
+        most = _MOST_SPREAD * math.prod(self._shape) + _FEW_ELEMENTS
+        if not self._has_gaps or self._watched > most:
             return None
-        values = self.download(self._span)
-        self._host_view(values, values.dtype)[...] = self._gap
-        return "in the gaps between its strides" if (values != self._gap).any() else None
+        values = self._in_place(self._span[: self._watched])
+        if self._overlaps:  # its elements cannot be counted, so blank them out of a copy
+            values, elements = values.copy(), 0
+            self._host_view(values, values.dtype)[...] = self._gap
+        else:
+            elements = self._unlike_gaps(self._host_view(values, values.dtype))
+        return "in the gaps between its strides" if self._unlike_gaps(values) > elements else None
+
+    def _unlike_gaps(self, values: Array) -> int:
+        blocks = spans(len(values), values.size // len(values), block_for(values))
+        return sum(int(np.count_nonzero(values[block] != self._gap)) for block in blocks)
 
     def _host_view(self, span: Array, dtype: Any) -> Array:
         strides = [step * span.itemsize for step in self._steps]

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO, TypeVar
 
 from lanekit.host import memory
 from lanekit.model.lazy import np
-from lanekit.model.resident import Resident
+from lanekit.model.resident import Resident, is_resident
+from lanekit.model.sliced import Sliced, spans_of
 
 _MOST_BYTES = 4 << 30
 _PROTOCOL = 5
@@ -29,6 +30,8 @@ def digest_of(parts: Iterable[Any]) -> str:
     """One digest of some arrays and plain values."""
     digest = hashlib.sha256()
     for part in parts:
+        if isinstance(part, Sliced):
+            part = digest_of(map(part.stored, spans_of(part)))
         if isinstance(part, Resident):  # a checksum tells results apart, with no download
             part = part.checksum()
         is_array = isinstance(part, np.ndarray)
@@ -45,8 +48,10 @@ def forget(folder: Path, topic: str) -> None:
 class Memo:
     """Outside `versus run`, or when there is no room, everything is simply computed."""
 
-    def __init__(self, topic: str, definition: str) -> None:
-        self._folder = Path(_shared_folder, topic) if _shared_folder else None
+    def __init__(self, topic: str, definition: str, made_from: Iterable[Any] = ()) -> None:
+        """What is `made_from` values on an accelerator is quicker to compute than to download."""
+        is_kept = _shared_folder and not any(map(is_resident, made_from))
+        self._folder = Path(_shared_folder, topic) if _shared_folder and is_kept else None
         self._definition = definition
 
     @property

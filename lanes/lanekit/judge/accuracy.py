@@ -1,8 +1,10 @@
 """The error figures in a row."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lanekit.kinds.kind import block_for, spans
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import is_resident
 
@@ -42,6 +44,18 @@ class Errors:
         self.largest = float(np.maximum(self.largest, error.max()))
         self.total += float(error.sum())
         self.squares += _dot(error, error)
+
+    def add_finite(self, outputs: Sequence[Array], expected: Sequence[Array]) -> None:
+        """Add the floating-point elements that are expected to be finite."""
+        with np.errstate(all="ignore"):
+            for got, y in zip(outputs, expected):
+                for span in (
+                    spans(got.size, elements=block_for(got)) if got.dtype.kind == "f" else ()
+                ):
+                    actual, wanted = got.reshape(-1)[span], y.reshape(-1)[span]
+                    if (finite := np.isfinite(wanted)).any():
+                        actual, wanted = actual[finite], wanted[finite]
+                        self.add(actual, wanted, np.abs(actual - wanted))
 
     def fields(self) -> dict[str, object]:
         energy = self.moments[1, 1] + self.count * self.means[1] ** 2

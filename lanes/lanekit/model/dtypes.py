@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import cast
 
 from lanekit.model import codes
 from lanekit.model.codes import Codes
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import as_array
+from lanekit.model.sliced import Sliced, rows_of, spans_of, undecoded
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ def encode(values: Array, dtype: str) -> Array:
     A format that NumPy lacks comes back as bit patterns: uint16 for bf16, and uint8 for those of
     8 and 4 bits, which saturate.
     """
+    if rows_of(values):  # which are stored as `dtype` already
+        return undecoded(values)
     record = DTYPES[dtype]
     if record.codec is None:
         return as_array(values, dtype=record.storage)
@@ -165,6 +170,8 @@ def encode(values: Array, dtype: str) -> Array:
 
 def decode(stored: Array, dtype: str) -> Array:
     """The values of an array that holds `dtype`: float32 for every float but f64."""
+    if isinstance(stored, Sliced):
+        return cast(Array, replace(stored, decode=partial(decode, dtype=dtype)))
     record = DTYPES[dtype]
     if record.codec:
         return record.codec.decode(as_array(stored, record.storage))
@@ -176,6 +183,14 @@ def round_to(values: Array, dtype: str) -> Array:
     return decode(encode(values, dtype), dtype)
 
 
+def is_identical(a: Array, b: Array) -> bool:
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and same_bits(a, b)
+
+
 def same_bits(a: Array, b: Array) -> bool:
+    if rows_of(a) and rows_of(b):
+        a, b = undecoded(a), undecoded(b)
+    if rows_of(a) or rows_of(b):
+        return all(same_bits(a[span], b[span]) for span in spans_of(a, b))
     bits = f"i{a.itemsize}"
     return bool(np.array_equal(a.reshape(-1).view(bits), b.reshape(-1).view(bits)))

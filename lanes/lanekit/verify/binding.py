@@ -12,17 +12,11 @@ from lanekit.devices.waiter import Waiter
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import (
-    DTYPES,
-    encode,
-    is_float,
-    is_index,
-    is_stored_as_bits,
-    same_bits,
-)
+from lanekit.model.dtypes import DTYPES, encode, is_float, is_stored_as_bits
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import is_resident
+from lanekit.model.sliced import first_row, rows_of, spans_of
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import by_name, leaves
 from lanekit.verify.bound_tensor import BoundTensor
@@ -275,11 +269,11 @@ class Binding:
     def changed_input(self, inputs: Sequence[Array]) -> str | None:
         self.enter("download")
         for values, (bound, owner, buffer) in zip(inputs, self.last_given()):
-            for now in map(owner.download, self._call.to_be_intact(bound.tensor.name, buffer)):
+            for now in self._call.to_be_intact(bound.tensor.name, buffer):
                 host = bound.laid_out(values)
                 if self.device.lossy:
                     host = self.device.quantised(host, bound.tensor.dtype)
-                if now.shape != host.shape or now.dtype != host.dtype or not same_bits(now, host):
+                if not replace(bound, owner=owner).holds(now, host):
                     return bound.tensor.name
         return self._call.changed_other()
 
@@ -296,8 +290,8 @@ class Binding:
     def unpoison(self, values: Sequence[Array]) -> None:
         """Restore held outputs that are still poisoned: they may be the user's own arrays."""
         for bound, buffer, before in zip(self._outputs, self.held, values):
-            poison = bound.restored(bound.poison(self._poisonings))
-            if np.array_equal(bound.restored(bound.read(buffer)), poison, equal_nan=True):
+            poison, now = map(bound.restored, (bound.poison(self._poisonings), bound.read(buffer)))
+            if all(np.array_equal(now[at], poison[at], equal_nan=True) for at in spans_of(now)):
                 bound.owner.refill(buffer, bound.laid_out(before))
 
     def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
@@ -340,9 +334,10 @@ class Binding:
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
-        if any(map(is_resident, inputs)):
-            for bounds in (self._inputs, self._outputs):
-                bounds[:] = [replace(x, may_stay=not is_index(x.tensor.dtype)) for x in bounds]
+        may_stay = any(is_resident(first_row(x)) for x in inputs)
+        rows = max(map(rows_of, inputs), default=0)
+        for bounds in (self._inputs, self._outputs):
+            bounds[:] = [replace(bound, may_stay=may_stay, rows=rows) for bound in bounds]
         for bound, given, values in zip(self._inputs, self.spec.inputs, inputs):
             held = bound.tensor.dtype
             if held != given.dtype and (encode(values, held) != values).any():

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lanekit.devices.arrays import UsersArrays
+from lanekit.devices.arrays import ArgumentCopy, UsersArrays
 from lanekit.devices.base import Device
-from lanekit.model.dtypes import DTYPES, decode, encode, is_float
+from lanekit.model.dtypes import DTYPES, decode, encode, is_float, is_identical
 from lanekit.model.lazy import Array, np
+from lanekit.model.sliced import in_slices, rows_of
 from lanekit.model.specs import TensorSpec
 from lanekit.verify.layout import Layout
 
@@ -17,16 +18,25 @@ class BoundTensor:
     layout: Layout
     owner: Device  # the device that holds its buffer
     may_stay: bool = False  # it is judged on its accelerator, if it is on one
+    rows: int = 0  # in each slice, if it is judged in slices
 
     def read(self, buffer: Any) -> Array:
         if self.may_stay and isinstance(self.owner, UsersArrays):
             return self.owner.snapshot(buffer)
         return self.owner.download(buffer)
 
+    def holds(self, buffer: Any, stored: Array) -> bool:
+        if isinstance(self.owner, ArgumentCopy):
+            return self.owner.holds(buffer, stored)
+        return is_identical(self.owner.download(buffer), stored)
+
     def laid_out(self, values: Array) -> Array:
-        return self.layout.apply(encode(values, self.tensor.dtype))
+        stored = encode(values, self.tensor.dtype)
+        return stored if rows_of(stored) else self.layout.apply(stored)
 
     def restored(self, stored: Array) -> Array:
+        if self.rows:
+            return decode(in_slices(stored, self.rows), self.tensor.dtype)
         return self.layout.undo(decode(stored, self.tensor.dtype))
 
     def poison(self, turn: int = 0) -> Array:
@@ -42,4 +52,6 @@ class BoundTensor:
             limits = np.iinfo(DTYPES[dtype].storage)
             value = np.array(limits.min if turn % 2 else limits.max, limits.dtype)
         shape = self.layout.shape
-        return np.broadcast_to(value, shape) if self.may_stay else np.full(shape, value)
+        return (
+            np.broadcast_to(value, shape) if self.may_stay or self.rows else np.full(shape, value)
+        )

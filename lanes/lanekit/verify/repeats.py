@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from lanekit.model.dtypes import same_bits
 from lanekit.model.lazy import Array, np
 from lanekit.model.rows import LEAST_CALLS, QUICK_NS
+from lanekit.model.sliced import spans_of
 from lanekit.verify.binding import Binding
 from lanekit.verify.checks import Checks
 
@@ -33,7 +34,8 @@ class PassedOutput:
             self._furthest = max(self._furthest, distance)
 
     def _distance(self, got: Sequence[Array]) -> float:
-        return max(map(_relative_distance, got, self.values))
+        pairs = zip(got, self.values)
+        return max(_relative_distance(y[at], z[at]) for y, z in pairs for at in spans_of(y))
 
 
 def _relative_distance(got: Array, passed: Array) -> float:

@@ -13,6 +13,7 @@ from lanekit.devices.guards import Guards, Place, guards_of
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES, encode, is_float
 from lanekit.model.lazy import Array, np
+from lanekit.model.sliced import slices_of
 from lanekit.model.text import listed
 from lanekit.model.undo import Undo
 from lanekit.verify.binding import Binding
@@ -85,4 +86,6 @@ def _guarded(binding: Binding) -> Iterator[tuple[str, str, Guards | StridedCopy]
 
 
 def _nans(outputs: Sequence[Array]) -> Array:
-    return np.concatenate([np.zeros(0, bool), *(np.isnan(y).reshape(-1) for y in outputs)])
+    return np.concatenate(
+        [np.zeros(0, bool), *(np.isnan(y).reshape(-1) for y in slices_of(outputs))]
+    )

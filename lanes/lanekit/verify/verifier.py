@@ -218,6 +218,7 @@ class Verifier(Checks):
                 when = f"on repeating the call, after {self.calls_checked - 1} right ones {_RACE}, "
                 self._judge_outputs(self._timed, got, when)
                 self._passed.admit(got)
+            del got  # free it before the next call
         binding.check_guards()
         binding.check_inputs(inputs)
         return times_ns

@@ -9,6 +9,7 @@ from lanekit.devices.arrays import framework_of, is_array
 from lanekit.model.dtypes import same_bits
 from lanekit.model.errors import WrongResult
 from lanekit.model.lazy import Array, np
+from lanekit.model.sliced import slices_of
 from lanekit.verify.binding import Binding
 
 _PAUSE_S, _PAUSE_IF_UNWRITTEN_S = 0.005, 0.1
@@ -28,7 +29,7 @@ _DEVICE_REMEDY = (
 
 def unfinished_work(binding: Binding, outputs: Sequence[Any], got: list[Array]) -> str | None:
     """For a wrong result: the cause, if `outputs` were still being written when they were read."""
-    is_unwritten = any(not values.any() or np.isnan(values).any() for values in got)
+    is_unwritten = any(not y.any() or np.isnan(y).any() for y in slices_of(got))
     binding.clock.sleep(_PAUSE_IF_UNWRITTEN_S if is_unwritten else _PAUSE_S)
     if all(map(same_bits, binding.read(outputs), got)):
         return None

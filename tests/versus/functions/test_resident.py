@@ -30,11 +30,11 @@ def _no_fallbacks(monkeypatch):
     assert not FALLBACK_BYTES
 
 
-def on_both(make, least_resident=2, **keywords):
+def on_both(make, **keywords):
     """`make` gives a kernel, its reference and their arguments. Return whether it passes."""
     torch.manual_seed(0)
     on_the_host = verdict(*make(), **keywords)
-    with accelerator(least_resident) as gpu:
+    with accelerator(least_resident=2) as gpu:
         torch.manual_seed(0)
         assert verdict(*make(), **keywords) == on_the_host
     assert gpu.downloaded
@@ -136,13 +136,12 @@ ODD = {
 
 
 @full
-@pytest.mark.parametrize("least_resident", [2, 50])  # at 50, small arrays on the host meet others
 @pytest.mark.parametrize("name", ODD)
-def test_values_with_a_structure(name, least_resident):
+def test_values_with_a_structure(name):
     reference, args, keywords = (*ODD[name], {})[:3]
 
     def passes(kernel):
-        return on_both(lambda: (kernel, reference, args()), least_resident, **keywords)
+        return on_both(lambda: (kernel, reference, args()), **keywords)
 
     assert passes(lambda *args: reference(*args))
     assert not passes(lambda *args: on_floats(reference(*args), lambda y: y * 1.1))
@@ -220,7 +219,7 @@ def test_only_summaries_come_back(rows):
 
 
 def test_the_host_takes_over_if_the_arguments_or_the_results_leave_no_room():
-    for free_bytes in (0, 200 * 16 * 4096):
+    for free_bytes in (0, 50 * 16 * 4096):
         assert bytes_downloaded(16, free_bytes) > 50 * 4 * 16 * 4096
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 from lanekit.devices.arrays import Arrays, dtype_of, to_host
 from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
 from lanekit.devices.guards import Guards, guards_of
-from lanekit.devices.numpy.device import HostMemory
+from lanekit.devices.numpy.device import guarded_array
 from lanekit.devices.numpy.precision import IS_WIDE, POSITIONS, as_watched, precision
 from lanekit.model.dtypes import DTYPES, decode, is_stored_as_bits
 from lanekit.model.lazy import Array, np
@@ -82,8 +82,7 @@ def _as_stored(array: Array) -> Array:
 
 class _ArrayCopy(StridedCopy):
     def _allocate(self, dtype: str) -> tuple[Array, Guards]:
-        integers = np.broadcast_to(np.zeros((), f"i{DTYPES[dtype].bytes}"), self._count)
-        span = HostMemory().upload(integers, dtype)
+        span = guarded_array((self._count,), np.dtype(f"i{DTYPES[dtype].bytes}"), dtype)
         guards = guards_of(span)
         assert guards
         return span, guards
@@ -96,6 +95,6 @@ class _ArrayCopy(StridedCopy):
         host = cast(Array, self._framework.from_host(host, dtype))
         if self._given.flags.c_contiguous or overlaps_itself(self._given):
             return host
-        array: Array = np.empty_like(self._given, host.dtype, subok=False)
+        array: Array = np.empty_like(self._given, host.dtype, subok=False, shape=host.shape)
         array[...] = host
         return array

@@ -1,5 +1,6 @@
 """Plain NumPy arrays on the host."""
 
+import math
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -14,17 +15,24 @@ from lanekit.model.lazy import Array, np
 _ALIGNMENT = 4096  # a page, as in tinygrad; buffers at nearly equal page offsets suffer 4K aliasing
 
 
+def guarded_array(shape: Sequence[int], storage: Any, dtype: str) -> Array:
+    """New memory between guard regions. Its pages are not touched."""
+    size = math.prod(shape) * storage.itemsize
+    raw = np.empty(size + 2 * GUARD_BYTES + _ALIGNMENT, np.uint8)
+    start = GUARD_BYTES + -raw.ctypes.data % _ALIGNMENT
+    end = start + size
+    buffer: Array = raw[start:end].view(storage).reshape(shape)
+    before, after = raw[start - GUARD_BYTES : start], raw[end : end + GUARD_BYTES]
+    attach(buffer, Guards(dtype, before, after, np.asarray, np.copyto))
+    return buffer
+
+
 class HostMemory(Device):
     """Buffers in host memory, which are also the host's side of an upload or a download."""
 
     def upload(self, host: Array, dtype: str) -> Array:
-        raw = np.empty(host.nbytes + 2 * GUARD_BYTES + _ALIGNMENT, np.uint8)
-        start = GUARD_BYTES + -raw.ctypes.data % _ALIGNMENT
-        end = start + host.nbytes
-        buffer = raw[start:end].view(host.dtype).reshape(host.shape)
+        buffer = guarded_array(host.shape, host.dtype, dtype)
         buffer[...] = host
-        before, after = raw[start - GUARD_BYTES : start], raw[end : end + GUARD_BYTES]
-        attach(buffer, Guards(dtype, before, after, np.asarray, np.copyto))
         return buffer
 
     def refill(self, buffer: Any, host: Array) -> Any:

@@ -29,7 +29,6 @@ class TorchArrays(Arrays):
     title = "torch"
     callers_device = "lanekit.devices.torch.callers:CallersTorchDevice"
     has_gradients = True
-    least_resident = 1 << 13  # elements; fewer take less time to download than to work on there
 
     dtype_name = staticmethod(dtype_name)
     from_host = staticmethod(from_host)
@@ -64,7 +63,7 @@ class TorchArrays(Arrays):
         return to_host(array.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
 
     def resident(self, array: Any) -> Array | None:
-        if not (array.is_cuda and array.numel() >= self.least_resident):  # Metal has no float64
+        if not (array.is_cuda and array.ndim and array.numel()):  # Metal has no float64
             return None
         if (dtype := dtype_of(array)) is None or self.may_defer(array):
             return None
@@ -86,7 +85,7 @@ class TorchArrays(Arrays):
     def fill(self, array: Any, host: Array) -> None:
         array, host = without_broadcast(array, host)
         is_one_value = not is_resident(host) and host.size > 1 and not any(host.strides)
-        if is_one_value and array.is_cuda:  # it crosses the bus only once
+        if is_one_value:  # it takes no memory, and crosses the bus only once
             source = from_host(host.reshape(-1)[:1], dtype_of(array)).to(array.device)
         else:
             source = from_host(host, dtype_of(array))
@@ -179,5 +178,5 @@ class _TensorCopy(StridedCopy):
         device = "cpu" if given.is_mps and dtype == "f64" else given.device  # Metal has no float64
         if given.is_contiguous() or overlaps_itself(given):
             return tensor.to(device).requires_grad_(given.requires_grad)
-        array = torch.empty_like(given, dtype=tensor.dtype, device=device)
+        array = torch.empty_like(given[: len(tensor)], dtype=tensor.dtype, device=device)
         return self.refill(array.requires_grad_(given.requires_grad), host)

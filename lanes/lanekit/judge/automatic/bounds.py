@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from lanekit.judge.automatic.allowance import Allowance
@@ -15,6 +15,7 @@ from lanekit.model.specs import Shape, TensorSpec
 
 _SMALLEST_GROUP, _LARGEST_GROUP = 32, 4096
 _MOST_STRAYS = 0.01
+Locate = Callable[[list[int]], list[int]]  # from an index in a slice to the one in the whole
 WIDE = 8  # the last experiments change the inputs this many times more, to find jumps
 
 
@@ -98,18 +99,18 @@ class Bounds(ABC):
             places[rows] = wrong
         return places.reshape(-1)
 
-    def miss(self, got: Array, allowance: Allowance, gain: float) -> str:
+    def miss(self, got: Array, allowance: Allowance, gain: float, locate: Locate) -> str:
         got, count, worst, text = self.as_judged(got), 0, -1.0, ""
         for rows, (wrong, error, limit) in self._wrong_blocks(got, allowance, gain):
             count += int(np.count_nonzero(wrong))
             share = np.where(wrong, np.nan_to_num(error / limit, nan=math.inf), -1).reshape(-1)
             if share[at := int(share.argmax())] > worst:
                 worst, place = share[at], rows.start * self._width + at
-                text = self._describe(got, place, error.flat[at], limit.flat[at])
+                text = self._describe(got, place, error.flat[at], limit.flat[at], locate)
         return f"{count} of {got.size} elements are wrong, the worst {text}"
 
-    def _describe(self, got: Array, place: int, error: float, limit: float) -> str:
-        index = [int(i) for i in np.unravel_index(place, self.tensor.shape or 1)]
+    def _describe(self, got: Array, place: int, error: float, limit: float, locate: Locate) -> str:
+        index = locate([int(i) for i in np.unravel_index(place, self.tensor.shape or 1)])
         value, expected = got.flat[place], self.expected.flat[place]
         form = ".9g" if got.dtype.kind == "f" and got.itemsize < 8 else ""
         allowed = f"{limit:.2g}" if 0 < limit < math.inf else "none"

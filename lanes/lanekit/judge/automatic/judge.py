@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import cast
 
 from lanekit.host.memo import Memo
 from lanekit.judge.accuracy import Errors
@@ -17,7 +18,6 @@ from lanekit.judge.automatic.shrinking import Shrinker
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
-from lanekit.kinds.kind import block_for, spans
 from lanekit.model.dtypes import is_coded_float, is_float
 from lanekit.model.errors import BadReference, NothingToVerify, one_line
 from lanekit.model.fatal import is_fatal
@@ -55,7 +55,7 @@ class AutomaticJudge(Judge):
         self._measures = measures
         self._probes_checked = self._probes_dropped = 0
         self._has_informative_pass = self._failed_control = False
-        self._memo = Memo("probes", operation.spec.digest)
+        self._memo = Memo("probes", operation.spec.digest, operation.timed)
         self.fields["error_bound"] = "stated" if operation.rtol or operation.atol else "automatic"
 
     @cached_property
@@ -106,7 +106,7 @@ class AutomaticJudge(Judge):
             if probe is None or is_excused:
                 self._probes_dropped += 1
             elif not (probe.flag and self._kernel.is_lossy):  # block floats have no infinity
-                yield probe
+                yield self._for_kernel(probe)
             del probe
 
     def keep_probes(self) -> None:
@@ -129,7 +129,7 @@ class AutomaticJudge(Judge):
             vars(self).pop("oracle", None)
 
     def unseen(self, trial: int) -> Sequence[Array]:
-        inputs = list(self.timed.inputs)
+        inputs = list(self._operation.timed)
         for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
             if role is not Role.FIXED and is_coded_float(self._operation.spec.inputs[index].dtype):
                 inputs[index] = np.roll(x, trial)  # a small factor would be rounded away
@@ -147,17 +147,16 @@ class AutomaticJudge(Judge):
 
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)
-        if is_timed := case is self.timed:
-            case = self.oracle.timed  # this copy holds the reference's result
-        stored = self._as_stored(case)
-        verdict = self.oracle.judge(stored, got)
+        is_timed, errors = case is self.timed, Errors() if self._measures else None
+        verdict = self._verdict(case, got, errors, measure)
+        case = self._for_oracle(case)
         if verdict.failure and is_timed and self.oracle.findings.is_lost:
             raise BadReference(_NOT_FINITE)
         if verdict.failure and (case.is_control or (self._is_reference and case.style in STRICT)):
             verdict, self._failed_control = Verdict(dropped=True), case.is_control
-        fields = (
-            self._errors(stored, got) if self._measures and (measure or verdict.failure) else {}
-        )
+        with np.errstate(all="ignore"):
+            has_figures = errors and errors.count and (measure or verdict.failure)
+            fields = errors.fields() if errors and has_figures else {}
         self.oracle.forget(case)
         if verdict.failure:
             return Judgement(self._fault(case, verdict), fields)
@@ -167,8 +166,26 @@ class AutomaticJudge(Judge):
             self._probes_dropped += verdict.dropped
         return Judgement(fields=fields)
 
+    def _for_kernel(self, probe: Probe) -> Probe:
+        return probe
+
+    def _for_oracle(self, case: Probe) -> Probe:
+        """The oracle's copy of the timed inputs holds the reference's result."""
+        return self.oracle.timed if case is self.timed else case
+
+    def _verdict(
+        self, case: Probe, got: list[Array], errors: Errors | None = None, measure: bool = False
+    ) -> Verdict:
+        """Adds to `errors` with `measure`, or if there is a failure."""
+        stored = self._as_stored(self._for_oracle(case))
+        verdict = self.oracle.judge(stored, got)
+        if errors and (measure or verdict.failure):
+            errors.add_finite(got, self.oracle.expected(stored))
+        return verdict
+
     def excuses_raising(self, case: Case) -> bool:
-        is_excused = isinstance(case, Probe) and case.is_made_up and not self.oracle.is_sound(case)
+        is_made_up = isinstance(case, Probe) and case.is_made_up
+        is_excused = is_made_up and not self.oracle.is_sound(self._for_oracle(cast(Probe, case)))
         self._probes_dropped += is_excused
         return is_excused
 
@@ -180,18 +197,19 @@ class AutomaticJudge(Judge):
         if not (isinstance(case, Probe) and case.steps) or case.flag:
             return None
         verdicts: list[Verdict] = []
+        case = self._for_oracle(case)
 
         def fails(probe: Probe) -> bool:
             if not self.oracle.admit(probe):
                 return False
             try:
-                got = self._kernel.outputs_on(probe)
+                got = self._kernel.outputs_on(whole := self._for_kernel(probe))
             except Exception as error:
                 if is_fatal(error):
                     raise
                 verdict = _raising(error) if raised and self.oracle.is_sound(probe) else Verdict()
             else:
-                verdict = Verdict() if raised else self.oracle.judge(self._as_stored(probe), got)
+                verdict = Verdict() if raised else self._verdict(whole, got)
             probe.trial.clear()
             verdicts.extend([verdict] if verdict.failure else [])
             return bool(verdict.failure)
@@ -201,7 +219,8 @@ class AutomaticJudge(Judge):
             return None
         shrinker = Shrinker(self.oracle.findings, case, fails)
         shrinker.shrink()
-        return shrinker.probe, self._fault(shrinker.probe, verdicts[-1], shrinker.cause())
+        fault = self._fault(shrinker.probe, verdicts[-1], shrinker.cause())
+        return self._for_kernel(shrinker.probe), fault
 
     def _as_stored(self, probe: Probe) -> Probe:
         if not self._kernel.is_lossy:
@@ -261,19 +280,6 @@ class AutomaticJudge(Judge):
                 if is_float(tensor.dtype)
             }
             del probe, results, outputs
-
-    def _errors(self, probe: Probe, got: list[Array]) -> Row:
-        """The error figures, over the floating-point elements that are expected to be finite."""
-        errors = Errors()
-        with np.errstate(all="ignore"):
-            for values, expected in zip(got, self.oracle.expected(probe)):
-                blocks = spans(values.size, elements=block_for(values))
-                for span in blocks if values.dtype.kind == "f" else ():
-                    actual, wanted = values.reshape(-1)[span], expected.reshape(-1)[span]
-                    if (finite := np.isfinite(wanted)).any():
-                        actual, wanted = actual[finite], wanted[finite]
-                        errors.add(actual, wanted, np.abs(actual - wanted))
-            return errors.fields() if errors.count else {}
 
 
 def _raising(error: Exception) -> Verdict:

@@ -13,7 +13,7 @@ from lanekit.judge.automatic.allowance import (
     Style,
     allowance_for,
 )
-from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds
+from lanekit.judge.automatic.bounds import Bounds, FloatBounds, IntegerBounds, Locate
 from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.moves.sizes import to_a_mild_size
 from lanekit.judge.automatic.moves.spikes import halving_the_rest
@@ -30,7 +30,7 @@ from lanekit.judge.blocks import LEVELS
 from lanekit.model.dtypes import DTYPES, is_coded_float, is_float
 from lanekit.model.errors import BadReference
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import Resident
+from lanekit.model.resident import Resident, is_resident, on_host
 from lanekit.model.tiers import (
     ACCUMULATORS,
     BLOCK_TIERS,
@@ -118,24 +118,26 @@ class AutomaticOracle:
             self.varies = _checksum(expected) != self._first_checksum
         return True
 
-    def judge(self, probe: Probe, got: Sequence[Array]) -> Verdict:
+    def judge(self, probe: Probe, got: Sequence[Array], locate: Locate = list) -> Verdict:
         with np.errstate(all="ignore"):
             trial = self._trial(probe)
+            got = [y if is_resident(x.expected) else on_host(y) for x, y in zip(trial.bounds, got)]
             try:
                 got = self._given_its_scales(probe, trial, got)
             except WrongScale as wrong:
                 is_dropped = probe.is_made_up and not trial.is_sound()
-                return Verdict(dropped=True) if is_dropped else Verdict(str(wrong))
+                return Verdict(dropped=True) if is_dropped else Verdict(wrong.describe(locate))
             while outside := trial.outside(got):
                 self._refuse_if_random(probe, trial)
                 if trial.is_unsound and probe.is_made_up:
                     return Verdict(dropped=True)
-                if impossible := self._ties.impossible_index(trial, outside, got):
+                if impossible := self._ties.impossible_index(trial, outside, got, locate):
                     return Verdict(impossible)
                 if trial.widen(outside):
                     continue
                 if not (tied := self._ties.resolved(probe.inputs, trial, outside, got)):
-                    return Verdict(trial.failure(got), self._tiers_that_fit(probe, trial, got))
+                    failure = trial.failure(got, locate)
+                    return Verdict(failure, self._tiers_that_fit(probe, trial, got))
                 got = tied
         return Verdict(is_informative=any(2 * y.largest_error < y.largest for y in trial.bounds))
 
@@ -170,7 +172,8 @@ class AutomaticOracle:
         operation = self.operation
         expected = expected or operation.exact(probe.inputs)
         outputs = zip(operation.spec.outputs, expected)
-        sentinels = _sentinels_in(expected) if probe.style is Style.FOCUSED else self._sentinels
+        has_own = probe.style is Style.FOCUSED or not probe.is_made_up
+        sentinels = _sentinels_in(expected) if has_own else self._sentinels
         tied = self.findings.saturating if probe.style is Style.LARGE else {}
         formats = self.findings.formats
         bounds: list[Bounds] = [

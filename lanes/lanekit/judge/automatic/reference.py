@@ -22,6 +22,7 @@ from lanekit.model.fatal import end_if_fatal
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.nudge import NUDGE, Nudge, nudged, nudging
 from lanekit.model.resident import as_array, is_resident
+from lanekit.model.sliced import first_row, spans_of
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
@@ -84,7 +85,9 @@ class Reference:
             with _in_numpy.positions_watched(wide=True), nudging(nudge):
                 return self._read(self._run(inputs, True), inputs, outputs, values)
 
-        return self.memo.recall([again, nudge, *map(to_host, inputs)], run) if self.memo else run()
+        if self.memo and self.memo.is_shared and not _are_resident(values):
+            return self.memo.recall([again, nudge, *map(to_host, inputs)], run)
+        return run()
 
     def native(self, values: Sequence[Array], outputs: Sequence[TensorSpec]) -> list[Array]:
         self.prime()
@@ -96,14 +99,17 @@ class Reference:
             tensor.name
             for tensor, x, y in zip(self.inputs, before, after)
             if tensor.name in self.inplace
-            and not np.array_equal(x, _values(y, before), equal_nan=True)
+            and not all(
+                np.array_equal(x[span], _values(y[span], before), equal_nan=True)
+                for span in spans_of(x)
+            )
         }
 
     def _updated_on_other_values(self, values: Sequence[Array]) -> set[str]:
         """Retry on other values, as a cache write or a clip may leave the given ones unchanged."""
         with quietly():
             others = [
-                as_array(x * (1000 + index)) if x.dtype.kind == "f" else x
+                as_array(x[...] * (1000 + index)) if x.dtype.kind == "f" else x
                 for index, x in enumerate(values)
             ]
         try:
@@ -154,7 +160,7 @@ class Reference:
         elif self.emulates_narrow and DTYPES[dtype].is_narrow:
             return make(values.copy(), "f32").view(_in_numpy.rounding_to(dtype))
         else:
-            array = make(np.copy(encode(values, dtype)), dtype)
+            array = make(encode(values, dtype).copy(), dtype)
         # Even an array of codes must widen the floats that it is cast to.
         return _in_numpy.Wide.adopt(array) if wide else array
 
@@ -197,4 +203,8 @@ def _on_its_grid(values: Array, dtype: str) -> Array:
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:
     """A result stays on its device if any of the `given` values have."""
-    return values_of(as_result(leaf), may_stay=any(map(is_resident, given)))
+    return values_of(as_result(leaf), may_stay=_are_resident(given))
+
+
+def _are_resident(values: Sequence[Array]) -> bool:
+    return any(is_resident(first_row(x)) for x in values)

@@ -32,7 +32,9 @@ def roles_of(inputs: Sequence[Array], stated: Mapping[int, Role]) -> list[Role]:
         return roles
     # With no other free input, a scalar is the data, and a sorted vector is no lookup table.
     return [
-        Role.FREE if role in (Role.SCALAR, Role.ORDERED) and x.squeeze().ndim < 2 else role
+        Role.FREE
+        if role in (Role.SCALAR, Role.ORDERED) and max(x.shape, default=1) == x.size
+        else role
         for role, x in zip(roles, inputs)
     ]
 

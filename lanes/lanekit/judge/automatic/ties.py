@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lanekit.judge.automatic.axes import shaken
-from lanekit.judge.automatic.bounds import IntegerBounds
+from lanekit.judge.automatic.bounds import IntegerBounds, Locate
 from lanekit.judge.automatic.findings import Findings
 from lanekit.judge.automatic.trial import Trial
 from lanekit.model.lazy import Array, np
@@ -31,7 +31,9 @@ class Ties:
         self._most_pairs = _MOST_PAIRS if findings.is_small else _MOST_LARGE_PAIRS
         self._found: dict[int, _Candidates | None] = {}
 
-    def impossible_index(self, trial: Trial, outside: Sequence[int], got: Sequence[Array]) -> str:
+    def impossible_index(
+        self, trial: Trial, outside: Sequence[int], got: Sequence[Array], locate: Locate
+    ) -> str:
         """Describe an index that no way to break ties could give."""
         for output, candidates in self._indices(trial, outside):
             tensor, y = trial.bounds[output].tensor, got[output]
@@ -39,12 +41,12 @@ class Ties:
             if (beyond := (y != expected) & ((y < 0) | (y >= candidates.count))).any():
                 place = np.argwhere(beyond)[0].tolist()
                 return (
-                    f"in {tensor.name}, the index at {place} is {y[tuple(place)]}, "
+                    f"in {tensor.name}, the index at {locate(place)} is {y[tuple(place)]}, "
                     f"and there are {candidates.count} to choose from"
                 )
             if candidates.is_top_k and (twice := _has_repeats(y) & ~_has_repeats(expected)).any():
                 place = np.argwhere(twice)[0].tolist()
-                return f"in {tensor.name}, the row at {place} has one index twice"
+                return f"in {tensor.name}, the row at {locate(place)} has one index twice"
         return ""
 
     def resolved(

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from lanekit.judge.automatic.allowance import Allowance
-from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds
+from lanekit.judge.automatic.bounds import WIDE, Bounds, FloatBounds, IntegerBounds, Locate
 from lanekit.judge.automatic.noise import (
     factors,
     one_sidedness,
@@ -105,12 +105,12 @@ class Trial:
         assert allowed
         return self.bounds[output].wrong_places(got, allowed, allowed.inputs / self._change)
 
-    def failure(self, got: Sequence[Array]) -> str:
+    def failure(self, got: Sequence[Array], locate: Locate) -> str:
         misses = []
         for index in self.outside(got):
             bounds, allowed = self.bounds[index], self.allowances[index]
             assert allowed
-            miss = bounds.miss(got[index], allowed, allowed.inputs / self._change)
+            miss = bounds.miss(got[index], allowed, allowed.inputs / self._change, locate)
             misses.append(f"in {bounds.tensor.name}, {miss}")
         return "; ".join(misses)
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
@@ -34,6 +34,7 @@ from lanekit.judge.automatic.operation import Group, Operation, carried_in
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.judge.automatic.reference import Reference
 from lanekit.judge.automatic.roles import Role, is_mask, role_of, roles_of
+from lanekit.judge.automatic.slices import Cut
 from lanekit.kinds.checks import Case
 from lanekit.model.digests import short_digest
 from lanekit.model.dtypes import DTYPES, encode, is_float, is_quantised, round_to, same_bits
@@ -41,10 +42,11 @@ from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.model.tiers import TIERS, tier_for, usual_tier
+from lanekit.model.tiers import BLOCK_TIERS, TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
 from lanekit.workloads.function.gradients import upstream_gradient, wanting_gradients
 from lanekit.workloads.function.implied_tier import implied_tier
+from lanekit.workloads.function.memory import needed_bytes
 from lanekit.workloads.function.operands import (
     Operand,
     labels_of,
@@ -55,7 +57,7 @@ from lanekit.workloads.function.operands import (
     require_native,
 )
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
-from lanekit.workloads.function.residence import given_values, settled
+from lanekit.workloads.function.residence import first_values, room_on_device, settled
 from lanekit.workloads.function.weights import ProbedWeights, followed, is_data, weight_role
 
 _MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
@@ -111,12 +113,15 @@ class Example:
         if is_in_numpy and not options.backward:
             self._converter = framework_named("numpy")
         self._caches = False  # it may then miss a change of its weights
-        self.values = given_values(self.operands, not self._reference().memo)  # a memo is on disk
+        self._roles_found: dict[int, Role] = {}
+        self.values = first_values(self.operands, bool(room_on_device(self.operands)))
         self._outputs = self._find_outputs()
         if options.backward:
             self._add_gradients()
-        self.values = settled(self.values, self.operands, self._outputs, not self._converter)
         require_changeable(self.args, options.fixed)
+        self._room = 0 if self._converter else room_on_device(self.operands)
+        may_slice = options.math not in BLOCK_TIERS  # their test of the average takes all of it
+        self.values, self.slices = settled(self.operands, self._whole(), self._fits, may_slice)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
         self.implied_tier = self._implied_tier()  # now, before a kernel can change a setting
@@ -125,7 +130,8 @@ class Example:
     def spec(self) -> WorkloadSpec:
         tensors = (*(operand.tensor for operand in self.operands), *self._outputs)
         # Whatever meets a narrow input may be rounded as that is.
-        arrays = [t for t, x in zip(tensors, self.values) if x.size > 1 and not is_mask(x)]
+        inputs = enumerate(tensors[: len(self.operands)])
+        arrays = [t for index, t in inputs if t.count > 1 and not self._is_mask(index)]
         dtypes = [t.dtype for t in arrays if is_float(t.dtype)]
         dtypes = dtypes or [t.dtype for t in tensors if is_float(t.dtype)]
         dtype = max(dtypes, key=TIERS.index, default="f32")
@@ -176,7 +182,8 @@ class Example:
 
     def exact(self) -> list[Array]:
         """The reference's outputs on the given values, in float64."""
-        return self._reference().exact(self.values, self._outputs)
+        operation = self.operation(ProbedWeights())
+        return self.slices.exact(operation) if self.slices else operation.exact(operation.timed)
 
     def attach(self, failure: WrongResult, case: Case) -> None:
         """Give `failure` the case's values, as arrays like the caller's own."""
@@ -199,10 +206,8 @@ class Example:
     def operation(self, weights: ProbedWeights) -> Operation:
         if weights not in self._operations:
             roles = self._roles(weights.always)
-            self._operations[weights] = Operation(
-                spec=self.spec,
-                reference=self._reference(),
-                timed=tuple(self.values),
+            self._operations[weights] = replace(
+                self._judged(),
                 roles=roles,
                 to_change=self._to_change(roles, weights),
                 as_held=lambda index, values: as_held_by(self.operands[index].given, values),
@@ -234,17 +239,18 @@ class Example:
         names = [n for n in names if not overlaps_itself(self.operands[self.weights[n]].given)]
         if not self._caches:
             return frozenset(names)
+        judged = self._judged()
 
         def run(changed: Collection[str]) -> list[Array] | None:
             with contextlib.suppress(BadReference):
-                return self._reference().native(self.values_with(changed), self._outputs)
+                return judged.native(self.values_with(changed, judged.timed))
             return None
 
         return followed(names, run)
 
-    def values_with(self, changed: Collection[str]) -> tuple[Array, ...]:
-        """The given values, but for these weights."""
-        values = list(self.values)
+    def values_with(self, changed: Collection[str], given: Sequence[Array]) -> tuple[Array, ...]:
+        """`given`, but for these weights."""
+        values = list(given)
         for index in map(self.weights.__getitem__, changed):
             x, rng = values[index], np.random.default_rng(index)
             drawn = with_noise(rng, x) if x.dtype.kind == "f" else np.roll(x, 1)
@@ -259,15 +265,35 @@ class Example:
         if self.options.math or usual_tier(self.spec) != "f32":
             return None
         used = {*self._locations, *map(framework_named, frameworks_of(self.function))}
-        roles = partial(self._roles, () if WEIGHTS in self.options.fixed else self.weights)
-        return implied_tier(used, self._reference(), self.values, self._outputs, roles)
+        return implied_tier(used, self._judged())
+
+    def _whole(self) -> Operation:
+        """For experiments on the reference, which may change any weight that is not fixed."""
+        roles = self._roles(() if WEIGHTS in self.options.fixed else self.weights)
+        reference, timed = self._reference(), tuple(self.values)
+        return Operation(spec=self.spec, reference=reference, timed=timed, roles=roles)
+
+    def _judged(self) -> Operation:
+        return self.slices.narrowed(self._whole()) if self.slices else self._whole()
+
+    def _fits(self, cut: Cut | None) -> bool:
+        return needed_bytes(self.spec, cut) < self._room
+
+    def _role_of(self, index: int) -> Role:
+        """Kept, since a large argument is widened for it."""
+        if index not in self._roles_found:
+            self._roles_found[index] = role_of(self.values[index][...])
+        return self._roles_found[index]
+
+    def _is_mask(self, index: int) -> bool:
+        return is_float(self.operands[index].tensor.dtype) and self._role_of(index) is Role.MASK
 
     def _can_hold(self, index: int, holding: Holding) -> bool:
         return index not in self.weights.values() and self.operands[index].copy.can_hold(holding)
 
     def _to_change(self, roles: Sequence[Role], weights: ProbedWeights) -> list[Group]:
         others = {
-            index: role_of(self.values[index]) if role is Role.FIXED else role
+            index: self._role_of(index) if role is Role.FIXED else role
             for index, role in enumerate(roles)
             if index not in self._fixed and index not in self.weights.values()
         }
@@ -303,7 +329,8 @@ class Example:
         for index, operand in enumerate(self.operands):
             if index in self._fixed or overlaps_itself(operand.given):
                 stated[index] = Role.FIXED
-        return roles_of(self.values, stated)
+        found = {i: self._role_of(i) for i in range(len(self.operands)) if i not in stated}
+        return roles_of(self.values, found | stated)
 
     def _reference(self) -> Reference:
         tensors = [operand.tensor for operand in self.operands]

@@ -1,13 +1,13 @@
 """The math tier that a reference itself has, under the process's settings."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.arrays import Arrays
 from lanekit.judge.automatic.noise import size_of, with_noise
-from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.roles import Role
 from lanekit.model.dtypes import is_float, round_to
 from lanekit.model.errors import BadReference
@@ -15,17 +15,12 @@ from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec
 
 
-def implied_tier(
-    frameworks: Iterable[Arrays],
-    reference: Reference,
-    values: Sequence[Array],
-    outputs: Sequence[TensorSpec],
-    roles: Callable[[], Sequence[Role]],
-) -> str | None:
+def implied_tier(frameworks: Iterable[Arrays], operation: Operation) -> str | None:
     """None unless a float32 product in the reference is seen to round its operands."""
     watchers = [watcher for framework in frameworks if (watcher := framework.product_watcher())]
     if not watchers:
         return None
+    reference, values, outputs = operation.reference, operation.timed, operation.spec.outputs
 
     def watched(arrays: list[Any]) -> Any:
         with contextlib.ExitStack() as stack:
@@ -44,7 +39,7 @@ def implied_tier(
     # The given values may fit TF32 exactly, or have one sign, so that errors average out.
     for signed in (True, False):
         if not tier and any(watcher.has_seen for watcher in watchers):
-            tier = tier_on(_with_noise(values, reference.inputs, roles(), signed))
+            tier = tier_on(_with_noise(values, reference.inputs, operation.roles, signed))
     return tier
 
 

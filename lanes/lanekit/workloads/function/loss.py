@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lanekit.model.dtypes import is_quantised
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import on_host
+from lanekit.model.sliced import spans_of
 from lanekit.model.specs import TensorSpec
 
 
@@ -29,8 +29,9 @@ class Loss:
             return None  # what codes stand for depends on their scales
         floats = [pair for pair in pairs if pair[1].dtype.kind == "f"]  # indices have no distance
         errors, sizes = [], []
-        for pair in floats or pairs:
-            actual, expected = (on_host(x).astype(np.float64).reshape(-1) for x in pair)
+        for pair in ((a[at], b[at]) for a, b in floats or pairs for at in spans_of(b, a)):
+            actual, expected = (x.astype(np.float64).reshape(-1) for x in pair)
+            expected = np.asarray(expected, like=actual)  # the two may be judged in two places
             finite = np.isfinite(expected)
             if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
                 return None

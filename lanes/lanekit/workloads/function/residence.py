@@ -1,44 +1,73 @@
 """Where a function's values are judged: on their accelerator if the check fits there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
 
-from lanekit.devices.arrays import framework_of, values_of
-from lanekit.model.dtypes import is_float
+from lanekit.devices.arrays import framework_of, stored_of, values_of
+from lanekit.judge.automatic.independence import find_slices
+from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.slices import Cut, Slices, is_large, possible_cuts, rows_in_a_slice
+from lanekit.model.dtypes import decode, is_float
 from lanekit.model.lazy import Array
-from lanekit.model.resident import is_resident, on_host
-from lanekit.model.specs import TensorSpec
+from lanekit.model.sliced import Sliced, in_slices
 from lanekit.workloads.function.operands import Operand
 
-# The judge takes about half of this. The rest is for the reference's own steps in float64.
-_BYTES_PER_ELEMENT = 128
+
+def room_on_device(operands: Sequence[Operand]) -> int:
+    """The bytes that are free where they live, or 0 if the host suits the judge better."""
+    frameworks = {framework_of(operand.given) for operand in operands}
+    if len(frameworks) != 1:  # a move may give one argument's values to another
+        return 0
+    framework = frameworks.pop()
+    if sum(operand.tensor.count for operand in operands) < framework.least_resident:
+        return 0
+    by_device = {framework.location(operand.given): operand.given for operand in operands}
+    rooms = (room for room in map(framework.free_bytes, by_device.values()) if room is not None)
+    return min(rooms, default=0)
 
 
-def given_values(operands: Sequence[Operand], may_stay: bool) -> list[Array]:
-    """Integers and booleans come to the host, since their moves sort them."""
-    may_stay = may_stay and _has_room(operands, ())
-    return [values_of(x.given, may_stay and is_float(x.tensor.dtype)) for x in operands]
-
-
-def settled(
-    values: list[Array], operands: Sequence[Operand], outputs: Sequence[TensorSpec], may_stay: bool
-) -> list[Array]:
-    """Decide for good, once the outputs and their upstream gradients are known."""
-    if not (any(map(is_resident, values)) and may_stay and _has_room(operands, outputs)):
-        return list(map(on_host, values))
-    for operand in operands:
-        operand.copy.is_resident = True
+def first_values(operands: Sequence[Operand], may_stay: bool) -> list[Array]:
+    """Large arguments are not yet widened, since they may turn out to be judged in slices."""
     return [
-        x if is_resident(x) or x.dtype.kind != "f" else values_of(operand.given, may_stay=True)
-        for x, operand in zip(values, operands)
+        _in_slices(x, may_stay, rows_in_a_slice(x.tensor))
+        if x.position is not None and is_large(x.tensor)
+        else _whole(x, may_stay)
+        for x in operands
     ]
 
 
-def _has_room(operands: Sequence[Operand], outputs: Sequence[TensorSpec]) -> bool:
-    frameworks = {framework_of(operand.given) for operand in operands}
-    if len(frameworks) != 1:  # a move may give one argument's values to another
-        return False
-    framework = frameworks.pop()
-    by_device = {framework.location(operand.given): operand.given for operand in operands}
-    rooms = [room for room in map(framework.free_bytes, by_device.values()) if room is not None]
-    elements = sum(tensor.count for tensor in (*(x.tensor for x in operands), *outputs))
-    return _BYTES_PER_ELEMENT * elements < min(rooms, default=0)
+def settled(
+    operands: Sequence[Operand],
+    whole: Operation,
+    fits: Callable[[Cut | None], bool],
+    may_slice: bool,
+) -> tuple[list[Array], Slices | None]:
+    """Decide for good. `fits` says whether a check that is cut so has room on the accelerator."""
+    slices = None
+    if may_slice and (cuts := list(possible_cuts(whole.spec))):
+        slices = find_slices(
+            replace(whole, timed=tuple(first_values(operands, fits(cuts[0])))), cuts
+        )
+    may_stay = fits(cut := slices.cut if slices else None)
+    for operand in operands:
+        operand.copy.is_resident = may_stay
+    values = [
+        _in_slices(x, may_stay, cut.rows) if cut and index in cut.inputs else _whole(x, may_stay)
+        for index, x in enumerate(operands)
+    ]
+    return values, slices and replace(slices, given=tuple(values))
+
+
+def _whole(operand: Operand, may_stay: bool) -> Array:
+    """Integers and booleans come to the host, since their moves sort them."""
+    return values_of(operand.given, may_stay and is_float(operand.tensor.dtype))
+
+
+def _in_slices(operand: Operand, may_stay: bool, rows: int) -> Array:
+    given, tensor = operand.given, operand.tensor
+    if framework_of(given).strides(given) is None:
+        stored = in_slices(stored_of(given, may_stay), rows)
+    else:  # a row-major copy of it all would be as large again
+        stored = cast(Array, Sliced(tensor.shape, rows, lambda at: stored_of(given[at], may_stay)))
+    return decode(stored, tensor.dtype)

@@ -69,9 +69,7 @@ class SharedArguments:
         refilled = {*self._inplace, *self.used_up}  # before each call
         for shared in self._shared:
             operand, buffer = shared.operand, shared.buffer
-            is_right = operand.tensor.name in refilled or same_bits(
-                operand.copy.download(buffer), shared.stored
-            )
+            is_right = operand.tensor.name in refilled or operand.copy.holds(buffer, shared.stored)
             if not is_right or operand.copy.stray_write(buffer):
                 self.overwritten = operand.tensor.name
                 self.restore()

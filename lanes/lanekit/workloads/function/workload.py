@@ -6,6 +6,7 @@ from functools import partial
 from lanekit.devices.torch.modes import mismatch
 from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.operation import Operation
+from lanekit.judge.automatic.sliced_judge import SlicedJudge
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import WrongResult
@@ -49,7 +50,8 @@ class FunctionWorkload(Workload):
             self._probed = self._find_weights(kernel)
             return example.operation(self._probed)
 
-        self.automatic = AutomaticJudge(
+        judge = partial(SlicedJudge, slices=example.slices) if example.slices else AutomaticJudge
+        self.automatic = judge(
             kernel,
             example.operation(self._probed),
             self.tier,
@@ -104,8 +106,12 @@ class FunctionWorkload(Workload):
         return ProbedWeights(always, frozenset(trivial))
 
     def _outputs_with(self, kernel: BoundKernel, changed: Collection[str]) -> list[Array] | None:
+        example = self._example
         try:
-            return kernel.outputs_on(Case("other weights", self._example.values_with(changed)))
+            got = kernel.outputs_on(
+                Case("other weights", example.values_with(changed, example.values))
+            )
+            return [y[example.slices.sampled] for y in got] if example.slices else got
         except Exception as error:  # the probes will report it
             if is_fatal(error):
                 raise

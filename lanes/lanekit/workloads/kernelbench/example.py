@@ -63,7 +63,7 @@ class ProblemExample(Example):
         operation = self.operation(ProbedWeights(always=self.probed_weights))
         for inputs in (_with_new_signs(operation, np.positive), operation.timed):
             with contextlib.suppress(BadReference):
-                self._remembered = inputs, self._seeded(operation.reference, inputs)
+                self._remembered = inputs, self._seeded(operation, inputs)
                 return
 
     def require_same_reference(self) -> None:
@@ -71,7 +71,9 @@ class ProblemExample(Example):
             return
         inputs, before = self._remembered
         with contextlib.suppress(BadReference):
-            now = self._seeded(replace(self._reference(), memo=None), inputs)
+            operation = self.operation(ProbedWeights(always=self.probed_weights))
+            afresh = replace(operation, reference=replace(operation.reference, memo=None))
+            now = self._seeded(afresh, inputs)
             if all(map(_is_same, now, before)):
                 return
         raise WrongResult(
@@ -79,11 +81,11 @@ class ProblemExample(Example):
             "it. It must not patch torch or Model"
         )
 
-    def _seeded(self, reference: Reference, inputs: Sequence[Array]) -> list[Array]:
+    def _seeded(self, operation: Operation, inputs: Sequence[Array]) -> list[Array]:
         """Seed the run, or a problem that draws random numbers would seem to be patched."""
         torch.manual_seed(0)
         try:
-            return reference.exact(inputs, self.spec.outputs)
+            return operation.exact(inputs)
         finally:
             torch.seed()  # reseed, or a random problem could repeat its result and seem steady
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lanekit.judge.automatic.allowance import Allowance
+from lanekit.judge.automatic.bounds import Locate
 from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.quantised.formats import Format
 from lanekit.judge.automatic.roles import are_exponents
@@ -23,7 +24,13 @@ _INSIDE = 2.0**-12  # a cell's ends are drawn in by this share of a step
 
 
 class WrongScale(Exception):
-    """The kernel's codes and scales do not belong together. The text says where."""
+    """The kernel's codes and scales do not belong together."""
+
+    def __init__(self, fault: str, place: list[int], among: str) -> None:
+        self._fault, self._place, self._among = fault, place, among
+
+    def describe(self, locate: Locate) -> str:
+        return f"{self._fault}, at {locate(self._place)} of {self._among}"
 
 
 @dataclass(frozen=True)
@@ -175,7 +182,7 @@ def _refuse(scales: TensorSpec, blocks: Array, fault: str) -> None:
     if blocks.any():
         place = np.argwhere(np.atleast_1d(blocks.reshape(scales.shape)))[0].tolist()
         count = f"{np.count_nonzero(blocks)} of {blocks.size} scales"
-        raise WrongScale(f"{fault}, at {place} of {scales.name} ({count})")
+        raise WrongScale(fault, place, f"{scales.name} ({count})")
 
 
 def possible_scales(
