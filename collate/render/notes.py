@@ -13,7 +13,7 @@ from collate.grouping import grouped
 from collate.render.cells import STAR, CellText
 from collate.render.numbers import percent_text
 from lanekit.model.flags import POLICIES
-from lanekit.model.rows import LEAST_CALLS, QUICK_NS
+from lanekit.model.rows import FLOAT64_ON_HOST, LEAST_CALLS, QUICK_NS
 from lanekit.model.specs import settings_text
 from lanekit.model.text import counted, listed
 
@@ -84,6 +84,8 @@ def legend(
     """For the notes in `shown`, which has the cells of each line."""
     yield from filter(None, map(_sizes, report.lines))
     yield from _implied_tiers(report)
+    if any(c.first_row.get("float64_on_host") is True for x in report.lines for c in x.cells):
+        yield FLOAT64_ON_HOST
     yield from filter(None, [_few_calls(report)])
     if with_star and any(cell.is_starred for cells in shown for cell in cells):
         yield STAR_NOTE

@@ -69,7 +69,7 @@ class Verdicts(Progress):
         rows = self._rows.values()
         counts = Counter(Status(row["status"]) for row in rows)
         tally = [f"{counts[s]} {word.lower()}" for s, word in _WORDS.items() if counts[s]]
-        lacking = sum(row.get("at_fault") == "environment" for row in rows)
+        lacking = sum(row.get("at_fault") in ("environment", "memory") for row in rows)
         faults = counts.total() - counts[Status.RIGHT] - counts[Status.UNSUPPORTED] - lacking
         checked = faults + counts[Status.RIGHT]
         count = ", ".join(tally) if checked else "Nothing could be checked"

@@ -12,6 +12,7 @@ from lanekit.host.clock import Clock
 from lanekit.judge.automatic.probe import Probe
 from lanekit.model.errors import BadReference, UsageError, WrongResult, one_line
 from lanekit.model.fatal import is_fatal, is_out_of_memory
+from lanekit.model.rows import FLOAT64_ON_HOST
 from lanekit.model.settings import Settings
 from lanekit.model.tiers import TIERS
 from lanekit.worker.measurement import Measurement
@@ -142,6 +143,8 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
     finally:
         workload.call.pause()
     oracle, implied = workload.automatic.oracle, example.implied_tier
+    notes = [example.mode.note, implied and _IMPLIED.format(implied)]
+    notes += [FLOAT64_ON_HOST] * example.lacks_float64
     return Checked(
         probes=row["probes_checked"],
         dropped=row["probes_dropped"],
@@ -152,6 +155,6 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         varied=varied_in(example, oracle),
         held=held_in(example, oracle),
         tried=tuple(oracle.proof.limits),
-        notes=tuple(filter(None, [example.mode.note, implied and _IMPLIED.format(implied)])),
+        notes=tuple(filter(None, notes)),
         loss=inf if row.get("loss", 0) is None else row.get("loss"),
     )

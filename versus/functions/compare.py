@@ -7,13 +7,14 @@ from numbers import Real
 from typing import Any
 
 from lanekit.host.clock import Clock
-from lanekit.model.errors import UsageError
+from lanekit.model.errors import BadReference, UsageError
 from lanekit.model.goal import Goal
 from lanekit.workloads.function.contender import Contender, as_contender, is_contender
 from lanekit.workloads.function.options import CheckOptions
 from versus.functions.benchmark import Benchmark
 from versus.functions.result import MOST_PERCENT, Compared, check_number
 
+_FIRST = "{} is the reference because it comes first; pass `reference=` to use another function"
 _SAMPLING_S, _DECIDING_S = 1.5, 30.0  # unless time_limit is given
 _MOST_FLOPS = 1e30  # that a row can hold
 _CLOCK = Clock()
@@ -81,7 +82,12 @@ def compare(
         clock=_CLOCK,
     )
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
-    benchmark.measure(benchmark.names, goal)
+    try:
+        benchmark.measure(benchmark.names, goal)
+    except BadReference as fault:
+        if reference is None and not any(x.reference for x in entrants.values()):
+            fault.args = (f"{str(fault).removesuffix('.')}. {_FIRST.format(benchmark.names[0])}",)
+        raise
     return Compared(benchmark, time_limit or _DECIDING_S)
 
 

@@ -219,6 +219,10 @@ class Arrays(ABC):
         """None if, as the process is set up, float32 products cannot round their operands."""
         return None
 
+    def has_float64(self, array: Any) -> bool:
+        """Whether its device has. If not, a reference runs on the CPU."""
+        return True
+
     def require_float64(self) -> None:
         """Raise BadReference if this version of the framework cannot be switched to float64."""
 

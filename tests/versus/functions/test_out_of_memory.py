@@ -9,6 +9,8 @@ import versus
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.model.errors import DeviceLost, not_measured
 from lanekit.model.fatal import is_fatal, is_out_of_memory
+from support import programs
+from support.problems import FORWARD, write_problem, write_solution
 
 X = np.random.default_rng(0).standard_normal((4, 16)).astype(np.float32)
 NO_MEMORY = [
@@ -122,3 +124,13 @@ def test_a_reference_that_refuses_every_probe_verifies_nothing(x):
     reference = failing(ValueError("no"), lambda given: not np.array_equal(given, x))
     with pytest.raises(versus.BadReference, match=r"verifie[sd]"):
         versus.check(lambda _: x * 2, reference, (x,))
+
+
+@pytest.mark.full
+def test_a_batch_does_not_count_it_against_the_solution():
+    greedy = "if x.dtype == torch.float64:\n    torch.empty(1 << 60, dtype=torch.uint8)"
+    write_problem("p/1_right.py"), write_problem("p/2_large.py", forward=f"{greedy}\n{FORWARD}")
+    write_solution("s/1_right.py"), write_solution("s/2_large.py")
+    checked = programs.versus("check", "s", "-w", "p")
+    said = " ".join(checked.out.split())
+    assert checked.status == 3 and "1 of 2" in said and "1 too large to verify" in said, said

@@ -72,6 +72,9 @@ class TorchArrays(Arrays):
             tensor = tensor.view(getattr(torch, DTYPES[dtype].storage))
         return cast(Array, ResidentTensor(tensor))
 
+    def has_float64(self, array: Any) -> bool:
+        return not array.is_mps
+
     def free_bytes(self, array: Any) -> int | None:
         if not array.is_cuda:
             return None

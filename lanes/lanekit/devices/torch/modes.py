@@ -9,7 +9,7 @@ import contextlib
 import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from lanekit.model.undo import Undo
 
 _draws = deferred("lanekit.devices.torch.draws")
 Arguments = Callable[[], Sequence[Any]]  # makes a fresh copy for each run
+_EVAL = "training", False
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Mode:
     # Those of them that a kernel need not update, with their values after one call.
     counts: Mapping[str, int] = field(default_factory=dict)
     note: str | None = None  # says where eval mode was forced
+    backward: bool = False
 
     @contextlib.contextmanager
     def applied_to(self, parts: Iterable[Any]) -> Iterator[None]:
@@ -40,8 +42,10 @@ class Mode:
         with Undo() as undo:
             for part in () if self.kept is None else parts:
                 if part.training and id(part) not in kept:
-                    undo.keep_attributes(part, "training")
-                    part.training = False
+                    # cuDNN's RNNs have no backward pass in eval mode, which only stops dropout.
+                    switch = ("dropout", 0.0) if self.backward and _is_rnn(part) else _EVAL
+                    undo.keep_attributes(part, switch[0])
+                    setattr(part, *switch)
             yield
 
 
@@ -52,7 +56,13 @@ class _Run:
     counts: Mapping[int, int]  # by the id of a norm's count of batches, its new value
 
 
-def mode_for(reference: Any, kernels: Sequence[Any], arguments: Arguments) -> Mode:
+def _is_rnn(part: Any) -> bool:
+    """One of torch's own, since another `forward` may read the mode too."""
+    nn = torch.nn
+    return type(part).forward in (nn.RNN.forward, nn.LSTM.forward, nn.GRU.forward)
+
+
+def mode_for(reference: Any, kernels: Sequence[Any], arguments: Arguments, backward: bool) -> Mode:
     """Found by running them. Statistics are kept beside dropout only for known `kernels`."""
     module = module_of(reference)
     if module is None or not any(part.training for part in module.modules()):
@@ -72,8 +82,10 @@ def mode_for(reference: Any, kernels: Sequence[Any], arguments: Arguments) -> Mo
         if None not in needed:
             kept = [part for parts in needed for part in parts or ()]
             kinds = dict.fromkeys(type(part).__name__ for part in needed[0] or ())
-            return Mode(kept, state, counts, f"{note}, but for each {' and '.join(kinds)}.")
-    return Mode((), note=f"{note}.")
+            return Mode(
+                kept, state, counts, f"{note}, but for each {' and '.join(kinds)}.", backward
+            )
+    return Mode((), note=f"{note}.", backward=backward)
 
 
 def _needed_to_update(function: Any, arguments: Arguments) -> list[Any] | None:
@@ -135,7 +147,7 @@ def _other_generators() -> bytes:
 def mismatch(kernel: Any, reference: Any, mode: Mode) -> str | None:
     """A hint, if they run in different modes and that may matter."""
     sides = [[p for p in parts_of(side) if _reads_mode(p)] for side in (kernel, reference)]
-    with mode.applied_to(sides[0] + sides[1]):
+    with replace(mode, backward=False).applied_to(sides[0] + sides[1]):
         in_kernel, in_reference = ({part.training for part in parts} for parts in sides)
     if True in in_kernel and True not in in_reference:
         other = ", and the reference is in eval mode" if in_reference else ""

@@ -11,7 +11,7 @@ import torch
 from torch.utils import _python_dispatch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lanekit.devices.torch import quantised
+from lanekit.devices.torch import asserts, flex, quantised
 from lanekit.devices.torch.settings import exact_products, product_switches, restorer
 from lanekit.model.dtypes import DTYPES, WORKLOAD_DTYPES, is_coded_float
 from lanekit.model.nudge import NUDGE, nudged
@@ -28,13 +28,15 @@ _FLOAT8 = {getattr(torch, x.full_name, "") for x in DTYPES.values() if is_coded_
 
 
 def _wide_tensor(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor) or value.dtype not in _WIDER:
+    if not isinstance(value, torch.Tensor):
         return value
-    on_its_device = value.cpu() if value.is_mps else value  # Metal has no float64
-    return on_its_device.to(_WIDER[value.dtype])
+    tensor = value.cpu() if value.is_mps else value  # Metal has no float64, and integers follow
+    return tensor.to(_WIDER[tensor.dtype]) if tensor.dtype in _WIDER else tensor
 
 
 def _wide(value: Any) -> Any:
+    if isinstance(value, torch.device) and value.type == "mps":
+        return torch.device("cpu")
     return _WIDER.get(value, value) if isinstance(value, torch.dtype) else _wide_tensor(value)
 
 
@@ -90,6 +92,9 @@ def precision(wide: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
+        flex.use_plain_operators(stack.enter_context(Undo()))
+        if asserts.has_gpu():
+            stack.enter_context(asserts.Checking())  # type: ignore[no-untyped-call]
         if wide:
             stack.enter_context(_Widening())  # type: ignore[no-untyped-call]
         else:
@@ -125,6 +130,7 @@ def keep_precision(undo: Undo) -> None:
         undo.append(
             partial(mirror, _python_dispatch.is_in_any_mode_without_ignore_compile_internals())
         )
+    flex.keep_operator(undo)
     undo.keep(torch.get_default_dtype, torch.set_default_dtype)
     undo.append(restorer(product_switches()))
 

@@ -45,6 +45,7 @@ class Operation:
     upstream: Mapping[str, int] = field(default_factory=dict)  # output name to gradient position
     # Names of tensors that keep their own precision, though others are narrower.
     carried: Collection[str] = ()
+    may_assert: bool = False  # on a GPU, in an operator that the kernel is likely to use too
     rtol: float = 0.0
     atol: float = 0.0
 
@@ -65,8 +66,15 @@ class Operation:
     @cached_property
     def runs_natively(self) -> bool:
         """False for a reference that is written for float64 alone."""
+        return self._takes_natively(self.timed)
+
+    def would_assert(self, inputs: Sequence[Array]) -> bool:
+        """Rounding or overflow may take an operator out of its domain, though float64 does not."""
+        return self.may_assert and self.runs_natively and not self._takes_natively(inputs)
+
+    def _takes_natively(self, inputs: Sequence[Array]) -> bool:
         try:
-            return bool(self.native(self.timed))
+            return bool(self.native(inputs))
         except BadReference:
             return False
 

@@ -113,6 +113,8 @@ class AutomaticOracle:
             is_judged = probe.is_made_up and not probe.flag and not self._ignores(probe, index)
             if is_judged and (output.unbounded > unbounded or output.largest > most >= largest):
                 return False
+        if probe.is_made_up and self.operation.would_assert(probe.inputs):
+            return False
         # A NaN changes any float, but only a test such as isnan has nothing else to show.
         if not (self.varies or (probe.flag and any(y.dtype.kind != "b" for y in expected))):
             self.varies = _checksum(expected) != self._first_checksum

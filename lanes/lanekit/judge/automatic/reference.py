@@ -161,6 +161,8 @@ class Reference:
             return make(values.copy(), "f32").view(_in_numpy.rounding_to(dtype))
         else:
             array = make(encode(values, dtype).copy(), dtype)
+        if wide and not framework_of(array).has_float64(array):  # integers follow the floats
+            array = framework_of(array).moved(array, "cpu")
         # Even an array of codes must widen the floats that it is cast to.
         return _in_numpy.Wide.adopt(array) if wide else array
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lanekit.authoring.kernel import Kernel
 from lanekit.authoring.phases import Phases
-from lanekit.devices import dynamo
+from lanekit.devices import asserts, dynamo
 from lanekit.devices.arrays import (
     ArgumentCopy,
     Arrays,
@@ -47,6 +47,7 @@ class FunctionCall(Call):
     """Rivals may share a module, so it holds this call's weights only until `pause`."""
 
     loss: Loss | None = None  # for one that is not judged against the shared reference
+    may_assert = False  # its calls on probes are then checked, to keep the caller's GPU alive
     converts_for_canonical = False  # its results may be of another framework than the arguments
 
     def __init__(
@@ -121,6 +122,14 @@ class FunctionCall(Call):
 
     @contextlib.contextmanager
     def taking(self, buffers: Mapping[int, Any], holdings: Mapping[int, Holding]) -> Iterator[None]:
+        checking = asserts.checking() if self.may_assert else contextlib.nullcontext()
+        with self._taking(buffers, holdings), checking:
+            yield
+
+    @contextlib.contextmanager
+    def _taking(
+        self, buffers: Mapping[int, Any], holdings: Mapping[int, Holding]
+    ) -> Iterator[None]:
         if not buffers:
             yield
             return
@@ -168,8 +177,11 @@ class FunctionCall(Call):
             result = self._read_foreign(result, type_name(foreign[0]))
         if self.converts_for_canonical and self.example.options.canonical:
             result = mapped(result, self._like_the_arguments)
+        if self.example.options.canonical is None:
+            return result
         try:
-            return self.example.options.in_canonical_form(result)
+            with asserts.checking():  # a wrong kernel's indices may be anything
+                return self.example.options.in_canonical_form(result)
         except Exception as error:
             end_if_fatal(error, "`canonical`")
             raise WrongResult(

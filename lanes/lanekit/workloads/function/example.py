@@ -7,6 +7,7 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any
 
+from lanekit.devices import asserts
 from lanekit.devices.arrays import (
     Arrays,
     copy_of,
@@ -82,7 +83,7 @@ class Example:
         self.module, self._modules = module_of(function), modules_in(function)
         self.operands = operands_in(self.args)
         self._indices = {id(x.given): index for index, x in enumerate(self.operands)}
-        self.mode = mode_for(function, kernels, self._copied_arguments)
+        self.mode = mode_for(function, kernels, self._copied_arguments, options.backward)
         if self.module is None and self._modules:
             self.module = modules_used(function, self._copied_arguments)
         self.weights = {n: len(self.operands) + i for i, n in enumerate(weights_of(self.module))}
@@ -115,9 +116,11 @@ class Example:
         self._caches = False  # it may then miss a change of its weights
         self._roles_found: dict[int, Role] = {}
         self.values = first_values(self.operands, bool(room_on_device(self.operands)))
+        checks = asserts.checks_made()
         self._outputs = self._find_outputs()
         if options.backward:
             self._add_gradients()
+        self._may_assert = asserts.checks_made() != checks
         require_changeable(self.args, options.fixed)
         self._room = 0 if self._converter else room_on_device(self.operands)
         may_slice = options.math not in BLOCK_TIERS  # their test of the average takes all of it
@@ -159,6 +162,11 @@ class Example:
         shows_f32 = any(y.dtype == "f32" or is_quantised(y.dtype) for y in self._outputs)
         finest = min(usual, "f32" if shows_f32 else usual, key=TIERS.index)
         return tier_for(finest, self.options.math or self.implied_tier or usual)
+
+    @property
+    def lacks_float64(self) -> bool:
+        """Whether a device of its arguments has none, so that the reference runs on the host."""
+        return not all(framework_of(x.given).has_float64(x.given) for x in self.operands)
 
     def digest(self) -> str:
         """Of what is computed, whatever the values."""
@@ -215,6 +223,7 @@ class Example:
                 labels=labels_of(self.function, self.operands),
                 gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
                 upstream=self.upstream,
+                may_assert=self._may_assert,
                 carried=() if self.options.math or self.wanted else carried_in(self.spec),
             )
         return self._operations[weights]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lanekit.authoring.phases import Phases
+from lanekit.devices import asserts
 from lanekit.devices.arrays import copy_of, dtype_of, framework_of, is_array, to_host
 from lanekit.devices.base import Device
 from lanekit.devices.foreign import foreign_in, is_foreign
@@ -45,7 +46,7 @@ def run_prepare(
     originals = {id(x): x for x, at in zip(arrays, example.operands) if at.position is not None}
     copies = {key: _copy_with_strides(x) for key, x in originals.items()}
     try:
-        with example.options.float_mode:
+        with example.options.float_mode, asserts.checking():
             result = prepare(*example.arguments([copies.get(id(x)) for x in arrays]))
             made = tuple(result) if isinstance(result, tuple | list | Iterator) else (result,)
             if lazy := list(filter(tinygrad.is_tensor, foreign_in(made))):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from lanekit.devices import asserts
 from lanekit.devices.torch.modes import mismatch
 from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.operation import Operation
@@ -30,6 +31,7 @@ class FunctionWorkload(Workload):
         self._example, self._measures = call.example, measures
         self._probed = ProbedWeights(always=call.example.probed_weights)  # until it has been tried
         self.fields |= {"math_implied": True} if call.example.implied_tier else {}
+        self.fields |= {"float64_on_host": True} if call.example.lacks_float64 else {}
         or_weights = f', or "{WEIGHTS}",' if call.example.weights else ""
         whose = "the Contender's " if call.loss else ""
         to_fix = (
@@ -47,6 +49,7 @@ class FunctionWorkload(Workload):
         example = self._example
 
         def to_probe() -> Operation:
+            self._find_asserts(kernel)
             self._probed = self._find_weights(kernel)
             return example.operation(self._probed)
 
@@ -96,6 +99,13 @@ class FunctionWorkload(Workload):
                 "weights."
             )
 
+    def _find_asserts(self, kernel: BoundKernel) -> None:
+        """A worker is left alone: it can be replaced, and its kernel might look for the checks."""
+        if self.call.device.is_callers and asserts.can_be_checked():
+            checks, self.call.may_assert = asserts.checks_made(), True
+            has_run = self._outputs_with(kernel, ()) is not None
+            self.call.may_assert = has_run and asserts.checks_made() != checks
+
     def _find_weights(self, kernel: BoundKernel) -> ProbedWeights:
         """A kernel may hold a repacked copy of a weight, and would not see it change."""
         example, names = self._example, self._example.probed_weights
@@ -106,7 +116,13 @@ class FunctionWorkload(Workload):
         return ProbedWeights(always, frozenset(trivial))
 
     def _outputs_with(self, kernel: BoundKernel, changed: Collection[str]) -> list[Array] | None:
-        example = self._example
+        example, judged = self._example, self._example.operation(self._probed)
+        if (
+            changed
+            and judged.may_assert
+            and judged.would_assert(example.values_with(changed, judged.timed))
+        ):
+            return None
         try:
             got = kernel.outputs_on(
                 Case("other weights", example.values_with(changed, example.values))
