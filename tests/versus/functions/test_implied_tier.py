@@ -1,11 +1,19 @@
 """With default settings a GPU's convolutions round to TF32. The unit that does so here is made up."""
 
+import os
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 import versus
+from lanekit import Lane
 from lanekit.devices.torch.settings import process_settings, product_switches, restorer
+from lanekit.model.errors import NotMeasured
+from lanekit.model.problems import Problem
+from lanekit.model.worker_messages import Assign, Check, Resolve
+from support.in_process import local_worker
+from support.problems import write_problem, write_solution
 from support.tf32 import in_tf32, tf32_unit
 
 
@@ -113,3 +121,24 @@ def test_compare_times_under_the_callers_settings_and_names_the_tier():
     result = versus.compare(conv, other, (X, W), time_limit=0.01, seed=0)
     assert [entry.math for entry in result.values()] == ["tf32", "tf32"] and seen == {True}
     assert "Held to tf32 math" in repr(result)
+
+
+def fields_of_a_solution(init, top=""):
+    lane = Lane("test", "torch")
+    lane.problems()
+    worker = local_worker(lane, ["--device", "cpu", "--math", "torch", "--threads", "1"])
+    problem = write_problem("p.py", init, "self.layer(x)")
+    solution = write_solution("s.py", init, "self.layer(x)", top=top)
+    assigned = Assign([Problem("p", os.path.abspath(problem))], {"p": os.path.abspath(solution)})
+    worker.perform(assigned)
+    (spec,) = worker.perform(Resolve(["p"])).specs
+    return worker.perform(Check(spec, 0, 0)).fields
+
+
+def test_a_problem_has_tf32_where_torch_leaves_it_on_and_a_solution_cannot_add_more():
+    fields = fields_of_a_solution("self.layer = nn.Conv1d(8, 4, 3)")
+    assert (fields["math"], fields["math_implied"]) == ("tf32", True)
+    with pytest.raises(NotMeasured, match="held to math f32"):
+        fields_of_a_solution(
+            "self.layer = nn.Linear(features, 4)", "torch.backends.cuda.matmul.allow_tf32 = True"
+        )
