@@ -9,28 +9,23 @@ import versus
 from support.problems import write_problem, write_solution
 from support.programs import run
 
-pytestmark = pytest.mark.gpu
+torch = pytest.importorskip("torch")
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA or ROCm GPU"),
+]
 CONVOLUTION = {"init": "self.conv = nn.Conv2d(features, features, 3)", "forward": "self.conv(x)"}
 IMAGES = "features = 64\nshape = (8, features, 32, 32)"
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA or ROCm GPU")
-    return torch
-
-
-@pytest.fixture
-def _tf32(torch):
+def only_with_tf32():
     if torch.version.hip or torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("needs TF32 hardware")
 
 
-@pytest.mark.usefixtures("_tf32")
 @pytest.mark.parametrize("backward", [False, True])
-def test_with_default_settings_a_convolution_passes_against_itself(torch, backward):
+def test_with_default_settings_a_convolution_passes_against_itself(backward):
+    only_with_tf32()
     conv = torch.nn.functional.conv2d
     args = torch.randn(8, 64, 32, 32, device="cuda"), torch.randn(64, 64, 3, 3, device="cuda")
     assert versus.check(lambda x, w: conv(x, w), conv, args, backward=backward).math == "tf32"
@@ -39,8 +34,9 @@ def test_with_default_settings_a_convolution_passes_against_itself(torch, backwa
         versus.check(lambda x, w: conv(x, w), conv, args, math="f32")
 
 
-@pytest.mark.usefixtures("_tf32")
-def test_with_default_settings_a_matmul_may_not_use_tf32(torch):
+def test_with_default_settings_a_matmul_may_not_use_tf32():
+    only_with_tf32()
+
     def in_tf32(a, b):
         torch.backends.cuda.matmul.allow_tf32 = True
         try:
@@ -53,14 +49,14 @@ def test_with_default_settings_a_matmul_may_not_use_tf32(torch):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_with_default_settings_a_long_16_bit_matmul_passes_against_itself(torch, dtype):
+def test_with_default_settings_a_long_16_bit_matmul_passes_against_itself(dtype):
     """cuBLAS may then split the sum, and add the parts in 16 bits."""
     a, b = torch.randn(2, 16, 1 << 16, device="cuda").to(getattr(torch, dtype)) / 16
     assert versus.check(lambda a, b: a @ b.T, lambda a, b: torch.mm(a, b.T), (a, b)).probes
 
 
-@pytest.mark.usefixtures("_tf32")
 def test_with_default_settings_a_jax_matmul_passes_against_itself():
+    only_with_tf32()
     if not importlib.util.find_spec("jax"):
         pytest.skip("needs JAX")
     script = """if True:
@@ -75,7 +71,6 @@ def test_with_default_settings_a_jax_matmul_passes_against_itself():
     assert ran.out == "tf32\n", ran.err
 
 
-@pytest.mark.usefixtures("torch")
 def test_a_batch_on_kernelbenchs_terms_has_fast_p():
     from collate.render.view import View
 
@@ -91,7 +86,7 @@ def test_a_batch_on_kernelbenchs_terms_has_fast_p():
     assert score and (len(score.bounds), score.above(1.5)) == (2, 1), view.summary
 
 
-def test_cached_memory_is_given_back_once_it_is_large(torch):
+def test_cached_memory_is_given_back_once_it_is_large():
     from lanekit.devices.torch.callers import CallersTorchDevice
 
     device = CallersTorchDevice([torch.device("cuda", torch.cuda.current_device())])
