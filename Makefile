@@ -7,8 +7,7 @@ ASKED := $(filter command,$(origin PYTHON) $(origin TORCH))
 SETUP_PYTHON := $(if $(ASKED),$(PYTHON),$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)))
 TORCH := auto
 # A GPU box may have a working torch only in its own Python.
-with_gpu = $(shell $(1) -c 'import torch; assert torch.cuda.is_available()' >/dev/null 2>&1 && echo $(1))
-GPU_PYTHON ?= $(or $(call with_gpu,$(BIN)/python),$(call with_gpu,$(PYTHON)),$(SETUP_PYTHON))
+GPU_PYTHON ?= $(wildcard $(BIN)/python) $(PYTHON)
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 BENCHMARKS ?= timers battery races turns deciding gate oracle quantised opinfo shapes functions remote kernels kernelbench problems reader page
 NOW := $(shell date +%Y%m%d-%H%M%S)
@@ -60,8 +59,8 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 bench: $(READY) ## Measure the figures in docs/figures.md; about six hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
-gpu-check: ## On a GPU: check the oracle, the timers and turns in 8 minutes; rows go to results/
-	$(GPU_PYTHON) tests/gpu/check.py results/gpu-check-$(NOW)
+gpu-check: ## On a GPU: test the harness in 8 minutes, and leave a report under results/
+	@$(firstword $(GPU_PYTHON)) tests/gpu/check.py --python $(GPU_PYTHON) $(FLAGS)
 
 ttnn-check: $(READY) .venv-ttnn/.ready ## On a Tenstorrent card: run every kind, eager and traced
 	$(BIN)/versus run ttnn 'ttnn --mode trace' --rounds 1 --out results/ttnn-check-$(NOW) -w quick \

@@ -1,10 +1,8 @@
 """What `make gpu-check` makes of its rows: lines of text, each with whether all was well."""
 
-import re
-
 from lanekit.model import intervals
 
-CUT_SHORT = "were not reached; the time ran out, or log.txt has the cause"
+CUT_SHORT = "not reached: the time ran out, or the log has the cause"
 
 
 def labelled(rows, label):
@@ -19,11 +17,11 @@ def _by_workload(rows, metric):
     }
 
 
-def verified(title, rows, names):
+def verified(rows, names):
     found = _by_workload(rows, "kernel_ns")
     passed = [row for row in found.values() if row["status"] == "ok"]
     on_device = sum(row["timer"] == "device" for row in passed)
-    yield f"{title}: {len(passed)} of {len(names)} pass, {on_device} with device time", True
+    yield f"{len(passed)} of {len(names)} pass, {on_device} with device time", True
     for name, row in found.items():
         if row["status"] != "ok":
             yield f"{name}: {row['status']}: {row['note']}", False
@@ -33,7 +31,10 @@ def verified(title, rows, names):
 
 def timers(rows, others, names):
     ours, theirs = _by_workload(rows, "kernel_ns"), {row["workload"]: row for row in others}
-    yield f"{'':16}{'kernel_ns':>11}{'profiler':>11}{'do_bench':>11}{'ours - profiler':>20}", True
+    yield (
+        f"{'in µs':16}{'kernel_ns':>11}{'profiler':>11}{'do_bench':>11}{'ours - profiler':>20}",
+        True,
+    )
     for name in names:
         row, other = ours.get(name, {}), theirs.get(name, {})
         times = (row.get("median_ns"), other.get("profiler_ns"), other.get("do_bench_ns"))
@@ -84,12 +85,11 @@ def same_device(rows, torch_rows):
         yield from ((warning, False) for warning in meta.get("warnings", ()))
 
 
-def tests(printed, status):
-    results = re.findall(r"(?m)^\S+::(\S+) (PASSED|FAILED|ERROR|SKIPPED)", printed)
-    yield from (
-        (f"{name}: {result.lower()}", result in ("PASSED", "SKIPPED")) for name, result in results
-    )
-    if status not in (0, 1):
-        yield f"the rest {CUT_SHORT}", False
-    elif status:
-        yield "log.txt has the failures", False
+def tests(results):
+    passed = sum(result.get("outcome") == "passed" for result in results.values())
+    yield f"{passed} of {len(results)} tests pass", True
+    for name, result in results.items():
+        if (outcome := result.get("outcome", "passed")) != "passed":
+            yield f"{name}: {outcome}: {result['cause'][:300]}", outcome == "skipped"
+    if left := [name for name, result in results.items() if not result]:
+        yield f"{', '.join(left)} {CUT_SHORT}", False

@@ -6,6 +6,7 @@ import pytest
 
 import versus
 from support.programs import ROOT, lane
+from support.real_gpu import only_if_shared
 
 torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
 tl = pytest.importorskip("triton.language")
@@ -53,6 +54,7 @@ def test_an_unmasked_store_fails():
 
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 def test_the_example_is_tuned_and_then_timed():
+    only_if_shared()
     names = ["softmax_bf16_5x100", "matmul_f32_333x77x129"]
     ran = lane(ROOT / "examples/triton_lane.py", *names)
     assert ran.statuses == dict.fromkeys(names, "ok"), ran.err

@@ -97,6 +97,10 @@ class NvidiaGpu:
     def clock_mhz(self) -> int | None:
         return self._number("nvmlDeviceGetClockInfo", ctypes.c_uint(), self._handle, _SM_CLOCK)
 
+    def is_exclusive(self) -> bool:
+        """Whether its compute mode is other than the default, in which processes share it."""
+        return bool(self._number("nvmlDeviceGetComputeMode", ctypes.c_int(), self._handle))
+
     def throttling(self) -> list[str]:
         masks = (self._number(name, ctypes.c_ulonglong(), self._handle) for name in _REASONS)
         mask = next((value for value in masks if value is not None), 0)

@@ -12,6 +12,7 @@ int nvmlDeviceGetName(void *handle, char *to, unsigned size) { return copied(to,
 int nvmlSystemGetDriverVersion(char *to, unsigned size) { return copied(to, "550.1", size); }
 int nvmlSystemGetCudaDriverVersion(int *version) { *version = 12040; return 0; }
 int nvmlDeviceGetClockInfo(void *handle, int clock, unsigned *mhz) { *mhz = 1980; return clock != 1; }
+int nvmlDeviceGetComputeMode(void *handle, int *mode) { *mode = getenv("FAKE_EXCLUSIVE") ? 3 : 0; return 0; }
 #ifdef REASONS
 int REASONS(void *handle, unsigned long long *mask) { *mask = getenv("FAKE_HOT") ? 0x45 : 0x01; return 0; }
 #endif
