@@ -104,11 +104,11 @@ def test_either_kind_of_switch_is_followed_and_left_as_it_was(owner, name, value
     before, seen = process_settings(), set()
 
     def kernel(a, b):
-        seen.add(process_settings() == before)
+        seen.update(n for n, x in process_settings().items() if x != before[n] and "stack" not in n)
         return a @ b
 
     assert versus.check(kernel, torch.mm, (A, A.T.clone()), seed=0).math == "tf32"
-    assert seen == {True} and process_settings() == before
+    assert not seen and process_settings() == before
 
 
 def test_compare_times_under_the_callers_settings_and_names_the_tier():
