@@ -133,4 +133,5 @@ def test_a_batch_does_not_count_it_against_the_solution():
     write_solution("s/1_right.py"), write_solution("s/2_large.py")
     checked = programs.versus("check", "s", "-w", "p")
     said = " ".join(checked.out.split())
-    assert checked.status == 3 and "1 of 2" in said and "1 too large to verify" in said, said
+    assert checked.status == 3 and "the reference ran out of memory" in said, said
+    assert "right on 1 of 1" in said and "Not counted" in said, said
