@@ -97,6 +97,12 @@ def test_tinygrad_is_held_to_torchs_gpu():
     assert ran.status == 0 and ran.out.count("1 of 1 pass") == 2, ran.out
 
 
+@full
+def test_the_tests_of_the_lock_pass_on_the_stand_in(bare_python):
+    ran = gpu_check(bare_python, ["test_lock"], FAKE_OPEN="1")
+    assert ran.status == 0 and "3 of 4 tests pass" in ran.out, ran.out
+
+
 MISHAPS = """
 import faulthandler, os, subprocess, pytest, torch, versus
 

@@ -3,6 +3,7 @@
 A launch costs the host 400 µs, and more once CUPTI is attached. A kernel takes 10 µs, or 30 if its
 first operand is not in L2. FAKE_TORCH plants a fault, and each start is a line in FAKE_TORCH_LOG.
 It has FAKE_MEMORY bytes, and after any work in float64 a process's allocator caches FAKE_CACHED.
+With FAKE_OPEN, tensors can be put on it without a call of `set_device`.
 """
 
 import contextlib
@@ -50,7 +51,7 @@ class Gpu:
         self.cached = set()
         self.captured = None  # the steps of the graph that is being captured
         self.profiled = None  # kernels' names and times, while the profiler is on
-        self.was_profiled = False
+        self.was_profiled = self.is_open = False
         self.allocator = Allocator()
 
     def enqueue(self, ns):
@@ -112,6 +113,9 @@ def install(torch):
         torch.__version__ = type(torch.__version__)("2.4.1")
     torch.compile = lambda function, **_: function
     torch.autograd.profiler.profile = _profiler(torch.autograd.profiler.profile, gpu)
+    if os.environ.get("FAKE_OPEN"):
+        torch.Tensor.cuda, torch.cuda.is_initialized = torch.Tensor.clone, lambda: True
+        _open(torch, gpu)
 
 
 def _is_available():
@@ -125,6 +129,8 @@ def _mismatched_cudnn():
 
 
 def _open(torch, gpu):
+    if gpu.is_open:
+        return
     if FAULT in FIRST_KERNEL_ERRORS:
         raise RuntimeError(FIRST_KERNEL_ERRORS[FAULT])
     if lock := os.environ.get("FAKE_EXCLUSIVE"):
@@ -141,6 +147,8 @@ def _open(torch, gpu):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             if function == torch.Tensor.device.__get__:
                 return torch.device("cuda", 0)
+            if function is torch.device:
+                return function(*args, **(kwargs or {}))
             if function.__name__ in ("cpu", "item") or any(
                 v == "cpu" for v in args if type(v) is str
             ):
@@ -165,6 +173,7 @@ def _open(torch, gpu):
 
     Places().__enter__()
     Kernels().__enter__()
+    gpu.is_open = True
 
 
 def _graphs(torch, gpu):
