@@ -23,6 +23,8 @@ from lanekit.verify.bound_tensor import BoundTensor
 from lanekit.verify.layout import Layout
 from lanekit.workloads.base import Workload
 
+_MOST_KEPT_BYTES = 64 << 20
+
 
 class Binding:
     """Calls give a list of output buffers, one for each output of the spec."""
@@ -174,13 +176,19 @@ class Binding:
             for index in holders:
                 self._refill(index, self._inputs[index].laid_out(case.inputs[index]))
 
+    def free_large_stand_ins(self) -> None:
+        """Small ones stay until the next have been made, so that those get other addresses."""
+        if self.spec.moved_bytes > _MOST_KEPT_BYTES:
+            self._stand_ins = {}
+
     def _refill(self, index: int, host: Array) -> None:
         self._buffers[index] = self._inputs[index].owner.refill(self._buffers[index], host)
 
     def outputs_on(self, case: Case) -> list[Array]:
         with np.errstate(all="ignore"):  # probes overflow on purpose
             self.run(case)
-        return self.read(self.held)
+        # Other strides take the most memory, and unawaited work shows on the other probes.
+        return self.read(self.held, may_wait=bool(case.flag))
 
     def _call_once(self) -> list[Any]:
         function, arguments, launch = self.function, self._call.arguments, last_interpreted_launch()
@@ -209,10 +217,10 @@ class Binding:
             for bound, values in zip(self._inputs, inputs)
         )
 
-    def read(self, outputs: Sequence[Any]) -> list[Array]:
+    def read(self, outputs: Sequence[Any], may_wait: bool = False) -> list[Array]:
         """Download the outputs in the kind's layout, checking their shapes, dtypes and guards."""
         self.enter("download")
-        values = self._values_of(outputs)
+        values = self._values_of(outputs, may_wait)
         self.check_guards()
         self.enter("verify")
         return values
@@ -221,8 +229,9 @@ class Binding:
         """As `read` gives them, with no look at the guards."""
         return self._values_of(self.held)
 
-    def download(self, outputs: Sequence[Any]) -> list[Array]:
-        return [bound.read(buffer) for bound, buffer in zip(self._outputs, outputs)]
+    def download(self, outputs: Sequence[Any], may_wait: bool = False) -> list[Array]:
+        read = BoundTensor.read_later if may_wait else BoundTensor.read
+        return list(map(read, self._outputs, outputs))
 
     def overwritten(self, outputs: Sequence[Any]) -> list[Any]:
         """`outputs`, or buffers like them, holding values that no kernel made."""
@@ -239,8 +248,8 @@ class Binding:
         self.synchronize()
         return buffers
 
-    def _values_of(self, outputs: Sequence[Any]) -> list[Array]:
-        stored = self.download(outputs)
+    def _values_of(self, outputs: Sequence[Any], may_wait: bool = False) -> list[Array]:
+        stored = self.download(outputs, may_wait)
         for bound, buffer, values in zip(self._outputs, outputs, stored):
             if fault := self._wrong_form(bound, buffer, values):
                 raise WrongResult(self.spec.about(bound.tensor, fault))

@@ -1,13 +1,13 @@
 """One input or output of a bound kernel: how its values get to its buffer, and back."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from lanekit.devices.arrays import ArgumentCopy, UsersArrays
 from lanekit.devices.base import Device
 from lanekit.model.dtypes import DTYPES, decode, encode, is_float, is_identical
 from lanekit.model.lazy import Array, np
-from lanekit.model.sliced import in_slices, rows_of
+from lanekit.model.sliced import Sliced, in_slices, rows_of
 from lanekit.model.specs import TensorSpec
 from lanekit.verify.layout import Layout
 
@@ -24,6 +24,12 @@ class BoundTensor:
         if self.may_stay and isinstance(self.owner, UsersArrays):
             return self.owner.snapshot(buffer)
         return self.owner.download(buffer)
+
+    def read_later(self, buffer: Any) -> Array:
+        """As `read`, but a large one is read only as it is judged, and must not change by then."""
+        if not (self.rows and buffer.shape):
+            return self.read(buffer)
+        return cast(Array, Sliced(tuple(buffer.shape), self.rows, lambda at: self.read(buffer[at])))
 
     def holds(self, buffer: Any, stored: Array) -> bool:
         if isinstance(self.owner, ArgumentCopy):

@@ -248,6 +248,7 @@ class Verifier(Checks):
             self.failed_on = case
             digests.append((case.name, self._check_probe(case, when)))
             self._binding.check_inputs(case.inputs)
+            self._binding.free_large_stand_ins()
             self.failed_on = None
             self._binding.enter("verify", "making inputs")
             del case  # free it before the next one is made

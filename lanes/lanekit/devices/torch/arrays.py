@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, cast
 
-from lanekit.devices.arrays import Arrays, dtype_of
+from lanekit.devices.arrays import Arrays, UsersArrays, dtype_of
 from lanekit.devices.base import Device
 from lanekit.devices.buffers import StridedCopy, overlaps_itself, without_broadcast
 from lanekit.devices.gradients import Differentiated, ForwardPass
@@ -156,10 +156,9 @@ class _TensorCopy(StridedCopy):
         start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
         end, width = start + self._count, GUARD_BYTES // size
         before, after = (memory[at : at + width].view(torch.uint8) for at in (start - width, end))
-        return memory[start:end], Guards(dtype, before, after, self._read, self._framework.fill)
-
-    def _read(self, region: Any) -> Array:
-        return self.download(region) if self.is_resident else to_host(region)
+        # No method of this copy, whose memory would then be freed only by the garbage collector.
+        read = UsersArrays().snapshot if self.is_resident else to_host
+        return memory[start:end], Guards(dtype, before, after, read, self._framework.fill)
 
     def _host_view(self, span: Array, dtype: Any) -> Array:
         if not is_resident(span):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from lanekit.kinds.kind import block_for, spans
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import on_host
 
 _BLOCK, _SAMPLE = 1 << 15, 1 << 12
 
@@ -58,5 +57,5 @@ def one_sidedness(x: Array) -> float:
 
 
 def sample(x: Array) -> Array:
-    """A few thousand elements, on the host."""
-    return on_host(x.reshape(-1)[:: x.size // _SAMPLE | 1]).astype(np.float64)
+    """A few thousand elements."""
+    return x.reshape(-1)[:: x.size // _SAMPLE | 1].astype(np.float64)

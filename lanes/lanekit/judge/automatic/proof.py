@@ -25,7 +25,7 @@ class Proof:
         self.topics: dict[int, dict[str, None]] = defaultdict(dict)  # of each input's moves
         self.limits: list[str] = []  # the topics of the limits that were tried
         self._usual = [sample(bounds.expected) for bounds in given]
-        self._reached = [np.zeros(y.shape, bool) for y in self._usual]
+        self._reached = [np.zeros_like(y, bool) for y in self._usual]
         self._not_finite = list(map(_not_finite, expected))
 
     def afresh(self, groups: Sequence[Group]) -> Proof:

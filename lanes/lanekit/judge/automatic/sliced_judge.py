@@ -9,14 +9,21 @@ from lanekit.judge.accuracy import Errors
 from lanekit.judge.automatic.judge import AutomaticJudge
 from lanekit.judge.automatic.oracle import Verdict
 from lanekit.judge.automatic.probe import Probe
+from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.slices import Rows, Slices
+from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import same_bits
-from lanekit.model.lazy import Array
+from lanekit.model.lazy import Array, np
+
+
+class _Lone(Probe):
+    """Only the first slice holds it. A kernel that groups rows by index then gets small groups."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Repeated(Probe):
     of: Probe
+    rest: Probe  # what the slices after the first hold
     shifts: Array
 
 
@@ -32,11 +39,32 @@ class SlicedJudge(AutomaticJudge):
             return self.timed.inputs
         return self._slices.repeated(super().unseen(trial), self._slices.shifts([trial]))
 
+    def probes(self, draw: int) -> Iterator[Case]:
+        for case in super().probes(draw):
+            yield case
+            if isinstance(case, _Repeated) and self._moved_indices(case.of):
+                name = f"{case.name}, in one slice"
+                yield self._for_kernel(_Lone(**_fields_of(case.of, name=name)))
+
+    def _moved_indices(self, probe: Probe) -> list[Array]:
+        arguments = (step.argument for step in probe.steps if step.move.change)
+        return [probe.inputs[x.index] for x in arguments if x.role is Role.INTEGERS]
+
     def _for_kernel(self, probe: Probe) -> Probe:
         shifts = self._slices.shifts([self.seed, zlib.crc32(probe.name.encode())])
-        values = {field.name: getattr(probe, field.name) for field in fields(probe) if field.init}
-        values["inputs"] = self._slices.repeated(probe.inputs, shifts)
-        return _Repeated(**values, of=probe, shifts=shifts)
+        rest = self._commonest_row(probe) if isinstance(probe, _Lone) else probe
+        inputs = self._slices.repeated(rest.inputs, shifts, probe.inputs)
+        return _Repeated(**_fields_of(probe, inputs=inputs), of=probe, rest=rest, shifts=shifts)
+
+    def _commonest_row(self, probe: Probe) -> Probe:
+        """A slice in which every row is the one that has the probe's most frequent index."""
+        for x in self._moved_indices(probe)[-1:]:
+            _, rows, counts = np.unique(x, axis=0, return_index=True, return_counts=True)
+            same, cut = np.full(len(x), rows[counts.argmax()]), self._slices.cut
+            inputs = (y[same] if index in cut.inputs else y for index, y in enumerate(probe.inputs))
+            if self.oracle.admit(rest := replace(probe, inputs=tuple(inputs))):
+                return rest
+        return probe
 
     def _for_oracle(self, case: Probe) -> Probe:
         return case.of if isinstance(case, _Repeated) else super()._for_oracle(case)
@@ -74,5 +102,13 @@ class SlicedJudge(AutomaticJudge):
             return
         passed: list[Array] = []
         for rows, outputs in self._slices.unrolled(got, case.shifts):
+            probe = case.rest if rows.start else case.of
             if not (passed and all(map(same_bits, outputs, passed))):
-                yield case.of, rows, (passed := outputs)
+                yield probe, rows, outputs
+            passed = outputs if probe is case.rest else []
+
+
+def _fields_of(probe: Probe, **changes: Any) -> dict[str, Any]:
+    return {
+        field.name: getattr(probe, field.name) for field in fields(Probe) if field.init
+    } | changes

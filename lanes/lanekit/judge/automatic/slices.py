@@ -10,7 +10,7 @@ from functools import partial
 from typing import cast
 
 from lanekit.judge.automatic.operation import Inputs, Operation
-from lanekit.model.dtypes import decode, encode, is_float
+from lanekit.model.dtypes import decode, encode, is_float, is_index
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import on_host
 from lanekit.model.sliced import Sliced
@@ -19,6 +19,7 @@ from lanekit.model.specs import TensorSpec, WorkloadSpec
 SLICE_ELEMENTS = 1 << 21  # at least, of all inputs and outputs together
 _MOST_WHOLE = 8  # operands that would fill no more slices than this are judged whole
 _FEWEST_SLICES, _MOST_SLICES = 4, 256
+_VARIED_ROWS = 16  # probes give rows different sizes and indices, so a slice should have so many
 _MOST_CANDIDATES = 8  # each costs a few runs of the reference on a slice
 
 
@@ -51,7 +52,7 @@ def rows_in_a_slice(tensor: TensorSpec) -> int:
 
 def possible_cuts(spec: WorkloadSpec) -> Iterator[Cut]:
     """Those that the shapes allow, with the most elements first."""
-    count, *others = {tensor.shape[0] if tensor.shape else 0 for tensor in spec.outputs}
+    count, *others = {tensor.shape[0] if tensor.shape else 0 for tensor in spec.outputs} or {0}
     total = sum(tensor.count for tensor in spec.tensors)
     if (
         others
@@ -66,7 +67,9 @@ def possible_cuts(spec: WorkloadSpec) -> Iterator[Cut]:
         shared = sum(x.count for index, x in enumerate(spec.inputs) if index not in inputs)
         # Each slice widens the shared inputs again, which must not be most of its cost.
         elements = max(SLICE_ELEMENTS, total // _MOST_SLICES, shared // 4)
-        rows = max(2, math.ceil(count * elements / (total - shared)))
+        has_indices = any(is_index(spec.inputs[index].dtype) for index in inputs)
+        least = _VARIED_ROWS if has_indices else max(2, min(_VARIED_ROWS, count // 32))
+        rows = max(least, math.ceil(count * elements / (total - shared)))
         # The oracle tells axes apart by their lengths. Two rows are too few to be mistaken.
         rows = next(n for n in itertools.count(rows) if n == 2 or n not in lengths)
         if _FEWEST_SLICES * rows <= count:
@@ -140,32 +143,34 @@ class Slices:
         shifts[[0, -1]] = 0, count % rows
         return shifts
 
-    def repeated(self, inputs: Sequence[Array], shifts: Array) -> Inputs:
-        def repeat(tensor: TensorSpec, x: Array) -> Array:
-            stored = partial(_repeat, encode(x, tensor.dtype), shifts, self.cut.count)
-            return decode(cast(Array, Sliced(tensor.shape, self.cut.rows, stored)), tensor.dtype)
-
-        pairs = enumerate(zip(self.spec.inputs, inputs))
-        return tuple(
-            repeat(*pair) if index in self.cut.inputs else pair[1] for index, pair in pairs
-        )
+    def repeated(self, inputs: Sequence[Array], shifts: Array, first: Inputs = ()) -> Inputs:
+        """`first` takes the place of `inputs` in the first slice."""
+        cut, whole = self.cut, list(inputs)
+        for index in cut.inputs:
+            tensor = self.spec.inputs[index]
+            rest = encode(inputs[index], tensor.dtype)
+            head = encode(first[index], tensor.dtype) if first else rest
+            stored = Sliced(tensor.shape, cut.rows, partial(_repeat, head, rest, shifts, cut.count))
+            whole[index] = decode(cast(Array, stored), tensor.dtype)
+        return tuple(whole)
 
     def unrolled(
         self, outputs: Sequence[Array], shifts: Array
     ) -> Iterator[tuple[Rows, list[Array]]]:
-        """Each repeat's outputs in the slice's order. The first fills up a short last one."""
+        """Each repeat's outputs in the slice's order. A short one is filled up from the last."""
         count, length = self.cut.count, self.cut.rows
+        parts: list[Array] = []
         for start, shift in zip(range(0, count, length), shifts.tolist()):
-            rows = Rows(start, min(start + length, count), shift, length)
-            parts = [y[start : rows.stop] for y in outputs]
-            if lacking := start + length - rows.stop:
-                yield rows, [np.concatenate([y[:lacking], z]) for y, z in zip(outputs, parts)]
+            stop = min(start + length, count)
+            if lacking := start + length - stop:
+                parts = [np.concatenate([x[:lacking], y[start:]]) for x, y in zip(parts, outputs)]
             else:
-                yield rows, [np.roll(part, -shift, 0) for part in parts]
+                parts = [np.roll(y[start:stop], -shift, 0) for y in outputs]
+            yield Rows(start, stop, shift, length), parts
 
 
-def _repeat(stored: Array, shifts: Array, count: int, span: slice) -> Array:
+def _repeat(head: Array, rest: Array, shifts: Array, count: int, span: slice) -> Array:
     """`span` begins where a repeat does, and ends within it."""
     start, stop, _ = span.indices(count)
-    assert not start % len(stored) and stop - start <= len(stored)
-    return np.roll(stored, int(shifts[start // len(stored)]), 0)[: stop - start]
+    assert not start % len(rest) and stop - start <= len(rest)
+    return np.roll(rest if start else head, int(shifts[start // len(rest)]), 0)[: stop - start]

@@ -4,7 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
-from lanekit.devices.arrays import as_result, copy_of, framework_of, is_array, to_host
+from lanekit.devices.arrays import (
+    UsersArrays,
+    as_result,
+    copy_of,
+    framework_of,
+    is_array,
+    stored_of,
+)
 from lanekit.devices.gradients import BackwardPass, gradient_name
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.dtypes import same_bits
@@ -84,7 +91,9 @@ class Backward:
         return self._copies[name] if self._has_changed(name, array) else array
 
     def _has_changed(self, name: str, array: Any) -> bool:
-        return name in self._copies and not same_bits(to_host(array), to_host(self._copies[name]))
+        return name in self._copies and not same_bits(
+            *(stored_of(x, may_stay=True) for x in (array, self._copies[name]))
+        )
 
     def results(self, gradients: Any) -> Named:
         found, spec = self._pass.results(gradients), self._call.spec
@@ -110,7 +119,7 @@ class Backward:
             self._call.phases.enter("call", "repeating the backward pass")
             with self._call.float_mode:
                 arrays = map(as_result, self._pass.run())
-            return [framework_of(x).download(x) for x in arrays if x is not None]
+            return [UsersArrays().snapshot(x) for x in arrays if x is not None]
 
         first = gradients()
         try:

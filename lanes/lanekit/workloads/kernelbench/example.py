@@ -5,17 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.devices.base import Device
 from lanekit.devices.torch.tensors import torch
 from lanekit.host.memo import Memo
 from lanekit.judge.automatic.noise import size_of, with_noise
 from lanekit.judge.automatic.operation import Inputs, Operation
 from lanekit.judge.automatic.reference import Reference
+from lanekit.judge.automatic.slices import Cut
 from lanekit.model.errors import BadReference, WrongResult
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import WorkloadSpec
 from lanekit.workloads.function.example import Example
 from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.weights import ProbedWeights, distance
+from lanekit.workloads.kernelbench.footprint import Footprint
+from lanekit.workloads.kernelbench.needs import needs_beside_inputs
 from lanekit.workloads.kernelbench.seeding import from_seed, generator_states
 
 _ROUNDING = 1e-5  # a relative distance that float32 may have from float64
@@ -23,8 +27,15 @@ _ROUNDING = 1e-5  # a relative distance that float32 may have from float64
 
 class ProblemExample(Example):
     def __init__(
-        self, model: Any, arguments: Any, options: CheckOptions, spec: WorkloadSpec
+        self,
+        model: Any,
+        arguments: Any,
+        options: CheckOptions,
+        spec: WorkloadSpec,
+        footprint: Footprint,
+        device: Device,
     ) -> None:
+        self._footprint, self._device = footprint, device
         self._memo = Memo(spec.name, spec.digest)
         self.seed: int | None = None  # from which each call starts, if the problem draws numbers
         self.drawn: list[bytes] = []  # the generators' states after such a call
@@ -33,7 +44,13 @@ class ProblemExample(Example):
         if generator_states() != before:
             self._seed_calls()
         self.spec = replace(self.spec, name=spec.name, digest=spec.digest)
-        self._remembered: tuple[Sequence[Array], list[Array]] | None = None
+        self._remembered: tuple[bool, list[Array]] | None = None
+
+    def _fits(self, cut: Cut | None) -> bool:
+        """Its shapes may have promised slices that the experiments did not find."""
+        footprint, device = self._footprint, self._device
+        needs_beside_inputs(self.spec, cut, footprint, device.info.type).require(device)
+        return bool(self._room)
 
     def _seed_calls(self) -> None:
         """Unless its numbers differ in float64, as `randn_like`'s do. Such a problem is refused."""
@@ -60,32 +77,31 @@ class ProblemExample(Example):
 
     def remember_reference(self) -> None:
         """Record a result before loading a solution, which could patch the reference."""
-        operation = self.operation(ProbedWeights(always=self.probed_weights))
-        for inputs in (_with_new_signs(operation, np.positive), operation.timed):
+        for has_new_signs in (True, False):
             with contextlib.suppress(BadReference):
-                self._remembered = inputs, self._seeded(operation, inputs)
+                self._remembered = has_new_signs, self._seeded(has_new_signs, afresh=False)
                 return
 
     def require_same_reference(self) -> None:
         if self._remembered is None:
             return
-        inputs, before = self._remembered
+        has_new_signs, before = self._remembered
         with contextlib.suppress(BadReference):
-            operation = self.operation(ProbedWeights(always=self.probed_weights))
-            afresh = replace(operation, reference=replace(operation.reference, memo=None))
-            now = self._seeded(afresh, inputs)
-            if all(map(_is_same, now, before)):
+            if all(map(_is_same, self._seeded(has_new_signs, afresh=True), before)):
                 return
         raise WrongResult(
             "the solution has changed what the problem's own Model computes, so nothing can judge "
             "it. It must not patch torch or Model"
         )
 
-    def _seeded(self, operation: Operation, inputs: Sequence[Array]) -> list[Array]:
+    def _seeded(self, has_new_signs: bool, afresh: bool) -> list[Array]:
         """Seed the run, or a problem that draws random numbers would seem to be patched."""
+        operation = self.operation(ProbedWeights(always=self.probed_weights))
+        inputs = _with_new_signs(operation, np.positive) if has_new_signs else operation.timed
+        reference = replace(operation.reference, memo=None) if afresh else operation.reference
         torch.manual_seed(0)
         try:
-            return operation.exact(inputs)
+            return reference.exact(inputs, operation.spec.outputs)
         finally:
             torch.seed()  # reseed, or a random problem could repeat its result and seem steady
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +15,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lanekit.devices.arrays import dtype_of
 from lanekit.devices.torch.precision import CONVOLUTION, column_bytes
+from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, missing_package, one_line
-from lanekit.model.specs import TensorSpec
+from lanekit.model.specs import TensorSpec, WorkloadSpec
+from lanekit.model.tiers import TIERS
 from lanekit.model.trees import leaves
 from lanekit.workloads.kernelbench.script import Script
 
@@ -28,6 +31,7 @@ class Footprint:
     input_bytes: int = 0  # weights included
     output_bytes: int = 0
     largest_bytes: int = 0  # the largest tensor that the forward pass makes
+    workspace_bytes: int = 0  # the most that it holds at once, its result included
     column_bytes: int = 0  # the workspace of a float64 convolution, for one sample
     flops: int = 0
     inplace: list[int] = field(default_factory=list)  # positions of the arguments that it changes
@@ -37,6 +41,24 @@ class Footprint:
     def size_bytes(self) -> int:
         """What --fit limits."""
         return self.input_bytes + max(self.output_bytes, self.largest_bytes)
+
+    @property
+    def spec(self) -> WorkloadSpec:
+        """With no name yet."""
+        dtypes = [tensor.dtype for tensor in self.tensors if is_float(tensor.dtype)]
+        moved_bytes = self.input_bytes + self.output_bytes
+        return WorkloadSpec(
+            name="",
+            kind="",
+            dtype=max(dtypes, key=TIERS.index, default="f32"),
+            dims=(),
+            tensors=tuple(self.tensors),
+            flops=self.flops,
+            moved_bytes=moved_bytes,
+            host_bytes=0,
+            compute_bound=self.flops > 10 * moved_bytes,
+            digest="",
+        )
 
 
 class _NeedsValues(RuntimeError):
@@ -65,6 +87,7 @@ class _AllocationWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self, footprint: Footprint, on_meta: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._footprint, self._on_meta = footprint, on_meta
+        self._made: weakref.WeakSet[Any] = weakref.WeakSet()  # the storages that are still held
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, footprint = kwargs or {}, self._footprint
@@ -75,6 +98,9 @@ class _AllocationWatcher(TorchDispatchMode):  # type: ignore[no-untyped-call]
         result = func(*args, **kwargs)
         if not func.is_view:
             footprint.largest_bytes = max(footprint.largest_bytes, _bytes_of(result))
+            self._made |= _storages(result) - _storages([args, kwargs])
+            held_bytes = sum(storage.nbytes() for storage in self._made)
+            footprint.workspace_bytes = max(footprint.workspace_bytes, held_bytes)
         if func is CONVOLUTION:
             footprint.column_bytes = max(footprint.column_bytes, column_bytes(*args))
         return result
@@ -124,12 +150,14 @@ def _watch_forward(footprint: Footprint, model: Any, arguments: list[Any]) -> No
     if floats := [tensor for tensor in weights if tensor.is_floating_point()]:
         count, dtype = sum(tensor.numel() for tensor in floats), dtype_of(floats[0]) or ""
         footprint.tensors.append(TensorSpec("weights", (count,), dtype, "input"))
-    footprint.input_bytes, footprint.largest_bytes = _bytes_of([arguments, weights]), 0
+    footprint.input_bytes = _bytes_of([arguments, weights])
+    footprint.largest_bytes = footprint.workspace_bytes = 0
     before = list(map(_versions, arguments))
     with FlopCounterMode(display=False) as counter:
         result = model(*arguments)
     footprint.tensors += _specs(result, "out", "output")
     footprint.output_bytes = _bytes_of(result)
+    footprint.workspace_bytes = max(footprint.workspace_bytes - _bytes_of(arguments), 0)
     footprint.flops += counter.get_total_flops()
     footprint.inplace = [
         index for index, argument in enumerate(arguments) if _versions(argument) != before[index]
@@ -142,6 +170,10 @@ def tensors_in(tree: Any, path: str = "") -> dict[str, Any]:
 
 def _bytes_of(tree: Any) -> int:
     return sum(tensor.numel() * tensor.element_size() for tensor in tensors_in(tree).values())
+
+
+def _storages(tree: Any) -> set[Any]:
+    return {x.untyped_storage() for x in tensors_in(tree).values() if x.layout == torch.strided}
 
 
 def _versions(tree: Any) -> list[int]:

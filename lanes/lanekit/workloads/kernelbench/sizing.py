@@ -4,28 +4,23 @@ import ast
 import contextlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.host import memory
 from lanekit.host.memo import Memo
 from lanekit.model.digests import short_digest
-from lanekit.model.dtypes import is_float
-from lanekit.model.errors import BadReference
+from lanekit.model.errors import BadReference, OutOfMemory
 from lanekit.model.problems import Problem
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
 from lanekit.model.text import size
-from lanekit.model.tiers import TIERS
 from lanekit.workloads.kernelbench.coupling import coupling_between
 from lanekit.workloads.kernelbench.fitting import Changes, Coupling, fitted
 from lanekit.workloads.kernelbench.footprint import Footprint, footprint_of, watched
+from lanekit.workloads.kernelbench.needs import needs_of
 from lanekit.workloads.kernelbench.script import Script
-
-_SMALLER = "Shrink it with --fit, such as --fit 64MB, or with --set"
-_LIVE = 3  # the forward pass is assumed to hold this many results at once
 
 
 @dataclass(frozen=True)
@@ -43,23 +38,17 @@ class Sized:
             f"{self.source.text}{sorted(self.settings.items())}{problem.dtype or ''}"
         )
         settings = json.loads(json.dumps(self.settings, default=repr))
-        dtypes = [tensor.dtype for tensor in footprint.tensors if is_float(tensor.dtype)]
-        moved_bytes = footprint.input_bytes + footprint.output_bytes
-        return WorkloadSpec(
+        needs = needs_of(footprint, device.info.type)
+        return replace(
+            footprint.spec,
             name=problem.name,
             kind=problem.name,
-            dtype=max(dtypes, key=TIERS.index, default="f32"),
-            dims=(),
-            tensors=tuple(footprint.tensors),
-            flops=footprint.flops,
-            moved_bytes=moved_bytes,
-            host_bytes=_host_bytes(footprint, device),
-            compute_bound=footprint.flops > 10 * moved_bytes,
             digest=digest,
             problem=ProblemSpec(
                 self.source.path.stem, digest, settings, problem.fit_bytes, problem.dtype
             ),
-            device_bytes=_device_bytes(footprint),
+            host_bytes=needs.host_bytes,
+            device_bytes=needs.device_bytes,
         )
 
 
@@ -74,27 +63,6 @@ def sized(problem: Problem, device: Device) -> Sized:
     if isinstance(result, str):
         raise BadReference(result)
     return Sized(problem, source, *result)
-
-
-def refuse_if_too_large(footprint: Footprint, device: Device) -> None:
-    on_device, on_host = _device_bytes(footprint), _host_bytes(footprint, device)
-    try:
-        memory.refuse_if_over(on_host, memory.available_bytes(), "memory", _SMALLER)
-        memory.refuse_if_over(on_device, device.free_bytes(), "device memory", _SMALLER)
-    except MemoryError as error:
-        raise BadReference(f"the problem is too large, and was {error}") from None
-
-
-def _device_bytes(footprint: Footprint) -> int:
-    operand_bytes = footprint.input_bytes + footprint.output_bytes
-    return 4 * operand_bytes + 2 * _LIVE * footprint.largest_bytes
-
-
-def _host_bytes(footprint: Footprint, device: Device) -> int:
-    """Memory for operands' copies and probes, and on a CPU for the reference's float64 results."""
-    reference = 2 * _LIVE * footprint.largest_bytes + footprint.column_bytes
-    operands = 8 * footprint.input_bytes + 12 * footprint.output_bytes
-    return operands + (0 if device.info.type == "cuda" else reference)
 
 
 def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] | str:
@@ -114,7 +82,10 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
                 f"{size(footprint.size_bytes)}. Raise --fit, or choose its sizes with --set"
             )
     if footprint.failure:  # it may only need real values
-        refuse_if_too_large(footprint, device)
+        try:
+            needs_of(footprint, device.info.type).require(device)
+        except OutOfMemory as refusal:
+            return str(refusal)
         footprint = footprint_of(source, settings, on_meta=False)
     if footprint.failure:
         with_settings = f" with {problem.settings}" if problem.settings else ""

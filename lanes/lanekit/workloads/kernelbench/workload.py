@@ -13,7 +13,6 @@ from lanekit.model.errors import (
     BadReference,
     NothingToVerify,
     NotMeasured,
-    OutOfMemory,
     Status,
     Unsupported,
     WrongResult,
@@ -29,9 +28,10 @@ from lanekit.workloads.function.weights import ProbedWeights, distance, followed
 from lanekit.workloads.function.workload import FunctionWorkload
 from lanekit.workloads.kernelbench.example import ProblemExample, is_constant
 from lanekit.workloads.kernelbench.importing import Solution
+from lanekit.workloads.kernelbench.needs import needs_of
 from lanekit.workloads.kernelbench.rebuilding import Builder, RebuildingCall
 from lanekit.workloads.kernelbench.seeding import generator_states
-from lanekit.workloads.kernelbench.sizing import Sized, refuse_if_too_large
+from lanekit.workloads.kernelbench.sizing import Sized
 from lanekit.workloads.kernelbench.weights import SEED, built, with_weights_of
 
 _ADVICE = Advice(
@@ -129,10 +129,7 @@ def set_up(
     device, phases = context.device, context.phases
     if not isinstance(device, TorchDevice):
         raise Unsupported("KernelBench problems run on torch's own devices only")
-    try:
-        refuse_if_too_large(sized.footprint, device)
-    except BadReference as refusal:  # it may fit for one contender, and is no fault of the next
-        raise OutOfMemory(str(refusal)) from None
+    needs_of(sized.footprint, device.info.type).require(device)
     phases.enter("verify", "making inputs")
     try:
         problem = sized.source.as_problem(sized.settings)
@@ -147,7 +144,10 @@ def set_up(
         raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
     math = None if device.math == "f32" else device.math
     options = CheckOptions.of(math, False, (), sized.footprint.inplace, seed=0)
-    example, weights_copied = ProblemExample(model, arguments, options, spec), ""
+    example, weights_copied = (
+        ProblemExample(model, arguments, options, spec, sized.footprint, device),
+        "",
+    )
     model_class = problem.Model
     if solution:
         example.remember_reference()
