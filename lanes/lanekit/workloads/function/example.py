@@ -31,14 +31,13 @@ from lanekit.devices.torch.modules import (
     weights_of,
 )
 from lanekit.judge.automatic.noise import with_noise
-from lanekit.judge.automatic.operation import Group, Operation, carried_in
+from lanekit.judge.automatic.operation import Operation, carried_in
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.judge.automatic.reference import Reference
-from lanekit.judge.automatic.roles import Role, is_mask, role_of, roles_of
 from lanekit.judge.automatic.slices import Cut
 from lanekit.kinds.checks import Case
 from lanekit.model.digests import short_digest
-from lanekit.model.dtypes import DTYPES, encode, is_float, is_quantised, round_to, same_bits
+from lanekit.model.dtypes import encode, is_float, is_quantised, round_to, same_bits
 from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
@@ -59,9 +58,10 @@ from lanekit.workloads.function.operands import (
 )
 from lanekit.workloads.function.options import WEIGHTS, CheckOptions
 from lanekit.workloads.function.residence import first_values, room_on_device, settled
-from lanekit.workloads.function.weights import ProbedWeights, followed, is_data, weight_role
+from lanekit.workloads.function.roles import Roles
+from lanekit.workloads.function.spec import spec_of
+from lanekit.workloads.function.weights import ProbedWeights, followed, is_data
 
-_MOST_WEIGHT_GROUPS = 16  # each costs a run of the reference
 _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
 
 
@@ -114,8 +114,8 @@ class Example:
         if is_in_numpy and not options.backward:
             self._converter = framework_named("numpy")
         self._caches = False  # it may then miss a change of its weights
-        self._roles_found: dict[int, Role] = {}
         self.values = first_values(self.operands, bool(room_on_device(self.operands)))
+        self._roles = Roles(self.operands, self.values, self.weights, self.upstream, self._fixed)
         checks = asserts.checks_made()
         self._outputs = self._find_outputs()
         if options.backward:
@@ -124,36 +124,18 @@ class Example:
         require_changeable(self.args, options.fixed)
         self._room = 0 if self._converter else room_on_device(self.operands)
         may_slice = options.math not in BLOCK_TIERS  # their test of the average takes all of it
-        self.values, self.slices = settled(self.operands, self._whole(), self._fits, may_slice)
+        self.values[:], self.slices = settled(self.operands, self._whole(), self._fits, may_slice)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
         self.implied_tier = self._implied_tier()  # now, before a kernel can change a setting
 
     @cached_property
     def spec(self) -> WorkloadSpec:
-        tensors = (*(operand.tensor for operand in self.operands), *self._outputs)
-        # Whatever meets a narrow input may be rounded as that is.
-        inputs = enumerate(tensors[: len(self.operands)])
-        arrays = [t for index, t in inputs if t.count > 1 and not self._is_mask(index)]
-        dtypes = [t.dtype for t in arrays if is_float(t.dtype)]
-        dtypes = dtypes or [t.dtype for t in tensors if is_float(t.dtype)]
-        dtype = max(dtypes, key=TIERS.index, default="f32")
-        first = self.operands[0].tensor if self.operands else self._outputs[0]
         name = getattr(self.function, "__name__", type(self.module or self.function).__name__)
         kind = name if name.isidentifier() else "function"
         kind += "_backward" if self.options.backward else ""
-        return WorkloadSpec(
-            name=f"{kind}_{dtype}_{'x'.join(map(str, first.shape)) or 1}",
-            kind=kind,
-            dtype=dtype,
-            dims=first.shape,
-            tensors=tensors,
-            flops=0,
-            moved_bytes=sum(DTYPES[t.dtype].bytes * t.count for t in tensors),
-            host_bytes=0,
-            compute_bound=False,
-            digest="",
-        )
+        tensors = (*(operand.tensor for operand in self.operands), *self._outputs)
+        return spec_of(kind, tensors, self._roles.rounded_dtypes())
 
     @property
     def tier(self) -> str:
@@ -213,11 +195,10 @@ class Example:
 
     def operation(self, weights: ProbedWeights) -> Operation:
         if weights not in self._operations:
-            roles = self._roles(weights.always)
             self._operations[weights] = replace(
                 self._judged(),
-                roles=roles,
-                to_change=self._to_change(roles, weights),
+                roles=self._roles.with_weights(weights.always),
+                to_change=self._roles.to_change(weights),
                 as_held=lambda index, values: as_held_by(self.operands[index].given, values),
                 can_hold=self._can_hold,
                 labels=labels_of(self.function, self.operands),
@@ -278,7 +259,7 @@ class Example:
 
     def _whole(self) -> Operation:
         """For experiments on the reference, which may change any weight that is not fixed."""
-        roles = self._roles(() if WEIGHTS in self.options.fixed else self.weights)
+        roles = self._roles.with_weights(() if WEIGHTS in self.options.fixed else self.weights)
         reference, timed = self._reference(), tuple(self.values)
         return Operation(spec=self.spec, reference=reference, timed=timed, roles=roles)
 
@@ -288,32 +269,8 @@ class Example:
     def _fits(self, cut: Cut | None) -> bool:
         return needed_bytes(self.spec, cut) < self._room
 
-    def _role_of(self, index: int) -> Role:
-        """Kept, since a large argument is widened for it."""
-        if index not in self._roles_found:
-            self._roles_found[index] = role_of(self.values[index][...])
-        return self._roles_found[index]
-
-    def _is_mask(self, index: int) -> bool:
-        return is_float(self.operands[index].tensor.dtype) and self._role_of(index) is Role.MASK
-
     def _can_hold(self, index: int, holding: Holding) -> bool:
         return index not in self.weights.values() and self.operands[index].copy.can_hold(holding)
-
-    def _to_change(self, roles: Sequence[Role], weights: ProbedWeights) -> list[Group]:
-        others = {
-            index: self._role_of(index) if role is Role.FIXED else role
-            for index, role in enumerate(roles)
-            if index not in self._fixed and index not in self.weights.values()
-        }
-        groups: list[Group] = [{index: role} for index, role in others.items()]
-        for names in (weights.always, weights.apart):
-            indices = sorted(self.weights[name] for name in names)
-            parts = np.array_split(indices, _MOST_WEIGHT_GROUPS)
-            groups += [
-                {i: weight_role(self.values[i]) for i in x.tolist()} for x in parts if len(x)
-            ]
-        return groups
 
     def _copied_arguments(self) -> tuple[Any, ...]:
         return self.arguments([copy_of(operand.given) for operand in self.operands])
@@ -326,20 +283,6 @@ class Example:
     def _leading_framework(self) -> Arrays:
         used = filter(self._locations.__contains__, imported_frameworks())
         return next(used, framework_named("numpy"))
-
-    def _roles(self, varied_weights: Collection[str]) -> list[Role]:
-        stated = dict.fromkeys(self.upstream.values(), Role.UPSTREAM)
-        for name, index in self.weights.items():
-            # A module's own mask keeps its pattern.
-            varied = (
-                Role.ORDERED if is_mask(self.values[index]) else weight_role(self.values[index])
-            )
-            stated[index] = varied if name in varied_weights else Role.FIXED
-        for index, operand in enumerate(self.operands):
-            if index in self._fixed or overlaps_itself(operand.given):
-                stated[index] = Role.FIXED
-        found = {i: self._role_of(i) for i in range(len(self.operands)) if i not in stated}
-        return roles_of(self.values, found | stated)
 
     def _reference(self) -> Reference:
         tensors = [operand.tensor for operand in self.operands]
@@ -393,7 +336,7 @@ class Example:
                 raise fault from fault.__cause__
 
     def _add_gradients(self) -> None:
-        wanted = wanting_gradients(self.operands, self._roles(()), self._fixed)
+        wanted = wanting_gradients(self.operands, self._roles.with_weights(()), self._fixed)
         forward = [y for y in self._outputs if is_float(y.dtype)]
         for output in [y for y in forward if y.name not in self.inplace] or forward:
             self._add_upstream(output)

@@ -5,7 +5,7 @@ import math
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -15,11 +15,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from lanekit.devices.arrays import dtype_of
 from lanekit.devices.torch.precision import CONVOLUTION, column_bytes
-from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.model.tiers import TIERS
 from lanekit.model.trees import leaves
+from lanekit.workloads.function.spec import spec_of
 from lanekit.workloads.kernelbench.script import Script
 
 _RECURRENT = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
@@ -45,19 +44,13 @@ class Footprint:
     @property
     def spec(self) -> WorkloadSpec:
         """With no name yet."""
-        dtypes = [tensor.dtype for tensor in self.tensors if is_float(tensor.dtype)]
         moved_bytes = self.input_bytes + self.output_bytes
-        return WorkloadSpec(
-            name="",
-            kind="",
-            dtype=max(dtypes, key=TIERS.index, default="f32"),
+        return replace(
+            spec_of("", self.tensors, ()),
             dims=(),
-            tensors=tuple(self.tensors),
             flops=self.flops,
             moved_bytes=moved_bytes,
-            host_bytes=0,
             compute_bound=self.flops > 10 * moved_bytes,
-            digest="",
         )
 
 

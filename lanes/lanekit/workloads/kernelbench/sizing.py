@@ -74,7 +74,7 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
         settings |= {name: type(given[name])(problem.fitted[name]) for name in kept}
     footprint = footprint_of(source, settings)
     if problem.fit_bytes and footprint.size_bytes > problem.fit_bytes:
-        settings |= _fitted(source, settings, problem.fit_bytes, footprint.failure)
+        settings = settings_that_fit(source, settings, problem.fit_bytes, footprint.failure)
         footprint = footprint_of(source, settings)
         if footprint.size_bytes > problem.fit_bytes:
             return (
@@ -95,7 +95,9 @@ def _size(source: Script, problem: Problem, device: Device) -> tuple[Any, ...] |
     return settings, {n: before[n] for n in changed}, {n: after[n] for n in changed}, footprint
 
 
-def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -> Changes:
+def settings_that_fit(
+    source: Script, settings: Changes, limit_bytes: int, failure: str = ""
+) -> Changes:
     """`failure` is the error, if any, that the unshrunk problem raises on the meta device."""
     measured: dict[str, int | None] = {}
 
@@ -110,7 +112,7 @@ def _fitted(source: Script, settings: Changes, limit_bytes: int, failure: str) -
 
     values = _values(source, settings)
     free = [name for name in source.plain_names() if name in values and name not in settings]
-    return fitted({name: values[name] for name in free}, limit_bytes, bytes_at, coupling)
+    return settings | fitted({name: values[name] for name in free}, limit_bytes, bytes_at, coupling)
 
 
 def _values(source: Script, settings: Mapping[str, Any]) -> dict[str, Any]:
