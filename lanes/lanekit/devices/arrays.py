@@ -145,6 +145,10 @@ class Arrays(ABC):
     def location(self, array: Any) -> Any:
         """The framework's name for the device that it is on."""
 
+    def locations(self, array: Any) -> Iterable[Any]:
+        """Each device that has a part of it."""
+        return [self.location(array)]
+
     # Copying and filling them
 
     @abstractmethod

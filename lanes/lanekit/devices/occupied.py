@@ -21,7 +21,7 @@ def occupied_by_arguments(arguments: object) -> Hardware:
     """Known before anything has run."""
     try:
         arrays = [(framework_of(x), x) for x in leaves(arguments, "").values() if is_operand(x)]
-        places = {(owner, owner.location(x)) for owner, x in arrays}
+        places = {(owner, place) for owner, x in arrays for place in owner.locations(x)}
         return occupied_by(resolve_name(owner.callers_device)([place]) for owner, place in places)
     except Exception:  # the checks will say what is wrong with them
         return MACHINE

@@ -114,7 +114,8 @@ def install(torch):
     torch.compile = lambda function, **_: function
     torch.autograd.profiler.profile = _profiler(torch.autograd.profiler.profile, gpu)
     if os.environ.get("FAKE_OPEN"):
-        torch.Tensor.cuda, torch.cuda.is_initialized = torch.Tensor.clone, lambda: True
+        torch.Tensor.cuda = lambda tensor, device=None: tensor.clone()
+        torch.cuda.is_initialized = lambda: True
         _open(torch, gpu)
 
 

@@ -11,7 +11,17 @@ from collate import load
 from lanekit.host.gpus import MACHINE
 from lanekit.host.lock import HardwareLock
 from support.gpus import driver, torch_cuda
-from support.programs import BRIEF, VERSUS, eventually, lane, run, start, versus, write_lane
+from support.programs import (
+    BRIEF,
+    VERSUS,
+    eventually,
+    lane,
+    need_module,
+    run,
+    start,
+    versus,
+    write_lane,
+)
 
 A, B = frozenset({"0000:1a:00"}), frozenset({"0000:1b:00"})
 W = "reduce_f32_9"
@@ -167,3 +177,19 @@ def test_compare_waits_only_for_the_card_of_its_arguments(other):
         assert b"waiting for someone else" in process.stderr.readline()
         other.release()
         assert process.communicate(timeout=600)[0] == b"ok\n"
+
+
+@full
+def test_an_array_that_is_sharded_over_two_cards_occupies_both():
+    need_module("jax")
+    code = """
+import jax, numpy as np
+from lanekit.devices import base, occupied
+from lanekit.devices.jax import device
+device.describe = lambda at, threads: base.DeviceInfo("Made-up", "cuda", identity=f"0000:0{at.id}:00")
+halves = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), "x"), jax.P("x"))
+for place in (jax.devices()[1], halves):
+    print(*sorted(occupied.occupied_by_arguments([jax.device_put(np.ones(4), place), np.ones(1)])))
+"""
+    ran = run(sys.executable, "-c", code, env={"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"})
+    assert ran.out == "0000:01:00\n0000:00:00 0000:01:00\n"

@@ -31,6 +31,9 @@ class JaxArrays(Arrays):
     def location(self, array: Any) -> Any:
         return min(array.devices(), key=lambda device: device.id)
 
+    def locations(self, array: Any) -> list[Any]:
+        return list(array.devices())
+
     def from_host(self, host: Array, dtype: str, location: Any = None) -> Any:
         """Copy `host` first, since on a CPU the JAX array might share its memory."""
         values = np.array(host)
