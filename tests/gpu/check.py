@@ -217,7 +217,7 @@ def main(folder, pythons, only=()):
             check.run([part for part in all_parts() if not only or part.name in only])
             check.summarise()
         finally:
-            archive = shutil.make_archive(folder, "zip", folder.parent, folder.name)
+            archive = shutil.make_archive(str(folder), "zip", folder.parent, folder.name)
             print(f"Rows, logs and this report are in {folder}\nFor a bug report, attach {archive}")
     return int(bool(check.faulty))
 
