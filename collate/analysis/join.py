@@ -95,6 +95,14 @@ class Cell:
         return str(self.first_row.get("note", ""))
 
     @property
+    def peak_bytes(self) -> int | None:
+        """The most memory that one call held beyond its arguments. None if that is unknown."""
+        is_ours = self.status == "ok" and not self._column.foreign
+        peak = self.first_row.get("peak_bytes") if is_ours else None
+        is_count = isinstance(peak, int | float) and not isinstance(peak, bool)
+        return int(peak) if peak is not None and is_count and 0 <= peak < 2**63 else None
+
+    @property
     def flags(self) -> list[dict[str, str]]:
         """Name, cause and remedy of each flag."""
         found: dict[str, dict[str, str]] = {}

@@ -27,7 +27,7 @@ FIELDS = (
 
 
 def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
-    """Each has `FIELDS`, then a field for each dimension and for each swept option, then `loss`."""
+    """Each has `FIELDS`, one for each dimension and swept option, `peak_bytes` and `loss`."""
     winners = {(best.workload, best.outcome.winner) for best in best_settings(report)}
     rank = max((len(line._spec.dims) for line in report.lines if line._spec), default=0)
     swept = dict.fromkeys(name for column in report.columns for name in column.sweep)
@@ -69,6 +69,7 @@ def flat_records(report: Report, bounds: Bounds) -> Iterator[dict[str, Any]]:
                 **{name: values[name] for name in FIELDS},
                 **{f"dim_{axis}": size for axis, size in zip_longest(range(rank), dims)},
                 **{f"sweep_{name}": _as_a_number(column.sweep.get(name)) for name in swept},
+                "peak_bytes": cell.peak_bytes,
                 "loss": loss_field(cell.loss),
             }
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from collate.analysis.columns import Column, build_columns, changed_contenders
 from collate.analysis.compare import DEFAULT_MARGIN
+from collate.analysis.device_time import is_compared_on_a_gpu, why_not_device_time
 from collate.analysis.fast_p import is_meant_as_kernelbench
 from collate.analysis.join import Cell, Join
 from collate.analysis.names import name_columns
@@ -63,12 +64,12 @@ class Results:
     def report(
         self, metric: str | None = None, baseline: str | None = None, margin: float = DEFAULT_MARGIN
     ) -> Report:
-        """Compare with the column called `baseline`, by default the first, and on latency.
+        """Compare with the column called `baseline`, by default the first.
 
-        Rows on KernelBench's terms are by default compared on device time.
+        The default metric is latency, or device time for `versus.compare` on a GPU and for rows
+        on KernelBench's terms.
         """
-        usual = KERNEL if is_meant_as_kernelbench(self.columns) else LATENCY
-        metric = self._metric(metric or (usual if usual in self.metrics else self.metrics[0]))
+        metric = self._metric(metric or self._usual_metric)
         return build_report(
             metric, self.columns, self.cells(metric), self._column(baseline), margin, self._specs.of
         )
@@ -80,6 +81,14 @@ class Results:
         metrics = [metric] if metric else self.metrics
         reports = (self.report(name, baseline, margin) for name in metrics)
         return [record for report in reports for record in flat_records(report, self._bounds)]
+
+    @cached_property
+    def _usual_metric(self) -> str:
+        is_on_device = is_meant_as_kernelbench(self.columns) or (
+            is_compared_on_a_gpu(self.columns) and not why_not_device_time(self.cells)
+        )
+        usual = KERNEL if is_on_device else LATENCY
+        return usual if usual in self.metrics else self.metrics[0]
 
     @cached_property
     def _bounds(self) -> Bounds:

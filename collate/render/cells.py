@@ -13,7 +13,7 @@ from collate.analysis.report import Line, Report
 from collate.analysis.roofline import Roof
 from collate.analysis.totals import COUNTING
 from collate.analysis.winner import NoWinner
-from collate.render.numbers import interval_text, rate_text, ratio_text, work_of
+from collate.render.numbers import interval_text, peak_text, rate_text, ratio_text, work_of
 from collate.render.view import View
 from lanekit.model.flags import is_noise
 from lanekit.model.text import counted, duration
@@ -39,6 +39,7 @@ class CellText:
     time: str = ""
     loss: str = ""  # the figure, for a column of its own
     loss_phrase: str = ""
+    peak: str = ""
     rate: str = ""
     ratio: str = ""
     is_starred: bool = False
@@ -91,6 +92,7 @@ def _cell_text(report: Report, line: Line, index: int, flags: tuple[str, ...]) -
         time=duration(cell.median_ns),
         loss=loss_text(cell.loss),
         loss_phrase=loss_phrase([cell.loss]),
+        peak=peak_text(cell.peak_bytes),
         rate=rate_text(1e9 * work / cell.median_ns, unit) if work and cell.median_ns else "",
         ratio=ratio_text(comparison.ratio) + STAR * is_starred,
         is_starred=is_starred,

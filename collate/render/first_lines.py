@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from collate.analysis.accuracy import may_lose_more
+from collate.analysis.device_time import is_compared_on_a_gpu, why_not_device_time
 from collate.analysis.faults import Fault, FaultKind
 from collate.analysis.gate import Reason
 from collate.analysis.losses import loss_text, with_loss
@@ -13,6 +14,7 @@ from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
 from collate.render.view import View
 from lanekit.model.text import listed
+from lanekit.model.turn import KERNEL, LATENCY
 
 _NAMED = 3  # workloads in one sentence; the results name them all
 _FAULTS = {
@@ -42,7 +44,22 @@ def first_lines(view: View) -> Iterator[Statement]:
         yield Statement(gate.summary(), Tone.BAD if gate.failures else Tone.ANSWER)
     yield from (Statement(text, Tone.BAD) for text in failures_and_warnings(view))
     yield from (Statement(text, Tone.ANSWER) for text in view.headlines)
-    yield from (Statement(text, Tone.PLAIN) for text in view.summary)
+    yield from (Statement(text, Tone.PLAIN) for text in (*ranked_by(view), *view.summary))
+
+
+def ranked_by(view: View) -> Iterator[str]:
+    """For a `versus.compare` on a GPU, which clock it goes by, and what that leaves out."""
+    results, report = view.results, view.reports()[0]
+    if view.old or not is_compared_on_a_gpu(results.columns):
+        return
+    if report.metric == KERNEL and any(c.timer == "device" for x in report.lines for c in x.cells):
+        cache = results.columns[0]._first.config.get("cache", "warm")
+        yield f"Ranked by the GPU's own time, without launching, and with a {cache} cache."
+        winner, other = report.lines[0].winner, view.reports(LATENCY)[0].lines[0].winner
+        if winner and other and other is not winner:
+            yield f"By latency, which includes launching, {other.name} is fastest."
+    elif not view.metric and (cause := why_not_device_time(results.cells)):
+        yield f"Ranked by latency, and not by the GPU's own time, because {cause}."
 
 
 def answer(view: View) -> list[str]:

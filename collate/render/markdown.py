@@ -70,8 +70,9 @@ def render(view: View) -> str:
         _folded("How it was measured", _bullets(dict.fromkeys([*legends, *_method(view)]))),
     ]
     room = MOST_BYTES - _size("\n\n".join([*top, *folded])) - 1000
-    header = ["Workload", "Contender", _metric(view), "Rate", "Ratio", "95%", "Verdict"]
-    rows = (_row(result, result.words.rate, _remarks(view, result)) for result in results)
+    has_peak = any(result.words.peak for result in results)
+    header = _header(view, [*["Peak"] * has_peak, "Rate"])
+    rows = (_row(r, [*[r.words.peak] * has_peak, r.words.rate], _remarks(view, r)) for r in results)
     table = _folded("All results", _table(header, list(rows), room)) if results else ""
     return "\n\n".join(part.strip() for part in (*top, table, *folded) if part) + "\n"
 
@@ -92,10 +93,16 @@ def _changes(view: View, results: list[_Result]) -> str:
     # A slowdown matters more than any speed-up.
     sure.sort(key=lambda result: (result.change < 0, -abs(result.change)))
     listed = sure[:_MOST_CHANGES]
+    has_peak = any(result.words.peak or result.base.peak for result in listed)
     rows = [
-        _row(r, r.base.time_with_loss, [r.comparison.verdict or "", *r.words.notes]) for r in listed
+        _row(
+            r,
+            [r.base.time_with_loss, *[r.words.peak, r.base.peak] * has_peak],
+            [r.comparison.verdict or "", *r.words.notes],
+        )
+        for r in listed
     ]
-    header = ["Workload", "Contender", _metric(view), "Baseline's", "Ratio", "95%", "Verdict"]
+    header = _header(view, ["Baseline's", *["Peak", "Baseline's"] * has_peak])
     parts = [_table(header, rows)]
     if len(sure) > _MOST_CHANGES:
         parts.append(f"Those are {_MOST_CHANGES} of {len(sure)} sure changes, slowdowns first.")
@@ -104,10 +111,14 @@ def _changes(view: View, results: list[_Result]) -> str:
     return "\n\n".join(parts)
 
 
-def _row(result: _Result, beside_time: str, remarks: Iterable[str]) -> str:
+def _header(view: View, beside_time: list[str]) -> list[str]:
+    return ["Workload", "Contender", _metric(view), *beside_time, "Ratio", "95%", "Verdict"]
+
+
+def _row(result: _Result, beside_time: list[str], remarks: Iterable[str]) -> str:
     words = result.words
     time = f"**{text(words.status)}**" if words.status and words.is_fault else text(words.status)
-    rest = (beside_time, words.ratio, words.interval, ", ".join(filter(None, remarks)))
+    rest = (*beside_time, words.ratio, words.interval, ", ".join(filter(None, remarks)))
     names = map(text, (result.line.workload, result.cell._column.name))
     return _line([*names, time or text(words.time_with_loss), *map(text, rest)])
 

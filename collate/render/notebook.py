@@ -15,9 +15,11 @@ def render(view: View) -> str:
     (report,) = view.reports()
     (line,) = report.lines
     cells = cell_texts(report, line)
-    rows = [_row("th", (line.workload, metric_text(report.metric), "rate", "ratio", "95%", "", ""))]
+    has_peak = any(cell.peak for cell in cells)
+    titles = (*["peak"] * has_peak, "rate", "ratio", "95%", "", "")
+    rows = [_row("th", (line.workload, metric_text(report.metric), *titles))]
     for column, cell in zip(report.columns, cells):
-        figures = (cell.rate, cell.ratio, cell.interval, cell.verdict)
+        figures = (*[cell.peak] * has_peak, cell.rate, cell.ratio, cell.interval, cell.verdict)
         time = cell.status or cell.time_with_loss
         rows.append(_row("td", (column.name, time, *figures, cell.cause or ", ".join(cell.notes))))
     above = "".join(f"<p><b>{_text(said.text)}</b></p>" for said in first_lines(view))

@@ -30,6 +30,8 @@ _LOSS_NOTE = (
     "that was verified against a reference of its own."
 )
 _MOST_NAMED = 5
+_PEAK_NOTE = "peak: the most memory that one call holds beyond its arguments."
+_NO_PEAK = " It is left out where no allocator counts all of that."
 _UNKNOWN_LOSS = " It is unknown where that is undefined, as when the shared result is all zeros."
 # The tools behind a framework. They are named only where contenders differ in them.
 _BACKGROUND = {
@@ -87,6 +89,8 @@ def legend(
     if any(c.first_row.get("float64_on_host") is True for x in report.lines for c in x.cells):
         yield FLOAT64_ON_HOST
     yield from filter(None, [_few_calls(report)])
+    if any(peaks := [cell.peak for cells in shown for cell in cells if cell.time]):
+        yield _PEAK_NOTE + _NO_PEAK * (not all(peaks))
     if with_star and any(cell.is_starred for cells in shown for cell in cells):
         yield STAR_NOTE
     left = {note for cells in shown for cell in cells for note in cell.notes}

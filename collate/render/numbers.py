@@ -6,7 +6,7 @@ from collate.analysis.compare import WIDEST_SHOWN
 from collate.analysis.join import Cell
 from collate.analysis.series import Series
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.text import three_figures
+from lanekit.model.text import size, three_figures
 
 FLOPS = "FLOP/s"
 _PREFIXES = ((1e13, 1e12, "T"), (1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e3, 1e3, "k"), (0, 1, ""))
@@ -29,6 +29,12 @@ def ratio_text(ratio: float | None) -> str:
     if ratio is None:
         return ""
     return f"{ratio:.3f}×" if 0.1 <= ratio < 2 else f"{three_figures(ratio)}×"
+
+
+def peak_text(count: int | None) -> str:
+    if count is None:
+        return ""
+    return f"{count} B" if count < 1000 else size(count)
 
 
 def interval_text(low: float | None, high: float | None) -> str:

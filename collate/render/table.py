@@ -22,9 +22,9 @@ from collate.render.view import View
 from lanekit.model.text import counted, plain, wrapped
 
 _LONGEST_LABEL = 30
-_FIELDS = ("time", "loss", "rate", "ratio", "interval", "roof", "error", "verdict")
+_FIELDS = ("time", "loss", "peak", "rate", "ratio", "interval", "roof", "error", "verdict")
 _HEADER = CellText(
-    loss="loss", rate="rate", ratio="ratio", interval="95%", roof="roof", error="error"
+    loss="loss", peak="peak", rate="rate", ratio="ratio", interval="95%", roof="roof", error="error"
 )
 _PLAIN, _BOLD, _QUIET = Style(), Style(bold=True), Style(dim=True)
 _BAD, _WINNER = Style(color="red"), Style(color="green")
@@ -86,10 +86,15 @@ class _Grid:
             for name in _FIELDS
             if shows.get(name, True) and any(getattr(cell, name) for cell in cells)
         }
-        room = min(_LONGEST_LABEL, width - 2 - sum(size + 2 for size in self._widths.values()))
+        if self._room() < 0:  # the rate follows from the time
+            self._widths.pop("rate", None)
+        room = min(_LONGEST_LABEL, self._room())
         self._title = title if cell_len(title) - 2 <= room else ""
         names = [cell_len(column.name) for column in report.columns]
         self._label = max([0, cell_len(self._title) - 2, *(size for size in names if size <= room)])
+
+    def _room(self) -> int:
+        return self._width - 2 - sum(size + 2 for size in self._widths.values())
 
     def header(self, title: str) -> Iterator[Styled]:
         text = set_cell_size(self._title, 2 + self._label)

@@ -24,7 +24,7 @@ from lanekit.model.turn import LATENCY
 class View:
     results: Results
     baseline: str | None
-    metric: str | None  # None: latency where one metric is shown, and all where all can be
+    metric: str | None  # None: the usual one where one metric is shown, and all where all can be
     margin: float
     old: Results | None = None  # set by `versus diff`
     fail_if_slower: float | None = None

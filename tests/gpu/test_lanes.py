@@ -91,4 +91,4 @@ def test_a_write_past_a_cuda_tensor_fails(mode):
     ran = lane(write_lane(body, head=TORCH), "copy_f32_98", "copy_f32_99", "--mode", mode)
     wrong, right = ran.by_workload().values()
     assert "wrote outside 'out', up to 4 bytes past its end" in wrong["note"], ran.err
-    assert right["status"] == "ok" and right["peak_memory_bytes"] < 1 << 17
+    assert right["status"] == "ok" and right["peak_bytes"] == (None if mode == "graph" else 396)

@@ -73,6 +73,8 @@ class Benchmark:
     options: CheckOptions
     name: str | None
     flops: int
+    metric: str | None  # None leaves it to the report
+    cache: str
     clock: Clock
 
     def __post_init__(self) -> None:
@@ -91,16 +93,16 @@ class Benchmark:
         """Of these contenders, with intervals that allow for stopping on `goal`."""
         return Results(read_rows(b"".join(map(to_line, self._rows(names, goal)))))
 
-    def has_met(self, names: Sequence[str], goal: Goal) -> bool:
-        needs = rounds_needed(self.results(names, goal).report(), goal)
+    def has_met(self, names: Sequence[str], goal: Goal, metric: str | None) -> bool:
+        needs = rounds_needed(self.results(names, goal).report(metric), goal)
         return not any(need.more_rounds for need in needs)
 
-    def measure(self, names: Sequence[str], goal: Goal) -> None:
+    def measure(self, names: Sequence[str], goal: Goal, metric: str | None) -> None:
         """Verify, add rounds until `names` have met `goal` or its time is up, and verify again.
 
         The rows record the goal, so that their intervals allow for having stopped on it.
         """
-        self.goal, self._judged = goal, names
+        self.goal, self._judged, self._judged_by = goal, names, metric
         living = {n: f for n, f in self.contenders.items() if n not in self.lost}
 
         def when_free(progress: CheckProgress) -> None:
@@ -183,6 +185,9 @@ class Benchmark:
         before, shared = self.rounds, SharedArguments(examples.common)
         with contextlib.ExitStack() as stack:
             device, workloads = examples.common.callers_device(), {}
+            device.is_cold = self.cache == "cold"
+            if device.is_cold and not device.evict_cache():
+                raise UsageError(f'cache="cold" cannot evict the caches of {device.info.name}')
             self._describe(device, examples)
             for name, contender in living.items():
                 with self._losing_on_error(name):
@@ -219,7 +224,7 @@ class Benchmark:
     def _describe(self, device: Device, examples: Examples) -> None:
         if self._meta:
             return
-        self._meta = describe(_lane_on(device), Path("versus.compare"), device, kept=False)
+        self._meta = describe(self._lane_on(device), Path("versus.compare"), device, kept=False)
         self._meta["one_process"] = True
         self._spec = workload_of(examples.common, self.name, self.flops)
         if any(contender.prepare is not None for contender in self.contenders.values()):
@@ -228,7 +233,7 @@ class Benchmark:
 
     def _worker_for(self, workload: FunctionWorkload, progress: CheckProgress) -> LocalWorker:
         device = workload.call.device
-        context = Context(_lane_on(device), device, workload.call.phases)
+        context = Context(self._lane_on(device), device, workload.call.phases)
         return LocalWorker(context, self._meta, self.clock, workload, progress.shown)
 
     def _time(self, names: list[str], match: Match) -> None:
@@ -242,7 +247,7 @@ class Benchmark:
             spent_s = (self.clock.now_ns() - began_ns) / 1e9
             self._spent_s = spent_before_s + spent_s
             if self.rounds >= next_look:
-                self._is_met = self.has_met(self._judged, self.goal)
+                self._is_met = self.has_met(self._judged, self.goal, self._judged_by)
                 next_look = self.goal.next_look(self.rounds)
             if self.rounds >= _FEWEST_ROUNDS and spent_s > (self.goal.time_limit_s or 0):
                 break
@@ -270,11 +275,10 @@ class Benchmark:
             raise BadReference(lost.note if is_shared else f"for {name}, {lost.note}")
         self.lost[name] = lost
 
-
-def _lane_on(device: Device) -> ConfiguredLane:
-    lane = LaneDefinition("versus.compare", type(device)).configure([])
-    lane.settings = replace(lane.settings, budget_s=_WARM_UP_BUDGET_S, turn_ns=_TURN_NS)
-    return lane
+    def _lane_on(self, device: Device) -> ConfiguredLane:
+        lane = LaneDefinition("versus.compare", type(device)).configure(["--cache", self.cache])
+        lane.settings = replace(lane.settings, budget_s=_WARM_UP_BUDGET_S, turn_ns=_TURN_NS)
+        return lane
 
 
 def _source_of(contender: Contender, meta: Row) -> Row:

@@ -9,6 +9,7 @@ from typing import Any
 from lanekit.host.clock import Clock
 from lanekit.model.errors import BadReference, UsageError
 from lanekit.model.goal import Goal
+from lanekit.model.turn import METRICS
 from lanekit.workloads.function.contender import Contender, as_contender, is_contender
 from lanekit.workloads.function.options import CheckOptions
 from versus.functions.benchmark import Benchmark
@@ -34,6 +35,8 @@ def compare(
     cases: Sequence[Sequence[Any]] = (),
     canonical: Callable[[Any], Any] | None = None,
     seed: int | None = None,
+    metric: str | None = None,
+    cache: str = "warm",
     precision: float = 0.5,
     time_limit: float | None = None,
     flops: float | None = None,
@@ -50,6 +53,10 @@ def compare(
     counts in the ratio. It waits for any other measurement on its device to end.
     A function that needs other arguments, or loses accuracy on purpose, goes in a `Contender`.
 
+    metric: what ranks them: kernel, latency, dispatch or pipeline, with or without _ns. On CUDA
+        and ROCm the default is kernel, the GPU's own time, unless that would miss some of a
+        contender's work. Otherwise it is latency.
+    cache: "cold" evicts the last-level cache before each sample.
     precision: sampling stops when each ratio is known to within this many percent,
     time_limit: or after this many seconds, by default 1.5.
     flops: of one call, for the rate.
@@ -64,6 +71,8 @@ def compare(
         raise UsageError(f"flops is a number from 0, not {flops!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
+    if cache not in ("warm", "cold"):
+        raise UsageError(f'cache is "warm" or "cold", not {cache!r}')
     if backward and canonical:
         raise UsageError(
             "the gradient of `canonical` would be timed as part of each backward pass. Use "
@@ -79,16 +88,25 @@ def compare(
         options=options,
         name=name,
         flops=int(flops or 0),
+        metric=None if metric is None else _full_name(metric),
+        cache=cache,
         clock=_CLOCK,
     )
     goal = Goal(precision=min(precision, MOST_PERCENT), time_limit_s=time_limit or _SAMPLING_S)
     try:
-        benchmark.measure(benchmark.names, goal)
+        benchmark.measure(benchmark.names, goal, benchmark.metric)
     except BadReference as fault:
         if reference is None and not any(x.reference for x in entrants.values()):
             fault.args = (f"{str(fault).removesuffix('.')}. {_FIRST.format(benchmark.names[0])}",)
         raise
     return Compared(benchmark, time_limit or _DECIDING_S)
+
+
+def _full_name(metric: object) -> str:
+    for name in METRICS:
+        if isinstance(metric, str) and name in (metric, f"{metric}_ns"):
+            return name
+    raise UsageError(f"there is no metric {metric!r}; choose from {', '.join(METRICS)}")
 
 
 def _as_reference(name: str, baseline: Contender) -> Callable[..., Any]:

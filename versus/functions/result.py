@@ -11,6 +11,7 @@ from collate.analysis.compare import DEFAULT_MARGIN
 from collate.analysis.gate import GateVerdict, bounds_of, limit_verdict, ratio_to_report
 from collate.render import notebook
 from collate.render.formats import BY_SUFFIX, Format, as_bytes
+from collate.render.numbers import time_text
 from collate.render.view import View
 from lanekit.host.console import writing_to
 from lanekit.host.files import write_atomically
@@ -41,6 +42,7 @@ class Entry:
     flags: tuple[str, ...] = ()  # their names, as in the table
     calls: int = 0  # those whose output was checked
     loss: float | None = None  # of a Contender with its own reference; inf if it is undefined
+    peak_bytes: int | None = None  # that one call holds beyond its arguments, if it can be counted
     math: str | None = None  # the tier that it was held to, if it has a time
 
 
@@ -61,6 +63,11 @@ class Compared(Mapping[str, Entry]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    @property
+    def metric(self) -> str:
+        """What the entries' times and ratios are of, such as kernel_ns."""
+        return self._view.reports()[0].metric
 
     def __repr__(self) -> str:
         from collate.render import table
@@ -100,17 +107,19 @@ class Compared(Mapping[str, Entry]):
             raise UsageError(f"{name} is the baseline; name another contender")
         if gained := [f for f in self[name].flags if is_limit(f) and f not in self[baseline].flags]:
             raise AssertionError(f"{name} has a limit that {baseline} lacks: {', '.join(gained)}")
-        names = [baseline, name]
+        names, metric = [baseline, name], self.metric
+        self._require_a_ratio(name, metric)
         goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
-        if not self._benchmark.has_met(names, goal):
-            self._benchmark.measure(names, goal)
+        if not self._benchmark.has_met(names, goal, metric):
+            self._benchmark.measure(names, goal, metric)
             self._collate()
             self._require_a_time(name)
             self._require_a_time(baseline)
-        comparison = self._benchmark.results(names, goal).report().lines[0].comparisons[1]
+            self._require_a_ratio(name, metric)
+        comparison = self._benchmark.results(names, goal).report(metric).lines[0].comparisons[1]
         verdict = limit_verdict(comparison, limit)
         estimate, counting = ratio_to_report(comparison, limit)
-        took = f"{name} takes {estimate.ratio:.3f}× the time of {baseline}{counting}"
+        took = f"{name} takes {estimate.ratio:.3f}× the {time_text(metric)} of {baseline}{counting}"
         if verdict is GateVerdict.FAILED:
             low = bounds_of(comparison, limit)[0]
             raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
@@ -127,10 +136,22 @@ class Compared(Mapping[str, Entry]):
             fault = WrongResult if entry.status == Status.FAILED else AssertionError
             raise fault(f"{name} has no time: {entry.note}")
 
+    def _require_a_ratio(self, name: str, metric: str) -> None:
+        __tracebackhide__ = True
+        (line,) = self._view.reports(metric)[0].lines
+        if "timer" in line.comparisons[list(self).index(name)].marks:
+            raise UsageError(
+                f"only one of {name} and the baseline has a device time, so they have no ratio. "
+                'Compare them with metric="latency"'
+            )
+
     def _collate(self) -> None:
         benchmark, self._text = self._benchmark, self._benchmark.to_jsonl()
         self._view = View(
-            benchmark.results(benchmark.names, benchmark.goal), None, None, DEFAULT_MARGIN
+            benchmark.results(benchmark.names, benchmark.goal),
+            None,
+            benchmark.metric,
+            DEFAULT_MARGIN,
         )
         (line,) = self._view.reports()[0].lines
         self._entries = {
@@ -145,6 +166,7 @@ class Compared(Mapping[str, Entry]):
                 flags=tuple(flag["name"] for flag in cell.flags),
                 calls=benchmark.calls_checked[name],
                 loss=cell.loss,
+                peak_bytes=cell.peak_bytes,
                 math=cell.math,
             )
             for name, cell, against in zip(benchmark.names, line.cells, line.comparisons)

@@ -57,12 +57,12 @@ function namedCell(column, className, parts, ...below) {
 
 function resultCell(view, line, column) {
   const cell = line.cells[column.index], won = line.winner === column;
-  const { time, ratio = "", interval = "", verdict, rate, roof, status, loss_phrase } = cell.shown;
+  const { time, ratio = "", interval = "", verdict, peak, rate, roof, status, loss_phrase } = cell.shown;
   const details = view.hasDetails ? [roof && `roof ${roof}`, ...cell.details ?? []] : [];
   if (status && !cell.fault) return namedCell(column, "absent", [status], ...details);
   if (status) return namedCell(column, "lost", [status], causeLink(cell), ...details);
   const against = column.index === view.baseline ? "" : `${ratio} ${beside(interval)}`.trim();
-  const remarks = [!won && verdict, rate, ...cell.notes ?? []].filter(Boolean).join(", ");
+  const remarks = [!won && verdict, peak && `peak ${peak}`.replaceAll(" ", "\u00a0"), rate, ...cell.notes ?? []].filter(Boolean).join(", ");
   const parts = [`${won ? "★ " : ""}${time}`, ...loss_phrase ? [`at ${loss_phrase}`] : []];
   if (against) parts.push(`${parts.pop()} ·`, against);
   return namedCell(column, won ? "winner" : cell.fault ? "lost" : "", parts, remarks, cell.fault && causeLink(cell), ...details);

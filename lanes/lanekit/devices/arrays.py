@@ -53,6 +53,9 @@ class UsersArrays(Device):
     def address(self, buffer: Any) -> int | None:
         return framework_of(buffer).address(buffer)
 
+    def is_taken_back(self, buffer: Any) -> bool:
+        return framework_of(buffer).is_taken_back(buffer)
+
 
 class ArgumentCopy(UsersArrays):
     """Holds the kit's copy of one argument, laid out as the user's own array is."""
@@ -141,6 +144,10 @@ class Arrays(ABC):
 
     def address(self, array: Any) -> int | None:
         return None
+
+    def is_taken_back(self, array: Any) -> bool:
+        """Whether this result's memory has gone to a later call, so that it may not be touched."""
+        return False
 
     def location(self, array: Any) -> Any:
         """The framework's name for the device that it is on."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from lanekit.devices import dynamo, guards
-from lanekit.host import memory
+from lanekit.devices.meter import Meter
 from lanekit.host.cpu import CacheEvictor
 from lanekit.model.errors import Unsupported
 from lanekit.model.lazy import Array
@@ -60,7 +60,10 @@ class Device(ABC):
     threads_crowd = False  # its threads compete for cores, so waits don't imply another program
     has_timer = False  # `device_time_ns` is implemented
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
-    is_callers = False  # it is in a caller's process, whose peak of memory it must not reset
+    is_callers = (
+        False  # it is in a caller's process, whose settings and counters it must not change
+    )
+    is_cold = False  # its cache is evicted before each sample, so also before a timer's retry
     lossy = False  # buffers hold less than their dtype; see `quantised`
     profiling_lingers = False  # `profile` slows later calls, so that process is not timed again
     math = "f32"  # the tier of its f32 kernels, unless one declares its own
@@ -84,7 +87,7 @@ class Device(ABC):
         return 60.0
 
     def __init__(self, options: Namespace | None = None) -> None:
-        self._resident_bytes: int | None = None
+        """`options` is the lane's command line."""
 
     @property
     def is_built_in(self) -> bool:
@@ -180,6 +183,10 @@ class Device(ABC):
         """Equal for two live buffers only if they are the same memory."""
         return None
 
+    def is_taken_back(self, buffer: Any) -> bool:
+        """Whether the framework has reclaimed this output for a later call, of any kernel."""
+        return False
+
     def evict_cache(self) -> bool:
         """Empty the last-level cache, and return whether that is possible."""
         if self.info.type == "cpu":
@@ -190,16 +197,9 @@ class Device(ABC):
         """Free bytes, on a device that has its own memory."""
         return None
 
-    def reset_peak_memory(self) -> None:
-        memory.release_freed_memory()
-        measurable = self.info.type == "cpu" and memory.reset_peak_resident()
-        self._resident_bytes = memory.resident_bytes() if measurable else None
-
-    def peak_memory_bytes(self) -> int | None:
-        """The most that was in use since `reset_peak_memory`, above what was in use then."""
-        if self._resident_bytes is None:
-            return None
-        return max(0, memory.peak_resident_bytes() - self._resident_bytes)
+    def meter(self) -> Meter | None:
+        """None unless kernels get their memory from an allocator that counts it."""
+        return None
 
     def throttling(self) -> list[str]:
         """Why the device's clocks are held down just now."""

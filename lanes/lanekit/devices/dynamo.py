@@ -25,6 +25,13 @@ def compilations() -> int:
     return int(graphs + sum(getattr(frames, "FRAME_COMPILE_COUNTER", {}).values()))
 
 
+def has_graph_pool() -> bool:
+    """Whether compiled functions keep their tensors in the one pool that CUDA graphs share."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    containers = getattr(getattr(trees, "local", None), "tree_manager_containers", {})
+    return any(container.tree_manager is not None for container in containers.values())
+
+
 def configuration() -> list[str]:
     """What differs from the defaults. Compiling may change this too."""
     texts = (sys.modules[name].codegen_config() for name in _CONFIGS if name in sys.modules)

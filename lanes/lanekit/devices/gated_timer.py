@@ -42,6 +42,7 @@ class GatedTimer(Timer):
                 return round(elapsed_ms * 1e6) or None
             self._cycles *= 2
             self._before_retry()
+        self.reset()  # a rival may share this timer
         return None
 
     def reset(self) -> None:

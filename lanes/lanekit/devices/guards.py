@@ -26,7 +26,7 @@ class Place(Enum):
 
 
 class Guards:
-    """`read` and `write` move the bytes of the regions `before` and `after`."""
+    """`read` and `write` move the bytes of the regions `before`, if any, and `after`."""
 
     def __init__(
         self,
@@ -44,14 +44,15 @@ class Guards:
 
     def renew(self) -> None:
         pattern = self._pattern()
-        self._write(self._before, pattern)
+        if self._before is not None:
+            self._write(self._before, pattern)
         self._write(self._after, pattern)
 
     def overwrite(self, place: Place, element: Any, undo: Undo) -> None:
         """Fill one region with `element`, a NumPy integer of the buffer's width."""
-        if place is not Place.GAPS:
+        region = {Place.BEFORE: self._before, Place.AFTER: self._after}.get(place)
+        if region is not None:
             undo.append(self.renew)
-            region = self._before if place is Place.BEFORE else self._after
             self._write(region, np.full(GUARD_BYTES // self._item_bytes, element).view(np.uint8))
 
     @property
@@ -62,7 +63,7 @@ class Guards:
     def stray_write(self) -> str | None:
         if changed := self._changed(self._after):
             return f"up to {changed[1]} bytes past its end"
-        if changed := self._changed(self._before):
+        if self._before is not None and (changed := self._changed(self._before)):
             return f"up to {GUARD_BYTES - changed[0]} bytes before its start"
         return None
 

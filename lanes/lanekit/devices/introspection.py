@@ -4,19 +4,22 @@ import ast
 import contextlib
 import dis
 import functools
+import gc
 import inspect
 import linecache
 import sysconfig
 import zlib
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cache
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from lanekit.devices.arrays import FRAMEWORKS, dtype_of, is_array, to_host
 
 _INSTALLED = ("/site-packages/", "/dist-packages/")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
+_MOST_HELD = 100_000  # objects; one of a library may lead to the whole process
 
 
 def used_by(root: Any) -> Iterator[Any]:
@@ -31,6 +34,44 @@ def used_by(root: Any) -> Iterator[Any]:
             seen[id(value)] = value  # keep a reference, so that its id is not reused
             yield value
             waiting += reversed(_parts(value, home))
+
+
+def held_by(root: Any) -> Iterator[Any]:
+    """The arrays that `root` keeps alive, also inside caches and libraries' objects."""
+    seen: dict[int, Any] = {}
+    waiting = deque([root])  # the nearest first
+    while waiting and len(seen) < _MOST_HELD:
+        value = waiting.popleft()
+        if type(value) not in _PLAIN and id(value) not in seen:
+            seen[id(value)] = value
+            if _is_an_array(value):
+                yield value
+            waiting += _referents(value)
+
+
+def _is_an_array(value: Any) -> bool:
+    with contextlib.suppress(Exception):  # a proxy may raise when it is asked for its class
+        return is_array(value)
+    return False
+
+
+def _referents(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind is FunctionType:
+        if _is_users(value, ""):
+            return [*_named_in(value, ""), vars(value)]
+        return [value.__closure__, value.__defaults__, vars(value)]
+    if issubclass(kind, type):
+        return [dict(vars(base)) for base in value.__mro__ if _is_users(base, "")]
+    module = str(getattr(kind, "__module__", ""))
+    is_ours = module.partition(".")[0] in ("lanekit", "collate", "versus")
+    if issubclass(kind, ModuleType | FrameType) or (is_ours and not module.endswith(".kernel")):
+        return []
+    if kind is dict and "__builtins__" in value:  # a module's globals
+        return []
+    if _is_an_array(value):
+        return [getattr(value, "grad", None)] if getattr(value, "is_leaf", False) else []
+    return gc.get_referents(value)
 
 
 def definition_of(root: Any) -> str:

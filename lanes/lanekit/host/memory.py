@@ -14,6 +14,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
 _FORDBLKS, _KEEPCOST = 8, 9  # in mallinfo2: all the free bytes, and those at the heap's end
 LARGE_BYTES = 896 << 20  # low enough to catch a workspace of 1 GiB, less an output's size
 _LIBC = ctypes.CDLL(None)
+_is_kept = False
 
 
 class _MallInfo(ctypes.Structure):
@@ -72,9 +73,14 @@ def reset_peak_resident() -> bool:
 
 def keep_freed_memory() -> bool:
     """Stop glibc from returning each large result to the OS, as GPU allocators never do."""
-    if not hasattr(_LIBC, "gnu_get_libc_version"):
-        return False
-    return bool(_LIBC.mallopt(_M_MMAP_MAX, 0) and _LIBC.mallopt(_M_TRIM_THRESHOLD, -1))
+    global _is_kept
+    if hasattr(_LIBC, "gnu_get_libc_version"):
+        _is_kept = bool(_LIBC.mallopt(_M_MMAP_MAX, 0) and _LIBC.mallopt(_M_TRIM_THRESHOLD, -1))
+    return _is_kept
+
+
+def is_freed_memory_kept() -> bool:
+    return _is_kept
 
 
 def _heap_count(index: int) -> int:

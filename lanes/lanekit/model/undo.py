@@ -40,3 +40,15 @@ class Undo(list[Callable[[], object]]):
             self.pop()
         if raised:
             raise raised
+
+
+def undoing(work: Callable[[Undo], Value]) -> Value:
+    """Do `work`, and then the steps that it added. Unlike `with`, this holds against Ctrl-C."""
+    undo = Undo()
+    try:
+        try:
+            return work(undo)
+        finally:
+            undo.run()
+    finally:
+        undo.run()  # in case that one was interrupted

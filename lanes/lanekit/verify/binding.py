@@ -56,6 +56,8 @@ class Binding:
         self.autotuners = Autotuners()
         self.raised_on: Case | None = None  # the inputs of the last `run`, if its call raised
         self.first_call: dict[str, object] = {}
+        self.around_first_call: Callable[[], contextlib.AbstractContextManager[None]]
+        self.around_first_call = contextlib.nullcontext
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -72,6 +74,12 @@ class Binding:
         return bool(self.inplace) or self._call.is_backward
 
     @property
+    def passed_output_bytes(self) -> int:
+        """Of the outputs that the kit passes for the kernel to fill."""
+        passed = (y for y in self.spec.outputs if self._kernel.out and y.name not in self._inplace)
+        return sum(y.count * DTYPES[y.dtype].bits // 8 for y in passed if y.place == "device")
+
+    @property
     def fields(self) -> dict[str, object]:
         """The row fields that describe the kernel."""
         moved = [bound.tensor.name for bound in self._inputs + self._outputs if bound.layout.moves]
@@ -80,8 +88,6 @@ class Binding:
 
     def start(self, inputs: Sequence[Array]) -> list[Any]:
         """Upload and compile. Return the outputs of the callable in its final form."""
-        if has_peak := not self.device.is_callers:
-            self.device.reset_peak_memory()
         with self.float_mode:  # a framework may start its threads here, and they inherit the mode
             self._upload(inputs)
         self.enter("compile", "the first call")
@@ -90,12 +96,13 @@ class Binding:
             self._call.bind(self._buffers)
         self._call.as_bound, binding_ns = self._call.function, self.clock.now_ns() - began
         self._call.after_bind()
-        began = self.clock.now_ns() - binding_ns
         if self.inplace:  # binding may have called it
             self.fill(inputs)
-        outputs = self.call("the first call", "compile")
-        if not self._call.was_called:
-            self.first_call["first_call_ns"] = self.clock.now_ns() - began
+        with self.around_first_call():
+            began = self.clock.now_ns() - binding_ns
+            outputs = self.call("the first call", "compile")
+            if not self._call.was_called:
+                self.first_call["first_call_ns"] = self.clock.now_ns() - began
         for _ in range(self.device.priming_calls):
             outputs = self.call("compiling", "compile")
         if self.device.priming_calls:  # what earlier calls left there must not count
@@ -103,7 +110,6 @@ class Binding:
             self.fill(inputs)
             outputs = self.call("compiling", "compile")
         self.enter("download")  # a crash from here on is not in the first call
-        self.first_call["peak_memory_bytes"] = self.device.peak_memory_bytes() if has_peak else None
         if self._call.is_backward:
             self._call.try_backward(lambda: self.fill(inputs))
             self.fill(inputs)
@@ -291,7 +297,7 @@ class Binding:
         self.enter("upload")
         self._poisonings += 1
         for index, (bound, buffer) in enumerate(zip(self._outputs, outputs)):
-            if bound.tensor.name not in self._inplace:
+            if bound.tensor.name not in self._inplace and not bound.owner.is_taken_back(buffer):
                 poisoned = bound.owner.refill(buffer, bound.poison(self._poisonings))
                 if self._kernel.out:
                     self._buffers[len(self._inputs) + index] = poisoned
@@ -299,12 +305,16 @@ class Binding:
     def unpoison(self, values: Sequence[Array]) -> None:
         """Restore held outputs that are still poisoned: they may be the user's own arrays."""
         for bound, buffer, before in zip(self._outputs, self.held, values):
+            if bound.owner.is_taken_back(buffer):
+                continue
             poison, now = map(bound.restored, (bound.poison(self._poisonings), bound.read(buffer)))
             if all(np.array_equal(now[at], poison[at], equal_nan=True) for at in spans_of(now)):
                 bound.owner.refill(buffer, bound.laid_out(before))
 
     def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
         for bound, now, before in zip(self._outputs, outputs, earlier):
+            if bound.owner.is_taken_back(before):  # to be used again
+                return True
             address = bound.owner.address(now)
             if now is before or (address is not None and address == bound.owner.address(before)):
                 return True

@@ -44,6 +44,10 @@ class Checks(ABC):
     def repeat(self, calls: int) -> list[int]:
         """Check at least so many more calls, cheaply, and return how long each took."""
 
+    @abstractmethod
+    def fill(self, is_timed: bool) -> None:
+        """Upload the timed inputs, or others like them, and run no forward pass on them."""
+
     def after_repeats(self) -> None:
         """The last check where nothing is timed."""
 

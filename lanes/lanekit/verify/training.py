@@ -68,6 +68,9 @@ class TrainingChecks(Checks):
             self._steps += part.calls
             yield part
 
+    def fill(self, is_timed: bool) -> None:
+        self._binding.fill(self._standard.batches[0 if is_timed else 1])
+
     def after_timing(self, median_ns: float) -> None:
         self._check_normal()
         self._binding.check_inputs(self._standard.batches[0])

@@ -115,6 +115,10 @@ class Verifier(Checks):
             self._binding.fill(self._timed.inputs, for_forward=turn.metric == FORWARD)
             yield replace(turn, count=1, lead_in=0)
 
+    def fill(self, is_timed: bool) -> None:
+        inputs = self._timed.inputs if is_timed else self._judge.unseen(1)
+        self._binding.fill(inputs, for_forward=self._workload.call.is_backward)
+
     def after_timing(self, median_ns: float) -> None:
         with self._in_kits_memory():
             self._check_again(median_ns)

@@ -20,6 +20,7 @@ from lanekit.worker.ceilings import lower_bounds
 from lanekit.worker.cleanup import Cleanup
 from lanekit.worker.measurement import Measurement
 from lanekit.worker.meta import traits_of
+from lanekit.worker.peak import HeldArrays
 from lanekit.workloads.base import Context, Source, Workload
 from lanekit.workloads.registry import sources
 
@@ -159,8 +160,10 @@ class LocalWorker:
 
     def _begin(self, spec: WorkloadSpec) -> Measurement:
         self._measurement, self._context.phases.probes = None, 0
+        set_up = self._context.lane.definition.setups.get((spec.kind, spec.dtype))
+        earlier = None if self._given else HeldArrays(self._device.meter(), set_up)
         workload = self._given or self._set_up(spec)
-        self._measurement = Measurement(workload, self._settings, self._clock)
+        self._measurement = Measurement(workload, self._settings, self._clock, earlier)
         return self._measurement
 
     def _set_up(self, spec: WorkloadSpec) -> Workload:

@@ -23,9 +23,11 @@ from lanekit.verify.repeats import Repeats
 from lanekit.verify.training import TrainingChecks
 from lanekit.verify.verifier import Verifier
 from lanekit.verify.waiting import refuse_if_download_works
+from lanekit.worker.peak import HeldArrays, PeakMemory
 from lanekit.worker.profile import profile_call
 from lanekit.workloads.base import Workload
 
+_PEAK = "peak_bytes"
 _TRIES_IN_PLACE = 4
 _DRIVER_LEAVES_S = 0.0002  # for the driver to leave its core
 # What checking further calls may cost: a share of the budget, or this beside starting a process.
@@ -34,15 +36,26 @@ _LATER_REPEATS_S = 0.004  # in each of the many processes that follow one that h
 
 
 class Measurement:
-    def __init__(self, workload: Workload, settings: Settings, clock: Clock) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        settings: Settings,
+        clock: Clock,
+        before_set_up: HeldArrays | None = None,
+    ) -> None:
         self._workload, self.call, self.binding = workload, workload.call, Binding(workload, clock)
         self._device, self._phases = self.call.device, self.call.phases
         self._settings, self._clock = settings, clock
         self._counters, self._has_pool, self._timer_calls = Counters(), False, 0
         self._lacks_room = self.binding.waiter.holds_results and settings.protocol != "fixed"
         self.repeats_s = max(_REPEATS_SHARE * settings.budget_s, _LEAST_REPEATS_S)
+        self._is_untimeable = False  # by the device's timer
+        self._peak = PeakMemory(self.call, before_set_up)
 
     def prepare(self, seed: int, golden: Golden | None = None, is_first: bool = True) -> Prepared:
+        self._lacks_peak = not (golden and _PEAK in golden.fields)
+        if self._lacks_peak:
+            self.binding.around_first_call = self._peak.first_call
         with self.call.checking():
             self._verify(seed, golden, is_first)
         if self._device.info.simulated:
@@ -64,6 +77,13 @@ class Measurement:
         return self._untimed_fields()
 
     def turn(self, request: TurnRequest) -> Turn:
+        if request.metric != KERNEL:
+            return self._turn(request)
+        turn = Turn([]) if self._is_untimeable or self.call.works_elsewhere else self._turn(request)
+        self._is_untimeable = not turn.samples_ns  # finding that out again would take a second
+        return turn
+
+    def _turn(self, request: TurnRequest) -> Turn:
         if request.checking:
             began_ns = self._clock.now_ns()
             with self._verifying():
@@ -154,11 +174,21 @@ class Measurement:
         with self.call.checking(), self._verifying():
             self.checks.after_timing(median_ns)
             self._repeats.complete()
+            self._measure_peak()
         return {**self.binding.fields, **self._fields()}
+
+    def _measure_peak(self) -> None:
+        """It comes last, so that it disturbs no time and no check."""
+        if self._lacks_peak:
+            self.checks.fields[_PEAK] = self._peak.measure(self.binding, self.checks)
+            if self._workload.is_training:  # its snapshots are of a known step
+                self.checks.repeat(1)
 
     def as_golden(self, median_ns: int) -> Golden | None:
         with self._verifying():
-            return self.checks.as_golden(median_ns)
+            golden = self.checks.as_golden(median_ns)
+        peak = {_PEAK: self.checks.fields.get(_PEAK)}
+        return golden and replace(golden, fields=golden.fields | peak)
 
     def profile(self) -> Row:
         def call() -> None:
@@ -167,8 +197,8 @@ class Measurement:
 
         name = self.binding.spec.name
         # The profiler splits the heap too. A smaller workspace is spared the page faults.
-        peak_bytes = self.binding.first_call.get("peak_memory_bytes")
-        if isinstance(peak_bytes, int) and peak_bytes > memory.LARGE_BYTES:
+        peak_bytes = self.checks.fields.get(_PEAK)
+        if peak_bytes is None or peak_bytes > memory.LARGE_BYTES:
             memory.release_holes_if_large()
         if self.binding.inplace:
             next(self.checks.parts(TurnRequest(LATENCY, 1)))  # which puts the inputs back

@@ -26,6 +26,7 @@ class Call:
     """
 
     is_backward = False  # each fill is then followed by a forward pass, which a check uses up
+    works_elsewhere = False  # than on its device's queue, where the device's timer would miss it
     was_called = False  # by its set-up, so the time of its first call is unknown
 
     def __init__(
@@ -102,6 +103,13 @@ class Call:
 
     def forward(self) -> object:
         """Run the forward pass of a call that `is_backward`."""
+
+    def both_passes(self) -> object:
+        """Run the forward pass and then the backward pass. Return the results of both."""
+
+    def weight_buffers(self) -> Sequence[Any]:
+        """The inputs that are a module's weights."""
+        return ()
 
     def try_backward(self, fill: Callable[[], None]) -> None:
         """Find what a call that `is_backward` overwrites. Raise WrongResult if that is unsafe."""

@@ -11,6 +11,7 @@ import fcntl
 import json
 import os
 import warnings
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -52,7 +53,7 @@ class Gpu:
         self.captured = None  # the steps of the graph that is being captured
         self.profiled = None  # kernels' names and times, while the profiler is on
         self.was_profiled = self.is_open = False
-        self.allocator = Allocator()
+        self.allocator, self.history = Allocator(), History()
 
     def enqueue(self, ns):
         self.ready_ns = max(self.ready_ns, self.host_ns) + ns
@@ -83,6 +84,38 @@ class Gpu:
         return event
 
 
+class History:
+    """The allocator's record of the tensors that operators make."""
+
+    def __init__(self):
+        self.live, self.steps = {}, None
+
+    def note(self, storage):
+        if id(storage) not in self.live:
+            self.live[id(storage)] = storage.nbytes()
+            self._record("alloc", storage.nbytes())
+            weakref.finalize(storage, self._free, id(storage))
+
+    def _free(self, key):
+        size = self.live.pop(key)
+        self._record("free_requested", size)
+        self._record("free_completed", size)
+
+    def _record(self, action, size):
+        if self.steps is not None:
+            self.steps.append({"action": action, "size": size})
+
+    def install(self, torch):
+        def record(enabled="all", context="all", stacks="all"):
+            self.steps = [] if enabled else None
+
+        torch.cuda.memory._record_memory_history = record
+        torch.cuda.memory._snapshot = lambda: {"device_traces": [list(self.steps or ())]}
+        torch._C._cuda_isHistoryEnabled = lambda: self.steps is not None
+        torch.cuda.get_allocator_backend = lambda: "native"
+        torch.cuda.memory_stats = lambda _: {"requested_bytes.all.current": sum(self.live.values())}
+
+
 def install(torch):
     if path := os.environ.get("FAKE_TORCH_LOG"):
         with open(path, "a") as file:
@@ -104,9 +137,10 @@ def install(torch):
         _sleep=gpu.enqueue,
         Event=gpu.event,
         **dict.fromkeys(("memory_allocated", "max_memory_allocated"), lambda device: 0),
-        **dict.fromkeys(("reset_peak_memory_stats", "_lazy_init"), lambda *_: None),
+        _lazy_init=lambda: None,
         **_graphs(torch, gpu),
     )
+    gpu.history.install(torch)
     if FAULT == "cudnn":
         torch.backends.cudnn.m.version = _mismatched_cudnn
     if FAULT == "2.4":
@@ -165,6 +199,9 @@ def _open(torch, gpu):
 
         def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
             result = operator(*args, **(kwargs or {}))
+            if not any(returned.alias_info for returned in operator._schema.returns):
+                for tensor in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result)):
+                    gpu.history.note(tensor.untyped_storage())
             if args and torch.is_tensor(args[0]) and not operator.is_view:
                 gpu.host_ns += LAUNCH_NS
                 gpu.run(operator.__name__, args[0])
@@ -196,11 +233,18 @@ def _graphs(torch, gpu):
         finally:
             gpu.captured = None
 
+    @contextlib.contextmanager
+    def on_stream(other):
+        torch.cuda.set_stream(other)
+        yield
+        torch.cuda.set_stream(stream)
+
     stream = SimpleNamespace(wait_stream=lambda other: None)
     return {
         "CUDAGraph": CUDAGraph,
         "graph": graph,
-        "stream": contextlib.nullcontext,
+        "stream": on_stream,
+        "set_stream": lambda stream: None,
         **dict.fromkeys(("Stream", "current_stream"), lambda: stream),
     }
 

@@ -17,6 +17,9 @@ class NativeDevice(NumpyDevice, Instrumented):
         super().__init__(options)
         self.info = replace(self.info, threads=1, detail="native")
 
+    def meter(self) -> None:
+        """A routine's memory is in no counter."""
+
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if not isinstance(function, Routine):
             self.profiler = None

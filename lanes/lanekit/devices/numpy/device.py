@@ -7,6 +7,8 @@ from typing import Any
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.guards import GUARD_BYTES, Guards, attach
+from lanekit.devices.host_meter import HostMeter
+from lanekit.devices.meter import Meter
 from lanekit.host.cpu import cpu_name
 from lanekit.host.threads import usual_threads
 from lanekit.model.errors import Unavailable
@@ -56,6 +58,9 @@ class NumpyDevice(HostMemory):
         if options.device.lower() not in ("auto", "cpu"):
             raise Unavailable(f"this lane has no device {options.device!r}; use --device cpu")
         self.info = DeviceInfo(cpu_name(), "cpu", threads=options.threads)
+
+    def meter(self) -> Meter | None:
+        return HostMeter(self.is_callers)
 
 
 class CallersNumpyDevice(NumpyDevice):

@@ -61,7 +61,6 @@ class TinygradDevice(Instrumented):
         self.compiler_cache = LoweredPrograms()
         if getattr(helpers, "ALLOW_TF32", False):
             self.math = "tf32"
-        self._used_bytes = 0
 
     def synchronize(self) -> None:
         for runtime in self._runtimes:
@@ -81,11 +80,7 @@ class TinygradDevice(Instrumented):
         return element_of(dtype) not in self.runtime.renderer.supported_dtypes()
 
     def upload(self, host: Array, dtype: str) -> Any:
-        before_bytes = tinygrad.GlobalCounters.mem_used
-        tensor = guarded_tensor(host, dtype, self.runtime.device)
-        # The guard regions do not count towards the kernel's peak memory.
-        self._used_bytes += tinygrad.GlobalCounters.mem_used - before_bytes - host.nbytes
-        return tensor
+        return guarded_tensor(host, dtype, self.runtime.device)
 
     def stray_write(self, buffer: Any) -> str | None:
         return stray_write(buffer)
@@ -148,16 +143,6 @@ class TinygradDevice(Instrumented):
 
     def address(self, buffer: Any) -> int | None:
         return id(buffer.uop.base.buffer)
-
-    def reset_peak_memory(self) -> None:
-        super().reset_peak_memory()
-        self._used_bytes = tinygrad.GlobalCounters.mem_used
-
-    def peak_memory_bytes(self) -> int | None:
-        if self.info.type == "cpu":
-            return super().peak_memory_bytes()
-        # The JIT still holds all that it used.
-        return max(0, int(tinygrad.GlobalCounters.mem_used) - self._used_bytes)
 
     def process_settings(self) -> dict[str, object]:
         variables = getattr(helpers.ContextVar, "_cache", {})

@@ -14,8 +14,16 @@ from lanekit.devices.torch import precision, products
 from lanekit.devices.torch.borrowing import keep_modules
 from lanekit.devices.torch.device import first_vector_call
 from lanekit.devices.torch.gradients import backward_pass
+from lanekit.devices.torch.guards import can_guard_start
 from lanekit.devices.torch.resident import ResidentTensor
-from lanekit.devices.torch.tensors import TorchTensors, dtype_name, from_host, to_host, torch
+from lanekit.devices.torch.tensors import (
+    TorchTensors,
+    dtype_name,
+    from_host,
+    is_taken_back,
+    to_host,
+    torch,
+)
 from lanekit.model.dtypes import DTYPES, is_stored_as_bits
 from lanekit.model.lazy import Array
 from lanekit.model.resident import is_resident
@@ -32,6 +40,7 @@ class TorchArrays(Arrays):
 
     dtype_name = staticmethod(dtype_name)
     from_host = staticmethod(from_host)
+    is_taken_back = staticmethod(is_taken_back)
     precision = staticmethod(precision.precision)
     product_watcher = staticmethod(products.watcher)
 
@@ -154,8 +163,11 @@ class _TensorCopy(StridedCopy):
         if memory.is_cpu:  # so that a kernel cannot resize or free the shared storage
             memory = torch.from_dlpack(memory)
         start = (GUARD_BYTES + (given.data_ptr() - memory.data_ptr()) % _PAGE_BYTES) // size
+        if not (can_guard_start(given.device) or given.storage_offset()):
+            start = 0
         end, width = start + self._count, GUARD_BYTES // size
-        before, after = (memory[at : at + width].view(torch.uint8) for at in (start - width, end))
+        before = memory[start - width : start].view(torch.uint8) if start else None
+        after = memory[end : end + width].view(torch.uint8)
         # No method of this copy, whose memory would then be freed only by the garbage collector.
         read = UsersArrays().snapshot if self.is_resident else to_host
         return memory[start:end], Guards(dtype, before, after, read, self._framework.fill)

@@ -8,11 +8,13 @@ from typing import Any, ClassVar
 
 from lanekit.devices.base import Device, DeviceInfo
 from lanekit.devices.gated_timer import GatedTimer
-from lanekit.devices.guards import GUARD_BYTES
+from lanekit.devices.host_meter import HostMeter
+from lanekit.devices.meter import Meter
 from lanekit.devices.torch.bridge import BridgeDevice
 from lanekit.devices.torch.choice import choose
 from lanekit.devices.torch.cuda_timer import TorchStream, graphed
 from lanekit.devices.torch.guards import guarded_copy
+from lanekit.devices.torch.meter import CudaMeter
 from lanekit.devices.torch.profiler import TorchProfiler
 from lanekit.devices.torch.settings import keep_tuning_apart
 from lanekit.devices.torch.tensors import TorchTensors, from_host, torch
@@ -32,6 +34,7 @@ class TorchDevice(TorchTensors):
     requires: ClassVar[tuple[str, ...]] = ("torch",)
     install = "pip install torch numpy"
     profiler: TorchProfiler
+    _eviction_buffer: Any = None
 
     @classmethod
     def add_options(cls, parser: ArgumentParser) -> None:
@@ -61,7 +64,7 @@ class TorchDevice(TorchTensors):
         super().__init__(options)
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces itself
         self.target, warnings = choose(options.device)
-        self._mode, self._cold = options.mode, options.cache == "cold"
+        self._mode, self.is_cold = options.mode, options.cache == "cold"
         self._cuda = self.has_timer = self.target.type == "cuda"
         if self._mode == "graph" and not self._cuda:
             refusal = "--mode graph needs a CUDA or ROCm GPU; use --mode eager or compile"
@@ -75,8 +78,6 @@ class TorchDevice(TorchTensors):
         self.asynchronous = self.target.type != "cpu"
         if self._cuda:
             self.timer = GatedTimer(TorchStream(torch.cuda), self._evict_if_cold)
-        self._eviction_buffer: Any = None
-        self._allocated_bytes = 0
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
         info = replace(self._describe(), detail=f"{self._mode}, math {options.math}")
@@ -105,10 +106,6 @@ class TorchDevice(TorchTensors):
     def needs_orderly_exit(self) -> bool:
         return False  # these GPUs' drivers are in the kernel, and clean up after any exit
 
-    def upload(self, host: Array, dtype: str) -> Any:
-        self._allocated_bytes += 2 * GUARD_BYTES  # guards don't count towards the kernel's peak
-        return super().upload(host, dtype)
-
     def bind(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
         if self._mode == "compile":
             self.profiler.expect_compile()
@@ -119,7 +116,7 @@ class TorchDevice(TorchTensors):
         return place in self._awaited if self._cuda else super().waits_for(place)
 
     def _evict_if_cold(self) -> None:
-        if self._cold:
+        if self.is_cold:
             self.evict_cache()
 
     def peer(self) -> Any:
@@ -151,7 +148,7 @@ class TorchDevice(TorchTensors):
             l2_bytes = getattr(torch.cuda.get_device_properties(self.target), "L2_cache_size", 0)
             is_unknown = torch.version.hip or not l2_bytes
             size = 2 * max(l2_bytes, _UNKNOWN_CACHE_BYTES if is_unknown else 0)
-            self._eviction_buffer = torch.ones(size // 4, device=self.target)
+            self._eviction_buffer = torch.ones(size // 4, dtype=torch.float32, device=self.target)
         self._eviction_buffer.sum()  # a read leaves no dirty lines for the kernel to write back
         self.synchronize()
         return True
@@ -159,16 +156,10 @@ class TorchDevice(TorchTensors):
     def free_bytes(self) -> int | None:
         return int(torch.cuda.mem_get_info(self.target)[0]) if self._cuda else None
 
-    def reset_peak_memory(self) -> None:
-        super().reset_peak_memory()
-        if self._cuda:
-            torch.cuda.reset_peak_memory_stats(self.target)
-            self._allocated_bytes = torch.cuda.memory_allocated(self.target)
-
-    def peak_memory_bytes(self) -> int | None:
-        if not self._cuda:
-            return super().peak_memory_bytes()
-        return max(0, int(torch.cuda.max_memory_allocated(self.target)) - self._allocated_bytes)
+    def meter(self) -> Meter | None:
+        if self.target.type == "cpu":
+            return HostMeter(self.is_callers)
+        return CudaMeter(self.target) if self._cuda and len(self._awaited) == 1 else None
 
     def release_spare_memory(self) -> bool:
         if not self._cuda:

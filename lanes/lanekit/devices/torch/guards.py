@@ -17,22 +17,24 @@ def guarded_copy(source: Any, dtype: str, place: Any) -> Any:
     if not source.numel():  # a workspace that is meant to grow
         return source.to(place, copy=True)
     size = source.numel() * source.element_size()
-    whole = torch.empty(size + 2 * GUARD_BYTES, dtype=torch.uint8, device=place)
-    storage, offset = whole.untyped_storage(), 0
-    if place.type == "mps":  # a Metal storage is an object, and cannot be sliced
-        offset = GUARD_BYTES // source.element_size()
-    else:
-        storage = storage[GUARD_BYTES : GUARD_BYTES + size]
+    start = GUARD_BYTES if can_guard_start(place) else 0
+    whole = torch.empty(start + size + GUARD_BYTES, dtype=torch.uint8, device=place)
+    storage = whole.untyped_storage()[start : start + size] if start else whole.untyped_storage()
     tensor = torch.empty(0, dtype=source.dtype, device=place)
-    tensor.set_(storage, offset, source.shape, source.stride()).copy_(source)
-    attach(tensor, guards_in(whole, GUARD_BYTES, size, dtype))
+    tensor.set_(storage, 0, source.shape, source.stride()).copy_(source)
+    attach(tensor, guards_in(whole, start, size, dtype))
     return tensor
+
+
+def can_guard_start(place: Any) -> bool:
+    """A Metal storage cannot be sliced, and before macOS 15, torch copies what has an offset."""
+    return bool(place.type != "mps")
 
 
 def guards_in(whole: Any, start: int, size: int, dtype: str) -> Guards:
     """The guards around `size` bytes from `start`, in a tensor of bytes."""
-    before, after = whole[start - GUARD_BYTES : start], whole[start + size :][:GUARD_BYTES]
-    return Guards(dtype, before, after, _read, _write)
+    before = whole[start - GUARD_BYTES : start] if start else None
+    return Guards(dtype, before, whole[start + size :][:GUARD_BYTES], _read, _write)
 
 
 def _read(region: Any) -> Array:

@@ -44,11 +44,24 @@ class TorchTensors(Instrumented):
             raise TypeError(f"the kernel's output is on {buffer.device}, not on {self.target}")
         return to_host(buffer.detach().to("cpu", copy=True))
 
+    def is_taken_back(self, buffer: Any) -> bool:
+        return is_taken_back(buffer)
+
     def process_settings(self) -> dict[str, object]:
         return process_settings()
 
     def waits_for(self, place: Any) -> bool:
         return bool(place.type == self.target.type)
+
+
+def is_taken_back(array: Any) -> bool:
+    """torch.compile's CUDA graphs share one pool, and each revokes the others' outputs."""
+    try:
+        if isinstance(array, torch.Tensor) and array.layout == torch.strided:
+            array.data_ptr()
+    except RuntimeError:
+        return True
+    return False
 
 
 def dtype_name(array: Any) -> str:

@@ -157,6 +157,14 @@ class FunctionCall(Call):
         assert self._backward
         return self._backward.forward(self.weights.among(self._buffers))
 
+    def both_passes(self) -> object:
+        assert self._backward
+        backward = self._backward.forward(self.weights.among(self._buffers))
+        return backward.outputs, backward.run()
+
+    def weight_buffers(self) -> Sequence[Any]:
+        return [self._buffers[index] for index in self.example.weights.values()]
+
     def try_backward(self, fill: Callable[[], None]) -> None:
         assert self._backward
         fill()
@@ -165,7 +173,9 @@ class FunctionCall(Call):
             self.shared.used_up |= self._backward.used_up
             if not self.overwritten:
                 fill()
-                self.shared.is_saved_overwritten = not self._backward.repeats()
+                # In a shared pool, a rival's forward pass overwrites what this one saved.
+                is_pooled = dynamo.has_graph_pool()
+                self.shared.is_saved_overwritten = is_pooled or not self._backward.repeats()
 
     def outputs_in(self, result: Any) -> Any:
         return self._backward.results(result) if self._backward else self._finished(result)
@@ -238,6 +248,9 @@ class FunctionCall(Call):
                 f"in {tensor.name}, the dtype is {array.dtype}, and the "
                 f"reference's is {DTYPES[tensor.dtype].full_name}{hint}"
             )
+        if self.device.has_timer:
+            is_there = framework.location(array) == getattr(self.device, "target", None)
+            self.works_elsewhere |= self._gives_foreign or bool(self._awaited) or not is_there
         if self._backward:
             array = self._backward.as_forward_left(tensor.name, array)
         return array, dtype

@@ -1,0 +1,85 @@
+"""`versus.compare` on a real GPU: its device time, its peak memory, and CUDA graphs."""
+
+import pytest
+
+import versus
+from support.real_gpu import ON_A_GPU, torch
+
+pytestmark = ON_A_GPU
+COUNT = 1 << 20
+SIZE = 4 * COUNT
+
+
+def double(x):
+    return x + x
+
+
+def compared(*contenders, **keywords):
+    x = torch.rand(COUNT, device="cuda")
+    result = versus.compare(contenders, (x,), reference=double, time_limit=0.3, **keywords)
+    assert {entry.status for entry in result.values()} == {"ok"}, str(result)
+    return result
+
+
+def test_short_kernels_are_ranked_by_device_time_and_a_cold_cache_slows_them():
+    def thrice(x):
+        return (x + x).mul_(1).mul_(1)
+
+    warm, cold = compared(double, thrice), compared(double, thrice, cache="cold")
+    assert warm.metric == cold.metric == "kernel_ns" and "GPU's own time" in str(warm), str(warm)
+    assert warm["thrice"].verdict == "slower"
+    latency_ns = compared(double, metric="latency")["double"].median_ns
+    assert warm["double"].median_ns < min(latency_ns, cold["double"].median_ns)
+
+
+def test_work_that_the_timer_would_miss_puts_all_on_latency():
+    side = torch.cuda.Stream()
+
+    def on_a_stream(x):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            return x + x
+
+    def waits(x):
+        return (x.cpu() * 2).cuda()
+
+    on_the_host = versus.Contender(double, prepare=lambda x: x.cpu())
+    for contender in (on_a_stream, waits, on_the_host):
+        result = compared(double, contender)
+        assert result.metric == "latency_ns" and all(x.ratio for x in result.values()), str(result)
+
+
+def test_known_allocations_are_exact_and_the_callers_peak_stays():
+    space, weights = torch.empty(3 * COUNT, device="cuda"), torch.ones(5 * COUNT, device="cuda")
+
+    def temporary(x):
+        scratch = torch.ones(4 * COUNT, device="cuda")
+        return torch.addcmul(x, x, scratch[:COUNT])
+
+    def in_workspace(x):
+        return space[:COUNT].copy_(x) + x
+
+    def reads_weights(x):
+        return torch.addcmul(x, x, weights[:COUNT])
+
+    torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
+    tracked = torch.cuda.max_memory_allocated()
+    result = compared(double, temporary, in_workspace, reads_weights)
+    assert [entry.peak_bytes for entry in result.values()] == [SIZE, 5 * SIZE, 4 * SIZE, SIZE]
+    assert torch.cuda.max_memory_allocated() >= tracked and not torch._C._cuda_isHistoryEnabled()
+
+
+def test_cublas_charges_its_workspace_to_nobody():
+    x = torch.rand(512, 512, device="cuda")
+    result = versus.compare([torch.mm, torch.matmul], (x, x.clone()), time_limit=0.3)
+    assert [entry.peak_bytes for entry in result.values()] == [x.nbytes] * 2, str(result)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_two_contenders_may_use_cuda_graphs(backward):
+    # This back end has Inductor's pool of graphs, and compiles no kernel.
+    functions = (lambda x: x.sin() * x, lambda x: x * x.sin())
+    graphs = [torch.compile(function, backend="cudagraphs") for function in functions]
+    x = torch.rand(4096, device="cuda")
+    result = versus.compare(graphs, (x,), reference=functions[0], backward=backward, time_limit=0.3)
+    assert [(x.status, x.peak_bytes) for x in result.values()] == [("ok", None)] * 2, str(result)
