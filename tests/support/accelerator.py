@@ -68,6 +68,8 @@ class Accelerator(TorchFunctionMode):
             )
         if name in ("to", "cpu"):
             return self._moved(args[0], ("cpu",) if name == "cpu" else args[1:], kwargs, frame)
+        if name in ("_has_compatible_shallow_copy_type", "__set__"):  # as a module moves
+            return func(*args, **kwargs)
         if name == "copy_":
             self._count(args[1], is_on_gpu(args[0]), frame)
             return func(*args, **kwargs)
@@ -83,6 +85,8 @@ class Accelerator(TorchFunctionMode):
         return _marked(result) if there else result
 
     def _moved(self, tensor, args, kwargs, frame):
+        if args and isinstance(like := args[0], torch.Tensor):
+            args = (GPU if is_on_gpu(like) else CPU, like.dtype)
         places = [x for x in args if isinstance(x, str | torch.device)]
         to_gpu = torch.device(places[0]) == GPU if places else is_on_gpu(tensor)
         if self._count(tensor, to_gpu, frame):

@@ -24,6 +24,7 @@ from versus.functions.progress import CheckProgress
 from versus.functions.session import in_session
 
 _REPEATS_S = 1.0  # for calls beyond those that every kernel gets
+_NO_ROOM = "Its GPU has too little free memory, so it was judged on the host, which is slower."
 _CLOCK = Clock()
 _IMPLIED = (
     "With the present settings, the reference's own products round to {}, so the kernel may too. "
@@ -144,7 +145,7 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         workload.call.pause()
     oracle, implied = workload.automatic.oracle, example.implied_tier
     notes = [example.mode.note, implied and _IMPLIED.format(implied)]
-    notes += [FLOAT64_ON_HOST] * example.lacks_float64
+    notes += [FLOAT64_ON_HOST] * example.lacks_float64 + [_NO_ROOM] * example.lacks_room
     return Checked(
         probes=row["probes_checked"],
         dropped=row["probes_dropped"],
@@ -152,6 +153,7 @@ def _check_on(contender: Contender, examples: Examples, phases: Phases) -> Check
         seed=example.options.seed,
         flags=tuple(row.get("flags", ())),
         calls=row["calls_checked"],
+        slices=row.get("slices", 0),
         varied=varied_in(example, oracle),
         held=held_in(example, oracle),
         tried=tuple(oracle.proof.limits),

@@ -25,12 +25,15 @@ class Checked:
     tried: tuple[str, ...] = ()  # the kinds of input on which a failure is only a limit
     notes: tuple[str, ...] = ()
     loss: float | None = None  # of a Contender with its own reference; inf if it is undefined
+    slices: int = 0  # in which large arguments were judged; 0 if they were judged whole
 
     def __repr__(self) -> str:
         head = (
             f"Right on {self.probes} probes and in {self.calls} calls, "
             f"with math {self.math} and seed {self.seed}."
         )
+        if self.slices:
+            head += f" Its rows are independent, and were judged in {self.slices} slices."
         if self.loss is not None:
             head += f" Its loss against the shared reference is {loss_text(self.loss)}."
         found = [f"{flag['name']}: {flag['cause']} {flag['remedy']}" for flag in self.flags]

@@ -50,7 +50,9 @@ class RunningContender(Supervisor):
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
         solutions = contender.solutions if contender.solution else None
-        self._assigned = Assign(plan.problems, solutions, str(folder / MEMO_FOLDER))
+        is_alone = plan.untimed and len(plan.contenders) == 1  # no other worker would read a memo
+        memo_folder = None if is_alone else str(folder / MEMO_FOLDER)
+        self._assigned = Assign(plan.problems, solutions, memo_folder)
         its_option = int(_option_of(contender, "--threads", int) or 0)
         count = threads_set_for(contender.written, contender.env, its_option, plan.threads)
         if plan.workloads and not count:

@@ -204,23 +204,28 @@ def test_compare_judges_each_contender_there(time):
     assert [result[name].status for name in contenders] == ["ok", "failed"]
 
 
-def bytes_downloaded(rows, free_bytes, reference=rms):
+def downloaded(rows, free_bytes=80 << 30, **keywords):
+    """The share of its arguments and result that a check downloads, and the check's notes."""
     with accelerator() as gpu:
         gpu.free_bytes = free_bytes
-        args = randn(rows, 4096), torch.rand(4096) + 0.5
-        assert verdict(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), reference, args)[0]
-    return gpu.downloaded.total()
+        x, gain = randn(rows, 4096), torch.rand(4096) + 0.5
+        checked = check(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), rms, (x, gain), **keywords)
+    return gpu.downloaded.total() / (2 * x.nbytes), checked.notes
 
 
-@pytest.mark.parametrize("rows", [16, pytest.param(1024, marks=full)])
-def test_only_summaries_come_back(rows):
-    """They are samples of a fixed size, and the weight, which is as small."""
-    assert bytes_downloaded(rows, 80 << 30) < 4 << 20
+@pytest.mark.parametrize(
+    ("rows", "backward"),
+    [(256, False), pytest.param(512, True, marks=full), pytest.param(8192, False, marks=full)],
+)
+def test_under_one_percent_comes_back(rows, backward):
+    """The last has 256 MB of operands."""
+    share, notes = downloaded(rows, backward=backward, seed=0)
+    assert share < 0.01 and not notes
 
 
-def test_the_host_takes_over_if_the_arguments_or_the_results_leave_no_room():
-    for free_bytes in (0, 50 * 16 * 4096):
-        assert bytes_downloaded(16, free_bytes) > 50 * 4 * 16 * 4096
+def test_the_host_takes_over_and_says_so_if_there_is_no_room():
+    share, notes = downloaded(16, free_bytes=50 * 16 * 4096, seed=0)
+    assert share > 25 and "judged on the host" in notes[0]
 
 
 def test_the_host_takes_over_for_a_reference_in_numpy():

@@ -33,6 +33,7 @@ class SlicedJudge(AutomaticJudge):
     def __init__(self, *args: Any, slices: Slices, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
         self._slices, self.timed = slices, replace(self.timed, inputs=slices.given)
+        self.fields["slices"] = slices.cut.slices
 
     def unseen(self, trial: int) -> Sequence[Array]:
         if not trial:

@@ -31,6 +31,10 @@ class Cut:
     count: int  # of rows
     rows: int  # in one slice
 
+    @property
+    def slices(self) -> int:
+        return math.ceil(self.count / self.rows)
+
     def is_cut(self, spec: WorkloadSpec, tensor: TensorSpec) -> bool:
         return tensor.role == "output" or any(spec.inputs[i] is tensor for i in self.inputs)
 
@@ -139,7 +143,7 @@ class Slices:
     def shifts(self, seed: Sequence[int]) -> Array:
         """By how many rows each repeat is rolled. The first and the last row stay at the ends."""
         count, rows = self.cut.count, self.cut.rows
-        shifts = np.random.default_rng(seed).integers(0, rows, -(-count // rows))
+        shifts = np.random.default_rng(seed).integers(0, rows, self.cut.slices)
         shifts[[0, -1]] = 0, count % rows
         return shifts
 

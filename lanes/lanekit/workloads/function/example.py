@@ -150,6 +150,11 @@ class Example:
         """Whether a device of its arguments has none, so that the reference runs on the host."""
         return not all(framework_of(x.given).has_float64(x.given) for x in self.operands)
 
+    @property
+    def lacks_room(self) -> bool:
+        """Whether its values are judged on the host only because their accelerator is too full."""
+        return bool(self._room) and not self.operands[0].copy.is_resident
+
     def digest(self) -> str:
         """Of what is computed, whatever the values."""
         plain = self.arguments([operand.tensor.name for operand in self.operands])
