@@ -1,4 +1,4 @@
-"""`versus.check` and `versus.compare` on a real GPU."""
+"""`versus.check` on a real GPU."""
 
 import pytest
 
@@ -59,10 +59,3 @@ def test_judging_on_the_gpu_agrees_with_judging_on_the_host(name, dtype, monkeyp
     assert right[0] and not wrong[0] and not FALLBACK_BYTES
     monkeypatch.setattr(TorchArrays, "free_bytes", lambda *_: 0)
     assert verdicts() == on_the_gpu
-
-
-def test_compare_waits_for_the_gpu():
-    contenders = {"once": lambda x: x @ x, "twice": lambda x: (x @ x, x @ x)[1]}
-    result = versus.compare(contenders, (torch.randn(4096, 4096, device="cuda"),))
-    # No GPU reaches 1e15 flops a second in float32.
-    assert result["once"].median_ns > 2 * 4096**3 / 1e6 and result["twice"].verdict == "slower"

@@ -32,6 +32,14 @@ def test_short_kernels_are_ranked_by_device_time_and_a_cold_cache_slows_them():
     assert warm["double"].median_ns < min(latency_ns, cold["double"].median_ns)
 
 
+def test_compare_waits_for_the_gpu():
+    contenders = {"once": lambda x: x @ x, "twice": lambda x: (x @ x, x @ x)[1]}
+    x = torch.randn(4096, 4096, device="cuda")
+    result = versus.compare(contenders, (x,), metric="latency")
+    # No GPU reaches 1e15 flops a second in float32.
+    assert result["once"].median_ns > 2 * 4096**3 / 1e6 and result["twice"].verdict == "slower"
+
+
 def test_work_that_the_timer_would_miss_puts_all_on_latency():
     side = torch.cuda.Stream()
 
