@@ -96,8 +96,9 @@ def explained(error, path):
         for name in sorted(frame.f_locals.keys() & set(re.findall(r"\w+", place.line))):
             print(f"{name} = {short.repr(frame.f_locals[name])}", file=sys.stderr)
     if ours and isinstance(error, AssertionError):
-        message = str(error).strip().rpartition("\n")[2]  # which may be a program's output
-        return f"line {ours[-1][1].lineno}: {message or ours[-1][1].line}"
+        message, place = str(error).strip(), ours[-1][1]
+        is_brief = message and "\n" not in message  # unlike a table, or a program's output
+        return f"line {place.lineno}: {message if is_brief else place.line}"
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
