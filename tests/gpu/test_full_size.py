@@ -56,7 +56,9 @@ def test_under_one_percent_of_the_operands_comes_back():
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
             result = func(*args, **(kwargs or {}))
             if any(torch.is_tensor(x) and x.is_cuda for x in tree_leaves(args)):
-                self.total += result.nbytes if torch.is_tensor(result) and result.is_cpu else 8
+                if torch.is_tensor(result) and result.is_cpu:
+                    self.total += result.nbytes
+                self.total += 8 * isinstance(result, int | float)
             return result
 
     needs_free(2)
