@@ -65,10 +65,11 @@ def _sampled_rows(whole: Operation, cut: Cut) -> Array:
 
 def _has_a_pattern(whole: Operation, slices: Slices) -> bool:
     """Whether zeros or masks lie as in a triangle or a band, which probes must leave in place."""
-    rows, count, half = slices.sampled, slices.cut.count, slices.cut.count // 2
+    rows, count = slices.sampled, slices.cut.count
+    places: list[Array] = [rows, abs(rows - 1), (rows + count // 2) % count]
     for index in (i for i in slices.cut.inputs if whole.roles[i] in (*_NOISY, Role.SHARES)):
         x = whole.timed[index]
-        here, near, far = (_blanks(x[at]) for at in (rows, abs(rows - 1), (rows + half) % count))
+        here, near, far = (_blanks(x[at]) for at in places)
         near_changes, far_changes = (int(np.count_nonzero(here != y)) for y in (near, far))
         if far_changes > 2 * near_changes + _CHANCE_ZEROS:
             return True
