@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lanekit.devices import dynamo
+from lanekit.devices.arrays import dtype_of
 from lanekit.devices.introspection import held_by, imported_inside, packages_of
 from lanekit.devices.meter import Block, Meter, Usage, bytes_in
 from lanekit.model.lazy import np
@@ -33,18 +34,21 @@ _PHASE = "measuring its memory"
 class HeldArrays:
     """The arrays that some roots hold just now. It keeps none of them alive."""
 
-    def __init__(self, meter: Meter | None, *roots: object) -> None:
-        self._meter = meter
-        found = [x for x in held_by(roots) if _size_of(meter, x)] if meter else []
-        self._references = list(map(weakref.ref, found))
+    def __init__(self, *roots: object) -> None:
+        self._references = []
+        for array in held_by(roots):
+            with contextlib.suppress(TypeError):  # not every array takes a weak reference
+                self._references.append(weakref.ref(array))
 
-    def by_block(self) -> dict[Block, Any]:
+    def by_block(self, meter: Meter) -> dict[Block, Any]:
         alive = (reference() for reference in self._references)
-        return {block: x for x in alive if self._meter and (block := self._meter.block_of(x))}
+        return {block: x for x in alive if (block := meter.block_of(x)) and block.size}
 
 
-def _size_of(meter: Meter, value: object) -> int:
-    return block.size if (block := meter.block_of(value)) else 0
+def _without_wide_twins(arrays: dict[Block, Any]) -> dict[Block, Any]:
+    """A function that is also the reference may have made a float64 twin of what it keeps."""
+    narrow = {tuple(x.shape) for x in arrays.values() if dtype_of(x) != "f64"}
+    return {b: x for b, x in arrays.items() if dtype_of(x) != "f64" or tuple(x.shape) not in narrow}
 
 
 def _apart_from(blocks: Iterable[Block], others: Iterable[Block]) -> list[Block]:
@@ -53,15 +57,16 @@ def _apart_from(blocks: Iterable[Block], others: Iterable[Block]) -> list[Block]
 
 
 class PeakMemory:
-    """`earlier` are the arrays from before the kernel's set-up, if it had one."""
+    """`earlier` are the arrays from before the kernel's set-up, or its runs as the reference."""
 
     def __init__(self, call: Call, earlier: HeldArrays | None) -> None:
         self._call, self._earlier, self._meter = call, earlier, call.device.meter()
-        self._made = HeldArrays(None)  # by the set-up or the first call
+        self._is_reference = call.device.is_callers and earlier is not None
+        self._made = HeldArrays()  # by the set-up or the first call
         self._first_left = 0  # what the first call left allocated, beyond the arrays that it made
 
     def _held(self) -> HeldArrays:
-        return HeldArrays(self._meter, self._call.kernel, self._call.arguments)
+        return HeldArrays(self._call.kernel, self._call.arguments)
 
     @contextlib.contextmanager
     def first_call(self) -> Iterator[None]:
@@ -72,7 +77,7 @@ class PeakMemory:
         yield
         self._earlier, self._made = self._earlier or before, self._held()
         if in_use is not None and dynamo.compilations() == compilations:  # a compiler keeps its own
-            made = bytes_in(_apart_from(self._made.by_block(), before.by_block()))
+            made = bytes_in(_apart_from(self._made.by_block(meter), before.by_block(meter)))
             self._first_left = (meter.in_use() or 0) - in_use - made
 
     def measure(self, binding: Binding, checks: Checks) -> int | None:
@@ -86,7 +91,7 @@ class PeakMemory:
         workspace, renews = self._workspace(meter, binding, checks)
         checks.fill(is_timed=True)
         # These stay alive, since torch warns if it frees a block that is older than its profile.
-        held = self._held().by_block()
+        held = self._held().by_block(meter)
         given = self._given(meter, binding)
         results: list[Block | None] = []
 
@@ -134,11 +139,12 @@ class PeakMemory:
         self, meter: Meter, binding: Binding, checks: Checks
     ) -> tuple[list[Block], bool]:
         """Also whether each call replaces an array that it keeps. Two calls count that."""
-        earlier = self._earlier.by_block() if self._earlier else {}
-        made = _apart_from(self._made.by_block(), earlier)
+        earlier = self._earlier.by_block(meter) if self._earlier else {}
+        first = self._made.by_block(meter)
+        made = _apart_from(_without_wide_twins(first) if self._is_reference else first, earlier)
 
         def kept() -> dict[Block, Any]:
-            arrays = self._held().by_block()
+            arrays = self._held().by_block(meter)
             return {x: arrays[x] for x in _apart_from(arrays, self._given(meter, binding))}
 
         if not _apart_from(blocks := list(kept()), made):

@@ -94,9 +94,21 @@ def test_known_allocations_are_found_to_within_five_percent(time, xp, capfd):
     table, x = known_allocations(xp), xp.asarray(np.linspace(1, 2, COUNT, dtype=np.float32))
     found = peaks(time, {name: function for name, (function, _) in table.items()}, (x,))
     known = {name: results * SIZE for name, (_, results) in table.items()}
-    print(*(f"{name}: {found[name] / known[name] - 1:+.2%}" for name in known), sep="\n")
     assert found == pytest.approx(known, rel=0.05)
     assert capfd.readouterr().err == ""
+
+
+def test_a_table_counts_although_the_function_made_it_as_the_reference(time):
+    tables = {}
+
+    def baseline(x):
+        time.sleep(0.04)
+        if x.dtype not in tables:
+            tables[x.dtype] = np.full(3 * COUNT, 2, x.dtype)
+        return x * tables[x.dtype][0]
+
+    result = compare([baseline], (np.linspace(1, 2, COUNT, dtype=np.float32),), time_limit=0.01)
+    assert len(tables) == 2 and result["baseline"].peak_bytes == pytest.approx(4 * SIZE, rel=0.05)
 
 
 def test_an_update_in_place_holds_nothing(time):

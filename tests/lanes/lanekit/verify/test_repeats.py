@@ -58,7 +58,8 @@ def test_a_tile_that_is_left_unwritten_on_two_percent_of_calls_is_refused():
 
 def test_rows_count_the_calls_that_were_checked():
     simulated = Simulated(np.matmul)
-    assert simulated.run()["calls_checked"] == simulated.calls == WANTED_CALLS
+    assert simulated.run()["calls_checked"] == WANTED_CALLS
+    assert simulated.calls == WANTED_CALLS + 1  # the last measures its memory
 
 
 def test_a_slower_kernel_is_checked_in_its_warm_up_and_then_only_for_a_share_of_the_budget():
