@@ -71,10 +71,10 @@ def test_known_allocations_are_exact_and_the_callers_peak_stays():
         return torch.addcmul(x, x, weights[:COUNT])
 
     torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
-    tracked = torch.cuda.max_memory_allocated()
+    tracked = torch.cuda.max_memory_allocated(0)
     result = compared(double, temporary, in_workspace, reads_weights)
     assert [entry.peak_bytes for entry in result.values()] == [SIZE, 5 * SIZE, 4 * SIZE, SIZE]
-    assert torch.cuda.max_memory_allocated() >= tracked and not torch._C._cuda_isHistoryEnabled()
+    assert torch.cuda.max_memory_allocated(0) >= tracked and not torch._C._cuda_isHistoryEnabled()
 
 
 def test_cublas_charges_its_workspace_to_nobody():
