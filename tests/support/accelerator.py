@@ -14,6 +14,12 @@ from lanekit.model.trees import leaves
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 _SCALARS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__"}
+_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
+# Views, copies and comparisons.
+_FOR_ANY_DTYPE = _SCALARS | {
+    *("view", "reshape", "detach", "expand", "numel", "dim", "element_size", "untyped_storage"),
+    *("contiguous", "clone", "new_empty", "eq"),
+}
 
 
 def is_on_gpu(tensor):
@@ -75,6 +81,9 @@ class Accelerator(TorchFunctionMode):
             return func(*args, **kwargs)
         if there and name in ("numpy", "__array__"):
             pytest.fail(f"{name} of a tensor on the GPU")
+        is_copy = name == "__setitem__" and not _tensors(args[1])
+        if not (is_copy or name in _FOR_ANY_DTYPE) and any(x.dtype in _UNSIGNED for x in there):
+            pytest.fail(f"CUDA may have no {name} for wide unsigned integers")
         if there and name in _SCALARS:
             self._count(args[0], False, frame)
         if there and any(x.ndim and x.numel() and not is_on_gpu(x) for x in tensors):

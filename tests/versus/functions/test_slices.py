@@ -45,12 +45,18 @@ def labelled():
     return randn(ROWS, WIDTH), torch.randint(WIDTH, (ROWS,))
 
 
+def within_a_total(x, lengths):
+    assert lengths.sum() < 16 * ROWS
+    return x * lengths[:, None]
+
+
 INDEPENDENT = {
     "softmax": (softmax, x_only),
     "bf16 with a shared gain": (rms, lambda: (randn(ROWS, 64).bfloat16(), randn(64).bfloat16())),
     "vector": (torch.tanh, lambda: (randn(5003),)),
     "square product": (torch.mm, lambda: (randn(67, 67), randn(67, 67))),
     "labels": (lambda x, y: F.cross_entropy(x, y, reduction="none"), labelled),
+    "shared indices": (lambda x, i: x[:, i], lambda: (*x_only(), torch.randint(WIDTH, (9,)))),
     "mask": (lambda x, keep: (x * keep).cumsum(1), lambda: (*x_only(), x_only()[0] > 0)),
     "values and indices": (lambda x: tuple(x.topk(3)), x_only),
     "transposed": (softmax, lambda: (randn(WIDTH, ROWS).T,)),
@@ -73,6 +79,17 @@ NOT_INDEPENDENT = {
         lambda x, n: x * (places(x) < n),
         lambda: (*x_only(), torch.tensor(ROWS)),
     ),
+    "capacity of each group": (
+        lambda x, group: x * (F.one_hot(group).cumsum(0).amax(1, keepdim=True) < 150),
+        labelled,
+    ),
+    "by the largest index": (lambda x, i: x * i[:, None] / (1 + i.max()), labelled),
+    "by a mask's mean": (
+        lambda x, keep: x * keep[:, None] / (keep.float().mean() + 1),
+        lambda: (*x_only(), torch.ones(ROWS, dtype=torch.bool)),
+    ),
+    "asserts a total": (within_a_total, labelled),
+    "blocks": (softmax, lambda: (torch.block_diag(*randn(17, 4, 4)),)),
     "written for one size": (lambda x: x.view(ROWS, WIDTH).exp(), x_only),
     "triangle": (softmax, lambda: (randn(67, 67).triu(),)),
     "sorted indices": (lambda x, i: x * i[:, None], lambda: (*x_only(), places(x_only()[0])[:, 0])),
@@ -121,6 +138,7 @@ def test_a_failure_names_the_row_in_the_whole_and_has_arguments_that_show_it(row
         check(kernel, softmax, (torch.rand(ROWS, WIDTH),), seed=0)
     first, last = map(int, re.search(r"among rows (\d+) to (\d+)", str(raised.value)).groups())
     assert first <= row <= last and ("on the probe" in str(raised.value)) == on_probes
+    assert " in x[" not in str(raised.value)  # a row of a slice would mean nothing to the user
     (x,) = raised.value.arguments
     assert x.shape == (ROWS, WIDTH) and not torch.allclose(kernel(x)[row], softmax(x)[row])
 
@@ -147,6 +165,23 @@ def test_a_kernel_that_groups_rows_meets_a_group_of_one():
     for bug in experts.bugs:
         kernel = lambda *args: experts.kernel(*args, bug=bug)  # noqa: B023, E731
         assert refusal(kernel, experts.reference, args, **experts.keywords)
+
+
+def test_probes_have_more_distinct_indices_than_a_slice_has_rows():
+    def with_a_small_table(x, ids, gains):
+        distinct, places = ids.unique(return_inverse=True)
+        return x * gains[distinct[places.clamp(max=63)]]
+
+    args = *x_only(), torch.randint(40, (ROWS,)), randn(300, 1)
+    assert "for each slice" in refusal(with_a_small_table, lambda x, i, g: x * g[i], args)
+
+
+def test_a_slice_of_small_values_is_held_to_the_bounds_of_the_whole():
+    def kernel(x):
+        return x.clamp(min=0) + (1 + (-x.abs()).exp()).log()
+
+    x = randn(ROWS, WIDTH) + torch.linspace(-30, 3, ROWS)[:, None]
+    assert check(kernel, F.softplus, (x,), seed=0).slices
 
 
 def test_a_race_in_one_row_shows_and_sums_in_another_order_do_not(monkeypatch):
@@ -205,7 +240,7 @@ def test_jax_arrays_are_sliced_too():
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=() if name == "labels" else pytest.mark.full)
+        pytest.param(name, marks=() if name == "transposed" else pytest.mark.full)
         for name in INDEPENDENT
         if name not in ("NumPy", "module")
     ],

@@ -203,6 +203,22 @@ def _take(x: Any, indices: Any, axis: int) -> Any:
     return x[_key(x, (*[slice(None)] * range(x.ndim)[axis], indices))]
 
 
+def _as_signed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For one that only moves elements. CUDA has few kernels for wide unsigned integers."""
+
+    def moved(x: Any, *args: Any, **keywords: Any) -> Any:
+        if x.dtype not in (torch.uint16, torch.uint32, torch.uint64):
+            return function(x, *args, **keywords)
+        signed = x.view(getattr(torch, f"int{8 * x.element_size()}"))
+        return function(signed, *args, **keywords).view(x.dtype)
+
+    return moved
+
+
+def _roll(x: Any, shift: int, axis: Any = None) -> Any:
+    return x.roll([shift] * np.size(axis), () if axis is None else axis)
+
+
 def _copy(x: Any) -> Any:
     return x.clone(memory_format=torch.contiguous_format)
 
@@ -216,12 +232,12 @@ MAKERS: dict[str, Callable[..., Any]] = {
 }
 # Each is also the method of that name, where an array has one.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "__getitem__": lambda x, key: x[_key(x, key)],
+    "__getitem__": _as_signed(lambda x, key: x[_key(x, key)]),
     "__setitem__": _set,
     "copyto": _copyto,
     "put_along_axis": _put_along_axis,
     "take_along_axis": lambda x, indices, axis: x.gather(axis, _along(x, indices, axis)),
-    "take": _take,
+    "take": _as_signed(_take),
     # Views
     "reshape": lambda x, *shape: x.reshape(*shape),
     "view": lambda x, dtype: x.view(TORCH_DTYPES[np.dtype(dtype)]),
@@ -238,9 +254,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "zeros_like": lambda x, dtype=None: _full_like(x, 0, dtype),
     "ones_like": lambda x, dtype=None: _full_like(x, 1, dtype),
     "concatenate": lambda arrays, axis=0: torch.cat(_alike(*arrays), axis),
-    "roll": lambda x, shift, axis=None: x.roll(
-        [shift] * np.size(axis), () if axis is None else axis
-    ),
+    "roll": _as_signed(_roll),
     "sort": lambda x, axis=-1: x.sort(axis).values,
     "flatnonzero": lambda x: x.reshape(-1).nonzero().reshape(-1),
     "where": _where,

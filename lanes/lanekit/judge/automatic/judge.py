@@ -33,6 +33,8 @@ _NOT_FINITE = (
 
 
 class AutomaticJudge(Judge):
+    _probes_have_rows = True  # which are the kernel's own, and so can be named in a cause
+
     def __init__(
         self,
         kernel: BoundKernel,
@@ -217,7 +219,7 @@ class AutomaticJudge(Judge):
         # A kernel that now fails on the example too has state, and would shrink to anything.
         if fails(replace(self.oracle.timed, name=case.name)) or not fails(replace(case)):
             return None
-        shrinker = Shrinker(self.oracle.findings, case, fails)
+        shrinker = Shrinker(self.oracle.findings, case, fails, self._probes_have_rows)
         shrinker.shrink()
         fault = self._fault(shrinker.probe, verdicts[-1], shrinker.cause())
         return self._for_kernel(shrinker.probe), fault

@@ -174,7 +174,7 @@ class AutomaticOracle:
         operation = self.operation
         expected = expected or operation.exact(probe.inputs)
         outputs = zip(operation.spec.outputs, expected)
-        has_own = probe.style is Style.FOCUSED or not probe.is_made_up
+        has_own = probe.style is Style.FOCUSED or probe.is_part
         sentinels = _sentinels_in(expected) if has_own else self._sentinels
         tied = self.findings.saturating if probe.style is Style.LARGE else {}
         formats = self.findings.formats
@@ -188,6 +188,7 @@ class AutomaticOracle:
         ]
         for output, (_, largest) in zip(bounds, self._given_ranges):
             output.usual = largest
+            output.largest = max(output.largest, largest) if probe.is_part else output.largest
         trial = Trial(
             operation,
             probe.inputs,

@@ -25,6 +25,7 @@ class Probe(Case):
     origin: Inputs = ()  # the example, or what the user's own generators drew
     is_made_up: bool = True  # such a probe may be dropped; the user's own inputs never are
     is_control: bool = False  # a kernel that fails a control is excused from it and the next probe
+    is_part: bool = False  # of the given inputs, which are judged in slices
     named_after: Move | None = None
     # This caches the probe's one Trial. A copy made by `replace` starts empty.
     trial: list[Trial] = field(default_factory=list, init=False, repr=False)

@@ -23,7 +23,14 @@ Item = TypeVar("Item")
 class Shrinker:
     """`fails` says whether a probe is in the reference's domain, and the kernel fails on it."""
 
-    def __init__(self, findings: Findings, probe: Probe, fails: Callable[[Probe], bool]) -> None:
+    def __init__(
+        self,
+        findings: Findings,
+        probe: Probe,
+        fails: Callable[[Probe], bool],
+        has_rows: bool = True,
+    ) -> None:
+        self._has_rows = has_rows
         self._findings, self._operation, self._fails = findings, findings.operation, fails
         self._tries = _TRIES if findings.is_small else _LARGE_TRIES
         self.probe = probe
@@ -53,6 +60,7 @@ class Shrinker:
             if operation.roles[i] is Role.INTEGERS
         ]
         things = [words.format(self._listed(indices)) for words, indices in by_words.items()]
+        clauses = clauses if self._has_rows else [f"within a slice, {x}" for x in clauses]
         return "; ".join(
             [*clauses, *([f"the input has {', and '.join(things)}"] if things else [])]
         )
@@ -63,7 +71,9 @@ class Shrinker:
 
     def _where(self, index: int) -> str:
         parts, x = self._parts(index), self.probe.inputs[index]
-        return f"[{parts[0]}]" if len(parts) == 1 and x.ndim and len(x) > 1 else ""
+        return (
+            f"[{parts[0]}]" if self._has_rows and len(parts) == 1 and x.ndim and len(x) > 1 else ""
+        )
 
     def _changed(self) -> list[int]:
         moved = dict.fromkeys(step.argument.index for step in self.probe.steps)

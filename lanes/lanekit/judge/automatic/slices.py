@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 from lanekit.judge.automatic.operation import Inputs, Operation
@@ -111,14 +111,17 @@ class Slices:
             operation,
             spec=self.cut.spec_of(self.spec, self.cut.rows),
             reference=replace(operation.reference, memo=None),
-            timed=self.given_rows(self.sampled),
+            timed=self._sample,
         )
 
-    def given_rows(self, rows: Array | slice) -> Inputs:
-        def part(index: int, x: Array) -> Array:  # the moves of integers work on the host
-            return x[rows] if is_float(self.spec.inputs[index].dtype) else on_host(x[rows])
+    @cached_property
+    def _sample(self) -> Inputs:
+        """The moves of masks work on the host."""
+        pairs = zip(self.spec.inputs, self.given_rows(self.sampled))
+        return tuple(x if is_float(tensor.dtype) else on_host(x) for tensor, x in pairs)
 
-        return tuple(part(i, x) if i in self.cut.inputs else x for i, x in enumerate(self.given))
+    def given_rows(self, rows: Array | slice) -> Inputs:
+        return tuple(x[rows] if i in self.cut.inputs else x for i, x in enumerate(self.given))
 
     def of_given(self) -> Iterator[Rows]:
         """All are of one length, so the last may overlap the one before it."""
@@ -147,15 +150,14 @@ class Slices:
         shifts[[0, -1]] = 0, count % rows
         return shifts
 
-    def repeated(self, inputs: Sequence[Array], shifts: Array, first: Inputs = ()) -> Inputs:
-        """`first` takes the place of `inputs` in the first slice."""
-        cut, whole = self.cut, list(inputs)
+    def joined(self, parts: Sequence[Inputs], shifts: Array) -> Inputs:
+        """The full-size inputs whose slices hold these. The shared ones are the first's."""
+        cut, whole = self.cut, list(parts[0])
         for index in cut.inputs:
-            tensor = self.spec.inputs[index]
-            rest = encode(inputs[index], tensor.dtype)
-            head = encode(first[index], tensor.dtype) if first else rest
-            stored = Sliced(tensor.shape, cut.rows, partial(_repeat, head, rest, shifts, cut.count))
-            whole[index] = decode(cast(Array, stored), tensor.dtype)
+            tensor, distinct = self.spec.inputs[index], {id(x[index]): x[index] for x in parts}
+            stored = {key: encode(x, tensor.dtype) for key, x in distinct.items()}
+            rows = partial(_rolled, [stored[id(x[index])] for x in parts], shifts, cut.count)
+            whole[index] = decode(cast(Array, Sliced(tensor.shape, cut.rows, rows)), tensor.dtype)
         return tuple(whole)
 
     def unrolled(
@@ -173,8 +175,9 @@ class Slices:
             yield Rows(start, stop, shift, length), parts
 
 
-def _repeat(head: Array, rest: Array, shifts: Array, count: int, span: slice) -> Array:
-    """`span` begins where a repeat does, and ends within it."""
+def _rolled(parts: Sequence[Array], shifts: Array, count: int, span: slice) -> Array:
+    """`span` begins where a slice does, and ends within it."""
     start, stop, _ = span.indices(count)
-    assert not start % len(rest) and stop - start <= len(rest)
-    return np.roll(rest if start else head, int(shifts[start // len(rest)]), 0)[: stop - start]
+    number, offset = divmod(start, len(parts[0]))
+    assert not offset and stop - start <= len(parts[0])
+    return np.roll(parts[number], int(shifts[number]), 0)[: stop - start]

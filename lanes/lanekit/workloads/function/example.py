@@ -42,7 +42,7 @@ from lanekit.model.errors import BadReference, UsageError, WrongResult
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.specs import TensorSpec, WorkloadSpec
-from lanekit.model.tiers import BLOCK_TIERS, TIERS, tier_for, usual_tier
+from lanekit.model.tiers import TIERS, tier_for, usual_tier
 from lanekit.model.trees import leaves, mapped
 from lanekit.workloads.function.gradients import upstream_gradient, wanting_gradients
 from lanekit.workloads.function.implied_tier import implied_tier
@@ -123,8 +123,8 @@ class Example:
         self._may_assert = asserts.checks_made() != checks
         require_changeable(self.args, options.fixed)
         self._room = 0 if self._converter else room_on_device(self.operands)
-        may_slice = options.math not in BLOCK_TIERS  # their test of the average takes all of it
-        self.values[:], self.slices = settled(self.operands, self._whole(), self._fits, may_slice)
+        whole = self._whole(ProbedWeights(self._data_weights))
+        self.values[:], self.slices = settled(self.operands, whole, self._fits, options)
         self._operations: dict[ProbedWeights, Operation] = {}
         self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
         self.implied_tier = self._implied_tier()  # now, before a kernel can change a setting
@@ -200,18 +200,8 @@ class Example:
 
     def operation(self, weights: ProbedWeights) -> Operation:
         if weights not in self._operations:
-            self._operations[weights] = replace(
-                self._judged(),
-                roles=self._roles.with_weights(weights.always),
-                to_change=self._roles.to_change(weights),
-                as_held=lambda index, values: as_held_by(self.operands[index].given, values),
-                can_hold=self._can_hold,
-                labels=labels_of(self.function, self.operands),
-                gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
-                upstream=self.upstream,
-                may_assert=self._may_assert,
-                carried=() if self.options.math or self.wanted else carried_in(self.spec),
-            )
+            whole = self._whole(weights)
+            self._operations[weights] = self.slices.narrowed(whole) if self.slices else whole
         return self._operations[weights]
 
     def oracle(self, operation: Operation, seed: int, shared: bool) -> AutomaticOracle:
@@ -228,20 +218,16 @@ class Example:
     @cached_property
     def probed_weights(self) -> frozenset[str]:
         """Those that probes may change, if the kernel follows them."""
-        if WEIGHTS in self.options.fixed:
-            return frozenset()
-        names = [name for name, at in self.weights.items() if is_data(self.values[at])]
-        names = [n for n in names if not overlaps_itself(self.operands[self.weights[n]].given)]
         if not self._caches:
-            return frozenset(names)
-        judged = self._judged()
+            return self._data_weights
+        judged = self.operation(ProbedWeights(self._data_weights))
 
         def run(changed: Collection[str]) -> list[Array] | None:
             with contextlib.suppress(BadReference):
                 return judged.native(self.values_with(changed, judged.timed))
             return None
 
-        return followed(names, run)
+        return followed(self._data_weights, run)
 
     def values_with(self, changed: Collection[str], given: Sequence[Array]) -> tuple[Array, ...]:
         """`given`, but for these weights."""
@@ -260,16 +246,32 @@ class Example:
         if self.options.math or usual_tier(self.spec) != "f32":
             return None
         used = {*self._locations, *map(framework_named, frameworks_of(self.function))}
-        return implied_tier(used, self._judged())
+        return implied_tier(used, self.operation(ProbedWeights(self._data_weights)))
 
-    def _whole(self) -> Operation:
-        """For experiments on the reference, which may change any weight that is not fixed."""
-        roles = self._roles.with_weights(() if WEIGHTS in self.options.fixed else self.weights)
-        reference, timed = self._reference(), tuple(self.values)
-        return Operation(spec=self.spec, reference=reference, timed=timed, roles=roles)
+    def _whole(self, weights: ProbedWeights) -> Operation:
+        return Operation(
+            spec=self.spec,
+            reference=self._reference(),
+            timed=tuple(self.values),
+            roles=self._roles.with_weights(weights.always),
+            to_change=self._roles.to_change(weights),
+            as_held=lambda index, values: as_held_by(self.operands[index].given, values),
+            can_hold=self._can_hold,
+            labels=labels_of(self.function, self.operands),
+            gradients=[gradient_name(self.operands[i].tensor.name) for i in self.wanted],
+            upstream=self.upstream,
+            may_assert=self._may_assert,
+            carried=() if self.options.math or self.wanted else carried_in(self.spec),
+        )
 
-    def _judged(self) -> Operation:
-        return self.slices.narrowed(self._whole()) if self.slices else self._whole()
+    @cached_property
+    def _data_weights(self) -> frozenset[str]:
+        if WEIGHTS in self.options.fixed:
+            return frozenset()
+        names = (name for name, at in self.weights.items() if is_data(self.values[at]))
+        return frozenset(
+            n for n in names if not overlaps_itself(self.operands[self.weights[n]].given)
+        )
 
     def _fits(self, cut: Cut | None) -> bool:
         return needed_bytes(self.spec, cut) < self._room

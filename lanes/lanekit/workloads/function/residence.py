@@ -11,7 +11,9 @@ from lanekit.judge.automatic.slices import Cut, Slices, is_large, possible_cuts,
 from lanekit.model.dtypes import decode, is_float
 from lanekit.model.lazy import Array
 from lanekit.model.sliced import Sliced, in_slices
+from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.workloads.function.operands import Operand
+from lanekit.workloads.function.options import CheckOptions
 
 
 def room_on_device(operands: Sequence[Operand]) -> int:
@@ -41,14 +43,14 @@ def settled(
     operands: Sequence[Operand],
     whole: Operation,
     fits: Callable[[Cut | None], bool],
-    may_slice: bool,
+    options: CheckOptions,
 ) -> tuple[list[Array], Slices | None]:
     """Decide for good. `fits` says whether a check that is cut so has room on the accelerator."""
     slices = None
-    if may_slice and (cuts := list(possible_cuts(whole.spec))):
-        slices = find_slices(
-            replace(whole, timed=tuple(first_values(operands, fits(cuts[0])))), cuts
-        )
+    # The coarsest tiers' test of the average error takes all of a result.
+    if options.math not in BLOCK_TIERS and (cuts := list(possible_cuts(whole.spec))):
+        whole = replace(whole, timed=tuple(first_values(operands, fits(cuts[0]))))
+        slices = find_slices(whole, cuts, options.seed)
     may_stay = fits(cut := slices.cut if slices else None)
     for operand in operands:
         operand.copy.is_resident = may_stay
@@ -66,6 +68,7 @@ def _whole(operand: Operand, may_stay: bool) -> Array:
 
 def _in_slices(operand: Operand, may_stay: bool, rows: int) -> Array:
     given, tensor = operand.given, operand.tensor
+    may_stay &= is_float(tensor.dtype) or tensor.dtype == "bool"
     if framework_of(given).strides(given) is None:
         stored = in_slices(stored_of(given, may_stay), rows)
     else:  # a row-major copy of it all would be as large again
