@@ -6,6 +6,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lanekit.devices.torch.settings import product_switches, restorer
+
 aten = torch.ops.aten
 
 
@@ -38,6 +40,10 @@ class Tf32Unit(TorchDispatchMode):
 
 @contextlib.contextmanager
 def tf32_unit():
-    with pytest.MonkeyPatch.context() as patch, Tf32Unit():
+    """With torch's default switches: a lane that a test opened in this process has set its own."""
+    with pytest.MonkeyPatch.context() as patch, Tf32Unit(), contextlib.ExitStack() as stack:
         patch.setattr(torch.cuda, "is_initialized", lambda: True)
+        stack.callback(restorer(product_switches()))
+        torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = True
         yield

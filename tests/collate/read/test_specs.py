@@ -17,7 +17,8 @@ def stating(system, name, ns):
         flops=1000,
         moved_bytes=100,
     )
-    return stream(system, {name: ns}, workload_specs=[asdict(spec)])
+    stated = {key: x for key, x in asdict(spec).items() if x is not None}  # as a lane writes it
+    return stream(system, {name: ns}, workload_specs=[stated])
 
 
 def test_two_spellings_of_an_unknown_kind_are_one_workload_with_its_own_rate():

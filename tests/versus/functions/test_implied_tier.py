@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 import versus
 from lanekit import Lane
-from lanekit.devices.torch.settings import process_settings, product_switches, restorer
+from lanekit.devices.torch.settings import process_settings
 from lanekit.model.errors import NotMeasured
 from lanekit.model.problems import Problem
 from lanekit.model.worker_messages import Assign, Check, Resolve
@@ -21,9 +21,7 @@ from support.tf32 import in_tf32, tf32_unit
 def _on_tf32_hardware(monkeypatch):
     monkeypatch.setattr("versus.functions.check._REPEATS_S", 0)
     with tf32_unit():
-        restore = restorer(product_switches())
         yield
-        restore()
 
 
 def randn(*shape):
@@ -47,9 +45,32 @@ def test_a_convolution_passes_against_itself_and_the_result_says_how(backward):
     assert checked.math == "tf32" and "own products round to tf32" in checked.notes[0]
 
 
+@torch.library.custom_op("implied_tier::conv", mutates_args=())
+def custom_conv(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+    return conv(x, w)
+
+
+@pytest.mark.parametrize("operator", [torch.inference_mode()(conv), custom_conv])
+def test_a_product_is_seen_inside_another_operator(operator):
+    def reference(x, w):
+        return operator(x, w)
+
+    assert versus.check(rounding(conv), reference, (X, W), seed=0).math == "tf32"
+
+
 def test_given_values_that_tf32_holds_exactly_hide_nothing():
     args = torch.ones_like(X), W.sign()
     assert versus.check(lambda x, w: conv(x, w), conv, args, seed=0).math == "tf32"
+
+
+def test_the_unit_has_torchs_defaults_though_a_lane_has_run_in_this_process():
+    lane = Lane("test", "torch")
+    lane.problems()
+    local_worker(lane, ["--device", "cpu", "--threads", "1"])
+    assert not torch.backends.cudnn.allow_tf32
+    with tf32_unit():
+        assert versus.check(rounding(conv), conv, (X, W), seed=0).math == "tf32"
+    assert not torch.backends.cudnn.allow_tf32
 
 
 def test_a_coarser_kernel_still_fails():

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from lanekit.devices.products import ProductWatcher
+from lanekit.devices.torch.descending import Descending, tensors_in
 from lanekit.devices.torch.settings import exact_products, product_switches, restorer
-from lanekit.model.trees import leaves, mapped
+from lanekit.model.trees import mapped
 
 _PRODUCTS = {
     "convolution", "_convolution", "convolution_backward", "cudnn_convolution",
@@ -39,17 +39,13 @@ class _Watcher(ProductWatcher):
             yield
 
 
-class _Twice(TorchDispatchMode):  # type: ignore[no-untyped-call]
+class _Twice(Descending):  # type: ignore[no-untyped-call]
     def __init__(self, watcher: _Watcher) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._watcher = watcher
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # nothing is compiled under this, and importing Dynamo takes seconds
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, watcher = kwargs or {}, self._watcher
+    def run(self, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        watcher = self._watcher
         is_product = func.overloadpacket.__name__.removesuffix("_") in _PRODUCTS
         if watcher.tier or not (is_product and _in_float32(args)):
             return func(*args, **kwargs)
@@ -64,7 +60,7 @@ class _Twice(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
 
 def _in_float32(tree: Any) -> list[Any]:
-    tensors = (x for x in leaves(tree, "").values() if isinstance(x, torch.Tensor))
+    tensors = tensors_in(tree)
     return [x for x in tensors if x.dtype == torch.float32 and x.layout == torch.strided]
 
 
