@@ -47,6 +47,10 @@ class NothingToVerify(BadReference):
     """The reference's output is constant, or lost in its own rounding."""
 
 
+class ValuesTooLarge(BadReference):
+    """The size of some made-up values makes the reference ask for memory that no machine has."""
+
+
 class CannotVerify(Exception):
     """The check cannot go on. Unlike a BadReference, it never stands for values out of a domain."""
 

@@ -2,37 +2,61 @@
 
 import contextlib
 import re
+import traceback
 from collections.abc import Iterator
 
 from lanekit.model.errors import CannotVerify, DeviceLost, OutOfMemory, one_line
 
-# Frameworks raise most of these as a plain RuntimeError, so only the words tell them apart.
+# Frameworks raise most of these as a plain RuntimeError, and JAX some as a ValueError.
 _NO_MEMORY = re.compile(
-    r"out.?of.?memory|(can't|cannot|could not|failed to) allocate|not enough memory|bad_alloc"
-    r"|RESOURCE_EXHAUSTED|_ALLOC(ATION)?_FAILED|Invalid buffer size",
+    r"out.?of.?memory|bad_alloc|RESOURCE_EXHAUSTED|_ALLOC(ATION)?_FAILED", re.IGNORECASE
+)
+# A reference may refuse its arguments in these words too, but with one of the types below.
+_NO_ROOM = re.compile(
+    r"(can't|cannot|could not|failed to) allocate|not enough memory|Invalid buffer size",
     re.IGNORECASE,
 )
+_REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AssertionError)
+_ASKED = re.compile(
+    r"(?:allocat(?:e|ing)(?: request for| more than)?|buffer size:) "
+    r"(\d+(?:\.\d*)?) ?(?:([KMGTPE])i?B|bytes)"
+)
+_BEYOND_ANY_MACHINE = 16 << 40  # bytes in one block
 _DEVICE_LOST = re.compile(
     r"device-side assert|(CUDA|HIP).error.*(illegal|misaligned.address|launch.(fail|time)|ECC)"
     r"|CUDA_ERROR_ASSERT|(CUBLAS|CUDNN)_STATUS_(EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)",
     re.IGNORECASE,
 )
-_DEEPEST = 20  # causes can form a cycle
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """Not its context: a caller may retry with a smaller size while it handles a MemoryError."""
-    for _ in range(_DEEPEST):
-        if error is not None:
-            yield error
-            error = error.__cause__
+def _causes(error: BaseException) -> list[BaseException]:
+    """It and those that led to it, but not one that the caller was already handling."""
+    found, frames = [error], set()
+    for x in found:
+        frames |= {frame for frame, _ in traceback.walk_tb(x.__traceback__)}
+        # A traceback begins at the frame that caught it, and none passes through the caller's.
+        caught = x.__context__ and x.__context__.__traceback__
+        for earlier in (x.__cause__, caught and caught.tb_frame in frames and x.__context__):
+            if isinstance(earlier, BaseException) and all(earlier is not y for y in found):
+                found.append(earlier)
+    return found
+
+
+def _says_no_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(f"{type(error).__name__} {error}"):
+        return True
+    return not isinstance(error, _REFUSALS) and bool(_NO_ROOM.search(str(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return any(
-        isinstance(x, MemoryError) or _NO_MEMORY.search(f"{type(x).__name__} {x}")
-        for x in _causes(error)
-    )
+    return any(map(_says_no_memory, _causes(error)))
+
+
+def asks_beyond_any_machine(error: BaseException) -> bool:
+    """Whether it would have failed however much memory was free. False if it gives no size."""
+    asked = (_ASKED.search(str(x)) for x in _causes(error) if _says_no_memory(x))
+    sizes = [float(x[1]) * 1024 ** " KMGTPE".index(x[2] or " ") for x in asked if x]
+    return min(sizes, default=0) >= _BEYOND_ANY_MACHINE
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -43,11 +67,11 @@ def end_if_fatal(error: BaseException, who: str = "the reference") -> None:
     """For a failure of code that is not the kernel's."""
     if isinstance(error, CannotVerify):
         raise error
-    if is_out_of_memory(error):
+    if shortage := next(filter(_says_no_memory, _causes(error)), None):
         raise OutOfMemory(
             f"nothing was verified: {who} ran out of memory, which says nothing of the kernel "
-            f"({one_line(error).removeprefix('out of memory: ')}). Use smaller arguments, or free "
-            "some memory"
+            f"({one_line(shortage).removeprefix('out of memory: ')}). Use smaller arguments, or "
+            "free some memory"
         ) from error
     if is_fatal(error):
         raise DeviceLost(
@@ -55,6 +79,18 @@ def end_if_fatal(error: BaseException, who: str = "the reference") -> None:
             "a new process, with CUDA_LAUNCH_BLOCKING=1 to find the line. If a probe's values "
             "caused it, list that argument in `fixed`"
         ) from error
+
+
+@contextlib.contextmanager
+def naming_the_probe(name: str) -> Iterator[None]:
+    """For the reference's runs on made-up values, which may need more than the given ones."""
+    try:
+        yield
+    except OutOfMemory as error:
+        raise OutOfMemory(
+            f"{error}. This was on {name}: if an argument's values decide how much memory is "
+            "needed, list it in `fixed`"
+        ) from error.__cause__
 
 
 @contextlib.contextmanager

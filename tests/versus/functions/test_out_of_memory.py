@@ -8,7 +8,7 @@ import pytest
 import versus
 from lanekit.judge.automatic.oracle import AutomaticOracle
 from lanekit.model.errors import DeviceLost, not_measured
-from lanekit.model.fatal import is_fatal, is_out_of_memory
+from lanekit.model.fatal import asks_beyond_any_machine, is_fatal, is_out_of_memory
 from support import programs
 from support.problems import FORWARD, write_problem, write_solution
 
@@ -117,6 +117,67 @@ def test_a_retry_in_the_callers_handler_may_still_drop_probes():
     except MemoryError:
         reference = failing(ValueError("too large"), lambda x: np.abs(x).max() > 100)
         assert versus.check(double, reference, (X,)).probes
+
+
+def test_a_refusal_may_speak_of_allocating():
+    refusal = ValueError("cannot allocate a negative load to an expert")
+    assert versus.check(double, failing(refusal, lambda x: (x < 0).any()), (abs(X),), seed=0).probes
+    assert is_out_of_memory(ValueError(NO_MEMORY[3]))
+
+
+@pytest.mark.parametrize("hides", [False, True])
+def test_a_reference_cannot_hide_it_behind_another_error(hides):
+    def relu(x):
+        try:
+            np.empty((x < 0).any() << 50, np.uint8)
+        except MemoryError:
+            if hides:
+                raise ValueError("forward failed") from None
+            raise ValueError("forward failed")  # noqa: B904
+        return np.maximum(x, 0)
+
+    with pytest.raises(MemoryError, match=r"1.00 PiB.* on the probe with random values.*`fixed`"):
+        versus.check(np.copy, relu, (abs(X),), seed=0)
+
+
+@pytest.mark.parametrize(
+    ("message", "is_beyond"),
+    [
+        ("can't allocate memory: you tried to allocate 9600000000000000 bytes", True),
+        ("CUDA out of memory. Tried to allocate 8940696.72 GiB", True),
+        ("CUDA out of memory. Tried to allocate more than 1EB memory.", True),
+        ("RESOURCE_EXHAUSTED: Out of memory allocating 9600000000000000 bytes.", True),
+        ("CUDA out of memory. Tried to allocate 900.00 GiB", False),
+        *((message, False) for message in NO_MEMORY),
+    ],
+)
+def test_the_size_that_was_asked_for_is_read(message, is_beyond):
+    assert asks_beyond_any_machine(RuntimeError(message)) == is_beyond
+
+
+def test_values_that_ask_for_what_no_machine_has_are_outside_the_domain():
+    def reference(x):
+        np.empty((np.abs(x).max() > 1000) << 50, np.uint8)
+        return x * 2
+
+    assert versus.check(double, reference, (X,), seed=0).probes
+    with pytest.raises(versus.WrongResult):
+        versus.check(lambda x: np.clip(x, -abs(X).max(), abs(X).max()) * 2, reference, (X,), seed=0)
+
+
+def test_no_search_goes_on_to_the_largest_values_that_fit_in_memory():
+    def reference(x):
+        if (asked := 8 * float(np.nan_to_num(np.abs(x), posinf=0).max())) > 1e10:  # as bincount
+            raise MemoryError(f"Unable to allocate {asked:.0f} bytes")
+        return x * 2
+
+    assert versus.check(double, reference, (X,), seed=0).probes
+
+
+def test_large_values_do_not_excuse_a_shortage():
+    reference = failing(RuntimeError(NO_MEMORY[0]), lambda x: np.abs(x).max() > 1000)
+    with pytest.raises(MemoryError, match=r"on the probe with .*`fixed`"):
+        versus.check(double, reference, (X,), seed=0)
 
 
 @pytest.mark.parametrize("x", [X, np.arange(64)], ids=["floats", "integers"])

@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from lanekit.judge.automatic.agreement import agree
 from lanekit.judge.automatic.reference import Change, Reference
 from lanekit.judge.automatic.roles import Role
 from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES, is_coded_float
-from lanekit.model.errors import BadReference
+from lanekit.model.errors import BadReference, OutOfMemory, ValuesTooLarge
+from lanekit.model.fatal import asks_beyond_any_machine
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.nudge import Nudge
+from lanekit.model.resident import on_host
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.tiers import TIERS
 
@@ -61,7 +63,31 @@ class Operation:
         return self.reference.exact(inputs, self.spec.outputs, again=again)
 
     def native(self, inputs: Sequence[Array]) -> list[Array]:
-        return self.reference.native(inputs, self.spec.outputs)
+        run = partial(self.reference.native, outputs=self.spec.outputs)
+        return self._unless_too_large(partial(run, inputs), run, inputs)
+
+    def _unless_too_large(
+        self,
+        run: Callable[[], list[Array]],
+        control: Callable[[Inputs], object],
+        inputs: Sequence[Array],
+    ) -> list[Array]:
+        """Values whose size makes the reference ask for what no machine has are out of its domain.
+
+        `control` must then run on the same values at the given sizes. Other shortages end a check.
+        """
+        try:
+            return run()
+        except OutOfMemory as error:
+            has_shapes = [x.shape for x in inputs] == [x.shape for x in self.timed]
+            if not (has_shapes and asks_beyond_any_machine(error)):
+                raise
+            try:
+                control(tuple(map(_at_the_given_sizes, inputs, self.timed)))
+            except BadReference:
+                raise error from error.__cause__
+        # Outside the handler, or this would count as a shortage too.
+        raise ValuesTooLarge("on these values, the reference asks for memory that no machine has")
 
     @cached_property
     def runs_natively(self) -> bool:
@@ -82,9 +108,23 @@ class Operation:
         self, inputs: Sequence[Array], change: Change | None = None, nudge: Nudge | None = None
     ) -> list[Array]:
         """The outputs in float64, or none at all if the reference raises on these inputs."""
-        reference = self._with_wide_codes if change else self.reference
         try:
-            return reference.exact(inputs, self.spec.outputs, change, nudge=nudge)
+            return self.unless_refused(inputs, change, nudge)
+        except ValuesTooLarge:
+            return []
+
+    def unless_refused(
+        self, inputs: Sequence[Array], change: Change | None = None, nudge: Nudge | None = None
+    ) -> list[Array]:
+        """The same, but it raises ValuesTooLarge."""
+        reference = self._with_wide_codes if change else self.reference
+        run = partial(reference.exact, outputs=self.spec.outputs)
+        try:
+            return self._unless_too_large(
+                partial(run, inputs, change=change, nudge=nudge), run, inputs
+            )
+        except ValuesTooLarge:
+            raise
         except BadReference:
             return []
 
@@ -119,6 +159,16 @@ class Operation:
     def name_of(self, indices: Iterable[int]) -> str:
         first, *others = (self.spec.inputs[index].name for index in dict.fromkeys(indices))
         return f"{first} and {len(others)} more" if others[1:] else " and ".join([first, *others])
+
+
+def _at_the_given_sizes(values: Array, given: Array) -> Array:
+    """Those that are larger or smaller than any given value keep only their sign."""
+    x, given = on_host(values[...]), on_host(given[...])
+    if x.dtype.kind not in "fiu":
+        return x
+    sizes = np.abs(given[np.isfinite(given)])
+    is_usual = (np.abs(x) >= sizes.min()) & (np.abs(x) <= sizes.max()) if sizes.size else False
+    return np.where(is_usual, x, np.where((x < 0) == (given < 0), given, -given))
 
 
 def carried_in(spec: WorkloadSpec) -> set[str]:

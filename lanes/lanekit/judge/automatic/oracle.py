@@ -1,5 +1,6 @@
 """The probes of one operation, and the verdict on a kernel's outputs for each."""
 
+import contextlib
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ from lanekit.judge.automatic.trial import Trial
 from lanekit.judge.blocks import LEVELS
 from lanekit.model.dtypes import DTYPES, is_coded_float, is_float
 from lanekit.model.errors import BadReference
+from lanekit.model.fatal import naming_the_probe
 from lanekit.model.lazy import Array, np
 from lanekit.model.resident import Resident, is_resident, on_host
 from lanekit.model.tiers import (
@@ -100,7 +102,7 @@ class AutomaticOracle:
 
     def admit(self, probe: Probe) -> bool:
         """Run the reference, and say whether it stays as finite as on the given inputs."""
-        with np.errstate(all="ignore"):
+        with _running(probe):
             run = self.operation.if_defined if probe.is_made_up else self.operation.exact
             if not (expected := run(probe.inputs)):
                 return False
@@ -113,15 +115,16 @@ class AutomaticOracle:
             is_judged = probe.is_made_up and not probe.flag and not self._ignores(probe, index)
             if is_judged and (output.unbounded > unbounded or output.largest > most >= largest):
                 return False
-        if probe.is_made_up and self.operation.would_assert(probe.inputs):
-            return False
+        with _running(probe):
+            if probe.is_made_up and self.operation.would_assert(probe.inputs):
+                return False
         # A NaN changes any float, but only a test such as isnan has nothing else to show.
         if not (self.varies or (probe.flag and any(y.dtype.kind != "b" for y in expected))):
             self.varies = _checksum(expected) != self._first_checksum
         return True
 
     def judge(self, probe: Probe, got: Sequence[Array], locate: Locate = list) -> Verdict:
-        with np.errstate(all="ignore"):
+        with _running(probe):
             trial = self._trial(probe)
             got = [y if is_resident(x.expected) else on_host(y) for x, y in zip(trial.bounds, got)]
             try:
@@ -157,7 +160,7 @@ class AutomaticOracle:
 
     def is_sound(self, probe: Probe) -> bool:
         """Whether the reference takes the probe in the arguments' own dtypes too."""
-        with np.errstate(all="ignore"):
+        with _running(probe):
             return self._trial(probe).is_sound()
 
     def expected(self, probe: Probe) -> list[Array]:
@@ -270,6 +273,13 @@ class AutomaticOracle:
                     "argument, or switch its dropout off"
                 )
         self._is_repeatable = True
+
+
+@contextlib.contextmanager
+def _running(probe: Probe) -> Iterator[None]:
+    naming = naming_the_probe(probe.name) if probe.is_made_up else contextlib.nullcontext()
+    with np.errstate(all="ignore"), naming:
+        yield
 
 
 def _sentinels_in(outputs: Sequence[Array]) -> list[float]:

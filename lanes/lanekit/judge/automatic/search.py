@@ -17,6 +17,8 @@ from lanekit.judge.automatic.probe import Probe, after, holdings_of
 from lanekit.judge.automatic.proof import Proof
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.systematic import PROBE_NAME
+from lanekit.model.errors import ValuesTooLarge
+from lanekit.model.fatal import naming_the_probe
 from lanekit.model.lazy import Array, np
 
 _MOST_TURNS = 8  # of small arguments
@@ -170,11 +172,15 @@ class Search:
         index = step.argument.index
 
         def run(changed: Sequence[Array]) -> list[Array]:
-            outputs = self._operation.if_defined(changed)
+            outputs = self._operation.unless_refused(changed)
             return outputs if self._proof.is_as_finite(outputs) else []
 
-        with np.errstate(all="ignore"):
-            move = step.move.aim(inputs[index], step.argument, Experiment(run, inputs, index))
+        name = f"a trial of other values in {self._operation.name_of([index])}"
+        try:
+            with np.errstate(all="ignore"), naming_the_probe(name):
+                move = step.move.aim(inputs[index], step.argument, Experiment(run, inputs, index))
+        except ValuesTooLarge:  # a search for the largest that it takes would fill the memory
+            return None
         return replace(step, move=move) if move else None
 
     def _admitted(self, row: Row, units: list[Unit], name: str = "") -> Probe | None:
