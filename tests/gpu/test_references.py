@@ -101,7 +101,7 @@ def test_grouped_mm():
 def test_a_reference_that_runs_out_of_memory_ends_the_check():
     def greedy(x):
         if x.abs().max() > 100:
-            torch.empty(1 << 44, device="cuda")
+            torch.empty(1 << 38, device="cuda")  # more than a GPU has, but not beyond any machine
         return x * 2
 
     with pytest.raises(MemoryError, match="the reference ran out of memory"):
