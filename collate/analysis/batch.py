@@ -109,11 +109,16 @@ def _filled(
             is_open = outcome in (_LACKING, _TOO_LARGE, _NOT_MEASURED)
             score.bounds.append(_UNKNOWN if is_open else _NOT_RIGHT)
             continue
-        cells = [_cell_of(on_device[workload], side) for side in (columns, base)]
-        if any(cell.timer == "wall" for cell in cells):
-            cells = [_cell_of(on_host[workload], side) for side in (columns, base)]
+        times, latencies = (
+            [_cell_of(lines[workload], side) for side in (columns, base)]
+            for lines in (on_device, on_host)
+        )
+        # Device time leaves out the host's work, which KernelBench's events include.
+        low, high = speed_up(*latencies) or _ONLY_RIGHT
+        if any(cell.timer == "wall" for cell in times):
             score.by_latency += 1
-        low, high = speed_up(*cells) or _ONLY_RIGHT
+        else:
+            low, high = map(min, (low, high), speed_up(*times) or _ONLY_RIGHT)
         score.bounds.append((max(low, _ONLY_RIGHT[0]), high))
     return score
 

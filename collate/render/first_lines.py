@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from collate.analysis.accuracy import may_lose_more
 from collate.analysis.device_time import is_compared_on_a_gpu, why_not_device_time
+from collate.analysis.fast_p import is_meant_as_kernelbench
 from collate.analysis.faults import Fault, FaultKind
 from collate.analysis.gate import Reason
 from collate.analysis.losses import loss_text, with_loss
-from collate.analysis.report import BestSetting, best_settings
+from collate.analysis.report import BestSetting, Report, best_settings
 from collate.analysis.winner import NoWinner
 from collate.grouping import grouped
 from collate.render.view import View
@@ -17,6 +18,7 @@ from lanekit.model.text import listed
 from lanekit.model.turn import KERNEL, LATENCY
 
 _NAMED = 3  # workloads in one sentence; the results name them all
+_VERDICTS = {"faster": "faster than", "slower": "slower than", "same": "as fast as"}
 _FAULTS = {
     FaultKind.WRONG: "WRONG: {who} gave a wrong result on {where}.",
     FaultKind.ERROR: "CRASHED: {who} ended in an error on {where}.",
@@ -48,18 +50,40 @@ def first_lines(view: View) -> Iterator[Statement]:
 
 
 def ranked_by(view: View) -> Iterator[str]:
-    """For a `versus.compare` on a GPU, which clock it goes by, and what that leaves out."""
+    """Where the GPU's own time is the default, which clock it goes by, and what that leaves out."""
     results, report = view.results, view.reports()[0]
-    if view.old or not is_compared_on_a_gpu(results.columns):
+    is_compared = is_compared_on_a_gpu(results.columns)
+    if view.old or not (is_compared or is_meant_as_kernelbench(results.columns)):
         return
     if report.metric == KERNEL and any(c.timer == "device" for x in report.lines for c in x.cells):
-        cache = results.columns[0]._first.config.get("cache", "warm")
-        yield f"Ranked by the GPU's own time, without launching, and with a {cache} cache."
-        winner, other = report.lines[0].winner, view.reports(LATENCY)[0].lines[0].winner
-        if winner and other and other is not winner:
-            yield f"By latency, which includes launching, {other.name} is fastest."
-    elif not view.metric and (cause := why_not_device_time(results.cells)):
+        latencies = view.reports(LATENCY)[0]
+        if is_compared:
+            cache = results.columns[0]._first.config.get("cache", "warm")
+            yield f"Ranked by the GPU's own time, without launching, and with a {cache} cache."
+        if others := [*_other_winner(report, latencies), *_other_verdicts(report, latencies)]:
+            yield f"By latency, which includes launching, {'; '.join(others)}."
+    elif is_compared and not view.metric and (cause := why_not_device_time(results.cells)):
         yield f"Ranked by latency, and not by the GPU's own time, because {cause}."
+
+
+def _other_winner(report: Report, latencies: Report) -> Iterator[str]:
+    """Between two contenders, the verdict says as much."""
+    winner = latencies.lines[0].winner
+    is_contest = len(report.lines) == 1 and len(report.columns) > 2
+    if is_contest and winner and winner is not report.lines[0].winner:
+        yield f"{winner.name} is fastest"
+
+
+def _other_verdicts(report: Report, latencies: Report) -> Iterator[str]:
+    found = grouped(
+        ((column.name, _VERDICTS[other.verdict]), (line.workload, other.ratio))
+        for line, latency in zip(report.lines, latencies.lines)
+        for column, shown, other in zip(report.columns, line.comparisons, latency.comparisons)
+        if other.verdict in _VERDICTS and other.verdict != shown.verdict
+    )
+    for (name, verdict), places in found.items():
+        where = [f"{workload} ({ratio:.2f}× the time)" for workload, ratio in places]
+        yield f"{name} is {verdict} {report.baseline.name} on {listed(where, _NAMED)}"
 
 
 def answer(view: View) -> list[str]:

@@ -46,7 +46,8 @@ def test_work_that_the_timer_would_miss_puts_all_on_latency():
     def on_a_stream(x):
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
-            return x + x
+            torch.cuda._sleep(300_000)
+        return x + x
 
     def waits(x):
         return (x.cpu() * 2).cuda()
@@ -55,6 +56,23 @@ def test_work_that_the_timer_would_miss_puts_all_on_latency():
     for contender in (on_a_stream, waits, on_the_host):
         result = compared(double, contender)
         assert result.metric == "latency_ns" and all(x.ratio for x in result.values()), str(result)
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_a_joined_stream_keeps_its_device_time_only_if_it_was_forked(forks):
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+
+    def joins(x):
+        if forks:
+            side.wait_stream(main)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(300_000)
+        main.wait_stream(side)
+        return x + x
+
+    result = compared(double, joins)
+    assert result.metric == ("kernel_ns" if forks else "latency_ns"), str(result)
+    assert result["joins"].median_ns > 50_000
 
 
 def test_known_allocations_are_exact_and_the_callers_peak_stays():

@@ -71,7 +71,7 @@ def compare(
         raise UsageError(f"flops is a number from 0, not {flops!r}")
     if name is not None and not (isinstance(name, str) and name):
         raise UsageError(f"name is a string, not {name!r}")
-    if cache not in ("warm", "cold"):
+    if not (isinstance(cache, str) and cache in ("warm", "cold")):
         raise UsageError(f'cache is "warm" or "cold", not {cache!r}')
     if backward and canonical:
         raise UsageError(

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from collate.analysis.compare import DEFAULT_MARGIN
@@ -19,6 +19,7 @@ from lanekit.host.outputs import check_outputs
 from lanekit.model.errors import Status, UsageError, WrongResult
 from lanekit.model.flags import is_limit
 from lanekit.model.goal import Goal
+from lanekit.model.turn import LATENCY
 from versus.functions.benchmark import Benchmark
 
 MOST_PERCENT = 1e9  # that a row can hold
@@ -95,6 +96,8 @@ class Compared(Mapping[str, Entry]):
         """Raise AssertionError if `name` is more than `percent` slower than the baseline.
 
         It samples until it can tell, and raises Undecided if it cannot within `time_limit` seconds.
+        Unless `compare` was given a metric, the limit holds for the latency, and on a GPU for the
+        device time too.
         """
         __tracebackhide__ = True  # pytest then shows the caller's line
         check_number("percent", percent, above=-100)
@@ -107,27 +110,49 @@ class Compared(Mapping[str, Entry]):
             raise UsageError(f"{name} is the baseline; name another contender")
         if gained := [f for f in self[name].flags if is_limit(f) and f not in self[baseline].flags]:
             raise AssertionError(f"{name} has a limit that {baseline} lacks: {', '.join(gained)}")
-        names, metric = [baseline, name], self.metric
-        self._require_a_ratio(name, metric)
+        names = [baseline, name]
         goal = Goal(fail_if_slower=min(percent, MOST_PERCENT), time_limit_s=limit_s)
-        if not self._benchmark.has_met(names, goal, metric):
-            self._benchmark.measure(names, goal, metric)
-            self._collate()
-            self._require_a_time(name)
-            self._require_a_time(baseline)
-            self._require_a_ratio(name, metric)
+        metrics = self._gated_metrics(names, goal)
+        for metric in metrics:
+            if not self._benchmark.has_met(names, goal, metric):
+                share = replace(goal, time_limit_s=limit_s / len(metrics))
+                self._benchmark.measure(names, share, metric)
+                self._collate()
+                self._require_a_time(name)
+                self._require_a_time(baseline)
+        faults = [self._fault(names, goal, x, limit) for x in self._gated_metrics(names, goal)]
+        for fault in sorted(filter(None, faults), key=lambda fault: isinstance(fault, Undecided)):
+            raise fault
+
+    def _gated_metrics(self, names: list[str], goal: Goal) -> list[str]:
+        """They depend on this pair alone. Device time would hide a loss on the host."""
+        __tracebackhide__ = True
+        report = self._benchmark.results(names, goal).report(self._benchmark.metric)
+        if "timer" in report.lines[0].comparisons[1].marks:
+            raise UsageError(
+                f"only one of {names[1]} and the baseline has a device time, so they have no "
+                'ratio. Compare them with metric="latency"'
+            )
+        return list(dict.fromkeys([report.metric, self._benchmark.metric or LATENCY]))
+
+    def _fault(
+        self, names: list[str], goal: Goal, metric: str, limit: float
+    ) -> AssertionError | None:
+        baseline, name = names
         comparison = self._benchmark.results(names, goal).report(metric).lines[0].comparisons[1]
         verdict = limit_verdict(comparison, limit)
         estimate, counting = ratio_to_report(comparison, limit)
-        took = f"{name} takes {estimate.ratio:.3f}× the {time_text(metric)} of {baseline}{counting}"
+        kind = time_text(metric) if metric == self.metric or metric != LATENCY else "latency"
+        took = f"{name} takes {estimate.ratio:.3f}× the {kind} of {baseline}{counting}"
         if verdict is GateVerdict.FAILED:
             low = bounds_of(comparison, limit)[0]
-            raise AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
+            return AssertionError(f"{took}, and at least {low:.3f}×; the limit is {limit:g}×")
         if verdict is GateVerdict.UNDECIDED:
-            raise Undecided(
+            return Undecided(
                 f"{took}, but after {self._benchmark.rounds} rounds it may still be on either side "
                 f"of {limit:g}×. Raise time_limit or percent, or quiet the machine"
             )
+        return None
 
     def _require_a_time(self, name: str) -> None:
         __tracebackhide__ = True
@@ -135,15 +160,6 @@ class Compared(Mapping[str, Entry]):
         if entry.status != Status.OK:
             fault = WrongResult if entry.status == Status.FAILED else AssertionError
             raise fault(f"{name} has no time: {entry.note}")
-
-    def _require_a_ratio(self, name: str, metric: str) -> None:
-        __tracebackhide__ = True
-        (line,) = self._view.reports(metric)[0].lines
-        if "timer" in line.comparisons[list(self).index(name)].marks:
-            raise UsageError(
-                f"only one of {name} and the baseline has a device time, so they have no ratio. "
-                'Compare them with metric="latency"'
-            )
 
     def _collate(self) -> None:
         benchmark, self._text = self._benchmark, self._benchmark.to_jsonl()

@@ -87,7 +87,8 @@ def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:
 
 def check_same_terms(folder: RunFolder, dtype: str | None, kernelbench: bool) -> None:
     plan = folder.plan
-    if dtype and {problem.dtype for problem in plan.problems} != {DTYPE_NAMES.get(dtype)}:
+    dtypes = {problem.dtype for problem in plan.problems}
+    if dtype is not None and dtypes != {DTYPE_NAMES.get(dtype, dtype)}:
         raise UsageError(f"{folder.path} began without --dtype {dtype}; leave the option out")
     if kernelbench and any(as_in_kernelbench(c) != c for c in plan.contenders):
         raise UsageError(f"{folder.path} began without --kernelbench; leave the option out")

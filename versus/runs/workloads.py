@@ -38,7 +38,7 @@ def select_workloads(
     words = [word for pattern in patterns for word in _words_in(pattern)]
     if not words:
         raise UsageError("the list of workloads (-w) is empty; `versus list` shows them")
-    dtype = dtype or ("f32" if kernelbench else None)
+    dtype = "f32" if dtype is None and kernelbench else dtype
     found = with_files(Selection(words, contenders, sizes=sizes, fit=fit, dtype=dtype))
     names = _names(found.names, not_of_kinds(found.names, found.problems), found.contenders)
     whole = Plan(

@@ -134,6 +134,12 @@ class Device(ABC):
         """
         return None
 
+    def timer_misses_work(
+        self, call: Callable[[], object], elapsed_ns: int, clock: Callable[[], int]
+    ) -> bool:
+        """Whether `call` keeps the device busy for longer than the timer's `elapsed_ns`."""
+        return False
+
     def timer_floor_ns(self) -> int | None:
         """The timer's reading for a nearly empty call."""
         return None

@@ -16,6 +16,12 @@ class Timer(ABC):
     def time_ns(self, call: Callable[[], object]) -> int | None:
         """Run `call` to its end. None if the device's clock could not time it."""
 
+    def misses_work(
+        self, call: Callable[[], object], elapsed_ns: int, clock: Callable[[], int]
+    ) -> bool:
+        """Whether `call` keeps the device busy for longer than this timer's `elapsed_ns`."""
+        return False
+
     def floor_ns(self) -> int | None:
         """The timer's reading for a nearly empty call."""
         return self.time_ns(lambda: None)
@@ -61,6 +67,11 @@ class Instrumented(Device):
 
     def device_time_ns(self, call: Callable[[], object]) -> int | None:
         return self.timer.time_ns(call) if self.timer else None
+
+    def timer_misses_work(
+        self, call: Callable[[], object], elapsed_ns: int, clock: Callable[[], int]
+    ) -> bool:
+        return self.timer.misses_work(call, elapsed_ns, clock) if self.timer else False
 
     def timer_floor_ns(self) -> int | None:
         if self.timer is None:

@@ -69,7 +69,9 @@ def take_samples(
     try:
         lead_in = run(LATENCY, request.lead_in, False, False)
         if request.metric == KERNEL:
-            samples = _device_samples(request.count, lambda: function(*arguments), device, cold)
+            samples = _device_samples(
+                request.count, lambda: function(*arguments), device, cold, clock
+            )
         else:
             samples = run(request.metric, request.count, cold, request.prime)
         if request.metric in (DISPATCH, KERNEL) and device.asynchronous:
@@ -81,7 +83,7 @@ def take_samples(
 
 
 def _device_samples(
-    count: int, call: Callable[[], object], device: Device, cold: bool
+    count: int, call: Callable[[], object], device: Device, cold: bool, clock: Callable[[], int]
 ) -> list[int]:
     samples = []
     for _ in range(count):
@@ -90,7 +92,7 @@ def _device_samples(
         if not (elapsed_ns := device.device_time_ns(call)):
             return []
         samples.append(elapsed_ns)
-    return samples
+    return [] if samples and device.timer_misses_work(call, max(samples), clock) else samples
 
 
 def clock_floor_ns(clock: Callable[[], int] = time.perf_counter_ns) -> int:

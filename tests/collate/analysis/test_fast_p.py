@@ -43,6 +43,8 @@ def _complete(row, pair, drift):
         waits = (row["workload"], row["system"]) == ("waits", "mine")
         on_device = row["metric"] == "kernel_ns" and not waits
         ns = round(row["median_ns"] * drift) + (0 if on_device else 1000)
+        if (row["workload"], row["system"]) == ("on the host", "mine") and not on_device:
+            ns += 50_000_000
         row |= dict.fromkeys(("median_ns", "p10_ns", "p90_ns"), ns)
         row |= {"timer": "device" if on_device else "wall", "turns_ns": [ns]}
         row["pair"] = f"{pair}/{row['timer']}"
@@ -58,7 +60,8 @@ def view(*files, metric=None, baseline=None):
 
 def test_every_problem_counts_and_an_open_one_is_undecided():
     times = {
-        "fast": (900, 100), "close": (1000, 1000), "near 1.5": (1500, 1000), "slow": (600, 1000),
+        "fast": (9000, 100), "close": (1000, 1000), "near 1.5": (150_000, 100_000),
+        "slow": (600, 1000),
         "wrong": (100, "failed"), "absent": (100, "unsupported"), "crashes": (100, "error"),
         "constant": ("unsupported", "unsupported"), "large": (100, "error"),
         "waits": (1200, 1000),  # 1.1 times as fast by latency
@@ -100,6 +103,14 @@ def test_on_other_terms_the_name_is_not_used(changes, shown, because):
     other = view(run(TWO, **changes), **shown)
     assert because in " ".join(other.summary)
     assert "fast_" not in render(other, Format.table) + render(other, Format.json)
+
+
+def test_time_on_the_host_counts_against_a_solution():
+    shown = view(run({"on the host": (120_000, 30_000), "b": (120_000, 30_000)}))
+    assert [shown.batch.scores[1].fast_p.above(p) for p in (0, 0.5, 2)] == [2, 1, 1]
+    assert "mine is slower than torch on on the host (4" in " ".join(
+        render(shown, Format.table).split()
+    )
 
 
 def test_a_problem_that_fits_for_no_one_is_left_out():

@@ -4,12 +4,15 @@ A launch costs the host 400 µs, and more once CUPTI is attached. A kernel takes
 first operand is not in L2. FAKE_TORCH plants a fault, and each start is a line in FAKE_TORCH_LOG.
 It has FAKE_MEMORY bytes, and after any work in float64 a process's allocator caches FAKE_CACHED.
 With FAKE_OPEN, tensors can be put on it without a call of `set_device`.
+With FAKE_DRIVER, there is a libcuda that can make every stream wait for an event.
 """
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
+import time
 import warnings
 import weakref
 from pathlib import Path
@@ -44,11 +47,24 @@ class Allocator:
         return self.total - sum(int(file.read_text() or 0) for file in alive), self.total
 
 
-class Gpu:
-    """One stream."""
+class Stream:
+    def __init__(self, gpu):
+        self.gpu, self.ready_ns = gpu, 0
 
+    def wait_stream(self, other):
+        self.ready_ns = max(self.ready_ns, other.ready_ns)
+
+    def __enter__(self):
+        self.outer, self.gpu.stream = self.gpu.stream, self
+
+    def __exit__(self, *error):
+        self.gpu.stream = self.outer
+
+
+class Gpu:
     def __init__(self):
-        self.host_ns = self.ready_ns = 0
+        self.host_ns = self.held_ns = self.idle_ns = 0
+        self.stream, self.events = Stream(self), []
         self.cached = set()
         self.captured = None  # the steps of the graph that is being captured
         self.profiled = None  # kernels' names and times, while the profiler is on
@@ -56,8 +72,9 @@ class Gpu:
         self.allocator, self.history = Allocator(), History()
 
     def enqueue(self, ns):
-        self.ready_ns = max(self.ready_ns, self.host_ns) + ns
-        return self.ready_ns
+        self.stream.ready_ns = max(self.stream.ready_ns, self.host_ns, self.held_ns) + ns
+        self.idle_ns = max(self.idle_ns, self.stream.ready_ns)
+        return self.stream.ready_ns
 
     def run(self, name, operand):
         if str(operand.dtype) == "torch.float64":
@@ -74,10 +91,14 @@ class Gpu:
 
     def synchronize(self, device=None):
         assert self.captured is None, "operation not permitted when stream is capturing"
-        self.host_ns = max(self.host_ns, self.ready_ns)
+        if (aside_ns := self.idle_ns - max(self.host_ns, self.stream.ready_ns)) > 0:
+            time.sleep(aside_ns / 1e9)  # for lanes, which read the real clock
+        self.host_ns = max(self.host_ns, self.idle_ns)
 
     def event(self, enable_timing=False):
-        event = SimpleNamespace()
+        event = SimpleNamespace(cuda_event=len(self.events) + 1)
+        self.events.append(event)
+        event.synchronize = lambda: setattr(self, "host_ns", max(self.host_ns, event.at))
         event.record = lambda: setattr(event, "at", self.enqueue(EVENT_NS))
         event.query = lambda: event.at <= self.host_ns
         event.elapsed_time = lambda end: (end.at - event.at) / 1e6
@@ -141,6 +162,8 @@ def install(torch):
         **_graphs(torch, gpu),
     )
     gpu.history.install(torch)
+    if os.environ.get("FAKE_DRIVER"):
+        _install_driver(gpu)
     if FAULT == "cudnn":
         torch.backends.cudnn.m.version = _mismatched_cudnn
     if FAULT == "2.4":
@@ -151,6 +174,23 @@ def install(torch):
         torch.Tensor.cuda = lambda tensor, device=None: tensor.clone()
         torch.cuda.is_initialized = lambda: True
         _open(torch, gpu)
+
+
+def _install_driver(gpu):
+    def current(context):
+        context._obj.value = 1
+
+    def wait(context, event):
+        gpu.held_ns = gpu.events[event.value - 1].at
+
+    driver = SimpleNamespace(cuInit=lambda flags: 100, cuCtxGetCurrent=current, cuCtxWaitEvent=wait)
+    load = ctypes.CDLL
+
+    class Library(load):
+        def __new__(cls, name, *rest, **keywords):
+            return driver if name == "libcuda.so.1" else load(name, *rest, **keywords)
+
+    ctypes.CDLL = Library
 
 
 def _is_available():
@@ -233,19 +273,12 @@ def _graphs(torch, gpu):
         finally:
             gpu.captured = None
 
-    @contextlib.contextmanager
-    def on_stream(other):
-        torch.cuda.set_stream(other)
-        yield
-        torch.cuda.set_stream(stream)
-
-    stream = SimpleNamespace(wait_stream=lambda other: None)
     return {
         "CUDAGraph": CUDAGraph,
         "graph": graph,
-        "stream": on_stream,
-        "set_stream": lambda stream: None,
-        **dict.fromkeys(("Stream", "current_stream"), lambda: stream),
+        "stream": lambda stream: stream,
+        "Stream": lambda: Stream(gpu),
+        "current_stream": lambda: gpu.stream,
     }
 
 

@@ -40,6 +40,8 @@ def test_shards_on_other_terms_are_of_another_batch():
     ("keywords", "cause"),
     [
         ({"dtype": "f64"}, "f32, f16 or bf16, not 'f64'"),
+        ({"dtype": ""}, "f32, f16 or bf16, not ''"),
+        ({"dtype": "", "kernelbench": True}, "f32, f16 or bf16, not ''"),
         ({"kernelbench": True, "patterns": ["p.py", "quick"]}, "'quick' is no file"),
     ],
 )
@@ -78,12 +80,16 @@ def test_a_batch_on_a_gpu_has_torchs_tf32_cold_device_times_and_fast_p():
     as_torch_has_it += "assert torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction\n"
     write_problem("level1/1_a.py", "pass", "x" + ".relu()" * 16)
     write_problem("level1/2_b.py", **RELU)
+    write_problem("level1/3_c.py", **RELU)
+    aside = "with torch.cuda.Stream():\n    torch.cuda._sleep(600_000)\nx.relu()"
+    write_solution("mine/3_c.py", "pass", aside)
     write_solution("mine/1_a.py", "pass", f"{as_torch_has_it}x.relu()")
     ran = run_on_the_gpu("torch", "mine", "-w", "level1", "--kernelbench")
-    assert "over 2 problems in f32, mine has fast_0 50%" in " ".join(ran.out.split()), ran.err
+    assert "over 3 problems in f32, mine has fast_0 67%" in " ".join(ran.out.split()), ran.err
     stored = json.loads(versus("collate", "r", "--format", "json").out)
     scores = stored["batch"]["contenders"][1]["fast_p"]["scores"]
-    assert [(score["count"], score["undecided"]) for score in scores] == [(1, 0)] * 6
+    assert (scores[0]["count"], scores[0]["undecided"]) == (2, 0)
+    assert [cell.timer for cell in load("r").cells("kernel")["3_c"]] == ["device", "wall"]
     assert load("r").report().lines[0].cells[1].median_ns == 30_500  # one kernel, with L2 empty
     assert "began without --dtype" in versus("run", "r", "--resume", "--dtype", "f16").err
 

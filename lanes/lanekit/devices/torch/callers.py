@@ -1,18 +1,15 @@
 """PyTorch as the caller has set it up, for functions that run in the caller's process."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from lanekit.devices.base import Device
-from lanekit.devices.gated_timer import GatedTimer
-from lanekit.devices.torch.cuda_timer import TorchStream
+from lanekit.devices.torch.cuda_timer import CudaTimer
 from lanekit.devices.torch.device import TorchDevice
-from lanekit.devices.torch.meter import note_calls
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.errors import UsageError
-from lanekit.model.undo import Undo, undoing
 
 
 class CallersTorchDevice(TorchDevice):
@@ -39,7 +36,7 @@ class CallersTorchDevice(TorchDevice):
         self.info = replace(self._describe(), detail="")
         # Events are recorded on the current device only.
         if self._cuda and self._awaited == [torch.device("cuda", torch.cuda.current_device())]:
-            self.timer = GatedTimer(TorchStream(torch.cuda), self._evict_if_cold)
+            self.timer = CudaTimer(torch.cuda, self._evict_if_cold, not torch.version.hip)
             self.has_timer = True
             self.synchronize = torch.cuda.synchronize  # type: ignore[method-assign]
 
@@ -49,16 +46,6 @@ class CallersTorchDevice(TorchDevice):
                 torch.cuda.synchronize(place)
             else:
                 torch.mps.synchronize()
-
-    def device_time_ns(self, call: Callable[[], object]) -> int | None:
-        """Work on another stream may run before the first event, or after the second."""
-
-        def on_one_stream(undo: Undo) -> int | None:
-            switches = note_calls(torch.cuda, "set_stream", undo)
-            elapsed_ns = TorchDevice.device_time_ns(self, call)
-            return None if switches else elapsed_ns
-
-        return undoing(on_one_stream)
 
     def waits_for(self, place: Any) -> bool:
         return place.type == "cpu" or place in self._awaited

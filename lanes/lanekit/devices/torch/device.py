@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from lanekit.devices.base import Device, DeviceInfo
-from lanekit.devices.gated_timer import GatedTimer
 from lanekit.devices.host_meter import HostMeter
 from lanekit.devices.meter import Meter
 from lanekit.devices.torch.bridge import BridgeDevice
 from lanekit.devices.torch.choice import choose
-from lanekit.devices.torch.cuda_timer import TorchStream, graphed
+from lanekit.devices.torch.cuda_timer import CudaTimer, graphed
 from lanekit.devices.torch.guards import guarded_copy
 from lanekit.devices.torch.meter import CudaMeter
 from lanekit.devices.torch.profiler import TorchProfiler
@@ -77,7 +76,7 @@ class TorchDevice(TorchTensors):
             _set_math(options.math)
         self.asynchronous = self.target.type != "cpu"
         if self._cuda:
-            self.timer = GatedTimer(TorchStream(torch.cuda), self._evict_if_cold)
+            self.timer = CudaTimer(torch.cuda, self._evict_if_cold, not torch.version.hip)
         self.profiling_lingers = self._cuda  # CUPTI stays attached, and slows every launch
         self.profiler = TorchProfiler(self.target.type if self.asynchronous else None)
         info = replace(self._describe(), detail=f"{self._mode}, math {options.math}")
@@ -96,7 +95,8 @@ class TorchDevice(TorchTensors):
         else:
             versions["cuda"], identity = str(torch.version.cuda), cuda_uuid(self.target.index)
             driver = gpu.driver if (gpu := NvidiaGpu.find(identity)) else None
-        versions["cudnn"], warnings = _cudnn_version()
+        cudnn, warnings = _cudnn_version()
+        versions |= {"cudnn": str(cudnn)} if cudnn else {}
         name = torch.cuda.get_device_name(self.target)
         return DeviceInfo(
             name, "cuda", None, driver, versions=versions, identity=identity, warnings=warnings
@@ -193,10 +193,10 @@ def _pci_address(device: Any) -> str | None:
     return pci_address(gpu.pci_domain_id, gpu.pci_bus_id, gpu.pci_device_id)
 
 
-def _cudnn_version() -> tuple[str, list[str]]:
-    """The version, and warnings. Most kernels do without cuDNN."""
+def _cudnn_version() -> tuple[int | str | None, list[str]]:
+    """The version if it has cuDNN, and warnings. Most kernels do without cuDNN."""
     try:
-        return str(torch.backends.cudnn.version()), []
+        return torch.backends.cudnn.version(), []
     except RuntimeError as error:
         return "unusable", [f"convolutions and attention may fail: {error}"]
 

@@ -39,7 +39,7 @@ def named_by(
             f"--dtype and --kernelbench are for KernelBench problems, and {others[0]!r} is no file "
             "or folder of them; name only those with -w"
         )
-    if dtype and dtype not in DTYPE_NAMES:
+    if dtype is not None and dtype not in DTYPE_NAMES:
         raise UsageError(f"--dtype is f32, f16 or bf16, not {dtype!r}")
     paths = list(chain.from_iterable(files.values()))
     problems = _problems(paths, assignments, fit, dtype and DTYPE_NAMES[dtype])

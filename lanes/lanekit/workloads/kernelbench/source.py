@@ -37,7 +37,7 @@ class KernelBenchSource(Source):
     def select(cls, selection: Selection) -> Selection:
         names, sizes, fit, dtype = selection.names, selection.sizes, selection.fit, selection.dtype
         producers, problems = list(map(prints_rows, selection.contenders)), list[Problem]()
-        if sizes or fit or dtype or not any(producers):
+        if sizes or fit or dtype is not None or not any(producers):
             names, problems = named_by(names, sizes, fit, dtype)
         elif not all(producers):
             with contextlib.suppress(UsageError):  # a producer's own workloads may look like paths
