@@ -25,6 +25,7 @@ def now_ns():
 
 importlib.import_module("versus.functions.compare")._CLOCK = Clock(now_ns, wait)
 benchmark._ROUND_BUDGET_S, benchmark._WARM_UP_BUDGET_S = 0.008, 0.01
+benchmark.definition_of = benchmark.code_of = repr  # or each digest reads all of the made-up GPU
 torch.cuda.set_device(0)
 torch.manual_seed(0)
 x = torch.rand(64)
