@@ -101,6 +101,13 @@ def test_cublas_charges_its_workspace_to_nobody():
     assert [entry.peak_bytes for entry in result.values()] == [x.nbytes] * 2, str(result)
 
 
+def test_a_first_backward_pass_is_not_charged_for_cublas_on_autograds_thread():
+    x = torch.rand(512, 512, device="cuda")
+    twins = {"first": lambda x: x @ x, "second": lambda x: x @ x}
+    first, second = versus.compare(twins, (x,), backward=True, time_limit=0.3).values()
+    assert first.peak_bytes == second.peak_bytes <= 6 * x.nbytes
+
+
 @pytest.mark.parametrize("backward", [False, True])
 def test_two_contenders_may_use_cuda_graphs(backward):
     # This back end has Inductor's pool of graphs, and compiles no kernel.

@@ -38,7 +38,6 @@ from lanekit.model.turn import FORWARD, METRICS
 from lanekit.runner.match import Match
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
-from lanekit.worker.peak import HeldArrays
 from lanekit.workloads.base import Context
 from lanekit.workloads.function.contender import Contender, Examples
 from lanekit.workloads.function.naming import workload_of
@@ -85,7 +84,6 @@ class Benchmark:
         self._meta: Row = {}
         self._spent_s, self._is_met = 0.0, False
         self.calls_checked: Counter[str] = Counter()
-        self._before_reference = HeldArrays(self.reference)
 
     @property
     def rounds(self) -> int:
@@ -236,10 +234,7 @@ class Benchmark:
     def _worker_for(self, workload: FunctionWorkload, progress: CheckProgress) -> LocalWorker:
         device = workload.call.device
         context = Context(self._lane_on(device), device, workload.call.phases)
-        earlier = (
-            self._before_reference if workload.call.kernel.function is self.reference else None
-        )
-        return LocalWorker(context, self._meta, self.clock, workload, progress.shown, earlier)
+        return LocalWorker(context, self._meta, self.clock, workload, progress.shown)
 
     def _time(self, names: list[str], match: Match) -> None:
         before, spent_before_s = self.rounds, self._spent_s

@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import resource
 import sys
+import threading
 import tracemalloc
 from collections.abc import Callable
+from concurrent import futures
 from typing import Any
 
 from lanekit.devices.guards import guards_of
-from lanekit.devices.meter import Block, Meter, Usage, usage_of
+from lanekit.devices.meter import Block, Meter, Usage, note_calls, usage_of
 from lanekit.host import memory
 from lanekit.model.lazy import deferred, np
 from lanekit.model.undo import Undo, undoing
@@ -36,6 +38,7 @@ class HostMeter(Meter):
         def watch(undo: Undo) -> tuple[int, int, int] | None:
             if "torch" in sys.modules and not _record_tensors(changes, undo):
                 return None
+            handovers = _note_handovers(undo) if "torch" in sys.modules else []
             faults = _page_faults()
             undo.append(tracemalloc.stop)
             tracemalloc.start()
@@ -43,7 +46,8 @@ class HostMeter(Meter):
             left, peak = tracemalloc.get_traced_memory()
             touched = (_page_faults() - faults) * resource.getpagesize()
             look(result)
-            return left, peak, touched
+            is_threaded = any(threading.get_ident() in threads for threads in handovers)
+            return None if is_threaded else (left, peak, touched)
 
         if (seen := undoing(watch)) is None:
             return None
@@ -71,11 +75,11 @@ class HostMeter(Meter):
         start = value.ctypes.data + sum(min(reach, 0) for reach in reaches)
         return Block(start, sum(map(abs, reaches)) + value.itemsize if value.size else 0)
 
-    def checksum(self, array: Any) -> int:
+    def words(self, array: Any) -> Any:
         block = self.block_of(array)
         assert block
         words = (ctypes.c_uint64 * (block.size // 8)).from_address(block.start)
-        return int(np.frombuffer(memoryview(words), np.uint64).sum())
+        return np.frombuffer(memoryview(words), np.uint64)
 
 
 def storage_block(value: Any, place: str) -> Block | None:
@@ -111,6 +115,15 @@ def _record_tensors(changes: list[int], undo: Undo) -> bool:
     undo.append(stop)
     autograd._enable_profiler_legacy(config)
     return True
+
+
+def _note_handovers(undo: Undo) -> list[list[int]]:
+    """Of work to another thread, whose tensors torch's profiler does not see."""
+    return [
+        note_calls(threading.Thread, "start", undo),
+        note_calls(threading.Condition, "notify", undo),  # for queues and events
+        note_calls(futures.ThreadPoolExecutor, "submit", undo),
+    ]
 
 
 def _page_faults() -> int:

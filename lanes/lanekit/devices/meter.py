@@ -1,10 +1,13 @@
 """The interface to the counters of a device's allocators."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
+
+from lanekit.model.undo import Undo
 
 
 @dataclass(frozen=True, order=True)
@@ -36,12 +39,26 @@ class Meter(ABC):
         """The allocation that `value` keeps alive. None unless it is an array of this memory."""
 
     @abstractmethod
-    def checksum(self, array: Any) -> int:
-        """Of the array's whole block."""
+    def words(self, array: Any) -> Any:
+        """The array's whole block as 64-bit integers, with no copy."""
 
-    def in_use(self) -> int | None:
+    def in_use(self, with_backward: bool) -> int | None:
         """The allocator's total, if only arrays move it."""
         return None
+
+
+def note_calls(owner: Any, name: str, undo: Undo) -> list[int]:
+    """Until `undo` runs, the list gains the thread of each call of this function of `owner`."""
+    calls: list[int] = []
+    function = getattr(owner, name)
+
+    def noting(*args: Any, **kwargs: Any) -> Any:
+        calls.append(threading.get_ident())
+        return function(*args, **kwargs)
+
+    undo.keep_attributes(owner, name)
+    setattr(owner, name, noting)
+    return calls
 
 
 def usage_of(changes: Iterable[int]) -> Usage:

@@ -28,8 +28,7 @@ from lanekit.workloads.registry import sources
 class LocalWorker:
     """With a `workload` given, it shares its caller's process, and so cleans nothing up.
 
-    `around_checks` surrounds the checks before and after timing. `earlier` is what the given
-    kernel held before it ran as the reference, if it did.
+    `around_checks` surrounds the checks before and after timing.
     """
 
     def __init__(
@@ -39,9 +38,8 @@ class LocalWorker:
         clock: Clock,
         workload: Workload | None = None,
         around_checks: Callable[[], AbstractContextManager[None]] = nullcontext,
-        earlier: HeldArrays | None = None,
     ) -> None:
-        self._around_checks, self._earlier = around_checks, earlier
+        self._around_checks = around_checks
         self._context, self._clock, self._given = context, clock, workload
         self._settings, self._device = context.lane.settings, context.device
         self._sources = [] if workload else [make(context) for make in sources()]
@@ -163,7 +161,7 @@ class LocalWorker:
     def _begin(self, spec: WorkloadSpec) -> Measurement:
         self._measurement, self._context.phases.probes = None, 0
         set_up = self._context.lane.definition.setups.get((spec.kind, spec.dtype))
-        earlier = self._earlier if self._given else HeldArrays(set_up)
+        earlier = None if self._given else HeldArrays(set_up)
         workload = self._given or self._set_up(spec)
         self._measurement = Measurement(workload, self._settings, self._clock, earlier)
         return self._measurement

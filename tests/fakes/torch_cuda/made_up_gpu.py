@@ -111,6 +111,12 @@ class History:
     def __init__(self):
         self.live, self.steps = {}, None
 
+    def need_blas_workspace(self, stream, is_backward):
+        """Each thread has one for each stream, and a backward pass has a thread of its own."""
+        if (stream, is_backward) not in self.live:
+            self.live[stream, is_backward] = 32 << 20
+            self._record("alloc", 32 << 20)
+
     def note(self, storage):
         if id(storage) not in self.live:
             self.live[id(storage)] = storage.nbytes()
@@ -239,6 +245,9 @@ def _open(torch, gpu):
 
         def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
             result = operator(*args, **(kwargs or {}))
+            if operator.__name__ in ("mm.default", "addmm.default"):
+                is_backward = torch._C._current_graph_task_id() >= 0
+                gpu.history.need_blas_workspace(id(gpu.stream), is_backward)
             if not any(returned.alias_info for returned in operator._schema.returns):
                 for tensor in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result)):
                     gpu.history.note(tensor.untyped_storage())

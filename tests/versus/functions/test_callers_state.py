@@ -155,7 +155,7 @@ def test_ctrl_c_is_heard_at_every_step_of_the_search_for_a_closures_modules(call
 
 
 def test_ctrl_c_in_a_comparison_leaves_all_as_it_was(monkeypatch):
-    clock = Clock(partial(next, itertools.count(0, 10_000)))  # a busy machine makes fewer calls
+    clock = Clock(partial(next, itertools.count(0, 100_000)))  # a busy machine makes fewer calls
     monkeypatch.setattr("versus.functions.compare._CLOCK", clock)
     module, x = model(), torch.randn(3, 4)
     before, calls = state_of(module), iter(range(300, -1, -1))
@@ -217,7 +217,9 @@ def test_another_thread_keeps_its_warnings_and_its_precision():
     assert seen == {(torch.float32, np.ndarray)}
 
 
-def test_a_kernel_that_draws_random_numbers_does_not_use_up_the_callers():
+def test_a_kernel_that_draws_random_numbers_does_not_use_up_the_callers(monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)  # earlier tests may have left some
+
     def kernel(x):
         return x * 2 + 0 * (torch.rand(1) + np.random.rand() + random.random())
 

@@ -3,14 +3,22 @@
 import ctypes
 import functools
 import mmap
+import queue
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
+from lanekit.devices.meter import Usage
+from lanekit.devices.torch.meter import CudaMeter
+from lanekit.worker.peak import PeakMemory
+from support.accelerator import GPU, Awaited, accelerator
+from support.checking import slice_small_operands
 from support.comparing import X
-from versus import Contender, compare
+from versus import Contender, check, compare
 
 COUNT = 1 << 16
 SIZE = 4 * COUNT  # of the argument and of the result, in bytes
@@ -69,7 +77,7 @@ def known_allocations(xp):
         "reused result": (lambda x: xp.add(x, x, out=out), 1),
         "workspace in a closure": (in_given_workspace, 4),
         "workspace in a cache": (in_cached_workspace, 3),
-        "table from the first call": (keeps_a_table, 7),
+        "table from the first call": (keeps_a_table, 1),
         "last result in an attribute": (Keeper(), 2),
         "weights in a closure": (lambda x: x * (2 * table[0]), 1),
         "prepared argument": (Contender(xp.add, prepare=lambda x: (x + 0, x + 0)), 1),
@@ -98,17 +106,78 @@ def test_known_allocations_are_found_to_within_five_percent(time, xp, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_table_counts_although_the_function_made_it_as_the_reference(time):
-    tables = {}
+@pytest.mark.parametrize(("is_written", "results"), [(False, 1), (True, 4)])
+def test_twins_get_one_figure_whatever_ran_them_before(time, is_written, results):
+    def lazy():
+        tables = {}
 
-    def baseline(x):
-        time.sleep(0.04)
-        if x.dtype not in tables:
-            tables[x.dtype] = np.full(3 * COUNT, 2, x.dtype)
-        return x * tables[x.dtype][0]
+        def kernel(x):
+            if not tables:
+                tables[0] = np.linspace(2, 3, 3 * COUNT, dtype=np.float32)
+            if is_written:
+                tables[0][-COUNT:] = x
+            return x * tables[0][0]
 
-    result = compare([baseline], (np.linspace(1, 2, COUNT, dtype=np.float32),), time_limit=0.01)
-    assert len(tables) == 2 and result["baseline"].peak_bytes == pytest.approx(4 * SIZE, rel=0.05)
+        return kernel
+
+    x = np.linspace(1, 2, COUNT, dtype=np.float32)
+    twins = {name: lazy() for name in ("new", "checked", "called")}
+    check(twins["checked"], lambda x: x + x, (x,), seed=0)
+    twins["called"](x)
+    assert peaks(time, twins, (x,)) == pytest.approx(dict.fromkeys(twins, results * SIZE), rel=0.05)
+
+
+@pytest.mark.parametrize(("xp", "peak"), [(torch, 5 * SIZE), (np, None)])
+@pytest.mark.parametrize("value", [0, -np.inf])
+def test_a_workspace_that_calls_clear_counts_or_gives_no_figure(time, xp, peak, value):
+    space = xp.full((4 * COUNT,), value, dtype=xp.float32)
+
+    def tidy(x):
+        space[:COUNT] = x
+        result = space[:COUNT] + x
+        space[:] = value
+        return result
+
+    x = xp.asarray(np.linspace(1, 2, COUNT, dtype=np.float32))
+    assert peaks(time, {"a": tidy}, (x,)) == {"a": peak and pytest.approx(peak, rel=0.05)}
+
+
+def test_a_copy_of_the_weights_excuses_no_workspace(time):
+    layer, x = torch.nn.Linear(256, 256, bias=False).eval(), torch.rand(16, 256)
+    packed, space = layer.weight.detach().T.contiguous(), torch.zeros(256, 256)
+
+    def roomy(x):
+        return torch.mm(x, packed, out=space[:16]).clone()
+
+    assert peaks(time, {"a": roomy}, (x,), layer, fixed=["weights"]) == {"a": SIZE + x.nbytes}
+
+
+def test_tensors_on_another_thread_give_no_figure(time):
+    def temporary():
+        return float(torch.ones(3 * COUNT)[0])
+
+    def serve():
+        while requests.get():
+            answers.put(temporary())
+
+    def started(x):
+        (thread := threading.Thread(target=temporary)).start()
+        return thread.join() or x + x
+
+    requests, answers = queue.Queue(), queue.Queue()
+    with ThreadPoolExecutor(2) as pool:
+        contenders = {
+            "started": started,
+            "pool": lambda x: x * (2 * pool.submit(temporary).result()),
+            "queue": lambda x: requests.put(True) or x * (2 * answers.get()),
+            "alone": lambda x: x * (2 * temporary()),
+        }
+        pool.submit(serve)
+        try:
+            found = peaks(time, contenders, (torch.rand(COUNT),))
+        finally:
+            requests.put(False)
+    assert found == {**dict.fromkeys(contenders), "alone": pytest.approx(3 * SIZE, rel=0.05)}
 
 
 def test_an_update_in_place_holds_nothing(time):
@@ -188,3 +257,28 @@ def test_ctrl_c_during_the_measurement_leaves_no_counter_on(time):
     with pytest.raises(KeyboardInterrupt):
         peaks(time, {"a": interrupted}, (torch.rand(9),))
     assert not tracemalloc.is_tracing() and not torch.autograd._profiler_enabled()
+
+
+def test_measuring_on_a_gpu_brings_back_no_array(time, monkeypatch):
+    class Unrecorded(CudaMeter):  # this stand-in has no allocator
+        def in_use(self, with_backward):
+            return None
+
+        def measure(self, call, look):
+            look(result := call())
+            return Usage(result.nbytes, result.nbytes)
+
+    def measure(*args):
+        before = gpu.downloaded.total() + gpu.uploaded.total()
+        peak = usual(*args)
+        moved.append(gpu.downloaded.total() + gpu.uploaded.total() - before)
+        return peak
+
+    usual, moved = PeakMemory.measure, []
+    monkeypatch.setattr(PeakMemory, "measure", measure)
+    monkeypatch.setattr(Awaited, "meter", lambda _: Unrecorded(GPU))
+    slice_small_operands(monkeypatch, COUNT // 8)
+    with accelerator(least_resident=2) as gpu:
+        x, space, table = torch.rand(256, 256), torch.zeros(256, 256), torch.linspace(2, 3, COUNT)
+        found = peaks(time, {"a": lambda x: space.copy_(x) * table[0]}, (x,))
+    assert found == {"a": 2 * SIZE} and moved[0] < SIZE / 100

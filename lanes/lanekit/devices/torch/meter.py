@@ -5,27 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from lanekit.devices.host_meter import storage_block
-from lanekit.devices.meter import Block, Meter, Usage, usage_of
+from lanekit.devices.meter import Block, Meter, Usage, note_calls, usage_of
 from lanekit.model.lazy import deferred
 from lanekit.model.undo import Undo, undoing
 
 torch = deferred("torch")
 
 _SIGNS = {"alloc": 1, "free_requested": -1}
-
-
-def note_calls(owner: Any, name: str, undo: Undo) -> list[object]:
-    """Until `undo` runs, the list grows with each call of this function of `owner`."""
-    calls: list[object] = []
-    function = getattr(owner, name)
-
-    def noting(*args: Any, **kwargs: Any) -> Any:
-        calls.append(name)
-        return function(*args, **kwargs)
-
-    undo.keep_attributes(owner, name)
-    setattr(owner, name, noting)
-    return calls
 
 
 class CudaMeter(Meter):
@@ -61,17 +47,27 @@ class CudaMeter(Meter):
     def block_of(self, value: Any) -> Block | None:
         return storage_block(value, str(self._place))
 
-    def checksum(self, array: Any) -> int:
+    def words(self, array: Any) -> Any:
         whole = array.new_empty(0, dtype=torch.uint8).set_(array.untyped_storage())
-        return int(whole[: len(whole) // 8 * 8].view(torch.int64).sum())
+        return whole[: len(whole) // 8 * 8].view(torch.int64)
 
-    def in_use(self) -> int | None:
+    def in_use(self, with_backward: bool) -> int | None:
         if torch.version.hip:  # rocBLAS ends the process on a GPU that it has no kernels for
             return None
-        # cuBLAS's workspace belongs to the stream, and not to whichever kernel first needs it.
-        square = torch.ones(16, 16, dtype=torch.float32, device=self._place)
-        torch.addmm(square[0], square @ square, square)
-        del square
+        self._allocate_blas_workspaces(with_backward)
         gc.collect()
         total: int | None = torch.cuda.memory_stats(self._place).get("requested_bytes.all.current")
         return total
+
+    def _allocate_blas_workspaces(self, with_backward: bool) -> None:
+        """One belongs to each thread and stream, and not to whichever kernel first needs it."""
+
+        def multiply(square: Any) -> None:
+            torch.addmm(square[0], square @ square, square)
+
+        with torch.inference_mode(False), torch.enable_grad():
+            square = torch.ones(16, 16, dtype=torch.float32, device=self._place)
+            multiply(square)
+            if with_backward:  # which runs on a thread of autograd's
+                square.requires_grad_().register_hook(multiply)
+                (square + square).sum().backward()

@@ -55,7 +55,7 @@ def test_pages_that_no_counter_explains_give_no_figure():
 
 
 @pytest.mark.full
-def test_a_gpus_allocator_gives_the_same_and_shows_what_native_code_keeps():
+def test_a_gpus_allocator_gives_the_same_and_no_figure_if_native_code_keeps_memory():
     hidden = """
     @lane.kernel("reduce")
     def reduce(x):
@@ -65,9 +65,37 @@ def test_a_gpus_allocator_gives_the_same_and_shows_what_native_code_keeps():
     """
     script = write_lane(KERNELS + hidden, head=TORCH)
     ran = lane(script, *KNOWN, "reduce_f32_9", env=torch_cuda())
-    assert peaks(ran) == {**KNOWN, "reduce_f32_9": 8 * SIZE + 4}
+    assert peaks(ran) == {**KNOWN, "reduce_f32_9": None}
     ran = lane(script, "scan_f32_9", "--mode", "graph", env=torch_cuda())
     assert peaks(ran) == {"scan_f32_9": None}
+
+
+@pytest.mark.full
+def test_no_kernel_is_charged_for_the_blas_workspace_of_a_thread_or_stream():
+    body = """
+        square = lambda x: x[:4].reshape(2, 2)
+
+        @lane.kernel("scan")
+        def forward(x):
+            square(x) @ square(x)
+            return x.cumsum(0)
+
+        @lane.kernel("copy")
+        def backward(x):
+            with xp.inference_mode(False), xp.enable_grad():
+                leaf = square(x).clone().requires_grad_()
+                (leaf @ leaf).sum().backward()
+            return x.clone()
+
+        @lane.kernel("reduce")
+        def on_a_side_stream(x):
+            with xp.cuda.stream(xp.cuda.Stream()):
+                square(x) @ square(x)
+            return x.sum()
+    """
+    known = {"scan_f32_64k": SIZE, "copy_f32_64k": SIZE + 32, "reduce_f32_64k": None}
+    ran = lane(write_lane(body, head=TORCH), *known, env=torch_cuda())
+    assert peaks(ran) == known
 
 
 @pytest.mark.full
@@ -82,7 +110,9 @@ def test_a_solutions_workspace_counts_and_its_weights_do_not_in_any_round():
         "self.packed = nn.Linear(features, features, bias=False).weight.detach().T.contiguous()"
     )
     write_solution("packed.py", packed, "(x @ self.packed).relu_()")
-    known = {"torch": 2, "fused.py": 1, "roomy.py": 5, "packed.py": 1}
+    older = "import torch, torch.nn as nn\nSPACE = torch.zeros(4, 256, 256)"
+    write_solution("both.py", packed, "torch.mm(x, self.packed, out=SPACE[0]).relu()", top=older)
+    known = {"torch": 2, "fused.py": 1, "roomy.py": 5, "packed.py": 1, "both.py": 5}
     ran = versus("run", *known, "-w", "p.py", *BRIEF, "--rounds", "2", "--format", "json")
     results = [x for x in json.loads(ran.out)["results"] if x["metric"] == "latency_ns"]
     found = {x["name"]: {row["peak_bytes"] for row in x["rows"]} for x in results}
