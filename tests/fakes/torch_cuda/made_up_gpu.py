@@ -247,7 +247,7 @@ def _open(torch, gpu):
             result = operator(*args, **(kwargs or {}))
             if operator.__name__ in ("mm.default", "addmm.default"):
                 is_backward = torch._C._current_graph_task_id() >= 0
-                gpu.history.need_blas_workspace(id(gpu.stream), is_backward)
+                gpu.history.need_blas_workspace(gpu.stream, is_backward)
             if not any(returned.alias_info for returned in operator._schema.returns):
                 for tensor in filter(torch.is_tensor, torch.utils._pytree.tree_leaves(result)):
                     gpu.history.note(tensor.untyped_storage())

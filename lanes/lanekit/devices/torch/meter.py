@@ -12,6 +12,7 @@ from lanekit.model.undo import Undo, undoing
 torch = deferred("torch")
 
 _SIGNS = {"alloc": 1, "free_requested": -1}
+_LEAST_WORKSPACE = 1 << 20
 
 
 class CudaMeter(Meter):
@@ -34,15 +35,23 @@ class CudaMeter(Meter):
             cuda.memory._record_memory_history("all", context=None, stacks="python")
             earlier = len(self._history())
             result = call()
-            steps = [step for step in self._history()[earlier:] if step["action"] in _SIGNS]
+            usage = self._usage_since(earlier)
             look(result)
+            del result
+            gc.collect()
+            # cuBLAS keeps a workspace for each stream that is new to it.
+            has_grown = self._usage_since(earlier).left >= _LEAST_WORKSPACE
             # A graph's temporaries lie in a pool that others may share, and are never allocated.
-            return None if replays else usage_of(_SIGNS[x["action"]] * x["size"] for x in steps)
+            return None if replays or has_grown else usage
 
         return undoing(watch)
 
     def _history(self) -> list[dict[str, Any]]:
         return list(torch.cuda.memory._snapshot()["device_traces"][self._place.index])
+
+    def _usage_since(self, step: int) -> Usage:
+        steps = (x for x in self._history()[step:] if x["action"] in _SIGNS)
+        return usage_of(_SIGNS[x["action"]] * x["size"] for x in steps)
 
     def block_of(self, value: Any) -> Block | None:
         return storage_block(value, str(self._place))

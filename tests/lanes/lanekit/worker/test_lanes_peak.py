@@ -87,13 +87,16 @@ def test_no_kernel_is_charged_for_the_blas_workspace_of_a_thread_or_stream():
                 (leaf @ leaf).sum().backward()
             return x.clone()
 
+        side = xp.cuda.Stream()
+
         @lane.kernel("reduce")
         def on_a_side_stream(x):
-            with xp.cuda.stream(xp.cuda.Stream()):
+            with xp.cuda.stream(side if len(x) > 9 else xp.cuda.Stream()):
                 square(x) @ square(x)
             return x.sum()
     """
     known = {"scan_f32_64k": SIZE, "copy_f32_64k": SIZE + 32, "reduce_f32_64k": None}
+    known["reduce_f32_9"] = None
     ran = lane(write_lane(body, head=TORCH), *known, env=torch_cuda())
     assert peaks(ran) == known
 
