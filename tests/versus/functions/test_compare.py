@@ -211,6 +211,7 @@ def test_an_argument_that_is_updated_starts_each_sample_as_given(time):
         ({"a": np.sin}, {"precision": 0}, "precision is"),
         ({"a": np.sin}, {"time_limit": float("nan")}, "time_limit is"),
         ({"a": np.sin}, {"flops": -1}, "flops is"),
+        ({"a": np.sin}, {"cache": np.array([1, 2])}, "cache is"),
     ],
 )
 def test_wrong_usage_is_named(contenders, keywords, cause):
