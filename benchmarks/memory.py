@@ -53,6 +53,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], Make]] = {
     "softmax": (lambda x: x.softmax(-1), lambda r, n: (rows(r, n // 2),)),
     "layer norm": (layer_norm, lambda r, n: (rows(r, n // 2), r(WIDTH))),
     "row sums": (lambda x: x.sum(-1), lambda r, n: (rows(r, n),)),
+    "sums of squares": (lambda x: (x * x).sum(-1), lambda r, n: (rows(r, n),)),
     "outer product": (torch.mm, lambda r, n: (r(n // WIDTH, 16), r(16, WIDTH))),
     "tanh in NumPy": (np.tanh, lambda r, n: (rows(r, n // 2).numpy(),)),
     "loss of each row": (losses, lambda r, n: (rows(r, n), torch.randint(WIDTH, (n // WIDTH,)))),

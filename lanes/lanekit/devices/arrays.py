@@ -82,6 +82,9 @@ class ArgumentCopy(UsersArrays):
         """An array for one run of the reference. It may keep `host`'s memory."""
         return self._framework.for_reference(host, dtype)
 
+    def set_aside(self) -> None:
+        """Until the next fill, no call should read the buffer, which need not keep its values."""
+
     def can_hold(self, holding: Holding) -> bool:
         """Whether that is possible, and differs from what a kernel gets after any fill."""
         is_new = holding is Holding.NEW and not self._framework.is_immutable

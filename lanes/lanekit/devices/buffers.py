@@ -7,10 +7,11 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
-from lanekit.devices.arrays import ArgumentCopy, framework_of
+from lanekit.devices.arrays import ArgumentCopy, dtype_of, framework_of
 from lanekit.devices.guards import Guards, Place
+from lanekit.host.memory import discard_pages
 from lanekit.kinds.kind import block_for, spans
-from lanekit.model.dtypes import is_float, is_identical
+from lanekit.model.dtypes import DTYPES, is_float, is_identical
 from lanekit.model.holding import Holding
 from lanekit.model.lazy import Array, np
 from lanekit.model.sliced import spans_of
@@ -131,6 +132,17 @@ class StridedCopy(ArgumentCopy):
         for span in spans_of(host):
             super().refill(buffer[span], host[span])
         return buffer
+
+    def set_aside(self) -> None:
+        """A large one gives back most pages. The first keep their poison, in case it is read."""
+        size = DTYPES[dtype_of(self._given) or ""].bytes
+        if self._is_in_host_memory and not self._has_gaps and self._count > _MOST_WATCHED_ROOM:
+            start = (self._framework.address(self._span) or 0) + _FEW_ELEMENTS * size
+            discard_pages(start, (self._count - _FEW_ELEMENTS) * size)
+
+    @property
+    def _is_in_host_memory(self) -> bool:
+        return True
 
     def holds(self, buffer: Any, stored: Array) -> bool:
         parts = ((self._in_place(buffer[span]), stored[span]) for span in spans_of(stored))

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import mmap
 import os
 import resource
 import sys
@@ -107,6 +108,13 @@ def release_holes_if_large() -> bool:
     if freed > LARGE_BYTES:  # if the holes are larger than the end, it may go in one of them
         release_freed_memory(keep_end=_heap_count(_KEEPCOST) > freed / 2)
     return freed > LARGE_BYTES
+
+
+def discard_pages(address: int, size_bytes: int) -> None:
+    """Give back the whole pages in this range. They stay mapped, and their contents are lost."""
+    skipped = -address % mmap.PAGESIZE
+    length = max(size_bytes - skipped, 0) // mmap.PAGESIZE * mmap.PAGESIZE
+    _LIBC.madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
 def die_first_when_out_of_memory() -> None:

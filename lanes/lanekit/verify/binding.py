@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lanekit.devices.arrays import ArgumentCopy
 from lanekit.devices.base import Device
 from lanekit.devices.triton import Autotuners, last_interpreted_launch
 from lanekit.devices.waiter import Waiter
@@ -174,6 +175,8 @@ class Binding:
                 self._refill(index, bound.laid_out(values))
             elif is_float(bound.tensor.dtype):  # for a kernel that still reads the usual buffer
                 self._refill(index, bound.poison())
+                if isinstance(bound.owner, ArgumentCopy) and bound.owner is not holders[index]:
+                    bound.owner.set_aside()
         taken = {index: buffer for index, (_, buffer) in self._stand_ins.items()}
         try:
             with self._call.taking(taken, case.holdings):

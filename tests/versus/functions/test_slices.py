@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import sys
 import tracemalloc
 
 import numpy as np
@@ -147,6 +148,27 @@ def test_reading_another_slice_shows_though_the_example_hides_it():
     x = torch.ones(ROWS, WIDTH)
     for distance in range(8, 20):
         assert refusal(lambda x: x[places(x)[:, 0] % distance].exp(), torch.exp, (x,))  # noqa: B023
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
+def test_a_buffer_that_gives_back_its_pages_still_shows_a_kernel_that_reads_it(
+    monkeypatch, convert
+):
+    monkeypatch.setattr("lanekit.devices.buffers._MOST_WATCHED_ROOM", 2048)
+    monkeypatch.setattr("lanekit.devices.buffers._FEW_ELEMENTS", 1024)
+    args, first, discarded = (convert(randn(ROWS, WIDTH)),), [], []
+
+    def relu(x):
+        return x.clip(0)
+
+    def on_its_first_argument(x):
+        first.append(x)
+        discarded.append(bool((first[0] == 0).sum() > 2000))
+        return relu(first[0])
+
+    assert check(same(relu), relu, args, seed=0).slices
+    assert "in a new object" in refusal(on_its_first_argument, relu, args)
+    assert any(discarded) or sys.platform != "linux"
 
 
 def test_a_write_to_one_row_of_an_input_shows():

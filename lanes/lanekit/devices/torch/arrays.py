@@ -156,6 +156,10 @@ def _in_memory(tensor: Any) -> Any:
 
 
 class _TensorCopy(StridedCopy):
+    @property
+    def _is_in_host_memory(self) -> bool:
+        return bool(self._given.is_cpu)
+
     def _allocate(self, dtype: str) -> tuple[Any, Guards]:
         size, given = DTYPES[dtype].bytes, self._given.detach()
         integer, room = getattr(torch, f"int{8 * size}"), (_PAGE_BYTES + 2 * GUARD_BYTES) // size
