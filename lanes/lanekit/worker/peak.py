@@ -187,7 +187,7 @@ class PeakMemory:
             if block not in before and not binding.inplace:
                 kept.renews = True
             # In place, no call may get another's output, so the old and the new array both count.
-            elif block not in before or states[block] != _state_of(meter, before[block]):
+            elif block not in before or states[block] != _state_of(meter, array):
                 kept.written.append(block)
             elif block in made:
                 kept.made.append(block)
