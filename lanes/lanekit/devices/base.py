@@ -60,9 +60,7 @@ class Device(ABC):
     threads_crowd = False  # its threads compete for cores, so waits don't imply another program
     has_timer = False  # `device_time_ns` is implemented
     priming_calls = 0  # calls that `bind`'s result takes to reach its final form
-    is_callers = (
-        False  # it is in a caller's process, whose settings and counters it must not change
-    )
+    is_callers = False  # in a caller's process, whose settings and counters it must not change
     is_cold = False  # its cache is evicted before each sample, so also before a timer's retry
     lossy = False  # buffers hold less than their dtype; see `quantised`
     profiling_lingers = False  # `profile` slows later calls, so that process is not timed again

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import as_array, on_host
+from lanekit.model.resident import as_array, is_resident, on_host
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,9 @@ def slices_of(arrays: Iterable[Array]) -> Iterator[Array]:
     return (x[span] for x in arrays for span in spans_of(x))
 
 
-def first_row(values: Array) -> Array:
-    """Of a sliced array, to show where its values are. Any other is returned as it is."""
-    return values[:1] if rows_of(values) else values
+def any_resident(arrays: Iterable[Array]) -> bool:
+    """A sliced array is where its first row is."""
+    return any(is_resident(x[:1] if rows_of(x) else x) for x in arrays)
 
 
 def undecoded(values: Array) -> Array:

@@ -16,8 +16,7 @@ from lanekit.kinds.checks import Case
 from lanekit.model.dtypes import DTYPES, encode, is_float, is_stored_as_bits
 from lanekit.model.errors import Unsupported, WrongResult
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import is_resident
-from lanekit.model.sliced import first_row, rows_of, spans_of
+from lanekit.model.sliced import any_resident, rows_of, spans_of
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import by_name, leaves
 from lanekit.verify.bound_tensor import BoundTensor
@@ -356,7 +355,7 @@ class Binding:
 
     def _upload(self, inputs: Sequence[Array]) -> None:
         self.enter("upload")
-        may_stay = any(is_resident(first_row(x)) for x in inputs)
+        may_stay = any_resident(inputs)
         rows = max(map(rows_of, inputs), default=0)
         for bounds in (self._inputs, self._outputs):
             bounds[:] = [replace(bound, may_stay=may_stay, rows=rows) for bound in bounds]

@@ -21,8 +21,8 @@ from lanekit.model.errors import BadReference, missing_package, one_line
 from lanekit.model.fatal import end_if_fatal
 from lanekit.model.lazy import Array, deferred, np
 from lanekit.model.nudge import NUDGE, Nudge, nudged, nudging
-from lanekit.model.resident import as_array, is_resident
-from lanekit.model.sliced import first_row, spans_of
+from lanekit.model.resident import as_array
+from lanekit.model.sliced import any_resident, spans_of
 from lanekit.model.specs import TensorSpec
 from lanekit.model.trees import BadNesting, by_name, leaves
 
@@ -85,7 +85,7 @@ class Reference:
             with _in_numpy.positions_watched(wide=True), nudging(nudge):
                 return self._read(self._run(inputs, True), inputs, outputs, values)
 
-        if self.memo and self.memo.is_shared and not _are_resident(values):
+        if self.memo and self.memo.is_shared and not any_resident(values):
             return self.memo.recall([again, nudge, *map(to_host, inputs)], run)
         return run()
 
@@ -205,8 +205,4 @@ def _on_its_grid(values: Array, dtype: str) -> Array:
 
 def _values(leaf: Any, given: Sequence[Array]) -> Array:
     """A result stays on its device if any of the `given` values have."""
-    return values_of(as_result(leaf), may_stay=_are_resident(given))
-
-
-def _are_resident(values: Sequence[Array]) -> bool:
-    return any(is_resident(first_row(x)) for x in values)
+    return values_of(as_result(leaf), may_stay=any_resident(given))

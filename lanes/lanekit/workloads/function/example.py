@@ -249,12 +249,13 @@ class Example:
         return implied_tier(used, self.operation(ProbedWeights(self._data_weights)))
 
     def _whole(self, weights: ProbedWeights) -> Operation:
+        roles = self._roles.with_weights(weights.always)
         return Operation(
             spec=self.spec,
             reference=self._reference(),
             timed=tuple(self.values),
-            roles=self._roles.with_weights(weights.always),
-            to_change=self._roles.to_change(weights),
+            roles=roles,
+            to_change=self._roles.to_change(roles, weights),
             as_held=lambda index, values: as_held_by(self.operands[index].given, values),
             can_hold=self._can_hold,
             labels=labels_of(self.function, self.operands),

@@ -10,7 +10,8 @@ from lanekit.judge.automatic.operation import Operation
 from lanekit.judge.automatic.slices import Cut, Slices, is_large, possible_cuts, rows_in_a_slice
 from lanekit.model.dtypes import decode, is_float
 from lanekit.model.lazy import Array
-from lanekit.model.sliced import Sliced, in_slices
+from lanekit.model.resident import is_resident
+from lanekit.model.sliced import Sliced, in_slices, rows_of
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.workloads.function.operands import Operand
 from lanekit.workloads.function.options import CheckOptions
@@ -49,21 +50,26 @@ def settled(
     slices = None
     # The coarsest tiers' test of the average error takes all of a result.
     if options.math not in BLOCK_TIERS and (cuts := list(possible_cuts(whole.spec))):
-        whole = replace(whole, timed=tuple(first_values(operands, fits(cuts[0]))))
-        slices = find_slices(whole, cuts, options.seed)
+        placed = tuple(first_values(operands, fits(cuts[0])))
+        slices = find_slices(replace(whole, timed=placed), cuts, options.seed)
     may_stay = fits(cut := slices.cut if slices else None)
     for operand in operands:
         operand.copy.is_resident = may_stay
     values = [
-        _in_slices(x, may_stay, cut.rows) if cut and index in cut.inputs else _whole(x, may_stay)
-        for index, x in enumerate(operands)
+        _in_slices(x, may_stay, cut.rows)
+        if cut and index in cut.inputs
+        else _whole(x, may_stay, read)
+        for index, (x, read) in enumerate(zip(operands, whole.timed))
     ]
     return values, slices and replace(slices, given=tuple(values))
 
 
-def _whole(operand: Operand, may_stay: bool) -> Array:
-    """Integers and booleans come to the host, since their moves sort them."""
-    return values_of(operand.given, may_stay and is_float(operand.tensor.dtype))
+def _whole(operand: Operand, may_stay: bool, read: Array | None = None) -> Array:
+    """Values that were `read` before are kept, if they are whole and in the right place."""
+    may_stay &= is_float(operand.tensor.dtype)  # the moves of integers and masks sort them
+    if read is not None and not rows_of(read) and is_resident(read) == may_stay:
+        return read
+    return values_of(operand.given, may_stay)
 
 
 def _in_slices(operand: Operand, may_stay: bool, rows: int) -> Array:

@@ -37,10 +37,10 @@ class Roles:
         found = {i: self._of_values(i) for i in range(len(self.operands)) if i not in stated}
         return roles_of(self.values, found | stated)
 
-    def to_change(self, weights: ProbedWeights) -> list[Group]:
+    def to_change(self, roles: Sequence[Role], weights: ProbedWeights) -> list[Group]:
         groups: list[Group] = [
             {index: self._of_values(index) if role is Role.FIXED else role}
-            for index, role in enumerate(self.with_weights(weights.always))
+            for index, role in enumerate(roles)
             if index not in self.fixed and index not in self.weights.values()
         ]
         for names in (weights.always, weights.apart):

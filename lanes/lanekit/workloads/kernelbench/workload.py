@@ -144,11 +144,8 @@ def set_up(
         raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
     math = None if device.math == "f32" else device.math
     options = CheckOptions.of(math, False, (), sized.footprint.inplace, seed=0)
-    example, weights_copied = (
-        ProblemExample(model, arguments, options, spec, sized.footprint, device),
-        "",
-    )
-    model_class = problem.Model
+    example = ProblemExample(model, arguments, options, spec, sized.footprint, device)
+    model_class, weights_copied = problem.Model, ""
     if solution:
         example.remember_reference()
         phases.enter("set-up", "loading the solution")
