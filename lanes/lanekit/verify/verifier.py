@@ -9,12 +9,13 @@ from lanekit.host.memo import digest_of
 from lanekit.kinds.checks import Case
 from lanekit.model.errors import BadReference, WrongResult, one_line
 from lanekit.model.fatal import end_if_fatal, is_fatal, is_out_of_memory
-from lanekit.model.lazy import Array, np
+from lanekit.model.lazy import Array
 from lanekit.model.rows import Row
 from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.worker_messages import Golden
 from lanekit.verify.binding import Binding
+from lanekit.verify.cached_answers import CACHE_RATIO, check_not_cached
 from lanekit.verify.checks import Checks
 from lanekit.verify.configs import naming_the_config
 from lanekit.verify.repeats import PassedOutput
@@ -22,9 +23,6 @@ from lanekit.verify.stray_reads import stray_read
 from lanekit.verify.waiting import unfinished_work
 from lanekit.workloads.base import Workload
 
-# A kernel that caches answers is fast only on repeated inputs. Noise does not make those 1.5 times
-# faster in 14 of 16 trials.
-_CACHE_RATIO, _CACHE_TRIALS, _CACHE_MISSES = 1.5, 16, 2
 _MOST_REFILLS_A_TURN = 16
 _NO_BF16 = "Triton's interpreter has no bf16 arithmetic, so check f16 or f32 there."
 _REFERENCE = "running the reference"
@@ -40,7 +38,7 @@ class Verifier(Checks):
 
     def __init__(self, workload: Workload, binding: Binding, seed: int) -> None:
         super().__init__(workload, seed)
-        self._workload, self._binding = workload, binding
+        self._workload, self._binding, self._seed = workload, binding, seed
         self._judge = workload.judge(binding, seed)
         self._timed = self._judge.timed
         self.fields |= self._judge.fields
@@ -144,8 +142,8 @@ class Verifier(Checks):
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
         self._check_fresh_probes(steady, when)
-        if min(self._fresh_calls_ns, default=0) > _CACHE_RATIO * repeated_ns:
-            self._check_not_cached()
+        if min(self._fresh_calls_ns, default=0) > CACHE_RATIO * repeated_ns:
+            check_not_cached(self._binding, self._judge, self._seed)
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)
 
@@ -178,9 +176,9 @@ class Verifier(Checks):
     def _still_matches(self, golden: Golden, median_ns: float) -> bool:
         """Rerun the probes, which shows stale, unwritten or drifting outputs, or a new variant."""
         self._binding.check_inputs(self._timed.inputs)
-        if _CACHE_RATIO * median_ns < golden.median_ns:  # it may be skipping its work
+        if CACHE_RATIO * median_ns < golden.median_ns:  # it may be skipping its work
             self.repeat(2)
-            self._check_not_cached()
+            check_not_cached(self._binding, self._judge, self._seed)
         names = {name for name, _ in golden.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
         # A for loop's variable would keep one probe in memory while the next is made.
@@ -309,24 +307,3 @@ class Verifier(Checks):
             cause = str(error) if isinstance(error, WrongResult) else raised
             self.raise_flag(case.flag, self._binding.autotuners.prefix + cause)
         return digest
-
-    def _check_not_cached(self) -> None:
-        """Time new inputs against repeated ones. A cache keyed on content gives right answers."""
-        binding, misses, ratios = self._binding, 0, []
-        binding.held = []
-        for trial in range(_CACHE_TRIALS):
-            # Make the inputs first, or making them would leave the CPU's caches cold for one call.
-            times, unseen, seen = [], self._judge.unseen(trial + 1), self._judge.unseen(0)
-            # The same steps each time. The timed inputs come first, and often, to warm any cache.
-            for inputs in (seen, seen, seen, unseen):
-                binding.fill(inputs)
-                binding.call("checking for cached answers")
-                times.append(binding.last_call_ns)
-            ratios.append(times[-1] / max(times[-2], 1))
-            misses += ratios[-1] < _CACHE_RATIO
-            if misses > _CACHE_MISSES:
-                return
-        raise WrongResult(
-            f"the kernel is {np.median(ratios):.1f} times faster on inputs it has seen before, "
-            "so timing would measure a cache of answers; compute the result on every call"
-        )

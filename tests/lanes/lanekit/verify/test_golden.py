@@ -11,7 +11,6 @@ from lanekit.host.memo import forget
 from lanekit.judge.derived import judge as derived
 from lanekit.model.errors import WrongResult
 from lanekit.model.turn import LATENCY, TurnRequest
-from lanekit.verify.verifier import Verifier
 from support.in_process import measurement_of
 
 W = "scan_f32_64"
@@ -79,7 +78,7 @@ def test_a_later_process_that_is_wrong_is_refused(make):
 def test_a_later_process_that_is_much_faster_is_searched_for_a_cache(monkeypatch):
     _, golden = play(scan)
     searches = []
-    monkeypatch.setattr(Verifier, "_check_not_cached", lambda _: searches.append(1))
+    monkeypatch.setattr("lanekit.verify.verifier.check_not_cached", lambda *_: searches.append(1))
     play(scan, golden, median_ns=SLOW * 9 // 10)
     assert not searches
     assert play(scan, golden, median_ns=SLOW // 2)[1] == replace(golden, median_ns=SLOW // 2)

@@ -1,15 +1,11 @@
 """The checks around a kernel, and what rows say of them."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 from lanekit import Kernel, Lane
-from lanekit.host.clock import Clock
 from lanekit.model.errors import WrongResult
-from lanekit.model.turn import LATENCY, TurnRequest
-from support.in_process import measurement_of, verify, verify_lane
+from support.in_process import verify, verify_lane
 from support.right_kernels import softmax
 
 
@@ -67,39 +63,6 @@ def test_the_seed_repeats_the_probes_in_the_same_buffers():
         return [data for _, data in seen]
 
     assert inputs_seen(1) == inputs_seen(1) != inputs_seen(2)
-
-
-@pytest.mark.parametrize("freed_bytes", [0, 2**40])
-@pytest.mark.parametrize("cache", ["none", "all", "first", "seen twice running"])
-def test_a_cache_that_gives_right_answers_is_caught_by_its_speed(cache, freed_bytes, monkeypatch):
-    monkeypatch.setattr("lanekit.host.memory.freed_bytes", lambda: freed_bytes)
-    monkeypatch.setattr("lanekit.host.memory.release_freed_memory", lambda **_: None)
-    clock, seen, passes = itertools.count(), [], cache == "none"
-
-    def kernel(x):
-        key = x.tobytes()
-        hits = {
-            "all": key in seen,
-            "first": seen[:1] == [key],
-            "seen twice running": seen[-2:] == [key] * 2,
-        }
-        seen.append(key)
-        if not hits.get(cache):
-            next(itertools.islice(clock, 100, None))  # the work, on a fake clock
-        return softmax(x)
-
-    lane = Lane("test")
-    lane.kernel("softmax")(kernel)
-    measurement = measurement_of(
-        lane, "softmax_f32_8x8", clock=Clock(lambda: next(clock), lambda seconds: None)
-    )
-    measurement.prepare(0)
-    measurement.turn(TurnRequest(LATENCY, 3))
-    if passes:
-        assert measurement.finish(median_ns=1)["output"] == "fresh"
-    else:
-        with pytest.raises(WrongResult, match="faster on inputs it has seen before"):
-            measurement.finish(median_ns=1)
 
 
 def test_a_kernel_that_accumulates_into_its_output_fails():
