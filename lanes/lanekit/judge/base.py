@@ -61,7 +61,7 @@ class Judge(ABC):
 
     @abstractmethod
     def unseen(self, trial: int) -> Sequence[Array]:
-        """Inputs like the timed ones that differ for each trial. Trial 0 gives the timed ones."""
+        """Inputs like the timed ones that differ for trials 1 to 62. Trial 0 gives those."""
 
     @abstractmethod
     def systematic_error(self, draw: int) -> str | None:

@@ -15,7 +15,7 @@ from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.worker_messages import Golden
 from lanekit.verify.binding import Binding
-from lanekit.verify.cached_answers import CACHE_RATIO, check_not_cached
+from lanekit.verify.cached_answers import CACHE_RATIO, check_not_cached, may_be_cached
 from lanekit.verify.checks import Checks
 from lanekit.verify.configs import naming_the_config
 from lanekit.verify.repeats import PassedOutput
@@ -44,7 +44,6 @@ class Verifier(Checks):
         self.fields |= self._judge.fields
         self._passed = PassedOutput([])  # on the timed inputs
         self._refills: bool | None = None  # whether each repeated call needs its inputs anew
-        self._fresh_calls_ns: list[int] = []
         self._is_steady = False  # its outputs after timing had the same bits as before
         self._on_probes: list[tuple[str, str]] | None = None  # digests, once all probes have passed
         self._findings: Row = {}  # the fields that the checks before timing gave
@@ -114,6 +113,7 @@ class Verifier(Checks):
             yield replace(turn, count=1, lead_in=0)
 
     def fill(self, is_timed: bool) -> None:
+        self._binding.enter("verify", "making inputs")
         inputs = self._timed.inputs if is_timed else self._judge.unseen(1)
         self._binding.fill(inputs, for_forward=self._workload.call.is_backward)
 
@@ -142,7 +142,7 @@ class Verifier(Checks):
             steady &= self._check_timed(f"{when}with the output poisoned, ")
         self._is_steady = steady
         self._check_fresh_probes(steady, when)
-        if min(self._fresh_calls_ns, default=0) > CACHE_RATIO * repeated_ns:
+        if may_be_cached(binding, self._judge, repeated_ns):
             check_not_cached(self._binding, self._judge, self._seed)
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)
@@ -289,7 +289,6 @@ class Verifier(Checks):
         self._workload.call.phases.probes += 1
         try:
             got = self._binding.outputs_on(case)
-            self._fresh_calls_ns.append(self._binding.last_call_ns)
             self.calls_checked += 1
             digest = "" if self._binding.device.is_callers else digest_of(got)  # for later rounds
             self._judge_outputs(case, got, when)

@@ -4,7 +4,7 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import cast
 
 from lanekit.host.memo import Memo
@@ -15,14 +15,14 @@ from lanekit.judge.automatic.oracle import AutomaticOracle, Verdict, given_input
 from lanekit.judge.automatic.probe import Probe
 from lanekit.judge.automatic.roles import Role
 from lanekit.judge.automatic.shrinking import Shrinker
+from lanekit.judge.automatic.unseen import Unseen
 from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
 from lanekit.kinds.checks import Case
-from lanekit.model.dtypes import is_coded_float, is_float
+from lanekit.model.dtypes import is_float
 from lanekit.model.errors import BadReference, NothingToVerify, one_line
 from lanekit.model.fatal import is_fatal
 from lanekit.model.lazy import Array, np
-from lanekit.model.resident import as_array
 from lanekit.model.rows import Row
 from lanekit.model.tiers import ACCUMULATORS, BLOCK_TIERS
 
@@ -131,21 +131,12 @@ class AutomaticJudge(Judge):
             vars(self).pop("oracle", None)
 
     def unseen(self, trial: int) -> Sequence[Array]:
-        inputs = list(self._operation.timed)
-        for index, (x, role) in enumerate(zip(inputs, self._operation.roles) if trial else ()):
-            if role is not Role.FIXED and is_coded_float(self._operation.spec.inputs[index].dtype):
-                inputs[index] = np.roll(x, trial)  # a small factor would be rounded away
-            elif role in (Role.FREE, Role.WEIGHT, Role.SCALAR, Role.UPSTREAM, Role.ORDERED):
-                inputs[index] = as_array(x * (1 - trial / 64), x.dtype)
-            elif role in (Role.SHARES, Role.CODES):
-                inputs[index] = np.roll(x, trial, -1)
-            elif role is Role.INTEGERS and not self._operation.free:  # they may change the work
-                structure = self.oracle.findings.structure(index)
-                inputs[index] = structure.moved(x, partial(np.roll, shift=trial))
-        rng = np.random.default_rng([self.seed, trial])
-        for index, draw in self._operation.draws.items() if trial else ():
-            inputs[index] = draw(rng, tuple(inputs))
-        return inputs
+        return self._unseen.inputs(trial) if trial else self.timed.inputs
+
+    @cached_property
+    def _unseen(self) -> Unseen:
+        self._settle_operation()
+        return Unseen(self._operation, lambda: self.oracle.findings, self.seed)
 
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         assert isinstance(case, Probe)

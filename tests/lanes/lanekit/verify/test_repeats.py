@@ -59,7 +59,7 @@ def test_a_tile_that_is_left_unwritten_on_two_percent_of_calls_is_refused():
 def test_rows_count_the_calls_that_were_checked():
     simulated = Simulated(np.matmul)
     assert simulated.run()["calls_checked"] == WANTED_CALLS
-    assert simulated.calls == WANTED_CALLS + 1  # the last measures its memory
+    assert simulated.calls == WANTED_CALLS + 2  # one looks for a cache, and one measures memory
 
 
 def test_a_slower_kernel_is_checked_in_its_warm_up_and_then_only_for_a_share_of_the_budget():
@@ -80,11 +80,11 @@ def test_last_bits_may_vary_and_hide_no_fault(fault):
     def atomic(a, b):
         order = rng.permutation(len(b))
         c = a[:, order] @ b[order]
-        c[3, 4] += fault if next(calls) == 300 else 0
+        c[3, 4] += fault if next(calls) == 300 else 0  # one before it was only timed
         return c
 
     if fault:
-        with pytest.raises(WrongResult, match=r"after 300 right ones.* at \[3, 4\]"):
+        with pytest.raises(WrongResult, match=r"after 299 right ones.* at \[3, 4\]"):
             Simulated(atomic).run()
     else:
         assert Simulated(atomic).run()["calls_checked"] == WANTED_CALLS
