@@ -9,6 +9,13 @@ from lanekit.kinds.checks import Case
 from lanekit.model.lazy import Array
 from lanekit.model.rows import Row
 
+UNSEEN_TRIALS = 64
+
+
+def unseen_scale(trial: int) -> float:
+    """From 1 down to a half, in steps that bfloat16 tells apart."""
+    return 1 - trial / (2 * UNSEEN_TRIALS)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Advice:
@@ -61,7 +68,7 @@ class Judge(ABC):
 
     @abstractmethod
     def unseen(self, trial: int) -> Sequence[Array]:
-        """Inputs like the timed ones that differ for trials 1 to 62. Trial 0 gives those."""
+        """Inputs like the timed ones, new for each trial. Trial 0 gives the ones to repeat."""
 
     @abstractmethod
     def systematic_error(self, draw: int) -> str | None:

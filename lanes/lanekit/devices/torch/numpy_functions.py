@@ -215,8 +215,8 @@ def _as_signed(function: Callable[..., Any]) -> Callable[..., Any]:
     return moved
 
 
-def _roll(x: Any, shift: Any, axis: Any = None) -> Any:
-    return x.roll(np.broadcast_to(shift, np.size(axis)).tolist(), () if axis is None else axis)
+def _roll(x: Any, shift: int, axis: Any = None) -> Any:
+    return x.roll([shift] * np.size(axis), () if axis is None else axis)
 
 
 def _copy(x: Any) -> Any:

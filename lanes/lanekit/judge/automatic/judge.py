@@ -131,7 +131,7 @@ class AutomaticJudge(Judge):
             vars(self).pop("oracle", None)
 
     def unseen(self, trial: int) -> Sequence[Array]:
-        return self._unseen.inputs(trial) if trial else self.timed.inputs
+        return self._unseen.inputs(trial)
 
     @cached_property
     def _unseen(self) -> Unseen:

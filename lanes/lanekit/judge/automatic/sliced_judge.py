@@ -29,9 +29,9 @@ class SlicedJudge(AutomaticJudge):
         return Repetition(self.oracle, self._slices, self.seed)
 
     def unseen(self, trial: int) -> Sequence[Array]:
-        if not trial:
+        if (inputs := super().unseen(trial)) is self._operation.timed:
             return self.timed.inputs
-        parts = [tuple(super().unseen(trial))] * self._slices.cut.slices
+        parts = [tuple(inputs)] * self._slices.cut.slices
         return self._slices.joined(parts, self._slices.shifts([trial]))
 
     def probes(self, draw: int) -> Iterator[Case]:

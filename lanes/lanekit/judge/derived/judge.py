@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement
+from lanekit.judge.base import Advice, BoundKernel, Judge, Judgement, unseen_scale
 from lanekit.judge.blocks import LEVELS, in_blocks
 from lanekit.judge.derived.bounds import judge_outputs, samples_of
 from lanekit.judge.systematic import PROBE_NAME, Sample, SystematicTolerance, systematic_error
@@ -33,7 +33,7 @@ class DerivedJudge(Judge):
         return self._probes_for(self.tier, draw)
 
     def unseen(self, trial: int) -> Sequence[Array]:
-        return [x * np.float32(1 - trial / 64) for x in self.timed.inputs]
+        return [x * np.float32(unseen_scale(trial)) for x in self.timed.inputs]
 
     def judge(self, case: Case, got: list[Array], measure: bool) -> Judgement:
         kernel, tier = self._kernel, self.tier

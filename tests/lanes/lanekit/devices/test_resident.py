@@ -28,7 +28,6 @@ y = np.einsum("ij,ij->i", x, x, dtype=np.float64), np.nan_to_num(x), np.nan_to_n
 y = np.where(x, x, 0), np.where(MASK, ROWS, x), np.where(x > 0, 1, -1.0), np.clip(x, -1, None)
 y = np.isclose(x, x + 1e-3, 1e-9, 1e-2), np.allclose(x, x), np.allclose(x, x, equal_nan=True)
 y = np.array_equal(x, x), np.array_equal(x, x, equal_nan=True), np.array_equal(x, ROWS)
-y = np.roll(x, (1, 2), (0, 1))
 y = np.roll(x, 1, (-2, -1)), np.roll(x, 2, -1), np.roll(x, 5), x.take(np.arange(6) - 1, 1)
 y = np.concatenate([np.zeros(0, bool), np.isnan(x).reshape(-1)]), x.diagonal(0, -2, -1)
 y = np.full_like(x, 0.1), np.zeros_like(x), np.zeros((2, 1), like=x), as_array(x, np.float64)

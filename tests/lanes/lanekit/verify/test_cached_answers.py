@@ -79,7 +79,7 @@ def test_a_kernel_that_slows_with_every_call_has_no_cache():
 
 def test_the_worst_noise_refuses_under_1_in_5000_right_kernels():
     rule, chances, refused = cached_answers, Counter({0: 1.0}), 0.0
-    for _ in range(rule._MOST_TRIALS):
+    for _ in rule._TRIALS:
         before, chances = chances, Counter()
         for score, step in itertools.product(before, (rule._SLOWER, rule._NOT_SLOWER)):
             if score + step > rule._CLEARED:
