@@ -58,9 +58,9 @@ class Accelerator(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), func.__name__
         frame = sys._getframe(1)
-        while frame.f_globals["__name__"].startswith("torch"):
+        while frame.f_globals.get("__name__", "").startswith("torch"):
             frame = frame.f_back
-        if not frame.f_globals["__name__"].startswith("lanekit"):
+        if not frame.f_globals.get("__name__", "").startswith("lanekit"):
             result = func(*args, **kwargs)
             return result if name == "__get__" else _marked(result)
         tensors = _tensors([args, kwargs])
