@@ -121,8 +121,8 @@ class Compared(Mapping[str, Entry]):
                 self._require_a_time(name)
                 self._require_a_time(baseline)
         faults = [self._fault(names, goal, x, limit) for x in self._gated_metrics(names, goal)]
-        for fault in sorted(filter(None, faults), key=lambda fault: isinstance(fault, Undecided)):
-            raise fault
+        if any(faults):  # a failure goes before an open verdict
+            raise min(filter(None, faults), key=lambda fault: isinstance(fault, Undecided))
 
     def _gated_metrics(self, names: list[str], goal: Goal) -> list[str]:
         """They depend on this pair alone. Device time would hide a loss on the host."""

@@ -29,9 +29,9 @@ def may_be_cached(binding: Binding, judge: Judge, repeated_ns: float) -> bool:
     return _time_if_taken(binding, judge.unseen(_FIRST_TRIAL)) > CACHE_RATIO * repeated_ns
 
 
-def check_not_cached(binding: Binding, judge: Judge, seed: int) -> None:
+def check_not_cached(binding: Binding, judge: Judge) -> None:
     binding.held = []
-    coin, score, ratios = np.random.default_rng(seed), 0, []
+    coin, score, ratios = np.random.default_rng(judge.seed), 0, []
     for trial in _TRIALS:
         ratios.append(_ratio(binding, judge, trial, new_first=coin.random() < 0.5))
         score += _SLOWER if ratios[-1] >= CACHE_RATIO else _NOT_SLOWER

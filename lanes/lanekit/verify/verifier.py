@@ -38,7 +38,7 @@ class Verifier(Checks):
 
     def __init__(self, workload: Workload, binding: Binding, seed: int) -> None:
         super().__init__(workload, seed)
-        self._workload, self._binding, self._seed = workload, binding, seed
+        self._workload, self._binding = workload, binding
         self._judge = workload.judge(binding, seed)
         self._timed = self._judge.timed
         self.fields |= self._judge.fields
@@ -143,7 +143,7 @@ class Verifier(Checks):
         self._is_steady = steady
         self._check_fresh_probes(steady, when)
         if may_be_cached(binding, self._judge, repeated_ns):
-            check_not_cached(self._binding, self._judge, self._seed)
+            check_not_cached(binding, self._judge)
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
             self.repeat(_BURSTS, after_bursts=True)
 
@@ -178,7 +178,7 @@ class Verifier(Checks):
         self._binding.check_inputs(self._timed.inputs)
         if CACHE_RATIO * median_ns < golden.median_ns:  # it may be skipping its work
             self.repeat(2)
-            check_not_cached(self._binding, self._judge, self._seed)
+            check_not_cached(self._binding, self._judge)
         names = {name for name, _ in golden.on_probes}  # it may have been excused from others
         self._binding.enter("verify", "making inputs")
         # A for loop's variable would keep one probe in memory while the next is made.

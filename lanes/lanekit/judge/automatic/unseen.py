@@ -27,7 +27,7 @@ class Unseen:
         self._changes = next(filter(self._is_allowed, self._candidates()), {})
 
     def inputs(self, trial: int) -> Inputs:
-        """The timed inputs themselves if no others are allowed."""
+        """They have the timed values if no others are allowed."""
         operation = self._operation
         # A roll may spoil a pattern that saves work, so the mask that is repeated is rolled too.
         if not trial and not any(operation.roles[i] is Role.MASK for i in self._changes):
@@ -86,6 +86,6 @@ def _rolled(x: Array, trial: int, within_rows: bool = True) -> Array:
     rows = x.reshape(-1, x.shape[-1])
     columns_by, rows_by = divmod(trial, len(rows))
     rows = np.roll(rows, rows_by, 0)
-    if within_rows:
+    if within_rows:  # just enough columns for each trial to differ
         rows[:, :UNSEEN_TRIALS] = np.roll(rows[:, :UNSEEN_TRIALS], columns_by, 1)
     return rows.reshape(x.shape)
