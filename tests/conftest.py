@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -25,7 +26,14 @@ for number in (signal.SIGHUP, signal.SIGINT):
 
 
 @pytest.fixture(autouse=True)
-def _own_folder_and_lock(tmp_path, monkeypatch):
+def _own_environment():
+    """Tests run a worker's code in this process, and a worker sets variables for good."""
+    with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_lock(tmp_path, monkeypatch, _own_environment):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VERSUS_LOCK", str(tmp_path.with_suffix(".lock")))
     # This process has made its pool by now, and the lanes that a test starts get every core.

@@ -118,13 +118,10 @@ def test_ctrl_z_frees_the_machine_and_fg_finishes(driver):
     assert runs == ([2, 2] if driver == "run" else [1, 1])
 
 
-def pasted(printed):
-    (command,) = [line for line in printed.splitlines() if " run --resume " in line]
-    return run("sh", "-c", command, env={"PATH": "/usr/bin:/bin"})
-
-
 @pytest.mark.full
-def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
+@pytest.mark.parametrize("is_on_path", [False, True])
+def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run(is_on_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:" * is_on_path + "/usr/bin:/bin")
     write_lane(COSTED)
     Path("versus.toml").write_text(
         '[contenders.slow]\nlane = "mine.py"\nenv = {COST = 90, MY_TOKEN = "hunter2"}'
@@ -137,5 +134,8 @@ def test_a_full_disk_names_the_file_and_the_pasted_hint_finishes_the_run():
     printed = process.communicate(timeout=90)[1].decode()
     assert (process.returncode, f"versus: {out}/2-" in printed) == (1, True), printed
     assert [cell.runs for cell in load(out).cells()[W]] == [1, 1]
-    assert (pasted(printed).status, "1 surely slower" in Path("r.md").read_text()) == (1, True)
+    (hint,) = [line for line in printed.splitlines() if " run --resume " in line]
+    assert hint.startswith("  versus run") == is_on_path
+    pasted = run("sh", "-c", hint)
+    assert pasted.status == 1 and "1 surely slower" in Path("r.md").read_text(), pasted.err
     assert rounds_in(out) == [(2, 2, 0), (2, 2, 2)]
