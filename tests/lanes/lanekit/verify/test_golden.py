@@ -91,7 +91,7 @@ def test_a_kernel_whose_last_bits_vary_has_no_golden_outputs():
     assert golden is None and "rel_l2_error" in fields
 
 
-def test_a_users_kind_runs_no_reference_later(shared_memo):
+def test_a_users_kind_runs_its_reference_later_only_to_search_for_a_cache(shared_memo):
     runs = []
 
     @kind(size="N", inputs={"x": "N"})
@@ -104,6 +104,9 @@ def test_a_users_kind_runs_no_reference_later(shared_memo):
     forget(shared_memo, "doubled_f32_64")
     later, _ = play(lambda x: x + x, golden, "doubled_f32_64")
     assert not runs and later["probes_checked"] == first["probes_checked"] > 0
+    faster, _ = play(lambda x: x + x, golden, "doubled_f32_64", median_ns=SLOW // 2)
+    # In the search for a cache, it builds its tables and is shown two of the new inputs.
+    assert len(runs) == 3 and faster["checked_against"] == "earlier round"
     with pytest.raises(WrongResult):
         play(lambda x: x * np.float32(2.1), golden, "doubled_f32_64")
 
