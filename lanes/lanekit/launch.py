@@ -21,12 +21,19 @@ def launch(script: str, arguments: list[str]) -> None:
     if folder != os.path.dirname(package) and not (folder + os.sep).startswith(package + os.sep):
         sys.path.insert(0, folder)
     sys.argv = [script, *arguments]
+    from lanekit.host.pipes import PARENT_VARIABLE, WORKER_VARIABLE, send
+    from lanekit.host.preloads import watch_imports
+    from lanekit.model.worker_messages import CannotOpen
+
+    if control := os.environ.pop(PARENT_VARIABLE, None):
+        from lanekit.worker.parent import fork_workers
+
+        fork_workers(int(control))
+    elif WORKER_VARIABLE in os.environ:
+        watch_imports()
     try:
         runpy.run_path(script, run_name="__main__")
     except ModuleNotFoundError as error:
-        from lanekit.host.pipes import WORKER_VARIABLE, send
-        from lanekit.model.worker_messages import CannotOpen
-
         name = (error.name or "").partition(".")[0]
         cause = f"{name} is not installed for {sys.executable}. Run: pip install {name}"
         if channel := os.environ.get(WORKER_VARIABLE):

@@ -12,8 +12,10 @@ from pathlib import Path
 from lanekit.host.cpu import default_threads
 from lanekit.host.janitor import Janitor
 from lanekit.model.rows import Pairing, to_line
+from lanekit.runner.launcher import Launcher
 from lanekit.runner.match import Match
-from lanekit.runner.process import WorkerProcess, worker_environment
+from lanekit.runner.process import WorkerProcess
+from lanekit.runner.spawning import worker_environment
 from lanekit.runner.supervisor import Supervisor
 
 LANE = Path(__file__).with_name("repeating_lane.py")
@@ -52,7 +54,9 @@ def main(workload, rounds):
         for label, times in TIMES.items():
             flags = ["--device", "cuda", "--budget", "0.4", "--label", label, "--times", str(times)]
             environment = worker_environment(default_threads())
-            launch = partial(WorkerProcess, [sys.executable, LANE, *flags], environment, janitor)
+            launch = partial(
+                WorkerProcess, Launcher([sys.executable, LANE, *flags], environment, janitor)
+            )
             supervisors.append(Supervisor(launch, [workload]))
             stack.callback(supervisors[-1].close, 0.5)
         run = os.urandom(6).hex()

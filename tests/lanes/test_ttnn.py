@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from lanekit.host.janitor import Janitor
+from lanekit.runner.launcher import Launcher
 from lanekit.runner.process import WorkerProcess
 from support.programs import ROOT, environment, eventually, lacking, lane, run, start, versus
 from support.sizes import BATTERY, odd_workloads
@@ -139,7 +140,7 @@ def test_an_interrupt_that_arrives_with_the_end_of_the_requests_still_closes_the
     script = "import signal, ttnnlane; signal.siginterrupt(signal.SIGINT, False); "
     command = [sys.executable, "-c", script + "ttnnlane.lane.main()"]
     with contextlib.closing(Janitor()) as janitor:
-        worker = WorkerProcess(command, environment(STAND_IN), janitor)
+        worker = WorkerProcess(Launcher(command, environment(STAND_IN), janitor))
         worker.wait_until_open()
         (child,) = (p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == command)
         eventually(lambda: child.status() == psutil.STATUS_SLEEPING)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import threading
 
 from lanekit.host.signals import CLOSING_S
 
@@ -27,6 +28,7 @@ class Janitor:
 
     def __init__(self, *folders: str) -> None:
         self._groups: set[int] = set()
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         bundle = os.environ.pop(BUNDLE_VARIABLE, None)  # so that no child takes it for its own
         with contextlib.suppress(OSError):  # a container may have no shell
@@ -54,5 +56,5 @@ class Janitor:
 
     def _tell(self) -> None:
         if self._process and self._process.stdin:
-            with contextlib.suppress(OSError):
-                self._process.stdin.write(" ".join(map(str, self._groups)).encode() + b"\n")
+            with contextlib.suppress(OSError), self._lock:
+                self._process.stdin.write(" ".join(map(str, list(self._groups))).encode() + b"\n")

@@ -10,6 +10,7 @@ import signal
 from lanekit.model.wire import Message, to_wire
 
 WORKER_VARIABLE = "VERSUS_WORKER"  # "READ_FD,WRITE_FD,PARENT_PID,STARTED_NS"
+PARENT_VARIABLE = "VERSUS_PARENT"  # the socket on which a warm parent takes its requests
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
 # Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
 WHERE_SIGNAL = signal.SIGURG

@@ -7,21 +7,29 @@ import subprocess
 import time
 import tty
 
+from lanekit.host.programs import Process
 from lanekit.model.scrubbing import Secrets
 
 _LONGEST_HELD = 1 << 20  # of a line that has not ended
+_MOST_KEPT = 1 << 14
 _LOOK_S = 0.05
 
 
 class Relay:
     """The child writes to `fd`. It is read only during a wait, so the driver needs no thread."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, is_quiet: bool = False) -> None:
+        """If it `is_quiet`, it passes nothing on, and only keeps the last of it."""
+        self._is_quiet, self._last = is_quiet, b""
         self._secrets, self._held, self._unsent, self._ended = secrets, b"", b"", False
         # A program buffers what it prints to a pipe, and a crash would lose that.
-        self.source, self.fd = os.openpty() if os.isatty(2) else os.pipe()
+        self.source, self.fd = os.openpty() if os.isatty(2) and not is_quiet else os.pipe()
         if os.isatty(self.fd):
             tty.setraw(self.fd)
+
+    @property
+    def last_lines(self) -> list[str]:
+        return self._secrets.from_text(self._last.decode(errors="replace")).splitlines()
 
     def wait(self, seconds: float, fd: int | None = None) -> bool:
         """Return whether `fd` can be read. What the child printed before that comes first."""
@@ -40,7 +48,7 @@ class Relay:
             if not left_s or (self._ended and not self._unsent and fd is None):
                 return fd in readable
 
-    def wait_for(self, process: subprocess.Popen[bytes], seconds: float) -> bool:
+    def wait_for(self, process: Process, seconds: float) -> bool:
         """Return whether it has ended."""
         deadline = time.monotonic() + seconds
         while process.poll() is None and (left_s := deadline - time.monotonic()) > 0:
@@ -67,8 +75,11 @@ class Relay:
             data = os.read(self.source, 1 << 16)
         except OSError:  # which is how a terminal ends
             data = b""
-        self._held += data
         self._ended = not data
+        if self._is_quiet:
+            self._last = (self._last + data)[-_MOST_KEPT:]
+            return
+        self._held += data
         if self._ended or len(self._held) > _LONGEST_HELD:
             self._pass_on(len(self._held))
         else:

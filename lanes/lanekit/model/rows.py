@@ -61,12 +61,13 @@ class Pairing:
     open_ended: OpenEnded | None = None  # and then `rounds` is 0
     shard: Shard | None = None
     sweep: Sweep | None = None
+    parent: int | None = None  # if workers were forked, the round in which their parents began
 
     def as_field(self) -> Row:
         field = asdict(self)
         del field["rounds" if self.open_ended else "open_ended"]
-        for name in ("shard", "sweep"):
-            if not field[name]:
+        for name in ("shard", "sweep", "parent"):
+            if field[name] is None:
                 del field[name]
         return field
 

@@ -31,6 +31,48 @@ class DeviceTraits:
     free_bytes: int | None = None
 
 
+@dataclass(frozen=True)
+class Preload:
+    """A module, and how the process differed from its start as that was imported."""
+
+    module: str
+    environment: dict[str, str | None] = field(default_factory=dict)  # None for one that is unset
+    path: list[str] = field(default_factory=list)
+
+
+class Warm(Message):
+    """The first line to a warm parent. It answers `Warmed`, and then each `Fork` and `Reap`."""
+
+    preloads: list[Preload]
+    may_fork: bool = True
+    ends_strays: bool = False  # the processes that a worker leaves, in whatever group
+
+
+class Warmed(Message):
+    forks: bool  # or else it becomes the one worker itself
+
+
+class Fork(Message):
+    """It comes with the worker's pipes, and is answered by `Forked`."""
+
+    cores: list[int] | None
+    started_ns: int
+
+
+class Forked(Message):
+    pid: int
+
+
+class Reap(Message):
+    """It is answered by `Exited`."""
+
+    pid: int
+
+
+class Exited(Message):
+    status: int | None  # negative for a signal, and None while it still runs
+
+
 class Hello(Message):
     meta: Row
     settings: Settings
@@ -83,6 +125,7 @@ class Resolved(Message):
     specs: list[WorkloadSpec]  # for the names that the lane knows
     unknown: list[Unresolved] = field(default_factory=list)
     failed: list[tuple[str, NoTime]] = field(default_factory=list)  # known, but without a spec
+    preloads: list[Preload] = field(default_factory=list)  # all from before any kernel's set-up
 
 
 class Resolve(Request[Resolved]):

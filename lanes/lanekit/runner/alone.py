@@ -22,9 +22,11 @@ from lanekit.model.settings import Settings
 from lanekit.model.text import duration
 from lanekit.model.turn import LATENCY
 from lanekit.model.worker_messages import Assign
+from lanekit.runner.launcher import Launcher
 from lanekit.runner.match import Match
-from lanekit.runner.process import WorkerProcess, worker_environment
+from lanekit.runner.process import WorkerProcess
 from lanekit.runner.retries import run_with_retries
+from lanekit.runner.spawning import worker_environment
 from lanekit.runner.supervisor import Supervisor
 
 Result = TypeVar("Result")
@@ -90,7 +92,7 @@ class _Driver:
         command = [sys.executable, *sys.orig_argv[1:]]
         environment = worker_environment(self._settings.threads)
         return WorkerProcess(
-            command, environment, self._janitor, self._tick, assigned=self._assigned
+            Launcher(command, environment, self._janitor), self._tick, self._assigned
         )
 
     def _print(self, rows: list[Row]) -> None:

@@ -23,8 +23,10 @@ from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
-from lanekit.model.worker_messages import Assign, Hello
-from lanekit.runner.process import CannotStart, WorkerProcess, spawn, worker_environment
+from lanekit.model.worker_messages import Assign, Hello, Warm
+from lanekit.runner.launcher import Launcher
+from lanekit.runner.process import WorkerProcess
+from lanekit.runner.spawning import CannotStart, spawn, worker_environment
 from lanekit.runner.supervisor import Supervisor
 from lanekit.worker.loaded import program_digests
 
@@ -66,6 +68,7 @@ class RunningContender(Supervisor):
         self.lost: set[str] = set()
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
+        self._launcher: Launcher | None = None  # kept once it has a warm parent
         super().__init__(self._start_worker, plan.workloads)
 
     def is_out_of(self, workload: str) -> bool:
@@ -148,7 +151,22 @@ class RunningContender(Supervisor):
             output.seek(0)
             return output.read(_MOST_FOREIGN_BYTES).decode(errors="replace"), status
 
+    def warm_launcher(self) -> Launcher | None:
+        """None until its first worker has shown what there is to import."""
+        if self._preloads and not self._launcher:
+            self._launcher = self._new_launcher(Warm(self._preloads))
+        return self._launcher
+
+    def close_parents(self) -> None:
+        if self._launcher:
+            self._launcher.close()
+
     def _start_worker(self) -> WorkerProcess:
+        launcher = self.warm_launcher() or self._new_launcher(None)
+        launcher.cores = self.cores
+        return WorkerProcess(launcher, self._tick, self._assigned)
+
+    def _new_launcher(self, warm: Warm | None) -> Launcher:
         assert self.contender.script
         script = _PACKAGE.parent / self.contender.script
         command = [self._python, str(_PACKAGE / "launch.py"), str(script)]
@@ -156,9 +174,7 @@ class RunningContender(Supervisor):
         if timeout_s := self._plan.timeout_s or self.contender.usual_timeout_s:
             command += ["--timeout", str(timeout_s)]
         command += self.contender.arguments
-        return WorkerProcess(
-            command, self._environment(), self._janitor, self._tick, self.cores, self._assigned
-        )
+        return Launcher(command, self._environment(), self._janitor, self.cores, warm)
 
     def _described(self, meta: Row) -> Row:
         contender = self.contender

@@ -8,7 +8,8 @@ from lanekit.model.errors import NotMeasured
 from lanekit.model.seeds import fresh_seed
 from lanekit.model.worker_messages import Check, Release, Resolve
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.process import CannotStart, WorkerProcess
+from lanekit.runner.process import WorkerProcess
+from lanekit.runner.spawning import CannotStart
 
 _MOST_SUSPECTS = 16  # each costs the start of a worker
 

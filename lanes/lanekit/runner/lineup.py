@@ -1,5 +1,8 @@
 """The contenders on one box: which of them can run, and whether they can be alive together."""
 
+import contextlib
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from lanekit.host import memory
@@ -14,7 +17,10 @@ from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
-from lanekit.runner.process import CannotStart
+from lanekit.runner.launcher import Launcher
+from lanekit.runner.spawning import CannotStart
+
+_PARENTS_LIFE = 5  # times what their imports took, which is the price of renewing them
 
 
 class Lineup:
@@ -25,6 +31,9 @@ class Lineup:
         ]
         self.able = list(self.all)  # less those that could not start
         self.no_turns: str | None = None  # why whole processes alternate
+        self._tick = connection.tick
+        self._parents_round: int | None = None  # in which the present warm parents began
+        self._renewal_due = 0.0
 
     def pin(self) -> bool:
         """Give all later workers the same first cores. Return whether that is a change."""
@@ -76,6 +85,25 @@ class Lineup:
             self.give_up(running, error)
         return running in self.able
 
+    def warm_parents(self, lanes: Sequence[RunningContender], round_: int) -> None:
+        """Between rounds. All are renewed together, so that rounds fall into separate groups."""
+        is_due = time.monotonic() > self._renewal_due
+        if is_due:
+            for launcher in self._launchers(self.all):
+                launcher.renew()
+        began, launchers = time.monotonic(), self._launchers(lanes)
+        for launcher in launchers:  # frameworks import side by side
+            with contextlib.suppress(CannotStart):  # its worker will say so
+                launcher.begin_warming()
+        for launcher in launchers:
+            launcher.finish_warming(self._tick)
+        if is_due and any(launcher.forks for launcher in launchers):
+            now = time.monotonic()
+            self._parents_round, self._renewal_due = round_, now + _PARENTS_LIFE * (now - began)
+
+    def _launchers(self, lanes: Sequence[RunningContender]) -> list[Launcher]:
+        return [launcher for running in lanes if (launcher := running.warm_launcher())]
+
     def playing(self, workload: str, round_: Round) -> list[RunningContender]:
         asked = (running for running in self.able if running.slot in round_.slots[workload])
         return [running for running in asked if not running.is_out_of(workload)]
@@ -94,11 +122,16 @@ class Lineup:
             open_ended=OpenEnded(plan.goal, round_.spent_s) if plan.goal else None,
             shard=plan.shard,
             sweep=contender.sweep,
+            parent=self._parents_round,
         )
 
     def close(self, grace_s: float = 5.0) -> None:
         for running in self.all:
             running.close(grace_s)
+
+    def close_parents(self) -> None:
+        for running in self.all:
+            running.close_parents()
 
     def introduce(self, running: RunningContender) -> None:
         for text in running.meta.get("warnings", ()):

@@ -19,8 +19,8 @@ from lanekit.runner.lineup import Lineup
 from lanekit.runner.match import Match
 from lanekit.runner.order import balanced_order
 from lanekit.runner.parity import compare_parameters
-from lanekit.runner.process import CannotStart
 from lanekit.runner.retries import run_with_retries
+from lanekit.runner.spawning import CannotStart
 
 Playing = Sequence[RunningContender]
 Ending = Container[RunningContender]

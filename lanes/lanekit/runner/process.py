@@ -4,79 +4,26 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, cast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
 
-from lanekit.host.janitor import Janitor
-from lanekit.host.lock import HELD_VARIABLE
-from lanekit.host.pipes import WHERE_SIGNAL, WORKER_VARIABLE, Lines, send
-from lanekit.host.programs import describe_exit, isolate, signal_group
-from lanekit.host.relay import Relay
+from lanekit.host.pipes import WHERE_SIGNAL, Lines, send
+from lanekit.host.programs import describe_exit, signal_group
 from lanekit.host.signals import CLOSING_S
-from lanekit.host.threads import POOL_VARIABLES
 from lanekit.model import worker_messages as messages
-from lanekit.model.errors import NotMeasured, Status, Unavailable
-from lanekit.model.redaction import secrets_of_process
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.rows import Digests
 from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.model.wire import Answer, Message, Request, from_wire
 from lanekit.runner.clocks import Reading, read_clock, require_agreement
 from lanekit.runner.crashes import Crashed, is_crash
+from lanekit.runner.launcher import Launcher
+from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, CannotStart
 
-_OPEN_TIMEOUT_S = 300.0  # importing a framework from a network drive can take minutes
-_POLL_S = 0.25
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
-
-
-@dataclass(eq=False)
-class CannotStart(Unavailable):
-    cause: str
-    _: KW_ONLY
-    status: int | None = None  # the worker's exit status, if it left before saying hello
-    python: str | None = None  # another interpreter that may have the framework
-    maybe_busy: bool = False  # the framework is there, and the device would not open
-
-
-def worker_environment(threads: int, overrides: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Libraries size their thread pools on import, so this is set before a worker starts."""
-    # NumPy asks for huge pages, which other frameworks' buffers would then get only by chance.
-    defaults = {"NUMPY_MADVISE_HUGEPAGE": "0"}
-    defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX leaves its rivals no GPU memory
-    defaults[HELD_VARIABLE] = "1"  # or a `versus.compare` in a worker would wait for its driver
-    pools = dict.fromkeys(POOL_VARIABLES, str(threads))
-    named = {name: value for name, value in (overrides or {}).items() if value or name not in pools}
-    return {**defaults, **os.environ, **pools, **named}
-
-
-def spawn(
-    command: Sequence[str],
-    env: Mapping[str, str],
-    cores: Sequence[int] | None,
-    janitor: Janitor,
-    fds: Sequence[int] = (),
-    **popen: Any,
-) -> tuple[subprocess.Popen[bytes], Relay]:
-    """Start a program in a group of its own, which the janitor watches.
-
-    Whatever it prints, from Python or C, goes to the relay, unless `stdout` is given.
-    """
-    relay = Relay(secrets_of_process(env, command))
-    streams = {"stdin": subprocess.DEVNULL, "stdout": relay.fd, "stderr": relay.fd, **popen}
-    # With both ends, it can still print as it closes its device after its driver was killed.
-    streams["pass_fds"] = (*fds, relay.source)
-    try:
-        process = subprocess.Popen(command, env=env, preexec_fn=lambda: isolate(cores), **streams)
-    except OSError as error:
-        relay.close()
-        raise CannotStart(f"cannot run {command[0]}: {error.strerror}") from None
-    finally:
-        os.close(relay.fd)
-    janitor.watch(process.pid)
-    return process, relay
 
 
 class WorkerProcess:
@@ -84,25 +31,20 @@ class WorkerProcess:
 
     def __init__(
         self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        janitor: Janitor,
+        launcher: Launcher,
         tick: Callable[[], None] = lambda: None,
-        cores: Sequence[int] | None = None,
         assigned: messages.Assign | None = None,
     ) -> None:
-        self._janitor, self._tick, self._assigned = janitor, tick, assigned
+        self._launcher, self._tick, self._assigned = launcher, tick, assigned
         their_requests, self._requests = os.pipe()
         answers, their_answers = os.pipe()
         self._answers, self._pending = Lines(answers), deque[Message]()
         self._stack: list[str] = []
         self._probes = 0
         self._call_ns, self._phase, self.alive = 0, "starting", True
-        channel = f"{their_requests},{their_answers},{os.getpid()},{time.time_ns()}"
-        env, fds = {**environment, WORKER_VARIABLE: channel}, (their_requests, their_answers)
         try:
-            self._process, self._relay = spawn(command, env, cores, janitor, fds)
-        except CannotStart:
+            self._process, self._relay = launcher.start(their_requests, their_answers, tick)
+        except BaseException:
             os.close(self._requests)
             os.close(answers)
             raise
@@ -113,7 +55,7 @@ class WorkerProcess:
         self.is_paused = False
         self._entered: set[str] = set()  # the present workload's phases
         self.loaded_code: Digests = {}  # all that it has reported
-        self._timeout_s = _OPEN_TIMEOUT_S
+        self._timeout_s = OPEN_TIMEOUT_S
 
     @property
     def is_open(self) -> bool:
@@ -131,7 +73,7 @@ class WorkerProcess:
 
     def wait_until_open(self) -> None:
         try:
-            first = self._receive(_OPEN_TIMEOUT_S)
+            first = self._receive(OPEN_TIMEOUT_S)
         except NotMeasured as lost:
             raise CannotStart(lost.note, status=self._process.returncode) from None
         if isinstance(first, messages.CannotOpen):
@@ -213,15 +155,15 @@ class WorkerProcess:
             if interrupted and (self._hello or in_order):  # it may be busy
                 signal_group(self._process, signal.SIGINT)
             os.close(self._requests)  # second, or the signal could land inside the device's close
-            while not self._ends_within(_POLL_S) and time.monotonic() < deadline:
+            while not self._ends_within(POLL_S) and time.monotonic() < deadline:
                 if not interrupted:  # a slow close must not pass for a frozen connection
                     self._tick()
         finally:
             if in_order:  # also after a Ctrl-C that came just now
                 self._ends_within(max(0, deadline - time.monotonic()))
             signal_group(self._process, signal.SIGKILL)
-            self._janitor.forget(self._process.pid)
             self._ends_within(10)  # it may be stuck inside a driver
+            self._launcher.forget(self._process)
             os.close(self._answers.fd)
             self._relay.close()
 
@@ -249,7 +191,7 @@ class WorkerProcess:
                 else:
                     return message
             self._tick()
-            if self._read(_POLL_S):
+            if self._read(POLL_S):
                 continue
             if self._answers.closed or self._process.poll() is not None:
                 self.close()
@@ -273,7 +215,8 @@ class WorkerProcess:
         return not self._answers.closed
 
     def _time_out(self) -> NotMeasured:
-        self._process.send_signal(WHERE_SIGNAL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._process.pid, WHERE_SIGNAL)
         deadline = time.monotonic() + 1
         while self._read(0.2) and time.monotonic() < deadline:
             pass

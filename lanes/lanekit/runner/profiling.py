@@ -7,7 +7,8 @@ from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.rows import Row
 from lanekit.model.worker_messages import Hello, Prepare, Profile, Release, Resolve
 from lanekit.runner.crashes import Crashed
-from lanekit.runner.process import CannotStart, WorkerProcess
+from lanekit.runner.process import WorkerProcess
+from lanekit.runner.spawning import CannotStart
 
 
 def has_profile(hello: Hello) -> bool:

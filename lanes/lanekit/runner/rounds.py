@@ -19,8 +19,8 @@ from lanekit.runner.contender import RunningContender
 from lanekit.runner.lineup import Lineup
 from lanekit.runner.matches import Matches, Results
 from lanekit.runner.order import rotated
-from lanekit.runner.process import CannotStart
 from lanekit.runner.reservation import Reservation
+from lanekit.runner.spawning import CannotStart
 
 
 class _OpenAgain(Exception):
@@ -53,6 +53,7 @@ class Rounds:
     def close(self) -> None:
         """Any worker that is still alive has been interrupted."""
         self._lineup.close(grace_s=0.5)
+        self._lineup.close_parents()
 
     def _without_timing(self) -> None:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
@@ -65,6 +66,7 @@ class Rounds:
                 self._begin_stream(running, round_)
                 self._once(round_, deadline=math.inf)
                 running.close()
+                running.close_parents()
 
     def _open_on_free_hardware(self) -> float:
         """Return when the waiting ended."""
@@ -119,6 +121,8 @@ class Rounds:
             yield round_
 
     def _round(self, round_: Round, deadline: float, is_open: bool) -> None:
+        if not is_open:
+            self._lineup.warm_parents(self._lanes_of(round_), round_.number)
         began = time.monotonic()
         for running in self._lineup.all:
             running.lost.clear()
@@ -192,14 +196,17 @@ class Rounds:
         self._send(Rows(rows, ends_workload=True))  # first, as the files may take minutes
         self._send_files()
 
-    def _begin_streams(self, round_: Round) -> None:
+    def _lanes_of(self, round_: Round) -> list[RunningContender]:
         asked = {slot for _, slots in round_.work for slot in slots}
         able = (running for running in self._lineup.able if running.slot in asked)
-        lanes = [running for running in able if running.contender.script]
+        return [running for running in able if running.contender.script]
+
+    def _begin_streams(self, round_: Round) -> None:
+        lanes = self._lanes_of(round_)
         if self._lineup.no_turns:
             self._lineup.close()
         else:
-            for running in lanes:  # frameworks import side by side
+            for running in lanes:  # devices open side by side
                 with contextlib.suppress(CannotStart):
                     running.start()
         for running in lanes:

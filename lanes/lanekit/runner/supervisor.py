@@ -15,8 +15,9 @@ from lanekit.model.specs import Unresolved, WorkloadSpec
 from lanekit.runner.crash_blame import CrashTrials
 from lanekit.runner.crashes import Crashed
 from lanekit.runner.match import Worker, WorkloadHistory
-from lanekit.runner.process import CannotStart, WorkerProcess
+from lanekit.runner.process import WorkerProcess
 from lanekit.runner.profiling import Profiling, has_profile
+from lanekit.runner.spawning import CannotStart
 
 
 class Supervisor:
@@ -37,6 +38,7 @@ class Supervisor:
         self.unknown: dict[str, Unresolved] = {}
         self._failed: dict[str, messages.NoTime] = {}
         self._raw = False
+        self._preloads: list[messages.Preload] = []  # of the first
         self.on_open: Callable[[Hardware], None] = lambda hardware: None  # before any kernel runs
 
     @property
@@ -67,6 +69,7 @@ class Supervisor:
         self.meta = self._described({**worker.hello.meta, **self._ceilings})
         self.specs, self.unknown, self._failed = {}, {}, {}
         self._take_in(resolved)
+        self._preloads = self._preloads or resolved.preloads
         self._raw = worker.hello.settings.raw
         return worker
 

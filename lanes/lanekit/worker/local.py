@@ -9,6 +9,7 @@ from lanekit.devices.instruments import Instrumented
 from lanekit.devices.triton import untuned_if_interpreted
 from lanekit.host import memo
 from lanekit.host.clock import Clock
+from lanekit.host.preloads import imports_so_far
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import UnknownWorkload, Unsupported, not_measured
 from lanekit.model.rows import Row
@@ -149,7 +150,7 @@ class LocalWorker:
             except Exception as error:
                 lost = not_measured(error)
                 resolved.failed.append((name, messages.NoTime(lost.status, lost.note, lost.fields)))
-        return resolved
+        return replace(resolved, preloads=imports_so_far())
 
     def _source_of(self, name: str) -> Source:
         return next(source for source in self._sources if source.claims(name))

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from lanekit.host.lock import HELD_VARIABLE, HardwareLock
-from lanekit.runner.process import worker_environment
+from lanekit.runner.spawning import worker_environment
 from support.comparing import timed
 from versus import Undecided
 

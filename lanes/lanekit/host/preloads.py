@@ -1,0 +1,66 @@
+"""The slow imports of one worker, noted so that a warm parent can make them for the next."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from lanekit.model.worker_messages import Preload
+
+# Importing these runs no kernel. The kit's own are here for the many modules behind them.
+_LIBRARIES = ("numpy", "numpy.random", "torch", "torch._dynamo", "jax", "tinygrad")
+_OWN = ("lanekit.authoring.lane", "lanekit.cli", "lanekit.worker.serve")
+_INSTALLED = ("/site-packages/", "/dist-packages/")
+
+
+class _Watch:
+    """An import hook that finds nothing. A script may set a library's switches before importing."""
+
+    def __init__(self) -> None:
+        self._environment = dict(os.environ)
+        self.seen: dict[str, Preload] = {}
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in _LIBRARIES:  # the last look is the import, and earlier ones only asked for it
+            names = (*self._environment, *os.environ)
+            now = {key: os.environ.get(key) for key in names}
+            changed = {key: now[key] for key in now if now[key] != self._environment.get(key)}
+            self.seen.pop(name, None)
+            self.seen[name] = Preload(name, changed, list(sys.path))
+
+
+def watch_imports() -> None:
+    sys.meta_path.insert(0, _Watch())  # type: ignore[arg-type]
+
+
+def imports_so_far() -> list[Preload]:
+    """None from a checkout, which may be edited during a run, nor any that may depend on one."""
+    found = [Preload(name) for name in _OWN]
+    for watch in (finder for finder in sys.meta_path if isinstance(finder, _Watch)):
+        for name in filter(sys.modules.__contains__, watch.seen):
+            file = getattr(sys.modules[name], "__file__", None) or ""
+            if not any(folder in file for folder in _INSTALLED):
+                break
+            found.append(watch.seen[name])
+    return found
+
+
+def import_again(preloads: Sequence[Preload]) -> None:
+    """Each under the switches and the path of its first import, which are then taken back."""
+    for preload in preloads:
+        before, path = {key: os.environ.get(key) for key in preload.environment}, list(sys.path)
+        _set(preload.environment)
+        sys.path[:] = preload.path or path
+        try:
+            importlib.import_module(preload.module)
+        finally:
+            _set(before)
+            sys.path[:] = [*path, *(x for x in sys.path if x not in (preload.path or path))]
+
+
+def _set(variables: dict[str, str | None]) -> None:
+    for key, value in variables.items():
+        if value is None:
+            os.environ.pop(key, None)
+        else:
+            os.environ[key] = value
