@@ -10,6 +10,7 @@ from collate.analysis.compare import compare
 from collate.analysis.fast_p import FastP, is_meant_as_kernelbench, on_its_terms, speed_up
 from collate.analysis.join import MISSING, RIGHT, Cell
 from collate.analysis.report import Line, Report
+from collate.analysis.samples import Folder, folders_of, has_no_file
 from lanekit.model.problems import KERNELBENCH_OPTIONS, NO_SOLUTION, RIGHT_BUT_INTERPRETED
 from lanekit.model.rows import Row
 
@@ -37,6 +38,8 @@ class Score:
     losses: list[float | None] = field(default_factory=list)  # of the compared results
     fast_p: FastP | None = None
     departure: str = ""  # why it has none, if the run was meant to be on KernelBench's terms
+    # By problem, its samples and how many are right. The other fields count only its first.
+    samples: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def add(self, outcome: str, cell: Cell, base: Cell, margin: float) -> None:
         self.outcomes[outcome] += 1
@@ -55,33 +58,48 @@ class Batch:
 
 
 def batch_in(report: Report, latencies: Callable[[], Report]) -> Batch | None:
-    """None unless it has several problems."""
+    """None unless it has several problems, or several samples of one."""
     lines = list(filter(_is_problem, report.lines))
-    if len(lines) < 2:
+    if len(lines) < (1 if any(column._sample for column in report.columns) else 2):
         return None
     left_out = [line.workload for line in lines if _has_broken_reference(line)]
     contenders, scores = _contenders(report.columns), []
     is_timed = not any(cell.status == RIGHT for line in lines for cell in line.cells)
-    for columns in contenders:
+    for folder in folders_of(contenders):
+        columns = [column for sample in folder for column in sample]
         base = _baseline_for(columns, contenders, report.baseline)
-        score = Score(columns[0], base[0] if is_timed and columns is not base else None)
+        score = Score(columns[0], base[0] if is_timed and base not in folder else None)
         planned = {n for c in columns for s in c._streams for n in s.detail("planned", list, [])}
         outcomes = {}
         for line in (line for line in lines if line.workload in planned):
-            cell = _cell_of(line, columns)
+            cell, *others = _samples_on(line, folder)
             outcome = _NOT_MEASURED if line.workload in left_out else _outcome_of(cell)
             outcomes[line.workload] = outcome
             if line.workload not in left_out:
                 score.add(outcome, cell, _cell_of(line, base), report.margin)
+                if score.column._sample:
+                    score.samples[line.workload] = _counts([cell, *others])
         if score.baseline and is_meant_as_kernelbench([*columns, *base]):
             found = on_its_terms(columns, base, set(outcomes), report.metric)
             if isinstance(found, str):
                 score.departure = found
             else:
-                score.fast_p = _filled(found, outcomes, [report, latencies()], columns, base)
+                score.fast_p = _filled(found, outcomes, [report, latencies()], folder, base)
         if score.outcomes:
             scores.append(score)
     return Batch(scores, left_out, report.baseline if is_timed else None)
+
+
+def _samples_on(line: Line, folder: Folder) -> list[Cell]:
+    """The cells of a problem's samples, or else one that says that it has none."""
+    cells = [_cell_of(line, columns) for columns in folder]
+    return [cell for cell in cells if not has_no_file(cell)] or cells[:1]
+
+
+def _counts(cells: list[Cell]) -> tuple[int, int]:
+    """Where a run was cut short, a sample without a row may not even exist."""
+    judged = [cell for cell in cells if cell.status != MISSING and not has_no_file(cell)]
+    return len(judged), sum(_outcome_of(cell) == RIGHT for cell in judged)
 
 
 def _outcome_of(cell: Cell) -> str:
@@ -99,7 +117,7 @@ def _filled(
     score: FastP,
     outcomes: dict[str, str],
     reports: list[Report],
-    columns: list[Column],
+    folder: Folder,
     base: list[Column],
 ) -> FastP:
     """As in KernelBench, every problem counts. One that could not be judged is undecided."""
@@ -110,7 +128,7 @@ def _filled(
             score.bounds.append(_UNKNOWN if is_open else _NOT_RIGHT)
             continue
         times, latencies = (
-            [_cell_of(lines[workload], side) for side in (columns, base)]
+            [_samples_on(lines[workload], folder)[0], _cell_of(lines[workload], base)]
             for lines in (on_device, on_host)
         )
         # Device time leaves out the host's work, which KernelBench's events include.
@@ -155,7 +173,8 @@ def _contenders(columns: list[Column]) -> list[list[Column]]:
         if not pairings:
             groups[column].append(column)
             continue
-        contender = pairings[0]["shard"]["batch"], pairings[0]["slot"], column.system
+        place = column._sample or pairings[0]["slot"]
+        contender = pairings[0]["shard"]["batch"], place, column.system
         terms = [str(column._first.config.get(name)) for name in KERNELBENCH_OPTIONS]
         is_usual = not column._first.config or usual.setdefault(contender, terms) == terms
         key = contender, *(() if is_usual else terms)  # one that did not start has no terms

@@ -11,7 +11,7 @@ from collate.grouping import Value, grouped
 from collate.read.rounds import Slot, by_slot, is_foreign
 from collate.read.streams import Stream
 from lanekit.model.redaction import REDACTED
-from lanekit.model.rows import Row, differences
+from lanekit.model.rows import Row, Sample, differences
 
 
 @dataclass(eq=False)
@@ -51,6 +51,14 @@ class Column:
     def _swept_lane(self) -> str | None:
         lane: str | None = self._first.pairing.get("sweep", {}).get("lane")
         return lane
+
+    @property
+    def _sample(self) -> Sample | None:
+        return self._first.sample
+
+    def _of_folder(self, name: str) -> str:
+        """Its name or label, less any sample number."""
+        return "".join(name.rsplit(self._sample.suffix, 1)) if self._sample else name
 
     @property
     def _setting(self) -> str:
@@ -99,7 +107,8 @@ def build_columns(streams: list[Stream]) -> list[Column]:
         found = facets(stream) | hidden.get(stream, {})
         if stream in anywhere:
             found |= dict.fromkeys(("host", "machine"), stream.pairing["shard"]["batch"])
-        return stream.system, stream.detail("label", str), frozenset(found.items())
+        number = stream.sample and stream.sample.number
+        return stream.system, stream.detail("label", str), number, frozenset(found.items())
 
     groups = by_contender((identity(s), s.pairing, s) for s in _in_order(streams))
     builds = [b for group in groups.values() for b in builds_in(group, group[0] in anywhere)]

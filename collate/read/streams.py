@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from collate.grouping import Key, Value, grouped
 from collate.read.store import FIELDS, RECORD, UNTIMED, Store, Traits, field_of, without_places
 from lanekit.model.goal import OpenEnded
-from lanekit.model.rows import Row
+from lanekit.model.rows import Row, Sample
 from lanekit.model.wire import with_type
 
 _TINYGRAD_GPU = re.compile(r"(TinyJit on|on tinygrad's) (CUDA|NV|AMD|QCOM)\b")
@@ -115,7 +115,9 @@ class Stream:
 
     @property
     def label(self) -> str:
-        return self.detail("label", str) or self.system
+        label: str = self.detail("label", str) or self.system
+        suffix = self.sample.suffix if self.sample else ""
+        return label.removesuffix(suffix) + suffix  # that of an absent contender has it already
 
     @property
     def config(self) -> Row:
@@ -125,6 +127,11 @@ class Stream:
     def pairing(self) -> Row:
         """Its place in a `versus run`. It is cached, so ask only after the file is read."""
         return self.checked("pairing", dict)
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        found = self.pairing.get("sample")
+        return Sample(found["of"], int(found["number"])) if found else None
 
     @cached_property
     def open_ended(self) -> OpenEnded | None:

@@ -6,6 +6,8 @@ from collate.analysis.batch import Batch, Score
 from collate.analysis.fast_p import THRESHOLDS, FastP
 from collate.analysis.join import RIGHT
 from collate.analysis.losses import loss_phrase
+from collate.render.pass_at_k import pass_at_k_sentence
+from collate.render.shares import share_text
 from lanekit.model.text import listed
 
 _MOST_NAMED = 10
@@ -14,12 +16,14 @@ _MOST_NAMED = 10
 def sentences(batch: Batch) -> Iterator[str]:
     for score in batch.scores:
         is_plain_baseline = batch.baseline and not score.baseline and set(score.outcomes) == {RIGHT}
+        if score.samples:
+            yield pass_at_k_sentence(_name(score), list(score.samples.values()))
         if not is_plain_baseline or len(batch.scores) == 1:
             yield _sentence(score)
         if score.fast_p:
-            yield _fast_p(score.column.name, score.fast_p)
+            yield _fast_p(_subject(score), score.fast_p)
     for departure in dict.fromkeys(filter(None, (score.departure for score in batch.scores))):
-        names = [score.column.name for score in batch.scores if score.departure == departure]
+        names = [_name(score) for score in batch.scores if score.departure == departure]
         yield f"There is no KernelBench score for {listed(names)}, because {departure}."
     if names := batch.left_out:
         has_fast_p = any(score.fast_p for score in batch.scores)
@@ -30,12 +34,20 @@ def sentences(batch: Batch) -> Iterator[str]:
         )
 
 
+def _name(score: Score) -> str:
+    return score.column._of_folder(score.column.name)
+
+
+def _subject(score: Score) -> str:
+    return f"{_name(score)}, by each problem's first sample," if score.samples else _name(score)
+
+
 def _sentence(score: Score) -> str:
     total, right = score.outcomes.total(), score.outcomes[RIGHT]
-    text = f"{score.column.name} is right on {right} of {total} problems ({_share(right, total)})"
+    text = f"{_subject(score)} is right on {right} of {total} problems ({share_text(right, total)})"
     if score.baseline and not score.fast_p:
         faster, baseline = score.verdicts["faster"], score.baseline.name
-        text += f", and right and faster than {baseline} on {faster} ({_share(faster, total)})"
+        text += f", and right and faster than {baseline} on {faster} ({share_text(faster, total)})"
         if loss := loss_phrase(score.losses):
             text += f", at {loss}"
         if score.across_tiers:
@@ -51,18 +63,12 @@ def _fast_p(name: str, score: FastP) -> str:
     total, parts = len(score.bounds), []
     for p in THRESHOLDS:
         undecided = f" ({count} undecided)" if (count := score.undecided(p)) else ""
-        parts.append(f"fast_{p:g} {_share(score.above(p), total)}{undecided}")
+        parts.append(f"fast_{p:g} {share_text(score.above(p), total)}{undecided}")
     text = f"On KernelBench's terms, over {total} problems in {score.dtype}, "
     text += f"{name} has {listed(parts)}."
     if score.by_latency:
         text += f" On {score.by_latency} of them a call has no device time, so latencies count."
     return text
-
-
-def _share(count: int, total: int) -> str:
-    """Never 100% with a failure, nor 0% with a success."""
-    percent = round(100 * count / total)
-    return f"{min(max(percent, 1), 99) if 0 < count < total else percent}%"
 
 
 def fast_p_fields(score: Score) -> dict[str, object]:

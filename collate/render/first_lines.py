@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from collate.analysis.accuracy import may_lose_more
+from collate.analysis.columns import Column
 from collate.analysis.device_time import is_compared_on_a_gpu, why_not_device_time
 from collate.analysis.fast_p import is_meant_as_kernelbench
 from collate.analysis.faults import Fault, FaultKind
@@ -76,7 +77,7 @@ def _other_winner(report: Report, latencies: Report) -> Iterator[str]:
 
 def _other_verdicts(report: Report, latencies: Report) -> Iterator[str]:
     found = grouped(
-        ((column.name, _VERDICTS[other.verdict]), (line.workload, other.ratio))
+        ((_in_brief(column), _VERDICTS[other.verdict]), (line.workload, other.ratio))
         for line, latency in zip(report.lines, latencies.lines)
         for column, shown, other in zip(report.columns, line.comparisons, latency.comparisons)
         if other.verdict in _VERDICTS and other.verdict != shown.verdict
@@ -84,6 +85,11 @@ def _other_verdicts(report: Report, latencies: Report) -> Iterator[str]:
     for (name, verdict), places in found.items():
         where = [f"{workload} ({ratio:.2f}× the time)" for workload, ratio in places]
         yield f"{name} is {verdict} {report.baseline.name} on {listed(where, _NAMED)}"
+
+
+def _in_brief(column: Column) -> str:
+    """A folder's samples share their sentences, for there may be a hundred."""
+    return f"a sample of {column._of_folder(column.name)}" if column._sample else column.name
 
 
 def answer(view: View) -> list[str]:
@@ -102,8 +108,8 @@ def gaps(view: View) -> list[str]:
 def cautions(view: View) -> list[str]:
     """What lanes said of their devices, and where a new build gave up accuracy."""
     columns = (column for report in view.reports() for column in report.columns)
-    said = [f"Warning: {column.name}: {text}." for column in columns for text in column._warnings]
-    return [*said, *(_grown_losses(view) if view.old else ())]
+    said = (f"Warning: {c._of_folder(c.name)}: {text}." for c in columns for text in c._warnings)
+    return [*dict.fromkeys(said), *(_grown_losses(view) if view.old else ())]
 
 
 def _grown_losses(view: View) -> Iterator[str]:
@@ -129,8 +135,9 @@ def gate_reasons(view: View) -> list[str]:
 def _faults(view: View) -> Iterator[str]:
     """Contenders that failed alike share a sentence."""
     failures = sorted(view.failures, key=lambda failure: list(FaultKind).index(failure[2].kind))
-    places = grouped(((f.kind, name), _place(workload, f)) for name, workload, f in failures)
-    names = grouped(((kind, tuple(where)), name) for (kind, name), where in places.items())
+    brief = {column.name: _in_brief(column) for column in view.results.columns}
+    places = grouped(((f.kind, brief.get(name, name)), _place(on, f)) for name, on, f in failures)
+    names = grouped(((kind, (*dict.fromkeys(on),)), name) for (kind, name), on in places.items())
     for (kind, where), who in names.items():
         yield _FAULTS[kind].format(who=listed(who), where=listed(where, _NAMED))
 

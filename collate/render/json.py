@@ -14,6 +14,7 @@ from collate.analysis.records import flat_records, loss_field
 from collate.analysis.report import Line, Report, best_settings
 from collate.render.batch import fast_p_fields
 from collate.render.first_lines import cautions, first_lines
+from collate.render.pass_at_k import pass_at_k_fields
 from collate.render.sampling import Sampling
 from collate.render.view import View
 from lanekit.model.rows import finite
@@ -82,12 +83,13 @@ def _batch(batch: Batch) -> dict[str, Any]:
         "left_out": batch.left_out,
         "contenders": [
             {
-                "contender": score.column.label,
+                "contender": score.column._of_folder(score.column.label),
                 "problems": score.outcomes.total(),
                 "right": score.outcomes[RIGHT],
                 "right_and_faster": score.verdicts["faster"] if score.baseline else None,
                 "unclear": score.verdicts["unclear"] if score.baseline else None,
                 **fast_p_fields(score),
+                **pass_at_k_fields(score.samples),
                 **({} if loss is None else {"loss": loss_field(loss)}),
             }
             for score in batch.scores

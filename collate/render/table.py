@@ -13,6 +13,7 @@ from rich.style import Style
 from collate.analysis.losses import largest_loss, loss_text
 from collate.analysis.ranking import wins_of
 from collate.analysis.report import Report
+from collate.analysis.samples import gaps_among
 from collate.analysis.winner import NoWinner
 from collate.render import notes
 from collate.render.cells import CellText, cell_texts, details, no_winner_text
@@ -145,7 +146,10 @@ def _report(view: View, report: Report, width: int) -> Iterator[Styled]:
         if not only:
             why = no_winner_text(line.no_winner)
             yield from _wrapped(line.workload + (f"  ({why})" if why else ""), width, _BOLD)
+        gaps = gaps_among(line.cells)
         for column, result, cell in zip(report.columns, line.cells, row):
+            if column in gaps:
+                continue
             style = _BAD if cell.is_fault else _WINNER if column is line.winner else _PLAIN
             yield from grid.row(column.name, cell, style)
             below = list(details(view, line, result, view.explain))
@@ -173,6 +177,8 @@ def _totals(report: Report) -> list[tuple[str, CellText]]:
     means = {mean.column: mean for mean in overall.means}
     rows = []
     for column in [*means, *(column for column in report.columns if column not in means)]:
+        if column._sample and column not in means and not wins_of(overall, column):
+            continue  # there may be a hundred such
         loss = loss_text(largest_loss(report._losses[column]))
         cell = CellText(loss=loss, verdict=f"wins {wins_of(overall, column)}")
         if mean := means.get(column):

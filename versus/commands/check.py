@@ -47,6 +47,7 @@ def check(
     from versus.commands.verdicts import Verdicts
     from versus.runs.api import run_untimed
     from versus.runs.outputs import check_outputs_of_run
+    from versus.runs.samples import gaps_in
 
     output = report.output
     wants_rows = bool(output and output.suffix.lower() == ".jsonl" and not report.form)
@@ -59,7 +60,7 @@ def check(
     plan = _plan(contenders, workloads or ["quick"], edges, untimed, options)
     check_outputs_of_run([output], plan, None, options.config)
     has_report = bool(output) or report.form not in (None, Format.table)
-    verdicts = Verdicts(sys.stderr if has_report and not output else sys.stdout)
+    verdicts = Verdicts(sys.stderr if has_report and not output else sys.stdout, gaps_in(plan))
     raise_on_stop_signals()
     with run_untimed(plan, options.stall, verdicts) as folder:
         view = view_of(Results(folder.read()), report) if has_report or plan.problems else None

@@ -1,6 +1,7 @@
 """What `versus check` prints: each verdict as it arrives, and then their count."""
 
 from collections import Counter
+from collections.abc import Container
 from typing import TextIO
 
 from lanekit.host.status_line import StatusLine
@@ -23,8 +24,10 @@ _FEW_CALLS = "It is slow, so only {} calls were checked. To look for a race, add
 
 
 class Verdicts(Progress):
-    def __init__(self, out: TextIO) -> None:
-        self._out, self._has_absent = out, False
+    """`gaps` are the (slot, workload) of samples that do not exist, and need no verdict."""
+
+    def __init__(self, out: TextIO, gaps: Container[tuple[int, str]] = ()) -> None:
+        self._out, self._gaps, self._has_absent = out, gaps, False
         self._rows: dict[tuple[int, str], Row] = {}  # a later crash can withdraw a result
         self._sizes: dict[tuple[int, str], str] = {}
         self._line, self._workload = StatusLine(), ""
@@ -52,7 +55,7 @@ class Verdicts(Progress):
             for spec in row.get("workload_specs", ()):
                 typed = with_type(WorkloadSpec, spec)
                 self._sizes[contender.slot, typed.name] = typed.chosen_sizes
-            if not row.get("meta"):
+            if not (row.get("meta") or (contender.slot, row["workload"]) in self._gaps):
                 key = contender.slot, row["workload"]
                 self._rows[key], sizes = row, self._sizes.get(key, "")
                 heading = f"{_WORDS[Status(row['status'])]:8}{contender.written}  {row['workload']}"

@@ -25,6 +25,7 @@ from versus.runs.outputs import check_outputs_of_run
 from versus.runs.progress import Progress
 from versus.runs.results import RunResults, baseline_label
 from versus.runs.resume import apply_named_contenders, check_same_settings, check_same_terms
+from versus.runs.samples import as_written, places_of
 from versus.runs.sweeps import swept, values_in, values_of_run
 from versus.runs.traces import merge_traces
 from versus.runs.workloads import select_workloads
@@ -125,11 +126,12 @@ def run(
         folder = RunFolder.reopen(out_path or newest_run())
     else:
         chosen = select(patterns or ["quick"], resolved)
+        results = len(chosen.workloads) * len(chosen.contenders)
         plan = replace(
             chosen,
             rounds=int(rounds or 0),
             goal=None if rounds else _goal(Goal(), precision, time_limit, _caller),
-            budget_s=budget or first_budget_s(time_limit, len(chosen.workloads) * len(resolved)),
+            budget_s=budget or first_budget_s(time_limit, results),
             keeps_budget=bool(budget or rounds),
             threads=int(threads) if threads else None,
             cooldown_s=cooldown or 0.0,
@@ -146,7 +148,8 @@ def run(
             if (set or fit or shard) and not patterns:
                 raise UsageError("a resumed run keeps its --set, --fit and --shard; leave them out")
             if patterns:
-                given["workload"] = select(patterns, folder.plan.contenders).workloads
+                unsampled = as_written(folder.plan.contenders)
+                given["workload"] = select(patterns, unsampled).workloads
             check_same_terms(folder, dtype, kernelbench)
             check_same_settings(folder, given)
             check_outputs_of_run(
@@ -156,7 +159,8 @@ def run(
                 goal = _goal(stored, precision, time_limit, _caller)
                 folder.plan = replace(folder.plan, goal=goal)
         folder.plan = replace(folder.plan, wait=wait)
-        typed = [] if values else written  # by slot
+        places = places_of(folder.plan.contenders) if written and not values else []
+        typed = [written[place] for place in places]  # by slot
         coordinator = Coordinator(folder, stall, partial(_caller.report, typed=typed))
         _measure(coordinator, folder, _caller)
         if trace_path:

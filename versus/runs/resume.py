@@ -12,19 +12,21 @@ from lanekit.model.redaction import REDACTED
 from versus.runs.contenders import redacted
 from versus.runs.folder import RunFolder
 from versus.runs.manifest import stored_form
+from versus.runs.samples import as_written, places_of
 from versus.runs.workloads import as_in_kernelbench
 
 
 def apply_named_contenders(folder: RunFolder, contenders: list[Contender]) -> None:
     """Take secrets, and any fixes to versus.toml, from the contenders that were named again."""
-    before = [redacted(contender.written) for contender in folder.plan.contenders]
+    before = [redacted(contender.written) for contender in as_written(folder.plan.contenders)]
     typed = [contender.written for contender in contenders]
     if typed and not (len(typed) == len(before) and all(map(_matches, before, typed))):
         raise UsageError(
             f"{folder.path} is a run of {shlex.join(before)}; name the same contenders, or none"
         )
     if contenders:
-        resumed = list(map(_resumed, folder.plan.contenders, contenders))
+        named = (contenders[place] for place in places_of(folder.plan.contenders))
+        resumed = list(map(_resumed, folder.plan.contenders, named))
         folder.plan = replace(folder.plan, contenders=resumed)
     if any(map(lacks_secrets, folder.plan.contenders)):
         raise UsageError(
@@ -55,9 +57,8 @@ def _resumed(old: Contender, new: Contender) -> Contender:
     if old.box.via and not new.box.via:  # a launcher that is not named again still applies
         return replace(old, env=new.env, arguments=arguments)
     # Keep `written`, because the contender's stored file is named after it.
-    return replace(
-        new, written=old.written, arguments=arguments, solutions=old.solutions, sweep=old.sweep
-    )
+    new = replace(new, slot=old.slot, written=old.written, arguments=arguments)
+    return replace(new, solutions=old.solutions, sweep=old.sweep, sample=old.sample)
 
 
 def check_same_settings(folder: RunFolder, given: Mapping[str, object]) -> None:

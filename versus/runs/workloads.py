@@ -21,6 +21,7 @@ from lanekit.model.specs import Unresolved
 from lanekit.workloads.base import Selection
 from lanekit.workloads.registry import not_of_kinds, with_files
 from versus.runs.lanes import SYSTEMS
+from versus.runs.samples import with_samples
 
 _SMALL_PRIMES = (5, 7, 3, 11, 13)
 
@@ -41,9 +42,11 @@ def select_workloads(
     dtype = "f32" if dtype is None and kernelbench else dtype
     found = with_files(Selection(words, contenders, sizes=sizes, fit=fit, dtype=dtype))
     names = _names(found.names, not_of_kinds(found.names, found.problems), found.contenders)
+    # Before sharding, so that a sample has the same slot in every shard.
+    sampled = with_samples(found.contenders, found.problems)
     whole = Plan(
         run=os.urandom(6).hex(),
-        contenders=[as_in_kernelbench(c) if kernelbench else c for c in found.contenders],
+        contenders=[as_in_kernelbench(c) if kernelbench else c for c in sampled],
         workloads=names,
         problems=list(found.problems),
     )

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from lanekit.model.goal import Goal
 from lanekit.model.problems import Problem
-from lanekit.model.rows import Shard, Sweep
+from lanekit.model.rows import Sample, Shard, Sweep
 from lanekit.model.turn import LATENCY
 from lanekit.model.wire import Message
 
@@ -48,6 +48,7 @@ class Contender:
     solution: str | None = None  # a solution, or a folder of them, that `script` runs
     solutions: dict[str, str] = field(default_factory=dict)  # by workload; paths as `script` is
     sweep: Sweep | None = None
+    sample: Sample | None = None
 
     @property
     def system(self) -> str | None:

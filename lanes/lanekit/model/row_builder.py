@@ -143,6 +143,7 @@ def _without_worker(
         "contender": contender.written,
         **({"shard": asdict(plan.shard)} if plan.shard else {}),
         **({"sweep": asdict(contender.sweep)} if contender.sweep else {}),
+        **({"sample": asdict(contender.sample)} if contender.sample else {}),
         **pairing,
     }
     head = {"system": system, "label": contender.written, "device": "unknown", "detail": detail}

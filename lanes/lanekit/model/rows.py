@@ -46,6 +46,19 @@ class Sweep:
     options: dict[str, str]  # this one's values
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Marks a contender that holds a folder's solutions of one sample number."""
+
+    of: str  # the folder's contender, as it was written
+    number: int
+
+    @property
+    def suffix(self) -> str:
+        """Of its name."""
+        return f" sample {self.number}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pairing:
     """Where a stream stands in a `versus run`: the meta row's `pairing`."""
@@ -62,11 +75,12 @@ class Pairing:
     shard: Shard | None = None
     sweep: Sweep | None = None
     parent: int | None = None  # if workers were forked, the round in which their parents began
+    sample: Sample | None = None
 
     def as_field(self) -> Row:
         field = asdict(self)
         del field["rounds" if self.open_ended else "open_ended"]
-        for name in ("shard", "sweep", "parent"):
+        for name in ("shard", "sweep", "sample", "parent"):
             if field[name] is None:
                 del field[name]
         return field

@@ -22,6 +22,9 @@ from lanekit.runner.spawning import CannotStart
 
 _PARENTS_LIFE = 5  # times what their imports took, which is the price of renewing them
 
+# An idle worker holds its framework, and on a GPU a context, whatever the problem's size.
+_MOST_LIVE_SAMPLES, _WORKER_BYTES = 8, 1 << 30
+
 
 class Lineup:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
@@ -46,7 +49,7 @@ class Lineup:
 
     def open(self) -> None:
         """Start the workers one by one, and find whether they can be alive together."""
-        reason = "--alternate asks for it" if self._plan.alternate else None
+        reason = "--alternate asks for it" if self._plan.alternate else self._too_many_samples()
         devices = []
         for running in list(self.able):
             written = running.contender.written
@@ -123,6 +126,7 @@ class Lineup:
             shard=plan.shard,
             sweep=contender.sweep,
             parent=self._parents_round,
+            sample=contender.sample,
         )
 
     def close(self, grace_s: float = 5.0) -> None:
@@ -148,6 +152,12 @@ class Lineup:
                 raise
         self.close()  # perhaps another contender holds its device
         return running.open_paused(), True
+
+    def _too_many_samples(self) -> str | None:
+        count = sum(bool(running.contender.sample) for running in self.able)
+        if count > min(_MOST_LIVE_SAMPLES, memory.available_bytes() // _WORKER_BYTES):
+            return f"{count} samples are too many to keep in memory together"
+        return None
 
     def _too_little_memory(self, devices: list[DeviceTraits]) -> str | None:
         count, free = len(self.able), memory.available_bytes()

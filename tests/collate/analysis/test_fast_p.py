@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 
@@ -130,3 +131,17 @@ def test_shards_are_joined_only_on_the_same_terms():
     scores = [score for score in apart.batch.scores if score.baseline]
     assert [score.verdicts for score in scores] == [{"faster": 2}, {"slower": 2}]
     assert "fast_" not in " ".join(apart.summary)
+
+
+def test_of_several_samples_the_lowest_that_a_problem_has_counts():
+    first = {"a": (9000, "failed"), "b": (9000, "unsupported"), "c": (9000, "unsupported")}
+    rows = []
+    for number, times in enumerate((first, dict.fromkeys(first, (9000, 100)))):
+        for row in map(json.loads, Path(run(times)).read_text().splitlines()):
+            if row["system"] == "mine" and row.get("meta"):
+                row["pairing"] |= {"slot": 1 + number, "sample": {"of": "mine", "number": number}}
+            rows += [row] if row["system"] == "mine" or not number else []
+    summary = view(write("r.jsonl", rows)).summary
+    assert "pass@2 100%" in summary[0]
+    assert "mine, by each problem's first sample, has fast_0 67%" in summary[2]
+    assert "fast_2 67%" in summary[2]

@@ -17,10 +17,11 @@ from versus.runs.workloads import select_workloads
 
 def matched(written, *patterns, **keywords):
     chosen = select_workloads(patterns, resolve_all([written], None, None, []), **keywords)
-    return {name: os.path.relpath(path) for name, path in chosen.contenders[0].solutions.items()}
+    firsts = {n: path for c in reversed(chosen.contenders) for n, path in c.solutions.items()}
+    return {name: os.path.relpath(firsts[name]) for name in chosen.workloads if name in firsts}
 
 
-def test_a_folder_is_matched_by_file_name_or_by_kernelbenchs_naming(capfd):
+def test_a_folder_is_matched_by_file_name_or_by_kernelbenchs_naming():
     for name in ("level1/1_a", "level1/2_b", "level1/3_c", "level2/1_d", "level2/2_e"):
         write_problem(f"{name}.py")
     generated = [f"level_{n}_problem_1_sample_{s}_kernel.py" for n, s in ((1, 10), (1, 2), (2, 0))]
@@ -32,7 +33,6 @@ def test_a_folder_is_matched_by_file_name_or_by_kernelbenchs_naming(capfd):
         "1_d": f"my runs/{generated[2]}",
         "2_e": "my runs/level2/2_e.py",
     }
-    assert "the first of each is taken" in capfd.readouterr().err
     assert list(matched("my runs/2_b.py", "level1")) == ["2_b"]
     assert list(matched(write_solution("any.py", called="Model"), "level2")) == ["1_d", "2_e"]
     assert matched(write_solution("flags.py", top="import argparse", called="Model"), "level2")

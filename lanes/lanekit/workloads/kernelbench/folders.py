@@ -32,7 +32,8 @@ def files_under(folder: Path) -> list[Path]:
 
 def unused(files: Iterable[Path], used: Sequence[Path]) -> list[Path]:
     """Unused files that look like problems or solutions. One that a used file imports is used."""
-    left = [path for path in files if path not in used and _is_likely_workload_file(path)]
+    taken = set(used)
+    left = [path for path in files if path not in taken and _is_likely_workload_file(path)]
     lines = (line for path in used if left for line in _IMPORT.findall(_head(path)))
     imported = {word.decode() for line in lines for word in re.findall(rb"\w+", line)}
     return [

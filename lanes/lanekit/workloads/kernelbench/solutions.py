@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -15,7 +16,7 @@ from lanekit.model.text import in_natural_order
 from lanekit.workloads.kernelbench.folders import files_under, is_python, names_of, unused
 from lanekit.workloads.kernelbench.selection import SOLUTION, searchable
 
-_GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_[0-9]+_kernel\.py", re.I)
+_GENERATED = re.compile(r"level_([0-9]+)_problem_([0-9]+)_sample_([0-9]+)_kernel\.py", re.I)
 _IS_VERSUS = re.compile(rb"accy\.versus|(import|from) lanekit")
 _TAKES_ARGUMENTS = re.compile(rb"\bargv\b|argparse")
 _MODEL = b"class Model("  # as KernelBench-Hard's solutions call it
@@ -69,10 +70,7 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
             else f"{contender.written} is a KernelBench solution; name its problem with -w FILE.py"
         )
     path = Path(contender.solution)
-    files = _files_in(path) if path.is_dir() else [path]
-    matches = {
-        problem.name: _solutions_for(Path(problem.path), files, path) for problem in problems
-    }
+    matches = _matches(path, problems)
     if not any(matches.values()):
         if path.is_dir():
             raise UsageError(
@@ -82,13 +80,46 @@ def with_solutions(contender: Contender, problems: Sequence[Problem]) -> Contend
         matches = {name: [path] for name in matches}
     if path.is_dir():
         _report_unused(contender.written, path, list(chain.from_iterable(matches.values())))
-    if several := [paths for paths in matches.values() if len(paths) > 1]:
+    if several := [paths for paths in matches.values() if len(paths) > len(_by_number(paths))]:
         say(
-            f"{contender.written}: {len(several)} of the problems have several solutions, and the "
-            f"first of each is taken, such as {several[0][0].name}"
+            f"{contender.written}: {len(several)} of the problems have several solutions with one "
+            f"name or sample number, and the first of each is taken, such as {several[0][0].name}"
         )
     solutions = {name: str(paths[0]) for name, paths in matches.items() if paths}
     return replace(contender, solutions=solutions)
+
+
+def samples_in(contender: Contender, problems: Sequence[Problem]) -> dict[int, dict[str, str]]:
+    """The solutions of each sample number, in order. Empty unless a problem has several."""
+    matches = _matches(Path(contender.solution), problems) if contender.solution else {}
+    numbered = {name: _by_number(paths) for name, paths in matches.items()}
+    if all(len(files) < 2 for files in numbered.values()):
+        return {}
+    numbers = sorted({n for files in numbered.values() for n in files if n is not None})
+    samples: dict[int, dict[str, str]] = {number: {} for number in numbers}
+    for name, files in numbered.items():
+        for number, file in files.items():
+            samples[numbers[0] if number is None else number][name] = str(file)
+    return samples
+
+
+def _by_number(files: Sequence[Path]) -> dict[int | None, Path]:
+    """The first file of each sample number. One with its problem's name has no number."""
+    found: dict[int | None, Path] = {}
+    for file in files:
+        match = _GENERATED.fullmatch(file.name)
+        found.setdefault(int(match[3]) if match else None, file)
+    return found
+
+
+def _matches(path: Path, problems: Sequence[Problem]) -> dict[str, list[Path]]:
+    """Each problem's files. They are indexed first, for there may be a hundred to a problem."""
+    index: dict[str | int, list[Path]] = defaultdict(list)
+    for file in _files_in(path) if path.is_dir() else [path]:
+        index[file.name.lower()].append(file)
+        if match := _GENERATED.fullmatch(file.name):
+            index[int(match[2])].append(file)
+    return {problem.name: _solutions_for(Path(problem.path), index, path) for problem in problems}
 
 
 def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
@@ -102,19 +133,15 @@ def _report_unused(written: str, folder: Path, used: list[Path]) -> None:
         )
 
 
-def _solutions_for(problem: Path, files: Sequence[Path], top: Path) -> list[Path]:
+def _solutions_for(problem: Path, index: dict[str | int, list[Path]], top: Path) -> list[Path]:
     """The files with the problem's name, or else those whose generated name has its number."""
-    folder = problem.parent.name
+    folder, number = problem.parent.name, re.match("[0-9]+(?=_)", problem.name)
+    files = [*index[problem.name.lower()], *(index[int(number[0])] if number else ())]
     near = [file for file in files if top in (file, file.parent) or file.parent.name == folder]
     if named := [file for file in near if file.name.lower() == problem.name.lower()]:
         return [file for file in named if file.name == problem.name] or named
-    number = re.match("[0-9]+(?=_)", problem.name)
     level = re.fullmatch("level_?([0-9]+)", folder)
-    generated = [
-        (file, int(match[1]))
-        for file in near
-        if (match := _GENERATED.fullmatch(file.name)) and number and int(match[2]) == int(number[0])
-    ]
+    generated = [(file, int(m[1])) for file in near if (m := _GENERATED.fullmatch(file.name))]
     if not level and len({file_level for _, file_level in generated}) > 1:
         raise UsageError(
             f"{top} has solutions for problem {problem.name} of several levels; "
