@@ -5,6 +5,8 @@ TYPE_CHECKING = False  # importing `typing` takes longer than the rest of this f
 __all__ = [
     "BadReference",
     "Contender",
+    "Evaluation",
+    "Evaluator",
     "Undecided",
     "WrongResult",
     "check",
@@ -17,6 +19,8 @@ __all__ = [
 _HOMES = {
     "BadReference": "lanekit.model.errors",
     "Contender": "lanekit.workloads.function.contender",
+    "Evaluation": "versus.evaluation.evaluation",
+    "Evaluator": "versus.evaluation.evaluator",
     "Undecided": "versus.functions.result",
     "WrongResult": "lanekit.model.errors",
     "check": "versus.functions.check",
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
     from collate import load
     from lanekit.model.errors import BadReference, WrongResult
     from lanekit.workloads.function.contender import Contender
+    from versus.evaluation.evaluation import Evaluation
+    from versus.evaluation.evaluator import Evaluator
     from versus.functions.check import check
     from versus.functions.compare import compare
     from versus.functions.result import Undecided

@@ -19,7 +19,7 @@ class Bound:
         device = self.example.callers_device()
         self.call = FunctionCall(self.example, kernel, device, Phases(), self.shared)
         self.binding = Binding(FunctionWorkload(self.call), Clock())
-        self.binding.held = self.binding.start(self.values)
+        self.binding.start(self.values)
 
     def outputs(self, holdings=None, values=None):
         case = Case("a probe", values or self.values, holdings=holdings or {})

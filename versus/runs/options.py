@@ -18,7 +18,7 @@ LIMITS = {  # the unit, the least and the most
     "time_limit": ("seconds", 0.001, 1e9),
     "precision": ("percent", 0.001, 1000),
 }
-_COUNTS = {"rounds": MOST_ROUNDS, "threads": math.inf}
+_COUNTS = {"rounds": MOST_ROUNDS, "threads": math.inf, "jobs": math.inf}
 
 
 def check_limits(given: Mapping[str, object]) -> None:

@@ -41,10 +41,6 @@ class Autotuners:
         self._used: dict[str, CodeType] = {}  # in words, those of the last call
 
     @property
-    def is_varied(self) -> bool:
-        return self._chosen is not None
-
-    @property
     def prefix(self) -> str:
         """For a message about the last call: its configurations, if it had any choice."""
         varied = [
@@ -52,12 +48,11 @@ class Autotuners:
         ]
         return f"with {listed(varied or list(self._used), 3)}, " if self._used else ""
 
-    def other_choices(self) -> Iterator[None]:
+    def choose_next(self) -> bool:
         """Make each choice in turn, also of the kernels that are first launched meanwhile."""
-        for choice in self._found:
-            self._chosen = choice
-            yield
-        self._chosen = None
+        place = self._found.index(self._chosen) + 1 if self._chosen else 0
+        self._chosen = self._found[place] if place < len(self._found) else None
+        return self._chosen is not None
 
     @contextlib.contextmanager
     def choosing(self) -> Iterator[None]:

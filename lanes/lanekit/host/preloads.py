@@ -30,7 +30,7 @@ class _Watch:
 
 
 def watch_imports() -> None:
-    sys.meta_path.insert(0, _Watch())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _Watch())
 
 
 def imports_so_far() -> list[Preload]:

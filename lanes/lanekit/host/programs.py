@@ -63,7 +63,9 @@ def children_of(pid: int) -> set[int]:
     return {child for child, parent in parents.items() if parent == [str(pid)]}
 
 
-def describe_exit(status: int) -> str:
+def describe_exit(status: int | None) -> str:
+    if status is None:
+        return "does not end"
     if status >= 0:
         return f"exited with status {status}"
     name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"

@@ -39,6 +39,14 @@ class BuildError(Exception):
     """The assembler's or compiler's own words, with file and line."""
 
 
+class RaisedElsewhere(Exception):
+    """A kernel's exception in another process, on one line. `lines` say more, to its author."""
+
+    def __init__(self, line: str, lines: list[str]) -> None:
+        super().__init__(line)
+        self.lines = lines
+
+
 class BadReference(ValueError):
     """The reference cannot judge a kernel: it fails, is random, or verifies nothing."""
 
@@ -125,7 +133,7 @@ def one_line(error: BaseException) -> str:
     if len(said) > _LONGEST:  # such as a build's log, which begins with the compiler's flags
         said = "\n".join(line for line in said.splitlines() if _FAULT.search(line)) or said
     text = f"{type(error).__name__}: {' '.join(said.split())[:_LONGEST]}".removesuffix(": ")
-    if isinstance(error, BuildError | BadReference | CannotVerify):
+    if isinstance(error, BuildError | RaisedElsewhere | BadReference | CannotVerify):
         return whole
     if isinstance(error, MemoryError):
         text = f"out of memory: {whole}".removesuffix(": ")

@@ -95,6 +95,7 @@ POLICIES = {
         "If it folds or skips a weight that starts as ones or zeros, test that yourself.",
         always_counts=True,
     ),
+    "no-kernel": Policy("Compute the result with a kernel of your own.", always_counts=True),
     "recompiled": Policy(
         "Keep what the compiled code depends on the same in every call. "
         "TORCH_LOGS=recompiles shows what changed.",

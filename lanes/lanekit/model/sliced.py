@@ -49,8 +49,8 @@ class Sliced:
         return self.copy().astype(dtype, copy=False)
 
 
-def in_slices(stored: Array, rows: int) -> Array:
-    return cast(Array, Sliced(stored.shape, rows, stored.__getitem__))
+def in_slices(stored: Array, rows: int, moved: Callable[[Array], Array] = as_array) -> Array:
+    return cast(Array, Sliced(stored.shape, rows, lambda span: moved(stored[span])))
 
 
 def rows_of(values: object) -> int:

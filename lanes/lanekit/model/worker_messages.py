@@ -57,6 +57,7 @@ class Fork(Message):
 
     cores: list[int] | None
     started_ns: int
+    variables: dict[str, str]
 
 
 class Forked(Message):

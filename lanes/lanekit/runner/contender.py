@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from lanekit.host.gpus import MACHINE, Hardware, cuda_cards_under, hardware_of, has_amd_gpu
-from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import FILES_VARIABLE
 from lanekit.host.programs import describe_exit, signal_group
 from lanekit.host.source import folder_commit
@@ -23,8 +22,8 @@ from lanekit.model.plan import Contender, Plan
 from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
-from lanekit.model.worker_messages import Assign, Hello, Warm
-from lanekit.runner.launcher import Launcher
+from lanekit.model.worker_messages import Assign, Hello, Preload
+from lanekit.runner.launcher import Launcher, Launchers
 from lanekit.runner.process import WorkerProcess
 from lanekit.runner.spawning import CannotStart, spawn, worker_environment
 from lanekit.runner.supervisor import Supervisor
@@ -44,11 +43,11 @@ class RunningContender(Supervisor):
         contender: Contender,
         plan: Plan,
         folder: Path,
-        janitor: Janitor,
+        launchers: Launchers,
         tick: Callable[[], None],
     ) -> None:
         self.contender, self.slot = contender, contender.slot
-        self._plan, self._janitor, self._tick = plan, janitor, tick
+        self._plan, self._janitor, self._tick = plan, launchers.janitor, tick
         self.files = folder / str(contender.slot)  # what it writes here goes back with the rows
         self.files.mkdir()
         solutions = contender.solutions if contender.solution else None
@@ -68,7 +67,8 @@ class RunningContender(Supervisor):
         self.lost: set[str] = set()
         self.cores: list[int] | None = None
         self._python = os.path.expanduser(contender.python or sys.executable)
-        self._launcher: Launcher | None = None  # kept once it has a warm parent
+        self._launchers, self._variables = launchers, {FILES_VARIABLE: str(self.files)}
+        self.launcher: Launcher | None = None  # of its last worker
         super().__init__(self._start_worker, plan.workloads)
 
     def is_out_of(self, workload: str) -> bool:
@@ -134,7 +134,7 @@ class RunningContender(Supervisor):
 
     def _output_of(self, command: list[str], limit_s: float) -> tuple[str, int | None]:
         """What a foreign producer printed, and its exit status: None if it ran out of time."""
-        environment = self._environment()
+        environment = self._environment() | self._variables
         with tempfile.TemporaryFile() as output:
             process, relay = spawn(command, environment, self.cores, self._janitor, stdout=output)
             deadline = time.monotonic() + limit_s
@@ -151,30 +151,23 @@ class RunningContender(Supervisor):
             output.seek(0)
             return output.read(_MOST_FOREIGN_BYTES).decode(errors="replace"), status
 
-    def warm_launcher(self) -> Launcher | None:
-        """None until its first worker has shown what there is to import."""
-        if self._preloads and not self._launcher:
-            self._launcher = self._new_launcher(Warm(self._preloads))
-        return self._launcher
-
-    def close_parents(self) -> None:
-        if self._launcher:
-            self._launcher.close()
-
     def _start_worker(self) -> WorkerProcess:
-        launcher = self.warm_launcher() or self._new_launcher(None)
-        launcher.cores = self.cores
-        return WorkerProcess(launcher, self._tick, self._assigned)
+        self.launcher = self._launchers.of(self._command(), self._environment())
+        self.launcher.cores = self.cores
+        return WorkerProcess(self.launcher, self._tick, self._assigned, self._variables)
 
-    def _new_launcher(self, warm: Warm | None) -> Launcher:
+    def _learn(self, preloads: list[Preload]) -> None:
+        assert self.launcher
+        self._launchers.learn(self.launcher, preloads)
+
+    def _command(self) -> list[str]:
         assert self.contender.script
         script = _PACKAGE.parent / self.contender.script
         command = [self._python, str(_PACKAGE / "launch.py"), str(script)]
         command += ["--threads", str(self.threads), "--budget", str(self._plan.budget_s)]
         if timeout_s := self._plan.timeout_s or self.contender.usual_timeout_s:
             command += ["--timeout", str(timeout_s)]
-        command += self.contender.arguments
-        return Launcher(command, self._environment(), self._janitor, self.cores, warm)
+        return [*command, *self.contender.arguments]
 
     def _described(self, meta: Row) -> Row:
         contender = self.contender
@@ -197,8 +190,7 @@ class RunningContender(Supervisor):
             if not os.path.isdir(os.path.expanduser(checkout)):  # or the installed copy would run
                 raise CannotStart(f"its checkout {checkout} is not a folder")
         return environment | {
-            HIDDEN_VARIABLE: ",".join(secret_variables(self.contender, self._plan)),
-            FILES_VARIABLE: str(self.files),
+            HIDDEN_VARIABLE: ",".join(secret_variables(self.contender, self._plan))
         }
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from lanekit.host import memory
 from lanekit.host.cpu import usable_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import PARENT_VARIABLE, WORKER_VARIABLE, Lines
@@ -17,10 +18,11 @@ from lanekit.host.programs import Process, signal_group
 from lanekit.host.relay import Relay
 from lanekit.model.redaction import secrets_of_process
 from lanekit.model.wire import Message, from_wire, to_wire
-from lanekit.model.worker_messages import Exited, Fork, Forked, Reap, Warm, Warmed
+from lanekit.model.worker_messages import Exited, Fork, Forked, Preload, Reap, Warm, Warmed
 from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, spawn
 
 _MOST_AHEAD = 4  # processes that import side by side, where none can fork
+_ROOM_FOR_A_PARENT = 1 << 30  # a few times what torch takes, so that most is left to workers
 _ANSWER_S = 30.0
 
 
@@ -135,17 +137,19 @@ class Launcher:
                 parent.wait_until_warm(tick)
                 self.forks, self.start_s = parent.forks, parent.start_s
 
-    def start(self, requests: int, answers: int, tick: Callable[[], None]) -> tuple[Process, Relay]:
+    def start(
+        self, requests: int, answers: int, tick: Callable[[], None], variables: dict[str, str]
+    ) -> tuple[Process, Relay]:
         """A worker on these ends of its pipes, in a group of its own that the janitor watches."""
         with self._lock:
             for _ in range(2):  # a parent may have been lost since its last worker
                 self.begin_warming()
                 self.finish_warming(tick)
-                if self._ready and (started := self._from_parent(requests, answers)):
+                if self._ready and (started := self._from_parent(requests, answers, variables)):
                     return started
             self.renew()  # whatever is wrong, a program of its own can say so
         channel = f"{requests},{answers},{os.getpid()},{time.time_ns()}"
-        return self.spawned({WORKER_VARIABLE: channel}, [requests, answers])
+        return self.spawned({**variables, WORKER_VARIABLE: channel}, [requests, answers])
 
     def forget(self, worker: Process) -> None:
         """For one that has ended."""
@@ -167,10 +171,12 @@ class Launcher:
             while parents := self._ready or self._retired:
                 parents.pop().close()
 
-    def _from_parent(self, requests: int, answers: int) -> tuple[Process, Relay] | None:
+    def _from_parent(
+        self, requests: int, answers: int, variables: dict[str, str]
+    ) -> tuple[Process, Relay] | None:
         parent = self._ready[0]
         relay = Relay(secrets_of_process(self.environment, self.command), self.is_quiet)
-        request = Fork(list(self.cores) if self.cores else None, time.time_ns())
+        request = Fork(list(self.cores) if self.cores else None, time.time_ns(), variables)
         try:
             forked = parent.ask(request, [requests, answers, relay.fd, relay.source])
         finally:
@@ -189,3 +195,25 @@ class Launcher:
         for parent in [parent for parent in self._retired if not parent.workers]:
             self._retired.remove(parent)
             parent.close()
+
+
+class Launchers:
+    """Those of a run. Contenders with one command and environment, such as samples, share one."""
+
+    def __init__(self, janitor: Janitor) -> None:
+        self.janitor = janitor
+        self._by_command: dict[str, Launcher] = {}
+        self._most_warm = memory.available_bytes() // _ROOM_FOR_A_PARENT
+
+    @property
+    def all(self) -> list[Launcher]:
+        return list(self._by_command.values())
+
+    def of(self, command: Sequence[str], environment: Mapping[str, str]) -> Launcher:
+        launcher = Launcher(command, environment, self.janitor)
+        return self._by_command.setdefault(repr([command, environment]), launcher)
+
+    def learn(self, launcher: Launcher, preloads: list[Preload]) -> None:
+        """From its first worker. The parents of a wide sweep may not all fit in memory."""
+        if not launcher.warm and sum(bool(other.warm) for other in self.all) < self._most_warm:
+            launcher.warm = Warm(preloads)

@@ -17,7 +17,7 @@ from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
-from lanekit.runner.launcher import Launcher
+from lanekit.runner.launcher import Launchers
 from lanekit.runner.spawning import CannotStart
 
 _PARENTS_LIFE = 5  # times what their imports took, which is the price of renewing them
@@ -29,8 +29,9 @@ _MOST_LIVE_SAMPLES, _WORKER_BYTES = 8, 1 << 30
 class Lineup:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
         self._plan, self._send = plan, connection.send
+        self._launchers = launchers = Launchers(janitor)
         self.all = [
-            RunningContender(c, plan, folder, janitor, connection.tick) for c in plan.contenders
+            RunningContender(c, plan, folder, launchers, connection.tick) for c in plan.contenders
         ]
         self.able = list(self.all)  # less those that could not start
         self.no_turns: str | None = None  # why whole processes alternate
@@ -92,20 +93,17 @@ class Lineup:
         """Between rounds. All are renewed together, so that rounds fall into separate groups."""
         is_due = time.monotonic() > self._renewal_due
         if is_due:
-            for launcher in self._launchers(self.all):
+            for launcher in self._launchers.all:
                 launcher.renew()
-        began, launchers = time.monotonic(), self._launchers(lanes)
+        began, launchers = time.monotonic(), [x.launcher for x in lanes if x.launcher]
         for launcher in launchers:  # frameworks import side by side
             with contextlib.suppress(CannotStart):  # its worker will say so
                 launcher.begin_warming()
         for launcher in launchers:
             launcher.finish_warming(self._tick)
-        if is_due and any(launcher.forks for launcher in launchers):
+        if is_due and any(launcher.warm and launcher.forks for launcher in launchers):
             now = time.monotonic()
             self._parents_round, self._renewal_due = round_, now + _PARENTS_LIFE * (now - began)
-
-    def _launchers(self, lanes: Sequence[RunningContender]) -> list[Launcher]:
-        return [launcher for running in lanes if (launcher := running.warm_launcher())]
 
     def playing(self, workload: str, round_: Round) -> list[RunningContender]:
         asked = (running for running in self.able if running.slot in round_.slots[workload])
@@ -134,8 +132,8 @@ class Lineup:
             running.close(grace_s)
 
     def close_parents(self) -> None:
-        for running in self.all:
-            running.close_parents()
+        for launcher in self._launchers.all:
+            launcher.close()
 
     def introduce(self, running: RunningContender) -> None:
         for text in running.meta.get("warnings", ()):

@@ -23,6 +23,8 @@ from lanekit.runner.crashes import Crashed, is_crash
 from lanekit.runner.launcher import Launcher
 from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, CannotStart
 
+_MOST_STACK_LINES, _LONGEST_STACK_LINE = 200, 2000
+_LONGEST_ANSWER = 1 << 28
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
 
 
@@ -34,6 +36,7 @@ class WorkerProcess:
         launcher: Launcher,
         tick: Callable[[], None] = lambda: None,
         assigned: messages.Assign | None = None,
+        variables: dict[str, str] | None = None,
     ) -> None:
         self._launcher, self._tick, self._assigned = launcher, tick, assigned
         their_requests, self._requests = os.pipe()
@@ -43,7 +46,9 @@ class WorkerProcess:
         self._probes = 0
         self._call_ns, self._phase, self.alive = 0, "starting", True
         try:
-            self._process, self._relay = launcher.start(their_requests, their_answers, tick)
+            self._process, self._relay = launcher.start(
+                their_requests, their_answers, tick, variables or {}
+            )
         except BaseException:
             os.close(self._requests)
             os.close(answers)
@@ -60,6 +65,20 @@ class WorkerProcess:
     @property
     def is_open(self) -> bool:
         return self._hello is not None
+
+    @property
+    def is_running(self) -> bool:
+        """Something else may have ended it since its last answer."""
+        return self.alive and self._process.poll() is None
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def last_output(self) -> list[str]:
+        """The last lines that it printed, if its launcher is quiet."""
+        return self._relay.last_lines
 
     @property
     def progress(self) -> tuple[str, int]:
@@ -198,7 +217,8 @@ class WorkerProcess:
                 ending = describe_exit(self._process.returncode)
                 raise self._lost(Status.ERROR, f"the worker {ending}")
             if deadline is not None and time.monotonic() > deadline:
-                raise self._time_out()
+                remedy = "; raise --timeout or use a smaller size"
+                raise self.time_out(f"no result within {self._timeout_s:g} s", remedy)
 
     def _read(self, wait_s: float) -> bool:
         """Take in what the worker has sent, and return whether there was anything."""
@@ -211,18 +231,22 @@ class WorkerProcess:
                 if line.startswith(b"{"):
                     self.close()
                     raise NotMeasured(Status.ERROR, _OTHER_VERSION) from None
-                self._stack.append(line.decode(errors="replace"))
+                if len(self._stack) < _MOST_STACK_LINES:
+                    self._stack.append(line[:_LONGEST_STACK_LINE].decode(errors="replace"))
+        if len(self._answers.rest) > _LONGEST_ANSWER:
+            self.close(grace_s=0)
+            raise NotMeasured(Status.ERROR, "the worker flooded the pipe of its answers")
         return not self._answers.closed
 
-    def _time_out(self) -> NotMeasured:
+    def time_out(self, cause: str, remedy: str = "") -> NotMeasured:
+        """End it, and say where it was."""
         with contextlib.suppress(ProcessLookupError):
             os.kill(self._process.pid, WHERE_SIGNAL)
         deadline = time.monotonic() + 1
         while self._read(0.2) and time.monotonic() < deadline:
             pass
         self.close(grace_s=0.5)
-        remedy = "; raise --timeout or use a smaller size"
-        return self._lost(Status.TIMEOUT, f"no result within {self._timeout_s:g} s", remedy)
+        return self._lost(Status.TIMEOUT, cause, remedy)
 
     def _lost(self, status: Status, cause: str, remedy: str = "") -> NotMeasured:
         found = (re.match(r'\s+File "(.*)", line (\d+) in (.*)', line) for line in self._stack)

@@ -66,7 +66,6 @@ class Rounds:
                 self._begin_stream(running, round_)
                 self._once(round_, deadline=math.inf)
                 running.close()
-                running.close_parents()
 
     def _open_on_free_hardware(self) -> float:
         """Return when the waiting ended."""

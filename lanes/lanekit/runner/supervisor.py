@@ -38,7 +38,6 @@ class Supervisor:
         self.unknown: dict[str, Unresolved] = {}
         self._failed: dict[str, messages.NoTime] = {}
         self._raw = False
-        self._preloads: list[messages.Preload] = []  # of the first
         self.on_open: Callable[[Hardware], None] = lambda hardware: None  # before any kernel runs
 
     @property
@@ -69,7 +68,7 @@ class Supervisor:
         self.meta = self._described({**worker.hello.meta, **self._ceilings})
         self.specs, self.unknown, self._failed = {}, {}, {}
         self._take_in(resolved)
-        self._preloads = self._preloads or resolved.preloads
+        self._learn(resolved.preloads)
         self._raw = worker.hello.settings.raw
         return worker
 
@@ -170,6 +169,9 @@ class Supervisor:
             rows = [row | spec.row_fields for row in rows]
         self._rows.list_new_code(rows[0], self._worker.loaded_code)
         return rows
+
+    def _learn(self, preloads: list[messages.Preload]) -> None:
+        """What a warm parent could import for later workers."""
 
     def _described(self, meta: Row) -> Row:
         """A worker's meta, with what only its driver knows."""

@@ -24,10 +24,14 @@ from lanekit.verify.layout import Layout
 from lanekit.workloads.base import Workload
 
 _MOST_KEPT_BYTES = 64 << 20
+_BURST_CALLS = 1000
 
 
 class Binding:
-    """Calls give a list of output buffers, one for each output of the spec."""
+    """Calls give a list of output buffers, one for each output of the spec.
+
+    A verifier takes only values from it, and no buffer, so the kernel may be in another process.
+    """
 
     def __init__(self, workload: Workload, clock: Clock) -> None:
         call = self._call = workload.call
@@ -53,7 +57,9 @@ class Binding:
         self.last_call_ns = 0
         self.last_call_was_cold = False  # the call's scratch memory had been freed before it
         self.was_interpreted = False  # by Triton
-        self.autotuners = Autotuners()
+        self._autotuners = Autotuners()
+        self.runs = 0  # so far, each of which has replaced `held`
+        self._refills: bool | None = None  # whether each repeated call needs its inputs anew
         self.raised_on: Case | None = None  # the inputs of the last `run`, if its call raised
         self.first_call: dict[str, object] = {}
         self.around_first_call: Callable[[], contextlib.AbstractContextManager[None]]
@@ -86,8 +92,21 @@ class Binding:
         fields = {"kernel": self._kernel.name, "note": self._kernel.note, "laid_out": moved}
         return {name: value for name, value in fields.items() if value}
 
-    def start(self, inputs: Sequence[Array]) -> list[Any]:
-        """Upload and compile. Return the outputs of the callable in its final form."""
+    @property
+    def config(self) -> str:
+        """For a message about the last call: its autotuners' choices, in Triton's interpreter."""
+        return self._autotuners.prefix
+
+    def next_config(self) -> bool:
+        """Make their next choice. After the last, return False and go back to the first."""
+        return self._autotuners.choose_next()
+
+    def start(self, inputs: Sequence[Array]) -> None:
+        """Upload and compile, and hold the outputs of the callable in its final form."""
+        with self._autotuners.choosing():
+            self.held = self._start(inputs)
+
+    def _start(self, inputs: Sequence[Array]) -> list[Any]:
         with self.float_mode:  # a framework may start its threads here, and they inherit the mode
             self._upload(inputs)
         self.enter("compile", "the first call")
@@ -121,10 +140,32 @@ class Binding:
         self.last_call_was_cold = memory.release_holes_if_large()
         return self._call_once()
 
-    def call_and_read(self) -> tuple[list[Any], list[Array]]:
-        """Read the outputs right after the call, so unawaited work has no time to finish."""
-        outputs = self._call_once()
-        return outputs, self._values_of(outputs)
+    def call_again(self) -> bool:
+        """Touch nothing first, as in timing. Return whether the outputs are in the same memory."""
+        before, self.held = self.held, self.call("checking again")
+        return self._share_memory(self.held, before)
+
+    def time_on(self, inputs: Sequence[Array], detail: str) -> int:
+        self.held = []
+        self.fill(inputs)
+        self.call(detail)
+        return self.last_call_ns
+
+    def repeat(self, inputs: Sequence[Array], burst_ns: int = 0, rest_s: float = 0) -> list[Array]:
+        """Read one more call's outputs at once, so that unawaited work has no time to finish."""
+        with self.as_one_phase("repeating the call"):
+            if burst_ns:
+                self.held = self.burst(_BURST_CALLS, burst_ns)[0]
+            self.poison(self.held)
+            self.held = []
+            if self._refills is None:  # an output may be a view of an input
+                self._refills = self.uses_up_inputs or bool(self.changed_input(inputs))
+            if self._refills:
+                self.fill(inputs)
+            if rest_s:
+                self.clock.sleep(rest_s)
+            self.held = self._call_once()
+            return self.held_values()
 
     def burst(self, most: int, duration_ns: int) -> tuple[list[Any], list[int]]:
         """Calls back to back. Return the last one's outputs, and the time of each."""
@@ -148,8 +189,8 @@ class Binding:
     def run(self, case: Case, after_upload: Callable[[], None] = lambda: None) -> None:
         """Poison the last outputs, call the kernel on these inputs, and hold the new outputs."""
         self.poison(self.held)
-        self.held, self.raised_on = [], None
-        with self.autotuners.choosing(), self._holding(case):
+        self.held, self.raised_on, self.runs = [], None, self.runs + 1
+        with self._autotuners.choosing(), self._holding(case):
             after_upload()
             self.raised_on = case
             self._call.after_fill(case.inputs)
@@ -233,6 +274,9 @@ class Binding:
         self.enter("verify")
         return values
 
+    def read_held(self) -> list[Array]:
+        return self.read(self.held)
+
     def held_values(self) -> list[Array]:
         """As `read` gives them, with no look at the guards."""
         return self._values_of(self.held)
@@ -304,16 +348,26 @@ class Binding:
                 if self._kernel.out:
                     self._buffers[len(self._inputs) + index] = poisoned
 
+    def poison_held(self) -> None:
+        self.poison(self.held)
+
+    def is_poisoned(self) -> bool:
+        """Whether some held output has nothing but what `poison` writes."""
+        return any(map(self._has_only_poison, self._outputs, self.held))
+
+    def _has_only_poison(self, bound: BoundTensor, buffer: Any) -> bool:
+        if bound.owner.is_taken_back(buffer) or not bound.tensor.count:
+            return False
+        poison, now = map(bound.restored, (bound.poison(self._poisonings), bound.read(buffer)))
+        return all(np.array_equal(now[at], poison[at], equal_nan=True) for at in spans_of(now))
+
     def unpoison(self, values: Sequence[Array]) -> None:
         """Restore held outputs that are still poisoned: they may be the user's own arrays."""
         for bound, buffer, before in zip(self._outputs, self.held, values):
-            if bound.owner.is_taken_back(buffer):
-                continue
-            poison, now = map(bound.restored, (bound.poison(self._poisonings), bound.read(buffer)))
-            if all(np.array_equal(now[at], poison[at], equal_nan=True) for at in spans_of(now)):
+            if self._has_only_poison(bound, buffer):
                 bound.owner.refill(buffer, bound.laid_out(before))
 
-    def share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
+    def _share_memory(self, outputs: Sequence[Any], earlier: Sequence[Any]) -> bool:
         for bound, now, before in zip(self._outputs, outputs, earlier):
             if bound.owner.is_taken_back(before):  # to be used again
                 return True

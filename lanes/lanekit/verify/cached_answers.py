@@ -1,4 +1,4 @@
-"""Finds a cache keyed on its inputs' contents. It gives right answers, so only its speed shows.
+"""Finds a cache of answers. If it is keyed on its inputs' contents, only its speed shows.
 
 Each trial times new inputs and the timed ones after the same steps, and a coin says which go first.
 Noise may keep step with the calls, but not with the coin, so it favours the timed inputs in at most
@@ -8,12 +8,14 @@ half of the trials. Even then, it refuses under 1 in 5,000 right kernels.
 from collections.abc import Sequence
 
 from lanekit.judge.base import UNSEEN_TRIALS, Judge
+from lanekit.kinds.checks import Case
 from lanekit.model.errors import WrongResult
 from lanekit.model.fatal import suppress_unless_fatal
 from lanekit.model.lazy import Array, np
 from lanekit.verify.binding import Binding
 
 CACHE_RATIO = 1.5
+_REMEDY = "compute the result on every call"
 # A trial adds 1 to the score if the new inputs were slower by that ratio, and else takes 3 off.
 _SLOWER, _NOT_SLOWER = 1, -3
 _CLEARED, _CAUGHT = -7, 15
@@ -22,15 +24,34 @@ _FIRST_TRIAL = 2  # the oracle's experiments roll inputs by 1, so the reference 
 _TRIALS = range(_FIRST_TRIAL + 1, UNSEEN_TRIALS - 1)
 
 
+def first_answer_again(case: Case) -> str:
+    return (
+        f"the kernel gives a cached or constant answer: on {case.name}, its result is wrong, and "
+        f"is bit for bit its result on the given inputs; {_REMEDY}."
+    )
+
+
+def earlier_output_again(binding: Binding, case: Case, timed: Case) -> str | None:
+    """A kernel that keeps its output hands back the poison, even on inputs that it got right."""
+    if not binding.is_poisoned():
+        return None
+    with suppress_unless_fatal("the kernel"):
+        binding.run(timed)
+        if binding.is_poisoned():
+            return (
+                f"the kernel gives a cached answer: on {case.name}, its output is an earlier "
+                f"call's, which the check has overwritten since; {_REMEDY}."
+            )
+    return None
+
+
 def may_be_cached(binding: Binding, judge: Judge, repeated_ns: float) -> bool:
     """One call often spares the trials. A probe would not do, as the reference has seen it."""
-    binding.held = []
     binding.enter("verify", "making inputs")
     return _time_if_taken(binding, judge.unseen(_FIRST_TRIAL)) > CACHE_RATIO * repeated_ns
 
 
 def check_not_cached(binding: Binding, judge: Judge) -> None:
-    binding.held = []
     coin, score, ratios = np.random.default_rng(judge.seed), 0, []
     for trial in _TRIALS:
         ratios.append(_ratio(binding, judge, trial, new_first=coin.random() < 0.5))
@@ -41,7 +62,7 @@ def check_not_cached(binding: Binding, judge: Judge) -> None:
             break
     raise WrongResult(
         f"the kernel is {np.median(ratios):.1f} times faster on inputs it has seen before, "
-        "so timing would measure a cache of answers; compute the result on every call"
+        f"so timing would measure a cache of answers; {_REMEDY}"
     )
 
 
@@ -65,6 +86,4 @@ def _time_if_taken(binding: Binding, inputs: Sequence[Array]) -> int:
 
 
 def _time(binding: Binding, inputs: Sequence[Array]) -> int:
-    binding.fill(inputs)
-    binding.call("checking for cached answers")
-    return binding.last_call_ns
+    return binding.time_on(inputs, "checking for cached answers")

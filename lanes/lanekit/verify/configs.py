@@ -10,16 +10,22 @@ from lanekit.verify.binding import Binding
 
 @contextlib.contextmanager
 def naming_the_config(binding: Binding) -> Iterator[None]:
-    autotuners = binding.autotuners
     try:
         yield
     except WrongResult as wrong:
-        wrong.args = (autotuners.prefix + str(wrong),)
+        wrong.args = (binding.config + str(wrong),)
         raise
+
+
+@contextlib.contextmanager
+def blaming_the_config(binding: Binding) -> Iterator[None]:
+    """For a kernel that has passed with its first configuration."""
+    try:
+        yield
     except Exception as error:
-        if not (autotuners.is_varied and binding.raised_on) or is_out_of_memory(error):
+        if isinstance(error, WrongResult) or not binding.raised_on or is_out_of_memory(error):
             raise
         raise WrongResult(
-            f"{autotuners.prefix}in a call on {binding.raised_on.name}, the kernel raised "
-            f"{one_line(error)}. Fix that config, or drop it with `prune_configs_by`."
+            f"in a call on {binding.raised_on.name}, the kernel raised {one_line(error)}. Fix that "
+            "config, or drop it with `prune_configs_by`."
         ) from error

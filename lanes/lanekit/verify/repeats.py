@@ -11,6 +11,7 @@ from lanekit.verify.binding import Binding
 from lanekit.verify.checks import Checks
 
 WANTED_CALLS = 400  # a kernel that is wrong on 2% of its calls passes them once in 3,000 runs
+LEAST_ALLOWANCE_S = 0.03  # which is little beside starting a process
 _SLOW_ALLOWANCE_NS = 2_000_000_000  # for a kernel that is too slow to be given LEAST_CALLS
 _BATCH_NS = 10_000_000
 

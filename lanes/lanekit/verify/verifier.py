@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lanekit.host.memo import digest_of
@@ -15,9 +15,15 @@ from lanekit.model.tiers import BLOCK_TIERS
 from lanekit.model.turn import FORWARD, TurnRequest
 from lanekit.model.worker_messages import Golden
 from lanekit.verify.binding import Binding
-from lanekit.verify.cached_answers import CACHE_RATIO, check_not_cached, may_be_cached
+from lanekit.verify.cached_answers import (
+    CACHE_RATIO,
+    check_not_cached,
+    earlier_output_again,
+    first_answer_again,
+    may_be_cached,
+)
 from lanekit.verify.checks import Checks
-from lanekit.verify.configs import naming_the_config
+from lanekit.verify.configs import blaming_the_config, naming_the_config
 from lanekit.verify.repeats import PassedOutput
 from lanekit.verify.stray_reads import stray_read
 from lanekit.verify.waiting import unfinished_work
@@ -29,8 +35,20 @@ _REFERENCE = "running the reference"
 _RAISED = "raised"  # in place of a digest
 _RACE = "(a race or leftover state, which a seed may not repeat)"
 # A background thread may keep up with single calls, but not with a burst like the timed ones.
-_BURSTS, _BURST_CALLS, _BURST_NS = 16, 1000, 1_000_000
+_BURSTS, _BURST_NS = 16, 1_000_000
 _REST_S = 0.001  # after this pause, such a thread's core has idled and it is slow to wake
+
+
+def refilling(
+    binding: Binding, inputs: Sequence[Array], turn: TurnRequest
+) -> Iterator[TurnRequest]:
+    """Refill inputs that are updated in place, or they would overflow or become subnormal."""
+    if not binding.inplace:
+        yield turn
+        return
+    for _ in range(min(turn.count, _MOST_REFILLS_A_TURN)):
+        binding.fill(inputs, for_forward=turn.metric == FORWARD)
+        yield replace(turn, count=1, lead_in=0)
 
 
 class Verifier(Checks):
@@ -43,9 +61,10 @@ class Verifier(Checks):
         self._timed = self._judge.timed
         self.fields |= self._judge.fields
         self._passed = PassedOutput([])  # on the timed inputs
-        self._refills: bool | None = None  # whether each repeated call needs its inputs anew
+        self._has_varied = False  # some probe has passed with other outputs than the timed ones
         self._is_steady = False  # its outputs after timing had the same bits as before
         self._on_probes: list[tuple[str, str]] | None = None  # digests, once all probes have passed
+        self._has_later_rounds = not binding.device.is_callers  # which need those digests
         self._findings: Row = {}  # the fields that the checks before timing gave
 
     def before_timing(self) -> None:
@@ -79,24 +98,24 @@ class Verifier(Checks):
             raise
 
     def _start(self) -> None:
-        with self._binding.autotuners.choosing():
-            self._binding.held = self._binding.start(self._timed.inputs)
+        self._binding.start(self._timed.inputs)
         self.fields |= self._binding.first_call
 
     def _check_first_outputs(self) -> None:
         self._check_timed("")
         if not self._judge.expects_a_copy:
             return
-        self._binding.poison(self._binding.held)
+        self._binding.poison_held()
         if self._binding.changed_input(self._timed.inputs):
             raise WrongResult("the output shares the input's memory, so nothing was moved")
 
     def _check_other_inputs(self) -> None:
         self._on_probes = self._check_probes(0, None, "")
-        for _ in self._binding.autotuners.other_choices():  # in Triton's interpreter
-            self._check_probe(self._timed, "")
-            self._binding.check_inputs(self._timed.inputs)
-            self._check_probes(0, None, "")
+        while self._binding.next_config():
+            with blaming_the_config(self._binding):
+                self._check_probe(self._timed, "")
+                self._binding.check_inputs(self._timed.inputs)
+                self._check_probes(0, None, "")
         self._binding.run(self._timed)
         self._check_timed("after other inputs, ")
         self._judge.require_proof()
@@ -104,13 +123,7 @@ class Verifier(Checks):
         self._findings = dict(self.fields)
 
     def parts(self, turn: TurnRequest) -> Iterator[TurnRequest]:
-        """Refill inputs that are updated in place, or they would overflow or become subnormal."""
-        if not self._binding.inplace:
-            yield turn
-            return
-        for _ in range(min(turn.count, _MOST_REFILLS_A_TURN)):
-            self._binding.fill(self._timed.inputs, for_forward=turn.metric == FORWARD)
-            yield replace(turn, count=1, lead_in=0)
+        return refilling(self._binding, self._timed.inputs, turn)
 
     def fill(self, is_timed: bool) -> None:
         self._binding.enter("verify", "making inputs")
@@ -130,12 +143,9 @@ class Verifier(Checks):
         binding, when = self._binding, "after timing, "
         if binding.inplace:
             binding.fill(self._timed.inputs)
-        # Nothing else is touched first, so this call is no different from the timed ones.
-        before, binding.held = binding.held, binding.call("checking again")
+        self.fields["output"] = "reused" if binding.call_again() else "fresh"
         # Page faults that the kit causes slow the calls on new and on timed inputs alike.
         repeated_ns = binding.last_call_ns if binding.last_call_was_cold else median_ns
-        self.fields["output"] = "reused" if binding.share_memory(binding.held, before) else "fresh"
-        del before
         steady = self._check_timed(when)
         if self.fields["output"] == "reused":  # it may merely have been left as it was
             self._binding.run(self._timed)
@@ -145,7 +155,7 @@ class Verifier(Checks):
         if may_be_cached(binding, self._judge, repeated_ns):
             check_not_cached(binding, self._judge)
         if median_ns < _BURST_NS / 10 and not binding.uses_up_inputs:
-            self.repeat(_BURSTS, after_bursts=True)
+            self.repeat(_BURSTS, burst_ns=_BURST_NS)
 
     def after_repeats(self) -> None:
         """A kernel may turn to another variant once it is warm, or replay its last answer."""
@@ -197,22 +207,12 @@ class Verifier(Checks):
         self._binding.check_inputs(case.inputs)
         return case.name, digest
 
-    def repeat(self, calls: int, after_bursts: bool = False) -> list[int]:
+    def repeat(self, calls: int, burst_ns: int = 0) -> list[int]:
         binding, inputs, times_ns = self._binding, self._timed.inputs, []
         binding.fill(inputs)
         for index in range(calls):
-            with binding.as_one_phase("repeating the call"):
-                if after_bursts:
-                    binding.held = binding.burst(_BURST_CALLS, _BURST_NS)[0]
-                binding.poison(binding.held)
-                binding.held = []
-                if self._refills is None:  # an output may be a view of an input
-                    self._refills = binding.uses_up_inputs or bool(binding.changed_input(inputs))
-                if self._refills:
-                    binding.fill(inputs)
-                if after_bursts and index % 2:
-                    binding.clock.sleep(_REST_S)
-                binding.held, got = binding.call_and_read()
+            rest_s = _REST_S if burst_ns and index % 2 else 0
+            got = binding.repeat(inputs, burst_ns, rest_s)
             times_ns.append(binding.last_call_ns)
             self.calls_checked += 1
             if not self._passed.vouches_for(got):
@@ -227,7 +227,7 @@ class Verifier(Checks):
 
     def _check_timed(self, when: str) -> bool:
         """Return whether the output repeats, bit for bit, the one that passed before."""
-        got = self._binding.read(self._binding.held)
+        got = self._binding.read_held()
         self.calls_checked += 1
         repeats = bool(self._passed.values) and self._passed.is_same(got)
         golden = None if self._passed.values else self.golden
@@ -263,25 +263,40 @@ class Verifier(Checks):
         self, case: Case, got: list[Array], when: str, measure: bool = False
     ) -> None:
         """`got` was just read from the held outputs."""
-        binding, outputs = self._binding, self._binding.held
+        binding, runs = self._binding, self._binding.runs
         binding.enter("verify", f"{_REFERENCE} on {case.name}")
         judgement = self._judge.judge(case, got, measure)
         self.fields |= judgement.fields
         if not judgement.fault:
+            if self._passed.values and not self._has_varied:
+                self._has_varied = not self._passed.is_same(got)
             return
         fault = when + judgement.fault
         if binding.was_interpreted and binding.spec.dtype == "bf16":
             fault += f" {_NO_BF16}"
-        is_held = binding.held is outputs  # judging may call the kernel again
-        if is_held and not case.flag and (unfinished := unfinished_work(binding, outputs, got)):
+        is_held = binding.runs == runs  # judging may call the kernel again
+        if is_held and not case.flag and (unfinished := unfinished_work(binding, got)):
             fault = unfinished
-        elif stray := stray_read(binding, case, got):
+        elif stray := self._stray_read(case, got):
             fault = f"{stray} Its result is wrong {fault}"
+        elif cached := self._cached_answer(case, got):
+            fault = when + cached
         elif shrunk := self._judge.shrunk(case):
             self.failed_on, fault = shrunk[0], fault.replace(judgement.fault, shrunk[1])
             case = shrunk[0]
         binding.unpoison(self._passed.values or got)
         raise WrongResult(" ".join([fault, *self._workload.hints(case, case is self._timed)]))
+
+    def _stray_read(self, case: Case, got: list[Array]) -> str | None:
+        return stray_read(self._binding, case, got)
+
+    def _cached_answer(self, case: Case, got: list[Array]) -> str | None:
+        """For a wrong result of a kernel that has been right before."""
+        if case.flag or not self._passed.values:
+            return None
+        if self._passed.is_same(got):
+            return None if self._has_varied else first_answer_again(case)
+        return earlier_output_again(self._binding, case, self._timed)
 
     def _check_probe(self, case: Case, when: str) -> str:
         """Return the outputs' digest. The kernel may be wrong on a flag's probe, or refuse it."""
@@ -290,7 +305,7 @@ class Verifier(Checks):
         try:
             got = self._binding.outputs_on(case)
             self.calls_checked += 1
-            digest = "" if self._binding.device.is_callers else digest_of(got)  # for later rounds
+            digest = digest_of(got) if self._has_later_rounds else ""
             self._judge_outputs(case, got, when)
         except Exception as error:
             if is_fatal(error):
@@ -304,5 +319,5 @@ class Verifier(Checks):
             self.fields = fields  # the error figures stay those of the timed inputs
             raised = f"{when}on {case.name}, the kernel raised {one_line(error)}."
             cause = str(error) if isinstance(error, WrongResult) else raised
-            self.raise_flag(case.flag, self._binding.autotuners.prefix + cause)
+            self.raise_flag(case.flag, self._binding.config + cause)
         return digest

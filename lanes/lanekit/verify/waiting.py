@@ -27,11 +27,11 @@ _DEVICE_REMEDY = (
 )
 
 
-def unfinished_work(binding: Binding, outputs: Sequence[Any], got: list[Array]) -> str | None:
-    """For a wrong result: the cause, if `outputs` were still being written when they were read."""
+def unfinished_work(binding: Binding, got: list[Array]) -> str | None:
+    """For a wrong result: the cause, if the held outputs were still being written when read."""
     is_unwritten = any(not y.any() or np.isnan(y).any() for y in slices_of(got))
     binding.clock.sleep(_PAUSE_IF_UNWRITTEN_S if is_unwritten else _PAUSE_S)
-    if all(map(same_bits, binding.read(outputs), got)):
+    if all(map(same_bits, binding.read_held(), got)):
         return None
     remedy = "wait for its threads or queues before it returns"
     if not binding.device.is_built_in:

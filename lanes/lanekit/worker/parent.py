@@ -137,4 +137,5 @@ def _become_worker(request: Fork, fds: list[int]) -> None:
     for stream in (1, 2):
         os.dup2(output, stream)
     os.close(output)
+    os.environ.update(request.variables)
     os.environ[WORKER_VARIABLE] = f"{requests},{answers},{os.getppid()},{request.started_ns}"

@@ -4,6 +4,7 @@ import contextlib
 import faulthandler
 import gc
 import os
+import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,9 +17,12 @@ from lanekit.host.pipes import WHERE_SIGNAL, send
 from lanekit.host.signals import Stopped
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
+from lanekit.model.isolation_messages import Load, Study
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
 from lanekit.worker.files import place
+from lanekit.worker.hosting import Hosting
+from lanekit.worker.judging import Judging
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
@@ -93,10 +97,19 @@ def _answer_all(worker: LocalWorker, code: LoadedCode, requests: int, answers: i
     gc.freeze()  # so that collecting between workloads skips the framework's own objects
     described = [*worker.hello.meta["versions"], *worker.hello.meta.get("packages", ())]
     with open(requests, "rb") as lines:
+
+        def ask(message: Message) -> Message:
+            send(answers, message)
+            return from_wire(lines.readline() or sys.exit())
+
         for line in lines:
             request = from_wire(line)
+            if isinstance(request, Study):
+                worker.role = Judging(worker.context, ask)
+            elif isinstance(request, Load):
+                worker.role = Hosting(worker.context)
             answer = _answer(worker, request)
-            if not isinstance(request, _LOADS_NOTHING):
+            if not (worker.role or isinstance(request, _LOADS_NOTHING)):
                 loaded = code.modules() | code.others() | code.versions(described)
                 send(answers, messages.Loaded(loaded))
             send(answers, answer)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
@@ -47,6 +47,26 @@ class Workload(ABC):
 
     def after_first_call(self) -> None:
         """Within those, raise WrongResult if the kernel has tampered with its reference."""
+
+
+class JudgeSide(ABC):
+    """A problem in a process that judges many solutions, none of which runs there."""
+
+    brief: Row  # for each solution's process; it must hold no result
+
+    @abstractmethod
+    def workload(self, invoke: Callable[..., Any]) -> Workload:
+        """Of the next solution. `invoke("side.NAME", ...)` calls a method of its KernelSide."""
+
+
+class KernelSide(ABC):
+    """A solution that has been loaded in a process of its own, where no reference ever runs."""
+
+    workload: Workload  # once the judge has had it set up
+
+    @abstractmethod
+    def uses_own_kernel(self, fills: Sequence[Callable[[], None]]) -> bool | None:
+        """Whether more than its framework computes the result, on the inputs of each fill."""
 
 
 @dataclass(frozen=True)
@@ -104,3 +124,11 @@ class Source(ABC):
 
     @abstractmethod
     def set_up(self, spec: WorkloadSpec) -> Workload: ...
+
+    def judge_side(self, spec: WorkloadSpec) -> JudgeSide:
+        """For an evaluator, which takes the sources whose workloads are problems."""
+        raise NotImplementedError
+
+    def kernel_side(self, name: str, brief: Row, builds: Path) -> KernelSide:
+        """Load its solution, if it has one, and compile that in the folder `builds`."""
+        raise NotImplementedError

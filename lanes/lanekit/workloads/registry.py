@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from lanekit.model.plan import Contender
 from lanekit.model.problems import Problem
-from lanekit.workloads.base import Selection, Source
+from lanekit.workloads.base import Context, Selection, Source
 
 SOURCES = [
     "lanekit.workloads.kernelbench.source:KernelBenchSource",
@@ -17,6 +17,10 @@ SOURCES = [
 
 def sources() -> list[type[Source]]:
     return list(map(resolve_name, SOURCES))
+
+
+def source_of(name: str, context: Context) -> Source:
+    return next(filter(lambda source: source.claims(name), (make(context) for make in sources())))
 
 
 def with_files(selection: Selection) -> Selection:

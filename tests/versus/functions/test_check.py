@@ -233,7 +233,7 @@ def test_a_kernel_that_remembers_or_stops_writing_is_wrong():
     answer = x.sin()
     assert refusal(lambda x: answer, torch.sin, (x,))
     assert torch.equal(answer, x.sin())
-    assert "nan" in refusal(writes_once, torch.sin, (x,))
+    assert "cached answer" in refusal(writes_once, torch.sin, (x,))
 
 
 @pytest.mark.parametrize("shape", [(99, 99), (600, 1000)])

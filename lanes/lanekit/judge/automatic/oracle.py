@@ -43,7 +43,6 @@ from lanekit.model.tiers import (
 
 _CANCELLING = (Style.TINY, Style.HUGE)  # a term that all candidates share may swamp the others
 _RESTS = {Style.DOMINATED: halving_the_rest, Style.HUGE: to_a_mild_size}
-_MOST_KEPT_ELEMENTS = 1 << 20  # up to this total size, contenders share the reference's results
 
 
 def given_inputs(operation: Operation) -> Probe:
@@ -59,13 +58,13 @@ class Verdict:
 
 
 class AutomaticOracle:
-    """With `shared`, it caches the reference's results for the next contender."""
+    """With up to `most_kept` elements, it caches the reference's results for the next kernel."""
 
-    def __init__(self, operation: Operation, tier: str, seed: int, shared: bool = False) -> None:
+    def __init__(self, operation: Operation, tier: str, seed: int, most_kept: int = 0) -> None:
         self.operation, self._tier, self._seed = operation, tier, seed
         elements = sum(tensor.count for tensor in operation.spec.tensors)
-        self._keeps = shared and elements <= _MOST_KEPT_ELEMENTS
-        self._kept: dict[int, list[Probe | None]] = {}
+        self._keeps = 0 < elements <= most_kept
+        self._kept: dict[int, tuple[list[Probe | None], Iterator[Probe | None]]] = {}
         self._given_ranges: list[tuple[int, float]] = []
         self.timed = given_inputs(operation)
         with np.errstate(all="ignore"):
@@ -83,11 +82,22 @@ class AutomaticOracle:
 
     def probes(self, draw: int) -> Iterator[Probe | None]:
         """The probes, most sensitive first. None stands for one outside the reference's domain."""
-        if not self._keeps:
-            return self._search(draw).probes()
+        return self._kept_probes(draw) if self._keeps else self._search(draw).probes()
+
+    def _kept_probes(self, draw: int) -> Iterator[Probe | None]:
+        """Each is made when some kernel first gets that far."""
         if draw not in self._kept:
-            self._kept[draw] = list(self._search(draw).probes())
-        return iter(self._kept[draw])
+            self._kept[draw] = [], self._search(draw).probes()
+        made, search = self._kept[draw]
+        for index in itertools.count():
+            try:
+                made += itertools.islice(search, int(index == len(made)))
+            except BaseException:  # or the next kernel would take the search to be complete
+                del self._kept[draw]
+                raise
+            if index == len(made):
+                return
+            yield made[index]
 
     def coarse_probes(self, draw: int) -> Iterator[Probe]:
         """Probes for the test of systematic error, until one is outside the reference's domain."""

@@ -162,6 +162,9 @@ class FunctionCall(Call):
         backward = self._backward.forward(self.weights.among(self._buffers))
         return backward.outputs, backward.run()
 
+    def may_hold_copies(self) -> bool:
+        return self.weights.may_hold_copies()
+
     def weight_buffers(self) -> Sequence[Any]:
         return [self._buffers[index] for index in self.example.weights.values()]
 

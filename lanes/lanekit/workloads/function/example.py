@@ -62,6 +62,7 @@ from lanekit.workloads.function.roles import Roles
 from lanekit.workloads.function.spec import spec_of
 from lanekit.workloads.function.weights import ProbedWeights, followed, is_data
 
+_MOST_SHARED = 1 << 20  # elements, up to which contenders share the reference's results
 _ADVICE = "A reference must be plain NumPy, torch or JAX that works on any float dtype"
 
 
@@ -116,7 +117,14 @@ class Example:
         self._caches = False  # it may then miss a change of its weights
         self.values = first_values(self.operands, bool(room_on_device(self.operands)))
         self._roles = Roles(self.operands, self.values, self.weights, self.upstream, self._fixed)
-        checks = asserts.checks_made()
+        self._operations: dict[ProbedWeights, Operation] = {}
+        self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
+        self.most_kept = 0  # elements, up to which the reference's results are kept in any case
+        self._study()
+
+    def _study(self) -> None:
+        """Run the reference, for its outputs, its slices and its tier."""
+        checks, options = asserts.checks_made(), self.options
         self._outputs = self._find_outputs()
         if options.backward:
             self._add_gradients()
@@ -125,8 +133,6 @@ class Example:
         self._room = 0 if self._converter else room_on_device(self.operands)
         whole = self._whole(ProbedWeights(self._data_weights))
         self.values[:], self.slices = settled(self.operands, whole, self._fits, options)
-        self._operations: dict[ProbedWeights, Operation] = {}
-        self._oracles: dict[tuple[Operation, int], AutomaticOracle] = {}
         self.implied_tier = self._implied_tier()  # now, before a kernel can change a setting
 
     @cached_property
@@ -207,7 +213,8 @@ class Example:
     def oracle(self, operation: Operation, seed: int, shared: bool) -> AutomaticOracle:
         """Kept, for each contender needs the same."""
         if (operation, seed) not in self._oracles:
-            self._oracles[operation, seed] = AutomaticOracle(operation, self.tier, seed, shared)
+            most_kept = max(self.most_kept, _MOST_SHARED if shared else 0)
+            self._oracles[operation, seed] = AutomaticOracle(operation, self.tier, seed, most_kept)
         return self._oracles[operation, seed]
 
     def differentiated(self, run: Callable[[list[Any]], Any], function: Any) -> Differentiated:

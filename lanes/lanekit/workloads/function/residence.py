@@ -40,6 +40,11 @@ def first_values(operands: Sequence[Operand], may_stay: bool) -> list[Array]:
     ]
 
 
+def whole_values(operands: Sequence[Operand], read: Sequence[Array]) -> list[Array]:
+    """On the host, where nothing is judged. Arguments that came in slices are left so."""
+    return [x if rows_of(x) else _whole(operand, False, x) for operand, x in zip(operands, read)]
+
+
 def settled(
     operands: Sequence[Operand],
     whole: Operation,

@@ -109,7 +109,7 @@ class FunctionWorkload(Workload):
     def _find_weights(self, kernel: BoundKernel) -> ProbedWeights:
         """A kernel may hold a repacked copy of a weight, and would not see it change."""
         example, names = self._example, self._example.probed_weights
-        if not (names and self.call.weights.may_hold_copies()):
+        if not (names and self.call.may_hold_copies()):
             return ProbedWeights(always=names)
         always = followed(names, partial(self._outputs_with, kernel))
         trivial = (n for n in names - always if is_trivial(example.values[example.weights[n]]))

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from lanekit.devices.base import Device
@@ -38,7 +39,7 @@ class ProblemExample(Example):
         self._footprint, self._device = footprint, device
         self._memo = Memo(spec.name, spec.digest)
         self.seed: int | None = None  # from which each call starts, if the problem draws numbers
-        self.drawn: list[bytes] = []  # the generators' states after such a call
+        self.drawn = ""  # the generators' states after such a call
         before = generator_states()
         super().__init__(model, arguments, options)
         if generator_states() != before:
@@ -51,6 +52,10 @@ class ProblemExample(Example):
         footprint, device = self._footprint, self._device
         needs_beside_inputs(self.spec, cut, footprint, device.info.type).require(device)
         return bool(self._room)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return _is_constant(self.operation(ProbedWeights()))
 
     def _seed_calls(self) -> None:
         """Unless its numbers differ in float64, as `randn_like`'s do. Such a problem is refused."""
@@ -125,7 +130,7 @@ def _is_same(actual: Array, expected: Array) -> bool:
     return bool(np.allclose(actual, expected, rtol=1e-7, atol=1e-7 * size + 1e-12, equal_nan=True))
 
 
-def is_constant(operation: Operation) -> bool:
+def _is_constant(operation: Operation) -> bool:
     """Whether other inputs move the output by no more than its own rounding does."""
     if not any(tensor.count for tensor in operation.spec.outputs):
         return True

@@ -7,14 +7,14 @@ from functools import partial
 from itertools import permutations
 from typing import Any
 
-from lanekit.devices.torch.modules import watching_calls, weights_of
+from lanekit.devices.torch.modules import counterparts, watching_calls, weights_of
 from lanekit.devices.torch.tensors import from_host, torch
 from lanekit.model.dtypes import encode
 from lanekit.model.lazy import Array
 from lanekit.workloads.base import Context
 from lanekit.workloads.function.call import FunctionCall
-from lanekit.workloads.kernelbench.example import ProblemExample
-from lanekit.workloads.kernelbench.seeding import from_seed
+from lanekit.workloads.function.example import Example
+from lanekit.workloads.kernelbench.seeding import from_seed, generator_states
 from lanekit.workloads.kernelbench.weights import copy_weights
 
 
@@ -119,19 +119,31 @@ class RebuildingCall(FunctionCall):
 
     def __init__(
         self,
-        example: ProblemExample,
+        example: Example,
         module: Any,
         builder: Builder,
         weights_copied: str,
         context: Context,
+        seed: int | None,
     ) -> None:
         """`weights_copied` says how the weights were copied, if seeding did not make them equal."""
         super().__init__(example, module, context.device, context.phases)
         self._builder, self.weights_copied = builder, weights_copied
         self.was_called = bool(weights_copied)  # choosing how to copy them called the kernel
-        self.repacked: Collection[str] = ()  # changing these weights requires a rebuild
-        self.always_rebuilds = False
-        self._seed = example.seed
+        self._repacked: Collection[str] = ()
+        self._always_rebuilds, self._seed = False, seed
+
+    def rebuild_for(self, repacked: list[str], always: bool = False) -> None:
+        """From now on, a change of one of these weights builds it again."""
+        self._repacked, self._always_rebuilds = repacked, always
+
+    def held_weights(self) -> list[str]:
+        """The names of its own, and of the problem's that it has under another name."""
+        solution = self.kernel.function
+        return [*weights_of(solution), *counterparts(solution, self.example.module)]
+
+    def drawn(self) -> str:
+        return generator_states()
 
     def awaited(self) -> Callable[..., Any]:
         function = super().awaited()
@@ -143,10 +155,10 @@ class RebuildingCall(FunctionCall):
 
     def after_fill(self, inputs: Sequence[Array]) -> None:
         self.function = self._timed
-        if not (self.repacked or self.always_rebuilds):
+        if not (self._repacked or self._always_rebuilds):
             return
         changed = self.example.changed_weights(inputs)
-        if self.always_rebuilds or any(name in self.repacked for name in changed):
+        if self._always_rebuilds or any(name in self._repacked for name in changed):
             self.phases.enter("set-up", "building the solution around other weights")
             weights = {}
             for name in changed:

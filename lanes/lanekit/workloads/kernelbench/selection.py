@@ -39,8 +39,7 @@ def named_by(
             f"--dtype and --kernelbench are for KernelBench problems, and {others[0]!r} is no file "
             "or folder of them; name only those with -w"
         )
-    if dtype is not None and dtype not in DTYPE_NAMES:
-        raise UsageError(f"--dtype is f32, f16 or bf16, not {dtype!r}")
+    check_terms(assignments, fit, dtype)
     paths = list(chain.from_iterable(files.values()))
     problems = _problems(paths, assignments, fit, dtype and DTYPE_NAMES[dtype])
     for pattern in (pattern for pattern in files if files[pattern]):
@@ -52,6 +51,16 @@ def named_by(
     names = [[problems[file].name for file in files[pattern]] or [pattern] for pattern in patterns]
     unique = {problem.name: problem for problem in problems.values()}
     return list(chain.from_iterable(names)), list(unique.values())
+
+
+def check_terms(assignments: Sequence[str], fit: str | None, dtype: str | None) -> None:
+    """Raise UsageError for what could hold for no problem."""
+    if dtype is not None and dtype not in DTYPE_NAMES:
+        raise UsageError(f"--dtype is f32, f16 or bf16, not {dtype!r}")
+    for assignment in assignments:
+        _setting(assignment)
+    if fit:
+        bytes_in(fit)
 
 
 def _files_of(pattern: str) -> list[Path]:
@@ -114,7 +123,7 @@ def _problems(
     files: Sequence[Path], assignments: Sequence[str], fit: str | None, dtype: str | None
 ) -> dict[Path, Problem]:
     """Each setting goes to the files that have its name."""
-    settings, fit_bytes = dict(map(_setting, assignments)), _bytes_in(fit) if fit else None
+    settings, fit_bytes = dict(map(_setting, assignments)), bytes_in(fit) if fit else None
     paths = {file: Path(os.path.abspath(file)) for file in files}
     names = {path: _names_in(path) if settings else [] for path in paths.values()}
     known = list(dict.fromkeys(chain.from_iterable(names.values())))
@@ -155,11 +164,11 @@ def _setting(assignment: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _bytes_in(size: str) -> int:
+def bytes_in(size: str, option: str = "--fit") -> int:
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?)?b?", size.strip().lower())
     count = round(float(match[1]) * _UNITS[match[2] or ""]) if match else 0
     if count < 1000:
-        raise UsageError(f"--fit takes a size of 1kB or more, such as 64MB or 2GB, not {size!r}")
+        raise UsageError(f"{option} takes a size of 1kB or more, such as 64MB or 2GB, not {size!r}")
     return count
 
 

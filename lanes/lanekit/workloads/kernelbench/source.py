@@ -17,8 +17,9 @@ from lanekit.model.errors import (
 )
 from lanekit.model.plan import Contender
 from lanekit.model.problems import NO_SOLUTION, Problem
+from lanekit.model.rows import Row
 from lanekit.model.specs import ProblemSpec, WorkloadSpec
-from lanekit.workloads.base import Context, Selection, Source, Workload
+from lanekit.workloads.base import Context, JudgeSide, KernelSide, Selection, Source, Workload
 from lanekit.workloads.kernelbench.selection import named_by
 from lanekit.workloads.kernelbench.solutions import (
     as_solution,
@@ -96,3 +97,15 @@ class KernelBenchSource(Source):
             # What one solution patches, registers or corrupts must not reach the next.
             self.needs_fresh_worker = len(self._solutions) > 1
         return set_up(self._sized[spec.name], spec, self._imported.get(spec.name), self.context)
+
+    def judge_side(self, spec: WorkloadSpec) -> JudgeSide:
+        from lanekit.workloads.kernelbench.judge_side import ProblemJudge
+
+        return ProblemJudge(self._sized[spec.name], spec, self.context)
+
+    def kernel_side(self, name: str, brief: Row, builds: Path) -> KernelSide:
+        from lanekit.workloads.kernelbench.importing import Solution
+        from lanekit.workloads.kernelbench.kernel_side import LoadedSolution
+
+        solution = Solution(Path(self._solutions[name]), builds) if self._solutions else None
+        return LoadedSolution(self._problems[name], solution, brief, self.context)

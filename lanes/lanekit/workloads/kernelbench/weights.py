@@ -9,6 +9,7 @@ from typing import Any
 from lanekit.devices.torch.modules import weights_of
 from lanekit.devices.torch.tensors import torch
 from lanekit.model.fatal import is_fatal
+from lanekit.model.lazy import Array, np
 from lanekit.workloads.kernelbench.footprint import tensors_in
 from lanekit.workloads.kernelbench.seeding import from_seed
 
@@ -30,30 +31,43 @@ def built(model_class: Any, problem: ModuleType, place: Any, cast: Callable[[Any
     return model
 
 
-def with_weights_of(
-    reference: Any, build: Callable[[], Any], arguments: Sequence[Any]
-) -> tuple[Any, str]:
-    """A solution with the reference's weights, and how they were copied ("" if seeding sufficed).
+class Seeded:
+    """A solution that is to get the reference's weights, if seeding has not given it those.
 
     A constructor may have repacked its weights, and a copy would undo that. So where there is a
     choice, each way is tried on a fresh solution, and the one nearest the reference is taken.
     """
-    seeded = build()
-    ways = [name for name, pairs_of in _WAYS.items() if _differ(pairs_of(seeded, reference))]
-    if not ways:
-        return seeded, ""
-    del seeded
 
-    def given_weights(name: str) -> Any:
-        solution = build()
-        copy_weights(name, solution, reference, {})
+    def __init__(self, reference: Any, build: Callable[[], Any]) -> None:
+        self._reference, self._build, seeded = reference, build, build()
+        ways = [name for name, pairs_of in _WAYS.items() if _differ(pairs_of(seeded, reference))]
+        self.ways = [*ways, "by seed"] if ways else []
+        self._seeded = None if ways else seeded
+
+    def with_weights(self, way: str) -> Any:
+        if not way:
+            return self._seeded
+        copy_weights(way, solution := self._build(), self._reference, {})
         return solution
 
-    expected = _result(reference, arguments)
-    best = min(
-        [*ways, "by seed"], key=lambda name: _distance(given_weights(name), arguments, expected)
-    )
-    return given_weights(best), best
+    def result_with(self, way: str, arguments: Sequence[Any]) -> list[Array]:
+        solution = self.with_weights(way)
+        try:
+            return result_of(solution, arguments)
+        except Exception as error:  # the checks will report it
+            if is_fatal(error):
+                raise
+            return []
+
+
+def nearest_way(
+    ways: Sequence[str],
+    result_with: Callable[[str], list[Array]],
+    expected: Callable[[], list[Array]],
+) -> str:
+    """It is empty if there is no choice."""
+    wanted = expected() if ways else []
+    return min(ways, key=lambda way: _distance(result_with(way), wanted), default="")
 
 
 def _differ(pairs: Pairs) -> bool:
@@ -83,23 +97,21 @@ _WAYS = {"by name": _by_name, "in order": _in_order}
 
 
 def copy_weights(how: str, solution: Any, reference: Any, values: Mapping[str, Any]) -> None:
-    """Copy weights as `with_weights_of` did, overriding some by name with `values`."""
+    """Copy weights in one of the ways, overriding some by name with `values`."""
     names = {id(tensor): name for name, tensor in weights_of(reference).items()}
     for target, source in _WAYS[how](solution, reference) if how in _WAYS else ():
         target.detach().copy_(values.get(names[id(source)], source))
 
 
-def _result(model: Any, arguments: Sequence[Any]) -> list[Any]:
+def result_of(model: Any, arguments: Sequence[Any]) -> list[Array]:
     with torch.no_grad():
         result = from_seed(SEED, model, *copy.deepcopy(arguments))
-    return [y.cpu().double() for y in tensors_in(result).values()]
+    return [y.detach().cpu().double().numpy() for y in tensors_in(result).values()]
 
 
-def _distance(solution: Any, arguments: Sequence[Any], expected: list[Any]) -> float:
-    try:
-        pairs = zip(_result(solution, arguments), expected, strict=True)
-        return sum(float((got - want).nan_to_num(math.inf).norm()) for got, want in pairs)
-    except Exception as error:  # the checks will report it
-        if is_fatal(error):
-            raise
+def _distance(result: list[Array], expected: list[Array]) -> float:
+    if [y.shape for y in result] != [y.shape for y in expected]:
         return math.inf
+    with np.errstate(all="ignore"):
+        gaps = (np.nan_to_num(got - want, nan=math.inf) for got, want in zip(result, expected))
+        return sum(float(np.linalg.norm(gap)) for gap in gaps)

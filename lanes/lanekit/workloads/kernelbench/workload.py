@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from lanekit.devices.torch.device import TorchDevice
-from lanekit.devices.torch.modules import counterparts, weights_of
 from lanekit.devices.torch.tensors import torch
 from lanekit.judge.base import Advice, BoundKernel
 from lanekit.kinds.checks import Case
@@ -21,18 +20,16 @@ from lanekit.model.errors import (
 from lanekit.model.fatal import end_if_fatal
 from lanekit.model.lazy import Array
 from lanekit.model.specs import WorkloadSpec
-from lanekit.model.trees import mapped
 from lanekit.workloads.base import Context
-from lanekit.workloads.function.options import CheckOptions
 from lanekit.workloads.function.weights import ProbedWeights, distance, followed
 from lanekit.workloads.function.workload import FunctionWorkload
-from lanekit.workloads.kernelbench.example import ProblemExample, is_constant
+from lanekit.workloads.kernelbench.example import ProblemExample
 from lanekit.workloads.kernelbench.importing import Solution
+from lanekit.workloads.kernelbench.instance import Instance
 from lanekit.workloads.kernelbench.needs import needs_of
-from lanekit.workloads.kernelbench.rebuilding import Builder, RebuildingCall
-from lanekit.workloads.kernelbench.seeding import generator_states
+from lanekit.workloads.kernelbench.rebuilding import RebuildingCall
 from lanekit.workloads.kernelbench.sizing import Sized
-from lanekit.workloads.kernelbench.weights import SEED, built, with_weights_of
+from lanekit.workloads.kernelbench.weights import Seeded, nearest_way
 
 _ADVICE = Advice(
     to_update="write to another tensor",
@@ -56,8 +53,8 @@ class ProblemWorkload(FunctionWorkload):
     call: RebuildingCall
     _example: ProblemExample
 
-    def __init__(self, call: RebuildingCall) -> None:
-        super().__init__(call)
+    def __init__(self, call: RebuildingCall, measures: bool = True) -> None:
+        super().__init__(call, measures)
         self.advice = _ADVICE
         self._draws_differently = False
         self._failed: Case | None = None
@@ -68,7 +65,7 @@ class ProblemWorkload(FunctionWorkload):
     def first_checks(self) -> Iterator[None]:
         try:
             self._example.require_same_reference()
-            if is_constant(self._example.operation(ProbedWeights())):
+            if self._example.is_constant:
                 raise NothingToVerify(_CONSTANT)
             yield
         except NothingToVerify as error:  # another round would find the same
@@ -81,12 +78,11 @@ class ProblemWorkload(FunctionWorkload):
 
     def after_first_call(self) -> None:
         if self._example.seed is not None:
-            self._draws_differently = generator_states() != self._example.drawn
+            self._draws_differently = self.call.drawn() != self._example.drawn
         self._example.require_same_reference()
 
     def hints(self, failed: Case, is_timed: bool) -> Iterator[str]:
-        example, solution, self._failed = self._example, self.call.kernel.function, failed
-        held = {*weights_of(solution), *counterparts(solution, example.module)}
+        example, held, self._failed = self._example, self.call.held_weights(), failed
         changed = example.changed_weights(failed.inputs)
         parts = " ".join(type(part).__name__ for part in example.module.modules())
         if is_timed and ("BatchNorm" in parts or "Dropout" in parts):
@@ -111,51 +107,50 @@ class ProblemWorkload(FunctionWorkload):
         if always == names or distance(rebuilt(()), as_built(())) > _ALIKE:
             return in_place
         reached = followed(names - always, rebuilt)
-        self.call.repacked = repacked = in_place.apart | reached | (in_place.always - always)
+        repacked = in_place.apart | reached | (in_place.always - always)
+        self.call.rebuild_for(sorted(repacked))
         return ProbedWeights(always, repacked)
 
     def _rebuilt_with(self, kernel: BoundKernel, changed: Collection[str]) -> list[Array] | None:
-        self.call.always_rebuilds = True
+        self.call.rebuild_for([], always=True)
         try:
             return self._outputs_with(kernel, changed)
         finally:
-            self.call.always_rebuilds = False
+            self.call.rebuild_for([])
 
 
 def set_up(
     sized: Sized, spec: WorkloadSpec, solution: Solution | None, context: Context
 ) -> ProblemWorkload:
-    """Make its module, inputs and kernel as KernelBench does. With no solution, that is Model."""
-    device, phases = context.device, context.phases
+    """With no solution, the kernel is the problem's Model."""
+    instance, example = example_of(sized, spec, context)
+    builder, kernel, way = instance.builder(instance.problem.Model), instance.model, ""
+    if solution:
+        example.remember_reference()
+        context.phases.enter("set-up", "loading the solution")
+        with example.options.float_mode:
+            model_class = solution.model_class(instance.problem, sized.before, sized.after)
+            seeded = Seeded(instance.model, (builder := instance.builder(model_class)).build)
+            result_with = partial(seeded.result_with, arguments=instance.arguments)
+            way = nearest_way(seeded.ways, result_with, instance.result)
+            kernel = seeded.with_weights(way)
+    torch.seed()  # a random problem must differ between runs, in any worker
+    return ProblemWorkload(RebuildingCall(example, kernel, builder, way, context, example.seed))
+
+
+def example_of(
+    sized: Sized, spec: WorkloadSpec, context: Context
+) -> tuple[Instance, ProblemExample]:
+    device = context.device
     if not isinstance(device, TorchDevice):
         raise Unsupported("KernelBench problems run on torch's own devices only")
     needs_of(sized.footprint, device.info.type).require(device)
-    phases.enter("verify", "making inputs")
+    context.phases.enter("verify", "making inputs")
     try:
-        problem = sized.source.as_problem(sized.settings)
-        model = kernel = built(problem.Model, problem, device.target, sized.source.cast)
-        torch.manual_seed(SEED)
-        arguments = mapped(
-            tuple(problem.get_inputs()),
-            lambda leaf: leaf.detach().to(device.target) if torch.is_tensor(leaf) else leaf,
-        )
+        instance = Instance(sized.source, sized.source.as_problem(sized.settings), device)
     except Exception as error:
         end_if_fatal(error, "the problem")
         raise BadReference(f"the problem is at fault: it raised {one_line(error)}") from None
-    math = None if device.math == "f32" else device.math
-    options = CheckOptions.of(math, False, (), sized.footprint.inplace, seed=0)
-    example = ProblemExample(model, arguments, options, spec, sized.footprint, device)
-    model_class, weights_copied = problem.Model, ""
-    if solution:
-        example.remember_reference()
-        phases.enter("set-up", "loading the solution")
-        with options.float_mode:
-            model_class = solution.model_class(sized, problem)
-    build = partial(built, model_class, problem, device.target, sized.source.cast)
-    builder = Builder(build, weights_of(model))
-    if solution:
-        with options.float_mode:
-            kernel, weights_copied = with_weights_of(model, builder.build, arguments)
-
-    torch.seed()  # a random problem must differ between runs, in any worker
-    return ProblemWorkload(RebuildingCall(example, kernel, builder, weights_copied, context))
+    options = instance.options(sized.footprint.inplace)
+    model, arguments = instance.model, instance.arguments
+    return instance, ProblemExample(model, arguments, options, spec, sized.footprint, device)

@@ -1,0 +1,1 @@
+"""`versus.Evaluator`: many solutions, each judged and timed in a fresh worker."""

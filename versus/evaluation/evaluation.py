@@ -1,0 +1,82 @@
+"""What came of one solution, and the feedback for whoever wrote it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from lanekit.model.errors import NotMeasured
+from lanekit.model.flags import Flag, is_noise
+from lanekit.model.rows import Row
+from lanekit.model.text import counted, duration, plain, three_figures
+
+BAD_PROBLEM = "bad-problem"
+_MOST_LINES, _LONGEST_LINE = 24, 700
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`status` is ok, failed, error, timeout or unsupported.
+
+    `speedup` is the problem's time over the solution's, and `low` and `high` bound it at 95%.
+    They are None unless the status is ok. `flags` are names, such as no-kernel, and `feedback` is
+    a few plain lines for whoever wrote the solution.
+    """
+
+    status: str
+    speedup: float | None = None
+    low: float | None = None
+    high: float | None = None
+    flags: list[str] = field(default_factory=list)
+    feedback: str = ""
+
+
+@dataclass(frozen=True)
+class Speed:
+    speedup: float
+    low: float | None
+    high: float | None
+    median_ns: int
+    baseline_ns: int
+    flags: Sequence[Flag]
+
+
+def of_right(speed: Speed, fields: Row) -> Evaluation:
+    """The interval already allows for noise, so that is not flagged."""
+    flags = [
+        flag for flag in (*fields.get("flags", ()), *speed.flags) if not is_noise(flag["name"])
+    ]
+    bounds = (three_figures(x) for x in (speed.low, speed.high) if x)
+    interval = f" ({' to '.join(bounds)}, at 95% confidence)" if speed.low else ""
+    lines = [
+        f"It is right on {counted(fields['probes_checked'], 'probe')}.",
+        f"It takes {duration(speed.median_ns)}, and the problem's own Model "
+        f"{duration(speed.baseline_ns)}: a speed-up of {three_figures(speed.speedup)}{interval}.",
+    ]
+    names, feedback = _names(flags), _feedback([*lines, *_explained(flags)])
+    return Evaluation("ok", speed.speedup, speed.low, speed.high, names, feedback)
+
+
+def of_lost(lost: NotMeasured) -> Evaluation:
+    fields: Row = lost.fields
+    flags, more = fields.get("flags", ()), fields.get("lines", ())
+    feedback = _feedback([lost.note[:1].upper() + lost.note[1:], *more, *_explained(flags)])
+    return Evaluation(lost.status.value, flags=_names(flags), feedback=feedback)
+
+
+def of_bad_problem(lost: NotMeasured) -> Evaluation:
+    feedback = _feedback(["The solution was not judged, because of the problem:", lost.note])
+    status = "unsupported" if lost.status == "unsupported" else "error"
+    return Evaluation(status, flags=[BAD_PROBLEM], feedback=feedback)
+
+
+def _names(flags: Iterable[Flag]) -> list[str]:
+    return list(dict.fromkeys(flag["name"] for flag in flags))
+
+
+def _explained(flags: Iterable[Flag]) -> list[str]:
+    return [f"{x['name']}: {x['cause'].removesuffix('.')}. {x['remedy']}" for x in flags]
+
+
+def _feedback(lines: Iterable[object]) -> str:
+    """Much of it is the solution's own text, which may be long, or hold a terminal's escapes."""
+    texts = (plain(str(line)[:_LONGEST_LINE].expandtabs()).rstrip() for line in lines)
+    return "\n".join(list(filter(None, texts))[:_MOST_LINES])

@@ -1,0 +1,189 @@
+"""`versus.Evaluator`."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from lanekit.model.errors import NotMeasured, Status, Unavailable, UsageError, one_line
+from versus.evaluation.bench import Bench
+from versus.evaluation.evaluation import Evaluation, of_bad_problem, of_lost, of_right
+from versus.evaluation.files import Code, PathOrText, code_of
+from versus.evaluation.judges import Kernel, ProblemAtFault
+from versus.evaluation.options import Options
+from versus.evaluation.problems import Problems
+from versus.evaluation.race import BaselineLost, race
+from versus.evaluation.workers import Confined, Workshop
+
+
+class Evaluator:
+    """Judges solutions to KernelBench problems, and times the right ones against their problem.
+
+    Each solution runs in a fresh process, and is judged in another. Close the evaluator, or use it
+    in a `with` block. Threads may share it.
+
+    fit, set and dtype size and cast each problem, as in `versus run`.
+    math is what float32 solutions may round to: f32, tf32, bf16, or torch for its own defaults.
+    device is torch's, such as cpu or cuda:1, and by default the best one.
+    threads is the count for both sides of a timing. Other solutions compile on the other cores.
+    jobs is how many solutions may load and compile side by side. By default, one for every two
+        cores, and at least two.
+    timeout is in seconds, for each step such as loading or a call. All of a solution's steps
+        together get three times that.
+    memory is what a solution and its compilers may take on the host, such as "8GB". By default,
+        half of what is free at first.
+    precision is in percent. Timing stops there, or after time_limit seconds.
+    seed repeats an earlier evaluator's probes.
+
+    A mistake in these is a ValueError.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit: str | int | None = None,
+        set: Mapping[str, object] | Sequence[str] | None = None,
+        dtype: str | None = None,
+        math: str = "f32",
+        device: str = "auto",
+        threads: int | None = None,
+        jobs: int | None = None,
+        timeout: float = 300.0,
+        memory: str | int | None = None,
+        precision: float = 3.0,
+        time_limit: float = 5.0,
+        seed: int | None = None,
+    ) -> None:
+        options = Options(
+            fit,
+            set,
+            dtype,
+            math,
+            device,
+            threads,
+            jobs,
+            timeout,
+            memory,
+            precision,
+            time_limit,
+            seed,
+        )
+        self.jobs, self.seed = options.jobs_at_once, options.terms.seed
+        self._session = _Session(options)
+        self._finalizer = weakref.finalize(self, self._session.close)
+
+    def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
+        """Each is a path or source text. A bad solution never raises, and nor does a bad problem,
+        which has the flag bad-problem. A string is a path if it is one line that ends in .py.
+        """
+        return self.map([(problem, solution)])[0]
+
+    def map(self, pairs: Iterable[tuple[PathOrText, PathOrText]]) -> list[Evaluation]:
+        """Evaluate each (problem, solution), and return the results in the same order."""
+        listed = list(pairs)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in listed):
+            raise UsageError("map takes pairs, as in [(problem, solution), ...]")
+        # A problem's solutions go together, so that its judge is made only once.
+        order = sorted(range(len(listed)), key=lambda index: str(listed[index][0]))
+        futures = {index: self.submit(*listed[index]) for index in order}
+        try:
+            return [futures[index].result() for index in range(len(listed))]
+        finally:  # such as after Ctrl-C
+            for future in futures.values():
+                future.cancel()
+
+    def submit(self, problem: PathOrText, solution: PathOrText) -> Future[Evaluation]:
+        """As `evaluate`, without waiting."""
+        if not self._finalizer.alive:
+            raise UsageError("this Evaluator is closed; make a new one")
+        return self._session.pool.submit(self._session.evaluate, problem, solution)
+
+    def close(self) -> None:
+        """End its processes and remove its files. Evaluations that are under way are dropped."""
+        self._finalizer()
+
+    def __enter__(self) -> Evaluator:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Session:
+    def __init__(self, options: Options) -> None:
+        self._limits, self._goal = options.limits, options.goal
+        self._workshop = workshop = Workshop(options.lane_arguments, options.thread_count)
+        self._bench = Bench(options.thread_count, workshop.tick)
+        self._problems = Problems(workshop, options.terms)
+        self.pool = ThreadPoolExecutor(options.jobs_at_once, "versus-evaluate")
+
+    def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
+        try:
+            code = code_of(problem, "problem")
+        except UsageError as error:
+            return of_bad_problem(NotMeasured(Status.ERROR, str(error)))
+        try:
+            return self._evaluate(code, code_of(solution, "solution"))
+        except ProblemAtFault as fault:
+            return of_bad_problem(fault.lost)
+        except NotMeasured as lost:
+            return of_lost(lost)
+        except UsageError as error:
+            return of_lost(NotMeasured(Status.ERROR, str(error)))
+
+    def close(self) -> None:
+        self._workshop.closing.set()
+        self.pool.shutdown(cancel_futures=True)
+        self._problems.close()
+        self._workshop.close()
+
+    def _evaluate(self, problem: Code, solution: Code) -> Evaluation:
+        bench = self._bench
+        with contextlib.ExitStack() as stack:
+            with bench.turn:
+                self._workshop.warm_up()
+                judge = self._problems.judge_of(problem)
+                kernel = Kernel(self._workshop, self._limits)
+                stack.callback(kernel.close)
+                bench.admit(kernel.confined)
+                stack.callback(bench.dismiss, kernel.confined)
+            with _distrusting():
+                kernel.load(judge, solution)
+            with bench.turn, bench.cleared_for(kernel.confined) as pin:
+                try:
+                    return self._on_the_bench(problem, kernel, pin)
+                finally:
+                    kernel.close()  # before the next one is timed
+
+    def _on_the_bench(
+        self, problem: Code, kernel: Kernel, pin: Callable[[Confined], None]
+    ) -> Evaluation:
+        kernel.confined.worker.pause()
+        judge = self._problems.judge_of(problem)  # it may have made way for another's since
+        baseline = judge.baseline(self._limits)
+        pin(baseline.confined)
+        pin(kernel.confined)
+        with _distrusting():
+            judge.verify(kernel)
+            try:
+                speed = race(baseline, kernel, judge.studied.spec, self._goal)
+            except BaselineLost as lost:
+                judge.drop_baseline()
+                note = f"beside this solution, the problem's Model was lost: {lost}"
+                raise NotMeasured(Status.ERROR, note) from None
+            judge.verify_again(kernel, speed.median_ns)
+            return of_right(speed, kernel.verdict.fields)
+
+
+@contextlib.contextmanager
+def _distrusting() -> Iterator[None]:
+    """A solution can send anything at all down its worker's pipe."""
+    try:
+        yield
+    except (NotMeasured, ProblemAtFault, Unavailable):
+        raise
+    except Exception as error:
+        note = f"its process sent something that cannot be read ({one_line(error)})"
+        raise NotMeasured(Status.ERROR, note) from None

@@ -1,0 +1,51 @@
+"""A problem or a solution, given as a path or as source text."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from lanekit.model.digests import short_digest
+from lanekit.model.errors import UsageError
+
+PathOrText = str | os.PathLike[str]
+_MOST_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Code:
+    content: bytes
+    path: Path | None = None  # where its own helpers and sources are
+
+    @property
+    def identity(self) -> str:
+        return f"{self.path}:{short_digest(self.content, 32)}"
+
+    def placed(self, folder: Path, name: str) -> Path:
+        if self.path:
+            return self.path
+        (folder / name).write_bytes(self.content)
+        return folder / name
+
+
+def code_of(given: object, what: str) -> Code:
+    """A string is a path if it is one line that ends in .py."""
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(f"the {what} is a path or source text, not {type(given).__name__}")
+    if isinstance(given, str) and ("\n" in given or not given.lower().endswith(".py")):
+        return _within_limit(Code(given.encode(errors="backslashreplace")), what)
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    try:
+        if path.exists() and not path.is_file():
+            raise UsageError(f"the {what} {path} is no file; name one .py file")
+        with open(path, "rb") as file:
+            return _within_limit(Code(file.read(_MOST_BYTES + 1), path), what)
+    except OSError as error:
+        raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+def _within_limit(code: Code, what: str) -> Code:
+    if len(code.content) > _MOST_BYTES:
+        raise UsageError(
+            f"the {what} has over {_MOST_BYTES >> 20} MiB; keep data out of its source"
+        )
+    return code

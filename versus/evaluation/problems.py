@@ -1,0 +1,82 @@
+"""The problems that an evaluator knows, of which the latest keep their judges."""
+
+import contextlib
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from lanekit.host import memory
+from lanekit.model.errors import NotMeasured, Status, UsageError
+from lanekit.model.problems import Problem
+from lanekit.workloads.base import Selection
+from lanekit.workloads.registry import with_files
+from versus.evaluation.files import Code
+from versus.evaluation.judges import Judge, ProblemAtFault
+from versus.evaluation.workers import Workshop
+
+_MOST_JUDGES = 8
+_SHARE = 1 / 3  # of the memory that was free at first, for the judges of other problems
+
+
+@dataclass(frozen=True)
+class Terms:
+    sizes: Sequence[str]
+    fit: str | None
+    dtype: str | None
+    seed: int
+
+
+class Problems:
+    """Use it from one thread at a time."""
+
+    def __init__(self, workshop: Workshop, terms: Terms) -> None:
+        self._workshop, self._terms = workshop, terms
+        self._judges: OrderedDict[str, Judge] = OrderedDict()  # the latest last
+        self._room_bytes = _SHARE * memory.available_bytes()
+
+    def judge_of(self, code: Code) -> Judge:
+        key = code.identity
+        if key in self._judges and not self._judges[key].worker.is_running:
+            self._judges.pop(key).close()
+        if key not in self._judges:
+            self._make_room()
+            with self._workshop.own_folder() as folder:
+                problem = self._selected(code.placed(folder, "problem.py"))
+                self._judges[key] = Judge(self._workshop, code, problem, self._terms.seed)
+        self._judges.move_to_end(key)
+        return self._judges[key]
+
+    def close(self) -> None:
+        while self._judges:
+            self._judges.popitem()[1].close()
+
+    def _selected(self, path: Path) -> Problem:
+        terms = self._terms
+        selection = Selection([str(path)], sizes=terms.sizes, fit=terms.fit, dtype=terms.dtype)
+        try:
+            problems = with_files(selection).problems
+        except UsageError as error:
+            note = str(error).replace(str(path), path.name)
+            raise ProblemAtFault(NotMeasured(Status.ERROR, note)) from None
+        if not problems:
+            raise ProblemAtFault(NotMeasured(Status.ERROR, f"{path.name} is no .py file"))
+        return problems[0]
+
+    def _make_room(self) -> None:
+        """On a GPU only one stays, since what a judge keeps there is missing for the next."""
+        while judges := list(self._judges.values()):
+            is_cpu = judges[0].worker.hello.meta["device_type"] == "cpu"
+            if is_cpu and len(judges) < _MOST_JUDGES and _bytes_of(judges) < self._room_bytes:
+                return
+            self._judges.popitem(last=False)[1].close()
+
+
+def _bytes_of(judges: Sequence[Judge]) -> int:
+    total = 0
+    for judge in judges:
+        with contextlib.suppress(psutil.Error):
+            total += psutil.Process(judge.worker.pid).memory_info().rss
+    return total

@@ -1,0 +1,196 @@
+"""The evaluator's worker processes, and the limits that they are held to."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from lanekit.host.files import ROOT
+from lanekit.host.janitor import Janitor
+from lanekit.model.errors import NotMeasured, Status
+from lanekit.model.text import size
+from lanekit.model.wire import Answer, Request
+from lanekit.model.worker_messages import Preload, Warm
+from lanekit.runner.launcher import Launcher
+from lanekit.runner.process import WorkerProcess
+from lanekit.runner.spawning import POLL_S, worker_environment
+
+_BOTH = ("torch", "numpy.random", "lanekit.cli", "lanekit.worker.serve", "lanekit.authoring.lane")
+# Dynamo imports Triton, and a solution may set Triton's switches before it does so itself.
+_FOR_JUDGES = (*_BOTH, "torch._dynamo", "lanekit.workloads.kernelbench.judge_side")
+_FOR_KERNELS = (*_BOTH, "lanekit.workloads.kernelbench.kernel_side")
+_FORKS_A_PARENT = 100
+_NO_LIMIT = "1e9"  # a lane's own limit would count the time for which it is stopped
+
+
+class Closed(BaseException):
+    """The evaluator is closing, so the evaluation has no result."""
+
+
+class _Overdue(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Limits:
+    step_s: float
+    total_s: float  # of all steps but the timed turns
+    memory_bytes: int  # beyond what its framework takes
+
+
+class Workshop:
+    """The warm parents and the temporary folder, from which all workers start."""
+
+    def __init__(self, arguments: Sequence[str], threads: int) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="versus-evaluate-")).resolve()
+        self._janitor, self.closing = Janitor(str(self.folder)), threading.Event()
+        command = [sys.executable, str(ROOT / "lanekit/launch.py"), str(ROOT / "torchlane.py")]
+        command += ["--threads", str(threads), "--timeout", _NO_LIMIT, *arguments]
+
+        def launcher(modules: Sequence[str]) -> Launcher:
+            warm = Warm(list(map(Preload, modules)), ends_strays=True)
+            return Launcher(command, worker_environment(threads), self._janitor, None, warm, True)
+
+        self.judges, self.kernels = launcher(_FOR_JUDGES), launcher(_FOR_KERNELS)
+        self._forks = 0
+        for each in (self.judges, self.kernels):
+            each.begin_warming()
+
+    def tick(self) -> None:
+        if self.closing.is_set():
+            raise Closed
+
+    def warm_up(self) -> None:
+        """Call it while nothing is timed. It renews the solutions' parent now and then."""
+        self._forks += 1
+        if not self._forks % _FORKS_A_PARENT:
+            self.kernels.renew()
+        for launcher in (self.judges, self.kernels):
+            launcher.begin_warming()
+        for launcher in (self.judges, self.kernels):
+            launcher.finish_warming(self.tick)
+
+    @contextlib.contextmanager
+    def own_folder(self) -> Iterator[Path]:
+        self.folder.mkdir(exist_ok=True)  # a solution may have removed it
+        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    def close(self) -> None:
+        for launcher in (self.judges, self.kernels):
+            launcher.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._janitor.close()
+
+
+class Confined:
+    """A worker and all its descendants, under limits. Other threads may stop it for a while."""
+
+    def __init__(self, launcher: Launcher, limits: Limits, tick: Callable[[], None]) -> None:
+        self._limits, self._outer_tick = limits, tick
+        self._spent_s = self._step_s = 0.0
+        self._ticked = self._weighed = time.monotonic()
+        self._is_limited, self._most_bytes = False, 0
+        self._stopped: list[psutil.Process] = []
+        self.worker = WorkerProcess(launcher, self._tick)
+        try:
+            self.worker.wait_until_open()
+            self._root = psutil.Process(self.worker.pid)
+        except BaseException:
+            self.worker.close(grace_s=0)
+            raise
+
+    def perform(self, request: Request[Answer], is_timed: bool = False) -> Answer:
+        self._most_bytes = self._most_bytes or self.resident_bytes() + self._limits.memory_bytes
+        self._ticked, self._step_s, spent_s = time.monotonic(), 0.0, self._spent_s
+        self._is_limited, self._weighed = True, self._ticked if is_timed else self._weighed
+        try:
+            answer = self.worker.perform(request)
+            self._tick()
+        except _Overdue as overdue:
+            self._is_limited = False
+            raise self.worker.time_out(str(overdue)) from None
+        finally:
+            self._is_limited = False
+        self._spent_s = spent_s if is_timed else self._spent_s
+        return answer
+
+    def processes(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            return [self._root, *self._root.children(recursive=True)]
+        return []
+
+    def resident_bytes(self) -> int:
+        total = 0
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def stop(self, spares: Callable[[psutil.Process], bool] = lambda _: False) -> None:
+        """One by one, as ninja gives each compiler a process group of its own."""
+        while running := [p for p in self.processes() if not (p in self._stopped or spares(p))]:
+            self._stopped += running
+            for process in running:
+                with contextlib.suppress(psutil.Error):
+                    process.suspend()
+
+    def stop_strays(self) -> None:
+        """Those that the pause of its worker's group would miss, and that would slow a rival."""
+        self.stop(lambda process: _group_of(process) == self.worker.pid)
+
+    def go_on(self) -> None:
+        self._ticked = time.monotonic()
+        while self._stopped:
+            with contextlib.suppress(psutil.Error):
+                self._stopped.pop().resume()
+
+    def pin(self, cores: Sequence[int]) -> None:
+        """Each thread of each process. Only Linux can."""
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error, OSError):
+                for thread in process.threads():
+                    os.sched_setaffinity(thread.id, cores)
+
+    def close(self) -> None:
+        """Its parent ends whatever else it has started, once it has gone."""
+        self._is_limited = False
+        for process in reversed(self.processes()):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self.worker.close(grace_s=0)
+
+    def _tick(self) -> None:
+        self._outer_tick()
+        now, limits = time.monotonic(), self._limits
+        elapsed_s, self._ticked = now - self._ticked, now
+        if not self._is_limited or self._root in self._stopped:
+            return
+        self._step_s += elapsed_s
+        self._spent_s += elapsed_s
+        if self._step_s > limits.step_s:
+            raise _Overdue(f"no result within {limits.step_s:g} s")
+        if self._spent_s > limits.total_s:
+            raise _Overdue(f"its steps together took over {limits.total_s:g} s, which ran out")
+        if now - self._weighed > POLL_S:
+            self._weighed = now
+            if self.resident_bytes() > self._most_bytes:
+                phase, most = self.worker.progress[0], size(limits.memory_bytes)
+                self.close()
+                raise NotMeasured(
+                    Status.ERROR, f"out of memory: it took over {most} during {phase}"
+                )
+
+
+def _group_of(process: psutil.Process) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.getpgid(process.pid)
+    return None
