@@ -51,6 +51,38 @@ WorkloadsOption = Annotated[
 ]
 
 
+SetOption = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a top-level name before a problem's file runs, as in batch_size=64 or "
+        "'input_shape=(1000,)'. Repeat for more.",
+    ),
+]
+
+
+FitOption = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="Shrink each problem until its inputs, weights and largest result fit in this, "
+        "such as 64MB or 2GiB.",
+    ),
+]
+
+
+DtypeOption = Annotated[
+    str | None,
+    Option(
+        "--dtype",
+        metavar="DTYPE",
+        help="Cast each problem's inputs and weights to f32, f16 or bf16, as KernelBench's "
+        "precision does.",
+    ),
+]
+
+
 ConfigOption = Annotated[Path | None, Option(metavar="FILE", help="Default: ./versus.toml.")]
 
 
@@ -71,32 +103,9 @@ class PlanOptions:
             "A range such as 16..128 doubles. Repeat it for a grid.",
         ),
     ] = None
-    set: Annotated[
-        list[str] | None,
-        Option(
-            "--set",
-            metavar="NAME=VALUE",
-            help="Change a top-level name before a problem's file runs, as in batch_size=64 or "
-            "'input_shape=(1000,)'. Repeat for more.",
-        ),
-    ] = None
-    fit: Annotated[
-        str | None,
-        Option(
-            metavar="SIZE",
-            help="Shrink each problem until its inputs, weights and largest result fit in this, "
-            "such as 64MB or 2GiB.",
-        ),
-    ] = None
-    dtype: Annotated[
-        str | None,
-        Option(
-            "--dtype",
-            metavar="DTYPE",
-            help="Cast each problem's inputs and weights to f32, f16 or bf16, as KernelBench's "
-            "precision does.",
-        ),
-    ] = None
+    set: SetOption = None
+    fit: FitOption = None
+    dtype: DtypeOption = None
     kernelbench: Annotated[
         bool,
         Option(

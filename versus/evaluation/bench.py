@@ -10,6 +10,7 @@ from lanekit.host.cpu import allowed_cores
 from lanekit.host.gpus import MACHINE, cuda_cards_under, hardware_of
 from lanekit.host.lock import HELD_VARIABLE, HardwareLock
 from lanekit.model.rows import Row
+from versus.evaluation.judges import Kernel
 from versus.evaluation.workers import Confined
 
 _POLL_S = 0.02
@@ -33,7 +34,7 @@ class Bench:
             self._loading.remove(worker)
 
     @contextlib.contextmanager
-    def cleared_for(self, worker: Confined) -> Iterator[Callable[[Confined], None]]:
+    def cleared_for(self, worker: Confined) -> Iterator[Callable[[Kernel], None]]:
         """With `turn` held. It yields a function that puts a worker on the timing cores."""
         self.dismiss(worker)
         meta, others = worker.worker.hello.meta, list(self._loading)
@@ -46,7 +47,7 @@ class Bench:
                 else:
                     stack.callback(other.go_on)
                     other.stop()
-            yield lambda timed: timed.pin(self._timing) if is_cpu and self._spare else None
+            yield lambda timed: timed.confined.pin(self._timing) if is_cpu and self._spare else None
 
     @contextlib.contextmanager
     def _hardware(self, meta: Row) -> Iterator[None]:

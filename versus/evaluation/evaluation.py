@@ -9,6 +9,7 @@ from lanekit.model.rows import Row
 from lanekit.model.text import counted, duration, plain, three_figures
 
 BAD_PROBLEM = "bad-problem"
+INTERPRETED = "interpreted"  # it is right in Triton's interpreter, and so has no time
 _MOST_LINES, _LONGEST_LINE = 24, 700
 
 
@@ -39,6 +40,10 @@ class Speed:
     flags: Sequence[Flag]
 
 
+def is_right(evaluation: Evaluation) -> bool:
+    return evaluation.status == "ok" or INTERPRETED in evaluation.flags
+
+
 def of_right(speed: Speed, fields: Row) -> Evaluation:
     """The interval already allows for noise, so that is not flagged."""
     flags = [
@@ -58,8 +63,9 @@ def of_right(speed: Speed, fields: Row) -> Evaluation:
 def of_lost(lost: NotMeasured) -> Evaluation:
     fields: Row = lost.fields
     flags, more = fields.get("flags", ()), fields.get("lines", ())
-    feedback = _feedback([lost.note[:1].upper() + lost.note[1:], *more, *_explained(flags)])
-    return Evaluation(lost.status.value, flags=_names(flags), feedback=feedback)
+    feedback = _feedback([lost.note, *more, *_explained(flags)])
+    names = _names(flags) + [INTERPRETED] * bool(fields.get("is_right"))
+    return Evaluation(lost.status.value, flags=names, feedback=feedback)
 
 
 def of_bad_problem(lost: NotMeasured) -> Evaluation:

@@ -10,12 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from lanekit.model.errors import NotMeasured, Status, Unavailable, UsageError, one_line
 from versus.evaluation.bench import Bench
 from versus.evaluation.evaluation import Evaluation, of_bad_problem, of_lost, of_right
-from versus.evaluation.files import Code, PathOrText, code_of
+from versus.evaluation.files import Code, PathOrText, code_of, require_syntax
 from versus.evaluation.judges import Kernel, ProblemAtFault
 from versus.evaluation.options import Options
 from versus.evaluation.problems import Problems
-from versus.evaluation.race import BaselineLost, race
-from versus.evaluation.workers import Confined, Workshop
+from versus.evaluation.race import Race
+from versus.evaluation.racers import Baselines
+from versus.evaluation.workers import Workshop
 
 
 class Evaluator:
@@ -117,6 +118,7 @@ class _Session:
         self._workshop = workshop = Workshop(options.lane_arguments, options.thread_count)
         self._bench = Bench(options.thread_count, workshop.tick)
         self._problems = Problems(workshop, options.terms)
+        self._baselines = Baselines(workshop, options.limits)
         self.pool = ThreadPoolExecutor(options.jobs_at_once, "versus-evaluate")
 
     def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
@@ -136,21 +138,25 @@ class _Session:
     def close(self) -> None:
         self._workshop.closing.set()
         self.pool.shutdown(cancel_futures=True)
+        self._baselines.close()
         self._problems.close()
         self._workshop.close()
 
     def _evaluate(self, problem: Code, solution: Code) -> Evaluation:
         bench = self._bench
+        require_syntax(solution)
         with contextlib.ExitStack() as stack:
             with bench.turn:
                 self._workshop.warm_up()
                 judge = self._problems.judge_of(problem)
-                kernel = Kernel(self._workshop, self._limits)
+                folder = stack.enter_context(self._workshop.own_folder())
+                kernel = Kernel(self._workshop, self._limits, folder, solution)
                 stack.callback(kernel.close)
+                kernel.confined.open()
                 bench.admit(kernel.confined)
                 stack.callback(bench.dismiss, kernel.confined)
             with _distrusting():
-                kernel.load(judge, solution)
+                kernel.load(judge)
             with bench.turn, bench.cleared_for(kernel.confined) as pin:
                 try:
                     return self._on_the_bench(problem, kernel, pin)
@@ -158,21 +164,21 @@ class _Session:
                     kernel.close()  # before the next one is timed
 
     def _on_the_bench(
-        self, problem: Code, kernel: Kernel, pin: Callable[[Confined], None]
+        self, problem: Code, kernel: Kernel, pin: Callable[[Kernel], None]
     ) -> Evaluation:
         kernel.confined.worker.pause()
         judge = self._problems.judge_of(problem)  # it may have made way for another's since
-        baseline = judge.baseline(self._limits)
-        pin(baseline.confined)
-        pin(kernel.confined)
+        judge.verify_model(self._limits)
+
+        def further() -> Kernel:
+            pin(started := Kernel(self._workshop, self._limits, kernel.folder, kernel.solution))
+            return started
+
+        pin(kernel)
         with _distrusting():
             judge.verify(kernel)
-            try:
-                speed = race(baseline, kernel, judge.studied.spec, self._goal)
-            except BaselineLost as lost:
-                judge.drop_baseline()
-                note = f"beside this solution, the problem's Model was lost: {lost}"
-                raise NotMeasured(Status.ERROR, note) from None
+            with contextlib.closing(self._baselines.each(judge, pin)) as baselines:
+                speed = Race(judge, kernel, further, self._goal).run(baselines)
             judge.verify_again(kernel, speed.median_ns)
             return of_right(speed, kernel.verdict.fields)
 

@@ -1,13 +1,20 @@
 """A problem or a solution, given as a path or as source text."""
 
+import ast
+import contextlib
 import os
+import threading
+import traceback
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 from lanekit.model.digests import short_digest
-from lanekit.model.errors import UsageError
+from lanekit.model.errors import NotMeasured, Status, UsageError
 
 PathOrText = str | os.PathLike[str]
+PROBLEM_NAME, SOLUTION_NAME = "problem.py", "solution.py"  # of source text
+_PARSING = threading.Lock()  # the filters of warnings are the whole process's
 _MOST_BYTES = 16 << 20
 
 
@@ -27,11 +34,14 @@ class Code:
         return folder / name
 
 
+def is_path(text: str) -> bool:
+    return text.lower().endswith(".py") and text.isprintable()
+
+
 def code_of(given: object, what: str) -> Code:
-    """A string is a path if it is one line that ends in .py."""
     if not isinstance(given, str | os.PathLike):
         raise UsageError(f"the {what} is a path or source text, not {type(given).__name__}")
-    if isinstance(given, str) and ("\n" in given or not given.lower().endswith(".py")):
+    if isinstance(given, str) and not is_path(given):
         return _within_limit(Code(given.encode(errors="backslashreplace")), what)
     path = Path(os.path.abspath(os.path.expanduser(given)))
     try:
@@ -41,6 +51,19 @@ def code_of(given: object, what: str) -> Code:
             return _within_limit(Code(file.read(_MOST_BYTES + 1), path), what)
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+def require_syntax(solution: Code) -> None:
+    """It spares a process. Anything but a plain syntax error is left to the worker."""
+    name = solution.path.name if solution.path else SOLUTION_NAME
+    with _PARSING, warnings.catch_warnings(), contextlib.suppress(MemoryError, RecursionError):
+        warnings.simplefilter("ignore")
+        try:
+            ast.parse(solution.content, name)
+        except (SyntaxError, ValueError) as error:
+            note = f"{name} cannot be read as Python. Mend it, and save it as UTF-8:"
+            lines = "".join(traceback.format_exception_only(error)).splitlines()
+            raise NotMeasured(Status.ERROR, note, {"lines": lines}) from None
 
 
 def _within_limit(code: Code, what: str) -> Code:

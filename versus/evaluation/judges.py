@@ -1,7 +1,10 @@
 """A problem's judge, and the kernels that it judges, each in a worker of its own."""
 
 import contextlib
+import os
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from lanekit.model import isolation_messages as messages
 from lanekit.model.errors import NotMeasured, Status, not_measured
@@ -9,7 +12,7 @@ from lanekit.model.faults import compiler_errors, from_fault
 from lanekit.model.problems import Problem
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.runner.process import WorkerProcess
-from versus.evaluation.files import Code
+from versus.evaluation.files import PROBLEM_NAME, SOLUTION_NAME, Code
 from versus.evaluation.workers import Confined, Limits, Workshop
 
 _MOST_PRINTED = 5  # lines of a crashed solution's output
@@ -23,20 +26,29 @@ class ProblemAtFault(Exception):
 class Kernel:
     """A solution, or the problem's own Model, in its worker. Nothing that it says is trusted."""
 
-    def __init__(self, workshop: Workshop, limits: Limits) -> None:
-        with contextlib.ExitStack() as stack:
-            self.folder = stack.enter_context(workshop.own_folder())
-            self.array_file = self.folder / ".arrays"
-            self.array_file.touch()
-            self.confined = Confined(workshop.kernels, limits, workshop.tick)
-            stack.callback(self.confined.close)
-            self.close, self._limits = stack.pop_all().close, limits
+    def __init__(
+        self, workshop: Workshop, limits: Limits, folder: Path, solution: Code | None
+    ) -> None:
+        """A solution's processes share their `folder`, and so what they compile."""
+        self.folder, self.solution, self._limits = folder, solution, limits
+        self.array_file = folder / f".arrays-{os.urandom(6).hex()}"
+        self.array_file.touch()
+        self.confined = Confined(workshop.kernels, limits, workshop.tick)
         self.verdict = messages.Verdict(Status.ERROR)  # the last that it has had
 
-    def load(self, judge: "Judge", solution: Code | None) -> None:
+    @property
+    def is_running(self) -> bool:
+        return self.confined.worker.is_running
+
+    def close(self) -> None:
+        self.confined.close()
+        with contextlib.suppress(OSError):
+            self.array_file.unlink()
+
+    def load(self, judge: "Judge") -> None:
         """It gets copies of any source text, so that it cannot change another's."""
-        problem = replace(judge.problem, path=str(judge.code.placed(self.folder, "problem.py")))
-        path = str(solution.placed(self.folder, "solution.py")) if solution else None
+        problem = replace(judge.problem, path=str(judge.code.placed(self.folder, PROBLEM_NAME)))
+        path = str(self.solution.placed(self.folder, SOLUTION_NAME)) if self.solution else None
         files = path, str(self.folder), str(self.array_file)
         request = messages.Load(problem, judge.studied.brief, *files, self._limits.memory_bytes)
         if fault := self.ask(request, messages.Returned).fault:
@@ -69,40 +81,41 @@ class Kernel:
 
 
 class Judge:
-    """It keeps a problem's probes, results and bounds, and the Model that is its baseline."""
+    """It keeps a problem's probes, results and bounds for all of its solutions."""
 
     def __init__(self, workshop: Workshop, code: Code, problem: Problem, seed: int) -> None:
         self._workshop, self.code, self.problem = workshop, code, problem
-        self._baseline: Kernel | None = None
+        self._fault: NotMeasured | None = None
+        self._has_verified_model = False
         self.worker = WorkerProcess(workshop.judges, workshop.tick)
         try:
             self.worker.wait_until_open()
+            self.is_on_cpu = self.worker.hello.meta["device_type"] == "cpu"
             self.studied = self._ask(messages.Study(problem, seed))
         except BaseException:
             self.close()
             raise
 
-    def baseline(self, limits: Limits) -> Kernel:
-        """It is verified once, like a solution, which also shows a problem that is at fault."""
-        if self._baseline is None or not self._baseline.confined.worker.is_running:
-            self.drop_baseline()
-            self._baseline = baseline = Kernel(self._workshop, limits)
-            try:
-                baseline.load(self, None)
-                self.verify(baseline)
-            except NotMeasured as lost:
-                self.drop_baseline()
-                lines = lost.fields.get("lines") or [""]
-                assert isinstance(lines, list)
-                note = f"{lost.note} {lines[-1]}".strip()
-                raise ProblemAtFault(NotMeasured(lost.status, note)) from None
-            baseline.confined.worker.pause()
-        return self._baseline
+    def verify_model(self, limits: Limits) -> None:
+        """Once, as if it were a solution. That also shows a problem that is at fault."""
+        if not self._has_verified_model:
+            with (
+                self._workshop.own_folder() as folder,
+                contextlib.closing(Kernel(self._workshop, limits, folder, None)) as model,
+            ):
+                try:
+                    model.load(self)
+                    self.verify(model)
+                    self.model_fields = model.verdict.fields
+                except NotMeasured as lost:
+                    lines: Any = lost.fields.get("lines") or [""]
+                    self._fault = NotMeasured(lost.status, f"{lost.note} {lines[-1]}".strip())
+            self._has_verified_model = True
+        if self._fault:
+            raise ProblemAtFault(self._fault)
 
-    def drop_baseline(self) -> None:
-        if self._baseline:
-            self._baseline.close()
-        self._baseline = None
+    def confirm(self, kernel: Kernel) -> None:
+        self._decide(messages.Confirm(str(kernel.array_file)), kernel)
 
     def verify(self, kernel: Kernel) -> None:
         self._decide(messages.Verify(str(kernel.array_file)), kernel)
@@ -111,7 +124,6 @@ class Judge:
         self._decide(messages.VerifyAgain(median_ns), kernel)
 
     def close(self) -> None:
-        self.drop_baseline()
         self.worker.close(grace_s=0)
 
     def _decide(self, request: Request[Message], kernel: Kernel) -> None:

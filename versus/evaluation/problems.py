@@ -13,7 +13,7 @@ from lanekit.model.errors import NotMeasured, Status, UsageError
 from lanekit.model.problems import Problem
 from lanekit.workloads.base import Selection
 from lanekit.workloads.registry import with_files
-from versus.evaluation.files import Code
+from versus.evaluation.files import PROBLEM_NAME, Code
 from versus.evaluation.judges import Judge, ProblemAtFault
 from versus.evaluation.workers import Workshop
 
@@ -44,7 +44,7 @@ class Problems:
         if key not in self._judges:
             self._make_room()
             with self._workshop.own_folder() as folder:
-                problem = self._selected(code.placed(folder, "problem.py"))
+                problem = self._selected(code.placed(folder, PROBLEM_NAME))
                 self._judges[key] = Judge(self._workshop, code, problem, self._terms.seed)
         self._judges.move_to_end(key)
         return self._judges[key]
@@ -68,8 +68,11 @@ class Problems:
     def _make_room(self) -> None:
         """On a GPU only one stays, since what a judge keeps there is missing for the next."""
         while judges := list(self._judges.values()):
-            is_cpu = judges[0].worker.hello.meta["device_type"] == "cpu"
-            if is_cpu and len(judges) < _MOST_JUDGES and _bytes_of(judges) < self._room_bytes:
+            if (
+                judges[0].is_on_cpu
+                and len(judges) < _MOST_JUDGES
+                and _bytes_of(judges) < self._room_bytes
+            ):
                 return
             self._judges.popitem(last=False)[1].close()
 

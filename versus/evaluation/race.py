@@ -1,120 +1,121 @@
 """A right solution against its problem's Model, in rounds of paired turns."""
 
+import contextlib
 import statistics
 import time
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
 
+from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.stopping import rounds_needed
 from collate.read.sources import read_rows
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.goal import Goal, OpenEnded
-from lanekit.model.isolation_messages import Reallocate
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row, to_line
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration
-from lanekit.model.turn import LATENCY, Turn, TurnRequest
-from lanekit.model.wire import Answer, Request
-from lanekit.model.worker_messages import ClockRead, Fields, Prepare, Prepared, ReadClock
-from lanekit.runner.clocks import Reading, read_clock, require_agreement
-from lanekit.runner.match import Match
+from lanekit.model.turn import LATENCY, Turn
+from lanekit.runner.clocks import require_agreement
+from lanekit.runner.match import Match, WorkloadHistory
 from versus.evaluation.evaluation import Speed
-from versus.evaluation.judges import Kernel
+from versus.evaluation.judges import Judge, Kernel
+from versus.evaluation.racers import Racer
 
 _NAMES = ("Model", "solution")
-_TURN_NS, _ROUND_BUDGET_S = 2_000_000, 0.012
-_WARM_UP_BUDGET_S, _WARM_UP_BUDGET_ON_A_GPU_S = 0.08, 0.64  # whose clock must rise
+_ROUND_BUDGET_S = 0.03
 _FEWEST_ROUNDS = 3
 # A turn takes this much more than the calls that it reports, beside what the baseline's does.
 _OVERHEAD_NS, _OVERHEAD_SHARE, _OVERHEAD_OF_BASELINE = 500_000, 0.25, 3
 
 
-class _Racer:
-    """A kernel that has been verified, as a match needs it."""
+class Race:
+    """On a CPU, each round has fresh processes, since one process may be several percent off.
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel, worker = kernel, kernel.confined.worker
-        self.pause, self.resume, hello = worker.pause, worker.resume, worker.hello
-        budget_s = _WARM_UP_BUDGET_ON_A_GPU_S if hello.device.asynchronous else _WARM_UP_BUDGET_S
-        settings = replace(hello.settings, budget_s=budget_s, turn_ns=_TURN_NS)
-        self.hello = replace(hello, settings=settings)
+    A GPU takes seconds to open, and there the rounds share two processes, as in `versus.compare`.
+    """
 
-    def perform(self, request: Request[Answer]) -> Answer:
-        if isinstance(request, Prepare):
-            return cast(Answer, Prepared(self.kernel.verdict.call_ns))
-        assert isinstance(request, TurnRequest)
-        return cast(Answer, self.kernel.ask(request, Turn, is_timed=True))
+    def __init__(
+        self, judge: Judge, verified: Kernel, further: Callable[[], Kernel], goal: Goal
+    ) -> None:
+        """`further` starts another process of the verified solution."""
+        self._judge, self._verified, self._further, self._goal = judge, verified, further, goal
+        self._is_cpu, self._fields = judge.is_on_cpu, verified.verdict.fields
+        self._histories = [WorkloadHistory(), WorkloadHistory()]
+        self._turns: tuple[list[Turn], list[Turn]] = [], []
+        self._rows: list[Row] = []
+        self._rounds, self._next_look, self._began = 0, goal.fewest_rounds, time.monotonic()
+        self._report: Report | None = None  # once it is over
 
-    def between_rounds(self) -> Reading:
-        self.resume()
-        self.kernel.ask(Reallocate(), Fields, is_timed=True)
-        self.perform(TurnRequest(LATENCY, 1, warming=True))  # which meets the page faults
-        reading = read_clock(lambda: self.kernel.ask(ReadClock(), ClockRead, True).now_ns)
-        self.kernel.confined.stop_strays()
-        self.pause()
-        return reading
+    def run(self, baselines: Iterator[Racer]) -> Speed:
+        self._verified.confined.worker.pause()
+        while not self._report:
+            try:
+                baseline = next(baselines)
+            except NotMeasured as lost:
+                raise _of_baseline(lost) from None
+            if not self._rounds:
+                self._play([baseline, Racer(self._verified, self._fields, baseline.offset)])
+                continue
+            with contextlib.closing(self._further()) as solution:
+                solution.load(self._judge)
+                self._play([baseline, Racer(solution, self._fields, baseline.offset)])
+                self._judge.confirm(solution)
+        _require_whole_turns(*self._turns)
+        (line,) = self._report.lines
+        found, (base, cell) = line.comparisons[1], line.cells
+        if not (found.ratio and cell.median_ns and base.median_ns):
+            raise NotMeasured(Status.ERROR, "the solution's process reported no usable times")
+        low, high = (bound and 1 / bound for bound in (found.high, found.low))
+        own = (row for row in self._rows if row["system"] == _NAMES[1])
+        flags = [flag for row in own for flag in row.get("flags", ())]
+        return Speed(1 / found.ratio, low, high, cell.median_ns, base.median_ns, flags)
 
-
-def race(baseline: Kernel, solution: Kernel, spec: WorkloadSpec, goal: Goal) -> Speed:
-    """Add rounds until the ratio meets `goal`, or its time is up."""
-    racers, began = [_Racer(baseline), _Racer(solution)], time.monotonic()
-    first_reading = racers[1].between_rounds()
-    match, rows = Match(racers, paired=True), list[Row]()
-    match.prepare([spec, spec], seed=0)
-    turns: tuple[list[Turn], list[Turn]] = [], []
-    rounds, next_look = 0, goal.fewest_rounds
-    while True:
-        outcomes = _unless_lost(match.take_samples(_ROUND_BUDGET_S, [LATENCY]))
-        for slot, outcome in enumerate(outcomes):
-            turns[slot].extend(outcome.measured[LATENCY].turns)
-            rows += _rows(racers[slot], slot, rounds, outcome, spec, goal)
-        rounds += 1
-        is_late = rounds >= _FEWEST_ROUNDS and time.monotonic() - began > (goal.time_limit_s or 0)
-        if is_late or rounds >= next_look:
-            report = Results(read_rows(b"".join(map(to_line, rows)))).report(LATENCY)
-            if is_late or not any(need.more_rounds for need in rounds_needed(report, goal)):
+    def _play(self, racers: Sequence[Racer]) -> None:
+        first_reading, spec = racers[1].read_clock(), self._judge.studied.spec
+        match = Match(racers, True, self._rounds, self._histories)
+        match.prepare([spec, spec], seed=0)
+        while True:
+            self._record(racers, match.take_samples(_ROUND_BUDGET_S, [LATENCY]))
+            if self._report or self._is_cpu:
                 break
-            next_look = goal.next_look(rounds)
-        try:
-            racers[0].between_rounds()
-        except NotMeasured as lost:
-            raise BaselineLost(lost) from None
-        reading = racers[1].between_rounds()
-    require_agreement(first_reading, reading, racers[1].hello.meta["clock_floor_ns"])
-    _require_whole_turns(*turns)
-    (line,) = report.lines
-    found, (base, cell) = line.comparisons[1], line.cells
-    if not (found.ratio and cell.median_ns and base.median_ns):
-        raise NotMeasured(Status.ERROR, "the solution's process reported no usable times")
-    low, high = (bound and 1 / bound for bound in (found.high, found.low))
-    flags = [flag for row in rows if row["system"] == _NAMES[1] for flag in row.get("flags", ())]
-    return Speed(1 / found.ratio, low, high, cell.median_ns, base.median_ns, flags)
+        match.learn()
+        step_ns = racers[1].hello.meta["clock_floor_ns"]
+        require_agreement(first_reading, racers[1].read_clock(), step_ns)
+
+    def _record(self, racers: Sequence[Racer], outcomes: Sequence[Outcome]) -> None:
+        goal, spec = self._goal, self._judge.studied.spec
+        if outcomes[1].lost:
+            raise outcomes[1].lost
+        if outcomes[0].lost:
+            raise _of_baseline(outcomes[0].lost)
+        for slot, outcome in enumerate(outcomes):
+            self._turns[slot].extend(outcome.measured[LATENCY].turns)
+            self._rows += _rows(racers[slot], slot, self._rounds, outcome, spec, goal)
+        self._rounds += 1
+        is_late = time.monotonic() - self._began > (goal.time_limit_s or 0)
+        is_late &= self._rounds >= _FEWEST_ROUNDS
+        if is_late or self._rounds >= self._next_look:
+            report = Results(read_rows(b"".join(map(to_line, self._rows)))).report(LATENCY)
+            self._next_look = goal.next_look(self._rounds)
+            if is_late or not any(need.more_rounds for need in rounds_needed(report, goal)):
+                self._report = report
 
 
-class BaselineLost(Exception):
-    """The problem's Model had passed, so the solution is the likely cause."""
-
-
-def _unless_lost(outcomes: list[Outcome]) -> list[Outcome]:
-    if outcomes[1].lost:
-        raise outcomes[1].lost
-    if outcomes[0].lost:
-        raise BaselineLost(outcomes[0].lost)
-    return outcomes
+def _of_baseline(lost: NotMeasured) -> NotMeasured:
+    """It has passed before, so the solution is the likely cause."""
+    return NotMeasured(Status.ERROR, f"beside this solution, the problem's Model was lost: {lost}")
 
 
 def _rows(
-    racer: _Racer, slot: int, round_: int, outcome: Outcome, spec: WorkloadSpec, goal: Goal
+    racer: Racer, slot: int, round_: int, outcome: Outcome, spec: WorkloadSpec, goal: Goal
 ) -> list[Row]:
     name, open_ended = _NAMES[slot], OpenEnded(goal, 0)
     pairing = Pairing(
         run="race", round=round_, slot=slot, contender=name, mode="turns", open_ended=open_ended
     )
-    builder = RowBuilder({**racer.hello.meta, "system": name, "one_process": True}, pairing)
+    builder = RowBuilder({**racer.hello.meta, "system": name}, pairing)
     measured = builder.measured_rows(spec, Outcome(outcome.measured), str(round_))
     return [builder.meta_row([spec.name]), *(x for x in measured if x["metric"] == LATENCY)]
 

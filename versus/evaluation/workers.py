@@ -15,6 +15,8 @@ import psutil
 
 from lanekit.host.files import ROOT
 from lanekit.host.janitor import Janitor
+from lanekit.host.preloads import OWN_PRELOADS
+from lanekit.host.programs import children_of
 from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.text import size
 from lanekit.model.wire import Answer, Request
@@ -23,11 +25,10 @@ from lanekit.runner.launcher import Launcher
 from lanekit.runner.process import WorkerProcess
 from lanekit.runner.spawning import POLL_S, worker_environment
 
-_BOTH = ("torch", "numpy.random", "lanekit.cli", "lanekit.worker.serve", "lanekit.authoring.lane")
-# Dynamo imports Triton, and a solution may set Triton's switches before it does so itself.
-_FOR_JUDGES = (*_BOTH, "torch._dynamo", "lanekit.workloads.kernelbench.judge_side")
-_FOR_KERNELS = (*_BOTH, "lanekit.workloads.kernelbench.kernel_side")
-_FORKS_A_PARENT = 100
+_FOR_JUDGES = ("torch._dynamo", "lanekit.workloads.kernelbench.judge_side")
+_FOR_KERNELS = ("lanekit.workloads.kernelbench.kernel_side",)
+_WORKER = ("lanekit.worker.hosting", "lanekit.worker.judging")
+_SOLUTIONS_A_PARENT = 50
 _NO_LIMIT = "1e9"  # a lane's own limit would count the time for which it is stopped
 
 
@@ -52,15 +53,22 @@ class Workshop:
     def __init__(self, arguments: Sequence[str], threads: int) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="versus-evaluate-")).resolve()
         self._janitor, self.closing = Janitor(str(self.folder)), threading.Event()
-        command = [sys.executable, str(ROOT / "lanekit/launch.py"), str(ROOT / "torchlane.py")]
+        command = [
+            sys.executable,
+            str(ROOT / "lanekit/launch.py"),
+            str(ROOT / "lanekit/worker/isolated.py"),
+        ]
         command += ["--threads", str(threads), "--timeout", _NO_LIMIT, *arguments]
 
         def launcher(modules: Sequence[str]) -> Launcher:
-            warm = Warm(list(map(Preload, modules)), ends_strays=True)
+            warm = Warm(
+                [*OWN_PRELOADS, *map(Preload, ("numpy", "torch", *modules, *_WORKER))],
+                ends_strays=True,
+            )
             return Launcher(command, worker_environment(threads), self._janitor, None, warm, True)
 
         self.judges, self.kernels = launcher(_FOR_JUDGES), launcher(_FOR_KERNELS)
-        self._forks = 0
+        self._solutions = 0
         for each in (self.judges, self.kernels):
             each.begin_warming()
 
@@ -69,9 +77,9 @@ class Workshop:
             raise Closed
 
     def warm_up(self) -> None:
-        """Call it while nothing is timed. It renews the solutions' parent now and then."""
-        self._forks += 1
-        if not self._forks % _FORKS_A_PARENT:
+        """For each solution, while nothing is timed. It renews their parent now and then."""
+        self._solutions += 1
+        if not self._solutions % _SOLUTIONS_A_PARENT:
             self.kernels.renew()
         for launcher in (self.judges, self.kernels):
             launcher.begin_warming()
@@ -101,15 +109,17 @@ class Confined:
         self._is_limited, self._most_bytes = False, 0
         self._stopped: list[psutil.Process] = []
         self.worker = WorkerProcess(launcher, self._tick)
-        try:
-            self.worker.wait_until_open()
-            self._root = psutil.Process(self.worker.pid)
-        except BaseException:
-            self.worker.close(grace_s=0)
-            raise
+        self._root = psutil.Process(self.worker.pid)
+
+    def open(self) -> None:
+        """Wait for its device. Several workers that have been made open side by side."""
+        self.worker.wait_until_open()
+        with contextlib.suppress(psutil.Error):
+            self._most_bytes = self._root.memory_info().rss + self._limits.memory_bytes
 
     def perform(self, request: Request[Answer], is_timed: bool = False) -> Answer:
-        self._most_bytes = self._most_bytes or self.resident_bytes() + self._limits.memory_bytes
+        if not self.worker.is_open:
+            self.open()
         self._ticked, self._step_s, spent_s = time.monotonic(), 0.0, self._spent_s
         self._is_limited, self._weighed = True, self._ticked if is_timed else self._weighed
         try:
@@ -124,6 +134,9 @@ class Confined:
         return answer
 
     def processes(self) -> list[psutil.Process]:
+        """The worker first. Looking for descendants takes milliseconds, and most have none."""
+        if sys.platform == "linux" and not children_of(self.worker.pid):
+            return [self._root]
         with contextlib.suppress(psutil.Error):
             return [self._root, *self._root.children(recursive=True)]
         return []
@@ -160,12 +173,15 @@ class Confined:
                 for thread in process.threads():
                     os.sched_setaffinity(thread.id, cores)
 
-    def close(self) -> None:
-        """Its parent ends whatever else it has started, once it has gone."""
+    def kill(self) -> None:
+        """Without waiting. On Linux, its parent also ends any process that this has missed."""
         self._is_limited = False
-        for process in reversed(self.processes()):
+        for process in reversed(self.processes() if self.worker.alive else []):
             with contextlib.suppress(psutil.Error):
                 process.kill()
+
+    def close(self) -> None:
+        self.kill()
         self.worker.close(grace_s=0)
 
     def _tick(self) -> None:

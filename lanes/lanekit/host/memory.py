@@ -14,7 +14,6 @@ from lanekit.model.text import size
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # malloc.h
 _FORDBLKS, _KEEPCOST = 8, 9  # in mallinfo2: all the free bytes, and those at the heap's end
 LARGE_BYTES = 896 << 20  # low enough to catch a workspace of 1 GiB, less an output's size
-_CHUNK_BYTES = 16 << 20
 _LIBC = ctypes.CDLL(None)
 _is_kept = False
 
@@ -97,6 +96,10 @@ def freed_bytes() -> int:
     return _heap_count(_FORDBLKS)
 
 
+def free_end_bytes() -> int:
+    return _heap_count(_KEEPCOST)
+
+
 def release_freed_memory(keep_end: bool = False) -> None:
     """The heap's free end is where a block goes that fits in none of its holes."""
     with contextlib.suppress(AttributeError):
@@ -118,21 +121,11 @@ def discard_pages(address: int, size_bytes: int) -> None:
     _LIBC.madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
-def renew_pages(address: int, size_bytes: int) -> None:
-    """Move these bytes to other physical pages, which decide what collides in a cache."""
-    for start in range(address - address % -mmap.PAGESIZE, address + size_bytes, _CHUNK_BYTES):
-        saved = ctypes.string_at(start, min(_CHUNK_BYTES, address + size_bytes - start))
-        discard_pages(start, len(saved))
-        ctypes.memmove(start, saved, len(saved))
-
-
 def limit_growth(size_bytes: int) -> None:
     """Allocations beyond this much more fail. Only Linux counts them all."""
     if used := _kilobytes("/proc/self/status", "VmData"):
-        limits = (
-            x for x in resource.getrlimit(resource.RLIMIT_DATA) if x != resource.RLIM_INFINITY
-        )
-        most = min([used + size_bytes, *limits])
+        limits = resource.getrlimit(resource.RLIMIT_DATA)
+        most = min([used + size_bytes, *(x for x in limits if x != resource.RLIM_INFINITY)])
         resource.setrlimit(resource.RLIMIT_DATA, (most, most))
 
 

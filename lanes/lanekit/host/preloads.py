@@ -2,15 +2,25 @@
 
 import importlib
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
+from lanekit.host.source import INSTALLED
 from lanekit.model.worker_messages import Preload
 
-# Importing these runs no kernel. The kit's own are here for the many modules behind them.
-_LIBRARIES = ("numpy", "numpy.random", "torch", "torch._dynamo", "jax", "tinygrad")
-_OWN = ("lanekit.authoring.lane", "lanekit.cli", "lanekit.worker.serve")
-_INSTALLED = ("/site-packages/", "/dist-packages/")
+_LIBRARIES = ("numpy", "torch", "torch._dynamo", "jax", "tinygrad")
+# These bring in most of the kit, and no library.
+_OWN = (
+    "authoring.lane", "cli", "worker.serve", "llm", "quantised", "workloads.builtin.source",
+    "workloads.kernelbench.source", "workloads.user_kind.source",
+)  # fmt: skip
+OWN_PRELOADS = [Preload(f"lanekit.{name}") for name in _OWN]
+# What a worker imports later, once it has one of those libraries. A star stands for a package.
+_AFTER = {
+    "numpy": ("numpy.ma", "numpy.random", "lanekit.devices.numpy.*", "lanekit.judge.*"),
+    "torch": ("lanekit.devices.torch.*",),
+}
 
 
 class _Watch:
@@ -35,11 +45,11 @@ def watch_imports() -> None:
 
 def imports_so_far() -> list[Preload]:
     """None from a checkout, which may be edited during a run, nor any that may depend on one."""
-    found = [Preload(name) for name in _OWN]
+    found = list(OWN_PRELOADS)
     for watch in (finder for finder in sys.meta_path if isinstance(finder, _Watch)):
         for name in filter(sys.modules.__contains__, watch.seen):
             file = getattr(sys.modules[name], "__file__", None) or ""
-            if not any(folder in file for folder in _INSTALLED):
+            if not any(folder in file for folder in INSTALLED):
                 break
             found.append(watch.seen[name])
     return found
@@ -56,6 +66,10 @@ def import_again(preloads: Sequence[Preload]) -> None:
         finally:
             _set(before)
             sys.path[:] = [*path, *(x for x in sys.path if x not in (preload.path or path))]
+    for name in (name for preload in preloads for name in _AFTER.get(preload.module, ())):
+        module = importlib.import_module(package := name.removesuffix("*").rstrip("."))
+        for found in pkgutil.walk_packages(module.__path__, name[:-1]) if name != package else ():
+            importlib.import_module(found.name)
 
 
 def _set(variables: dict[str, str | None]) -> None:

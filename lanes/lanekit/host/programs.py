@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import glob
 import os
 import signal
 import subprocess
@@ -56,7 +57,7 @@ def adopt_orphans() -> None:
 
 def children_of(pid: int) -> set[int]:
     """Only Linux lists them."""
-    if lists := list(Path(f"/proc/{pid}/task").glob("*/children")):
+    if lists := glob.glob(f"/proc/{pid}/task/*/children"):
         return {int(child) for path in lists for child in read(path).split()}
     stats = Path("/proc").glob("[0-9]*/stat")  # for a kernel that is built without those lists
     parents = {int(path.parent.name): read(path).rpartition(")")[2].split()[1:2] for path in stats}

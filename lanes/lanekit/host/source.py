@@ -14,6 +14,8 @@ from lanekit.host.files import read
 from lanekit.host.programs import output_of
 from lanekit.model.digests import short_digest
 
+INSTALLED = ("/site-packages/", "/dist-packages/")
+
 
 def checkout_commit(path: Path) -> str | None:
     """The commit of the checkout that tracks the file `path`, marked if it has local changes."""
@@ -38,7 +40,8 @@ def package_version(name: str) -> tuple[str | None, str | None]:
     """(version, commit) of an imported package. The commit is None for an installed copy."""
     module = sys.modules.get(name)
     file = getattr(module, "__file__", None)
-    commit = checkout_commit(Path(file).resolve()) if file else None
+    is_installed = not file or any(folder in os.path.realpath(file) for folder in INSTALLED)
+    commit = None if is_installed else checkout_commit(Path(str(file)).resolve())
     return _version_of(name), commit
 
 

@@ -23,8 +23,6 @@ _DIAGNOSTIC = re.compile(r"[0-9)]: (fatal )?error\b|undefined reference to")
 
 def as_fault(error: BaseException) -> Row:
     lost = not_measured(error)
-    if isinstance(error, BuildError) and isinstance(error.__cause__, SyntaxError):
-        error = error.__cause__  # which quotes the line
     is_said = isinstance(error, WrongResult | Unsupported | BuildError)
     lines = [] if is_said else [*_frames(error), *_message(error)]
     lines += [lost.note] if lost.fields.get("at_fault") == "environment" else []

@@ -13,7 +13,7 @@ from lanekit.model.problems import Problem
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.wire import Message, Request
-from lanekit.model.worker_messages import Fields
+from lanekit.model.worker_messages import Fields, Prepared
 
 
 class Studied(Message):
@@ -37,6 +37,12 @@ class Verdict(Message):
 
 class Verify(Request[Message]):
     """Makes the checks before timing, of another kernel."""
+
+    array_file: str
+
+
+class Confirm(Request[Message]):
+    """Checks a further process of the last kernel that was verified, after its turns."""
 
     array_file: str
 
@@ -73,5 +79,13 @@ class Abandon(Request[Fields]):
     """In place of `Returned`, if the kernel's worker is lost."""
 
 
-class Reallocate(Request[Fields]):
-    """Before each round, it stands in for a fresh process."""
+class Place(Request[Prepared]):
+    """Before timing. A process that no judge has set up does that itself, like the one whose
+    verdict had these `fields`.
+
+    Where a result lies beside an input can double a streaming kernel's time, and is the same in
+    every process of one build. So rivals get the same offset, which is drawn for each round.
+    """
+
+    offset: int  # of a result from the largest input, within their pages
+    fields: Row

@@ -134,11 +134,20 @@ class Match:
                 recurs = self._is_learning or (profile and worker.hello.device.profiling_lingers)
                 finished = worker.perform(Finish(latency.median_ns, with_snapshots, recurs))
                 history.golden = finished.golden
-                history.pace.learn(self._checked_calls[index], self._warm_ups[index], latency)
+                self._learn(index)
                 outcome.fields, outcome.snapshots = finished.fields, dict(finished.snapshots)
                 if profile:
                     outcome.to_profile = replace(self._requests[index], golden=finished.golden)
         return self._outcomes
+
+    def learn(self) -> None:
+        """In place of `finish`, where the checks are made elsewhere."""
+        for index in self._order(0):
+            self._learn(index)
+
+    def _learn(self, index: int) -> None:
+        calls, latency = self._checked_calls[index], self._outcomes[index].measured[LATENCY]
+        self._histories[index].pace.learn(calls, self._warm_ups[index], latency)
 
     def _call_ns(self, index: int) -> int:
         """Close rivals get turns of one size, for a median of two samples is above one sample."""

@@ -20,7 +20,7 @@ from lanekit.workloads.base import Workload
 
 # A checked call may be so much slower than the timed ones, at least once in all the tries.
 _SLOWER, _SLOWER_NS, _TRIES = 2, 20_000, 20
-_BURST_CALLS = 8
+_BURST_NS = 5_000_000
 _MOST_INPUTS, _MOST_VALUES = 2, 6  # that a failure shows
 
 
@@ -56,7 +56,7 @@ class IsolatedBinding(Binding):
     def __init__(self, workload: Workload, clock: Clock, channel: Channel) -> None:
         super().__init__(workload, clock)
         self.channel = channel
-        self._rows, self._resident = 0, list[Array]()
+        self._rows, self._resident, self._repeated = 0, list[Array](), list[Array]()
 
     @property
     def config(self) -> str:
@@ -66,9 +66,13 @@ class IsolatedBinding(Binding):
         return bool(self._there("next_config"))
 
     def start(self, inputs: Sequence[Array]) -> None:
+        self.expect_like(inputs)
+        self.channel("start", tuple(inputs))
+
+    def expect_like(self, inputs: Sequence[Array]) -> None:
+        """Outputs go where these are, and are sliced as they are."""
         self._rows = max(map(rows_of, inputs), default=0)
         self._resident = [x[:1] if rows_of(x) else x for x in inputs if any_resident([x])]
-        self.channel("start", tuple(inputs))
 
     def run(self, case: Case, after_upload: Callable[[], None] = lambda: None) -> None:
         self._running("run", case)
@@ -80,7 +84,15 @@ class IsolatedBinding(Binding):
         return self._as_outputs(self._there("read_held"))
 
     def repeat(self, inputs: Sequence[Array], burst_ns: int = 0, rest_s: float = 0) -> list[Array]:
-        return self._as_outputs(self._there("repeat", tuple(inputs), burst_ns, rest_s))
+        got = self._noting(self.channel("repeat", tuple(inputs), burst_ns, rest_s))
+        if got is not None or not self._repeated:
+            self._repeated = self._as_outputs(got)
+        return self._repeated
+
+    def checked_burst(self, duration_ns: int) -> tuple[int, list[Array]]:
+        """The least time of some calls back to back, and the last one's outputs."""
+        least_ns, got = self.channel("burst", duration_ns)
+        return int(least_ns), self._as_outputs(got)
 
     def call_again(self) -> bool:
         return bool(self._there("call_again"))
@@ -118,13 +130,15 @@ class IsolatedBinding(Binding):
             self.raised_on = case if self.channel.state.get("has_raised") else None
 
     def _there(self, method: str, *arguments: Any) -> Any:
-        value, state = self.channel(f"binding.{method}", *arguments), self.channel.state
+        return self._noting(self.channel(f"binding.{method}", *arguments))
+
+    def _noting(self, value: Any) -> Any:
+        state = self.channel.state
         self.last_call_ns, self.last_call_was_cold = int(state["call_ns"]), bool(state["was_cold"])
         self.was_interpreted |= bool(state["was_interpreted"])
         return value
 
     def _as_outputs(self, got: Any) -> list[Array]:
-        """In the place and the form of the inputs, where the judge expects them."""
         shapes = [y.shape if isinstance(y, np.ndarray) else None for y in got]
         if shapes != [tensor.shape for tensor in self.spec.outputs]:
             raise WrongResult(f"the kernel's process sent results of the shapes {shapes}")
@@ -147,6 +161,17 @@ class IsolatedVerifier(Verifier):
     def after_timing(self, median_ns: float) -> None:
         super().after_timing(median_ns)
         self._require_same_work(median_ns)
+
+    def confirm(self, binding: IsolatedBinding) -> None:
+        """For a further process of the kernel, which has been timed, and not probed."""
+        binding.expect_like(self._timed.inputs)
+        got = binding.outputs_on(self._timed)
+        binding.check_inputs(self._timed.inputs)
+        self.calls_checked += 1
+        if not self._passed.vouches_for(got):
+            if fault := self._judge.judge(self._timed, got, measure=False).fault:
+                raise WrongResult(f"after timing, in another process, {fault}")
+            self._passed.admit(got)
 
     def unlike_inputs(self) -> list[Case]:
         """Two sets of inputs that it has passed on, with the first's random signs if possible."""
@@ -175,7 +200,10 @@ class IsolatedVerifier(Verifier):
         """No timed call's result is read, so a kernel that can tell those calls could skip them."""
         times_ns = []
         for _ in range(_TRIES):
-            times_ns += self.repeat(1, burst_ns=int(_BURST_CALLS * median_ns))
+            least_ns, got = self._binding.checked_burst(max(_BURST_NS, int(median_ns)))
+            if not self._passed.vouches_for(got):
+                self._judge_outputs(self._timed, got, "after calls in quick succession, ")
+            times_ns.append(least_ns)
             if min(times_ns) <= _SLOWER * median_ns + _SLOWER_NS:
                 return
         raise WrongResult(

@@ -1,7 +1,6 @@
 """A worker as the home of one isolated kernel. It does what a judge says, and decides nothing."""
 
 import os
-import random
 import resource
 import sys
 import tempfile
@@ -10,18 +9,21 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from lanekit.devices.triton import untuned_if_interpreted
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.host.float_mode import standard_mode
+from lanekit.host.heap import aim_next_block
 from lanekit.kinds.checks import Case
 from lanekit.model import isolation_messages as messages
+from lanekit.model.dtypes import DTYPES, same_bits
 from lanekit.model.faults import as_fault
 from lanekit.model.lazy import Array, np
-from lanekit.model.turn import TurnRequest
+from lanekit.model.turn import LATENCY, TurnRequest
 from lanekit.model.wire import Message
-from lanekit.model.worker_messages import Assign, Fields
+from lanekit.model.worker_messages import Assign, Prepared
 from lanekit.verify.array_file import ArrayFile
 from lanekit.verify.binding import Binding
 from lanekit.verify.isolated import state_of
@@ -33,7 +35,9 @@ from lanekit.workloads.call import Call
 from lanekit.workloads.registry import source_of
 
 _FOLDERS = ("TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CUPY_CACHE_DIR")
-_PADS = 4
+_BURST_CALLS = 64
+_LONG_NS = 100_000_000  # such a call hardly notices them
+_MOST_SETTLING, _SETTLED_CALLS, _FEW_FAULTS = 6, 2, 16
 
 
 class Hosting:
@@ -43,7 +47,7 @@ class Hosting:
         self._context, self._clock = context, Clock()
         self._binding: Binding | None = None
         self._timed: Sequence[Array] = ()
-        self._pads: list[Array] = []
+        self._repeated: list[Array] = []
 
     @property
     def call(self) -> Call:
@@ -67,6 +71,22 @@ class Hosting:
         self._turns = Turns(self.call, self.binding, settings, parts)
         self.binding.start(inputs)
 
+    def repeat(self, inputs: Sequence[Array], burst_ns: int, rest_s: float) -> list[Array] | None:
+        """None if the outputs have the same bits as the last time, which spares sending them."""
+        before, self._repeated = self._repeated, self.binding.repeat(inputs, burst_ns, rest_s)
+        return None if before and all(map(same_bits, self._repeated, before)) else self._repeated
+
+    def burst(self, duration_ns: int) -> list[Any]:
+        """Back to back, as in timing. Return the least time, and the last call's outputs."""
+        binding = self.binding
+        binding.poison_held()
+        binding.fill(self._timed)
+        with binding.as_one_phase("repeating the call"):
+            binding.held, times_ns = binding.burst(
+                1 if binding.inplace else _BURST_CALLS, duration_ns
+            )
+        return [min(times_ns), binding.read_held()]
+
     def stray_read(self, case: Case, got: list[Array]) -> str | None:
         return stray_read(self.binding, case, got)
 
@@ -78,9 +98,13 @@ class Hosting:
         match request:
             case TurnRequest():
                 return replace(self._turns.take(request), clock_mhz=self.call.device.clock_mhz())
-            case messages.Reallocate():
-                self._reallocate()
-                return Fields()
+            case messages.Place():
+                # A report would wake the driver, and so put a new thread on this one's core.
+                with self._context.phases.as_one("set-up", "a further set-up"), standard_mode():
+                    if not self._binding:
+                        self.start(self.side.set_up_as(request.fields))
+                    self._aim(request.offset)
+                    return Prepared(self._settled_ns())
             case messages.Load():
                 self._load(request)
                 return messages.Returned()
@@ -106,15 +130,20 @@ class Hosting:
         source = source_of(name, replace(self._context, assigned=assigned))
         self.side = source.kernel_side(name, request.brief, Path(folder))
 
-    def _reallocate(self) -> None:
-        """Other pages for the inputs, and other places and pages for what a call allocates."""
+    def _aim(self, offset: int) -> None:
         binding, meter = self.binding, self.call.device.meter()
         if self.call.device.info.type != "cpu" or not meter:
             return
-        binding.held, self._pads = [], []
-        sizes = [x.nbytes for x in self._timed]
-        self._pads = [np.empty(random.randint(1, max(1, *sizes)), np.uint8) for _ in range(_PADS)]
-        memory.release_freed_memory()
-        for _, _, buffer in binding.last_given():
-            if block := meter.block_of(buffer):
-                memory.renew_pages(block.start, block.size)
+        binding.held = []
+        blocks = [x for *_, buffer in binding.last_given() if (x := meter.block_of(buffer))]
+        start = max(blocks, key=attrgetter("size")).start if blocks else 0
+        outputs = (y.count * DTYPES[y.dtype].bytes for y in binding.spec.outputs)
+        aim_next_block(max(outputs), start + offset)
+
+    def _settled_ns(self) -> int:
+        """Call it until it has met its page faults, and return its time then."""
+        for _ in range(_MOST_SETTLING):
+            turn = self._turns.take(TurnRequest(LATENCY, _SETTLED_CALLS, warming=True))
+            if turn.counters.get("faults", 0) < _FEW_FAULTS or min(turn.samples_ns) > _LONG_NS:
+                break
+        return max(min(turn.samples_ns), 1)

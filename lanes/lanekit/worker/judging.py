@@ -25,7 +25,7 @@ from lanekit.verify.repeats import LEAST_ALLOWANCE_S, Repeats
 from lanekit.workloads.base import Context
 from lanekit.workloads.registry import source_of
 
-_WIDEST_BYTES = 16  # for each element of a result; its dtype is checked later
+_WIDEST_BYTES, _SPARE_BYTES = 16, 1 << 20  # of a result's elements, whose dtype is checked later
 
 
 class _Abandoned(BaseException):
@@ -43,8 +43,11 @@ class Judging:
         if isinstance(request, messages.Study):
             return self._study(request)
         try:
-            if isinstance(request, messages.Verify):
-                return self._verify(request.array_file)
+            match request:
+                case messages.Verify(array_file):
+                    return self._verify(array_file)
+                case messages.Confirm(array_file):
+                    return self._confirm(array_file)
             assert isinstance(request, messages.VerifyAgain)
             with self._open:
                 return self._verify_again(request.median_ns)
@@ -61,16 +64,15 @@ class Judging:
         name = request.problem.name
         source = source_of(name, replace(self._context, assigned=Assign([request.problem])))
         spec, self._seed = source.resolve(name), request.seed
+        self._most_bytes = _WIDEST_BYTES * sum(x.count for x in spec.tensors) + _SPARE_BYTES
         self._side = source.judge_side(spec)
         return messages.Studied(spec, self._side.brief)
 
     def _verify(self, array_file: str) -> messages.Verdict:
         self._open.close()
         self._checks: IsolatedVerifier | None = None
-        arrays = self._open.enter_context(contextlib.closing(ArrayFile(array_file)))
-        self._channel = Channel(self._invoke, arrays)
-        workload = self._side.workload(self._channel)
-        arrays.most_bytes = _WIDEST_BYTES * sum(y.count for y in workload.spec.outputs)
+        self._channel = self._channel_through(array_file, self._open)
+        self._workload = workload = self._side.workload(self._channel)
         self._binding = binding = IsolatedBinding(workload, Clock(), self._channel)
         self._checks = checks = IsolatedVerifier(workload, binding, self._seed)
         checks.before_timing()
@@ -80,6 +82,18 @@ class Judging:
             return messages.Verdict(Status.UNSUPPORTED, RIGHT_BUT_INTERPRETED, self._findings())
         wait_until_idle(binding.clock)
         return messages.Verdict(Status.RIGHT, "", checks.fields, max(binding.last_call_ns, 1))
+
+    def _confirm(self, array_file: str) -> messages.Verdict:
+        assert self._checks
+        with contextlib.ExitStack() as stack:
+            channel = self._channel_through(array_file, stack)
+            self._checks.confirm(IsolatedBinding(self._workload, Clock(), channel))
+        return messages.Verdict(Status.RIGHT)
+
+    def _channel_through(self, array_file: str, stack: contextlib.ExitStack) -> Channel:
+        arrays = stack.enter_context(contextlib.closing(ArrayFile(array_file)))
+        arrays.most_bytes = self._most_bytes
+        return Channel(self._invoke, arrays)
 
     def _verify_again(self, median_ns: int) -> messages.Verdict:
         assert self._checks
@@ -95,7 +109,11 @@ class Judging:
             self._checks.raise_flag(
                 "no-kernel", "only the framework's own operators made its result"
             )
-        return {**self._checks.fields, "calls_checked": self._checks.calls_checked, "right": True}
+        return {
+            **self._checks.fields,
+            "calls_checked": self._checks.calls_checked,
+            "is_right": True,
+        }
 
     def _invoke(self, invoke: messages.Invoke) -> messages.Returned:
         if not isinstance(returned := self._ask(invoke), messages.Returned):

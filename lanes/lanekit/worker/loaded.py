@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FunctionType
 
 from lanekit.host.files import read
-from lanekit.host.source import attribute_of, versions_of
+from lanekit.host.source import INSTALLED, attribute_of, versions_of
 from lanekit.host.toolchain import SOURCE_SUFFIXES, with_includes
 from lanekit.model.digests import short_digest
 from lanekit.model.rows import Digests
@@ -22,7 +22,6 @@ _LARGEST_READ = 16 << 20  # a larger file goes by its size and time
 _UNSETTLED = "written while loading"
 _SUFFIXES = (*SOURCE_SUFFIXES, ".py")
 _NAMED_SOURCE = re.compile(r"""["']([\w./-]{1,200}\.\w{1,3})["']""")
-_INSTALLED = ("/site-packages/", "/dist-packages/")
 _CACHES = ("/torchinductor_", "/.triton/", "/.cache/accy-versus/")  # named by their content
 
 
@@ -117,7 +116,7 @@ class LoadedCode:
         return is_new
 
     def _is_library(self, file: str) -> bool:
-        return file.startswith(self._libraries) or any(p in file for p in _INSTALLED + _CACHES)
+        return file.startswith(self._libraries) or any(p in file for p in INSTALLED + _CACHES)
 
     def _roots(self) -> list[str]:
         return [f"{os.path.realpath(folder)}/" for folder in (str(self._script.parent), *sys.path)]
@@ -158,7 +157,7 @@ def _mapped_code() -> set[str]:
 def _packages_built_here() -> Digests:
     """By top-level module, those installed from a folder or URL. Their versions rarely change."""
     found: Digests = {}
-    for folder in filter(lambda entry: f"{entry}/".endswith(_INSTALLED), sys.path):
+    for folder in filter(lambda entry: f"{entry}/".endswith(INSTALLED), sys.path):
         for origin in Path(folder).glob("*.dist-info/direct_url.json"):
             if origin.parent.name.startswith("accy_versus-"):
                 continue

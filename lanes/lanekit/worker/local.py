@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
-from typing import Protocol, cast
+from typing import cast
 
 from lanekit.devices.instruments import Instrumented
 from lanekit.devices.triton import untuned_if_interpreted
@@ -26,12 +26,6 @@ from lanekit.workloads.base import Context, Source, Workload
 from lanekit.workloads.registry import sources
 
 
-class Role(Protocol):
-    """One of the two sides of an evaluator, which then takes a worker's requests."""
-
-    def answer(self, request: Message) -> Message: ...
-
-
 class LocalWorker:
     """With a `workload` given, it shares its caller's process, and so cleans nothing up.
 
@@ -47,12 +41,11 @@ class LocalWorker:
         around_checks: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self._around_checks = around_checks
-        self.context, self._clock, self._given = context, clock, workload
+        self._context, self._clock, self._given = context, clock, workload
         self._settings, self._device = context.lane.settings, context.device
         self._sources = [] if workload else [make(context) for make in sources()]
         self._cleanup = None if workload else Cleanup(self._device)
         self._measurement: Measurement | None = None
-        self.role: Role | None = None
         device = self._device
         self._compiler_cache = device.compiler_cache if isinstance(device, Instrumented) else None
         self.hello = messages.Hello(meta, self._settings, traits_of(device, self._settings))
@@ -86,15 +79,13 @@ class LocalWorker:
 
     def _answer(self, request: Message) -> Message:
         match request:
-            case messages.ReadClock():
-                return messages.ClockRead(self._clock.now_ns())
-            case _ if self.role:
-                return self.role.answer(request)
             case TurnRequest():
                 return self._turn(request)
+            case messages.ReadClock():
+                return messages.ClockRead(self._clock.now_ns())
             case messages.Assign():
                 memo.share_in(request.memo_folder)
-                context = replace(self.context, assigned=request)
+                context = replace(self._context, assigned=request)
                 self._sources = [make(context) for make in sources()]
                 return messages.Fields()
             case messages.Resolve(names):
@@ -118,7 +109,7 @@ class LocalWorker:
                 is_spent |= any(source.needs_fresh_worker for source in self._sources)
                 return messages.Released(retire=is_spent)
             case messages.MeasureCeilings():
-                kinds = self.context.lane.definition.kinds
+                kinds = self._context.lane.definition.kinds
                 return messages.Fields(
                     self._device.ceilings() or lower_bounds(self._device, kinds, self._begin)
                 )
@@ -169,8 +160,8 @@ class LocalWorker:
         return self._measurement
 
     def _begin(self, spec: WorkloadSpec) -> Measurement:
-        self._measurement, self.context.phases.probes = None, 0
-        set_up = self.context.lane.definition.setups.get((spec.kind, spec.dtype))
+        self._measurement, self._context.phases.probes = None, 0
+        set_up = self._context.lane.definition.setups.get((spec.kind, spec.dtype))
         earlier = None if self._given else HeldArrays(set_up)
         workload = self._given or self._set_up(spec)
         self._measurement = Measurement(workload, self._settings, self._clock, earlier)
@@ -179,7 +170,7 @@ class LocalWorker:
     def _set_up(self, spec: WorkloadSpec) -> Workload:
         assert self._cleanup
         with self._cleanup.setting_up(spec):
-            self.context.phases.workload, name = spec.name, self._device.info.name
+            self._context.phases.workload, name = spec.name, self._device.info.name
             if self._settings.cold and not self._device.evict_cache():
                 raise Unsupported(f"--cache cold cannot evict the caches of {name}")
             return self._source_of(spec.name).set_up(spec)

@@ -5,6 +5,7 @@ becomes the one worker itself.
 """
 
 import contextlib
+import ctypes
 import gc
 import glob
 import mmap
@@ -24,7 +25,7 @@ from lanekit.model.wire import from_wire
 from lanekit.model.worker_messages import Exited, Fork, Forked, Reap, Warm, Warmed
 
 _FDS = 4  # for requests, for answers, and both ends of that for output
-_MOST_PADS = 256
+_MOST_PAD_PAGES, _HEADER_BYTES = 31, 8  # glibc would map a larger block, and leave its heap
 _pads: list[object] = []
 
 
@@ -122,9 +123,9 @@ def _end_all_but(workers: set[int]) -> None:
 
 def _vary() -> None:
     """What a fresh process draws anew: where its heap and mappings go on, and its seeds."""
-    _pads.append(mmap.mmap(-1, random.randint(1, _MOST_PADS) * mmap.PAGESIZE))
-    # Small blocks also fill the heap's holes, so that later ones land elsewhere.
-    _pads.extend(bytes(random.randint(512, 8192)) for _ in range(random.randint(1, _MOST_PADS)))
+    # By whole pages, as the system does. Places within a page are the same in every process.
+    _pads.append(mmap.mmap(-1, random.randint(1, _MOST_PAD_PAGES) * mmap.PAGESIZE))
+    ctypes.CDLL(None).malloc(random.randint(1, _MOST_PAD_PAGES) * mmap.PAGESIZE - _HEADER_BYTES)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
     if "torch" in sys.modules:

@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import gc
 import os
-import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,12 +16,9 @@ from lanekit.host.pipes import WHERE_SIGNAL, send
 from lanekit.host.signals import Stopped
 from lanekit.model import worker_messages as messages
 from lanekit.model.errors import NotMeasured, Status, Unavailable, one_line
-from lanekit.model.isolation_messages import Load, Study
 from lanekit.model.turn import TurnRequest
 from lanekit.model.wire import Message, Request, from_wire
 from lanekit.worker.files import place
-from lanekit.worker.hosting import Hosting
-from lanekit.worker.judging import Judging
 from lanekit.worker.loaded import LoadedCode
 from lanekit.worker.local import LocalWorker
 from lanekit.worker.meta import describe
@@ -38,14 +34,20 @@ _LOADS_NOTHING = (
 )
 
 
-def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
+def take_pipes(channel: str) -> tuple[int, int, Shutdown, int]:
+    """Return those of its requests and answers, the way to end, and when it was started."""
     requests, answers, parent, started_ns = map(int, channel.split(","))
     for fd in (requests, answers):
         os.set_inheritable(fd, False)
-    shutdown, status = Shutdown(parent), 0
+    shutdown = Shutdown(parent)
     faulthandler.enable(answers, all_threads=False)
     faulthandler.register(WHERE_SIGNAL, answers, all_threads=False)
     memory.die_first_when_out_of_memory()
+    return requests, answers, shutdown, started_ns
+
+
+def serve(lane: ConfiguredLane, script: Path, channel: str) -> NoReturn:
+    (requests, answers, shutdown, started_ns), status = take_pipes(channel), 0
     try:
         with contextlib.ExitStack() as stack:
             code = LoadedCode(script, started_ns)
@@ -97,19 +99,10 @@ def _answer_all(worker: LocalWorker, code: LoadedCode, requests: int, answers: i
     gc.freeze()  # so that collecting between workloads skips the framework's own objects
     described = [*worker.hello.meta["versions"], *worker.hello.meta.get("packages", ())]
     with open(requests, "rb") as lines:
-
-        def ask(message: Message) -> Message:
-            send(answers, message)
-            return from_wire(lines.readline() or sys.exit())
-
         for line in lines:
             request = from_wire(line)
-            if isinstance(request, Study):
-                worker.role = Judging(worker.context, ask)
-            elif isinstance(request, Load):
-                worker.role = Hosting(worker.context)
             answer = _answer(worker, request)
-            if not (worker.role or isinstance(request, _LOADS_NOTHING)):
+            if not isinstance(request, _LOADS_NOTHING):
                 loaded = code.modules() | code.others() | code.versions(described)
                 send(answers, messages.Loaded(loaded))
             send(answers, answer)

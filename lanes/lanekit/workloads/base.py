@@ -13,6 +13,7 @@ from lanekit.authoring.phases import Phases
 from lanekit.devices.base import Device
 from lanekit.judge.base import Advice, BoundKernel, Judge
 from lanekit.kinds.checks import Case
+from lanekit.model.lazy import Array
 from lanekit.model.problems import Problem
 from lanekit.model.rows import Row
 from lanekit.model.specs import WorkloadSpec
@@ -63,6 +64,10 @@ class KernelSide(ABC):
     """A solution that has been loaded in a process of its own, where no reference ever runs."""
 
     workload: Workload  # once the judge has had it set up
+
+    @abstractmethod
+    def set_up_as(self, fields: Row) -> Sequence[Array]:
+        """Without a judge, as one that had these fields was. Return the problem's own inputs."""
 
     @abstractmethod
     def uses_own_kernel(self, fills: Sequence[Callable[[], None]]) -> bool | None:

@@ -37,7 +37,7 @@ class Solution:
         try:
             source = Script(self._path)
         except (OSError, ValueError) as error:
-            raise BuildError(str(error)) from error.__cause__
+            raise BuildError(str(error)) from None
         inherited = {name: value for name, value in vars(problem).items() if name[:2] != "__"}
         sys.path.append(str(self._path.parent))
         with _private_build_folder(source, self._builds):

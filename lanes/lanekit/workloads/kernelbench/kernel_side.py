@@ -85,6 +85,10 @@ class LoadedSolution(KernelSide):
         self.workload = FunctionWorkload(self._call)
         return self._call.is_reference
 
+    def set_up_as(self, fields: Row) -> Sequence[Array]:
+        self.set_up(fields["weights"] if self.build() else "")
+        return tuple(self._example.values)
+
     def uses_own_kernel(self, fills: Sequence[Callable[[], None]]) -> bool | None:
         call = self._call
 

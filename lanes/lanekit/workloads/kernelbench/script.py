@@ -27,7 +27,7 @@ class Script:
             self.text = importlib.util.decode_source(path.read_bytes())
             self._tree = ast.parse(self.text, path.name)
         except (SyntaxError, ValueError) as error:
-            raise ValueError(_UNREADABLE.format(path.name, error)) from error
+            raise ValueError(_UNREADABLE.format(path.name, error)) from None
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for node in self._tree.body for name in _bound_by(node)))
