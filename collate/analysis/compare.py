@@ -54,7 +54,8 @@ def compare(
     if "timer" in marks or "definition" in marks:
         return Comparison(marks=marks)
     if pairs := shared_pairs(cell, base):
-        estimate = intervals.paired([(cell._spread.turns[p], base._spread.turns[p]) for p in pairs])
+        turns = [(cell._spread.turns[pair], base._spread.turns[pair]) for pair in pairs]
+        estimate = intervals.paired(turns, [cell._spread.parents[pair] for pair in pairs])
         if goals := cell._spread.goals | base._spread.goals:
             precision = math.log1p(max(goal.precision or 0 for goal in goals) / 100)
             estimate = estimate.stopped_by(max(goal.stopping for goal in goals), precision)

@@ -35,6 +35,7 @@ class Spread(NamedTuple):
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
     rounds: dict[str, tuple[str, int]]  # by pair: which round of which run it was in
+    parents: dict[str, tuple[str, int]]  # by pair: the round in which its processes' parents began
     goals: set[Goal]  # the goals that could stop its runs
 
 
@@ -137,14 +138,15 @@ class Cell:
         by_process = grouped((_process_of(stream), time) for stream, time in times.items())
         runs = Runs.of(list(map(median_of_runs, by_process.values())))
         sessions = len({stream.pairing.get("run", stream) for stream in times})
-        turns, rounds = {}, {}
+        turns, rounds, parents = {}, {}, {}
         for record in self._records:
             pairing = record.stream.pairing
             if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):
                 turns[row["pair"]] = row["turns_ns"]
                 rounds[row["pair"]] = pairing["run"], pairing["round"]
+                parents[row["pair"]] = pairing["run"], pairing.get("parent", pairing["round"])
         goals = {stream.open_ended.goal for stream in times if stream.open_ended}
-        return Spread(runs, sessions, turns, rounds, goals)
+        return Spread(runs, sessions, turns, rounds, parents, goals)
 
     @property
     def _faults(self) -> set[str]:

@@ -180,7 +180,7 @@ def _log_ratio(
         return LogRatio(value, {column: widest}, has_interval=False, reach=half, least=0.0)
     errors: dict[int, float] = defaultdict(float)
     for pair, log in zip(shared_pairs(cell, base), by_round):
-        errors[rounds[cell._spread.rounds[pair]]] += log - value
+        errors[rounds[cell._spread.parents[pair]]] += log - value
     length = math.hypot(*errors.values())
     noise = {n: half * error / length for n, error in errors.items()} if length else {column: half}
     return LogRatio(value, noise, has_interval=True, reach=half, least=0.0)

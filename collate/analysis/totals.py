@@ -47,7 +47,8 @@ def total_time(cell: Cell, base: Cell, pairs: Sequence[str], usual: Estimate) ->
     if pairs:
         # Values whose mean is `log`, and whose spread is its error, by the delta method.
         by_round = [log + a - b for a, b in zip(*(_shares(side, weights) for side in rounds))]
-        total = replace(of_rounds(by_round), stopping=usual.stopping)
+        parents = [cell._spread.parents[pair] for pair in pairs]
+        total = replace(of_rounds(by_round, parents), stopping=usual.stopping)
         error = of_rounds([t - share * u for t, u in zip(total.by_round, usual.by_round)])
     else:
         runs = [Runs.of(list(map(_factor, side._records))) for side in (cell, base)]

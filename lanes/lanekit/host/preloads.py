@@ -6,10 +6,11 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 
-from lanekit.host.source import INSTALLED
+from lanekit.host.source import INSTALLED, versions_of
 from lanekit.model.worker_messages import Preload
 
 _LIBRARIES = ("numpy", "torch", "torch._dynamo", "jax", "tinygrad")
+_BACK_ENDS = "tinygrad.runtime."  # which take longer than tinygrad itself
 # These bring in most of the kit, and no library.
 _OWN = (
     "authoring.lane", "cli", "worker.serve", "llm", "quantised", "workloads.builtin.source",
@@ -31,7 +32,9 @@ class _Watch:
         self.seen: dict[str, Preload] = {}
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name in _LIBRARIES:  # the last look is the import, and earlier ones only asked for it
+        if name in _LIBRARIES or name.startswith(
+            _BACK_ENDS
+        ):  # the last look is the import, and earlier ones only asked for it
             names = (*self._environment, *os.environ)
             now = {key: os.environ.get(key) for key in names}
             changed = {key: now[key] for key in now if now[key] != self._environment.get(key)}
@@ -70,6 +73,7 @@ def import_again(preloads: Sequence[Preload]) -> None:
         module = importlib.import_module(package := name.removesuffix("*").rstrip("."))
         for found in pkgutil.walk_packages(module.__path__, name[:-1]) if name != package else ():
             importlib.import_module(found.name)
+    versions_of(sys.modules, known=())  # which reads every package's list of files, and keeps it
 
 
 def _set(variables: dict[str, str | None]) -> None:

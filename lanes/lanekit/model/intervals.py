@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import lru_cache
@@ -14,6 +15,7 @@ from functools import lru_cache
 _SHARE_OF_ALPHA = 0.55
 _FAR = 1.5  # an interval this many times the precision was not close to stopping the run
 _MIXING = 0.2  # the precision of the prior on mean over spread; it suits 4 to 100 rounds
+_LEAST_OF_PARENTS = 0.05  # their variance over that of their forks, where they show less
 _MOST_DF = 200  # beyond this, t hardly changes
 
 
@@ -84,20 +86,47 @@ def _at_any_time(alpha: float, n: int) -> float:
     return math.sqrt((n - 1) * (growth - 1) / (1 - growth * share))
 
 
-def paired(rounds: Sequence[tuple[Sequence[int], Sequence[int]]]) -> Estimate:
+def paired(
+    rounds: Sequence[tuple[Sequence[int], Sequence[int]]], parents: Sequence[Hashable] = ()
+) -> Estimate:
     """Each round gives the median of its turn-by-turn log ratios. The interval is across rounds."""
     # Halfway between the middle two, so that swapping the sides only changes the sign.
     values = [
         statistics.median([math.log(max(a, 1) / max(b, 1)) for a, b in zip(first, second)])
         for first, second in rounds
     ]
-    return of_rounds(values)
+    return of_rounds(values, parents)
 
 
-def of_rounds(values: Sequence[float]) -> Estimate:
-    """From a log ratio for each round."""
+def of_rounds(values: Sequence[float], parents: Sequence[Hashable] = ()) -> Estimate:
+    """From a log ratio for each round. Rounds with equal `parents` were forked from the same."""
     mean, variance = _mean_and_variance_of_mean(values)
-    return Estimate(mean, math.sqrt(variance), len(values) - 1, by_round=tuple(values))
+    error = math.sqrt(variance + _variance_of_parents(values, parents))
+    return Estimate(mean, error, len(values) - 1, by_round=tuple(values))
+
+
+def _variance_of_parents(values: Sequence[float], parents: Sequence[Hashable]) -> float:
+    """What sharing them adds to the variance of the mean, by a one-way analysis of variance.
+
+    A few parents say little of their spread, so it is scaled up to their own Student's t.
+    """
+    groups = defaultdict[Hashable, list[float]](list)
+    for parent, value in zip(parents, values):
+        groups[parent].append(value)
+    n, count = len(values), len(groups)
+    if count in (0, n):
+        return 0.0
+    mean, means = statistics.fmean(values), [statistics.fmean(x) for x in groups.values()]
+    within = sum(math.dist(x, [m] * len(x)) ** 2 for x, m in zip(groups.values(), means))
+    within /= n - count
+    squares = sum(len(x) ** 2 for x in groups.values())
+    spread = _LEAST_OF_PARENTS * within
+    if count > 1:
+        between = sum(len(x) * (m - mean) ** 2 for x, m in zip(groups.values(), means))
+        found = (between - (count - 1) * within) / (n - squares / n)
+        scale = t_critical(0.05, min(count, _MOST_DF)) / t_critical(0.05, min(n - 1, _MOST_DF))
+        spread = max(spread, scale**2 * found)
+    return spread * (squares - n) / n**2
 
 
 @dataclass(frozen=True)

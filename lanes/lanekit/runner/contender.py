@@ -23,7 +23,8 @@ from lanekit.model.redaction import HIDDEN_VARIABLE, with_settings
 from lanekit.model.rows import Pairing, Row
 from lanekit.model.run_secrets import secret_variables, unstored_variables
 from lanekit.model.worker_messages import Assign, Hello, Preload
-from lanekit.runner.launcher import Launcher, Launchers
+from lanekit.runner.launcher import Launcher
+from lanekit.runner.launchers import Launchers
 from lanekit.runner.process import WorkerProcess
 from lanekit.runner.spawning import CannotStart, spawn, worker_environment
 from lanekit.runner.supervisor import Supervisor

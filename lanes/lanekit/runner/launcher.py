@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from lanekit.host import memory
 from lanekit.host.cpu import usable_cores
 from lanekit.host.janitor import Janitor
 from lanekit.host.pipes import PARENT_VARIABLE, WORKER_VARIABLE, Lines
@@ -18,11 +17,10 @@ from lanekit.host.programs import Process, signal_group
 from lanekit.host.relay import Relay
 from lanekit.model.redaction import secrets_of_process
 from lanekit.model.wire import Message, from_wire, to_wire
-from lanekit.model.worker_messages import Exited, Fork, Forked, Preload, Reap, Warm, Warmed
+from lanekit.model.worker_messages import Exited, Fork, Forked, Reap, Warm, Warmed
 from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, spawn
 
-_MOST_AHEAD = 4  # processes that import side by side, where none can fork
-_ROOM_FOR_A_PARENT = 1 << 30  # a few times what torch takes, so that most is left to workers
+_MOST_AHEAD = 4  # parents that import side by side
 _ANSWER_S = 30.0
 
 
@@ -32,21 +30,20 @@ class _Parent:
     def __init__(self, launcher: "Launcher", warm: Warm) -> None:
         self._socket, theirs = socket.socketpair()
         self._lines, self._lock = Lines(self._socket.fileno()), threading.Lock()
-        self._began, self._janitor = time.monotonic(), launcher.janitor
+        self._janitor = launcher.janitor
         with theirs:
             variable = {PARENT_VARIABLE: str(theirs.fileno())}
             self.process, self._relay = launcher.spawned(variable, [theirs.fileno()])
         with contextlib.suppress(OSError):
             self._socket.sendall(to_wire(warm))
-        self.start_s = 0.0  # until it is warm
-        self.forks, self.is_lost = False, False
+        self._is_warm = self.forks = self.is_lost = False
         self.workers: set[int] = set()
 
     def wait_until_warm(self, tick: Callable[[], None]) -> None:
-        if not self.start_s:
+        if not self._is_warm:
             answer = self._answer(OPEN_TIMEOUT_S, tick)
             self.forks = isinstance(answer, Warmed) and answer.forks
-            self.start_s = time.monotonic() - self._began
+            self._is_warm = True
 
     def ask(self, request: Fork | Reap, fds: Sequence[int] = ()) -> Message | None:
         with self._lock:
@@ -109,7 +106,6 @@ class Launcher:
     warm: Warm | None = None
     is_quiet: bool = False  # the end of a worker's output is kept, and none is shown
     forks: bool = field(default=True, init=False)  # as far as is known
-    start_s: float = field(default=0.0, init=False)  # what the last parent took to get warm
 
     def __post_init__(self) -> None:
         self._ready: list[_Parent] = []  # the first starts the next worker
@@ -122,20 +118,26 @@ class Launcher:
         environment = {**self.environment, **variables}
         return spawn(self.command, environment, self.cores, self.janitor, fds, self.is_quiet)
 
-    def begin_warming(self) -> None:
-        """Never while something is timed. Call `finish_warming` before anything is."""
+    def begin_warming(self, count: int = 1) -> int:
+        """Never while something is timed. Call `finish_warming` before anything is.
+
+        If it has no parent left, so many import side by side, or as many as suit if none can fork.
+        Return how many it has started.
+        """
         with self._lock:
             if self._ready and self._ready[0].is_lost:
                 self.renew()
-            if self.warm and not self._ready:
-                for _ in range(1 if self.forks else min(usable_cores(), _MOST_AHEAD)):
-                    self._ready.append(_Parent(self, self.warm))
+            if self._ready or not self.warm:
+                return 0
+            for _ in range(min(count if self.forks else usable_cores(), _MOST_AHEAD)):
+                self._ready.append(_Parent(self, self.warm))
+            return len(self._ready)
 
     def finish_warming(self, tick: Callable[[], None]) -> None:
         with self._lock:
             for parent in self._ready:
                 parent.wait_until_warm(tick)
-                self.forks, self.start_s = parent.forks, parent.start_s
+                self.forks = parent.forks
 
     def start(
         self, requests: int, answers: int, tick: Callable[[], None], variables: dict[str, str]
@@ -195,25 +197,3 @@ class Launcher:
         for parent in [parent for parent in self._retired if not parent.workers]:
             self._retired.remove(parent)
             parent.close()
-
-
-class Launchers:
-    """Those of a run. Contenders with one command and environment, such as samples, share one."""
-
-    def __init__(self, janitor: Janitor) -> None:
-        self.janitor = janitor
-        self._by_command: dict[str, Launcher] = {}
-        self._most_warm = memory.available_bytes() // _ROOM_FOR_A_PARENT
-
-    @property
-    def all(self) -> list[Launcher]:
-        return list(self._by_command.values())
-
-    def of(self, command: Sequence[str], environment: Mapping[str, str]) -> Launcher:
-        launcher = Launcher(command, environment, self.janitor)
-        return self._by_command.setdefault(repr([command, environment]), launcher)
-
-    def learn(self, launcher: Launcher, preloads: list[Preload]) -> None:
-        """From its first worker. The parents of a wide sweep may not all fit in memory."""
-        if not launcher.warm and sum(bool(other.warm) for other in self.all) < self._most_warm:
-            launcher.warm = Warm(preloads)

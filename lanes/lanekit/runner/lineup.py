@@ -1,8 +1,5 @@
 """The contenders on one box: which of them can run, and whether they can be alive together."""
 
-import contextlib
-import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from lanekit.host import memory
@@ -17,10 +14,8 @@ from lanekit.model.rows import Pairing
 from lanekit.model.worker_messages import DeviceTraits, Hello
 from lanekit.runner.connection import Connection
 from lanekit.runner.contender import RunningContender
-from lanekit.runner.launcher import Launchers
+from lanekit.runner.launchers import Launchers
 from lanekit.runner.spawning import CannotStart
-
-_PARENTS_LIFE = 5  # times what their imports took, which is the price of renewing them
 
 # An idle worker holds its framework, and on a GPU a context, whatever the problem's size.
 _MOST_LIVE_SAMPLES, _WORKER_BYTES = 8, 1 << 30
@@ -29,15 +24,12 @@ _MOST_LIVE_SAMPLES, _WORKER_BYTES = 8, 1 << 30
 class Lineup:
     def __init__(self, plan: Plan, connection: Connection, folder: Path, janitor: Janitor) -> None:
         self._plan, self._send = plan, connection.send
-        self._launchers = launchers = Launchers(janitor)
+        self.launchers = launchers = Launchers(janitor)
         self.all = [
             RunningContender(c, plan, folder, launchers, connection.tick) for c in plan.contenders
         ]
         self.able = list(self.all)  # less those that could not start
         self.no_turns: str | None = None  # why whole processes alternate
-        self._tick = connection.tick
-        self._parents_round: int | None = None  # in which the present warm parents began
-        self._renewal_due = 0.0
 
     def pin(self) -> bool:
         """Give all later workers the same first cores. Return whether that is a change."""
@@ -89,22 +81,6 @@ class Lineup:
             self.give_up(running, error)
         return running in self.able
 
-    def warm_parents(self, lanes: Sequence[RunningContender], round_: int) -> None:
-        """Between rounds. All are renewed together, so that rounds fall into separate groups."""
-        is_due = time.monotonic() > self._renewal_due
-        if is_due:
-            for launcher in self._launchers.all:
-                launcher.renew()
-        began, launchers = time.monotonic(), [x.launcher for x in lanes if x.launcher]
-        for launcher in launchers:  # frameworks import side by side
-            with contextlib.suppress(CannotStart):  # its worker will say so
-                launcher.begin_warming()
-        for launcher in launchers:
-            launcher.finish_warming(self._tick)
-        if is_due and any(launcher.warm and launcher.forks for launcher in launchers):
-            now = time.monotonic()
-            self._parents_round, self._renewal_due = round_, now + _PARENTS_LIFE * (now - began)
-
     def playing(self, workload: str, round_: Round) -> list[RunningContender]:
         asked = (running for running in self.able if running.slot in round_.slots[workload])
         return [running for running in asked if not running.is_out_of(workload)]
@@ -123,17 +99,13 @@ class Lineup:
             open_ended=OpenEnded(plan.goal, round_.spent_s) if plan.goal else None,
             shard=plan.shard,
             sweep=contender.sweep,
-            parent=self._parents_round,
+            parent=self.launchers.since_round,
             sample=contender.sample,
         )
 
     def close(self, grace_s: float = 5.0) -> None:
         for running in self.all:
             running.close(grace_s)
-
-    def close_parents(self) -> None:
-        for launcher in self._launchers.all:
-            launcher.close()
 
     def introduce(self, running: RunningContender) -> None:
         for text in running.meta.get("warnings", ()):

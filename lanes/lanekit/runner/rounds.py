@@ -35,6 +35,7 @@ class Rounds:
         self._lineup = Lineup(plan, connection, folder, janitor)
         self._matches = Matches(plan, self._lineup, folder, self._send)
         self._start_s = self._workload_s = 0.0  # in the last round
+        self._rounds = 0
 
     def run(self) -> None:
         if self._plan.untimed:
@@ -53,7 +54,7 @@ class Rounds:
     def close(self) -> None:
         """Any worker that is still alive has been interrupted."""
         self._lineup.close(grace_s=0.5)
-        self._lineup.close_parents()
+        self._lineup.launchers.close()
 
     def _without_timing(self) -> None:
         """Nothing is paired, so each contender has a round to itself, and the machine is shared."""
@@ -120,8 +121,10 @@ class Rounds:
             yield round_
 
     def _round(self, round_: Round, deadline: float, is_open: bool) -> None:
+        launchers, self._rounds = self._lineup.launchers, self._rounds + 1
         if not is_open:
-            self._lineup.warm_parents(self._lanes_of(round_), round_.number)
+            needed = [running.launcher for running in self._lanes_of(round_) if running.launcher]
+            launchers.before_round(round_.number, needed, self._connection.tick)
         began = time.monotonic()
         for running in self._lineup.all:
             running.lost.clear()
@@ -133,7 +136,7 @@ class Rounds:
             self._once(round_, deadline)
         self._workload_s = (time.monotonic() - opened) / len(round_.work)
         if not is_open:
-            self._start_s = opened - began
+            self._start_s = opened - began + launchers.spent_s / self._rounds
         self._lineup.close()
         self._send_files()  # those that workers wrote as they closed
 

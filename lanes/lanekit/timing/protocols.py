@@ -17,6 +17,7 @@ from lanekit.timing.sampler import Quota
 from lanekit.timing.stopping import Converged, Count, SharedBudget, StoppingRule
 
 _LONGEST_LED_IN_NS = 10_000_000  # a longer call warms its own caches early, so needs no lead-in
+_TURNS, _LEAST_TURN_NS, _CALLS_A_TURN = 8, 3_000_000, 8
 _MOST_SAMPLES_A_TURN = 2000
 _MOST_QUEUED = 50  # more dispatches could fill the device's queue, and then wait for it
 _FEWEST_SAMPLES = 3
@@ -77,6 +78,8 @@ def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -
 def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> TurnRequest:
     """A turn of about the usual length, or of one sample if that takes longer."""
     call_ns, turn_ns, evict_ns = max(call_ns, 1), hello.settings.turn_ns, hello.device.evict_ns
+    # A short round of quick calls gains more from many pairs than from long turns.
+    turn_ns = min(turn_ns, int(max(budget_ns / _TURNS, _LEAST_TURN_NS, _CALLS_A_TURN * call_ns)))
     if metric != LATENCY:  # keep these short, or a short round gives them as long as latency
         turn_ns = min(turn_ns, int(budget_ns / _FEWEST_PAIRED_TURNS[metric]))
     depth = 1
