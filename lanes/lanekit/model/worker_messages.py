@@ -44,7 +44,6 @@ class Warm(Message):
     """The first line to a warm parent. It answers `Warmed`, and then each `Fork` and `Reap`."""
 
     preloads: list[Preload]
-    may_fork: bool = True
     ends_strays: bool = False  # the processes that a worker leaves, in whatever group
 
 

@@ -24,6 +24,7 @@ from lanekit.host.programs import adopt_orphans, children_of, isolate
 from lanekit.model.wire import from_wire
 from lanekit.model.worker_messages import Exited, Fork, Forked, Reap, Warm, Warmed
 
+_FORK_VARIABLE = "VERSUS_FORK"  # 0 is for a library that breaks in a fork, and shows no sign of it
 _FDS = 4  # for requests, for answers, and both ends of that for output
 _MOST_PAD_PAGES, _HEADER_BYTES = 31, 8  # glibc would map a larger block, and leave its heap
 _pads: list[object] = []
@@ -38,7 +39,7 @@ def fork_workers(fd: int) -> None:
     devices = _open_devices()
     with contextlib.suppress(Exception):  # the worker meets the same error, and reports it
         import_again(warm.preloads)
-    forks = warm.may_fork and _can_fork(devices)
+    forks = os.environ.get(_FORK_VARIABLE) != "0" and _can_fork(devices)
     gc.freeze()  # or each worker's first collection would copy most of these pages
     send(fd, Warmed(forks))
     if warm.ends_strays:
