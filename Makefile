@@ -9,7 +9,7 @@ TORCH := auto
 # A GPU box may have a working torch only in its own Python.
 GPU_PYTHON ?= $(wildcard $(BIN)/python) $(PYTHON)
 TTNN_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
-BENCHMARKS ?= timers battery races turns deciding gate oracle quantised opinfo shapes functions memory remote kernels kernelbench problems reader page
+BENCHMARKS ?= timers battery races turns deciding evaluating gate oracle quantised opinfo shapes functions memory remote kernels kernelbench problems reader page
 NOW := $(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: always help versus collate setup setup-extras setup-ttnn test test-full lint bench gpu-check ttnn-check
@@ -18,7 +18,7 @@ help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s%s\n", $$1, $$2}' Makefile
 
 versus: $(READY) ## Run the quick suite on each lane that can run, and print who is faster
-	@$(BIN)/versus run -w quick --precision 1 --time-limit 75 $(FLAGS)
+	@$(BIN)/versus run -w quick --precision 1 --time-limit 50 $(FLAGS)
 
 collate: $(READY) ## Join ./*.jsonl, or the newest run under results/, or FILES=...
 	@$(BIN)/versus collate --prefer-torch $(FLAGS) $(FILES)
@@ -56,7 +56,7 @@ lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	PYTHONPATH=lanes:. $(BIN)/lint-imports --no-cache --no-logo
 
-bench: $(READY) ## Measure the figures in docs/figures.md; about six hours on a quiet machine
+bench: $(READY) ## Measure the figures in docs/figures.md; about seven hours on a quiet machine
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py || exit; done
 
 gpu-check: ## On a GPU: test the harness in 8 minutes, and leave a report under results/

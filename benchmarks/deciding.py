@@ -1,4 +1,4 @@
-"""How soon does `versus run` know the answer? Each figure stands beside the first release's.
+"""How soon does `versus run` know the answer? Each figure stands beside the last release's.
 
 python deciding.py [FIGURE...] [--trials N] [--released-trials N]
 """
@@ -7,72 +7,19 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import json
 import math
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Any
 
-from harness import ROOT, timed
+from harness import ROOT
+from releases import Checkout, Run, released
 
-RELEASED = "8e6a79e"
 MIXED = (
     "matmul_f32_256,reduce_f32_1m,softmax_f32_256x512,layernorm_f32_256x512,attention_f32_256x64"
 )
 REPEAT, SLOWED = (ROOT / "benchmarks/lanes" / name for name in ("repeat.py", "slowed.py"))
-
-
-@dataclass(frozen=True)
-class Run:
-    report: dict[str, Any]
-    seconds: float
-
-    @property
-    def ratios(self) -> list[dict[str, Any]]:
-        results = self.report["results"]
-        return [own for own in results if own["metric"] == "latency_ns" and own["ratio_low"]]
-
-    @property
-    def half_width(self) -> float:
-        return median(math.sqrt(own["ratio_high"] / own["ratio_low"]) - 1 for own in self.ratios)
-
-    @property
-    def sampling_s(self) -> float:
-        """On a CPU, the other two metrics repeat the latency's samples."""
-        metrics = ("latency_ns", "pipeline_ns")
-        rows = (row for own in self.report["results"] for row in own["rows"])
-        sampled = (row for row in rows if row["metric"] in metrics)
-        return float(sum(r["samples"] * r["median_ns"] * r.get("depth", 1) for r in sampled) / 1e9)
-
-
-@dataclass(frozen=True)
-class Checkout:
-    name: str
-    folder: Path
-    module: str  # the package that starts its command
-
-    def run(self, *arguments: str) -> Run:
-        paths = os.pathsep.join(map(str, (self.folder, self.folder / "lanes")))
-        with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-m", self.module, "run", *arguments]
-            command += ["--out", out, "--format", "json"]
-            began = time.perf_counter()
-            env = {**os.environ, "PYTHONPATH": paths}
-            done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
-        if not done.stdout:  # a gate that fails exits with 1
-            raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr}")
-        return Run(json.loads(done.stdout), time.perf_counter() - began)
-
-    def make_versus(self) -> Run:
-        recipe = (self.folder / "Makefile").read_text().partition("$(BIN)/versus run ")[2]
-        return self.run(*recipe.partition("$(FLAGS)")[0].split())
 
 
 @dataclass(frozen=True)
@@ -106,6 +53,16 @@ class Figures:
     def equal_torch(self) -> None:
         words = ("torch", "torch", "-w", "matmul_f32_256", "--threads", "2")
         self._count("equal torch called different", 40, words, _has_verdict("slower", "faster"), 1)
+
+    def forks(self) -> None:
+        """A fork must be neither quicker nor slower than a process that made its own imports."""
+        words = ("VERSUS_FORK=0 torch", "torch", "-w", MIXED, "--rounds", "12", "--budget", "0.07")
+        ratios = [ratio for _ in range(self.trials or 4) for ratio in self.now.run(*words).ratios]
+        covered = sum(r["ratio_low"] <= 1 <= r["ratio_high"] for r in ratios)
+        mean = geometric_mean(r["ratio"] for r in ratios)
+        print(
+            f"forks over fresh processes: {mean:.3f}; {covered} of {len(ratios)} intervals hold 1"
+        )
 
     def gate(self) -> None:
         def is_caught(run: Run) -> bool:
@@ -165,14 +122,18 @@ def _compare_widths(name: str, pairs: list[tuple[Run, Run]]) -> None:
         )
     width = median(now.half_width / then.half_width for now, then in pairs)
     seconds = median(now.seconds / then.seconds for now, then in pairs)
-    agreed = [
-        _agree(*both)
-        for first, second in itertools.combinations((now for now, _ in pairs), 2)
-        for both in zip(first.ratios, second.ratios)
-    ]
+    now_agreed, then_agreed = (
+        [
+            _agree(*both)
+            for first, second in itertools.combinations(runs, 2)
+            for both in zip(first.ratios, second.ratios)
+        ]
+        for runs in zip(*pairs)
+    )
     print(
         f"{name}: {width:.2f} of the interval in {seconds:.2f} of the time; "
-        f"separate runs agree within their intervals in {sum(agreed)} of {len(agreed)}",
+        f"separate runs agree within their intervals in {sum(now_agreed)} of {len(now_agreed)}, "
+        f"and released in {sum(then_agreed)} of {len(then_agreed)}",
         flush=True,
     )
 
@@ -190,17 +151,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int)
     parser.add_argument("--released-trials", type=int)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        timed(["git", "archive", RELEASED, "-o", f"{folder}/released.tar"], cwd=ROOT)
-        timed(["tar", "-xf", "released.tar"], cwd=folder)
-        sides = Checkout("now", ROOT, "versus"), Checkout("released", Path(folder), "collate")
-        for side in sides:  # as after a user's first run
-            packages = [
-                name for name in ("lanes", "collate", "versus") if (side.folder / name).exists()
-            ]
-            timed([sys.executable, "-m", "compileall", "-q", *packages], cwd=side.folder)
-            side.run("torch", "asm", "-w", "reduce_f32_9", "--rounds", "1", "--budget", "0.01")
-        figures = Figures(*sides, options.trials, options.released_trials)
+    with released() as release:
+        figures = Figures(
+            Checkout("now", ROOT).warmed(), release, options.trials, options.released_trials
+        )
         for name in options.figures or names:
             getattr(figures, name)()
 

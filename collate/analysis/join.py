@@ -35,7 +35,7 @@ class Spread(NamedTuple):
     sessions: int  # the rounds of one `versus run` count as one
     turns: dict[str, list[int]]  # by pair
     rounds: dict[str, tuple[str, int]]  # by pair: which round of which run it was in
-    parents: dict[str, tuple[str, int]]  # by pair: the round in which its processes' parents began
+    parents: dict[str, object]  # by pair: the same for rounds that were forked from one process
     goals: set[Goal]  # the goals that could stop its runs
 
 
@@ -134,11 +134,11 @@ class Cell:
     def _spread(self) -> Spread:
         times = dict(zip(self._records.values("stream"), self._records.values("median_ns")))
         if not self._may_be_paired:  # then there is no need to visit every stream, which is slow
-            return Spread(Runs.of(list(times.values())), len(times), {}, {}, set())
+            return Spread(Runs.of(list(times.values())), len(times), {}, {}, {}, set())
         by_process = grouped((_process_of(stream), time) for stream, time in times.items())
         runs = Runs.of(list(map(median_of_runs, by_process.values())))
         sessions = len({stream.pairing.get("run", stream) for stream in times})
-        turns, rounds, parents = {}, {}, {}
+        turns, rounds, parents = {}, {}, dict[str, object]()
         for record in self._records:
             pairing = record.stream.pairing
             if pairing and "pair" in (row := record.row()) and row.get("turns_ns"):

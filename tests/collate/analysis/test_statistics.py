@@ -137,3 +137,33 @@ def test_the_gate_does_not_pass_for_want_of_evidence(streams):
 def test_two_rounds_catch_what_one_would():
     rows = paired_run({"a": [[1000], [1000]], "b": [[2800], [3600]]}, ["scan_f32_1", "scan_f32_2"])
     assert len(check([load(write("a.jsonl", rows)).report()], 3).failures) == 2
+
+
+@pytest.mark.parametrize("sizes", [[1, 4, 4], [1] + [4] * 8, [1] + [8] * 5])
+def test_an_interval_allows_for_what_forks_of_one_parent_share(sizes):
+    rng, parents = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes).tolist()
+    logs = rng.normal(0, 0.04, (1500, len(parents)))
+    logs += rng.normal(0, 0.014, (1500, len(sizes)))[:, parents]
+
+    def missed(*given):
+        found = (intervals.of_rounds(values, *given).interval() for values in logs.tolist())
+        return np.mean([not low < 1 < high for low, high in found])
+
+    assert missed(parents) < 0.06 < missed()
+
+
+def test_rounds_of_fresh_processes_keep_students_interval():
+    values = [0.01, 0.03, -0.02, 0.0]
+    assert intervals.of_rounds(values, range(4)) == intervals.of_rounds(values)
+
+
+def test_stored_rounds_of_one_parent_give_a_wider_interval():
+    def width(parents):
+        stepped = [[ns] for ns in (1000, 1040, 1080) for _ in range(4)]
+        rows = paired_run({"a": [[1000]] * 12, "b": stepped})
+        for pairing in (row["pairing"] for row in rows if row.get("meta") and parents):
+            pairing["parent"] = pairing["round"] // 4 * 4
+        (line,) = load(write("rows.jsonl", rows)).report().lines
+        return line.comparisons[1].high / line.comparisons[1].low
+
+    assert width(parents=True) > 1.05 * width(parents=False)

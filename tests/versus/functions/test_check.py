@@ -344,3 +344,27 @@ def test_the_reference_runs_at_most_50_times():
 
     check(lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), reference, (randn(9, 4096), randn(4096)))
     assert next(calls) <= 50
+
+
+def _first_answer(copied):
+    kept = []
+
+    def kernel(x):
+        kept.extend([] if kept else [x.sin()])
+        return kept[0].clone() if copied else kept[0]
+
+    return kernel
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_a_cached_answer_is_called_that(copied):
+    said = refusal(_first_answer(copied), torch.sin, (randn(99),))
+    assert "cached" in said and "nan" not in said
+
+
+def test_a_kernel_that_overflows_everywhere_is_not_called_cached():
+    def naive(x):
+        return x.exp() / x.exp().sum() if x.abs().max() < 20 else x * torch.nan
+
+    said = refusal(naive, lambda x: x.softmax(0), (randn(99),))
+    assert "nan" in said and "cached" not in said

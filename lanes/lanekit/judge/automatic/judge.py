@@ -192,9 +192,14 @@ class AutomaticJudge(Judge):
         verdicts: list[Verdict] = []
         case = self._for_oracle(case)
 
-        def fails(probe: Probe) -> bool:
+        # Showing a failure takes a dozen runs of the reference, so a large one gets them only last.
+        is_large = not self.oracle.findings.is_small
+
+        def fails(probe: Probe, for_sure: bool = not is_large) -> bool:
             if not self.oracle.admit(probe):
                 return False
+            if not for_sure:
+                probe.trial[0].skip_experiments()
             try:
                 got = self._kernel.outputs_on(whole := self._for_kernel(probe))
             except Exception as error:
@@ -208,10 +213,12 @@ class AutomaticJudge(Judge):
             return bool(verdict.failure)
 
         # A kernel that now fails on the example too has state, and would shrink to anything.
-        if fails(replace(self.oracle.timed, name=case.name)) or not fails(replace(case)):
+        if fails(replace(self.oracle.timed, name=case.name), True) or not fails(replace(case)):
             return None
         shrinker = Shrinker(self.oracle.findings, case, fails, self._probes_have_rows)
         shrinker.shrink()
+        if is_large and not fails(shrinker.probe, for_sure=True):
+            return None
         fault = self._fault(shrinker.probe, verdicts[-1], shrinker.cause())
         return self._for_kernel(shrinker.probe), fault
 

@@ -143,6 +143,10 @@ class Trial:
         apart = np.linalg.norm((sample(values) - expected)[finite])
         return bool(apart > least * np.linalg.norm(expected[finite]))
 
+    def skip_experiments(self) -> None:
+        """A failure is then only likely, and needs another trial to be sure."""
+        self._left, self._nudges = {kind: [] for kind in _Result}, []
+
     def widen(self, outside: Sequence[int]) -> bool:
         """Make the next experiment that could help these outputs, unless there is none left."""
         if self._rest:

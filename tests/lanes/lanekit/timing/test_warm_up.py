@@ -83,5 +83,5 @@ def on_a_gpu(pace, rising_turns):
 def test_warm_up_waits_for_a_gpus_clock_in_every_round():
     pace = Pace()
     assert [on_a_gpu(pace, 30)[0], on_a_gpu(pace, 20)[0]] == [1980, 1980]
-    assert on_a_gpu(pace, 0) == (1980, 10)
-    assert on_a_gpu(pace, 99)[1] <= 250  # but not for ever
+    assert on_a_gpu(pace, 0) == (1980, 8)
+    assert on_a_gpu(pace, 99)[1] <= 256  # but only until a turn passes the plateau
