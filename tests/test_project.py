@@ -15,7 +15,8 @@ import versus
 from support.programs import ROOT, need, need_python, run
 
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SCRIPTS = sorted([*ROOT.glob("lanes/*.py"), *ROOT.glob("examples/**/*.py")])
+NO_LANES = {ROOT / "examples/ray_evaluator.py"}
+SCRIPTS = sorted({*ROOT.glob("lanes/*.py"), *ROOT.glob("examples/**/*.py")} - NO_LANES)
 CLEAN = {"PYTHONPATH": ""}
 
 
