@@ -15,7 +15,7 @@ from lanekit.model.turn import LATENCY
 from lanekit.runner.order import rotated
 from versus.runs.options import MOST_ROUNDS
 
-# Eight turns, whose median shrugs off a burst, or about six if time is short. Noise lasts for longer.
+# About eight turns, whose median shrugs off a burst. Noise lasts for longer.
 _PASS_BUDGET_S, _LEAST_BUDGET_S = 0.07, 0.04
 _SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
 _LONGEST_FOR_A_GATE = 2.0  # what keeps a gate open is mostly what differs between processes

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 
 from lanekit.host.source import INSTALLED, versions_of
 from lanekit.model.worker_messages import Preload
@@ -30,16 +31,20 @@ class _Watch:
     def __init__(self) -> None:
         self._environment = dict(os.environ)
         self.seen: dict[str, Preload] = {}
+        self.not_installed: set[str] = set()
 
-    def find_spec(self, name: str, *_: object) -> None:
-        if name in _LIBRARIES or name.startswith(
-            _BACK_ENDS
-        ):  # the last look is the import, and earlier ones only asked for it
-            names = (*self._environment, *os.environ)
-            now = {key: os.environ.get(key) for key in names}
-            changed = {key: now[key] for key in now if now[key] != self._environment.get(key)}
-            self.seen.pop(name, None)
-            self.seen[name] = Preload(name, changed, list(sys.path))
+    def find_spec(self, name: str, path: Sequence[str] | None, *_: object) -> None:
+        if name not in _LIBRARIES and not name.startswith(_BACK_ENDS):
+            return
+        origin = getattr(PathFinder.find_spec(name, path), "origin", None) or ""
+        if not any(
+            folder in origin for folder in INSTALLED
+        ):  # even if it hands over to one that is
+            self.not_installed.add(name)
+        now = {key: os.environ.get(key) for key in (*self._environment, *os.environ)}
+        changed = {key: now[key] for key in now if now[key] != self._environment.get(key)}
+        self.seen.pop(name, None)  # the last look is the import, and earlier ones only asked for it
+        self.seen[name] = Preload(name, changed, list(sys.path))
 
 
 def watch_imports() -> None:
@@ -51,8 +56,7 @@ def imports_so_far() -> list[Preload]:
     found = list(OWN_PRELOADS)
     for watch in (finder for finder in sys.meta_path if isinstance(finder, _Watch)):
         for name in filter(sys.modules.__contains__, watch.seen):
-            file = getattr(sys.modules[name], "__file__", None) or ""
-            if not any(folder in file for folder in INSTALLED):
+            if name in watch.not_installed:
                 break
             found.append(watch.seen[name])
     return found

@@ -95,3 +95,11 @@ def test_the_kits_own_modules_import_no_library_before_a_script_has_set_its_swit
     imports = "; ".join(f"import {preload.module}" for preload in OWN_PRELOADS)
     code = f"import sys; {imports}; print(*sorted({{'numpy', 'torch'}} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], env=environment()) == b"\n"
+
+
+def test_a_wrapper_that_hands_over_to_an_installed_library_runs_in_every_worker():
+    Path("site-packages/tinygrad").mkdir(parents=True)
+    Path("site-packages/tinygrad/__init__.py").write_text(LIBRARY)
+    hands_over = "import sys; sys.path.insert(0, os.path.abspath('site-packages')); del sys.modules['tinygrad']; import tinygrad; tinygrad.SWITCH = 'wrapped'"
+    workers = workers_of_a_run(hands_over, folder="wrapper")
+    assert [switch for _, _, switch, *_ in workers] == ["wrapped"] * ROUNDS
