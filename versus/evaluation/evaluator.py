@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
+from functools import partial
 
 from lanekit.model.errors import NotMeasured, Status, Unavailable, UsageError, one_line
 from versus.evaluation.bench import Bench
-from versus.evaluation.evaluation import Evaluation, of_bad_problem, of_lost, of_right
+from versus.evaluation.evaluation import Evaluation, is_right, of_bad_problem, of_lost, of_right
 from versus.evaluation.files import Code, PathOrText, code_of, require_syntax
 from versus.evaluation.judges import Kernel, ProblemAtFault
 from versus.evaluation.options import Options
+from versus.evaluation.pool import Pool
 from versus.evaluation.problems import Problems
 from versus.evaluation.race import Race
 from versus.evaluation.racers import Baselines
 from versus.evaluation.workers import Workshop
+
+_DID_DAMAGE = "it ended or stopped its parent process, or emptied the folder that it was given"
 
 
 class Evaluator:
@@ -88,18 +94,20 @@ class Evaluator:
             raise UsageError("map takes pairs, as in [(problem, solution), ...]")
         # A problem's solutions go together, so that its judge is made only once.
         order = sorted(range(len(listed)), key=lambda index: str(listed[index][0]))
-        futures = {index: self.submit(*listed[index]) for index in order}
+        futures = {}
         try:
+            for index in order:
+                futures[index] = self.submit(*listed[index])
             return [futures[index].result() for index in range(len(listed))]
         finally:  # such as after Ctrl-C
             for future in futures.values():
                 future.cancel()
 
     def submit(self, problem: PathOrText, solution: PathOrText) -> Future[Evaluation]:
-        """As `evaluate`, without waiting."""
+        """As `evaluate`, without waiting. Cancelling the future also ends work under way."""
         if not self._finalizer.alive:
             raise UsageError("this Evaluator is closed; make a new one")
-        return self._session.pool.submit(self._session.evaluate, problem, solution)
+        return self._session.pool.submit(partial(self._session.evaluate, problem, solution))
 
     def close(self) -> None:
         """End its processes and remove its files. Evaluations that are under way are dropped."""
@@ -115,13 +123,32 @@ class Evaluator:
 class _Session:
     def __init__(self, options: Options) -> None:
         self._limits, self._goal = options.limits, options.goal
-        self._workshop = workshop = Workshop(options.lane_arguments, options.thread_count)
+        self.pool, self._pid = Pool(options.jobs_at_once), os.getpid()
+        workshop = Workshop(options.lane_arguments, options.thread_count, self.pool.tick)
+        self._workshop = workshop
         self._bench = Bench(options.thread_count, workshop.tick)
         self._problems = Problems(workshop, options.terms)
         self._baselines = Baselines(workshop, options.limits)
-        self.pool = ThreadPoolExecutor(options.jobs_at_once, "versus-evaluate")
 
     def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
+        """If something that solutions share was lost meanwhile, only a try alone shows by whom."""
+        with self.pool.seated(alone=False):
+            losses = self._workshop.losses
+            try:
+                evaluation = self._attempt(problem, solution)
+                if is_right(evaluation) or losses == self._workshop.losses:
+                    return evaluation
+            except Exception:
+                if losses == self._workshop.losses:
+                    raise
+        with self.pool.seated(alone=True):
+            losses = self._workshop.losses
+            evaluation = self._attempt(problem, solution)
+            if is_right(evaluation) or losses == self._workshop.losses:
+                return evaluation
+        return of_lost(NotMeasured(Status.ERROR, _DID_DAMAGE))
+
+    def _attempt(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
         try:
             code = code_of(problem, "problem")
         except UsageError as error:
@@ -136,8 +163,12 @@ class _Session:
             return of_lost(NotMeasured(Status.ERROR, str(error)))
 
     def close(self) -> None:
-        self._workshop.closing.set()
-        self.pool.shutdown(cancel_futures=True)
+        if os.getpid() != self._pid:  # a fork of the caller is ending
+            return
+        if self.pool.is_current:  # as in a future's callback, and no thread can wait for itself
+            threading.Thread(target=self.close, daemon=False).start()
+            return
+        self.pool.close()
         self._baselines.close()
         self._problems.close()
         self._workshop.close()
@@ -166,7 +197,7 @@ class _Session:
     def _on_the_bench(
         self, problem: Code, kernel: Kernel, pin: Callable[[Kernel], None]
     ) -> Evaluation:
-        kernel.confined.worker.pause()
+        kernel.confined.pause()
         judge = self._problems.judge_of(problem)  # it may have made way for another's since
         judge.verify_model(self._limits)
 

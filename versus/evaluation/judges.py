@@ -13,6 +13,7 @@ from lanekit.model.problems import Problem
 from lanekit.model.wire import Answer, Message, Request
 from lanekit.runner.process import WorkerProcess
 from versus.evaluation.files import PROBLEM_NAME, SOLUTION_NAME, Code
+from versus.evaluation.pool import Dropped
 from versus.evaluation.workers import Confined, Limits, Workshop
 
 _MOST_PRINTED = 5  # lines of a crashed solution's output
@@ -99,6 +100,7 @@ class Judge:
     def verify_model(self, limits: Limits) -> None:
         """Once, as if it were a solution. That also shows a problem that is at fault."""
         if not self._has_verified_model:
+            self._fault, losses = None, self._workshop.losses
             with (
                 self._workshop.own_folder() as folder,
                 contextlib.closing(Kernel(self._workshop, limits, folder, None)) as model,
@@ -110,7 +112,7 @@ class Judge:
                 except NotMeasured as lost:
                     lines: Any = lost.fields.get("lines") or [""]
                     self._fault = NotMeasured(lost.status, f"{lost.note} {lines[-1]}".strip())
-            self._has_verified_model = True
+            self._has_verified_model = not self._fault or losses == self._workshop.losses
         if self._fault:
             raise ProblemAtFault(self._fault)
 
@@ -128,12 +130,12 @@ class Judge:
 
     def _decide(self, request: Request[Message], kernel: Kernel) -> None:
         """Pass on the judge's calls until it has a verdict. Raise any that is not a pass."""
-        kernel.confined.worker.resume()
+        kernel.confined.resume()
         answer = self._ask(request)
         while isinstance(answer, messages.Invoke):
             try:
                 returned = kernel.ask(answer, messages.Returned)
-            except Exception:
+            except (Exception, Dropped):
                 self._ask(messages.Abandon())
                 raise
             answer = self._ask(returned)
@@ -149,3 +151,6 @@ class Judge:
         except NotMeasured as lost:
             self.worker.close(grace_s=0)
             raise ProblemAtFault(lost) from None
+        except Dropped:  # its answer would be taken for the next request's
+            self.close()
+            raise

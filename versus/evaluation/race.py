@@ -28,6 +28,7 @@ _ROUND_BUDGET_S = 0.03
 _FEWEST_ROUNDS = 3
 # A turn takes this much more than the calls that it reports, beside what the baseline's does.
 _OVERHEAD_NS, _OVERHEAD_SHARE, _OVERHEAD_OF_BASELINE = 500_000, 0.25, 3
+_TYPICAL = 1.5  # a turn that is slower than so many times the median says nothing of the median
 
 
 class Race:
@@ -49,7 +50,7 @@ class Race:
         self._report: Report | None = None  # once it is over
 
     def run(self, baselines: Iterator[Racer]) -> Speed:
-        self._verified.confined.worker.pause()
+        self._verified.confined.pause()
         while not self._report:
             try:
                 baseline = next(baselines)
@@ -135,8 +136,10 @@ def _require_whole_turns(baselines: Sequence[Turn], turns: Sequence[Turn]) -> No
         allowed_ns = _OVERHEAD_NS + _OVERHEAD_SHARE * turn.driver_ns
         return unreported_ns(turn) <= allowed_ns + _OVERHEAD_OF_BASELINE * expected_ns
 
-    if not any(map(is_whole, turns)):
-        turn = min(turns, key=unreported_ns)
+    most_ns = _TYPICAL * statistics.median(ns for turn in turns for ns in turn.samples_ns)
+    typical = [turn for turn in turns if statistics.median_low(turn.samples_ns) <= most_ns]
+    if not any(map(is_whole, typical)):
+        turn = min(typical, key=unreported_ns)
         raise NotMeasured(
             Status.ERROR,
             f"its process reported {duration(sum(turn.samples_ns))} for a turn that took "

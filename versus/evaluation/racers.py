@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 from lanekit.host import memory
+from lanekit.model.errors import NotMeasured, Status
 from lanekit.model.isolation_messages import Place
 from lanekit.model.rows import Row
 from lanekit.model.turn import Turn, TurnRequest
@@ -28,20 +29,28 @@ class Racer:
 
     def __init__(self, kernel: Kernel, fields: Row, offset: int) -> None:
         self.kernel, self.offset, worker = kernel, offset, kernel.confined.worker
-        self.pause, self.resume, hello = worker.pause, worker.resume, worker.hello
+        self.pause, self.resume, hello = kernel.confined.pause, kernel.confined.resume, worker.hello
         budget_s = _WARM_UP_BUDGET_ON_A_GPU_S if hello.device.asynchronous else _WARM_UP_BUDGET_S
         settings = replace(hello.settings, budget_s=budget_s, turn_ns=_TURN_NS)
         self.hello = replace(hello, settings=settings)
         self.resume()
         self._prepared = kernel.ask(Place(offset, fields), Prepared)
-        kernel.confined.stop_strays()
         self.pause()
 
     def perform(self, request: Request[Answer]) -> Answer:
         if isinstance(request, Prepare):
             return cast(Answer, self._prepared)
         assert isinstance(request, TurnRequest)
-        return cast(Answer, self.kernel.ask(request, Turn, is_timed=True))
+        turn = self.kernel.ask(request, Turn, is_timed=True)
+        times_ns = [*turn.samples_ns, *turn.lead_in_ns]
+        if not (
+            0 < len(turn.samples_ns) <= request.count
+            and len(turn.lead_in_ns) <= request.lead_in
+            and all(isinstance(ns, int) and ns >= 0 for ns in times_ns)
+        ):
+            note = "its process reported other calls than it was asked for. Leave the timing alone"
+            raise NotMeasured(Status.ERROR, note)
+        return cast(Answer, turn)
 
     def read_clock(self) -> Reading:
         self.resume()

@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,16 +23,13 @@ from lanekit.model.worker_messages import Preload, Warm
 from lanekit.runner.launcher import Launcher
 from lanekit.runner.process import WorkerProcess
 from lanekit.runner.spawning import POLL_S, worker_environment
+from versus.evaluation.pool import Dropped
 
 _FOR_JUDGES = ("torch._dynamo", "lanekit.workloads.kernelbench.judge_side")
 _FOR_KERNELS = ("lanekit.workloads.kernelbench.kernel_side",)
 _WORKER = ("lanekit.worker.hosting", "lanekit.worker.judging")
 _SOLUTIONS_A_PARENT = 50
 _NO_LIMIT = "1e9"  # a lane's own limit would count the time for which it is stopped
-
-
-class Closed(BaseException):
-    """The evaluator is closing, so the evaluation has no result."""
 
 
 class _Overdue(Exception):
@@ -50,9 +46,10 @@ class Limits:
 class Workshop:
     """The warm parents and the temporary folder, from which all workers start."""
 
-    def __init__(self, arguments: Sequence[str], threads: int) -> None:
+    def __init__(self, arguments: Sequence[str], threads: int, tick: Callable[[], None]) -> None:
+        """`tick` is called during every wait, and may raise to give up."""
         self.folder = Path(tempfile.mkdtemp(prefix="versus-evaluate-")).resolve()
-        self._janitor, self.closing = Janitor(str(self.folder)), threading.Event()
+        self._janitor, self.tick = Janitor(str(self.folder)), tick
         command = [
             sys.executable,
             str(ROOT / "lanekit/launch.py"),
@@ -68,13 +65,14 @@ class Workshop:
             return Launcher(command, worker_environment(threads), self._janitor, None, warm, True)
 
         self.judges, self.kernels = launcher(_FOR_JUDGES), launcher(_FOR_KERNELS)
-        self._solutions = 0
+        self._solutions = self._lost_folders = 0
         for each in (self.judges, self.kernels):
             each.begin_warming()
 
-    def tick(self) -> None:
-        if self.closing.is_set():
-            raise Closed
+    @property
+    def losses(self) -> int:
+        """The count of parents and folders that were lost, which one solution can do to others."""
+        return self.judges.lost_parents + self.kernels.lost_parents + self._lost_folders
 
     def warm_up(self) -> None:
         """For each solution, while nothing is timed. It renews their parent now and then."""
@@ -88,9 +86,13 @@ class Workshop:
 
     @contextlib.contextmanager
     def own_folder(self) -> Iterator[Path]:
-        self.folder.mkdir(exist_ok=True)  # a solution may have removed it
+        self.folder.mkdir(0o700, exist_ok=True)  # a solution may have removed it
         with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
-            yield Path(folder)
+            (mark := Path(folder, ".in-use")).touch()
+            try:
+                yield Path(folder)
+            finally:
+                self._lost_folders += not os.path.exists(mark)
 
     def close(self) -> None:
         for launcher in (self.judges, self.kernels):
@@ -128,6 +130,9 @@ class Confined:
         except _Overdue as overdue:
             self._is_limited = False
             raise self.worker.time_out(str(overdue)) from None
+        except Dropped:  # its answer would be taken for the next request's
+            self.close()
+            raise
         finally:
             self._is_limited = False
         self._spent_s = spent_s if is_timed else self._spent_s
@@ -142,10 +147,12 @@ class Confined:
         return []
 
     def resident_bytes(self) -> int:
+        """A fork of the worker shares the framework's pages, which must not count again."""
         total = 0
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                total += process.memory_info().rss
+                is_root = process is self._root
+                total += process.memory_info().rss if is_root else process.memory_full_info().uss
         return total
 
     def stop(self, spares: Callable[[psutil.Process], bool] = lambda _: False) -> None:
@@ -156,9 +163,15 @@ class Confined:
                 with contextlib.suppress(psutil.Error):
                     process.suspend()
 
-    def stop_strays(self) -> None:
-        """Those that the pause of its worker's group would miss, and that would slow a rival."""
-        self.stop(lambda process: _group_of(process) == self.worker.pid)
+    def pause(self) -> None:
+        """Also any process that has left the worker's group by now, and would slow a rival."""
+        self.worker.pause()
+        if self.worker.alive:
+            self.stop(lambda process: _group_of(process) == self.worker.pid)
+
+    def resume(self) -> None:
+        self.go_on()
+        self.worker.resume()
 
     def go_on(self) -> None:
         self._ticked = time.monotonic()

@@ -21,7 +21,7 @@ from lanekit.model.worker_messages import Exited, Fork, Forked, Reap, Warm, Warm
 from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, spawn
 
 _MOST_AHEAD = 4  # parents that import side by side
-_ANSWER_S = 30.0
+_ANSWER_S, _ENDING_S = 30.0, 5.0
 
 
 class _Parent:
@@ -30,7 +30,7 @@ class _Parent:
     def __init__(self, launcher: "Launcher", warm: Warm) -> None:
         self._socket, theirs = socket.socketpair()
         self._lines, self._lock = Lines(self._socket.fileno()), threading.Lock()
-        self._janitor = launcher.janitor
+        self._launcher, self._has_keeper = launcher, warm.ends_strays
         with theirs:
             variable = {PARENT_VARIABLE: str(theirs.fileno())}
             self.process, self._relay = launcher.spawned(variable, [theirs.fileno()])
@@ -47,18 +47,25 @@ class _Parent:
 
     def ask(self, request: Fork | Reap, fds: Sequence[int] = ()) -> Message | None:
         with self._lock:
+            if self.is_lost:
+                return None
             try:
                 socket.send_fds(self._socket, [to_wire(request)], fds)
             except OSError:
                 self.is_lost = True
-            return self._answer(_ANSWER_S, lambda: None)
+            answer = self._answer(_ANSWER_S, lambda: None)
+            self._launcher.lost_parents += self.is_lost
+            return answer
 
     def close(self, hands_over: bool = False) -> None:
         """With `hands_over`, its process has become a worker, and goes on."""
         self._socket.close()
         if not hands_over:
+            if self.forks and self._has_keeper:  # which first ends what the workers have left
+                signal_group(self.process, signal.SIGTERM)
+                self._relay.wait_for(self.process, _ENDING_S)
             signal_group(self.process, signal.SIGKILL)
-            self._janitor.forget(self.process.pid)
+            self._launcher.janitor.forget(self.process.pid)
             self.process.wait()
         self._relay.close()
 
@@ -106,6 +113,7 @@ class Launcher:
     warm: Warm | None = None
     is_quiet: bool = False  # the end of a worker's output is kept, and none is shown
     forks: bool = field(default=True, init=False)  # as far as is known
+    lost_parents: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         self._ready: list[_Parent] = []  # the first starts the next worker

@@ -25,6 +25,7 @@ from lanekit.runner.spawning import OPEN_TIMEOUT_S, POLL_S, CannotStart
 
 _MOST_STACK_LINES, _LONGEST_STACK_LINE = 200, 2000
 _LONGEST_ANSWER = 1 << 28
+_JUNK = "something wrote to the pipe of the worker's answers"
 _OTHER_VERSION = "the worker runs another version of lanekit; name the lane's own script"
 
 
@@ -229,8 +230,9 @@ class WorkerProcess:
                 self._pending.append(from_wire(line))
             except ValueError:
                 if line.startswith(b"{"):
-                    self.close()
-                    raise NotMeasured(Status.ERROR, _OTHER_VERSION) from None
+                    self.close(grace_s=0)
+                    note = _JUNK if self._hello else _OTHER_VERSION
+                    raise NotMeasured(Status.ERROR, note) from None
                 if len(self._stack) < _MOST_STACK_LINES:
                     self._stack.append(line[:_LONGEST_STACK_LINE].decode(errors="replace"))
         if len(self._answers.rest) > _LONGEST_ANSWER:

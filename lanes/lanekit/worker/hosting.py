@@ -62,7 +62,7 @@ class Hosting:
         try:
             with untuned_if_interpreted():
                 return self._answer(request)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return messages.Returned(None, self._state(), as_fault(error))
 
     def start(self, inputs: Sequence[Array]) -> None:

@@ -41,6 +41,8 @@ def fork_workers(fd: int) -> None:
         import_again(warm.preloads)
     forks = os.environ.get(_FORK_VARIABLE) != "0" and _can_fork(devices)
     gc.freeze()  # or each worker's first collection would copy most of these pages
+    if forks and warm.ends_strays:
+        _fork_under_a_keeper(control)
     send(fd, Warmed(forks))
     if warm.ends_strays:
         adopt_orphans()
@@ -49,6 +51,21 @@ def fork_workers(fd: int) -> None:
     _become_worker(request, fds)
     if warm.ends_strays:  # so that they can be found while it lives
         adopt_orphans()
+
+
+def _fork_under_a_keeper(control: socket.socket) -> None:
+    """Return in the fork. Once that ends or is stopped, this process ends all that is below it."""
+    signals = {signal.SIGCHLD, signal.SIGTERM}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    adopt_orphans()
+    if not os.fork():
+        os.setpgrp()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return
+    control.close()
+    signal.sigwait(signals)
+    _end_all_but(set())
+    os._exit(0)
 
 
 def _open_devices() -> set[str]:
