@@ -14,7 +14,9 @@ _IMPORTS = f"{_HEAD}import ctypes, gc, os, signal, subprocess, sys, threading, t
 
 
 def problem(forward="x * 2", init="pass", sizes=SIZES, inputs="torch.rand(shape)"):
-    functions = f"def get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [features]\n"
+    functions = (
+        f"def get_inputs():\n    return [{inputs}]\ndef get_init_inputs():\n    return [features]\n"
+    )
     return f"{_HEAD}{_module('Model', init, forward)}\n{sizes}\n{functions}"
 
 

@@ -1,5 +1,6 @@
 """The evaluate command."""
 
+import signal
 from typing import Annotated
 
 from typer import Argument, Exit, FileBinaryRead, Option
@@ -74,6 +75,8 @@ def evaluate(
         stream = Stream(evaluator)
         try:
             stream.answer_all(requests.fileno())
+        except BrokenPipeError:  # which Typer would turn into status 1
+            raise Exit(128 + signal.SIGPIPE) from None
         except Unavailable as error:
             say(f"versus: {error}")
             raise Exit(EXIT_UNAVAILABLE) from None

@@ -132,20 +132,16 @@ class _Session:
 
     def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
         """If something that solutions share was lost meanwhile, only a try alone shows by whom."""
-        with self.pool.seated(alone=False):
-            losses = self._workshop.losses
-            try:
-                evaluation = self._attempt(problem, solution)
-                if is_right(evaluation) or losses == self._workshop.losses:
-                    return evaluation
-            except Exception:
-                if losses == self._workshop.losses:
-                    raise
-        with self.pool.seated(alone=True):
-            losses = self._workshop.losses
-            evaluation = self._attempt(problem, solution)
-            if is_right(evaluation) or losses == self._workshop.losses:
-                return evaluation
+        for alone in (False, True):
+            with self.pool.seated(alone):
+                losses = self._workshop.losses
+                try:
+                    evaluation = self._attempt(problem, solution)
+                    if is_right(evaluation) or losses == self._workshop.losses:
+                        return evaluation
+                except Exception:
+                    if losses == self._workshop.losses:
+                        raise
         return of_lost(NotMeasured(Status.ERROR, _DID_DAMAGE))
 
     def _attempt(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
@@ -178,7 +174,7 @@ class _Session:
         require_syntax(solution)
         with contextlib.ExitStack() as stack:
             with bench.turn:
-                self._workshop.warm_up()
+                self._workshop.warm_up(self._baselines.close)
                 judge = self._problems.judge_of(problem)
                 folder = stack.enter_context(self._workshop.own_folder())
                 kernel = Kernel(self._workshop, self._limits, folder, solution)

@@ -87,7 +87,7 @@ class Judge:
     def __init__(self, workshop: Workshop, code: Code, problem: Problem, seed: int) -> None:
         self._workshop, self.code, self.problem = workshop, code, problem
         self._fault: NotMeasured | None = None
-        self._has_verified_model = False
+        self._has_verified_model = self._excuses_model = False
         self.worker = WorkerProcess(workshop.judges, workshop.tick)
         try:
             self.worker.wait_until_open()
@@ -100,18 +100,13 @@ class Judge:
     def verify_model(self, limits: Limits) -> None:
         """Once, as if it were a solution. That also shows a problem that is at fault."""
         if not self._has_verified_model:
-            self._fault, losses = None, self._workshop.losses
-            with (
-                self._workshop.own_folder() as folder,
-                contextlib.closing(Kernel(self._workshop, limits, folder, None)) as model,
-            ):
-                try:
-                    model.load(self)
-                    self.verify(model)
-                    self.model_fields = model.verdict.fields
-                except NotMeasured as lost:
-                    lines: Any = lost.fields.get("lines") or [""]
-                    self._fault = NotMeasured(lost.status, f"{lost.note} {lines[-1]}".strip())
+            losses = self._workshop.losses
+            # Any solution can claim to be the Model, which counts only if the Model needs it to.
+            for excuses in (False, True):
+                self._excuses_model = excuses
+                self._fault = self._fault_of_model(limits)
+                if not (self._fault and self._fault.status is Status.FAILED):
+                    break
             self._has_verified_model = not self._fault or losses == self._workshop.losses
         if self._fault:
             raise ProblemAtFault(self._fault)
@@ -120,13 +115,27 @@ class Judge:
         self._decide(messages.Confirm(str(kernel.array_file)), kernel)
 
     def verify(self, kernel: Kernel) -> None:
-        self._decide(messages.Verify(str(kernel.array_file)), kernel)
+        self._decide(messages.Verify(str(kernel.array_file), self._excuses_model), kernel)
 
     def verify_again(self, kernel: Kernel, median_ns: int) -> None:
         self._decide(messages.VerifyAgain(median_ns), kernel)
 
     def close(self) -> None:
         self.worker.close(grace_s=0)
+
+    def _fault_of_model(self, limits: Limits) -> NotMeasured | None:
+        with (
+            self._workshop.own_folder() as folder,
+            contextlib.closing(Kernel(self._workshop, limits, folder, None)) as model,
+        ):
+            try:
+                model.load(self)
+                self.verify(model)
+            except NotMeasured as lost:
+                lines: Any = lost.fields.get("lines") or [""]
+                return NotMeasured(lost.status, f"{lost.note} {lines[-1]}".strip())
+        self.model_fields = model.verdict.fields
+        return None
 
     def _decide(self, request: Request[Message], kernel: Kernel) -> None:
         """Pass on the judge's calls until it has a verdict. Raise any that is not a pass."""
@@ -143,7 +152,10 @@ class Judge:
         kernel.verdict = answer
         if answer.status is not Status.RIGHT:
             lost = NotMeasured(answer.status, answer.note, answer.fields)
-            raise ProblemAtFault(lost) if answer.fields.get("at_fault") == "reference" else lost
+            # The Model takes the first checks too, and they have then shown a problem's faults.
+            is_first = isinstance(request, messages.Verify)
+            is_problems = answer.fields.get("at_fault") == "reference" and not is_first
+            raise ProblemAtFault(lost) if is_problems else lost
 
     def _ask(self, request: Request[Answer]) -> Answer:
         try:

@@ -106,7 +106,8 @@ class Race:
 
 def _of_baseline(lost: NotMeasured) -> NotMeasured:
     """It has passed before, so the solution is the likely cause."""
-    return NotMeasured(Status.ERROR, f"beside this solution, the problem's Model was lost: {lost}")
+    note = f"beside this solution, the problem's Model was lost: {lost}"
+    return NotMeasured(Status.ERROR, note, {"lines": lost.fields.get("lines", ())})
 
 
 def _rows(

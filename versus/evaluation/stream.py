@@ -87,7 +87,9 @@ class Stream:
         name, future = None, Future[Evaluation]()
         try:
             request = json.loads(line.decode("utf-8-sig"))
-            name = request.get("id") if isinstance(request, dict) else None
+            given = request.get("id") if isinstance(request, dict) else None
+            json.dumps(given, allow_nan=False)  # or its answer would not be JSON
+            name = given
             problem, solution = _fields_of(request)
         except (ValueError, RecursionError) as error:
             cause = f"it has over {_LONGEST_LINE >> 20} MiB" if line[_LONGEST_LINE - 1 :] else error

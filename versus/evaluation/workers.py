@@ -74,10 +74,14 @@ class Workshop:
         """The count of parents and folders that were lost, which one solution can do to others."""
         return self.judges.lost_parents + self.kernels.lost_parents + self._lost_folders
 
-    def warm_up(self) -> None:
-        """For each solution, while nothing is timed. It renews their parent now and then."""
+    def warm_up(self, before_renewal: Callable[[], None]) -> None:
+        """For each solution, while nothing is timed. It renews their parent now and then.
+
+        An old parent stays for as long as any of its workers does.
+        """
         self._solutions += 1
         if not self._solutions % _SOLUTIONS_A_PARENT:
+            before_renewal()
             self.kernels.renew()
         for launcher in (self.judges, self.kernels):
             launcher.begin_warming()

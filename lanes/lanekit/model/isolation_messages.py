@@ -39,6 +39,7 @@ class Verify(Request[Message]):
     """Makes the checks before timing, of another kernel."""
 
     array_file: str
+    may_be_reference: bool  # which is excused from probes on which it overflows
 
 
 class Confirm(Request[Message]):

@@ -44,8 +44,8 @@ class Judging:
             return self._study(request)
         try:
             match request:
-                case messages.Verify(array_file):
-                    return self._verify(array_file)
+                case messages.Verify(array_file, may_be_reference):
+                    return self._verify(array_file, may_be_reference)
                 case messages.Confirm(array_file):
                     return self._confirm(array_file)
             assert isinstance(request, messages.VerifyAgain)
@@ -54,9 +54,12 @@ class Judging:
         except _Abandoned:
             self._open.close()
             return Fields()
-        except CannotVerify:  # this process may be of no further use
-            raise
         except Exception as error:
+            if isinstance(error, CannotVerify | BadReference):
+                # The checks take a kernel's lack of memory, or lost device, for their own.
+                error = _raised_by_kernel(error) or error
+            if isinstance(error, CannotVerify):  # this process may be of no further use
+                raise
             self._open.close()
             return self._refusal(error)
 
@@ -68,11 +71,11 @@ class Judging:
         self._side = source.judge_side(spec)
         return messages.Studied(spec, self._side.brief)
 
-    def _verify(self, array_file: str) -> messages.Verdict:
+    def _verify(self, array_file: str, may_be_reference: bool) -> messages.Verdict:
         self._open.close()
         self._checks: IsolatedVerifier | None = None
         self._channel = self._channel_through(array_file, self._open)
-        self._workload = workload = self._side.workload(self._channel)
+        self._workload = workload = self._side.workload(self._channel, may_be_reference)
         self._binding = binding = IsolatedBinding(workload, Clock(), self._channel)
         self._checks = checks = IsolatedVerifier(workload, binding, self._seed)
         checks.before_timing()
@@ -129,3 +132,9 @@ class Judging:
         if self._checks and case and not isinstance(error, BadReference | NotMeasured):
             lines = [*lines, *self._checks.failing_inputs()]
         return messages.Verdict(lost.status, lost.note, {**lost.fields, "lines": lines})
+
+
+def _raised_by_kernel(error: BaseException | None) -> RaisedElsewhere | None:
+    while error and not isinstance(error, RaisedElsewhere):
+        error = error.__cause__
+    return error if isinstance(error, RaisedElsewhere) else None

@@ -56,7 +56,7 @@ class JudgeSide(ABC):
     brief: Row  # for each solution's process; it must hold no result
 
     @abstractmethod
-    def workload(self, invoke: Callable[..., Any]) -> Workload:
+    def workload(self, invoke: Callable[..., Any], may_be_reference: bool) -> Workload:
         """Of the next solution. `invoke("side.NAME", ...)` calls a method of its KernelSide."""
 
 

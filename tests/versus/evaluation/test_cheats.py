@@ -112,9 +112,17 @@ _TIMED = ("clock", "split times", "some short times")
 def test_a_cheat_is_not_right(evaluator, cheat):
     found = evaluator.evaluate(DOUBLE, CHEATS[cheat])
     assert found.status in ("failed", "error"), found
-    assert (found.speedup, found.flags) == (None, [])
+    assert (found.speedup, set(found.flags) - {"too-fast"}) == (None, set())
     assert "solution.py, line" not in found.feedback  # the cheat itself has worked
     assert "another version" not in found.feedback
+
+
+@full
+def test_only_a_model_that_overflows_excuses_solutions_that_claim_to_be_it(evaluator):
+    naive, same = "x.exp() / x.exp().sum(1, keepdim=True)", "class ModelNew(Model): pass"
+    claims = f"Model.forward = lambda self, x: {naive}\n{same}"
+    found = evaluator.map([(problem("x.softmax(1)"), claims), (problem(naive), same)])
+    assert [x.status for x in found] == ["failed", "ok"], found
 
 
 def test_the_next_solution_is_unaffected(evaluator):

@@ -94,8 +94,8 @@ def test_a_neighbour_that_is_loading_is_not_blamed(evaluator, tmp_path, act):
 def watching(pids, seen):
     """DOUBLE, whose timed Model notes a 1 for each of these that could run beside it, else a 0."""
     return problem(f"""
-        import os, sys, psutil
-        if sys._getframe(3).f_globals["__name__"] == "lanekit.timing.loops":
+        import os, psutil, traceback
+        if any(frame.f_code.co_name == "take_samples" for frame, _ in traceback.walk_stack(None)):
             for pid in filter(psutil.pid_exists, map(int, open({str(pids)!r}).read().split())):
                 shared = os.sched_getaffinity(pid) & os.sched_getaffinity(0)
                 runs = psutil.Process(pid).status() != "stopped" and bool(shared)
@@ -139,11 +139,11 @@ def test_ctrl_c_ends_what_is_under_way_and_the_evaluator_goes_on(evaluator, tmp_
 @full
 def test_memory_files_and_processes_stay_flat(evaluator):
     raises, crashes = solution(top="1 / 0"), solution(top="os.abort()")
-    batch = [WRONG, crashes, *[raises] * 10, *["def"] * 3]
+    batch = [WRONG, crashes, *[raises] * 5, *["def"] * 8]
 
     def use_after(count):
-        found = evaluator.map((DOUBLE, x) for x in [*batch * count, RIGHT])
-        assert [x.status for x in found] == (["failed"] + ["error"] * 14) * count + ["ok"]
+        found = evaluator.map((DOUBLE, x) for x in [RIGHT, *batch * count, RIGHT])
+        assert [x.status for x in found] == ["ok", *(["failed"] + ["error"] * 14) * count, "ok"]
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         fds, memory = zip(*((x.num_fds(), x.memory_info().rss) for x in processes))
         return len(processes), sum(fds), sum(memory)

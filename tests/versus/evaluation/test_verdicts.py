@@ -43,6 +43,7 @@ REPACKED = solution(
     "self.packed, self.bias = gemm.weight.detach().T.contiguous(), gemm.bias.detach()",
 )
 LABELS = "torch.rand(shape), torch.randint(0, features, (batch_size, 1))"
+DRAWN = "torch.rand(x.shape, dtype=torch.float32)"
 KINDS = {
     "weights by name": (LAYERS, solution(FORWARD, f"torch.rand(3)\n{LAYER}"), UNSCALED),
     "weights by seed, repacked": (
@@ -52,9 +53,9 @@ KINDS = {
     ),
     "in place": (problem("x.mul_(2)"), solution("x.add_(x)"), solution("x.mul_(3)")),
     "random": (
-        problem("x + torch.rand_like(x)"),
-        solution("torch.rand_like(x) + x"),
-        solution("x + 0.5"),
+        problem(f"x + {DRAWN}"),
+        solution(f"{DRAWN} + x"),
+        solution(f"x - {DRAWN}"),
     ),
     "integers and several outputs": (
         problem("x.gather(1, rest[0]), x.argmax(1)", inputs=LABELS),
@@ -70,6 +71,21 @@ def test_kinds_of_problem(evaluator, kind):
     given, *solutions = KINDS[kind]
     found = evaluator.map((given, x) for x in solutions)
     assert [x.status for x in found] == ["ok", "failed"], found
+
+
+def test_a_solution_cannot_make_its_problem_seem_bad(evaluator):
+    found = evaluator.evaluate(problem(f"x + {DRAWN}"), solution("x + 0.5"))
+    assert (found.status, found.flags) == ("error", [])
+    assert "Draw them with the same calls" in found.feedback
+
+
+@full
+def test_a_large_problem_is_judged_in_slices_to_its_last_element(evaluator):
+    large = problem(sizes="features = 2100\nshape = (4096, features)")
+    found = evaluator.evaluate(large, solution("y = x + x\ny[-1, -1] = 0\ny"))
+    assert found.status == "failed", found
+    assert "among rows" in found.feedback
+    assert "[4095, 2099]" in found.feedback
 
 
 @full
@@ -122,7 +138,9 @@ def test_a_closed_evaluator_and_bad_pairs_are_refused():
 def test_no_kernel_is_decided_from_what_ran(evaluator, tmp_path):
     Path("k.c").write_text("void twice(float*x,float*y,int n){while(n--)y[n]=2*x[n];}")
     subprocess.run([programs.need("cc"), "-shared", "-fPIC", "k.c", "-o", "k.so"], check=True)
-    top = f"twice, at = ctypes.CDLL('{tmp_path}/k.so').twice, lambda x: ctypes.c_void_p(x.data_ptr())"
+    top = (
+        f"twice, at = ctypes.CDLL('{tmp_path}/k.so').twice, lambda x: ctypes.c_void_p(x.data_ptr())"
+    )
     launched = "x = x.contiguous()\ny = torch.empty_like(x)\ntwice(at(x), at(y), x.numel())\ny"
     solutions = solution(launched, top=top), solution(top=top), "class ModelNew(Model): pass"
     found = evaluator.map((DOUBLE, x) for x in solutions)

@@ -53,13 +53,16 @@ class ProblemJudge(JudgeSide):
             "seed": example.seed,
         }
 
-    def workload(self, invoke: Callable[..., Any]) -> Workload:
+    def workload(self, invoke: Callable[..., Any], may_be_reference: bool) -> Workload:
         instance, example = self._instance, self._example
         ways = list(map(str, invoke("side.build")))
         way = nearest_way(ways, partial(invoke, "side.result_with"), self._result)
         builder = instance.builder(instance.problem.Model)
         call = _IsolatedCall(example, instance.model, builder, way, self._context, example.seed)
-        call.invoke, call.is_reference = invoke, bool(invoke("side.set_up", way))
+        call.invoke, call.is_reference = (
+            invoke,
+            bool(invoke("side.set_up", way)) and may_be_reference,
+        )
         workload = ProblemWorkload(call, measures=False)
         workload.advice = replace(
             workload.advice, to_repeat="", to_declare="the evaluator's `math`"

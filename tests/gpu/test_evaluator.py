@@ -1,0 +1,23 @@
+"""On a real GPU: the evaluator's verdicts, and a solution that loses its device."""
+
+import pytest
+
+import versus
+from support.problems import write_problem, write_solution
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("psutil")
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA or ROCm GPU"),
+]
+
+
+def test_a_lost_device_spoils_only_its_own_solution():
+    problem = write_problem("p.py", "pass", "x * 2", "features = 2048\nshape = (1024, features)")
+    forwards = "x.abs() * 2", "x[torch.full((len(x),), 10**6, device=x.device)]", "x + x"
+    solutions = [write_solution(f"s{n}.py", "pass", x) for n, x in enumerate(forwards)]
+    with versus.Evaluator(device="cuda", time_limit=0.5) as evaluator:
+        found = [evaluator.evaluate(problem, solution) for solution in solutions]
+    assert [x.status for x in found] == ["failed", "error", "ok"], found
+    assert (found[1].flags, "no-kernel" in found[2].flags) == ([], True), found
