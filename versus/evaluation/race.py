@@ -24,7 +24,7 @@ from versus.evaluation.judges import Judge, Kernel
 from versus.evaluation.racers import Racer
 
 _NAMES = ("Model", "solution")
-_ROUND_BUDGET_S = 0.03
+_ROUND_BUDGET_S = 0.05
 _FEWEST_ROUNDS = 3
 # A turn takes this much more than the calls that it reports, beside what the baseline's does.
 _OVERHEAD_NS, _OVERHEAD_SHARE, _OVERHEAD_OF_BASELINE = 500_000, 0.25, 3

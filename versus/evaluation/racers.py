@@ -18,7 +18,6 @@ from lanekit.runner.clocks import Reading, read_clock
 from versus.evaluation.judges import Judge, Kernel
 from versus.evaluation.workers import Limits, Workshop
 
-_TURN_NS = 5_000_000  # waking a process takes much of a shorter one
 _WARM_UP_BUDGET_S, _WARM_UP_BUDGET_ON_A_GPU_S = 0.02, 0.64  # whose clock must rise
 _MOST_BASELINES, _BASELINES_SHARE = 16, 1 / 16  # of the free memory
 _IDLE_BYTES, _COPIES = 64 << 20, 4  # what one takes: its own pages, and copies of its operands
@@ -31,7 +30,7 @@ class Racer:
         self.kernel, self.offset, worker = kernel, offset, kernel.confined.worker
         self.pause, self.resume, hello = kernel.confined.pause, kernel.confined.resume, worker.hello
         budget_s = _WARM_UP_BUDGET_ON_A_GPU_S if hello.device.asynchronous else _WARM_UP_BUDGET_S
-        settings = replace(hello.settings, budget_s=budget_s, turn_ns=_TURN_NS)
+        settings = replace(hello.settings, budget_s=budget_s)
         self.hello = replace(hello, settings=settings)
         self.resume()
         self._prepared = kernel.ask(Place(offset, fields), Prepared)

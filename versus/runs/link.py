@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import select
 import shlex
 import signal
 import subprocess
@@ -14,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lanekit.host.files import ROOT
-from lanekit.host.pipes import Lines
+from lanekit.host.pipes import Lines, ready
 from lanekit.host.programs import signal_group
 from lanekit.model.agent_messages import BEAT_S, MARK, BadUsage, Done, Note
 from lanekit.model.plan import Box, Plan
@@ -149,9 +148,9 @@ class Link:
     def writers(self) -> list[int]:
         return [self._stdin.fileno()] if self._process and self._unsent else []
 
-    def poll(self, ready: set[int]) -> Iterator[Message]:
+    def poll(self, found: set[int]) -> Iterator[Message]:
         if self._process:
-            yield from self._read(ready)
+            yield from self._read(found)
             self._write()
             yield from self._check()
         if self._fault or self._done:
@@ -183,14 +182,14 @@ class Link:
             pipe.close()
         self._pipes = []
 
-    def _read(self, ready: set[int]) -> Iterator[Message]:
+    def _read(self, found: set[int]) -> Iterator[Message]:
         out, err = self._pipes
-        if err.fd in ready:
+        if err.fd in found:
             for line in err.read():
                 self._errors.append(text := self._text_of(line))
                 if text and (self._greeted or (self.box.via and text.startswith("srun: job"))):
                     yield Note(text)
-        if out.fd in ready:
+        if out.fd in found:
             self._heard = time.monotonic()
             for line in out.read():
                 if line.rstrip().endswith(_STARTED):
@@ -232,7 +231,7 @@ class Link:
     def _check(self) -> Iterator[Message]:
         assert self._process
         status = self._process.poll()  # first, for its last words may arrive just before it ends
-        if self._done or self._fault or _ready(self.readers, [], 0):
+        if self._done or self._fault or ready(self.readers, [], 0):
             return
         if status is not None:
             self._errors.append(self._text_of(self._pipes[1].rest))
@@ -254,24 +253,16 @@ class Link:
             yield Note("still waiting for the launcher: it has a queue, or reads stdin itself")
 
 
-def _ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
-    poll = select.poll()
-    for fds, event in ((readers, select.POLLIN), (writers, select.POLLOUT)):
-        for fd in fds:
-            poll.register(fd, event)
-    return {fd for fd, _ in poll.poll(wait_s * 1000)}
-
-
 def messages(links: list[Link]) -> Generator[tuple[Link, Message] | None, None, None]:
     """All that the boxes say, until each has ended. A quiet spell yields None."""
     try:
         while live := [link for link in links if not link.ended]:
             readers = [fd for link in live for fd in link.readers]
             writers = [fd for link in live for fd in link.writers]
-            ready = _ready(readers, writers, 0.25 if readers else 0.01)
+            found = ready(readers, writers, 0.25 if readers else 0.01)
             for link in live:
-                yield from ((link, message) for message in link.poll(ready))
-            if not ready:
+                yield from ((link, message) for message in link.poll(found))
+            if not found:
                 yield None
     finally:
         for link in links:

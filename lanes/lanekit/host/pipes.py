@@ -5,7 +5,9 @@ is asked where it is.
 """
 
 import os
+import select
 import signal
+import sys
 
 from lanekit.model.wire import Message, to_wire
 
@@ -14,6 +16,17 @@ PARENT_VARIABLE = "VERSUS_PARENT"  # the socket on which a warm parent takes its
 FILES_VARIABLE = "VERSUS_FILES"  # under `versus run`, the folder that comes back with the rows
 # Asks a worker for its stack. LLVM, which many runtimes load, takes SIGUSR1 and SIGUSR2 for itself.
 WHERE_SIGNAL = signal.SIGURG
+
+
+def ready(readers: list[int], writers: list[int], wait_s: float) -> set[int]:
+    """A caller's process may have too many files open for `select`. macOS polls no terminal."""
+    if sys.platform == "darwin":
+        return {fd for fds in select.select(readers, writers, [], wait_s) for fd in fds}
+    poll = select.poll()
+    for fds, event in ((readers, select.POLLIN), (writers, select.POLLOUT)):
+        for fd in fds:
+            poll.register(fd, event)
+    return {fd for fd, _ in poll.poll(wait_s * 1000)}
 
 
 def write_all(fd: int, data: bytes) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import time
 import tty
 
+from lanekit.host.pipes import ready
 from lanekit.host.programs import Process
 from lanekit.model.scrubbing import Secrets
 
@@ -38,15 +39,15 @@ class Relay:
             left_s = max(0.0, deadline - time.monotonic())
             sources = [] if self._unsent or self._ended else [self.source]
             sinks = [2] if self._unsent else []  # a frozen connection must not block the driver
-            readable, writable, _ = select.select(watched + sources, sinks, [], left_s)
-            if writable:
+            found = ready(watched + sources, sinks, left_s)
+            if sinks and 2 in found:
                 self._write()
-            elif self.source in readable:
+            elif self.source in found:
                 self._read()
             else:
-                return fd in readable
+                return fd in found
             if not left_s or (self._ended and not self._unsent and fd is None):
-                return fd in readable
+                return fd in found
 
     def wait_for(self, process: Process, seconds: float) -> bool:
         """Return whether it has ended."""
@@ -65,7 +66,7 @@ class Relay:
             if not (self._ended and not self._unsent):
                 self.wait(_LOOK_S)
             self._pass_on(len(self._held))
-            while self._unsent and select.select([], [2], [], 1)[1]:
+            while self._unsent and ready([], [2], 1):
                 self._write()
         finally:
             os.close(self.source)

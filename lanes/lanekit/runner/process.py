@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
-from lanekit.host.pipes import WHERE_SIGNAL, Lines, send
+from lanekit.host.pipes import WHERE_SIGNAL, Lines, ready, send
 from lanekit.host.programs import describe_exit, signal_group
 from lanekit.host.signals import CLOSING_S
 from lanekit.model import worker_messages as messages
@@ -141,6 +141,8 @@ class WorkerProcess:
         return turn
 
     def _exchange(self, request: Request[Answer], limit_s: float) -> Answer:
+        while not ready([], [self._requests], POLL_S):  # it answers what it has not read
+            self._tick()
         with contextlib.suppress(BrokenPipeError):  # its death is reported below
             send(self._requests, request)
         answer = self._receive(limit_s)

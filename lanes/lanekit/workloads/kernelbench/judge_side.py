@@ -59,10 +59,8 @@ class ProblemJudge(JudgeSide):
         way = nearest_way(ways, partial(invoke, "side.result_with"), self._result)
         builder = instance.builder(instance.problem.Model)
         call = _IsolatedCall(example, instance.model, builder, way, self._context, example.seed)
-        call.invoke, call.is_reference = (
-            invoke,
-            bool(invoke("side.set_up", way)) and may_be_reference,
-        )
+        call.invoke = invoke
+        call.is_reference = bool(invoke("side.set_up", way)) and may_be_reference
         workload = ProblemWorkload(call, measures=False)
         workload.advice = replace(
             workload.advice, to_repeat="", to_declare="the evaluator's `math`"
