@@ -110,9 +110,9 @@ class Match:
         for index in self._order(0):
             hello = self._workers[index].hello
             settings = replace(hello.settings, budget_s=budget_s or hello.settings.budget_s)
-            call_ns = self._call_ns(index)
+            call_ns, slowest_ns = self._call_ns(index), max(self._calls_ns.values())
             quotas[index] = quotas_for(
-                replace(hello, settings=settings), call_ns, shares, self._paired
+                replace(hello, settings=settings), call_ns, shares, self._paired, slowest_ns
             )
             self._outcomes[index].measured = {}
         for metric in filter(metrics.__contains__, _SAMPLING_ORDER):

@@ -40,9 +40,9 @@ def budget_shares(devices: Sequence[DeviceTraits]) -> dict[str, float]:
 
 
 def quotas_for(
-    hello: Hello, call_ns: int, shares: dict[str, float], paired: bool
+    hello: Hello, call_ns: int, shares: dict[str, float], paired: bool, slowest_ns: int = 0
 ) -> dict[str, Quota]:
-    """A contender's quota for each metric that it samples."""
+    """A contender's quota for each metric that it samples. `slowest_ns` is of any rival's call."""
     settings, device = hello.settings, hello.device
     if settings.protocol == "fixed":
         return _fixed_quotas(settings)
@@ -51,7 +51,7 @@ def quotas_for(
         if metric == KERNEL and not device.has_timer:
             continue
         budget_ns = settings.budget_s * 1e9 * share
-        turn = turn_for(metric, call_ns, budget_ns, hello)
+        turn = turn_for(metric, call_ns, budget_ns, hello, slowest_ns if metric == LATENCY else 0)
         quotas[metric] = Quota(turn, _rule_for(metric, settings, budget_ns, paired))
     return quotas
 
@@ -75,11 +75,14 @@ def _rule_for(metric: str, settings: Settings, budget_ns: float, paired: bool) -
     return Converged(budget_ns, 1 if metric == PIPELINE else _FEWEST_SAMPLES)
 
 
-def turn_for(metric: str, call_ns: float, budget_ns: float, hello: Hello) -> TurnRequest:
+def turn_for(
+    metric: str, call_ns: float, budget_ns: float, hello: Hello, slowest_ns: int = 0
+) -> TurnRequest:
     """A turn of about the usual length, or of one sample if that takes longer."""
     call_ns, turn_ns, evict_ns = max(call_ns, 1), hello.settings.turn_ns, hello.device.evict_ns
     # A short round of quick calls gains more from many pairs than from long turns.
-    turn_ns = min(turn_ns, int(max(budget_ns / _TURNS, _LEAST_TURN_NS, _CALLS_A_TURN * call_ns)))
+    calls_ns = _CALLS_A_TURN * max(call_ns, slowest_ns)
+    turn_ns = min(turn_ns, int(max(budget_ns / _TURNS, _LEAST_TURN_NS, calls_ns)))
     if metric != LATENCY:  # keep these short, or a short round gives them as long as latency
         turn_ns = min(turn_ns, int(budget_ns / _FEWEST_PAIRED_TURNS[metric]))
     depth = 1
