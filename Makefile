@@ -18,7 +18,7 @@ help: ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s%s\n", $$1, $$2}' Makefile
 
 versus: $(READY) ## Run the quick suite on each lane that can run, and print who is faster
-	@$(BIN)/versus run -w quick --precision 1 --time-limit 60 $(FLAGS)
+	@$(BIN)/versus run -w quick --precision 1 --time-limit 75 $(FLAGS)
 
 collate: $(READY) ## Join ./*.jsonl, or the newest run under results/, or FILES=...
 	@$(BIN)/versus collate --prefer-torch $(FLAGS) $(FILES)

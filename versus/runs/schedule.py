@@ -19,7 +19,10 @@ from versus.runs.options import MOST_ROUNDS
 _PASS_BUDGET_S, _LEAST_BUDGET_S = 0.07, 0.04
 _SHORTEST, _LONGEST = 1.5, 3.0  # a round, over the time that its processes take to start
 _LONGEST_FOR_A_GATE = 2.0  # what keeps a gate open is mostly what differs between processes
-_ROUNDS_WANTED = 36  # much of the noise belongs to a process, and a fork costs little
+# Much of the noise belongs to a process, so many rounds are wanted. With fewer than the second
+# count, the interval also pays for how little it knows of their spread.
+_ROUNDS = 36, 12
+_USUAL_ROUND_S = 0.7  # a shorter one would mostly set up and check
 
 Work = dict[str, list[int]]  # the slots that are to play each workload
 
@@ -136,13 +139,16 @@ class Schedule:
             return None, 0.0
         if self.number == self._first:  # in which each kernel shows its steady time
             return max(_LEAST_BUDGET_S, self._plan.budget_s / 2), 0.0
-        affordable_s = left_s / max(1, _ROUNDS_WANTED - self.number)
+        wanted_s, needed_s = (left_s / max(1, n - self.number) for n in _ROUNDS)
+        affordable_s = max(wanted_s, min(needed_s, _USUAL_ROUND_S))
         pass_s = 2 * _PASS_BUDGET_S * sum(map(len, self._work.values()))  # with set-ups and checks
         budget_s = (
             _PASS_BUDGET_S if pass_s <= max(start_s, affordable_s - start_s) else _LEAST_BUDGET_S
         )
         longest = _LONGEST_FOR_A_GATE if self._goal.precision is None else _LONGEST
-        return budget_s, max(_SHORTEST * start_s, min(affordable_s, longest * start_s))
+        return budget_s, max(
+            _SHORTEST * start_s, min(affordable_s, max(longest * start_s, _USUAL_ROUND_S))
+        )
 
     def _stop(self, reason: str, start_s: float) -> Stop:
         # The first round is longer than the others, and the last may have been cut short.

@@ -12,7 +12,9 @@ from lanekit.runner.launcher import Launcher
 from lanekit.runner.spawning import CannotStart
 
 _ROOM_FOR_A_PARENT = 1 << 30  # a few times what torch takes, so that most is left to workers
-_LIFE = 5  # a parent serves for so many times what it cost to start
+# In multiples of what a parent costs to start: how long it serves, and the round beside which a
+# new one costs less than sharing it would widen the interval.
+_LIFE, _LONG_ROUND = 5, 2.5
 
 
 class Launchers:
@@ -22,7 +24,7 @@ class Launchers:
         self.janitor = janitor
         self._by_command: dict[str, Launcher] = {}
         self._most_parents = memory.available_bytes() // _ROOM_FOR_A_PARENT
-        self._life_s = self._due = 0.0
+        self._cost_s = self._due = self._round_began = 0.0
         self.since_round: int | None = None  # in which the present parents began, if any forks
         self.spent_s = 0.0  # on warming them
 
@@ -40,7 +42,7 @@ class Launchers:
     ) -> None:
         """All parents are renewed together, so that the rounds fall into separate groups."""
         began, warm = time.monotonic(), self._warm()
-        is_due = began > self._due
+        is_due = began > min(self._due, self._round_began + _LONG_ROUND * self._cost_s)
         for launcher in warm if is_due else ():
             launcher.renew()
         # Most lanes start far quicker than the slowest, so its spares have the cores to themselves.
@@ -51,12 +53,12 @@ class Launchers:
                 started = max(started, launcher.begin_warming(min(ahead, usable_cores())))
         for launcher in needed:
             launcher.finish_warming(tick)
-        now = time.monotonic()
+        now = self._round_began = time.monotonic()
         self.spent_s += now - began
         if started:
-            self._life_s = _LIFE * (now - began) / started
+            self._cost_s = (now - began) / started
         if is_due and any(launcher.forks for launcher in warm):
-            self.since_round, self._due = number, now + self._life_s
+            self.since_round, self._due = number, now + _LIFE * self._cost_s
 
     def close(self) -> None:
         for launcher in self._warm():
