@@ -1,6 +1,7 @@
 """A right solution against its problem's Model, in rounds of paired turns."""
 
 import contextlib
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from lanekit.model.row_builder import RowBuilder
 from lanekit.model.rows import Pairing, Row, to_line
 from lanekit.model.specs import WorkloadSpec
 from lanekit.model.text import duration
-from lanekit.model.turn import LATENCY, Turn
+from lanekit.model.turn import LATENCY, Turn, TurnRequest
 from lanekit.runner.clocks import require_agreement
 from lanekit.runner.match import Match, WorkloadHistory
 from versus.evaluation.evaluation import Speed
@@ -28,6 +29,7 @@ _ROUND_BUDGET_S = 0.05
 _FEWEST_ROUNDS = 3
 # A turn takes this much more than the calls that it reports, beside what the baseline's does.
 _OVERHEAD_NS, _OVERHEAD_SHARE, _OVERHEAD_OF_BASELINE = 500_000, 0.25, 3
+_FURTHER_S = 1.5
 _TYPICAL = 1.5  # a turn that is slower than so many times the median says nothing of the median
 
 
@@ -63,7 +65,6 @@ class Race:
                 solution.load(self._judge)
                 self._play([baseline, Racer(solution, self._fields, baseline.offset)])
                 self._judge.confirm(solution)
-        _require_whole_turns(*self._turns)
         (line,) = self._report.lines
         found, (base, cell) = line.comparisons[1], line.cells
         if not (found.ratio and cell.median_ns and base.median_ns):
@@ -82,6 +83,8 @@ class Race:
             if self._report or self._is_cpu:
                 break
         match.learn()
+        if self._report:
+            _require_whole_turn(*self._turns, racers[1])
         step_ns = racers[1].hello.meta["clock_floor_ns"]
         require_agreement(first_reading, racers[1].read_clock(), step_ns)
 
@@ -122,27 +125,40 @@ def _rows(
     return [builder.meta_row([spec.name]), *(x for x in measured if x["metric"] == LATENCY)]
 
 
-def _require_whole_turns(baselines: Sequence[Turn], turns: Sequence[Turn]) -> None:
-    """The solution's process reports its own times, and this one's clock must bear them out."""
+def _require_whole_turn(baselines: Sequence[Turn], turns: Sequence[Turn], racer: Racer) -> None:
+    """The solution's process reports its own times, and this one's clock must bear them out.
+
+    Noise only adds to what a turn leaves unreported, so each side is judged by its best, and the
+    solution gets further turns to show one.
+    """
 
     def unreported_ns(turn: Turn) -> int:
         return turn.driver_ns - sum(turn.samples_ns) - sum(turn.lead_in_ns)
 
     # Refilling an input takes as long on both sides, but a quicker kernel fits more calls in.
-    refill_ns = statistics.median(turn.aside_ns / len(turn.samples_ns) for turn in baselines)
-    usual_ns = statistics.median(unreported_ns(turn) - turn.aside_ns for turn in baselines)
+    refill_ns = min(turn.aside_ns / len(turn.samples_ns) for turn in baselines)
+    usual_ns = min(unreported_ns(turn) - turn.aside_ns for turn in baselines)
+    most_ns = _TYPICAL * statistics.median(ns for turn in turns for ns in turn.samples_ns)
 
     def is_whole(turn: Turn) -> bool:
         expected_ns = usual_ns + refill_ns * len(turn.samples_ns)
         allowed_ns = _OVERHEAD_NS + _OVERHEAD_SHARE * turn.driver_ns
-        return unreported_ns(turn) <= allowed_ns + _OVERHEAD_OF_BASELINE * expected_ns
+        is_typical = statistics.median_low(turn.samples_ns) <= most_ns
+        return (
+            is_typical and unreported_ns(turn) <= allowed_ns + _OVERHEAD_OF_BASELINE * expected_ns
+        )
 
-    most_ns = _TYPICAL * statistics.median(ns for turn in turns for ns in turn.samples_ns)
-    typical = [turn for turn in turns if statistics.median_low(turn.samples_ns) <= most_ns]
-    if not any(map(is_whole, typical)):
-        turn = min(typical, key=unreported_ns)
+    def further() -> Iterator[Turn]:
+        request = TurnRequest(LATENCY, len(last.samples_ns), lead_in=len(last.lead_in_ns))
+        racer.resume()
+        deadline = time.monotonic() + _FURTHER_S
+        while time.monotonic() < deadline:
+            yield racer.perform(request)
+
+    last = turns[-1]
+    if not any(map(is_whole, itertools.chain(turns, further()))):
         raise NotMeasured(
             Status.ERROR,
-            f"its process reported {duration(sum(turn.samples_ns))} for a turn that took "
-            f"{duration(turn.driver_ns)}, so its times would be false. Leave the timing alone",
+            f"its process reported {duration(sum(last.samples_ns))} for a turn that took "
+            f"{duration(last.driver_ns)}, so its times would be false. Leave the timing alone",
         )
