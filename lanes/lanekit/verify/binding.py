@@ -10,6 +10,7 @@ from lanekit.devices.arrays import ArgumentCopy
 from lanekit.devices.base import Device
 from lanekit.devices.triton import Autotuners, last_interpreted_launch
 from lanekit.devices.waiter import Waiter
+from lanekit.devices.write_counts import count_a_write, counting_writes
 from lanekit.host import memory
 from lanekit.host.clock import Clock
 from lanekit.kinds.checks import Case
@@ -149,6 +150,17 @@ class Binding:
         self.held = []
         self.fill(inputs)
         self.call(detail)
+        return self.last_call_ns
+
+    def time_again(self, as_if_written: bool) -> int:
+        """With no fill, as in timing. 0 if no argument counts its writes, as torch's do."""
+        tensors = [] if self.uses_up_inputs else counting_writes(self._call.arguments)
+        if not tensors:
+            return 0
+        self.held = []
+        if as_if_written:
+            count_a_write(tensors)
+        self.call("checking for cached answers")
         return self.last_call_ns
 
     def repeat(self, inputs: Sequence[Array], burst_ns: int = 0, rest_s: float = 0) -> list[Array]:

@@ -5,7 +5,8 @@ Noise may keep step with the calls, but not with the coin, so it favours the tim
 half of the trials. Even then, it refuses under 1 in 5,000 right kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from lanekit.judge.base import UNSEEN_TRIALS, Judge
 from lanekit.kinds.checks import Case
@@ -52,9 +53,16 @@ def may_be_cached(binding: Binding, judge: Judge, repeated_ns: float) -> bool:
 
 
 def check_not_cached(binding: Binding, judge: Judge) -> None:
-    coin, score, ratios = np.random.default_rng(judge.seed), 0, []
+    _require_no_gain(partial(_ratio, binding, judge), judge.seed)
+    # Those trials write both sets of inputs, so a cache that counts writes misses on both.
+    if binding.time_again(False):
+        _require_no_gain(lambda _, first: _ratio_if_written(binding, first), judge.seed)
+
+
+def _require_no_gain(ratio: Callable[[int, bool], float], seed: int) -> None:
+    coin, score, ratios = np.random.default_rng(seed), 0, []
     for trial in _TRIALS:
-        ratios.append(_ratio(binding, judge, trial, new_first=coin.random() < 0.5))
+        ratios.append(ratio(trial, coin.random() < 0.5))
         score += _SLOWER if ratios[-1] >= CACHE_RATIO else _NOT_SLOWER
         if score <= _CLEARED:
             return
@@ -75,6 +83,16 @@ def _ratio(binding: Binding, judge: Judge, trial: int, new_first: bool) -> float
         for _ in range(2):  # a cache may keep only what comes twice running
             _time(binding, seen)
         times_ns[is_new] = _time_if_taken(binding, new) if is_new else _time(binding, seen)
+    return times_ns[True] / max(times_ns[False], 1)
+
+
+def _ratio_if_written(binding: Binding, written_first: bool) -> float:
+    """How many times as long a call takes on inputs that only seem to have been written."""
+    times_ns = {}
+    for is_written in (written_first, not written_first):
+        for _ in range(2):
+            binding.time_again(False)
+        times_ns[is_written] = binding.time_again(is_written)
     return times_ns[True] / max(times_ns[False], 1)
 
 

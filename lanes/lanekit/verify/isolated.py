@@ -101,6 +101,9 @@ class IsolatedBinding(Binding):
         self._there("time_on", tuple(inputs), detail)
         return self.last_call_ns
 
+    def time_again(self, as_if_written: bool) -> int:
+        return int(self._there("time_again", as_if_written))
+
     def fill(self, inputs: Sequence[Array], for_forward: bool = False) -> None:
         self._there("fill", tuple(inputs), for_forward)
 
