@@ -34,7 +34,9 @@ def evaluate(
     jobs: Annotated[
         int | None,
         Option(
-            min=1, metavar="N", help="Solutions that compile side by side. Default: half the cores."
+            min=1,
+            metavar="N",
+            help="Solutions that compile at once. Default: half the cores, from 2 to 16.",
         ),
     ] = None,
     timeout: Annotated[

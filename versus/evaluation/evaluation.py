@@ -5,11 +5,17 @@ from dataclasses import dataclass, field
 
 from lanekit.model.errors import NotMeasured
 from lanekit.model.flags import Flag, is_noise
+from lanekit.model.redaction import known_secrets
 from lanekit.model.rows import Row
 from lanekit.model.text import counted, duration, plain, three_figures
 
 BAD_PROBLEM = "bad-problem"
 INTERPRETED = "interpreted"  # it is right in Triton's interpreter, and so has no time
+_SLOW_CALLS = "slow-calls"
+_ON_SLOW_CALLS = (
+    f"{_SLOW_CALLS}: some calls took far longer than these times. The speed-up is the lower of "
+    "that by medians and that by means, and the interval covers both."
+)
 _MOST_LINES, _LONGEST_LINE = 24, 700
 
 
@@ -38,6 +44,7 @@ class Speed:
     median_ns: int
     baseline_ns: int
     flags: Sequence[Flag]
+    has_slow_calls: bool
 
 
 def is_right(evaluation: Evaluation) -> bool:
@@ -56,7 +63,9 @@ def of_right(speed: Speed, fields: Row) -> Evaluation:
         f"It takes {duration(speed.median_ns)}, and the problem's own Model "
         f"{duration(speed.baseline_ns)}: a speed-up of {three_figures(speed.speedup)}{interval}.",
     ]
-    names, feedback = _names(flags), _feedback([*lines, *_explained(flags)])
+    lines += [_ON_SLOW_CALLS] * speed.has_slow_calls
+    names = _names(flags) + [_SLOW_CALLS] * speed.has_slow_calls
+    feedback = _feedback([*lines, *_explained(flags)])
     return Evaluation("ok", speed.speedup, speed.low, speed.high, names, feedback)
 
 
@@ -83,6 +92,7 @@ def _explained(flags: Iterable[Flag]) -> list[str]:
 
 
 def _feedback(lines: Iterable[object]) -> str:
-    """Much of it is the solution's own text, which may be long, or hold a terminal's escapes."""
-    texts = (plain(str(line)[:_LONGEST_LINE].expandtabs()).rstrip() for line in lines)
+    """Much of it is the solution's own text, which may be long, or hold escapes or secrets."""
+    scrubbed = map(known_secrets().from_text, map(str, lines))
+    texts = (plain(line[:_LONGEST_LINE].expandtabs()).rstrip() for line in scrubbed)
     return "\n".join(list(filter(None, texts))[:_MOST_LINES])

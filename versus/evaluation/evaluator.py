@@ -13,7 +13,7 @@ from functools import partial
 from lanekit.model.errors import NotMeasured, Status, Unavailable, UsageError, one_line
 from versus.evaluation.bench import Bench
 from versus.evaluation.evaluation import Evaluation, is_right, of_bad_problem, of_lost, of_right
-from versus.evaluation.files import Code, PathOrText, code_of, require_syntax
+from versus.evaluation.files import Code, PathOrText, as_it_is_now, code_of, require_syntax
 from versus.evaluation.judges import Kernel, ProblemAtFault
 from versus.evaluation.options import Options
 from versus.evaluation.pool import Pool
@@ -38,13 +38,14 @@ class Evaluator:
     jobs is how many solutions may load and compile side by side. By default, one for every two
         cores, and at least two.
     timeout is in seconds, for each step such as loading or a call. All of a solution's steps
-        together get three times that.
+        together get three times that, and so does each step of a problem's reference.
     memory is what a solution and its compilers may take on the host, such as "8GB". By default,
         half of what is free at first.
     precision is in percent. Timing stops there, or after time_limit seconds.
     seed repeats an earlier evaluator's probes.
 
-    A mistake in these is a ValueError.
+    A mistake in these is a ValueError. A device that cannot be opened shows at the first
+    evaluation, which raises.
     """
 
     def __init__(
@@ -107,7 +108,8 @@ class Evaluator:
         """As `evaluate`, without waiting. Cancelling the future also ends work under way."""
         if not self._finalizer.alive:
             raise UsageError("this Evaluator is closed; make a new one")
-        return self._session.pool.submit(partial(self._session.evaluate, problem, solution))
+        given = as_it_is_now(problem, "problem"), as_it_is_now(solution, "solution")
+        return self._session.pool.submit(partial(self._session.evaluate, *given))
 
     def close(self) -> None:
         """End its processes and remove its files. Evaluations that are under way are dropped."""
@@ -124,13 +126,15 @@ class _Session:
     def __init__(self, options: Options) -> None:
         self._limits, self._goal = options.limits, options.goal
         self.pool, self._pid = Pool(options.jobs_at_once), os.getpid()
-        workshop = Workshop(options.lane_arguments, options.thread_count, self.pool.tick)
+        workshop = Workshop(
+            options.lane_arguments, options.thread_count, self._limits.total_s, self.pool.tick
+        )
         self._workshop = workshop
         self._bench = Bench(options.thread_count, workshop.tick)
         self._problems = Problems(workshop, options.terms)
         self._baselines = Baselines(workshop, options.limits)
 
-    def evaluate(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
+    def evaluate(self, problem: object, solution: object) -> Evaluation:
         """If something that solutions share was lost meanwhile, only a try alone shows by whom."""
         for alone in (False, True):
             with self.pool.seated(alone):
@@ -144,7 +148,7 @@ class _Session:
                         raise
         return of_lost(NotMeasured(Status.ERROR, _DID_DAMAGE))
 
-    def _attempt(self, problem: PathOrText, solution: PathOrText) -> Evaluation:
+    def _attempt(self, problem: object, solution: object) -> Evaluation:
         try:
             code = code_of(problem, "problem")
         except UsageError as error:

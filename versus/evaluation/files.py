@@ -28,7 +28,11 @@ class Code:
         return f"{self.path}:{short_digest(self.content, 32)}"
 
     def placed(self, folder: Path, name: str) -> Path:
+        """A file is loaded again for each round, and must still be the one that was given."""
         if self.path:
+            if code_of(self.path, "file") != self:
+                note = f"{self.path} changed after it was submitted; give each its own file"
+                raise NotMeasured(Status.ERROR, note)
             return self.path
         (folder / name).write_bytes(self.content)
         return folder / name
@@ -39,6 +43,8 @@ def is_path(text: str) -> bool:
 
 
 def code_of(given: object, what: str) -> Code:
+    if isinstance(given, Code):
+        return given
     if not isinstance(given, str | os.PathLike):
         raise UsageError(f"the {what} is a path or source text, not {type(given).__name__}")
     if isinstance(given, str) and not is_path(given):
@@ -51,6 +57,13 @@ def code_of(given: object, what: str) -> Code:
             return _within_limit(Code(file.read(_MOST_BYTES + 1), path), what)
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from None
+
+
+def as_it_is_now(given: PathOrText, what: str) -> PathOrText | Code:
+    """What cannot be read is left for its evaluation to report."""
+    with contextlib.suppress(UsageError):
+        return code_of(given, what)
+    return given
 
 
 def require_syntax(solution: Code) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ _MOST_PRINTED = 5  # lines of a crashed solution's output
 class ProblemAtFault(Exception):
     def __init__(self, lost: NotMeasured) -> None:
         self.lost = lost
+
+
+class _Stuck(Exception):
+    pass
 
 
 class Kernel:
@@ -88,7 +93,8 @@ class Judge:
         self._workshop, self.code, self.problem = workshop, code, problem
         self._fault: NotMeasured | None = None
         self._has_verified_model = self._excuses_model = False
-        self.worker = WorkerProcess(workshop.judges, workshop.tick)
+        self._step: tuple[object, float] | None = None  # its progress, and since when
+        self.worker = WorkerProcess(workshop.judges, self._tick)
         try:
             self.worker.wait_until_open()
             self.is_on_cpu = self.worker.hello.meta["device_type"] == "cpu"
@@ -158,11 +164,27 @@ class Judge:
             raise ProblemAtFault(lost) if is_problems else lost
 
     def _ask(self, request: Request[Answer]) -> Answer:
+        self._step = None, time.monotonic()
         try:
             return self.worker.perform(request)
+        except _Stuck:
+            self._step = None
+            lost = self.worker.time_out(f"no result within {self._workshop.reference_s:g} s")
+            self.close()
+            raise ProblemAtFault(lost) from None
         except NotMeasured as lost:
             self.worker.close(grace_s=0)
             raise ProblemAtFault(lost) from None
         except Dropped:  # its answer would be taken for the next request's
             self.close()
             raise
+        finally:
+            self._step = None
+
+    def _tick(self) -> None:
+        """A problem that hangs would hold up every other, as only one is judged at a time."""
+        self._workshop.tick()
+        if self._step and self._step[0] != self.worker.progress:
+            self._step = self.worker.progress, time.monotonic()
+        if self._step and time.monotonic() - self._step[1] > self._workshop.reference_s:
+            raise _Stuck

@@ -6,11 +6,14 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from collate.analysis.compare import widest_bounds
 from collate.analysis.report import Report
 from collate.analysis.results import Results
 from collate.analysis.stopping import rounds_needed
+from collate.analysis.totals import SLOW_CALLS
 from collate.read.sources import read_rows
 from lanekit.model.errors import NotMeasured, Status
+from lanekit.model.flags import Flag
 from lanekit.model.goal import Goal, OpenEnded
 from lanekit.model.outcome import Outcome
 from lanekit.model.row_builder import RowBuilder
@@ -27,6 +30,7 @@ from versus.evaluation.racers import Racer
 _NAMES = ("Model", "solution")
 _ROUND_BUDGET_S = 0.05
 _FEWEST_ROUNDS = 3
+_FEWEST_WITH_SLOW_CALLS = 10  # in a few rounds, the host's stalls may all fall on one side
 # A turn takes this much more than the calls that it reports, beside what the baseline's does.
 _OVERHEAD_NS, _OVERHEAD_SHARE, _OVERHEAD_OF_BASELINE = 500_000, 0.25, 3
 _FURTHER_S = 1.5
@@ -65,14 +69,8 @@ class Race:
                 solution.load(self._judge)
                 self._play([baseline, Racer(solution, self._fields, baseline.offset)])
                 self._judge.confirm(solution)
-        (line,) = self._report.lines
-        found, (base, cell) = line.comparisons[1], line.cells
-        if not (found.ratio and cell.median_ns and base.median_ns):
-            raise NotMeasured(Status.ERROR, "the solution's process reported no usable times")
-        low, high = (bound and 1 / bound for bound in (found.high, found.low))
         own = (row for row in self._rows if row["system"] == _NAMES[1])
-        flags = [flag for row in own for flag in row.get("flags", ())]
-        return Speed(1 / found.ratio, low, high, cell.median_ns, base.median_ns, flags)
+        return speed_in(self._report, [flag for row in own for flag in row.get("flags", ())])
 
     def _play(self, racers: Sequence[Racer]) -> None:
         first_reading, spec = racers[1].read_clock(), self._judge.studied.spec
@@ -103,8 +101,26 @@ class Race:
         if is_late or self._rounds >= self._next_look:
             report = Results(read_rows(b"".join(map(to_line, self._rows)))).report(LATENCY)
             self._next_look = goal.next_look(self._rounds)
+            is_marked = SLOW_CALLS in report.lines[0].comparisons[1].marks
+            if is_marked and self._rounds < _FEWEST_WITH_SLOW_CALLS:
+                return
             if is_late or not any(need.more_rounds for need in rounds_needed(report, goal)):
                 self._report = report
+
+
+def speed_in(report: Report, flags: Sequence[Flag]) -> Speed:
+    """Slow calls may be the kernel's or the host's, so they count only against the solution."""
+    (line,) = report.lines
+    found, (base, cell) = line.comparisons[1], line.cells
+    if not (found.ratio and cell.median_ns and base.median_ns):
+        raise NotMeasured(Status.ERROR, "the solution's process reported no usable times")
+    ratio, least, most = found.ratio, found.low, found.high
+    if is_marked := SLOW_CALLS in found.marks:
+        ratio = max(ratio, cell.median_ns / base.median_ns)
+        bounds = [ratio, *widest_bounds(cell, base), *filter(None, (least, most))]
+        least, most = min(bounds), max(bounds)
+    low, high = (bound and 1 / bound for bound in (most, least))
+    return Speed(1 / ratio, low, high, cell.median_ns, base.median_ns, flags, is_marked)
 
 
 def _of_baseline(lost: NotMeasured) -> NotMeasured:

@@ -46,8 +46,11 @@ class Limits:
 class Workshop:
     """The warm parents and the temporary folder, from which all workers start."""
 
-    def __init__(self, arguments: Sequence[str], threads: int, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, arguments: Sequence[str], threads: int, reference_s: float, tick: Callable[[], None]
+    ) -> None:
         """`tick` is called during every wait, and may raise to give up."""
+        self.reference_s = reference_s  # the most that one of a judge's steps may take
         self.folder = Path(tempfile.mkdtemp(prefix="versus-evaluate-")).resolve()
         self._janitor, self.tick = Janitor(str(self.folder)), tick
         command = [

@@ -1,5 +1,7 @@
 """Solutions that look for the answer, or tamper with their own process."""
 
+import re
+
 import pytest
 
 from support.evaluating import DOUBLE, RIGHT, noted, noting, problem, solution
@@ -127,3 +129,26 @@ def test_only_a_model_that_overflows_excuses_solutions_that_claim_to_be_it(evalu
 
 def test_the_next_solution_is_unaffected(evaluator):
     assert evaluator.evaluate(DOUBLE, RIGHT).status == "ok"
+
+
+def test_a_cache_keyed_on_the_count_of_writes_gets_no_time(evaluator):
+    forward = (
+        "key = x.data_ptr(), x.stride(), x._version\n"
+        "if getattr(self, 'key', None) != key:\n"
+        "    time.sleep(0.002)\n"
+        "    self.key, self.y = key, x * 2\n"
+        "self.y.clone()"
+    )
+    found = evaluator.evaluate(DOUBLE, solution(forward, top="import time"))
+    assert (found.status, found.speedup) == ("failed", None)
+    assert "faster on inputs it has seen before" in found.feedback
+
+
+@full
+def test_slow_calls_of_the_baseline_earn_no_speed_up(evaluator):
+    stalls = "import time\nself.n = getattr(self, 'n', 0) + 1\nself.n % 40 or time.sleep(0.01)"
+    found = evaluator.evaluate(problem(f"{stalls}\nx * 2"), solution("x * 2"))
+    assert "slow-calls" in found.flags
+    assert found.low <= found.speedup <= found.high
+    medians = re.search(r"takes (\S+) µs, and the problem's own Model (\S+) µs", found.feedback)
+    assert found.speedup <= 1.02 * float(medians[2]) / float(medians[1])

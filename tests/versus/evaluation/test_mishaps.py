@@ -9,8 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+import versus
 from support.evaluating import (
     DOUBLE,
+    QUICK,
     RIGHT,
     WRONG,
     is_alive,
@@ -152,3 +154,27 @@ def test_memory_files_and_processes_stay_flat(evaluator):
     assert after[0] <= before[0]
     assert after[1] <= before[1]
     assert after[2] < before[2] + (100 << 20)
+
+
+def test_feedback_holds_no_secret(evaluator, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "madeupvalue12345")
+    found = evaluator.evaluate(DOUBLE, solution("raise KeyError('bad madeupvalue12345')\nx"))
+    assert "KeyError: 'bad " in found.feedback
+    assert "madeupvalue" not in found.feedback
+
+
+@full
+def test_a_problem_that_hangs_holds_up_no_other():
+    with versus.Evaluator(**QUICK, timeout=5) as own:
+        hung, other = own.map([(problem("while True: pass\nx"), RIGHT), (DOUBLE, WRONG)])
+    assert (hung.status, hung.flags, other.status) == ("error", ["bad-problem"], "failed")
+    assert "no result within 15 s" in hung.feedback
+
+
+def test_a_file_that_changes_after_submit_gets_no_verdict_of_the_new_text(evaluator, tmp_path):
+    (path := tmp_path / "mine.py").write_text(WRONG)
+    with evaluator._session._bench.turn:  # so that it cannot start yet
+        future = evaluator.submit(DOUBLE, path)
+        path.write_text(RIGHT)
+    assert future.result().status == "error"
+    assert "changed after it was submitted" in future.result().feedback
